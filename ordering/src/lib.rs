@@ -1,0 +1,1 @@
+//! Fill-reducing orderings and supernode trees.

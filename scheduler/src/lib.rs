@@ -1,0 +1,1 @@
+//! A work-stealing executor for task DAGs.

@@ -1,0 +1,1 @@
+//! A fast, reproducible sparse Cholesky solver.
