@@ -1,0 +1,71 @@
+//! Allocation that fails with an error instead of an abort, for arrays that grow with the input.
+
+use std::fmt;
+
+pub use bytemuck::Zeroable;
+
+/// The allocator refused a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OutOfMemory {
+    /// The size of the request, or `usize::MAX` where that overflows.
+    pub bytes: usize,
+}
+
+impl OutOfMemory {
+    /// The refusal of an array of `len` values of type `T`.
+    pub fn of<T>(len: usize) -> Self {
+        Self { bytes: len.saturating_mul(size_of::<T>()) }
+    }
+}
+
+impl fmt::Display for OutOfMemory {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "out of memory: could not allocate {} bytes", self.bytes)
+    }
+}
+
+impl std::error::Error for OutOfMemory {}
+
+/// An empty vector with room for `capacity` values.
+pub fn with_capacity<T>(capacity: usize) -> Result<Vec<T>, OutOfMemory> {
+    let mut vector = Vec::new();
+    vector.try_reserve_exact(capacity).map_err(|_| OutOfMemory::of::<T>(capacity))?;
+    Ok(vector)
+}
+
+/// `len` copies of `value`.
+pub fn filled<T: Clone>(len: usize, value: T) -> Result<Vec<T>, OutOfMemory> {
+    let mut vector = with_capacity(len)?;
+    vector.resize(len, value);
+    Ok(vector)
+}
+
+/// `len` zeros from `calloc`, so that the pages of a large array cost nothing until they are used.
+pub fn zeroed<T: Zeroable>(len: usize) -> Result<Vec<T>, OutOfMemory> {
+    bytemuck::allocation::try_zeroed_vec(len).map_err(|()| OutOfMemory::of::<T>(len))
+}
+
+/// Makes room for `more` further values. Growth is geometric, so a call before each push is cheap.
+#[inline]
+pub fn reserve<T>(vector: &mut Vec<T>, more: usize) -> Result<(), OutOfMemory> {
+    vector.try_reserve(more).map_err(|_| OutOfMemory::of::<T>(vector.len().saturating_add(more)))
+}
+
+/// Appends `value`.
+#[inline]
+pub fn push<T>(vector: &mut Vec<T>, value: T) -> Result<(), OutOfMemory> {
+    reserve(vector, 1)?;
+    vector.push(value);
+    Ok(())
+}
+
+/// The items of an iterator that knows its length.
+pub fn collect<I>(items: I) -> Result<Vec<I::Item>, OutOfMemory>
+where
+    I: IntoIterator<IntoIter: ExactSizeIterator>,
+{
+    let items = items.into_iter();
+    let mut vector = with_capacity(items.len())?;
+    vector.extend(items);
+    Ok(vector)
+}
