@@ -1,0 +1,352 @@
+//! Everything that can go wrong, in the caller's numbering.
+
+use std::io;
+use std::path::PathBuf;
+
+use cholla_kernels::{Real, Scalar};
+use cholla_scheduler::memory::OutOfMemory;
+use num_complex::Complex64;
+
+/// The result of any call that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed.
+///
+/// Rows and columns count from 0 in the fields, as they do in slices, and from 1 in the messages,
+/// as they do in files. They are the caller's own, never the permuted ones.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A file cannot be read or written.
+    #[error("{}: {reason}", path.display())]
+    Io {
+        /// The file.
+        path: PathBuf,
+        /// The system's reason.
+        reason: io::Error,
+    },
+
+    /// A file breaks the rules of its format.
+    #[error("{}, line {line}: {problem}", path.display())]
+    Malformed {
+        /// The file.
+        path: PathBuf,
+        /// The line, counted from 1.
+        line: u64,
+        /// What was expected, and what was found.
+        problem: String,
+    },
+
+    /// The arrays or strides given for a matrix do not describe one.
+    #[error("invalid matrix storage: {reason}")]
+    InvalidStorage {
+        /// The rule that is broken.
+        reason: String,
+    },
+
+    /// The matrix is rectangular.
+    #[error("the matrix is {rows} x {columns}, but it must be square")]
+    NotSquare {
+        /// Its rows.
+        rows: usize,
+        /// Its columns.
+        columns: usize,
+    },
+
+    /// The two triangles differ by more than rounding, or a diagonal entry is not real.
+    #[error("{}", not_symmetric(*row, *column, *value, *mirror))]
+    NotSymmetric {
+        /// The row of the entry, which is on or below the diagonal.
+        row: usize,
+        /// The column of the entry.
+        column: usize,
+        /// `A[row, column]`.
+        value: Complex64,
+        /// `A[column, row]`.
+        mirror: Complex64,
+    },
+
+    /// A file is marked `general` but lists one triangle: it may mean a triangular matrix.
+    #[error(
+        "the file is marked `general` but lists only its {0} triangle; if that stands for a \
+         symmetric matrix, say so with --triangle {0}"
+    )]
+    OnlyOneTriangle(crate::Triangle),
+
+    /// A file is marked symmetric but lists an entry and its mirror image: they may be summands.
+    #[error(
+        "the file is marked symmetric but lists both ({0}, {1}) and ({1}, {0}); choose one with \
+         --triangle lower or --triangle upper", row + 1, column + 1
+    )]
+    BothTriangles {
+        /// The row of the entry below the diagonal.
+        row: usize,
+        /// Its column.
+        column: usize,
+    },
+
+    /// Numbers are needed, and the file has only positions.
+    #[error("the file holds a pattern with no values, which can be analysed but not solved with")]
+    NoValues,
+
+    /// Complex numbers were read into a real type.
+    #[error("the file holds complex numbers, which do not fit a real type")]
+    NotReal,
+
+    /// An entry is NaN or infinite.
+    #[error(
+        "entry ({}, {}) of {what} is {}; every number must be finite and within the range of its \
+         floating-point type", row + 1, column + 1, number(*value)
+    )]
+    NotFinite {
+        /// "the matrix" or "the right-hand side", for example.
+        what: &'static str,
+        /// The row of the entry.
+        row: usize,
+        /// The column of the entry.
+        column: usize,
+        /// The entry.
+        value: Complex64,
+    },
+
+    /// A diagonal entry is not stored, so it is zero.
+    #[error(
+        "the matrix is not positive definite: row {} has no diagonal entry; check for an unknown \
+         that nothing constrains, or add a shift to the diagonal", row + 1
+    )]
+    MissingDiagonal {
+        /// The first such row.
+        row: usize,
+    },
+
+    /// A pivot is zero or negative.
+    #[error(
+        "the matrix is not positive definite: the pivot of row {} is {}; check signs and boundary \
+         conditions, or add a shift to the diagonal", row + 1, real(*pivot)
+    )]
+    NotPositiveDefinite {
+        /// The first such row in elimination order.
+        row: usize,
+        /// The number whose square root was needed.
+        pivot: f64,
+    },
+
+    /// A matrix has an entry where the analysed one had none.
+    #[error(
+        "entry ({}, {}) is outside the analysed pattern; analyse a pattern that holds it, if only \
+         as a stored zero", row + 1, column + 1
+    )]
+    OutsidePattern {
+        /// The row of the entry.
+        row: usize,
+        /// The column of the entry.
+        column: usize,
+    },
+
+    /// Two sizes that must be equal are not.
+    #[error("{what}: expected {expected}, found {found}")]
+    SizeMismatch {
+        /// What was counted, such as "rows of the right-hand side".
+        what: &'static str,
+        /// The count that would fit.
+        expected: usize,
+        /// The count that was given.
+        found: usize,
+    },
+
+    /// A given ordering is not a permutation of the rows.
+    #[error("invalid ordering: {reason}")]
+    InvalidOrdering {
+        /// The rule that is broken.
+        reason: String,
+    },
+
+    /// METIS was asked for in a build without it.
+    #[error("this build has no METIS; turn on the `metis` feature, or choose another ordering")]
+    OrderingUnavailable,
+
+    /// An option has a value that makes no sense.
+    #[error("invalid {option}: {reason}")]
+    InvalidOption {
+        /// The option.
+        option: &'static str,
+        /// The rule that is broken.
+        reason: String,
+    },
+
+    /// The factor holds no numbers, because its last factorization failed.
+    #[error("the last factorization failed, so the factor is unusable until one succeeds")]
+    InvalidFactor,
+
+    /// The caller asked for the work to stop.
+    #[error("cancelled")]
+    Cancelled,
+
+    /// A size is past one of the stated limits.
+    #[error("too many {what}: {size}, but the limit is {limit}")]
+    TooLarge {
+        /// What was counted, such as "rows".
+        what: &'static str,
+        /// The count.
+        size: u64,
+        /// The greatest count allowed.
+        limit: u64,
+    },
+
+    /// The factor would not fit within the memory limit.
+    #[error("the factor needs {} of memory, but the limit is {}", size(*needed), size(*limit))]
+    FactorTooLarge {
+        /// Bytes that the factor would take.
+        needed: u64,
+        /// Bytes allowed.
+        limit: u64,
+    },
+
+    /// The system refused an allocation.
+    #[error("not enough memory: the system refused {} more", size(*bytes as u64))]
+    OutOfMemory {
+        /// The size of the request.
+        bytes: usize,
+    },
+
+    /// The system refused to start a thread.
+    #[error("cannot start {threads} threads: {reason}")]
+    NoThreads {
+        /// The number asked for.
+        threads: usize,
+        /// The system's reason.
+        reason: io::Error,
+    },
+}
+
+/// The broad cause of an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A file cannot be read or written.
+    Io,
+    /// A call or an option is wrong, whatever the numbers.
+    Usage,
+    /// A file, or the arrays of a matrix, break the rules of their format.
+    Malformed,
+    /// The numbers are well formed, but do not make a system that can be solved.
+    Unsuitable,
+    /// Memory, threads or time ran out, or a size is past its limit.
+    Resources,
+    /// An iteration did not converge.
+    NotConverged,
+}
+
+impl Error {
+    /// The broad cause.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Io { .. } => ErrorKind::Io,
+            Self::OrderingUnavailable | Self::InvalidOption { .. } | Self::InvalidFactor => {
+                ErrorKind::Usage
+            }
+            Self::Malformed { .. } | Self::InvalidStorage { .. } => ErrorKind::Malformed,
+            Self::NotSquare { .. }
+            | Self::NotSymmetric { .. }
+            | Self::OnlyOneTriangle(_)
+            | Self::BothTriangles { .. }
+            | Self::NoValues
+            | Self::NotReal
+            | Self::NotFinite { .. }
+            | Self::MissingDiagonal { .. }
+            | Self::NotPositiveDefinite { .. }
+            | Self::OutsidePattern { .. }
+            | Self::SizeMismatch { .. }
+            | Self::InvalidOrdering { .. } => ErrorKind::Unsuitable,
+            Self::Cancelled
+            | Self::TooLarge { .. }
+            | Self::FactorTooLarge { .. }
+            | Self::OutOfMemory { .. }
+            | Self::NoThreads { .. } => ErrorKind::Resources,
+        }
+    }
+
+    pub(crate) fn not_finite<T: Scalar>(
+        what: &'static str,
+        row: usize,
+        column: usize,
+        value: T,
+    ) -> Self {
+        Self::NotFinite { what, row, column, value: widen(value) }
+    }
+
+    pub(crate) fn check_size(what: &'static str, expected: usize, found: usize) -> Result<()> {
+        if expected == found { Ok(()) } else { Err(Self::SizeMismatch { what, expected, found }) }
+    }
+
+    pub(crate) fn check_limit(what: &'static str, size: u64, limit: usize) -> Result<()> {
+        let limit = limit as u64;
+        if size <= limit { Ok(()) } else { Err(Self::TooLarge { what, size, limit }) }
+    }
+}
+
+impl From<OutOfMemory> for Error {
+    fn from(error: OutOfMemory) -> Self {
+        Self::OutOfMemory { bytes: error.bytes }
+    }
+}
+
+impl From<cholla_ordering::Error> for Error {
+    fn from(error: cholla_ordering::Error) -> Self {
+        use cholla_ordering::Error as Ordering;
+        match error {
+            Ordering::OutOfMemory(error) => error.into(),
+            Ordering::TooLarge { what, found, limit } => {
+                Self::TooLarge { what, size: found, limit }
+            }
+            Ordering::MetisNotBuilt => Self::OrderingUnavailable,
+            other => Self::InvalidOrdering { reason: other.to_string() },
+        }
+    }
+}
+
+/// The same number in the type that holds every scalar.
+pub(crate) fn widen<T: Scalar>(value: T) -> Complex64 {
+    Complex64::new(value.re().to_f64(), value.im().to_f64())
+}
+
+fn not_symmetric(row: usize, column: usize, value: Complex64, mirror: Complex64) -> String {
+    let complex = value.im != 0.0 || mirror.im != 0.0;
+    let property = if complex { "Hermitian (conjugate symmetric)" } else { "symmetric" };
+    let (row, column, value, mirror) = (row + 1, column + 1, number(value), number(mirror));
+    let start = format!("the matrix is not {property}: entry ({row}, {column}) is {value}");
+    if row == column {
+        format!("{start}, but the diagonal must be real")
+    } else {
+        format!(
+            "{start} but entry ({column}, {row}) is {mirror}; if one triangle is right, use it alone"
+        )
+    }
+}
+
+fn real(value: f64) -> String {
+    if value == 0.0 || (1e-4..1e15).contains(&value.abs()) {
+        format!("{value}")
+    } else {
+        format!("{value:e}")
+    }
+}
+
+fn number(value: Complex64) -> String {
+    if value.im == 0.0 {
+        return real(value.re);
+    }
+    let sign = if value.im < 0.0 { '-' } else { '+' };
+    format!("{}{sign}{}i", real(value.re), real(value.im.abs()))
+}
+
+fn size(bytes: u64) -> String {
+    let units = ["KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+    match bytes.max(1).ilog(1024) {
+        0 => format!("{bytes} bytes"),
+        power => {
+            let scaled = bytes as f64 / 1024f64.powi(power as i32);
+            format!("{scaled:.1} {} ({bytes} bytes)", units[power as usize - 1])
+        }
+    }
+}

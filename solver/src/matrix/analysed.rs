@@ -1,0 +1,219 @@
+//! The pattern that an analysis keeps: a checked 32-bit copy, in the caller's storage order.
+//!
+//! One sorted triangle costs a single parallel pass and 4 bytes an entry. Any other pattern is
+//! also sorted once, and with both triangles keeps 4 more bytes an entry to pair them up.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use cholla_ordering::Graph;
+use cholla_scheduler::{Worker, memory};
+
+use super::pairs::Pairs;
+use super::{PatternRef, check_square};
+use crate::Result;
+
+/// Entries in one piece of a team: some tens of microseconds of streaming, which repays a wake-up.
+pub(super) const PIECE: usize = 1 << 17;
+
+/// In place of a position: the entry is not stored.
+pub(super) const ABSENT: u32 = u32::MAX;
+/// In place of a mirror's position: this entry is above the diagonal, and its mirror is used.
+const UNUSED: u32 = u32::MAX - 1;
+
+/// A valid square pattern.
+#[derive(Debug)]
+pub(crate) struct AnalysedPattern {
+    pub(super) by_rows: bool,
+    pub(super) starts: Vec<u32>,
+    pub(super) indices: Vec<u32>,
+    nnz_triangle: usize,
+    first_missing_diagonal: Option<usize>,
+    pub(super) has_duplicates: bool,
+    /// Present if both triangles hold entries.
+    pub(super) mirrors: Option<Mirrors>,
+    /// Built when a matrix with another pattern first arrives.
+    pairs: OnceLock<Pairs>,
+}
+
+#[derive(Debug)]
+pub(super) struct Mirrors {
+    /// For each entry, the position of its mirror image, `ABSENT` or `UNUSED`.
+    pub of_entry: Vec<u32>,
+    /// For each row, the position of its diagonal entry, or `ABSENT`.
+    pub diagonal: Vec<u32>,
+}
+
+/// What one pass over some majors has seen.
+#[derive(Clone, Copy, Default)]
+struct Survey {
+    before_diagonal: bool,
+    after_diagonal: bool,
+    not_increasing: bool,
+    first_missing_diagonal: Option<usize>,
+}
+
+impl AnalysedPattern {
+    pub fn new(pattern: PatternRef, worker: &Worker) -> Result<Self> {
+        check_square(pattern.rows(), pattern.columns())?;
+        pattern.check_lengths()?;
+        let mut starts = memory::with_capacity(pattern.rows() + 1)?;
+        starts.push(0);
+        for major in 0..pattern.rows() {
+            starts.push(pattern.positions(major)?.end as u32);
+        }
+
+        let mut indices = memory::zeroed(pattern.stored())?;
+        let mut rest = indices.as_mut_slice();
+        let pieces = (0..piece_count(&starts)).map(|piece| {
+            let majors = piece_majors(&starts, piece);
+            let len = (starts[majors.end] - starts[majors.start]) as usize;
+            let own;
+            (own, rest) = std::mem::take(&mut rest).split_at_mut(len);
+            (majors, own)
+        });
+        let copy = |(majors, own), _: &Worker| copy_indices(pattern, majors, own);
+        let mut whole = Survey::default();
+        for part in worker.map(pieces.collect(), copy) {
+            let part = part?;
+            whole.before_diagonal |= part.before_diagonal;
+            whole.after_diagonal |= part.after_diagonal;
+            whole.not_increasing |= part.not_increasing;
+            whole.first_missing_diagonal =
+                whole.first_missing_diagonal.or(part.first_missing_diagonal);
+        }
+
+        let mut analysed = Self {
+            by_rows: pattern.by_rows,
+            nnz_triangle: indices.len(),
+            starts,
+            indices,
+            first_missing_diagonal: whole.first_missing_diagonal,
+            has_duplicates: false,
+            mirrors: None,
+            pairs: OnceLock::new(),
+        };
+        let both_triangles = whole.before_diagonal && whole.after_diagonal;
+        if both_triangles || whole.not_increasing {
+            analysed.pair_up(both_triangles)?;
+        }
+        Ok(analysed)
+    }
+
+    /// Counts the distinct pairs, and finds duplicates and mirror images.
+    fn pair_up(&mut self, both_triangles: bool) -> Result<()> {
+        let pairs = Pairs::new(self.as_pattern())?;
+        if both_triangles {
+            let of_entry = memory::filled(self.stored(), UNUSED)?;
+            let diagonal = memory::filled(self.order(), ABSENT)?;
+            self.mirrors = Some(Mirrors { of_entry, diagonal });
+        }
+        self.nnz_triangle = 0;
+        for (lesser, group) in pairs.groups() {
+            let first = group[0];
+            let same_side = group.partition_point(|member| member.is_upper() == first.is_upper());
+            let (used, opposite) = group.split_at(same_side);
+            self.nnz_triangle += 1;
+            self.has_duplicates |= used.len() > 1 || opposite.len() > 1;
+            let Some(mirrors) = &mut self.mirrors else { continue };
+            let mut mirror = opposite.first().map_or(ABSENT, |member| member.position);
+            if first.greater_index() == lesser {
+                mirror = first.position;
+                mirrors.diagonal[lesser] = mirror;
+            }
+            for member in used {
+                mirrors.of_entry[member.position as usize] = mirror;
+            }
+        }
+        Ok(())
+    }
+
+    /// The number of rows, of columns and of majors.
+    pub fn order(&self) -> usize {
+        self.starts.len() - 1
+    }
+
+    /// The distinct entries of one triangle, with the diagonal.
+    pub fn nnz_triangle(&self) -> usize {
+        self.nnz_triangle
+    }
+
+    /// The entries as the caller stores them.
+    pub fn stored(&self) -> usize {
+        self.indices.len()
+    }
+
+    pub fn first_missing_diagonal(&self) -> Option<usize> {
+        self.first_missing_diagonal
+    }
+
+    pub fn graph(&self, worker: &Worker) -> Result<Graph> {
+        Ok(Graph::from_compressed(self.order(), &self.starts, &self.indices, worker)?)
+    }
+
+    /// Calls `visit(position, row, column)` for the entries of `majors` that make up the matrix:
+    /// `values[position]` is a summand of `A[row, column]`. Each pair off the diagonal is covered
+    /// from one triangle only, the lower if it is stored there.
+    #[inline(always)]
+    pub fn for_each_used_entry(&self, majors: Range<usize>, mut visit: impl FnMut(u32, u32, u32)) {
+        let mirrors = self.mirrors.as_ref().map(|mirrors| mirrors.of_entry.as_slice());
+        for major in majors {
+            let (start, end) = (self.starts[major], self.starts[major + 1]);
+            let major = major as u32;
+            for (position, &minor) in (start..end).zip(&self.indices[start as usize..end as usize])
+            {
+                if mirrors.is_some_and(|mirrors| mirrors[position as usize] == UNUSED) {
+                    continue;
+                }
+                let (row, column) = if self.by_rows { (major, minor) } else { (minor, major) };
+                visit(position, row, column);
+            }
+        }
+    }
+
+    pub(super) fn as_pattern(&self) -> PatternRef<'_> {
+        let view = if self.by_rows { PatternRef::from_rows } else { PatternRef::from_columns };
+        view(self.order(), self.order(), &self.starts[..], &self.indices[..])
+    }
+
+    pub(super) fn pairs(&self) -> Result<&Pairs> {
+        if let Some(pairs) = self.pairs.get() {
+            return Ok(pairs);
+        }
+        let pairs = Pairs::new(self.as_pattern())?;
+        Ok(self.pairs.get_or_init(|| pairs))
+    }
+}
+
+pub(super) fn piece_count(starts: &[u32]) -> usize {
+    starts[starts.len() - 1] as usize / PIECE + 1
+}
+
+/// The majors that start within the given stretch of `PIECE` positions.
+pub(super) fn piece_majors(starts: &[u32], piece: usize) -> Range<usize> {
+    let starts = &starts[..starts.len() - 1];
+    let first = |piece| starts.partition_point(|&start| start as usize / PIECE < piece);
+    first(piece)..first(piece + 1)
+}
+
+/// Checks the indices of `majors` and copies them to `copy`, which has just the room.
+fn copy_indices(pattern: PatternRef, majors: Range<usize>, copy: &mut [u32]) -> Result<Survey> {
+    let mut survey = Survey::default();
+    let offset = pattern.start(majors.start) as usize;
+    for major in majors {
+        let (mut has_diagonal, mut least_next) = (false, 0);
+        for position in pattern.positions(major)? {
+            let minor = pattern.minor(major, position)?;
+            copy[position - offset] = minor as u32;
+            survey.before_diagonal |= minor < major;
+            survey.after_diagonal |= minor > major;
+            survey.not_increasing |= minor < least_next;
+            has_diagonal |= minor == major;
+            least_next = minor + 1;
+        }
+        if !has_diagonal {
+            survey.first_missing_diagonal.get_or_insert(major);
+        }
+    }
+    Ok(survey)
+}

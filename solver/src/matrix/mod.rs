@@ -1,0 +1,68 @@
+//! Sparse matrices: borrowed views, the owned type, and the pattern that an analysis keeps.
+//!
+//! Compressed storage lists the entries of each *major* (a column of compressed columns, a row of
+//! compressed rows) by their *minor* index. An entry's *position* is its place in that list.
+
+mod agreement;
+mod analysed;
+mod owned;
+mod pairs;
+mod values;
+mod view;
+
+use std::fmt;
+
+pub(crate) use analysed::AnalysedPattern;
+pub use owned::SparseMatrix;
+pub(crate) use values::ValueScratch;
+pub use view::{AsMatrix, AsPattern, Index, MatrixRef, PatternRef};
+
+use crate::{Error, Result};
+
+/// The most rows or columns that a matrix may have: 2³¹ − 1.
+pub const MAX_ORDER: usize = i32::MAX as usize;
+
+/// The most entries that a sparse matrix may store: 2³² − 2. A factor may hold more.
+pub const MAX_ENTRIES: usize = u32::MAX as usize - 1;
+
+/// One half of a square matrix, with the diagonal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Triangle {
+    /// The entries whose row is at least their column.
+    Lower,
+    /// The entries whose row is at most their column.
+    Upper,
+}
+
+impl Triangle {
+    /// Whether the entry lies in this triangle.
+    #[inline]
+    pub fn contains(self, row: usize, column: usize) -> bool {
+        match self {
+            Self::Lower => row >= column,
+            Self::Upper => row <= column,
+        }
+    }
+}
+
+impl fmt::Display for Triangle {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(match self {
+            Self::Lower => "lower",
+            Self::Upper => "upper",
+        })
+    }
+}
+
+pub(crate) fn check_shape(rows: u64, columns: u64) -> Result<()> {
+    Error::check_limit("rows", rows, MAX_ORDER)?;
+    Error::check_limit("columns", columns, MAX_ORDER)
+}
+
+pub(crate) fn check_entries(entries: u64) -> Result<()> {
+    Error::check_limit("stored entries", entries, MAX_ENTRIES)
+}
+
+pub(crate) fn check_square(rows: usize, columns: usize) -> Result<()> {
+    if rows == columns { Ok(()) } else { Err(Error::NotSquare { rows, columns }) }
+}

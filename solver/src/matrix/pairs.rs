@@ -1,0 +1,80 @@
+//! The entries of a square pattern, grouped by the pair {(i, j), (j, i)} that each belongs to.
+//! O(nnz log(longest column)) time, 8 bytes an entry.
+
+use cholla_scheduler::memory;
+
+use super::PatternRef;
+use crate::Result;
+
+/// One stored entry, filed under the lesser of its two indices.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Member {
+    /// Twice the greater index, plus one above the diagonal. The lower triangle sorts first.
+    key: u32,
+    pub position: u32,
+}
+
+impl Member {
+    pub fn greater_index(self) -> usize {
+        (self.key / 2) as usize
+    }
+
+    pub fn is_upper(self) -> bool {
+        self.key % 2 == 1
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Pairs {
+    starts: Vec<u32>,
+    members: Vec<Member>,
+}
+
+impl Pairs {
+    pub fn new(pattern: PatternRef) -> Result<Self> {
+        // Counts sit two places up, so that filling leaves each start where it belongs.
+        let mut starts: Vec<u32> = memory::zeroed(pattern.rows() + 2)?;
+        pattern.try_for_each(|_, row, column| {
+            starts[row.min(column) + 2] += 1;
+            Ok(())
+        })?;
+        for index in 1..starts.len() {
+            starts[index] += starts[index - 1];
+        }
+        let mut members = memory::filled(pattern.stored(), Member { key: 0, position: 0 })?;
+        pattern.try_for_each(|position, row, column| {
+            let next = &mut starts[row.min(column) + 1];
+            let key = 2 * row.max(column) as u32 + u32::from(row < column);
+            members[*next as usize] = Member { key, position: position as u32 };
+            *next += 1;
+            Ok(())
+        })?;
+        starts.pop();
+        for range in starts.windows(2) {
+            members[range[0] as usize..range[1] as usize].sort_unstable();
+        }
+        Ok(Self { starts, members })
+    }
+
+    #[inline]
+    fn filed_under(&self, lesser: usize) -> &[Member] {
+        &self.members[self.starts[lesser] as usize..self.starts[lesser + 1] as usize]
+    }
+
+    /// Each pair's lesser index and its members, those below the diagonal first.
+    pub fn groups(&self) -> impl Iterator<Item = (usize, &[Member])> {
+        (0..self.starts.len() - 1).flat_map(|lesser| {
+            self.filed_under(lesser)
+                .chunk_by(|a, b| a.greater_index() == b.greater_index())
+                .map(move |group| (lesser, group))
+        })
+    }
+
+    /// The first member of the pair that holds `(row, column)`.
+    #[inline]
+    pub fn find(&self, row: usize, column: usize) -> Option<Member> {
+        let (members, greater) = (self.filed_under(row.min(column)), row.max(column));
+        let first = members.partition_point(|member| member.greater_index() < greater);
+        members.get(first).copied().filter(|member| member.greater_index() == greater)
+    }
+}

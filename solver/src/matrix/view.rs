@@ -1,0 +1,325 @@
+//! Borrowed compressed columns or rows. Making a view costs O(1); each use checks what it reads.
+
+use std::ops::Range;
+
+use super::{check_entries, check_shape};
+use crate::{Error, Result, Scalar};
+
+/// Indices of either width. A negative one reads as a huge one, which is out of range.
+#[derive(Clone, Copy, Debug)]
+pub enum Indices<'a> {
+    Narrow(&'a [u32]),
+    Wide(&'a [u64]),
+}
+
+impl Indices<'_> {
+    pub fn len(self) -> usize {
+        match self {
+            Self::Narrow(indices) => indices.len(),
+            Self::Wide(indices) => indices.len(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn get(self, position: usize) -> u64 {
+        match self {
+            Self::Narrow(indices) => indices[position].into(),
+            Self::Wide(indices) => indices[position],
+        }
+    }
+
+    /// Whether the indices in `range`, less `base`, equal those of `other` there.
+    pub fn matches(self, base: u64, other: &[u32], range: Range<usize>) -> bool {
+        let other = &other[range.clone()];
+        // No early exit, so that the loops vectorize.
+        let differ = |bits, (a, &b): (u64, &u32)| bits | (a.wrapping_sub(base) ^ u64::from(b));
+        match self {
+            Self::Narrow(own) if base == 0 => own[range] == *other,
+            Self::Narrow(own) => {
+                own[range].iter().map(|&a| a.into()).zip(other).fold(0, differ) == 0
+            }
+            Self::Wide(own) => own[range].iter().copied().zip(other).fold(0, differ) == 0,
+        }
+    }
+}
+
+/// An integer type that a view can borrow: `u32`, `i32`, `u64`, `i64`, `usize` or `isize`.
+pub trait Index: Copy {
+    #[doc(hidden)]
+    fn erase(indices: &[Self]) -> Indices<'_>;
+}
+
+macro_rules! index_types {
+    ($($type:ty),*) => {$(
+        impl Index for $type {
+            fn erase(indices: &[Self]) -> Indices<'_> {
+                match size_of::<Self>() {
+                    4 => Indices::Narrow(bytemuck::cast_slice(indices)),
+                    _ => Indices::Wide(bytemuck::cast_slice(indices)),
+                }
+            }
+        }
+    )*};
+}
+
+index_types!(u32, i32, u64, i64, usize, isize);
+
+/// Where a sparse matrix has entries: borrowed compressed columns or rows, counted from 0.
+///
+/// Indices may be unsorted and may repeat. Nothing is checked until the view is used, and a flaw
+/// is then an [`Error::InvalidStorage`].
+#[derive(Clone, Copy, Debug)]
+pub struct PatternRef<'a> {
+    rows: usize,
+    columns: usize,
+    pub(super) by_rows: bool,
+    pub(super) starts: Indices<'a>,
+    /// What the first start must be. It is subtracted from them all.
+    pub(super) base: u64,
+    pub(super) indices: Indices<'a>,
+}
+
+impl<'a> PatternRef<'a> {
+    /// Column `j` has entries in the rows `row_indices[starts[j]..starts[j + 1]]`.
+    pub fn from_columns(
+        rows: usize,
+        columns: usize,
+        starts: &'a [impl Index],
+        row_indices: &'a [impl Index],
+    ) -> Self {
+        let (starts, indices) = (Index::erase(starts), Index::erase(row_indices));
+        Self { rows, columns, by_rows: false, starts, base: 0, indices }
+    }
+
+    /// Row `i` has entries in the columns `column_indices[starts[i]..starts[i + 1]]`.
+    pub fn from_rows(
+        rows: usize,
+        columns: usize,
+        starts: &'a [impl Index],
+        column_indices: &'a [impl Index],
+    ) -> Self {
+        Self { by_rows: true, ..Self::from_columns(rows, columns, starts, column_indices) }
+    }
+
+    /// The matrix that has `values[p]` where this pattern has its entry number `p`.
+    pub fn with_values<T: Scalar>(self, values: &'a [T]) -> MatrixRef<'a, T> {
+        MatrixRef { pattern: self, values }
+    }
+
+    /// The number of rows.
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// The number of columns.
+    pub fn columns(&self) -> usize {
+        self.columns
+    }
+
+    /// The number of stored entries, with zeros and duplicates.
+    pub fn stored(&self) -> usize {
+        self.indices.len()
+    }
+
+    /// The numbers of majors and of minors.
+    fn extents(&self) -> (usize, usize) {
+        if self.by_rows { (self.rows, self.columns) } else { (self.columns, self.rows) }
+    }
+
+    /// Checks all that can be checked in O(1): the limits, the lengths and the outermost starts.
+    pub(super) fn check_lengths(&self) -> Result<()> {
+        check_shape(self.rows as u64, self.columns as u64)?;
+        check_entries(self.stored() as u64)?;
+        let (majors, stored) = (self.extents().0, self.stored());
+        let reason = if self.starts.len() != majors + 1 {
+            format!("expected {} starts, found {}", majors + 1, self.starts.len())
+        } else if self.starts.get(0) != self.base {
+            format!("the first start must be {}, not {}", self.base, self.starts.get(0))
+        } else if self.start(majors) != stored as u64 {
+            format!("the last start is {}, but there are {stored} indices", self.start(majors))
+        } else {
+            return Ok(());
+        };
+        Err(Error::InvalidStorage { reason })
+    }
+
+    #[inline(always)]
+    pub(super) fn start(&self, major: usize) -> u64 {
+        self.starts.get(major).wrapping_sub(self.base)
+    }
+
+    /// The positions of a major's entries. The lengths must have been checked.
+    #[inline(always)]
+    pub(super) fn positions(&self, major: usize) -> Result<Range<usize>> {
+        let (start, end) = (self.start(major), self.start(major + 1));
+        if start <= end && end <= self.stored() as u64 {
+            Ok(start as usize..end as usize)
+        } else {
+            Err(self.flaw(major, "starts that decrease or point past the indices"))
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn minor(&self, major: usize, position: usize) -> Result<usize> {
+        let minor = self.indices.get(position);
+        if minor < self.extents().1 as u64 {
+            Ok(minor as usize)
+        } else {
+            Err(self.flaw(major, "an index that is negative or too large (indices count from 0)"))
+        }
+    }
+
+    #[cold]
+    fn flaw(&self, major: usize, flaw: &str) -> Error {
+        let name = if self.by_rows { "row" } else { "column" };
+        Error::InvalidStorage { reason: format!("{name} {} has {flaw}", major + 1) }
+    }
+
+    /// Calls `visit(position, row, column)` in storage order, checking the storage on the way.
+    #[inline]
+    pub(crate) fn try_for_each(
+        &self,
+        mut visit: impl FnMut(usize, usize, usize) -> Result<()>,
+    ) -> Result<()> {
+        self.check_lengths()?;
+        for major in 0..self.extents().0 {
+            for position in self.positions(major)? {
+                let minor = self.minor(major, position)?;
+                let (row, column) = if self.by_rows { (major, minor) } else { (minor, major) };
+                visit(position, row, column)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether there are entries both above and below the diagonal.
+    pub(crate) fn has_both_triangles(&self) -> Result<bool> {
+        let (mut below, mut above) = (false, false);
+        self.try_for_each(|_, row, column| {
+            below |= row > column;
+            above |= row < column;
+            Ok(())
+        })?;
+        Ok(below && above)
+    }
+}
+
+/// A borrowed sparse matrix: a [`PatternRef`] with a number for each entry.
+///
+/// Where a symmetric or Hermitian matrix is wanted, the view may hold its lower triangle, its
+/// upper triangle or both. Duplicates are summed, and stored zeros stay in the pattern. If both
+/// triangles are there the lower one is used, and they must agree up to rounding:
+/// |aᵢⱼ − conj(aⱼᵢ)| ≤ √ε · max(√|aᵢᵢ|·√|aⱼⱼ|, |aᵢⱼ|, |aⱼᵢ|).
+///
+/// ```
+/// // The lower triangle of [4 1; 1 3].
+/// let a = cholla::MatrixRef::from_columns(2, 2, &[0, 2, 3], &[0, 1, 1], &[4.0, 1.0, 3.0]);
+/// assert_eq!(a.to_matrix()?.get(1, 0), Some(1.0));
+/// # Ok::<(), cholla::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct MatrixRef<'a, T> {
+    pattern: PatternRef<'a>,
+    values: &'a [T],
+}
+
+impl<'a, T: Scalar> MatrixRef<'a, T> {
+    /// Compressed columns, as in [`PatternRef::from_columns`].
+    pub fn from_columns(
+        rows: usize,
+        columns: usize,
+        starts: &'a [impl Index],
+        row_indices: &'a [impl Index],
+        values: &'a [T],
+    ) -> Self {
+        PatternRef::from_columns(rows, columns, starts, row_indices).with_values(values)
+    }
+
+    /// Compressed rows, as in [`PatternRef::from_rows`].
+    pub fn from_rows(
+        rows: usize,
+        columns: usize,
+        starts: &'a [impl Index],
+        column_indices: &'a [impl Index],
+        values: &'a [T],
+    ) -> Self {
+        PatternRef::from_rows(rows, columns, starts, column_indices).with_values(values)
+    }
+
+    /// The number of rows.
+    pub fn rows(&self) -> usize {
+        self.pattern.rows
+    }
+
+    /// The number of columns.
+    pub fn columns(&self) -> usize {
+        self.pattern.columns
+    }
+
+    /// Where the entries are.
+    pub fn pattern(&self) -> PatternRef<'a> {
+        self.pattern
+    }
+
+    /// The numbers, in storage order.
+    pub fn values(&self) -> &'a [T] {
+        self.values
+    }
+
+    pub(super) fn check_lengths(&self) -> Result<()> {
+        self.pattern.check_lengths()?;
+        Error::check_size("values of the matrix", self.pattern.stored(), self.values.len())
+    }
+
+    /// Calls `visit(row, column, value)` in storage order, checking the storage on the way.
+    #[inline]
+    pub(crate) fn try_for_each(
+        &self,
+        mut visit: impl FnMut(usize, usize, T) -> Result<()>,
+    ) -> Result<()> {
+        self.check_lengths()?;
+        self.pattern.try_for_each(|position, row, column| visit(row, column, self.values[position]))
+    }
+}
+
+/// Anything that can be read as the pattern of a sparse matrix.
+pub trait AsPattern {
+    /// The view.
+    fn as_pattern(&self) -> PatternRef<'_>;
+}
+
+/// Anything that can be read as a sparse matrix.
+pub trait AsMatrix<T: Scalar>: AsPattern {
+    /// The view.
+    fn as_matrix(&self) -> MatrixRef<'_, T>;
+}
+
+impl AsPattern for PatternRef<'_> {
+    fn as_pattern(&self) -> PatternRef<'_> {
+        *self
+    }
+}
+
+impl<T> AsPattern for MatrixRef<'_, T> {
+    fn as_pattern(&self) -> PatternRef<'_> {
+        self.pattern
+    }
+}
+
+impl<T: Scalar> AsMatrix<T> for MatrixRef<'_, T> {
+    fn as_matrix(&self) -> MatrixRef<'_, T> {
+        *self
+    }
+}
+
+impl<A: AsPattern + ?Sized> AsPattern for &A {
+    fn as_pattern(&self) -> PatternRef<'_> {
+        A::as_pattern(self)
+    }
+}
+
+impl<T: Scalar, A: AsMatrix<T> + ?Sized> AsMatrix<T> for &A {
+    fn as_matrix(&self) -> MatrixRef<'_, T> {
+        A::as_matrix(self)
+    }
+}
