@@ -1,16 +1,48 @@
-//! Fill-reducing orderings and supernode trees.
-#![allow(dead_code)]
+//! Fill-reducing orderings and supernode trees: everything about a Cholesky factor that follows
+//! from the pattern alone.
+//!
+//! ```
+//! use cholla_ordering::{Graph, Options, SupernodeTree, order};
+//! use cholla_scheduler::Executor;
+//!
+//! // The lower triangle of an arrow, whose full row comes first.
+//! let (starts, rows) = ([0, 4, 5, 6, 7], [0, 1, 2, 3, 1, 2, 3]);
+//! Executor::shared().enter(false, |worker| {
+//!     let graph = Graph::from_compressed(4, &starts, &rows, worker)?;
+//!     let elimination = order(&graph, &Options::default(), worker)?;
+//!     assert_eq!(elimination.nnz_l(), 7); // No fill.
+//!     let tree = SupernodeTree::new(&graph, &elimination, worker)?;
+//!     assert_eq!(tree.parent(tree.len() - 1), None);
+//!     Ok::<(), cholla_ordering::Error>(())
+//! })?;
+//! # Ok::<(), cholla_ordering::Error>(())
+//! ```
 
+mod cost;
+mod elimination;
 mod error;
 mod graph;
 mod jagged;
+mod method;
+#[cfg(feature = "metis")]
+mod metis;
+mod minimum_degree;
 mod permutation;
 mod pieces;
+#[cfg(test)]
+mod random;
+mod reduction;
+mod supernodes;
+#[cfg(test)]
+mod tests;
 
+pub use elimination::Elimination;
 pub use error::Error;
 pub use graph::Graph;
 pub use jagged::Jagged;
+pub use method::{Method, Options, order};
 pub use permutation::{InvalidPermutation, Permutation};
+pub use supernodes::SupernodeTree;
 
 /// Stands for "no such index" inside flat arrays, such as the parent of a root.
 pub const NONE: u32 = u32::MAX;

@@ -64,6 +64,11 @@ impl Permutation {
         })
     }
 
+    /// The order and the positions.
+    pub fn into_parts(self) -> (Vec<u32>, Vec<u32>) {
+        (self.order, self.position)
+    }
+
     /// The number of rows.
     #[inline]
     pub fn len(&self) -> usize {

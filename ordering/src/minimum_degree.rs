@@ -1,0 +1,391 @@
+//! Approximate minimum degree: Amestoy, Davis and Duff, SIAM J. Matrix Anal. Appl. 17 (1996), with
+//! the halo of Pellegrini, Roman and Amestoy, Concurrency 12 (2000), and the fill scores of Rothberg
+//! and Eisenstat, SIAM J. Matrix Anal. Appl. 19 (1998). O(edges) space, and close to O(edges) time
+//! once dense rows are set aside.
+//!
+//! The partly eliminated matrix is a quotient graph. A *variable* is a set of indistinguishable
+//! vertices still to be eliminated. An *element* is an eliminated pivot, and stands for a clique on
+//! the variables that it lists. A variable lists its elements, then the variables joined to it by
+//! an edge that no element covers.
+
+mod queue;
+
+use cholla_scheduler::memory::{self, OutOfMemory};
+
+use crate::cost::Cost;
+use crate::{Graph, NONE};
+use queue::Queue;
+
+/// What the next pivot minimizes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Score {
+    /// The weight of its neighbours.
+    Degree,
+    /// The fill that it makes outside its newest clique, for each row that it eliminates.
+    MeanFill,
+}
+
+impl Score {
+    /// For a variable of `weight` whose neighbours weigh `degree`, of which `clique` are known to
+    /// be joined to one another.
+    #[inline]
+    fn of(self, degree: u32, clique: u32, weight: u32) -> u64 {
+        let (degree, clique) = (u64::from(degree), u64::from(clique.min(degree)));
+        match self {
+            Self::Degree => degree,
+            Self::MeanFill => {
+                let twice_fill = (degree - clique) * (degree + clique).saturating_sub(1);
+                (twice_fill as f32 / (weight as f32).sqrt()) as u64
+            }
+        }
+    }
+
+    /// Degrees are kept exact up to 1,024. Fills span twice the range and are rougher estimates.
+    fn precision(self) -> u32 {
+        match self {
+            Self::Degree => 9,
+            Self::MeanFill => 5,
+        }
+    }
+}
+
+/// A variable or an element. Everything that the inner loops read shares half a cache line.
+#[derive(Clone, Copy)]
+#[repr(align(32))]
+struct Node {
+    /// The node's list is `pool[start..start + length]`.
+    start: u32,
+    length: u32,
+    /// How many entries at the front of a variable's list are elements.
+    elements: u32,
+    /// The rows that a variable stands for, negated while it is in the pivot's clique. Zero for an
+    /// element, and for a variable that was merged or eliminated.
+    weight: i32,
+    /// For a variable, a bound on the weight of its neighbours. For an element, its clique's weight.
+    degree: u32,
+    /// The next vertex in the ring of those that the variable stands for.
+    next_member: u32,
+    /// For an element that the current pivot has touched, `clock` plus the weight of its clique
+    /// outside the pivot's. `ABSORBED` once another element covers it. Otherwise below `clock`.
+    mark: u64,
+}
+
+const ABSORBED: u64 = 0;
+
+impl Node {
+    #[inline]
+    fn list(&self) -> std::ops::Range<usize> {
+        self.start as usize..(self.start + self.length) as usize
+    }
+}
+
+/// A variable of the pivot's clique, in a chain of those whose lists have the same hash.
+#[derive(Clone, Copy)]
+struct Hashed {
+    variable: u32,
+    hash: u32,
+    next: u32,
+}
+
+struct QuotientGraph<'a> {
+    nodes: Vec<Node>,
+    /// The lists. New elements are appended, and `collect_garbage` reclaims what dead lists held.
+    pool: Vec<u32>,
+    queue: Queue,
+    score: Score,
+    stage_ends: &'a [u32],
+    /// Only variables below this may be eliminated now.
+    stage_end: u32,
+    clock: u64,
+    /// The weight of all variables.
+    remaining: u32,
+    hashed: Vec<Hashed>,
+    hash_heads: Vec<u32>,
+    order: Vec<u32>,
+    cost: Cost,
+}
+
+/// Orders the vertices below the last of `stage_ends`, and returns the cost of their columns.
+///
+/// The vertices below each end come before all others. Those from the last end on are the halo:
+/// they count in degrees, but are not eliminated, and need not list their edges to one another.
+pub(crate) fn minimum_degree(
+    graph: &Graph,
+    weights: &[u32],
+    stage_ends: &[u32],
+    score: Score,
+) -> Result<(Vec<u32>, Cost), OutOfMemory> {
+    let mut quotient = QuotientGraph::new(graph, weights, stage_ends, score)?;
+    for &end in stage_ends {
+        for variable in std::mem::replace(&mut quotient.stage_end, end)..end {
+            let Node { weight, degree, .. } = quotient.nodes[variable as usize];
+            if weight > 0 {
+                quotient.queue.insert(variable, score.of(degree, 0, weight as u32));
+            }
+        }
+        while let Some(pivot) = quotient.queue.pop() {
+            quotient.eliminate(pivot)?;
+        }
+    }
+    Ok((quotient.order, quotient.cost))
+}
+
+impl<'a> QuotientGraph<'a> {
+    fn new(
+        graph: &Graph,
+        weights: &[u32],
+        stage_ends: &'a [u32],
+        score: Score,
+    ) -> Result<Self, OutOfMemory> {
+        let vertices = graph.vertices();
+        let total: u32 = weights.iter().sum();
+        let nodes = memory::collect((0..vertices).map(|vertex| Node {
+            start: graph.starts[vertex],
+            length: graph.degree(vertex) as u32,
+            elements: 0,
+            weight: weights[vertex] as i32,
+            degree: if total as usize == vertices {
+                graph.degree(vertex) as u32
+            } else {
+                graph.neighbours(vertex).iter().map(|&other| weights[other as usize]).sum()
+            },
+            next_member: vertex as u32,
+            mark: 1,
+        }))?;
+        // Live lists never outgrow the graph. The rest is room to make collections rare.
+        let room = (2 * graph.neighbours.len() + vertices).min(u32::MAX as usize);
+        let mut pool = memory::with_capacity(room)?;
+        pool.extend_from_slice(&graph.neighbours);
+        let free = stage_ends.last().map_or(0, |&end| end as usize);
+        Ok(Self {
+            nodes,
+            pool,
+            queue: Queue::new(free, score.of(total, 0, 1), score.precision())?,
+            score,
+            stage_ends,
+            stage_end: 0,
+            clock: 2,
+            remaining: total,
+            hashed: memory::with_capacity(vertices)?,
+            hash_heads: memory::zeroed((2 * vertices).next_power_of_two())?,
+            order: memory::with_capacity(free)?,
+            cost: Cost::default(),
+        })
+    }
+
+    fn eliminate(&mut self, pivot: u32) -> Result<(), OutOfMemory> {
+        let mut eliminated = self.retire(pivot);
+        let mut clique_weight = self.form_element(pivot)?;
+        self.weigh_outside_parts(pivot);
+        let swallowed = self.update_lists(pivot);
+        (eliminated, clique_weight) = (eliminated + swallowed, clique_weight - swallowed);
+        self.clock += u64::from(self.remaining) + 1;
+        self.remaining -= eliminated;
+        self.merge_indistinguishable();
+        self.requeue(pivot, clique_weight);
+        self.cost += Cost::of_block(eliminated, clique_weight);
+        Ok(())
+    }
+
+    /// Appends a variable's vertices to the order, and returns their weight.
+    #[inline]
+    fn retire(&mut self, variable: u32) -> u32 {
+        let mut member = variable;
+        loop {
+            self.order.push(member);
+            member = self.nodes[member as usize].next_member;
+            if member == variable {
+                return std::mem::take(&mut self.nodes[variable as usize].weight).unsigned_abs();
+            }
+        }
+    }
+
+    /// Replaces the pivot's list by its clique, absorbs its elements, and returns the clique's weight.
+    #[inline]
+    fn form_element(&mut self, pivot: u32) -> Result<u32, OutOfMemory> {
+        let most = (self.nodes[pivot as usize].degree as usize).min(self.nodes.len());
+        if self.pool.len() + most > self.pool.capacity() {
+            self.collect_garbage()?;
+        }
+        let Self { nodes, pool, queue, .. } = self;
+        let own = nodes[pivot as usize];
+        let (start, mut clique_weight) = (pool.len(), 0);
+        let first_variable = (own.start + own.elements) as usize;
+        for index in own.start as usize..first_variable + 1 {
+            let list = if index == first_variable {
+                first_variable..own.list().end
+            } else {
+                let element = &mut nodes[pool[index] as usize];
+                let list = element.list();
+                (element.length, element.mark) = (0, ABSORBED);
+                list
+            };
+            for index in list {
+                let variable = pool[index];
+                let node = &mut nodes[variable as usize];
+                if node.weight > 0 {
+                    clique_weight += node.weight as u32;
+                    node.weight = -node.weight;
+                    pool.push(variable);
+                    queue.remove(variable);
+                }
+            }
+        }
+        let element = &mut nodes[pivot as usize];
+        (element.start, element.length) = (start as u32, (pool.len() - start) as u32);
+        Ok(clique_weight)
+    }
+
+    /// Marks each element that meets the pivot's clique with its weight outside that clique.
+    #[inline]
+    fn weigh_outside_parts(&mut self, pivot: u32) {
+        let (nodes, pool, clock) = (&mut self.nodes[..], &self.pool[..], self.clock);
+        for &variable in &pool[nodes[pivot as usize].list()] {
+            let Node { start, elements, weight, .. } = nodes[variable as usize];
+            let weight = u64::from(weight.unsigned_abs());
+            for &element in &pool[start as usize..(start + elements) as usize] {
+                let Node { mark, degree, .. } = &mut nodes[element as usize];
+                let whole = if *mark >= clock { *mark } else { clock + u64::from(*degree) };
+                *mark = if *mark == ABSORBED { ABSORBED } else { whole - weight };
+            }
+        }
+    }
+
+    /// Drops from the lists of the clique's variables whatever the new element covers, adds that
+    /// element, and bounds their degrees outside it. A variable with no other neighbour is
+    /// eliminated with the pivot; the weight of all such is returned.
+    #[inline]
+    fn update_lists(&mut self, pivot: u32) -> u32 {
+        let mut swallowed = 0;
+        self.hashed.clear();
+        for index in self.nodes[pivot as usize].list() {
+            let (nodes, clock) = (&mut self.nodes[..], self.clock);
+            let variable = self.pool[index];
+            let old = nodes[variable as usize];
+            let list = &mut self.pool[old.list()];
+            let (mut kept, mut outside, mut hash) = (0, 0u64, 0u32);
+            for index in 0..old.elements as usize {
+                let element = list[index];
+                let mark = &mut nodes[element as usize].mark;
+                let reaches_outside = *mark > clock;
+                outside += mark.saturating_sub(clock);
+                *mark = if reaches_outside { *mark } else { ABSORBED };
+                list[kept] = element;
+                kept += usize::from(reaches_outside);
+                hash = hash.wrapping_add(element * u32::from(reaches_outside));
+            }
+            let elements = kept;
+            for index in old.elements as usize..list.len() {
+                let other = list[index];
+                let weight = nodes[other as usize].weight;
+                outside += weight.max(0) as u64;
+                list[kept] = other;
+                kept += usize::from(weight > 0);
+                hash = hash.wrapping_add(other * u32::from(weight > 0));
+            }
+            let node = &mut nodes[variable as usize];
+            if kept == 0 && variable < self.stage_end {
+                node.length = 0;
+                swallowed += self.retire(variable);
+                continue;
+            }
+            // There is room, for the list has lost the pivot or an element that the pivot absorbed.
+            list[kept] = list[elements];
+            list[elements] = list[0];
+            list[0] = pivot;
+            (node.length, node.elements) = (kept as u32 + 1, elements as u32 + 1);
+            node.degree = outside.min(u64::from(old.degree)) as u32;
+            self.hashed.push(Hashed { variable, hash, next: NONE });
+        }
+        swallowed
+    }
+
+    /// Merges variables of the clique that have equal lists and belong to one stage.
+    #[inline]
+    fn merge_indistinguishable(&mut self) {
+        if self.hashed.len() < 2 {
+            return;
+        }
+        let slots = (2 * self.hashed.len()).next_power_of_two();
+        self.hash_heads[..slots].fill(NONE);
+        for index in 0..self.hashed.len() {
+            let Hashed { variable, hash, .. } = self.hashed[index];
+            let slot = (hash.wrapping_mul(0x9E37_79B1) >> (32 - slots.ilog2())) as usize;
+            let mut link = self.hash_heads[slot];
+            while let Some(&earlier) = self.hashed.get(link as usize) {
+                if earlier.hash == hash && self.try_merge(earlier.variable, variable) {
+                    break;
+                }
+                link = earlier.next;
+            }
+            if link == NONE {
+                self.hashed[index].next =
+                    std::mem::replace(&mut self.hash_heads[slot], index as u32);
+            }
+        }
+    }
+
+    fn try_merge(&mut self, keeper: u32, other: u32) -> bool {
+        let stage = |variable: u32| self.stage_ends.partition_point(|&end| end <= variable);
+        let (kept, merged) = (self.nodes[keeper as usize], self.nodes[other as usize]);
+        if kept.length != merged.length || stage(keeper) != stage(other) {
+            return false;
+        }
+        // Both lists start with the pivot, and hold nothing absorbed.
+        for &node in &self.pool[kept.list()][1..] {
+            self.nodes[node as usize].mark = self.clock;
+        }
+        let is_marked = |&node: &u32| self.nodes[node as usize].mark == self.clock;
+        let equal = self.pool[merged.list()][1..].iter().all(is_marked);
+        self.clock += 1;
+        if equal {
+            let node = &mut self.nodes[keeper as usize];
+            node.weight += merged.weight;
+            node.degree = node.degree.min(merged.degree);
+            node.next_member = merged.next_member;
+            let node = &mut self.nodes[other as usize];
+            (node.weight, node.length, node.next_member) = (0, 0, kept.next_member);
+        }
+        equal
+    }
+
+    /// Completes the degrees of the variables left in the clique, and queues them again.
+    #[inline]
+    fn requeue(&mut self, pivot: u32, clique_weight: u32) {
+        self.pool.truncate(self.nodes[pivot as usize].start as usize);
+        let start = self.pool.len();
+        for &Hashed { variable, .. } in &self.hashed {
+            let node = &mut self.nodes[variable as usize];
+            if node.weight == 0 {
+                continue;
+            }
+            node.weight = -node.weight;
+            let weight = node.weight as u32;
+            node.degree = (node.degree + clique_weight).min(self.remaining) - weight;
+            if variable < self.stage_end {
+                let score = self.score.of(node.degree, clique_weight - weight, weight);
+                self.queue.insert(variable, score);
+            }
+            self.pool.push(variable);
+        }
+        let element = &mut self.nodes[pivot as usize];
+        (element.length, element.degree) = ((self.pool.len() - start) as u32, clique_weight);
+        element.mark = 1;
+    }
+
+    #[cold]
+    fn collect_garbage(&mut self) -> Result<(), OutOfMemory> {
+        let mut pool = memory::with_capacity(self.pool.capacity())?;
+        for node in &mut self.nodes {
+            let start = pool.len() as u32;
+            if node.mark == ABSORBED || node.length == 0 {
+                node.length = 0;
+            } else {
+                pool.extend_from_slice(&self.pool[node.list()]);
+            }
+            node.start = start;
+        }
+        self.pool = pool;
+        Ok(())
+    }
+}

@@ -1,0 +1,106 @@
+//! Shrinks a graph to the part that needs a search for its order.
+
+mod peeling;
+mod twins;
+
+use std::borrow::Cow;
+
+use cholla_scheduler::memory::{self, OutOfMemory};
+
+use crate::{Graph, NONE};
+pub(crate) use twins::Twins;
+
+/// A vertex is dense if it has more than this many times √n neighbours, as in AMD. Minimum degree
+/// would read its list at almost every step, and it would land in the top separator anyway.
+const DENSE_FACTOR: f64 = 10.0;
+
+/// What remains of a graph once the vertices with an obvious place have been taken out.
+pub(crate) struct Core<'a> {
+    pub(crate) graph: Cow<'a, Graph>,
+    pub(crate) weights: Cow<'a, [u32]>,
+    /// The vertices from this one on are kept last: a halo, which is seen but not ordered.
+    pub(crate) free: usize,
+    /// The vertex of the whole graph behind each of the core's, unless they are the same.
+    names: Option<Vec<u32>>,
+    /// The peeled vertices, which precede the core.
+    first: Vec<u32>,
+    /// The dense vertices, then those kept last.
+    last: Vec<u32>,
+}
+
+impl<'a> Core<'a> {
+    /// Sets aside the dense vertices and `kept_last`.
+    pub(crate) fn new(
+        graph: &'a Graph,
+        weights: &'a [u32],
+        kept_last: &[u32],
+    ) -> Result<Self, OutOfMemory> {
+        let vertices = graph.vertices();
+        let mut core = Self {
+            graph: Cow::Borrowed(graph),
+            weights: Cow::Borrowed(weights),
+            free: vertices,
+            names: None,
+            first: Vec::new(),
+            last: Vec::new(),
+        };
+        let most_neighbours = (DENSE_FACTOR * (vertices as f64).sqrt()) as usize;
+        let is_dense = |vertex: usize| graph.degree(vertex) > most_neighbours;
+        if kept_last.is_empty() && !(0..vertices).any(is_dense) {
+            return Ok(core);
+        }
+        let mut renamed: Vec<u32> = memory::zeroed(vertices)?;
+        kept_last.iter().for_each(|&vertex| renamed[vertex as usize] = NONE);
+        let mut kept = memory::with_capacity(vertices)?;
+        for vertex in (0..vertices).filter(|&vertex| renamed[vertex] != NONE) {
+            memory::push(if is_dense(vertex) { &mut core.last } else { &mut kept }, vertex as u32)?;
+        }
+        core.last.sort_unstable_by_key(|&vertex| (graph.degree(vertex as usize), vertex));
+        memory::reserve(&mut core.last, kept_last.len())?;
+        core.last.extend_from_slice(kept_last);
+        core.free = kept.len();
+        kept.extend(kept_last.iter().filter(|&&vertex| !is_dense(vertex as usize)));
+        renamed.fill(NONE);
+        (0..).zip(&kept).for_each(|(name, &vertex)| renamed[vertex as usize] = name);
+        core.shrink_to(graph.induced(&kept, &renamed)?, kept)?;
+        Ok(core)
+    }
+
+    /// Eliminates simplicial vertices and those of degree two, if there are enough to matter.
+    pub(crate) fn peel(mut self) -> Result<Self, OutOfMemory> {
+        if peeling::is_worthwhile(&self.graph, self.free) {
+            let (mut peeled, kept, graph) = peeling::peel(&self.graph, &self.weights, self.free)?;
+            self.rename(&mut peeled);
+            self.free -= peeled.len();
+            self.first = peeled;
+            self.shrink_to(graph, kept)?;
+        }
+        Ok(self)
+    }
+
+    /// The order of the whole graph, given that of the core's free vertices.
+    pub(crate) fn complete(&self, mut order: Vec<u32>) -> Result<Vec<u32>, OutOfMemory> {
+        if self.names.is_none() {
+            return Ok(order);
+        }
+        self.rename(&mut order);
+        let parts = [&self.first, &order, &self.last];
+        let mut whole = memory::with_capacity(parts.iter().map(|part| part.len()).sum())?;
+        parts.iter().for_each(|part| whole.extend_from_slice(part));
+        Ok(whole)
+    }
+
+    fn shrink_to(&mut self, graph: Graph, mut kept: Vec<u32>) -> Result<(), OutOfMemory> {
+        self.graph = Cow::Owned(graph);
+        self.weights = memory::collect(kept.iter().map(|&v| self.weights[v as usize]))?.into();
+        self.rename(&mut kept);
+        self.names = Some(kept);
+        Ok(())
+    }
+
+    fn rename(&self, vertices: &mut [u32]) {
+        if let Some(names) = &self.names {
+            vertices.iter_mut().for_each(|vertex| *vertex = names[*vertex as usize]);
+        }
+    }
+}

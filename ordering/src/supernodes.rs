@@ -1,0 +1,93 @@
+//! The supernode tree: L as dense blocks of consecutive columns that share their rows.
+
+mod merging;
+mod partition;
+mod refinement;
+mod rows;
+
+use std::ops::Range;
+
+use cholla_scheduler::{Worker, memory};
+
+use crate::{Elimination, Error, Graph, Jagged, NONE, Permutation, pieces};
+use partition::Partition;
+
+/// Postordered supernodes. Each is a dense lower triangle on its columns, with full rows below.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SupernodeTree {
+    permutation: Permutation,
+    first_columns: Vec<u32>,
+    parents: Vec<u32>,
+    rows: Jagged<u32>,
+}
+
+impl SupernodeTree {
+    /// Finds the supernodes of an elimination of `graph`, merges small ones, and reorders the
+    /// columns inside each. A natural or given order stays as it is, and so do rows kept last,
+    /// which form the final supernode.
+    pub fn new(graph: &Graph, elimination: &Elimination, worker: &Worker) -> Result<Self, Error> {
+        let partition = Partition::new(elimination)?;
+        let mut position: Vec<u32> = memory::zeroed(graph.vertices())?;
+        (0..).zip(&partition.order).for_each(|(column, &row)| position[row as usize] = column);
+        let rows = rows::unsorted_rows(graph, &partition, &position)?;
+        let Partition { mut order, first_columns, parents, .. } = partition;
+
+        let places = refinement::places(&first_columns, &rows, elimination.first_fixed)?;
+        for (row, &column) in (0..).zip(&position) {
+            order[places[column as usize] as usize] = row;
+        }
+        let (starts, mut items) = rows.into_parts();
+        let ranges = pieces::even_ranges(parents.len(), |supernode| starts[supernode], worker);
+        let sort = |supernodes: Range<usize>, mut lists: &mut [u32]| {
+            lists.iter_mut().for_each(|row| *row = places[*row as usize]);
+            for supernode in supernodes {
+                let list;
+                (list, lists) = lists.split_at_mut(starts[supernode + 1] - starts[supernode]);
+                list.sort_unstable();
+            }
+        };
+        pieces::map_parts(&ranges, &mut items, |supernode| starts[supernode], worker, sort);
+        let permutation = Permutation::from_order(order)?;
+        Ok(Self { permutation, first_columns, parents, rows: Jagged::from_parts(starts, items) })
+    }
+
+    /// The final order of the columns.
+    pub fn permutation(&self) -> &Permutation {
+        &self.permutation
+    }
+
+    /// The number of supernodes.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.parents.len()
+    }
+
+    /// Whether the matrix has no rows.
+    pub fn is_empty(&self) -> bool {
+        self.parents.is_empty()
+    }
+
+    /// A supernode's columns, in the final order.
+    #[inline]
+    pub fn columns(&self, supernode: usize) -> Range<usize> {
+        self.first_columns[supernode] as usize..self.first_columns[supernode + 1] as usize
+    }
+
+    /// The supernode that holds this one's first row, if it has any.
+    #[inline]
+    pub fn parent(&self, supernode: usize) -> Option<usize> {
+        Some(self.parents[supernode]).filter(|&parent| parent != NONE).map(|parent| parent as usize)
+    }
+
+    /// The rows below a supernode's diagonal block, sorted, in the final order.
+    #[inline]
+    pub fn rows(&self, supernode: usize) -> &[u32] {
+        self.rows.list(supernode)
+    }
+
+    /// The permutation; each supernode's first column, then the number of columns; the parents,
+    /// with [`NONE`] for roots; and the rows.
+    pub fn into_parts(self) -> (Permutation, Vec<u32>, Vec<u32>, Jagged<u32>) {
+        (self.permutation, self.first_columns, self.parents, self.rows)
+    }
+}

@@ -1,0 +1,16 @@
+//! Seeded property tests, judged by a plain symbolic factorization.
+
+mod families;
+mod graphs;
+mod orders;
+mod reference;
+
+use cholla_scheduler::{Executor, Worker};
+
+fn serially<R>(body: impl FnOnce(&Worker) -> R) -> R {
+    Executor::shared().enter(true, body)
+}
+
+fn on_threads<R>(threads: usize, body: impl FnOnce(&Worker) -> R) -> R {
+    Executor::new(threads).unwrap().enter(false, body)
+}

@@ -1,0 +1,79 @@
+//! Symbolic factorization by the definition, on a dense table of booleans.
+
+use crate::{Elimination, Graph, SupernodeTree};
+
+/// The rows below the diagonal in each column of L, where the final `kept_last` form a clique.
+pub(super) fn factor(graph: &Graph, order: &[u32], kept_last: usize) -> Vec<Vec<u32>> {
+    let size = graph.vertices();
+    let mut position = vec![None; size];
+    order.iter().enumerate().for_each(|(step, &row)| position[row as usize] = Some(step));
+    assert!(order.len() == size && position.iter().all(Option::is_some), "not a permutation");
+    let mut table = vec![vec![false; size]; size];
+    let mut columns = Vec::new();
+    for step in 0..size {
+        for &neighbour in graph.neighbours(order[step] as usize) {
+            table[step][position[neighbour as usize].unwrap()] = true;
+        }
+        let is_kept = step >= size - kept_last;
+        let rows: Vec<usize> =
+            (step + 1..size).filter(|&row| is_kept || table[step][row]).collect();
+        // The first row passes the others on to the rest in its turn.
+        rows.iter().for_each(|&row| table[rows[0]][row] = true);
+        columns.push(rows.into_iter().map(|row| row as u32).collect());
+    }
+    columns
+}
+
+fn assert_postordered(size: usize, parent: impl Fn(usize) -> Option<usize>) {
+    let mut sizes = vec![1; size];
+    for node in 0..size {
+        let first = node + 1 - sizes[node];
+        assert!((first..node).all(|inside| parent(inside).is_some_and(|up| up <= node)));
+        if let Some(parent) = parent(node) {
+            assert!(parent > node);
+            sizes[parent] += sizes[node];
+        }
+    }
+}
+
+pub(super) fn check_elimination(graph: &Graph, elimination: &Elimination, last: &[u32]) {
+    let order = elimination.permutation().order();
+    assert!(order.ends_with(last));
+    let columns = factor(graph, order, last.len());
+    for (step, column) in columns.iter().enumerate() {
+        assert_eq!(elimination.counts()[step] as usize, column.len() + 1);
+        assert_eq!(elimination.parent(step), column.first().map(|&row| row as usize));
+    }
+    let counts = columns.iter().map(|column| column.len() as u64 + 1);
+    assert_eq!(elimination.nnz_l(), counts.clone().sum::<u64>());
+    assert_eq!(elimination.flops(), counts.map(|count| count * count).sum::<u64>() as f64);
+    assert_postordered(order.len(), |step| elimination.parent(step));
+}
+
+/// The blocks must hold the factor, and each one's rows must be just those that its columns need.
+pub(super) fn check_supernodes(graph: &Graph, tree: &SupernodeTree, last: &[u32]) {
+    let (order, position) = (tree.permutation().order(), tree.permutation().position());
+    assert!(order.ends_with(last));
+    let mut passed_up = vec![Vec::new(); tree.len()];
+    let mut next_column = 0;
+    for supernode in 0..tree.len() {
+        let columns = tree.columns(supernode);
+        assert!(columns.start == next_column && !columns.is_empty());
+        next_column = columns.end;
+        let mut rows = std::mem::take(&mut passed_up[supernode]);
+        for &vertex in &order[columns.clone()] {
+            rows.extend(graph.neighbours(vertex as usize).iter().map(|&v| position[v as usize]));
+        }
+        rows.retain(|&row| row as usize >= columns.end);
+        rows.sort_unstable();
+        rows.dedup();
+        assert_eq!(tree.rows(supernode), rows);
+        assert_eq!(tree.parent(supernode).is_none(), rows.is_empty());
+        if let Some(parent) = tree.parent(supernode) {
+            assert!(tree.columns(parent).contains(&(rows[0] as usize)));
+            passed_up[parent].extend(rows);
+        }
+    }
+    assert_eq!(next_column, graph.vertices());
+    assert_postordered(tree.len(), |supernode| tree.parent(supernode));
+}
