@@ -5,6 +5,8 @@
 //! rank 0 goes first. Building takes O(E log d + V log V) time for V tasks and E edges, at most d
 //! of which leave one task.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::fmt;
 use std::io::{self, Write};
 
@@ -83,13 +85,13 @@ impl DagBuilder {
         for &next in &successors {
             in_degrees[next as usize] += 1;
         }
-        Ok(Dag {
+        let mut dag = Dag {
             sources: by_rank
                 .iter()
                 .copied()
                 .filter(|&task| in_degrees[task as usize] == 0)
                 .collect(),
-            order: order.iter().map(|node| node.index() as u32).collect(),
+            serial_order: Vec::new(),
             total_cost: costs.iter().fold(0.0, |sum, cost| sum + cost),
             longest_path: by_rank.first().map_or(0.0, |&task| urgency[task as usize]),
             costs,
@@ -97,7 +99,10 @@ impl DagBuilder {
             successors,
             in_degrees,
             ranks,
-        })
+            by_rank,
+        };
+        dag.serial_order = dag.lowest_first_order();
+        Ok(dag)
     }
 }
 
@@ -150,10 +155,12 @@ pub struct Dag {
     pub(crate) in_degrees: Vec<u32>,
     /// Each task's rank.
     pub(crate) ranks: Vec<u32>,
+    /// The task of each rank.
+    pub(crate) by_rank: Vec<u32>,
     /// The tasks that wait for nothing, by rank.
     pub(crate) sources: Vec<u32>,
     /// The topological order that one thread alone follows.
-    pub(crate) order: Vec<u32>,
+    pub(crate) serial_order: Vec<u32>,
 }
 
 impl Dag {
@@ -223,6 +230,19 @@ impl Dag {
             }
         }
         write!(output, "{}", Dot::with_config(&graph, &[Config::EdgeNoLabel]))
+    }
+
+    /// The topological order that always takes the lowest number. One thread gains nothing from
+    /// urgency, and tasks tend to be added in the order in which their data lies in memory.
+    fn lowest_first_order(&self) -> Vec<u32> {
+        let mut unmet = self.in_degrees.clone();
+        let mut ready: BinaryHeap<_> = self.sources.iter().copied().map(Reverse).collect();
+        let mut order = Vec::with_capacity(self.len());
+        while let Some(Reverse(task)) = ready.pop() {
+            order.push(task);
+            self.release(task as usize, &mut unmet, |next| ready.push(Reverse(next)));
+        }
+        order
     }
 
     /// Counts the edges out of `task` as met, and passes each task that this frees to `freed`.

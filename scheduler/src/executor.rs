@@ -1,123 +1,218 @@
-//! Runs DAGs and teams on the calling thread.
+//! The handle that callers hold, and the choice between a serial and a parallel run.
+//!
+//! # After a fork
+//!
+//! The child has a copy of the pool but none of its threads, and any of its locks may be held for
+//! good. So a pool records its process, and a handle that finds a foreign pool abandons it untouched
+//! and makes a new one. Nothing on the way from a handle to its pool takes a lock.
 
-use std::io;
-use std::marker::PhantomData;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicPtr};
+use std::sync::{Arc, Mutex};
+use std::{fmt, io};
 
-use crate::{Dag, Trace};
+use once_cell::race::OnceBox;
 
-/// Runs DAGs and teams.
-#[derive(Clone, Debug)]
-pub struct Executor {
+use crate::float_mode::with_float_mode;
+use crate::pool::Pool;
+use crate::run::{self, Body};
+use crate::sync::lock;
+use crate::{Dag, Trace, Worker};
+
+/// Runs DAGs and teams on the calling thread and on helper threads.
+///
+/// A helper starts when there is first work for it. Clones share the helpers, which end when the
+/// last clone is dropped. Any thread may call at any time: several at once, from another pool, from
+/// inside a task, or in the child of a `fork` made outside any task.
+#[derive(Clone)]
+pub struct Executor(Arc<Handle>);
+
+struct Handle {
     threads: usize,
+    /// The cores to assume, where not those of the process.
+    cores: Option<usize>,
+    /// Null, or from `Box::into_raw`. Only `drop` frees it.
+    pool: AtomicPtr<Arc<Pool>>,
 }
 
 /// How to run a DAG.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct RunOptions<'a> {
-    /// Use the calling thread alone.
+    /// Use the calling thread alone, teams included. It always takes the ready task with the lowest
+    /// number, wakes nobody and allocates nothing.
     pub serial: bool,
-    /// Allow subnormal numbers to count as zero.
+    /// Have the processor take subnormal inputs and results as zero, on x86-64 and AArch64. The
+    /// compiler does not know of this, so it may still fold constants to subnormal values.
     pub flush_subnormals: bool,
     /// Start no task once this is true.
     pub cancel: Option<&'a AtomicBool>,
     /// Record each task here.
     pub trace: Option<&'a Trace>,
-    /// Run the tasks one at a time in this order.
+    /// For tests: run serially, and exactly these tasks in this order, whatever the edges say.
     pub order: Option<&'a [usize]>,
 }
 
 /// Why a run ended early.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stopped<E> {
-    /// A task returned this error.
+    /// A task returned this error. Of several that did, it is the one with the lowest number, but
+    /// which tasks had started by then depends on timing.
     Failed(E),
-    /// The cancel flag was set.
+    /// The cancel flag kept a task from starting, and none failed.
     Cancelled,
 }
 
 impl Executor {
-    /// An executor of at most `threads` workers.
+    /// The most threads that an executor may have.
+    pub const MAX_THREADS: usize = 4096;
+
+    /// An executor with `threads` workers, the caller included. Workers beyond the number of cores
+    /// join in one by one, and only while work has been left waiting for milliseconds.
+    ///
+    /// # Errors
+    /// `InvalidInput`, unless `threads` is from 1 to [`MAX_THREADS`](Self::MAX_THREADS).
     pub fn new(threads: usize) -> io::Result<Self> {
-        if threads == 0 {
-            return Err(io::Error::new(io::ErrorKind::InvalidInput, "an executor needs a thread"));
+        if !(1..=Self::MAX_THREADS).contains(&threads) {
+            let limit = Self::MAX_THREADS;
+            let message = format!("the number of threads must be from 1 to {limit}, not {threads}");
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
         }
-        Ok(Self { threads })
+        Ok(Self::on_cores(threads, None))
     }
 
-    /// The default executor.
+    pub(crate) fn on_cores(threads: usize, cores: Option<usize>) -> Self {
+        Self(Arc::new(Handle { threads, cores, pool: AtomicPtr::default() }))
+    }
+
+    /// The process's default executor, with a worker for each core that it may use.
     pub fn shared() -> Self {
-        Self { threads: std::thread::available_parallelism().map_or(1, usize::from) }
+        static SHARED: OnceBox<Executor> = OnceBox::new();
+        let make = || Box::new(Self::on_cores(available_cores().min(Self::MAX_THREADS), None));
+        SHARED.get_or_init(make).clone()
     }
 
     /// The most workers that one run uses.
     pub fn threads(&self) -> usize {
-        self.threads
+        self.0.threads
     }
 
-    /// Calls `body` for each task, after all that it waits for.
+    /// Calls `body` once for each task, after it has returned for all that the task waits for.
+    ///
+    /// When a task fails or panics, or the run is cancelled, the tasks in progress finish and no
+    /// more start. The executor stays usable.
+    ///
+    /// # Panics
+    /// Resumes a task's panic.
     pub fn run<E: Send>(
         &self,
         dag: &Dag,
         options: RunOptions,
         body: impl Fn(usize, &Worker) -> Result<(), E> + Sync,
     ) -> Result<(), Stopped<E>> {
-        let worker = &Worker(PhantomData);
-        for step in 0..dag.len() {
-            let task = options.order.map_or(dag.order[step] as usize, |order| order[step]);
-            if options.cancel.is_some_and(|flag| flag.load(Ordering::Relaxed)) {
-                return Err(Stopped::Cancelled);
+        let failure = Mutex::new(None);
+        let cancelled = self.run_erased(dag, options, &|task, worker| {
+            let Err(error) = body(task, worker) else { return true };
+            let mut failure = lock(&failure);
+            if failure.as_ref().is_none_or(|&(other, _)| task < other) {
+                *failure = Some((task, error));
             }
-            match options.trace {
-                Some(trace) => trace.record(task, 0, || body(task, worker)),
-                None => body(task, worker),
-            }
-            .map_err(Stopped::Failed)?;
+            false
+        });
+        match failure.into_inner() {
+            Ok(Some((_, error))) => Err(Stopped::Failed(error)),
+            _ if cancelled => Err(Stopped::Cancelled),
+            _ => Ok(()),
         }
-        Ok(())
     }
 
-    /// Makes the caller a worker.
-    pub fn enter<R>(&self, _serial: bool, f: impl FnOnce(&Worker) -> R) -> R {
-        f(&Worker(PhantomData))
+    /// All of a run that does not depend on its types. Says whether it was cancelled.
+    fn run_erased(&self, dag: &Dag, options: RunOptions, body: &Body) -> bool {
+        let cancelled = AtomicBool::new(false);
+        let step = |task: usize, worker: &Worker| {
+            if options.cancel.is_some_and(|flag| flag.load(Relaxed)) {
+                cancelled.store(true, Relaxed);
+                return false;
+            }
+            match options.trace {
+                Some(trace) => trace.record(task, worker.index(), || body(task, worker)),
+                None => body(task, worker),
+            }
+        };
+        let flush = options.flush_subnormals;
+        let parallel = !options.serial && options.order.is_none() && self.threads() > 1;
+        let shared = || self.0.pool().with_session(|seat| run::run(seat, dag, flush, &step));
+        // A serial run needs no memory, so it also stands in when the counters cannot be had.
+        if !parallel || shared().is_err() {
+            let alone = |task| step(task, &Worker::ALONE);
+            with_float_mode(flush, &mut || {
+                match options.order {
+                    Some(order) => order.iter().all(|&task| alone(task)),
+                    None => dag.serial_order.iter().all(|&task| alone(task as usize)),
+                };
+            });
+        }
+        cancelled.into_inner()
+    }
+
+    /// Makes the caller a worker for the length of `f`, so that it can form teams outside a DAG.
+    /// With `serial` they run on the caller alone. Subnormal numbers are not flushed.
+    pub fn enter<R>(&self, serial: bool, f: impl FnOnce(&Worker) -> R) -> R {
+        let (mut f, mut result) = (Some(f), None);
+        self.enter_erased(serial, &mut |worker| result = f.take().map(|f| f(worker)));
+        result.expect("the closure is called once")
+    }
+
+    fn enter_erased(&self, serial: bool, f: &mut dyn FnMut(&Worker)) {
+        with_float_mode(false, &mut || {
+            if serial || self.threads() == 1 {
+                f(&Worker::ALONE);
+            } else {
+                self.0.pool().with_session(|seat| Worker::lend(seat, None, false, &mut *f));
+            }
+        });
     }
 }
 
-/// One thread's part in a run. It is neither `Send` nor `Sync`.
-#[derive(Debug)]
-pub struct Worker(PhantomData<*const ()>);
+impl fmt::Debug for Executor {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Executor").field("threads", &self.threads()).finish()
+    }
+}
 
-impl Worker {
-    /// Distinct among the threads of one run.
-    pub fn index(&self) -> usize {
-        0
+impl Handle {
+    /// This process's pool, made at first use.
+    fn pool(&self) -> &Arc<Pool> {
+        loop {
+            let current = self.pool.load(Acquire);
+            if let Some(pool) = self.if_native(current) {
+                return pool;
+            }
+            let pool = Pool::new(self.threads, self.cores.unwrap_or_else(available_cores));
+            let fresh = Box::into_raw(Box::new(Arc::new(pool)));
+            if self.pool.compare_exchange(current, fresh, AcqRel, Acquire).is_err() {
+                // SAFETY: `fresh` is from `Box::into_raw`, and no other thread has seen it.
+                drop(unsafe { Box::from_raw(fresh) });
+            }
+        }
     }
 
-    /// How many threads may work on this run.
-    pub fn threads(&self) -> usize {
-        1
+    /// The pool behind a value of `self.pool`, if this process made it.
+    fn if_native(&self, pool: *mut Arc<Pool>) -> Option<&Arc<Pool>> {
+        // SAFETY: every value of `self.pool` is null or stays allocated for as long as `self`.
+        unsafe { pool.as_ref() }.filter(|pool| pool.process == std::process::id())
     }
+}
 
-    /// Calls `piece` for each number below `pieces`.
-    pub fn team(&self, pieces: usize, piece: impl Fn(usize, &Worker) + Sync) {
-        (0..pieces).for_each(|number| piece(number, self));
+impl Drop for Handle {
+    fn drop(&mut self) {
+        let pool = *self.pool.get_mut();
+        if self.if_native(pool).is_some() {
+            // SAFETY: the pointer is from `Box::into_raw`, and this is its last use.
+            unsafe { Box::from_raw(pool) }.close();
+        }
     }
+}
 
-    /// Calls both.
-    pub fn join<A: Send, B: Send>(
-        &self,
-        a: impl FnOnce(&Worker) -> A + Send,
-        b: impl FnOnce(&Worker) -> B + Send,
-    ) -> (A, B) {
-        (a(self), b(self))
-    }
-
-    /// Calls `f` on each item.
-    pub fn map<I: Send, R: Send>(
-        &self,
-        items: Vec<I>,
-        f: impl Fn(I, &Worker) -> R + Sync,
-    ) -> Vec<R> {
-        items.into_iter().map(|item| f(item, self)).collect()
-    }
+fn available_cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
 }

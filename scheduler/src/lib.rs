@@ -1,11 +1,61 @@
 //! A work-stealing executor for task DAGs.
+//!
+//! A [`Dag`] is built once and run many times by an [`Executor`]. The calling thread is one of the
+//! workers, the task with the longest path ahead of it goes first, and a task may cut a loop into
+//! a [team](Worker::team) that idle workers join.
+//!
+//! ```
+//! use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+//! use cholla_scheduler::{DagBuilder, Executor, RunOptions};
+//!
+//! let mut builder = DagBuilder::new();
+//! let (add, check) = (builder.add_task(100.0), builder.add_task(1.0));
+//! builder.add_edge(add, check);
+//! let dag = builder.build()?;
+//!
+//! let sum = AtomicUsize::new(0);
+//! let result = Executor::new(4)?.run(&dag, RunOptions::default(), |task, worker| {
+//!     if task == add {
+//!         worker.team(100, |piece, _| _ = sum.fetch_add(piece, Relaxed));
+//!     } else if sum.load(Relaxed) != 4950 {
+//!         return Err("a piece is missing");
+//!     }
+//!     Ok(())
+//! });
+//! assert_eq!(result, Ok(()));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! # Reading the source
+//!
+//! | file | its job |
+//! | --- | --- |
+//! | `dag`, `replay`, `trace` | The graph and its priorities; simulated and recorded runs. |
+//! | `executor`, `worker` | The interface. |
+//! | `pool` | The helper threads, and the sessions in which they meet a caller. |
+//! | `run`, `backlog` | Which task a worker takes next, and when a run is over. |
+//! | `team` | Loops shared among workers. |
+//! | `bell`, `crew` | How a worker sleeps, and whom new work wakes. |
+//! | `float_mode` | One floating-point mode on every worker. |
 
+mod backlog;
+mod bell;
+mod crew;
 mod dag;
 mod executor;
+mod float_mode;
 pub mod memory;
+mod pool;
 mod replay;
+mod run;
+mod sync;
+mod team;
+#[cfg(test)]
+mod tests;
 mod trace;
+mod worker;
 
 pub use dag::{Cycle, Dag, DagBuilder};
-pub use executor::{Executor, RunOptions, Stopped, Worker};
+pub use executor::{Executor, RunOptions, Stopped};
 pub use trace::{Span, Trace};
+pub use worker::Worker;

@@ -1,7 +1,9 @@
 //! A record of which worker ran each task, and when.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
+
+use crate::sync::lock;
 
 /// One task's time on a worker, counted from the making of the [`Trace`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,7 +39,7 @@ impl Trace {
 
     /// Removes the spans recorded so far, and returns them by starting time.
     pub fn take(&self) -> Vec<Span> {
-        let mut spans = std::mem::take(&mut *self.spans());
+        let mut spans = std::mem::take(&mut *lock(&self.spans));
         spans.sort_by_key(|span| span.start);
         spans
     }
@@ -46,11 +48,7 @@ impl Trace {
         let start = self.origin.elapsed();
         let result = body();
         let end = self.origin.elapsed();
-        self.spans().push(Span { task, worker, start, end });
+        lock(&self.spans).push(Span { task, worker, start, end });
         result
-    }
-
-    fn spans(&self) -> MutexGuard<'_, Vec<Span>> {
-        self.spans.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

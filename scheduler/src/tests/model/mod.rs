@@ -1,0 +1,120 @@
+//! Model checks of `bell`, `crew` and `backlog` with loom, which tries the interleavings of a few
+//! threads and the stale values that the memory model allows.
+//!
+//! Each module below compiles the product's own source files, and the scenarios, against a `sync`
+//! made of loom's types. One is faithful and must pass. Each of the others has one primitive
+//! weakened and must deadlock, which shows that the scenarios would notice a lost wake-up.
+#![allow(clippy::duplicate_mod, dead_code)]
+
+use std::panic::catch_unwind;
+
+/// Compiles the protocol against loom, with `$replacement`s shadowing loom's own primitives.
+macro_rules! protocol {
+    ($name:ident { $($replacement:item)* }) => {
+        #[path = "."]
+        mod $name {
+            #[path = "../../backlog.rs"]
+            mod backlog;
+            #[path = "../../bell.rs"]
+            mod bell;
+            #[path = "../../crew.rs"]
+            mod crew;
+            pub mod scenarios;
+            mod sync {
+                pub use crate::tests::model::loom_sync::*;
+                $($replacement)*
+            }
+        }
+    };
+}
+
+mod loom_sync {
+    use std::time::Duration;
+
+    pub use loom::hint::spin_loop;
+    pub use loom::sync::atomic::{AtomicIsize, AtomicU8, AtomicU64, AtomicUsize, fence};
+    pub use loom::sync::{Condvar, Mutex};
+
+    /// The model has no clock: a thread may be delayed anywhere as it is.
+    pub fn sleep(_: Duration) {}
+
+    /// One poll stands for any number, since those that fail change nothing.
+    pub fn watch(_: Duration, _: Duration, done: impl Fn() -> bool) -> bool {
+        done()
+    }
+}
+
+protocol!(faithful {});
+
+protocol!(weak_fences {
+    pub fn fence(_: std::sync::atomic::Ordering) {
+        loom::sync::atomic::fence(std::sync::atomic::Ordering::AcqRel);
+    }
+});
+
+// Each `lock` gets a mutex of its own, so a ringer can notify before the owner is parked.
+protocol!(no_exclusion {
+    pub struct Mutex<T>([loom::sync::Mutex<T>; 8], std::sync::atomic::AtomicUsize);
+
+    impl Mutex<()> {
+        pub fn new((): ()) -> Self {
+            Self(Default::default(), 0.into())
+        }
+
+        pub fn lock(&self) -> std::sync::LockResult<loom::sync::MutexGuard<'_, ()>> {
+            self.0[self.1.fetch_add(1, std::sync::atomic::Ordering::Relaxed) % 8].lock()
+        }
+    }
+});
+
+/// Explores `scenario`, with at most `preemptions` forced switches in an execution if given.
+fn explore(preemptions: Option<usize>, scenario: impl Fn() + Send + Sync + 'static) {
+    let mut model = loom::model::Builder::new();
+    model.preemption_bound = preemptions;
+    model.check(scenario);
+}
+
+fn assert_deadlocks(check: fn()) {
+    let payload = catch_unwind(check).expect_err("the weakened protocol passed");
+    let message = payload.downcast_ref::<String>().expect("loom gives a message");
+    assert!(message.contains("deadlock"), "{message}");
+}
+
+#[test]
+fn a_bell_loses_no_ring() {
+    faithful::scenarios::two_ringers();
+}
+
+#[test]
+fn work_reaches_regulars_and_reserves() {
+    faithful::scenarios::summons(1, 2);
+    faithful::scenarios::summons(2, 3);
+    faithful::scenarios::summons(2, 2);
+    faithful::scenarios::summons(2, 1);
+}
+
+#[test]
+fn a_relay_reaches_the_third_sleeper() {
+    faithful::scenarios::summons(3, 4);
+}
+
+#[test]
+fn dismissal_reaches_every_helper() {
+    faithful::scenarios::dismissal();
+}
+
+#[test]
+fn the_backlog_loses_and_repeats_no_rank() {
+    faithful::scenarios::backlog();
+}
+
+#[test]
+fn weaker_fences_are_caught() {
+    assert_deadlocks(weak_fences::scenarios::two_ringers);
+    assert_deadlocks(|| weak_fences::scenarios::summons(1, 2));
+}
+
+#[test]
+fn parking_without_the_mutex_is_caught() {
+    assert_deadlocks(no_exclusion::scenarios::two_ringers);
+}
