@@ -19,7 +19,10 @@ fn main() {
             println!("{threads} threads, {name:<32} {:>12.3} us", seconds * 1e6);
         };
         let time = |dag: &Dag, repeats, steps| {
-            let body = |_, _: &Worker| Ok::<(), ()>(compute(steps));
+            let body = |_, _: &Worker| {
+                compute(steps);
+                Ok::<(), ()>(())
+            };
             seconds(repeats, || executor.run(dag, RunOptions::default(), body).unwrap())
         };
         report("an empty task of a tree", time(&large, 1, 0) / large.len() as f64);
