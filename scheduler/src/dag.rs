@@ -58,8 +58,7 @@ impl DagBuilder {
     /// Checks that there is no cycle, and ranks the tasks.
     pub fn build(self) -> Result<Dag, Cycle> {
         let graph = self.graph;
-        let order =
-            toposort(&graph, None).map_err(|cycle| Cycle { task: cycle.node_id().index() })?;
+        let order = topological_order(&graph)?;
         let costs: Vec<f64> = graph.node_weights().copied().collect();
         let (starts, mut successors) = distinct_successors(&graph);
         drop(graph);
@@ -103,6 +102,19 @@ impl DagBuilder {
         };
         dag.serial_order = dag.lowest_first_order();
         Ok(dag)
+    }
+}
+
+/// A numbering that rises along every edge, or falls along every edge, is an order already. That
+/// takes one sequential pass to see, where sorting follows pointers twice for each edge.
+fn topological_order(graph: &DiGraph<f64, ()>) -> Result<Vec<NodeIndex>, Cycle> {
+    let edges = graph.raw_edges();
+    if edges.iter().all(|edge| edge.source() < edge.target()) {
+        Ok(graph.node_indices().collect())
+    } else if edges.iter().all(|edge| edge.source() > edge.target()) {
+        Ok(graph.node_indices().rev().collect())
+    } else {
+        toposort(graph, None).map_err(|cycle| Cycle { task: cycle.node_id().index() })
     }
 }
 

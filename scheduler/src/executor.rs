@@ -5,6 +5,10 @@
 //! The child has a copy of the pool but none of its threads, and any of its locks may be held for
 //! good. So a pool records its process, and a handle that finds a foreign pool abandons it untouched
 //! and makes a new one. Nothing on the way from a handle to its pool takes a lock.
+//!
+//! What the libraries underneath keep for the whole process is beyond this: the allocator must
+//! survive a fork, as the system's does, and a fork must not land in the instant in which the
+//! process's first steal sets up `crossbeam`'s collector.
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicPtr};

@@ -40,9 +40,10 @@ use crate::pool::Seat;
 use crate::sync::lock;
 use crate::{Dag, Worker};
 
-/// The most tasks in one deque. A deque ignores urgency, so it stays short; below 64 entries it
-/// also never allocates.
-const KEPT: usize = 8;
+/// The most tasks in one deque. Two hold a small fan-out, as in a tree, without touching the shared
+/// backlog. A deque ignores urgency, and longer ones fell behind exact list scheduling in
+/// simulations of tiled factorizations on many workers. So short a deque also never allocates.
+const KEPT: usize = 2;
 
 /// Runs one task, and says whether the run may go on.
 pub type Body<'a> = dyn Fn(usize, &Worker) -> bool + Sync + 'a;

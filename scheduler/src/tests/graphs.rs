@@ -41,8 +41,13 @@ fn a_cycle_is_refused_and_one_of_its_tasks_named() {
 
 #[test]
 fn a_long_chain_needs_no_deep_stack() {
-    let edges: Vec<_> = (1..200_000).map(|task| (task, task - 1)).collect();
-    assert_eq!(dag_of(&vec![1.0; 200_000], &edges).longest_path(), 200_000.0);
+    const TASKS: usize = 100_000;
+    let numberings: [fn(usize) -> usize; 3] =
+        [|step| step, |step| TASKS - 1 - step, |step| step ^ 1];
+    for task in numberings {
+        let edges: Vec<_> = (1..TASKS).map(|step| (task(step - 1), task(step))).collect();
+        assert_eq!(dag_of(&vec![1.0; TASKS], &edges).longest_path(), TASKS as f64);
+    }
 }
 
 #[test]
