@@ -361,3 +361,30 @@ impl<T: Scalar, B: AsDense<T> + ?Sized> AsDense<T> for &B {
         B::zeros_like(self)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn accepted_strides_stay_inside_and_never_overlap() {
+        let mut values = [0.0; 12];
+        for code in 0..4 * 4 * 7 * 7 {
+            let (rows, columns) = (code % 4, code / 4 % 4);
+            let (down, across) = (code / 16 % 7, code / 112);
+            let mut offsets: Vec<usize> =
+                (0..rows * columns).map(|at| at % rows * down + at / rows * across).collect();
+            let fits = offsets.iter().all(|&offset| offset < 12);
+            assert_eq!(DenseRef::strided(&values, rows, columns, down, across).is_ok(), fits);
+            offsets.sort_unstable();
+            offsets.dedup();
+            if DenseMut::strided(&mut values, rows, columns, down, across).is_ok() {
+                assert!(fits && offsets.len() == rows * columns);
+            }
+        }
+        assert!(DenseMut::strided(&mut values, 2, 3, 1, 5).is_ok());
+        assert!(DenseMut::strided(&mut values, 2, 3, 7, 2).is_ok());
+        assert!(DenseRef::strided(&values, 3, 3, usize::MAX, 2).is_err());
+        assert!(DenseMatrix::<f64>::zeros(usize::MAX, 2).is_err());
+    }
+}

@@ -3,7 +3,10 @@
 mod dense;
 mod error;
 mod executor;
+pub mod generate;
+pub mod io;
 mod matrix;
+mod residual;
 
 pub use cholla_kernels::{Real, Scalar};
 pub use num_complex::{Complex32, Complex64};
@@ -15,3 +18,4 @@ pub use matrix::{
     AsMatrix, AsPattern, Index, MAX_ENTRIES, MAX_ORDER, MatrixRef, PatternRef, SparseMatrix,
     Triangle,
 };
+pub use residual::backward_error;

@@ -7,11 +7,14 @@ mod agreement;
 mod analysed;
 mod owned;
 mod pairs;
+#[cfg(test)]
+mod tests;
 mod values;
 mod view;
 
 use std::fmt;
 
+pub(crate) use agreement::check_mirror;
 pub(crate) use analysed::AnalysedPattern;
 pub use owned::SparseMatrix;
 pub(crate) use values::ValueScratch;
@@ -65,4 +68,15 @@ pub(crate) fn check_entries(entries: u64) -> Result<()> {
 
 pub(crate) fn check_square(rows: usize, columns: usize) -> Result<()> {
     if rows == columns { Ok(()) } else { Err(Error::NotSquare { rows, columns }) }
+}
+
+/// Frees a large temporary array so that its pages go back to the system.
+///
+/// When glibc frees a mapped block, it serves later blocks up to that size from its heap, which
+/// seldom shrinks. A block that was shrunk first leaves that threshold where it is.
+pub(crate) fn release<T>(mut items: Vec<T>) {
+    items.clear();
+    items.shrink_to(1);
+    // The optimizer may otherwise merge the two calls to the allocator.
+    std::hint::black_box(&items);
 }

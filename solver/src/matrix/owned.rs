@@ -5,7 +5,7 @@ use std::ops::Range;
 use cholla_scheduler::memory;
 
 use super::{AsMatrix, AsPattern, MatrixRef, PatternRef, Triangle};
-use super::{check_entries, check_shape, check_square};
+use super::{check_entries, check_shape, check_square, release};
 use crate::{DenseMatrix, Error, Result, Scalar};
 
 /// Compressed columns with 32-bit indices, sorted and without duplicates.
@@ -99,7 +99,7 @@ impl<T: Scalar> SparseMatrix<T> {
             indices = scattered(indices, &column_of)?;
             values = scattered(values, &column_of)?;
         }
-        drop(column_of);
+        release(column_of);
         Self { rows, starts, indices, values }.tidied()
     }
 
@@ -290,8 +290,9 @@ impl<T: Scalar> AsMatrix<T> for SparseMatrix<T> {
 
 fn scattered<T: bytemuck::Pod>(items: Vec<T>, targets: &[u32]) -> Result<Vec<T>> {
     let mut moved = memory::zeroed(items.len())?;
-    for (item, &target) in items.into_iter().zip(targets) {
+    for (&item, &target) in items.iter().zip(targets) {
         moved[target as usize] = item;
     }
+    release(items);
     Ok(moved)
 }

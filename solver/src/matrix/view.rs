@@ -72,7 +72,7 @@ index_types!(u32, i32, u64, i64, usize, isize);
 pub struct PatternRef<'a> {
     rows: usize,
     columns: usize,
-    pub(super) by_rows: bool,
+    pub(crate) by_rows: bool,
     pub(super) starts: Indices<'a>,
     /// What the first start must be. It is subtracted from them all.
     pub(super) base: u64,
@@ -127,7 +127,7 @@ impl<'a> PatternRef<'a> {
     }
 
     /// Checks all that can be checked in O(1): the limits, the lengths and the outermost starts.
-    pub(super) fn check_lengths(&self) -> Result<()> {
+    pub(crate) fn check_lengths(&self) -> Result<()> {
         check_shape(self.rows as u64, self.columns as u64)?;
         check_entries(self.stored() as u64)?;
         let (majors, stored) = (self.extents().0, self.stored());
@@ -150,7 +150,7 @@ impl<'a> PatternRef<'a> {
 
     /// The positions of a major's entries. The lengths must have been checked.
     #[inline(always)]
-    pub(super) fn positions(&self, major: usize) -> Result<Range<usize>> {
+    pub(crate) fn positions(&self, major: usize) -> Result<Range<usize>> {
         let (start, end) = (self.start(major), self.start(major + 1));
         if start <= end && end <= self.stored() as u64 {
             Ok(start as usize..end as usize)
@@ -160,7 +160,7 @@ impl<'a> PatternRef<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn minor(&self, major: usize, position: usize) -> Result<usize> {
+    pub(crate) fn minor(&self, major: usize, position: usize) -> Result<usize> {
         let minor = self.indices.get(position);
         if minor < self.extents().1 as u64 {
             Ok(minor as usize)
@@ -266,7 +266,7 @@ impl<'a, T: Scalar> MatrixRef<'a, T> {
         self.values
     }
 
-    pub(super) fn check_lengths(&self) -> Result<()> {
+    pub(crate) fn check_lengths(&self) -> Result<()> {
         self.pattern.check_lengths()?;
         Error::check_size("values of the matrix", self.pattern.stored(), self.values.len())
     }

@@ -1,0 +1,339 @@
+//! What a file lists, before anyone has judged it.
+
+use std::fmt;
+
+use cholla_scheduler::memory;
+
+use crate::matrix::release;
+use crate::{Complex64, DenseMatrix, Error, Real, Result, Scalar, SparseMatrix};
+
+/// The syntax of a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Format {
+    /// Matrix Market.
+    MatrixMarket,
+    /// Harwell-Boeing or Rutherford-Boeing.
+    HarwellBoeing,
+    /// Plain columns of numbers.
+    Columns,
+}
+
+/// The kind of number that a file holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Field {
+    /// Real numbers.
+    Real,
+    /// Whole numbers.
+    Integer,
+    /// Complex numbers.
+    Complex,
+    /// Positions without numbers.
+    Pattern,
+}
+
+/// What a listed entry says about its mirror image.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Symmetry {
+    /// Nothing: every entry is listed.
+    General,
+    /// It is the same.
+    Symmetric,
+    /// It is the conjugate.
+    Hermitian,
+    /// It is the negative.
+    SkewSymmetric,
+}
+
+impl Field {
+    /// The real numbers in one entry.
+    #[inline]
+    pub(super) fn width(self) -> usize {
+        match self {
+            Self::Pattern => 0,
+            Self::Real | Self::Integer => 1,
+            Self::Complex => 2,
+        }
+    }
+
+    pub(super) fn holds(self, value: f64) -> bool {
+        self != Self::Integer || value == value.trunc()
+    }
+}
+
+impl Symmetry {
+    pub(super) fn mirror<T: Scalar>(self, value: T) -> Option<T> {
+        match self {
+            Self::General => None,
+            Self::Symmetric => Some(value),
+            Self::Hermitian => Some(value.conj()),
+            Self::SkewSymmetric => Some(-value),
+        }
+    }
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(match self {
+            Self::MatrixMarket => "Matrix Market",
+            Self::HarwellBoeing => "Harwell-Boeing or Rutherford-Boeing",
+            Self::Columns => "plain columns",
+        })
+    }
+}
+
+/// The word of a Matrix Market banner.
+impl fmt::Display for Field {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(match self {
+            Self::Real => "real",
+            Self::Integer => "integer",
+            Self::Complex => "complex",
+            Self::Pattern => "pattern",
+        })
+    }
+}
+
+/// The word of a Matrix Market banner.
+impl fmt::Display for Symmetry {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(match self {
+            Self::General => "general",
+            Self::Symmetric => "symmetric",
+            Self::Hermitian => "hermitian",
+            Self::SkewSymmetric => "skew-symmetric",
+        })
+    }
+}
+
+/// Entries in the order of the file. A dense file has no coordinates.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Entries {
+    pub count: usize,
+    pub row_of: Vec<u32>,
+    pub column_of: Vec<u32>,
+    /// `Field::width` numbers for each entry.
+    pub parts: Vec<f64>,
+    /// The text of each part, followed by a blank, if the digits are kept.
+    pub digits: Vec<u8>,
+}
+
+impl Entries {
+    pub fn push_digits(&mut self, digits: &[u8]) {
+        self.digits.extend_from_slice(digits);
+        self.digits.push(b' ');
+    }
+
+    pub fn clear(&mut self) {
+        self.count = 0;
+        self.row_of.clear();
+        self.column_of.clear();
+        self.parts.clear();
+        self.digits.clear();
+    }
+
+    pub fn append(&mut self, more: &Self) -> Result<()> {
+        fn extend<T: Copy>(items: &mut Vec<T>, more: &[T]) -> Result<()> {
+            memory::reserve(items, more.len())?;
+            items.extend_from_slice(more);
+            Ok(())
+        }
+        self.count += more.count;
+        extend(&mut self.row_of, &more.row_of)?;
+        extend(&mut self.column_of, &more.column_of)?;
+        extend(&mut self.parts, &more.parts)?;
+        extend(&mut self.digits, &more.digits)
+    }
+
+    pub fn release(self) {
+        release(self.row_of);
+        release(self.column_of);
+        release(self.parts);
+    }
+}
+
+/// The contents of a file, in memory proportional to what it lists, whatever its header claims.
+#[derive(Clone, Debug)]
+pub struct MatrixFile {
+    pub(super) format: Format,
+    pub(super) rows: usize,
+    pub(super) columns: usize,
+    pub(super) field: Field,
+    pub(super) symmetry: Symmetry,
+    pub(super) is_dense: bool,
+    pub(super) entries: Entries,
+}
+
+impl MatrixFile {
+    /// The syntax of the file.
+    pub fn format(&self) -> Format {
+        self.format
+    }
+
+    /// The number of rows.
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// The number of columns. A vector has one.
+    pub fn columns(&self) -> usize {
+        self.columns
+    }
+
+    /// The kind of number.
+    pub fn field(&self) -> Field {
+        self.field
+    }
+
+    /// The symmetry that the file declares.
+    pub fn symmetry(&self) -> Symmetry {
+        self.symmetry
+    }
+
+    /// Whether the file lists every number in turn, without coordinates.
+    pub fn is_dense(&self) -> bool {
+        self.is_dense
+    }
+
+    /// The number of entries that the file lists.
+    pub fn entries(&self) -> usize {
+        self.entries.count
+    }
+
+    /// Each `(row, column, value)` that the file lists, in its order. A pattern's values are 1.
+    pub fn listed(&self) -> impl ExactSizeIterator<Item = (usize, usize, Complex64)> {
+        let first_row = |column| match self.symmetry {
+            Symmetry::General => 0,
+            Symmetry::Symmetric | Symmetry::Hermitian => column,
+            Symmetry::SkewSymmetric => column + 1,
+        };
+        let Entries { row_of, column_of, parts, .. } = &self.entries;
+        let mut next = (first_row(0), 0);
+        (0..self.entries.count).map(move |entry| {
+            let (row, column) = if self.is_dense {
+                let (row, column) = next;
+                let is_last = row + 1 == self.rows;
+                next =
+                    if is_last { (first_row(column + 1), column + 1) } else { (row + 1, column) };
+                (row, column)
+            } else {
+                (row_of[entry] as usize, column_of[entry] as usize)
+            };
+            let value = match self.field {
+                Field::Pattern => Complex64::ONE,
+                Field::Real | Field::Integer => parts[entry].into(),
+                Field::Complex => Complex64::new(parts[2 * entry], parts[2 * entry + 1]),
+            };
+            (row, column, value)
+        })
+    }
+
+    /// The listed entries, each followed by the mirror image that the symmetry implies.
+    pub fn mirrored(&self) -> impl Iterator<Item = (usize, usize, Complex64)> {
+        self.listed().flat_map(|(row, column, value)| {
+            let mirror = self.symmetry.mirror(value).filter(|_| row != column);
+            std::iter::once((row, column, value)).chain(mirror.map(|value| (column, row, value)))
+        })
+    }
+
+    /// The whole matrix, of any shape and symmetry, with 1 for each entry of a pattern and without
+    /// the zeros of a dense file.
+    pub fn into_sparse<T: Scalar>(self) -> Result<SparseMatrix<T>> {
+        self.check_fits::<T>()?;
+        let stored = self.mirrored().filter(|entry| !self.is_dense || entry.2 != Complex64::ZERO);
+        let triplets = stored.map(|(row, column, value)| (row, column, narrow(value)));
+        SparseMatrix::from_triplets(self.rows, self.columns, triplets)
+    }
+
+    /// The whole matrix, of any shape and symmetry.
+    pub fn into_dense<T: Scalar>(mut self) -> Result<DenseMatrix<T>> {
+        self.check_has_values()?;
+        self.check_fits::<T>()?;
+        if self.is_dense && self.symmetry == Symmetry::General {
+            return DenseMatrix::from_vec(self.take_values()?, self.rows, self.columns);
+        }
+        let mut dense = DenseMatrix::zeros(self.rows, self.columns)?;
+        for (row, column, value) in self.mirrored() {
+            dense[(row, column)] += narrow(value);
+        }
+        Ok(dense)
+    }
+
+    /// Finite right-hand sides for a matrix of order `rows`. A single row of that many numbers is
+    /// one column.
+    pub fn into_right_hand_side<T: Scalar>(mut self, rows: usize) -> Result<DenseMatrix<T>> {
+        if (self.rows, self.columns) == (1, rows) {
+            self.transpose_row();
+        }
+        let found = if self.rows == 1 && rows != 1 { self.columns } else { self.rows };
+        Error::check_size("rows of the right-hand side", rows, found)?;
+        let dense = self.into_dense()?;
+        crate::AsDense::as_dense(&dense).check_finite("the right-hand side")?;
+        Ok(dense)
+    }
+
+    /// An elimination order for a matrix of order `rows`, counted from 0. The file lists the rows,
+    /// counted from 1, in one column or on one line.
+    pub fn into_permutation(mut self, rows: usize) -> Result<Vec<usize>> {
+        let invalid = |reason| Error::InvalidOrdering { reason };
+        if self.rows == 1 {
+            self.transpose_row();
+        }
+        if self.columns != 1 {
+            let (rows, columns) = (self.rows, self.columns);
+            return Err(invalid(format!(
+                "expected one column or one line, found {rows} x {columns}"
+            )));
+        }
+        Error::check_size("rows in the ordering", rows, self.rows)?;
+        let mut seen = memory::filled(rows, false)?;
+        let mut order = memory::with_capacity(rows)?;
+        for &number in self.into_dense::<f64>()?.values() {
+            if number.fract() != 0.0 || !(1.0..=rows as f64).contains(&number) {
+                return Err(invalid(format!("rows count from 1 to {rows}, but it lists {number}")));
+            }
+            let row = number as usize - 1;
+            if std::mem::replace(&mut seen[row], true) {
+                return Err(invalid(format!("row {number} is listed twice")));
+            }
+            order.push(row);
+        }
+        Ok(order)
+    }
+
+    fn transpose_row(&mut self) {
+        std::mem::swap(&mut self.rows, &mut self.columns);
+        std::mem::swap(&mut self.entries.row_of, &mut self.entries.column_of);
+    }
+
+    pub(super) fn check_has_values(&self) -> Result<()> {
+        if self.field == Field::Pattern { Err(Error::NoValues) } else { Ok(()) }
+    }
+
+    pub(super) fn check_fits<T: Scalar>(&self) -> Result<()> {
+        let would_drop = self.field == Field::Complex && !T::IS_COMPLEX;
+        if would_drop && self.listed().any(|entry| entry.2.im != 0.0) {
+            return Err(Error::NotReal);
+        }
+        Ok(())
+    }
+
+    /// The listed values, without a copy where `T` is what was parsed.
+    pub(super) fn take_values<T: Scalar>(&mut self) -> Result<Vec<T>> {
+        let width = 1 + usize::from(T::IS_COMPLEX);
+        if size_of::<T::Real>() == size_of::<f64>() && width == self.field.width() {
+            self.entries.parts.shrink_to_fit();
+            match bytemuck::allocation::try_cast_vec(std::mem::take(&mut self.entries.parts)) {
+                Ok(values) => return Ok(values),
+                Err((_, parts)) => self.entries.parts = parts,
+            }
+        }
+        let values = memory::collect(self.listed().map(|entry| narrow(entry.2)))?;
+        release(std::mem::take(&mut self.entries.parts));
+        Ok(values)
+    }
+}
+
+fn narrow<T: Scalar>(value: Complex64) -> T {
+    T::from_parts(T::Real::nearest(value.re), T::Real::nearest(value.im))
+}

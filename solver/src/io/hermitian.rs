@@ -1,0 +1,231 @@
+//! From what a file lists to the lower triangle of a Hermitian matrix, with every check on the way.
+
+use cholla_scheduler::memory;
+
+use super::file::{Entries, Field, MatrixFile, Symmetry};
+use crate::matrix::{check_mirror, check_square};
+use crate::{Complex64, Error, Result, Scalar, SparseMatrix, Triangle};
+
+impl MatrixFile {
+    /// Checks that the matrix is square, has values and lists every diagonal entry. The memory
+    /// used follows the entries, not the order, so call this before
+    /// [`into_hermitian`](Self::into_hermitian) when no shift will supply the diagonal.
+    pub fn check_factorable(&self) -> Result<()> {
+        check_square(self.rows, self.columns)?;
+        self.check_has_values()?;
+        // Of the first `entries + 1` rows, one at least has no entry.
+        let mut has_diagonal = memory::filled(self.rows.min(self.entries() + 1), false)?;
+        for (row, column, _) in self.listed() {
+            if row == column && row < has_diagonal.len() {
+                has_diagonal[row] = true;
+            }
+        }
+        let missing = has_diagonal.iter().position(|&listed| !listed);
+        missing.map_or(Ok(()), |row| Err(Error::MissingDiagonal { row }))
+    }
+
+    /// The lower triangle of a square, finite matrix that is symmetric or Hermitian up to rounding.
+    ///
+    /// With a `triangle`, the entries that the file lists outside it are ignored. Without one, two
+    /// forms are refused as ambiguous: a `general` file that lists one triangle, and a symmetric
+    /// file that lists an entry and its mirror image.
+    pub fn into_hermitian<T: Scalar>(self, triangle: Option<Triangle>) -> Result<SparseMatrix<T>> {
+        check_square(self.rows, self.columns)?;
+        self.check_has_values()?;
+        self.check_fits::<T>()?;
+        let order = self.rows;
+        let symmetry = match self.symmetry {
+            Symmetry::General if triangle.is_some() => Symmetry::Hermitian,
+            declared => declared,
+        };
+        let mut listed = self.into_coordinates::<T>(triangle)?;
+        check_finite(listed.iter())?;
+        let (below, above) = (listed.count(|i, j| i > j), listed.count(|i, j| i < j));
+        if symmetry == Symmetry::General && (below == 0 || above == 0) {
+            // Stored zeros mean the same whether they are mirrored or not.
+            if listed.iter().any(|(row, column, value)| row != column && value != T::ZERO) {
+                let triangle = if below == 0 { Triangle::Upper } else { Triangle::Lower };
+                return Err(Error::OnlyOneTriangle(triangle));
+            }
+        }
+
+        let mirror = |value: T| symmetry.mirror(value).unwrap_or(value.conj());
+        let lower = if below > 0 && above > 0 {
+            let upper = listed.split_off_upper(above)?;
+            let lower = listed.into_matrix(order)?;
+            merge(lower, &upper.transposed(mirror).into_matrix(order)?, symmetry)?
+        } else if above > 0 {
+            listed.transposed(mirror).into_matrix(order)?
+        } else {
+            listed.into_matrix(order)?
+        };
+
+        // Duplicates may overflow when they are summed.
+        if !lower.values().iter().all(|value| value.is_finite()) {
+            check_finite(lower.triplets())?;
+        }
+        if T::IS_COMPLEX || symmetry == Symmetry::SkewSymmetric {
+            for (row, column, value) in lower.triplets() {
+                let implied = if row == column { value } else { mirror(value) };
+                check_mirror((row, column), value, implied, |row| diagonal(&lower, row))?;
+            }
+        }
+        Ok(lower)
+    }
+
+    /// The lower triangle of the pattern of A + Aᵀ, for an analysis. The file needs no values, and
+    /// only its shape is judged. Each value counts the listed entries that fell on its place.
+    pub fn into_pattern(mut self, triangle: Option<Triangle>) -> Result<SparseMatrix<f32>> {
+        check_square(self.rows, self.columns)?;
+        let order = self.rows;
+        self.give_coordinates()?;
+        (self.field, self.entries.parts) = (Field::Pattern, Vec::new());
+        let mut listed = self.into_coordinates(triangle)?;
+        for (row, column) in listed.row_of.iter_mut().zip(&mut listed.column_of) {
+            (*row, *column) = ((*row).max(*column), (*row).min(*column));
+        }
+        listed.into_matrix(order)
+    }
+
+    /// Makes a dense file sparse. Zeros are dropped, except on the diagonal.
+    fn give_coordinates(&mut self) -> Result<()> {
+        if !self.is_dense {
+            return Ok(());
+        }
+        let mut sparse = Entries::default();
+        for (row, column, value) in self.listed() {
+            if row == column || value != Complex64::ZERO {
+                memory::push(&mut sparse.row_of, row as u32)?;
+                memory::push(&mut sparse.column_of, column as u32)?;
+                for &part in &[value.re, value.im][..self.field.width()] {
+                    memory::push(&mut sparse.parts, part)?;
+                }
+                sparse.count += 1;
+            }
+        }
+        (self.is_dense, self.entries) = (false, sparse);
+        Ok(())
+    }
+
+    fn into_coordinates<T: Scalar>(mut self, triangle: Option<Triangle>) -> Result<Coordinates<T>> {
+        self.give_coordinates()?;
+        let values = self.take_values()?;
+        let Entries { row_of, column_of, .. } = self.entries;
+        let mut listed = Coordinates { row_of, column_of, values };
+        if let Some(triangle) = triangle {
+            listed.retain(|row, column, _| triangle.contains(row as usize, column as usize));
+        }
+        Ok(listed)
+    }
+}
+
+struct Coordinates<T> {
+    row_of: Vec<u32>,
+    column_of: Vec<u32>,
+    values: Vec<T>,
+}
+
+impl<T: Scalar> Coordinates<T> {
+    fn iter(&self) -> impl Iterator<Item = (usize, usize, T)> {
+        let places = self.row_of.iter().zip(&self.column_of);
+        places.zip(&self.values).map(|((&row, &column), &value)| (row as _, column as _, value))
+    }
+
+    fn count(&self, wanted: impl Fn(u32, u32) -> bool) -> usize {
+        self.row_of
+            .iter()
+            .zip(&self.column_of)
+            .filter(|(row, column)| wanted(**row, **column))
+            .count()
+    }
+
+    fn retain(&mut self, mut keep: impl FnMut(u32, u32, T) -> bool) {
+        let Self { row_of, column_of, values } = self;
+        let mut kept = 0;
+        for entry in 0..values.len() {
+            let (row, column, value) = (row_of[entry], column_of[entry], values[entry]);
+            if keep(row, column, value) {
+                (row_of[kept], column_of[kept], values[kept]) = (row, column, value);
+                kept += 1;
+            }
+        }
+        row_of.truncate(kept);
+        row_of.shrink_to_fit();
+        column_of.truncate(kept);
+        column_of.shrink_to_fit();
+        values.truncate(kept);
+        values.shrink_to_fit();
+    }
+
+    /// Takes out the `count` entries above the diagonal.
+    fn split_off_upper(&mut self, count: usize) -> Result<Self> {
+        let mut upper = Self {
+            row_of: memory::with_capacity(count)?,
+            column_of: memory::with_capacity(count)?,
+            values: memory::with_capacity(count)?,
+        };
+        self.retain(|row, column, value| {
+            if row < column {
+                upper.row_of.push(row);
+                upper.column_of.push(column);
+                upper.values.push(value);
+            }
+            row >= column
+        });
+        Ok(upper)
+    }
+
+    fn transposed(self, mirror: impl Fn(T) -> T) -> Self {
+        let Self { row_of, column_of, mut values } = self;
+        for entry in (0..values.len()).filter(|&entry| row_of[entry] != column_of[entry]) {
+            values[entry] = mirror(values[entry]);
+        }
+        Self { row_of: column_of, column_of: row_of, values }
+    }
+
+    fn into_matrix(self, order: usize) -> Result<SparseMatrix<T>> {
+        SparseMatrix::from_coordinates(order, order, self.row_of, self.column_of, self.values)
+    }
+}
+
+/// Joins the entries listed below the diagonal with the mirror images of those listed above it.
+fn merge<T: Scalar>(
+    lower: SparseMatrix<T>,
+    images: &SparseMatrix<T>,
+    symmetry: Symmetry,
+) -> Result<SparseMatrix<T>> {
+    let check = |row, column, value: Option<T>, image: Option<T>| match (symmetry, value, image) {
+        (Symmetry::General, ..) => {
+            let (value, mirror) = (value.unwrap_or(T::ZERO), image.map_or(T::ZERO, T::conj));
+            check_mirror((row, column), value, mirror, |row| diagonal(&lower, row))
+        }
+        (_, Some(_), Some(_)) => Err(Error::BothTriangles { row, column }),
+        _ => Ok(()),
+    };
+    for (row, column, value) in lower.triplets().filter(|entry| entry.0 != entry.1) {
+        check(row, column, Some(value), images.get(row, column))?;
+    }
+    let alone = images.triplets().filter(|&(row, column, _)| lower.get(row, column).is_none());
+    let mut any_alone = false;
+    for (row, column, image) in alone.clone() {
+        check(row, column, None, Some(image))?;
+        any_alone = true;
+    }
+    if any_alone {
+        SparseMatrix::from_triplets(lower.rows(), lower.columns(), lower.triplets().chain(alone))
+    } else {
+        drop(alone);
+        Ok(lower)
+    }
+}
+
+fn diagonal<T: Scalar>(matrix: &SparseMatrix<T>, row: usize) -> T {
+    matrix.get(row, row).unwrap_or(T::ZERO)
+}
+
+fn check_finite<T: Scalar>(mut entries: impl Iterator<Item = (usize, usize, T)>) -> Result<()> {
+    match entries.find(|entry| !entry.2.is_finite()) {
+        Some((row, column, value)) => Err(Error::not_finite("the matrix", row, column, value)),
+        None => Ok(()),
+    }
+}

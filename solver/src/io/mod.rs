@@ -1,0 +1,121 @@
+//! Matrices, right-hand sides and orderings in files.
+//!
+//! The readers go by content, not by name. They take Matrix Market in every variant,
+//! Harwell-Boeing, Rutherford-Boeing and plain columns of numbers; plain, gzipped, bzipped, or in a
+//! SuiteSparse collection archive. [`read_matrix`] and [`read_dense`] serve most callers. A
+//! [`Reader`] gives a [`MatrixFile`], which can be inspected before it is turned into numbers.
+//!
+//! Written numbers read back to the same bits, and a written file appears whole or not at all.
+//!
+//! ```
+//! use cholla::io::Reader;
+//!
+//! let text = "%%MatrixMarket matrix coordinate real symmetric\n2 2 3\n1 1 4\n1 2 1\n2 2 3\n";
+//! let file = Reader::new().read_from(text.as_bytes(), "example")?;
+//! let lower = file.into_hermitian::<f64>(None)?;
+//! assert_eq!(lower.get(1, 0), Some(1.0));
+//! # Ok::<(), cholla::Error>(())
+//! ```
+
+mod boeing;
+mod columns;
+mod file;
+mod hermitian;
+mod market;
+mod number;
+mod output;
+mod pipeline;
+mod source;
+#[cfg(test)]
+mod tests;
+mod text;
+mod write;
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+pub use file::{Field, Format, MatrixFile, Symmetry};
+pub use output::write_file;
+pub use write::{DenseFormat, write_dense, write_dense_to, write_matrix, write_matrix_to};
+
+use crate::{DenseMatrix, Error, Executor, Result, Scalar, SparseMatrix};
+use text::Lines;
+
+/// The longest line that a file may have, in bytes: 1 MiB.
+pub const MAX_LINE: usize = 1 << 20;
+
+/// Reads a symmetric or Hermitian matrix, as its lower triangle.
+///
+/// The checks are those of [`MatrixFile::into_hermitian`]. A file with fewer entries than rows is
+/// refused for its first missing diagonal entry, so that a header alone cannot claim memory.
+pub fn read_matrix<T: Scalar>(path: impl AsRef<Path>) -> Result<SparseMatrix<T>> {
+    let file = Reader::new().read(path)?;
+    if file.entries() < file.rows() {
+        file.check_factorable()?;
+    }
+    file.into_hermitian(None)
+}
+
+/// Reads a dense matrix or a vector, as [`MatrixFile::into_dense`] gives it.
+pub fn read_dense<T: Scalar>(path: impl AsRef<Path>) -> Result<DenseMatrix<T>> {
+    Reader::new().read(path)?.into_dense()
+}
+
+/// Reads an elimination order, as [`MatrixFile::into_permutation`] gives it.
+pub fn read_permutation(path: impl AsRef<Path>, rows: usize) -> Result<Vec<usize>> {
+    Reader::new().read(path)?.into_permutation(rows)
+}
+
+/// The options of reading.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Reader {
+    executor: Option<Executor>,
+    keep_digits: bool,
+}
+
+impl Reader {
+    /// The default options.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The threads that parse a large Matrix Market file, in place of the default executor.
+    pub fn executor(mut self, executor: &Executor) -> Self {
+        self.executor = Some(executor.clone());
+        self
+    }
+
+    /// Keeps the text of each number as well, so that [`MatrixFile::write_to`] loses no digit even
+    /// of numbers that double precision cannot hold.
+    pub fn keep_digits(mut self, keep: bool) -> Self {
+        self.keep_digits = keep;
+        self
+    }
+
+    /// Reads a file.
+    pub fn read(&self, path: impl AsRef<Path>) -> Result<MatrixFile> {
+        let path = path.as_ref();
+        let file = File::open(path).map_err(|reason| Error::Io { path: path.into(), reason })?;
+        self.parse(Box::new(file), path)
+    }
+
+    /// Reads a stream, such as [`std::io::stdin`]. Messages call it `name`.
+    pub fn read_from(&self, input: impl Read + Send, name: impl AsRef<Path>) -> Result<MatrixFile> {
+        self.parse(Box::new(input), name.as_ref())
+    }
+
+    fn parse(&self, input: source::Stream, path: &Path) -> Result<MatrixFile> {
+        source::with_text(input, path, |text| {
+            let mut lines = Lines::new(text, path)?;
+            if boeing::is_header(lines.ahead()) {
+                return boeing::read(lines, self.keep_digits);
+            }
+            match market::find_banner(&mut lines)? {
+                Some(banner) => market::read(lines, banner, self),
+                None => columns::read(lines, self.keep_digits),
+            }
+        })
+    }
+}

@@ -1,0 +1,40 @@
+//! Numbers as C and Fortran print them.
+
+use std::borrow::Cow;
+
+/// The nearest double, and the word as C would read it. Fortran may write an exponent as `D+03`,
+/// or as a bare `+100` when it has three digits.
+pub(super) fn parse_real(word: &[u8]) -> Option<(f64, Cow<'_, [u8]>)> {
+    if let Ok(value) = fast_float2::parse(word) {
+        return Some((value, word.into()));
+    }
+    let (_, len) = fast_float2::parse_partial::<f64, _>(word).ok()?;
+    let exponent = match &word[len..] {
+        [b'D' | b'd' | b'Q' | b'q', exponent @ ..] => exponent,
+        exponent @ [b'+' | b'-', _, _, _] if word[..len].contains(&b'.') => exponent,
+        _ => return None,
+    };
+    let standard = [&word[..len], b"e", exponent].concat();
+    Some((fast_float2::parse(&standard).ok()?, standard.into()))
+}
+
+/// A count or an index. It may be written as a real number, as `savetxt` and `dlmwrite` do.
+/// One too great for 64 bits reads as the greatest.
+pub(super) fn parse_count(word: &[u8]) -> Option<u64> {
+    if let Some(count) = str::from_utf8(word).ok().and_then(|word| word.parse().ok()) {
+        return Some(count);
+    }
+    let (value, _) = parse_real(word)?;
+    (value >= 0.0 && value.fract() == 0.0).then_some(value as u64)
+}
+
+pub(super) fn push_count(text: &mut Vec<u8>, count: usize) {
+    text.extend_from_slice(itoa::Buffer::new().format(count).as_bytes());
+}
+
+/// The fewest digits that read back to the same bits.
+pub(super) fn push_real(text: &mut Vec<u8>, value: f64) {
+    let mut buffer = ryu::Buffer::new();
+    let digits = buffer.format(value);
+    text.extend_from_slice(digits.strip_suffix(".0").unwrap_or(digits).as_bytes());
+}

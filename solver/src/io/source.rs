@@ -1,0 +1,78 @@
+//! From the bytes of a file to its text: compression, the collection's archives, byte-order marks.
+
+use std::io::{self, Cursor, Read};
+use std::path::Path;
+
+use crate::{Error, Result};
+
+pub(super) type Stream<'a> = Box<dyn Read + Send + 'a>;
+
+/// Lends `parse` the text inside `input`, in an encoding that agrees with ASCII.
+pub(super) fn with_text<R>(
+    input: Stream,
+    path: &Path,
+    parse: impl FnOnce(Stream) -> Result<R>,
+) -> Result<R> {
+    let failed = |reason| read_error(path, 1, reason);
+    let (head, input) = peek(input).map_err(failed)?;
+    let input: Stream = match head[..] {
+        [0x1f, 0x8b, ..] => Box::new(flate2::read::MultiGzDecoder::new(input)),
+        [b'B', b'Z', b'h', b'1'..=b'9', ..] => Box::new(bzip2::read::MultiBzDecoder::new(input)),
+        _ => input,
+    };
+    let (head, mut input) = peek(input).map_err(failed)?;
+    let is_archive = head.get(257..262) == Some(b"ustar") && head.contains(&0);
+    let size = if is_archive { skip_to_matrix(&mut input).map_err(failed)? } else { u64::MAX };
+    let text = encoding_rs_io::DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(input.by_ref().take(size));
+    let parsed = parse(Box::new(text))?;
+    if is_archive {
+        // The checksum of a compressed stream comes at its very end.
+        io::copy(&mut input, &mut io::sink()).map_err(failed)?;
+    }
+    Ok(parsed)
+}
+
+/// Tells damaged content, which the decoders report, from a failure of the system.
+pub(super) fn read_error(path: &Path, line: u64, reason: io::Error) -> Error {
+    use io::ErrorKind::{InvalidData, InvalidInput, UnexpectedEof};
+    let path = path.into();
+    if reason.raw_os_error().is_none()
+        && matches!(reason.kind(), InvalidData | InvalidInput | UnexpectedEof)
+    {
+        let problem = format!("expected a whole and sound compressed file or archive: {reason}");
+        Error::Malformed { path, line, problem }
+    } else {
+        Error::Io { path, reason }
+    }
+}
+
+/// The first 512 bytes, which is a tar header's size, and the stream from its start.
+fn peek(mut input: Stream) -> io::Result<(Vec<u8>, Stream)> {
+    let mut head = Vec::new();
+    input.by_ref().take(512).read_to_end(&mut head)?;
+    Ok((head.clone(), Box::new(Cursor::new(head).chain(input))))
+}
+
+/// Leaves a tar stream at the start of `NAME/NAME.mtx` or `NAME/NAME.rb`, and returns that file's
+/// size. The collection's other members, such as `NAME_b.mtx`, are right-hand sides and notes.
+fn skip_to_matrix(input: &mut Stream) -> io::Result<u64> {
+    let invalid = |error: io::Error| match error.raw_os_error() {
+        Some(_) => error,
+        None => io::Error::new(io::ErrorKind::InvalidData, error),
+    };
+    for entry in tar::Archive::new(input).entries()? {
+        let entry = entry.map_err(invalid)?;
+        let path = entry.path()?;
+        if path.extension().is_some_and(|extension| extension == "mtx" || extension == "rb")
+            && path.file_stem() == path.parent().and_then(Path::file_name)
+        {
+            return Ok(entry.size());
+        }
+    }
+    Err(invalid(io::Error::other(
+        "it has no NAME/NAME.mtx or NAME/NAME.rb, as the collection's archives do; unpack it",
+    )))
+}

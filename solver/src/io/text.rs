@@ -1,0 +1,177 @@
+//! Text as blocks of whole lines, or line by line. A line ends with LF, CR LF or a lone CR.
+
+use std::io::{self, Read};
+use std::path::Path;
+
+use super::MAX_LINE;
+use super::source::{Stream, read_error};
+use crate::{Error, Result};
+
+/// Bytes read at a time. A block and the entries parsed from it stay in a core's second-level cache.
+pub(super) const BLOCK: usize = 1 << 18;
+
+pub(super) struct Blocks<'a> {
+    input: Stream<'a>,
+    /// The start of a line that the last block did not finish.
+    carry: Vec<u8>,
+    exhausted: bool,
+}
+
+impl Blocks<'_> {
+    pub fn is_finished(&self) -> bool {
+        self.exhausted && self.carry.is_empty()
+    }
+
+    /// Replaces `block` by the next lines, or by nothing at the end. A line that is too long is
+    /// cut short, but still too long.
+    pub fn read(&mut self, block: &mut Vec<u8>) -> io::Result<()> {
+        // Old bytes are overwritten, not cleared, so that a reused block is never zeroed again.
+        let mut len = self.carry.len();
+        block.resize(len + BLOCK, 0);
+        block[..len].copy_from_slice(&self.carry);
+        self.carry.clear();
+        while !self.exhausted {
+            if len == block.len() {
+                // A final CR may be the first half of a CR LF, so the last byte ends no block.
+                let last = block[..len - 1].iter().rposition(|&byte| is_line_end(byte));
+                if let Some(last) = last {
+                    let cut = last + 1 + usize::from(block[last..last + 2] == *b"\r\n");
+                    self.carry.extend_from_slice(&block[cut..]);
+                    len = cut;
+                    break;
+                } else if len > MAX_LINE + 1 {
+                    break;
+                }
+                block.resize(len + BLOCK, 0);
+            }
+            match self.input.read(&mut block[len..]) {
+                Ok(0) => self.exhausted = true,
+                Ok(count) => len += count,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        block.truncate(len);
+        Ok(())
+    }
+}
+
+#[inline(always)]
+pub(super) fn is_line_end(byte: u8) -> bool {
+    byte == b'\n' || byte == b'\r'
+}
+
+/// The first line of `text` without its ending, and what follows the ending.
+#[inline]
+pub(super) fn split_line(text: &[u8]) -> (&[u8], &[u8]) {
+    let len = text.iter().position(|&byte| is_line_end(byte)).unwrap_or(text.len());
+    match text.split_at(len) {
+        (line, [b'\r', b'\n', rest @ ..] | [_, rest @ ..] | rest) => (line, rest),
+    }
+}
+
+/// The line up to its comment, which starts at `%` or `#`, without spaces at either end.
+pub(super) fn content(line: &[u8]) -> &[u8] {
+    let len = line.iter().position(|byte| matches!(byte, b'%' | b'#')).unwrap_or(line.len());
+    line[..len].trim_ascii()
+}
+
+pub(super) fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
+    text.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty())
+}
+
+/// Some of a file's text, made short and safe for a message.
+pub(super) fn quote(text: &[u8]) -> String {
+    const SHOWN: usize = 60;
+    if text.is_empty() {
+        return "nothing".into();
+    }
+    let mut shown = String::new();
+    for character in String::from_utf8_lossy(&text[..text.len().min(SHOWN)]).chars() {
+        match character {
+            ' '..='~' => shown.push(character),
+            _ => shown.extend(character.escape_debug()),
+        }
+    }
+    format!("`{shown}{}`", if text.len() > SHOWN { "..." } else { "" })
+}
+
+pub(super) fn line_too_long() -> String {
+    format!("expected a line of at most {MAX_LINE} bytes (1 MiB)")
+}
+
+pub(super) struct Lines<'a> {
+    blocks: Blocks<'a>,
+    block: Vec<u8>,
+    /// Where the current line starts and ends in `block`, and where the next one starts.
+    start: usize,
+    end: usize,
+    next: usize,
+    /// The current line's number, from 1.
+    pub number: u64,
+    pub path: &'a Path,
+}
+
+impl<'a> Lines<'a> {
+    pub fn new(input: Stream<'a>, path: &'a Path) -> Result<Self> {
+        let mut blocks = Blocks { input, carry: Vec::new(), exhausted: false };
+        let mut block = Vec::new();
+        blocks.read(&mut block).map_err(|reason| read_error(path, 1, reason))?;
+        Ok(Self { blocks, block, start: 0, end: 0, next: 0, number: 0, path })
+    }
+
+    /// The lines after the current one that are already in memory.
+    pub fn ahead(&self) -> &[u8] {
+        &self.block[self.next..]
+    }
+
+    /// The current line. It is empty at the end of the file.
+    pub fn line(&self) -> &[u8] {
+        &self.block[self.start..self.end]
+    }
+
+    /// Moves to the next line, if there is one.
+    pub fn advance(&mut self) -> Result<bool> {
+        if self.next == self.block.len() {
+            (self.start, self.end, self.next) = (0, 0, 0);
+            let read = self.blocks.read(&mut self.block);
+            read.map_err(|reason| read_error(self.path, self.number + 1, reason))?;
+            if self.block.is_empty() {
+                return Ok(false);
+            }
+        }
+        let (line, rest) = split_line(&self.block[self.next..]);
+        (self.start, self.end) = (self.next, self.next + line.len());
+        self.next = self.block.len() - rest.len();
+        self.number += 1;
+        if line.len() > MAX_LINE { Err(self.malformed(line_too_long())) } else { Ok(true) }
+    }
+
+    /// Moves to the next line that is neither blank nor a comment, if there is one.
+    pub fn advance_to_content(&mut self) -> Result<bool> {
+        while self.advance()? {
+            if !content(self.line()).is_empty() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    pub fn malformed(&self, problem: String) -> Error {
+        Error::Malformed { path: self.path.into(), line: self.number.max(1), problem }
+    }
+
+    pub fn expected(&self, what: &str, found: &[u8]) -> Error {
+        self.malformed(expected(what, found))
+    }
+
+    /// The lines after the current one: a first block, and the source of the others.
+    pub fn into_blocks(mut self) -> (Vec<u8>, Blocks<'a>) {
+        self.block.drain(..self.next);
+        (self.block, self.blocks)
+    }
+}
+
+pub(super) fn expected(what: &str, found: &[u8]) -> String {
+    format!("expected {what}, found {}", quote(found))
+}

@@ -1,0 +1,221 @@
+use proptest::prelude::*;
+
+use super::*;
+use crate::{Complex64, ErrorKind, Executor, Scalar};
+
+type Triplet<T> = (usize, usize, T);
+
+/// Compressed storage that keeps the order and the duplicates of its triplets.
+struct Raw<T> {
+    by_rows: bool,
+    starts: Vec<i64>,
+    indices: Vec<i32>,
+    values: Vec<T>,
+}
+
+impl<T: Scalar> Raw<T> {
+    fn new(order: usize, by_rows: bool, triplets: &[Triplet<T>]) -> Self {
+        let flip = |&(row, column, value): &Triplet<T>| {
+            if by_rows { (row, column, value) } else { (column, row, value) }
+        };
+        let mut entries: Vec<_> = triplets.iter().map(flip).collect();
+        entries.sort_by_key(|entry| entry.0);
+        let start = |major| entries.partition_point(|entry| entry.0 < major) as i64;
+        Self {
+            by_rows,
+            starts: (0..=order).map(start).collect(),
+            indices: entries.iter().map(|entry| entry.1 as i32).collect(),
+            values: entries.iter().map(|entry| entry.2).collect(),
+        }
+    }
+
+    fn view(&self) -> MatrixRef<'_, T> {
+        let order = self.starts.len() - 1;
+        let view = if self.by_rows { MatrixRef::from_rows } else { MatrixRef::from_columns };
+        view(order, order, &self.starts[..], &self.indices[..], &self.values)
+    }
+}
+
+fn analyse(pattern: &impl AsPattern) -> Result<AnalysedPattern> {
+    let executor = Executor::default();
+    executor.inner().enter(false, |worker| AnalysedPattern::new(pattern.as_pattern(), worker))
+}
+
+/// The lower triangle that a factorization would see, and whether the numbers were only borrowed.
+fn seen<T: Scalar>(
+    analysed: &AnalysedPattern,
+    matrix: MatrixRef<T>,
+) -> Result<(SparseMatrix<T>, bool)> {
+    let mut scratch = ValueScratch::default();
+    let executor = Executor::default();
+    let values =
+        executor.inner().enter(false, |worker| analysed.values(matrix, &mut scratch, worker))?;
+    let mut lower = Vec::new();
+    analysed.for_each_used_entry(0..analysed.order(), |position, row, column| {
+        let (row, column, value) = (row as usize, column as usize, values[position as usize]);
+        lower.push(if row >= column { (row, column, value) } else { (column, row, value.conj()) });
+    });
+    let lower = SparseMatrix::from_triplets(analysed.order(), analysed.order(), lower)?;
+    Ok((lower, std::ptr::eq(values, matrix.values())))
+}
+
+/// A lower triangle stored as itself (0), as the upper triangle (1), or as both (2).
+fn stored_as(form: u8, lower: &[Triplet<Complex64>]) -> Vec<Triplet<Complex64>> {
+    let upper = lower.iter().map(|&(row, column, value)| (column, row, value.conj()));
+    match form {
+        0 => lower.to_vec(),
+        1 => upper.collect(),
+        _ => upper.filter(|entry| entry.0 != entry.1).chain(lower.iter().copied()).collect(),
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: prop::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn any_storage_of_any_part_gives_the_same_matrix(
+        entries in prop::collection::vec((0..7usize, 0..7usize, -9..9i32, -9..9i32), 0..20),
+        kept in 0..20usize,
+        forms in [0..3u8, 0..3u8],
+        by_rows in any::<[bool; 2]>(),
+    ) {
+        let lower: Vec<_> = entries.iter().map(|&(i, j, re, im)| {
+            (i.max(j), i.min(j), Complex64::new(re.into(), if i == j { 0.0 } else { im.into() }))
+        }).collect();
+        let dense = |triplets: &[Triplet<Complex64>]| {
+            let mut dense = vec![Complex64::ZERO; 49];
+            triplets.iter().for_each(|&(row, column, value)| dense[row + 7 * column] += value);
+            dense
+        };
+        let whole = Raw::new(7, by_rows[0], &stored_as(forms[0], &lower));
+        let analysed = analyse(&whole.view())?;
+        let places: std::collections::HashSet<_> = lower.iter().map(|entry| (entry.0, entry.1)).collect();
+        assert_eq!(analysed.nnz_triangle(), places.len());
+        assert_eq!(analysed.first_missing_diagonal(), (0..7).find(|&i| !places.contains(&(i, i))));
+
+        let (matrix, borrowed) = seen(&analysed, whole.view())?;
+        assert!(borrowed);
+        assert_eq!(matrix.to_dense()?.values(), dense(&lower));
+        let part = &lower[..kept.min(lower.len())];
+        let stored = Raw::new(7, by_rows[1], &stored_as(forms[1], part));
+        assert_eq!(seen(&analysed, stored.view())?.0.to_dense()?.values(), dense(part));
+        assert_eq!(stored.view().to_matrix()?.mirrored()?.to_dense()?.values(), dense(&stored_as(2, part)));
+    }
+
+    #[test]
+    fn arbitrary_arrays_are_accepted_only_if_valid(
+        starts in prop::collection::vec(-1..5i32, 3..6),
+        indices in prop::collection::vec(-1..4i64, 0..4),
+    ) {
+        let starts = [&[0], &starts[1..]].concat();
+        let is_valid = starts.len() == 4 && starts.is_sorted() && starts[3] == indices.len() as i32
+            && indices.iter().all(|index| (0..3).contains(index));
+        let values = vec![0.0; indices.len()];
+        let matrix = MatrixRef::from_columns(3, 3, &starts, &indices, &values);
+        let full = Raw::new(3, false, &(0..9).map(|at| (at / 3, at % 3, 0.0)).collect::<Vec<_>>());
+        let expected = (!is_valid).then_some(ErrorKind::Malformed);
+        assert_eq!(analyse(&matrix).err().map(|error| error.kind()), expected);
+        assert_eq!(seen(&analyse(&full.view())?, matrix).err().map(|error| error.kind()), expected);
+    }
+}
+
+#[test]
+fn triangles_may_differ_by_rounding_and_no_more() {
+    // The tolerance is √ε·√(100·4), about 3e-7.
+    let with = |upper: &[f64]| {
+        let mut triplets = vec![(0, 0, 100.0), (1, 0, 1.0), (1, 1, 4.0)];
+        triplets.extend(upper.iter().map(|&value| (0, 1, value)));
+        triplets
+    };
+    let lower_only = analyse(&Raw::new(2, false, &with(&[])).view()).unwrap();
+    for by_rows in [false, true] {
+        for (upper, agrees) in [
+            (&[1.0 + 2e-7][..], true),
+            (&[1.0 + 4e-7], false),
+            (&[0.5, 0.5 + 2e-7], true),
+            (&[1.0, 1.0], false),
+            (&[f64::INFINITY], false),
+            (&[f64::NAN], false),
+        ] {
+            let matrix = Raw::new(2, by_rows, &with(upper));
+            for analysed in [&lower_only, &analyse(&matrix.view()).unwrap()] {
+                match seen(analysed, matrix.view()) {
+                    Ok((lower, _)) => assert!(agrees && lower.get(1, 0) == Some(1.0)),
+                    Err(Error::NotSymmetric { row: 1, column: 0, .. }) => assert!(!agrees),
+                    Err(Error::NotFinite { row: 0, column: 1, .. }) => {
+                        assert!(!upper[0].is_finite())
+                    }
+                    Err(other) => panic!("{other}"),
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn an_entry_without_a_mirror_must_be_negligible() {
+    for (value, agrees) in [(1e-12, true), (0.5, false)] {
+        let triplets = [(0, 0, 1.0), (1, 1, 1.0), (2, 2, 1.0), (1, 0, 0.0), (0, 2, value)];
+        let matrix = Raw::new(3, false, &triplets);
+        let lower = seen(&analyse(&matrix.view()).unwrap(), matrix.view());
+        assert_eq!(lower.ok().and_then(|lower| lower.0.get(2, 0)), agrees.then_some(value));
+    }
+}
+
+#[test]
+fn a_complex_diagonal_must_be_real() {
+    for (imaginary, is_real) in [(1e-12, true), (1e-3, false)] {
+        let matrix = Raw::new(1, false, &[(0, 0, Complex64::new(1.0, imaginary))]);
+        let analysed = analyse(&matrix.view()).unwrap();
+        let by_rows = Raw::new(1, true, &[(0, 0, matrix.values[0])]);
+        assert_eq!(seen(&analysed, matrix.view()).is_ok(), is_real);
+        assert_eq!(seen(&analysed, by_rows.view()).is_ok(), is_real);
+    }
+}
+
+#[test]
+fn a_large_pattern_is_compared_to_its_last_entry() {
+    let whole = crate::generate::poisson2d::<f64>(260).unwrap().mirrored().unwrap();
+    let (order, stored) = (whole.rows(), whole.stored());
+    assert!(stored > 2 * analysed::PIECE);
+    let analysed = analyse(&whole).unwrap();
+    assert_eq!(analysed.nnz_triangle(), (stored + order) / 2);
+    assert!(seen(&analysed, whole.as_matrix()).unwrap().1);
+
+    let (starts, mut rows, mut values) = whole.into_parts();
+    values[1] = 7.0;
+    values[stored - 2] = 7.0;
+    let error = seen(&analysed, MatrixRef::from_columns(order, order, &starts, &rows, &values));
+    assert!(matches!(error, Err(Error::NotSymmetric { row: 1, column: 0, .. })));
+    rows[stored - 1] = 0;
+    let error = seen(&analysed, MatrixRef::from_columns(order, order, &starts, &rows, &values));
+    let message = error.unwrap_err().to_string();
+    assert!(message.starts_with(&format!("entry (1, {order}) is outside")), "{message}");
+}
+
+#[test]
+fn wrong_sizes_and_numbers_are_named() {
+    let matrix = Raw::new(2, true, &[(0, 0, 1.0), (0, 1, f64::NAN), (1, 1, 1.0)]);
+    let analysed = analyse(&matrix.view()).unwrap();
+    let error = analysed.first_not_finite(&matrix.values);
+    assert!(matches!(error, Some(Error::NotFinite { row: 0, column: 1, .. })));
+    assert!(analysed.first_not_finite(&[1.0; 3]).is_none());
+    assert!(analysed.check_length(&[1.0; 3]).is_ok() && analysed.check_length(&[1.0; 2]).is_err());
+    let short = matrix.view().pattern().with_values(&[1.0]);
+    assert!(matches!(seen(&analysed, short), Err(Error::SizeMismatch { found: 1, .. })));
+    let wide = SparseMatrix::<f64>::from_triplets(2, 3, []).unwrap();
+    assert!(matches!(analyse(&wide), Err(Error::NotSquare { rows: 2, columns: 3 })));
+    assert!(SparseMatrix::from_triplets(2, 3, [(2, 0, 1.0)]).is_err());
+}
+
+#[test]
+fn a_shift_fills_the_diagonal() {
+    let a = SparseMatrix::from_triplets(3, 3, [(2, 1, 5.0), (0, 1, 7.0), (0, 0, 1.0)]).unwrap();
+    let shifted: Vec<_> = a.shifted(0.5).unwrap().triplets().collect();
+    assert_eq!(shifted, [(0, 0, 1.5), (0, 1, 7.0), (1, 1, 0.5), (2, 1, 5.0), (2, 2, 0.5)]);
+    assert_eq!(a.triangle(Triangle::Upper).unwrap().adjoint().unwrap().get(1, 0), Some(7.0));
+}
