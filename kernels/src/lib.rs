@@ -1,5 +1,24 @@
-//! The SIMD leaf operations of the cholla sparse Cholesky solver.
+//! The leaf operations of the cholla sparse Cholesky solver.
+//!
+//! A factor is made of dense panels ([`Panel`]). A block of a panel is *open*, and lies by columns,
+//! while it gathers updates ([`Kernels::update`]); potrf or trsm then *finishes* it into the layout
+//! that every later kernel reads. One source serves the four [`Scalar`] types and every [`Level`]
+//! of instruction set, chosen at run time. Nothing here knows of threads or trees.
 
+mod dense;
+mod dispatch;
+mod level;
 mod scalar;
+mod self_check;
+mod simd;
 
+pub use dense::column::{finish_column, update_column, update_from_column};
+pub use dense::finish::Open;
+pub use dense::panel::{MAX_NARROW_WIDTH, MAX_WIDTH, Panel, Shape};
+pub use dense::pivots::{Diagonal, Pivot, Pivots};
+pub use dense::substitute::{Step, backward_narrow, forward_narrow};
+pub use dense::update::{Source, Target};
+pub use dispatch::Kernels;
+pub use level::Level;
 pub use scalar::{Real, Scalar};
+pub use simd::{MAX_LANES, prefetch};

@@ -6,9 +6,12 @@ use std::ops::{Add, AddAssign, Div, Mul, MulAssign, Neg, Sub, SubAssign};
 use bytemuck::Pod;
 use num_complex::Complex;
 
+use crate::dispatch::Compiled;
+
 /// `f32`, `f64`, or a complex number of either.
 pub trait Scalar:
     Pod
+    + Compiled
     + Send
     + Sync
     + Debug

@@ -1,0 +1,10 @@
+//! Kernels on the dense panels of a supernodal factor.
+
+pub(crate) mod column;
+pub(crate) mod finish;
+pub(crate) mod panel;
+pub(crate) mod pivots;
+pub(crate) mod substitute;
+pub(crate) mod substitute_many;
+pub(crate) mod tile;
+pub(crate) mod update;

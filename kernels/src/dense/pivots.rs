@@ -1,0 +1,82 @@
+//! The test that every pivot passes, and the record of the weakest.
+
+use crate::{Real, Scalar};
+
+/// A pivot, by its column in the whole matrix.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Pivot<R> {
+    /// The column.
+    pub column: usize,
+    /// The pivot itself when it failed, else its ratio to the matrix's diagonal entry.
+    pub value: R,
+}
+
+/// Watches the pivots of a run of panels.
+#[derive(Clone, Copy, Debug)]
+pub struct Pivots<R> {
+    /// The first pivot with the least ratio to its diagonal entry. It is small when cancellation
+    /// has eaten that entry, whatever the scaling of the rows.
+    pub weakest: Pivot<R>,
+    /// The least magnitude of any diagonal entry.
+    pub least_diagonal: R,
+}
+
+impl<R: Real> Default for Pivots<R> {
+    fn default() -> Self {
+        Self { weakest: Pivot { column: 0, value: R::ONE }, least_diagonal: R::MAX }
+    }
+}
+
+impl<R: Real> Pivots<R> {
+    /// `1/√pivot`, unless the pivot is not a finite positive number. `diagonal` is the entry of
+    /// the matrix that the pivot started as.
+    #[inline(always)]
+    pub fn reciprocal_root(&mut self, column: usize, pivot: R, diagonal: R) -> Result<R, Pivot<R>> {
+        let magnitude = diagonal.abs();
+        self.least_diagonal =
+            if magnitude < self.least_diagonal { magnitude } else { self.least_diagonal };
+        // A pivot never exceeds its diagonal entry, so this one test also stops every bad pivot.
+        let ordinary = pivot > self.weakest.value * magnitude;
+        if !ordinary {
+            if !(pivot > R::ZERO && pivot.is_finite()) {
+                return Err(Pivot { column, value: pivot });
+            }
+            if pivot / magnitude < self.weakest.value {
+                self.weakest = Pivot { column, value: pivot / magnitude };
+            }
+        }
+        Ok(R::ONE / pivot.sqrt())
+    }
+
+    /// Takes in the record of another run. The order of merging does not matter.
+    pub fn merge(&mut self, other: Self) {
+        if (other.weakest.value, other.weakest.column) < (self.weakest.value, self.weakest.column) {
+            self.weakest = other.weakest;
+        }
+        if other.least_diagonal < self.least_diagonal {
+            self.least_diagonal = other.least_diagonal;
+        }
+    }
+}
+
+/// The diagonal of the matrix over one panel.
+#[derive(Debug)]
+pub struct Diagonal<'a, T: Scalar> {
+    /// The panel's first column in the whole matrix.
+    pub first_column: usize,
+    /// The diagonal entries before any update.
+    pub entries: &'a [T::Real],
+    /// The record that the pivots go into.
+    pub pivots: &'a mut Pivots<T::Real>,
+}
+
+impl<T: Scalar> Diagonal<'_, T> {
+    #[inline(always)]
+    pub(crate) fn reciprocal_root(
+        &mut self,
+        column: usize,
+        pivot: T::Real,
+    ) -> Result<T::Real, Pivot<T::Real>> {
+        self.pivots.reciprocal_root(self.first_column + column, pivot, self.entries[column])
+    }
+}

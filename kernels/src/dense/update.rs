@@ -1,0 +1,383 @@
+//! herk and gemm with the scatter fused in: `C[rows, columns] -= L[rows, :]·L[columns, :]ᴴ`.
+//!
+//! L is a finished panel, read where it lies. C is an open block, by columns. The microkernel's
+//! registers go straight into C: by vector where the rows are consecutive there, else by lane.
+//! Tiles wholly above the diagonal are skipped, which is all that tells herk from gemm; those that
+//! straddle it also change entries above it, which nothing reads.
+
+use std::mem::MaybeUninit;
+use std::ops::Range;
+
+use super::panel::{Panel, triangle, with_narrow_width};
+use super::tile::{Operands, TILE_VECTORS, next_tile_vectors, tile};
+use crate::Scalar;
+use crate::simd::{MAX_LANES, Vector, prefetch};
+
+/// A block that is gathering its updates.
+#[derive(Debug)]
+pub struct Target<'a, T> {
+    /// The entries, column after column.
+    pub values: &'a mut [T],
+    /// From one column to the next.
+    pub stride: usize,
+    /// The block's columns, as numbered in the whole matrix.
+    pub columns: Range<u32>,
+    /// For each row of the whole matrix that the block has, its place in the block.
+    pub row_map: &'a [u32],
+}
+
+/// The part of a finished panel that updates one block.
+#[derive(Clone, Debug)]
+pub struct Source<'a, T> {
+    /// The panel.
+    pub panel: Panel<'a, T>,
+    /// The rows under its triangle, ascending, as numbered in the whole matrix.
+    pub below: &'a [u32],
+    /// The first place in `below` that is a column of the target.
+    pub first_column: usize,
+    /// The places in `below` that are rows of the target.
+    pub rows: Range<usize>,
+}
+
+/// Bytes of A that are swept by every column before the next rows are taken. They stay in the
+/// second-level cache, which has 512 KiB on the smallest current cores, beside B and C.
+const CHUNK_BYTES: usize = 256 << 10;
+
+/// The most rows in a chunk, which bounds the stack that their places take.
+const CHUNK_ROWS: usize = 384;
+
+/// Subtracts a source's contribution from a target. Tiles have `FULL` columns, or `HALF` at an edge.
+///
+/// # Safety
+/// The processor must have the instruction set of `V`. All else is checked.
+#[inline(always)]
+pub(crate) unsafe fn update<V: Vector, const FULL: usize, const HALF: usize>(
+    target: &mut Target<V::Scalar>,
+    source: &Source<V::Scalar>,
+) {
+    let shape = source.panel.shape;
+    shape.check(source.panel.values.len(), V::LANES);
+    assert!(
+        source.below.len() == shape.height - shape.width && source.rows.end <= source.below.len()
+    );
+    assert!(
+        target.stride <= u32::MAX as usize
+            && target.columns.len() * target.stride <= target.values.len()
+    );
+    // SAFETY: the panel and the target have the sizes that they claim.
+    unsafe {
+        if shape.packed {
+            update_from_packed::<V, FULL, HALF>(target, source);
+        } else {
+            with_narrow_width!(shape.width, WIDTH => update_from_narrow::<V, WIDTH>(target, source));
+        }
+    }
+}
+
+impl<T> Target<'_, T> {
+    /// The place of a row of the whole matrix, which is less than `stride`.
+    #[inline(always)]
+    fn place(&self, row: u32) -> u32 {
+        let place = self.row_map[row as usize];
+        assert!((place as usize) < self.stride);
+        place
+    }
+}
+
+/// Holds one vector of rows in registers at a time, and sweeps the columns with it.
+#[inline(always)]
+unsafe fn update_from_narrow<V: Vector, const WIDTH: usize>(
+    target: &mut Target<V::Scalar>,
+    source: &Source<V::Scalar>,
+) {
+    let below = source.below;
+    let step = below.len();
+    let values = source.panel.values[triangle(WIDTH)..].as_ptr();
+    let block = target.values.as_mut_ptr();
+    let (first, count) = (target.columns.start, target.columns.len() as u32);
+    let mut columns_end = source.first_column;
+    while columns_end < step && below[columns_end].wrapping_sub(first) < count {
+        columns_end += 1;
+    }
+    let mut row = source.rows.start;
+    while row < source.rows.end {
+        let lanes = V::LANES.min(source.rows.end - row);
+        let mut places = [0; MAX_LANES];
+        for lane in 0..V::LANES {
+            places[lane] = target.place(below[row + lane.min(lanes - 1)]) as usize;
+        }
+        let columns = source.first_column..columns_end.min(row + lanes);
+        // SAFETY: a vector may run past a column into the next, or into what follows the panel.
+        // Only its first `lanes` lanes are used, at checked places of checked columns.
+        unsafe {
+            let mut a = [V::load(values.add(row)); WIDTH];
+            for k in 1..WIDTH {
+                a[k] = V::load(values.add(row + k * step));
+            }
+            macro_rules! sweep {
+                (|$product:ident, $to:ident| $scatter:expr) => {
+                    for j in columns {
+                        let mut sum = V::empty_sum();
+                        for k in 0..WIDTH {
+                            sum = a[k].add_term(V::broadcast(values.add(j + k * step)), sum);
+                        }
+                        let $product = V::total_conjugated(sum);
+                        let $to =
+                            block.add((*below.get_unchecked(j) - first) as usize * target.stride);
+                        $scatter;
+                    }
+                };
+            }
+            let consecutive = places[V::LANES - 1] == places[0] + lanes - 1;
+            if consecutive && lanes == V::LANES {
+                sweep!(|product, to| V::load(to.add(places[0]))
+                    .sub(product)
+                    .store(to.add(places[0])));
+            } else if consecutive && V::HAS_MASKS {
+                sweep!(|product, to| product.subtract_lanes_from(to.add(places[0]), 0, lanes));
+            } else {
+                sweep!(|product, to| {
+                    let product = product.to_array();
+                    for lane in 0..V::LANES {
+                        if lane < lanes {
+                            *to.add(places[lane]) -= product[lane];
+                        }
+                    }
+                });
+            }
+        }
+        row += V::LANES;
+    }
+}
+
+/// Where the lanes of one sliver land in a column of the target.
+#[derive(Clone, Copy)]
+struct Landing {
+    /// The lanes that are rows of the target.
+    start: u8,
+    end: u8,
+    /// Whether all lanes land, and side by side.
+    whole: bool,
+}
+
+/// Slivers of the source, with the places of their rows.
+struct Chunk<T> {
+    values: *const T,
+    depth: usize,
+    slivers: usize,
+    landings: [MaybeUninit<Landing>; CHUNK_ROWS],
+    places: [MaybeUninit<u32>; CHUNK_ROWS],
+}
+
+#[inline(always)]
+unsafe fn update_from_packed<V: Vector, const FULL: usize, const HALF: usize>(
+    target: &mut Target<V::Scalar>,
+    source: &Source<V::Scalar>,
+) {
+    let (below, depth, lanes) = (source.below, source.panel.shape.width, V::LANES);
+    // From here on rows count from the first sliver of full width, which may begin in the triangle.
+    let skip = depth % lanes;
+    let values =
+        source.panel.values[source.panel.shape.sliver_start(depth / lanes, lanes)..].as_ptr();
+    let rows = source.rows.start + skip..source.rows.end + skip;
+    let sliver_len = depth * lanes;
+    let slivers_end = rows.end.div_ceil(lanes);
+    let (first, count) = (target.columns.start, target.columns.len() as u32);
+
+    let mut sliver = rows.start / lanes;
+    while sliver < slivers_end {
+        let mut slivers = slivers_end - sliver;
+        if slivers * lanes > CHUNK_ROWS
+            || slivers * sliver_len * size_of::<V::Scalar>() > CHUNK_BYTES
+        {
+            let most =
+                (CHUNK_BYTES / (sliver_len * size_of::<V::Scalar>())).min(CHUNK_ROWS / lanes);
+            let tiles = slivers.div_ceil(TILE_VECTORS);
+            slivers = tiles.div_ceil(tiles.div_ceil(most / TILE_VECTORS)) * TILE_VECTORS;
+        }
+        let mut chunk = Chunk {
+            values: values.wrapping_add(sliver * sliver_len),
+            depth,
+            slivers,
+            landings: [MaybeUninit::uninit(); CHUNK_ROWS],
+            places: [MaybeUninit::uninit(); CHUNK_ROWS],
+        };
+        for index in 0..slivers {
+            let top = (sliver + index) * lanes;
+            let (start, end) = (rows.start.max(top), rows.end.min(top + lanes));
+            let mut places = [0; MAX_LANES];
+            for lane in 0..lanes {
+                places[lane] = target.place(below[(top + lane).max(start).min(end - 1) - skip]);
+                chunk.places[index * lanes + lane].write(places[lane]);
+            }
+            let whole = end - start == lanes
+                && places[lanes - 1] as usize == places[0] as usize + lanes - 1;
+            chunk.landings[index].write(Landing {
+                start: (start - top) as u8,
+                end: (end - top) as u8,
+                whole,
+            });
+        }
+
+        let columns_end = below.len().min((sliver + slivers) * lanes - skip);
+        let mut column = source.first_column;
+        loop {
+            // A tile's missing columns repeat its first one, and are not stored.
+            let mut b = [values; FULL];
+            let mut to = [target.values.as_mut_ptr(); FULL];
+            let mut width = 0;
+            for j in 0..FULL {
+                if column + j < columns_end
+                    && width == j
+                    && below[column + j].wrapping_sub(first) < count
+                {
+                    let row = column + j + skip;
+                    b[j] = values.wrapping_add(row / lanes * sliver_len + row % lanes);
+                    to[j] =
+                        to[j].wrapping_add((below[column + j] - first) as usize * target.stride);
+                    width += 1;
+                } else {
+                    b[j] = b[0];
+                }
+            }
+            if width == 0 {
+                break;
+            }
+            let top = ((column + skip) / lanes).saturating_sub(sliver);
+            let ahead = values.wrapping_add((column + skip + 2 * FULL - 1) / lanes * sliver_len);
+            // SAFETY: the chunk's slivers and the rows in `b` are in the panel, `to` holds `width`
+            // columns of the target, and the chunk's places are set and checked.
+            unsafe {
+                if width > HALF {
+                    chunk.sweep::<V, FULL>(top, &b, &to, width, ahead);
+                } else {
+                    chunk.sweep::<V, HALF>(top, &b, &to, width, ahead);
+                }
+            }
+            if width < FULL {
+                break;
+            }
+            column += FULL;
+        }
+        sliver += slivers;
+    }
+}
+
+impl<T: Scalar> Chunk<T> {
+    /// Updates `width` columns from the slivers that start at `sliver`.
+    #[inline(always)]
+    unsafe fn sweep<V: Vector<Scalar = T>, const COLUMNS: usize>(
+        &self,
+        mut sliver: usize,
+        b: &[*const T],
+        to: &[*mut T],
+        width: usize,
+        ahead: *const T,
+    ) {
+        let (Some(b), Some(to)) = (b.first_chunk::<COLUMNS>(), to.first_chunk::<COLUMNS>()) else {
+            unreachable!()
+        };
+        while sliver < self.slivers {
+            let vectors = next_tile_vectors(self.slivers - sliver);
+            // SAFETY: the tile's slivers are in the chunk, and the caller vouches for the rest.
+            unsafe {
+                match vectors {
+                    3 => self.subtract_tile::<V, 3, COLUMNS>(sliver, b, to, width, ahead),
+                    2 => self.subtract_tile::<V, 2, COLUMNS>(sliver, b, to, width, ahead),
+                    _ => self.subtract_tile::<V, 1, COLUMNS>(sliver, b, to, width, ahead),
+                }
+            }
+            sliver += vectors;
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn subtract_tile<V: Vector<Scalar = T>, const ROWS: usize, const COLUMNS: usize>(
+        &self,
+        sliver: usize,
+        b: &[*const T; COLUMNS],
+        to: &[*mut T; COLUMNS],
+        width: usize,
+        ahead: *const T,
+    ) {
+        // SAFETY: as for `sweep`. The places of a sliver's lanes are all inside a column.
+        unsafe {
+            let places = self.places.as_ptr().cast::<u32>().add(sliver * V::LANES);
+            let mut a = [self.values; ROWS];
+            for i in 0..ROWS {
+                a[i] = self.values.add((sliver + i) * self.depth * V::LANES);
+            }
+            if self.depth >= PREFETCH_DEPTH {
+                for j in 0..COLUMNS {
+                    prefetch(to[j].add(*places as usize));
+                    prefetch(to[j].add(*places.add(ROWS * V::LANES / 2) as usize));
+                    prefetch(to[j].add(*places.add(ROWS * V::LANES - 1) as usize));
+                }
+            }
+            let operands = Operands { a, a_step: V::LANES, b: *b, b_step: V::LANES, ahead };
+            let sums = tile::<V, ROWS, COLUMNS>(operands, self.depth);
+            // Spelled out, so that the sums stay in registers however the compiler unrolls.
+            macro_rules! land {
+                ($($i:literal)*) => {$(if $i < ROWS {
+                    let mut products = [V::total_conjugated(sums[0][$i % ROWS]); COLUMNS];
+                    for j in 1..COLUMNS {
+                        products[j] = V::total_conjugated(sums[j][$i % ROWS]);
+                    }
+                    let landing = self.landings.get_unchecked(sliver + $i).assume_init();
+                    scatter(products, landing, places.add($i * V::LANES), to, width);
+                })*};
+            }
+            land!(0 1 2);
+        }
+    }
+}
+
+/// The least depth at which a tile lasts long enough to fetch its part of C meanwhile.
+const PREFETCH_DEPTH: usize = 24;
+
+/// Subtracts one sliver's products from the first `width` columns.
+#[inline(always)]
+unsafe fn scatter<V: Vector, const COLUMNS: usize>(
+    products: [V; COLUMNS],
+    landing: Landing,
+    places: *const u32,
+    to: &[*mut V::Scalar; COLUMNS],
+    width: usize,
+) {
+    let (start, end) = (landing.start as usize, landing.end as usize);
+    // SAFETY: the caller vouches for each lane's place in each column. A vector or a run of lanes
+    // is stored only between two such places.
+    unsafe {
+        if landing.whole {
+            for j in 0..COLUMNS {
+                if j < width {
+                    let to = to[j].add(*places as usize);
+                    V::load(to).sub(products[j]).store(to);
+                }
+            }
+        } else if V::HAS_MASKS {
+            let mut run = start;
+            for lane in start + 1..=end {
+                if lane == end || *places.add(lane) != *places.add(lane - 1) + 1 {
+                    for j in 0..COLUMNS {
+                        if j < width {
+                            let to = to[j].add(*places.add(run) as usize).wrapping_sub(run);
+                            products[j].subtract_lanes_from(to, run, lane);
+                        }
+                    }
+                    run = lane;
+                }
+            }
+        } else {
+            let products = (&raw const products).cast::<V::Scalar>();
+            for lane in start..end {
+                let place = *places.add(lane) as usize;
+                for j in 0..COLUMNS {
+                    if j < width {
+                        *to[j].add(place) -= *products.add(j * V::LANES + lane);
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! AVX2 and AVX-512 registers.
+
+use std::arch::{asm, x86_64::*};
+
+use super::{Register, forwarding};
+
+macro_rules! register {
+    (
+        $name:ident($raw:ty; $class:ident, $feature:literal) = [$real:ty; $lanes:literal],
+        $splat:ident, $load:ident, $store:ident, $add:ident, $sub:ident, $mul:ident, $fma:ident,
+        $permute:ident[$swap:literal, $even:literal, $odd:literal]
+        $(, $masked_load:ident, $masked_store:ident)?
+    ) => {
+        #[derive(Clone, Copy)]
+        #[repr(transparent)]
+        pub(crate) struct $name($raw);
+
+        impl $name {
+            #[inline]
+            #[target_feature(enable = $feature)]
+            fn pin(mut raw: $raw) -> $raw {
+                // SAFETY: the assembly is empty.
+                unsafe { asm!("/* {} */", inout($class) raw, options(pure, nomem, nostack, preserves_flags)) };
+                raw
+            }
+        }
+
+        impl Register for $name {
+            type Real = $real;
+            const LANES: usize = $lanes;
+
+            forwarding! {
+                fn splat(value: $real) -> Self { Self($splat(value)) }
+                fn load(from: *const $real) -> Self { Self($load(from)) }
+                fn store(self, to: *mut $real) { $store(to, self.0) }
+                fn add(self, other: Self) -> Self { Self($add(self.0, other.0)) }
+                fn sub(self, other: Self) -> Self { Self($sub(self.0, other.0)) }
+                fn mul(self, other: Self) -> Self { Self($mul(self.0, other.0)) }
+                fn mul_add(self, factor: Self, addend: Self) -> Self { Self($fma(self.0, factor.0, addend.0)) }
+                fn swap_pairs(self) -> Self { Self($permute::<$swap>(self.0)) }
+                fn spread_pairs(self) -> (Self, Self) {
+                    (Self($permute::<$even>(self.0)), Self($permute::<$odd>(self.0)))
+                }
+                fn pinned(self) -> Self { Self(Self::pin(self.0)) }
+            }
+
+            $(
+                const HAS_MASKS: bool = true;
+                forwarding! {
+                    fn subtract_lanes_from(self, to: *mut $real, start: usize, end: usize) {
+                        let mask = ((1u32 << end) - (1u32 << start)) as _;
+                        $masked_store(to, mask, $sub($masked_load(mask, to), self.0))
+                    }
+                }
+            )?
+        }
+    };
+}
+
+register!(
+    F64x4(__m256d; ymm_reg, "avx") = [f64; 4],
+    _mm256_set1_pd, _mm256_loadu_pd, _mm256_storeu_pd, _mm256_add_pd, _mm256_sub_pd, _mm256_mul_pd,
+    _mm256_fmadd_pd, _mm256_permute_pd[0b0101, 0b0000, 0b1111]
+);
+register!(
+    F32x8(__m256; ymm_reg, "avx") = [f32; 8],
+    _mm256_set1_ps, _mm256_loadu_ps, _mm256_storeu_ps, _mm256_add_ps, _mm256_sub_ps, _mm256_mul_ps,
+    _mm256_fmadd_ps, _mm256_permute_ps[0b10_11_00_01, 0b10_10_00_00, 0b11_11_01_01]
+);
+register!(
+    F64x8(__m512d; zmm_reg, "avx512f") = [f64; 8],
+    _mm512_set1_pd, _mm512_loadu_pd, _mm512_storeu_pd, _mm512_add_pd, _mm512_sub_pd, _mm512_mul_pd,
+    _mm512_fmadd_pd, _mm512_permute_pd[0b0101_0101, 0b0000_0000, 0b1111_1111],
+    _mm512_maskz_loadu_pd, _mm512_mask_storeu_pd
+);
+register!(
+    F32x16(__m512; zmm_reg, "avx512f") = [f32; 16],
+    _mm512_set1_ps, _mm512_loadu_ps, _mm512_storeu_ps, _mm512_add_ps, _mm512_sub_ps, _mm512_mul_ps,
+    _mm512_fmadd_ps, _mm512_permute_ps[0b10_11_00_01, 0b10_10_00_00, 0b11_11_01_01],
+    _mm512_maskz_loadu_ps, _mm512_mask_storeu_ps
+);
