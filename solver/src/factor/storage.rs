@@ -1,0 +1,68 @@
+//! The numbers of a factor: its panels, one after another in elimination order.
+
+use cholla_kernels::{Kernels, Panel, Shape};
+use cholla_scheduler::memory;
+
+use super::buffer::Buffer;
+use crate::plan::{Plan, Task};
+use crate::{Result, Scalar};
+
+pub(crate) struct Storage<T: Scalar> {
+    pub kernels: &'static Kernels<T>,
+    /// Where each finished panel starts.
+    pub offsets: Vec<usize>,
+    pub values: Buffer<T>,
+}
+
+impl<T: Scalar> Storage<T> {
+    pub fn new(plan: &Plan, kernels: &'static Kernels<T>) -> Result<Self> {
+        let mut offsets = memory::with_capacity(plan.panels.len())?;
+        let len = lay_out(plan, kernels.lanes(), |offset| offsets.push(offset));
+        Ok(Self { kernels, offsets, values: Buffer::new(len)? })
+    }
+
+    #[inline(always)]
+    pub fn panel(&self, panel: usize, shape: Shape) -> Panel<'_, T> {
+        Panel { shape, values: &self.values[self.offsets[panel]..] }
+    }
+}
+
+/// The scalars by which a head of `rows` rows is longer open, as a rectangle, than finished.
+pub(super) fn head_excess(width: usize, rows: usize, lanes: usize) -> usize {
+    rows.next_multiple_of(lanes) * width - Shape { width, height: rows, packed: true }.len(lanes)
+}
+
+/// Gives the offset of each panel in turn, and returns the scalars that all of them take.
+///
+/// Two kinds of gap keep tasks apart. A vector's room follows each run of whole panels, because the
+/// kernels of a narrow panel reach that far. And a head that stays open from one task to the next
+/// has its excess before it.
+pub(crate) fn lay_out(plan: &Plan, lanes: usize, mut place: impl FnMut(usize)) -> usize {
+    let mut gaps: Vec<(usize, usize)> = Vec::new();
+    for task in &plan.tasks.list {
+        match task {
+            Task::Panels(bundle) => {
+                gaps.extend(bundle.runs.iter().map(|run| (run.end as usize, lanes)))
+            }
+            Task::Block(block) if block.rows.start == 0 && block.assembles && !block.finishes => {
+                let width = plan.panels.infos[block.panel as usize].width();
+                gaps.push((block.panel as usize, head_excess(width, block.head as usize, lanes)));
+            }
+            _ => {}
+        }
+    }
+    gaps.sort_unstable();
+    let mut gaps = gaps.into_iter().peekable();
+    let mut end = 0;
+    for (panel, info) in plan.panels.infos.iter().enumerate() {
+        while let Some((_, gap)) = gaps.next_if(|&(before, _)| before == panel) {
+            end += gap;
+        }
+        if info.shape().packed {
+            end = end.next_multiple_of(lanes);
+        }
+        place(end);
+        end += info.shape().len(lanes);
+    }
+    end + lanes
+}

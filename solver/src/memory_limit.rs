@@ -1,0 +1,34 @@
+//! How much memory this process may use.
+
+use std::sync::OnceLock;
+
+use sysinfo::{MemoryRefreshKind, RefreshKind, System};
+
+/// The least of what the machine has, what its container allows, and `ulimit -v`.
+pub(crate) fn system_limit() -> u64 {
+    static MACHINE: OnceLock<u64> = OnceLock::new();
+    let machine = *MACHINE.get_or_init(|| {
+        let system = System::new_with_specifics(
+            RefreshKind::nothing().with_memory(MemoryRefreshKind::everything()),
+        );
+        match system.total_memory() {
+            0 => u64::MAX, // The system does not say.
+            total => system.cgroup_limits().map_or(total, |limits| limits.total_memory),
+        }
+    });
+    machine.min(address_space())
+}
+
+#[cfg(unix)]
+fn address_space() -> u64 {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
+    // SAFETY: `limit` is a valid place for the answer, and is left alone on failure.
+    unsafe { libc::getrlimit(libc::RLIMIT_AS, &mut limit) };
+    #[allow(clippy::useless_conversion, reason = "the type is narrower on some systems")]
+    u64::try_from(limit.rlim_cur).unwrap_or(u64::MAX)
+}
+
+#[cfg(not(unix))]
+fn address_space() -> u64 {
+    u64::MAX
+}

@@ -1,0 +1,64 @@
+//! The plan: everything that a factorization or a solve would otherwise have to work out.
+//!
+//! It depends on the pattern alone: not on the scalar type, the processor or the thread count. It
+//! fixes the order of every sum, which is why results have the same bits on any number of threads.
+
+mod assembly;
+mod blocks;
+mod bundles;
+mod cost;
+mod grain;
+mod panels;
+mod regions;
+mod tasks;
+mod updates;
+
+use cholla_ordering::{Jagged, Permutation, SupernodeTree};
+use cholla_scheduler::Worker;
+
+pub(crate) use assembly::Entry;
+pub(crate) use blocks::BlockTask;
+pub(crate) use panels::{PanelInfo, Panels};
+pub(crate) use regions::Regions;
+pub(crate) use tasks::{Task, Tasks};
+pub(crate) use updates::Update;
+
+use crate::Result;
+use crate::matrix::AnalysedPattern;
+use grain::Grain;
+
+/// How to factor one pattern, and how to solve with the factor.
+pub(crate) struct Plan {
+    pub permutation: Permutation,
+    pub supernodes: usize,
+    pub panels: Panels,
+    /// For each panel, the entries of A that land in it.
+    pub entries: Jagged<Entry>,
+    /// For each panel, the earlier ones that update it, in ascending order.
+    pub updates: Jagged<Update>,
+    pub tasks: Tasks,
+    pub regions: Regions,
+}
+
+impl Plan {
+    pub fn new(pattern: &AnalysedPattern, tree: SupernodeTree, worker: &Worker) -> Result<Self> {
+        let grain = Grain::new(&tree)?;
+        let supernodes = tree.len();
+        let (permutation, first_columns, _, rows) = tree.into_parts();
+        let mut panels = Panels::new(&first_columns, rows, &grain)?;
+        drop(first_columns);
+        let owners = panels.owners()?;
+        let (entries, rest) = worker.join(
+            |worker| assembly::entries(pattern, &permutation, &panels, &owners, worker),
+            |_| -> Result<_> {
+                let parents = panels.parents(&owners)?;
+                let (updates, work) = updates::updates(&panels, &owners)?;
+                let tasks = Tasks::new(&panels, &parents, &updates, &work, &grain)?;
+                Ok((updates, tasks, Regions::new(&panels, &parents, &owners)?))
+            },
+        );
+        let (mut entries, (updates, mut tasks, regions)) = (entries?, rest?);
+        tasks.settle_blocks(&mut panels, &mut entries);
+        Ok(Self { permutation, supernodes, panels, entries, updates, tasks, regions })
+    }
+}

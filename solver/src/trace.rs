@@ -1,0 +1,69 @@
+//! The timeline of one factorization.
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use cholla_scheduler::Span;
+
+use crate::Analysis;
+use crate::plan::Task;
+
+/// When each task of a factorization ran, and on which thread.
+#[derive(Debug)]
+pub struct Trace {
+    analysis: Analysis,
+    spans: Vec<Span>,
+}
+
+impl Trace {
+    pub(crate) fn new(analysis: &Analysis, spans: Vec<Span>) -> Self {
+        Self { analysis: analysis.clone(), spans }
+    }
+
+    /// The time spent in tasks, over all threads.
+    pub fn busy(&self) -> Duration {
+        self.spans.iter().map(|span| span.end - span.start).sum()
+    }
+
+    /// How long the same tasks would take on so many simulated workers, which never slow each
+    /// other down and cost nothing to schedule.
+    pub fn replay(&self, workers: usize) -> Duration {
+        let dag = &self.analysis.plan().tasks.dag;
+        let mut durations = vec![0.0; dag.len()];
+        for span in &self.spans {
+            durations[span.task] = (span.end - span.start).as_secs_f64();
+        }
+        Duration::from_secs_f64(dag.replay(&durations, workers.max(1)))
+    }
+
+    /// Writes the Chrome trace format, which Perfetto opens.
+    pub fn write_chrome(&self, mut writer: impl Write) -> io::Result<()> {
+        let tasks = &self.analysis.plan().tasks;
+        write!(writer, r#"{{"traceEvents":["#)?;
+        for (index, span) in self.spans.iter().enumerate() {
+            let name = match &tasks.list[span.task] {
+                Task::Panels(_) => "panels",
+                Task::Block(block) => match (block.rows.start == 0, block.finishes) {
+                    (true, false) => "herk",
+                    (true, true) => "potrf",
+                    (false, false) => "gemm",
+                    (false, true) => "trsm",
+                },
+                Task::Join => "join",
+            };
+            let microseconds = |time: Duration| time.as_secs_f64() * 1e6;
+            write!(
+                writer,
+                r#"{}{{"name":"{name}","ph":"X","pid":1,"tid":{},"ts":{:.3},"dur":{:.3},"args":{{"task":{},"operations":{:.0}}}}}"#,
+                if index == 0 { "\n" } else { ",\n" },
+                span.worker,
+                microseconds(span.start),
+                microseconds(span.end - span.start),
+                span.task,
+                tasks.dag.cost(span.task),
+            )?;
+        }
+        writeln!(writer, "\n]}}")?;
+        writer.flush()
+    }
+}
