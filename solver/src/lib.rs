@@ -28,3 +28,11 @@ pub use matrix::{
 };
 pub use residual::backward_error;
 pub use trace::Trace;
+
+/// The instruction set of the kernels in use: `"avx512"`, `"avx2"`, `"neon"` or `"portable"`.
+///
+/// It is the best that the processor has, unless the environment variable `CHOLLA_SIMD` names
+/// another that it has. Results may differ in their last bits from one to another.
+pub fn simd_level() -> &'static str {
+    cholla_kernels::Kernels::<f64>::best().level().name()
+}

@@ -1,0 +1,34 @@
+//! Benchmarks of cholla alone. Each subcommand is a file, checks what it times, and prints a Markdown table.
+
+mod dense;
+mod measure;
+mod replay;
+mod scalars;
+mod threads;
+
+use clap::Parser;
+use std::process::ExitCode;
+
+type Result<T, E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
+
+/// Benchmarks of cholla alone. Build with --release, and keep the machine otherwise idle
+#[derive(Parser)]
+enum Benchmark {
+    Dense(dense::Dense),
+    Scalars(scalars::Scalars),
+    Threads(threads::Threads),
+    Replay(replay::Replay),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Benchmark::parse() {
+        Benchmark::Dense(benchmark) => benchmark.run(),
+        Benchmark::Scalars(benchmark) => benchmark.run(),
+        Benchmark::Threads(benchmark) => benchmark.run(),
+        Benchmark::Replay(benchmark) => benchmark.run(),
+    };
+    if let Err(error) = &outcome {
+        eprintln!("error: {error}");
+    }
+    ExitCode::from(u8::from(outcome.is_err()))
+}

@@ -1,0 +1,45 @@
+//! `cholla analyze`: what a factorization would cost.
+
+use crate::failure::Result;
+use crate::input::{MatrixOptions, blame};
+use crate::planning::{Job, PlanOptions};
+use crate::report::Report;
+use crate::units::counted;
+use cholla::Complex64;
+use cholla::io::Field;
+
+/// Order and plan only: fill, operations, memory and parallelism. Takes pattern files
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  cholla analyze mesh.mtx --ordering nd
+  cholla analyze mesh.mtx --reuse 100 --memory-limit 4G --json")]
+pub struct Analyze {
+    #[command(flatten)]
+    matrix: MatrixOptions,
+    #[command(flatten)]
+    plan: PlanOptions,
+}
+
+impl Analyze {
+    pub fn run(&self) -> Result<Report> {
+        let mut job = Job::new(&self.matrix, &self.plan, None)?;
+        let file = job.read(&self.matrix.path)?;
+        let is_complex = file.field() == Field::Complex;
+        let pattern = self.matrix.pattern(file).map_err(blame(&self.matrix.path))?;
+        let (analysis, analyze_s) = job.analyze(&pattern)?;
+        if is_complex {
+            job.describe::<Complex64>(&analysis, analyze_s)
+        } else {
+            job.describe::<f64>(&analysis, analyze_s)
+        }
+        if let Some(plan) = analysis.plan_summary() {
+            let (supernodes, tasks) =
+                (counted(plan.supernodes(), "supernode"), counted(plan.tasks(), "task"));
+            job.report.line(
+                "plan",
+                format!("{supernodes}, {tasks}, parallelism {:.1}", plan.parallelism()),
+            );
+        }
+        Ok(job.report)
+    }
+}

@@ -1,0 +1,133 @@
+//! `cholla fetch`: a matrix of the SuiteSparse collection, downloaded once into a cache.
+
+use crate::failure::{Failure, Result};
+use crate::report::Report;
+use cholla::ErrorKind;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use std::io::{self, Seek};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+/// How long a mirror may stay silent. A large download may take any time in all.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Download a matrix of the SuiteSparse collection into a cache, and print its path
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  cholla solve \"$(cholla fetch HB/bcsstk14)\"")]
+pub struct Fetch {
+    /// The matrix, as in HB/bcsstk14
+    #[arg(value_name = "GROUP/NAME", value_parser = parse_name)]
+    matrix: (String, String),
+    /// A server that has the archives as URL/MM/GROUP/NAME.tar.gz
+    #[arg(
+        long,
+        value_name = "URL",
+        env = "CHOLLA_MIRROR",
+        default_value = "https://sparse.tamu.edu"
+    )]
+    #[arg(value_parser = parse_mirror)]
+    mirror: String,
+    /// Where downloads are kept [default: cholla in the user's cache folder]
+    #[arg(long, value_name = "FOLDER", env = "CHOLLA_CACHE")]
+    cache: Option<PathBuf>,
+    /// Look only in the cache
+    #[arg(long)]
+    offline: bool,
+}
+
+/// Both parts go into a path and an address, so they hold nothing that has a meaning in either.
+fn parse_name(text: &str) -> Result<(String, String), &'static str> {
+    let plain = |part: &str| {
+        !part.is_empty()
+            && !part.starts_with('.')
+            && part.chars().all(|c| c.is_ascii_alphanumeric() || "_-.+".contains(c))
+    };
+    match text.split_once('/') {
+        Some((group, name)) if plain(group) && plain(name) => Ok((group.into(), name.into())),
+        _ => Err("expected a group and a name, as in HB/bcsstk14"),
+    }
+}
+
+fn parse_mirror(text: &str) -> Result<String, &'static str> {
+    match text.parse::<ureq::http::Uri>() {
+        Ok(address) if matches!(address.scheme_str(), Some("http" | "https")) => {
+            Ok(text.trim_end_matches('/').into())
+        }
+        _ => Err("expected an address that starts with https:// or http://"),
+    }
+}
+
+impl Fetch {
+    pub fn run(&self) -> Result<Report> {
+        let (group, name) = &self.matrix;
+        let cache = self.cache.clone().or_else(|| Some(dirs::cache_dir()?.join("cholla")));
+        let cache = cache.ok_or_else(|| {
+            Failure::usage("this user has no cache folder: name one with --cache")
+        })?;
+        let folder = cache.join(group);
+        let path = folder.join(format!("{name}.tar.gz"));
+        let missing = !path.is_file();
+        if missing && self.offline {
+            return Err(Failure::new(
+                ErrorKind::Io,
+                format!("{group}/{name} is not in the cache {}", cache.display()),
+            ));
+        }
+        if missing {
+            download(&format!("{}/MM/{group}/{name}.tar.gz", self.mirror), &folder, &path)?;
+        }
+        let mut report = Report::default();
+        report
+            .key("path", path.to_string_lossy())
+            .key("downloaded", missing)
+            .bare_line(path.display());
+        Ok(report)
+    }
+}
+
+/// The file appears at `path`, in `folder`, only once it is whole and its checksum holds.
+fn download(address: &str, folder: &Path, path: &Path) -> Result<()> {
+    let unreachable = |reason: String| {
+        Failure::new(ErrorKind::Io, format!("cannot download {address}: {reason}"))
+    };
+    let unwritable = |error| Failure::cannot_write(folder, error);
+    std::fs::create_dir_all(folder).map_err(unwritable)?;
+    let mut file = tempfile::Builder::new()
+        .make_in(folder, |path| std::fs::File::create_new(path))
+        .map_err(unwritable)?;
+
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange; the data is public")]
+    let cryptography = rustls::crypto::ring::default_provider();
+    cryptography.install_default().expect("a process downloads once");
+    let settings = ureq::Agent::config_builder()
+        .timeout_connect(Some(PATIENCE))
+        .timeout_per_read(Some(PATIENCE));
+    let body = settings.build().new_agent().get(address).call().map_err(|error| match error {
+        ureq::Error::StatusCode(404) => {
+            unreachable("no such matrix (status 404); letter case matters".into())
+        }
+        error => unreachable(error.to_string()),
+    })?;
+    let body = body.into_body();
+    let style = ProgressStyle::with_template(
+        "{wide_bar} {binary_bytes} of {binary_total_bytes}, {eta} left",
+    );
+    let progress = body.content_length().map_or_else(ProgressBar::no_length, ProgressBar::new);
+    let progress = progress
+        .with_style(style.expect("the template is valid"))
+        .with_finish(ProgressFinish::AndClear);
+    io::copy(&mut progress.wrap_read(body.into_reader()), &mut file)
+        .map_err(|error| unreachable(error.to_string()))?;
+
+    file.rewind().map_err(unwritable)?;
+    io::copy(&mut flate2::read::MultiGzDecoder::new(&mut file), &mut io::sink()).map_err(
+        |error| {
+            Failure::new(
+                ErrorKind::Malformed,
+                format!("{address} is not a gzipped archive: {error}"),
+            )
+        },
+    )?;
+    file.persist(path).map_err(|refused| unwritable(refused.error))?;
+    Ok(())
+}

@@ -1,0 +1,92 @@
+//! `cholla info`: what a file holds, and whether anything short of a factorization speaks against it.
+
+use crate::failure::{Failure, Result};
+use crate::input::{self, MatrixOptions};
+use crate::report::Report;
+use crate::units::count;
+use cholla::io::{Field, MatrixFile, Reader};
+use cholla::{Complex64, ErrorKind, Scalar};
+
+/// Describe any readable matrix, and say whether it looks factorable
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  cholla info bcsstk14.tar.gz")]
+pub struct Info {
+    #[command(flatten)]
+    matrix: MatrixOptions,
+}
+
+/// Adds what a file declares of itself.
+pub fn describe(file: &MatrixFile, report: &mut Report) {
+    let (rows, columns, field, symmetry) =
+        (file.rows(), file.columns(), file.field(), file.symmetry());
+    report.key("format", file.format().to_string()).key("rows", rows).key("columns", columns);
+    report
+        .key("entries", file.entries())
+        .key("field", field.to_string())
+        .key("symmetry", symmetry.to_string());
+    report.line("file", format!("{}, {field}, {symmetry}", file.format()));
+    report.line(
+        "size",
+        format!("{} x {}, {} entries listed", count(rows), count(columns), count(file.entries())),
+    );
+}
+
+impl Info {
+    pub fn run(&self) -> Result<Report> {
+        let file = input::read(&Reader::new(), &self.matrix.path)?;
+        let mut report = Report::default();
+        describe(&file, &mut report);
+        let verdict = match file.field() {
+            Field::Complex => self.judge::<Complex64>(file, &mut report),
+            _ => self.judge::<f64>(file, &mut report),
+        };
+        match verdict {
+            Ok(summary) => {
+                report.key("factorable", true).key("reason", ()).line("factorable", summary)
+            }
+            Err(Failure { kind: ErrorKind::Unsuitable, message }) => report
+                .key("factorable", false)
+                .line("factorable", format!("no: {message}"))
+                .key("reason", message),
+            Err(failure) => return Err(failure),
+        };
+        Ok(report)
+    }
+
+    /// Tries the conditions for a definite matrix that cost one pass: Hermitian, finite, and a positive diagonal.
+    fn judge<T: Scalar<Real = f64>>(
+        &self,
+        file: MatrixFile,
+        report: &mut Report,
+    ) -> Result<&'static str> {
+        let a = self.matrix.lower_triangle::<T>(file)?;
+        let bandwidth = a.triplets().map(|(row, column, _)| row - column).max().unwrap_or(0);
+        report.key("n", a.rows()).key("nnz_a", a.stored()).key("bandwidth", bandwidth);
+        report.line(
+            "triangle",
+            format!(
+                "{} entries, at most {} from the diagonal",
+                count(a.stored()),
+                count(bandwidth)
+            ),
+        );
+
+        let diagonal = (0..a.rows()).map(|row| a.get(row, row).map_or(0.0, T::re));
+        if let Some((least, most)) =
+            diagonal.clone().reduce(f64::min).zip(diagonal.clone().reduce(f64::max))
+        {
+            report.key("diagonal_min", least).key("diagonal_max", most);
+            report.line("diagonal", format!("from {least:.3e} to {most:.3e}"));
+        }
+        match diagonal.enumerate().find(|&(_, value)| value <= 0.0) {
+            Some((row, value)) => Err(Failure::new(
+                ErrorKind::Unsuitable,
+                format!(
+                    "the matrix is not positive definite: the diagonal entry of row {} is {value:e}",
+                    row + 1
+                ),
+            )),
+            None => Ok("it looks so; only a factorization shows whether it is positive definite"),
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! The commands, one to a file.
+
+mod analyze;
+mod bench;
+mod convert;
+mod fetch;
+mod generate;
+mod info;
+mod solve;
+
+use crate::{failure::Result, report::Report};
+use std::path::Path;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    Solve(solve::Solve),
+    Analyze(analyze::Analyze),
+    Bench(bench::Bench),
+    Info(info::Info),
+    Convert(convert::Convert),
+    Generate(generate::Generate),
+    Fetch(fetch::Fetch),
+}
+
+impl Command {
+    pub fn run(&self) -> Result<Report> {
+        match self {
+            Self::Solve(command) => command.run(),
+            Self::Analyze(command) => command.run(),
+            Self::Bench(command) => command.run(),
+            Self::Info(command) => command.run(),
+            Self::Convert(command) => command.run(),
+            Self::Generate(command) => command.run(),
+            Self::Fetch(command) => command.run(),
+        }
+    }
+
+    /// The files that it will write, each with the option that names it.
+    pub fn outputs(&self) -> Vec<(&'static str, &Path)> {
+        let (output, trace) = match self {
+            Self::Solve(command) => (command.output.as_deref(), command.trace.as_deref()),
+            Self::Bench(command) => (None, command.trace.as_deref()),
+            Self::Convert(command) => (Some(command.output.as_path()), None),
+            Self::Generate(command) => (Some(command.output.as_path()), None),
+            Self::Analyze(_) | Self::Info(_) | Self::Fetch(_) => (None, None),
+        };
+        [("-o", output), ("--trace", trace)]
+            .into_iter()
+            .filter_map(|(option, path)| Some((option, path?)))
+            .collect()
+    }
+}

@@ -1,0 +1,60 @@
+//! How a command fails: a message on standard error, and an exit status that tells the cause.
+
+use cholla::{Error, ErrorKind};
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+pub type Result<T, E = Failure> = std::result::Result<T, E>;
+
+#[derive(Debug)]
+pub struct Failure {
+    pub kind: ErrorKind,
+    pub message: String,
+}
+
+impl Failure {
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into() }
+    }
+
+    pub fn usage(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Usage, message)
+    }
+
+    pub fn cannot_write(path: impl AsRef<Path>, reason: io::Error) -> Self {
+        Error::Io { path: path.as_ref().into(), reason }.into()
+    }
+
+    /// Prints the message and gives the exit status.
+    pub fn exit(self) -> ExitCode {
+        tell(&format!("error: {}\n", self.message));
+        ExitCode::from(match self.kind {
+            ErrorKind::Usage => 2,
+            ErrorKind::Malformed => 3,
+            ErrorKind::Unsuitable => 4,
+            ErrorKind::Resources => 5,
+            ErrorKind::NotConverged => 6,
+            _ => 1,
+        })
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        // The library names the remedy, and this names its option.
+        let option = match error {
+            Error::NotPositiveDefinite { .. } | Error::MissingDiagonal { .. } => " (--shift)",
+            Error::NotSymmetric { row, column, .. } if row != column => " (--triangle)",
+            Error::FactorTooLarge { .. } => " (see --ordering and --memory-limit)",
+            Error::NoThreads { .. } => " (--threads)",
+            _ => "",
+        };
+        Self::new(error.kind(), format!("{error}{option}"))
+    }
+}
+
+/// Writes to standard error. If that is closed there is nobody left to tell, and `eprint!` would panic.
+pub fn tell(text: &str) {
+    io::stderr().write_all(text.as_bytes()).ok();
+}

@@ -1,0 +1,107 @@
+//! Reading files, and the options that say which matrix a file stands for.
+
+use crate::failure::{Failure, Result};
+use crate::units::parse_finite;
+use cholla::io::{MatrixFile, Reader};
+use cholla::{Error, Real, Scalar, SparseMatrix, Triangle};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use std::path::{Path, PathBuf};
+
+/// Rows that no entry touches cost memory but no bytes of the file, so a header alone could claim any amount.
+/// This many cost about 100 MB.
+const MOST_EMPTY_ROWS: usize = 1_000_000;
+
+pub fn is_dash(path: &Path) -> bool {
+    path.as_os_str() == "-"
+}
+
+/// The name of an input in a message.
+pub fn name(path: &Path) -> &Path {
+    if is_dash(path) { Path::new("standard input") } else { path }
+}
+
+/// Reads a file, or standard input for `-`.
+pub fn read(reader: &Reader, path: &Path) -> Result<MatrixFile> {
+    let file = if is_dash(path) {
+        reader.read_from(std::io::stdin(), name(path))
+    } else {
+        reader.read(path)
+    };
+    file.map_err(blame(path))
+}
+
+/// Turns an error about the contents of a file into a failure that names the file.
+pub fn blame(path: &Path) -> impl Fn(Error) -> Failure {
+    move |error| {
+        let is_named = matches!(error, Error::Io { .. } | Error::Malformed { .. });
+        let Failure { kind, message } = error.into();
+        Failure::new(
+            kind,
+            if is_named { message } else { format!("{}: {message}", name(path).display()) },
+        )
+    }
+}
+
+/// Refuses two options that both name standard input.
+pub fn check_one_dash(inputs: &[(&str, Option<&Path>)]) -> Result<()> {
+    let mut dashes = inputs.iter().filter(|input| input.1.is_some_and(is_dash));
+    match (dashes.next(), dashes.next()) {
+        (Some((one, _)), Some((other, _))) => {
+            Err(Failure::usage(format!("{one} and {other} cannot both read standard input")))
+        }
+        _ => Ok(()),
+    }
+}
+
+#[derive(clap::Args)]
+pub struct MatrixOptions {
+    /// The matrix: Matrix Market, Harwell-Boeing or Rutherford-Boeing; plain, .gz, .bz2 or .tar.gz
+    #[arg(value_name = "A")]
+    pub path: PathBuf,
+    /// Use only this triangle of what the file lists
+    #[arg(long, help_heading = "Matrix", value_parser = PossibleValuesParser::new(["lower", "upper"])
+        .map(|name| if name == "lower" { Triangle::Lower } else { Triangle::Upper }))]
+    triangle: Option<Triangle>,
+    /// Take A + S·I in place of A
+    #[arg(long, help_heading = "Matrix", value_name = "S", value_parser = parse_finite, allow_hyphen_values = true)]
+    shift: Option<f64>,
+}
+
+impl MatrixOptions {
+    /// The lower triangle of the matrix to factor. The file's own list of entries is gone afterwards.
+    pub fn lower_triangle<T: Scalar>(&self, file: MatrixFile) -> cholla::Result<SparseMatrix<T>> {
+        let shift = self.shift.filter(|&shift| shift != 0.0);
+        if shift.is_none() {
+            file.check_factorable()?;
+        }
+        check_empty_rows(&file)?;
+        let a = file.into_hermitian::<T>(self.triangle)?;
+        match shift {
+            Some(shift) => a.shifted(T::Real::nearest(shift)),
+            None => Ok(a),
+        }
+    }
+
+    /// The lower triangle of the pattern of A + Aᵀ. The numbers, if the file has any, are not judged.
+    pub fn pattern(&self, file: MatrixFile) -> cholla::Result<SparseMatrix<f32>> {
+        check_empty_rows(&file)?;
+        let pattern = file.into_pattern(self.triangle)?;
+        if self.shift.is_some_and(|shift| shift != 0.0) {
+            pattern.shifted(1.0)
+        } else {
+            Ok(pattern)
+        }
+    }
+}
+
+fn check_empty_rows(file: &MatrixFile) -> cholla::Result<()> {
+    // An entry touches at most two rows. A shape that is not square has an error of its own.
+    match file.rows().min(file.columns()).saturating_sub(2 * file.entries()) {
+        ..=MOST_EMPTY_ROWS => Ok(()),
+        empty => Err(Error::TooLarge {
+            what: "rows without any entry",
+            size: empty as u64,
+            limit: MOST_EMPTY_ROWS as u64,
+        }),
+    }
+}

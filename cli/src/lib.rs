@@ -1,0 +1,48 @@
+//! The command line of cholla: arguments in, reports out. `docs/cli.md` is its reference.
+//!
+//! Each command is a file in `commands`, with its arguments and a function from them to a report. The options that
+//! several commands share are in `input` and `planning`. Algorithms belong to the library.
+
+mod commands;
+mod failure;
+mod input;
+mod output;
+mod planning;
+mod report;
+mod units;
+
+use clap::Parser;
+use std::process::ExitCode;
+
+const AFTER_HELP: &str = "\
+Examples:
+  cholla generate poisson3d 40 -o a.mtx
+  cholla solve a.mtx --rhs b.txt -o x.txt
+  cholla analyze a.mtx --ordering nd --json
+  cholla solve \"$(cholla fetch HB/bcsstk14)\"
+
+Rows and columns count from 1. A file named - is standard input or output.
+
+Exit status:
+  1  a file cannot be read or written     4  unsuitable numbers
+  2  wrong usage                          5  not enough memory, or a size past the limit
+  3  a malformed file";
+
+/// Solves sparse positive definite systems by Cholesky factorization
+#[derive(Parser)]
+#[command(name = "cholla", bin_name = "cholla", version, after_help = AFTER_HELP)]
+struct Arguments {
+    #[command(subcommand)]
+    command: commands::Command,
+    /// Print one JSON object in place of the summary
+    #[arg(long, global = true, help_heading = "Report")]
+    json: bool,
+}
+
+/// Runs the command that the process's arguments name, and returns its exit status.
+pub fn main() -> ExitCode {
+    let Arguments { command, json } = Arguments::parse();
+    let outcome = output::Reporter::new(json, &command.outputs())
+        .and_then(|reporter| reporter.print(&command.run()?));
+    outcome.map_or_else(failure::Failure::exit, |()| ExitCode::SUCCESS)
+}

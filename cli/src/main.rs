@@ -1,0 +1,5 @@
+//! The `cholla` binary.
+
+fn main() -> std::process::ExitCode {
+    cholla_cli::main()
+}

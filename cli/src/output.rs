@@ -1,0 +1,69 @@
+//! Where results go: files, standard output for `-`, and the report.
+
+use crate::failure::{Failure, Result, tell};
+use crate::input::is_dash;
+use crate::report::Report;
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+
+/// Writes a file whole or not at all, or writes standard output for `-`.
+pub fn write(path: &Path, contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    if !is_dash(path) {
+        return Ok(cholla::io::write_file(path, contents)?);
+    }
+    let mut output = BufWriter::new(io::stdout().lock());
+    match contents(&mut output).and_then(|()| output.flush()) {
+        // A reader such as `head` has all that it wants.
+        Err(reason) if reason.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome.map_err(|reason| Failure::cannot_write("standard output", reason)),
+    }
+}
+
+/// The name of an output in a summary.
+pub fn name(path: &Path) -> String {
+    if is_dash(path) { "standard output".into() } else { path.display().to_string() }
+}
+
+/// How the report is printed.
+pub enum Reporter {
+    Json,
+    Summary,
+    /// Standard output carries a file, so the summary goes to standard error.
+    SummaryAside,
+}
+
+impl Reporter {
+    /// Checks, before any work is done, that each of the `outputs` has a place of its own to go.
+    pub fn new(json: bool, outputs: &[(&str, &Path)]) -> Result<Self> {
+        let report = json.then_some(("--json", Path::new("-")));
+        let outputs: Vec<_> = outputs.iter().copied().chain(report).collect();
+        for (index, &(option, path)) in outputs.iter().enumerate() {
+            if let Some((other, _)) = outputs[..index].iter().find(|earlier| earlier.1 == path) {
+                return Err(Failure::usage(format!(
+                    "{other} and {option} cannot both write to {}",
+                    name(path)
+                )));
+            }
+            let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
+            folder
+                .map(Path::metadata)
+                .transpose()
+                .map_err(|reason| Failure::cannot_write(path, reason))?;
+        }
+        Ok(match (json, outputs.iter().any(|output| is_dash(output.1))) {
+            (true, _) => Self::Json,
+            (false, false) => Self::Summary,
+            (false, true) => Self::SummaryAside,
+        })
+    }
+
+    pub fn print(self, report: &Report) -> Result<()> {
+        let print = |text: &str| write(Path::new("-"), |output| output.write_all(text.as_bytes()));
+        match self {
+            Self::Json => print(&report.json())?,
+            Self::Summary => print(report.summary())?,
+            Self::SummaryAside => tell(report.summary()),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,213 @@
+//! The steps that `analyze`, `solve` and `bench` share, each timed and added to the report.
+
+use crate::failure::{Failure, Result, tell};
+use crate::input::{self, MatrixOptions, blame};
+use crate::output;
+use crate::report::Report;
+use crate::units::{bytes, count, counted, parse_size, seconds, seconds_and_rate};
+use cholla::io::{MatrixFile, Reader};
+use cholla::{
+    Analysis, AsDense, AsPattern, Cholesky, Error, ErrorKind, Executor, Ordering, Scalar,
+    SparseMatrix,
+};
+use clap::value_parser;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+/// Far more than any machine has cores, and few enough that a slip of the finger does not exhaust the system.
+const MOST_THREADS: i64 = 4096;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Factorization")]
+pub struct PlanOptions {
+    /// Workers [default: the cores that the process may use]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=MOST_THREADS))]
+    threads: Option<u32>,
+    /// auto, amd, nd (nested dissection), metis, natural, or a file that lists the rows in elimination order
+    #[arg(long, value_name = "METHOD|FILE", default_value = "auto")]
+    ordering: PathBuf,
+    /// How many factorizations would share the analysis; auto spends on ordering what they pay back
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
+    reuse: u32,
+    /// The most that the factor may take, as in 512M or 4G [default: what the system allows]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    memory_limit: Option<u64>,
+}
+
+/// One run of a command, from its files to its report.
+pub struct Job<'a> {
+    matrix: &'a MatrixOptions,
+    plan: &'a PlanOptions,
+    executor: Executor,
+    pub report: Report,
+}
+
+/// The result of `step`, and the seconds that it took.
+pub fn timed<R>(step: impl FnOnce() -> R) -> (R, f64) {
+    let start = Instant::now();
+    (step(), start.elapsed().as_secs_f64())
+}
+
+impl<'a> Job<'a> {
+    pub fn new(
+        matrix: &'a MatrixOptions,
+        plan: &'a PlanOptions,
+        rhs: Option<&Path>,
+    ) -> Result<Self> {
+        input::check_one_dash(&[
+            ("A", Some(&matrix.path)),
+            ("--rhs", rhs),
+            ("--ordering", Some(&plan.ordering)),
+        ])?;
+        let builder = Executor::builder();
+        let executor = plan
+            .threads
+            .map_or(builder.clone(), |threads| builder.threads(threads as usize))
+            .build()?;
+        Ok(Self { matrix, plan, executor, report: Report::default() })
+    }
+
+    pub fn read(&self, path: &Path) -> Result<MatrixFile> {
+        input::read(&Reader::new().executor(&self.executor), path)
+    }
+
+    pub fn lower_triangle<T: Scalar>(&self, file: MatrixFile) -> Result<SparseMatrix<T>> {
+        self.matrix.lower_triangle(file).map_err(blame(&self.matrix.path))
+    }
+
+    fn ordering(&self, order: usize) -> Result<Ordering> {
+        let path = &self.plan.ordering;
+        Ok(match path.to_str() {
+            Some("auto") => Ordering::Auto,
+            Some("amd") => Ordering::Amd,
+            Some("nd") => Ordering::NestedDissection,
+            Some("metis") => Ordering::Metis,
+            Some("natural") => Ordering::Natural,
+            _ => {
+                let file = self.read(path).map_err(|failure| match failure.kind {
+                    ErrorKind::Io => Failure::new(
+                        failure.kind,
+                        format!(
+                            "{}; --ordering takes auto, amd, nd, metis, natural or a file",
+                            failure.message
+                        ),
+                    ),
+                    _ => failure,
+                })?;
+                Ordering::Given(file.into_permutation(order).map_err(blame(path))?)
+            }
+        })
+    }
+
+    /// The analysis of `a`, and the seconds that it took.
+    pub fn analyze(&self, a: &impl AsPattern) -> Result<(Analysis, f64)> {
+        let ordering = self.ordering(a.as_pattern().rows())?;
+        let mut builder = Analysis::builder()
+            .executor(&self.executor)
+            .ordering(ordering)
+            .reuse(self.plan.reuse as usize);
+        if let Some(limit) = self.plan.memory_limit {
+            builder = builder.memory_limit(limit);
+        }
+        let (analysis, analyze_s) = timed(|| builder.analyze(a));
+        Ok((analysis?, analyze_s))
+    }
+
+    /// Reports an analysis, for a factor whose numbers are of type `T`.
+    pub fn describe<T: Scalar>(&mut self, analysis: &Analysis, analyze_s: f64) {
+        let (n, nnz_a, nnz_l, flops) =
+            (analysis.order(), analysis.nnz_a(), analysis.nnz_l(), analysis.flops());
+        let (needed, limit) = (analysis.factor_bytes::<T>(), analysis.memory_limit());
+        let (scalar, threads) =
+            (if T::IS_COMPLEX { "complex" } else { "real" }, self.executor.threads());
+        let plan = analysis.plan_summary();
+        let fits = plan.is_some() && needed <= limit;
+        let report = &mut self.report;
+        report.key("n", n).key("nnz_a", nnz_a).key("nnz_l", nnz_l).key("flops", flops);
+        report.key("ordering", analysis.ordering()).key("scalar", scalar);
+        report.key("threads", threads).key("device", "cpu").key("simd", cholla::simd_level());
+        report.key("factor_bytes", needed).key("memory_limit", limit).key("fits", fits);
+        report.key("supernodes", plan.as_ref().map(|plan| plan.supernodes()));
+        report.key("stored_entries", plan.as_ref().map(|plan| plan.stored_entries()));
+        report.key("tasks", plan.as_ref().map(|plan| plan.tasks()));
+        report.key("parallelism", plan.as_ref().map(|plan| plan.parallelism()));
+        report.key("analyze_s", analyze_s);
+
+        let verdict =
+            if fits { String::new() } else { format!(" (does not fit in {})", bytes(limit)) };
+        report.line(
+            "matrix",
+            format!("order {}, {} {scalar} entries in one triangle", count(n), count(nnz_a)),
+        );
+        report.line(
+            "factor",
+            format!("{} entries, {flops:.2e} operations, {}{verdict}", count(nnz_l), bytes(needed)),
+        );
+        report.line("machine", format!("{}, {}", counted(threads, "thread"), cholla::simd_level()));
+        report
+            .line("analyze", format!("{} ({} ordering)", seconds(analyze_s), analysis.ordering()));
+    }
+
+    /// Analyses and factors `a`, and warns of a pivot that is positive only by rounding.
+    pub fn factor<T: Scalar>(&mut self, a: &SparseMatrix<T>) -> Result<Cholesky<T>> {
+        let (analysis, analyze_s) = self.analyze(a)?;
+        let (factor, factor_s) = timed(|| analysis.factor(a));
+        let factor = factor.map_err(blame(&self.matrix.path))?;
+        // Only now, so that any one-time setup that the report would trigger counts in a timed phase.
+        self.describe::<T>(&analysis, analyze_s);
+        self.report
+            .key("factor_s", factor_s)
+            .line("factorize", seconds_and_rate(factor_s, real_flops(&factor)));
+        let weak = factor.weakest_pivot().filter(|pivot| pivot.is_rounding());
+        self.report.key("weak_pivot_row", weak.as_ref().map(|pivot| pivot.row() + 1));
+        if let Some(pivot) = weak {
+            tell(&format!(
+                "warning: the pivot of row {} is {:.1e} of its diagonal entry, which rounding alone could give; the \
+                 matrix may be singular and the solution meaningless. Check boundary conditions, or try --shift\n",
+                pivot.row() + 1,
+                pivot.ratio()
+            ));
+        }
+        Ok(factor)
+    }
+
+    /// Closes the report with the figures that judge the result.
+    pub fn accuracy(&mut self, backward_error: f64, log_det: f64) {
+        self.report.key("backward_error", backward_error).key("log_det", log_det);
+        self.report
+            .line("result", format!("backward error {backward_error:.1e}, log det {log_det}"));
+    }
+}
+
+/// A and B are known to be finite here, so a number that is not belongs to X.
+pub fn backward_error<T: Scalar>(
+    a: &SparseMatrix<T>,
+    x: &impl AsDense<T>,
+    b: &impl AsDense<T>,
+) -> Result<f64> {
+    cholla::backward_error(a, x, b).map_err(|error| match error {
+        Error::NotFinite { row, .. } => Failure::new(
+            ErrorKind::Unsuitable,
+            format!(
+                "the solution overflows in row {}; scale the right-hand side down or the matrix up",
+                row + 1
+            ),
+        ),
+        error => error.into(),
+    })
+}
+
+/// A complex multiply-add is four real ones.
+pub fn real_flops<T: Scalar>(factor: &Cholesky<T>) -> f64 {
+    factor.analysis().flops() * if T::IS_COMPLEX { 4.0 } else { 1.0 }
+}
+
+/// Factors once more, so that tracing slows no reported time, and writes the tasks of that run.
+pub fn write_trace<T: Scalar>(
+    path: &Path,
+    factor: &mut Cholesky<T>,
+    a: &SparseMatrix<T>,
+) -> Result<()> {
+    let trace = factor.refactor_traced(a)?;
+    output::write(path, |output| trace.write_chrome(output))
+}

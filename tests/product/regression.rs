@@ -1,0 +1,147 @@
+//! Every public matrix of `data/reference.tsv` that is in the folder `CHOLLA_MATRICES` or in the cache of `fetch`.
+
+use crate::program::{Folder, Outcome, assert_close, figure, repository, skipped, table};
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+type Row = HashMap<String, String>;
+
+/// The matrix `name` in the folder `CHOLLA_MATRICES`.
+pub fn in_matrix_folder(name: &str) -> Option<PathBuf> {
+    let folder = repository("").join(std::env::var_os("CHOLLA_MATRICES")?);
+    assert!(folder.is_dir(), "CHOLLA_MATRICES is {}, which is not a folder", folder.display());
+    ["mtx.gz", "mtx", "tar.gz"]
+        .iter()
+        .map(|suffix| folder.join(format!("{name}.{suffix}")))
+        .find(|path| path.is_file())
+}
+
+fn in_cache(folder: &Folder, row: &Row) -> Option<PathBuf> {
+    let outcome = folder.run(&format!("fetch --offline -- {}/{}", row["group"], row["name"]));
+    (outcome.status == Some(0)).then(|| outcome.stdout.trim_end().into())
+}
+
+fn for_each_matrix(classes: &[&str], check: impl Fn(&Row, &Matrix)) {
+    let folder = Folder::new();
+    let mut rows = table(&repository("data/reference.tsv"));
+    rows.retain(|row| classes.contains(&row["class"].as_str()));
+    assert!(!rows.is_empty(), "no matrix of class {classes:?} is listed");
+    let mut missing = Vec::new();
+    for row in &rows {
+        match in_matrix_folder(&row["name"]).or_else(|| in_cache(&folder, row)) {
+            Some(path) => check(row, &Matrix { folder: &folder, path: &path }),
+            None => missing.push(row["name"].as_str()),
+        }
+    }
+    if !missing.is_empty() {
+        let (count, total, classes) = (missing.len(), rows.len(), classes.join(", "));
+        skipped(&format!(
+            "{count} of {total} public matrices ({classes}) are neither in CHOLLA_MATRICES nor fetched: {}",
+            missing.join(" ")
+        ));
+    }
+}
+
+struct Matrix<'a> {
+    folder: &'a Folder,
+    path: &'a Path,
+}
+
+impl Matrix<'_> {
+    fn run(&self, arguments: &str) -> Outcome {
+        Outcome::of(self.folder.command(arguments).arg(self.path))
+    }
+}
+
+fn reference(row: &Row, key: &str) -> f64 {
+    row[key].parse().unwrap()
+}
+
+#[test]
+fn definite_matrices_solve_to_the_same_bits_on_any_number_of_threads() {
+    for_each_matrix(&["spd", "hpd"], |row, matrix| {
+        let name = &row["name"];
+        let runs = [1, 2, 8].map(|threads| {
+            let report = matrix.run(&format!("solve --json -o x.mtx --threads {threads}")).json();
+            assert!(figure(&report, "backward_error") <= 1e-13, "{name}: {report}");
+            let log_det = figure(&report, "log_det");
+            assert_close(
+                log_det,
+                reference(row, "log_abs_det"),
+                reference(row, "log_det_rtol"),
+                name,
+            );
+            (log_det, matrix.folder.read("x.mtx"))
+        });
+        assert!(
+            runs[0] == runs[1] && runs[0] == runs[2],
+            "{name}: the result depends on the number of threads"
+        );
+    });
+}
+
+#[test]
+fn indefinite_matrices_are_refused_with_a_row() {
+    for_each_matrix(&["indefinite", "negative-definite"], |row, matrix| {
+        let outcome = matrix.run("solve");
+        outcome.fails(4, &["positive definite", "row "]);
+        let after = outcome.stderr.split("row ").nth(1).unwrap();
+        let named: f64 =
+            after.split(|c: char| !c.is_ascii_digit()).next().unwrap().parse().unwrap();
+        assert!((1.0..=reference(row, "rows")).contains(&named), "{outcome:#?}");
+    });
+}
+
+#[test]
+fn singular_matrices_never_pass_in_silence() {
+    for_each_matrix(&["psd"], |_, matrix| {
+        let outcome = matrix.run("solve");
+        match outcome.status {
+            Some(0) => assert!(
+                outcome.stderr.contains("warning") && outcome.stderr.contains("row "),
+                "{outcome:#?}"
+            ),
+            _ => outcome.fails(4, &["row "]),
+        }
+    });
+}
+
+#[test]
+fn patterns_are_refused() {
+    for_each_matrix(&["pattern"], |_, matrix| matrix.run("solve").fails(4, &["pattern"]));
+}
+
+#[test]
+fn rectangular_matrices_are_described_and_refused() {
+    for_each_matrix(&["rectangular"], |row, matrix| {
+        matrix.run("solve").fails(4, &["square"]);
+        let report = matrix.run("info --json").json();
+        for key in ["rows", "columns"] {
+            assert_eq!(figure(&report, key), reference(row, key), "{report}");
+        }
+        assert_eq!(report["factorable"], false);
+    });
+}
+
+#[test]
+fn fill_in_the_natural_order_is_exact() {
+    for_each_matrix(
+        &["spd", "hpd", "indefinite", "negative-definite", "psd", "pattern"],
+        |row, matrix| {
+            // The limit spares the plans of factors with a billion entries; the counts come before it.
+            let report = matrix.run("analyze --ordering natural --memory-limit 256M --json").json();
+            if row["copy"] == "converted" && figure(&report, "nnz_a") > reference(row, "entries") {
+                return skipped(&format!(
+                    "the fill of {}: this copy stores more entries than the reference",
+                    row["name"]
+                ));
+            }
+            assert_eq!(
+                figure(&report, "nnz_l"),
+                reference(row, "nnz_l_natural"),
+                "{}",
+                row["name"]
+            );
+        },
+    );
+}
