@@ -7,6 +7,7 @@ mod error;
 mod executor;
 mod factor;
 pub mod generate;
+mod interop;
 pub mod io;
 mod matrix;
 mod memory_limit;

@@ -77,6 +77,8 @@ pub struct PatternRef<'a> {
     /// What the first start must be. It is subtracted from them all.
     pub(super) base: u64,
     pub(super) indices: Indices<'a>,
+    /// Set for another library's matrix that has unused room after its majors, which is refused.
+    has_gaps: bool,
 }
 
 impl<'a> PatternRef<'a> {
@@ -88,7 +90,7 @@ impl<'a> PatternRef<'a> {
         row_indices: &'a [impl Index],
     ) -> Self {
         let (starts, indices) = (Index::erase(starts), Index::erase(row_indices));
-        Self { rows, columns, by_rows: false, starts, base: 0, indices }
+        Self { rows, columns, by_rows: false, starts, base: 0, indices, has_gaps: false }
     }
 
     /// Row `i` has entries in the columns `column_indices[starts[i]..starts[i + 1]]`.
@@ -99,6 +101,17 @@ impl<'a> PatternRef<'a> {
         column_indices: &'a [impl Index],
     ) -> Self {
         Self { by_rows: true, ..Self::from_columns(rows, columns, starts, column_indices) }
+    }
+
+    /// Counts the starts from the first of them, of which there must be one.
+    #[cfg(any(feature = "faer-0_24", feature = "sprs-0_11"))]
+    pub(crate) fn rebased(self) -> Self {
+        Self { base: self.starts.get(0), ..self }
+    }
+
+    #[cfg(feature = "faer-0_24")]
+    pub(crate) fn with_gaps(self, has_gaps: bool) -> Self {
+        Self { has_gaps, ..self }
     }
 
     /// The matrix that has `values[p]` where this pattern has its entry number `p`.
@@ -131,7 +144,9 @@ impl<'a> PatternRef<'a> {
         check_shape(self.rows as u64, self.columns as u64)?;
         check_entries(self.stored() as u64)?;
         let (majors, stored) = (self.extents().0, self.stored());
-        let reason = if self.starts.len() != majors + 1 {
+        let reason = if self.has_gaps {
+            "it has room between its columns or rows; compress it first".into()
+        } else if self.starts.len() != majors + 1 {
             format!("expected {} starts, found {}", majors + 1, self.starts.len())
         } else if self.starts.get(0) != self.base {
             format!("the first start must be {}, not {}", self.base, self.starts.get(0))
