@@ -9,10 +9,10 @@ use std::borrow::Cow;
 use cholla_scheduler::memory;
 
 use super::file::{Entries, Field, Format, MatrixFile, Symmetry};
-use super::number::parse_real;
-use super::text::{Lines, content, quote, words};
-use crate::Result;
+use super::number::{parse_count, parse_real};
+use super::text::{Lines, content, words};
 use crate::matrix::check_shape;
+use crate::{Error, Result};
 
 /// A real or imaginary part, with its digits.
 type Part<'a> = (f64, Cow<'a, [u8]>);
@@ -24,21 +24,15 @@ pub(super) fn read(mut lines: Lines, keep_digits: bool) -> Result<MatrixFile> {
     let (mut real, mut imaginary) = (Vec::new(), Vec::new());
     let mut digits: Vec<Box<[u8]>> = Vec::new();
     let (mut rows, mut columns) = (0, 0);
+    let mut marks = DecimalMarks::default();
     loop {
         let cells = split_cells(lines.line());
         let cells = cells.get(labels..).unwrap_or_default();
         if rows == 0 {
             columns = cells.len();
         }
-        if cells.len() != columns && !cells.is_empty() {
-            let found = cells.len();
-            return Err(lines.malformed(format!(
-                "expected as many numbers as on the lines above ({columns}), found {found}{}",
-                if lines.line().contains(&b',') { "; decimal marks must be points" } else { "" }
-            )));
-        }
         for cell in cells {
-            let cell = with_decimal_point(cell, &lines)?;
+            let cell = marks.with_point(cell, &lines)?;
             let (re, im) = parse_cell(&cell).ok_or_else(|| lines.expected("a number", &cell))?;
             if let Some(im) = &im {
                 let missing = real.len() - imaginary.len();
@@ -52,12 +46,20 @@ pub(super) fn read(mut lines: Lines, keep_digits: bool) -> Result<MatrixFile> {
                 memory::push(&mut digits, im.map_or(b"0"[..].into(), |im| im.1.into()))?;
             }
         }
+        if cells.len() != columns && !cells.is_empty() {
+            let found = cells.len();
+            return Err(lines.malformed(format!(
+                "expected as many numbers as on the lines above ({columns}), found {found}{}",
+                if lines.line().contains(&b',') { "; decimal marks must be points" } else { "" }
+            )));
+        }
         rows += usize::from(!cells.is_empty());
         check_shape(rows as u64, columns as u64)?;
         if !lines.advance_to_content()? {
             break;
         }
     }
+    marks.finish()?;
 
     let field = if imaginary.is_empty() { Field::Real } else { Field::Complex };
     let mut entries = Entries { count: real.len(), ..Entries::default() };
@@ -81,14 +83,26 @@ fn skip_headers(lines: &mut Lines) -> Result<usize> {
     let what = "a Matrix Market banner, a Harwell-Boeing header or columns of numbers";
     let no_numbers = lines.expected(what, lines.line());
     let mut labels = 0;
+    // Text beside numbers is a title or a spoilt row, and only its width can tell which.
+    let mut spoilt_row = None;
     loop {
         let cells = split_cells(lines.line());
         if lines.line().contains(&0) {
             return Err(lines.malformed(format!("expected {what}, found binary data")));
         } else if cells.get(labels).is_some_and(|cell| looks_numeric(cell)) {
-            return Ok(labels);
-        } else if let Some(first) = cells.first() {
-            labels = usize::from(first.is_empty());
+            return match spoilt_row {
+                Some((width, error)) if width == cells.len() => Err(error),
+                _ => Ok(labels),
+            };
+        } else if let [first, others @ ..] = &cells[..] {
+            let has_numbers = others.iter().any(|cell| looks_numeric(cell));
+            // pandas names columns 0, 1, 2 and so on.
+            let counts = others.iter().zip(0..).all(|(cell, name)| parse_count(cell) == Some(name));
+            if first.is_empty() && (counts || !has_numbers) {
+                labels = 1;
+            } else if has_numbers {
+                spoilt_row = Some((cells.len(), lines.expected("a number", cells[labels])));
+            }
         }
         if !lines.advance_to_content()? {
             return Err(no_numbers);
@@ -96,20 +110,20 @@ fn skip_headers(lines: &mut Lines) -> Result<usize> {
     }
 }
 
-/// True of a mistyped number too, which must be reported and not skipped as a header.
+/// True of a mistyped or missing number too, which must be reported and not skipped as a header.
 fn looks_numeric(cell: &[u8]) -> bool {
     let body = cell.iter().find(|&&byte| byte.is_ascii() && !b"+-.,(".contains(&byte));
-    body.is_some_and(u8::is_ascii_digit) || parse_cell(cell).is_some()
+    let missing = [&b"na"[..], b"n/a", b"null", b"none"];
+    body.is_some_and(|&byte| byte.is_ascii_digit() || byte == b'#')
+        || missing.iter().any(|word| cell.eq_ignore_ascii_case(word))
+        || parse_cell(cell).is_some()
 }
 
 /// The cells of a line, without blanks or quotation marks around them, or empty ones at the end.
 fn split_cells(line: &[u8]) -> Vec<&[u8]> {
-    // A spreadsheet's `#N/A` is a cell in error, not a comment.
-    let comment = |at: &usize| line[*at] == b'#' && (*at == 0 || line[at - 1] == b' ');
-    let line = match content(line) {
-        [] => &[],
-        _ => &line[..(0..line.len()).find(comment).unwrap_or(line.len())],
-    };
+    let text = content(line);
+    // Tabs before the text stay, since they may close an empty cell.
+    let line = &line[..line.len() - line.trim_ascii_start().len() + text.len()];
     let separator = [b';', b'\t', b','].into_iter().find(|byte| line.trim_ascii().contains(byte));
     let mut cells: Vec<&[u8]> = match separator {
         // Tabs may also be mixed with blanks, to line numbers up.
@@ -134,22 +148,50 @@ fn split_cells(line: &[u8]) -> Vec<&[u8]> {
     cells
 }
 
-/// A comma that parts no cells is a decimal mark, unless it could be grouping thousands.
-fn with_decimal_point<'a>(cell: &'a [u8], lines: &Lines) -> Result<Cow<'a, [u8]>> {
-    let Some(comma) = cell.iter().position(|&byte| byte == b',') else { return Ok(cell.into()) };
-    let whole = cell[..comma].strip_prefix(b"-").unwrap_or(&cell[..comma]);
-    let could_group = matches!(whole, [b'1'..=b'9', rest @ ..] if rest.len() <= 2)
-        && cell[comma + 1..].len() == 3
-        && cell[comma + 1..].iter().all(u8::is_ascii_digit);
-    if could_group || cell.iter().filter(|byte| b".,".contains(byte)).count() > 1 {
-        return Err(lines.malformed(format!(
-            "the comma in {} may group thousands; expected a decimal point and no grouping",
-            quote(cell)
-        )));
+/// A comma that parts no cells is a decimal mark, if the file shows that it is not grouping
+/// thousands: some cell such as `1,5` must settle what `1,234` means, and none may have a point.
+#[derive(Default)]
+struct DecimalMarks {
+    has_point: bool,
+    has_comma: bool,
+    is_settled: bool,
+    first_doubt: Option<Error>,
+}
+
+impl DecimalMarks {
+    fn with_point<'a>(&mut self, cell: &'a [u8], lines: &Lines) -> Result<Cow<'a, [u8]>> {
+        let doubt = || lines.expected("decimal points, and no marks that group thousands", cell);
+        let comma = cell.iter().position(|&byte| byte == b',');
+        self.has_point |= cell.contains(&b'.');
+        self.has_comma |= comma.is_some();
+        if self.has_point && self.has_comma {
+            return Err(self.first_doubt.take().unwrap_or_else(doubt));
+        }
+        let Some(comma) = comma else {
+            // No program pads a whole number with zeros: this is the tail of `1,05` or `1,000`.
+            let is_tail = matches!(cell, [b'0', _, ..]) && cell.iter().all(u8::is_ascii_digit);
+            if is_tail && lines.line().contains(&b',') {
+                return Err(lines.expected("commas only between numbers", lines.line()));
+            }
+            return Ok(cell.into());
+        };
+        let whole = cell[..comma].strip_prefix(b"-").unwrap_or(&cell[..comma]);
+        let could_group = matches!(whole, [b'1'..=b'9', rest @ ..] if rest.len() <= 2)
+            && cell[comma + 1..].len() == 3
+            && cell[comma + 1..].iter().all(u8::is_ascii_digit);
+        if cell[comma + 1..].contains(&b',') {
+            return Err(doubt());
+        }
+        self.is_settled |= !could_group;
+        self.first_doubt.get_or_insert_with(doubt);
+        let mut cell = cell.to_vec();
+        cell[comma] = b'.';
+        Ok(cell.into())
     }
-    let mut cell = cell.to_vec();
-    cell[comma] = b'.';
-    Ok(cell.into())
+
+    fn finish(self) -> Result<()> {
+        self.first_doubt.filter(|_| !self.is_settled).map_or(Ok(()), Err)
+    }
 }
 
 /// A real number, or a complex one such as `1+2i`, `2j` or `(1-2j)`.

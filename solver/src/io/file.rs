@@ -7,6 +7,10 @@ use cholla_scheduler::memory;
 use crate::matrix::release;
 use crate::{Complex64, DenseMatrix, Error, Real, Result, Scalar, SparseMatrix};
 
+/// Right-hand sides of all zeros that a sparse file may have for certain. A few are plausible;
+/// without a bound, the header alone could claim any amount of memory.
+const MAX_EMPTY_COLUMNS: usize = 1024;
+
 /// The syntax of a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -267,6 +271,8 @@ impl MatrixFile {
         }
         let found = if self.rows == 1 && rows != 1 { self.columns } else { self.rows };
         Error::check_size("rows of the right-hand side", rows, found)?;
+        let limit = self.entries().saturating_add(MAX_EMPTY_COLUMNS);
+        Error::check_limit("right-hand sides for so few entries", self.columns as u64, limit)?;
         let dense = self.into_dense()?;
         crate::AsDense::as_dense(&dense).check_finite("the right-hand side")?;
         Ok(dense)

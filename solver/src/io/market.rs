@@ -25,10 +25,14 @@ pub(super) fn find_banner(lines: &mut Lines) -> Result<Option<Banner>> {
         let mut words = words(&lowercase[name..]);
         if words.next() == Some(b"matrixmarket") {
             return parse_banner(words, lines).map(Some);
-        } else if !content(line).is_empty() {
-            break;
-        } else if name == 2 && misspelt.is_none() {
+        }
+        let has_content = !content(line).is_empty();
+        let is_buried = has_content && lowercase.windows(13).any(|part| part == b"%matrixmarket");
+        if (name == 2 || is_buried) && misspelt.is_none() {
             misspelt = Some(lines.expected("a banner that starts `%%MatrixMarket`", line));
+        }
+        if has_content {
+            break;
         }
     }
     misspelt.map_or(Ok(None), Err)

@@ -3,10 +3,14 @@
 use std::borrow::Cow;
 
 /// The nearest double, and the word as C would read it. Fortran may write an exponent as `D+03`,
-/// or as a bare `+100` when it has three digits.
+/// or as a bare `+100` when it has three digits, and a word processor a minus as U+2212.
 pub(super) fn parse_real(word: &[u8]) -> Option<(f64, Cow<'_, [u8]>)> {
     if let Ok(value) = fast_float2::parse(word) {
         return Some((value, word.into()));
+    }
+    if let Some(word) = str::from_utf8(word).ok().filter(|word| word.contains('\u{2212}')) {
+        let word = word.replace('\u{2212}', "-");
+        return parse_real(word.as_bytes()).map(|(value, digits)| (value, digits.to_vec().into()));
     }
     let (_, len) = fast_float2::parse_partial::<f64, _>(word).ok()?;
     let exponent = match &word[len..] {

@@ -136,6 +136,8 @@ fn columns_come_as_programs_save_them() {
         "load one,load two\r\n1.5, 3,\r\n,,\r\n2,4,\r\n",
         "A title\n\na;b\n1,5;3\n2;4",
         "1,5\t3\n2\t4\n",
+        "1,500;3,0\n2;4\n",
+        "Loads of 2024\n15e\u{2212}1 3\n2 4\n",
         "   1.5\t   3\n   2 \t4 # note\n",
         ",0,1\n0,1.5,3\n1,2,4\n",
         "\"\",\"V1\",\"V2\"\n\"x, y\",\"1.5\",3\n\"z\",2,4\n",
@@ -152,9 +154,19 @@ fn columns_come_as_programs_save_them() {
         ("1,,2\n3,4,5\n", "found nothing"),
         ("1,#N/A\n2,#N/A\n", "#N/A"),
         ("1,234;1\n2;2\n", "thousands"),
+        ("1,5;1\n2;1.234\n", "thousands"),
+        ("1,05\n2,5\n", "commas only between"),
+        ("a,b\nx,1\n2,3\n4,5\n", "line 2: expected a number, found `x`"),
+        (",7\n2,3\n4,5\n", "line 1"),
+        ("NA\n2\n3\n", "`NA`"),
+        ("1\n#DIV/0!\n3\n", "line 2"),
+        ("1\n5%\n", "`5%`"),
+        ("\"%%MatrixMarket matrix array real general\"\n1\n2\n", "banner"),
     ] {
         assert_fails(columns(text), ErrorKind::Malformed, words);
     }
+    assert_eq!(columns(&format!("{GENERAL}1 2 1\n1 2 5\n")).unwrap(), [0.0, 5.0]);
+    assert_fails(columns(&format!("{GENERAL}2 500000000 0\n")), ErrorKind::Resources, "500000000");
     assert_fails(columns("1\n2\n3\n"), ErrorKind::Unsuitable, "expected 2, found 3");
     assert_fails(
         columns("1\nnan\n"),
@@ -291,5 +303,33 @@ fn a_failed_write_leaves_the_old_file_alone() {
         write_dense(&link, &[3.0]).unwrap();
         assert_eq!(std::fs::read(&path).unwrap(), b"3\n");
         assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o640);
+    }
+}
+
+#[test]
+fn any_change_of_one_byte_is_refused_or_converts_faithfully() {
+    let samples = [
+        "%%MatrixMarket matrix coordinate complex hermitian\n2 2 2\n1 1 4 0\n2 1 1D0 2\n",
+        "%%MatrixMarket matrix array integer skew-symmetric\n3 3\n1\n2\n3\n",
+        "t\n3 1 1 1\nRSA 2 2 3 0\n(3I2) (3(1X,I1)) (1P3F4.1)\n 1 3 4\n 1 2 2\n 4.0-1.0 3.0\n",
+        ",a,b\n0,1.5,(1-2j)\n1,\"3\",4\n",
+        "\ta\n1\t2,5\n",
+    ];
+    let reader = Reader::new().keep_digits(true);
+    for sample in samples {
+        assert!(read(sample).is_ok(), "{sample}");
+        for at in 0..sample.len() {
+            for change in b"019-+., \t\n\r%#()\"ej\0\xff".chunks(1).chain([&[][..]]) {
+                let text =
+                    [&sample.as_bytes()[..at], change, &sample.as_bytes()[at + 1..]].concat();
+                let Ok(file) = reader.read_from(&text[..], "input") else { continue };
+                let mut written = Vec::new();
+                file.write_to(&mut written).unwrap();
+                let again = read(written).unwrap();
+                assert!(file.listed().eq(again.listed()), "{}", text.escape_ascii());
+                let hermitian = |file: MatrixFile| file.into_hermitian::<Complex64>(None).ok();
+                assert_eq!(hermitian(file), hermitian(again));
+            }
+        }
     }
 }

@@ -70,10 +70,18 @@ pub(super) fn split_line(text: &[u8]) -> (&[u8], &[u8]) {
     }
 }
 
-/// The line up to its comment, which starts at `%` or `#`, without spaces at either end.
+/// The line up to its comment, without blanks at either end.
+///
+/// A comment starts at `%` or `#`, but `5%` is a percentage and `#N/A` a spreadsheet's failed cell:
+/// these stay, to be reported.
 pub(super) fn content(line: &[u8]) -> &[u8] {
-    let len = line.iter().position(|byte| matches!(byte, b'%' | b'#')).unwrap_or(line.len());
-    line[..len].trim_ascii()
+    let failed_cells = ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"];
+    let starts_comment = |&at: &usize| match line[at] {
+        b'%' => !line[..at].last().is_some_and(u8::is_ascii_digit),
+        b'#' => !failed_cells.iter().any(|cell| line[at..].starts_with(cell.as_bytes())),
+        _ => false,
+    };
+    line[..(0..line.len()).find(starts_comment).unwrap_or(line.len())].trim_ascii()
 }
 
 pub(super) fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
@@ -81,7 +89,7 @@ pub(super) fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
 }
 
 /// Some of a file's text, made short and safe for a message.
-pub(super) fn quote(text: &[u8]) -> String {
+fn quote(text: &[u8]) -> String {
     const SHOWN: usize = 60;
     if text.is_empty() {
         return "nothing".into();
