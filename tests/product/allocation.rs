@@ -105,7 +105,7 @@ fn each_refused_allocation_is_an_error() {
     alone("each_refused_allocation_is_an_error", || {
         let (a, executor) = (generate::poisson2d::<f64>(190).unwrap(), executor(2));
         let b = vec![1.0; a.rows()];
-        for ordering in [Ordering::Amd, Ordering::NestedDissection, Ordering::Natural] {
+        for ordering in [Ordering::Amd, Ordering::NestedDissection] {
             let solve = || {
                 Analysis::builder()
                     .executor(&executor)

@@ -83,7 +83,9 @@ fn rows_that_touch_every_vertex_come_last() {
     for ordering in [Ordering::Auto, Ordering::Amd, Ordering::NestedDissection, Ordering::Metis] {
         let (plain, bordered) =
             (analyze(&grid, ordering.clone(), 2), analyze(&a, ordering.clone(), 2));
-        assert!(bordered.permutation()[n..].iter().all(|&row| row < 10), "{ordering:?}");
+        // They join the last supernode, a few grid lines wide, inside which the order is free.
+        let last = &bordered.permutation()[n - 4 * 200..];
+        assert!((0..10).all(|row| last.contains(&row)), "{ordering:?}");
         // `auto` may choose another method for the heavier matrix.
         if bordered.ordering() == plain.ordering() {
             let growth = bordered.nnz_l() as f64 - plain.nnz_l() as f64;
