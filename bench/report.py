@@ -122,10 +122,10 @@ def main() -> None:
     report = json.loads(args.figures.read_text(encoding="utf-8"))
     if not report.get("ratios"):
         parser.error(f"{args.figures} has no figures for cholla: run compare with --cholla")
-    print(markdown(report))
     if args.chart:
         args.chart.parent.mkdir(parents=True, exist_ok=True)
         args.chart.write_text(chart(report), encoding="utf-8")
+    print(markdown(report))
 
 
 if __name__ == "__main__":
