@@ -42,7 +42,7 @@ impl Replay {
                 format!("{:.2e}", analysis.flops()),
                 plan.tasks().to_string(),
                 format!("{:.1}", plan.parallelism()),
-                format!("{:.4}", trace.busy().as_secs_f64()),
+                format!("{:.2e}", trace.busy().as_secs_f64()),
             ];
             let speedups = WORKERS.map(|workers| {
                 format!("{:.1}", trace.busy().div_duration_f64(trace.replay(workers)))

@@ -53,7 +53,7 @@ impl Scalars {
         let print = |name: &str, outcome: Result<(f64, f64)>| match outcome {
             Ok((seconds, rate)) => print_row([
                 name.into(),
-                format!("{seconds:.4}"),
+                format!("{seconds:.2e}"),
                 format!("{:.1}", rate / 1e9),
                 format!("{:.2}", rate / double.1),
             ]),

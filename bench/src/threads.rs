@@ -50,7 +50,8 @@ fn grid3d(n: usize) -> Matrix {
 fn bordered(n: usize) -> Matrix {
     let grid = grid2d(n)?.shifted(10.0)?;
     let n = grid.rows();
-    let row = |i| (0..n).map(move |j| (i, j, 1.0)).chain([(i, i, 2.0 * n as f64)]);
+    let row =
+        |i| (0..n).map(move |j| (i, j, ((i * j) as f64).cos())).chain([(i, i, 2.0 * n as f64)]);
     SparseMatrix::from_triplets(n + 10, n + 10, grid.triplets().chain((n..n + 10).flat_map(row)))
 }
 
