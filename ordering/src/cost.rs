@@ -29,7 +29,6 @@ impl Cost {
     }
 
     /// The expected time of one factorization.
-    #[expect(dead_code)]
     pub(crate) fn seconds(self) -> f64 {
         self.operations * SECONDS_PER_OPERATION + self.entries as f64 * SECONDS_PER_ENTRY
     }

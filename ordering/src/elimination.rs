@@ -114,6 +114,17 @@ impl BlockElimination {
         Ok(Self { order, parents, below, kept_last, cost, method_name })
     }
 
+    /// The cost of the columns of the vertices below `end`.
+    pub(crate) fn cost_below(&self, end: usize, weights: &[u32]) -> Cost {
+        let mut cost = Cost::default();
+        for (&vertex, &below) in self.order.iter().zip(&self.below) {
+            if (vertex as usize) < end {
+                cost += Cost::of_block(weights[vertex as usize], below);
+            }
+        }
+        cost
+    }
+
     /// Replaces each block by its rows. An order that `is_fixed` is never changed afterwards.
     pub(crate) fn expand(
         self,

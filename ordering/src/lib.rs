@@ -19,6 +19,7 @@
 //! ```
 
 mod cost;
+mod dissection;
 mod elimination;
 mod error;
 mod graph;
@@ -29,9 +30,9 @@ mod metis;
 mod minimum_degree;
 mod permutation;
 mod pieces;
-#[cfg(test)]
 mod random;
 mod reduction;
+mod search;
 mod supernodes;
 #[cfg(test)]
 mod tests;

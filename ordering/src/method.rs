@@ -2,9 +2,9 @@
 
 use cholla_scheduler::{Worker, memory};
 
+use crate::dissection::Effort;
 use crate::elimination::BlockElimination;
-use crate::minimum_degree::{Score, minimum_degree};
-use crate::reduction::{Core, Twins};
+use crate::search::search;
 use crate::{Elimination, Error, Graph, Permutation};
 
 /// How to order.
@@ -53,6 +53,7 @@ pub fn order(graph: &Graph, options: &Options, worker: &Worker) -> Result<Elimin
         let blocks = BlockElimination::new(graph, &ones, order, options.last.len(), name)?;
         Ok(blocks.expand(None, true)?)
     };
+    let search = |effort| Ok(search(graph, effort, &options.last, worker)?);
     match &options.method {
         Method::Natural => fixed(&mut (0..graph.vertices() as u32), "natural"),
         Method::Given(given) if given.len() != graph.vertices() => {
@@ -60,7 +61,9 @@ pub fn order(graph: &Graph, options: &Options, worker: &Worker) -> Result<Elimin
         }
         Method::Given(given) => fixed(&mut given.order().iter().copied(), "given"),
         Method::Metis => with_metis(graph, &options.last),
-        Method::Auto | Method::Amd | Method::NestedDissection => search(graph, options, worker),
+        Method::Auto => search(Effort::Balanced(options.reuse)),
+        Method::Amd => search(Effort::Components),
+        Method::NestedDissection => search(Effort::Full(options.reuse)),
     }
 }
 
@@ -80,7 +83,7 @@ fn membership(list: &[u32], rows: usize) -> Result<Vec<bool>, Error> {
 #[cfg(feature = "metis")]
 fn with_metis(graph: &Graph, last: &[u32]) -> Result<Elimination, Error> {
     let ones = memory::filled(graph.vertices(), 1)?;
-    let core = Core::new(graph, &ones, last)?;
+    let core = crate::reduction::Core::new(graph, &ones, last)?;
     let order = core.complete(crate::metis::nested_dissection(&core.graph, core.free)?)?;
     Ok(BlockElimination::new(graph, &ones, order, last.len(), "metis")?.expand(None, false)?)
 }
@@ -88,26 +91,4 @@ fn with_metis(graph: &Graph, last: &[u32]) -> Result<Elimination, Error> {
 #[cfg(not(feature = "metis"))]
 fn with_metis(_: &Graph, _: &[u32]) -> Result<Elimination, Error> {
     Err(Error::MetisNotBuilt)
-}
-
-/// Reduces the graph, orders its core, and undoes the reductions.
-fn search(graph: &Graph, options: &Options, worker: &Worker) -> Result<Elimination, Error> {
-    let twins = Twins::find(graph, &options.last, worker)?;
-    let (graph, weights, last) = match &twins {
-        Some(Twins { graph, members, classes }) => (
-            graph,
-            memory::collect((0..members.len()).map(|class| members.range(class).len() as u32))?,
-            memory::collect(options.last.iter().map(|&row| classes[row as usize]))?,
-        ),
-        None => (
-            graph,
-            memory::filled(graph.vertices(), 1)?,
-            memory::collect(options.last.iter().copied())?,
-        ),
-    };
-    let core = Core::new(graph, &weights, &last)?.peel()?;
-    let score = if options.method == Method::Amd { Score::Degree } else { Score::MeanFill };
-    let (order, _) = minimum_degree(&core.graph, &core.weights, &[core.free as u32], score)?;
-    let blocks = BlockElimination::new(graph, &weights, core.complete(order)?, last.len(), "amd")?;
-    Ok(blocks.expand(twins.as_ref(), false)?)
 }

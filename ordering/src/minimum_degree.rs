@@ -87,15 +87,14 @@ struct Hashed {
     next: u32,
 }
 
-struct QuotientGraph<'a> {
+struct QuotientGraph {
     nodes: Vec<Node>,
     /// The lists. New elements are appended, and `collect_garbage` reclaims what dead lists held.
     pool: Vec<u32>,
     queue: Queue,
     score: Score,
-    stage_ends: &'a [u32],
-    /// Only variables below this may be eliminated now.
-    stage_end: u32,
+    /// The variables from this one on are the halo.
+    free: u32,
     clock: u64,
     /// The weight of all variables.
     remaining: u32,
@@ -105,38 +104,28 @@ struct QuotientGraph<'a> {
     cost: Cost,
 }
 
-/// Orders the vertices below the last of `stage_ends`, and returns the cost of their columns.
+/// Orders the vertices below `free`, and returns the cost of their columns.
 ///
-/// The vertices below each end come before all others. Those from the last end on are the halo:
-/// they count in degrees, but are not eliminated, and need not list their edges to one another.
+/// The others are constrained to come later. They form the halo: they count in degrees, but are not
+/// eliminated, and need not list their edges to one another.
 pub(crate) fn minimum_degree(
     graph: &Graph,
     weights: &[u32],
-    stage_ends: &[u32],
+    free: usize,
     score: Score,
 ) -> Result<(Vec<u32>, Cost), OutOfMemory> {
-    let mut quotient = QuotientGraph::new(graph, weights, stage_ends, score)?;
-    for &end in stage_ends {
-        for variable in std::mem::replace(&mut quotient.stage_end, end)..end {
-            let Node { weight, degree, .. } = quotient.nodes[variable as usize];
-            if weight > 0 {
-                quotient.queue.insert(variable, score.of(degree, 0, weight as u32));
-            }
-        }
-        while let Some(pivot) = quotient.queue.pop() {
-            quotient.eliminate(pivot)?;
-        }
+    let mut quotient = QuotientGraph::new(graph, weights, free, score)?;
+    for (variable, node) in (0..).zip(&quotient.nodes[..free]) {
+        quotient.queue.insert(variable, score.of(node.degree, 0, node.weight as u32));
+    }
+    while let Some(pivot) = quotient.queue.pop() {
+        quotient.eliminate(pivot)?;
     }
     Ok((quotient.order, quotient.cost))
 }
 
-impl<'a> QuotientGraph<'a> {
-    fn new(
-        graph: &Graph,
-        weights: &[u32],
-        stage_ends: &'a [u32],
-        score: Score,
-    ) -> Result<Self, OutOfMemory> {
+impl QuotientGraph {
+    fn new(graph: &Graph, weights: &[u32], free: usize, score: Score) -> Result<Self, OutOfMemory> {
         let vertices = graph.vertices();
         let total: u32 = weights.iter().sum();
         let nodes = memory::collect((0..vertices).map(|vertex| Node {
@@ -156,14 +145,12 @@ impl<'a> QuotientGraph<'a> {
         let room = (2 * graph.neighbours.len() + vertices).min(u32::MAX as usize);
         let mut pool = memory::with_capacity(room)?;
         pool.extend_from_slice(&graph.neighbours);
-        let free = stage_ends.last().map_or(0, |&end| end as usize);
         Ok(Self {
             nodes,
             pool,
             queue: Queue::new(free, score.of(total, 0, 1), score.precision())?,
             score,
-            stage_ends,
-            stage_end: 0,
+            free: free as u32,
             clock: 2,
             remaining: total,
             hashed: memory::with_capacity(vertices)?,
@@ -284,7 +271,7 @@ impl<'a> QuotientGraph<'a> {
                 hash = hash.wrapping_add(other * u32::from(weight > 0));
             }
             let node = &mut nodes[variable as usize];
-            if kept == 0 && variable < self.stage_end {
+            if kept == 0 && variable < self.free {
                 node.length = 0;
                 swallowed += self.retire(variable);
                 continue;
@@ -300,7 +287,7 @@ impl<'a> QuotientGraph<'a> {
         swallowed
     }
 
-    /// Merges variables of the clique that have equal lists and belong to one stage.
+    /// Merges variables of the clique that have equal lists, unless just one is in the halo.
     #[inline]
     fn merge_indistinguishable(&mut self) {
         if self.hashed.len() < 2 {
@@ -326,9 +313,8 @@ impl<'a> QuotientGraph<'a> {
     }
 
     fn try_merge(&mut self, keeper: u32, other: u32) -> bool {
-        let stage = |variable: u32| self.stage_ends.partition_point(|&end| end <= variable);
         let (kept, merged) = (self.nodes[keeper as usize], self.nodes[other as usize]);
-        if kept.length != merged.length || stage(keeper) != stage(other) {
+        if kept.length != merged.length || (keeper < self.free) != (other < self.free) {
             return false;
         }
         // Both lists start with the pivot, and hold nothing absorbed.
@@ -362,7 +348,7 @@ impl<'a> QuotientGraph<'a> {
             node.weight = -node.weight;
             let weight = node.weight as u32;
             node.degree = (node.degree + clique_weight).min(self.remaining) - weight;
-            if variable < self.stage_end {
+            if variable < self.free {
                 let score = self.score.of(node.degree, clique_weight - weight, weight);
                 self.queue.insert(variable, score);
             }

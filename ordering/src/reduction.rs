@@ -7,12 +7,20 @@ use std::borrow::Cow;
 
 use cholla_scheduler::memory::{self, OutOfMemory};
 
-use crate::{Graph, NONE};
+use crate::dissection::breadth_first_order;
+use crate::{Graph, NONE, Permutation};
 pub(crate) use twins::Twins;
 
 /// A vertex is dense if it has more than this many times √n neighbours, as in AMD. Minimum degree
 /// would read its list at almost every step, and it would land in the top separator anyway.
 const DENSE_FACTOR: f64 = 10.0;
+
+/// One vertex in this many is looked at to decide whether a step is worth its time. A prime, so as
+/// not to fall in step with a grid.
+const SAMPLE_STRIDE: usize = 61;
+
+/// The lists of about so many vertices fit a second-level cache, however they are numbered.
+const CACHED_VERTICES: usize = 8_000;
 
 /// What remains of a graph once the vertices with an obvious place have been taken out.
 pub(crate) struct Core<'a> {
@@ -74,6 +82,26 @@ impl<'a> Core<'a> {
             self.free -= peeled.len();
             self.first = peeled;
             self.shrink_to(graph, kept)?;
+        }
+        Ok(self)
+    }
+
+    /// Renumbers a large graph breadth first if a third of its edges reach far in memory.
+    pub(crate) fn localize(mut self) -> Result<Self, OutOfMemory> {
+        let (mut far, mut sampled) = (0, 0);
+        let distance = (self.free / 8).max(CACHED_VERTICES);
+        for vertex in (0..self.free).step_by(SAMPLE_STRIDE) {
+            let neighbours = self.graph.neighbours(vertex);
+            far += neighbours.iter().filter(|&&v| vertex.abs_diff(v as usize) > distance).count();
+            sampled += neighbours.len();
+        }
+        if 3 * far > sampled {
+            let mut kept = breadth_first_order(&self.graph)?;
+            kept.retain(|&vertex| (vertex as usize) < self.free);
+            kept.extend(self.free as u32..self.graph.vertices() as u32);
+            let permutation = Permutation::from_order(kept)?;
+            let graph = self.graph.induced(permutation.order(), permutation.position())?;
+            self.shrink_to(graph, permutation.into_parts().0)?;
         }
         Ok(self)
     }

@@ -4,6 +4,7 @@ mod families;
 mod graphs;
 mod orders;
 mod reference;
+mod separators;
 
 use cholla_scheduler::{Executor, Worker};
 

@@ -4,6 +4,7 @@
 
 use cholla_scheduler::memory::{self, OutOfMemory};
 
+use super::SAMPLE_STRIDE;
 use crate::{Graph, NONE};
 
 /// Vertices of higher degree are not tested: the test is quadratic in the degree.
@@ -11,9 +12,6 @@ const MOST_NEIGHBOURS: usize = 8;
 
 /// Longer lists are not searched, so that a hub costs nothing for each of its spokes.
 const LONGEST_SEARCH: usize = 64;
-
-/// One vertex in this many is tried beforehand. A prime, so as not to fall in step with a grid.
-const SAMPLE_STRIDE: usize = 61;
 
 /// Peeling copies the graph, which pays if one vertex of the sample in this many would go at once.
 const WORTHWHILE: usize = 16;

@@ -91,6 +91,23 @@ fn dense_rows_come_last_and_leave_the_rest_alone() {
 }
 
 #[test]
+fn dissection_beats_minimum_degree_on_grids_and_auto_takes_the_better() {
+    for (graph, margin) in [(grid(&[150, 150]), 1.4), (grid(&[22, 22, 22]), 2.0)] {
+        let greedy = ordered(&graph, Method::Amd).flops();
+        let dissected = ordered(&graph, Method::NestedDissection).flops();
+        assert!(margin * dissected < greedy, "{dissected} against {greedy}");
+        let options = Options { reuse: 100, ..Options::default() };
+        let chosen = serially(|worker| order(&graph, &options, worker)).unwrap();
+        assert_eq!(chosen.method_name(), "nd");
+        assert!(chosen.flops() < 1.05 * dissected);
+    }
+    // A strip is best swept from its ends; every cut in between adds fill.
+    let strip = grid(&[4, 2000]);
+    let chosen = serially(|w| order(&strip, &Options { reuse: 100, ..Options::default() }, w));
+    assert!(chosen.unwrap().nnz_l() <= ordered(&strip, Method::Amd).nnz_l());
+}
+
+#[test]
 fn merging_stores_few_zeros_and_rows_form_long_runs() {
     let graph = grid(&[24, 24, 24]);
     let elimination = ordered(&graph, Method::Amd);

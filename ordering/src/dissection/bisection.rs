@@ -1,0 +1,127 @@
+//! Finds one separator: the best of multilevel runs and of breadth-first frontiers, straightened by
+//! minimum cuts where that pays. O(edges) time for each candidate.
+
+use cholla_scheduler::Worker;
+use cholla_scheduler::memory::OutOfMemory;
+
+use super::band::lightest_in_band;
+use super::cut::{Cut, Weighted, keep_best};
+use super::effort::{Effort, Search};
+use super::moves::Mover;
+use super::multilevel::multilevel_cut;
+use super::sweep::Sweep;
+use crate::random::Random;
+
+/// A frontier is refined only if it costs at most this many times the multilevel cut. On irregular
+/// meshes it costs about twice as much, and never catches up.
+const NEAR: f32 = 1.4;
+
+/// A frontier that costs at most this share of the multilevel cut marks the graph as a stencil.
+const AHEAD: f32 = 0.97;
+
+/// A band leaves each side at least this share of the graph, so that its cuts are of some use.
+const KEPT_SHARE: f32 = 0.22;
+
+/// Where to look for separators. A part resembles its parent, so a source that was far behind
+/// there is not tried again.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Sources {
+    Both,
+    Frontiers,
+    /// With the frontiers of just one search, which find the straight cuts of a structured mesh.
+    Multilevel,
+}
+
+/// A cut of a graph with two vertices or more, and the sources to use on its sides. A graph with no
+/// dominant component is cut between components. A side may be empty, as for a clique.
+pub(crate) fn bisect(
+    graph: Weighted,
+    sources: Sources,
+    effort: Effort,
+    random: &mut Random,
+    worker: &Worker,
+) -> Result<(Cut, Sources), OutOfMemory> {
+    let (frontier, multilevel) = if sources == Sources::Frontiers {
+        (best_frontier(graph, true)?, None)
+    } else {
+        let (frontier, multilevel) = graph.join(
+            worker,
+            |_| best_frontier(graph, sources == Sources::Both),
+            |worker| multilevel_cut(graph, None, worker),
+        );
+        (frontier?, Some(multilevel?))
+    };
+    let (mut cuts, next_sources) = match multilevel {
+        None => (vec![refined(graph, frontier)?], sources),
+        Some(multilevel) if frontier.cost() > NEAR * multilevel.cost() => {
+            (vec![multilevel], Sources::Multilevel)
+        }
+        Some(multilevel) => {
+            let frontier = refined(graph, frontier)?;
+            if frontier.cost() < AHEAD * multilevel.cost() {
+                (vec![frontier], Sources::Frontiers)
+            } else {
+                (vec![multilevel, frontier], Sources::Both)
+            }
+        }
+    };
+    keep_best(&mut cuts, 2);
+    let search = match next_sources {
+        // No search has been seen to improve a stencil's diagonal cuts.
+        Sources::Frontiers => Search::default(),
+        _ => effort.search(graph, cuts[0].sizes[2]),
+    };
+    let seeds = (0..search.extra_runs).map(|_| random.next()).collect();
+    for cut in graph.map(worker, seeds, |seed, worker| multilevel_cut(graph, Some(seed), worker)) {
+        cuts.push(cut?);
+    }
+    keep_best(&mut cuts, 1 + search.extra_runs / 3);
+    let cuts = graph.map(worker, cuts, |cut, _| straightened(graph, cut, search));
+    let mut cuts = cuts.into_iter().collect::<Result<Vec<Cut>, _>>()?;
+    keep_best(&mut cuts, 1);
+    let cut = cuts.swap_remove(0);
+    let says_nothing = cut.separator.is_empty() || effort.is_thorough();
+    Ok((cut, if says_nothing { sources } else { next_sources }))
+}
+
+/// The best frontier of a search and, if `twice`, of another that starts where the first one ends.
+fn best_frontier(graph: Weighted, twice: bool) -> Result<Cut, OutOfMemory> {
+    let first = Sweep::from(graph, 0)?;
+    if !first.reached_most(graph) {
+        return Ok(first.into_components(graph));
+    }
+    if !twice {
+        return first.into_cut();
+    }
+    let second = Sweep::from(graph, first.farthest())?;
+    if first.cost() <= second.cost() { first.into_cut() } else { second.into_cut() }
+}
+
+fn refined(graph: Weighted, mut cut: Cut) -> Result<Cut, OutOfMemory> {
+    Mover::new(graph.weights.len())?.refine(graph, &mut cut)?;
+    Ok(cut)
+}
+
+/// Replaces a cut by the lightest in a band around it. If that one is too uneven to be better, the
+/// next band is narrower.
+fn straightened(graph: Weighted, mut cut: Cut, search: Search) -> Result<Cut, OutOfMemory> {
+    let mut scale = 1.0;
+    for _ in 0..search.flows {
+        let reach = [0, 1].map(|side| {
+            let spare = cut.sizes[side] as f32 - KEPT_SHARE * graph.total as f32;
+            (scale * spare.min(search.band * cut.sizes[2] as f32)) as u32
+        });
+        let Some(lightest) = lightest_in_band(graph, &cut, reach)? else { break };
+        let is_lighter = lightest.sizes[2] < cut.sizes[2];
+        let lightest = refined(graph, lightest)?;
+        if lightest.cost() < cut.cost() {
+            cut = lightest;
+        } else {
+            scale /= 2.0;
+        }
+        if !is_lighter {
+            break;
+        }
+    }
+    Ok(cut)
+}

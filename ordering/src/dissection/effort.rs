@@ -1,0 +1,141 @@
+//! How much work each part of a dissection deserves.
+//!
+//! Everything follows from one ratio, the *payoff*: the time that one more level of dissection is
+//! expected to save in all factorizations, over the time that it takes. Both come from a model of
+//! the graph alone.
+
+use std::ops::RangeInclusive;
+
+use super::cut::Weighted;
+use crate::cost::Cost;
+use crate::minimum_degree::Score;
+
+/// The time of one plain bisection for each unit of [`size`], measured on meshes.
+const SECONDS_PER_UNIT: f64 = 20e-9;
+
+/// A bisection spends about as much on a vertex as on this many ends of edges.
+const UNITS_PER_VERTEX: usize = 4;
+
+/// A part of at most so many vertices is a leaf: minimum degree orders it as well as any cut would.
+const ALWAYS_A_LEAF: usize = 80;
+
+/// A larger part is cut whatever the payoff. Minimum degree is serial, and slows down once its
+/// graph has outgrown the second-level cache.
+const LARGEST_LEAF: usize = 600_000;
+
+/// From this size on, a first cut repays itself: minimum degree takes about four times as long as a
+/// bisection, and then runs on two cores.
+const SMALLEST_ROOT: usize = 100_000;
+
+/// The payoff from which a part is cut to save time in all. It is below 1 because the sides of cuts
+/// run side by side, and because minimum degree is faster on smaller leaves.
+const FRUGAL_PAYOFF: f64 = 0.3;
+
+/// The payoff from which a full dissection cuts a part. Leaves of plane meshes then have about 1,000
+/// vertices; smaller ones save under 2% of the operations, for a third more time.
+const FULL_PAYOFF: f64 = 0.02;
+
+/// The payoff that buys one more bisection's worth of search, which saves about a twentieth of what
+/// the first one does.
+const EXTRA_PAYOFF: f64 = 20.0;
+
+/// The same for a thorough search. It is far lower, for a better separator also shortens every
+/// column under it, and whoever refactors often solves often too.
+const THOROUGH_PAYOFF: f64 = 0.5;
+
+/// The most extra work for one separator, in plain bisections. More brought under 1%.
+const LARGEST_BUDGET: f64 = 8.0;
+
+/// A minimum cut takes as long as this many bisections of its band.
+const FLOW_PRICE: f64 = 10.0;
+
+/// Moves of single vertices do as well as a narrower band, and a wider one finds nothing more.
+const BANDS: RangeInclusive<f64> = 2.0..=24.0;
+
+/// The work of a pass over a graph.
+pub(super) fn size(vertices: usize, ends: usize) -> usize {
+    ends + UNITS_PER_VERTEX * vertices
+}
+
+/// What a dissection is for.
+#[derive(Clone, Copy)]
+pub(crate) enum Effort {
+    /// Only to hand the components of a large graph to minimum degree side by side.
+    Components,
+    /// The least total time, with this many factorizations.
+    Balanced(usize),
+    /// A full dissection, whose search is sized for this many factorizations.
+    Full(usize),
+}
+
+/// How hard to search for one separator, once a first one has shown what is at stake.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Search {
+    /// Further multilevel runs.
+    pub(super) extra_runs: usize,
+    /// The most minimum cuts to solve for each candidate.
+    pub(super) flows: usize,
+    /// The weight of their band on each side, as a multiple of the separator's.
+    pub(super) band: f32,
+}
+
+impl Effort {
+    /// From so many factorizations on, dissection and minimum degree are both tried in earnest.
+    const THOROUGH: usize = 10;
+
+    pub(crate) fn reuse(self) -> usize {
+        match self {
+            Self::Components => 1,
+            Self::Balanced(reuse) | Self::Full(reuse) => reuse.max(1),
+        }
+    }
+
+    /// Whether to order parts both ways and keep the better.
+    pub(crate) fn is_thorough(self) -> bool {
+        self.reuse() >= Self::THOROUGH
+    }
+
+    /// Whether the time of the ordering itself is a main concern.
+    fn is_frugal(self) -> bool {
+        !matches!(self, Self::Full(_)) && !self.is_thorough()
+    }
+
+    /// How leaves are ordered.
+    pub(super) fn score(self) -> Score {
+        if matches!(self, Self::Components) { Score::Degree } else { Score::MeanFill }
+    }
+
+    /// On meshes, one more level saves about as much as the columns of its separator cost when they
+    /// have 1.3 times as many rows below them.
+    fn payoff(self, size: usize, separator: u32) -> f64 {
+        let saved = Cost::of_block(separator, separator + separator / 3).seconds();
+        self.reuse() as f64 * saved / (size as f64 * SECONDS_PER_UNIT)
+    }
+
+    /// Whether to cut a part of so many `vertices` and this `size`. There is a guess at the weight of
+    /// its separator if an ancestor has had one.
+    pub(super) fn cuts(self, vertices: usize, size: usize, separator: Option<u32>) -> bool {
+        let payoff = separator.map(|weight| self.payoff(size, weight));
+        let pays = match self {
+            Self::Components => false,
+            _ if self.is_frugal() => {
+                payoff.map_or(size > SMALLEST_ROOT, |found| found > FRUGAL_PAYOFF)
+            }
+            _ => payoff.is_none_or(|found| found > FULL_PAYOFF),
+        };
+        vertices > ALWAYS_A_LEAF && (pays || size > LARGEST_LEAF)
+    }
+
+    pub(super) fn search(self, part: Weighted, separator: u32) -> Search {
+        let per_bisection = if self.is_thorough() { THOROUGH_PAYOFF } else { EXTRA_PAYOFF };
+        let worth = self.payoff(part.size(), separator) / per_bisection;
+        // The extra work, in plain bisections. Its returns diminish.
+        let budget = worth.min(worth.sqrt()).clamp(f64::from(!self.is_frugal()), LARGEST_BUDGET);
+        let band = budget / FLOW_PRICE * f64::from(part.total) / (2.0 * f64::from(separator));
+        Search {
+            extra_runs: budget as usize / 2,
+            flows: if band < *BANDS.start() { 0 } else { 1 + budget as usize / 4 },
+            band: band.min(*BANDS.end()) as f32,
+        }
+    }
+}

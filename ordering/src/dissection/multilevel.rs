@@ -1,0 +1,74 @@
+//! One multilevel run: Karypis and Kumar, SIAM J. Sci. Comput. 20 (1998), with vertex separators at
+//! every level. O(edges) time.
+//!
+//! The graph is coarsened until it is tiny, and several separators are grown there. Each is carried
+//! back level by level and refined; the worse half drops out at each level.
+
+use cholla_scheduler::Worker;
+use cholla_scheduler::memory::OutOfMemory;
+
+use super::coarsening::{Grouping, Level};
+use super::cut::{Cut, Weighted, keep_best};
+use super::moves::Mover;
+use super::sweep::Sweep;
+use crate::random::Random;
+
+/// Coarsening stops at this many vertices. More gave no better cuts.
+const COARSEST: usize = 60;
+
+/// The most that an aggregate may weigh, as a share of the graph: three times a coarsest vertex's due.
+const HEAVIEST_SHARE: u32 = COARSEST as u32 / 3;
+
+/// One separator is grown for so many vertices of the finest graph, which keeps the tries to a small
+/// share of the run.
+const VERTICES_PER_TRY: usize = 200;
+const MOST_TRIES: usize = 16;
+
+/// A run with a seed shuffles the vertices and so differs from others; one without reads memory in
+/// the best order.
+pub(super) fn multilevel_cut(
+    graph: Weighted,
+    seed: Option<u64>,
+    worker: &Worker,
+) -> Result<Cut, OutOfMemory> {
+    let mut random = Random(seed.unwrap_or(0));
+    let mut levels: Vec<Level> = Vec::new();
+    loop {
+        let (fine, strengths) =
+            levels.last().map_or((graph, &[][..]), |l| (l.weighted(), &l.strengths));
+        if fine.weights.len() <= COARSEST {
+            break;
+        }
+        let shuffle = seed.map_or(0, |_| random.next());
+        let grouping = Grouping { heaviest: graph.total / HEAVIEST_SHARE, shuffle };
+        let Some(level) = Level::new(fine, strengths, grouping, worker)? else { break };
+        levels.push(level);
+    }
+
+    let tries = (graph.weights.len() / VERTICES_PER_TRY).clamp(2, MOST_TRIES);
+    let mut cuts = grown_cuts(levels.last().map_or(graph, Level::weighted), tries, &mut random)?;
+    let mut mover = Mover::new(graph.weights.len())?;
+    loop {
+        for cut in &mut cuts {
+            mover.refine(levels.last().map_or(graph, Level::weighted), cut)?;
+        }
+        let half = cuts.len().div_ceil(2);
+        keep_best(&mut cuts, half);
+        let Some(level) = levels.pop() else { return Ok(cuts.swap_remove(0)) };
+        for cut in &mut cuts {
+            *cut = cut.project(&level.aggregates)?;
+        }
+    }
+}
+
+/// Frontiers around random vertices or, if no component dominates, a cut between components.
+fn grown_cuts(graph: Weighted, tries: usize, random: &mut Random) -> Result<Vec<Cut>, OutOfMemory> {
+    let heaviest = (0..graph.weights.len()).max_by_key(|&vertex| graph.weights[vertex]);
+    let first = Sweep::from(graph, heaviest.unwrap_or(0) as u32)?;
+    if !first.reached_most(graph) {
+        return Ok(vec![first.into_components(graph)]);
+    }
+    let mut starts = vec![first.farthest()];
+    starts.extend((1..tries).map(|_| first.reached()[random.below(first.reached().len())]));
+    starts.into_iter().map(|start| Sweep::from(graph, start)?.into_cut()).collect()
+}

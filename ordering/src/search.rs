@@ -1,0 +1,92 @@
+//! cholla's own orderings: reduce the graph, order its core in one or more ways, keep the cheapest.
+
+use cholla_scheduler::Worker;
+use cholla_scheduler::memory::{self, OutOfMemory};
+
+use crate::dissection::{Effort, Verdict, Weighted, nested_dissection};
+use crate::elimination::BlockElimination;
+use crate::minimum_degree::{Score, minimum_degree};
+use crate::reduction::{Core, Twins};
+use crate::{Elimination, Graph};
+
+/// The share of a factorization's time that one more dissection, from another seed, may save.
+const GAIN_OF_A_RETRY: f64 = 0.01;
+
+/// The time of a thorough dissection on two cores, for each vertex and each end of an edge.
+const SECONDS_OF_A_RETRY: f64 = 2e-6;
+
+/// The best of more than four dissections is hardly better.
+const MOST_RETRIES: usize = 3;
+
+/// The most seconds to plan for retries. Large graphs vary little from seed to seed, since their
+/// separators are searched for harder.
+const LONGEST_RETRIES: f64 = 1.0;
+
+#[derive(Clone, Copy)]
+enum Rival {
+    Greedy(Score),
+    Dissection { seed: u64 },
+}
+
+pub(crate) fn search(
+    graph: &Graph,
+    effort: Effort,
+    last: &[u32],
+    worker: &Worker,
+) -> Result<Elimination, OutOfMemory> {
+    let twins = Twins::find(graph, last, worker)?;
+    let (graph, weights, last) = match &twins {
+        Some(Twins { graph, members, classes }) => (
+            graph,
+            memory::collect((0..members.len()).map(|class| members.range(class).len() as u32))?,
+            memory::collect(last.iter().map(|&row| classes[row as usize]))?,
+        ),
+        None => {
+            (graph, memory::filled(graph.vertices(), 1)?, memory::collect(last.iter().copied())?)
+        }
+    };
+    let mut core = Core::new(graph, &weights, &last)?.peel()?;
+    if !matches!(effort, Effort::Components) {
+        core = core.localize()?;
+    }
+    let attempt = |rival, worker: &Worker| {
+        let (order, verdict) = match rival {
+            Rival::Dissection { seed } => nested_dissection(&core, effort, seed, worker)?,
+            Rival::Greedy(score) => {
+                (minimum_degree(&core.graph, &core.weights, core.free, score)?.0, Verdict::Greedy)
+            }
+        };
+        let name = match (effort, verdict) {
+            (Effort::Components, _) | (Effort::Balanced(_), Verdict::Greedy) => "amd",
+            _ => "nd",
+        };
+        Ok((
+            BlockElimination::new(graph, &weights, core.complete(order)?, last.len(), name)?,
+            verdict,
+        ))
+    };
+
+    let (mut best, verdict) = attempt(Rival::Dissection { seed: 0 }, worker)?;
+    let mut rivals = Vec::new();
+    if let Effort::Balanced(_) = effort {
+        if effort.is_thorough() {
+            rivals.extend([Score::MeanFill, Score::Degree].map(Rival::Greedy));
+        } else if verdict == Verdict::Doubtful {
+            rivals.push(Rival::Greedy(Score::MeanFill));
+        }
+    }
+    if effort.is_thorough() {
+        let gain = GAIN_OF_A_RETRY * effort.reuse() as f64 * best.cost.seconds();
+        let price = SECONDS_OF_A_RETRY * (core.free + core.graph.neighbours.len()) as f64;
+        let retries = ((gain.min(LONGEST_RETRIES) / price) as usize).min(MOST_RETRIES);
+        rivals.extend((1..=retries as u64).map(|seed| Rival::Dissection { seed }));
+    }
+    for rival in Weighted::new(&core.graph, &core.weights).map(worker, rivals, attempt) {
+        let (rival, _): (BlockElimination, _) = rival?;
+        if rival.cost.seconds() < best.cost.seconds() {
+            best = rival;
+        }
+    }
+    drop(core);
+    best.expand(twins.as_ref(), false)
+}
