@@ -7,10 +7,14 @@
 
 mod dense;
 mod dispatch;
+pub mod general;
+pub mod kronecker;
 mod level;
+pub mod masked;
 mod scalar;
 mod self_check;
 mod simd;
+pub mod vectors;
 
 pub use dense::column::{finish_column, update_column, update_from_column};
 pub use dense::finish::Open;

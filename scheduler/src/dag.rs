@@ -211,6 +211,11 @@ impl Dag {
         &self.successors[self.starts[task] as usize..self.starts[task + 1] as usize]
     }
 
+    /// The order in which a serial run takes the tasks.
+    pub fn serial_order(&self) -> &[u32] {
+        &self.serial_order
+    }
+
     /// A topological order that depends only on `seed`. Every such order can come up.
     pub fn random_order(&self, seed: u64) -> Vec<usize> {
         let mut state = seed;

@@ -82,7 +82,7 @@ impl AnalysisBuilder {
     }
 
     fn analyze_view(&self, pattern: PatternRef) -> Result<Analysis> {
-        let executor = self.executor.clone().unwrap_or_default();
+        let executor = self.chosen_executor();
         let serial = pattern.stored() < LEAST_SHARED_ENTRIES;
         executor.inner().enter(serial, |worker| self.analyze_on(pattern, &executor, worker))
     }
@@ -103,7 +103,7 @@ impl AnalysisBuilder {
         let elimination = cholla_ordering::order(&graph, &options, worker)?;
         let (nnz_l, flops, ordering) =
             (elimination.nnz_l(), elimination.flops(), elimination.method_name());
-        let memory_limit = self.memory_limit.unwrap_or_else(system_limit);
+        let memory_limit = self.chosen_memory_limit();
         let planned = if nnz_l.saturating_mul(size_of::<f32>() as u64) > memory_limit {
             Planned::TooLarge(memory::collect(elimination.permutation().order().iter().copied())?)
         } else {
@@ -123,7 +123,15 @@ impl AnalysisBuilder {
         })))
     }
 
-    fn method(&self, order: usize) -> Result<Method> {
+    pub(crate) fn chosen_executor(&self) -> Executor {
+        self.executor.clone().unwrap_or_default()
+    }
+
+    pub(crate) fn chosen_memory_limit(&self) -> u64 {
+        self.memory_limit.unwrap_or_else(system_limit)
+    }
+
+    pub(crate) fn method(&self, order: usize) -> Result<Method> {
         Ok(match &self.ordering {
             Ordering::Auto => Method::Auto,
             Ordering::Amd => Method::Amd,

@@ -1,5 +1,7 @@
 //! The factor P·A·Pᵀ = L·Lᴴ of a Hermitian positive definite matrix.
 
+mod batch;
+
 use std::fmt;
 
 use cholla_kernels::{Kernels, Pivot};
@@ -14,6 +16,7 @@ use crate::{
     Analysis, AsDense, AsDenseMut, AsMatrix, Error, MatrixRef, Real, Result, Scalar, SparseMatrix,
     Trace,
 };
+pub use batch::CholeskyBatch;
 
 /// The Cholesky factor P·A·Pᵀ = L·Lᴴ of a Hermitian (or real symmetric) positive definite matrix.
 ///
@@ -165,7 +168,7 @@ impl<T: Scalar> Cholesky<T> {
         self.solver()?.solve(None, b.as_dense_mut(), Stages { permute, sweeps, unpermute })
     }
 
-    fn solver(&self) -> Result<Solver<'_, T>> {
+    pub(crate) fn solver(&self) -> Result<Solver<'_, T>> {
         let (plan, executor) = (self.analysis.plan(), self.analysis.executor());
         Ok(Solver { plan, storage: self.storage()?, pool: &self.pool, executor })
     }
@@ -255,8 +258,7 @@ fn factor<T: Scalar>(
         numeric::factor(plan, values, storage, workspace, analysis.executor(), options)
     };
     let mut outcome = run(true)?;
-    if outcome.pivots.least_diagonal < T::Real::MIN_POSITIVE / (T::Real::EPSILON * T::Real::EPSILON)
-    {
+    if needs_subnormals(&outcome) {
         options.trace.map(cholla_scheduler::Trace::take);
         outcome = run(false)?;
     }
@@ -266,6 +268,10 @@ fn factor<T: Scalar>(
         .pattern()
         .first_not_finite(values)
         .unwrap_or(Error::NotPositiveDefinite { row, pivot: value.to_f64() }))
+}
+
+fn needs_subnormals<R: Real>(outcome: &numeric::Outcome<R>) -> bool {
+    outcome.pivots.least_diagonal < R::MIN_POSITIVE / (R::EPSILON * R::EPSILON)
 }
 
 impl<T: Scalar> fmt::Debug for Cholesky<T> {

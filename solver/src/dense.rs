@@ -1,5 +1,6 @@
 //! Dense right-hand sides and solutions: strided views, and a matrix that owns its columns.
 
+use std::borrow::Cow;
 use std::ops::{Index, IndexMut};
 
 use cholla_scheduler::memory;
@@ -122,6 +123,16 @@ impl<'a, T: Scalar> DenseRef<'a, T> {
         (self.values, self.layout)
     }
 
+    /// One column: itself if its numbers are consecutive, and otherwise a copy.
+    pub(crate) fn column(self, column: usize) -> Result<Cow<'a, [T]>> {
+        let Layout { rows, row_stride, column_stride, .. } = self.layout;
+        Ok(if row_stride == 1 && rows > 0 {
+            Cow::Borrowed(&self.values[column * column_stride..][..rows])
+        } else {
+            Cow::Owned(memory::collect((0..rows).map(|row| self[(row, column)]))?)
+        })
+    }
+
     /// Names the first entry, by columns, that is NaN or infinite.
     pub(crate) fn check_finite(&self, what: &'static str) -> Result<()> {
         for column in 0..self.columns() {
@@ -175,6 +186,22 @@ impl<'a, T: Scalar> DenseMut<'a, T> {
     /// The number of columns.
     pub fn columns(&self) -> usize {
         self.layout.columns
+    }
+
+    /// Lends one column as a slice, through a copy unless its numbers are consecutive.
+    pub(crate) fn with_column<R>(
+        &mut self,
+        column: usize,
+        change: impl FnOnce(&mut [T]) -> Result<R>,
+    ) -> Result<R> {
+        let Layout { rows, row_stride, column_stride, .. } = self.layout;
+        if row_stride == 1 && rows > 0 {
+            return change(&mut self.values[column * column_stride..][..rows]);
+        }
+        let mut copy = self.as_dense().column(column)?.into_owned();
+        let result = change(&mut copy)?;
+        (0..rows).for_each(|row| self[(row, column)] = copy[row]);
+        Ok(result)
     }
 
     /// The numbers, and a layout that stays within them and gives each entry its own place.

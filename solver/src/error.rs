@@ -4,7 +4,8 @@ use std::io;
 use std::path::PathBuf;
 
 use cholla_kernels::{Real, Scalar};
-use cholla_scheduler::memory::OutOfMemory;
+use cholla_krylov::Breakdown;
+use cholla_scheduler::{Stopped, memory::OutOfMemory};
 use num_complex::Complex64;
 
 /// The result of any call that can fail.
@@ -131,6 +132,42 @@ pub enum Error {
         pivot: f64,
     },
 
+    /// Something that must be positive definite is not, and no one row is to blame.
+    #[error("{what} is not positive definite")]
+    Indefinite {
+        /// "the preconditioner" or "the mass matrix", for example.
+        what: &'static str,
+    },
+
+    /// An iteration met a number that is infinite or NaN.
+    #[error("a number overflowed during the iteration; check the scale of the input")]
+    Overflow,
+
+    /// More eigenvalues were asked for than there are.
+    #[error(
+        "{count} modes were asked for, but there are only {finite} finite eigenvalues: the rank of \
+         the mass matrix"
+    )]
+    TooManyModes {
+        /// The number asked for.
+        count: usize,
+        /// The number of finite eigenvalues.
+        finite: usize,
+    },
+
+    /// An iteration stopped short of its goal. This holds its best iterate.
+    #[error("{0}")]
+    NotConverged(Box<crate::iterative::Unfinished>),
+
+    /// One of several matrices, in a batch or a Kronecker form, is at fault.
+    #[error("matrix {}: {error}", index + 1)]
+    InMatrix {
+        /// Its place among them.
+        index: usize,
+        /// What is wrong with it.
+        error: Box<Error>,
+    },
+
     /// A matrix has an entry where the analysed one had none.
     #[error(
         "entry ({}, {}) is outside the analysed pattern; analyse a pattern that holds it, if only \
@@ -255,6 +292,9 @@ impl Error {
             | Self::NotFinite { .. }
             | Self::MissingDiagonal { .. }
             | Self::NotPositiveDefinite { .. }
+            | Self::Indefinite { .. }
+            | Self::Overflow
+            | Self::TooManyModes { .. }
             | Self::OutsidePattern { .. }
             | Self::SizeMismatch { .. }
             | Self::InvalidOrdering { .. } => ErrorKind::Unsuitable,
@@ -263,7 +303,18 @@ impl Error {
             | Self::FactorTooLarge { .. }
             | Self::OutOfMemory { .. }
             | Self::NoThreads { .. } => ErrorKind::Resources,
+            Self::NotConverged(_) => ErrorKind::NotConverged,
+            Self::InMatrix { error, .. } => error.kind(),
         }
+    }
+
+    /// Blames one of several matrices.
+    pub(crate) fn in_matrix(index: usize) -> impl Fn(Self) -> Self {
+        move |error| Self::InMatrix { index, error: Box::new(error) }
+    }
+
+    pub(crate) fn check_option(option: &'static str, is_valid: bool, rule: &str) -> Result<()> {
+        if is_valid { Ok(()) } else { Err(Self::InvalidOption { option, reason: rule.into() }) }
     }
 
     pub(crate) fn not_finite<T: Scalar>(
@@ -288,6 +339,25 @@ impl Error {
 impl From<OutOfMemory> for Error {
     fn from(error: OutOfMemory) -> Self {
         Self::OutOfMemory { bytes: error.bytes }
+    }
+}
+
+impl From<Stopped<Error>> for Error {
+    fn from(stopped: Stopped<Error>) -> Self {
+        match stopped {
+            Stopped::Failed(error) => error,
+            Stopped::Cancelled => Self::Cancelled,
+        }
+    }
+}
+
+impl From<Breakdown> for Error {
+    fn from(breakdown: Breakdown) -> Self {
+        match breakdown {
+            Breakdown::OutOfMemory(error) => error.into(),
+            Breakdown::Indefinite(what) => Self::Indefinite { what },
+            Breakdown::NotFinite => Self::Overflow,
+        }
     }
 }
 

@@ -7,8 +7,11 @@ mod error;
 mod executor;
 mod factor;
 pub mod generate;
+mod incomplete;
 mod interop;
 pub mod io;
+pub mod iterative;
+mod kronecker;
 mod matrix;
 mod memory_limit;
 mod plan;
@@ -19,10 +22,12 @@ pub use cholla_kernels::{Real, Scalar};
 pub use num_complex::{Complex32, Complex64};
 
 pub use analysis::{Analysis, AnalysisBuilder, Ordering, PlanSummary};
-pub use cholesky::{Cholesky, WeakPivot};
+pub use cholesky::{Cholesky, CholeskyBatch, WeakPivot};
 pub use dense::{AsDense, AsDenseMut, DenseMatrix, DenseMut, DenseRef};
 pub use error::{Error, ErrorKind, Result};
 pub use executor::{Executor, ExecutorBuilder};
+pub use incomplete::{IncompleteCholesky, IncompleteCholeskyBuilder};
+pub use kronecker::{Kronecker, KroneckerBuilder, Kronmult, KronmultItem};
 pub use matrix::{
     AsMatrix, AsPattern, Index, MAX_ENTRIES, MAX_ORDER, MatrixRef, PatternRef, SparseMatrix,
     Triangle,

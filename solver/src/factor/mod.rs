@@ -1,6 +1,6 @@
 //! The numbers of a factor, and the engine that computes and uses them.
 
-mod buffer;
+pub(crate) mod buffer;
 pub(crate) mod numeric;
 pub(crate) mod solve;
 pub(crate) mod storage;

@@ -21,12 +21,12 @@ use cholla_kernels::{
     Diagonal, Kernels, MAX_WIDTH, Open, Panel, Pivot, Pivots, Shape, Source, Target, finish_column,
     prefetch, update_column, update_from_column,
 };
-use cholla_scheduler::{Executor, RunOptions, Stopped, memory};
+use cholla_scheduler::{Executor, RunOptions, Worker, memory};
 
 use super::buffer::{Buffer, Shared};
 use super::storage::{Storage, head_excess};
 use crate::plan::{BlockTask, Entry, PanelInfo, Plan, Task};
-use crate::{Error, Result, Scalar};
+use crate::{Result, Scalar};
 
 /// A worker's scratch.
 pub(crate) struct Scratch<T> {
@@ -62,20 +62,41 @@ pub(crate) fn factor<T: Scalar>(
     executor: &Executor,
     options: RunOptions,
 ) -> Result<Outcome<T::Real>> {
-    let (kernels, offsets) = (storage.kernels, &storage.offsets[..]);
-    let failed_column = AtomicUsize::new(usize::MAX);
-    let run = Run {
-        plan,
-        a,
-        kernels,
-        offsets,
-        l: Shared::new(&mut storage.values),
-        failed_column: &failed_column,
-    };
-    let outcome = Mutex::new(Outcome { pivots: Pivots::default(), failure: None });
-    let stopped = executor.run(&plan.tasks.dag, options, |task, worker| -> Result<()> {
+    let factorization = Factorization::new(plan, a, storage, workspace);
+    executor.run(&plan.tasks.dag, options, |task, worker| factorization.task(task, worker))?;
+    Ok(factorization.outcome())
+}
+
+/// One factorization under way. Whoever holds it calls each task once, as the plan's DAG allows.
+pub(crate) struct Factorization<'a, T: Scalar> {
+    run: Run<'a, T>,
+    workspace: &'a Workspace<T>,
+    outcome: Mutex<Outcome<T::Real>>,
+}
+
+impl<'a, T: Scalar> Factorization<'a, T> {
+    pub fn new(
+        plan: &'a Plan,
+        a: &'a [T],
+        storage: &'a mut Storage<T>,
+        workspace: &'a Workspace<T>,
+    ) -> Self {
+        let run = Run {
+            plan,
+            a,
+            kernels: storage.kernels,
+            offsets: &storage.offsets,
+            l: Shared::new(&mut storage.values),
+            failed_column: AtomicUsize::new(usize::MAX),
+        };
+        let outcome = Mutex::new(Outcome { pivots: Pivots::default(), failure: None });
+        Self { run, workspace, outcome }
+    }
+
+    pub fn task(&self, task: usize, worker: &Worker) -> Result<()> {
+        let (run, plan) = (&self.run, self.run.plan);
         let scratch =
-            &mut *workspace.0[worker.index()].lock().unwrap_or_else(PoisonError::into_inner);
+            &mut *self.workspace.0[worker.index()].lock().unwrap_or_else(PoisonError::into_inner);
         if scratch.row_map.is_empty() {
             scratch.block.grow(plan.tasks.scratch_len)?;
             scratch.row_map = memory::zeroed(plan.panels.order())?;
@@ -88,19 +109,18 @@ pub(crate) fn factor<T: Scalar>(
             Task::Block(block) => run.block(block, scratch, &mut pivots),
             Task::Join => return Ok(()),
         };
-        let mut outcome = outcome.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut outcome = self.outcome.lock().unwrap_or_else(PoisonError::into_inner);
         outcome.pivots.merge(pivots);
         if let Err(pivot) = result
-            && pivot.column < failed_column.fetch_min(pivot.column, Relaxed)
+            && pivot.column < run.failed_column.fetch_min(pivot.column, Relaxed)
         {
             outcome.failure = Some(pivot);
         }
         Ok(())
-    });
-    match stopped {
-        Ok(()) => Ok(outcome.into_inner().unwrap_or_else(PoisonError::into_inner)),
-        Err(Stopped::Failed(error)) => Err(error),
-        Err(Stopped::Cancelled) => Err(Error::Cancelled),
+    }
+
+    pub fn outcome(self) -> Outcome<T::Real> {
+        self.outcome.into_inner().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -110,7 +130,7 @@ struct Run<'a, T: Scalar> {
     kernels: &'a Kernels<T>,
     offsets: &'a [usize],
     l: Shared<'a, T>,
-    failed_column: &'a AtomicUsize,
+    failed_column: AtomicUsize,
 }
 
 type Pivoted<T> = Result<(), Pivot<<T as Scalar>::Real>>;

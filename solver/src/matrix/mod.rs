@@ -5,6 +5,7 @@
 
 mod agreement;
 mod analysed;
+mod hermitian;
 mod owned;
 mod pairs;
 #[cfg(test)]
@@ -16,6 +17,7 @@ use std::fmt;
 
 pub(crate) use agreement::check_mirror;
 pub(crate) use analysed::AnalysedPattern;
+pub(crate) use hermitian::{Pair, SparseRows, lower_triangle};
 pub use owned::SparseMatrix;
 pub(crate) use values::ValueScratch;
 pub use view::{AsMatrix, AsPattern, Index, MatrixRef, PatternRef};

@@ -1,0 +1,138 @@
+//! y += (A₁ ⊗ … ⊗ A_d)·x as d matrix products, one along each index of x; the last index varies
+//! fastest. For square factors of orders nₖ that takes 2·N·Σnₖ operations, where N = Πnₖ.
+//!
+//! No product transposes: each reads and writes with the indices in their own order.
+
+use crate::Scalar;
+use crate::general::{Block, Product, Products, Store};
+
+/// The longest vector that takes one factor after another. A longer one is cut along its first index,
+/// and each slab takes all later factors while it is in cache. Two of these are 32 KiB of `f64`.
+const LONGEST_SWEEP: usize = 2048;
+
+/// Scalars between slabs in the scratch, so that slabs of 2ᵏ scalars fall in different cache sets.
+const SLAB_GAP: usize = 48;
+
+/// (I ⊗ A ⊗ I)·x into y, where the second identity has order `inner`.
+#[inline]
+pub fn multiply_index<T: Scalar>(
+    products: Products<T>,
+    a: Block<T>,
+    inner: usize,
+    x: &[T],
+    y: &mut [T],
+    store: Store,
+) {
+    let outer = y.len().checked_div(a.rows.saturating_mul(inner)).unwrap_or(0);
+    let operands = Operands { a, outer, inner, x_stride: inner };
+    assert!(outer.saturating_mul(a.columns).saturating_mul(inner) <= x.len());
+    // SAFETY: x and y hold `outer` slabs.
+    unsafe { operands.multiply(products, x, y, store) }
+}
+
+struct Operands<'a, T> {
+    a: Block<'a, T>,
+    outer: usize,
+    inner: usize,
+    /// From one value of A's index to the next in x.
+    x_stride: usize,
+}
+
+impl<T: Scalar> Operands<'_, T> {
+    /// # Safety
+    /// x holds `outer·columns·x_stride` scalars, y holds `outer·rows·inner`, and `x_stride >= inner`.
+    #[inline(always)]
+    unsafe fn multiply(self, products: Products<T>, x: &[T], y: &mut [T], store: Store) {
+        let Self { a, outer, inner, x_stride } = self;
+        let by_slabs = Product {
+            rows: inner,
+            columns: a.rows,
+            depth: a.columns,
+            a: x.as_ptr(),
+            a_stride: x_stride,
+            b: a.start,
+            b_strides: [a.stride, 1],
+            c: y.as_mut_ptr(),
+            c_stride: inner,
+            accumulate: store == Store::Add,
+            count: outer,
+            steps: [a.columns * x_stride, a.rows * inner],
+        };
+        let along_a = Product {
+            rows: a.rows,
+            columns: outer,
+            a: a.start,
+            a_stride: a.stride,
+            b: x.as_ptr(),
+            b_strides: [x_stride, a.columns * x_stride],
+            c_stride: a.rows,
+            count: 1,
+            ..by_slabs
+        };
+        // SAFETY: either form names just those scalars, and A's entries.
+        unsafe { products.run(if inner == 1 { &along_a } else { &by_slabs }) }
+    }
+}
+
+/// The length of the longest vector on the way from x to y.
+#[inline]
+pub fn longest<T>(factors: &[Block<T>]) -> usize {
+    factors.iter().fold(1, |len, a| len.saturating_mul(a.rows.max(a.columns)))
+}
+
+/// The scratch that [`kronmult`] needs.
+#[inline]
+pub fn scratch_len<T>(factors: &[Block<T>]) -> usize {
+    match factors {
+        [first, later @ ..] if is_cut(factors) => {
+            let slab = later.iter().map(Block::rows).product::<usize>() + SLAB_GAP;
+            slab.saturating_mul(first.columns).saturating_add(scratch_len(later))
+        }
+        _ => longest(factors).saturating_mul(2),
+    }
+}
+
+/// Two factors are never cut, since a slab would then be a product with one vector.
+#[inline]
+fn is_cut<T>(factors: &[Block<T>]) -> bool {
+    factors.len() > 2 && longest(factors) > LONGEST_SWEEP
+}
+
+/// (A₁ ⊗ … ⊗ A_d)·x into y, for at least one factor, none of them empty. Panics where sizes do not fit.
+pub fn kronmult<T: Scalar>(
+    products: Products<T>,
+    factors: &[Block<T>],
+    x: &[T],
+    y: &mut [T],
+    store: Store,
+    scratch: &mut [T],
+) {
+    let (first, later) = (factors[0], &factors[1..]);
+    let size = |of: fn(&Block<T>) -> usize| later.iter().map(of).fold(1, usize::saturating_mul);
+    let (inner, slab) = (size(|a| a.rows), size(|a| a.columns));
+    assert!(x.len() == slab.saturating_mul(first.columns));
+    assert!(y.len() == inner.saturating_mul(first.rows));
+    if is_cut(factors) {
+        let x_stride = inner + SLAB_GAP;
+        let (slabs, scratch) = scratch.split_at_mut(x_stride.saturating_mul(first.columns));
+        for (x, y) in x.chunks_exact(slab).zip(slabs.chunks_exact_mut(x_stride)) {
+            kronmult(products, later, x, &mut y[..inner], Store::Set, scratch);
+        }
+        let operands = Operands { a: first, outer: 1, inner, x_stride };
+        // SAFETY: the split and the assertion.
+        return unsafe { operands.multiply(products, slabs, y, store) };
+    }
+
+    let (mut from, rest) = scratch.split_at_mut(longest(factors));
+    let mut to = &mut rest[..from.len()];
+    let mut inner = 1;
+    for (index, &a) in factors.iter().enumerate().rev() {
+        let outer = factors[..index].iter().map(Block::columns).product();
+        let operands = Operands { a, outer, inner, x_stride: inner };
+        let input = if index == later.len() { x } else { &*from };
+        let (output, store) = if index == 0 { (&mut *y, store) } else { (&mut *to, Store::Set) };
+        // SAFETY: the assertions for x and y, and no other vector is longer than `longest`.
+        unsafe { operands.multiply(products, input, output, store) };
+        (from, to, inner) = (to, from, inner * a.rows);
+    }
+}

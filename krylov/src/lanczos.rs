@@ -1,0 +1,235 @@
+//! An M-orthonormal basis of a block Krylov space of W⁻¹M, and that operator's projection on it.
+//! Ericsson and Ruhe, Math. Comp. 35 (1980); Grimes, Lewis and Simon, SIAM J. Matrix Anal. Appl. 15
+//! (1994). Every new vector is orthogonalised twice against all others: O(n·m²) for m vectors.
+//!
+//! The vectors are, in order, *locked* eigenvectors, *expanded* ones whose image under the operator
+//! is in the basis, and *pending* ones whose image is not.
+
+use cholla_kernels::general::Store;
+use cholla_scheduler::memory;
+
+use crate::eigen::{self, Eigen};
+use crate::{Breakdown, Failure, Space};
+
+/// A vector that keeps less than this of its length was in the basis already, but for rounding.
+const VANISHED: f64 = 1e-14;
+
+/// The same for a random vector. It is looser, since a null vector of a singular M has a computed
+/// length near √ε.
+const RANDOM_VANISHED: f64 = 1e-7;
+
+/// A vector that keeps less than this against its own block magnifies, by the inverse, what rounding
+/// left of the earlier blocks. It is then orthogonalised against those again.
+const CANCELLED: f64 = 0.05;
+
+/// The two operators of a shift-invert method. Both take blocks of vectors.
+pub trait Pencil<E> {
+    /// Sets `product` to M·x.
+    fn mass(&self, x: &[f64], product: &mut [f64]) -> Result<(), E>;
+
+    /// Replaces x by W⁻¹·x.
+    fn solve(&self, x: &mut [f64]) -> Result<(), E>;
+
+    /// The rows in which M is zero. No inner product sees them, so they are kept at zero in the
+    /// basis, where they could otherwise grow without bound.
+    fn massless(&self) -> &[u32] {
+        &[]
+    }
+}
+
+/// Eigenpairs of the projection, with the greatest first.
+pub(crate) struct Ritz {
+    pub values: Vec<f64>,
+    /// For each pair, its weights on the expanded vectors.
+    pub weights: Vec<f64>,
+    /// For each pair, its residual's weights on the pending vectors.
+    residuals: Vec<Vec<f64>>,
+}
+
+impl Ritz {
+    /// ‖W⁻¹M·x − θ·x‖ in the norm of M.
+    pub fn residual(&self, pair: usize) -> f64 {
+        squares(&self.residuals[pair]).sqrt()
+    }
+}
+
+fn squares(values: &[f64]) -> f64 {
+    values.iter().map(|value| value * value).sum()
+}
+
+pub(crate) struct Lanczos<'a, E> {
+    space: Space<'a>,
+    pencil: &'a dyn Pencil<E>,
+    pub vectors: Vec<f64>,
+    pub locked: usize,
+    /// For each expanded vector, its image's weights on itself and on the later vectors.
+    columns: Vec<Vec<f64>>,
+    /// Replaces vectors that vanish. Without it the block shrinks.
+    random: Option<fastrand::Rng>,
+    /// Room for M times a block.
+    product: Vec<f64>,
+}
+
+impl<'a, E: Failure> Lanczos<'a, E> {
+    pub fn new(space: Space<'a>, pencil: &'a dyn Pencil<E>, random: Option<fastrand::Rng>) -> Self {
+        let (vectors, columns, product) = (Vec::new(), Vec::new(), Vec::new());
+        Self { space, pencil, vectors, locked: 0, columns, random, product }
+    }
+
+    pub fn len(&self) -> usize {
+        self.vectors.len() / self.space.len
+    }
+
+    pub fn expanded(&self) -> usize {
+        self.columns.len()
+    }
+
+    pub fn pending(&self) -> usize {
+        self.len() - self.locked - self.expanded()
+    }
+
+    /// Adds the images of the pending vectors, which takes one solve with a block.
+    pub fn step(&mut self) -> Result<(), E> {
+        let (first, mut block) = (self.locked + self.expanded(), self.space.zeros(self.pending())?);
+        self.pencil.mass(&self.vectors[first * self.space.len..], &mut block)?;
+        self.pencil.solve(&mut block)?;
+        for vector in block.chunks_exact_mut(self.space.len) {
+            self.pencil.massless().iter().for_each(|&row| vector[row as usize] = 0.0);
+        }
+        for (index, mut weights) in self.append(&mut block)?.into_iter().enumerate() {
+            self.columns.push(weights.split_off(first + index));
+        }
+        Ok(())
+    }
+
+    /// Adds what is new in a block as pending vectors. Returns each one's weights on the basis.
+    pub fn append(&mut self, block: &mut [f64]) -> Result<Vec<Vec<f64>>, E> {
+        let (old, width) = (self.len(), block.len() / self.space.len);
+        let on_old = self.project_out(0, block)?;
+        let mut all = Vec::with_capacity(width);
+        for (index, vector) in block.chunks_exact_mut(self.space.len).enumerate() {
+            let on_new = self.project_out(old, vector)?;
+            let mut weights = [&on_old[index * old..][..old], &on_new].concat();
+            let mut length = self.length(vector, &weights)?;
+            if length < CANCELLED * squares(&on_new).sqrt() {
+                let more = self.project_out(0, vector)?;
+                weights.iter_mut().zip(more).for_each(|(weight, more)| *weight += more);
+                length = self.length(vector, &weights)?;
+            }
+            if length > VANISHED * squares(&weights).sqrt() && !self.is_complete() {
+                self.push(vector, length)?;
+                weights.push(length);
+            } else {
+                self.append_random()?;
+            }
+            all.push(weights);
+        }
+        Ok(all)
+    }
+
+    /// Adds a random pending vector, unless the basis spans everything.
+    pub fn append_random(&mut self) -> Result<(), E> {
+        let is_complete = self.is_complete();
+        let Some(random) = self.random.as_mut().filter(|_| !is_complete) else { return Ok(()) };
+        let mut vector = memory::collect((0..self.space.len).map(|_| random.f64() - 0.5))?;
+        let weights = self.project_out(0, &mut vector)?;
+        let length = self.length(&vector, &weights)?;
+        // With a diagonal M, however graded, there is a new direction until the basis is complete.
+        let scale = self.space.dot(&vector, &vector).sqrt();
+        let product = &self.product[..self.space.len];
+        let noise = RANDOM_VANISHED * (scale * self.space.dot(product, product).sqrt()).sqrt();
+        if length > noise.max(VANISHED * squares(&weights).sqrt()) {
+            self.push(&mut vector, length)?;
+        }
+        Ok(())
+    }
+
+    fn is_complete(&self) -> bool {
+        self.len() + self.pencil.massless().len() >= self.space.len
+    }
+
+    fn push(&mut self, vector: &mut [f64], length: f64) -> Result<(), E> {
+        self.space.scale(vector, 1.0 / length);
+        memory::reserve(&mut self.vectors, vector.len())?;
+        self.vectors.extend_from_slice(vector);
+        Ok(())
+    }
+
+    fn weigh(&mut self, block: &[f64]) -> Result<(), E> {
+        if self.product.len() < block.len() {
+            self.product = memory::zeroed(block.len())?;
+        }
+        self.pencil.mass(block, &mut self.product[..block.len()])
+    }
+
+    /// Orthogonalises a block twice against the vectors from `first` on. Returns what it took away.
+    fn project_out(&mut self, first: usize, block: &mut [f64]) -> Result<Vec<f64>, E> {
+        let mut total = vec![0.0; (self.len() - first) * (block.len() / self.space.len)];
+        for _ in 0..if total.is_empty() { 0 } else { 2 } {
+            self.weigh(block)?;
+            let basis = &self.vectors[first * self.space.len..];
+            let weights = self.space.inner(basis, &self.product[..block.len()]);
+            self.space.subtract(basis, &weights, block);
+            total.iter_mut().zip(weights).for_each(|(total, weight)| *total += weight);
+        }
+        Ok(total)
+    }
+
+    /// The length of what is left of a vector that has lost these weights.
+    fn length(&mut self, vector: &[f64], lost: &[f64]) -> Result<f64, E> {
+        self.weigh(vector)?;
+        match self.space.dot(vector, &self.product[..vector.len()]) {
+            square if !square.is_finite() => Err(Breakdown::NotFinite.into()),
+            square if square < -RANDOM_VANISHED * squares(lost) => {
+                Err(Breakdown::Indefinite("the mass matrix").into())
+            }
+            square => Ok(square.max(0.0).sqrt()),
+        }
+    }
+
+    pub fn ritz(&self) -> Result<Ritz, E> {
+        let m = self.expanded();
+        let entry = |i: usize, j: usize| self.columns[j].get(i - j).copied().unwrap_or(0.0);
+        let mut negated = memory::zeroed::<f64>(m * m)?;
+        for j in 0..m {
+            (j..m).for_each(|i| negated[j * m + i] = -entry(i, j));
+        }
+        let Eigen { values, vectors: weights } = eigen::hermitian(negated, m)?;
+        let residual = |weights: &[f64]| {
+            let on = |i: usize| (0..m).map(|j| entry(i, j) * weights[j]).sum();
+            (m..m + self.pending()).map(on).collect()
+        };
+        let residuals = weights.chunks_exact(m.max(1)).map(residual).collect();
+        Ok(Ritz { values: values.iter().map(|value| -value).collect(), weights, residuals })
+    }
+
+    /// Combinations of the expanded vectors.
+    pub fn combine(&self, weights: &[f64], result: &mut [f64]) {
+        let expanded = &self.vectors[self.locked * self.space.len..];
+        let expanded = &expanded[..self.expanded() * self.space.len];
+        self.space.combine(expanded, weights, result, Store::Set);
+    }
+
+    /// Replaces the expanded vectors by the first `count` Ritz vectors: the thick restart of Wu and
+    /// Simon, SIAM J. Matrix Anal. Appl. 22 (2000).
+    pub fn compress(&mut self, ritz: &Ritz, count: usize) -> Result<(), E> {
+        let (n, m, mut kept) = (self.space.len, self.expanded(), self.space.zeros(count)?);
+        self.combine(&ritz.weights[..m * count], &mut kept);
+        self.vectors[self.locked * n..][..count * n].copy_from_slice(&kept);
+        self.vectors.drain((self.locked + count) * n..(self.locked + m) * n);
+        let column = |pair: usize| {
+            [&[ritz.values[pair]], &vec![0.0; count - pair - 1][..], &ritz.residuals[pair]].concat()
+        };
+        self.columns = (0..count).map(column).collect();
+        Ok(())
+    }
+
+    /// Locks the first `count` Ritz vectors, and drops all that is not locked.
+    pub fn lock(&mut self, ritz: &Ritz, count: usize) -> Result<(), E> {
+        self.compress(ritz, count)?;
+        self.locked += count;
+        self.vectors.truncate(self.locked * self.space.len);
+        self.columns.clear();
+        Ok(())
+    }
+}

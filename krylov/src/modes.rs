@@ -1,0 +1,138 @@
+//! The greatest eigenvalues θ of W⁻¹M, which for W = K − σM give the lowest of K·x = λ·M·x as
+//! λ = σ + 1/θ.
+//!
+//! One Krylov space holds only as many copies of a repeated eigenvalue as its block has vectors. So
+//! each *run* locks the pairs that it finds, and the next starts from fresh random vectors that are
+//! orthogonal to them. The search ends with a run that finds nothing better.
+
+use cholla_scheduler::memory;
+
+use crate::lanczos::{Lanczos, Ritz};
+use crate::{Failure, Limits, Pencil, Progress, Space};
+
+/// A run knows its θ only to ε times its greatest, so it locks none that is smaller by more than this
+/// factor. The rigid motions of a floating structure thereby get a run of their own.
+const SPREAD: f64 = 1e5;
+
+/// What to look for.
+#[derive(Clone, Copy)]
+pub struct Search<'a> {
+    /// The number of pairs.
+    pub count: usize,
+    /// The vectors in a block.
+    pub block: usize,
+    /// The first vector of the first block, in place of a random one.
+    pub start: Option<&'a [f64]>,
+    /// A pair is accepted when its residual is at most tolerance·θ. An iteration is one block solve.
+    pub limits: Limits,
+}
+
+/// What was found.
+pub struct Found {
+    /// θ, descending. A search that converged has fewer than were asked for only if M's rank is less.
+    pub values: Vec<f64>,
+    /// The M-orthonormal vectors.
+    pub vectors: Vec<f64>,
+    /// The iterations of each run.
+    pub runs: Vec<usize>,
+    /// The error is the worst residual, over its θ, of the last run.
+    pub progress: Progress,
+}
+
+/// Finds the pairs with the greatest θ.
+pub fn greatest<E: Failure>(
+    space: Space,
+    pencil: &dyn Pencil<E>,
+    search: Search,
+) -> Result<Found, E> {
+    let mut basis = Lanczos::new(space, pencil, Some(fastrand::Rng::with_seed(1)));
+    let mut progress = Progress { iterations: 0, error: 0.0, converged: true };
+    let (mut locked, mut runs) = (Vec::new(), Vec::new());
+    if let Some(start) = search.start {
+        basis.append(&mut memory::collect(start.iter().copied())?)?;
+    }
+    loop {
+        (basis.pending()..search.block).try_for_each(|_| basis.append_random())?;
+        if basis.pending() == 0 {
+            break;
+        }
+        let before = progress.iterations;
+        let (ritz, count) = run(&mut basis, &locked, search, &mut progress)?;
+        runs.push(progress.iterations - before);
+        basis.lock(&ritz, count)?;
+        locked.extend_from_slice(&ritz.values[..count]);
+        if count == 0 || !progress.converged {
+            break;
+        }
+    }
+
+    let mut order: Vec<usize> = (0..locked.len()).collect();
+    order.sort_by(|&a, &b| locked[b].total_cmp(&locked[a]));
+    order.truncate(search.count);
+    // One more product with the operator fills in the massless rows, and damps the rough part of the
+    // error, which K would magnify. It magnifies the part along lower modes, so that is taken out.
+    let mut block = space.zeros(order.len())?;
+    for (&pair, product) in order.iter().zip(block.chunks_exact_mut(space.len)) {
+        pencil.mass(&basis.vectors[pair * space.len..][..space.len], product)?;
+    }
+    basis = Lanczos::new(space, pencil, Some(fastrand::Rng::with_seed(2)));
+    pencil.solve(&mut block)?;
+    block.chunks_mut(search.block * space.len).try_for_each(|part| basis.append(part).map(drop))?;
+    let values = order.iter().take(basis.len()).map(|&pair| locked[pair]).collect();
+    Ok(Found { values, vectors: basis.vectors, runs, progress })
+}
+
+/// Grows one Krylov space until the pairs that belong in the result have converged, or until it is
+/// clear that it has none. Returns their number.
+fn run<E: Failure>(
+    basis: &mut Lanczos<E>,
+    locked: &[f64],
+    search: Search,
+    progress: &mut Progress,
+) -> Result<(Ritz, usize), E> {
+    let Search { count, block, limits: Limits { tolerance, iterations }, .. } = search;
+    // Twelve blocks beyond the wanted pairs let most searches end with no thick restart.
+    let room = count + (2 * count).max(12 * block).max(40);
+    let mut next_look = count.saturating_sub(locked.len());
+    loop {
+        if progress.iterations < iterations {
+            basis.step()?;
+            progress.iterations += 1;
+        }
+        let is_last = progress.iterations >= iterations;
+        if basis.expanded() < next_look.min(room) && basis.pending() > 0 && !is_last {
+            continue;
+        }
+        let ritz = basis.ritz()?;
+        // A pair belongs if fewer than `count` others are as great, to within the tolerance.
+        let belongs = |&pair: &usize| {
+            let least = ritz.values[pair] * (1.0 - tolerance.max(SPREAD * f64::EPSILON));
+            ritz.values[pair] > 0.0 && pair + locked.iter().filter(|&&a| a >= least).count() < count
+        };
+        let wanted = (0..ritz.values.len()).take_while(belongs).count();
+        let values = &ritz.values[..wanted];
+        let near = values.iter().take_while(|&&value| value * SPREAD >= values[0]).count();
+        let error = |pair: usize| ritz.residual(pair) / ritz.values[pair].abs();
+        progress.error = match ritz.values.len() {
+            0 => f64::INFINITY,
+            _ => (0..near.max(1)).map(error).fold(0.0, f64::max),
+        };
+        let goal = match near {
+            // Only the value matters, whose error is about the square of the residual.
+            0 => tolerance.sqrt() / 10.0,
+            // What these vectors miss stays in the operator, where far smaller θ are yet to be found.
+            _ if near < wanted => tolerance / SPREAD,
+            _ => tolerance,
+        };
+        if progress.error <= goal || basis.pending() == 0 {
+            return Ok((ritz, near));
+        } else if is_last {
+            progress.converged = false;
+            return Ok((ritz, wanted));
+        } else if basis.expanded() >= room {
+            basis.compress(&ritz, (wanted + room) / 2 - block)?;
+        }
+        // The projection's eigenvectors cost m³, so a large one is looked at less often.
+        next_look = basis.expanded() + basis.expanded().saturating_sub(64) / 4;
+    }
+}

@@ -1,0 +1,111 @@
+//! Long vectors, worked on by teams in bands of rows.
+
+use cholla_kernels::general::{Block, BlockMut, Products, Store};
+use cholla_kernels::{Real, Scalar};
+use cholla_scheduler::Executor;
+use cholla_scheduler::memory::{self, OutOfMemory};
+
+/// The rows in a team's piece. Eight vectors of them take 256 KiB of `f64`, and so stay in a
+/// second-level cache while a basis streams past.
+pub(crate) const BAND: usize = 4096;
+
+/// Below so many scalars an operation takes under 20 µs, and wakes no thread.
+const LEAST_SHARED: usize = 1 << 16;
+
+/// The vectors of a basis that are read side by side: no more than a processor will prefetch.
+const STREAMS: usize = 12;
+
+/// Vectors of one length, and the threads that work on them.
+#[derive(Clone, Copy)]
+pub struct Space<'a> {
+    /// The threads.
+    pub executor: &'a Executor,
+    /// The length, which is not zero.
+    pub len: usize,
+}
+
+impl Space<'_> {
+    /// A block of `count` zero vectors.
+    pub fn zeros<T: Scalar>(self, count: usize) -> Result<Vec<T>, OutOfMemory> {
+        memory::zeroed(self.len.saturating_mul(count))
+    }
+
+    /// A team with a piece for each item, for an operation on about `vectors` vectors.
+    pub(crate) fn map<I: Send, R: Send>(
+        self,
+        vectors: usize,
+        items: impl Iterator<Item = I>,
+        piece: impl Fn(I) -> R + Sync,
+    ) -> Vec<R> {
+        if self.len * vectors < LEAST_SHARED {
+            return items.map(piece).collect();
+        }
+        self.executor.enter(false, |worker| worker.map(items.collect(), |item, _| piece(item)))
+    }
+
+    fn block<T>(self, vectors: &[T]) -> Block<'_, T> {
+        Block::new(vectors, self.len, vectors.len() / self.len)
+    }
+
+    /// Aᴴ·B, by columns.
+    pub(crate) fn inner<T: Scalar>(self, a: &[T], b: &[T]) -> Vec<T> {
+        let (a, b, products) = (self.block(a), self.block(b), Products::best());
+        let bands = (0..self.len).step_by(BAND).map(|top| top..self.len.min(top + BAND));
+        let parts = self.map(a.columns() + b.columns(), bands, |rows| {
+            let mut part = vec![T::ZERO; a.columns() * b.columns()];
+            let (a, b) = (a.part(rows.clone(), 0..a.columns()), b.part(rows, 0..b.columns()));
+            products.inner(a, b, &mut part);
+            part
+        });
+        let add = |mut sum: Vec<T>, part: Vec<T>| {
+            sum.iter_mut().zip(part).for_each(|(sum, term)| *sum += term);
+            sum
+        };
+        parts.into_iter().reduce(add).unwrap_or_default()
+    }
+
+    /// The real part of aᴴ·b.
+    pub(crate) fn dot<T: Scalar>(self, a: &[T], b: &[T]) -> f64 {
+        self.inner(a, b)[0].re().to_f64()
+    }
+
+    /// Basis·Weights into the block `result`. The weights are by columns.
+    pub(crate) fn combine(self, basis: &[f64], weights: &[f64], result: &mut [f64], store: Store) {
+        let (basis, width, products) =
+            (self.block(basis), result.len() / self.len, Products::best());
+        let (depth, weights) = (basis.columns(), Block::new(weights, basis.columns(), width));
+        let bands = BlockMut::new(result, self.len, width).bands(BAND);
+        self.map(depth + width, bands, |(rows, mut band)| {
+            for first in (0..depth.max(1)).step_by(STREAMS) {
+                let terms = first..depth.min(first + STREAMS);
+                let (a, b) =
+                    (basis.part(rows.clone(), terms.clone()), weights.part(terms, 0..width));
+                products.multiply(a, b, &mut band, if first == 0 { store } else { Store::Add });
+            }
+        });
+    }
+
+    /// Subtracts Basis·Weights from a block.
+    pub(crate) fn subtract(self, basis: &[f64], weights: &[f64], block: &mut [f64]) {
+        let negated: Vec<f64> = weights.iter().map(|weight| -weight).collect();
+        self.combine(basis, &negated, block, Store::Add);
+    }
+
+    /// Multiplies a block by a number.
+    pub fn scale<T: Scalar>(self, block: &mut [T], factor: f64) {
+        let factor = T::Real::nearest(factor);
+        self.map(block.len() / self.len, block.chunks_mut(4 * BAND), |band| {
+            band.iter_mut().for_each(|value| *value = value.scale(factor));
+        });
+    }
+}
+
+/// A power of two near the largest entry, or `None` for a zero vector. Dividing by it is exact, and
+/// keeps sums of squares from overflowing or vanishing.
+pub(crate) fn magnitude<T: Scalar>(vector: &[T]) -> Option<f64> {
+    let size = |value: &T| value.re().to_f64().abs().max(value.im().to_f64().abs());
+    let largest = vector.iter().map(size).fold(0.0, f64::max);
+    let least = T::Real::MIN_POSITIVE.to_f64();
+    let exponent = largest.clamp(least, 1.0 / least).to_bits() >> 52;
+    (!vector.iter().all(|&value| value == T::ZERO)).then_some(f64::from_bits(exponent << 52))
+}

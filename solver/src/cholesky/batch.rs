@@ -1,0 +1,203 @@
+//! Many factors of one pattern, made by one DAG.
+//!
+//! With a few matrices the DAG is a copy of the plan's for each, so the narrow top of one tree
+//! overlaps the others. With many, each matrix is a single task, and stays in one worker's cache.
+//! Either way a factor has the bits that it would have alone.
+
+use std::fmt;
+use std::sync::{Mutex, PoisonError};
+
+use cholla_kernels::Kernels;
+use cholla_scheduler::{Dag, DagBuilder, Executor, RunOptions, memory};
+
+use super::needs_subnormals;
+use crate::factor::numeric::{Factorization, Workspace};
+use crate::factor::solve::{Pool, Solver, Stages};
+use crate::factor::sweeps::Sweeps;
+use crate::{Analysis, AsDense, AsDenseMut, AsMatrix, Cholesky, DenseMut, Error, Result, Scalar};
+
+/// With so many matrices for each thread, whole ones balance the load to within a fifth.
+const WHOLE_FROM: usize = 4;
+
+/// Below so many entries in all factors together, the work takes under 100 µs and wakes no thread.
+const LEAST_SHARED: u64 = 20_000;
+
+/// The factors of many matrices whose patterns lie within one analysis, as in a parameter sweep.
+///
+/// ```
+/// let a = cholla::generate::poisson2d::<f64>(20)?;
+/// let matrices = [a.shifted(0.1)?, a.shifted(1.0)?, a.shifted(10.0)?];
+/// let batch = cholla::Analysis::new(&a)?.factor_batch(&matrices)?;
+///
+/// let mut x = vec![vec![1.0; 400]; 3];
+/// batch.solve_in_place(&mut x)?;
+/// assert!(cholla::backward_error(&matrices[2], &x[2], &[1.0; 400])? < 1e-15);
+/// assert!(batch.factors()[2].log_det()? > batch.factors()[0].log_det()?);
+/// # Ok::<(), cholla::Error>(())
+/// ```
+pub struct CholeskyBatch<T: Scalar> {
+    analysis: Analysis,
+    factors: Vec<Cholesky<T>>,
+    /// A task for each matrix.
+    whole: Dag,
+    /// The plan's tasks for each matrix in turn, if there are few matrices.
+    copies: Option<Dag>,
+    workspace: Workspace<T>,
+    pool: Pool<T>,
+}
+
+impl Analysis {
+    /// Factors many matrices whose patterns lie within the analysed one. The memory limit is on all
+    /// of them together. An error names the first matrix that fails.
+    pub fn factor_batch<T: Scalar>(
+        &self,
+        matrices: &[impl AsMatrix<T>],
+    ) -> Result<CholeskyBatch<T>> {
+        let mut batch = CholeskyBatch::allocate(self, matrices.len())?;
+        batch.refactor(matrices)?;
+        Ok(batch)
+    }
+}
+
+impl<T: Scalar> CholeskyBatch<T> {
+    pub(crate) fn allocate(analysis: &Analysis, count: usize) -> Result<Self> {
+        let needed = analysis.factor_bytes::<T>().saturating_mul(count.max(1) as u64);
+        if needed > analysis.memory_limit() {
+            return Err(Error::FactorTooLarge { needed, limit: analysis.memory_limit() });
+        }
+        let (mut factors, mut whole) = (memory::with_capacity(count)?, DagBuilder::new());
+        for _ in 0..count {
+            factors.push(Cholesky::allocate(analysis, Kernels::best())?);
+            whole.add_task(1.0);
+        }
+        let (tasks, threads) = (&analysis.plan_for::<T>()?.tasks, analysis.executor().threads());
+        let is_few = count < WHOLE_FROM * threads && !tasks.is_serial();
+        Ok(Self {
+            analysis: analysis.clone(),
+            factors,
+            whole: whole.build().expect("there are no edges"),
+            copies: is_few.then(|| side_by_side(&tasks.dag, count)),
+            workspace: Workspace::new(threads)?,
+            pool: Pool::default(),
+        })
+    }
+
+    /// Each matrix's factor, for its determinant or for solves of its own.
+    pub fn factors(&self) -> &[Cholesky<T>] {
+        &self.factors
+    }
+
+    /// Factors as many other matrices. One that is not positive definite leaves only its own factor
+    /// unusable; the error names the first such matrix.
+    pub fn refactor(&mut self, matrices: &[impl AsMatrix<T>]) -> Result<()> {
+        self.factors.iter_mut().for_each(|factor| factor.weakest = None);
+        Error::check_size("matrices of the batch", self.factors.len(), matrices.len())?;
+        let take = |factor: &mut Cholesky<T>| std::mem::take(&mut factor.gathered);
+        let mut gathered = memory::collect(self.factors.iter_mut().map(take))?;
+        let inputs = memory::collect(matrices.iter().map(AsMatrix::as_matrix).zip(&mut gathered))?;
+        let pattern = self.analysis.pattern();
+        let checked = self.analysis.executor().enter(self.is_serial(), |worker| {
+            worker.map(inputs, |(matrix, scratch), worker| pattern.values(matrix, scratch, worker))
+        });
+        let blamed = |(index, values): (usize, Result<_>)| values.map_err(Error::in_matrix(index));
+        let values = checked.into_iter().enumerate().map(blamed).collect::<Result<Vec<&[T]>>>();
+        let result = values.and_then(|values| self.factor(&values));
+        self.factors.iter_mut().zip(gathered).for_each(|(factor, own)| factor.gathered = own);
+        result
+    }
+
+    /// Like [`refactor`](Self::refactor), for numbers in the analysed matrix's storage order.
+    pub fn refactor_values(&mut self, values: &[impl AsRef<[T]>]) -> Result<()> {
+        self.factors.iter_mut().for_each(|factor| factor.weakest = None);
+        Error::check_size("matrices of the batch", self.factors.len(), values.len())?;
+        let values = memory::collect(values.iter().map(AsRef::as_ref))?;
+        for (index, values) in values.iter().enumerate() {
+            self.analysis.pattern().check_length(values).map_err(Error::in_matrix(index))?;
+        }
+        self.factor(&values)
+    }
+
+    fn is_serial(&self) -> bool {
+        self.analysis.nnz_l().saturating_mul(self.factors.len() as u64) < LEAST_SHARED
+    }
+
+    fn factor(&mut self, values: &[&[T]]) -> Result<()> {
+        let (plan, executor) = (self.analysis.plan(), self.analysis.executor());
+        let options =
+            RunOptions { serial: self.is_serial(), flush_subnormals: true, ..Default::default() };
+        let members = self.factors.iter_mut().zip(values);
+        let members = memory::collect(members.map(|(factor, values)| {
+            Factorization::new(plan, values, &mut factor.storage, &self.workspace)
+        }))?;
+        let dag = &plan.tasks.dag;
+        match &self.copies {
+            Some(copies) => executor.run(copies, options, |task, worker| {
+                members[task / dag.len()].task(task % dag.len(), worker)
+            }),
+            None => executor.run(&self.whole, options, |member, worker| {
+                let mut tasks = dag.serial_order().iter();
+                tasks.try_for_each(|&task| members[member].task(task as usize, worker))
+            }),
+        }?;
+
+        let outcomes = memory::collect(members.into_iter().map(Factorization::outcome))?;
+        let mut result = Ok(());
+        for (index, (factor, outcome)) in self.factors.iter_mut().zip(outcomes).enumerate() {
+            // The rare matrix that needs a second attempt, or an explanation, goes alone.
+            if needs_subnormals(&outcome) || (outcome.failure.is_some() && result.is_ok()) {
+                let alone = factor.refactor_values(values[index]);
+                result = result.and(alone.map_err(Error::in_matrix(index)));
+            } else if outcome.failure.is_none() {
+                factor.weakest = Some(outcome.pivots.weakest);
+            }
+        }
+        result
+    }
+
+    /// Replaces each Bᵢ by Aᵢ⁻¹·Bᵢ. On an error in the input, none of them is changed.
+    pub fn solve_in_place(&self, b: &mut [impl AsDenseMut<T>]) -> Result<()> {
+        Error::check_size("right-hand sides of the batch", self.factors.len(), b.len())?;
+        self.solve_views(memory::collect(b.iter_mut().map(AsDenseMut::as_dense_mut))?)
+    }
+
+    pub(crate) fn solve_views(&self, b: Vec<DenseMut<T>>) -> Result<()> {
+        for (index, (factor, b)) in self.factors.iter().zip(&b).enumerate() {
+            Error::check_size("rows of the right-hand side", self.analysis.order(), b.rows())
+                .and(b.as_dense().check_finite("the right-hand side"))
+                .and(factor.storage().map(drop))
+                .map_err(Error::in_matrix(index))?;
+        }
+        let (shared, alone) = (self.analysis.executor(), Executor::new(1).ok());
+        // Where the matrices are few, each solve also invites the idle workers.
+        let executor = alone.as_ref().filter(|_| self.copies.is_none()).unwrap_or(shared);
+        let b = memory::collect(b.into_iter().map(Mutex::new))?;
+        let options = RunOptions { serial: self.is_serial(), ..Default::default() };
+        let stages = Stages { permute: true, sweeps: Sweeps::Both, unpermute: true };
+        Ok(shared.run(&self.whole, options, |member, _| {
+            let solver = Solver { pool: &self.pool, executor, ..self.factors[member].solver()? };
+            let mut b = b[member].lock().unwrap_or_else(PoisonError::into_inner);
+            solver.solve(None, b.as_dense_mut(), stages)
+        })?)
+    }
+}
+
+fn side_by_side(dag: &Dag, count: usize) -> Dag {
+    let mut copies = DagBuilder::new();
+    for first in (0..count).map(|copy| copy * dag.len()) {
+        (0..dag.len()).for_each(|task| _ = copies.add_task(dag.cost(task)));
+        for task in 0..dag.len() {
+            for &later in dag.successors(task) {
+                copies.add_edge(first + task, first + later as usize);
+            }
+        }
+    }
+    copies.build().expect("copies of a DAG have no cycle")
+}
+
+impl<T: Scalar> fmt::Debug for CholeskyBatch<T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = formatter.debug_struct("CholeskyBatch");
+        fields.field("analysis", &self.analysis).field("factors", &self.factors.len());
+        fields.finish_non_exhaustive()
+    }
+}

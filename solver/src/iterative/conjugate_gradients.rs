@@ -1,0 +1,129 @@
+//! Preconditioned conjugate gradients, one column at a time.
+
+use cholla_krylov::{Limits, Space, conjugate_gradients};
+
+use super::{NO_WORK, Operator, Preconditioner, Unfinished, check_limits, worse};
+use crate::{AsDense, AsDenseMut, DenseMut, DenseRef, Error, Executor, Result, Scalar};
+
+/// Solves A·X = B for any Hermitian positive definite operator, with any preconditioner.
+///
+/// ```
+/// use cholla::iterative::{ConjugateGradients, HermitianOperator};
+///
+/// let a = cholla::generate::poisson3d::<f64>(20)?;
+/// let (operator, factor) = (HermitianOperator::new(&a)?, cholla::IncompleteCholesky::new(&a)?);
+/// let b = vec![1.0; 8000];
+/// let (x, convergence) = ConjugateGradients::new().solve(&operator, &factor, &b)?;
+/// assert!(convergence.iterations() < 30 && cholla::backward_error(&a, &x, &b)? < 1e-10);
+/// # Ok::<(), cholla::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct ConjugateGradients {
+    executor: Executor,
+    limits: Limits,
+}
+
+/// How a solve by [`ConjugateGradients`] went, in its worst column.
+#[derive(Clone, Copy, Debug)]
+pub struct Convergence {
+    iterations: usize,
+    residual: f64,
+}
+
+impl Convergence {
+    /// The updates of x.
+    pub fn iterations(&self) -> usize {
+        self.iterations
+    }
+
+    /// ‖b − A·x‖₂/‖b‖₂, computed afresh. Rounding may hold it above a very small tolerance.
+    pub fn residual(&self) -> f64 {
+        self.residual
+    }
+}
+
+impl Default for ConjugateGradients {
+    fn default() -> Self {
+        Self {
+            executor: Executor::default(),
+            limits: Limits { tolerance: 1e-10, iterations: 10_000 },
+        }
+    }
+}
+
+impl ConjugateGradients {
+    /// The default options.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The threads for the work on vectors. The operator and the preconditioner have their own.
+    pub fn executor(mut self, executor: &Executor) -> Self {
+        self.executor = executor.clone();
+        self
+    }
+
+    /// It stops when the residual that it updates has ‖r‖₂ ≤ tolerance·‖b‖₂; by default 1e-10.
+    pub fn tolerance(mut self, tolerance: f64) -> Self {
+        self.limits.tolerance = tolerance;
+        self
+    }
+
+    /// The most iterations for one column; by default 10,000.
+    pub fn max_iterations(mut self, iterations: usize) -> Self {
+        self.limits.iterations = iterations;
+        self
+    }
+
+    /// Solves from X = 0. If it does not converge, the error holds the last iterate, which is the
+    /// best in the norm of A.
+    pub fn solve<T: Scalar, B: AsDense<T> + ?Sized>(
+        &self,
+        a: &dyn Operator<T>,
+        preconditioner: &dyn Preconditioner<T>,
+        b: &B,
+    ) -> Result<(B::Owned, Convergence)> {
+        let mut x = b.zeros_like()?;
+        let convergence = self.improve(a, preconditioner, b, &mut x)?;
+        Ok((x, convergence))
+    }
+
+    /// Solves from the guess in `x`, which takes each iterate in turn.
+    pub fn improve<T: Scalar>(
+        &self,
+        a: &dyn Operator<T>,
+        preconditioner: &dyn Preconditioner<T>,
+        b: &(impl AsDense<T> + ?Sized),
+        x: &mut (impl AsDenseMut<T> + ?Sized),
+    ) -> Result<Convergence> {
+        self.improve_views(a, preconditioner, b.as_dense(), x.as_dense_mut())
+    }
+
+    fn improve_views<T: Scalar>(
+        &self,
+        a: &dyn Operator<T>,
+        preconditioner: &dyn Preconditioner<T>,
+        b: DenseRef<T>,
+        mut x: DenseMut<T>,
+    ) -> Result<Convergence> {
+        check_limits(self.limits)?;
+        Error::check_size("rows of the solution", b.rows(), x.rows())?;
+        Error::check_size("columns of the solution", b.columns(), x.columns())?;
+        b.check_finite("the right-hand side")?;
+        x.as_dense().check_finite("the first guess")?;
+        let (space, mut worst) =
+            (Space { executor: self.executor.inner(), len: b.rows() }, NO_WORK);
+        for column in 0..b.columns() {
+            let b = b.column(column)?;
+            let progress = x.with_column(column, |x| {
+                let mut apply = |x: &[T], y: &mut [T]| a.apply(x, y);
+                let mut precondition = |r: &[T], z: &mut [T]| preconditioner.precondition(r, z);
+                conjugate_gradients::solve(space, &mut apply, &mut precondition, &b, x, self.limits)
+            })?;
+            worst = worse(worst, progress);
+        }
+        Unfinished::check(["conjugate gradients", "relative residual"], worst, self.limits, &x)?;
+        Ok(Convergence { iterations: worst.iterations, residual: worst.error })
+    }
+}

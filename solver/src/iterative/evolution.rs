@@ -1,0 +1,149 @@
+//! exp(−t·M⁻¹K)·V and its φ-functions, from one factor.
+
+use std::fmt;
+
+use cholla_krylov::Limits;
+use cholla_krylov::exponential::{self, TIME_OVER_SHIFT};
+
+use super::pencil::{Matrices, Pencil};
+use super::{NO_WORK, Unfinished, check_limits, check_phi, check_time, worse};
+use crate::{
+    Analysis, AnalysisBuilder, AsDense, AsDenseMut, AsMatrix, DenseMut, DenseRef, Error, MatrixRef,
+    Result,
+};
+
+/// The options of an [`Evolution`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct EvolutionBuilder<'a> {
+    analysis: AnalysisBuilder,
+    mass: Option<MatrixRef<'a, f64>>,
+    limits: Limits,
+}
+
+impl<'a> EvolutionBuilder<'a> {
+    /// The executor, the ordering and the memory limit of the one factorization.
+    pub fn analysis(mut self, options: AnalysisBuilder) -> Self {
+        self.analysis = options;
+        self
+    }
+
+    /// M, which is symmetric positive definite; by default the identity.
+    pub fn mass(mut self, mass: &'a (impl AsMatrix<f64> + ?Sized)) -> Self {
+        self.mass = Some(mass.as_matrix());
+        self
+    }
+
+    /// It stops when an iterate changes by at most tolerance·‖v‖, in M's norm; by default 1e-8.
+    pub fn tolerance(mut self, tolerance: f64) -> Self {
+        self.limits.tolerance = tolerance;
+        self
+    }
+
+    /// The most solves for one column; by default 100.
+    pub fn max_iterations(mut self, iterations: usize) -> Self {
+        self.limits.iterations = iterations;
+        self
+    }
+
+    /// Factors M + (time/10)·K, for a symmetric positive semidefinite K.
+    pub fn factor(
+        &self,
+        stiffness: &(impl AsMatrix<f64> + ?Sized),
+        time: f64,
+    ) -> Result<Evolution> {
+        self.factor_view(stiffness.as_matrix(), time)
+    }
+
+    fn factor_view(&self, stiffness: MatrixRef<f64>, time: f64) -> Result<Evolution> {
+        check_limits(self.limits)?;
+        check_time(time)?;
+        let matrices = Matrices::new(stiffness, self.mass, &self.analysis)?;
+        if !matrices.massless().is_empty() {
+            return Err(Error::Indefinite { what: "the mass matrix" });
+        }
+        let mut factor = matrices.allocate(&self.analysis)?;
+        factor.refactor_values(&matrices.pair.combination(time / TIME_OVER_SHIFT, 1.0)?)?;
+        Ok(Evolution { pencil: matrices.into_pencil(factor, 1.0), time, limits: self.limits })
+    }
+}
+
+/// The solution of M·y' = −K·y over a fixed time, by shift-invert Lanczos. Each vector takes about
+/// fifteen solves with one factor, however fine the mesh and however long the time.
+///
+/// ```
+/// let k = cholla::SparseMatrix::from_triplets(2, 2, [(0, 0, 1.0), (1, 0, -1.0), (1, 1, 1.0)])?;
+/// let y = cholla::iterative::Evolution::new(&k, 0.5)?.apply(&[2.0, 0.0])?;
+/// assert!((y[0] - (1.0 + (-1f64).exp())).abs() < 1e-12 && (y[0] + y[1] - 2.0).abs() < 1e-12);
+/// # Ok::<(), cholla::Error>(())
+/// ```
+pub struct Evolution {
+    pencil: Pencil,
+    time: f64,
+    limits: Limits,
+}
+
+impl Evolution {
+    /// For y' = −K·y, with the default options.
+    pub fn new(stiffness: &(impl AsMatrix<f64> + ?Sized), time: f64) -> Result<Self> {
+        Self::builder().factor(stiffness, time)
+    }
+
+    /// The options, among them the mass matrix.
+    pub fn builder<'a>() -> EvolutionBuilder<'a> {
+        let limits = Limits { tolerance: 1e-8, iterations: 100 };
+        EvolutionBuilder { analysis: Analysis::builder(), mass: None, limits }
+    }
+
+    /// The analysis of the matrix that was factored.
+    pub fn analysis(&self) -> &Analysis {
+        self.pencil.factor.analysis()
+    }
+
+    /// exp(−t·M⁻¹K)·V.
+    pub fn apply<V: AsDense<f64> + ?Sized>(&self, v: &V) -> Result<V::Owned> {
+        let mut y = v.zeros_like()?;
+        self.phi_into(0, v, &mut y)?;
+        Ok(y)
+    }
+
+    /// Sets Y to φₖ(−t·M⁻¹K)·V, where φ₀(z) = eᶻ and φₖ₊₁(z) = (φₖ(z) − 1/k!)/z, for k up to 8.
+    /// Returns the solves of the worst column. A constant source g adds t·φ₁(−t·M⁻¹K)·M⁻¹g to y(t).
+    pub fn phi_into(
+        &self,
+        k: usize,
+        v: &(impl AsDense<f64> + ?Sized),
+        y: &mut (impl AsDenseMut<f64> + ?Sized),
+    ) -> Result<usize> {
+        self.phi_of_views(k, v.as_dense(), y.as_dense_mut())
+    }
+
+    fn phi_of_views(&self, k: usize, v: DenseRef<f64>, mut y: DenseMut<f64>) -> Result<usize> {
+        let (space, mut worst) = (self.pencil.space(), NO_WORK);
+        check_phi(k)?;
+        Error::check_size("rows of the initial state", space.len, v.rows())?;
+        Error::check_size("rows of the result", space.len, y.rows())?;
+        Error::check_size("columns of the result", v.columns(), y.columns())?;
+        v.check_finite("the initial state")?;
+        for column in 0..v.columns() {
+            let progress = y.with_column(column, |y| {
+                y.copy_from_slice(&v.column(column)?);
+                if self.time == 0.0 && k == 0 {
+                    return Ok(NO_WORK);
+                }
+                exponential::apply(space, &self.pencil, k, y, self.limits)
+            })?;
+            worst = worse(worst, progress);
+        }
+        y.as_dense().check_finite("the result").map_err(|_| Error::Overflow)?;
+        Unfinished::check(["the exponential", "last relative change"], worst, self.limits, &y)?;
+        Ok(worst.iterations)
+    }
+}
+
+impl fmt::Debug for Evolution {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = formatter.debug_struct("Evolution");
+        fields.field("analysis", self.analysis()).field("time", &self.time).finish_non_exhaustive()
+    }
+}

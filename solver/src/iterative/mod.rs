@@ -1,0 +1,118 @@
+//! Iterative methods: systems too large to factor, lowest modes, and evolution in time.
+//!
+//! | to find | use |
+//! | --- | --- |
+//! | x in A·x = b, from products with A | [`ConjugateGradients`] |
+//! | the lowest λ in K·x = λ·M·x | [`Modes`] |
+//! | exp(−t·M⁻¹K)·v for symmetric K and M | [`Evolution`] |
+//! | exp(t·J)·v for any J | [`Arnoldi`] |
+//! | y(t) in y' = F(y) | [`Integrator`] |
+//!
+//! One that stops short returns [`Error::NotConverged`], which holds its best iterate.
+
+mod arnoldi;
+mod conjugate_gradients;
+mod evolution;
+mod integrator;
+mod modes;
+mod operator;
+mod pencil;
+
+use std::any::Any;
+use std::fmt;
+
+use cholla_krylov::{Limits, Progress};
+
+pub use arnoldi::Arnoldi;
+pub use conjugate_gradients::{ConjugateGradients, Convergence};
+pub use evolution::{Evolution, EvolutionBuilder};
+pub use integrator::{Integrator, Scheme, Steps, System};
+pub use modes::{Modes, ModesBuilder};
+pub use operator::{HermitianOperator, Identity, Operator, Preconditioner};
+
+use crate::{AsDense, DenseMatrix, Error, Result, Scalar};
+
+/// How far an iteration got before it gave up.
+pub struct Unfinished {
+    message: String,
+    iterations: usize,
+    reached: f64,
+    best: Box<dyn Any + Send + Sync>,
+}
+
+impl Unfinished {
+    /// The iterations or steps that it made.
+    pub fn iterations(&self) -> usize {
+        self.iterations
+    }
+
+    /// The figure that its tolerance bounds, or for an [`Integrator`] the time.
+    pub fn reached(&self) -> f64 {
+        self.reached
+    }
+
+    /// The best iterate, shaped like the result. `None` if the problem had another scalar type.
+    pub fn best<T: Scalar>(&self) -> Option<&DenseMatrix<T>> {
+        self.best.downcast_ref()
+    }
+
+    /// Passes a method that converged, and otherwise keeps a copy of its result in the error.
+    fn check<T: Scalar>(
+        [method, measure]: [&str; 2],
+        progress: Progress,
+        limits: Limits,
+        best: &(impl AsDense<T> + ?Sized),
+    ) -> Result<()> {
+        let Progress { iterations, error, converged } = progress;
+        if converged {
+            return Ok(());
+        }
+        let message = format!(
+            "{method} did not converge: after {iterations} iteration{} the {measure} is {error:.1e}, \
+             and the tolerance is {:e}",
+            if iterations == 1 { "" } else { "s" },
+            limits.tolerance
+        );
+        let best = Box::new(best.as_dense().to_matrix()?);
+        Err(Error::NotConverged(Box::new(Self { message, iterations, reached: error, best })))
+    }
+}
+
+impl fmt::Display for Unfinished {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.message)
+    }
+}
+
+impl fmt::Debug for Unfinished {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Unfinished").field("message", &self.message).finish_non_exhaustive()
+    }
+}
+
+fn check_limits(limits: Limits) -> Result<()> {
+    let is_fraction = limits.tolerance > 0.0 && limits.tolerance < 1.0;
+    Error::check_option("tolerance", is_fraction, "it must be above 0 and below 1")?;
+    Error::check_option("limit on iterations", limits.iterations > 0, "at least one is needed")
+}
+
+fn check_phi(k: usize) -> Result<()> {
+    let rule = format!("they go from 0 to {}", cholla_krylov::phi::MOST);
+    Error::check_option("φ-function", k <= cholla_krylov::phi::MOST, &rule)
+}
+
+fn check_time(time: f64) -> Result<()> {
+    Error::check_option(
+        "time",
+        time >= 0.0 && time.is_finite(),
+        "it must be finite and not negative",
+    )
+}
+
+/// The worst of several columns.
+fn worse(a: Progress, b: Progress) -> Progress {
+    let (iterations, error) = (a.iterations.max(b.iterations), a.error.max(b.error));
+    Progress { iterations, error, converged: a.converged && b.converged }
+}
+
+const NO_WORK: Progress = Progress { iterations: 0, error: 0.0, converged: true };

@@ -1,0 +1,226 @@
+//! The inverses of the three Kronecker forms.
+//!
+//! A product's inverse is the product of the inverses. A sum is diagonal in the product of its factors'
+//! eigenvectors: the fast diagonalisation of Lynch, Rice and Thomas, Numer. Math. 6 (1964). A pair
+//! A₁ ⊗ B₂ + B₁ ⊗ A₂ is diagonalised in its first index alone: with A₁·V = B₁·V·Λ and Vᴴ·B₁·V = I, it is
+//! block diagonal in V ⊗ I, with blocks A₂ + λⱼ·B₂.
+
+use cholla_kernels::general::{Block, Store};
+use cholla_krylov::eigen::{self, Eigen};
+use cholla_scheduler::{Executor, memory};
+
+use super::{LEAST_SHARED, sweep};
+use crate::factor::buffer::Buffer;
+use crate::factor::solve::{Solver, Stages};
+use crate::factor::sweeps::Sweeps;
+use crate::matrix::Pair;
+use crate::{
+    AnalysisBuilder, Cholesky, CholeskyBatch, DenseMatrix, DenseMut, DenseRef, Error, Ordering,
+    Real, Result, Scalar, SparseMatrix,
+};
+
+/// The greatest order of a factor that is diagonalised. Its 9n³ operations then take minutes.
+const LARGEST_DENSE: usize = 4096;
+
+/// The scalars in a team's piece, where that is at least two passes of a solve.
+const PIECE: usize = 1 << 15;
+const LEAST_COLUMNS: usize = 32;
+
+/// Takes the lower triangles, none of them empty, and gives the inverse and the log determinant.
+pub(super) type Invert<T> = fn(&[SparseMatrix<T>], &AnalysisBuilder) -> Result<(Inverse<T>, f64)>;
+
+pub(super) enum Inverse<T: Scalar> {
+    Empty,
+    Product(Vec<Cholesky<T>>),
+    Sum { bases: Vec<Basis<T>>, eigenvalues: Vec<Vec<f64>> },
+    Pair { basis: Basis<T>, blocks: Box<CholeskyBatch<T>> },
+}
+
+/// V and Vᴴ.
+pub(super) struct Basis<T>([DenseMatrix<T>; 2]);
+
+impl<T: Scalar> Basis<T> {
+    fn new(v: DenseMatrix<T>) -> Result<Self> {
+        let adjoint = adjoint(&v)?;
+        Ok(Self([v, adjoint]))
+    }
+
+    fn block(&self, is_adjoint: bool) -> Block<'_, T> {
+        let v = &self.0[usize::from(is_adjoint)];
+        Block::new(v.values(), v.rows(), v.rows())
+    }
+}
+
+fn adjoint<T: Scalar>(a: &DenseMatrix<T>) -> Result<DenseMatrix<T>> {
+    DenseMatrix::from_fn(a.columns(), a.rows(), |i, j| a[(j, i)].conj())
+}
+
+fn check_dense(order: usize) -> Result<()> {
+    Error::check_limit(
+        "rows for a Kronecker factor that is diagonalised",
+        order as u64,
+        LARGEST_DENSE,
+    )
+}
+
+/// λ₁(i₁) + … + λ_d(i_d), for the place `at` of those indices.
+fn sum_at(eigenvalues: &[Vec<f64>], mut at: usize) -> f64 {
+    eigenvalues.iter().rev().fold(0.0, |sum, values| {
+        let value = values[at % values.len()];
+        at /= values.len();
+        sum + value
+    })
+}
+
+impl<T: Scalar> Inverse<T> {
+    pub fn product(factors: &[SparseMatrix<T>], options: &AnalysisBuilder) -> Result<(Self, f64)> {
+        let order: usize = factors.iter().map(SparseMatrix::rows).product();
+        let (mut all, mut log_det) = (Vec::new(), 0.0);
+        for (index, a) in factors.iter().enumerate() {
+            let factor = options.analyze(a).and_then(|analysis| analysis.factor(a));
+            all.push(factor.map_err(Error::in_matrix(index))?);
+            log_det += (order / a.rows()) as f64 * all[index].log_det()?;
+        }
+        Ok((Self::Product(all), log_det))
+    }
+
+    pub fn sum(factors: &[SparseMatrix<T>], options: &AnalysisBuilder) -> Result<(Self, f64)> {
+        for (index, a) in factors.iter().enumerate() {
+            check_dense(a.rows()).map_err(Error::in_matrix(index))?;
+        }
+        let scalars: usize = factors.iter().map(|a| 2 * a.rows() * a.rows()).sum();
+        let (needed, limit) = ((scalars * size_of::<T>()) as u64, options.chosen_memory_limit());
+        if needed > limit {
+            return Err(Error::FactorTooLarge { needed, limit });
+        }
+        let diagonalise = |a: &SparseMatrix<T>| -> Result<_> {
+            let Eigen { values, vectors } = eigen::hermitian(a.to_dense()?.into_vec(), a.rows())?;
+            Ok((Basis::new(DenseMatrix::from_vec(vectors, a.rows(), a.rows())?)?, values))
+        };
+        let all = options.chosen_executor().inner().enter(scalars < LEAST_SHARED, |worker| {
+            worker.map(factors.iter().collect(), |a, _| diagonalise(a))
+        });
+        let (bases, eigenvalues): (Vec<_>, Vec<_>) = all.into_iter().collect::<Result<_>>()?;
+        let reach = |values: &Vec<f64>| values[0].abs().max(values[values.len() - 1].abs());
+        let noise = 4.0 * T::Real::EPSILON.to_f64() * eigenvalues.iter().map(reach).sum::<f64>();
+        if sum_at(&eigenvalues, 0) <= noise {
+            return Err(Error::Indefinite { what: "the Kronecker sum" });
+        }
+        let (last, earlier) = (&eigenvalues[factors.len() - 1], &eigenvalues[..factors.len() - 1]);
+        let lines = (0..earlier.iter().map(Vec::len).product()).map(|at| sum_at(earlier, at));
+        let log_det =
+            lines.map(|sum| last.iter().map(|value| (sum + value).ln()).sum::<f64>()).sum();
+        Ok((Self::Sum { bases, eigenvalues }, log_det))
+    }
+
+    pub fn pair(factors: &[SparseMatrix<T>], options: &AnalysisBuilder) -> Result<(Self, f64)> {
+        let [a1, b2, b1, a2] = factors else { unreachable!("a pair has four matrices") };
+        let n = a1.rows();
+        check_dense(n).map_err(Error::in_matrix(0))?;
+        // With P·B₁·Pᵀ = L·Lᴴ, the eigenvectors Z of L⁻¹·P·A₁·Pᵀ·L⁻ᴴ give V = Pᵀ·L⁻ᴴ·Z.
+        let small = options.clone().ordering(Ordering::Natural).analyze(b1);
+        let small = small.and_then(|analysis| analysis.factor(b1)).map_err(Error::in_matrix(2))?;
+        let mut half = a1.mirrored()?.to_dense()?;
+        small.permute_and_solve_l(&mut half)?;
+        let mut reduced = adjoint(&half)?;
+        small.permute_and_solve_l(&mut reduced)?;
+        let Eigen { values, vectors } = eigen::hermitian(reduced.into_vec(), n)?;
+        let mut v = DenseMatrix::from_vec(vectors, n, n)?;
+        small.solve_lh_and_unpermute(&mut v)?;
+
+        let large = Pair::new(a2, b2)?;
+        let mut blocks =
+            Box::new(CholeskyBatch::allocate(&options.clone().reuse(n).analyze(&large.a)?, n)?);
+        let numbers = values.iter().map(|&lambda| large.combination(1.0, lambda));
+        let indefinite = Error::Indefinite { what: "A1 ⊗ B2 + B1 ⊗ A2" };
+        blocks.refactor_values(&numbers.collect::<Result<Vec<_>>>()?).map_err(
+            |error| match error {
+                Error::InMatrix { error, .. } if matches!(*error, Error::NotFinite { .. }) => {
+                    Error::Overflow
+                }
+                Error::InMatrix { .. } => indefinite,
+                error => error,
+            },
+        )?;
+        let of_blocks = blocks.factors().iter().map(Cholesky::log_det).sum::<Result<f64>>()?;
+        Ok((
+            Self::Pair { basis: Basis::new(v)?, blocks },
+            a2.rows() as f64 * small.log_det()? + of_blocks,
+        ))
+    }
+
+    /// Replaces x by Q⁻¹·x. `work` is as long.
+    pub fn apply(
+        &self,
+        x: &mut [T],
+        work: &mut [T],
+        buffers: &mut [Buffer<T>; 2],
+        executor: &Executor,
+    ) -> Result<()> {
+        let serial = x.len() < LEAST_SHARED;
+        match self {
+            Self::Empty => Ok(()),
+            Self::Product(factors) => factors.iter().try_for_each(|factor| {
+                solve_first_index(factor, x, work)?;
+                x.copy_from_slice(work);
+                Ok(())
+            }),
+            Self::Sum { bases, eigenvalues } => executor.enter(serial, |worker| {
+                let blocks =
+                    |is_adjoint| bases.iter().map(|v| v.block(is_adjoint)).collect::<Vec<_>>();
+                sweep::all_indices(&blocks(true), x, work, Store::Set, buffers, worker)?;
+                let (last, earlier) =
+                    (&eigenvalues[bases.len() - 1], &eigenvalues[..bases.len() - 1]);
+                let lines = PIECE.div_ceil(last.len());
+                worker.map(
+                    work.chunks_mut(lines * last.len()).enumerate().collect(),
+                    |(piece, part), _| {
+                        for (line, at) in part.chunks_mut(last.len()).zip(piece * lines..) {
+                            let sum = sum_at(earlier, at);
+                            for (entry, value) in line.iter_mut().zip(last) {
+                                *entry = entry.scale(T::Real::nearest(1.0 / (sum + value)));
+                            }
+                        }
+                    },
+                );
+                sweep::all_indices(&blocks(false), work, x, Store::Set, buffers, worker)
+            }),
+            Self::Pair { basis, blocks } => {
+                let inner = x.len() / blocks.factors().len();
+                let change_basis = |is_adjoint, from: &[T], to: &mut [T]| {
+                    let v = basis.block(is_adjoint);
+                    executor.enter(serial, |worker| {
+                        sweep::one_index(v, inner, from, to, Store::Set, worker)
+                    });
+                };
+                change_basis(true, x, work);
+                blocks.solve_views(memory::collect(
+                    work.chunks_mut(inner).map(crate::AsDenseMut::as_dense_mut),
+                )?)?;
+                change_basis(false, work, x);
+                Ok(())
+            }
+        }
+    }
+}
+
+/// Solves along the slowest index of b, which becomes the fastest of x. After every factor has had
+/// its turn, the indices are back in order.
+fn solve_first_index<T: Scalar>(factor: &Cholesky<T>, b: &[T], x: &mut [T]) -> Result<()> {
+    let (n, shared) = (factor.analysis().order(), factor.analysis().executor());
+    let (columns, width) =
+        (b.len() / n, (PIECE / n).next_multiple_of(LEAST_COLUMNS).max(LEAST_COLUMNS));
+    // Many pieces share the threads among them, and a few share each solve.
+    let is_many = columns / width >= 2 * shared.threads();
+    let alone = Executor::new(1).ok().filter(|_| is_many);
+    let stages = Stages { permute: true, sweeps: Sweeps::Both, unpermute: true };
+    let solved = shared.enter(!is_many, |worker| {
+        worker.map(x.chunks_mut(width * n).enumerate().collect(), |(piece, x), _| {
+            let count = x.len() / n;
+            let b = DenseRef::strided(&b[piece * width..], n, count, columns, 1)?;
+            let solver = Solver { executor: alone.as_ref().unwrap_or(shared), ..factor.solver()? };
+            solver.solve(Some(b), DenseMut::column_major(x, n, count)?, stages)
+        })
+    });
+    solved.into_iter().collect()
+}
