@@ -157,7 +157,7 @@ impl Dissection<'_> {
             Ok(if is_mixed { Verdict::Doubtful } else { larger })
         } else if self.effort.is_thorough() && sides != [Verdict::Dissected; 2] && lineage.depth > 0
         {
-            self.challenge(names, order)
+            self.challenge(names, order, worker)
         } else {
             // No mesh, even in space, has a separator of several times n^⅔ vertices.
             let is_mesh = (separator.len() as u128).pow(3) <= 27 * (names.len() as u128).pow(2);
@@ -198,10 +198,15 @@ impl Dissection<'_> {
     }
 
     /// Replaces a dissected part's order by a greedy one, if that costs less.
-    fn challenge(&self, names: &[u32], order: &mut [u32]) -> Result<Verdict, OutOfMemory> {
+    fn challenge(
+        &self,
+        names: &[u32],
+        order: &mut [u32],
+        worker: &Worker,
+    ) -> Result<Verdict, OutOfMemory> {
         let part = self.whole.haloed(names, order)?;
         let (greedy, cost) = part.greedy_order(Score::MeanFill)?;
-        let ratio = cost.seconds() / part.rival_cost()?.seconds();
+        let ratio = cost.seconds() / part.rival_cost(worker)?.seconds();
         if ratio < 1.0 {
             order.copy_from_slice(&greedy);
             return Ok(Verdict::Greedy);

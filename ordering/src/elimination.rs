@@ -3,12 +3,13 @@
 mod counts;
 mod tree;
 
+use cholla_scheduler::Worker;
 use cholla_scheduler::memory::{self, OutOfMemory};
 
 use crate::cost::Cost;
 use crate::reduction::Twins;
 use crate::{Graph, NONE, Permutation};
-pub(crate) use tree::postorder;
+pub(crate) use tree::first_descendants;
 
 /// A postordered elimination order, its tree, and the exact size of its factor.
 ///
@@ -83,6 +84,7 @@ impl BlockElimination {
         order: Vec<u32>,
         kept_last: usize,
         method_name: &'static str,
+        worker: &Worker,
     ) -> Result<Self, OutOfMemory> {
         let steps = order.len();
         let permutation = Permutation::from_order(order)?;
@@ -91,7 +93,7 @@ impl BlockElimination {
         for step in steps - kept_last + 1..steps {
             unordered_parents[step - 1] = step as u32;
         }
-        let places = postorder(&unordered_parents)?;
+        let places = tree::postorder(&unordered_parents)?;
         let (mut order, mut position) = permutation.into_parts();
         for (vertex, step) in (0..).zip(&mut position) {
             *step = places[*step as usize];
@@ -103,7 +105,7 @@ impl BlockElimination {
         }
         drop(places);
 
-        let mut below = counts::weights_below(graph, weights, &order, &position, &parents)?;
+        let mut below = counts::weights_below(graph, weights, &order, &position, &parents, worker)?;
         for (later, below) in (0..).zip(below.iter_mut().rev().take(kept_last)) {
             *below = later;
         }

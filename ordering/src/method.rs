@@ -50,7 +50,7 @@ pub fn order(graph: &Graph, options: &Options, worker: &Worker) -> Result<Elimin
         order.extend(rows.filter(|&row| !is_last[row as usize]));
         order.extend_from_slice(&options.last);
         let ones = memory::filled(graph.vertices(), 1)?;
-        let blocks = BlockElimination::new(graph, &ones, order, options.last.len(), name)?;
+        let blocks = BlockElimination::new(graph, &ones, order, options.last.len(), name, worker)?;
         Ok(blocks.expand(None, true)?)
     };
     let search = |effort| Ok(search(graph, effort, &options.last, worker)?);
@@ -60,7 +60,7 @@ pub fn order(graph: &Graph, options: &Options, worker: &Worker) -> Result<Elimin
             Err(Error::WrongLength { found: given.len(), expected: graph.vertices() })
         }
         Method::Given(given) => fixed(&mut given.order().iter().copied(), "given"),
-        Method::Metis => with_metis(graph, &options.last),
+        Method::Metis => with_metis(graph, &options.last, worker),
         Method::Auto => search(Effort::Balanced(options.reuse)),
         Method::Amd => search(Effort::Components),
         Method::NestedDissection => search(Effort::Full(options.reuse)),
@@ -81,14 +81,15 @@ fn membership(list: &[u32], rows: usize) -> Result<Vec<bool>, Error> {
 }
 
 #[cfg(feature = "metis")]
-fn with_metis(graph: &Graph, last: &[u32]) -> Result<Elimination, Error> {
+fn with_metis(graph: &Graph, last: &[u32], worker: &Worker) -> Result<Elimination, Error> {
     let ones = memory::filled(graph.vertices(), 1)?;
     let core = crate::reduction::Core::new(graph, &ones, last)?;
     let order = core.complete(crate::metis::nested_dissection(&core.graph, core.free)?)?;
-    Ok(BlockElimination::new(graph, &ones, order, last.len(), "metis")?.expand(None, false)?)
+    Ok(BlockElimination::new(graph, &ones, order, last.len(), "metis", worker)?
+        .expand(None, false)?)
 }
 
 #[cfg(not(feature = "metis"))]
-fn with_metis(_: &Graph, _: &[u32]) -> Result<Elimination, Error> {
+fn with_metis(_: &Graph, _: &[u32], _: &Worker) -> Result<Elimination, Error> {
     Err(Error::MetisNotBuilt)
 }

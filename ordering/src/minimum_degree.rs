@@ -1,7 +1,6 @@
 //! Approximate minimum degree: Amestoy, Davis and Duff, SIAM J. Matrix Anal. Appl. 17 (1996), with
 //! the halo of Pellegrini, Roman and Amestoy, Concurrency 12 (2000), and the fill scores of Rothberg
-//! and Eisenstat, SIAM J. Matrix Anal. Appl. 19 (1998). O(edges) space, and close to O(edges) time
-//! once dense rows are set aside.
+//! and Eisenstat, SIAM J. Matrix Anal. Appl. 19 (1998). O(edges) space and time.
 //!
 //! The partly eliminated matrix is a quotient graph. A *variable* is a set of indistinguishable
 //! vertices still to be eliminated. An *element* is an eliminated pivot, and stands for a clique on
@@ -15,6 +14,14 @@ use cholla_scheduler::memory::{self, OutOfMemory};
 use crate::cost::Cost;
 use crate::{Graph, NONE};
 use queue::Queue;
+
+/// Degrees are no longer updated after this much work for each vertex and end of an edge; the rest
+/// goes in the order of its last scores. Meshes need 5 to 15. An expander needs work in proportion
+/// to n, nearly all of it on variables that end in one clique whatever their order.
+const WORK_PER_ENTRY: usize = 40;
+
+/// Work that any graph may have besides: about a tenth of a second.
+const FREE_WORK: usize = 10_000_000;
 
 /// What the next pivot minimizes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,6 +103,8 @@ struct QuotientGraph {
     /// The variables from this one on are the halo.
     free: u32,
     clock: u64,
+    /// How many entries of variables' lists have been updated.
+    work: usize,
     /// The weight of all variables.
     remaining: u32,
     hashed: Vec<Hashed>,
@@ -104,7 +113,8 @@ struct QuotientGraph {
     cost: Cost,
 }
 
-/// Orders the vertices below `free`, and returns the cost of their columns.
+/// Orders the vertices below `free`, and returns the cost of their columns: exact, or a bound if the
+/// work ran out.
 ///
 /// The others are constrained to come later. They form the halo: they count in degrees, but are not
 /// eliminated, and need not list their edges to one another.
@@ -118,8 +128,15 @@ pub(crate) fn minimum_degree(
     for (variable, node) in (0..).zip(&quotient.nodes[..free]) {
         quotient.queue.insert(variable, score.of(node.degree, 0, node.weight as u32));
     }
+    let allowance = FREE_WORK + WORK_PER_ENTRY * (graph.neighbours.len() + free);
     while let Some(pivot) = quotient.queue.pop() {
-        quotient.eliminate(pivot)?;
+        if quotient.work < allowance {
+            quotient.eliminate(pivot)?;
+        } else {
+            let eliminated = quotient.retire(pivot);
+            quotient.remaining -= eliminated;
+            quotient.cost += Cost::of_block(eliminated, quotient.remaining);
+        }
     }
     Ok((quotient.order, quotient.cost))
 }
@@ -152,6 +169,7 @@ impl QuotientGraph {
             score,
             free: free as u32,
             clock: 2,
+            work: 0,
             remaining: total,
             hashed: memory::with_capacity(vertices)?,
             hash_heads: memory::zeroed((2 * vertices).next_power_of_two())?,
@@ -250,6 +268,7 @@ impl QuotientGraph {
             let variable = self.pool[index];
             let old = nodes[variable as usize];
             let list = &mut self.pool[old.list()];
+            self.work += list.len();
             let (mut kept, mut outside, mut hash) = (0, 0u64, 0u32);
             for index in 0..old.elements as usize {
                 let element = list[index];

@@ -5,6 +5,7 @@ mod twins;
 
 use std::borrow::Cow;
 
+use cholla_scheduler::Worker;
 use cholla_scheduler::memory::{self, OutOfMemory};
 
 use crate::dissection::breadth_first_order;
@@ -75,9 +76,10 @@ impl<'a> Core<'a> {
     }
 
     /// Eliminates simplicial vertices and those of degree two, if there are enough to matter.
-    pub(crate) fn peel(mut self) -> Result<Self, OutOfMemory> {
+    pub(crate) fn peel(mut self, worker: &Worker) -> Result<Self, OutOfMemory> {
         if peeling::is_worthwhile(&self.graph, self.free) {
-            let (mut peeled, kept, graph) = peeling::peel(&self.graph, &self.weights, self.free)?;
+            let (mut peeled, kept, graph) =
+                peeling::peel(&self.graph, &self.weights, self.free, worker)?;
             self.rename(&mut peeled);
             self.free -= peeled.len();
             self.first = peeled;

@@ -45,7 +45,7 @@ pub(crate) fn search(
             (graph, memory::filled(graph.vertices(), 1)?, memory::collect(last.iter().copied())?)
         }
     };
-    let mut core = Core::new(graph, &weights, &last)?.peel()?;
+    let mut core = Core::new(graph, &weights, &last)?.peel(worker)?;
     if !matches!(effort, Effort::Components) {
         core = core.localize()?;
     }
@@ -61,7 +61,14 @@ pub(crate) fn search(
             _ => "nd",
         };
         Ok((
-            BlockElimination::new(graph, &weights, core.complete(order)?, last.len(), name)?,
+            BlockElimination::new(
+                graph,
+                &weights,
+                core.complete(order)?,
+                last.len(),
+                name,
+                worker,
+            )?,
             verdict,
         ))
     };

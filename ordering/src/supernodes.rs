@@ -7,8 +7,9 @@ mod rows;
 
 use std::ops::Range;
 
-use cholla_scheduler::{Worker, memory};
+use cholla_scheduler::Worker;
 
+use crate::elimination::first_descendants;
 use crate::{Elimination, Error, Graph, Jagged, NONE, Permutation, pieces};
 use partition::Partition;
 
@@ -27,14 +28,15 @@ impl SupernodeTree {
     /// which form the final supernode.
     pub fn new(graph: &Graph, elimination: &Elimination, worker: &Worker) -> Result<Self, Error> {
         let partition = Partition::new(elimination)?;
-        let mut position: Vec<u32> = memory::zeroed(graph.vertices())?;
-        (0..).zip(&partition.order).for_each(|(column, &row)| position[row as usize] = column);
-        let rows = rows::unsorted_rows(graph, &partition, &position)?;
-        let Partition { mut order, first_columns, parents, .. } = partition;
+        let firsts = first_descendants(&partition.parents)?;
+        let rows = rows::unsorted_rows(graph, &partition, &firsts, worker)?;
+        let Partition { mut order, mut position, first_columns, parents, .. } = partition;
 
-        let places = refinement::places(&first_columns, &rows, elimination.first_fixed)?;
-        for (row, &column) in (0..).zip(&position) {
-            order[places[column as usize] as usize] = row;
+        let places =
+            refinement::places(&first_columns, &firsts, &rows, elimination.first_fixed, worker)?;
+        for (row, column) in (0..).zip(&mut position) {
+            *column = places[*column as usize];
+            order[*column as usize] = row;
         }
         let (starts, mut items) = rows.into_parts();
         let ranges = pieces::even_ranges(parents.len(), |supernode| starts[supernode], worker);
@@ -47,7 +49,7 @@ impl SupernodeTree {
             }
         };
         pieces::map_parts(&ranges, &mut items, |supernode| starts[supernode], worker, sort);
-        let permutation = Permutation::from_order(order)?;
+        let permutation = Permutation::from_parts(order, position);
         Ok(Self { permutation, first_columns, parents, rows: Jagged::from_parts(starts, items) })
     }
 

@@ -43,6 +43,10 @@ const EXTRA_PAYOFF: f64 = 20.0;
 /// column under it, and whoever refactors often solves often too.
 const THOROUGH_PAYOFF: f64 = 0.5;
 
+/// The least extra work for a separator of a full dissection, in plain bisections. It buys a narrow
+/// band at the top of a plane mesh, which saves a fifth of the operations on a triangulation.
+const SMALLEST_BUDGET: f64 = 0.6;
+
 /// The most extra work for one separator, in plain bisections. More brought under 1%.
 const LARGEST_BUDGET: f64 = 8.0;
 
@@ -129,8 +133,9 @@ impl Effort {
     pub(super) fn search(self, part: Weighted, separator: u32) -> Search {
         let per_bisection = if self.is_thorough() { THOROUGH_PAYOFF } else { EXTRA_PAYOFF };
         let worth = self.payoff(part.size(), separator) / per_bisection;
+        let least = if self.is_frugal() { 0.0 } else { SMALLEST_BUDGET };
         // The extra work, in plain bisections. Its returns diminish.
-        let budget = worth.min(worth.sqrt()).clamp(f64::from(!self.is_frugal()), LARGEST_BUDGET);
+        let budget = worth.min(worth.sqrt()).clamp(least, LARGEST_BUDGET);
         let band = budget / FLOW_PRICE * f64::from(part.total) / (2.0 * f64::from(separator));
         Search {
             extra_runs: budget as usize / 2,

@@ -2,6 +2,7 @@
 
 use std::sync::{Mutex, PoisonError};
 
+use cholla_scheduler::Worker;
 use cholla_scheduler::memory::{self, OutOfMemory};
 
 use crate::Graph;
@@ -97,11 +98,11 @@ impl Haloed<'_> {
     }
 
     /// The cost of the part's columns in the rival order.
-    pub(super) fn rival_cost(&self) -> Result<Cost, OutOfMemory> {
+    pub(super) fn rival_cost(&self, worker: &Worker) -> Result<Cost, OutOfMemory> {
         let mut order = memory::with_capacity(self.weights.len())?;
         order.extend_from_slice(&self.rival);
         order.extend(self.names.len() as u32..self.weights.len() as u32);
-        let elimination = BlockElimination::new(&self.graph, &self.weights, order, 0, "")?;
+        let elimination = BlockElimination::new(&self.graph, &self.weights, order, 0, "", worker)?;
         Ok(elimination.cost_below(self.names.len(), &self.weights))
     }
 }

@@ -5,6 +5,9 @@ use cholla_scheduler::memory::{self, OutOfMemory};
 
 use crate::{Graph, NONE, Permutation};
 
+/// Edges to gather at a time. Twice as many fill a quarter of a first-level cache.
+const BATCH: usize = 512;
+
 /// The parent of step `j` is the least `i > j` with `L[i, j]` structurally nonzero, or `NONE`.
 pub(super) fn elimination_tree(
     graph: &Graph,
@@ -14,24 +17,36 @@ pub(super) fn elimination_tree(
     let mut parents = memory::filled(graph.vertices(), NONE)?;
     // Some ancestor of each step, the higher the better.
     let mut shortcuts = memory::filled(graph.vertices(), NONE)?;
-    for (step, &vertex) in (0u32..).zip(permutation.order()) {
-        for &neighbour in graph.neighbours(vertex as usize) {
-            let mut node = position[neighbour as usize];
+    // Edges are gathered first without a branch, so that their cache misses overlap.
+    let mut edges = [(0, 0); 2 * BATCH];
+    let mut count = 0;
+    let mut link = |edges: &[(u32, u32)]| {
+        for &(mut node, step) in edges {
             while node < step {
                 let above = std::mem::replace(&mut shortcuts[node as usize], step);
-                if above == NONE {
-                    parents[node as usize] = step;
-                }
-                node = above;
+                let parent = &mut parents[node as usize];
+                (*parent, node) = (step.min(*parent), above);
+            }
+        }
+    };
+    for (step, &vertex) in (0u32..).zip(permutation.order()) {
+        for neighbours in graph.neighbours(vertex as usize).chunks(BATCH) {
+            for &neighbour in neighbours {
+                edges[count] = (position[neighbour as usize], step);
+                count += usize::from(edges[count].0 < step);
+            }
+            if count >= BATCH {
+                link(&edges[..std::mem::take(&mut count)]);
             }
         }
     }
+    link(&edges[..count]);
     Ok(parents)
 }
 
 /// For each node of a forest whose parents follow their children, its place in the postorder that
 /// keeps siblings in their present order.
-pub(crate) fn postorder(parents: &[u32]) -> Result<Vec<u32>, OutOfMemory> {
+pub(super) fn postorder(parents: &[u32]) -> Result<Vec<u32>, OutOfMemory> {
     let mut places = memory::filled(parents.len(), 1u32)?;
     for (node, &parent) in parents.iter().enumerate() {
         if parent != NONE {
@@ -49,4 +64,16 @@ pub(crate) fn postorder(parents: &[u32]) -> Result<Vec<u32>, OutOfMemory> {
         (places[node], ends[node]) = (place, place);
     }
     Ok(places)
+}
+
+/// For each node of a postordered forest, the first node of its subtree.
+pub(crate) fn first_descendants(parents: &[u32]) -> Result<Vec<u32>, OutOfMemory> {
+    let mut firsts = memory::collect(0..parents.len() as u32)?;
+    for (node, &parent) in parents.iter().enumerate() {
+        let first = firsts[node];
+        if let Some(above) = firsts.get_mut(parent as usize) {
+            *above = first.min(*above);
+        }
+    }
+    Ok(firsts)
 }

@@ -2,19 +2,17 @@
 //! SIAM J. Matrix Anal. Appl. 14 (1993)), then children into parents (Ashcraft and Grimes, ACM TOMS
 //! 15 (1989)). O(n log n) time from the tree and the counts alone.
 
-use std::cmp::Reverse;
-
 use cholla_scheduler::memory::{self, OutOfMemory};
 
 use super::merging::should_merge;
-use crate::elimination::postorder;
-use crate::pieces::counts_to_starts;
 use crate::{Elimination, NONE};
 
 /// Postordered supernodes whose rows are not known yet.
 pub(super) struct Partition {
     /// The caller's row behind each column.
     pub(super) order: Vec<u32>,
+    /// The inverse of `order`.
+    pub(super) position: Vec<u32>,
     /// Whether a column starts a chain. The entries of A in any other add no row to its supernode.
     pub(super) starts_chain: Vec<bool>,
     pub(super) first_columns: Vec<u32>,
@@ -23,129 +21,110 @@ pub(super) struct Partition {
     pub(super) heights: Vec<u32>,
 }
 
-/// Consecutive columns of which each has the pattern of the one before, less that one's diagonal.
+/// Consecutive steps of which each has the pattern of the one before, less that one's diagonal.
 #[derive(Clone, Copy)]
 struct Chain {
     first: u32,
-    /// With those of the chains merged into it.
-    columns: u32,
-    rows: u32,
     parent: u32,
-    /// The children form a list, from the youngest.
-    last_child: u32,
-    previous_sibling: u32,
-    is_merged: bool,
+    /// Its columns and those of the chains merged into it. Zero once it is merged itself.
+    columns: u32,
+}
+
+/// A chain whose parent is still to come.
+#[derive(Clone, Copy)]
+struct Orphan {
+    rows: u32,
+    chain: u32,
+    parent_step: u32,
     zeros: u64,
 }
 
 impl Partition {
     pub(super) fn new(elimination: &Elimination) -> Result<Self, OutOfMemory> {
-        let mut chains = chains(elimination)?;
-        merge(&mut chains, elimination)?;
+        let (mut chains, supernodes) = merged_chains(elimination)?;
         let steps = elimination.permutation().order();
-
-        // A supernode is named after its top chain, so parents still follow their children.
-        let supernodes = chains.iter().filter(|chain| !chain.is_merged).count();
-        let mut names: Vec<u32> = memory::zeroed(chains.len())?;
-        let mut unordered_parents = memory::zeroed(supernodes)?;
-        let mut next = supernodes;
-        for (index, chain) in chains.iter().enumerate().rev() {
-            names[index] = names.get(chain.parent as usize).copied().unwrap_or(NONE);
-            if !chain.is_merged {
-                next -= 1;
-                unordered_parents[next] = std::mem::replace(&mut names[index], next as u32);
+        let mut partition = Self {
+            order: memory::zeroed(steps.len())?,
+            position: memory::zeroed(steps.len())?,
+            starts_chain: memory::zeroed(steps.len())?,
+            first_columns: memory::zeroed(supernodes + 1)?,
+            parents: memory::zeroed(supernodes)?,
+            heights: memory::zeroed(supernodes)?,
+        };
+        let Self { order, position, starts_chain, first_columns, parents, heights } =
+            &mut partition;
+        // Supernodes in the order of their top chains are in postorder. From the root down, each
+        // chain's `parent` becomes its supernode, whose first column moves left as it is filled.
+        let (mut unnamed, mut unplaced, mut end) = (supernodes, steps.len() as u32, steps.len());
+        first_columns[supernodes] = unplaced;
+        for index in (0..chains.len()).rev() {
+            let Chain { first, parent, columns } = chains[index];
+            let mut supernode = chains.get(parent as usize).map_or(NONE, |chain| chain.parent);
+            if columns > 0 {
+                unnamed -= 1;
+                parents[unnamed] = std::mem::replace(&mut supernode, unnamed as u32);
+                heights[unnamed] = elimination.counts()[end - 1] - 1;
+                first_columns[unnamed] = unplaced;
+                unplaced -= columns;
             }
-        }
-        let places = postorder(&unordered_parents)?;
-
-        let mut parents = memory::zeroed(supernodes)?;
-        let mut heights = memory::zeroed(supernodes)?;
-        let mut first_columns = memory::zeroed(supernodes + 1)?;
-        let tops = chains.iter().filter(|chain| !chain.is_merged);
-        for ((top, &place), parent) in tops.zip(&places).zip(unordered_parents) {
-            let place = place as usize;
-            parents[place] = places.get(parent as usize).copied().unwrap_or(NONE);
-            (heights[place], first_columns[place + 1]) = (top.rows, top.columns);
-        }
-        // Each entry moves from its supernode's first column to the next one's.
-        counts_to_starts(&mut first_columns[1..]);
-        let mut order: Vec<u32> = memory::zeroed(steps.len())?;
-        let mut starts_chain: Vec<bool> = memory::zeroed(steps.len())?;
-        for (index, chain) in chains.iter().enumerate() {
-            let end = chains.get(index + 1).map_or(steps.len(), |next| next.first as usize);
-            let cursor = &mut first_columns[places[names[index] as usize] as usize + 1];
-            starts_chain[*cursor as usize] = true;
-            for &row in &steps[chain.first as usize..end] {
-                order[*cursor as usize] = row;
-                *cursor += 1;
+            chains[index].parent = supernode;
+            let column = &mut first_columns[supernode as usize];
+            for &row in steps[first as usize..end].iter().rev() {
+                *column -= 1;
+                (order[*column as usize], position[row as usize]) = (row, *column);
             }
+            starts_chain[*column as usize] = true;
+            end = first as usize;
         }
-        Ok(Self { order, starts_chain, first_columns, parents, heights })
+        Ok(partition)
     }
 }
 
-fn chains(elimination: &Elimination) -> Result<Vec<Chain>, OutOfMemory> {
+/// Finds the chains from the leaves up, and offers each its children, first those that add the
+/// fewest zeros. Also returns how many chains stay unmerged.
+fn merged_chains(elimination: &Elimination) -> Result<(Vec<Chain>, usize), OutOfMemory> {
     let (parents, counts) = (elimination.parents(), elimination.counts());
     let first_kept = parents.len() - elimination.kept_last;
-    let ends_chain = |&step: &usize| {
-        parents[step] as usize != step + 1
-            || counts[step] != counts[step + 1] + 1
-            || step + 1 == first_kept
-    };
-    let mut chains: Vec<Chain> =
-        memory::with_capacity((0..parents.len()).filter(ends_chain).count())?;
-    let mut chain_of: Vec<u32> = memory::with_capacity(parents.len())?;
-    for last in (0..parents.len()).filter(ends_chain) {
-        let first = chain_of.len() as u32;
-        chain_of.resize(last + 1, chains.len() as u32);
-        chains.push(Chain {
-            first,
-            columns: last as u32 + 1 - first,
-            rows: counts[last] - 1,
-            parent: parents[last],
-            last_child: NONE,
-            previous_sibling: NONE,
-            is_merged: false,
-            zeros: 0,
-        });
-    }
-    for child in 0..chains.len() {
-        if let Some(&parent) = chain_of.get(chains[child].parent as usize) {
-            let sibling = std::mem::replace(&mut chains[parent as usize].last_child, child as u32);
-            (chains[child].parent, chains[child].previous_sibling) = (parent, sibling);
+    let mut chains: Vec<Chain> = memory::with_capacity(parents.len())?;
+    // In postorder, a chain's children are on top of this stack when it ends.
+    let mut orphans: Vec<Orphan> = Vec::new();
+    let (mut first, mut merges) = (0, 0);
+    for (last, (&parent_step, &count)) in parents.iter().zip(counts).enumerate() {
+        let next = last + 1;
+        if parent_step as usize == next && count == counts[next] + 1 && next != first_kept {
+            continue;
         }
-    }
-    Ok(chains)
-}
-
-/// Offers each chain its children, from the leaves up, those that add the fewest zeros first.
-fn merge(chains: &mut [Chain], elimination: &Elimination) -> Result<(), OutOfMemory> {
-    // The rows kept last are the final chain, and stay a supernode of their own.
-    let open = chains.len() - usize::from(elimination.kept_last > 0);
-    let mut children = Vec::new();
-    for index in 0..open {
-        let mut parent = chains[index];
-        children.clear();
-        let mut child = parent.last_child;
-        while let Some(chain) = chains.get(child as usize) {
-            memory::push(&mut children, Reverse((chain.rows, child)))?;
-            // In a fixed order only the youngest child's columns adjoin the parent's.
-            let is_fixed = parent.first as usize >= elimination.first_fixed;
-            child = if is_fixed { NONE } else { chain.previous_sibling };
+        let (index, rows) = (chains.len() as u32, count - 1);
+        let (mut columns, mut zeros) = ((next - first) as u32, 0);
+        let others = orphans.iter().rposition(|orphan| orphan.parent_step as usize > last);
+        let others = others.map_or(0, |top| top + 1);
+        // In a fixed order only the youngest child's columns adjoin the parent's, and the rows kept
+        // last take no child.
+        let mut offers = usize::from(first < first_kept);
+        if first < elimination.first_fixed {
+            orphans[others..].sort_unstable_by_key(|orphan| (orphan.rows, orphan.chain));
+            offers = usize::MAX;
         }
-        children.sort_unstable();
-        for &Reverse((_, child)) in &children {
-            let child = &mut chains[child as usize];
-            let [columns, rows, parent_columns, parent_rows] =
-                [child.columns, child.rows, parent.columns, parent.rows].map(u64::from);
-            if should_merge(columns, rows, parent_columns, parent_rows, child.zeros + parent.zeros)
+        for (offered, orphan) in orphans.drain(others..).rev().enumerate() {
+            let child = &mut chains[orphan.chain as usize];
+            child.parent = index;
+            let [child_columns, child_rows, parent_columns, parent_rows] =
+                [child.columns, orphan.rows, columns, rows].map(u64::from);
+            let both = zeros + orphan.zeros;
+            if offered < offers
+                && should_merge(child_columns, child_rows, parent_columns, parent_rows, both)
             {
-                parent.zeros += child.zeros + columns * (parent_columns + parent_rows - rows);
-                parent.columns += child.columns;
-                child.is_merged = true;
+                zeros = both + child_columns * (parent_columns + parent_rows - child_rows);
+                columns += std::mem::take(&mut child.columns);
+                merges += 1;
             }
         }
-        chains[index] = parent;
+        chains.push(Chain { first: first as u32, parent: NONE, columns });
+        if parent_step != NONE {
+            memory::push(&mut orphans, Orphan { rows, chain: index, parent_step, zeros })?;
+        }
+        first = next;
     }
-    Ok(())
+    let supernodes = chains.len() - merges;
+    Ok((chains, supernodes))
 }

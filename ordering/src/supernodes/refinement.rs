@@ -7,16 +7,24 @@
 //! list cannot break an earlier one's runs.
 
 use std::cmp::Reverse;
+use std::ops::Range;
 
+use cholla_scheduler::Worker;
 use cholla_scheduler::memory::{self, OutOfMemory};
 
-use crate::pieces::counts_to_starts;
+use crate::pieces::{self, GRAIN, counts_to_starts};
 use crate::{Jagged, NONE};
+
+/// Shorter lists are most of all lists, and have no long runs to gain.
+const FEWEST_ROWS: usize = 8;
+
+/// A team shares ranges of supernodes, which depend on the tree alone. A range that holds the root
+/// reads all lists, so many more would cost more than they save.
+const MOST_RANGES: usize = 8;
 
 #[derive(Clone, Copy)]
 struct Column {
     place: u32,
-    /// `NONE` once the column's place is final.
     part: u32,
 }
 
@@ -37,7 +45,9 @@ impl Part {
     }
 }
 
+/// Columns and places count from `first`.
 struct Refiner {
+    first: u32,
     columns: Vec<Column>,
     /// The column at each place.
     occupants: Vec<u32>,
@@ -49,60 +59,95 @@ struct Refiner {
 /// The new place of each column. Those from `first_fixed` on stay where they are.
 pub(super) fn places(
     first_columns: &[u32],
+    first_descendants: &[u32],
     rows: &Jagged<u32>,
     first_fixed: usize,
+    worker: &Worker,
 ) -> Result<Vec<u32>, OutOfMemory> {
-    let count = first_columns[rows.len()];
-    let mut refiner = Refiner {
-        columns: memory::collect((0..count).map(|place| Column { place, part: NONE }))?,
-        occupants: memory::collect(0..count)?,
-        parts: memory::with_capacity(count as usize)?,
-        touched: memory::with_capacity(count as usize)?,
-    };
-    for ends in first_columns.windows(2).filter(|ends| ends[1] as usize <= first_fixed) {
-        for column in &mut refiner.columns[ends[0] as usize..ends[1] as usize] {
-            column.part = refiner.parts.len() as u32;
+    let mut places = memory::collect(0..first_columns[rows.len()])?;
+    let movable = first_columns[1..].partition_point(|&end| end as usize <= first_fixed);
+    let count = (rows.starts()[movable] / (2 * GRAIN)).clamp(1, MOST_RANGES);
+    let ranges = pieces::cut(movable, count, |supernode| rows.starts()[supernode] + supernode);
+    let refine = |targets: Range<usize>, places: &mut [u32]| {
+        // The lists that reach a supernode are those of its descendants.
+        let first =
+            first_descendants[targets.clone()].iter().min().map_or(targets.end, |&s| s as usize);
+        let sources = costliest_first(first..targets.end, first_columns, rows)?;
+        if !sources.is_empty() {
+            let mut refiner = Refiner::new(&first_columns[targets.start..=targets.end])?;
+            sources.iter().for_each(|&source| refiner.split_by(rows.list(source as usize)));
+            for (place, column) in places.iter_mut().zip(&refiner.columns) {
+                *place = refiner.first + column.place;
+            }
         }
-        refiner.parts.push(Part::new(ends[0], ends[1]));
-    }
-    for supernode in costliest_first(first_columns, rows)? {
-        refiner.split_by(rows.list(supernode as usize));
-    }
-    memory::collect(refiner.columns.iter().map(|column| column.place))
+        Ok(())
+    };
+    let first_column = |supernode: usize| first_columns[supernode] as usize;
+    let refined = pieces::map_parts(&ranges, &mut places, first_column, worker, refine);
+    refined.into_iter().collect::<Result<(), OutOfMemory>>()?;
+    Ok(places)
 }
 
-/// The supernodes by the magnitude of their updates' operation count. Those of one magnitude go
-/// from the root down, which also reads memory in order.
-fn costliest_first(first_columns: &[u32], rows: &Jagged<u32>) -> Result<Vec<u32>, OutOfMemory> {
-    let class = |supernode: usize| {
+/// Those of `supernodes` with enough rows, by the magnitude of their updates' operation count. Those
+/// of one magnitude go from the root down, which also reads memory in order.
+fn costliest_first(
+    supernodes: Range<usize>,
+    first_columns: &[u32],
+    rows: &Jagged<u32>,
+) -> Result<Vec<u32>, OutOfMemory> {
+    let mut tall: Vec<u32> = memory::zeroed(supernodes.len() + 1)?;
+    let mut count = 0;
+    for supernode in supernodes.rev() {
+        tall[count] = supernode as u32;
+        count += usize::from(rows.range(supernode).len() >= FEWEST_ROWS);
+    }
+    let class = |supernode: u32| {
+        let supernode = supernode as usize;
         let width = u64::from(first_columns[supernode + 1] - first_columns[supernode]);
         let height = rows.range(supernode).len() as u64;
         (height * height).saturating_mul(width).leading_zeros() as usize
     };
     let mut cursors = [0; u64::BITS as usize + 1];
-    (0..rows.len()).for_each(|supernode| cursors[class(supernode)] += 1);
+    tall[..count].iter().for_each(|&supernode| cursors[class(supernode)] += 1);
     counts_to_starts(&mut cursors);
-    let mut sorted = memory::zeroed(rows.len())?;
-    for supernode in (0..rows.len()).rev() {
+    let mut sorted = memory::zeroed(count)?;
+    for &supernode in &tall[..count] {
         let cursor = &mut cursors[class(supernode)];
-        sorted[*cursor as usize] = supernode as u32;
+        sorted[*cursor as usize] = supernode;
         *cursor += 1;
     }
     Ok(sorted)
 }
 
 impl Refiner {
+    /// For the supernodes between these columns.
+    fn new(first_columns: &[u32]) -> Result<Self, OutOfMemory> {
+        let first = first_columns[0];
+        let count = first_columns[first_columns.len() - 1] - first;
+        let mut columns = memory::with_capacity(count as usize)?;
+        let mut parts = memory::with_capacity(count as usize)?;
+        for ends in first_columns.windows(2) {
+            let (start, end, part) = (ends[0] - first, ends[1] - first, parts.len() as u32);
+            columns.extend((start..end).map(|place| Column { place, part }));
+            parts.push(Part::new(start, end));
+        }
+        let (occupants, touched) =
+            (memory::collect(0..count)?, memory::with_capacity(count as usize)?);
+        Ok(Self { first, columns, occupants, parts, touched })
+    }
+
     fn split_by(&mut self, rows: &[u32]) {
-        let Self { columns, occupants, parts, touched } = self;
+        let Self { first, columns, occupants, parts, touched } = self;
+        let count = occupants.len() as u32;
+        let rows = rows.iter().map(|row| row.wrapping_sub(*first)).filter(|&row| row < count);
         touched.clear();
-        for &row in rows {
+        for row in rows.clone() {
             let index = columns[row as usize].part;
-            if let Some(part) = parts.get_mut(index as usize) {
-                if part.held == 0 {
-                    touched.push((part.start, index));
-                }
-                part.held += 1;
+            let part = &mut parts[index as usize];
+            if part.held == 0 {
+                touched.push((part.start, index));
             }
+            part.held += 1;
         }
         let is_cut = |part: &Part| part.held < part.end - part.start;
         let any_cut = touched.iter().any(|&(_, index)| is_cut(&parts[index as usize]));
@@ -128,9 +173,10 @@ impl Refiner {
                 (part.heir, part.cursor, run_start) = (heir, held.start, held.start);
                 parts.push(held);
             }
-            for &row in rows {
+            for row in rows {
                 let Column { place, part } = columns[row as usize];
-                if let Some(part) = parts.get_mut(part as usize).filter(|part| part.heir != NONE) {
+                let part = &mut parts[part as usize];
+                if part.heir != NONE {
                     let displaced = std::mem::replace(&mut occupants[part.cursor as usize], row);
                     occupants[place as usize] = displaced;
                     columns[displaced as usize].place = place;

@@ -1,49 +1,95 @@
 //! Supernodal symbolic factorization: a supernode's rows are those of its children and of its own
 //! columns of A, as far as they lie below it. Time in proportion to the lists read and written.
+//!
+//! Each thread takes a range of supernodes, and leaves for afterwards those with a descendant
+//! before the range. They lie on one path to the root.
 
+use std::ops::Range;
+
+use cholla_scheduler::Worker;
 use cholla_scheduler::memory::{self, OutOfMemory};
 
 use super::partition::Partition;
-use crate::{Graph, Jagged, NONE};
+use crate::pieces::{self, GRAIN};
+use crate::{Graph, Jagged};
 
-/// The rows below each diagonal block, unsorted. `position` is the inverse of the partition's order.
+struct Symbolic<'a> {
+    graph: &'a Graph,
+    partition: &'a Partition,
+    first_descendants: &'a [u32],
+    starts: &'a [usize],
+}
+
+/// The rows below each diagonal block, unsorted.
 pub(super) fn unsorted_rows(
     graph: &Graph,
     partition: &Partition,
-    position: &[u32],
+    first_descendants: &[u32],
+    worker: &Worker,
 ) -> Result<Jagged<u32>, OutOfMemory> {
-    let Partition { order, starts_chain, first_columns, parents, heights } = partition;
-    let mut starts: Vec<usize> = memory::zeroed(heights.len() + 1)?;
-    for (supernode, &height) in heights.iter().enumerate() {
+    let supernodes = partition.heights.len();
+    let mut starts: Vec<usize> = memory::zeroed(supernodes + 1)?;
+    for (supernode, &height) in partition.heights.iter().enumerate() {
         starts[supernode + 1] = starts[supernode] + height as usize;
     }
-    let total = starts[heights.len()];
-    // One spare entry, since a row is written before it is known to be new.
-    let mut rows: Vec<u32> = memory::zeroed(total + 1)?;
-    let mut last_holder = memory::filled(order.len(), NONE)?;
-    // The finished supernodes whose parents are not: in postorder, children are on top.
-    let mut waiting: Vec<u32> = memory::with_capacity(heights.len())?;
-    for supernode in 0..heights.len() {
-        let (first, end) = (first_columns[supernode], first_columns[supernode + 1]);
-        let (finished, list) = rows.split_at_mut(starts[supernode]);
-        let mut length = 0;
-        let mut add = |row: u32| {
-            let holder = std::mem::replace(&mut last_holder[row as usize], supernode as u32);
-            list[length] = row;
-            length += usize::from((row >= end) & (holder != supernode as u32));
-        };
-        while let Some(child) = waiting.pop_if(|child| parents[*child as usize] == supernode as u32)
-        {
-            let child = child as usize;
-            finished[starts[child]..starts[child + 1]].iter().for_each(|&row| add(row));
-        }
-        for column in (first as usize..end as usize).filter(|&column| starts_chain[column]) {
-            let neighbours = graph.neighbours(order[column] as usize);
-            neighbours.iter().for_each(|&neighbour| add(position[neighbour as usize]));
-        }
-        assert_eq!(length, heights[supernode] as usize, "the elimination is of another graph");
-        waiting.push(supernode as u32);
-    }
-    rows.truncate(total);
+    let mut rows: Vec<u32> = memory::zeroed(starts[supernodes])?;
+    let symbolic = Symbolic { graph, partition, first_descendants, starts: &starts };
+    let work_before = |supernode: usize| starts[supernode] + supernode;
+    let threads = (work_before(supernodes) / GRAIN).clamp(1, worker.threads());
+    let ranges = pieces::cut(supernodes, threads, work_before);
+    let is_inside = |supernode: usize, range: &Range<usize>| {
+        first_descendants[supernode] as usize >= range.start
+    };
+    let fill_range = |range: Range<usize>, lists: &mut [u32]| {
+        let inside = range.clone().filter(|&supernode| is_inside(supernode, &range));
+        symbolic.fill(inside, lists, starts[range.start])
+    };
+    let filled = pieces::map_parts(&ranges, &mut rows, |first| starts[first], worker, fill_range);
+    filled.into_iter().collect::<Result<(), _>>()?;
+    let left_out = ranges
+        .iter()
+        .skip(1)
+        .flat_map(|range| range.clone().filter(move |&supernode| !is_inside(supernode, range)));
+    symbolic.fill(left_out, &mut rows, 0)?;
     Ok(Jagged::from_parts(starts, rows))
+}
+
+impl Symbolic<'_> {
+    /// Writes the lists of `supernodes`. `lists` is the array of all lists from `offset` on.
+    fn fill(
+        &self,
+        supernodes: impl Iterator<Item = usize>,
+        lists: &mut [u32],
+        offset: usize,
+    ) -> Result<(), OutOfMemory> {
+        let Partition { order, position, starts_chain, first_columns, .. } = self.partition;
+        let place =
+            |supernode: usize| self.starts[supernode] - offset..self.starts[supernode + 1] - offset;
+        // For each row, the end of the last supernode seen to hold it.
+        let mut holders: Vec<u32> = memory::zeroed(order.len())?;
+        // Has a spare entry, since a row is written before it is known to be new.
+        let mut list: Vec<u32> = memory::zeroed(order.len() + 1)?;
+        for supernode in supernodes {
+            let (first, end) = (first_columns[supernode], first_columns[supernode + 1]);
+            let mut length = 0;
+            let mut add = |row: u32| {
+                let holder = std::mem::replace(&mut holders[row as usize], end);
+                list[length] = row;
+                length += usize::from((row >= end) & (holder != end));
+            };
+            let mut unvisited = supernode;
+            while unvisited > self.first_descendants[supernode] as usize {
+                let child = unvisited - 1;
+                lists[place(child)].iter().for_each(|&row| add(row));
+                unvisited = self.first_descendants[child] as usize;
+            }
+            for column in (first as usize..end as usize).filter(|&column| starts_chain[column]) {
+                let neighbours = self.graph.neighbours(order[column] as usize);
+                neighbours.iter().for_each(|&neighbour| add(position[neighbour as usize]));
+            }
+            assert_eq!(length, place(supernode).len(), "the elimination is of another graph");
+            lists[place(supernode)].copy_from_slice(&list[..length]);
+        }
+        Ok(())
+    }
 }

@@ -128,9 +128,11 @@ fn merging_stores_few_zeros_and_rows_form_long_runs() {
 
 #[test]
 fn the_result_is_the_same_on_any_number_of_threads() {
-    let sparse = graph(30_000, &families::random_edges(30_000, 24_000, &mut Random(4)));
-    for graph in [grid(&[260, 260]), grid(&[30, 30, 30]), sparse] {
-        for (method, reuse) in [(Method::NestedDissection, 1), (Method::Auto, 100)] {
+    let (side, random) = (400, &mut Random(4));
+    let mut frayed = grid_edges(&[side, side]);
+    frayed.retain(|_| random.below(4) > 0);
+    for graph in [grid(&[30, 30, 30]), graph(side * side, &frayed)] {
+        for (method, reuse) in [(Method::NestedDissection, 1), (Method::Auto, 10)] {
             let options = Options { method, reuse, last: vec![7, 3] };
             let trees = [1, 2, 8].map(|threads| {
                 on_threads(threads, |worker| {
@@ -139,8 +141,20 @@ fn the_result_is_the_same_on_any_number_of_threads() {
                 .unwrap()
             });
             assert!(trees[0] == trees[1] && trees[0] == trees[2]);
+            reference::check_supernodes(&graph, &trees[0], &options.last);
         }
     }
+}
+
+#[test]
+fn an_expander_that_exhausts_minimum_degree_still_gets_an_order() {
+    let graph = graph(90_000, &families::random_edges(90_000, 270_000, &mut Random(8)));
+    let greedy = on_threads(3, |worker| {
+        order(&graph, &Options { method: Method::Amd, ..Options::default() }, worker).unwrap()
+    });
+    assert!(2 * greedy.nnz_l() < ordered(&graph, Method::Natural).nnz_l());
+    let serial = ordered(&graph, Method::Given(greedy.permutation().clone()));
+    assert!(greedy.counts() == serial.counts());
 }
 
 #[test]
