@@ -1,7 +1,8 @@
 //! Shows that the analysis takes close to linear time on graphs of many shapes.
 //!
 //! `cargo bench -p cholla-ordering` prints, for each shape and method, the time from the pattern to
-//! the supernode tree at a quarter of a million entries and at a million. Linear time is a ratio of 4.
+//! the supernode tree at a quarter of a million entries and at a million. Linear time is a ratio of
+//! 4.
 
 use std::error::Error;
 use std::time::Instant;
@@ -51,7 +52,8 @@ fn pattern(shape: &str, entries: u32) -> (Vec<u32>, Vec<u32>) {
                 rows.extend(column.checked_sub(side));
                 rows.extend((column % side > 0).then(|| column - 1));
             }
-            // Each entry pairs the column with any other, of a quarter as many as there are entries.
+            // Each entry pairs the column with any other, of a quarter as many as there are
+            // entries.
             "random" => (0..3).for_each(|_| rows.push(below(entries / 4))),
             // A row is picked in proportion to its degree: either end of an earlier entry.
             "power law" => {
@@ -82,7 +84,8 @@ fn main() -> Result<(), Box<dyn Error>> {
                 executor.enter(false, |worker| {
                     let graph = Graph::from_compressed(starts.len() - 1, starts, rows, worker)?;
                     let elimination = order(&graph, &options, worker)?;
-                    // The rows of the supernodes grow with the fill, and solvers refuse such a factor.
+                    // The rows of the supernodes grow with the fill, and solvers refuse such a
+                    // factor.
                     if elimination.nnz_l() < 100_000_000 {
                         SupernodeTree::new(&graph, &elimination, worker)?;
                     }

@@ -1,4 +1,5 @@
-//! Nested dissection: George, SIAM J. Numer. Anal. 10 (1973). O(edges · log n) time, O(edges) space.
+//! Nested dissection: George, SIAM J. Numer. Anal. 10 (1973). O(edges · log n) time, O(edges)
+//! space.
 //!
 //! A separator is ordered after its two sides, and each side is treated in the same way, down to
 //! leaves that minimum degree orders with the separators around them in view.

@@ -27,9 +27,9 @@ pub(crate) fn nested_dissection(graph: &Graph, free: usize) -> Result<Vec<u32>, 
     let mut vertices = free as idx_t;
     const _: () = assert!(size_of::<idx_t>() == size_of::<u32>());
     let _alone = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
-    // SAFETY: a `Graph` is symmetric and has no loops or duplicates, as METIS requires, and this one
-    // is not empty. Its numbers fit `idx_t`, which has the size of `u32`. Both outputs hold at least
-    // `vertices` entries, and null stands for unit weights and default options.
+    // SAFETY: a `Graph` is symmetric and has no loops or duplicates, as METIS requires, and this
+    // one is not empty. Its numbers fit `idx_t`, which has the size of `u32`. Both outputs hold at
+    // least `vertices` entries, and null stands for unit weights and default options.
     let status = unsafe {
         METIS_NodeND(
             &mut vertices,

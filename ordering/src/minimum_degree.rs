@@ -1,6 +1,6 @@
 //! Approximate minimum degree: Amestoy, Davis and Duff, SIAM J. Matrix Anal. Appl. 17 (1996), with
-//! the halo of Pellegrini, Roman and Amestoy, Concurrency 12 (2000), and the fill scores of Rothberg
-//! and Eisenstat, SIAM J. Matrix Anal. Appl. 19 (1998). O(edges) space and time.
+//! the halo of Pellegrini, Roman and Amestoy, Concurrency 12 (2000), and the fill scores of
+//! Rothberg and Eisenstat, SIAM J. Matrix Anal. Appl. 19 (1998). O(edges) space and time.
 //!
 //! The partly eliminated matrix is a quotient graph. A *variable* is a set of indistinguishable
 //! vertices still to be eliminated. An *element* is an eliminated pivot, and stands for a clique on
@@ -68,7 +68,8 @@ struct Node {
     /// The rows that a variable stands for, negated while it is in the pivot's clique. Zero for an
     /// element, and for a variable that was merged or eliminated.
     weight: i32,
-    /// For a variable, a bound on the weight of its neighbours. For an element, its clique's weight.
+    /// For a variable, a bound on the weight of its neighbours. For an element, its clique's
+    /// weight.
     degree: u32,
     /// The next vertex in the ring of those that the variable stands for.
     next_member: u32,
@@ -113,8 +114,8 @@ struct QuotientGraph {
     cost: Cost,
 }
 
-/// Orders the vertices below `free`, and returns the cost of their columns: exact, or a bound if the
-/// work ran out.
+/// Orders the vertices below `free`, and returns the cost of their columns: exact, or a bound if
+/// the work ran out.
 ///
 /// The others are constrained to come later. They form the halo: they count in degrees, but are not
 /// eliminated, and need not list their edges to one another.
@@ -205,7 +206,8 @@ impl QuotientGraph {
         }
     }
 
-    /// Replaces the pivot's list by its clique, absorbs its elements, and returns the clique's weight.
+    /// Replaces the pivot's list by its clique, absorbs its elements, and returns the clique's
+    /// weight.
     #[inline]
     fn form_element(&mut self, pivot: u32) -> Result<u32, OutOfMemory> {
         let most = (self.nodes[pivot as usize].degree as usize).min(self.nodes.len());

@@ -32,8 +32,9 @@ pub(crate) enum Sources {
     Multilevel,
 }
 
-/// A cut of a graph with two vertices or more, and the sources to use on its sides. A graph with no
-/// dominant component is cut between components. A side may be empty, as for a clique.
+/// A cut of a graph with two vertices or more, and the sources to use on its sides. Unless the
+/// component of vertex 0 dominates, the graph is cut between components. A side may be empty, as
+/// for a clique.
 pub(crate) fn bisect(
     graph: Weighted,
     sources: Sources,
@@ -41,12 +42,16 @@ pub(crate) fn bisect(
     random: &mut Random,
     worker: &Worker,
 ) -> Result<(Cut, Sources), OutOfMemory> {
+    let first = Sweep::from(graph, 0)?;
+    if !first.reached_most(graph) {
+        return Ok((first.into_components(graph), sources));
+    }
     let (frontier, multilevel) = if sources == Sources::Frontiers {
-        (best_frontier(graph, true)?, None)
+        (best_frontier(graph, first, true)?, None)
     } else {
         let (frontier, multilevel) = graph.join(
             worker,
-            |_| best_frontier(graph, sources == Sources::Both),
+            |_| best_frontier(graph, first, sources == Sources::Both),
             |worker| multilevel_cut(graph, None, worker),
         );
         (frontier?, Some(multilevel?))
@@ -79,17 +84,11 @@ pub(crate) fn bisect(
     let cuts = graph.map(worker, cuts, |cut, _| straightened(graph, cut, search));
     let mut cuts = cuts.into_iter().collect::<Result<Vec<Cut>, _>>()?;
     keep_best(&mut cuts, 1);
-    let cut = cuts.swap_remove(0);
-    let says_nothing = cut.separator.is_empty() || effort.is_thorough();
-    Ok((cut, if says_nothing { sources } else { next_sources }))
+    Ok((cuts.swap_remove(0), if effort.is_thorough() { sources } else { next_sources }))
 }
 
-/// The best frontier of a search and, if `twice`, of another that starts where the first one ends.
-fn best_frontier(graph: Weighted, twice: bool) -> Result<Cut, OutOfMemory> {
-    let first = Sweep::from(graph, 0)?;
-    if !first.reached_most(graph) {
-        return Ok(first.into_components(graph));
-    }
+/// The best frontier of the first search and, if `twice`, of another that starts where it ended.
+fn best_frontier(graph: Weighted, first: Sweep, twice: bool) -> Result<Cut, OutOfMemory> {
     if !twice {
         return first.into_cut();
     }

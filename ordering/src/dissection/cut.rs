@@ -88,8 +88,9 @@ impl Cut {
     }
 }
 
-/// The separator's weight, scaled up as the sides grow uneven: |S| / (|A| · |B|) but for a constant.
-/// Sides of 5 to 2 must save a fifth of the separator, and a lopsided cut loses to any other.
+/// The separator's weight, scaled up as the sides grow uneven: |S| / (|A| · |B|) but for a
+/// constant. Sides of 5 to 2 must save a fifth of the separator, and a lopsided cut loses to any
+/// other.
 #[inline]
 pub(super) fn cost(sizes: [u32; 3]) -> f32 {
     let [one, other, separator] = sizes;

@@ -31,8 +31,8 @@ const SMALLEST_ROOT: usize = 100_000;
 /// run side by side, and because minimum degree is faster on smaller leaves.
 const FRUGAL_PAYOFF: f64 = 0.3;
 
-/// The payoff from which a full dissection cuts a part. Leaves of plane meshes then have about 1,000
-/// vertices; smaller ones save under 2% of the operations, for a third more time.
+/// The payoff from which a full dissection cuts a part. Leaves of plane meshes then have about
+/// 1,000 vertices; smaller ones save under 2% of the operations, for a third more time.
 const FULL_PAYOFF: f64 = 0.02;
 
 /// The payoff that buys one more bisection's worth of search, which saves about a twentieth of what
@@ -116,8 +116,8 @@ impl Effort {
         self.reuse() as f64 * saved / (size as f64 * SECONDS_PER_UNIT)
     }
 
-    /// Whether to cut a part of so many `vertices` and this `size`. There is a guess at the weight of
-    /// its separator if an ancestor has had one.
+    /// Whether to cut a part of so many `vertices` and this `size`. There is a guess at the weight
+    /// of its separator if an ancestor has had one.
     pub(super) fn cuts(self, vertices: usize, size: usize, separator: Option<u32>) -> bool {
         let payoff = separator.map(|weight| self.payoff(size, weight));
         let pays = match self {

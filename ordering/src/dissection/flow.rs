@@ -81,8 +81,8 @@ impl Network {
         true
     }
 
-    /// Distances along arcs with room, to the sinks or from the excess, and `NONE` where there is no
-    /// path. Leaves the nodes reached in `queue`, the nearest first.
+    /// Distances along arcs with room, to the sinks or from the excess, and `NONE` where there is
+    /// no path. Leaves the nodes reached in `queue`, the nearest first.
     fn distances(&self, to_sinks: bool, distances: &mut [u32], queue: &mut Vec<u32>) {
         queue.clear();
         for (node, (distance, &excess)) in (0..).zip(distances.iter_mut().zip(&self.excess)) {

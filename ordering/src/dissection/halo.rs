@@ -89,7 +89,8 @@ impl<'a> Whole<'a> {
 }
 
 impl Haloed<'_> {
-    /// The part's vertices in a greedy order, as the whole graph names them, and their columns' cost.
+    /// The part's vertices in a greedy order, as the whole graph names them, and their columns'
+    /// cost.
     pub(super) fn greedy_order(&self, score: Score) -> Result<(Vec<u32>, Cost), OutOfMemory> {
         let (mut order, cost) =
             minimum_degree(&self.graph, &self.weights, self.names.len(), score)?;

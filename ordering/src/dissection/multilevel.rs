@@ -16,11 +16,12 @@ use crate::random::Random;
 /// Coarsening stops at this many vertices. More gave no better cuts.
 const COARSEST: usize = 60;
 
-/// The most that an aggregate may weigh, as a share of the graph: three times a coarsest vertex's due.
+/// The most that an aggregate may weigh, as a share of the graph: three times a coarsest vertex's
+/// due.
 const HEAVIEST_SHARE: u32 = COARSEST as u32 / 3;
 
-/// One separator is grown for so many vertices of the finest graph, which keeps the tries to a small
-/// share of the run.
+/// One separator is grown for so many vertices of the finest graph, which keeps the tries to a
+/// small share of the run.
 const VERTICES_PER_TRY: usize = 200;
 const MOST_TRIES: usize = 16;
 

@@ -10,7 +10,8 @@ use crate::Graph;
 
 const UNREACHED: u8 = 1;
 
-/// Components that together weigh less than one part in this many are not worth a level of their own.
+/// Components that together weigh less than one part in this many are not worth a level of their
+/// own.
 const STRAY_SHARE: u32 = 10;
 
 /// A search that may go on from further starts.
@@ -102,7 +103,8 @@ impl Sweep {
         }
     }
 
-    /// The components, dealt to two sides of about equal size. One is empty if the graph is connected.
+    /// The components, dealt to two sides of about equal size. One is empty if the graph is
+    /// connected.
     pub(super) fn into_components(mut self, graph: Weighted) -> Cut {
         let vertices = self.labels.len();
         let mut split = self.reached;

@@ -28,7 +28,8 @@ struct Pattern<'a> {
 
 impl Pattern<'_> {
     /// Calls `visit(column, rows)` in order, for at least every column that touches `vertices`.
-    /// Few others are read if the numbering has any locality, so threads can own ranges of vertices.
+    /// Few others are read if the numbering has any locality, so threads can own ranges of
+    /// vertices.
     #[inline]
     fn columns_near(&self, vertices: &Range<usize>, mut visit: impl FnMut(usize, &[u32])) {
         for Stretch { columns, reach } in &self.stretches {

@@ -75,7 +75,8 @@ struct Peeler<'a> {
     waiting: Vec<u32>,
 }
 
-/// Peels vertices below `free`. Returns them in order, then the vertices that remain and their graph.
+/// Peels vertices below `free`. Returns them in order, then the vertices that remain and their
+/// graph.
 pub(super) fn peel(
     graph: &Graph,
     weights: &[u32],
@@ -177,7 +178,8 @@ impl<'a> Peeler<'a> {
         &self.lists[self.place(vertex)]
     }
 
-    /// Drops peeled vertices from a list, unless more than `most` others remain. Says whether it did.
+    /// Drops peeled vertices from a list, unless more than `most` others remain. Says whether it
+    /// did.
     #[inline]
     fn tidy(&mut self, vertex: u32, most: usize) -> bool {
         let Vertex { length, degree, .. } = self.vertex(vertex);

@@ -1,7 +1,7 @@
 //! When a child supernode is merged into its parent.
 //!
-//! Merging widens the child's columns to the parent's rows, so it stores zeros. They cost memory and
-//! time in every solve; in return there are fewer, wider updates.
+//! Merging widens the child's columns to the parent's rows, so it stores zeros. They cost memory
+//! and time in every solve; in return there are fewer, wider updates.
 
 /// A merged supernode of at most so many columns may hold so large a share of zeros. Narrow
 /// supernodes are bound by their fixed cost and hold few entries, so they are allowed the most.

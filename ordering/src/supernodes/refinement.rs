@@ -88,8 +88,8 @@ pub(super) fn places(
     Ok(places)
 }
 
-/// Those of `supernodes` with enough rows, by the magnitude of their updates' operation count. Those
-/// of one magnitude go from the root down, which also reads memory in order.
+/// Those of `supernodes` with enough rows, by the magnitude of their updates' operation count.
+/// Those of one magnitude go from the root down, which also reads memory in order.
 fn costliest_first(
     supernodes: Range<usize>,
     first_columns: &[u32],
