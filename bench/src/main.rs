@@ -1,6 +1,7 @@
 //! Benchmarks of cholla alone. Each subcommand is a file, checks what it times, and prints a Markdown table.
 
 mod dense;
+mod kronmult;
 mod measure;
 mod replay;
 mod scalars;
@@ -18,6 +19,7 @@ enum Benchmark {
     Scalars(scalars::Scalars),
     Threads(threads::Threads),
     Replay(replay::Replay),
+    Kronmult(kronmult::Kronmult),
 }
 
 fn main() -> ExitCode {
@@ -25,6 +27,7 @@ fn main() -> ExitCode {
         Benchmark::Dense(benchmark) => benchmark.run(),
         Benchmark::Scalars(benchmark) => benchmark.run(),
         Benchmark::Threads(benchmark) => benchmark.run(),
+        Benchmark::Kronmult(benchmark) => benchmark.run(),
         Benchmark::Replay(benchmark) => benchmark.run(),
     };
     if let Err(error) = &outcome {

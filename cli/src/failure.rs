@@ -26,6 +26,20 @@ impl Failure {
         Error::Io { path: path.as_ref().into(), reason }.into()
     }
 
+    /// For a command that has no `--shift` to offer.
+    pub fn without_shift(error: Error) -> Self {
+        match error {
+            Error::NotPositiveDefinite { .. } => Self::new(error.kind(), error.to_string()),
+            Error::MissingDiagonal { .. } => Self::new(error.kind(), error.to_string()),
+            error => error.into(),
+        }
+    }
+
+    /// Names the file whose contents are at fault.
+    pub fn in_file(self, path: &Path) -> Self {
+        Self::new(self.kind, format!("{}: {}", crate::input::name(path).display(), self.message))
+    }
+
     /// Prints the message and gives the exit status.
     pub fn exit(self) -> ExitCode {
         tell(&format!("error: {}\n", self.message));
@@ -47,6 +61,7 @@ impl From<Error> for Failure {
             Error::NotPositiveDefinite { .. } | Error::MissingDiagonal { .. } => " (--shift)",
             Error::NotSymmetric { row, column, .. } if row != column => " (--triangle)",
             Error::FactorTooLarge { .. } => " (see --ordering and --memory-limit)",
+            Error::NotConverged(_) => " (see --max-iterations and --tolerance)",
             Error::NoThreads { .. } => " (--threads)",
             _ => "",
         };

@@ -34,11 +34,7 @@ pub fn read(reader: &Reader, path: &Path) -> Result<MatrixFile> {
 pub fn blame(path: &Path) -> impl Fn(Error) -> Failure {
     move |error| {
         let is_named = matches!(error, Error::Io { .. } | Error::Malformed { .. });
-        let Failure { kind, message } = error.into();
-        Failure::new(
-            kind,
-            if is_named { message } else { format!("{}: {message}", name(path).display()) },
-        )
+        if is_named { error.into() } else { Failure::from(error).in_file(path) }
     }
 }
 
@@ -53,14 +49,18 @@ pub fn check_one_dash(inputs: &[(&str, Option<&Path>)]) -> Result<()> {
     }
 }
 
+pub fn triangle_parser() -> impl TypedValueParser<Value = Triangle> {
+    PossibleValuesParser::new(["lower", "upper"])
+        .map(|name| if name == "lower" { Triangle::Lower } else { Triangle::Upper })
+}
+
 #[derive(clap::Args)]
 pub struct MatrixOptions {
     /// The matrix: Matrix Market, Harwell-Boeing or Rutherford-Boeing; plain, .gz, .bz2 or .tar.gz
     #[arg(value_name = "A")]
     pub path: PathBuf,
     /// Use only this triangle of what the file lists
-    #[arg(long, help_heading = "Matrix", value_parser = PossibleValuesParser::new(["lower", "upper"])
-        .map(|name| if name == "lower" { Triangle::Lower } else { Triangle::Upper }))]
+    #[arg(long, help_heading = "Matrix", value_parser = triangle_parser())]
     triangle: Option<Triangle>,
     /// Take A + S·I in place of A
     #[arg(long, help_heading = "Matrix", value_name = "S", value_parser = parse_finite, allow_hyphen_values = true)]
@@ -70,13 +70,25 @@ pub struct MatrixOptions {
 impl MatrixOptions {
     /// The lower triangle of the matrix to factor. The file's own list of entries is gone afterwards.
     pub fn lower_triangle<T: Scalar>(&self, file: MatrixFile) -> cholla::Result<SparseMatrix<T>> {
-        let shift = self.shift.filter(|&shift| shift != 0.0);
-        if shift.is_none() {
+        if self.shift.is_none_or(|shift| shift == 0.0) {
             file.check_factorable()?;
         }
+        self.shifted(self.hermitian(file)?)
+    }
+
+    /// For a command that takes no `--shift`.
+    pub fn unshifted(path: &Path, triangle: Option<Triangle>) -> Self {
+        Self { path: path.into(), triangle, shift: None }
+    }
+
+    /// The lower triangle of a matrix that need not be definite, without the shift.
+    pub fn hermitian<T: Scalar>(&self, file: MatrixFile) -> cholla::Result<SparseMatrix<T>> {
         check_empty_rows(&file)?;
-        let a = file.into_hermitian::<T>(self.triangle)?;
-        match shift {
+        file.into_hermitian(self.triangle)
+    }
+
+    pub fn shifted<T: Scalar>(&self, a: SparseMatrix<T>) -> cholla::Result<SparseMatrix<T>> {
+        match self.shift.filter(|&shift| shift != 0.0) {
             Some(shift) => a.shifted(T::Real::nearest(shift)),
             None => Ok(a),
         }

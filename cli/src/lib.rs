@@ -6,6 +6,7 @@
 mod commands;
 mod failure;
 mod input;
+mod iteration;
 mod output;
 mod planning;
 mod report;
@@ -26,7 +27,7 @@ Rows and columns count from 1. A file named - is standard input or output.
 Exit status:
   1  a file cannot be read or written     4  unsuitable numbers
   2  wrong usage                          5  not enough memory, or a size past the limit
-  3  a malformed file";
+  3  a malformed file                     6  an iteration did not converge";
 
 /// Solves sparse positive definite systems by Cholesky factorization
 #[derive(Parser)]

@@ -5,10 +5,10 @@ use crate::input::{self, MatrixOptions, blame};
 use crate::output;
 use crate::report::Report;
 use crate::units::{bytes, count, counted, parse_size, seconds, seconds_and_rate};
-use cholla::io::{MatrixFile, Reader};
+use cholla::io::{DenseFormat, MatrixFile, Reader, write_dense_to};
 use cholla::{
-    Analysis, AsDense, AsPattern, Cholesky, Error, ErrorKind, Executor, Ordering, Scalar,
-    SparseMatrix,
+    Analysis, AnalysisBuilder, AsDense, AsPattern, Cholesky, DenseMatrix, Error, ErrorKind,
+    Executor, Ordering, Scalar, SparseMatrix,
 };
 use clap::value_parser;
 use std::path::{Path, PathBuf};
@@ -99,9 +99,13 @@ impl<'a> Job<'a> {
         })
     }
 
-    /// The analysis of `a`, and the seconds that it took.
-    pub fn analyze(&self, a: &impl AsPattern) -> Result<(Analysis, f64)> {
-        let ordering = self.ordering(a.as_pattern().rows())?;
+    pub fn executor(&self) -> &Executor {
+        &self.executor
+    }
+
+    /// The options for analysing a matrix of this order.
+    pub fn options(&self, order: usize) -> Result<AnalysisBuilder> {
+        let ordering = self.ordering(order)?;
         let mut builder = Analysis::builder()
             .executor(&self.executor)
             .ordering(ordering)
@@ -109,6 +113,12 @@ impl<'a> Job<'a> {
         if let Some(limit) = self.plan.memory_limit {
             builder = builder.memory_limit(limit);
         }
+        Ok(builder)
+    }
+
+    /// The analysis of `a`, and the seconds that it took.
+    pub fn analyze(&self, a: &impl AsPattern) -> Result<(Analysis, f64)> {
+        let builder = self.options(a.as_pattern().rows())?;
         let (analysis, analyze_s) = timed(|| builder.analyze(a));
         Ok((analysis?, analyze_s))
     }
@@ -148,11 +158,44 @@ impl<'a> Job<'a> {
             .line("analyze", format!("{} ({} ordering)", seconds(analyze_s), analysis.ordering()));
     }
 
+    /// Reports the analysis behind an iteration, in real numbers.
+    pub fn describe_briefly(&mut self, analysis: &Analysis) {
+        let (n, nnz_l, ordering) = (analysis.order(), analysis.nnz_l(), analysis.ordering());
+        self.report.key("n", n).key("nnz_a", analysis.nnz_a()).key("nnz_l", nnz_l);
+        self.report.key("flops", analysis.flops()).key("ordering", ordering);
+        self.report.line("matrix", format!("order {}", count(n)));
+        self.report.line("factor", format!("{} entries ({ordering} ordering)", count(nnz_l)));
+        self.machine::<f64>();
+    }
+
+    /// Reports what did the work, for a command that does not [`describe`](Self::describe) an analysis.
+    pub fn machine<T: Scalar>(&mut self) {
+        let (threads, simd) = (self.executor.threads(), cholla::simd_level());
+        self.report.key("scalar", if T::IS_COMPLEX { "complex" } else { "real" });
+        self.report.key("threads", threads).key("device", "cpu").key("simd", simd);
+        self.report.line("machine", format!("{}, {simd}", counted(threads, "thread")));
+    }
+
+    /// Writes a result, if it was asked for.
+    pub fn write<T: Scalar>(&mut self, path: Option<&Path>, x: &DenseMatrix<T>) -> Result<()> {
+        let Some(path) = path else { return Ok(()) };
+        output::write(path, |output| write_dense_to(output, x, DenseFormat::of_path(path)))?;
+        self.report.line("written", output::name(path));
+        Ok(())
+    }
+
     /// Analyses and factors `a`, and warns of a pivot that is positive only by rounding.
     pub fn factor<T: Scalar>(&mut self, a: &SparseMatrix<T>) -> Result<Cholesky<T>> {
         let (analysis, analyze_s) = self.analyze(a)?;
         let (factor, factor_s) = timed(|| analysis.factor(a));
-        let factor = factor.map_err(blame(&self.matrix.path))?;
+        let factor = factor.map_err(|error| {
+            let is_too_large = matches!(error, Error::FactorTooLarge { .. });
+            let mut failure = blame(&self.matrix.path)(error);
+            if is_too_large {
+                failure.message += "; solve --method pcg needs far less";
+            }
+            failure
+        })?;
         // Only now, so that any one-time setup that the report would trigger counts in a timed phase.
         self.describe::<T>(&analysis, analyze_s);
         self.report

@@ -1,7 +1,9 @@
 //! Fused loops over vectors. Memory bounds them all, so each does in one pass what would take two
 //! or three, and none needs more than the baseline instruction set.
 
-use crate::{Real, Scalar};
+use std::ops::Range;
+
+use crate::{Real, Scalar, prefetch};
 
 /// Independent partial sums: enough to cover the latency of an addition in 128-bit vectors.
 const SUMS: usize = 8;
@@ -51,9 +53,63 @@ pub fn scaled_squares(
     terms.sum()
 }
 
-/// Σ values·x over the entries of one sparse row, where `x` gives the vector's entry in a column.
-#[inline(always)]
-pub fn sparse_dot<T: Scalar>(columns: &[u32], values: &[T], x: impl Fn(usize) -> T) -> T {
-    let terms = columns.iter().zip(values);
-    terms.fold(T::ZERO, |sum, (&column, &value)| sum + value * x(column as usize))
+/// How many entries lie between a prefetch of a sparse matrix and their use: 200 ns of streaming.
+const ENTRIES_AHEAD: isize = 256;
+
+/// The entries of a sparse matrix's rows, which are taken one row after another from either end.
+#[derive(Clone, Copy)]
+pub struct Entries<'a, T> {
+    columns: &'a [u32],
+    values: &'a [T],
+}
+
+impl<'a, T: Scalar> Entries<'a, T> {
+    /// The column and the number of each entry in a range.
+    #[inline(always)]
+    pub fn new(columns: &'a [u32], values: &'a [T], range: Range<usize>) -> Self {
+        Self { columns: &columns[range.clone()], values: &values[range] }
+    }
+
+    /// Takes the first `len` entries, and gives their product with the vector whose entries `x` gives.
+    #[inline(always)]
+    pub fn first_times(&mut self, len: usize, x: impl Fn(usize) -> T) -> T {
+        let row;
+        (row, *self) = self.split_at(len);
+        row.times(ENTRIES_AHEAD, x)
+    }
+
+    /// The same for the last `len` entries.
+    #[inline(always)]
+    pub fn last_times(&mut self, len: usize, x: impl Fn(usize) -> T) -> T {
+        let row;
+        (*self, row) = self.split_at(self.columns.len() - len);
+        row.times(-ENTRIES_AHEAD, x)
+    }
+
+    #[inline(always)]
+    fn split_at(self, at: usize) -> (Self, Self) {
+        let (columns, values) =
+            (self.columns.split_at(at), self.values[..self.columns.len()].split_at(at));
+        (
+            Self { columns: columns.0, values: values.0 },
+            Self { columns: columns.1, values: values.1 },
+        )
+    }
+
+    /// Two sums halve both the chain of additions and the branches, which bound a short row.
+    #[inline(always)]
+    fn times(self, ahead: isize, x: impl Fn(usize) -> T) -> T {
+        prefetch(self.columns.as_ptr().wrapping_offset(ahead));
+        prefetch(self.values.as_ptr().wrapping_offset(ahead));
+        let (columns, values) = (self.columns.as_chunks::<2>(), self.values.as_chunks::<2>());
+        let (mut even, mut odd) = (T::ZERO, T::ZERO);
+        for (&[i, j], &[a, b]) in columns.0.iter().zip(values.0) {
+            even += a * x(i as usize);
+            odd += b * x(j as usize);
+        }
+        if let (&[i], &[a]) = (columns.1, values.1) {
+            even += a * x(i as usize);
+        }
+        even + odd
+    }
 }

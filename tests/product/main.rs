@@ -7,9 +7,12 @@ mod program;
 
 // The library.
 mod allocation;
+mod incomplete;
+mod kronecker;
 mod large;
 mod properties;
 mod simd;
+mod spectral;
 
 // The command line.
 mod cases;
@@ -17,3 +20,4 @@ mod command_line;
 mod fetch;
 mod formats;
 mod regression;
+mod structured_commands;

@@ -3,9 +3,12 @@
 mod analyze;
 mod bench;
 mod convert;
+mod evolve;
 mod fetch;
 mod generate;
 mod info;
+mod kron;
+mod modes;
 mod solve;
 
 use crate::{failure::Result, report::Report};
@@ -16,6 +19,9 @@ pub enum Command {
     Solve(solve::Solve),
     Analyze(analyze::Analyze),
     Bench(bench::Bench),
+    Kron(kron::Kron),
+    Modes(modes::Modes),
+    Evolve(evolve::Evolve),
     Info(info::Info),
     Convert(convert::Convert),
     Generate(generate::Generate),
@@ -28,6 +34,9 @@ impl Command {
             Self::Solve(command) => command.run(),
             Self::Analyze(command) => command.run(),
             Self::Bench(command) => command.run(),
+            Self::Kron(command) => command.run(),
+            Self::Modes(command) => command.run(),
+            Self::Evolve(command) => command.run(),
             Self::Info(command) => command.run(),
             Self::Convert(command) => command.run(),
             Self::Generate(command) => command.run(),
@@ -40,6 +49,9 @@ impl Command {
         let (output, trace) = match self {
             Self::Solve(command) => (command.output.as_deref(), command.trace.as_deref()),
             Self::Bench(command) => (None, command.trace.as_deref()),
+            Self::Kron(command) => (command.options().output.as_deref(), None),
+            Self::Modes(command) => (command.output.as_deref(), None),
+            Self::Evolve(command) => (command.output.as_deref(), None),
             Self::Convert(command) => (Some(command.output.as_path()), None),
             Self::Generate(command) => (Some(command.output.as_path()), None),
             Self::Analyze(_) | Self::Info(_) | Self::Fetch(_) => (None, None),

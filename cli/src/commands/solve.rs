@@ -2,11 +2,11 @@
 
 use crate::failure::Result;
 use crate::input::{MatrixOptions, blame};
-use crate::output;
+use crate::iteration::MethodOptions;
 use crate::planning::{Job, PlanOptions, backward_error, timed, write_trace};
 use crate::report::Report;
 use crate::units::{counted, seconds};
-use cholla::io::{DenseFormat, Field, MatrixFile};
+use cholla::io::{Field, MatrixFile};
 use cholla::{Complex64, DenseMatrix, Scalar};
 use std::path::PathBuf;
 
@@ -14,7 +14,8 @@ use std::path::PathBuf;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   cholla solve stiffness.mtx --rhs loads.csv -o displacements.csv
-  cholla solve laplacian.mtx.gz --shift 1e-6 --json")]
+  cholla solve laplacian.mtx.gz --shift 1e-6 --json
+  cholla solve huge.mtx --method pcg --tolerance 1e-8")]
 pub struct Solve {
     /// The right-hand sides: Matrix Market, or plain columns of numbers [default: a column of ones]
     #[arg(long, value_name = "B")]
@@ -26,6 +27,8 @@ pub struct Solve {
     #[arg(long, value_name = "FILE", help_heading = "Report")]
     pub trace: Option<PathBuf>,
     #[command(flatten)]
+    method: MethodOptions,
+    #[command(flatten)]
     matrix: MatrixOptions,
     #[command(flatten)]
     plan: PlanOptions,
@@ -33,23 +36,34 @@ pub struct Solve {
 
 impl Solve {
     pub fn run(&self) -> Result<Report> {
+        let is_iterative = self.method.is_iterative(self.trace.is_some())?;
         let mut job = Job::new(&self.matrix, &self.plan, self.rhs.as_deref())?;
         let a = job.read(&self.matrix.path)?;
         let b = self.rhs.as_ref().map(|path| job.read(path)).transpose()?;
         if b.iter().chain([&a]).any(|file| file.field() == Field::Complex) {
-            self.solve::<Complex64>(&mut job, a, b)?;
+            self.solve::<Complex64>(&mut job, a, b, is_iterative)?;
         } else {
-            self.solve::<f64>(&mut job, a, b)?;
+            self.solve::<f64>(&mut job, a, b, is_iterative)?;
         }
         Ok(job.report)
     }
 
-    fn solve<T: Scalar>(&self, job: &mut Job, a: MatrixFile, b: Option<MatrixFile>) -> Result<()> {
+    fn solve<T: Scalar>(
+        &self,
+        job: &mut Job,
+        a: MatrixFile,
+        b: Option<MatrixFile>,
+        is_iterative: bool,
+    ) -> Result<()> {
         let a = job.lower_triangle::<T>(a)?;
         let b = match b.zip(self.rhs.as_ref()) {
             Some((file, path)) => file.into_right_hand_side(a.rows()).map_err(blame(path))?,
             None => DenseMatrix::from_fn(a.rows(), 1, |_, _| T::ONE)?,
         };
+        if is_iterative {
+            let x = self.method.iterate(job, &self.matrix.path, &a, &b)?;
+            return job.write(self.output.as_deref(), &x);
+        }
         let mut factor = job.factor(&a)?;
         let (x, solve_s) = timed(|| factor.solve(&b));
         let x = x?;
@@ -58,12 +72,7 @@ impl Solve {
             .line("solve", format!("{} ({})", seconds(solve_s), counted(b.columns(), "column")));
         job.accuracy(backward_error(&a, &x, &b)?, factor.log_det()?);
 
-        if let Some(path) = &self.output {
-            output::write(path, |output| {
-                cholla::io::write_dense_to(output, &x, DenseFormat::of_path(path))
-            })?;
-            job.report.line("written", output::name(path));
-        }
+        job.write(self.output.as_deref(), &x)?;
         self.trace.as_ref().map_or(Ok(()), |path| write_trace(path, &mut factor, &a))
     }
 }

@@ -6,6 +6,7 @@
 mod block;
 mod inner;
 mod product;
+mod shallow;
 mod table;
 
 pub use block::{Block, BlockMut};

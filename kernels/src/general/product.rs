@@ -3,6 +3,7 @@
 //! Where the rows are no multiple of the lanes, the last vector moves up and overlaps the one before
 //! it. Both are in one tile, and give their common rows the same bits. So nothing needs a mask.
 
+use super::shallow::AHEAD;
 use crate::Scalar;
 use crate::dense::tile::{Operands, for_each_column, next_tile_vectors, tile};
 use crate::simd::Vector;
@@ -29,9 +30,6 @@ pub struct Product<T> {
 /// The columns of B that every strip of A meets before the next are touched. With a depth of 256
 /// they take 128 KiB of `f64`, which stays in a second-level cache.
 const COLUMN_BLOCK: usize = 64;
-
-/// How many scalars of B lie between a prefetch and its use, where B is read in order.
-const AHEAD: usize = 128;
 
 /// # Safety
 /// The processor has V's instructions, `rows >= V::LANES`, A and B are readable, and C is writable

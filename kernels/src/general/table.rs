@@ -3,6 +3,7 @@
 use num_complex::Complex;
 
 use super::product::{Product, product, scalar_product};
+use super::shallow::{DEPTHS, shallow};
 use super::{Block, BlockMut, inner::inner};
 use crate::simd::{Complexes, Reals, Vector, portable::Lanes};
 use crate::{Kernels, Level, Scalar};
@@ -25,10 +26,14 @@ pub struct Products<T: 'static> {
     entries: &'static [Entry<T>],
 }
 
+type Multiply<T> = unsafe fn(&Product<T>);
+
 pub struct Entry<T> {
     level: Level,
     lanes: usize,
-    product: unsafe fn(&Product<T>),
+    product: Multiply<T>,
+    /// For each of `DEPTHS`: for a B that lies by columns, and for one whose rows are a depth apart.
+    shallow: [[Multiply<T>; 2]; 7],
     inner: unsafe fn(Block<T>, Block<T>, &mut [T]),
 }
 
@@ -92,9 +97,16 @@ impl<T: Scalar> Products<T> {
     /// A and B are readable, and C is writable and overlaps neither.
     #[inline(always)]
     pub(crate) unsafe fn run(self, product: &Product<T>) {
-        let entry = self.entries.iter().find(|entry| entry.lanes <= product.rows);
-        // SAFETY: the type's invariant, and the caller's promise.
-        unsafe { entry.map_or(scalar_product::<T> as _, |entry| entry.product)(product) }
+        let (depth, step) = (product.depth, product.b_strides[0]);
+        let multiply = match self.entries.iter().find(|entry| entry.lanes <= product.rows) {
+            Some(entry) if DEPTHS.contains(&depth) && (step == 1 || step == depth) => {
+                entry.shallow[depth - DEPTHS.start()][usize::from(step == depth)]
+            }
+            Some(entry) => entry.product,
+            None => scalar_product::<T>,
+        };
+        // SAFETY: the type's invariant, the conditions above, and the caller's promise.
+        unsafe { multiply(product) }
     }
 
     /// Aᴴ·B into `result`, by columns.
@@ -119,7 +131,17 @@ macro_rules! entry {
             // SAFETY: likewise.
             unsafe { inner::<V>(a, b, result) }
         }
-        Entry { level: Level::$level, lanes: V::LANES, product: multiply, inner: project }
+        $(#[target_feature(enable = $features)])?
+        unsafe fn fixed<const DEPTH: usize, const STEP: usize>(operands: &Product<T>) {
+            // SAFETY: likewise.
+            unsafe { shallow::<V, DEPTH, STEP>(operands) }
+        }
+        const fn both<const DEPTH: usize>() -> [Multiply<T>; 2] {
+            [fixed::<DEPTH, 1>, fixed::<DEPTH, DEPTH>]
+        }
+        let shallow =
+            [both::<2>(), both::<3>(), both::<4>(), both::<5>(), both::<6>(), both::<7>(), both::<8>()];
+        Entry { level: Level::$level, lanes: V::LANES, product: multiply, shallow, inner: project }
     }};
 }
 

@@ -9,18 +9,16 @@
 
 mod blocks;
 mod fill;
+mod sweeps;
 
-use std::convert::Infallible;
 use std::fmt;
 use std::sync::{Mutex, PoisonError};
 
 use cholla_kernels::masked;
-use cholla_kernels::vectors::sparse_dot;
 use cholla_scheduler::{RunOptions, Stopped, Worker, memory};
 
 use crate::factor::buffer::{Buffer, Shared};
 use crate::factor::solve::Pool;
-use crate::iterative::Preconditioner;
 use crate::matrix::AnalysedPattern;
 use crate::{
     AnalysisBuilder, AsMatrix, Error, Executor, MatrixRef, Real, Result, Scalar, SparseMatrix,
@@ -32,6 +30,9 @@ const FIRST_SHIFT: f64 = 0.001;
 
 /// Below so many entries a factorization takes under a millisecond, and nothing wakes a thread.
 const LEAST_SHARED: usize = 50_000;
+
+/// The scalars that a team's piece clears: a huge page of `f64`.
+const CLEARED: usize = 1 << 18;
 
 /// The options of an [`IncompleteCholesky`].
 #[derive(Clone, Debug)]
@@ -55,7 +56,8 @@ impl IncompleteCholeskyBuilder {
         self
     }
 
-    /// Finds the pattern, and factors.
+    /// Finds the pattern, and factors. The search ends as soon as it passes the memory limit, so the
+    /// size in [`Error::FactorTooLarge`] is only a lower bound.
     pub fn factor<T: Scalar>(
         &self,
         matrix: &(impl AsMatrix<T> + ?Sized),
@@ -172,10 +174,8 @@ impl<T: Scalar> IncompleteCholesky<T> {
     /// Lays A + shift·diag(A) on the pattern.
     fn assemble(&mut self, a: &[T], shift: f64, worker: &Worker) -> Result<()> {
         let (blocks, pattern) = (&self.blocks, &self.pattern);
-        if shift > 0.0 || self.diagonal.iter().any(|&entry| entry != T::ZERO) {
-            self.lower.fill(T::ZERO);
-            self.diagonal.fill(T::ZERO);
-        }
+        let pieces = self.lower.chunks_mut(CLEARED).chain(self.diagonal.chunks_mut(CLEARED));
+        worker.map(pieces.collect(), |piece, _| piece.fill(T::ZERO));
         let (lower, diagonal) = (Shared::new(&mut self.lower), Shared::new(&mut self.diagonal));
         worker.team(blocks.len(), |piece, _| {
             // SAFETY: all summands of one entry are in one major, and each piece has majors of its own.
@@ -284,49 +284,6 @@ impl<T: Scalar> IncompleteCholesky<T> {
             below.chain([(j, j, T::from_real(T::Real::ONE / self.diagonal[j].re()))])
         });
         SparseMatrix::from_triplets(self.order(), self.order(), entries)
-    }
-}
-
-impl<T: Scalar> Preconditioner<T> for IncompleteCholesky<T> {
-    fn precondition(&self, r: &[T], z: &mut [T]) -> Result<()> {
-        self.shift.ok_or(Error::InvalidFactor)?;
-        Error::check_size("rows of the right-hand side", self.order(), r.len())?;
-        Error::check_size("rows of the solution", self.order(), z.len())?;
-        let mut workspace =
-            self.pool.lock().unwrap_or_else(PoisonError::into_inner).pop().unwrap_or_default();
-        workspace.grow(self.order())?;
-        let (blocks, x, z) = (&self.blocks, Shared::new(&mut workspace), Shared::new(z));
-        // Nothing can fail, and nothing cancels a solve.
-        let _ = self.executor.inner().run(&blocks.solve_dag, self.options(), |task, _| {
-            // SAFETY: see "Who owns what". The order gives each row its own place in z.
-            let (x, z) = unsafe { (x.cells(), z.cells()) };
-            let (order, diagonal) = (&blocks.order[..], &self.diagonal[..]);
-            let (lower, upper) = (&self.lower[..], &self.upper[..]);
-            let substitute = |row: usize, start: T, columns: &[u32], values: &[T]| {
-                let rest = start - sparse_dot(columns, values, |column| x[column].get());
-                x[row].set(rest.scale(diagonal[row].re()));
-            };
-            if task < blocks.len() {
-                for row in blocks.rows(task) {
-                    let at = blocks.lower.range(row);
-                    substitute(
-                        row,
-                        r[order[row] as usize],
-                        &blocks.lower.columns[at.clone()],
-                        &lower[at],
-                    );
-                }
-            } else {
-                for row in blocks.rows(task - blocks.len()).rev() {
-                    let at = blocks.upper.range(row);
-                    substitute(row, x[row].get(), &blocks.upper.columns[at.clone()], &upper[at]);
-                    z[order[row] as usize].set(x[row].get());
-                }
-            }
-            Ok::<(), Infallible>(())
-        });
-        self.pool.lock().unwrap_or_else(PoisonError::into_inner).push(workspace);
-        Ok(())
     }
 }
 

@@ -86,9 +86,7 @@ impl<T: Scalar> Operator<T> for HermitianOperator<T> {
         let height = order.div_ceil(rows.values.len() / PIECE + 1).max(1);
         self.executor.inner().enter(rows.values.len() < 2 * PIECE, |worker| {
             worker.map(y.chunks_mut(height).enumerate().collect(), |(piece, y), _| {
-                for (y, row) in y.iter_mut().zip(piece * height..) {
-                    *y = rows.row_times(row, |column| x[column]);
-                }
+                rows.multiply(piece * height, x, y);
             })
         });
         Ok(())

@@ -171,6 +171,17 @@ impl<T: Scalar> Kronecker<T> {
         self.log_det
     }
 
+    /// Whether a sparse factor has a pivot that [rounding alone](crate::WeakPivot::is_rounding) could
+    /// have made positive. Q is then singular for all that this precision can tell.
+    pub fn has_weak_pivot(&self) -> bool {
+        let factors = match &self.inverse {
+            Inverse::Product(factors) => factors,
+            Inverse::Pair { blocks, .. } => blocks.factors(),
+            Inverse::Empty | Inverse::Sum { .. } => &[],
+        };
+        factors.iter().filter_map(|factor| factor.weakest_pivot()).any(|pivot| pivot.is_rounding())
+    }
+
     /// Solves Q·X = B. A slice gives a `Vec`, and a dense matrix a [`DenseMatrix`](crate::DenseMatrix).
     pub fn solve<B: AsDense<T> + ?Sized>(&self, b: &B) -> Result<B::Owned> {
         let mut x = b.zeros_like()?;

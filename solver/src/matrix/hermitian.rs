@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use cholla_kernels::vectors::sparse_dot;
+use cholla_kernels::vectors::Entries;
 use cholla_scheduler::{Worker, memory};
 
 use super::{AnalysedPattern, MatrixRef, SparseMatrix, ValueScratch, check_entries};
+use crate::factor::buffer::Buffer;
 use crate::{Error, Real, Result, Scalar};
 
 impl AnalysedPattern {
@@ -78,7 +79,7 @@ impl<T: Scalar> Pair<T> {
 pub(crate) struct SparseRows<T> {
     pub starts: Vec<u32>,
     pub columns: Vec<u32>,
-    pub values: Vec<T>,
+    pub values: Buffer<T>,
 }
 
 impl<T: Scalar> SparseRows<T> {
@@ -97,8 +98,8 @@ impl<T: Scalar> SparseRows<T> {
         });
         check_entries(total)?;
         (2..order + 2).for_each(|row| starts[row] += starts[row - 1]);
-        let (mut columns, mut values) =
-            (memory::zeroed(total as usize)?, memory::zeroed(total as usize)?);
+        let mut columns = memory::zeroed(total as usize)?;
+        let mut values = Buffer::new(total as usize)?;
         let mut place = |row: u32, column: u32, value: T| {
             let next = &mut starts[row as usize + 1];
             (columns[*next as usize], values[*next as usize]) = (column, value);
@@ -129,7 +130,18 @@ impl<T: Scalar> SparseRows<T> {
     /// One row times the vector whose entries `x` gives.
     #[inline(always)]
     pub fn row_times(&self, row: usize, x: impl Fn(usize) -> T) -> T {
-        sparse_dot(&self.columns[self.range(row)], &self.values[self.range(row)], x)
+        let range = self.range(row);
+        Entries::new(&self.columns, &self.values, range.clone()).first_times(range.len(), x)
+    }
+
+    /// Sets y to the rows of A·x from `first` on.
+    pub fn multiply(&self, first: usize, x: &[T], y: &mut [T]) {
+        let starts = &self.starts[first..=first + y.len()];
+        let range = starts[0] as usize..starts[y.len()] as usize;
+        let mut entries = Entries::new(&self.columns, &self.values, range);
+        for (y, row) in y.iter_mut().zip(starts.windows(2)) {
+            *y = entries.first_times((row[1] - row[0]) as usize, |column| x[column]);
+        }
     }
 
     /// The infinity norm, where there are no duplicates.
