@@ -122,23 +122,23 @@ macro_rules! compile {
         Kernels {
             level: Level::$level,
             lanes: V::LANES,
-            update: compile!(@ [$($features)?] update::update::<V, FULL, HALF>, (target: &mut Target<T>, source: &Source<T>)),
-            potrf: compile!(@ [$($features)?] finish::potrf::<V, FULL>,
+            update: compile!(@ update [$($features)?] update::update::<V, FULL, HALF>, (target: &mut Target<T>, source: &Source<T>)),
+            potrf: compile!(@ potrf [$($features)?] finish::potrf::<V, FULL>,
                 (open: Open<T>, shape: Shape, finished: &mut [T], diagonal: &mut Diagonal<T>) -> Outcome<T>),
-            trsm: compile!(@ [$($features)?] finish::trsm::<V, FULL>, (open: Open<T>, rows: usize, head: Panel<T>, finished: &mut [T])),
-            forward: compile!(@ [$($features)?] substitute::forward::<V>, (step: &Step<T>)),
-            backward: compile!(@ [$($features)?] substitute::backward::<V>, (step: &Step<T>)),
-            forward_many: compile!(@ [$($features)?] substitute_many::forward::<V, FULL>, (step: &Step<T>)),
-            backward_many: compile!(@ [$($features)?] substitute_many::backward::<V, FULL>, (step: &Step<T>)),
+            trsm: compile!(@ trsm [$($features)?] finish::trsm::<V, FULL>, (open: Open<T>, rows: usize, head: Panel<T>, finished: &mut [T])),
+            forward: compile!(@ forward [$($features)?] substitute::forward::<V>, (step: &Step<T>)),
+            backward: compile!(@ backward [$($features)?] substitute::backward::<V>, (step: &Step<T>)),
+            forward_many: compile!(@ forward_many [$($features)?] substitute_many::forward::<V, FULL>, (step: &Step<T>)),
+            backward_many: compile!(@ backward_many [$($features)?] substitute_many::backward::<V, FULL>, (step: &Step<T>)),
         }
     }};
-    (@ [$($features:literal)?] $kernel:path, ($($name:ident: $type:ty),*) $(-> $result:ty)?) => {{
+    (@ $entry:ident [$($features:literal)?] $kernel:path, ($($name:ident: $type:ty),*) $(-> $result:ty)?) => {{
         $(#[target_feature(enable = $features)])?
-        unsafe fn entry($($name: $type),*) $(-> $result)? {
+        unsafe fn $entry($($name: $type),*) $(-> $result)? {
             // SAFETY: the caller vouches for the instruction set.
             unsafe { $kernel($($name),*) }
         }
-        entry
+        $entry
     }};
 }
 
@@ -196,3 +196,14 @@ compiled!(f64 = Reals of Lanes<f64, 2>, F64x2, F64x4, F64x8);
 compiled!(f32 = Reals of Lanes<f32, 4>, F32x4, F32x8, F32x16);
 compiled!(Complex<f64> = Complexes of Lanes<f64, 2>, F64x2, F64x4, F64x8);
 compiled!(Complex<f32> = Complexes of Lanes<f32, 4>, F32x4, F32x8, F32x16);
+
+/// Portable lanes with the widths, tiles and masks of AVX-512, which few test machines have.
+#[cfg(test)]
+pub(crate) mod wide {
+    use super::*;
+
+    pub static F64: Kernels<f64> = compile!(Portable, Reals<Lanes<f64, 8, true>>, 8);
+    pub static F32: Kernels<f32> = compile!(Portable, Reals<Lanes<f32, 16, true>>, 8);
+    pub static C64: Kernels<Complex<f64>> = compile!(Portable, Complexes<Lanes<f64, 8, true>>, 8);
+    pub static C32: Kernels<Complex<f32>> = compile!(Portable, Complexes<Lanes<f32, 16, true>>, 8);
+}

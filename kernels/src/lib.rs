@@ -14,6 +14,8 @@ pub mod masked;
 mod scalar;
 mod self_check;
 mod simd;
+#[cfg(test)]
+mod tests;
 pub mod vectors;
 
 pub use dense::column::{finish_column, update_column, update_from_column};

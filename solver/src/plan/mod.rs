@@ -11,6 +11,8 @@ mod grain;
 mod panels;
 mod regions;
 mod tasks;
+#[cfg(test)]
+mod tests;
 mod updates;
 
 use cholla_ordering::{Jagged, Permutation, SupernodeTree};

@@ -1,0 +1,232 @@
+//! Every kernel against faer, at every edge size, for every scalar and level.
+
+use std::cell::Cell;
+
+use faer::{Mat, Side, c64};
+use num_complex::Complex;
+
+use crate::dispatch::wide;
+use crate::*;
+
+fn widen<T: Scalar>(value: T) -> c64 {
+    c64::new(value.re().to_f64(), value.im().to_f64())
+}
+
+struct Random(u64);
+
+impl Random {
+    fn below(&mut self, bound: usize) -> usize {
+        self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        (self.0 >> 33) as usize % bound
+    }
+
+    fn scalar<T: Scalar>(&mut self) -> T {
+        let mut part = || T::Real::nearest(self.below(2001) as f64 / 1000.0 - 1.0);
+        T::from_parts(part(), part())
+    }
+}
+
+#[track_caller]
+fn assert_close<T: Scalar>(found: T, expected: c64, terms: usize, shape: Shape) {
+    let tolerance = 8.0 * terms as f64 * T::Real::EPSILON.to_f64() * expected.norm().max(1.0);
+    assert!((widen(found) - expected).norm() <= tolerance, "{found} is not {expected} in {shape:?}");
+}
+
+/// A random open block with NaN wherever the kernels promise not to look, and faer's factor of it.
+struct Problem<T> {
+    shape: Shape,
+    stride: usize,
+    open: Vec<T>,
+    l: Mat<c64>,
+}
+
+impl<T: Scalar> Problem<T> {
+    fn new(shape: Shape, random: &mut Random) -> Self {
+        let Shape { width, height, .. } = shape;
+        let stride = height.next_multiple_of(MAX_LANES);
+        let mut open = vec![T::from_f64(f64::NAN); stride * width + MAX_LANES];
+        for column in 0..width {
+            open[column * stride + column] = T::from_f64(2.0 * width as f64);
+            for row in column + 1..stride {
+                open[column * stride + row] = if row < height { random.scalar() } else { T::ZERO };
+            }
+        }
+        let at = |row: usize, column: usize| widen(open[column * stride + row]);
+        let triangle = Mat::from_fn(width, width, |i, j| if i >= j { at(i, j) } else { c64::ZERO });
+        let top = triangle.llt(Side::Lower).unwrap().L().to_owned();
+        let mut rest = Mat::from_fn(width, height - width, |j, i| at(width + i, j).conj());
+        top.solve_lower_triangular_in_place(&mut rest);
+        let l = Mat::from_fn(height, width, |i, j| if i < width { top[(i, j)] } else { rest[(j, i - width)].conj() });
+        Self { shape, stride, open, l }
+    }
+
+    /// Finishes the first `head` rows by potrf, and the others by trsm.
+    fn finish(&self, kernels: &Kernels<T>, head: usize) -> Result<Vec<T>, Pivot<T::Real>> {
+        let (lanes, shape) = (kernels.lanes(), Shape { height: head, ..self.shape });
+        let mut values = vec![T::from_f64(f64::NAN); self.shape.reach(lanes)];
+        let entries = vec![T::Real::nearest(2.0 * shape.width as f64); shape.width];
+        let mut diagonal = Diagonal { first_column: 100, entries: &entries, pivots: &mut Pivots::default() };
+        kernels.potrf(Open { values: &self.open, stride: self.stride }, shape, &mut values, &mut diagonal)?;
+        if head < self.shape.height {
+            let (top, rest) = values.split_at_mut(shape.len(lanes));
+            let open = [&self.open[head..], &vec![T::ZERO; head]].concat();
+            let rows = self.shape.height - head;
+            kernels.trsm(Open { values: &open, stride: self.stride }, rows, Panel { shape, values: top }, rest);
+        }
+        Ok(values)
+    }
+}
+
+/// Every width and height up to the tallest tile and past it, and some that need several chunks.
+fn shapes() -> impl Iterator<Item = Shape> {
+    let narrow = (1..=MAX_NARROW_WIDTH).flat_map(|width| (0..=35).map(move |below| (width, below, false)));
+    let short = (1..=18).flat_map(|width| (0..=17).map(move |below| (width, below, true)));
+    let long = (19..=67).flat_map(|size| [(size, size % 5, true), (9 + size % 4, size, true)]);
+    let large = [(MAX_WIDTH, 301, true), (12, 900, true), (131, 150, true)];
+    let all = narrow.chain(short).chain(long).chain(large);
+    all.map(|(width, below, packed)| Shape { width, height: width + below, packed })
+}
+
+fn check_finish<T: Scalar>(kernels: &Kernels<T>, problem: &Problem<T>, panel: Panel<T>) {
+    for column in 0..panel.shape.width {
+        for row in column..panel.shape.height {
+            let found = panel.entry(row, column, kernels.lanes());
+            assert_close(found, problem.l[(row, column)], panel.shape.width, panel.shape);
+        }
+    }
+}
+
+fn check_update<T: Scalar>(kernels: &Kernels<T>, problem: &Problem<T>, panel: Panel<T>, random: &mut Random) {
+    let (shape, count) = (panel.shape, panel.shape.height - panel.shape.width);
+    if count == 0 {
+        return;
+    }
+    let gaps = [2, 6, 1000][random.below(3)];
+    let mut next = 7;
+    let mut next_row = |_| {
+        next += if random.below(gaps) == 0 { 2 + random.below(3) as u32 } else { 1 };
+        next
+    };
+    let below: Vec<u32> = (0..count).map(&mut next_row).collect();
+    let first_column = random.below(count);
+    let columns = first_column..first_column + 1 + random.below(count - first_column);
+    let start = if random.below(2) == 0 { first_column } else { first_column + random.below(count - first_column) };
+    let rows = start..if random.below(2) == 0 { count } else { start + 1 + random.below(count - start) };
+
+    let (top, left) = (below[rows.start], below[columns.start] - 1);
+    let (stride, right) = ((below[rows.end - 1] - top + 1) as usize, below[columns.end - 1] + 1);
+    let row_map: Vec<u32> = (0..=next).map(|row| row.wrapping_sub(top)).collect();
+    let before: Vec<T> = (0..stride * (right - left) as usize).map(|_| random.scalar()).collect();
+    let mut values = before.clone();
+    let mut target = Target { values: &mut values, stride, columns: left..right, row_map: &row_map };
+    kernels.update(&mut target, &Source { panel, below: &below, first_column, rows: rows.clone() });
+
+    let l = problem.l.subrows(shape.width, count);
+    let product = l * l.adjoint();
+    for (at, (&found, &before)) in values.iter().zip(&before).enumerate() {
+        let (row, column) = (top + (at % stride) as u32, left + (at / stride) as u32);
+        match (below.binary_search(&row), below.binary_search(&column)) {
+            _ if row < column => {}
+            (Ok(i), Ok(j)) if columns.contains(&j) => assert_close(found, widen(before) - product[(i, j)], shape.width, shape),
+            _ => assert_eq!(found, before, "an entry outside the update changed in {shape:?}"),
+        }
+    }
+}
+
+fn check_substitution<T: Scalar>(kernels: &Kernels<T>, problem: &Problem<T>, panel: Panel<T>, random: &mut Random) {
+    let Shape { width, height, packed } = panel.shape;
+    let columns = [1, kernels.lanes(), 1, 3 * kernels.lanes()][random.below(4)];
+    let below: Vec<u32> = (width..height).map(|place| 2 * place as u32).collect();
+    let row = |place: usize| if place < width { place } else { 2 * place };
+    let cut = width.next_multiple_of(MAX_LANES);
+    let parts = if packed && cut < height && random.below(2) == 0 { vec![0, cut, height] } else { vec![0, height] };
+    let (top, rest) = problem.l.split_at_row(width);
+
+    for forward in [true, false] {
+        let all: Vec<Cell<T>> = (0..2 * height * columns).map(|_| Cell::new(random.scalar())).collect();
+        let mut expected = Mat::from_fn(height, columns, |i, j| widen(all[row(i) * columns + j].get()));
+        let (mut own, mut others) = expected.split_at_row_mut(width);
+        if forward {
+            top.solve_lower_triangular_in_place(&mut own);
+            others -= rest * &own;
+        } else {
+            own -= rest.adjoint() * &others;
+            top.adjoint().solve_upper_triangular_in_place(&mut own);
+        }
+        let own = &all[..width * columns];
+        let step = |part: &[usize]| Step { panel, rows: part[0]..part[1], below: &below, own, all: &all, columns };
+        match (forward, !packed && columns == 1) {
+            (true, true) => forward_narrow(panel.values, width, 0, &below, &all),
+            (false, true) => backward_narrow(panel.values, width, 0, &below, &all),
+            (true, false) => parts.windows(2).for_each(|part| kernels.forward(&step(part))),
+            (false, false) => parts.windows(2).rev().for_each(|part| kernels.backward(&step(part))),
+        }
+        for (i, j) in (0..height).flat_map(|i| (0..columns).map(move |j| (i, j))) {
+            assert_close(all[row(i) * columns + j].get(), expected[(i, j)], height, panel.shape);
+        }
+    }
+}
+
+fn agree_with_faer<T: Scalar>(all_kernels: &[&Kernels<T>]) {
+    let random = &mut Random(1);
+    for shape in shapes() {
+        let problem = Problem::<T>::new(shape, random);
+        for kernels in all_kernels {
+            let cut = shape.width.next_multiple_of(MAX_LANES).min(shape.height);
+            for head in [shape.height, if shape.packed { cut } else { shape.height }] {
+                let values = problem.finish(kernels, head).unwrap();
+                let panel = Panel { shape, values: &values };
+                check_finish(kernels, &problem, panel);
+                check_update(kernels, &problem, panel, random);
+                check_substitution(kernels, &problem, panel, random);
+            }
+        }
+    }
+}
+
+fn report_each_bad_pivot<T: Scalar>(all_kernels: &[&Kernels<T>]) {
+    for (width, packed) in [(MAX_NARROW_WIDTH, false), (53, true)] {
+        for (column, bad) in (0..width).zip([0.0, -1.0, f64::NAN, f64::NEG_INFINITY].into_iter().cycle()) {
+            let mut problem = Problem::<T>::new(Shape { width, height: 60, packed }, &mut Random(2));
+            problem.open[column * problem.stride + column] = T::from_f64(bad);
+            for kernels in all_kernels {
+                assert_eq!(problem.finish(kernels, 60).unwrap_err().column, 100 + column);
+            }
+        }
+    }
+}
+
+macro_rules! test_on_every_level {
+    ($($name:ident: $scalar:ty, $wide:ident),*) => {$(
+        mod $name {
+            use super::*;
+
+            /// The levels at hand, and portable lanes in the shapes that AVX-512 uses.
+            fn all_kernels() -> Vec<&'static Kernels<$scalar>> {
+                Level::available().filter_map(Kernels::at).chain([&wide::$wide]).collect()
+            }
+
+            #[test]
+            fn kernels_agree_with_faer() {
+                agree_with_faer(&all_kernels());
+            }
+
+            #[test]
+            fn each_bad_pivot_is_reported() {
+                report_each_bad_pivot(&all_kernels());
+            }
+
+            #[test]
+            fn the_preferred_level_passes_its_check() {
+                assert_eq!(Kernels::<$scalar>::best().level(), Level::preferred());
+            }
+        }
+    )*};
+}
+
+test_on_every_level!(
+    double: f64, F64,
+    single: f32, F32,
+    double_complex: Complex<f64>, C64,
+    single_complex: Complex<f32>, C32
+);
