@@ -55,7 +55,13 @@ fn results<T: Scalar>(kernels: &Kernels<T>, shape: Shape) -> Option<Vec<T>> {
     };
     kernels.update(
         &mut target,
-        &Source { panel, below: &below, first_column: 0, rows: 11..below.len() },
+        &Source {
+            panel,
+            below: &below,
+            first_column: 0,
+            rows: 11..below.len(),
+            upcoming: std::ptr::null(),
+        },
     );
 
     for columns in [1, MAX_LANES].into_iter().filter(|&columns| shape.packed || columns > 1) {

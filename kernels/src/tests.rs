@@ -29,7 +29,10 @@ impl Random {
 #[track_caller]
 fn assert_close<T: Scalar>(found: T, expected: c64, terms: usize, shape: Shape) {
     let tolerance = 8.0 * terms as f64 * T::Real::EPSILON.to_f64() * expected.norm().max(1.0);
-    assert!((widen(found) - expected).norm() <= tolerance, "{found} is not {expected} in {shape:?}");
+    assert!(
+        (widen(found) - expected).norm() <= tolerance,
+        "{found} is not {expected} in {shape:?}"
+    );
 }
 
 /// A random open block with NaN wherever the kernels promise not to look, and faer's factor of it.
@@ -56,7 +59,9 @@ impl<T: Scalar> Problem<T> {
         let top = triangle.llt(Side::Lower).unwrap().L().to_owned();
         let mut rest = Mat::from_fn(width, height - width, |j, i| at(width + i, j).conj());
         top.solve_lower_triangular_in_place(&mut rest);
-        let l = Mat::from_fn(height, width, |i, j| if i < width { top[(i, j)] } else { rest[(j, i - width)].conj() });
+        let l = Mat::from_fn(height, width, |i, j| {
+            if i < width { top[(i, j)] } else { rest[(j, i - width)].conj() }
+        });
         Self { shape, stride, open, l }
     }
 
@@ -65,13 +70,24 @@ impl<T: Scalar> Problem<T> {
         let (lanes, shape) = (kernels.lanes(), Shape { height: head, ..self.shape });
         let mut values = vec![T::from_f64(f64::NAN); self.shape.reach(lanes)];
         let entries = vec![T::Real::nearest(2.0 * shape.width as f64); shape.width];
-        let mut diagonal = Diagonal { first_column: 100, entries: &entries, pivots: &mut Pivots::default() };
-        kernels.potrf(Open { values: &self.open, stride: self.stride }, shape, &mut values, &mut diagonal)?;
+        let mut diagonal =
+            Diagonal { first_column: 100, entries: &entries, pivots: &mut Pivots::default() };
+        kernels.potrf(
+            Open { values: &self.open, stride: self.stride },
+            shape,
+            &mut values,
+            &mut diagonal,
+        )?;
         if head < self.shape.height {
             let (top, rest) = values.split_at_mut(shape.len(lanes));
             let open = [&self.open[head..], &vec![T::ZERO; head]].concat();
             let rows = self.shape.height - head;
-            kernels.trsm(Open { values: &open, stride: self.stride }, rows, Panel { shape, values: top }, rest);
+            kernels.trsm(
+                Open { values: &open, stride: self.stride },
+                rows,
+                Panel { shape, values: top },
+                rest,
+            );
         }
         Ok(values)
     }
@@ -79,7 +95,8 @@ impl<T: Scalar> Problem<T> {
 
 /// Every width and height up to the tallest tile and past it, and some that need several chunks.
 fn shapes() -> impl Iterator<Item = Shape> {
-    let narrow = (1..=MAX_NARROW_WIDTH).flat_map(|width| (0..=35).map(move |below| (width, below, false)));
+    let narrow =
+        (1..=MAX_NARROW_WIDTH).flat_map(|width| (0..=35).map(move |below| (width, below, false)));
     let short = (1..=18).flat_map(|width| (0..=17).map(move |below| (width, below, true)));
     let long = (19..=67).flat_map(|size| [(size, size % 5, true), (9 + size % 4, size, true)]);
     let large = [(MAX_WIDTH, 301, true), (12, 900, true), (131, 150, true)];
@@ -96,7 +113,12 @@ fn check_finish<T: Scalar>(kernels: &Kernels<T>, problem: &Problem<T>, panel: Pa
     }
 }
 
-fn check_update<T: Scalar>(kernels: &Kernels<T>, problem: &Problem<T>, panel: Panel<T>, random: &mut Random) {
+fn check_update<T: Scalar>(
+    kernels: &Kernels<T>,
+    problem: &Problem<T>,
+    panel: Panel<T>,
+    random: &mut Random,
+) {
     let (shape, count) = (panel.shape, panel.shape.height - panel.shape.width);
     if count == 0 {
         return;
@@ -110,16 +132,31 @@ fn check_update<T: Scalar>(kernels: &Kernels<T>, problem: &Problem<T>, panel: Pa
     let below: Vec<u32> = (0..count).map(&mut next_row).collect();
     let first_column = random.below(count);
     let columns = first_column..first_column + 1 + random.below(count - first_column);
-    let start = if random.below(2) == 0 { first_column } else { first_column + random.below(count - first_column) };
-    let rows = start..if random.below(2) == 0 { count } else { start + 1 + random.below(count - start) };
+    let start = if random.below(2) == 0 {
+        first_column
+    } else {
+        first_column + random.below(count - first_column)
+    };
+    let rows =
+        start..if random.below(2) == 0 { count } else { start + 1 + random.below(count - start) };
 
     let (top, left) = (below[rows.start], below[columns.start] - 1);
     let (stride, right) = ((below[rows.end - 1] - top + 1) as usize, below[columns.end - 1] + 1);
     let row_map: Vec<u32> = (0..=next).map(|row| row.wrapping_sub(top)).collect();
     let before: Vec<T> = (0..stride * (right - left) as usize).map(|_| random.scalar()).collect();
     let mut values = before.clone();
-    let mut target = Target { values: &mut values, stride, columns: left..right, row_map: &row_map };
-    kernels.update(&mut target, &Source { panel, below: &below, first_column, rows: rows.clone() });
+    let mut target =
+        Target { values: &mut values, stride, columns: left..right, row_map: &row_map };
+    kernels.update(
+        &mut target,
+        &Source {
+            panel,
+            below: &below,
+            first_column,
+            rows: rows.clone(),
+            upcoming: std::ptr::null(),
+        },
+    );
 
     let l = problem.l.subrows(shape.width, count);
     let product = l * l.adjoint();
@@ -127,24 +164,37 @@ fn check_update<T: Scalar>(kernels: &Kernels<T>, problem: &Problem<T>, panel: Pa
         let (row, column) = (top + (at % stride) as u32, left + (at / stride) as u32);
         match (below.binary_search(&row), below.binary_search(&column)) {
             _ if row < column => {}
-            (Ok(i), Ok(j)) if columns.contains(&j) => assert_close(found, widen(before) - product[(i, j)], shape.width, shape),
+            (Ok(i), Ok(j)) if columns.contains(&j) => {
+                assert_close(found, widen(before) - product[(i, j)], shape.width, shape)
+            }
             _ => assert_eq!(found, before, "an entry outside the update changed in {shape:?}"),
         }
     }
 }
 
-fn check_substitution<T: Scalar>(kernels: &Kernels<T>, problem: &Problem<T>, panel: Panel<T>, random: &mut Random) {
+fn check_substitution<T: Scalar>(
+    kernels: &Kernels<T>,
+    problem: &Problem<T>,
+    panel: Panel<T>,
+    random: &mut Random,
+) {
     let Shape { width, height, packed } = panel.shape;
     let columns = [1, kernels.lanes(), 1, 3 * kernels.lanes()][random.below(4)];
     let below: Vec<u32> = (width..height).map(|place| 2 * place as u32).collect();
     let row = |place: usize| if place < width { place } else { 2 * place };
     let cut = width.next_multiple_of(MAX_LANES);
-    let parts = if packed && cut < height && random.below(2) == 0 { vec![0, cut, height] } else { vec![0, height] };
+    let parts = if packed && cut < height && random.below(2) == 0 {
+        vec![0, cut, height]
+    } else {
+        vec![0, height]
+    };
     let (top, rest) = problem.l.split_at_row(width);
 
     for forward in [true, false] {
-        let all: Vec<Cell<T>> = (0..2 * height * columns).map(|_| Cell::new(random.scalar())).collect();
-        let mut expected = Mat::from_fn(height, columns, |i, j| widen(all[row(i) * columns + j].get()));
+        let all: Vec<Cell<T>> =
+            (0..2 * height * columns).map(|_| Cell::new(random.scalar())).collect();
+        let mut expected =
+            Mat::from_fn(height, columns, |i, j| widen(all[row(i) * columns + j].get()));
         let (mut own, mut others) = expected.split_at_row_mut(width);
         if forward {
             top.solve_lower_triangular_in_place(&mut own);
@@ -154,7 +204,14 @@ fn check_substitution<T: Scalar>(kernels: &Kernels<T>, problem: &Problem<T>, pan
             top.adjoint().solve_upper_triangular_in_place(&mut own);
         }
         let own = &all[..width * columns];
-        let step = |part: &[usize]| Step { panel, rows: part[0]..part[1], below: &below, own, all: &all, columns };
+        let step = |part: &[usize]| Step {
+            panel,
+            rows: part[0]..part[1],
+            below: &below,
+            own,
+            all: &all,
+            columns,
+        };
         match (forward, !packed && columns == 1) {
             (true, true) => forward_narrow(panel.values, width, 0, &below, &all),
             (false, true) => backward_narrow(panel.values, width, 0, &below, &all),
@@ -186,8 +243,11 @@ fn agree_with_faer<T: Scalar>(all_kernels: &[&Kernels<T>]) {
 
 fn report_each_bad_pivot<T: Scalar>(all_kernels: &[&Kernels<T>]) {
     for (width, packed) in [(MAX_NARROW_WIDTH, false), (53, true)] {
-        for (column, bad) in (0..width).zip([0.0, -1.0, f64::NAN, f64::NEG_INFINITY].into_iter().cycle()) {
-            let mut problem = Problem::<T>::new(Shape { width, height: 60, packed }, &mut Random(2));
+        for (column, bad) in
+            (0..width).zip([0.0, -1.0, f64::NAN, f64::NEG_INFINITY].into_iter().cycle())
+        {
+            let mut problem =
+                Problem::<T>::new(Shape { width, height: 60, packed }, &mut Random(2));
             problem.open[column * problem.stride + column] = T::from_f64(bad);
             for kernels in all_kernels {
                 assert_eq!(problem.finish(kernels, 60).unwrap_err().column, 100 + column);

@@ -1,8 +1,9 @@
 //! Forward and backward substitution through one panel, for one right-hand side.
 //!
 //! These are bound by memory. Each reads its panel once, the forward sweep upward in memory and
-//! the backward sweep downward, and so does the solve as a whole: a prefetch at a fixed distance
-//! therefore also reaches into the next panel.
+//! the backward sweep downward, and so does the solve as a whole. The processor follows that by
+//! itself, and better than with help, except through narrow panels, which are read across their
+//! columns: those prefetch at a fixed distance.
 
 use std::cell::Cell;
 use std::mem::MaybeUninit;
@@ -128,68 +129,112 @@ pub fn backward_narrow<T: Scalar>(
     })
 }
 
+/// Slivers that are read at once, from places far apart. One core draws a quarter more from memory
+/// through four streams than through one (Zen 3).
+const STREAMS: usize = 4;
+
+/// The least bytes in a stream. The processor's prefetcher does not follow shorter ones.
+const LEAST_STREAM_BYTES: usize = 4 << 10;
+
+/// The slivers of a step: those from `first` are read one by one, `STREAMS` runs of `stream` from
+/// `streamed` together, and those after them up to `end` one by one again.
+struct Slivers {
+    first: usize,
+    streamed: usize,
+    stream: usize,
+    end: usize,
+}
+
+impl Slivers {
+    #[inline(always)]
+    fn of<V: Vector>(step: &Step<V::Scalar>) -> Self {
+        step.check(V::LANES);
+        let shape = step.panel.shape;
+        assert!(shape.packed && step.columns == 1);
+        let first = step.rows.start / V::LANES;
+        let streamed = first.max(shape.width.div_ceil(V::LANES));
+        let stream = (step.rows.end / V::LANES).saturating_sub(streamed) / STREAMS;
+        let long = stream * shape.width * size_of::<V>() >= LEAST_STREAM_BYTES;
+        Self {
+            first,
+            streamed,
+            stream: if long { stream } else { 0 },
+            end: step.rows.end.div_ceil(V::LANES),
+        }
+    }
+}
+
 /// Forward substitution through rows of a packed panel.
 ///
 /// # Safety
 /// The processor must have the instruction set of `V`. All else is checked.
 #[inline(always)]
 pub(crate) unsafe fn forward<V: Vector>(step: &Step<V::Scalar>) {
-    step.check(V::LANES);
+    let Slivers { first: mut sliver, streamed, stream, end } = Slivers::of::<V>(step);
     let (shape, lanes, own) = (step.panel.shape, V::LANES, step.own());
-    assert!(shape.packed && step.columns == 1);
-    let mut top = step.rows.start;
+    let start = |sliver| step.panel.values.as_ptr().wrapping_add(shape.sliver_start(sliver, lanes));
     // SAFETY: the slivers are in the panel, a sliver has a column for each unknown of `own` that is
     // used with it, and the other unknowns are reached by checked indexing.
     unsafe {
-        let mut sliver = step.panel.values.as_ptr().add(shape.sliver_start(top / lanes, lanes));
-        while top < step.rows.end {
+        let mut values = start(sliver);
+        while sliver < end {
+            if sliver == streamed && stream > 0 {
+                for sliver in streamed..streamed + stream {
+                    let mut sums = [V::empty_sum(); STREAMS];
+                    for k in 0..shape.width {
+                        for s in 0..STREAMS {
+                            let l = V::load(values.add((s * stream * shape.width + k) * lanes));
+                            sums[s] = l.add_term(V::broadcast(own.add(k)), sums[s]);
+                        }
+                    }
+                    for s in 0..STREAMS {
+                        scatter(
+                            step,
+                            (sliver + s * stream) * lanes,
+                            &V::total(sums[s]).to_array()[..lanes],
+                        );
+                    }
+                    values = values.add(shape.width * lanes);
+                }
+                sliver += STREAMS * stream;
+                values = start(sliver);
+                continue;
+            }
+            let top = sliver * lanes;
             let depth = shape.width.min(top);
             let mut sums = [V::empty_sum(); 4];
             for quad in 0..depth / 4 {
-                for k in 4 * quad..4 * quad + 4 {
-                    if (k % 4 * size_of::<V>()).is_multiple_of(64) {
-                        prefetch(sliver.add(k * lanes).wrapping_byte_add(PREFETCH_BYTES));
-                    }
-                    sums[k % 4] = V::load(sliver.add(k * lanes))
-                        .add_term(V::broadcast(own.add(k)), sums[k % 4]);
+                for i in 0..4 {
+                    let k = 4 * quad + i;
+                    sums[i] =
+                        V::load(values.add(k * lanes)).add_term(V::broadcast(own.add(k)), sums[i]);
                 }
             }
             for k in depth / 4 * 4..depth {
-                prefetch(sliver.add(k * lanes).wrapping_byte_add(PREFETCH_BYTES));
                 sums[0] =
-                    V::load(sliver.add(k * lanes)).add_term(V::broadcast(own.add(k)), sums[0]);
+                    V::load(values.add(k * lanes)).add_term(V::broadcast(own.add(k)), sums[0]);
             }
             let halves = [
                 V::total(sums[0]).add(V::total(sums[1])),
                 V::total(sums[2]).add(V::total(sums[3])),
             ];
             let mut products = halves[0].add(halves[1]).to_array();
-            if top >= shape.width && top + lanes <= shape.height {
-                let rows = &step.below[top - shape.width..][..lanes];
+            if top < shape.width {
                 for lane in 0..lanes {
-                    let unknown = &step.all[rows[lane] as usize];
-                    unknown.set(unknown.get() - products[lane]);
-                }
-            } else {
-                for lane in 0..lanes {
-                    let row = top + lane;
-                    if row < shape.width {
-                        let column = sliver.add(row * lanes);
-                        prefetch(column.wrapping_byte_add(PREFETCH_BYTES));
+                    if top + lane < shape.width {
+                        let column = values.add((top + lane) * lanes);
                         let solved =
-                            (*own.add(row) - products[lane]).scale((*column.add(lane)).re());
-                        *own.add(row) = solved;
+                            (*own.add(top + lane) - products[lane]).scale((*column.add(lane)).re());
+                        *own.add(top + lane) = solved;
                         for later in lane + 1..lanes {
                             products[later] += *column.add(later) * solved;
                         }
-                    } else if row < shape.height {
-                        let unknown = &step.all[step.below[row - shape.width] as usize];
-                        unknown.set(unknown.get() - products[lane]);
                     }
                 }
             }
-            top += lanes;
-            sliver = sliver.add(shape.width.min(top) * lanes);
+            scatter(step, top, &products[..lanes]);
+            sliver += 1;
+            values = values.add(shape.width.min(top + lanes) * lanes);
         }
     }
 }
@@ -201,9 +246,8 @@ pub(crate) unsafe fn forward<V: Vector>(step: &Step<V::Scalar>) {
 /// The processor must have the instruction set of `V`. All else is checked.
 #[inline(always)]
 pub(crate) unsafe fn backward<V: Vector>(step: &Step<V::Scalar>) {
-    step.check(V::LANES);
+    let Slivers { first, streamed, stream, end: mut sliver } = Slivers::of::<V>(step);
     let (shape, lanes, own) = (step.panel.shape, V::LANES, step.own());
-    assert!(shape.packed && step.columns == 1);
     // For each column, `Σ l·conj(x)` lane by lane. The lanes are added once, when it is solved.
     let mut sums = [MaybeUninit::<V::Sum>::uninit(); MAX_WIDTH];
     let sums = sums.as_mut_ptr().cast::<V::Sum>();
@@ -212,27 +256,19 @@ pub(crate) unsafe fn backward<V: Vector>(step: &Step<V::Scalar>) {
         for k in 0..shape.width {
             sums.add(k).write(V::empty_sum());
         }
-        let mut sliver = step.rows.end.div_ceil(lanes);
-        let (first, first_below) = (step.rows.start / lanes, shape.width.div_ceil(lanes));
-        while sliver >= first.max(first_below) + 2 {
-            sliver -= 2;
-            let values = step.panel.values.as_ptr().add(shape.sliver_start(sliver, lanes));
-            let (upper, lower) =
-                (gather(step, sliver * lanes, lanes), gather(step, (sliver + 1) * lanes, lanes));
-            let (upper, lower) =
-                (V::load(upper.as_ptr()).as_factor(), V::load(lower.as_ptr()).as_factor());
-            for k in (0..shape.width).rev() {
-                let ahead = values.add(2 * k * lanes).wrapping_sub(shape.width * lanes);
-                prefetch(ahead.wrapping_byte_sub(PREFETCH_BYTES));
-                if size_of::<V>() > 32 {
-                    prefetch(ahead.wrapping_byte_sub(PREFETCH_BYTES - 64));
-                }
-                let sum =
-                    V::load(values.add((shape.width + k) * lanes)).add_term(lower, *sums.add(k));
-                *sums.add(k) = V::load(values.add(k * lanes)).add_term(upper, sum);
-            }
-        }
         while sliver > first {
+            if stream > 0 && sliver == streamed + STREAMS * stream {
+                for sliver in (streamed..streamed + stream).rev() {
+                    add_slivers::<V, STREAMS>(step, sliver, stream, sums);
+                }
+                sliver = streamed;
+                continue;
+            }
+            if sliver >= streamed + STREAMS * stream + 2 {
+                sliver -= 2;
+                add_slivers::<V, 2>(step, sliver, 1, sums);
+                continue;
+            }
             sliver -= 1;
             let top = sliver * lanes;
             let values = step.panel.values.as_ptr().add(shape.sliver_start(sliver, lanes));
@@ -241,7 +277,6 @@ pub(crate) unsafe fn backward<V: Vector>(step: &Step<V::Scalar>) {
                 let row = top + lane;
                 if row < shape.width {
                     let column = values.add(row * lanes);
-                    prefetch(column.wrapping_byte_sub(PREFETCH_BYTES));
                     let mut sum =
                         *own.add(row) - V::total_conjugated(*sums.add(row)).sum_of_lanes().conj();
                     for later in (lane + 1..lanes).rev() {
@@ -253,7 +288,6 @@ pub(crate) unsafe fn backward<V: Vector>(step: &Step<V::Scalar>) {
             }
             let x = V::load(x.as_ptr()).as_factor();
             for k in (0..shape.width.min(top)).rev() {
-                prefetch(values.add(k * lanes).wrapping_byte_sub(PREFETCH_BYTES));
                 *sums.add(k) = V::load(values.add(k * lanes)).add_term(x, *sums.add(k));
             }
         }
@@ -261,6 +295,44 @@ pub(crate) unsafe fn backward<V: Vector>(step: &Step<V::Scalar>) {
             for k in 0..shape.width {
                 *own.add(k) -= V::total_conjugated(*sums.add(k)).sum_of_lanes().conj();
             }
+        }
+    }
+}
+
+/// Adds the terms of `COUNT` slivers under the triangle, `apart` from each other, to the sums.
+#[inline(always)]
+unsafe fn add_slivers<V: Vector, const COUNT: usize>(
+    step: &Step<V::Scalar>,
+    first: usize,
+    apart: usize,
+    sums: *mut V::Sum,
+) {
+    let (shape, lanes) = (step.panel.shape, V::LANES);
+    // SAFETY: the caller vouches for the slivers and for a sum for each column.
+    unsafe {
+        let values = step.panel.values.as_ptr().add(shape.sliver_start(first, lanes));
+        let mut x = [V::empty_sum(); COUNT];
+        for s in 0..COUNT {
+            x[s] = V::load(gather(step, (first + s * apart) * lanes, lanes).as_ptr()).as_factor();
+        }
+        for k in (0..shape.width).rev() {
+            let mut sum = *sums.add(k);
+            for s in 0..COUNT {
+                sum =
+                    V::load(values.add((s * apart * shape.width + k) * lanes)).add_term(x[s], sum);
+            }
+            *sums.add(k) = sum;
+        }
+    }
+}
+
+/// Subtracts from the unknowns of the sliver that starts at row `top`, where it is under the triangle.
+#[inline(always)]
+fn scatter<T: Scalar>(step: &Step<T>, top: usize, products: &[T]) {
+    for (lane, &product) in products.iter().enumerate() {
+        if let Some(&row) = step.below.get((top + lane).wrapping_sub(step.panel.shape.width)) {
+            let unknown = &step.all[row as usize];
+            unknown.set(unknown.get() - product);
         }
     }
 }

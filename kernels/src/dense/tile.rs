@@ -30,6 +30,7 @@ pub(crate) unsafe fn tile<V: Vector, const ROWS: usize, const COLUMNS: usize>(
     // SAFETY: only the terms that the caller vouches for are read.
     unsafe {
         let mut sums = [[V::empty_sum(); ROWS]; COLUMNS];
+        // Not unrolled: the compiler would interleave the terms, and spill sums to make room.
         for k in 0..depth {
             prefetch(ahead.wrapping_add(k * b_step));
             let mut left = [V::load(a[0].add(k * a_step)).pinned(); ROWS];

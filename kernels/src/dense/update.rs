@@ -37,11 +37,17 @@ pub struct Source<'a, T> {
     pub first_column: usize,
     /// The places in `below` that are rows of the target.
     pub rows: Range<usize>,
+    /// The first rows of the next source, which are fetched meanwhile. Any address will do.
+    pub upcoming: *const T,
 }
 
 /// Bytes of A that are swept by every column before the next rows are taken. They stay in the
-/// second-level cache, which has 512 KiB on the smallest current cores, beside B and C.
-const CHUNK_BYTES: usize = 256 << 10;
+/// second-level cache, which has 512 KiB on the smallest current cores, beside B, C and the next chunk.
+const CHUNK_BYTES: usize = 160 << 10;
+
+/// In so many of its last sweeps a chunk fetches the next. A sweep has a tile for every three
+/// slivers, and each tile but the last fetches one.
+const FETCHING_SWEEPS: usize = 3;
 
 /// The most rows in a chunk, which bounds the stack that their places take.
 const CHUNK_ROWS: usize = 384;
@@ -165,6 +171,8 @@ struct Chunk<T> {
     values: *const T,
     depth: usize,
     slivers: usize,
+    /// The next sliver to fetch, of those that follow this chunk.
+    upcoming: *const T,
     landings: [MaybeUninit<Landing>; CHUNK_ROWS],
     places: [MaybeUninit<u32>; CHUNK_ROWS],
 }
@@ -199,6 +207,11 @@ unsafe fn update_from_packed<V: Vector, const FULL: usize, const HALF: usize>(
             values: values.wrapping_add(sliver * sliver_len),
             depth,
             slivers,
+            upcoming: if sliver + slivers < slivers_end {
+                values.wrapping_add((sliver + slivers) * sliver_len)
+            } else {
+                source.upcoming
+            },
             landings: [MaybeUninit::uninit(); CHUNK_ROWS],
             places: [MaybeUninit::uninit(); CHUNK_ROWS],
         };
@@ -244,14 +257,18 @@ unsafe fn update_from_packed<V: Vector, const FULL: usize, const HALF: usize>(
                 break;
             }
             let top = ((column + skip) / lanes).saturating_sub(sliver);
-            let ahead = values.wrapping_add((column + skip + 2 * FULL - 1) / lanes * sliver_len);
+            let next_b = values.wrapping_add((column + skip + 2 * FULL - 1) / lanes * sliver_len);
+            let near_end = below[(columns_end - 1).min(column + FETCHING_SWEEPS * FULL)]
+                .wrapping_sub(first)
+                >= count
+                || column + FETCHING_SWEEPS * FULL >= columns_end;
             // SAFETY: the chunk's slivers and the rows in `b` are in the panel, `to` holds `width`
             // columns of the target, and the chunk's places are set and checked.
             unsafe {
                 if width > HALF {
-                    chunk.sweep::<V, FULL>(top, &b, &to, width, ahead);
+                    chunk.sweep::<V, FULL>(top, &b, &to, width, next_b, near_end);
                 } else {
-                    chunk.sweep::<V, HALF>(top, &b, &to, width, ahead);
+                    chunk.sweep::<V, HALF>(top, &b, &to, width, next_b, near_end);
                 }
             }
             if width < FULL {
@@ -264,21 +281,28 @@ unsafe fn update_from_packed<V: Vector, const FULL: usize, const HALF: usize>(
 }
 
 impl<T: Scalar> Chunk<T> {
-    /// Updates `width` columns from the slivers that start at `sliver`.
+    /// Updates `width` columns from the slivers that start at `sliver`. Each tile fetches one
+    /// sliver: that of the next columns, or near the end of the chunk one that follows it.
     #[inline(always)]
     unsafe fn sweep<V: Vector<Scalar = T>, const COLUMNS: usize>(
-        &self,
+        &mut self,
         mut sliver: usize,
         b: &[*const T],
         to: &[*mut T],
         width: usize,
-        ahead: *const T,
+        next_b: *const T,
+        near_end: bool,
     ) {
         let (Some(b), Some(to)) = (b.first_chunk::<COLUMNS>(), to.first_chunk::<COLUMNS>()) else {
             unreachable!()
         };
         while sliver < self.slivers {
             let vectors = next_tile_vectors(self.slivers - sliver);
+            let mut ahead = next_b;
+            if near_end && sliver + vectors < self.slivers {
+                ahead = self.upcoming;
+                self.upcoming = ahead.wrapping_add(self.depth * V::LANES);
+            }
             // SAFETY: the tile's slivers are in the chunk, and the caller vouches for the rest.
             unsafe {
                 match vectors {

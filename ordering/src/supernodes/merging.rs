@@ -5,7 +5,7 @@
 
 /// A merged supernode of at most so many columns may hold so large a share of zeros. Narrow
 /// supernodes are bound by their fixed cost and hold few entries, so they are allowed the most.
-const ALLOWED_ZEROS: [(u64, f64); 4] = [(4, 0.3), (8, 0.2), (32, 0.08), (u64::MAX, 0.02)];
+const ALLOWED_ZEROS: [(u64, f64); 4] = [(4, 0.5), (8, 0.3), (32, 0.12), (u64::MAX, 0.03)];
 
 /// Whether to merge. Rows are those below the diagonal block, and `zeros` counts the zeros that
 /// earlier merges have stored in the two.

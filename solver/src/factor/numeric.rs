@@ -14,6 +14,7 @@
 //! panel before it depends on them, so the pivot reported is the first in elimination order.
 
 use std::ops::Range;
+use std::ptr::null;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
@@ -170,7 +171,13 @@ impl<T: Scalar> Run<'_, T> {
             }
             let mut target = Target { values, stride, columns: info.columns(), row_map };
             for update in plan.updates.list(panel) {
-                self.update(&mut target, update.source as usize, update.rows, [update.rows, 0]);
+                self.update(
+                    &mut target,
+                    update.source as usize,
+                    update.rows,
+                    [update.rows, 0],
+                    null(),
+                );
             }
             let mut diagonal =
                 Diagonal { first_column: info.first_column(), entries: &diagonal, pivots };
@@ -212,7 +219,7 @@ impl<T: Scalar> Run<'_, T> {
             } else {
                 let mut target =
                     Target { stride: values.len(), values, columns: info.columns(), row_map };
-                self.update(&mut target, source, rows, [rows, 0]);
+                self.update(&mut target, source, rows, [rows, 0], null());
             }
         }
         // SAFETY: this task owns the panel.
@@ -270,7 +277,19 @@ impl<T: Scalar> Run<'_, T> {
                 );
             }
             for source in update.sources.clone() {
-                self.update(&mut target, source as usize, update.first_column, update.rows);
+                let next = if source + 1 < update.sources.end {
+                    Some((source + 1, update.rows[0]))
+                } else {
+                    updates.get(index + 1).map(|next| (next.sources.start, next.rows[0]))
+                };
+                let upcoming = next.map_or(null(), |(next, row)| self.address(next as usize, row));
+                self.update(
+                    &mut target,
+                    source as usize,
+                    update.first_column,
+                    update.rows,
+                    upcoming,
+                );
             }
         }
         if !task.finishes {
@@ -322,7 +341,14 @@ impl<T: Scalar> Run<'_, T> {
 
     /// Applies one source. Its rows count back from its last.
     #[inline(always)]
-    fn update(&self, target: &mut Target<T>, source: usize, first_column: u32, rows: [u32; 2]) {
+    fn update(
+        &self,
+        target: &mut Target<T>,
+        source: usize,
+        first_column: u32,
+        rows: [u32; 2],
+        upcoming: *const T,
+    ) {
         let info = self.plan.panels.infos[source];
         let (shape, below) = (info.shape(), self.plan.panels.below(info));
         if shape.width == 1
@@ -338,8 +364,10 @@ impl<T: Scalar> Run<'_, T> {
             unsafe { self.l.read(self.offsets[source], shape.reach(self.kernels.lanes())) };
         let place = |from_end: u32| below.len() - from_end as usize;
         let (first_column, rows) = (place(first_column), place(rows[0])..place(rows[1]));
-        self.kernels
-            .update(target, &Source { panel: Panel { shape, values }, below, first_column, rows });
+        self.kernels.update(
+            target,
+            &Source { panel: Panel { shape, values }, below, first_column, rows, upcoming },
+        );
     }
 
     /// The last `count` entries of a source that is one narrow column, and their rows.
@@ -358,15 +386,22 @@ impl<T: Scalar> Run<'_, T> {
     #[inline(always)]
     fn prefetch_source(&self, source: usize, first_column: u32, first_row: u32) {
         let info = self.plan.panels.infos[source];
-        let (shape, lanes) = (info.shape(), self.kernels.lanes());
-        for from_end in [first_column as usize, first_row as usize] {
-            prefetch(&self.plan.panels.rows[info.rows().end - from_end]);
-            for column in 0..shape.width.min(16) {
-                prefetch(self.l.address(
-                    self.offsets[source] + shape.index(shape.height - from_end, column, lanes),
-                ));
+        for from_end in [first_column, first_row] {
+            prefetch(&self.plan.panels.rows[info.rows().end - from_end as usize]);
+            let first = self.address(source, from_end);
+            let step = if info.shape().packed { self.kernels.lanes() } else { info.below() };
+            for column in 0..info.width().min(16) {
+                prefetch(first.wrapping_add(column * step));
             }
         }
+    }
+
+    /// Where a row of a source starts, counting back from the last.
+    #[inline(always)]
+    fn address(&self, source: usize, from_end: u32) -> *const T {
+        let shape = self.plan.panels.infos[source].shape();
+        let index = shape.index(shape.height - from_end as usize, 0, self.kernels.lanes());
+        self.l.address(self.offsets[source] + index)
     }
 }
 

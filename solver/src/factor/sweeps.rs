@@ -19,8 +19,8 @@ use super::storage::Storage;
 use crate::Scalar;
 use crate::plan::{PanelInfo, Plan};
 
-/// The least entries in a team's piece: about 5 µs of reading, against 1 µs to start a team.
-const LEAST_PIECE: usize = 1 << 13;
+/// The least entries in a team's piece: about 8 µs of reading, against 1 µs to start a team.
+const LEAST_PIECE: usize = 1 << 14;
 
 /// The most pieces of a panel. Each adds a buffer and a pass over it to the backward sweep.
 const MOST_PIECES: usize = 8;

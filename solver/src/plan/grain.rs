@@ -18,9 +18,13 @@ const LEAST_SHARED_WORK: f64 = 8e6;
 /// No task is cut to less than this, about 10 µs: a hundred times the scheduler's own cost.
 pub(super) const LEAST_TASK: f64 = 4e5;
 
-/// The parallelism aimed for at 1e9 operations. It grows with the fourth root of the work, to 100
-/// at 1e11: a larger problem is worth more cores, and can feed them with larger blocks too.
-const PARALLELISM: f64 = 32.0;
+/// The parallelism aimed for at 1e9 operations. Above that it grows with the fourth root of the
+/// work, to 76 at 1e11: a larger problem is worth more cores, and can feed them with larger blocks
+/// too. Below it falls with the square root, since finer tasks there cost two threads a tenth.
+const PARALLELISM: f64 = 24.0;
+
+/// The least parallelism aimed for.
+const LEAST_PARALLELISM: f64 = 5.0;
 
 /// The share of the budget that a subtree may take.
 const SUBTREE_SHARE: f64 = 0.25;
@@ -56,7 +60,8 @@ impl Grain {
         if total < LEAST_SHARED_WORK {
             return Ok(Self { subtree: f64::INFINITY, allowances: Vec::new() });
         }
-        let budget = total / (PARALLELISM * (total / 1e9).sqrt().sqrt());
+        let root = (total / 1e9).sqrt();
+        let budget = total / (PARALLELISM * root.min(root.sqrt())).max(LEAST_PARALLELISM);
         let subtree = (SUBTREE_SHARE * budget).max(LEAST_TASK);
 
         // The columns on the longest path through each heavy supernode: up to it, and above it.

@@ -17,7 +17,12 @@ fn bits(analysis: &Analysis, a: &SparseMatrix<f64>, seed: Option<u64>) -> Vec<u6
     let order = seed.map(|seed| plan.tasks.dag.random_order(seed));
     let options = RunOptions { order: order.as_deref(), ..RunOptions::default() };
     let workspace = Workspace::new(executor.threads()).unwrap();
-    assert!(factor(plan, a.values(), &mut storage, &workspace, executor, options).unwrap().failure.is_none());
+    assert!(
+        factor(plan, a.values(), &mut storage, &workspace, executor, options)
+            .unwrap()
+            .failure
+            .is_none()
+    );
 
     let mut x = vec![f64::NAN; workspace_rows(plan, executor.threads())];
     x[..a.rows()].fill(1.0);
@@ -29,7 +34,10 @@ fn bits(analysis: &Analysis, a: &SparseMatrix<f64>, seed: Option<u64>) -> Vec<u6
     for (panel, info) in plan.panels.infos.iter().enumerate() {
         let panel = storage.panel(panel, info.shape());
         for column in 0..info.width() {
-            x.extend((column..info.shape().height).map(|row| panel.entry(row, column, storage.kernels.lanes())));
+            x.extend(
+                (column..info.shape().height)
+                    .map(|row| panel.entry(row, column, storage.kernels.lanes())),
+            );
         }
     }
     assert!(x.iter().all(|value| value.is_finite()));
