@@ -172,7 +172,14 @@ impl<T: Scalar> Sweep<'_, T> {
             while first < end {
                 let b = self.triangle_rows::<V, COLUMNS>(first, end);
                 let ahead = b[COLUMNS - 1].wrapping_add((first + COLUMNS) * V::LANES);
-                let operands = Operands { a, a_step: V::LANES, b, b_step: V::LANES, ahead };
+                let operands = Operands {
+                    a,
+                    a_step: V::LANES,
+                    b,
+                    b_step: V::LANES,
+                    ahead,
+                    ahead_step: V::LANES,
+                };
                 let mut sums = tile::<V, ROWS, COLUMNS>(operands, first);
                 for_each_column!(
                     j < COLUMNS,
@@ -220,6 +227,7 @@ impl<T: Scalar> Sweep<'_, T> {
                     b,
                     b_step: V::LANES,
                     ahead: to,
+                    ahead_step: V::LANES,
                 };
                 let mut sums = tile::<V, 1, COLUMNS>(operands, first);
                 for_each_column!(

@@ -16,6 +16,13 @@ use crate::simd::{Vector, prefetch};
 const GATHERED_ROWS: usize = 64;
 
 impl<T: Scalar> Step<'_, T> {
+    /// Each group of right-hand sides reads the same entries of L, and fetches its share of as many
+    /// later ones, so that memory is busy all the time.
+    #[inline(always)]
+    fn share(&self, entries: usize, lanes: usize) -> usize {
+        (entries >> self.columns.div_ceil(2 * lanes).ilog2()).max(1)
+    }
+
     /// The unknowns of a row under the triangle.
     #[inline(always)]
     fn unknowns(&self, row: u32) -> *mut T {
@@ -47,7 +54,7 @@ macro_rules! for_each_group {
 #[inline(always)]
 pub(crate) unsafe fn forward<V: Vector, const ROWS: usize>(step: &Step<V::Scalar>) {
     step.check(V::LANES);
-    assert!(step.columns.is_multiple_of(V::LANES));
+    assert!(step.columns > 0 && step.columns.is_multiple_of(V::LANES));
     let shape = step.panel.shape;
     // SAFETY: the step is checked, and a tile's rows are all in the triangle or all under it.
     unsafe {
@@ -90,9 +97,11 @@ unsafe fn forward_tile<V: Vector, const GROUP: usize, const ROWS: usize>(
         for i in 0..GROUP {
             a[i] = a[i].add(at + i * V::LANES);
         }
-        let ahead = b[ROWS - 1].wrapping_add(depth * V::LANES).wrapping_byte_add(PREFETCH_BYTES);
+        let ahead_step = step.share(ROWS, V::LANES);
+        let ahead = b[ROWS - 1].wrapping_add(depth * (V::LANES + at / (2 * V::LANES) * ahead_step));
+        let ahead = ahead.wrapping_byte_add(PREFETCH_BYTES);
         let mut sums = tile::<V, GROUP, ROWS>(
-            Operands { a, a_step: step.columns, b, b_step: V::LANES, ahead },
+            Operands { a, a_step: step.columns, b, b_step: V::LANES, ahead, ahead_step },
             depth,
         );
         let in_triangle = first < step.panel.shape.width;
@@ -173,7 +182,7 @@ struct Row<T> {
 #[inline(always)]
 pub(crate) unsafe fn backward<V: Vector, const COLUMNS: usize>(step: &Step<V::Scalar>) {
     step.check(V::LANES);
-    assert!(step.columns.is_multiple_of(V::LANES));
+    assert!(step.columns > 0 && step.columns.is_multiple_of(V::LANES));
     let shape = step.panel.shape;
     let values = step.panel.values.as_ptr();
     let mut rows = [MaybeUninit::<Row<V::Scalar>>::uninit(); MAX_WIDTH];
@@ -208,8 +217,7 @@ pub(crate) unsafe fn backward<V: Vector, const COLUMNS: usize>(step: &Step<V::Sc
                 let count = COLUMNS.min(shape.width - first);
                 let (small, under) =
                     if in_triangle { rows[first..].split_at(count) } else { (&[][..], rows) };
-                for_each_group!(step, at, GROUP => backward_tile::<V, GROUP, COLUMNS>(step, first, count, small, under, at, ahead));
-                ahead = ahead.wrapping_sub(under.len() * COLUMNS);
+                for_each_group!(step, at, GROUP => backward_tile::<V, GROUP, COLUMNS>(step, first, count, small, under, at, &mut ahead));
             }
             end = start;
         }
@@ -225,7 +233,7 @@ unsafe fn backward_tile<V: Vector, const GROUP: usize, const COLUMNS: usize>(
     small: &[Row<V::Scalar>],
     under: &[Row<V::Scalar>],
     at: usize,
-    mut ahead: *const V::Scalar,
+    ahead: &mut *const V::Scalar,
 ) {
     // A tile's missing columns repeat its last one, and are not stored.
     let mut offsets = [0; COLUMNS];
@@ -235,9 +243,10 @@ unsafe fn backward_tile<V: Vector, const GROUP: usize, const COLUMNS: usize>(
     // SAFETY: the rows have these columns of L, and the group is within a row of the unknowns.
     unsafe {
         let mut sums = [[V::empty_sum(); GROUP]; COLUMNS];
+        let share = step.share(COLUMNS, V::LANES);
         for row in under {
-            ahead = ahead.wrapping_sub(COLUMNS);
-            prefetch(ahead);
+            *ahead = ahead.wrapping_sub(share);
+            prefetch(*ahead);
             let mut x = [V::load(row.x.add(at)).pinned(); GROUP];
             for i in 1..GROUP {
                 x[i] = V::load(row.x.add(at + i * V::LANES)).pinned();

@@ -13,8 +13,10 @@ pub(crate) struct Operands<T, const ROWS: usize, const COLUMNS: usize> {
     pub b: [*const T; COLUMNS],
     /// From one term of B to the next.
     pub b_step: usize,
-    /// Memory that a later tile will read, fetched at `b_step` for each term. Any address will do.
+    /// Memory that a later tile will read, fetched along the way. Any address will do.
     pub ahead: *const T,
+    /// From one term's fetch to the next.
+    pub ahead_step: usize,
 }
 
 /// `sums[j][i] = Σ a[i][k]·b[j][k]` over `k < depth`.
@@ -26,13 +28,13 @@ pub(crate) unsafe fn tile<V: Vector, const ROWS: usize, const COLUMNS: usize>(
     operands: Operands<V::Scalar, ROWS, COLUMNS>,
     depth: usize,
 ) -> [[V::Sum; ROWS]; COLUMNS] {
-    let Operands { a, a_step, b, b_step, ahead } = operands;
+    let Operands { a, a_step, b, b_step, ahead, ahead_step } = operands;
     // SAFETY: only the terms that the caller vouches for are read.
     unsafe {
         let mut sums = [[V::empty_sum(); ROWS]; COLUMNS];
         // Not unrolled: the compiler would interleave the terms, and spill sums to make room.
         for k in 0..depth {
-            prefetch(ahead.wrapping_add(k * b_step));
+            prefetch(ahead.wrapping_add(k * ahead_step));
             let mut left = [V::load(a[0].add(k * a_step)).pinned(); ROWS];
             for i in 1..ROWS {
                 left[i] = V::load(a[i].add(k * a_step)).pinned();

@@ -338,7 +338,14 @@ impl<T: Scalar> Chunk<T> {
                     prefetch(to[j].add(*places.add(ROWS * V::LANES - 1) as usize));
                 }
             }
-            let operands = Operands { a, a_step: V::LANES, b: *b, b_step: V::LANES, ahead };
+            let operands = Operands {
+                a,
+                a_step: V::LANES,
+                b: *b,
+                b_step: V::LANES,
+                ahead,
+                ahead_step: V::LANES,
+            };
             let sums = tile::<V, ROWS, COLUMNS>(operands, self.depth);
             // Spelled out, so that the sums stay in registers however the compiler unrolls.
             macro_rules! land {

@@ -117,8 +117,10 @@ unsafe fn finish<V: Vector, const ROWS: usize, const COLUMNS: usize>(
         (product.a_stride, product.b_strides[0], b[0].wrapping_add(AHEAD));
     // SAFETY: the caller's promises.
     unsafe {
-        let sums =
-            tile::<V, ROWS, COLUMNS>(Operands { a, a_step, b, b_step, ahead }, product.depth);
+        let sums = tile::<V, ROWS, COLUMNS>(
+            Operands { a, a_step, b, b_step, ahead, ahead_step: b_step },
+            product.depth,
+        );
         for_each_column!(j < COLUMNS, {
             let c = product.c.add((column + j) * product.c_stride);
             let mut totals = [V::total(sums[j][0]); ROWS];

@@ -16,11 +16,17 @@ use crate::dense::Layout;
 use crate::plan::Plan;
 use crate::{AsDense, DenseMut, DenseRef, Error, Result, Scalar};
 
-/// The scalars that one piece of a permutation moves: about 5 µs of work.
-const PIECE: usize = 1 << 12;
+/// The least scalars that one piece of a permutation moves: about 5 µs of work.
+const LEAST_PIECE: usize = 1 << 12;
+
+/// The most pieces for each thread. Long pieces keep the caller's columns streaming.
+const PIECES_FOR_A_THREAD: usize = 4;
+
+/// How many scalars lie between a prefetch and its use, in a gather or along a column.
+const SCALARS_AHEAD: usize = 96;
 
 /// How many rows lie between a prefetch of the workspace and its use.
-const ROWS_AHEAD: usize = 12;
+const ROWS_AHEAD: usize = 24;
 
 /// What a solve does: its sweeps, and whether it permutes before and after them.
 #[derive(Clone, Copy)]
@@ -112,7 +118,8 @@ struct Pass<'a, T: Scalar> {
 
 impl<T: Scalar> Pass<'_, T> {
     fn for_each_piece(&self, body: impl Fn(std::ops::Range<usize>) + Sync) {
-        let (order, rows) = (self.solver.plan.panels.order(), PIECE / self.stride);
+        let (order, threads) = (self.solver.plan.panels.order(), self.solver.executor.threads());
+        let rows = order.div_ceil(PIECES_FOR_A_THREAD * threads).max(LEAST_PIECE / self.stride);
         let pieces = order.div_ceil(rows);
         self.solver.executor.enter(self.serial || pieces == 1, |worker| {
             worker.team(pieces, |piece, _| body(piece * rows..order.min((piece + 1) * rows)));
@@ -125,7 +132,7 @@ impl<T: Scalar> Pass<'_, T> {
     /// caller's order, since it is cheaper to scatter one row of the workspace than to gather many.
     fn load(&self, b: DenseRef<T>, workspace: &mut [T], permute: bool) -> bool {
         let permutation = &self.solver.plan.permutation;
-        let (values, Layout { row_stride, column_stride, .. }) = b.into_parts();
+        let (values, layout @ Layout { row_stride, column_stride, .. }) = b.into_parts();
         let values = &values[self.first * column_stride..];
         let (workspace, all_finite) = (Shared::new(workspace), AtomicBool::new(true));
         self.for_each_piece(|rows| {
@@ -133,10 +140,10 @@ impl<T: Scalar> Pass<'_, T> {
             if self.stride == 1 {
                 // SAFETY: each piece has rows of its own.
                 let to = unsafe { workspace.write(rows.start, rows.len()) };
-                for ((to, &original), row) in
-                    to.iter_mut().zip(&permutation.order()[rows.clone()]).zip(rows)
-                {
-                    *to = values[if permute { original as usize } else { row } * row_stride];
+                let at = |row: usize| if permute { permutation.order()[row] as usize } else { row } * row_stride;
+                for (to, row) in to.iter_mut().zip(rows.clone()) {
+                    prefetch(values.as_ptr().wrapping_add(at((row + SCALARS_AHEAD).min(rows.end - 1))));
+                    *to = values[at(row)];
                     finite &= to.is_finite();
                 }
             } else {
@@ -144,14 +151,15 @@ impl<T: Scalar> Pass<'_, T> {
                     let step = self.step(workspace.address(0), row, permute);
                     // SAFETY: each piece has rows of its own, and a permutation keeps them apart.
                     let to = unsafe { workspace.write(step * self.stride, self.stride) };
+                    let (to, padding) = to.split_at_mut(self.count);
+                    let from = &values[row * row_stride..];
+                    self.prefetch_columns(from.as_ptr(), row, layout);
                     for (column, to) in to.iter_mut().enumerate() {
-                        *to = if column < self.count {
-                            values[row * row_stride + column * column_stride]
-                        } else {
-                            T::ZERO
-                        };
-                        finite &= to.is_finite();
+                        *to = from[column * column_stride];
                     }
+                    // Zero times a number is zero, unless that is infinite or NaN.
+                    finite &= to.iter().fold(true, |finite, &value| finite & (value * T::ZERO == T::ZERO));
+                    padding.iter_mut().for_each(|value| *value = T::ZERO);
                 }
             }
             if !finite {
@@ -167,22 +175,38 @@ impl<T: Scalar> Pass<'_, T> {
             // SAFETY: each piece has rows of its own, and no two entries of `x` share a place.
             let x = unsafe { &x.cells()[self.first * column_stride..] };
             if self.stride == 1 {
-                for (&step, row) in
-                    self.solver.plan.permutation.position()[rows.clone()].iter().zip(rows)
-                {
-                    x[row * row_stride].set(workspace[if unpermute { step as usize } else { row }]);
+                let steps = self.solver.plan.permutation.position();
+                let at = |row: usize| if unpermute { steps[row] as usize } else { row };
+                for row in rows.clone() {
+                    prefetch(
+                        workspace
+                            .as_ptr()
+                            .wrapping_add(at((row + SCALARS_AHEAD).min(rows.end - 1))),
+                    );
+                    x[row * row_stride].set(workspace[at(row)]);
                 }
             } else {
                 for row in rows {
                     let step = self.step(workspace.as_ptr(), row, unpermute);
+                    let x = &x[row * row_stride..];
+                    self.prefetch_columns(x.as_ptr().cast(), row, layout);
                     for (column, &value) in
                         workspace[step * self.stride..][..self.count].iter().enumerate()
                     {
-                        x[row * row_stride + column * column_stride].set(value);
+                        x[column * column_stride].set(value);
                     }
                 }
             }
         });
+    }
+
+    /// Fetches ahead in an eighth of the caller's columns, so that eight rows fetch in all of them.
+    #[inline(always)]
+    fn prefetch_columns(&self, first: *const T, row: usize, layout: Layout) {
+        let ahead = first.wrapping_add(SCALARS_AHEAD.wrapping_mul(layout.row_stride));
+        for column in (row % 8..self.count).step_by(8) {
+            prefetch(ahead.wrapping_add(column * layout.column_stride));
+        }
     }
 
     /// The workspace row of one of the caller's rows. It also fetches that of a later one.

@@ -1,5 +1,7 @@
 //! Where each entry of A lands in L. O(nnz(A)) time.
 
+use std::sync::{Mutex, PoisonError};
+
 use cholla_ordering::{Jagged, Permutation};
 use cholla_scheduler::{Worker, memory};
 
@@ -18,6 +20,9 @@ pub(crate) struct Entry {
     /// The row, then the column in eight bits, then whether the permutation mirrored the entry.
     place: u32,
 }
+
+// SAFETY: both fields are integers.
+unsafe impl memory::Zeroable for Entry {}
 
 impl Entry {
     /// Its index among the values of A.
@@ -43,46 +48,115 @@ impl Entry {
     }
 }
 
+/// An entry on its way: where A stores it, and its row and column in the lower triangle of L.
+#[derive(Clone, Copy)]
+struct Permuted {
+    position: u32,
+    /// The row, then whether the permutation mirrored the entry.
+    row: u32,
+    column: u32,
+}
+
+/// The entries of A that make one piece or one bucket of the sort: about half a millisecond.
+const SHARE: usize = 1 << 16;
+
+/// The most pieces and the most buckets. A piece writes to every bucket, and each takes a cache line.
+const MOST_SHARES: usize = 64;
+
 /// The entries of each panel, in the order that A stores them.
+///
+/// It is a counting sort in two levels, both parallel: pieces of A deal their entries into buckets
+/// of consecutive panels, and each bucket then sorts its own within the cache.
 pub(super) fn entries(
     pattern: &AnalysedPattern,
     permutation: &Permutation,
     panels: &Panels,
     owners: &[u32],
-    _worker: &Worker,
+    worker: &Worker,
 ) -> Result<Jagged<Entry>> {
     let tallest = panels.infos.iter().map(|info| info.shape().height).max().unwrap_or(0);
     Error::check_limit("entries in one column of the factor", tallest as u64, MAX_HEIGHT)?;
     let (order, step) = (pattern.order(), permutation.position());
+    let shares = pattern.stored().div_ceil(SHARE).clamp(1, MOST_SHARES);
+    let bucket_panels = panels.len().div_ceil(shares).next_power_of_two();
+    let buckets = panels.len().div_ceil(bucket_panels);
 
-    let mut starts: Vec<usize> = memory::zeroed(panels.len() + 2)?;
-    pattern.for_each_used_entry(0..order, |_, row, column| {
-        starts[owners[step[row as usize].min(step[column as usize]) as usize] as usize + 2] += 1;
+    let pieces = worker.map((0..shares).collect(), |piece, _| {
+        let mut dealt: Vec<Vec<Permuted>> = vec![Vec::new(); buckets];
+        let mut result = Ok(());
+        let majors = order * piece / shares..order * (piece + 1) / shares;
+        pattern.for_each_used_entry(majors, |position, row, column| {
+            let (row, column) = (step[row as usize], step[column as usize]);
+            let entry = Permuted {
+                position,
+                row: row.max(column) << 1 | u32::from(row < column),
+                column: row.min(column),
+            };
+            let bucket = owners[entry.column as usize] >> bucket_panels.trailing_zeros();
+            if let Err(error) = memory::push(&mut dealt[bucket as usize], entry) {
+                result = Err(error);
+            }
+        });
+        result.map(|()| dealt)
     });
-    for panel in 2..starts.len() {
-        starts[panel] += starts[panel - 1];
+    let pieces = pieces.into_iter().collect::<Result<Vec<_>, _>>()?;
+
+    let len = |bucket: usize| pieces.iter().map(|dealt| dealt[bucket].len()).sum::<usize>();
+    let mut items: Vec<Entry> = memory::zeroed((0..buckets).map(len).sum())?;
+    let mut starts: Vec<usize> = memory::zeroed(panels.len() + 1)?;
+    let (mut rest, mut offset, mut parts) = (&mut items[..], 0, Vec::new());
+    for (bucket, ends) in starts[1..].chunks_mut(bucket_panels).enumerate() {
+        let items;
+        (items, rest) = rest.split_at_mut(len(bucket));
+        parts.push((bucket, offset, ends, items));
+        offset += len(bucket);
     }
-    let mut items = memory::filled(starts[panels.len() + 1], Entry { position: 0, place: 0 })?;
+    let row_maps: Vec<Mutex<Vec<u32>>> = (0..worker.threads()).map(|_| Mutex::default()).collect();
+    let sorted = worker.map(parts, |(bucket, offset, ends, items), worker| {
+        let row_map = &mut *row_maps[worker.index()].lock().unwrap_or_else(PoisonError::into_inner);
+        if row_map.is_empty() {
+            *row_map = memory::zeroed(order)?;
+        }
+        let dealt = pieces.iter().flat_map(|dealt| &dealt[bucket]);
+        sort_bucket(dealt, panels, owners, bucket * bucket_panels, ends, items, row_map)?;
+        ends.iter_mut().for_each(|end| *end += offset);
+        Ok(())
+    });
+    sorted.into_iter().collect::<Result<()>>()?;
+    Ok(Jagged::from_parts(starts, items))
+}
+
+/// Sorts the entries of the panels from `first` into `items`, and leaves in `ends` where each ends.
+fn sort_bucket<'a>(
+    dealt: impl Iterator<Item = &'a Permuted> + Clone,
+    panels: &Panels,
+    owners: &[u32],
+    first: usize,
+    ends: &mut [usize],
+    items: &mut [Entry],
+    row_map: &mut [u32],
+) -> Result<()> {
+    dealt.clone().for_each(|entry| ends[owners[entry.column as usize] as usize - first] += 1);
+    let mut start = 0;
+    for end in ends.iter_mut() {
+        start += std::mem::replace(end, start);
+    }
     let mut rows: Vec<u32> = memory::zeroed(items.len())?;
-    pattern.for_each_used_entry(0..order, |position, row, column| {
-        let (row, column) = (step[row as usize], step[column as usize]);
-        let next = &mut starts[owners[row.min(column) as usize] as usize + 1];
-        // Until the panel is known by itself, the low bits of the column stand for it.
-        items[*next] =
-            Entry { position, place: (row.min(column) & 0xff) << 1 | u32::from(row < column) };
-        rows[*next] = row.max(column);
+    dealt.for_each(|entry| {
+        let panel = owners[entry.column as usize] as usize;
+        let (next, column) =
+            (&mut ends[panel - first], entry.column - panels.infos[panel].columns().start);
+        items[*next] = Entry { position: entry.position, place: column << 1 | entry.row & 1 };
+        rows[*next] = entry.row >> 1;
         *next += 1;
     });
-    starts.pop();
-
-    let mut row_map: Vec<u32> = memory::zeroed(order)?;
-    for (&info, bounds) in panels.infos.iter().zip(starts.windows(2)) {
-        panels.map_rows(info, 0..info.shape().height, &mut row_map);
-        for (entry, &row) in items[bounds[0]..bounds[1]].iter_mut().zip(&rows[bounds[0]..bounds[1]])
-        {
-            let column = entry.column().wrapping_sub(info.first_column()) as u32 & 0xff;
-            entry.place = row_map[row as usize] << 9 | column << 1 | entry.place & 1;
+    let mut start = 0;
+    for (&info, &end) in panels.infos[first..].iter().zip(ends.iter()) {
+        panels.map_rows(info, 0..info.shape().height, row_map);
+        for (entry, &row) in items[start..end].iter_mut().zip(&rows[start..end]) {
+            entry.place |= row_map[row as usize] << 9;
         }
+        start = end;
     }
-    Ok(Jagged::from_parts(starts, items))
+    Ok(())
 }
