@@ -9,6 +9,7 @@ use crate::simd::{Complexes, Reals, Vector, portable::Lanes};
 use crate::{Diagonal, Level, Open, Panel, Pivot, Scalar, Shape, Source, Step, Target, self_check};
 
 type Outcome<T> = Result<(), Pivot<<T as Scalar>::Real>>;
+type Potrf<T> = unsafe fn(Open<T>, Shape, &mut [T], &mut Diagonal<T>) -> Outcome<T>;
 
 /// The kernels for one scalar type at one [`Level`].
 ///
@@ -19,7 +20,7 @@ pub struct Kernels<T: Scalar> {
     level: Level,
     lanes: usize,
     update: unsafe fn(&mut Target<T>, &Source<T>),
-    potrf: unsafe fn(Open<T>, Shape, &mut [T], &mut Diagonal<T>) -> Outcome<T>,
+    potrf: Potrf<T>,
     trsm: unsafe fn(Open<T>, usize, Panel<T>, &mut [T]),
     forward: unsafe fn(&Step<T>),
     backward: unsafe fn(&Step<T>),

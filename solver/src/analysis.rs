@@ -9,12 +9,15 @@ use cholla_scheduler::{Worker, memory};
 
 use crate::factor::storage::lay_out;
 use crate::matrix::AnalysedPattern;
-use crate::memory_limit::system_limit;
+use crate::memory_limit::{release_freed, system_limit};
 use crate::plan::Plan;
 use crate::{AsMatrix, AsPattern, Cholesky, Error, Executor, PatternRef, Result, Scalar};
 
 /// Below so many stored entries the analysis takes under a millisecond, and wakes no thread.
 const LEAST_SHARED_ENTRIES: usize = 10_000;
+
+/// From so many stored entries an analysis frees megabytes, which are worth giving back.
+const LEAST_RELEASING_ENTRIES: usize = 100_000;
 
 /// How to choose the order of elimination, which decides the size of the factor.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -84,7 +87,12 @@ impl AnalysisBuilder {
     fn analyze_view(&self, pattern: PatternRef) -> Result<Analysis> {
         let executor = self.chosen_executor();
         let serial = pattern.stored() < LEAST_SHARED_ENTRIES;
-        executor.inner().enter(serial, |worker| self.analyze_on(pattern, &executor, worker))
+        let analysis =
+            executor.inner().enter(serial, |worker| self.analyze_on(pattern, &executor, worker));
+        if pattern.stored() >= LEAST_RELEASING_ENTRIES {
+            release_freed();
+        }
+        analysis
     }
 
     fn analyze_on(

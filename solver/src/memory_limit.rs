@@ -1,4 +1,4 @@
-//! How much memory this process may use.
+//! How much memory this process may use, and giving back what it no longer does.
 
 use std::sync::OnceLock;
 
@@ -31,4 +31,14 @@ fn address_space() -> u64 {
 #[cfg(not(unix))]
 fn address_space() -> u64 {
     u64::MAX
+}
+
+/// Returns freed heap pages to the system. glibc keeps them, and those of an analysis can be as
+/// many as the factor that follows will take.
+pub(crate) fn release_freed() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it touches no memory that is in use.
+    unsafe {
+        libc::malloc_trim(0);
+    }
 }

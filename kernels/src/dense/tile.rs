@@ -1,5 +1,6 @@
 //! The microkernel: a tile of a matrix product, held in registers.
 
+use crate::Scalar;
 use crate::simd::{Vector, prefetch};
 
 /// Where the operands of a tile lie. Each has its own pointers, so a tile may start at any row.
@@ -40,9 +41,10 @@ pub(crate) unsafe fn tile<V: Vector, const ROWS: usize, const COLUMNS: usize>(
                 left[i] = V::load(a[i].add(k * a_step)).pinned();
             }
             for j in 0..COLUMNS {
-                let right = V::broadcast(b[j].add(k * b_step));
-                for i in 0..ROWS {
-                    sums[j][i] = left[i].add_term(right, sums[j][i]);
+                for part in 0..1 + usize::from(V::Scalar::IS_COMPLEX) {
+                    for i in 0..ROWS {
+                        left[i].add_part(b[j].add(k * b_step), part, &mut sums[j][i]);
+                    }
                 }
             }
         }

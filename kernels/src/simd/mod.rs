@@ -87,6 +87,9 @@ pub(crate) trait Vector: Copy {
     unsafe fn as_factor(self) -> Self::Sum;
     /// Adds the term `self·b` to a sum.
     unsafe fn add_term(self, b: Self::Sum, sum: Self::Sum) -> Self::Sum;
+    /// Adds what one part of the scalar `*b` makes of that term, so that the parts can take turns
+    /// in one register. Part 0 is the real one.
+    unsafe fn add_part(self, b: *const Self::Scalar, part: usize, sum: &mut Self::Sum);
     /// `Σ a·b`.
     unsafe fn total(sum: Self::Sum) -> Self;
     /// `Σ a·conj(b)`.
@@ -152,6 +155,7 @@ impl<R: Register> Vector for Reals<R> {
         }
         fn empty_sum() -> R { R::splat(R::Real::ZERO) }
         fn broadcast(b: *const R::Real) -> R { R::splat(*b) }
+        fn add_part(self, b: *const R::Real, _: usize, sum: &mut R) { *sum = self.0.mul_add(R::splat(*b), *sum) }
         fn add_term(self, b: R, sum: R) -> R { self.0.mul_add(b, sum) }
     }
 
@@ -208,6 +212,10 @@ where
         fn empty_sum() -> (R, R) { (R::splat(R::Real::ZERO), R::splat(R::Real::ZERO)) }
         fn broadcast(b: *const Self::Scalar) -> (R, R) { (R::splat((*b).re), R::splat((*b).im)) }
         fn as_factor(self) -> (R, R) { self.0.spread_pairs() }
+        fn add_part(self, b: *const Self::Scalar, part: usize, sum: &mut (R, R)) {
+            let sum = if part == 0 { &mut sum.0 } else { &mut sum.1 };
+            *sum = self.0.mul_add(R::splat(*b.cast::<R::Real>().add(part)), *sum);
+        }
         fn add_term(self, b: (R, R), sum: (R, R)) -> (R, R) {
             (self.0.mul_add(b.0, sum.0), self.0.mul_add(b.1, sum.1))
         }

@@ -2,38 +2,59 @@
 
 use std::cell::Cell;
 use std::marker::PhantomData;
-use std::ops::{Deref, DerefMut, Range};
+use std::ops::{Deref, DerefMut};
 
 use cholla_scheduler::memory;
+use memmap2::MmapMut;
 
-use crate::{Result, Scalar};
+use crate::{Error, Result, Scalar};
 
 const CACHE_LINE: usize = 64;
 const HUGE_PAGE: usize = 2 << 20;
 
+/// From this many bytes a buffer is mapped from the system, so that only pages in use are resident.
+const LEAST_MAPPED: usize = 256 << 10;
+
 /// Scalars that start at a cache line, and as zeros. Large ones ask for huge pages, which take a
 /// five-hundredth of the page faults; the system maps a page when a task first writes to it.
+///
+/// Invariant: `start` points to `len` scalars inside the memory that the buffer owns.
 #[derive(Debug)]
 pub(crate) struct Buffer<T> {
-    memory: Vec<T>,
-    range: Range<usize>,
+    start: *mut T,
+    len: usize,
+    _owned: (Vec<T>, Option<MmapMut>),
 }
+
+// SAFETY: the buffer owns its scalars, as a `Vec` does.
+unsafe impl<T: Send> Send for Buffer<T> {}
+// SAFETY: likewise.
+unsafe impl<T: Sync> Sync for Buffer<T> {}
 
 impl<T: Scalar> Buffer<T> {
     pub fn new(len: usize) -> Result<Self> {
-        let huge = len >= HUGE_PAGE / size_of::<T>();
-        let alignment = if huge { HUGE_PAGE } else { CACHE_LINE };
-        let memory: Vec<T> = memory::zeroed(len.saturating_add(alignment / size_of::<T>()))?;
-        let start = memory.as_ptr().addr().wrapping_neg() % alignment / size_of::<T>();
-        #[cfg(target_os = "linux")]
-        if huge {
-            let (address, bytes) = (memory[start..].as_ptr().cast_mut(), len * size_of::<T>());
-            // SAFETY: the range is in `memory`, and this advice changes no contents. It may be refused.
-            unsafe {
-                libc::madvise(address.cast(), bytes / HUGE_PAGE * HUGE_PAGE, libc::MADV_HUGEPAGE)
-            };
+        let bytes = len.saturating_mul(size_of::<T>());
+        if bytes < LEAST_MAPPED {
+            let mut heap: Vec<T> = memory::zeroed(len + CACHE_LINE / size_of::<T>())?;
+            let skip = heap.as_ptr().addr().wrapping_neg() % CACHE_LINE / size_of::<T>();
+            return Ok(Self {
+                start: heap.as_mut_ptr().wrapping_add(skip),
+                len,
+                _owned: (heap, None),
+            });
         }
-        Ok(Self { memory, range: start..start + len })
+        let spare = if bytes < HUGE_PAGE { 0 } else { HUGE_PAGE };
+        let mut map = MmapMut::map_anon(bytes.saturating_add(spare))
+            .map_err(|_| Error::OutOfMemory { bytes })?;
+        let skip = map.as_ptr().addr().wrapping_neg() % spare.max(1);
+        #[cfg(target_os = "linux")]
+        // Only advice: the system may have no huge pages.
+        let _ = map.advise_range(memmap2::Advice::HugePage, skip, bytes / HUGE_PAGE * HUGE_PAGE);
+        Ok(Self {
+            start: map.as_mut_ptr().wrapping_add(skip).cast(),
+            len,
+            _owned: (Vec::new(), Some(map)),
+        })
     }
 
     /// Makes room for `len` scalars. Any contents may be lost.
@@ -48,7 +69,7 @@ impl<T: Scalar> Buffer<T> {
 
 impl<T> Default for Buffer<T> {
     fn default() -> Self {
-        Self { memory: Vec::new(), range: 0..0 }
+        Self { start: std::ptr::dangling_mut(), len: 0, _owned: (Vec::new(), None) }
     }
 }
 
@@ -57,14 +78,16 @@ impl<T> Deref for Buffer<T> {
 
     #[inline(always)]
     fn deref(&self) -> &[T] {
-        &self.memory[self.range.clone()]
+        // SAFETY: the type's invariant.
+        unsafe { std::slice::from_raw_parts(self.start, self.len) }
     }
 }
 
 impl<T> DerefMut for Buffer<T> {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut [T] {
-        &mut self.memory[self.range.clone()]
+        // SAFETY: the type's invariant.
+        unsafe { std::slice::from_raw_parts_mut(self.start, self.len) }
     }
 }
 

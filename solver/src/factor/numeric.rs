@@ -26,7 +26,7 @@ use cholla_scheduler::{Executor, RunOptions, Worker, memory};
 
 use super::buffer::{Buffer, Shared};
 use super::storage::{Storage, head_excess};
-use crate::plan::{BlockTask, Entry, PanelInfo, Plan, Task};
+use crate::plan::{BlockTask, Entries, PanelInfo, Plan, Task};
 use crate::{Result, Scalar};
 
 /// A worker's scratch.
@@ -309,10 +309,12 @@ impl<T: Scalar> Run<'_, T> {
             return Ok(());
         }
         let mut diagonal = [T::Real::ZERO; MAX_WIDTH];
-        for entry in
-            plan.entries.items()[entries].iter().filter(|entry| entry.row() == entry.column())
-        {
-            diagonal[entry.column()] += self.a[entry.position()].re();
+        for entries in &plan.entries.items()[entries] {
+            entries.for_each(self.a, |row, column, value| {
+                if row == column {
+                    diagonal[column] += value.re();
+                }
+            });
         }
         let mut diagonal =
             Diagonal { first_column: info.first_column(), entries: &diagonal, pivots };
@@ -328,14 +330,13 @@ impl<T: Scalar> Run<'_, T> {
     /// Adds entries of A to an open block that starts at row `top` of its panel.
     #[inline(always)]
     fn assemble(&self, range: Range<usize>, block: &mut [T], top: usize, stride: usize) {
-        let entries: &[Entry] = self.plan.entries.items();
+        let entries: &[Entries] = self.plan.entries.items();
         for index in range {
             if let Some(later) = entries.get(index + ENTRIES_AHEAD) {
                 prefetch(self.a.as_ptr().wrapping_add(later.position()));
             }
-            let (entry, value) = (entries[index], self.a[entries[index].position()]);
-            block[entry.column() * stride + entry.row() - top] +=
-                if entry.is_mirrored() { value.conj() } else { value };
+            entries[index]
+                .for_each(self.a, |row, column, value| block[column * stride + row - top] += value);
         }
     }
 

@@ -1,50 +1,77 @@
 //! Where each entry of A lands in L. O(nnz(A)) time.
 
+use std::ops::RangeInclusive;
 use std::sync::{Mutex, PoisonError};
 
+use cholla_kernels::MAX_LANES;
 use cholla_ordering::{Jagged, Permutation};
 use cholla_scheduler::{Worker, memory};
 
 use super::Panels;
 use crate::matrix::AnalysedPattern;
-use crate::{Error, Result};
+use crate::{Error, Result, Scalar};
 
-/// The most rows of a panel, which [`Entry`] holds in 23 bits. A factor with so long a column has
-/// 3e13 entries.
-const MAX_HEIGHT: usize = 1 << 23;
+/// The most rows of a panel, which [`Entries`] holds in 20 bits. A factor with so long a column has
+/// 5e11 entries.
+const MAX_HEIGHT: usize = 1 << 20;
 
-/// A stored entry of A and its place in a panel.
+/// The bounds on a run of more than one entry. Meshes with one unknown a node have runs of two by
+/// chance, and telling those from single entries would cost a mispredicted branch.
+const RUN_LENGTHS: RangeInclusive<usize> = 3..=8;
+
+/// Entries that A stores one after another and that land side by side in a panel, as those of a
+/// node with several unknowns do. A run does not cross a multiple of `MAX_LANES` rows, and so stays
+/// within a block.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Entry {
+pub(crate) struct Entries {
     position: u32,
-    /// The row, then the column in eight bits, then whether the permutation mirrored the entry.
+    /// The first one's row, its column in eight bits, the length less one in three, and whether
+    /// the permutation mirrored them.
     place: u32,
 }
 
 // SAFETY: both fields are integers.
-unsafe impl memory::Zeroable for Entry {}
+unsafe impl memory::Zeroable for Entries {}
 
-impl Entry {
-    /// Its index among the values of A.
+impl Entries {
+    /// The index of the first among the values of A.
     #[inline(always)]
     pub fn position(self) -> usize {
         self.position as usize
     }
 
+    /// The row of the first, as a place in the panel.
     #[inline(always)]
     pub fn row(self) -> usize {
-        (self.place >> 9) as usize
+        (self.place >> 12) as usize
     }
 
+    /// Calls `visit(row, column, value)` for each, as it lands in the lower triangle. Mirrored
+    /// entries run along a row, and others down a column.
     #[inline(always)]
-    pub fn column(self) -> usize {
-        (self.place >> 1 & 0xff) as usize
+    pub fn for_each<T: Scalar>(self, a: &[T], mut visit: impl FnMut(usize, usize, T)) {
+        let (mirrored, column) = ((self.place & 1) as usize, (self.place >> 4 & 0xff) as usize);
+        let landed = |value: T| if mirrored == 1 { value.conj() } else { value };
+        visit(self.row(), column, landed(a[self.position()]));
+        for i in 1..1 + (self.place >> 1 & 7) as usize {
+            visit(
+                self.row() + i * (1 - mirrored),
+                column + i * mirrored,
+                landed(a[self.position() + i]),
+            );
+        }
     }
 
-    /// Whether it is stored above the permuted diagonal, so that its conjugate lands.
-    #[inline(always)]
-    pub fn is_mirrored(self) -> bool {
-        self.place & 1 == 1
+    /// Whether the single entry `next` follows this single one in a run.
+    fn runs_into(self, next: Self) -> bool {
+        let mirrored = self.place & 1 == 1;
+        next.position == self.position + 1
+            && next.place == self.place.wrapping_add(if mirrored { 1 << 4 } else { 1 << 12 })
+            && if mirrored {
+                next.row() == self.row()
+            } else {
+                !next.row().is_multiple_of(MAX_LANES)
+            }
     }
 }
 
@@ -73,7 +100,7 @@ pub(super) fn entries(
     panels: &Panels,
     owners: &[u32],
     worker: &Worker,
-) -> Result<Jagged<Entry>> {
+) -> Result<Jagged<Entries>> {
     let tallest = panels.infos.iter().map(|info| info.shape().height).max().unwrap_or(0);
     Error::check_limit("entries in one column of the factor", tallest as u64, MAX_HEIGHT)?;
     let (order, step) = (pattern.order(), permutation.position());
@@ -101,62 +128,69 @@ pub(super) fn entries(
     });
     let pieces = pieces.into_iter().collect::<Result<Vec<_>, _>>()?;
 
-    let len = |bucket: usize| pieces.iter().map(|dealt| dealt[bucket].len()).sum::<usize>();
-    let mut items: Vec<Entry> = memory::zeroed((0..buckets).map(len).sum())?;
     let mut starts: Vec<usize> = memory::zeroed(panels.len() + 1)?;
-    let (mut rest, mut offset, mut parts) = (&mut items[..], 0, Vec::new());
-    for (bucket, ends) in starts[1..].chunks_mut(bucket_panels).enumerate() {
-        let items;
-        (items, rest) = rest.split_at_mut(len(bucket));
-        parts.push((bucket, offset, ends, items));
-        offset += len(bucket);
-    }
     let row_maps: Vec<Mutex<Vec<u32>>> = (0..worker.threads()).map(|_| Mutex::default()).collect();
-    let sorted = worker.map(parts, |(bucket, offset, ends, items), worker| {
+    let parts = starts[1..].chunks_mut(bucket_panels).enumerate().collect();
+    let sorted = worker.map(parts, |(bucket, ends), worker| {
         let row_map = &mut *row_maps[worker.index()].lock().unwrap_or_else(PoisonError::into_inner);
         if row_map.is_empty() {
             *row_map = memory::zeroed(order)?;
         }
         let dealt = pieces.iter().flat_map(|dealt| &dealt[bucket]);
-        sort_bucket(dealt, panels, owners, bucket * bucket_panels, ends, items, row_map)?;
-        ends.iter_mut().for_each(|end| *end += offset);
-        Ok(())
+        sort_bucket(dealt, panels, owners, bucket * bucket_panels, ends, row_map)
     });
-    sorted.into_iter().collect::<Result<()>>()?;
+    drop(pieces);
+    let sorted = sorted.into_iter().collect::<Result<Vec<_>>>()?;
+    let mut items = memory::with_capacity(sorted.iter().map(Vec::len).sum())?;
+    for (bucket, ends) in sorted.into_iter().zip(starts[1..].chunks_mut(bucket_panels)) {
+        ends.iter_mut().for_each(|end| *end += items.len());
+        items.extend(bucket);
+    }
     Ok(Jagged::from_parts(starts, items))
 }
 
-/// Sorts the entries of the panels from `first` into `items`, and leaves in `ends` where each ends.
+/// Sorts the entries of the panels from `first`, and leaves in `ends` where those of each end.
 fn sort_bucket<'a>(
     dealt: impl Iterator<Item = &'a Permuted> + Clone,
     panels: &Panels,
     owners: &[u32],
     first: usize,
     ends: &mut [usize],
-    items: &mut [Entry],
     row_map: &mut [u32],
-) -> Result<()> {
+) -> Result<Vec<Entries>> {
     dealt.clone().for_each(|entry| ends[owners[entry.column as usize] as usize - first] += 1);
-    let mut start = 0;
+    let mut total = 0;
     for end in ends.iter_mut() {
-        start += std::mem::replace(end, start);
+        total += std::mem::replace(end, total);
     }
-    let mut rows: Vec<u32> = memory::zeroed(items.len())?;
+    let mut items: Vec<Entries> = memory::zeroed(total)?;
+    let mut rows: Vec<u32> = memory::zeroed(total)?;
     dealt.for_each(|entry| {
         let panel = owners[entry.column as usize] as usize;
         let (next, column) =
             (&mut ends[panel - first], entry.column - panels.infos[panel].columns().start);
-        items[*next] = Entry { position: entry.position, place: column << 1 | entry.row & 1 };
+        items[*next] = Entries { position: entry.position, place: column << 4 | entry.row & 1 };
         rows[*next] = entry.row >> 1;
         *next += 1;
     });
-    let mut start = 0;
-    for (&info, &end) in panels.infos[first..].iter().zip(ends.iter()) {
+
+    let (mut next, mut kept) = (0, 0);
+    for (&info, end) in panels.infos[first..].iter().zip(ends) {
         panels.map_rows(info, 0..info.shape().height, row_map);
-        for (entry, &row) in items[start..end].iter_mut().zip(&rows[start..end]) {
-            entry.place |= row_map[row as usize] << 9;
+        for (entry, &row) in items[next..*end].iter_mut().zip(&rows[next..*end]) {
+            entry.place |= row_map[row as usize] << 12;
         }
-        start = end;
+        while next < *end {
+            let pairs = items[next..*end].windows(2).take(RUN_LENGTHS.end() - 1);
+            let len = 1 + pairs.take_while(|pair| pair[0].runs_into(pair[1])).count();
+            let len = if RUN_LENGTHS.contains(&len) { len } else { 1 };
+            items[kept] =
+                Entries { place: items[next].place | (len as u32 - 1) << 1, ..items[next] };
+            (next, kept) = (next + len, kept + 1);
+        }
+        *end = kept;
     }
-    Ok(())
+    items.truncate(kept);
+    items.shrink_to_fit();
+    Ok(items)
 }

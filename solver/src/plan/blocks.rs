@@ -11,6 +11,7 @@ use std::ops::Range;
 use cholla_kernels::MAX_LANES;
 use cholla_scheduler::memory;
 
+use super::grain::LEAST_TASK;
 use super::tasks::{LARGEST_BLOCK, Planner, Task};
 use super::{Update, cost};
 use crate::Result;
@@ -91,7 +92,7 @@ pub(super) fn add_blocks(
             assembles: false,
             finishes: false,
         };
-        ends.push(add_steps(planner, &block, &mut steps, SLACK * allowance)?);
+        ends.push(add_steps(planner, &block, &mut steps, LEAST_TASK.max(SLACK * allowance))?);
     }
     if let [only] = ends[..] {
         return Ok(only);

@@ -18,7 +18,7 @@ mod updates;
 use cholla_ordering::{Jagged, Permutation, SupernodeTree};
 use cholla_scheduler::Worker;
 
-pub(crate) use assembly::Entry;
+pub(crate) use assembly::Entries;
 pub(crate) use blocks::BlockTask;
 pub(crate) use panels::{PanelInfo, Panels};
 pub(crate) use regions::Regions;
@@ -35,7 +35,7 @@ pub(crate) struct Plan {
     pub supernodes: usize,
     pub panels: Panels,
     /// For each panel, the entries of A that land in it.
-    pub entries: Jagged<Entry>,
+    pub entries: Jagged<Entries>,
     /// For each panel, the earlier ones that update it, in ascending order.
     pub updates: Jagged<Update>,
     pub tasks: Tasks,

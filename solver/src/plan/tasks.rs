@@ -11,7 +11,7 @@ use cholla_scheduler::{Dag, DagBuilder, memory};
 use super::blocks::{self, BlockTask, BlockUpdate};
 use super::bundles::{Bundle, light_subtrees};
 use super::grain::{Grain, LEAST_TASK};
-use super::{Entry, Panels, Update};
+use super::{Entries, Panels, Update};
 use crate::Result;
 
 /// The most entries in a panel that is one block. A worker's scratch holds it, in 1 MiB of `f64`.
@@ -126,7 +126,7 @@ impl Tasks {
     }
 
     /// Packs the panels that are cut in blocks, and gives each block its entries of A.
-    pub(super) fn settle_blocks(&mut self, panels: &mut Panels, entries: &mut Jagged<Entry>) {
+    pub(super) fn settle_blocks(&mut self, panels: &mut Panels, entries: &mut Jagged<Entries>) {
         let (starts, mut items) = std::mem::take(entries).into_parts();
         let mut sorted = None;
         for task in &mut self.list {
