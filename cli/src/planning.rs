@@ -219,8 +219,17 @@ impl<'a> Job<'a> {
         self.report.key("backward_error", backward_error).key("log_det", log_det);
         self.report
             .line("result", format!("backward error {backward_error:.1e}, log det {log_det}"));
+        if backward_error > WORST_BACKWARD_ERROR {
+            tell(&format!(
+                "warning: the backward error is {backward_error:.1e}, so the solution is inaccurate. Check for numbers \
+                 near the ends of the floating-point range, and scale them\n"
+            ));
+        }
     }
 }
+
+/// A Cholesky solve is backward stable whatever the conditioning, so an error above this is a wrong answer.
+pub const WORST_BACKWARD_ERROR: f64 = 1e-10;
 
 /// A and B are known to be finite here, so a number that is not belongs to X.
 pub fn backward_error<T: Scalar>(

@@ -258,7 +258,7 @@ fn factor<T: Scalar>(
         numeric::factor(plan, values, storage, workspace, analysis.executor(), options)
     };
     let mut outcome = run(true)?;
-    if needs_subnormals(&outcome) {
+    if needs_subnormals(&outcome, values) {
         options.trace.map(cholla_scheduler::Trace::take);
         outcome = run(false)?;
     }
@@ -270,8 +270,13 @@ fn factor<T: Scalar>(
         .unwrap_or(Error::NotPositiveDefinite { row, pivot: value.to_f64() }))
 }
 
-fn needs_subnormals<R: Real>(outcome: &numeric::Outcome<R>) -> bool {
-    outcome.pivots.least_diagonal < R::MIN_POSITIVE / (R::EPSILON * R::EPSILON)
+fn needs_subnormals<T: Scalar>(outcome: &numeric::Outcome<T::Real>, values: &[T]) -> bool {
+    let tiny = T::Real::MIN_POSITIVE / (T::Real::EPSILON * T::Real::EPSILON);
+    match outcome.failure {
+        None => outcome.pivots.least_diagonal < tiny,
+        // Which later pivots were reached is then a matter of timing, so the matrix decides.
+        Some(_) => values.iter().any(|&value| value != T::ZERO && value.re().abs() < tiny),
+    }
 }
 
 impl<T: Scalar> fmt::Debug for Cholesky<T> {

@@ -2,7 +2,9 @@
 
 use crate::failure::{Failure, Result};
 use crate::input::MatrixOptions;
-use crate::planning::{Job, PlanOptions, backward_error, real_flops, timed, write_trace};
+use crate::planning::{
+    Job, PlanOptions, WORST_BACKWARD_ERROR, backward_error, real_flops, timed, write_trace,
+};
 use crate::report::Report;
 use crate::units::{seconds, seconds_and_rate};
 use cholla::io::{Field, MatrixFile};
@@ -10,8 +12,6 @@ use cholla::{Cholesky, Complex64, DenseMatrix, ErrorKind, Scalar};
 use std::path::PathBuf;
 
 const BLOCK_COLUMNS: usize = 16;
-/// A Cholesky solve is backward stable whatever the conditioning, so an error above this is a wrong answer.
-const WORST_BACKWARD_ERROR: f64 = 1e-10;
 
 /// Time the analysis, the first factorization, refactorizations and solves
 #[derive(clap::Args)]

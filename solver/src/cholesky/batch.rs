@@ -144,7 +144,9 @@ impl<T: Scalar> CholeskyBatch<T> {
         let mut result = Ok(());
         for (index, (factor, outcome)) in self.factors.iter_mut().zip(outcomes).enumerate() {
             // The rare matrix that needs a second attempt, or an explanation, goes alone.
-            if needs_subnormals(&outcome) || (outcome.failure.is_some() && result.is_ok()) {
+            if needs_subnormals(&outcome, values[index])
+                || (outcome.failure.is_some() && result.is_ok())
+            {
                 let alone = factor.refactor_values(values[index]);
                 result = result.and(alone.map_err(Error::in_matrix(index)));
             } else if outcome.failure.is_none() {

@@ -22,30 +22,14 @@ use cholla_kernels::{
     Diagonal, Kernels, MAX_WIDTH, Open, Panel, Pivot, Pivots, Shape, Source, Target, finish_column,
     prefetch, update_column, update_from_column,
 };
-use cholla_scheduler::{Executor, RunOptions, Worker, memory};
+use cholla_scheduler::{Executor, RunOptions, Worker};
 
-use super::buffer::{Buffer, Shared};
+use super::buffer::Shared;
+use super::scratch::Scratch;
+pub(crate) use super::scratch::Workspace;
 use super::storage::{Storage, head_excess};
 use crate::plan::{BlockTask, Entries, PanelInfo, Plan, Task};
 use crate::{Result, Scalar};
-
-/// A worker's scratch.
-pub(crate) struct Scratch<T> {
-    /// For each row of the block at hand, its place there. Other rows hold stale places.
-    row_map: Vec<u32>,
-    /// The block at hand, while it is open.
-    block: Buffer<T>,
-}
-
-/// The scratch of each worker, made when that worker first needs it.
-pub(crate) struct Workspace<T>(Vec<Mutex<Scratch<T>>>);
-
-impl<T> Workspace<T> {
-    pub fn new(threads: usize) -> Result<Self> {
-        let scratch = |_| Mutex::new(Scratch { row_map: Vec::new(), block: Buffer::default() });
-        Ok(Self(memory::collect((0..threads).map(scratch))?))
-    }
-}
 
 /// What became of the pivots.
 #[derive(Clone, Copy)]
@@ -63,6 +47,9 @@ pub(crate) fn factor<T: Scalar>(
     executor: &Executor,
     options: RunOptions,
 ) -> Result<Outcome<T::Real>> {
+    if !options.serial {
+        workspace.prepare(plan)?;
+    }
     let factorization = Factorization::new(plan, a, storage, workspace);
     executor.run(&plan.tasks.dag, options, |task, worker| factorization.task(task, worker))?;
     Ok(factorization.outcome())
@@ -96,12 +83,7 @@ impl<'a, T: Scalar> Factorization<'a, T> {
 
     pub fn task(&self, task: usize, worker: &Worker) -> Result<()> {
         let (run, plan) = (&self.run, self.run.plan);
-        let scratch =
-            &mut *self.workspace.0[worker.index()].lock().unwrap_or_else(PoisonError::into_inner);
-        if scratch.row_map.is_empty() {
-            scratch.block.grow(plan.tasks.scratch_len)?;
-            scratch.row_map = memory::zeroed(plan.panels.order())?;
-        }
+        let scratch = &mut *self.workspace.scratch(worker.index(), plan)?;
         let mut pivots = Pivots::default();
         let result = match &plan.tasks.list[task] {
             Task::Panels(bundle) => {

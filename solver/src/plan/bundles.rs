@@ -50,6 +50,8 @@ pub(super) fn light_subtrees(
             if parent != NONE && subtree[parent as usize] <= grain {
                 continue;
             }
+            let is_inside = |&parent: &u32| parent as usize <= node;
+            assert!(parents[first..node].iter().all(is_inside), "the forest is not postordered");
             if bundles.last().is_none_or(|last| last.weight + subtree[node] > grain) {
                 bundles.push(Bundle::default());
             }

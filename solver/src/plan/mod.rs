@@ -46,14 +46,13 @@ impl Plan {
     pub fn new(pattern: &AnalysedPattern, tree: SupernodeTree, worker: &Worker) -> Result<Self> {
         let grain = Grain::new(&tree)?;
         let supernodes = tree.len();
-        let (permutation, first_columns, _, rows) = tree.into_parts();
+        let (permutation, first_columns, parents, rows) = tree.into_parts();
         let mut panels = Panels::new(&first_columns, rows, &grain)?;
-        drop(first_columns);
         let owners = panels.owners()?;
         let (entries, rest) = worker.join(
             |worker| assembly::entries(pattern, &permutation, &panels, &owners, worker),
             |_| -> Result<_> {
-                let parents = panels.parents(&owners)?;
+                let parents = panels.parents(&first_columns, &parents, &owners)?;
                 let (updates, work) = updates::updates(&panels, &owners)?;
                 let tasks = Tasks::new(&panels, &parents, &updates, &work, &grain)?;
                 Ok((updates, tasks, Regions::new(&panels, &parents, &owners)?))

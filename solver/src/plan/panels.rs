@@ -161,10 +161,21 @@ impl Panels {
         Ok(owners)
     }
 
-    /// The panel of each panel's first row under the triangle, or `NONE`. This tree is postordered.
-    pub(super) fn parents(&self, owners: &[u32]) -> Result<Vec<u32>> {
-        let parent =
-            |&info: &PanelInfo| self.below(info).first().map_or(NONE, |&row| owners[row as usize]);
-        Ok(memory::collect(self.infos.iter().map(parent))?)
+    /// The parent of each panel, or `NONE`: the next panel of its supernode, or else the first of
+    /// the supernode's parent. A child may have no row in that first panel, but only so is this tree
+    /// postordered, as that of the supernodes is.
+    pub(super) fn parents(
+        &self,
+        first_columns: &[u32],
+        supernode_parents: &[u32],
+        owners: &[u32],
+    ) -> Result<Vec<u32>> {
+        let mut parents = memory::collect(1..self.len() as u32 + 1)?;
+        for (&end, &parent) in first_columns[1..].iter().zip(supernode_parents) {
+            let first_panel = |node: u32| owners[first_columns[node as usize] as usize];
+            parents[owners[end as usize - 1] as usize] =
+                if parent == NONE { NONE } else { first_panel(parent) };
+        }
+        Ok(parents)
     }
 }

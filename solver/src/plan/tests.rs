@@ -44,6 +44,27 @@ fn bits(analysis: &Analysis, a: &SparseMatrix<f64>, seed: Option<u64>) -> Vec<u6
     x.into_iter().map(f64::to_bits).collect()
 }
 
+/// Random graphs side by side. Each has a root of several panels, with children that reach only the
+/// later ones, and is about as heavy as a subtree may be.
+fn random_components(count: usize) -> crate::Result<SparseMatrix<f64>> {
+    let mut state = 1u64;
+    let mut below = |bound: usize| {
+        state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        (state >> 33) as usize % bound
+    };
+    let (mut triplets, mut order) = (Vec::new(), 0);
+    for _ in 0..count {
+        let size = 200 + below(500);
+        for _ in 0..size * 7 / 2 {
+            let (i, j) = (order + below(size), order + below(size));
+            triplets.extend([(i.max(j), i.min(j), -1.0), (i, i, 1.5), (j, j, 1.5)]);
+        }
+        triplets.extend((order..order + size).map(|i| (i, i, 1.0)));
+        order += size;
+    }
+    SparseMatrix::from_triplets(order, order, triplets)
+}
+
 #[test]
 fn every_topological_order_gives_the_same_bits() {
     let problems = [
@@ -51,6 +72,7 @@ fn every_topological_order_gives_the_same_bits() {
         (generate::poisson2d(130), Ordering::Amd),
         (generate::poisson2d(60), Ordering::Natural),
         (generate::trefethen(900), Ordering::Auto),
+        (random_components(24), Ordering::Amd),
     ];
     // Whole panels, joins, and blocks by whether they are heads, assemble and finish.
     let mut kinds = std::collections::BTreeSet::new();

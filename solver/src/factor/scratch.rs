@@ -1,0 +1,43 @@
+//! What each worker needs beside the factor while it factors.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use cholla_scheduler::memory;
+
+use super::buffer::Buffer;
+use crate::plan::Plan;
+use crate::{Result, Scalar};
+
+/// A worker's scratch.
+pub(super) struct Scratch<T> {
+    /// For each row of the block at hand, its place there. Other rows hold stale places.
+    pub row_map: Vec<u32>,
+    /// The block at hand, while it is open.
+    pub block: Buffer<T>,
+}
+
+/// The scratch of each worker.
+pub(crate) struct Workspace<T>(Vec<Mutex<Scratch<T>>>);
+
+impl<T: Scalar> Workspace<T> {
+    pub fn new(threads: usize) -> Result<Self> {
+        let scratch = |_| Mutex::new(Scratch { row_map: Vec::new(), block: Buffer::default() });
+        Ok(Self(memory::collect((0..threads).map(scratch))?))
+    }
+
+    /// Allocates for every worker, so that one who first joins a later run need not. Pages that a
+    /// worker never touches take no memory.
+    pub fn prepare(&self, plan: &Plan) -> Result<()> {
+        (0..self.0.len()).try_for_each(|worker| self.scratch(worker, plan).map(drop))
+    }
+
+    /// A worker's scratch, allocated if this is its first use.
+    pub(super) fn scratch(&self, worker: usize, plan: &Plan) -> Result<MutexGuard<'_, Scratch<T>>> {
+        let mut scratch = self.0[worker].lock().unwrap_or_else(PoisonError::into_inner);
+        if scratch.row_map.is_empty() {
+            scratch.block.grow(plan.tasks.scratch_len)?;
+            scratch.row_map = memory::zeroed(plan.panels.order())?;
+        }
+        Ok(scratch)
+    }
+}
