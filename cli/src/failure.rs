@@ -62,6 +62,8 @@ impl From<Error> for Failure {
             Error::NotSymmetric { row, column, .. } if row != column => " (--triangle)",
             Error::FactorTooLarge { .. } => " (see --ordering and --memory-limit)",
             Error::NotConverged(_) => " (see --max-iterations and --tolerance)",
+            Error::NoDevice { .. } | Error::DeviceFailed { .. } => " (--device)",
+            Error::DeviceBudget { .. } | Error::DeviceMemory { .. } => " (--device-memory)",
             Error::NoThreads { .. } => " (--threads)",
             _ => "",
         };

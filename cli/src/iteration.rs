@@ -108,7 +108,7 @@ impl MethodOptions {
     ) -> Result<DenseMatrix<T>> {
         let level = self.fill_level.unwrap_or(1);
         let builder = IncompleteCholesky::builder()
-            .analysis(job.options(a.rows())?)
+            .analysis(job.cpu_options(a.rows(), "--method pcg")?)
             .fill_level(level as usize);
         let (factor, factor_s) = timed(|| builder.factor(a));
         let factor = factor.map_err(|error| match error {

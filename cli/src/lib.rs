@@ -26,7 +26,7 @@ Rows and columns count from 1. A file named - is standard input or output.
 
 Exit status:
   1  a file cannot be read or written     4  unsuitable numbers
-  2  wrong usage                          5  not enough memory, or a size past the limit
+  2  wrong usage                          5  not enough memory, a size past the limit, or no such device
   3  a malformed file                     6  an iteration did not converge";
 
 /// Solves sparse positive definite systems by Cholesky factorization

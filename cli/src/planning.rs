@@ -7,8 +7,8 @@ use crate::report::Report;
 use crate::units::{bytes, count, counted, parse_size, seconds, seconds_and_rate};
 use cholla::io::{DenseFormat, MatrixFile, Reader, write_dense_to};
 use cholla::{
-    Analysis, AnalysisBuilder, AsDense, AsPattern, Cholesky, DenseMatrix, Error, ErrorKind,
-    Executor, Ordering, Scalar, SparseMatrix,
+    Analysis, AnalysisBuilder, AsDense, AsPattern, Cholesky, DenseMatrix, Device, DeviceSummary,
+    Error, ErrorKind, Executor, Ordering, Scalar, SparseMatrix,
 };
 use clap::value_parser;
 use std::path::{Path, PathBuf};
@@ -32,6 +32,13 @@ pub struct PlanOptions {
     /// The most that the factor may take, as in 512M or 4G [default: what the system allows]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     memory_limit: Option<u64>,
+    /// Where to factor: cpu, auto (a card if there is one and it pays), cuda or cuda:N
+    #[arg(long, value_name = "DEVICE", default_value = "cpu")]
+    device: Device,
+    /// The most that the factor may take on the device; a larger one passes through in pieces
+    /// [default: four fifths of the card's memory]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    device_memory: Option<u64>,
 }
 
 /// One run of a command, from its files to its report.
@@ -59,6 +66,10 @@ impl<'a> Job<'a> {
             ("--rhs", rhs),
             ("--ordering", Some(&plan.ordering)),
         ])?;
+        // Before a large file is read in vain.
+        if let Device::Cuda(_) = plan.device {
+            cholla::devices()?;
+        }
         let builder = Executor::builder();
         let executor = plan
             .threads
@@ -109,11 +120,25 @@ impl<'a> Job<'a> {
         let mut builder = Analysis::builder()
             .executor(&self.executor)
             .ordering(ordering)
+            .device(self.plan.device)
             .reuse(self.plan.reuse as usize);
         if let Some(limit) = self.plan.memory_limit {
             builder = builder.memory_limit(limit);
         }
+        if let Some(budget) = self.plan.device_memory {
+            builder = builder.device_memory(budget);
+        }
         Ok(builder)
+    }
+
+    /// The options for work that runs on the CPU alone.
+    pub fn cpu_options(&self, order: usize, work: &str) -> Result<AnalysisBuilder> {
+        if let Device::Cuda(_) = self.plan.device {
+            return Err(Failure::usage(format!(
+                "{work} runs on the CPU alone; leave out --device"
+            )));
+        }
+        Ok(self.options(order)?.device(Device::Cpu))
     }
 
     /// The analysis of `a`, and the seconds that it took.
@@ -135,7 +160,7 @@ impl<'a> Job<'a> {
         let report = &mut self.report;
         report.key("n", n).key("nnz_a", nnz_a).key("nnz_l", nnz_l).key("flops", flops);
         report.key("ordering", analysis.ordering()).key("scalar", scalar);
-        report.key("threads", threads).key("device", "cpu").key("simd", cholla::simd_level());
+        report.key("threads", threads).key("simd", cholla::simd_level());
         report.key("factor_bytes", needed).key("memory_limit", limit).key("fits", fits);
         report.key("supernodes", plan.as_ref().map(|plan| plan.supernodes()));
         report.key("stored_entries", plan.as_ref().map(|plan| plan.stored_entries()));
@@ -166,6 +191,7 @@ impl<'a> Job<'a> {
         self.report.line("matrix", format!("order {}", count(n)));
         self.report.line("factor", format!("{} entries ({ordering} ordering)", count(nnz_l)));
         self.machine::<f64>();
+        self.describe_device(analysis.device_summary::<f64>().ok().flatten());
     }
 
     /// Reports what did the work, for a command that does not [`describe`](Self::describe) an analysis.
@@ -184,6 +210,37 @@ impl<'a> Job<'a> {
         Ok(())
     }
 
+    /// Reports the device's part, or that it has none.
+    pub fn describe_device(&mut self, summary: Option<DeviceSummary>) {
+        let report = &mut self.report;
+        let Some(summary) = summary else {
+            report.key("device", "cpu");
+            match self.plan.device {
+                Device::Cpu => {}
+                Device::Auto => {
+                    _ = report.line("device", "cpu (no card would pay here, or none is usable)")
+                }
+                device => {
+                    _ = report.line("device", format!("cpu (too little dense work for {device})"))
+                }
+            }
+            return;
+        };
+        let (device, share, memory) = (summary.device(), summary.share(), summary.memory());
+        let (uploaded, downloaded) = (summary.uploaded_bytes(), summary.downloaded_bytes());
+        report.key("device", device.to_string()).key("device_share", share);
+        report.key("device_wide_share", summary.wide_share()).key("device_bytes", memory);
+        report.key("device_launches", summary.launches()).key("device_copies", summary.copies());
+        report.key("device_uploaded_bytes", uploaded).key("device_downloaded_bytes", downloaded);
+        report.key("device_evictions", summary.evictions());
+        let (percent, launches) = (100.0 * share, count(summary.launches()));
+        let (memory, copied) = (bytes(memory), bytes(uploaded + downloaded));
+        report.line(
+            "device",
+            format!("{device}, {percent:.1}% of the operations, {memory}; {launches} launches, {copied} copied"),
+        );
+    }
+
     /// Analyses and factors `a`, and warns of a pivot that is positive only by rounding.
     pub fn factor<T: Scalar>(&mut self, a: &SparseMatrix<T>) -> Result<Cholesky<T>> {
         let (analysis, analyze_s) = self.analyze(a)?;
@@ -198,6 +255,9 @@ impl<'a> Job<'a> {
         })?;
         // Only now, so that any one-time setup that the report would trigger counts in a timed phase.
         self.describe::<T>(&analysis, analyze_s);
+        self.describe_device(
+            analysis.device_summary::<T>()?.filter(|_| factor.device() != Device::Cpu),
+        );
         self.report
             .key("factor_s", factor_s)
             .line("factorize", seconds_and_rate(factor_s, real_flops(&factor)));

@@ -57,6 +57,11 @@ impl DagBuilder {
 
     /// Checks that there is no cycle, and ranks the tasks.
     pub fn build(self) -> Result<Dag, Cycle> {
+        self.build_ranked(true)
+    }
+
+    /// Ranks the tasks by urgency, or else by number alone.
+    pub(crate) fn build_ranked(self, by_urgency: bool) -> Result<Dag, Cycle> {
         let graph = self.graph;
         let order = topological_order(&graph)?;
         let costs: Vec<f64> = graph.node_weights().copied().collect();
@@ -70,7 +75,9 @@ impl DagBuilder {
             urgency[task] = costs[task] + longest;
         }
         let mut by_rank: Vec<u32> = (0..costs.len() as u32).collect();
-        by_rank.sort_by(|&a, &b| urgency[b as usize].total_cmp(&urgency[a as usize]));
+        if by_urgency {
+            by_rank.sort_by(|&a, &b| urgency[b as usize].total_cmp(&urgency[a as usize]));
+        }
         let mut ranks = vec![0; costs.len()];
         for (rank, &task) in by_rank.iter().enumerate() {
             ranks[task as usize] = rank as u32;
@@ -92,7 +99,7 @@ impl DagBuilder {
                 .collect(),
             serial_order: Vec::new(),
             total_cost: costs.iter().fold(0.0, |sum, cost| sum + cost),
-            longest_path: by_rank.first().map_or(0.0, |&task| urgency[task as usize]),
+            longest_path: urgency.iter().copied().fold(0.0, f64::max),
             costs,
             starts,
             successors,

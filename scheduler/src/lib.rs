@@ -34,6 +34,7 @@
 //! | `executor`, `worker` | The interface. |
 //! | `pool` | The helper threads, and the sessions in which they meet a caller. |
 //! | `run`, `backlog` | Which task a worker takes next, and when a run is over. |
+//! | `lanes` | Tasks that run on a device's streams. |
 //! | `team` | Loops shared among workers. |
 //! | `bell`, `crew` | How a worker sleeps, and whom new work wakes. |
 //! | `float_mode` | One floating-point mode on every worker. |
@@ -44,6 +45,7 @@ mod crew;
 mod dag;
 mod executor;
 mod float_mode;
+mod lanes;
 pub mod memory;
 mod pool;
 mod replay;
@@ -57,5 +59,6 @@ mod worker;
 
 pub use dag::{Cycle, Dag, DagBuilder};
 pub use executor::{Executor, RunOptions, Stopped};
+pub use lanes::{Handover, LaneDag};
 pub use trace::{Span, Trace};
 pub use worker::Worker;

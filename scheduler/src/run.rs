@@ -16,9 +16,7 @@
 //! `outstanding` is at least the number of tasks that are ready or running, and the caller returns
 //! when it is zero. A worker holds one unit of it for each task that it has claimed. It hands a unit
 //! to each task that it frees, drawing new ones when it runs short, and gives back what is left
-//! when it finds nothing to do. Only while it holds a unit may it touch the [`Job`]. Holding a unit
-//! is also all that it takes to free a task's successors, whichever thread does so and however long
-//! after the task began, which is what a lane that finishes its tasks later would need.
+//! when it finds nothing to do. Only while it holds a unit may it touch the [`Job`].
 //!
 //! After a failure, a panic or a cancellation, claimed tasks are dropped unrun and free nothing. So
 //! every run leaves the queues empty, and no task is running when the caller returns.

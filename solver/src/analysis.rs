@@ -7,6 +7,7 @@ use cholla_kernels::Kernels;
 use cholla_ordering::{Method, Options, Permutation, SupernodeTree};
 use cholla_scheduler::{Worker, memory};
 
+use crate::device::{self, DeviceOptions, Offload};
 use crate::factor::storage::lay_out;
 use crate::matrix::AnalysedPattern;
 use crate::memory_limit::{release_freed, system_limit};
@@ -47,6 +48,7 @@ pub struct AnalysisBuilder {
     ordering: Ordering,
     reuse: usize,
     memory_limit: Option<u64>,
+    pub(crate) device: DeviceOptions,
 }
 
 impl AnalysisBuilder {
@@ -101,6 +103,7 @@ impl AnalysisBuilder {
         executor: &Executor,
         worker: &Worker,
     ) -> Result<Analysis> {
+        let (card, mut offload) = (self.device.demand()?, None);
         let pattern = AnalysedPattern::new(pattern, worker)?;
         let options = Options {
             method: self.method(pattern.order())?,
@@ -117,7 +120,10 @@ impl AnalysisBuilder {
         } else {
             let tree = SupernodeTree::new(&graph, &elimination, worker)?;
             drop((graph, elimination));
-            Planned::Ready(Box::new(Plan::new(&pattern, tree, worker)?))
+            let plan;
+            (plan, offload) =
+                device::plan(&pattern, tree, &self.device, card, options.reuse, worker)?;
+            Planned::Ready(Box::new(plan))
         };
         let executor = executor.clone();
         Ok(Analysis(Arc::new(Inner {
@@ -128,6 +134,7 @@ impl AnalysisBuilder {
             ordering,
             memory_limit,
             planned,
+            offload,
         })))
     }
 
@@ -188,6 +195,7 @@ struct Inner {
     ordering: &'static str,
     memory_limit: u64,
     planned: Planned,
+    offload: Option<Offload>,
 }
 
 enum Planned {
@@ -291,6 +299,10 @@ impl Analysis {
             Planned::Ready(plan) => plan,
             Planned::TooLarge(_) => unreachable!("a factor is refused before it asks for the plan"),
         }
+    }
+
+    pub(crate) fn offload(&self) -> Option<&Offload> {
+        self.0.offload.as_ref()
     }
 
     pub(crate) fn pattern(&self) -> &AnalysedPattern {

@@ -7,6 +7,7 @@ use std::fmt;
 use cholla_kernels::{Kernels, Pivot};
 use cholla_scheduler::{RunOptions, memory};
 
+use crate::device::{self, Device};
 use crate::factor::numeric::{self, Workspace};
 use crate::factor::solve::{Pool, Solver, Stages};
 use crate::factor::storage::Storage;
@@ -52,8 +53,10 @@ impl<T: Scalar> Cholesky<T> {
         if let Some(row) = analysis.pattern().first_missing_diagonal() {
             return Err(Error::MissingDiagonal { row });
         }
+        let mut storage = Storage::new(analysis.plan_for::<T>()?, kernels)?;
+        device::run::attach(analysis, &mut storage)?;
         Ok(Self {
-            storage: Storage::new(analysis.plan_for::<T>()?, kernels)?,
+            storage,
             analysis: analysis.clone(),
             weakest: None,
             gathered: ValueScratch::default(),
@@ -65,6 +68,11 @@ impl<T: Scalar> Cholesky<T> {
     /// The analysis that this factor follows.
     pub fn analysis(&self) -> &Analysis {
         &self.analysis
+    }
+
+    /// The device that shares its factorizations, or [`Device::Cpu`] if none does.
+    pub fn device(&self) -> Device {
+        self.storage.device.as_ref().map_or(Device::Cpu, |attached| attached.device)
     }
 
     /// Factors another matrix whose pattern lies within the analysed one. It is fastest when the
@@ -97,7 +105,8 @@ impl<T: Scalar> Cholesky<T> {
             matrix.as_matrix(),
             RunOptions { trace: Some(&recorder), ..RunOptions::default() },
         )?;
-        Ok(Trace::new(&self.analysis, recorder.take()))
+        let schedule = self.storage.device.as_ref().map(|attached| attached.schedule.clone());
+        Ok(Trace::new(&self.analysis, schedule, recorder.take()))
     }
 
     pub(crate) fn refactor_matrix(
@@ -255,6 +264,9 @@ fn factor<T: Scalar>(
     let plan = analysis.plan();
     let mut run = |flush_subnormals| {
         let options = RunOptions { serial: plan.tasks.is_serial(), flush_subnormals, ..options };
+        if storage.device.is_some() {
+            return device::run::factor(analysis, values, storage, workspace, options);
+        }
         numeric::factor(plan, values, storage, workspace, analysis.executor(), options)
     };
     let mut outcome = run(true)?;

@@ -246,6 +246,38 @@ pub enum Error {
         bytes: usize,
     },
 
+    /// The device that was asked for cannot be used.
+    #[error("no usable CUDA device: {reason}")]
+    NoDevice {
+        /// What is missing.
+        reason: String,
+    },
+
+    /// The budget of device memory is too small even for a few panels at a time.
+    #[error("the device needs at least {} of memory, but its budget is {}", size(*needed), size(*budget))]
+    DeviceBudget {
+        /// The least bytes that would do.
+        needed: u64,
+        /// Bytes allowed.
+        budget: u64,
+    },
+
+    /// The device refused an allocation.
+    #[error("not enough device memory: the factor needs {}, and {} are free", size(*needed), size(*free))]
+    DeviceMemory {
+        /// Bytes that the factor would take there.
+        needed: u64,
+        /// Bytes that were free.
+        free: u64,
+    },
+
+    /// A launch or another call to the device failed. The CPU can still be used.
+    #[error("the device failed: {reason}")]
+    DeviceFailed {
+        /// The call and its status.
+        reason: String,
+    },
+
     /// The system refused to start a thread.
     #[error("cannot start {threads} threads: {reason}")]
     NoThreads {
@@ -268,7 +300,7 @@ pub enum ErrorKind {
     Malformed,
     /// The numbers are well formed, but do not make a system that can be solved.
     Unsuitable,
-    /// Memory, threads or time ran out, or a size is past its limit.
+    /// Memory, threads or time ran out, a device is missing or failed, or a size is past its limit.
     Resources,
     /// An iteration did not converge.
     NotConverged,
@@ -302,6 +334,10 @@ impl Error {
             | Self::TooLarge { .. }
             | Self::FactorTooLarge { .. }
             | Self::OutOfMemory { .. }
+            | Self::NoDevice { .. }
+            | Self::DeviceBudget { .. }
+            | Self::DeviceMemory { .. }
+            | Self::DeviceFailed { .. }
             | Self::NoThreads { .. } => ErrorKind::Resources,
             Self::NotConverged(_) => ErrorKind::NotConverged,
             Self::InMatrix { error, .. } => error.kind(),

@@ -3,6 +3,7 @@
 mod analysis;
 mod cholesky;
 mod dense;
+mod device;
 mod error;
 mod executor;
 mod factor;
@@ -24,6 +25,7 @@ pub use num_complex::{Complex32, Complex64};
 pub use analysis::{Analysis, AnalysisBuilder, Ordering, PlanSummary};
 pub use cholesky::{Cholesky, CholeskyBatch, WeakPivot};
 pub use dense::{AsDense, AsDenseMut, DenseMatrix, DenseMut, DenseRef};
+pub use device::{Device, DeviceInfo, DeviceSummary, devices};
 pub use error::{Error, ErrorKind, Result};
 pub use executor::{Executor, ExecutorBuilder};
 pub use incomplete::{IncompleteCholesky, IncompleteCholeskyBuilder};

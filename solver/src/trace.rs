@@ -1,23 +1,52 @@
 //! The timeline of one factorization.
 
 use std::io::{self, Write};
+use std::sync::Arc;
 use std::time::Duration;
 
-use cholla_scheduler::Span;
+use cholla_scheduler::{Dag, Span};
 
 use crate::Analysis;
+use crate::device::Schedule;
 use crate::plan::Task;
 
-/// When each task of a factorization ran, and on which thread.
+/// When each task of a factorization ran, and on which thread. A device's task shows only as the
+/// moment at which it was handed over.
 #[derive(Debug)]
 pub struct Trace {
     analysis: Analysis,
+    /// The tasks, where a device shared them.
+    schedule: Option<Arc<Schedule>>,
     spans: Vec<Span>,
 }
 
 impl Trace {
-    pub(crate) fn new(analysis: &Analysis, spans: Vec<Span>) -> Self {
-        Self { analysis: analysis.clone(), spans }
+    pub(crate) fn new(
+        analysis: &Analysis,
+        schedule: Option<Arc<Schedule>>,
+        spans: Vec<Span>,
+    ) -> Self {
+        Self { analysis: analysis.clone(), schedule, spans }
+    }
+
+    fn dag(&self) -> &Dag {
+        self.schedule.as_ref().map_or(&self.analysis.plan().tasks.dag, |schedule| schedule.dag())
+    }
+
+    fn name(&self, task: usize) -> &'static str {
+        if let Some(schedule) = &self.schedule {
+            return schedule.name(task);
+        }
+        match &self.analysis.plan().tasks.list[task] {
+            Task::Panels(_) => "panels",
+            Task::Block(block) => match (block.rows.start == 0, block.finishes) {
+                (true, false) => "herk",
+                (true, true) => "potrf",
+                (false, false) => "gemm",
+                (false, true) => "trsm",
+            },
+            Task::Join => "join",
+        }
     }
 
     /// The time spent in tasks, over all threads.
@@ -28,7 +57,7 @@ impl Trace {
     /// How long the same tasks would take on so many simulated workers, which never slow each
     /// other down and cost nothing to schedule.
     pub fn replay(&self, workers: usize) -> Duration {
-        let dag = &self.analysis.plan().tasks.dag;
+        let dag = self.dag();
         let mut durations = vec![0.0; dag.len()];
         for span in &self.spans {
             durations[span.task] = (span.end - span.start).as_secs_f64();
@@ -38,19 +67,9 @@ impl Trace {
 
     /// Writes the Chrome trace format, which Perfetto opens.
     pub fn write_chrome(&self, mut writer: impl Write) -> io::Result<()> {
-        let tasks = &self.analysis.plan().tasks;
         write!(writer, r#"{{"traceEvents":["#)?;
         for (index, span) in self.spans.iter().enumerate() {
-            let name = match &tasks.list[span.task] {
-                Task::Panels(_) => "panels",
-                Task::Block(block) => match (block.rows.start == 0, block.finishes) {
-                    (true, false) => "herk",
-                    (true, true) => "potrf",
-                    (false, false) => "gemm",
-                    (false, true) => "trsm",
-                },
-                Task::Join => "join",
-            };
+            let name = self.name(span.task);
             let microseconds = |time: Duration| time.as_secs_f64() * 1e6;
             write!(
                 writer,
@@ -60,7 +79,7 @@ impl Trace {
                 microseconds(span.start),
                 microseconds(span.end - span.start),
                 span.task,
-                tasks.dag.cost(span.task),
+                self.dag().cost(span.task),
             )?;
         }
         writeln!(writer, "\n]}}")?;

@@ -269,7 +269,8 @@ fn wrong_usage_names_the_option() {
 
 #[test]
 fn every_command_has_help_with_an_example() {
-    for command in ["solve", "analyze", "bench", "info", "convert", "generate", "fetch"] {
+    for command in ["solve", "analyze", "bench", "info", "convert", "generate", "fetch", "devices"]
+    {
         let outcome = Folder::new().run(&format!("{command} --help"));
         assert!(
             outcome

@@ -4,7 +4,7 @@ use crate::program::{Folder, Outcome, assert_close, figure, repository, skipped,
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-type Row = HashMap<String, String>;
+pub type Row = HashMap<String, String>;
 
 /// The matrix `name` in the folder `CHOLLA_MATRICES`.
 pub fn in_matrix_folder(name: &str) -> Option<PathBuf> {
@@ -16,7 +16,7 @@ pub fn in_matrix_folder(name: &str) -> Option<PathBuf> {
         .find(|path| path.is_file())
 }
 
-fn in_cache(folder: &Folder, row: &Row) -> Option<PathBuf> {
+pub fn in_cache(folder: &Folder, row: &Row) -> Option<PathBuf> {
     let outcome = folder.run(&format!("fetch --offline -- {}/{}", row["group"], row["name"]));
     (outcome.status == Some(0)).then(|| outcome.stdout.trim_end().into())
 }

@@ -27,11 +27,14 @@ impl Analyze {
         let is_complex = file.field() == Field::Complex;
         let pattern = self.matrix.pattern(file).map_err(blame(&self.matrix.path))?;
         let (analysis, analyze_s) = job.analyze(&pattern)?;
-        if is_complex {
-            job.describe::<Complex64>(&analysis, analyze_s)
+        let device = if is_complex {
+            job.describe::<Complex64>(&analysis, analyze_s);
+            analysis.device_summary::<Complex64>()?
         } else {
-            job.describe::<f64>(&analysis, analyze_s)
-        }
+            job.describe::<f64>(&analysis, analyze_s);
+            analysis.device_summary::<f64>()?
+        };
+        job.describe_device(device);
         if let Some(plan) = analysis.plan_summary() {
             let (supernodes, tasks) =
                 (counted(plan.supernodes(), "supernode"), counted(plan.tasks(), "task"));

@@ -112,7 +112,8 @@ impl Kron {
         let read = |(file, path): (_, &&PathBuf)| reading.hermitian::<T>(file).map_err(blame(path));
         let a = files.into_iter().zip(&paths).map(read).collect::<Result<Vec<_>>>()?;
         let is_pair = matches!(self.form, Form::Pair(_));
-        let builder = Kronecker::builder().analysis(job.options(a[usize::from(is_pair)].rows())?);
+        let builder =
+            Kronecker::builder().analysis(job.cpu_options(a[usize::from(is_pair)].rows(), "kron")?);
         let ((form, q), factor_s) = timed(|| match self.form {
             Form::Product(_) => ("product", builder.product(&a)),
             Form::Sum(_) => ("sum", builder.sum(&a)),

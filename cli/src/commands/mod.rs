@@ -3,6 +3,7 @@
 mod analyze;
 mod bench;
 mod convert;
+mod devices;
 mod evolve;
 mod fetch;
 mod generate;
@@ -26,6 +27,7 @@ pub enum Command {
     Convert(convert::Convert),
     Generate(generate::Generate),
     Fetch(fetch::Fetch),
+    Devices(devices::Devices),
 }
 
 impl Command {
@@ -41,6 +43,7 @@ impl Command {
             Self::Convert(command) => command.run(),
             Self::Generate(command) => command.run(),
             Self::Fetch(command) => command.run(),
+            Self::Devices(command) => Ok(command.run()),
         }
     }
 
@@ -54,7 +57,7 @@ impl Command {
             Self::Evolve(command) => (command.output.as_deref(), None),
             Self::Convert(command) => (Some(command.output.as_path()), None),
             Self::Generate(command) => (Some(command.output.as_path()), None),
-            Self::Analyze(_) | Self::Info(_) | Self::Fetch(_) => (None, None),
+            Self::Analyze(_) | Self::Info(_) | Self::Fetch(_) | Self::Devices(_) => (None, None),
         };
         [("-o", output), ("--trace", trace)]
             .into_iter()

@@ -1,6 +1,7 @@
 //! The crate's tests. Those that need a process to themselves are in `tests/process.rs`.
 
 mod graphs;
+mod lanes;
 mod model;
 mod runs;
 mod teams;

@@ -122,6 +122,15 @@ impl<T: Scalar> CholeskyBatch<T> {
     }
 
     fn factor(&mut self, values: &[&[T]]) -> Result<()> {
+        // A matrix that is worth a device keeps it busy alone.
+        if self.factors.iter().any(|factor| factor.storage.device.is_some()) {
+            let mut result = Ok(());
+            for (index, (factor, values)) in self.factors.iter_mut().zip(values).enumerate() {
+                result =
+                    result.and(factor.refactor_values(values).map_err(Error::in_matrix(index)));
+            }
+            return result;
+        }
         let (plan, executor) = (self.analysis.plan(), self.analysis.executor());
         let options =
             RunOptions { serial: self.is_serial(), flush_subnormals: true, ..Default::default() };

@@ -57,6 +57,11 @@ impl<T: Scalar> Buffer<T> {
         })
     }
 
+    /// Makes it start a page, as a large one does. Any contents may be lost.
+    pub fn align_to_page(&mut self) -> Result<()> {
+        self.grow(HUGE_PAGE / size_of::<T>())
+    }
+
     /// Makes room for `len` scalars. Any contents may be lost.
     pub fn grow(&mut self, len: usize) -> Result<()> {
         if self.len() < len {

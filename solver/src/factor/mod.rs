@@ -2,7 +2,7 @@
 
 pub(crate) mod buffer;
 pub(crate) mod numeric;
-mod scratch;
+pub(crate) mod scratch;
 pub(crate) mod solve;
 pub(crate) mod storage;
 pub(crate) mod sweeps;

@@ -57,8 +57,8 @@ pub(crate) fn factor<T: Scalar>(
 
 /// One factorization under way. Whoever holds it calls each task once, as the plan's DAG allows.
 pub(crate) struct Factorization<'a, T: Scalar> {
-    run: Run<'a, T>,
-    workspace: &'a Workspace<T>,
+    pub run: Run<'a, T>,
+    pub workspace: &'a Workspace<T>,
     outcome: Mutex<Outcome<T::Real>>,
 }
 
@@ -82,10 +82,14 @@ impl<'a, T: Scalar> Factorization<'a, T> {
     }
 
     pub fn task(&self, task: usize, worker: &Worker) -> Result<()> {
-        let (run, plan) = (&self.run, self.run.plan);
-        let scratch = &mut *self.workspace.scratch(worker.index(), plan)?;
+        self.perform(&self.run.plan.tasks.list[task], worker)
+    }
+
+    pub fn perform(&self, task: &Task, worker: &Worker) -> Result<()> {
+        let run = &self.run;
+        let scratch = &mut *self.workspace.scratch(worker.index(), run.plan)?;
         let mut pivots = Pivots::default();
-        let result = match &plan.tasks.list[task] {
+        let result = match task {
             Task::Panels(bundle) => {
                 bundle.runs.iter().try_for_each(|panels| run.panels(panels, scratch, &mut pivots))
             }
@@ -107,13 +111,13 @@ impl<'a, T: Scalar> Factorization<'a, T> {
     }
 }
 
-struct Run<'a, T: Scalar> {
-    plan: &'a Plan,
-    a: &'a [T],
-    kernels: &'a Kernels<T>,
-    offsets: &'a [usize],
-    l: Shared<'a, T>,
-    failed_column: AtomicUsize,
+pub(crate) struct Run<'a, T: Scalar> {
+    pub plan: &'a Plan,
+    pub a: &'a [T],
+    pub kernels: &'a Kernels<T>,
+    pub offsets: &'a [usize],
+    pub l: Shared<'a, T>,
+    pub failed_column: AtomicUsize,
 }
 
 type Pivoted<T> = Result<(), Pivot<<T as Scalar>::Real>>;
@@ -139,7 +143,7 @@ impl<T: Scalar> Run<'_, T> {
                 break;
             }
             let shape = info.shape();
-            if shape.width == 1 {
+            if shape.width == 1 && !shape.packed {
                 self.column(panel, info, row_map, scratch, pivots)?;
                 continue;
             }
@@ -324,7 +328,7 @@ impl<T: Scalar> Run<'_, T> {
 
     /// Applies one source. Its rows count back from its last.
     #[inline(always)]
-    fn update(
+    pub fn update(
         &self,
         target: &mut Target<T>,
         source: usize,

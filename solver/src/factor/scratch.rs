@@ -9,7 +9,7 @@ use crate::plan::Plan;
 use crate::{Result, Scalar};
 
 /// A worker's scratch.
-pub(super) struct Scratch<T> {
+pub(crate) struct Scratch<T> {
     /// For each row of the block at hand, its place there. Other rows hold stale places.
     pub row_map: Vec<u32>,
     /// The block at hand, while it is open.
@@ -32,7 +32,7 @@ impl<T: Scalar> Workspace<T> {
     }
 
     /// A worker's scratch, allocated if this is its first use.
-    pub(super) fn scratch(&self, worker: usize, plan: &Plan) -> Result<MutexGuard<'_, Scratch<T>>> {
+    pub fn scratch(&self, worker: usize, plan: &Plan) -> Result<MutexGuard<'_, Scratch<T>>> {
         let mut scratch = self.0[worker].lock().unwrap_or_else(PoisonError::into_inner);
         if scratch.row_map.is_empty() {
             scratch.block.grow(plan.tasks.scratch_len)?;

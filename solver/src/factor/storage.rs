@@ -4,10 +4,13 @@ use cholla_kernels::{Kernels, Panel, Shape};
 use cholla_scheduler::memory;
 
 use super::buffer::Buffer;
+use crate::device::run::Attached;
 use crate::plan::{Plan, Task};
 use crate::{Result, Scalar};
 
 pub(crate) struct Storage<T: Scalar> {
+    /// The device that shares the work. It has `values` pinned, so it must be dropped first.
+    pub device: Option<Box<Attached<T>>>,
     pub kernels: &'static Kernels<T>,
     /// Where each finished panel starts.
     pub offsets: Vec<usize>,
@@ -18,7 +21,7 @@ impl<T: Scalar> Storage<T> {
     pub fn new(plan: &Plan, kernels: &'static Kernels<T>) -> Result<Self> {
         let mut offsets = memory::with_capacity(plan.panels.len())?;
         let len = lay_out(plan, kernels.lanes(), |offset| offsets.push(offset));
-        Ok(Self { kernels, offsets, values: Buffer::new(len)? })
+        Ok(Self { device: None, kernels, offsets, values: Buffer::new(len)? })
     }
 
     #[inline(always)]
@@ -38,7 +41,7 @@ pub(super) fn head_excess(width: usize, rows: usize, lanes: usize) -> usize {
 /// kernels of a narrow panel reach that far. And a head that stays open from one task to the next
 /// has its excess before it.
 pub(crate) fn lay_out(plan: &Plan, lanes: usize, mut place: impl FnMut(usize)) -> usize {
-    let mut gaps: Vec<(usize, usize)> = Vec::new();
+    let mut gaps: Vec<_> = plan.seams.iter().map(|&panel| (panel as usize, lanes)).collect();
     for task in &plan.tasks.list {
         match task {
             Task::Panels(bundle) => {

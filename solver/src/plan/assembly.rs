@@ -46,6 +46,12 @@ impl Entries {
         (self.place >> 12) as usize
     }
 
+    /// The rows of all, as places in the panel.
+    pub fn rows(self) -> RangeInclusive<usize> {
+        let more = if self.place & 1 == 1 { 0 } else { self.place >> 1 & 7 };
+        self.row()..=self.row() + more as usize
+    }
+
     /// Calls `visit(row, column, value)` for each, as it lands in the lower triangle. Mirrored
     /// entries run along a row, and others down a column.
     #[inline(always)]

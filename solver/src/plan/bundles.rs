@@ -31,7 +31,7 @@ impl Bundle {
 
 /// Bundles of whole subtrees that weigh at most `grain` each, and the bundle of every node. The
 /// nodes whose subtree is heavier have `NONE`. No bundle depends on another.
-pub(super) fn light_subtrees(
+pub(crate) fn light_subtrees(
     parents: &[u32],
     weights: &[f64],
     grain: f64,

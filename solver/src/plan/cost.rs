@@ -42,6 +42,6 @@ pub(super) fn trsm(width: usize, rows: usize) -> f64 {
 }
 
 /// A whole supernode with the updates that it sends, before it is known where they go.
-pub(super) fn supernode(width: usize, below: usize) -> f64 {
+pub(crate) fn supernode(width: usize, below: usize) -> f64 {
     potrf(width, width + below) + update(width, trapezoid(below, below))
 }

@@ -20,6 +20,8 @@ use cholla_scheduler::Worker;
 
 pub(crate) use assembly::Entries;
 pub(crate) use blocks::BlockTask;
+pub(crate) use bundles::{Bundle, light_subtrees};
+pub(crate) use cost::supernode as supernode_cost;
 pub(crate) use panels::{PanelInfo, Panels};
 pub(crate) use regions::Regions;
 pub(crate) use tasks::{Task, Tasks};
@@ -40,14 +42,26 @@ pub(crate) struct Plan {
     pub updates: Jagged<Update>,
     pub tasks: Tasks,
     pub regions: Regions,
+    /// Where a device shares the work, the panels that follow a run of the CPU's. Else none.
+    pub seams: Vec<u32>,
 }
 
 impl Plan {
     pub fn new(pattern: &AnalysedPattern, tree: SupernodeTree, worker: &Worker) -> Result<Self> {
+        Self::with_largest_panel(pattern, tree, usize::MAX, worker)
+    }
+
+    /// A plan whose panels have at most so many entries, as far as whole vectors of columns allow.
+    pub fn with_largest_panel(
+        pattern: &AnalysedPattern,
+        tree: SupernodeTree,
+        largest_panel: usize,
+        worker: &Worker,
+    ) -> Result<Self> {
         let grain = Grain::new(&tree)?;
         let supernodes = tree.len();
         let (permutation, first_columns, parents, rows) = tree.into_parts();
-        let mut panels = Panels::new(&first_columns, rows, &grain)?;
+        let mut panels = Panels::new(&first_columns, rows, &grain, largest_panel)?;
         let owners = panels.owners()?;
         let (entries, rest) = worker.join(
             |worker| assembly::entries(pattern, &permutation, &panels, &owners, worker),
@@ -60,6 +74,15 @@ impl Plan {
         );
         let (mut entries, (updates, mut tasks, regions)) = (entries?, rest?);
         tasks.settle_blocks(&mut panels, &mut entries);
-        Ok(Self { permutation, supernodes, panels, entries, updates, tasks, regions })
+        Ok(Self {
+            permutation,
+            supernodes,
+            panels,
+            entries,
+            updates,
+            tasks,
+            regions,
+            seams: Vec::new(),
+        })
     }
 }

@@ -75,14 +75,18 @@ impl Panels {
         first_columns: &[u32],
         supernode_rows: Jagged<u32>,
         grain: &Grain,
+        largest_panel: usize,
     ) -> Result<Self> {
         let mut infos = memory::with_capacity(supernode_rows.len() + supernode_rows.len() / 16)?;
         let mut own_lists = Vec::new();
         for (node, bounds) in first_columns.windows(2).enumerate() {
             let (start, end) = (bounds[0] as usize, bounds[1] as usize);
             let below = supernode_rows.list(node);
-            let widest =
-                grain.widest_panel(start, end - start, below.len()) / MAX_LANES * MAX_LANES;
+            let mut widest = grain.widest_panel(start, end - start, below.len());
+            if largest_panel < usize::MAX {
+                widest = widest.min(largest_panel / (end - start + below.len())).max(MAX_LANES);
+            }
+            let widest = widest / MAX_LANES * MAX_LANES;
             let (mut width, mut rows_start) = (end - start, supernode_rows.range(node).start);
             if width > widest {
                 // Equal widths in whole vectors, so that each panel's slivers line up with the next's.

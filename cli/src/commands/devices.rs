@@ -1,0 +1,40 @@
+//! `cholla devices`: the CUDA cards that `--device` can name.
+
+use crate::report::Report;
+use crate::units::bytes;
+use serde_json::json;
+
+/// List the CUDA cards, or say why there are none
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  cholla devices
+  cholla solve stiffness.mtx --device cuda:1")]
+pub struct Devices {}
+
+impl Devices {
+    pub fn run(&self) -> Report {
+        let (mut report, found) = (Report::default(), cholla::devices());
+        let mut list = Vec::new();
+        for card in found.iter().flatten() {
+            let (device, (major, minor)) = (card.device().to_string(), card.capability());
+            let (name, memory, fast) = (card.name(), card.memory(), card.has_fast_double());
+            let note = if fast { "" } else { "; slow in double precision, so auto passes it over" };
+            let size = bytes(memory);
+            report
+                .line(&device, format!("{name}, {size}, compute capability {major}.{minor}{note}"));
+            list.push(json!({
+                "device": device,
+                "name": name,
+                "memory": memory,
+                "capability": format!("{major}.{minor}"),
+                "fast_double": fast,
+            }));
+        }
+        let reason = found.err().map(|error| error.to_string());
+        if let Some(reason) = &reason {
+            report.bare_line(reason);
+        }
+        report.key("devices", list).key("reason", reason);
+        report
+    }
+}

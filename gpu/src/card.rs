@@ -1,0 +1,180 @@
+//! Finds the libraries and the cards, and keeps one context for each card.
+//!
+//! The context is the card's primary one, which other libraries in the process share. A thread
+//! holds it only for the length of [`Context::enter`], and then has whichever it had before.
+
+use std::ffi::{CStr, c_int};
+use std::marker::PhantomData;
+use std::ptr::null_mut;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use cudarc::driver::sys::{self as driver, CUdevice_attribute as Attribute};
+use cudarc::{cublas::sys as cublas, cusolver::sys as cusolver, nvrtc::sys as nvrtc};
+
+use crate::error::call;
+use crate::library::Kind;
+use crate::program::Program;
+use crate::{Error, Result};
+
+/// CUDA 12.0, as the driver counts.
+const OLDEST_DRIVER: c_int = 12_000;
+
+/// What a card says of itself.
+#[derive(Clone, Debug)]
+pub struct CardInfo {
+    /// Its number among the cards that the process can see.
+    pub index: usize,
+    /// The product's name.
+    pub name: String,
+    /// All its memory in bytes, free or not.
+    pub memory: u64,
+    /// Its compute capability, as in (9, 0).
+    pub capability: (u32, u32),
+    /// How many times as fast it is in single precision as in double.
+    pub single_to_double: u32,
+}
+
+/// Every card, or what is missing for any to be used. This creates no context.
+pub fn cards() -> Result<Vec<CardInfo>> {
+    let unavailable = |reason: String| Err(Error::Unavailable(reason));
+    // SAFETY: loading NVIDIA's libraries has no preconditions. cudarc panics on a library that is
+    // absent, so each is asked for first. Every result goes to a local of the right type.
+    unsafe {
+        if !driver::is_culib_present() {
+            return unavailable("the NVIDIA driver's library (libcuda) was not found".into());
+        }
+        let (mut version, mut count) = (0, 0);
+        call!(driver::cuDriverGetVersion(&mut version))?;
+        if let Err(error) = call!(driver::cuInit(0)) {
+            return unavailable(format!(
+                "the NVIDIA driver found no card that it can use ({error})"
+            ));
+        }
+        if version < OLDEST_DRIVER {
+            let (major, minor) = (version / 1000, version % 1000 / 10);
+            return unavailable(format!(
+                "the driver is for CUDA {major}.{minor}, and 12 is needed"
+            ));
+        }
+        call!(driver::cuDeviceGetCount(&mut count))?;
+        if count == 0 {
+            return unavailable("the NVIDIA driver found no card".into());
+        }
+        // cudarc also panics on an absent function, so each library must have the newest one used.
+        macro_rules! missing {
+            ($library:ident, $function:literal, $name:literal) => {
+                (!$library::is_culib_present() || $library::culib().get::<fn()>($function).is_err())
+                    .then_some($name)
+            };
+        }
+        let missing = [
+            missing!(cublas, "cublasSetPointerMode_v2", "cuBLAS (libcublas)"),
+            missing!(cusolver, "cusolverDnZpotrf", "cuSOLVER (libcusolver)"),
+            missing!(nvrtc, "nvrtcGetCUBIN", "NVRTC (libnvrtc)"),
+        ];
+        let missing: Vec<_> = missing.into_iter().flatten().collect();
+        if !missing.is_empty() {
+            let names = missing.join(", ");
+            return unavailable(format!("the library path lacks {names} of CUDA 12 or 13"));
+        }
+        (0..count as usize).map(describe).collect()
+    }
+}
+
+fn handle(index: usize) -> Result<driver::CUdevice> {
+    let mut device = 0;
+    // SAFETY: the driver is loaded, and checks the number.
+    unsafe { call!(driver::cuDeviceGet(&mut device, index as c_int))? };
+    Ok(device)
+}
+
+fn describe(index: usize) -> Result<CardInfo> {
+    let (device, mut name, mut memory) = (handle(index)?, [0u8; 256], 0);
+    // SAFETY: the name has more room than the length given.
+    unsafe {
+        call!(driver::cuDeviceGetName(name.as_mut_ptr().cast(), 255, device))?;
+        call!(driver::cuDeviceTotalMem_v2(&mut memory, device))?;
+    }
+    let attribute = |attribute| {
+        let mut value = 0;
+        // SAFETY: the result goes to a local.
+        unsafe { call!(driver::cuDeviceGetAttribute(&mut value, attribute, device)) }
+            .map(|()| value as u32)
+    };
+    Ok(CardInfo {
+        index,
+        name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into(),
+        memory: memory as u64,
+        capability: (
+            attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
+            attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
+        ),
+        single_to_double: attribute(
+            Attribute::CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO,
+        )?,
+    })
+}
+
+/// A card with its context and its compiled kernels. These take about a second to make, so they
+/// last as long as the process.
+pub struct Card {
+    info: CardInfo,
+    pub(crate) context: Context,
+    programs: Mutex<[Option<Program>; 4]>,
+}
+
+impl Card {
+    /// Opens one of the [`cards`], or finds it open.
+    pub fn open(info: &CardInfo) -> Result<Arc<Self>> {
+        static OPEN: Mutex<Vec<Arc<Card>>> = Mutex::new(Vec::new());
+        let mut open = lock(&OPEN);
+        if let Some(card) = open.iter().find(|card| card.info.index == info.index) {
+            return Ok(Arc::clone(card));
+        }
+        let mut context = null_mut();
+        // SAFETY: the result goes to a local.
+        unsafe { call!(driver::cuDevicePrimaryCtxRetain(&mut context, handle(info.index)?))? };
+        let (info, context) = (info.clone(), Context(context));
+        let card = Arc::new(Self { info, context, programs: Mutex::default() });
+        open.push(Arc::clone(&card));
+        Ok(card)
+    }
+
+    /// The kernels for one scalar type, compiled at first use.
+    pub(crate) fn program(&self, kind: Kind, entered: &Entered) -> Result<Program> {
+        match &mut lock(&self.programs)[kind as usize] {
+            Some(program) => Ok(*program),
+            empty => Ok(*empty.insert(Program::load(kind, self.info.capability, entered)?)),
+        }
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A context that is never released.
+pub(crate) struct Context(driver::CUcontext);
+
+// SAFETY: a context may be current in any number of threads at once.
+unsafe impl Send for Context {}
+// SAFETY: as above.
+unsafe impl Sync for Context {}
+
+/// Shows that this thread holds a context.
+pub(crate) struct Entered(PhantomData<*const ()>);
+
+impl Context {
+    pub fn enter(&self) -> Result<Entered> {
+        // SAFETY: the context is alive.
+        unsafe { call!(driver::cuCtxPushCurrent_v2(self.0))? };
+        Ok(Entered(PhantomData))
+    }
+}
+
+impl Drop for Entered {
+    fn drop(&mut self) {
+        // SAFETY: this thread pushed a context, and the result goes to a temporary.
+        unsafe { driver::cuCtxPopCurrent_v2(&mut null_mut()) };
+    }
+}

@@ -1,0 +1,210 @@
+//! cuBLAS and cuSOLVER for the four scalar types.
+//!
+//! Each stream has its own handles, which is the condition under which cuBLAS repeats its results.
+//! Its defaults are kept: no atomics, and no reduced precision. Factors such as α are read from the
+//! host during the call. Only lower triangles are used.
+
+use std::ffi::c_int;
+use std::ptr::null_mut;
+
+use cholla_kernels::Scalar;
+use cudarc::cublas::sys as cublas;
+use cudarc::cusolver::sys as cusolver;
+use cudarc::driver::sys::{CUdeviceptr, CUstream};
+
+use crate::Result;
+use crate::error::call;
+
+const LOWER: cublas::cublasFillMode_t = cublas::cublasFillMode_t::CUBLAS_FILL_MODE_LOWER;
+const SOLVER_LOWER: cusolver::cublasFillMode_t = cusolver::cublasFillMode_t::CUBLAS_FILL_MODE_LOWER;
+const PLAIN: cublas::cublasOperation_t = cublas::cublasOperation_t::CUBLAS_OP_N;
+
+/// A scalar type, at run time.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Kind {
+    Single,
+    Double,
+    SingleComplex,
+    DoubleComplex,
+}
+
+impl Kind {
+    pub fn of<T: Scalar>() -> Self {
+        match (size_of::<T::Real>(), T::IS_COMPLEX) {
+            (4, false) => Self::Single,
+            (4, true) => Self::SingleComplex,
+            (_, false) => Self::Double,
+            (_, true) => Self::DoubleComplex,
+        }
+    }
+
+    pub fn is_double(self) -> bool {
+        matches!(self, Self::Double | Self::DoubleComplex)
+    }
+
+    pub fn is_complex(self) -> bool {
+        matches!(self, Self::SingleComplex | Self::DoubleComplex)
+    }
+
+    pub fn real_bytes(self) -> usize {
+        if self.is_double() { 8 } else { 4 }
+    }
+
+    pub fn bytes(self) -> usize {
+        self.real_bytes() << u8::from(self.is_complex())
+    }
+
+    fn adjoint(self) -> cublas::cublasOperation_t {
+        use cublas::cublasOperation_t::{CUBLAS_OP_C, CUBLAS_OP_T};
+        if self.is_complex() { CUBLAS_OP_C } else { CUBLAS_OP_T }
+    }
+}
+
+/// A real number that can be read as any of the four types, with CUDA's alignment.
+#[repr(C, align(16))]
+struct Constant {
+    double: [f64; 2],
+    single: [f32; 2],
+}
+
+impl Constant {
+    fn new(value: i8) -> Self {
+        Self { double: [value.into(), 0.0], single: [value.into(), 0.0] }
+    }
+
+    fn pointer<T>(&self, kind: Kind) -> *const T {
+        if kind.is_double() { self.double.as_ptr().cast() } else { self.single.as_ptr().cast() }
+    }
+}
+
+/// A matrix as the libraries take it.
+#[derive(Clone, Copy)]
+pub(crate) struct Operand {
+    pub address: CUdeviceptr,
+    pub stride: c_int,
+    pub rows: c_int,
+    pub columns: c_int,
+}
+
+/// Calls whichever of four functions suits the scalar type.
+macro_rules! typed {
+    ($kind:expr, $library:ident::[$s:ident, $d:ident, $c:ident, $z:ident] $arguments:tt) => {
+        match $kind {
+            Kind::Single => call!($library::$s $arguments),
+            Kind::Double => call!($library::$d $arguments),
+            Kind::SingleComplex => call!($library::$c $arguments),
+            Kind::DoubleComplex => call!($library::$z $arguments),
+        }
+    };
+}
+
+/// One stream's handles. The context must be current when they are made, used and dropped, and
+/// every operand must lie within the device's memory.
+pub(crate) struct Libraries {
+    kind: Kind,
+    blas: cublas::cublasHandle_t,
+    solver: cusolver::cusolverDnHandle_t,
+}
+
+impl Libraries {
+    /// # Safety
+    /// The stream outlives the handles, and the type's conditions hold.
+    pub unsafe fn new(kind: Kind, stream: CUstream) -> Result<Self> {
+        let mut new = Self { kind, blas: null_mut(), solver: null_mut() };
+        let on_host = cublas::cublasPointerMode_t::CUBLAS_POINTER_MODE_HOST;
+        // SAFETY: each handle is made before it is used.
+        unsafe {
+            call!(cublas::cublasCreate_v2(&mut new.blas))?;
+            call!(cublas::cublasSetStream_v2(new.blas, stream.cast()))?;
+            call!(cublas::cublasSetPointerMode_v2(new.blas, on_host))?;
+            call!(cusolver::cusolverDnCreate(&mut new.solver))?;
+            call!(cusolver::cusolverDnSetStream(new.solver, stream.cast()))?;
+        }
+        Ok(new)
+    }
+
+    pub fn herk(&self, a: Operand, c: Operand, accumulates: bool) -> Result<()> {
+        assert!(a.rows == c.rows && c.rows == c.columns);
+        let (kind, alpha, beta) = (self.kind, Constant::new(-1), Constant::new(accumulates.into()));
+        // SAFETY: by the type's conditions. herk's factors are real, as these can be read.
+        unsafe {
+            typed!(kind, cublas::[cublasSsyrk_v2, cublasDsyrk_v2, cublasCherk_v2, cublasZherk_v2](
+                self.blas, LOWER, PLAIN, c.rows, a.columns,
+                alpha.pointer(kind), a.address as _, a.stride,
+                beta.pointer(kind), c.address as _, c.stride,
+            ))
+        }
+    }
+
+    pub fn gemm(&self, a: Operand, b: Operand, c: Operand, accumulates: bool) -> Result<()> {
+        assert!(a.rows == c.rows && b.rows == c.columns && a.columns == b.columns);
+        let (kind, alpha, beta) = (self.kind, Constant::new(-1), Constant::new(accumulates.into()));
+        // SAFETY: by the type's conditions.
+        unsafe {
+            typed!(kind, cublas::[cublasSgemm_v2, cublasDgemm_v2, cublasCgemm_v2, cublasZgemm_v2](
+                self.blas, PLAIN, kind.adjoint(), c.rows, c.columns, a.columns,
+                alpha.pointer(kind), a.address as _, a.stride, b.address as _, b.stride,
+                beta.pointer(kind), c.address as _, c.stride,
+            ))
+        }
+    }
+
+    pub fn trsm(&self, triangle: Operand, rows: Operand) -> Result<()> {
+        assert!(triangle.rows == triangle.columns && triangle.rows == rows.columns);
+        let (kind, one) = (self.kind, Constant::new(1));
+        let right = cublas::cublasSideMode_t::CUBLAS_SIDE_RIGHT;
+        let non_unit = cublas::cublasDiagType_t::CUBLAS_DIAG_NON_UNIT;
+        // SAFETY: by the type's conditions.
+        unsafe {
+            typed!(kind, cublas::[cublasStrsm_v2, cublasDtrsm_v2, cublasCtrsm_v2, cublasZtrsm_v2](
+                self.blas, right, LOWER, kind.adjoint(), non_unit, rows.rows, rows.columns,
+                one.pointer(kind), triangle.address as _, triangle.stride,
+                rows.address as _, rows.stride,
+            ))
+        }
+    }
+
+    /// The scalars, not bytes, of workspace that potrf wants for this triangle.
+    pub fn potrf_workspace(&self, triangle: Operand) -> Result<c_int> {
+        let mut len = 0;
+        // SAFETY: by the type's conditions.
+        unsafe {
+            typed!(self.kind, cusolver::[
+                cusolverDnSpotrf_bufferSize, cusolverDnDpotrf_bufferSize,
+                cusolverDnCpotrf_bufferSize, cusolverDnZpotrf_bufferSize
+            ](self.solver, SOLVER_LOWER, triangle.rows, triangle.address as _, triangle.stride, &mut len))?;
+        }
+        Ok(len)
+    }
+
+    /// `info` is an `int` on the device. `workspace` has `len` scalars.
+    pub fn potrf(
+        &self,
+        triangle: Operand,
+        workspace: CUdeviceptr,
+        len: c_int,
+        info: CUdeviceptr,
+    ) -> Result<()> {
+        // SAFETY: by the type's conditions.
+        unsafe {
+            typed!(self.kind, cusolver::[cusolverDnSpotrf, cusolverDnDpotrf, cusolverDnCpotrf, cusolverDnZpotrf](
+                self.solver, SOLVER_LOWER, triangle.rows, triangle.address as _, triangle.stride,
+                workspace as _, len, info as _,
+            ))
+        }
+    }
+}
+
+impl Drop for Libraries {
+    fn drop(&mut self) {
+        // SAFETY: a handle that is not null is alive.
+        unsafe {
+            if !self.solver.is_null() {
+                cusolver::cusolverDnDestroy(self.solver);
+            }
+            if !self.blas.is_null() {
+                cublas::cublasDestroy_v2(self.blas);
+            }
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! The operations, as plain data, and what a list of them costs.
+//!
+//! A [`Session`](crate::Session) has four arrays, and an operation names places in them by offset:
+//! the device's scalars, the host's scalars, the device's `u32` indices and the device's pivots.
+
+use std::ops::Range;
+
+use cholla_kernels::Shape;
+
+/// The width from which a library call pays for its launch and fills the card's tiles.
+pub const WIDE: usize = 128;
+
+/// Up to this order cholla's kernel factors a triangle, in one launch for cuSOLVER's three or more.
+pub(crate) const SMALL_TRIANGLE: usize = 32;
+
+/// A matrix among the device's scalars, by columns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Block {
+    /// Its first entry.
+    pub start: usize,
+    /// From one column to the next.
+    pub stride: usize,
+    /// Its rows.
+    pub rows: usize,
+    /// Its columns.
+    pub columns: usize,
+}
+
+impl Block {
+    /// A block with nothing between its columns.
+    pub fn tight(start: usize, rows: usize, columns: usize) -> Self {
+        Self { start, stride: rows, rows, columns }
+    }
+
+    /// The block of these rows.
+    pub fn row_range(self, rows: Range<usize>) -> Self {
+        assert!(rows.start <= rows.end && rows.end <= self.rows);
+        Self { start: self.start + rows.start, rows: rows.len(), ..self }
+    }
+
+    /// The block of these columns.
+    pub fn column_range(self, columns: Range<usize>) -> Self {
+        assert!(columns.start <= columns.end && columns.end <= self.columns);
+        Self { start: self.start + columns.start * self.stride, columns: columns.len(), ..self }
+    }
+
+    /// The scalars from its first entry to its last.
+    pub fn span(self) -> usize {
+        self.columns.checked_sub(1).map_or(0, |before| before * self.stride + self.rows)
+    }
+}
+
+/// A block that gathers updates. Its columns are its first rows, which are consecutive.
+#[derive(Clone, Copy, Debug)]
+pub struct Target {
+    /// Its entries.
+    pub block: Block,
+    /// Where its rows, ascending and as numbered in the whole matrix, start among the indices.
+    pub rows: usize,
+}
+
+/// A panel in the host's layout, on its way to or from a block.
+#[derive(Clone, Copy, Debug)]
+pub struct Image {
+    /// Where it starts among the host's scalars.
+    pub host: usize,
+    /// Where it passes through the device's.
+    pub staging: usize,
+    /// Its size and layout. One that is not packed may have any width.
+    pub shape: Shape,
+    /// The height of a sliver.
+    pub lanes: usize,
+}
+
+impl Image {
+    /// The part of the panel that holds its rows from `first_row` on.
+    pub fn part(&self, first_row: usize) -> Range<usize> {
+        let top = if self.shape.packed { first_row / self.lanes * self.lanes } else { 0 };
+        self.shape.index(top, 0, self.lanes)..self.shape.len(self.lanes)
+    }
+}
+
+/// One product of [`Op::UpdateMany`].
+#[derive(Clone, Copy, Debug)]
+pub struct SmallUpdate {
+    /// The source S, from its first row that is a column of the target.
+    pub source: Block,
+    /// Where those rows start among the indices.
+    pub rows: usize,
+}
+
+impl SmallUpdate {
+    /// The indices that one takes.
+    pub const WORDS: usize = 6;
+
+    /// The update as the kernel reads it.
+    pub fn words(self) -> [u32; Self::WORDS] {
+        let Block { start, stride, rows, columns } = self.source;
+        [start, (start as u64 >> 32) as usize, stride, columns, self.rows, rows]
+            .map(|word| word as u32)
+    }
+}
+
+/// What a stream can be asked to do. The fields are named in each description.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub enum Op {
+    /// Sets a block, and what lies between its columns, to zero.
+    Clear(Block),
+    /// Copies the rows of `image` from `first_row` on into `block`: one after another, or each to
+    /// the row that the indices from `places` on give it.
+    Upload { image: Image, first_row: usize, places: Option<usize>, block: Block },
+    /// Copies the finished panel in `block` to the host.
+    Download { block: Block, image: Image },
+    /// The lower triangle of `c` becomes `c − a·aᴴ`, or `−a·aᴴ` unless it `accumulates`.
+    Herk { a: Block, c: Block, accumulates: bool },
+    /// `c` becomes `c − a·bᴴ`, or `−a·bᴴ` unless it `accumulates`.
+    Gemm { a: Block, b: Block, c: Block, accumulates: bool },
+    /// Adds `product` to `target`. Its `rows` and `columns` start there among the indices.
+    Scatter { product: Block, rows: usize, columns: usize, target: Target },
+    /// Applies to `target` the [`SmallUpdate`]s in the indices `updates`, which take `flops`.
+    UpdateMany { updates: Range<usize>, target: Target, flops: f64 },
+    /// Factors `triangle`, with a square of scalars at `scratch`. Its pivots go to `pivots` and on,
+    /// up to the first that is not finite and positive. After such a one, all else is undefined.
+    Potrf { triangle: Block, scratch: usize, pivots: usize },
+    /// `rows` becomes `rows·triangle⁻ᴴ`.
+    Trsm { triangle: Block, rows: Block },
+}
+
+/// What some operations cost.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Totals {
+    /// Kernel launches, fills and library calls. A library may launch several kernels for one call.
+    pub launches: u64,
+    /// Copies in either direction.
+    pub copies: u64,
+    /// Scalars copied to the device.
+    pub uploaded: u64,
+    /// Scalars copied to the host.
+    pub downloaded: u64,
+    /// Additions and multiplications of scalars.
+    pub flops: f64,
+    /// Those in library calls whose columns and depth are both at least [`WIDE`].
+    pub wide_flops: f64,
+}
+
+impl Totals {
+    /// Counts one more operation.
+    pub fn add(&mut self, op: &Op) {
+        self.launches += 1;
+        let volume = |c: Block, depth: usize| (c.rows * c.columns) as f64 * depth as f64;
+        let (flops, width) = match *op {
+            Op::Clear(_) | Op::Scatter { .. } => return,
+            Op::Upload { image, first_row, .. } => {
+                self.copies += 1;
+                return self.uploaded += image.part(first_row).len() as u64;
+            }
+            Op::Download { image, .. } => {
+                self.copies += 1;
+                return self.downloaded += image.part(0).len() as u64;
+            }
+            Op::Herk { a, c, .. } => (volume(c, a.columns), a.columns.min(c.columns)),
+            Op::Gemm { a, c, .. } => (2.0 * volume(c, a.columns), a.columns.min(c.columns)),
+            Op::UpdateMany { flops, .. } => (flops, 0),
+            Op::Potrf { triangle, .. } => {
+                self.launches += if triangle.rows > SMALL_TRIANGLE { 2 } else { 0 };
+                (volume(triangle, triangle.rows) / 3.0, triangle.rows)
+            }
+            Op::Trsm { rows, .. } => (volume(rows, rows.columns), rows.columns),
+        };
+        self.flops += flops;
+        self.wide_flops += if width >= WIDE { flops } else { 0.0 };
+    }
+}

@@ -1,0 +1,95 @@
+//! Lanes keep every edge, and never hold up a worker.
+
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Barrier, Mutex};
+
+use crate::{DagBuilder, Executor, LaneDag, RunOptions, Stopped};
+
+/// 20 tasks for the workers and then 40 on three lanes, with edges all over.
+fn tangle() -> (LaneDag, Vec<(usize, usize)>) {
+    let mut builder = DagBuilder::new();
+    let lanes = (0..60).map(|task| (task >= 20).then_some(task % 3)).collect();
+    let pairs = (0..60).flat_map(|after| (0..after).map(move |before| (before, after)));
+    let edges: Vec<_> =
+        pairs.filter(|(before, after)| (before * 7 + after * 5) % 11 == 0).collect();
+    (0..60).for_each(|_| _ = builder.add_task(1.0));
+    edges.iter().for_each(|&(before, after)| builder.add_edge(before, after));
+    (LaneDag::new(builder, lanes).unwrap(), edges)
+}
+
+#[test]
+fn each_edge_is_kept_by_a_worker_a_lane_or_an_event() {
+    let (dag, edges) = tangle();
+    for threads in [1, 4] {
+        let (seen, mut handed) = (Mutex::new(Vec::new()), Vec::new());
+        let note = |task| seen.lock().unwrap().push(task);
+        let result = Executor::new(threads).unwrap().run_with_lanes::<()>(
+            &dag,
+            RunOptions::default(),
+            |task, _| {
+                note(task);
+                Ok(())
+            },
+            |tasks| {
+                handed.extend(tasks.inspect(|handover| note(handover.task)));
+                Ok(())
+            },
+        );
+        assert_eq!(result.unwrap(), Ok(()));
+        let seen = seen.into_inner().unwrap();
+        assert_eq!((seen.len(), handed.len()), (60, 40));
+        let place = |task| seen.iter().position(|&other| other == task).unwrap();
+        let handover = |task| handed.iter().find(|handover| handover.task == task);
+        for &(before, after) in &edges {
+            assert!(place(before) < place(after));
+            if let (Some(before), Some(after)) = (handover(before), handover(after)) {
+                let waits = before.signal.is_some_and(|event| after.waits.contains(&event));
+                assert_eq!(waits, before.lane != after.lane);
+            }
+        }
+        let mut signals: Vec<_> = handed.iter().filter_map(|handover| handover.signal).collect();
+        signals.sort_unstable();
+        assert!(signals.into_iter().eq(0..dag.events() as u32));
+    }
+}
+
+#[test]
+fn one_worker_goes_on_while_the_feeder_is_stuck() {
+    let mut builder = DagBuilder::new();
+    (0..101).for_each(|_| _ = builder.add_task(1.0));
+    let dag = LaneDag::new(builder, (0..101).map(|task| (task < 100).then_some(0)).collect());
+    let last_task = Barrier::new(2);
+    let result = Executor::new(1).unwrap().run_with_lanes(
+        &dag.unwrap(),
+        RunOptions::default(),
+        |_, _| {
+            last_task.wait();
+            Ok(())
+        },
+        |tasks| {
+            last_task.wait();
+            if tasks.count() == 100 { Ok(()) } else { Err(()) }
+        },
+    );
+    assert_eq!(result.unwrap(), Ok(()));
+}
+
+#[test]
+fn either_side_can_stop_the_run() {
+    let (dag, executor) = (tangle().0, Executor::new(2).unwrap());
+    let run = |options, worked: Result<(), &'static str>, fed: Result<(), &'static str>| {
+        executor.run_with_lanes(
+            &dag,
+            options,
+            |_, _| worked,
+            |tasks| fed.map(|()| _ = tasks.count()),
+        )
+    };
+    let (plain, cancel) = (RunOptions::default(), AtomicBool::new(false));
+    assert_eq!(run(plain, Err("worker"), Ok(())).unwrap(), Err(Stopped::Failed("worker")));
+    assert_eq!(run(plain, Ok(()), Err("lane")).unwrap(), Err(Stopped::Failed("lane")));
+    cancel.store(true, SeqCst);
+    let cancelled = RunOptions { cancel: Some(&cancel), ..plain };
+    assert_eq!(run(cancelled, Ok(()), Ok(())).unwrap(), Err(Stopped::Cancelled));
+    assert_eq!(run(plain, Ok(()), Ok(())).unwrap(), Ok(()));
+}

@@ -1,0 +1,197 @@
+//! Bad pivots, refusals and faults on the device; and proof that the stand-in bites.
+
+use super::rig::{Backend, counted, get, set};
+use crate::problems::bits;
+use crate::program::assert_close;
+use cholla::generate::poisson3d;
+use cholla::{Analysis, Cholesky, Device, Error, ErrorKind, SparseMatrix, backward_error};
+
+device_tests!(everywhere: a_bad_pivot_gives_the_error_of_the_cpu, a_weak_pivot_is_that_of_the_cpu);
+
+device_tests!(on_stand_in:
+    a_dropped_event_wait_spoils_the_factor,
+    each_refused_allocation_is_an_error,
+    each_failed_launch_is_an_error,
+    a_card_that_computes_wrongly_fails_its_trial,
+    a_budget_too_small_is_an_error_unless_the_cpu_may_do,
+    the_cost_model_keeps_small_problems_on_the_cpu,
+);
+
+fn with_diagonal(a: &SparseMatrix<f64>, change: impl Fn(usize, f64) -> f64) -> SparseMatrix<f64> {
+    let entry = |(row, column, value)| {
+        (row, column, if row == column { change(row, value) } else { value })
+    };
+    SparseMatrix::from_triplets(a.rows(), a.rows(), a.triplets().map(entry)).unwrap()
+}
+
+/// Whether the factor solves with `a`.
+fn is_right(a: &SparseMatrix<f64>, factor: &Cholesky<f64>) -> bool {
+    let b = vec![1.0; a.rows()];
+    factor.solve(&b).and_then(|x| backward_error(a, &x, &b)).is_ok_and(|error| error <= 1e-14)
+}
+
+/// The rows tried lie in the CPU's subtrees, in narrow and in wide triangles of the device.
+fn a_bad_pivot_gives_the_error_of_the_cpu(backend: Backend) {
+    let a = poisson3d::<f64>(10).unwrap();
+    let mut factor = backend.forced(5e4).analyze(&a).unwrap().factor(&a).unwrap();
+    let (mut on_cpu, order) = (Cholesky::new(&a).unwrap(), factor.permutation());
+    assert_eq!((factor.device(), &order), (backend.device(), &on_cpu.permutation()));
+    let good = bits(&factor.solve(&vec![1.0; 1000]).unwrap());
+    for step in (0..1000).step_by(37) {
+        let rows = [order[step], order[(step + 400) % 1000]];
+        let spoiled =
+            with_diagonal(&a, |row, value| if rows.contains(&row) { -0.5 } else { value });
+        backend.shuffle(step as i64);
+        match (factor.refactor(&spoiled), on_cpu.refactor(&spoiled)) {
+            (
+                Err(Error::NotPositiveDefinite { row, pivot }),
+                Err(Error::NotPositiveDefinite { row: expected_row, pivot: expected }),
+            ) => {
+                assert_eq!(row, expected_row);
+                assert_close(pivot, expected, 1e-12, "the pivot");
+            }
+            other => panic!("{other:?}"),
+        }
+        assert!(matches!(factor.log_det(), Err(Error::InvalidFactor)));
+    }
+    for (step, bad) in [(0, f64::NAN), (990, f64::NAN), (995, f64::INFINITY)] {
+        let mut spoiled =
+            with_diagonal(&a, |row, value| if row == order[step] { bad } else { value });
+        let mut error =
+            |factor: &mut Cholesky<f64>| factor.refactor_values(spoiled.values_mut()).unwrap_err();
+        assert_eq!(error(&mut factor).to_string(), error(&mut on_cpu).to_string());
+    }
+    factor.refactor(&a).unwrap();
+    assert_eq!(bits(&factor.solve(&vec![1.0; 1000]).unwrap()), good);
+}
+
+fn a_weak_pivot_is_that_of_the_cpu(backend: Backend) {
+    let least_eigenvalue = 12.0 * (std::f64::consts::PI / 22.0).sin().powi(2);
+    let a = with_diagonal(&poisson3d(10).unwrap(), |_, value| value - least_eigenvalue + 1e-9);
+    let found =
+        backend.forced(5e4).analyze(&a).unwrap().factor(&a).unwrap().weakest_pivot().unwrap();
+    let expected = Cholesky::new(&a).unwrap().weakest_pivot().unwrap();
+    assert!(found.row() == expected.row() && expected.ratio() < 1e-3);
+    assert_close(found.ratio(), expected.ratio(), 1e-4, "the ratio");
+}
+
+/// Each wait is dropped in turn. With one compute stream no wait is implied by another.
+fn a_dropped_event_wait_spoils_the_factor(backend: Backend) {
+    let a = poisson3d::<f64>(6).unwrap();
+    let other = with_diagonal(&a, |_, value| value + 1.0);
+    let builder = backend.forced(5e4).device_streams(1).executor(&crate::problems::executor(1));
+    let mut factor = builder.analyze(&a).unwrap().factor(&a).unwrap();
+    let [waits] = counted(["waits"], || factor.refactor(&a).unwrap());
+    assert!(waits >= 6, "{waits}");
+    let mut survives = |dropped: u64, seed| {
+        factor.refactor(&other).unwrap();
+        backend.shuffle(seed);
+        set("drop_wait", dropped as i64);
+        factor.refactor(&a).is_ok() && is_right(&a, &factor)
+    };
+    assert!((0..24).all(|seed| survives(0, seed)));
+    for dropped in 1..=waits {
+        assert!(
+            !(0..24).all(|seed| survives(dropped, seed)),
+            "wait {dropped} of {waits} is not missed"
+        );
+    }
+}
+
+fn each_refused_allocation_is_an_error(backend: Backend) {
+    let a = poisson3d::<f64>(8).unwrap();
+    let analysis = backend.forced(5e4).analyze(&a).unwrap();
+    set("taken", get("memory") - 1000);
+    let error = analysis.factor(&a).unwrap_err();
+    assert!(
+        matches!(error, Error::DeviceMemory { free: 1000, needed } if needed > 1000),
+        "{error}"
+    );
+    set("taken", 0);
+    analysis.factor(&a).unwrap();
+
+    let refusals = (1..).map_while(|nth| {
+        set("refuse_allocation", nth);
+        analysis.factor(&a).err()
+    });
+    let checked = refusals
+        .inspect(|error| assert_eq!((error.kind(), get("alive")), (ErrorKind::Resources, 0)));
+    assert!(checked.count() >= 5);
+    set("refuse_allocation", 0);
+    assert!(is_right(&a, &analysis.factor(&a).unwrap()));
+}
+
+fn each_failed_launch_is_an_error(backend: Backend) {
+    let a = poisson3d::<f64>(7).unwrap();
+    let analysis = backend.forced(2e5).analyze(&a).unwrap();
+    let launches = analysis.device_summary::<f64>().unwrap().unwrap().launches();
+    let mut factor = analysis.factor(&a).unwrap();
+    // The call itself fails, or the work fails later, when it runs.
+    for setting in ["refuse_launch", "fault_launch"] {
+        for nth in 1..=launches as i64 {
+            backend.shuffle(nth);
+            set(setting, nth);
+            assert!(
+                matches!(factor.refactor(&a), Err(Error::DeviceFailed { .. })),
+                "{setting} {nth}"
+            );
+            assert!(matches!(factor.log_det(), Err(Error::InvalidFactor)));
+            assert!(is_right(&a, &Cholesky::new(&a).unwrap()));
+            set("faulted", 0);
+            factor.refactor(&a).unwrap();
+            assert!(is_right(&a, &factor));
+        }
+    }
+}
+
+fn a_card_that_computes_wrongly_fails_its_trial(backend: Backend) {
+    let a = poisson3d::<f64>(4).unwrap();
+    let factor = |device| backend.forced(0.0).device(device).analyze(&a).unwrap().factor(&a);
+    set("spoil_gemm", 1);
+    let calls = ["gemm", "herk", "trsm", "potrf", "scatter", "update_many", "unpack", "pack"];
+    let calls = counted(calls, || {
+        assert!(factor(Device::Cuda(0)).unwrap_err().to_string().contains("trial"))
+    });
+    assert!(!calls.contains(&0), "the trial leaves something out: {calls:?}");
+    let fallback = factor(Device::Auto).unwrap();
+    assert!(fallback.device() == Device::Cpu && is_right(&a, &fallback));
+    set("spoil_gemm", 0);
+    assert_eq!(factor(Device::Auto).unwrap().device(), Device::Cuda(0));
+    assert_eq!(counted(["gemm"], || drop(factor(Device::Auto))), [0], "the trial runs again");
+}
+
+fn a_budget_too_small_is_an_error_unless_the_cpu_may_do(backend: Backend) {
+    let a = poisson3d::<f64>(8).unwrap();
+    let builder = backend.forced(5e4).device_memory(1000);
+    let error = builder.analyze(&a).unwrap().factor(&a).unwrap_err();
+    assert!(matches!(error, Error::DeviceBudget { budget: 1000, needed } if needed > 1000));
+    let factor = builder.clone().device(Device::Auto).analyze(&a).unwrap().factor(&a).unwrap();
+    assert!(factor.device() == Device::Cpu && is_right(&a, &factor));
+    for wrong in [
+        builder.clone().device_streams(0),
+        builder.clone().device_streams(33),
+        builder.device_threshold(f64::NAN),
+    ] {
+        assert_eq!(wrong.analyze(&a).unwrap_err().kind(), ErrorKind::Usage);
+    }
+}
+
+fn the_cost_model_keeps_small_problems_on_the_cpu(_: Backend) {
+    let share = |a: &SparseMatrix<f64>, device, reuse| {
+        let builder =
+            Analysis::builder().ordering(cholla::Ordering::Amd).device(device).reuse(reuse);
+        builder.analyze(a).unwrap().device_summary::<f64>().unwrap().map(|summary| summary.share())
+    };
+    let (small, large) = (poisson3d(15).unwrap(), poisson3d(48).unwrap());
+    assert_eq!(share(&small, Device::Cuda(0), 1000), None);
+    assert!(share(&large, Device::Cuda(0), 1).is_some_and(|share| 0.8 < share && share < 1.0));
+    assert_eq!(
+        share(&large, Device::Auto, 1),
+        None,
+        "one factorization does not pay for the start"
+    );
+    assert_eq!(share(&large, Device::Auto, 1000), share(&large, Device::Cuda(0), 1));
+    set("single_to_double", 64);
+    assert_eq!(share(&large, Device::Auto, 1000), None);
+    assert_eq!(get("made"), 0, "an analysis takes nothing on the device");
+}

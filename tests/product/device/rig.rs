@@ -1,0 +1,158 @@
+//! Builds the stand-in for the CUDA libraries, and runs a test's body on each back end.
+//!
+//! A process loads its CUDA libraries once, so on the stand-in a test runs again as a child process.
+
+use crate::problems::executor;
+use crate::program::{Outcome, skipped};
+use cholla::{Analysis, AnalysisBuilder, Device};
+use std::ffi::{CString, c_char};
+use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{LazyLock, Once};
+
+/// Set in the child process.
+const ON_STAND_IN: &str = "CHOLLA_TEST_ON_STAND_IN";
+
+macro_rules! sources {
+    ($($name:literal),+) => { [$(($name, include_str!(concat!("../../../gpu/stand-in/", $name)))),+] };
+}
+const SOURCES: [(&str, &str); 5] =
+    sources!("common.h", "prelude.h", "driver.cpp", "libraries.cpp", "compiler.cpp");
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Backend {
+    Cpu,
+    Card,
+    StandIn,
+}
+
+impl Backend {
+    pub fn device(self) -> Device {
+        if self == Self::Cpu { Device::Cpu } else { Device::Cuda(0) }
+    }
+
+    /// Options that put on the device all but the subtrees within `threshold`.
+    pub fn forced(self, threshold: f64) -> AnalysisBuilder {
+        Analysis::builder().executor(&executor(2)).device(self.device()).device_threshold(threshold)
+    }
+
+    /// Makes the stand-in run what follows in another order.
+    pub fn shuffle(self, seed: i64) {
+        if self == Self::StandIn {
+            set("seed", seed);
+            set("draws", 0);
+        }
+    }
+}
+
+/// The value of `CHOLLA_DEVICE_TESTS`.
+pub fn mode() -> String {
+    let mode = std::env::var("CHOLLA_DEVICE_TESTS").unwrap_or_default();
+    assert!(["", "all", "card"].contains(&mode.as_str()), "CHOLLA_DEVICE_TESTS is all or card");
+    mode
+}
+
+pub fn everywhere(path: &str, body: fn(Backend)) {
+    if std::env::var_os(ON_STAND_IN).is_none() {
+        if mode() == "card" {
+            return body(Backend::Card);
+        }
+        body(Backend::Cpu);
+        static TOLD: Once = Once::new();
+        match cholla::devices() {
+            Ok(_) => body(Backend::Card),
+            Err(error) => {
+                TOLD.call_once(|| skipped(&format!("the device tests on a card: {error}")))
+            }
+        }
+    }
+    on_stand_in(path, body);
+}
+
+pub fn on_stand_in(path: &str, body: fn(Backend)) {
+    if std::env::var_os(ON_STAND_IN).is_some() {
+        body(Backend::StandIn);
+        return assert_eq!(get("alive"), 0, "memory, handles or contexts are left over");
+    }
+    let Some(folder) = stand_in() else { return };
+    let (_, name) = path.split_once("::").unwrap();
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command.args([name, "--exact"]).env(ON_STAND_IN, "1").env("LD_LIBRARY_PATH", folder);
+    let Outcome { status, stdout, stderr, .. } = Outcome::of(&mut command);
+    assert!(
+        status == Some(0) && stdout.contains(" 1 passed"),
+        "status {status:?}\n{stdout}{stderr}"
+    );
+    stderr.lines().filter_map(|line| line.strip_prefix("SKIPPED: ")).for_each(skipped);
+}
+
+/// The folder that holds the stand-in under the libraries' names.
+pub fn stand_in() -> Option<&'static Path> {
+    static FOLDER: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
+        let wanted = cfg!(target_os = "linux") && mode() != "card";
+        if !wanted {
+            skipped("the tests on the stand-in, which needs Linux and is not for `card`");
+        }
+        wanted.then(build)
+    });
+    FOLDER.as_deref()
+}
+
+fn build() -> PathBuf {
+    let mut hasher = DefaultHasher::new();
+    SOURCES.hash(&mut hasher);
+    let folder =
+        Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("stand-in-{:x}", hasher.finish()));
+    fs::create_dir_all(&folder).unwrap();
+    let lock = File::create(folder.join("lock")).unwrap();
+    lock.lock().unwrap();
+    if !folder.join("libcuda.so").exists() {
+        SOURCES.iter().for_each(|(name, text)| fs::write(folder.join(name), text).unwrap());
+        let options =
+            "-std=c++17 -O2 -ftree-vectorize -shared -fPIC -Wl,-z,nodelete -o stand-in.so";
+        let mut command = Command::new("c++");
+        command
+            .args(options.split(' '))
+            .args(SOURCES[2..].iter().map(|source| source.0))
+            .arg("-ldl");
+        let output =
+            command.current_dir(&folder).output().expect("the stand-in needs a C++ compiler, c++");
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        // One file under four names is loaded once.
+        for name in ["libnvrtc.so", "libcusolver.so", "libcublas.so", "libcuda.so"] {
+            fs::remove_file(folder.join(name)).ok();
+            fs::hard_link(folder.join("stand-in.so"), folder.join(name)).unwrap();
+        }
+    }
+    folder
+}
+
+fn value(name: &str) -> *mut i64 {
+    // SAFETY: the library is the stand-in, which is never unloaded, and this is its function's type.
+    unsafe {
+        let library = libloading::Library::new("libcuda.so").unwrap();
+        let find = library.get::<unsafe extern "C" fn(*const c_char) -> *mut i64>("stand_in_value");
+        find.unwrap()(CString::new(name).unwrap().as_ptr())
+    }
+}
+
+/// One of the stand-in's counts.
+pub fn get(name: &str) -> i64 {
+    // SAFETY: a value never moves, and no factorization runs meanwhile.
+    unsafe { *value(name) }
+}
+
+/// Changes one of the stand-in's settings.
+pub fn set(name: &str, new: i64) {
+    // SAFETY: as in `get`.
+    unsafe { *value(name) = new }
+}
+
+/// By how much some counts grow during `work`.
+pub fn counted<const N: usize>(names: [&str; N], work: impl FnOnce()) -> [u64; N] {
+    let before = names.map(get);
+    work();
+    std::array::from_fn(|index| (get(names[index]) - before[index]) as u64)
+}
