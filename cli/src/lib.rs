@@ -42,8 +42,21 @@ struct Arguments {
 
 /// Runs the command that the process's arguments name, and returns its exit status.
 pub fn main() -> ExitCode {
+    keep_heaps_short();
     let Arguments { command, json } = Arguments::parse();
     let outcome = output::Reporter::new(json, &command.outputs())
         .and_then(|reporter| reporter.print(&command.run()?));
     outcome.map_or_else(failure::Failure::exit, |()| ExitCode::SUCCESS)
+}
+
+/// glibc raises its threshold for shrinking a heap each time a large block is freed, and the workers'
+/// heaps would then hold the analysis's freed memory for as long as the factor lives.
+fn keep_heaps_short() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: these only set parameters of the allocator, before any other thread exists.
+    unsafe {
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 256 << 10);
+        // Setting either fixes both. Mapping smaller blocks would slow the analysis by page faults.
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 4 << 20);
+    }
 }

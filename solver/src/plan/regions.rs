@@ -19,8 +19,9 @@ const BUNDLE_SHARE: f64 = 1.0 / 32.0;
 /// Below this weight, about 60 µs for both sweeps, a solve is not worth sharing.
 const LEAST_SHARED_WEIGHT: f64 = 8e4;
 
-/// The least weight of a bundle: about 3 µs a sweep.
-const LEAST_BUNDLE: f64 = 8e3;
+/// A bundle may weigh this much, about 30 µs a sweep, as long as that leaves four of them. Smaller
+/// ones would have about as many slots as rows.
+const SMALL_BUNDLE: f64 = 8e4;
 
 /// What a panel and each of its rows cost a solve, in entries of L.
 const PANEL_WEIGHT: f64 = 24.0;
@@ -61,7 +62,7 @@ impl Regions {
         let grain = if total < LEAST_SHARED_WEIGHT {
             f64::INFINITY
         } else {
-            (BUNDLE_SHARE * total).max(LEAST_BUNDLE)
+            (BUNDLE_SHARE * total).max(SMALL_BUNDLE.min(total / 4.0))
         };
         let (mut bundles, mut region_of) = light_subtrees(parents, &weights, grain)?;
         let light = bundles.len();
