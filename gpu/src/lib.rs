@@ -12,11 +12,13 @@
 //! | `session`, `queue` | Memory, streams and events; from an operation to its calls. |
 //! | `library` | cuBLAS and cuSOLVER for the four scalar types. |
 //! | `program`, `kernels.cu` | cholla's own kernels, and their compilation by NVRTC. |
+//! | `kronmult`, `kronmult.cu` | Batches of Kronecker products, on streams of their own. |
 //! | `chunks` | The panel iterator. |
 
 mod card;
 mod chunks;
 mod error;
+mod kronmult;
 mod library;
 mod op;
 mod program;
@@ -26,6 +28,7 @@ mod session;
 pub use card::{Card, CardInfo, cards};
 pub use chunks::{Side, Sweep, Triangle};
 pub use error::{Error, Result};
+pub use kronmult::{KronmultStream, LARGEST_LOAD, Load};
 pub use op::{Block, Image, Op, SmallUpdate, Target, Totals, WIDE};
 pub use program::compile;
 pub use queue::Queue;

@@ -15,9 +15,9 @@ use crate::error::call;
 use crate::library::Kind;
 use crate::{Error, Result};
 
-const SOURCE: &str = concat!(include_str!("kernels.cu"), "\0");
+const SOURCE: &str = concat!(include_str!("kernels.cu"), include_str!("kronmult.cu"), "\0");
 
-/// The kernels of `kernels.cu`.
+/// The kernels of `kernels.cu` and `kronmult.cu`.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Kernel {
     Unpack,
@@ -26,10 +26,18 @@ pub(crate) enum Kernel {
     UpdateMany,
     SaveTriangle,
     FactorTriangle,
+    KronmultStep,
 }
 
-const NAMES: [&CStr; 6] =
-    [c"unpack", c"pack", c"scatter", c"update_many", c"save_triangle", c"factor_triangle"];
+const NAMES: [&CStr; 7] = [
+    c"unpack",
+    c"pack",
+    c"scatter",
+    c"update_many",
+    c"save_triangle",
+    c"factor_triangle",
+    c"kronmult_step",
+];
 
 /// The kernels for one scalar type, in a module that is never unloaded.
 #[derive(Clone, Copy)]

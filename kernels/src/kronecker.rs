@@ -24,7 +24,7 @@ pub fn multiply_index<T: Scalar>(
     store: Store,
 ) {
     let outer = y.len().checked_div(a.rows.saturating_mul(inner)).unwrap_or(0);
-    let operands = Operands { a, outer, inner, x_stride: inner };
+    let operands = Operands { a, outer, inner, x_stride: inner, upcoming: y.as_ptr() };
     assert!(outer.saturating_mul(a.columns).saturating_mul(inner) <= x.len());
     // SAFETY: x and y hold `outer` slabs.
     unsafe { operands.multiply(products, x, y, store) }
@@ -36,6 +36,8 @@ struct Operands<'a, T> {
     inner: usize,
     /// From one value of A's index to the next in x.
     x_stride: usize,
+    /// The part of the final y to fetch, so that its traffic overlaps the products before the last.
+    upcoming: *const T,
 }
 
 impl<T: Scalar> Operands<'_, T> {
@@ -43,8 +45,8 @@ impl<T: Scalar> Operands<'_, T> {
     /// x holds `outer·columns·x_stride` scalars, y holds `outer·rows·inner`, and `x_stride >= inner`.
     #[inline(always)]
     unsafe fn multiply(self, products: Products<T>, x: &[T], y: &mut [T], store: Store) {
-        let Self { a, outer, inner, x_stride } = self;
-        let by_slabs = Product {
+        let Self { a, outer, inner, x_stride, upcoming } = self;
+        let along_x = Product {
             rows: inner,
             columns: a.rows,
             depth: a.columns,
@@ -57,6 +59,7 @@ impl<T: Scalar> Operands<'_, T> {
             accumulate: store == Store::Add,
             count: outer,
             steps: [a.columns * x_stride, a.rows * inner],
+            upcoming,
         };
         let along_a = Product {
             rows: a.rows,
@@ -67,10 +70,10 @@ impl<T: Scalar> Operands<'_, T> {
             b_strides: [x_stride, a.columns * x_stride],
             c_stride: a.rows,
             count: 1,
-            ..by_slabs
+            ..along_x
         };
         // SAFETY: either form names just those scalars, and A's entries.
-        unsafe { products.run(if inner == 1 { &along_a } else { &by_slabs }) }
+        unsafe { products.run(if inner == 1 { &along_a } else { &along_x }) }
     }
 }
 
@@ -107,6 +110,19 @@ pub fn kronmult<T: Scalar>(
     store: Store,
     scratch: &mut [T],
 ) {
+    let upcoming = y.as_ptr();
+    by_slabs(products, factors, x, y, store, scratch, upcoming);
+}
+
+fn by_slabs<T: Scalar>(
+    products: Products<T>,
+    factors: &[Block<T>],
+    x: &[T],
+    y: &mut [T],
+    store: Store,
+    scratch: &mut [T],
+    mut upcoming: *const T,
+) {
     let (first, later) = (factors[0], &factors[1..]);
     let size = |of: fn(&Block<T>) -> usize| later.iter().map(of).fold(1, usize::saturating_mul);
     let (inner, slab) = (size(|a| a.rows), size(|a| a.columns));
@@ -116,9 +132,10 @@ pub fn kronmult<T: Scalar>(
         let x_stride = inner + SLAB_GAP;
         let (slabs, scratch) = scratch.split_at_mut(x_stride.saturating_mul(first.columns));
         for (x, y) in x.chunks_exact(slab).zip(slabs.chunks_exact_mut(x_stride)) {
-            kronmult(products, later, x, &mut y[..inner], Store::Set, scratch);
+            by_slabs(products, later, x, &mut y[..inner], Store::Set, scratch, upcoming);
+            upcoming = upcoming.wrapping_add(inner);
         }
-        let operands = Operands { a: first, outer: 1, inner, x_stride };
+        let operands = Operands { a: first, outer: 1, inner, x_stride, upcoming };
         // SAFETY: the split and the assertion.
         return unsafe { operands.multiply(products, slabs, y, store) };
     }
@@ -128,7 +145,7 @@ pub fn kronmult<T: Scalar>(
     let mut inner = 1;
     for (index, &a) in factors.iter().enumerate().rev() {
         let outer = factors[..index].iter().map(Block::columns).product();
-        let operands = Operands { a, outer, inner, x_stride: inner };
+        let operands = Operands { a, outer, inner, x_stride: inner, upcoming };
         let input = if index == later.len() { x } else { &*from };
         let (output, store) = if index == 0 { (&mut *y, store) } else { (&mut *to, Store::Set) };
         // SAFETY: the assertions for x and y, and no other vector is longer than `longest`.

@@ -93,8 +93,7 @@ impl Pencil<Breakdown> for Rod {
 
 #[test]
 fn three_modes_of_a_rod_take_twelve_solves() {
-    for (n, lowest) in [(99, 9.87041617021723), (999, 9.869612518516282), (9999, 9.869604482263601)]
-    {
+    for (n, lowest) in [(99, 9.87041617021723), (999, 9.869612518516282), (9999, 9.8696044822636)] {
         let rod = Rod { n, mass: 0.0, stiffness: 1.0 };
         let start: Vec<f64> = (1..=n).map(|i| i as f64).collect();
         let limits = Limits { tolerance: 1e-8, iterations: 100 };

@@ -44,3 +44,8 @@ pub use trace::Trace;
 pub fn simd_level() -> &'static str {
     cholla_kernels::Kernels::<f64>::best().level().name()
 }
+
+/// Makes tests of the guide's examples.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/methods.md")]
+mod guide {}

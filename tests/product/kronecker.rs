@@ -64,7 +64,7 @@ fn kronmult_gives_the_reference_integers() {
 }
 
 /// One entry of a Kronecker product, by its definition.
-fn kron_entry(factors: &[Dense], mut row: usize, mut column: usize) -> Complex64 {
+pub fn kron_entry(factors: &[Dense], mut row: usize, mut column: usize) -> Complex64 {
     factors.iter().rev().fold(Complex64::ONE, |product, a| {
         let entry = a[(row % a.rows(), column % a.columns())];
         (row, column) = (row / a.rows(), column / a.columns());
@@ -82,7 +82,7 @@ fn kronmult_agrees<T: Scalar>() {
         let (m, n) = shapes.iter().fold((1, 1), |(m, n), shape| (m * shape.0, n * shape.1));
         // Every operand has gaps, and lies by columns or by rows in turn.
         let strides = |turn: usize, rows, columns| {
-            if turn % 3 > 0 { (1, rows + 2) } else { (columns + 1, 1) }
+            if turn.is_multiple_of(3) { (columns + 1, 1) } else { (1, rows + 2) }
         };
         let mut numbers = |rows: usize, columns: usize| {
             random_dense::<T>(&mut rng, rows + 2, columns + 1).into_vec()

@@ -175,7 +175,7 @@ fn a_rod_gives_the_reference_values_through_a_factor() {
     for (n, lowest, midpoint) in [
         (99, 9.87041617021723, 0.9992031725529866),
         (999, 9.869612518516282, 0.9991862661493999),
-        (9999, 9.869604482263601, 0.9991860976668953),
+        (9999, 9.8696044822636, 0.9991860976668953),
     ] {
         let ([k, m], mut y) = (rod(n), vec![0.0; n]);
         let modes = Modes::builder().mass(&m).block_size(1).lowest(&k, 3).unwrap();

@@ -25,6 +25,8 @@ pub struct Product<T> {
     pub count: usize,
     /// From one product's A to the next one's, and the same for C.
     pub steps: [usize; 2],
+    /// Memory that a later product will add to, laid out like C, to fetch meanwhile. Any address will do.
+    pub upcoming: *const T,
 }
 
 /// The columns of B that every strip of A meets before the next are touched. With a depth of 256

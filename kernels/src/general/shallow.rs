@@ -53,9 +53,10 @@ unsafe fn strip<V: Vector, const DEPTH: usize, const STEP: usize, const ROWS: us
             }
         }
         let (mut b, mut c) = (product.b, product.c);
-        for _ in 0..product.columns {
+        for column in 0..product.columns {
             if STEP == 1 {
                 prefetch(b.wrapping_add(AHEAD));
+                prefetch(product.upcoming.wrapping_add(column * product.c_stride));
             }
             let mut sums = [V::empty_sum(); ROWS];
             for k in 0..DEPTH {

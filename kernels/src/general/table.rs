@@ -88,6 +88,7 @@ impl<T: Scalar> Products<T> {
             accumulate: store == Store::Add,
             count: 1,
             steps: [0, 0],
+            upcoming: c.start,
         };
         // SAFETY: the blocks' invariants, and the caller's promise.
         unsafe { self.run(&product) }

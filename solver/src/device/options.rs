@@ -103,7 +103,7 @@ pub(super) fn find_card() -> Option<CardInfo> {
 
 #[derive(Clone, Debug)]
 pub(crate) struct DeviceOptions {
-    pub(super) device: Device,
+    pub(crate) device: Device,
     pub(super) memory: Option<u64>,
     pub(super) streams: usize,
     pub(super) threshold: Option<f64>,

@@ -1,5 +1,6 @@
 //! Matrices with Kronecker structure, which are solved with and never formed.
 
+mod device;
 mod inverse;
 mod multiply;
 mod sweep;

@@ -10,11 +10,12 @@ use cholla_kernels::general::{Block, Products, Store};
 use cholla_kernels::kronecker::{kronmult, longest, scratch_len};
 use cholla_scheduler::{Worker, memory};
 
-use super::{MOST_FACTORS, check_factor_count, sweep};
+use super::{MOST_FACTORS, check_factor_count, device, sweep};
+use crate::device::DeviceOptions;
 use crate::factor::buffer::Buffer;
 use crate::factor::solve::Pool;
 use crate::{
-    AsDense, AsDenseMut, DenseMatrix, DenseMut, DenseRef, Error, Executor, Result, Scalar,
+    AsDense, AsDenseMut, DenseMatrix, DenseMut, DenseRef, Device, Error, Executor, Result, Scalar,
 };
 
 /// The least multiply-adds in a piece of a batch: about 20 µs.
@@ -78,12 +79,17 @@ impl<'a, T: Scalar> KronmultItem<'a, T> {
 #[must_use]
 pub struct Kronmult<T> {
     executor: Executor,
+    device: DeviceOptions,
     pool: Pool<T>,
 }
 
 impl<T: Scalar> Default for Kronmult<T> {
     fn default() -> Self {
-        Self { executor: Executor::default(), pool: Pool::default() }
+        Self {
+            executor: Executor::default(),
+            device: DeviceOptions::default(),
+            pool: Pool::default(),
+        }
     }
 }
 
@@ -104,6 +110,14 @@ impl<T: Scalar> Kronmult<T> {
     /// The threads.
     pub fn executor(mut self, executor: &Executor) -> Self {
         self.executor = executor.clone();
+        self
+    }
+
+    /// Where to multiply; by default on the CPU. [`Device::Auto`] is the CPU too: every operand must
+    /// cross to a card, which takes about as long as a small product. A card that fails may leave some of
+    /// the items added.
+    pub fn device(mut self, device: Device) -> Self {
+        self.device.device = device;
         self
     }
 
@@ -132,7 +146,11 @@ impl<T: Scalar> Kronmult<T> {
         )
     }
 
-    fn apply_to_views(&self, items: &[KronmultItem<T>], outputs: &mut [DenseMut<T>]) -> Result<()> {
+    pub(super) fn apply_to_views(
+        &self,
+        items: &[KronmultItem<T>],
+        outputs: &mut [DenseMut<T>],
+    ) -> Result<()> {
         Error::check_limit("items of a batch", items.len() as u64, crate::MAX_ENTRIES)?;
         let mut total = 0.0;
         for item in items {
@@ -151,6 +169,11 @@ impl<T: Scalar> Kronmult<T> {
         let mut order = memory::collect(0..items.len() as u32)?;
         if !items.is_sorted_by_key(|item| item.output) {
             order.sort_unstable_by_key(|&item| (items[item as usize].output, item));
+        }
+        if let Some(card) = self.device.demand()? {
+            let mut sorted = memory::collect(order.iter().map(|&item| &items[item as usize]))?;
+            sorted.retain(|item| item.work > 0.0);
+            return device::add(&card, &sorted, outputs);
         }
         let (grain, is_few) = (LEAST_PIECE.max(total / PIECES), items.len() < PIECES as usize / 8);
         let pieces = cut(items, &order, outputs, grain);

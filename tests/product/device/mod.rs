@@ -21,4 +21,5 @@ macro_rules! device_tests {
 mod accuracy;
 mod command_line;
 mod failures;
+mod kronmult;
 mod rig;
