@@ -77,6 +77,14 @@ pub fn cards() -> Result<Vec<CardInfo>> {
             let names = missing.join(", ");
             return unavailable(format!("the library path lacks {names} of CUDA 12 or 13"));
         }
+        let (mut major, mut minor) = (0, 0);
+        call!(nvrtc::nvrtcVersion(&mut major, &mut minor))?;
+        if major > version / 1000 {
+            let driver = version / 1000;
+            return unavailable(format!(
+                "the libraries are of CUDA {major}, but the driver is for CUDA {driver}"
+            ));
+        }
         (0..count as usize).map(describe).collect()
     }
 }

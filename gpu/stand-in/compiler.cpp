@@ -65,6 +65,7 @@ int nvrtcCompileProgram(Program* program, int count, const char* const* options)
     return built ? SUCCESS : COMPILATION;
 }
 
+int nvrtcVersion(int* major, int* minor) { *major = 13, *minor = 0; return SUCCESS; }
 int nvrtcGetProgramLogSize(Program*, size_t* size) { *size = sizeof LOG; return SUCCESS; }
 int nvrtcGetProgramLog(Program*, char* log) { strcpy(log, LOG); return SUCCESS; }
 int nvrtcGetCUBINSize(Program* program, size_t* size) { *size = program->image.size() + 1; return SUCCESS; }

@@ -56,7 +56,14 @@ pub fn solve<T: Scalar, E: Failure>(
     if !error.is_finite() {
         return Err(Breakdown::NotFinite.into());
     }
-    Ok(Progress { iterations, error, converged: norm_r <= limits.tolerance * norm_b })
+    // Rounding keeps the true residual above the updated one, by about the condition number times ε.
+    // On a singular matrix they part altogether, and the small one means nothing.
+    let is_credible = error <= (10.0 * limits.tolerance).max(T::Real::EPSILON.to_f64().powf(0.25));
+    Ok(Progress {
+        iterations,
+        error,
+        converged: is_credible && norm_r <= limits.tolerance * norm_b,
+    })
 }
 
 fn positive(value: f64, what: &'static str) -> Result<f64, Breakdown> {

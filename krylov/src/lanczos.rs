@@ -9,6 +9,7 @@ use cholla_kernels::general::Store;
 use cholla_scheduler::memory;
 
 use crate::eigen::{self, Eigen};
+use crate::space::magnitude;
 use crate::{Breakdown, Failure, Space};
 
 /// A vector that keeps less than this of its length was in the basis already, but for rounding.
@@ -137,7 +138,9 @@ impl<'a, E: Failure> Lanczos<'a, E> {
         // With a diagonal M, however graded, there is a new direction until the basis is complete.
         let scale = self.space.dot(&vector, &vector).sqrt();
         let product = &self.product[..self.space.len];
-        let noise = RANDOM_VANISHED * (scale * self.space.dot(product, product).sqrt()).sqrt();
+        let unit = magnitude(product).unwrap_or(1.0);
+        let weighed = product.iter().map(|value| (value / unit).powi(2)).sum::<f64>().sqrt() * unit;
+        let noise = RANDOM_VANISHED * (scale * weighed).sqrt();
         if length > noise.max(VANISHED * squares(&weights).sqrt()) {
             self.push(&mut vector, length)?;
         }

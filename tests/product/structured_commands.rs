@@ -129,3 +129,52 @@ fn the_commands_in_the_guide_run() {
     assert!(commands.len() > 8);
     commands.into_iter().for_each(|command| _ = folder.run(command).succeeds());
 }
+
+/// `scale` times the Laplacian of a path, which is singular.
+fn floating_bar(n: usize, scale: f64) -> SparseMatrix<f64> {
+    let springs = (1..n).flat_map(|i| [(i - 1, i - 1, scale), (i, i - 1, -scale), (i, i, scale)]);
+    SparseMatrix::from_triplets(n, n, springs).unwrap()
+}
+
+#[test]
+fn no_meaningless_result_passes_in_silence() {
+    let folder = Folder::new();
+    let mut penalised = line(8);
+    penalised.values_mut()[0] = 1e13;
+    let mut barely = floating_bar(100, 1.0);
+    barely.values_mut()[0] += 1e-14;
+    for (name, a) in [
+        ("penalised", penalised),
+        ("barely", barely),
+        ("stiff", floating_bar(12, 1000.0)),
+        ("n3", floating_bar(3, 1.0)),
+        ("t3", line(3)),
+        ("t8", line(8)),
+        ("i3", diagonal(&[1.0; 3])),
+        ("i8", diagonal(&[1.0; 8])),
+        ("i12", diagonal(&[1.0; 12])),
+        ("heavy", diagonal(&[1e200; 3])),
+    ] {
+        save(&folder, name, &a);
+    }
+    for arguments in
+        ["kron sum penalised t3", "kron pair penalised i3 i8 t3", "kron pair stiff i3 i12 n3"]
+    {
+        let said = folder.run(arguments).stderr;
+        assert!(said.contains("badly scaled"), "{arguments}: {said}");
+    }
+    assert_eq!(folder.run("kron pair t8 i3 i8 n3 --json").json()["weak_pivot"], false);
+    folder.run("solve barely --method pcg").fails(6, &["residual"]);
+
+    folder.write("start.txt", "3\n0\n0\n");
+    folder.run("evolve n3 --initial start.txt --time 1e4 -o y.mtx").succeeds();
+    array_values(&folder.read("y.mtx"))
+        .iter()
+        .for_each(|&y| assert_close(y, 1.0, 1e-7, "the mean"));
+    folder
+        .run("evolve n3 --initial start.txt --time 1e14 -o y.mtx")
+        .fails(2, &["time", "singular"]);
+
+    let lowest = &folder.run("modes t3 --mass heavy --count 1 --json").json()["eigenvalues"][0];
+    assert_close(lowest.as_f64().unwrap(), (2.0 - 2f64.sqrt()) * 1e-200, 1e-9, "a heavy mass");
+}

@@ -51,9 +51,14 @@ pub(crate) fn attach<T: Scalar>(analysis: &Analysis, storage: &mut Storage<T>) -
         ops: &schedule.ops,
     };
     storage.values.align_to_page()?;
+    // SAFETY: the storage drops its device before its values, which start a page and never move.
+    let start = |card| unsafe { Session::new(card, needs, &mut storage.values) };
+    let session = match Card::open(&offload.card).and_then(start) {
+        Err(_) if offload.options.device == Device::Auto => return Ok(()),
+        session => session?,
+    };
     storage.device = Some(Box::new(Attached {
-        // SAFETY: the storage drops its device before its values, which start a page and never move.
-        session: unsafe { Session::new(Card::open(&offload.card)?, needs, &mut storage.values)? },
+        session,
         device: Device::Cuda(offload.card.index),
         schedule: Arc::new(schedule),
         diagonal: memory::zeroed(columns)?,

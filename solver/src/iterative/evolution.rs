@@ -64,6 +64,15 @@ impl<'a> EvolutionBuilder<'a> {
         }
         let mut factor = matrices.allocate(&self.analysis)?;
         factor.refactor_values(&matrices.pair.combination(time / TIME_OVER_SHIFT, 1.0)?)?;
+        // Where K is singular, a pivot is what rounding has left of M beside the multiple of K.
+        let lost = factor.weakest_pivot().map_or(0.0, |pivot| f64::EPSILON / pivot.ratio());
+        if lost > (100.0 * self.limits.tolerance).max(f64::EPSILON.sqrt()) {
+            let reason = format!(
+                "it is so long that rounding hides the mass beside a singular stiffness, and the result \
+                 would be off by about {lost:.0e}; take a shorter one, or a larger tolerance"
+            );
+            return Err(Error::InvalidOption { option: "time", reason });
+        }
         Ok(Evolution { pencil: matrices.into_pencil(factor, 1.0), time, limits: self.limits })
     }
 }

@@ -32,8 +32,8 @@ pub(super) type Invert<T> = fn(&[SparseMatrix<T>], &AnalysisBuilder) -> Result<(
 pub(super) enum Inverse<T: Scalar> {
     Empty,
     Product(Vec<Cholesky<T>>),
-    Sum { bases: Vec<Basis<T>>, eigenvalues: Vec<Vec<f64>> },
-    Pair { basis: Basis<T>, blocks: Box<CholeskyBatch<T>> },
+    Sum { bases: Vec<Basis<T>>, eigenvalues: Vec<Vec<f64>>, is_doubtful: bool },
+    Pair { basis: Basis<T>, blocks: Box<CholeskyBatch<T>>, is_doubtful: bool },
 }
 
 /// V and Vᴴ.
@@ -61,6 +61,40 @@ fn check_dense(order: usize) -> Result<()> {
         order as u64,
         LARGEST_DENSE,
     )
+}
+
+/// The error of every one of these ascending eigenvalues, which the largest decides.
+fn uncertainty<T: Scalar>(values: &[f64]) -> f64 {
+    4.0 * T::Real::EPSILON.to_f64() * values[0].abs().max(values[values.len() - 1].abs())
+}
+
+/// Whether a relative error leaves under a third of the digits.
+fn is_too_much<T: Scalar>(error: f64) -> bool {
+    error > T::Real::EPSILON.to_f64().cbrt()
+}
+
+/// The relative change of a solution with S = A₂ + λ·B₂ for a unit change of λ: the largest eigenvalue
+/// of S⁻¹·B₂, by two steps of the power method. `b2` is a lower triangle.
+fn sensitivity<T: Scalar>(s: &Cholesky<T>, b2: &SparseMatrix<T>) -> Result<f64> {
+    let mut x = memory::collect((0..b2.rows()).map(|row| T::from_f64(2.0 + (row as f64).sin())))?;
+    let mut growth = 0.0;
+    for _ in 0..2 {
+        let mut y = memory::filled(x.len(), T::ZERO)?;
+        for (row, column, value) in b2.triplets() {
+            y[row] += value * x[column];
+            if row != column {
+                y[column] += value.conj() * x[row];
+            }
+        }
+        s.solve_in_place(&mut y)?;
+        growth = y.iter().map(|value| value.abs().to_f64()).fold(0.0, f64::max);
+        if !growth.is_normal() {
+            break;
+        }
+        y.iter_mut().for_each(|value| *value = value.scale(T::Real::nearest(1.0 / growth)));
+        x = y;
+    }
+    Ok(growth)
 }
 
 /// λ₁(i₁) + … + λ_d(i_d), for the place `at` of those indices.
@@ -101,16 +135,18 @@ impl<T: Scalar> Inverse<T> {
             worker.map(factors.iter().collect(), |a, _| diagonalise(a))
         });
         let (bases, eigenvalues): (Vec<_>, Vec<_>) = all.into_iter().collect::<Result<_>>()?;
-        let reach = |values: &Vec<f64>| values[0].abs().max(values[values.len() - 1].abs());
-        let noise = 4.0 * T::Real::EPSILON.to_f64() * eigenvalues.iter().map(reach).sum::<f64>();
+        let noise: f64 = eigenvalues.iter().map(|values| uncertainty::<T>(values)).sum();
         if sum_at(&eigenvalues, 0) <= noise {
-            return Err(Error::Indefinite { what: "the Kronecker sum" });
+            return Err(Error::Indefinite {
+                what: "the Kronecker sum, unless it is too badly scaled to diagonalise,",
+            });
         }
         let (last, earlier) = (&eigenvalues[factors.len() - 1], &eigenvalues[..factors.len() - 1]);
         let lines = (0..earlier.iter().map(Vec::len).product()).map(|at| sum_at(earlier, at));
         let log_det =
             lines.map(|sum| last.iter().map(|value| (sum + value).ln()).sum::<f64>()).sum();
-        Ok((Self::Sum { bases, eigenvalues }, log_det))
+        let is_doubtful = is_too_much::<T>(noise / sum_at(&eigenvalues, 0));
+        Ok((Self::Sum { bases, eigenvalues, is_doubtful }, log_det))
     }
 
     pub fn pair(factors: &[SparseMatrix<T>], options: &AnalysisBuilder) -> Result<(Self, f64)> {
@@ -132,7 +168,9 @@ impl<T: Scalar> Inverse<T> {
         let mut blocks =
             Box::new(CholeskyBatch::allocate(&options.clone().reuse(n).analyze(&large.a)?, n)?);
         let numbers = values.iter().map(|&lambda| large.combination(1.0, lambda));
-        let indefinite = Error::Indefinite { what: "A1 ⊗ B2 + B1 ⊗ A2" };
+        let indefinite = Error::Indefinite {
+            what: "A1 ⊗ B2 + B1 ⊗ A2, unless it is too badly scaled to diagonalise,",
+        };
         blocks.refactor_values(&numbers.collect::<Result<Vec<_>>>()?).map_err(
             |error| match error {
                 Error::InMatrix { error, .. } if matches!(*error, Error::NotFinite { .. }) => {
@@ -143,8 +181,10 @@ impl<T: Scalar> Inverse<T> {
             },
         )?;
         let of_blocks = blocks.factors().iter().map(Cholesky::log_det).sum::<Result<f64>>()?;
+        let is_doubtful = small.weakest_pivot().is_some_and(|pivot| pivot.is_rounding())
+            || is_too_much::<T>(uncertainty::<T>(&values) * sensitivity(&blocks.factors()[0], b2)?);
         Ok((
-            Self::Pair { basis: Basis::new(v)?, blocks },
+            Self::Pair { basis: Basis::new(v)?, blocks, is_doubtful },
             a2.rows() as f64 * small.log_det()? + of_blocks,
         ))
     }
@@ -165,7 +205,7 @@ impl<T: Scalar> Inverse<T> {
                 x.copy_from_slice(work);
                 Ok(())
             }),
-            Self::Sum { bases, eigenvalues } => executor.enter(serial, |worker| {
+            Self::Sum { bases, eigenvalues, .. } => executor.enter(serial, |worker| {
                 let blocks =
                     |is_adjoint| bases.iter().map(|v| v.block(is_adjoint)).collect::<Vec<_>>();
                 sweep::all_indices(&blocks(true), x, work, Store::Set, buffers, worker)?;
@@ -185,7 +225,7 @@ impl<T: Scalar> Inverse<T> {
                 );
                 sweep::all_indices(&blocks(false), work, x, Store::Set, buffers, worker)
             }),
-            Self::Pair { basis, blocks } => {
+            Self::Pair { basis, blocks, .. } => {
                 let inner = x.len() / blocks.factors().len();
                 let change_basis = |is_adjoint, from: &[T], to: &mut [T]| {
                     let v = basis.block(is_adjoint);

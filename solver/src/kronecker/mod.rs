@@ -173,9 +173,13 @@ impl<T: Scalar> Kronecker<T> {
     }
 
     /// Whether a sparse factor has a pivot that [rounding alone](crate::WeakPivot::is_rounding) could
-    /// have made positive. Q is then singular for all that this precision can tell.
+    /// have made positive, or the rounding of a dense factor's eigenvalues, which serve as pivots too,
+    /// may cost a solution two thirds of its digits. Q is then singular, or too badly scaled.
     pub fn has_weak_pivot(&self) -> bool {
         let factors = match &self.inverse {
+            Inverse::Sum { is_doubtful: true, .. } | Inverse::Pair { is_doubtful: true, .. } => {
+                return true;
+            }
             Inverse::Product(factors) => factors,
             Inverse::Pair { blocks, .. } => blocks.factors(),
             Inverse::Empty | Inverse::Sum { .. } => &[],
