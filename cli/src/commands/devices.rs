@@ -7,7 +7,7 @@ use serde_json::json;
 /// List the CUDA cards, or say why there are none
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  cholla devices
+  cholla devices --json
   cholla solve stiffness.mtx --device cuda:1")]
 pub struct Devices {}
 
