@@ -20,7 +20,7 @@ pub enum Error {
     /// The device refused an allocation.
     #[error("the device refused {needed} bytes, with {free} free")]
     OutOfMemory {
-        /// All that the session takes.
+        /// All that the lease takes.
         needed: u64,
         /// What was free before it took any.
         free: u64,

@@ -1,6 +1,6 @@
 //! The operations, as plain data, and what a list of them costs.
 //!
-//! A [`Session`](crate::Session) has four arrays, and an operation names places in them by offset:
+//! A [`Lease`](crate::Lease) has four arrays, and an operation names places in them by offset:
 //! the device's scalars, the host's scalars, the device's `u32` indices and the device's pivots.
 
 use std::ops::Range;

@@ -9,38 +9,36 @@ use crate::card::Entered;
 use crate::error::call;
 use crate::op::SMALL_TRIANGLE;
 use crate::program::Kernel;
-use crate::{Block, Image, Op, Result, Session, SmallUpdate, Target};
+use crate::{Block, Image, Lease, Op, Result, SmallUpdate, Target};
 
 // As in `kernels.cu`, which gives the reasons.
 const THREADS: usize = 256;
 const STRIP: usize = 16;
 const TILE: usize = 64;
 
-/// A session's streams, on the thread that holds its context.
+/// A lease's streams, on the thread that holds its context.
 pub struct Queue<'a> {
-    session: &'a Session,
+    lease: &'a Lease,
     _entered: Entered,
 }
 
 impl<'a> Queue<'a> {
-    pub(crate) fn new(session: &'a Session) -> Result<Self> {
-        Ok(Self { session, _entered: session.card.context.enter()? })
+    pub(crate) fn new(lease: &'a Lease) -> Result<Self> {
+        Ok(Self { lease, _entered: lease.card.context.enter()? })
     }
 
     /// Makes `event` stand for all that `stream` has been given so far.
     pub fn signal(&self, stream: usize, event: usize) -> Result<()> {
-        let session = self.session;
+        let lease = self.lease;
         // SAFETY: both handles are alive.
-        unsafe { call!(driver::cuEventRecord(session.events[event], session.streams[stream])) }
+        unsafe { call!(driver::cuEventRecord(lease.events[event], lease.streams[stream])) }
     }
 
     /// Holds back the later work of `stream` until what `event` now stands for is done.
     pub fn wait(&self, stream: usize, event: usize) -> Result<()> {
-        let session = self.session;
+        let lease = self.lease;
         // SAFETY: both handles are alive.
-        unsafe {
-            call!(driver::cuStreamWaitEvent(session.streams[stream], session.events[event], 0))
-        }
+        unsafe { call!(driver::cuStreamWaitEvent(lease.streams[stream], lease.events[event], 0)) }
     }
 
     /// Queues an operation.
@@ -49,11 +47,11 @@ impl<'a> Queue<'a> {
     /// Until the run ends, the host must not touch the scalars of an [`Image`]. The indices must
     /// hold what the operation says that they do; all other places are checked.
     pub unsafe fn push(&self, stream: usize, op: &Op) -> Result<()> {
-        let Session { scalars, indices, libraries, .. } = self.session;
+        let Lease { scalars, indices, libraries, .. } = self.lease;
         let operand = |block| scalars.operand(block);
         match *op {
             Op::Clear(block) => {
-                let (bytes, stream) = (self.bytes(block.span()), self.session.streams[stream]);
+                let (bytes, stream) = (self.bytes(block.span()), self.lease.streams[stream]);
                 // SAFETY: the block is checked.
                 unsafe { call!(driver::cuMemsetD8Async(operand(block).address, 0, bytes, stream)) }
             }
@@ -100,14 +98,14 @@ impl<'a> Queue<'a> {
         places: Option<usize>,
         block: Block,
     ) -> Result<()> {
-        let (session, part, shape) = (self.session, image.part(first_row), image.shape);
+        let (lease, part, shape) = (self.lease, image.part(first_row), image.shape);
         assert!(shape.width <= block.columns && shape.height - first_row <= block.rows);
-        let from = session.host.at(image.host + part.start, part.len());
-        let staging = session.scalars.at(image.staging, part.len());
-        let (bytes, handle) = (self.bytes(part.len()), session.streams[stream]);
+        let from = lease.host.at(image.host + part.start, part.len());
+        let staging = lease.scalars.at(image.staging, part.len());
+        let (bytes, handle) = (self.bytes(part.len()), lease.streams[stream]);
         // SAFETY: both ranges are checked, and the caller of `push` vouches for the host's.
         unsafe { call!(driver::cuMemcpyHtoDAsync_v2(staging, from as _, bytes, handle))? };
-        let places = places.map_or(0, |places| session.indices.at(places, shape.height));
+        let places = places.map_or(0, |places| lease.indices.at(places, shape.height));
         let rows = [part.start as u64, first_row as u64, places];
         let grid = strips(shape.height - first_row, shape.width);
         let words: [&[u64]; 4] = [&[staging], &layout(image), &rows, &self.block(block)];
@@ -115,30 +113,29 @@ impl<'a> Queue<'a> {
     }
 
     fn download(&self, stream: usize, block: Block, image: Image) -> Result<()> {
-        let (session, len, shape) = (self.session, image.part(0).len(), image.shape);
+        let (lease, len, shape) = (self.lease, image.part(0).len(), image.shape);
         assert!(shape.width == block.columns && shape.height == block.rows);
-        let (staging, to) =
-            (session.scalars.at(image.staging, len), session.host.at(image.host, len));
+        let (staging, to) = (lease.scalars.at(image.staging, len), lease.host.at(image.host, len));
         let grid = strips(shape.height.next_multiple_of(image.lanes), shape.width);
         self.launch(stream, Kernel::Pack, grid, &[&[staging], &layout(image), &self.block(block)])?;
-        let (bytes, handle) = (self.bytes(len), session.streams[stream]);
+        let (bytes, handle) = (self.bytes(len), lease.streams[stream]);
         // SAFETY: both ranges are checked, and the caller of `push` vouches for the host's.
         unsafe { call!(driver::cuMemcpyDtoHAsync_v2(to as _, staging, bytes, handle)) }
     }
 
     fn potrf(&self, stream: usize, triangle: Block, scratch: usize, pivots: usize) -> Result<()> {
-        let (session, order) = (self.session, triangle.rows);
+        let (lease, order) = (self.lease, triangle.rows);
         assert_eq!(triangle.columns, order);
-        let (block, (info, workspace)) = (self.block(triangle), session.workspaces[stream]);
+        let (block, (info, workspace)) = (self.block(triangle), lease.workspaces[stream]);
         let mut saved = 0;
         if order > SMALL_TRIANGLE {
-            saved = session.scalars.at(scratch, order * order);
+            saved = lease.scalars.at(scratch, order * order);
             let words: [&[u64]; 2] = [&block, &[order as u64, saved]];
             self.launch(stream, Kernel::SaveTriangle, strips(order, order), &words)?;
-            let triangle = session.scalars.operand(triangle);
-            session.libraries[stream].potrf(triangle, workspace, session.workspace_len, info)?;
+            let triangle = lease.scalars.operand(triangle);
+            lease.libraries[stream].potrf(triangle, workspace, lease.workspace_len, info)?;
         }
-        let rest = [order as u64, saved, info, session.pivots.at(pivots, order)];
+        let rest = [order as u64, saved, info, lease.pivots.at(pivots, order)];
         self.launch(stream, Kernel::FactorTriangle, [1, 1], &[&block, &rest])
     }
 
@@ -155,8 +152,8 @@ impl<'a> Queue<'a> {
             parameters[index] = std::ptr::from_ref(word).cast_mut().cast();
         }
         let (function, [x, y]) =
-            (self.session.program.function(kernel), grid.map(|side| side as u32));
-        let (stream, parameters) = (self.session.streams[stream], parameters.as_mut_ptr());
+            (self.lease.program.function(kernel), grid.map(|side| side as u32));
+        let (stream, parameters) = (self.lease.streams[stream], parameters.as_mut_ptr());
         // SAFETY: each parameter is a 64-bit word, which the driver copies during the call.
         unsafe {
             call!(driver::cuLaunchKernel(
@@ -176,22 +173,22 @@ impl<'a> Queue<'a> {
     }
 
     fn bytes(&self, scalars: usize) -> usize {
-        scalars * self.session.kind.bytes()
+        scalars * self.lease.kind.bytes()
     }
 
     fn block(&self, block: Block) -> [u64; 2] {
-        [self.session.scalars.operand(block).address, block.stride as u64]
+        [self.lease.scalars.operand(block).address, block.stride as u64]
     }
 
     fn target(&self, Target { block, rows }: Target) -> [u64; 4] {
         let [address, stride] = self.block(block);
-        [address, stride, self.session.indices.at(rows, block.rows), block.rows as u64]
+        [address, stride, self.lease.indices.at(rows, block.rows), block.rows as u64]
     }
 
     /// Waits for every stream, even after one has failed.
     pub(crate) fn drain(&self) -> Result<()> {
         let mut result = Ok(());
-        for &stream in &self.session.streams {
+        for &stream in &self.lease.streams {
             // SAFETY: the stream is alive.
             result = result.and(unsafe { call!(driver::cuStreamSynchronize(stream)) });
         }

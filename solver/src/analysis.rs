@@ -46,6 +46,7 @@ pub enum Ordering {
 pub struct AnalysisBuilder {
     executor: Option<Executor>,
     ordering: Ordering,
+    last: Vec<usize>,
     reuse: usize,
     memory_limit: Option<u64>,
     pub(crate) device: DeviceOptions,
@@ -61,6 +62,14 @@ impl AnalysisBuilder {
     /// The order of elimination. A natural or given one is only postordered, which keeps its fill.
     pub fn ordering(mut self, ordering: Ordering) -> Self {
         self.ordering = ordering;
+        self
+    }
+
+    /// Rows to eliminate after all others, in this order, whatever the ordering: the interface of a
+    /// substructure, or the newest poses of a map. Their part of L is stored as dense. An incomplete
+    /// factor ignores this.
+    pub fn keep_last(mut self, rows: Vec<usize>) -> Self {
+        self.last = rows;
         self
     }
 
@@ -108,7 +117,7 @@ impl AnalysisBuilder {
         let options = Options {
             method: self.method(pattern.order())?,
             reuse: self.reuse.max(1),
-            ..Options::default()
+            last: narrowed(&self.last, pattern.order())?,
         };
         let graph = pattern.graph(worker)?;
         let elimination = cholla_ordering::order(&graph, &options, worker)?;
@@ -155,18 +164,23 @@ impl AnalysisBuilder {
             Ordering::Natural => Method::Natural,
             Ordering::Given(rows) => {
                 Error::check_size("rows in the ordering", order, rows.len())?;
-                let invalid = |reason: String| Error::InvalidOrdering { reason };
-                if let Some(row) = rows.iter().find(|&&row| row >= order) {
-                    return Err(invalid(format!(
-                        "it names row {}, of {order} rows",
-                        *row as u128 + 1
-                    )));
-                }
-                let rows = memory::collect(rows.iter().map(|&row| row as u32))?;
-                Method::Given(Permutation::new(rows).map_err(|error| invalid(error.to_string()))?)
+                let permutation = Permutation::new(narrowed(rows, order)?);
+                Method::Given(
+                    permutation
+                        .map_err(|error| Error::InvalidOrdering { reason: error.to_string() })?,
+                )
             }
         })
     }
+}
+
+/// The caller's rows as 32-bit indices, if they all exist.
+fn narrowed(rows: &[usize], order: usize) -> Result<Vec<u32>> {
+    if let Some(&row) = rows.iter().find(|&&row| row >= order) {
+        let reason = format!("it names row {}, of {order} rows", row as u128 + 1);
+        return Err(Error::InvalidOrdering { reason });
+    }
+    Ok(memory::collect(rows.iter().map(|&row| row as u32))?)
 }
 
 /// The ordering and the plan for one pattern. It serves any number of factors, of any scalar type,

@@ -1,4 +1,34 @@
 //! A fast, reproducible sparse Cholesky solver.
+//!
+//! It solves A·X = B for a sparse symmetric or Hermitian positive definite A, in `f64`, `f32` or
+//! their complex types. Results have the same bits on any number of threads.
+//!
+//! ```
+//! use cholla::{Analysis, Cholesky, backward_error};
+//!
+//! // Once.
+//! let a = cholla::generate::poisson3d::<f64>(10)?;
+//! let b = vec![1.0; a.rows()];
+//! let mut x = Cholesky::new(&a)?.solve(&b)?;
+//! assert!(backward_error(&a, &x, &b)? < 1e-14);
+//!
+//! // Many times on one pattern: Newton steps, time steps, interior point iterations.
+//! let mut factor = Analysis::builder().reuse(10).analyze(&a)?.factor(&a)?;
+//! for step in 1..=10 {
+//!     factor.refactor(&a.shifted(f64::from(step))?)?;
+//!     factor.solve_in_place(&mut x)?;
+//! }
+//! # Ok::<(), cholla::Error>(())
+//! ```
+//!
+//! | to | use |
+//! | --- | --- |
+//! | pass a matrix without copying it | [`MatrixRef`], [`DenseRef`], or `sprs` and `faer` types behind their features |
+//! | read or write one | [`io`] |
+//! | choose the ordering, threads or device | [`AnalysisBuilder`] |
+//! | factor many matrices with one pattern | [`CholeskyBatch`] |
+//! | solve a system too large to factor | [`IncompleteCholesky`] and [`iterative`] |
+//! | solve one too large to form | [`Kronecker`] |
 
 mod analysis;
 mod cholesky;

@@ -171,3 +171,18 @@ fn threads_may_solve_with_one_factor_at_once() {
         }
     });
 }
+
+#[test]
+fn chosen_rows_stay_last_under_every_ordering() {
+    let (a, last) = (generate::poisson2d::<f64>(60).unwrap(), vec![1830, 7, 3599, 1200]);
+    for ordering in [Ordering::Auto, Ordering::Amd, Ordering::NestedDissection, Ordering::Natural] {
+        let analysis =
+            Analysis::builder().ordering(ordering).keep_last(last.clone()).analyze(&a).unwrap();
+        assert!(analysis.permutation().ends_with(&last), "{analysis:?}");
+        solve_ones(&a, &analysis.factor(&a).unwrap());
+    }
+    for rows in [vec![3600], vec![5, 5]] {
+        let refused = Analysis::builder().keep_last(rows).analyze(&a);
+        assert!(matches!(refused, Err(cholla::Error::InvalidOrdering { .. })));
+    }
+}

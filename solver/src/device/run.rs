@@ -8,7 +8,7 @@
 
 use std::sync::Arc;
 
-use cholla_gpu::{Card, Needs, Session};
+use cholla_gpu::{Card, Lease, Needs};
 use cholla_kernels::Pivots;
 use cholla_scheduler::{Handover, RunOptions, Worker, memory};
 
@@ -24,7 +24,7 @@ use crate::{Analysis, Device, Error, Result, Scalar};
 pub(crate) struct Attached<T: Scalar> {
     pub device: Device,
     pub schedule: Arc<Schedule>,
-    session: Session,
+    lease: Lease,
     /// For each of the device's columns, the diagonal entry of A and the pivot that it became.
     diagonal: Vec<T::Real>,
     pivots: Vec<T::Real>,
@@ -52,13 +52,13 @@ pub(crate) fn attach<T: Scalar>(analysis: &Analysis, storage: &mut Storage<T>) -
     };
     storage.values.align_to_page()?;
     // SAFETY: the storage drops its device before its values, which start a page and never move.
-    let start = |card| unsafe { Session::new(card, needs, &mut storage.values) };
-    let session = match Card::open(&offload.card).and_then(start) {
+    let start = |card| unsafe { Lease::new(card, needs, &mut storage.values) };
+    let lease = match Card::open(&offload.card).and_then(start) {
         Err(_) if offload.options.device == Device::Auto => return Ok(()),
-        session => session?,
+        lease => lease?,
     };
     storage.device = Some(Box::new(Attached {
-        session,
+        lease,
         device: Device::Cuda(offload.card.index),
         schedule: Arc::new(schedule),
         diagonal: memory::zeroed(columns)?,
@@ -88,7 +88,7 @@ fn share<T: Scalar>(
     attached: &mut Attached<T>,
     options: RunOptions,
 ) -> Result<Outcome<T::Real>> {
-    let Attached { schedule, session, diagonal, pivots, .. } = attached;
+    let Attached { schedule, lease, diagonal, pivots, .. } = attached;
     let split = &analysis.offload().expect("the device came from it").split;
     let (plan, schedule) = (analysis.plan(), &**schedule);
     let gatherer =
@@ -100,7 +100,7 @@ fn share<T: Scalar>(
     };
     let executor = analysis.executor();
     let stopped = executor.run_with_lanes(&schedule.dag, options, work, |tasks| {
-        Ok(session.run(pivots, |queue| {
+        Ok(lease.run(pivots, |queue| {
             for Handover { task, lane, waits, signal } in tasks {
                 let Task::Device(_, ops) = &schedule.tasks[task] else {
                     unreachable!("it has a lane")

@@ -154,7 +154,7 @@ impl<T: Scalar> Inverse<T> {
         let n = a1.rows();
         check_dense(n).map_err(Error::in_matrix(0))?;
         // With P·B₁·Pᵀ = L·Lᴴ, the eigenvectors Z of L⁻¹·P·A₁·Pᵀ·L⁻ᴴ give V = Pᵀ·L⁻ᴴ·Z.
-        let small = options.clone().ordering(Ordering::Natural).analyze(b1);
+        let small = options.clone().ordering(Ordering::Natural).keep_last(Vec::new()).analyze(b1);
         let small = small.and_then(|analysis| analysis.factor(b1)).map_err(Error::in_matrix(2))?;
         let mut half = a1.mirrored()?.to_dense()?;
         small.permute_and_solve_l(&mut half)?;

@@ -18,7 +18,7 @@ use crate::{Block, Card, Error, Op, Queue, Result};
 /// The alignment of what `cuMemAlloc` returns, and so the most that a library can expect.
 const ALIGNMENT: usize = 256;
 
-/// What a session must have.
+/// What a lease must have.
 #[derive(Clone, Copy, Debug)]
 pub struct Needs<'a> {
     /// The device's scalars.
@@ -65,7 +65,7 @@ impl Array {
 }
 
 /// Memory, streams and events on one card, for one scalar type.
-pub struct Session {
+pub struct Lease {
     pub(crate) card: Arc<Card>,
     pub(crate) kind: Kind,
     pub(crate) program: Program,
@@ -85,19 +85,19 @@ pub struct Session {
 }
 
 // SAFETY: the handles belong to the context, not to a thread, and each use enters the context.
-unsafe impl Send for Session {}
+unsafe impl Send for Lease {}
 // SAFETY: every public method takes `&mut self`.
-unsafe impl Sync for Session {}
+unsafe impl Sync for Lease {}
 
-impl Session {
+impl Lease {
     /// Allocates what is needed, and pins `host` so that copies go straight to and from it.
     ///
     /// # Safety
-    /// `host` stays allocated until the session is dropped, and shares no page with the `host` of
-    /// another session.
+    /// `host` stays allocated until the lease is dropped, and shares no page with the `host` of
+    /// another lease.
     pub unsafe fn new<T: Scalar>(card: Arc<Card>, needs: Needs, host: &mut [T]) -> Result<Self> {
         let (kind, entered) = (Kind::of::<T>(), card.context.enter()?);
-        let mut session = Self {
+        let mut lease = Self {
             program: card.program(kind, &entered)?,
             card,
             kind,
@@ -112,13 +112,13 @@ impl Session {
             workspace_len: 0,
             allocations: Vec::new(),
         };
-        session.make_streams(needs)?;
-        session.make_arrays(needs)?;
+        lease.make_streams(needs)?;
+        lease.make_arrays(needs)?;
         let (start, bytes) = (host.as_mut_ptr(), size_of_val(host));
         // SAFETY: the caller vouches for the memory.
         unsafe { call!(driver::cuMemHostRegister_v2(start.cast(), bytes, 0))? };
-        session.host = Array { address: start as u64, len: host.len(), item_bytes: kind.bytes() };
-        Ok(session)
+        lease.host = Array { address: start as u64, len: host.len(), item_bytes: kind.bytes() };
+        Ok(lease)
     }
 
     fn make_streams(&mut self, needs: Needs) -> Result<()> {
@@ -211,7 +211,7 @@ impl Session {
     }
 }
 
-impl Drop for Session {
+impl Drop for Lease {
     /// Failures are ignored: they mean that the context is lost, and all of this with it.
     fn drop(&mut self) {
         let Ok(_entered) = self.card.context.enter() else {
