@@ -41,6 +41,8 @@ pub enum Error {
         /// The number of rows.
         expected: usize,
     },
+    /// Given supernodes have this flaw.
+    InvalidSupernodes(&'static str),
     /// METIS was asked for, but the `metis` feature is off.
     MetisNotBuilt,
     /// METIS returned this status.
@@ -66,6 +68,7 @@ impl fmt::Display for Error {
             Self::WrongLength { found, expected } => {
                 write!(f, "the order lists {found} rows, but the matrix has {expected}")
             }
+            Self::InvalidSupernodes(flaw) => f.write_str(flaw),
             Self::MetisNotBuilt => write!(f, "this build lacks METIS: turn on the `metis` feature"),
             Self::MetisFailed(status) => write!(f, "METIS failed with status {status}"),
         }

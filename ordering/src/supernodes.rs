@@ -1,5 +1,6 @@
 //! The supernode tree: L as dense blocks of consecutive columns that share their rows.
 
+mod given;
 mod merging;
 mod partition;
 mod refinement;
