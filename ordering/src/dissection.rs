@@ -19,13 +19,12 @@ mod moves;
 mod multilevel;
 mod sweep;
 
-use cholla_scheduler::Worker;
-use cholla_scheduler::memory::{self, OutOfMemory};
+use cholla_scheduler::{Meter, Worker, memory};
 
-use crate::NONE;
 use crate::minimum_degree::{Score, minimum_degree};
 use crate::random::Random;
 use crate::reduction::Core;
+use crate::{Error, NONE};
 #[cfg(test)]
 pub(crate) use band::lightest_in_band;
 pub(crate) use bisection::{Sources, bisect};
@@ -57,17 +56,19 @@ pub(crate) fn nested_dissection(
     core: &Core,
     effort: Effort,
     seed: u64,
+    meter: Meter,
     worker: &Worker,
-) -> Result<(Vec<u32>, Verdict), OutOfMemory> {
+) -> Result<(Vec<u32>, Verdict), Error> {
     let root = Weighted::new(&core.graph, &core.weights);
     if !effort.cuts(core.free, root.size(), None) {
-        let (order, _) = minimum_degree(root.graph, root.weights, core.free, effort.score())?;
+        let (order, _) =
+            minimum_degree(root.graph, root.weights, core.free, effort.score(), meter)?;
         return Ok((order, Verdict::Greedy));
     }
     let mut order: Vec<u32> = memory::zeroed(core.free)?;
     let names = &memory::collect(0..root.weights.len() as u32)?;
     let dissection = Dissection { whole: Whole::new(root.graph, root.weights), effort };
-    let lineage = Lineage { depth: 0, seed, sources: Sources::Both, separator: None };
+    let lineage = Lineage { depth: 0, seed, sources: Sources::Both, separator: None, meter };
     let verdict = if core.free == names.len() {
         dissection.dissect(root, names, lineage, &mut order, worker)?
     } else {
@@ -83,6 +84,12 @@ pub(crate) fn nested_dissection(
     Ok((order, verdict))
 }
 
+/// A guess at how much of a part's work its own cut is: every level takes as long, they go down to
+/// leaves of a thousand vertices, and the leaves take as long as three levels.
+fn share_of_a_cut(vertices: usize) -> f64 {
+    1.0 / f64::from(4 + (vertices / 2000).max(1).ilog2())
+}
+
 struct Dissection<'a> {
     whole: Whole<'a>,
     effort: Effort,
@@ -90,12 +97,14 @@ struct Dissection<'a> {
 
 /// What a part learns from its parent.
 #[derive(Clone, Copy)]
-struct Lineage {
+struct Lineage<'a> {
     depth: usize,
     seed: u64,
     sources: Sources,
     /// A guess at the weight of the part's separator.
     separator: Option<u32>,
+    /// Counts the work on the part and on all within it.
+    meter: Meter<'a>,
 }
 
 /// The vertices of a graph that have one label.
@@ -117,15 +126,19 @@ impl Dissection<'_> {
         lineage: Lineage,
         order: &mut [u32],
         worker: &Worker,
-    ) -> Result<Verdict, OutOfMemory> {
+    ) -> Result<Verdict, Error> {
+        let meter = lineage.meter;
         let mut random = Random(lineage.seed);
         let (Cut { labels, separator, sizes }, sources) = match self.effort {
             Effort::Components => (Sweep::from(part, 0)?.into_components(part), lineage.sources),
-            _ => bisect(part, lineage.sources, self.effort, &mut random, worker)?,
+            _ => bisect(part, lineage.sources, self.effort, &mut random, meter, worker)?,
         };
         if sizes[0].min(sizes[1]) == 0 || cut::is_lopsided(sizes) && !separator.is_empty() {
-            return self.order_leaf(names, order);
+            return self.order_leaf(names, order, meter);
         }
+        let spent = share_of_a_cut(names.len());
+        meter.advance(spent);
+        let for_a_vertex = (1.0 - spent) / (names.len() - separator.len()) as f64;
         let (sides, last) = order.split_at_mut(names.len() - separator.len());
         last.iter_mut().zip(&separator).for_each(|(slot, &vertex)| *slot = names[vertex as usize]);
         let (one, other) = sides.split_at_mut(labels.iter().filter(|&&label| label == 0).count());
@@ -141,6 +154,7 @@ impl Dissection<'_> {
                 seed: seeds[usize::from(label)],
                 sources,
                 separator: guess.map(|weight| (weight as f32 * share.sqrt()) as u32),
+                meter: meter.part(for_a_vertex * order.len() as f64),
             };
             self.order_side(
                 Side { parent: part, names, labels: &labels, label },
@@ -158,7 +172,7 @@ impl Dissection<'_> {
             Ok(if is_mixed { Verdict::Doubtful } else { larger })
         } else if self.effort.is_thorough() && sides != [Verdict::Dissected; 2] && lineage.depth > 0
         {
-            self.challenge(names, order, worker)
+            self.challenge(names, order, meter.part(0.0), worker)
         } else {
             // No mesh, even in space, has a separator of several times n^⅔ vertices.
             let is_mesh = (separator.len() as u128).pow(3) <= 27 * (names.len() as u128).pow(2);
@@ -172,7 +186,8 @@ impl Dissection<'_> {
         lineage: Lineage,
         order: &mut [u32],
         worker: &Worker,
-    ) -> Result<Verdict, OutOfMemory> {
+    ) -> Result<Verdict, Error> {
+        lineage.meter.check()?;
         let mut kept: Vec<u32> = memory::zeroed(order.len() + 1)?;
         let mut count = 0;
         for (vertex, &found) in (0..).zip(labels) {
@@ -184,7 +199,7 @@ impl Dissection<'_> {
         let names = &pick(names)?;
         let size = (parent.size() as u128 * count as u128 / labels.len() as u128) as usize;
         if lineage.depth == DEEPEST || !self.effort.cuts(count, size, lineage.separator) {
-            return self.order_leaf(names, order);
+            return self.order_leaf(names, order, lineage.meter);
         }
         let mut renamed = memory::filled(labels.len(), NONE)?;
         (0..).zip(&kept).for_each(|(name, &vertex)| renamed[vertex as usize] = name);
@@ -193,8 +208,9 @@ impl Dissection<'_> {
         self.dissect(Weighted::new(&graph, &weights), names, lineage, order, worker)
     }
 
-    fn order_leaf(&self, names: &[u32], order: &mut [u32]) -> Result<Verdict, OutOfMemory> {
-        order.copy_from_slice(&self.whole.haloed(names, &[])?.greedy_order(self.effort.score())?.0);
+    fn order_leaf(&self, names: &[u32], order: &mut [u32], meter: Meter) -> Result<Verdict, Error> {
+        let part = self.whole.haloed(names, &[])?;
+        order.copy_from_slice(&part.greedy_order(self.effort.score(), meter)?.0);
         Ok(Verdict::Greedy)
     }
 
@@ -203,10 +219,11 @@ impl Dissection<'_> {
         &self,
         names: &[u32],
         order: &mut [u32],
+        meter: Meter,
         worker: &Worker,
-    ) -> Result<Verdict, OutOfMemory> {
+    ) -> Result<Verdict, Error> {
         let part = self.whole.haloed(names, order)?;
-        let (greedy, cost) = part.greedy_order(Score::MeanFill)?;
+        let (greedy, cost) = part.greedy_order(Score::MeanFill, meter)?;
         let ratio = cost.seconds() / part.rival_cost(worker)?.seconds();
         if ratio < 1.0 {
             order.copy_from_slice(&greedy);

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use cholla_scheduler::Cancelled;
 use cholla_scheduler::memory::OutOfMemory;
 
 use crate::InvalidPermutation;
@@ -47,6 +48,8 @@ pub enum Error {
     MetisNotBuilt,
     /// METIS returned this status.
     MetisFailed(i32),
+    /// The meter said to stop.
+    Cancelled,
 }
 
 impl fmt::Display for Error {
@@ -71,6 +74,7 @@ impl fmt::Display for Error {
             Self::InvalidSupernodes(flaw) => f.write_str(flaw),
             Self::MetisNotBuilt => write!(f, "this build lacks METIS: turn on the `metis` feature"),
             Self::MetisFailed(status) => write!(f, "METIS failed with status {status}"),
+            Self::Cancelled => write!(f, "cancelled"),
         }
     }
 }
@@ -80,6 +84,12 @@ impl std::error::Error for Error {}
 impl From<OutOfMemory> for Error {
     fn from(error: OutOfMemory) -> Self {
         Self::OutOfMemory(error)
+    }
+}
+
+impl From<Cancelled> for Error {
+    fn from(_: Cancelled) -> Self {
+        Self::Cancelled
     }
 }
 

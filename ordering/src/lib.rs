@@ -41,7 +41,7 @@ pub use elimination::Elimination;
 pub use error::Error;
 pub use graph::Graph;
 pub use jagged::Jagged;
-pub use method::{Method, Options, order};
+pub use method::{Method, Options, order, order_with_meter};
 pub use permutation::{InvalidPermutation, Permutation};
 pub use supernodes::SupernodeTree;
 

@@ -1,6 +1,6 @@
 //! The choice of a method, and the path from a graph to its [`Elimination`].
 
-use cholla_scheduler::{Worker, memory};
+use cholla_scheduler::{Meter, Worker, memory};
 
 use crate::dissection::Effort;
 use crate::elimination::BlockElimination;
@@ -44,6 +44,16 @@ impl Default for Options {
 
 /// Orders a graph for elimination. The result does not depend on the number of threads.
 pub fn order(graph: &Graph, options: &Options, worker: &Worker) -> Result<Elimination, Error> {
+    order_with_meter(graph, options, Meter::default(), worker)
+}
+
+/// Like [`order`], but tells `meter` roughly how far it is, and stops when told. METIS does neither.
+pub fn order_with_meter(
+    graph: &Graph,
+    options: &Options,
+    meter: Meter,
+    worker: &Worker,
+) -> Result<Elimination, Error> {
     let is_last = membership(&options.last, graph.vertices())?;
     let fixed = |rows: &mut dyn Iterator<Item = u32>, name| {
         let mut order = memory::with_capacity(graph.vertices())?;
@@ -53,7 +63,7 @@ pub fn order(graph: &Graph, options: &Options, worker: &Worker) -> Result<Elimin
         let blocks = BlockElimination::new(graph, &ones, order, options.last.len(), name, worker)?;
         Ok(blocks.expand(None, true)?)
     };
-    let search = |effort| Ok(search(graph, effort, &options.last, worker)?);
+    let search = |effort| search(graph, effort, &options.last, meter, worker);
     match &options.method {
         Method::Natural => fixed(&mut (0..graph.vertices() as u32), "natural"),
         Method::Given(given) if given.len() != graph.vertices() => {

@@ -9,10 +9,11 @@
 
 mod queue;
 
+use cholla_scheduler::Meter;
 use cholla_scheduler::memory::{self, OutOfMemory};
 
 use crate::cost::Cost;
-use crate::{Graph, NONE};
+use crate::{Error, Graph, NONE};
 use queue::Queue;
 
 /// Degrees are no longer updated after this much work for each vertex and end of an edge; the rest
@@ -22,6 +23,9 @@ const WORK_PER_ENTRY: usize = 40;
 
 /// Work that any graph may have besides: about a tenth of a second.
 const FREE_WORK: usize = 10_000_000;
+
+/// The work between two looks at the meter: about a millisecond.
+const WORK_PER_LOOK: usize = 100_000;
 
 /// What the next pivot minimizes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -124,13 +128,20 @@ pub(crate) fn minimum_degree(
     weights: &[u32],
     free: usize,
     score: Score,
-) -> Result<(Vec<u32>, Cost), OutOfMemory> {
+    meter: Meter,
+) -> Result<(Vec<u32>, Cost), Error> {
     let mut quotient = QuotientGraph::new(graph, weights, free, score)?;
     for (variable, node) in (0..).zip(&quotient.nodes[..free]) {
         quotient.queue.insert(variable, score.of(node.degree, 0, node.weight as u32));
     }
     let allowance = FREE_WORK + WORK_PER_ENTRY * (graph.neighbours.len() + free);
+    let (meter, mut counted, mut next_look) = (meter.part(1.0 / free.max(1) as f64), 0, 0);
     while let Some(pivot) = quotient.queue.pop() {
+        if quotient.work >= next_look {
+            meter.advance((quotient.order.len() - counted) as f64);
+            meter.check()?;
+            (counted, next_look) = (quotient.order.len(), quotient.work + WORK_PER_LOOK);
+        }
         if quotient.work < allowance {
             quotient.eliminate(pivot)?;
         } else {
@@ -139,6 +150,7 @@ pub(crate) fn minimum_degree(
             quotient.cost += Cost::of_block(eliminated, quotient.remaining);
         }
     }
+    meter.advance((free - counted) as f64);
     Ok((quotient.order, quotient.cost))
 }
 

@@ -1,13 +1,12 @@
 //! cholla's own orderings: reduce the graph, order its core in one or more ways, keep the cheapest.
 
-use cholla_scheduler::Worker;
-use cholla_scheduler::memory::{self, OutOfMemory};
+use cholla_scheduler::{Meter, Worker, memory};
 
 use crate::dissection::{Effort, Verdict, Weighted, nested_dissection};
 use crate::elimination::BlockElimination;
 use crate::minimum_degree::{Score, minimum_degree};
 use crate::reduction::{Core, Twins};
-use crate::{Elimination, Graph};
+use crate::{Elimination, Error, Graph};
 
 /// The share of a factorization's time that one more dissection, from another seed, may save.
 const GAIN_OF_A_RETRY: f64 = 0.01;
@@ -22,6 +21,10 @@ const MOST_RETRIES: usize = 3;
 /// separators are searched for harder.
 const LONGEST_RETRIES: f64 = 1.0;
 
+/// For the meter: the first attempt's share of a plain search, which seldom has a rival, and of a
+/// thorough one.
+const SHARES_OF_THE_FIRST: [f64; 2] = [0.9, 0.6];
+
 #[derive(Clone, Copy)]
 enum Rival {
     Greedy(Score),
@@ -32,8 +35,9 @@ pub(crate) fn search(
     graph: &Graph,
     effort: Effort,
     last: &[u32],
+    meter: Meter,
     worker: &Worker,
-) -> Result<Elimination, OutOfMemory> {
+) -> Result<Elimination, Error> {
     let twins = Twins::find(graph, last, worker)?;
     let (graph, weights, last) = match &twins {
         Some(Twins { graph, members, classes }) => (
@@ -45,17 +49,21 @@ pub(crate) fn search(
             (graph, memory::filled(graph.vertices(), 1)?, memory::collect(last.iter().copied())?)
         }
     };
+    meter.check()?;
     let mut core = Core::new(graph, &weights, &last)?.peel(worker)?;
+    meter.check()?;
     if !matches!(effort, Effort::Components) {
         core = core.localize()?;
     }
-    let attempt = |rival, worker: &Worker| {
+    let attempt = |rival, meter: Meter, worker: &Worker| -> Result<_, Error> {
         let (order, verdict) = match rival {
-            Rival::Dissection { seed } => nested_dissection(&core, effort, seed, worker)?,
-            Rival::Greedy(score) => {
-                (minimum_degree(&core.graph, &core.weights, core.free, score)?.0, Verdict::Greedy)
-            }
+            Rival::Dissection { seed } => nested_dissection(&core, effort, seed, meter, worker)?,
+            Rival::Greedy(score) => (
+                minimum_degree(&core.graph, &core.weights, core.free, score, meter)?.0,
+                Verdict::Greedy,
+            ),
         };
+        meter.check()?;
         let name = match (effort, verdict) {
             (Effort::Components, _) | (Effort::Balanced(_), Verdict::Greedy) => "amd",
             _ => "nd",
@@ -73,7 +81,8 @@ pub(crate) fn search(
         ))
     };
 
-    let (mut best, verdict) = attempt(Rival::Dissection { seed: 0 }, worker)?;
+    let first = SHARES_OF_THE_FIRST[usize::from(effort.is_thorough())];
+    let (mut best, verdict) = attempt(Rival::Dissection { seed: 0 }, meter.part(first), worker)?;
     let mut rivals = Vec::new();
     if let Effort::Balanced(_) = effort {
         if effort.is_thorough() {
@@ -88,6 +97,8 @@ pub(crate) fn search(
         let retries = ((gain.min(LONGEST_RETRIES) / price) as usize).min(MOST_RETRIES);
         rivals.extend((1..=retries as u64).map(|seed| Rival::Dissection { seed }));
     }
+    let each = meter.part((1.0 - first) / rivals.len().max(1) as f64);
+    let attempt = |rival, worker: &Worker| attempt(rival, each, worker);
     for rival in Weighted::new(&core.graph, &core.weights).map(worker, rivals, attempt) {
         let (rival, _): (BlockElimination, _) = rival?;
         if rival.cost.seconds() < best.cost.seconds() {
@@ -95,5 +106,5 @@ pub(crate) fn search(
         }
     }
     drop(core);
-    best.expand(twins.as_ref(), false)
+    Ok(best.expand(twins.as_ref(), false)?)
 }

@@ -27,7 +27,8 @@
 //! inside the condition variable. A ring before the swap makes the swap fail. A ring after it
 //! passes through the mutex before it notifies, so the owner is by then there to be notified.
 //!
-//! A ring promises nothing: the work may be gone, so the owner looks again and may wait again.
+//! A ring promises nothing: the work may be gone, so the owner looks again and may wait again. So
+//! an owner may also stop waiting unrung, as one with a timeout does.
 
 use std::sync::PoisonError;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
@@ -61,6 +62,8 @@ pub struct Patience {
     pub spin: Duration,
     /// Until then it polls, yielding its core in between.
     pub limit: Duration,
+    /// If given, it stays parked no longer than this.
+    pub timeout: Option<Duration>,
 }
 
 /// Comes between making work visible and looking at any bell.
@@ -84,12 +87,13 @@ impl Bell {
         State::from_bits(self.state.load(Relaxed))
     }
 
-    /// Waits for a ring, unless `ready` holds already, and says whether there was one.
+    /// Waits for a ring, unless `ready` holds already or the time is up, and says whether there was one.
     pub fn wait(&self, patience: Patience, ready: impl FnOnce() -> bool) -> bool {
         self.state.swap(State::Watching as u8, AcqRel);
         fence(SeqCst);
+        let give_up = || self.state.swap(State::Busy as u8, AcqRel) == State::Busy as u8;
         if ready() {
-            return self.state.swap(State::Busy as u8, AcqRel) == State::Busy as u8;
+            return give_up();
         }
         let rung = || self.state.load(Acquire) == State::Busy as u8;
         if !watch(patience.spin, patience.limit, rung) {
@@ -97,6 +101,10 @@ impl Bell {
             let (from, to) = (State::Watching as u8, State::Parked as u8);
             if self.state.compare_exchange(from, to, AcqRel, Acquire).is_ok() {
                 while !rung() {
+                    if let Some(timeout) = patience.timeout {
+                        drop(self.parked.wait_timeout(guard, timeout));
+                        return give_up();
+                    }
                     guard = self.parked.wait(guard).unwrap_or_else(PoisonError::into_inner);
                 }
             }

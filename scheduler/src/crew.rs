@@ -72,7 +72,7 @@ impl Crew {
     /// because the thread that it waits for may want this core.
     pub fn patience(&self) -> Patience {
         let spin = if self.regulars < self.bells.len() { Duration::ZERO } else { SPIN };
-        Patience { spin, limit: WATCH }
+        Patience { spin, limit: WATCH, timeout: None }
     }
 
     /// Brings up to `wanted` idle helpers to work. Call [`publish`] first.

@@ -18,10 +18,11 @@ use std::{fmt, io};
 use once_cell::race::OnceBox;
 
 use crate::float_mode::with_float_mode;
+use crate::meter::tick;
 use crate::pool::Pool;
 use crate::run::{self, Body};
 use crate::sync::lock;
-use crate::{Dag, Trace, Worker};
+use crate::{Dag, Meter, Trace, Worker};
 
 /// Runs DAGs and teams on the calling thread and on helper threads.
 ///
@@ -48,8 +49,8 @@ pub struct RunOptions<'a> {
     /// Have the processor take subnormal inputs and results as zero, on x86-64 and AArch64. The
     /// compiler does not know of this, so it may still fold constants to subnormal values.
     pub flush_subnormals: bool,
-    /// Start no task once this is true.
-    pub cancel: Option<&'a AtomicBool>,
+    /// Count each task here by its cost, and start none once this says to stop.
+    pub meter: Meter<'a>,
     /// Record each task here.
     pub trace: Option<&'a Trace>,
     /// For tests: run serially, and exactly these tasks in this order, whatever the edges say.
@@ -62,7 +63,7 @@ pub enum Stopped<E> {
     /// A task returned this error. Of several that did, it is the one with the lowest number, but
     /// which tasks had started by then depends on timing.
     Failed(E),
-    /// The cancel flag kept a task from starting, and none failed.
+    /// The meter kept a task from starting, and none failed.
     Cancelled,
 }
 
@@ -132,15 +133,22 @@ impl Executor {
     /// All of a run that does not depend on its types. Says whether it was cancelled.
     fn run_erased(&self, dag: &Dag, options: RunOptions, body: &Body) -> bool {
         let cancelled = AtomicBool::new(false);
+        let meter = options.meter.part(dag.total_cost().recip());
         let step = |task: usize, worker: &Worker| {
-            if options.cancel.is_some_and(|flag| flag.load(Relaxed)) {
+            // Not `check`: a run without a meter may still be part of some watched work.
+            tick();
+            if meter.is_stopped() {
                 cancelled.store(true, Relaxed);
                 return false;
             }
-            match options.trace {
+            let succeeded = match options.trace {
                 Some(trace) => trace.record(task, worker.index(), || body(task, worker)),
                 None => body(task, worker),
+            };
+            if meter.is_counting() {
+                meter.advance(dag.cost(task));
             }
+            succeeded
         };
         let flush = options.flush_subnormals;
         let parallel = !options.serial && options.order.is_none() && self.threads() > 1;

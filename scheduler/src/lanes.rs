@@ -13,9 +13,10 @@
 //! Work flows one way: no worker's task follows a lane's. The run ends when the feeder has seen its
 //! lanes drain.
 
-use std::sync::mpsc::channel;
+use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::{io, panic, thread};
 
+use crate::meter::{longest_sleep, tick};
 use crate::{Cycle, Dag, DagBuilder, Executor, RunOptions, Stopped, Worker};
 
 /// A DAG with some of its tasks on lanes.
@@ -85,7 +86,8 @@ impl LaneDag {
 impl Executor {
     /// Like [`run`](Self::run), but `body` gets only the workers' tasks. `feeder` runs meanwhile, on
     /// a thread of its own. It must pass each task to its lane, and return when the lanes have
-    /// drained. If it fails, the workers stop.
+    /// drained. If it fails, the workers stop. A lane's task counts as done when the feeder takes it,
+    /// and a cancelled run gives the feeder no more.
     ///
     /// # Errors
     /// The outer error is the system's refusal of the thread; no task has run then.
@@ -97,22 +99,34 @@ impl Executor {
         feeder: impl FnOnce(&mut dyn Iterator<Item = Handover<'a>>) -> Result<(), E> + Send,
     ) -> io::Result<Result<(), Stopped<E>>> {
         thread::scope(|scope| {
-            let (sender, receiver) = channel();
-            let feeder = thread::Builder::new()
-                .name("cholla-lanes".into())
-                .spawn_scoped(scope, move || feeder(&mut receiver.into_iter()))?;
+            let meter = options.meter.part(dag.dag.total_cost().recip());
+            let count = move |task: usize| meter.advance(dag.dag.cost(task));
+            let ((sender, receiver), (alive, ended)) = (channel::<Handover>(), channel::<()>());
+            let feed = move || {
+                let _alive = alive;
+                let wanted = receiver.into_iter().take_while(|_| !meter.is_stopped());
+                feeder(&mut wanted.inspect(|handover| count(handover.task)))
+            };
+            let feeder =
+                thread::Builder::new().name("cholla-lanes".into()).spawn_scoped(scope, feed)?;
+            let options = RunOptions { meter: meter.part(0.0), ..options };
             let worked = self.run(&dag.dag, options, |task, worker| match dag.handover(task) {
                 Some(handover) => sender.send(handover).map_err(|_| None),
-                None => body(task, worker).map_err(Some),
+                None => body(task, worker).map(|()| count(task)).map_err(Some),
             });
             drop(sender);
+            while let Some(time) = longest_sleep()
+                && ended.recv_timeout(time) == Err(RecvTimeoutError::Timeout)
+            {
+                tick();
+            }
             let fed = feeder.join().unwrap_or_else(|payload| panic::resume_unwind(payload));
             Ok(match (worked, fed) {
                 (Err(Stopped::Failed(Some(error))), _) | (_, Err(error)) => {
                     Err(Stopped::Failed(error))
                 }
-                (Err(Stopped::Cancelled), _) => Err(Stopped::Cancelled),
-                (Err(Stopped::Failed(None)), _) => panic!("the feeder left tasks behind"),
+                _ if meter.is_stopped() => Err(Stopped::Cancelled),
+                (Err(_), _) => panic!("the feeder left tasks behind"),
                 (Ok(()), Ok(())) => Ok(()),
             })
         })

@@ -37,6 +37,7 @@
 //! | `lanes` | Tasks that run on a device's streams. |
 //! | `team` | Loops shared among workers. |
 //! | `bell`, `crew` | How a worker sleeps, and whom new work wakes. |
+//! | `meter` | Reports of progress, and stopping on request. |
 //! | `float_mode` | One floating-point mode on every worker. |
 
 mod backlog;
@@ -47,6 +48,7 @@ mod executor;
 mod float_mode;
 mod lanes;
 pub mod memory;
+mod meter;
 mod pool;
 mod replay;
 mod run;
@@ -60,5 +62,6 @@ mod worker;
 pub use dag::{Cycle, Dag, DagBuilder};
 pub use executor::{Executor, RunOptions, Stopped};
 pub use lanes::{Handover, LaneDag};
+pub use meter::{Cancelled, Meter};
 pub use trace::{Span, Trace};
 pub use worker::Worker;

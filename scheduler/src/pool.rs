@@ -17,8 +17,9 @@ use std::sync::{Arc, OnceLock};
 
 use crossbeam_utils::CachePadded;
 
-use crate::bell::{Bell, State, publish};
+use crate::bell::{Bell, Patience, State, publish};
 use crate::crew::{Crew, Workplace};
+use crate::meter;
 use crate::run::{self, Tasks};
 use crate::team::{self, Teams};
 
@@ -60,6 +61,12 @@ impl Seat<'_> {
         publish();
         let caller_comes = self.session.caller.ring() != State::Busy;
         self.pool.crew.summon(count - usize::from(caller_comes), self.pool);
+    }
+
+    /// Waits at this thread's `bell`, but not so long that its observer would miss a turn.
+    pub fn wait(self, bell: &Bell, ready: impl FnOnce() -> bool) {
+        bell.wait(Patience { timeout: meter::longest_sleep(), ..self.pool.crew.patience() }, ready);
+        meter::tick();
     }
 
     /// Does some of the session's work, and says whether there was any. Tasks come before teams,
@@ -131,6 +138,7 @@ impl Pool {
 
     /// The life of a helper thread.
     fn serve(self: &Arc<Self>, helper: usize) {
+        meter::become_helper();
         self.crew.arrive(helper, self);
         while !self.closed.load(Relaxed) {
             let seat = |session| Seat { pool: self, session, index: helper + 1 };

@@ -122,7 +122,7 @@ pub fn run(seat: Seat, dag: &Dag, flush_subnormals: bool, body: &Body) -> Result
     let over = || tasks.outstanding.load(Acquire) == 0;
     while !over() {
         if !seat.work() {
-            session.caller.wait(seat.pool.crew.patience(), || over() || session.has_work());
+            seat.wait(&session.caller, || over() || session.has_work());
         }
     }
     let panic = lock(&job.panics).drain(..).next();

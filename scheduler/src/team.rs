@@ -29,6 +29,7 @@ use crossbeam_utils::CachePadded;
 use crate::Worker;
 use crate::bell::{Bell, State, publish};
 use crate::float_mode::with_float_mode;
+use crate::meter::tick;
 use crate::pool::Seat;
 use crate::sync::lock;
 
@@ -101,7 +102,7 @@ pub fn lead(
     let alone = || team.guests.load(Acquire) == 0;
     while !alone() {
         if !help(seat, Some(&team)) {
-            board.bell.wait(seat.pool.crew.patience(), || alone() || teams.any_open(Some(&team)));
+            seat.wait(&board.bell, || alone() || teams.any_open(Some(&team)));
         }
     }
     let panic = lock(&team.panics).drain(..).next();
@@ -138,6 +139,7 @@ impl Team<'_> {
         let take = |worker: &Worker| {
             let mut number = first;
             while number < self.pieces {
+                tick();
                 (self.piece)(number, worker);
                 number = self.next.fetch_add(1, Relaxed);
             }

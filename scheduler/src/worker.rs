@@ -4,6 +4,7 @@ use std::fmt;
 use std::ptr::NonNull;
 use std::sync::Mutex;
 
+use crate::meter::tick;
 use crate::pool::Seat;
 use crate::sync::lock;
 use crate::team::{self, Team};
@@ -71,7 +72,10 @@ impl Worker {
             Some(context) if pieces > 1 => {
                 team::lead(context.seat, context.team, context.flush_subnormals, pieces, piece);
             }
-            _ => (0..pieces).for_each(|number| piece(number, self)),
+            _ => (0..pieces).for_each(|number| {
+                tick();
+                piece(number, self);
+            }),
         }
     }
 

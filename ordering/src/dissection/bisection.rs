@@ -1,8 +1,8 @@
 //! Finds one separator: the best of multilevel runs and of breadth-first frontiers, straightened by
 //! minimum cuts where that pays. O(edges) time for each candidate.
 
-use cholla_scheduler::Worker;
 use cholla_scheduler::memory::OutOfMemory;
+use cholla_scheduler::{Meter, Worker};
 
 use super::band::lightest_in_band;
 use super::cut::{Cut, Weighted, keep_best};
@@ -10,6 +10,7 @@ use super::effort::{Effort, Search};
 use super::moves::Mover;
 use super::multilevel::multilevel_cut;
 use super::sweep::Sweep;
+use crate::Error;
 use crate::random::Random;
 
 /// A frontier is refined only if it costs at most this many times the multilevel cut. On irregular
@@ -40,19 +41,21 @@ pub(crate) fn bisect(
     sources: Sources,
     effort: Effort,
     random: &mut Random,
+    meter: Meter,
     worker: &Worker,
-) -> Result<(Cut, Sources), OutOfMemory> {
+) -> Result<(Cut, Sources), Error> {
     let first = Sweep::from(graph, 0)?;
     if !first.reached_most(graph) {
         return Ok((first.into_components(graph), sources));
     }
+    meter.check()?;
     let (frontier, multilevel) = if sources == Sources::Frontiers {
         (best_frontier(graph, first, true)?, None)
     } else {
         let (frontier, multilevel) = graph.join(
             worker,
             |_| best_frontier(graph, first, sources == Sources::Both),
-            |worker| multilevel_cut(graph, None, worker),
+            |worker| multilevel_cut(graph, None, meter, worker),
         );
         (frontier?, Some(multilevel?))
     };
@@ -77,11 +80,13 @@ pub(crate) fn bisect(
         _ => effort.search(graph, cuts[0].sizes[2]),
     };
     let seeds = (0..search.extra_runs).map(|_| random.next()).collect();
-    for cut in graph.map(worker, seeds, |seed, worker| multilevel_cut(graph, Some(seed), worker)) {
+    for cut in
+        graph.map(worker, seeds, |seed, worker| multilevel_cut(graph, Some(seed), meter, worker))
+    {
         cuts.push(cut?);
     }
     keep_best(&mut cuts, 1 + search.extra_runs / 3);
-    let cuts = graph.map(worker, cuts, |cut, _| straightened(graph, cut, search));
+    let cuts = graph.map(worker, cuts, |cut, _| straightened(graph, cut, search, meter));
     let mut cuts = cuts.into_iter().collect::<Result<Vec<Cut>, _>>()?;
     keep_best(&mut cuts, 1);
     Ok((cuts.swap_remove(0), if effort.is_thorough() { sources } else { next_sources }))
@@ -103,9 +108,10 @@ fn refined(graph: Weighted, mut cut: Cut) -> Result<Cut, OutOfMemory> {
 
 /// Replaces a cut by the lightest in a band around it. If that one is too uneven to be better, the
 /// next band is narrower.
-fn straightened(graph: Weighted, mut cut: Cut, search: Search) -> Result<Cut, OutOfMemory> {
+fn straightened(graph: Weighted, mut cut: Cut, search: Search, meter: Meter) -> Result<Cut, Error> {
     let mut scale = 1.0;
     for _ in 0..search.flows {
+        meter.check()?;
         let reach = [0, 1].map(|side| {
             let spare = cut.sizes[side] as f32 - KEPT_SHARE * graph.total as f32;
             (scale * spare.min(search.band * cut.sizes[2] as f32)) as u32

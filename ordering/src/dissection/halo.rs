@@ -2,14 +2,14 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use cholla_scheduler::Worker;
 use cholla_scheduler::memory::{self, OutOfMemory};
+use cholla_scheduler::{Meter, Worker};
 
-use crate::Graph;
 use crate::cost::Cost;
 use crate::elimination::BlockElimination;
 use crate::minimum_degree::{Score, minimum_degree};
 use crate::pieces::counts_to_starts;
+use crate::{Error, Graph};
 
 /// The graph that is being dissected.
 pub(super) struct Whole<'a> {
@@ -91,9 +91,13 @@ impl<'a> Whole<'a> {
 impl Haloed<'_> {
     /// The part's vertices in a greedy order, as the whole graph names them, and their columns'
     /// cost.
-    pub(super) fn greedy_order(&self, score: Score) -> Result<(Vec<u32>, Cost), OutOfMemory> {
+    pub(super) fn greedy_order(
+        &self,
+        score: Score,
+        meter: Meter,
+    ) -> Result<(Vec<u32>, Cost), Error> {
         let (mut order, cost) =
-            minimum_degree(&self.graph, &self.weights, self.names.len(), score)?;
+            minimum_degree(&self.graph, &self.weights, self.names.len(), score, meter)?;
         order.iter_mut().for_each(|vertex| *vertex = self.names[*vertex as usize]);
         Ok((order, cost))
     }

@@ -4,13 +4,14 @@
 //! The graph is coarsened until it is tiny, and several separators are grown there. Each is carried
 //! back level by level and refined; the worse half drops out at each level.
 
-use cholla_scheduler::Worker;
 use cholla_scheduler::memory::OutOfMemory;
+use cholla_scheduler::{Meter, Worker};
 
 use super::coarsening::{Grouping, Level};
 use super::cut::{Cut, Weighted, keep_best};
 use super::moves::Mover;
 use super::sweep::Sweep;
+use crate::Error;
 use crate::random::Random;
 
 /// Coarsening stops at this many vertices. More gave no better cuts.
@@ -30,8 +31,9 @@ const MOST_TRIES: usize = 16;
 pub(super) fn multilevel_cut(
     graph: Weighted,
     seed: Option<u64>,
+    meter: Meter,
     worker: &Worker,
-) -> Result<Cut, OutOfMemory> {
+) -> Result<Cut, Error> {
     let mut random = Random(seed.unwrap_or(0));
     let mut levels: Vec<Level> = Vec::new();
     loop {
@@ -40,6 +42,7 @@ pub(super) fn multilevel_cut(
         if fine.weights.len() <= COARSEST {
             break;
         }
+        meter.check()?;
         let shuffle = seed.map_or(0, |_| random.next());
         let grouping = Grouping { heaviest: graph.total / HEAVIEST_SHARE, shuffle };
         let Some(level) = Level::new(fine, strengths, grouping, worker)? else { break };
@@ -51,6 +54,7 @@ pub(super) fn multilevel_cut(
     let mut mover = Mover::new(graph.weights.len())?;
     loop {
         for cut in &mut cuts {
+            meter.check()?;
             mover.refine(levels.last().map_or(graph, Level::weighted), cut)?;
         }
         let half = cuts.len().div_ceil(2);

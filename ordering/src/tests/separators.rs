@@ -28,7 +28,9 @@ fn check(graph: Weighted, mut cut: Cut) -> [u32; 3] {
 }
 
 fn bisected(graph: Weighted, sources: Sources, reuse: usize) -> [u32; 3] {
-    let found = serially(|w| bisect(graph, sources, Effort::Full(reuse), &mut Random(0), w));
+    let found = serially(|w| {
+        bisect(graph, sources, Effort::Full(reuse), &mut Random(0), Default::default(), w)
+    });
     check(graph, found.unwrap().0)
 }
 

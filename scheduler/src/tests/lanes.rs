@@ -1,9 +1,10 @@
 //! Lanes keep every edge, and never hold up a worker.
 
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::cell::Cell;
 use std::sync::{Barrier, Mutex};
 
-use crate::{DagBuilder, Executor, LaneDag, RunOptions, Stopped};
+use super::wait_until;
+use crate::{DagBuilder, Executor, LaneDag, Meter, RunOptions, Stopped};
 
 /// 20 tasks for the workers and then 40 on three lanes, with edges all over.
 fn tangle() -> (LaneDag, Vec<(usize, usize)>) {
@@ -77,19 +78,23 @@ fn one_worker_goes_on_while_the_feeder_is_stuck() {
 #[test]
 fn either_side_can_stop_the_run() {
     let (dag, executor) = (tangle().0, Executor::new(2).unwrap());
-    let run = |options, worked: Result<(), &'static str>, fed: Result<(), &'static str>| {
-        executor.run_with_lanes(
-            &dag,
-            options,
-            |_, _| worked,
-            |tasks| fed.map(|()| _ = tasks.count()),
-        )
-    };
-    let (plain, cancel) = (RunOptions::default(), AtomicBool::new(false));
+    let run =
+        |options: RunOptions, worked: Result<(), &'static str>, fed: Result<(), &'static str>| {
+            executor.run_with_lanes(
+                &dag,
+                options,
+                |_, _| worked,
+                |tasks| fed.map(|()| _ = tasks.count()),
+            )
+        };
+    let (plain, is_first) = (RunOptions::default(), Cell::new(true));
     assert_eq!(run(plain, Err("worker"), Ok(())).unwrap(), Err(Stopped::Failed("worker")));
     assert_eq!(run(plain, Ok(()), Err("lane")).unwrap(), Err(Stopped::Failed("lane")));
-    cancel.store(true, SeqCst);
-    let cancelled = RunOptions { cancel: Some(&cancel), ..plain };
-    assert_eq!(run(cancelled, Ok(()), Ok(())).unwrap(), Err(Stopped::Cancelled));
+    let watched = Meter::watch(&|_| is_first.take(), &mut |meter| {
+        wait_until(|| meter.check().is_err());
+        let cancelled = RunOptions { meter, ..plain };
+        assert_eq!(run(cancelled, Ok(()), Ok(())).unwrap(), Err(Stopped::Cancelled));
+    });
+    assert!(watched.is_err() && !is_first.get());
     assert_eq!(run(plain, Ok(()), Ok(())).unwrap(), Ok(()));
 }

@@ -2,6 +2,7 @@
 
 mod graphs;
 mod lanes;
+mod meters;
 mod model;
 mod runs;
 mod teams;

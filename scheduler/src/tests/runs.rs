@@ -141,32 +141,29 @@ fn serial_runs_stay_on_the_caller_in_the_stated_order() {
 }
 
 #[test]
-fn failure_cancellation_and_panic_stop_a_run_cleanly() {
+fn failure_and_panic_stop_a_run_cleanly() {
     for executor in executors() {
-        for seed in 0..45 {
+        for seed in 0..30 {
             let (costs, edges) = random_graph(seed);
             let Some(&(culprit, _)) = edges.last() else { continue };
             let dag = dag_of(&costs, &edges);
-            let (cancel, running) = (AtomicBool::new(false), AtomicUsize::new(0));
-            let options = RunOptions { cancel: Some(&cancel), ..Default::default() };
+            let (options, running) = (RunOptions::default(), AtomicUsize::new(0));
             let body = |task: usize, _: &Worker| {
                 assert!(!edges.contains(&(culprit, task)), "a successor ran");
                 running.fetch_add(1, SeqCst);
                 std::thread::yield_now();
                 running.fetch_sub(1, SeqCst);
-                match seed % 3 {
+                match seed % 2 {
                     _ if task != culprit => (),
                     0 => return Err(task),
-                    1 => cancel.store(true, SeqCst),
                     _ => std::panic::resume_unwind(Box::new(task)),
                 }
                 Ok(())
             };
             let outcome = catch_unwind(AssertUnwindSafe(|| executor.run(&dag, options, body)));
             assert_eq!(running.load(SeqCst), 0);
-            match seed % 3 {
+            match seed % 2 {
                 0 => assert_eq!(outcome.unwrap(), Err(Stopped::Failed(culprit))),
-                1 => assert_eq!(outcome.unwrap(), Err(Stopped::Cancelled)),
                 _ => assert_eq!(outcome.unwrap_err().downcast_ref(), Some(&culprit)),
             }
             check_random_run(&executor, seed + 1, |_| ());

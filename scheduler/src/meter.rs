@@ -1,0 +1,179 @@
+//! How far some work has come, and whether it should go on.
+//!
+//! Any worker may add to a [`Meter`] and read its stop flag, but the *observer* is called only by
+//! the thread that began the watch: a host such as Python hears of signals on no other. That thread
+//! finds its watch in a thread-local, and [`tick`]s it before each task and piece, at each
+//! [`check`](Meter::check), and whenever a wait for other threads has lasted a [`PERIOD`].
+//!
+//! A tick may come where nothing is allowed to unwind, so an observer's panic only stops the work.
+//! It is resumed when the watch ends.
+
+use std::any::Any;
+use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::{Duration, Instant};
+
+use crate::float_mode::with_float_mode;
+
+/// The time from one call of an observer to the next. No person notices it, and an observer that
+/// takes 10 µs costs one worker a thousandth of its time.
+const PERIOD: Duration = Duration::from_millis(10);
+
+/// Shares are summed as multiples of 2⁻⁴⁸, so that one atomic addition does it.
+const WHOLE: f64 = (1u64 << 48) as f64;
+
+/// The observer has asked for the work to stop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cancelled;
+
+/// Counts some part of the work of a [`watch`](Self::watch). The default one counts nothing and
+/// never stops.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Meter<'a> {
+    tally: Option<&'a Tally>,
+    /// This part's share of the whole.
+    weight: f64,
+}
+
+#[derive(Debug, Default)]
+struct Tally {
+    done: AtomicU64,
+    stopped: AtomicBool,
+}
+
+struct Watch<'a> {
+    tally: &'a Tally,
+    observer: &'a dyn Fn(f64) -> bool,
+    due: Cell<Instant>,
+    panic: Cell<Option<Box<dyn Any + Send>>>,
+}
+
+#[derive(Clone, Copy)]
+enum Role {
+    Unwatched,
+    /// Invariant: the watch is alive, further up this thread's stack.
+    Watching(NonNull<Watch<'static>>),
+    /// All that the thread does is part of another thread's call.
+    Helper,
+}
+
+thread_local! {
+    static ROLE: Cell<Role> = const { Cell::new(Role::Unwatched) };
+}
+
+impl Meter<'_> {
+    /// Calls `work` with a meter. Meanwhile `observer` gets the share done, on this thread: at once,
+    /// and then a hundred times a second. It says whether to go on, and is not called again once it
+    /// has said no. Whatever `work` then made of it, the result is [`Cancelled`].
+    ///
+    /// Work that is part of another watch, or of a helper's task, leaves the reporting to the outer
+    /// call, and `observer` is not used.
+    ///
+    /// # Panics
+    /// Resumes the observer's panic.
+    pub fn watch(
+        observer: &dyn Fn(f64) -> bool,
+        work: &mut dyn FnMut(Meter),
+    ) -> Result<(), Cancelled> {
+        struct Unwatch;
+        impl Drop for Unwatch {
+            fn drop(&mut self) {
+                ROLE.set(Role::Unwatched);
+            }
+        }
+        let mut attempt = |meter: Meter| {
+            meter.check()?;
+            work(meter);
+            if meter.is_stopped() { Err(Cancelled) } else { Ok(()) }
+        };
+        match ROLE.get() {
+            Role::Helper => attempt(Meter::default()),
+            Role::Watching(outer) => {
+                // SAFETY: by the invariant of `Role::Watching`.
+                attempt(Meter { tally: Some(unsafe { outer.as_ref() }.tally), weight: 0.0 })
+            }
+            Role::Unwatched => {
+                let (tally, due) = (&Tally::default(), Instant::now().into());
+                let watch = Watch { tally, observer, due, panic: Cell::default() };
+                let _unwatch = Unwatch;
+                ROLE.set(Role::Watching(NonNull::from(&watch).cast()));
+                let outcome = attempt(Meter { tally: Some(tally), weight: 1.0 });
+                watch.panic.take().map_or(outcome, |payload| resume_unwind(payload))
+            }
+        }
+    }
+
+    /// A meter for a step that is this share of the work.
+    #[must_use]
+    pub fn part(self, share: f64) -> Self {
+        Self { weight: self.weight * share, ..self }
+    }
+
+    /// Notes that this much more of the work is done, as a share of it.
+    #[inline]
+    pub fn advance(self, share: f64) {
+        if let Some(tally) = self.tally.filter(|_| self.is_counting()) {
+            // The cast turns a negative share or a NaN into nothing.
+            tally.done.fetch_add((self.weight * share * WHOLE) as u64, Relaxed);
+        }
+    }
+
+    /// Gives the observer its turn, if that is due and this is its thread, and says whether to stop.
+    #[inline]
+    pub fn check(self) -> Result<(), Cancelled> {
+        if self.tally.is_some() {
+            tick();
+        }
+        if self.is_stopped() { Err(Cancelled) } else { Ok(()) }
+    }
+
+    #[inline]
+    pub(crate) fn is_counting(self) -> bool {
+        self.tally.is_some() && self.weight > 0.0
+    }
+
+    #[inline]
+    pub(crate) fn is_stopped(self) -> bool {
+        self.tally.is_some_and(|tally| tally.stopped.load(Relaxed))
+    }
+}
+
+impl Watch<'_> {
+    fn tick(&self) {
+        if self.tally.stopped.load(Relaxed) || Instant::now() < self.due.get() {
+            return;
+        }
+        // The observer is the host's code, so it gets subnormal numbers, and may make calls of its own.
+        let role = ROLE.replace(Role::Unwatched);
+        with_float_mode(false, &mut || {
+            let share = (self.tally.done.load(Relaxed) as f64 / WHOLE).min(1.0);
+            let answer = catch_unwind(AssertUnwindSafe(|| (self.observer)(share)));
+            self.tally.stopped.store(!matches!(answer, Ok(true)), Relaxed);
+            self.panic.set(answer.err());
+        });
+        ROLE.set(role);
+        self.due.set(Instant::now() + PERIOD);
+    }
+}
+
+/// Calls this thread's observer, if it has one and that is due. It never unwinds.
+#[inline]
+pub fn tick() {
+    if let Role::Watching(watch) = ROLE.get() {
+        // SAFETY: by the invariant of `Role::Watching`.
+        unsafe { watch.as_ref() }.tick();
+    }
+}
+
+/// How long this thread may sleep before it owes a [`tick`].
+pub fn longest_sleep() -> Option<Duration> {
+    matches!(ROLE.get(), Role::Watching(_)).then_some(PERIOD)
+}
+
+/// Marks this thread as a pool's helper, for good.
+pub fn become_helper() {
+    ROLE.set(Role::Helper);
+}

@@ -1,0 +1,94 @@
+//! An observer hears of the work on the caller's thread, also while that thread waits.
+
+use std::cell::{Cell, RefCell};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
+use std::thread;
+
+use super::{dag_of, eager, meet, wait_until};
+use crate::{Cancelled, DagBuilder, LaneDag, Meter, RunOptions, Stopped, Worker};
+
+#[test]
+fn a_caller_that_waits_for_a_task_a_guest_or_a_lane_still_reports() {
+    let (executor, caller) = (eager(2), thread::current().id());
+    for way in 0..3 {
+        let (calls, arrived) = (AtomicUsize::new(0), AtomicUsize::new(0));
+        let observer = |_| calls.fetch_add(1, SeqCst) < 1000 && thread::current().id() == caller;
+        let linger = || {
+            let before = calls.load(SeqCst);
+            wait_until(|| calls.load(SeqCst) >= before + 3);
+        };
+        let body = |_, worker: &Worker| {
+            meet(&arrived, 2);
+            (worker.index() > 0).then(linger);
+            Ok::<(), ()>(())
+        };
+        let watched = Meter::watch(&observer, &mut |meter| {
+            let options = RunOptions { meter, ..Default::default() };
+            let none = LaneDag::new(DagBuilder::new(), Vec::new()).unwrap();
+            let feeder = |_: &mut dyn Iterator<Item = _>| {
+                linger();
+                Ok(())
+            };
+            match way {
+                0 => executor.run(&dag_of(&[1.0; 2], &[]), options, body).unwrap(),
+                1 => executor.enter(false, |worker| worker.team(2, |n, w| body(n, w).unwrap())),
+                _ => executor.run_with_lanes(&none, options, body, feeder).unwrap().unwrap(),
+            }
+        });
+        assert_eq!(watched, Ok(()));
+    }
+}
+
+#[test]
+fn tasks_count_by_cost_and_none_starts_after_a_stop() {
+    let dag = dag_of(&[1.0, 3.0, 4.0, 8.0], &[(0, 1), (1, 2), (2, 3)]);
+    let (shares, ran) = (RefCell::new(Vec::new()), AtomicUsize::new(0));
+    let observer = |share| {
+        shares.borrow_mut().push(share);
+        share < 0.25
+    };
+    let watched = Meter::watch(&observer, &mut |meter| {
+        let options = RunOptions { meter: meter.part(0.5), serial: true, ..Default::default() };
+        let result = eager(1).run(&dag, options, |_, _| {
+            thread::sleep(crate::meter::longest_sleep().unwrap());
+            ran.fetch_add(1, SeqCst);
+            Ok::<(), ()>(())
+        });
+        assert_eq!(result, Err(Stopped::Cancelled));
+    });
+    shares.borrow_mut().dedup();
+    assert_eq!((watched, ran.into_inner()), (Err(Cancelled), 3));
+    assert_eq!(shares.into_inner(), [0.0, 0.03125, 0.125, 0.25]);
+}
+
+#[test]
+fn an_inner_watch_is_silent_and_stops_with_the_outer_one() {
+    let calls = Cell::new(0);
+    let watched = Meter::watch(&|_| calls.replace(calls.get() + 1) < 2, &mut |_| {
+        let inner = Meter::watch(&|_| unreachable!(), &mut |meter| {
+            wait_until(|| meter.check().is_err());
+        });
+        assert_eq!(inner, Err(Cancelled));
+    });
+    assert_eq!((watched, calls.get()), (Err(Cancelled), 3));
+    assert_eq!(Meter::watch(&|_| true, &mut |meter| meter.check().unwrap()), Ok(()));
+}
+
+#[test]
+fn an_observer_s_panic_waits_until_the_team_has_ended() {
+    let (executor, arrived, ended) = (eager(2), AtomicUsize::new(0), AtomicUsize::new(0));
+    let observer = |_| arrived.load(SeqCst) < 2 || resume_unwind(Box::new(7));
+    let payload = catch_unwind(AssertUnwindSafe(|| {
+        Meter::watch(&observer, &mut |meter| {
+            let piece = |number, _: &Worker| {
+                meet(&arrived, 2);
+                wait_until(|| number == 0 || meter.check().is_err());
+                ended.fetch_add(1, SeqCst);
+            };
+            executor.enter(false, |worker| worker.team(2, piece));
+        })
+    }));
+    assert_eq!((payload.unwrap_err().downcast_ref(), ended.into_inner()), (Some(&7), 2));
+}
