@@ -6,9 +6,13 @@ use num_complex::Complex;
 
 use crate::dense::{finish, substitute, substitute_many, update};
 use crate::simd::{Complexes, Reals, Vector, portable::Lanes};
-use crate::{Diagonal, Level, Open, Panel, Pivot, Scalar, Shape, Source, Step, Target, self_check};
+use crate::{
+    Diagonal, Level, Open, Panel, Pivot, Scalar, Shape, Signs, Source, Step, Target, self_check,
+};
 
 type Outcome<T> = Result<(), Pivot<<T as Scalar>::Real>>;
+type Update<T> = unsafe fn(&mut Target<T>, &Source<T>, Option<&mut Signs<T>>);
+type Trsm<T> = unsafe fn(Open<T>, usize, Panel<T>, &[bool], &mut [T]);
 type Potrf<T> = unsafe fn(Open<T>, Shape, &mut [T], &mut Diagonal<T>) -> Outcome<T>;
 
 /// The kernels for one scalar type at one [`Level`].
@@ -19,9 +23,9 @@ type Potrf<T> = unsafe fn(Open<T>, Shape, &mut [T], &mut Diagonal<T>) -> Outcome
 pub struct Kernels<T: Scalar> {
     level: Level,
     lanes: usize,
-    update: unsafe fn(&mut Target<T>, &Source<T>),
+    update: Update<T>,
     potrf: Potrf<T>,
-    trsm: unsafe fn(Open<T>, usize, Panel<T>, &mut [T]),
+    trsm: Trsm<T>,
     forward: unsafe fn(&Step<T>),
     backward: unsafe fn(&Step<T>),
     forward_many: unsafe fn(&Step<T>),
@@ -62,11 +66,18 @@ impl<T: Scalar> Kernels<T> {
     #[inline(always)]
     pub fn update(&self, target: &mut Target<T>, source: &Source<T>) {
         // SAFETY: the type's invariant.
-        unsafe { (self.update)(target, source) }
+        unsafe { (self.update)(target, source, None) }
+    }
+
+    /// The same for a source of L·S·Lᴴ.
+    #[inline(always)]
+    pub fn update_signed(&self, target: &mut Target<T>, source: &Source<T>, signs: &mut Signs<T>) {
+        // SAFETY: the type's invariant.
+        unsafe { (self.update)(target, source, Some(signs)) }
     }
 
     /// potrf: factors the triangle at the top of `open`, solves for the rows under it, and writes
-    /// a panel of this shape. The error is the first pivot that is not positive.
+    /// a panel of this shape. The error is the first pivot that is refused.
     #[inline(always)]
     pub fn potrf(
         &self,
@@ -82,8 +93,21 @@ impl<T: Scalar> Kernels<T> {
     /// trsm: solves `rows` further rows against the triangle of `head`, and writes their slivers.
     #[inline(always)]
     pub fn trsm(&self, open: Open<T>, rows: usize, head: Panel<T>, finished: &mut [T]) {
+        self.trsm_signed(open, rows, head, &[], finished)
+    }
+
+    /// The same for a panel of L·S·Lᴴ. `negative` has each column's sign, or is empty.
+    #[inline(always)]
+    pub fn trsm_signed(
+        &self,
+        open: Open<T>,
+        rows: usize,
+        head: Panel<T>,
+        negative: &[bool],
+        finished: &mut [T],
+    ) {
         // SAFETY: the type's invariant.
-        unsafe { (self.trsm)(open, rows, head, finished) }
+        unsafe { (self.trsm)(open, rows, head, negative, finished) }
     }
 
     /// One step of solving with L. For one column of a narrow panel see [`crate::forward_narrow`].
@@ -123,10 +147,12 @@ macro_rules! compile {
         Kernels {
             level: Level::$level,
             lanes: V::LANES,
-            update: compile!(@ update [$($features)?] update::update::<V, FULL, HALF>, (target: &mut Target<T>, source: &Source<T>)),
+            update: compile!(@ update [$($features)?] update::update::<V, FULL, HALF>,
+                (target: &mut Target<T>, source: &Source<T>, signs: Option<&mut Signs<T>>)),
             potrf: compile!(@ potrf [$($features)?] finish::potrf::<V, FULL>,
                 (open: Open<T>, shape: Shape, finished: &mut [T], diagonal: &mut Diagonal<T>) -> Outcome<T>),
-            trsm: compile!(@ trsm [$($features)?] finish::trsm::<V, FULL>, (open: Open<T>, rows: usize, head: Panel<T>, finished: &mut [T])),
+            trsm: compile!(@ trsm [$($features)?] finish::trsm::<V, FULL>,
+                (open: Open<T>, rows: usize, head: Panel<T>, negative: &[bool], finished: &mut [T])),
             forward: compile!(@ forward [$($features)?] substitute::forward::<V>, (step: &Step<T>)),
             backward: compile!(@ backward [$($features)?] substitute::backward::<V>, (step: &Step<T>)),
             forward_many: compile!(@ forward_many [$($features)?] substitute_many::forward::<V, FULL>, (step: &Step<T>)),

@@ -37,8 +37,13 @@ fn results<T: Scalar>(kernels: &Kernels<T>, shape: Shape) -> Option<Vec<T>> {
     let open: Vec<T> = (0..HEIGHT * shape.width + MAX_LANES).map(entry).collect();
     let mut values = vec![T::ZERO; shape.reach(kernels.lanes())];
     let entries = [T::Real::nearest(HEIGHT as f64); HEIGHT];
-    let mut diagonal =
-        Diagonal { first_column: 0, entries: &entries, pivots: &mut Pivots::default() };
+    let mut diagonal = Diagonal {
+        first_column: 0,
+        entries: &entries,
+        pivots: &mut Pivots::default(),
+        rule: None,
+        negative: &mut [],
+    };
     kernels
         .potrf(Open { values: &open, stride: HEIGHT }, shape, &mut values, &mut diagonal)
         .ok()?;

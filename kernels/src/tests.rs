@@ -41,6 +41,8 @@ struct Problem<T> {
     stride: usize,
     open: Vec<T>,
     l: Mat<c64>,
+    /// The signs of L·S·Lᴴ, or none.
+    negative: Vec<bool>,
 }
 
 impl<T: Scalar> Problem<T> {
@@ -62,7 +64,26 @@ impl<T: Scalar> Problem<T> {
         let l = Mat::from_fn(height, width, |i, j| {
             if i < width { top[(i, j)] } else { rest[(j, i - width)].conj() }
         });
-        Self { shape, stride, open, l }
+        Self { shape, stride, open, l, negative: Vec::new() }
+    }
+
+    /// The block whose factor is the same L, with random signs.
+    fn with_signs(mut self, random: &mut Random) -> Self {
+        self.negative = (0..self.shape.width).map(|_| random.below(2) == 0).collect();
+        let product = self.l_times_signs() * self.l.subrows(0, self.shape.width).adjoint();
+        for column in 0..self.shape.width {
+            for row in column..self.shape.height {
+                let c64 { re, im } = product[(row, column)];
+                self.open[column * self.stride + row] = T::from_parts(Real::nearest(re), Real::nearest(im));
+            }
+        }
+        self
+    }
+
+    fn l_times_signs(&self) -> Mat<c64> {
+        Mat::from_fn(self.shape.height, self.shape.width, |i, j| {
+            if self.negative.get(j) == Some(&true) { -self.l[(i, j)] } else { self.l[(i, j)] }
+        })
     }
 
     /// Finishes the first `head` rows by potrf, and the others by trsm.
@@ -70,22 +91,31 @@ impl<T: Scalar> Problem<T> {
         let (lanes, shape) = (kernels.lanes(), Shape { height: head, ..self.shape });
         let mut values = vec![T::from_f64(f64::NAN); self.shape.reach(lanes)];
         let entries = vec![T::Real::nearest(2.0 * shape.width as f64); shape.width];
-        let mut diagonal =
-            Diagonal { first_column: 100, entries: &entries, pivots: &mut Pivots::default() };
+        let keep_sign = |_, pivot: T::Real, _| Some(pivot.abs().sqrt() / pivot);
+        let mut negative = vec![false; self.negative.len()];
+        let mut diagonal = Diagonal {
+            first_column: 100,
+            entries: &entries,
+            pivots: &mut Pivots::default(),
+            rule: if negative.is_empty() { None } else { Some(&keep_sign) },
+            negative: &mut negative,
+        };
         kernels.potrf(
             Open { values: &self.open, stride: self.stride },
             shape,
             &mut values,
             &mut diagonal,
         )?;
+        assert_eq!(negative, self.negative);
         if head < self.shape.height {
             let (top, rest) = values.split_at_mut(shape.len(lanes));
             let open = [&self.open[head..], &vec![T::ZERO; head]].concat();
             let rows = self.shape.height - head;
-            kernels.trsm(
+            kernels.trsm_signed(
                 Open { values: &open, stride: self.stride },
                 rows,
                 Panel { shape, values: top },
+&negative,
                 rest,
             );
         }
@@ -147,19 +177,17 @@ fn check_update<T: Scalar>(
     let mut values = before.clone();
     let mut target =
         Target { values: &mut values, stride, columns: left..right, row_map: &row_map };
-    kernels.update(
-        &mut target,
-        &Source {
-            panel,
-            below: &below,
-            first_column,
-            rows: rows.clone(),
-            upcoming: std::ptr::null(),
-        },
-    );
+    let upcoming = std::ptr::null();
+    let source = Source { panel, below: &below, first_column, rows: rows.clone(), upcoming };
+    if problem.negative.is_empty() {
+        kernels.update(&mut target, &source);
+    } else {
+        let room = &mut vec![T::from_f64(f64::NAN); (count + 2 * MAX_LANES) * shape.width];
+        kernels.update_signed(&mut target, &source, &mut Signs { negative: &problem.negative, room });
+    }
 
     let l = problem.l.subrows(shape.width, count);
-    let product = l * l.adjoint();
+    let product = problem.l_times_signs().subrows(shape.width, count) * l.adjoint();
     for (at, (&found, &before)) in values.iter().zip(&before).enumerate() {
         let (row, column) = (top + (at % stride) as u32, left + (at / stride) as u32);
         match (below.binary_search(&row), below.binary_search(&column)) {
@@ -226,8 +254,9 @@ fn check_substitution<T: Scalar>(
 
 fn agree_with_faer<T: Scalar>(all_kernels: &[&Kernels<T>]) {
     let random = &mut Random(1);
-    for shape in shapes() {
+    for (shape, signed) in shapes().flat_map(|shape| [(shape, false), (shape, true)]) {
         let problem = Problem::<T>::new(shape, random);
+        let problem = if signed { problem.with_signs(random) } else { problem };
         for kernels in all_kernels {
             let cut = shape.width.next_multiple_of(MAX_LANES).min(shape.height);
             for head in [shape.height, if shape.packed { cut } else { shape.height }] {

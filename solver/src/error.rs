@@ -1,5 +1,8 @@
 //! Everything that can go wrong, in the caller's numbering.
 
+mod kind;
+mod wording;
+
 use std::io;
 use std::path::PathBuf;
 
@@ -7,6 +10,9 @@ use cholla_kernels::{Real, Scalar};
 use cholla_krylov::Breakdown;
 use cholla_scheduler::{Stopped, memory::OutOfMemory};
 use num_complex::Complex64;
+
+pub use kind::ErrorKind;
+use wording::{not_symmetric, number, real, size};
 
 /// The result of any call that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -288,62 +294,7 @@ pub enum Error {
     },
 }
 
-/// The broad cause of an [`Error`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum ErrorKind {
-    /// A file cannot be read or written.
-    Io,
-    /// A call or an option is wrong, whatever the numbers.
-    Usage,
-    /// A file, or the arrays of a matrix, break the rules of their format.
-    Malformed,
-    /// The numbers are well formed, but do not make a system that can be solved.
-    Unsuitable,
-    /// Memory, threads or time ran out, a device is missing or failed, or a size is past its limit.
-    Resources,
-    /// An iteration did not converge.
-    NotConverged,
-}
-
 impl Error {
-    /// The broad cause.
-    pub fn kind(&self) -> ErrorKind {
-        match self {
-            Self::Io { .. } => ErrorKind::Io,
-            Self::OrderingUnavailable | Self::InvalidOption { .. } | Self::InvalidFactor => {
-                ErrorKind::Usage
-            }
-            Self::Malformed { .. } | Self::InvalidStorage { .. } => ErrorKind::Malformed,
-            Self::NotSquare { .. }
-            | Self::NotSymmetric { .. }
-            | Self::OnlyOneTriangle(_)
-            | Self::BothTriangles { .. }
-            | Self::NoValues
-            | Self::NotReal
-            | Self::NotFinite { .. }
-            | Self::MissingDiagonal { .. }
-            | Self::NotPositiveDefinite { .. }
-            | Self::Indefinite { .. }
-            | Self::Overflow
-            | Self::TooManyModes { .. }
-            | Self::OutsidePattern { .. }
-            | Self::SizeMismatch { .. }
-            | Self::InvalidOrdering { .. } => ErrorKind::Unsuitable,
-            Self::Cancelled
-            | Self::TooLarge { .. }
-            | Self::FactorTooLarge { .. }
-            | Self::OutOfMemory { .. }
-            | Self::NoDevice { .. }
-            | Self::DeviceBudget { .. }
-            | Self::DeviceMemory { .. }
-            | Self::DeviceFailed { .. }
-            | Self::NoThreads { .. } => ErrorKind::Resources,
-            Self::NotConverged(_) => ErrorKind::NotConverged,
-            Self::InMatrix { error, .. } => error.kind(),
-        }
-    }
-
     /// Blames one of several matrices.
     pub(crate) fn in_matrix(index: usize) -> impl Fn(Self) -> Self {
         move |error| Self::InMatrix { index, error: Box::new(error) }
@@ -414,45 +365,4 @@ impl From<cholla_ordering::Error> for Error {
 /// The same number in the type that holds every scalar.
 pub(crate) fn widen<T: Scalar>(value: T) -> Complex64 {
     Complex64::new(value.re().to_f64(), value.im().to_f64())
-}
-
-fn not_symmetric(row: usize, column: usize, value: Complex64, mirror: Complex64) -> String {
-    let complex = value.im != 0.0 || mirror.im != 0.0;
-    let property = if complex { "Hermitian (conjugate symmetric)" } else { "symmetric" };
-    let (row, column, value, mirror) = (row + 1, column + 1, number(value), number(mirror));
-    let start = format!("the matrix is not {property}: entry ({row}, {column}) is {value}");
-    if row == column {
-        format!("{start}, but the diagonal must be real")
-    } else {
-        format!(
-            "{start} but entry ({column}, {row}) is {mirror}; if one triangle is right, use it alone"
-        )
-    }
-}
-
-fn real(value: f64) -> String {
-    if value == 0.0 || (1e-4..1e15).contains(&value.abs()) {
-        format!("{value}")
-    } else {
-        format!("{value:e}")
-    }
-}
-
-fn number(value: Complex64) -> String {
-    if value.im == 0.0 {
-        return real(value.re);
-    }
-    let sign = if value.im < 0.0 { '-' } else { '+' };
-    format!("{}{sign}{}i", real(value.re), real(value.im.abs()))
-}
-
-fn size(bytes: u64) -> String {
-    let units = ["KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
-    match bytes.max(1).ilog(1024) {
-        0 => format!("{bytes} bytes"),
-        power => {
-            let scaled = bytes as f64 / 1024f64.powi(power as i32);
-            format!("{scaled:.1} {} ({bytes} bytes)", units[power as usize - 1])
-        }
-    }
 }

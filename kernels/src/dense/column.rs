@@ -3,41 +3,52 @@
 //! A tree that is nearly a forest of paths has columns of two or three entries, where a call and a
 //! vector would cost more than the arithmetic. These routines are inlined into their caller.
 
-use super::pivots::{Pivot, Pivots};
+use super::pivots::{Diagonal, Pivot};
 use super::update::Target;
 use crate::Scalar;
 
-/// Subtracts `l·l[0]ᴴ` from a single column, where `l` is the tail of another with these `rows`.
+/// The tail of a finished column.
+#[derive(Clone, Copy, Debug)]
+pub struct Tail<'a, T> {
+    /// Its entries, `l`.
+    pub values: &'a [T],
+    /// Their rows, as numbered in the whole matrix.
+    pub rows: &'a [u32],
+    /// Whether its sign `s` in L·S·Lᴴ is negative.
+    pub negative: bool,
+}
+
+/// Subtracts `l·s·l[0]ᴴ` from a single column.
 #[inline(always)]
-pub fn update_column<T: Scalar>(target: &mut [T], row_map: &[u32], l: &[T], rows: &[u32]) {
-    let factor = l[0].conj();
-    for (&entry, &row) in l.iter().zip(rows) {
+pub fn update_column<T: Scalar>(target: &mut [T], row_map: &[u32], tail: Tail<T>) {
+    let factor = if tail.negative { -tail.values[0] } else { tail.values[0] }.conj();
+    for (&entry, &row) in tail.values.iter().zip(tail.rows) {
         target[row_map[row as usize] as usize] -= entry * factor;
     }
 }
 
-/// Subtracts `l·lᴴ` from the columns of a block that has all of these `rows`.
+/// Subtracts `l·s·lᴴ` from the columns of a block that has all of the tail's rows.
 #[inline(always)]
-pub fn update_from_column<T: Scalar>(target: &mut Target<T>, l: &[T], rows: &[u32]) {
+pub fn update_from_column<T: Scalar>(target: &mut Target<T>, tail: Tail<T>) {
+    let Tail { values, rows, negative } = tail;
     for (first, &column) in rows.iter().take_while(|&&row| row < target.columns.end).enumerate() {
         let start = (column - target.columns.start) as usize * target.stride;
-        update_column(&mut target.values[start..], target.row_map, &l[first..], &rows[first..]);
+        let rest = Tail { values: &values[first..], rows: &rows[first..], negative };
+        update_column(&mut target.values[start..], target.row_map, rest);
     }
 }
 
-/// Finishes a single column as a narrow panel. `diagonal` is what the first entry of `open` was
-/// before any update.
+/// Finishes a single column as a narrow panel.
 #[inline(always)]
 pub fn finish_column<T: Scalar>(
     open: &[T],
     finished: &mut [T],
-    column: usize,
-    diagonal: T::Real,
-    pivots: &mut Pivots<T::Real>,
+    diagonal: &mut Diagonal<T>,
 ) -> Result<(), Pivot<T::Real>> {
-    let reciprocal = pivots.reciprocal_root(column, open[0].re(), diagonal)?;
+    let reciprocal = diagonal.reciprocal_root(0, open[0].re())?;
+    let factor = if diagonal.negative == [true] { -reciprocal } else { reciprocal };
     for (to, from) in finished.iter_mut().zip(open) {
-        *to = from.scale(reciprocal);
+        *to = from.scale(factor);
     }
     finished[0] = T::from_real(reciprocal);
     Ok(())

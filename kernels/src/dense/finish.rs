@@ -5,8 +5,11 @@
 //! without leaving the registers, so nearly all the work runs at the speed of gemm. Writing the
 //! result is what packs it.
 
-use super::panel::{Panel, Shape, triangle, with_narrow_width};
+use std::mem::MaybeUninit;
+
+use super::panel::{MAX_WIDTH, Panel, Shape, triangle, with_narrow_width};
 use super::pivots::{Diagonal, Pivot};
+use super::signs::apply_signs;
 use super::tile::{Operands, for_each_column, next_tile_vectors, tile};
 use crate::Scalar;
 use crate::simd::Vector;
@@ -43,6 +46,7 @@ pub(crate) unsafe fn potrf<V: Vector, const COLUMNS: usize>(
     diagonal: &mut Diagonal<V::Scalar>,
 ) -> Result<(), Failure<V>> {
     shape.check(finished.len(), V::LANES);
+    assert!(diagonal.negative.is_empty() || diagonal.negative.len() == shape.width);
     let finished = finished.as_mut_ptr();
     if !shape.packed {
         open.check(shape.height, shape.width, V::LANES);
@@ -72,6 +76,10 @@ pub(crate) unsafe fn potrf<V: Vector, const COLUMNS: usize>(
                     sweep.solve_slivers::<V, COLUMNS>(sliver + i, 1, [to[i]; 3], left, own);
                     sweep.factor_sliver::<V, COLUMNS>(sliver + i, to[i], diagonal)?;
                 }
+            } else if diagonal.negative.contains(&true) {
+                for i in 0..vectors {
+                    apply_signs::<V>(to[i], to[i], diagonal.negative);
+                }
             }
         }
         sliver += vectors;
@@ -79,7 +87,7 @@ pub(crate) unsafe fn potrf<V: Vector, const COLUMNS: usize>(
     Ok(())
 }
 
-/// Solves `X·Lᴴ = open` for `rows` rows, where L is the triangle of the packed panel `head`.
+/// Solves `X·S·Lᴴ = open` for `rows` rows, where L is the triangle of the packed panel `head`.
 ///
 /// # Safety
 /// The processor must have the instruction set of `V`. All else is checked.
@@ -88,6 +96,7 @@ pub(crate) unsafe fn trsm<V: Vector, const COLUMNS: usize>(
     open: Open<V::Scalar>,
     rows: usize,
     head: Panel<V::Scalar>,
+    negative: &[bool],
     finished: &mut [V::Scalar],
 ) {
     let shape = head.shape;
@@ -95,6 +104,7 @@ pub(crate) unsafe fn trsm<V: Vector, const COLUMNS: usize>(
     let slivers = rows.div_ceil(V::LANES);
     open.check(slivers * V::LANES, shape.width, 0);
     assert!(shape.packed && slivers * V::LANES * shape.width <= finished.len());
+    assert!(negative.is_empty() || negative.len() == shape.width);
     let sweep = Sweep { open, triangle: head.values.as_ptr(), shape };
     let mut sliver = 0;
     while sliver < slivers {
@@ -104,7 +114,12 @@ pub(crate) unsafe fn trsm<V: Vector, const COLUMNS: usize>(
             to[i] = to[i].wrapping_add((sliver + i) * V::LANES * shape.width);
         }
         // SAFETY: these slivers are in both blocks, and the triangle is in `head`.
-        unsafe { sweep.solve_slivers::<V, COLUMNS>(sliver, vectors, to, 0, shape.width) };
+        unsafe {
+            sweep.solve_slivers::<V, COLUMNS>(sliver, vectors, to, 0, shape.width);
+            for i in 0..vectors {
+                apply_signs::<V>(to[i], to[i], negative);
+            }
+        }
         sliver += vectors;
     }
 }
@@ -205,7 +220,8 @@ impl<T: Scalar> Sweep<'_, T> {
         }
     }
 
-    /// Finishes the columns whose diagonal entries are in this sliver.
+    /// Finishes the columns whose diagonal entries are in this sliver. It comes holding L·S, and is
+    /// here both operands of L·S·Lᴴ, so with signs it keeps a copy of that while it turns into L.
     #[inline(always)]
     unsafe fn factor_sliver<V: Vector<Scalar = T>, const COLUMNS: usize>(
         &self,
@@ -216,13 +232,21 @@ impl<T: Scalar> Sweep<'_, T> {
         let top = sliver * V::LANES;
         let end = self.shape.width.min(top + V::LANES);
         let mut first = top;
+        let mut copy = MaybeUninit::<[V; MAX_WIDTH]>::uninit();
+        const { assert!(size_of::<V>() == V::LANES * size_of::<T>()) };
+        let is_signed = !diagonal.negative.is_empty();
+        let with_signs = if is_signed { copy.as_mut_ptr().cast::<T>() } else { to };
         // SAFETY: the caller vouches for the sliver, whose columns before `top` are finished.
         unsafe {
+            if is_signed {
+                with_signs.copy_from_nonoverlapping(to, top.min(end) * V::LANES);
+                apply_signs::<V>(to, to, &diagonal.negative[..top.min(end)]);
+            }
             let from = self.open.values.as_ptr().add(top);
             while first < end {
                 let b = self.triangle_rows::<V, COLUMNS>(first, end);
                 let operands = Operands {
-                    a: [to.cast_const()],
+                    a: [with_signs.cast_const()],
                     a_step: V::LANES,
                     b,
                     b_step: V::LANES,
@@ -240,7 +264,10 @@ impl<T: Scalar> Sweep<'_, T> {
                         updated.store(to);
                         let reciprocal = diagonal.reciprocal_root(column, (*to.add(lane)).re())?;
                         let solved = updated.scale(reciprocal);
-                        solved.store(to);
+                        solved.store(with_signs.add(column * V::LANES));
+                        if is_signed {
+                            solved.scale(diagonal.sign(column)).store(to);
+                        }
                         for later in j + 1..COLUMNS {
                             sums[later][0] = solved.add_term(
                                 V::broadcast(b[later].add(column * V::LANES)),
@@ -252,6 +279,7 @@ impl<T: Scalar> Sweep<'_, T> {
                         for above in 0..V::LANES - 1 {
                             if above < lane {
                                 *to.add(above) = T::ZERO;
+                                *with_signs.add(column * V::LANES + above) = T::ZERO;
                             }
                         }
                     }
@@ -271,23 +299,27 @@ unsafe fn potrf_narrow<V: Vector, const WIDTH: usize>(
     diagonal: &mut Diagonal<V::Scalar>,
 ) -> Result<(), Failure<V>> {
     let from = open.values.as_ptr();
+    let mut signs = [<V::Scalar as Scalar>::Real::ONE; WIDTH];
     // SAFETY: the caller checked both blocks, each with a vector to spare at its end.
     unsafe {
         for j in 0..WIDTH {
             let row_j = finished.add(triangle(j));
             let mut pivot = *from.add(j * open.stride + j);
+            let mut weights = [V::Scalar::ZERO; WIDTH];
             for k in 0..j {
-                pivot -= *row_j.add(k) * (*row_j.add(k)).conj();
+                weights[k] = (*row_j.add(k)).conj().scale(signs[k]);
+                pivot -= *row_j.add(k) * weights[k];
             }
             let reciprocal = diagonal.reciprocal_root(j, pivot.re())?;
+            signs[j] = diagonal.sign(j);
             *row_j.add(j) = V::Scalar::from_real(reciprocal);
             for i in j + 1..WIDTH {
                 let row_i = finished.add(triangle(i));
                 let mut entry = *from.add(j * open.stride + i);
                 for k in 0..j {
-                    entry -= *row_i.add(k) * (*row_j.add(k)).conj();
+                    entry -= *row_i.add(k) * weights[k];
                 }
-                *row_i.add(j) = entry.scale(reciprocal);
+                *row_i.add(j) = entry.scale(reciprocal * signs[j]);
             }
         }
         // The last vector goes first: where it runs into the next column, that is written over.
@@ -307,7 +339,7 @@ unsafe fn potrf_narrow<V: Vector, const WIDTH: usize>(
                 solved[j] = V::load(from.add(j * open.stride))
                     .sub(V::total_conjugated(sum))
                     .scale((*row_j.add(j)).re());
-                solved[j].store(to.add(j * below));
+                solved[j].scale(signs[j]).store(to.add(j * below));
             }
         }
     }

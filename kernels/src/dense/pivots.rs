@@ -17,7 +17,7 @@ pub struct Pivots<R> {
     /// The first pivot with the least ratio to its diagonal entry. It is small when cancellation
     /// has eaten that entry, whatever the scaling of the rows.
     pub weakest: Pivot<R>,
-    /// The least magnitude of any diagonal entry.
+    /// The least magnitude of any diagonal entry, or under a [`PivotRule`] of any pivot used.
     pub least_diagonal: R,
 }
 
@@ -59,8 +59,12 @@ impl<R: Real> Pivots<R> {
     }
 }
 
+/// Another test than that of a positive definite matrix. From a column of the whole matrix, its
+/// pivot `p` and its diagonal entry, it gives `±1/√|p|` for the pivot to use, with that pivot's
+/// sign. Zero strikes the column out, and `None` refuses it.
+pub type PivotRule<'a, R> = dyn Fn(usize, R, R) -> Option<R> + Sync + 'a;
+
 /// The diagonal of the matrix over one panel.
-#[derive(Debug)]
 pub struct Diagonal<'a, T: Scalar> {
     /// The panel's first column in the whole matrix.
     pub first_column: usize,
@@ -68,15 +72,44 @@ pub struct Diagonal<'a, T: Scalar> {
     pub entries: &'a [T::Real],
     /// The record that the pivots go into.
     pub pivots: &'a mut Pivots<T::Real>,
+    /// What settles the pivots, unless they must all be positive.
+    pub rule: Option<&'a PivotRule<'a, T::Real>>,
+    /// For L·S·Lᴴ, it receives whether each column's sign in S is negative. Empty for L·Lᴴ.
+    pub negative: &'a mut [bool],
 }
 
 impl<T: Scalar> Diagonal<'_, T> {
+    /// The reciprocal of L's diagonal entry in a column of the panel.
     #[inline(always)]
     pub(crate) fn reciprocal_root(
         &mut self,
         column: usize,
         pivot: T::Real,
     ) -> Result<T::Real, Pivot<T::Real>> {
-        self.pivots.reciprocal_root(self.first_column + column, pivot, self.entries[column])
+        let (overall, entry) = (self.first_column + column, self.entries[column]);
+        let Some(rule) = self.rule else {
+            return self.pivots.reciprocal_root(overall, pivot, entry);
+        };
+        let signed = rule(overall, pivot, entry).ok_or(Pivot { column: overall, value: pivot })?;
+        if let Some(negative) = self.negative.get_mut(column) {
+            *negative = signed < T::Real::ZERO;
+        }
+        let used = T::Real::ONE / (signed * signed);
+        if used < self.pivots.least_diagonal {
+            self.pivots.least_diagonal = used;
+        }
+        Ok(signed.abs())
     }
+
+    /// The entry of S in a column that has its pivot.
+    #[inline(always)]
+    pub(crate) fn sign(&self, column: usize) -> T::Real {
+        sign(self.negative.get(column) == Some(&true))
+    }
+}
+
+/// −1 or 1.
+#[inline(always)]
+pub(crate) fn sign<R: Real>(negative: bool) -> R {
+    if negative { -R::ONE } else { R::ONE }
 }

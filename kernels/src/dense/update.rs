@@ -9,6 +9,8 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use super::panel::{Panel, triangle, with_narrow_width};
+use super::pivots::sign;
+use super::signs::{Signs, apply_signs};
 use super::tile::{Operands, TILE_VECTORS, next_tile_vectors, tile};
 use crate::Scalar;
 use crate::simd::{MAX_LANES, Vector, prefetch};
@@ -60,6 +62,7 @@ const CHUNK_ROWS: usize = 384;
 pub(crate) unsafe fn update<V: Vector, const FULL: usize, const HALF: usize>(
     target: &mut Target<V::Scalar>,
     source: &Source<V::Scalar>,
+    signs: Option<&mut Signs<V::Scalar>>,
 ) {
     let shape = source.panel.shape;
     shape.check(source.panel.values.len(), V::LANES);
@@ -70,12 +73,14 @@ pub(crate) unsafe fn update<V: Vector, const FULL: usize, const HALF: usize>(
         target.stride <= u32::MAX as usize
             && target.columns.len() * target.stride <= target.values.len()
     );
+    assert!(signs.as_ref().is_none_or(|signs| signs.negative.len() == shape.width));
     // SAFETY: the panel and the target have the sizes that they claim.
     unsafe {
         if shape.packed {
-            update_from_packed::<V, FULL, HALF>(target, source);
+            update_from_packed::<V, FULL, HALF>(target, source, signs);
         } else {
-            with_narrow_width!(shape.width, WIDTH => update_from_narrow::<V, WIDTH>(target, source));
+            let negative = signs.map(|signs| signs.negative);
+            with_narrow_width!(shape.width, WIDTH => update_from_narrow::<V, WIDTH>(target, source, negative));
         }
     }
 }
@@ -95,6 +100,7 @@ impl<T> Target<'_, T> {
 unsafe fn update_from_narrow<V: Vector, const WIDTH: usize>(
     target: &mut Target<V::Scalar>,
     source: &Source<V::Scalar>,
+    negative: Option<&[bool]>,
 ) {
     let below = source.below;
     let step = below.len();
@@ -119,6 +125,11 @@ unsafe fn update_from_narrow<V: Vector, const WIDTH: usize>(
             let mut a = [V::load(values.add(row)); WIDTH];
             for k in 1..WIDTH {
                 a[k] = V::load(values.add(row + k * step));
+            }
+            if let Some(negative) = negative {
+                for k in 0..WIDTH {
+                    a[k] = a[k].scale(sign(negative[k]));
+                }
             }
             macro_rules! sweep {
                 (|$product:ident, $to:ident| $scatter:expr) => {
@@ -181,6 +192,7 @@ struct Chunk<T> {
 unsafe fn update_from_packed<V: Vector, const FULL: usize, const HALF: usize>(
     target: &mut Target<V::Scalar>,
     source: &Source<V::Scalar>,
+    signs: Option<&mut Signs<V::Scalar>>,
 ) {
     let (below, depth, lanes) = (source.below, source.panel.shape.width, V::LANES);
     // From here on rows count from the first sliver of full width, which may begin in the triangle.
@@ -191,6 +203,24 @@ unsafe fn update_from_packed<V: Vector, const FULL: usize, const HALF: usize>(
     let sliver_len = depth * lanes;
     let slivers_end = rows.end.div_ceil(lanes);
     let (first, count) = (target.columns.start, target.columns.len() as u32);
+
+    // The operand for the columns, which is the panel itself unless it has signs.
+    let mut right = values;
+    if let Some(signs) = signs {
+        let is_column = |row: &&u32| row.wrapping_sub(first) < count;
+        let columns = below[source.first_column..].iter().take_while(is_column).count();
+        let top = (source.first_column + skip) / lanes;
+        let end = (source.first_column + columns + skip).div_ceil(lanes);
+        let room = signs.room[..(end - top) * sliver_len].as_mut_ptr();
+        for index in 0..end - top {
+            // SAFETY: these slivers hold rows of the panel, and the room has as many.
+            unsafe {
+                let from = values.add((top + index) * sliver_len);
+                apply_signs::<V>(from, room.add(index * sliver_len), signs.negative);
+            }
+        }
+        right = room.cast_const().wrapping_sub(top * sliver_len);
+    }
 
     let mut sliver = rows.start / lanes;
     while sliver < slivers_end {
@@ -245,7 +275,7 @@ unsafe fn update_from_packed<V: Vector, const FULL: usize, const HALF: usize>(
                     && below[column + j].wrapping_sub(first) < count
                 {
                     let row = column + j + skip;
-                    b[j] = values.wrapping_add(row / lanes * sliver_len + row % lanes);
+                    b[j] = right.wrapping_add(row / lanes * sliver_len + row % lanes);
                     to[j] =
                         to[j].wrapping_add((below[column + j] - first) as usize * target.stride);
                     width += 1;
@@ -257,13 +287,13 @@ unsafe fn update_from_packed<V: Vector, const FULL: usize, const HALF: usize>(
                 break;
             }
             let top = ((column + skip) / lanes).saturating_sub(sliver);
-            let next_b = values.wrapping_add((column + skip + 2 * FULL - 1) / lanes * sliver_len);
+            let next_b = right.wrapping_add((column + skip + 2 * FULL - 1) / lanes * sliver_len);
             let near_end = below[(columns_end - 1).min(column + FETCHING_SWEEPS * FULL)]
                 .wrapping_sub(first)
                 >= count
                 || column + FETCHING_SWEEPS * FULL >= columns_end;
-            // SAFETY: the chunk's slivers and the rows in `b` are in the panel, `to` holds `width`
-            // columns of the target, and the chunk's places are set and checked.
+            // SAFETY: the chunk's slivers are in the panel, and the rows in `b` in it or its copy,
+            // `to` holds `width` columns of the target, and the chunk's places are set and checked.
             unsafe {
                 if width > HALF {
                     chunk.sweep::<V, FULL>(top, &b, &to, width, next_b, near_end);

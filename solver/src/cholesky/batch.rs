@@ -10,10 +10,9 @@ use std::sync::{Mutex, PoisonError};
 use cholla_kernels::Kernels;
 use cholla_scheduler::{Dag, DagBuilder, Executor, RunOptions, memory};
 
-use super::needs_subnormals;
+use crate::factor::needs_subnormals;
 use crate::factor::numeric::{Factorization, Workspace};
 use crate::factor::solve::{Pool, Solver, Stages};
-use crate::factor::sweeps::Sweeps;
 use crate::{Analysis, AsDense, AsDenseMut, AsMatrix, Cholesky, DenseMut, Error, Result, Scalar};
 
 /// With so many matrices for each thread, whole ones balance the load to within a fifth.
@@ -90,9 +89,9 @@ impl<T: Scalar> CholeskyBatch<T> {
     /// Factors as many other matrices. One that is not positive definite leaves only its own factor
     /// unusable; the error names the first such matrix.
     pub fn refactor(&mut self, matrices: &[impl AsMatrix<T>]) -> Result<()> {
-        self.factors.iter_mut().for_each(|factor| factor.weakest = None);
+        self.factors.iter_mut().for_each(|factor| factor.factor.weakest = None);
         Error::check_size("matrices of the batch", self.factors.len(), matrices.len())?;
-        let take = |factor: &mut Cholesky<T>| std::mem::take(&mut factor.gathered);
+        let take = |factor: &mut Cholesky<T>| std::mem::take(&mut factor.factor.gathered);
         let mut gathered = memory::collect(self.factors.iter_mut().map(take))?;
         let inputs = memory::collect(matrices.iter().map(AsMatrix::as_matrix).zip(&mut gathered))?;
         let pattern = self.analysis.pattern();
@@ -102,13 +101,16 @@ impl<T: Scalar> CholeskyBatch<T> {
         let blamed = |(index, values): (usize, Result<_>)| values.map_err(Error::in_matrix(index));
         let values = checked.into_iter().enumerate().map(blamed).collect::<Result<Vec<&[T]>>>();
         let result = values.and_then(|values| self.factor(&values));
-        self.factors.iter_mut().zip(gathered).for_each(|(factor, own)| factor.gathered = own);
+        self.factors
+            .iter_mut()
+            .zip(gathered)
+            .for_each(|(factor, own)| factor.factor.gathered = own);
         result
     }
 
     /// Like [`refactor`](Self::refactor), for numbers in the analysed matrix's storage order.
     pub fn refactor_values(&mut self, values: &[impl AsRef<[T]>]) -> Result<()> {
-        self.factors.iter_mut().for_each(|factor| factor.weakest = None);
+        self.factors.iter_mut().for_each(|factor| factor.factor.weakest = None);
         Error::check_size("matrices of the batch", self.factors.len(), values.len())?;
         let values = memory::collect(values.iter().map(AsRef::as_ref))?;
         for (index, values) in values.iter().enumerate() {
@@ -123,7 +125,7 @@ impl<T: Scalar> CholeskyBatch<T> {
 
     fn factor(&mut self, values: &[&[T]]) -> Result<()> {
         // A matrix that is worth a device keeps it busy alone.
-        if self.factors.iter().any(|factor| factor.storage.device.is_some()) {
+        if self.factors.iter().any(|factor| factor.factor.storage.device.is_some()) {
             let mut result = Ok(());
             for (index, (factor, values)) in self.factors.iter_mut().zip(values).enumerate() {
                 result =
@@ -136,7 +138,7 @@ impl<T: Scalar> CholeskyBatch<T> {
             RunOptions { serial: self.is_serial(), flush_subnormals: true, ..Default::default() };
         let members = self.factors.iter_mut().zip(values);
         let members = memory::collect(members.map(|(factor, values)| {
-            Factorization::new(plan, values, &mut factor.storage, &self.workspace)
+            Factorization::new(plan, values, &mut factor.factor.storage, &self.workspace)
         }))?;
         let dag = &plan.tasks.dag;
         match &self.copies {
@@ -159,7 +161,7 @@ impl<T: Scalar> CholeskyBatch<T> {
                 let alone = factor.refactor_values(values[index]);
                 result = result.and(alone.map_err(Error::in_matrix(index)));
             } else if outcome.failure.is_none() {
-                factor.weakest = Some(outcome.pivots.weakest);
+                factor.factor.weakest = Some(outcome.pivots.weakest);
             }
         }
         result
@@ -175,7 +177,7 @@ impl<T: Scalar> CholeskyBatch<T> {
         for (index, (factor, b)) in self.factors.iter().zip(&b).enumerate() {
             Error::check_size("rows of the right-hand side", self.analysis.order(), b.rows())
                 .and(b.as_dense().check_finite("the right-hand side"))
-                .and(factor.storage().map(drop))
+                .and(factor.factor.storage().map(drop))
                 .map_err(Error::in_matrix(index))?;
         }
         let (shared, alone) = (self.analysis.executor(), Executor::new(1).ok());
@@ -183,7 +185,7 @@ impl<T: Scalar> CholeskyBatch<T> {
         let executor = alone.as_ref().filter(|_| self.copies.is_none()).unwrap_or(shared);
         let b = memory::collect(b.into_iter().map(Mutex::new))?;
         let options = RunOptions { serial: self.is_serial(), ..Default::default() };
-        let stages = Stages { permute: true, sweeps: Sweeps::Both, unpermute: true };
+        let stages = Stages::WHOLE;
         Ok(shared.run(&self.whole, options, |member, _| {
             let solver = Solver { pool: &self.pool, executor, ..self.factors[member].solver()? };
             let mut b = b[member].lock().unwrap_or_else(PoisonError::into_inner);

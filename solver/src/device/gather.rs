@@ -86,7 +86,7 @@ impl<T: Scalar> Gatherer<'_, T> {
             let from_end = |row: u32| (tail.len() - tail.partition_point(|&own| own < row)) as u32;
             let part = [from_end(first), from_end(last + 1)];
             if part[0] > part[1] {
-                run.update(&mut target, source, update.rows, part, std::ptr::null());
+                run.update(&mut target, source, update.rows, part, std::ptr::null(), &mut []);
             }
         }
 

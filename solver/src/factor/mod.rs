@@ -2,7 +2,202 @@
 
 pub(crate) mod buffer;
 pub(crate) mod numeric;
+mod read;
 pub(crate) mod scratch;
 pub(crate) mod solve;
 pub(crate) mod storage;
 pub(crate) mod sweeps;
+pub(crate) mod tasks;
+
+use std::fmt;
+
+use cholla_kernels::{Kernels, Pivot, PivotRule};
+use cholla_scheduler::RunOptions;
+
+use crate::matrix::ValueScratch;
+use crate::{Analysis, AsDenseMut, Error, MatrixRef, Real, Result, Scalar, device};
+use numeric::{Outcome, Workspace};
+use solve::{Pool, Solver, Stages};
+use storage::Storage;
+use sweeps::Sweeps;
+
+/// What every kind of factor is made of. The public types differ in what they allow a pivot to be.
+pub(crate) struct Factor<T: Scalar> {
+    pub analysis: Analysis,
+    pub storage: Storage<T>,
+    /// The weakest pivot, or `None` if the numbers are not a factor.
+    pub weakest: Option<Pivot<T::Real>>,
+    pub gathered: ValueScratch<T>,
+    pub workspace: Workspace<T>,
+    pub pool: Pool<T>,
+}
+
+impl<T: Scalar> Factor<T> {
+    pub fn allocate(analysis: &Analysis, kernels: &'static Kernels<T>) -> Result<Self> {
+        Ok(Self {
+            storage: Storage::new(analysis.plan_for::<T>()?, kernels)?,
+            analysis: analysis.clone(),
+            weakest: None,
+            gathered: ValueScratch::default(),
+            workspace: Workspace::new(analysis.executor().threads())?,
+            pool: Pool::default(),
+        })
+    }
+
+    /// Calls `body` with a matrix's numbers in the analysed storage order. The factor is unusable
+    /// from then until `body` has factored them.
+    pub fn with_values(
+        &mut self,
+        matrix: MatrixRef<T>,
+        body: &mut dyn FnMut(&mut Self, &[T]) -> Result<()>,
+    ) -> Result<()> {
+        self.weakest = None;
+        let (analysis, mut gathered) = (self.analysis.clone(), std::mem::take(&mut self.gathered));
+        let serial = analysis.plan().tasks.list.len() <= 1;
+        let values = analysis
+            .executor()
+            .enter(serial, |worker| analysis.pattern().values(matrix, &mut gathered, worker));
+        let result = values.and_then(|values| body(self, values));
+        self.gathered = gathered;
+        result
+    }
+
+    /// Factors a positive definite matrix.
+    pub fn refactor(&mut self, matrix: MatrixRef<T>, options: RunOptions) -> Result<()> {
+        self.with_values(matrix, &mut |factor, values| factor.compute(values, None, options))
+    }
+
+    /// The same, from its numbers alone.
+    pub fn refactor_values(&mut self, values: &[T]) -> Result<()> {
+        self.compute(values, None, RunOptions::default())
+    }
+
+    /// Factors numbers in the analysed storage order. Without a rule every pivot must be positive.
+    ///
+    /// Fill far from the diagonal often decays into subnormal numbers, on which some processors are
+    /// a hundred times slower, so they are flushed to zero. That is harmless unless the diagonal
+    /// itself is nearly as small, and then the work is done again without it.
+    pub fn compute(
+        &mut self,
+        values: &[T],
+        rule: Option<&PivotRule<T::Real>>,
+        options: RunOptions,
+    ) -> Result<()> {
+        self.weakest = None;
+        let Self { analysis, storage, workspace, .. } = self;
+        analysis.pattern().check_length(values)?;
+        let plan = analysis.plan();
+        let mut run = |flush_subnormals| {
+            let options =
+                RunOptions { serial: plan.tasks.is_serial(), flush_subnormals, ..options };
+            if storage.device.is_some() {
+                return device::run::factor(analysis, values, storage, workspace, options);
+            }
+            numeric::factor(plan, values, storage, workspace, rule, analysis.executor(), options)
+        };
+        let mut outcome = run(true)?;
+        if needs_subnormals(&outcome, values) {
+            options.trace.map(cholla_scheduler::Trace::take);
+            outcome = run(false)?;
+        }
+        let Some(Pivot { column, value }) = outcome.failure else {
+            self.weakest = Some(outcome.pivots.weakest);
+            return Ok(());
+        };
+        let row = plan.permutation.order()[column] as usize;
+        Err(analysis
+            .pattern()
+            .first_not_finite(values)
+            .unwrap_or(Error::NotPositiveDefinite { row, pivot: value.to_f64() }))
+    }
+
+    /// The numbers, if they are a factor.
+    pub fn storage(&self) -> Result<&Storage<T>> {
+        self.weakest.map(|_| &self.storage).ok_or(Error::InvalidFactor)
+    }
+
+    pub fn solver(&self) -> Result<Solver<'_, T>> {
+        let (plan, executor) = (self.analysis.plan(), self.analysis.executor());
+        Ok(Solver { plan, storage: self.storage()?, pool: &self.pool, executor })
+    }
+
+    pub fn in_place(
+        &self,
+        b: &mut (impl AsDenseMut<T> + ?Sized),
+        permute: bool,
+        sweeps: Sweeps,
+        unpermute: bool,
+    ) -> Result<()> {
+        self.solver()?.solve(None, b.as_dense_mut(), Stages { permute, sweeps, unpermute })
+    }
+}
+
+/// Whether a factorization that flushed subnormal numbers to zero must be done again without.
+pub(crate) fn needs_subnormals<T: Scalar>(outcome: &Outcome<T::Real>, values: &[T]) -> bool {
+    let tiny = T::Real::MIN_POSITIVE / (T::Real::EPSILON * T::Real::EPSILON);
+    match outcome.failure {
+        None => outcome.pivots.least_diagonal < tiny,
+        // Which later pivots were reached is then a matter of timing, so the matrix decides.
+        Some(_) => values.iter().any(|&value| value != T::ZERO && value.re().abs() < tiny),
+    }
+}
+
+/// The greatest pivot, over its diagonal entry, that rounding alone could make of a zero.
+///
+/// Each of the n pivots before it may pass on one rounding error of relative size ε, and these add
+/// up like a random walk, or in a line at worst.
+pub(crate) fn rounding_level<T: Scalar>(order: usize) -> f64 {
+    let epsilon = T::Real::EPSILON.to_f64();
+    (4.0 * epsilon * order as f64).min(epsilon.sqrt())
+}
+
+impl<T: Scalar> fmt::Debug for Factor<T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = formatter.debug_struct("Factor");
+        fields.field("analysis", &self.analysis).field("usable", &self.weakest.is_some());
+        fields.finish_non_exhaustive()
+    }
+}
+
+/// The methods that are alike in every public type with a field `factor`.
+macro_rules! common_methods {
+    () => {
+        /// The analysis that this factor follows.
+        pub fn analysis(&self) -> &$crate::Analysis {
+            &self.factor.analysis
+        }
+
+        /// The rows in elimination order: row `k` of L stands for row `permutation()[k]` of A.
+        pub fn permutation(&self) -> Vec<usize> {
+            self.factor.analysis.permutation()
+        }
+
+        /// Solves A·X = B. A slice gives a `Vec`, and a dense matrix a
+        /// [`DenseMatrix`](crate::DenseMatrix).
+        pub fn solve<B: $crate::AsDense<T> + ?Sized>(&self, b: &B) -> $crate::Result<B::Owned> {
+            let mut x = b.zeros_like()?;
+            self.solve_into(b, &mut x)?;
+            Ok(x)
+        }
+
+        /// Solves A·X = B into `x`.
+        pub fn solve_into(
+            &self,
+            b: &(impl $crate::AsDense<T> + ?Sized),
+            x: &mut (impl $crate::AsDenseMut<T> + ?Sized),
+        ) -> $crate::Result<()> {
+            let stages = $crate::factor::solve::Stages::WHOLE;
+            self.factor.solver()?.solve(Some(b.as_dense()), x.as_dense_mut(), stages)
+        }
+
+        /// Replaces B by A⁻¹·B. On an error in the input B is unchanged, here as in every solve.
+        pub fn solve_in_place(
+            &self,
+            b: &mut (impl $crate::AsDenseMut<T> + ?Sized),
+        ) -> $crate::Result<()> {
+            let stages = $crate::factor::solve::Stages::WHOLE;
+            self.factor.solver()?.solve(None, b.as_dense_mut(), stages)
+        }
+    };
+}
+pub(crate) use common_methods;

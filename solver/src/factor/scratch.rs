@@ -2,6 +2,7 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use cholla_kernels::SIGNED_ROOM;
 use cholla_scheduler::memory;
 
 use super::buffer::Buffer;
@@ -14,6 +15,8 @@ pub(crate) struct Scratch<T> {
     pub row_map: Vec<u32>,
     /// The block at hand, while it is open.
     pub block: Buffer<T>,
+    /// For L·S·Lᴴ, room for part of a source times its signs.
+    pub signed: Buffer<T>,
 }
 
 /// The scratch of each worker.
@@ -21,7 +24,13 @@ pub(crate) struct Workspace<T>(Vec<Mutex<Scratch<T>>>);
 
 impl<T: Scalar> Workspace<T> {
     pub fn new(threads: usize) -> Result<Self> {
-        let scratch = |_| Mutex::new(Scratch { row_map: Vec::new(), block: Buffer::default() });
+        let scratch = |_| {
+            Mutex::new(Scratch {
+                row_map: Vec::new(),
+                block: Buffer::default(),
+                signed: Buffer::default(),
+            })
+        };
         Ok(Self(memory::collect((0..threads).map(scratch))?))
     }
 
@@ -29,6 +38,13 @@ impl<T: Scalar> Workspace<T> {
     /// worker never touches take no memory.
     pub fn prepare(&self, plan: &Plan) -> Result<()> {
         (0..self.0.len()).try_for_each(|worker| self.scratch(worker, plan).map(drop))
+    }
+
+    /// Gives every worker the room that signs need.
+    pub fn prepare_signs(&mut self) -> Result<()> {
+        self.0.iter_mut().try_for_each(|scratch| {
+            scratch.get_mut().unwrap_or_else(PoisonError::into_inner).signed.grow(SIGNED_ROOM)
+        })
     }
 
     /// A worker's scratch, allocated if this is its first use.

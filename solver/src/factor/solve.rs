@@ -36,6 +36,11 @@ pub(crate) struct Stages {
     pub unpermute: bool,
 }
 
+impl Stages {
+    /// A solve with A itself.
+    pub const WHOLE: Self = Self { permute: true, sweeps: Sweeps::Both, unpermute: true };
+}
+
 /// Workspaces that no solve is using. There are as many as solves have ever run at once.
 pub(crate) type Pool<T> = Mutex<Vec<Buffer<T>>>;
 

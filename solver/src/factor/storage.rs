@@ -15,13 +15,15 @@ pub(crate) struct Storage<T: Scalar> {
     /// Where each finished panel starts.
     pub offsets: Vec<usize>,
     pub values: Buffer<T>,
+    /// For L·S·Lᴴ, whether each column's sign in S is negative.
+    pub negative: Option<Vec<bool>>,
 }
 
 impl<T: Scalar> Storage<T> {
     pub fn new(plan: &Plan, kernels: &'static Kernels<T>) -> Result<Self> {
         let mut offsets = memory::with_capacity(plan.panels.len())?;
         let len = lay_out(plan, kernels.lanes(), |offset| offsets.push(offset));
-        Ok(Self { device: None, kernels, offsets, values: Buffer::new(len)? })
+        Ok(Self { device: None, kernels, offsets, values: Buffer::new(len)?, negative: None })
     }
 
     #[inline(always)]

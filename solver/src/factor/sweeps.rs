@@ -1,4 +1,5 @@
-//! Forward and backward substitution, by the regions of the plan.
+//! Forward and backward substitution, by the regions of the plan. The backward sweep of L·S·Lᴴ
+//! multiplies by S first.
 //!
 //! # Who owns what
 //!
@@ -151,6 +152,13 @@ impl<T: Scalar> Solve<'_, T> {
     fn backward(&self, index: usize, worker: &Worker) {
         let (plan, kernels, x) = (self.plan, self.storage.kernels, self.cells());
         for run in plan.regions.list[index].panels.runs.iter().rev() {
+            if let Some(negative) = &self.storage.negative {
+                let columns = |panel: u32| plan.panels.infos[panel as usize].columns();
+                for row in columns(run.start).start as usize..columns(run.end - 1).end as usize {
+                    let sign = T::from_f64(if negative[row] { -1.0 } else { 1.0 }).re();
+                    self.rows(row, 1).iter().for_each(|x| x.set(x.get().scale(sign)));
+                }
+            }
             for panel in (run.start as usize..run.end as usize).rev() {
                 let info = plan.panels.infos[panel];
                 let (shape, first, below) =

@@ -18,7 +18,7 @@ fn bits(analysis: &Analysis, a: &SparseMatrix<f64>, seed: Option<u64>) -> Vec<u6
     let options = RunOptions { order: order.as_deref(), ..RunOptions::default() };
     let workspace = Workspace::new(executor.threads()).unwrap();
     assert!(
-        factor(plan, a.values(), &mut storage, &workspace, executor, options)
+        factor(plan, a.values(), &mut storage, &workspace, None, executor, options)
             .unwrap()
             .failure
             .is_none()

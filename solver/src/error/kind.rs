@@ -1,0 +1,60 @@
+//! The few broad causes that all errors fall under.
+
+use super::Error;
+
+/// The broad cause of an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A file cannot be read or written.
+    Io,
+    /// A call or an option is wrong, whatever the numbers.
+    Usage,
+    /// A file, or the arrays of a matrix, break the rules of their format.
+    Malformed,
+    /// The numbers are well formed, but do not make a system that can be solved.
+    Unsuitable,
+    /// Memory, threads or time ran out, a device is missing or failed, or a size is past its limit.
+    Resources,
+    /// An iteration did not converge.
+    NotConverged,
+}
+
+impl Error {
+    /// The broad cause.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Io { .. } => ErrorKind::Io,
+            Self::OrderingUnavailable | Self::InvalidOption { .. } | Self::InvalidFactor => {
+                ErrorKind::Usage
+            }
+            Self::Malformed { .. } | Self::InvalidStorage { .. } => ErrorKind::Malformed,
+            Self::NotSquare { .. }
+            | Self::NotSymmetric { .. }
+            | Self::OnlyOneTriangle(_)
+            | Self::BothTriangles { .. }
+            | Self::NoValues
+            | Self::NotReal
+            | Self::NotFinite { .. }
+            | Self::MissingDiagonal { .. }
+            | Self::NotPositiveDefinite { .. }
+            | Self::Indefinite { .. }
+            | Self::Overflow
+            | Self::TooManyModes { .. }
+            | Self::OutsidePattern { .. }
+            | Self::SizeMismatch { .. }
+            | Self::InvalidOrdering { .. } => ErrorKind::Unsuitable,
+            Self::Cancelled
+            | Self::TooLarge { .. }
+            | Self::FactorTooLarge { .. }
+            | Self::OutOfMemory { .. }
+            | Self::NoDevice { .. }
+            | Self::DeviceBudget { .. }
+            | Self::DeviceMemory { .. }
+            | Self::DeviceFailed { .. }
+            | Self::NoThreads { .. } => ErrorKind::Resources,
+            Self::NotConverged(_) => ErrorKind::NotConverged,
+            Self::InMatrix { error, .. } => error.kind(),
+        }
+    }
+}
