@@ -74,7 +74,8 @@ impl<T: Scalar> Problem<T> {
         for column in 0..self.shape.width {
             for row in column..self.shape.height {
                 let c64 { re, im } = product[(row, column)];
-                self.open[column * self.stride + row] = T::from_parts(Real::nearest(re), Real::nearest(im));
+                self.open[column * self.stride + row] =
+                    T::from_parts(Real::nearest(re), Real::nearest(im));
             }
         }
         self
@@ -115,7 +116,7 @@ impl<T: Scalar> Problem<T> {
                 Open { values: &open, stride: self.stride },
                 rows,
                 Panel { shape, values: top },
-&negative,
+                &negative,
                 rest,
             );
         }
@@ -183,7 +184,11 @@ fn check_update<T: Scalar>(
         kernels.update(&mut target, &source);
     } else {
         let room = &mut vec![T::from_f64(f64::NAN); (count + 2 * MAX_LANES) * shape.width];
-        kernels.update_signed(&mut target, &source, &mut Signs { negative: &problem.negative, room });
+        kernels.update_signed(
+            &mut target,
+            &source,
+            &mut Signs { negative: &problem.negative, room },
+        );
     }
 
     let l = problem.l.subrows(shape.width, count);

@@ -323,6 +323,10 @@ impl Analysis {
         &self.0.pattern
     }
 
+    pub(crate) fn watcher(&self) -> &Executor {
+        &self.0.executor
+    }
+
     pub(crate) fn executor(&self) -> &cholla_scheduler::Executor {
         self.0.executor.inner()
     }

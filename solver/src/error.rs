@@ -12,7 +12,7 @@ use cholla_scheduler::{Stopped, memory::OutOfMemory};
 use num_complex::Complex64;
 
 pub use kind::ErrorKind;
-use wording::{not_symmetric, number, real, size};
+use wording::{inertia_in_doubt, not_symmetric, number, real, size};
 
 /// The result of any call that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -136,6 +136,35 @@ pub enum Error {
         row: usize,
         /// The number whose square root was needed.
         pivot: f64,
+    },
+
+    /// A null pivot has more than rounding beside it.
+    #[error(
+        "the matrix is not positive semidefinite: row {} is still coupled to one whose pivot is \
+         zero; check its signs, or factor it as indefinite", row + 1
+    )]
+    NotSemidefinite {
+        /// The first such row.
+        row: usize,
+    },
+
+    /// A pivot of an LDLᴴ factorization left the range of its type.
+    #[error(
+        "the pivot of row {} overflowed: the matrix needs numerical pivoting, which cholla does not \
+         do, or scaling", row + 1
+    )]
+    PivotOverflow {
+        /// The first such row in elimination order.
+        row: usize,
+    },
+
+    /// An LDLᴴ factor is too far from its matrix to tell the signs of the eigenvalues.
+    #[error("{}", inertia_in_doubt(*replaced, *row))]
+    InertiaInDoubt {
+        /// How many pivots were replaced.
+        replaced: usize,
+        /// The first row whose pivot was.
+        row: Option<usize>,
     },
 
     /// Something that must be positive definite is not, and no one row is to blame.

@@ -26,6 +26,7 @@
 //! | pass a matrix without copying it | [`MatrixRef`], [`DenseRef`], or `sprs` and `faer` types behind their features |
 //! | read or write one | [`io`] |
 //! | choose the ordering, threads or device | [`AnalysisBuilder`] |
+//! | factor an indefinite or a singular matrix | [`Ldlt`], [`SemidefiniteCholesky`] |
 //! | factor many matrices with one pattern | [`CholeskyBatch`] |
 //! | solve a system too large to factor | [`IncompleteCholesky`] and [`iterative`] |
 //! | solve one too large to form | [`Kronecker`] |
@@ -43,10 +44,12 @@ mod interop;
 pub mod io;
 pub mod iterative;
 mod kronecker;
+mod ldlt;
 mod matrix;
 mod memory_limit;
 mod plan;
 mod residual;
+mod semidefinite;
 mod trace;
 
 pub use cholla_kernels::{Real, Scalar};
@@ -60,11 +63,13 @@ pub use error::{Error, ErrorKind, Result};
 pub use executor::{Executor, ExecutorBuilder};
 pub use incomplete::{IncompleteCholesky, IncompleteCholeskyBuilder};
 pub use kronecker::{Kronecker, KroneckerBuilder, Kronmult, KronmultItem};
+pub use ldlt::{Inertia, Ldlt, LdltBuilder, Sign};
 pub use matrix::{
     AsMatrix, AsPattern, Index, MAX_ENTRIES, MAX_ORDER, MatrixRef, PatternRef, SparseMatrix,
     Triangle,
 };
 pub use residual::backward_error;
+pub use semidefinite::{SemidefiniteCholesky, SemidefiniteCholeskyBuilder};
 pub use trace::Trace;
 
 /// The instruction set of the kernels in use: `"avx512"`, `"avx2"`, `"neon"` or `"portable"`.

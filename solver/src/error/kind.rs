@@ -39,6 +39,9 @@ impl Error {
             | Self::MissingDiagonal { .. }
             | Self::NotPositiveDefinite { .. }
             | Self::Indefinite { .. }
+            | Self::NotSemidefinite { .. }
+            | Self::PivotOverflow { .. }
+            | Self::InertiaInDoubt { .. }
             | Self::Overflow
             | Self::TooManyModes { .. }
             | Self::OutsidePattern { .. }

@@ -21,6 +21,18 @@ pub(super) fn not_symmetric(
     }
 }
 
+pub(super) fn inertia_in_doubt(replaced: usize, row: Option<usize>) -> String {
+    let cause = match row.map(|row| row + 1) {
+        None => "the factor is not accurate enough to tell it".into(),
+        Some(row) if replaced == 1 => format!("the pivot of row {row} was replaced"),
+        Some(row) => format!("{replaced} pivots were replaced, that of row {row} among them"),
+    };
+    format!(
+        "the inertia is in doubt, since {cause}: the matrix is singular or needs numerical pivoting, \
+         which cholla does not do; regularise it, or try another ordering"
+    )
+}
+
 pub(super) fn real(value: f64) -> String {
     if value == 0.0 || (1e-4..1e15).contains(&value.abs()) {
         format!("{value}")

@@ -3,7 +3,7 @@
 use cholla_scheduler::memory;
 
 use super::Factor;
-use crate::{Error, Real, Result, Scalar, SparseMatrix};
+use crate::{Error, MAX_ENTRIES, Real, Result, Scalar, SparseMatrix};
 
 impl<T: Scalar> Factor<T> {
     /// The diagonal of L, in elimination order. It is infinite where a column was struck out.
@@ -22,37 +22,42 @@ impl<T: Scalar> Factor<T> {
         Ok(2.0 * kept.fold(0.0, |sum, entry| sum + entry.ln()))
     }
 
-    /// L by columns, without the entries that are zero.
-    pub fn l(&self) -> Result<SparseMatrix<T>> {
+    /// Calls `visit(row, column, entry)` for the stored entries of L, column after column.
+    pub fn for_each_entry(&self, visit: &mut impl FnMut(usize, usize, T)) -> Result<()> {
         let (storage, panels) = (self.storage()?, &self.analysis.plan().panels);
-        Error::check_limit(
-            "entries for a sparse matrix",
-            self.analysis.nnz_l(),
-            crate::MAX_ENTRIES,
-        )?;
-        let expected = self.analysis.nnz_l() as usize;
-        let mut starts: Vec<u32> = memory::with_capacity(panels.order() + 1)?;
-        let (mut rows, mut values) =
-            (memory::with_capacity(expected)?, memory::with_capacity(expected)?);
-        starts.push(0);
         for (panel, &info) in panels.infos.iter().enumerate() {
             let panel = storage.panel(panel, info.shape());
             for column in 0..info.width() {
                 for place in column..info.shape().height {
-                    let value = panel.entry(place, column, storage.kernels.lanes());
-                    if value != T::ZERO {
-                        memory::push(&mut rows, panels.row(info, place))?;
-                        memory::push(&mut values, value)?;
-                    }
+                    let entry = panel.entry(place, column, storage.kernels.lanes());
+                    visit(panels.row(info, place) as usize, info.first_column() + column, entry);
                 }
-                Error::check_limit(
-                    "entries for a sparse matrix",
-                    rows.len() as u64,
-                    crate::MAX_ENTRIES,
-                )?;
-                starts.push(rows.len() as u32);
             }
         }
-        SparseMatrix::from_columns(panels.order(), panels.order(), starts, rows, values)
+        Ok(())
+    }
+
+    /// L without the entries that are zero, or with `unit` each column over its diagonal entry.
+    pub fn l(&self, unit: bool) -> Result<SparseMatrix<T>> {
+        const WHAT: &str = "entries for a sparse matrix";
+        Error::check_limit(WHAT, self.analysis.nnz_l(), MAX_ENTRIES)?;
+        let (order, mut count) = (self.analysis.order(), 0);
+        self.for_each_entry(&mut |_, _, entry| count += usize::from(entry != T::ZERO))?;
+        Error::check_limit(WHAT, count as u64, MAX_ENTRIES)?;
+        let mut starts: Vec<u32> = memory::with_capacity(order + 1)?;
+        let (mut rows, mut values) = (memory::with_capacity(count)?, memory::with_capacity(count)?);
+        let mut scale = T::Real::ONE;
+        self.for_each_entry(&mut |row, column, entry| {
+            if row == column {
+                starts.push(rows.len() as u32);
+                scale = if unit { T::Real::ONE / entry.re() } else { scale };
+            }
+            if entry != T::ZERO {
+                rows.push(row as u32);
+                values.push(if unit && row == column { T::ONE } else { entry.scale(scale) });
+            }
+        })?;
+        starts.push(rows.len() as u32);
+        SparseMatrix::from_columns(order, order, starts, rows, values)
     }
 }

@@ -11,7 +11,7 @@ use cholla_scheduler::{Worker, memory};
 
 use super::pairs::Pairs;
 use super::{PatternRef, check_square};
-use crate::Result;
+use crate::{Real, Result, Scalar};
 
 /// Entries in one piece of a team: some tens of microseconds of streaming, which repays a wake-up.
 pub(super) const PIECE: usize = 1 << 17;
@@ -169,6 +169,16 @@ impl AnalysedPattern {
                 visit(position, row, column);
             }
         }
+    }
+
+    /// Writes the real parts of the diagonal entries, with zero where one is absent.
+    pub fn diagonal<T: Scalar>(&self, values: &[T], diagonal: &mut [f64]) {
+        diagonal.fill(0.0);
+        self.for_each_used_entry(0..self.order(), |position, row, column| {
+            if row == column {
+                diagonal[row as usize] += values[position as usize].re().to_f64();
+            }
+        });
     }
 
     pub(super) fn as_pattern(&self) -> PatternRef<'_> {

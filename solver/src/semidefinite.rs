@@ -1,0 +1,234 @@
+//! The Cholesky factor of a positive semidefinite matrix, with its null pivots pinned.
+//!
+//! In exact arithmetic a zero pivot of such a matrix has a zero column under it. Striking that column
+//! out fixes its unknown at zero, as a support would (Farhat and Géradin, Int. J. Numer. Meth. Eng.
+//! 41, 1998). The engine stores reciprocals of the diagonal, so a stored zero does it.
+
+use cholla_kernels::Kernels;
+use cholla_ordering::NONE;
+use cholla_scheduler::{RunOptions, memory};
+
+use crate::factor::sweeps::Sweeps;
+use crate::factor::{Factor, common_methods, rounding_level};
+use crate::{Analysis, AsMatrix, DenseMatrix, Error, Real, Result, Scalar};
+
+/// A rotation about a pinned node moves distant nodes by a long lever, which magnifies the rounding
+/// in that node's pivot. The default tolerance is that of a matrix with so many times the rows.
+const LEVER: usize = 64;
+
+/// The options of a [`SemidefiniteCholesky`].
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct SemidefiniteCholeskyBuilder {
+    tolerance: Option<f64>,
+}
+
+impl SemidefiniteCholeskyBuilder {
+    /// A pivot is null if its magnitude is at most this share of its diagonal entry. The default is
+    /// the lesser of 256·n·ε and √ε.
+    pub fn tolerance(mut self, share: f64) -> Self {
+        self.tolerance = Some(share);
+        self
+    }
+
+    /// Factors a matrix whose pattern lies within the analysed one. It runs on the CPU.
+    pub fn factor<T: Scalar>(
+        &self,
+        analysis: &Analysis,
+        matrix: &(impl AsMatrix<T> + ?Sized),
+    ) -> Result<SemidefiniteCholesky<T>> {
+        let default = rounding_level::<T>(analysis.order().saturating_mul(LEVER));
+        let tolerance = self.tolerance.unwrap_or(default);
+        let is_valid = (0.0..1.0).contains(&tolerance);
+        Error::check_option("tolerance", is_valid, "it must be at least 0 and under 1")?;
+        let factor = Factor::allocate(analysis, Kernels::best())?;
+        let mut factor = SemidefiniteCholesky { factor, tolerance };
+        factor.refactor(matrix)?;
+        Ok(factor)
+    }
+}
+
+/// The Cholesky factor of a matrix that may be singular, such as the stiffness of a floating
+/// structure or a graph Laplacian. Diagonal entries may be absent.
+///
+/// The row of each null pivot is pinned: its unknown is zero in every solution, and its equation is
+/// left out. That solves a consistent system. [`solve_refined`](Self::solve_refined) also checks the
+/// equations left out, and so refuses an inconsistent one.
+///
+/// ```
+/// use cholla::{SemidefiniteCholesky, SparseMatrix};
+///
+/// // A spring with two free ends.
+/// let a = SparseMatrix::from_triplets(2, 2, [(0, 0, 4.0), (1, 0, -4.0), (1, 1, 4.0)])?;
+/// let factor = SemidefiniteCholesky::<f64>::new(&a)?;
+/// assert_eq!(factor.rank()?, 1);
+/// assert_eq!(factor.null_space()?.values(), [1.0, 1.0]);
+/// let x = factor.solve(&[-8.0, 8.0])?;
+/// assert_eq!(x[1] - x[0], 2.0);
+/// # Ok::<(), cholla::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct SemidefiniteCholesky<T: Scalar> {
+    pub(crate) factor: Factor<T>,
+    pub(crate) tolerance: f64,
+}
+
+impl SemidefiniteCholesky<f64> {
+    /// The options of a factor, of any scalar type.
+    pub fn builder() -> SemidefiniteCholeskyBuilder {
+        SemidefiniteCholeskyBuilder::default()
+    }
+}
+
+impl<T: Scalar> SemidefiniteCholesky<T> {
+    /// Analyses with the default options, and factors.
+    pub fn new(matrix: &(impl AsMatrix<T> + ?Sized)) -> Result<Self> {
+        SemidefiniteCholeskyBuilder::default().factor(&Analysis::new(matrix)?, matrix)
+    }
+
+    common_methods!();
+
+    /// Factors another matrix whose pattern lies within the analysed one. Where it pins any row it
+    /// also takes half a solve, and a few vectors of memory, to check that nothing was lost by that.
+    ///
+    /// After a failure the factor refuses to solve until a refactorization succeeds.
+    pub fn refactor(&mut self, matrix: &(impl AsMatrix<T> + ?Sized)) -> Result<()> {
+        let tolerance = self.tolerance;
+        let mut body = |factor: &mut _, values: &[T]| compute(factor, values, tolerance);
+        self.factor.with_values(matrix.as_matrix(), &mut body)
+    }
+
+    /// Like [`refactor`](Self::refactor), for numbers in the analysed matrix's storage order. It
+    /// checks neither the pattern nor that two stored triangles agree.
+    pub fn refactor_values(&mut self, values: &[T]) -> Result<()> {
+        compute(&mut self.factor, values, self.tolerance)
+    }
+
+    /// The order less the pinned rows.
+    pub fn rank(&self) -> Result<usize> {
+        Ok(self.factor.diagonal()?.filter(|entry| entry.is_finite()).count())
+    }
+
+    /// The pinned rows, ascending. Which they are depends on the ordering.
+    pub fn pinned_rows(&self) -> Result<Vec<usize>> {
+        pinned_rows(&self.factor)
+    }
+
+    /// A basis of the null space. Column `k` is 1 in the `k`th pinned row, and 0 in the other pinned
+    /// rows. For a graph Laplacian it marks one connected component.
+    pub fn null_space(&self) -> Result<DenseMatrix<T>> {
+        let pinned = self.pinned_rows()?;
+        let (order, limit) = (self.analysis().order(), self.analysis().memory_limit());
+        let bytes = (order as u64 * pinned.len() as u64).saturating_mul(size_of::<T>() as u64);
+        Error::check_limit("bytes for the null space", bytes, limit as usize)?;
+        null_vectors(&self.factor, &pinned, pinned.len(), &|pin| (pin, T::ONE))
+    }
+
+    /// The natural logarithm of the determinant without the pinned rows and columns. For a connected
+    /// graph's Laplacian that is the logarithm of the number of spanning trees.
+    pub fn log_det(&self) -> Result<f64> {
+        self.factor.log_det()
+    }
+}
+
+fn compute<T: Scalar>(factor: &mut Factor<T>, values: &[T], tolerance: f64) -> Result<()> {
+    let rule = |_, pivot: T::Real, entry: T::Real| {
+        if !pivot.is_finite() {
+            None
+        } else if pivot.abs().to_f64() <= tolerance * entry.to_f64() {
+            Some(T::Real::ZERO)
+        } else {
+            (pivot > T::Real::ZERO).then(|| T::Real::ONE / pivot.sqrt())
+        }
+    };
+    factor.compute(values, Some(&rule), RunOptions::default())?;
+    check_pins(factor, values, tolerance).inspect_err(|_| factor.weakest = None)
+}
+
+fn pinned_rows<T: Scalar>(factor: &Factor<T>) -> Result<Vec<usize>> {
+    let mut pinned = Vec::new();
+    for (entry, &row) in factor.diagonal()?.zip(factor.analysis.plan().permutation.order()) {
+        if entry.is_infinite() {
+            memory::push(&mut pinned, row as usize)?;
+        }
+    }
+    pinned.sort_unstable();
+    Ok(pinned)
+}
+
+/// Solutions of Lᴴ·z = 0. `setting` gives, for each pinned row in turn, the column where it is not
+/// zero and its value there.
+fn null_vectors<T: Scalar>(
+    factor: &Factor<T>,
+    pinned: &[usize],
+    columns: usize,
+    setting: &dyn Fn(usize) -> (usize, T),
+) -> Result<DenseMatrix<T>> {
+    let (plan, storage) = (factor.analysis.plan(), factor.storage()?);
+    let mut pin_of = memory::filled(plan.panels.order(), NONE)?;
+    for (pin, &row) in pinned.iter().enumerate() {
+        pin_of[plan.permutation.position()[row] as usize] = pin as u32;
+    }
+    let mut z = DenseMatrix::zeros(plan.panels.order(), columns)?;
+    for (index, &info) in plan.panels.infos.iter().enumerate() {
+        let panel = storage.panel(index, info.shape());
+        for place in 0..info.shape().height {
+            let pin = pin_of[plan.panels.row(info, place) as usize];
+            if pin != NONE {
+                let (vector, value) = setting(pin as usize);
+                let own = &mut z.column_mut(vector)[info.first_column()..];
+                for column in 0..info.width().min(place) {
+                    own[column] -=
+                        panel.entry(place, column, storage.kernels.lanes()).conj() * value;
+                }
+            }
+        }
+    }
+    factor.in_place(&mut z, false, Sweeps::Backward, true)?;
+    for (pin, &row) in pinned.iter().enumerate() {
+        let (vector, value) = setting(pin);
+        z.column_mut(vector)[row] = value;
+    }
+    Ok(z)
+}
+
+/// Refuses a matrix such as [0 1; 1 0], which has more than rounding under a null pivot.
+///
+/// A·z holds what was struck out. Scaled to a unit diagonal, a semidefinite matrix has at most √t
+/// under a pivot of t. One random combination z of the null vectors tries all the columns at once.
+fn check_pins<T: Scalar>(factor: &Factor<T>, values: &[T], tolerance: f64) -> Result<()> {
+    let (pinned, pattern) = (pinned_rows(factor)?, factor.analysis.pattern());
+    if pinned.is_empty() {
+        return Ok(());
+    }
+    let mut roots = memory::zeroed(pattern.order())?;
+    pattern.diagonal(values, &mut roots);
+    roots.iter_mut().for_each(|entry| *entry = entry.sqrt());
+    let setting = |pin: usize| {
+        let (draw, root) = (1.0 + fastrand::Rng::with_seed(pin as u64).f64(), roots[pinned[pin]]);
+        (0, T::from_f64(if root == 0.0 { draw } else { draw / root }))
+    };
+    let z = null_vectors(factor, &pinned, 1, &setting)?.into_vec();
+    let mut product: Vec<T> = memory::zeroed(z.len())?;
+    // An entry beside a zero of the diagonal is never rounding, however small it is.
+    let mut beside_zeros: Vec<T> = memory::zeroed(z.len())?;
+    pattern.for_each_used_entry(0..z.len(), |position, row, column| {
+        let (value, row, column) = (values[position as usize], row as usize, column as usize);
+        product[row] += value * z[column];
+        if row != column {
+            product[column] += value.conj() * z[row];
+            for own in [row, column].into_iter().filter(|&own| roots[own] == 0.0) {
+                beside_zeros[own] += value.scale(Real::nearest(1.0 + (row + column) as f64));
+            }
+        }
+    });
+    // The draws are up to 2, and a few columns may meet in one row.
+    let allowed = 8.0 * tolerance.max(rounding_level::<T>(z.len())).sqrt();
+    let is_sound = |row: usize| {
+        beside_zeros[row] == T::ZERO && product[row].abs().to_f64() <= allowed * roots[row]
+    };
+    match (0..z.len()).find(|&row| !is_sound(row)) {
+        Some(row) => Err(Error::NotSemidefinite { row }),
+        None => Ok(()),
+    }
+}
