@@ -114,3 +114,20 @@ pub fn bits<T: Scalar>(values: &[T]) -> Vec<u64> {
         .flat_map(|&value| [widen(value).re.to_bits(), widen(value).im.to_bits()])
         .collect()
 }
+
+/// Makes four tests of each generic function.
+macro_rules! for_every_scalar {
+    ($($test:ident),* $(,)?) => {$(
+        mod $test {
+            #[test]
+            fn real64() { super::$test::<f64>() }
+            #[test]
+            fn real32() { super::$test::<f32>() }
+            #[test]
+            fn complex64() { super::$test::<cholla::Complex64>() }
+            #[test]
+            fn complex32() { super::$test::<cholla::Complex32>() }
+        }
+    )*};
+}
+pub(crate) use for_every_scalar;

@@ -2,7 +2,8 @@
 
 use crate::oracle::{self, Dense, assert_agrees, tolerance, widened};
 use crate::problems::{
-    analyze, bits, edges_of, random_dense, random_graph, random_order, random_scalar, random_values,
+    analyze, bits, edges_of, for_every_scalar, random_dense, random_graph, random_order,
+    random_scalar, random_values,
 };
 use cholla::{
     Cholesky, DenseMatrix, DenseMut, DenseRef, Error, Ordering, Scalar, SparseMatrix, generate,
@@ -235,21 +236,6 @@ fn threads_change_neither_bits_nor_the_failing_pivot<T: Scalar>() {
             "the bits depend on the number of threads"
         );
     }
-}
-
-macro_rules! for_every_scalar {
-    ($($test:ident),* $(,)?) => {$(
-        mod $test {
-            #[test]
-            fn real64() { super::$test::<f64>() }
-            #[test]
-            fn real32() { super::$test::<f32>() }
-            #[test]
-            fn complex64() { super::$test::<cholla::Complex64>() }
-            #[test]
-            fn complex32() { super::$test::<cholla::Complex32>() }
-        }
-    )*};
 }
 
 for_every_scalar!(
