@@ -1,4 +1,4 @@
-"""Times the Kronecker and Krylov methods beside what people would use in their place.
+"""Times the Kronecker and Krylov methods, and updates of a factor, beside what people would use in their place.
 
 A ratio is the other method's time over cholla's, so above 1 cholla is ahead. No time includes reading a file.
 """
@@ -40,6 +40,12 @@ def fastest(repeat: int, *command: object) -> dict[str, Any]:
 
 def cholla(repeat: int, *arguments: object) -> dict[str, Any]:
     return fastest(repeat, PROGRAMS / "cholla", *arguments, "--json")
+
+
+def bench_rows(*arguments: object) -> list[list[str]]:
+    """The cells of the table that `cholla-bench` prints, without its head."""
+    text = subprocess.check_output([PROGRAMS / "cholla-bench", *map(str, arguments)], text=True)
+    return [line.strip("| ").split(" | ") for line in text.splitlines()[2:]]
 
 
 def saved(name: str, build: Callable[[], sp.sparray]) -> Path:
@@ -95,10 +101,10 @@ def numpy_seconds(form: Callable[[Array, Array], Array], factors: Array, x: Arra
 
 def kronmult(args: argparse.Namespace) -> None:
     """Batches of 2²² scalars. NumPy tries each form on the whole batch and in groups that stay in cache."""
-    table = subprocess.check_output([PROGRAMS / "cholla-bench", "kronmult"], text=True).splitlines()[2:]
+    table = bench_rows("kronmult")
     rng, rows = np.random.default_rng(0), []
     numbers, forms = rng.uniform(size=2**22), (rotating, rotating_back, in_place_order, by_einsum)
-    for cells in (line.strip("| ").split(" | ") for line in table):
+    for cells in table:
         (d, n, count), seconds = map(int, cells[:3]), float(cells[3])
         factors, x = rng.uniform(size=(count, d, n, n)), numbers[: count * n**d].reshape(count, -1)
         y = np.ones_like(x)
@@ -171,8 +177,28 @@ def modes(args: argparse.Namespace) -> None:
     print(f"SciPy: {seconds:.1f} s, ratio {seconds / ours['total_s']:.1f}, eigenvalues agree to {gap:.1e}")
 
 
+def update(args: argparse.Namespace) -> None:
+    """The mean time of a rank-1 update and downdate, by the same 20 springs. CHOLMOD orders by METIS."""
+    keys, rows = ["setup_s", "update_s", "downdate_s", "log_det"], []
+    for name in ("gmrf", "poisson3d"):
+        text, binary = workload(name, 1)
+        if args.prepare:
+            continue
+        peer = fastest(1, HOME / "bin/cholmod_update", binary, args.repeat)
+        runs = {"CHOLMOD": peer}
+        for label, threads in {"cholla": [], "cholla, one thread": ["--threads", "1"]}.items():
+            (cells,) = bench_rows("update", text, "--repeat", args.repeat, *threads)
+            runs[label] = dict(zip(keys, map(float, cells[-4:]), strict=True))
+            if abs(runs[label]["log_det"] / peer["log_det"] - 1) > 1e-11:
+                sys.exit("the updated determinants disagree")
+        for label, run in runs.items():
+            ratios = [peer[key] / run[key] for key in keys[1:3]]
+            rows.append([name, label, *(run[key] for key in keys[:3]), *ratios])
+    print_table(["matrix", "method", *keys[:3], "update ratio", "downdate ratio"], rows)
+
+
 def main() -> None:
-    races = {race.__name__: race for race in (kronmult, pair, pcg, modes)}
+    races = {race.__name__: race for race in (kronmult, pair, pcg, modes, update)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("race", choices=races)
     parser.add_argument("--repeat", type=int, default=3, help="runs of each method that takes under ten seconds")

@@ -6,6 +6,7 @@ mod measure;
 mod replay;
 mod scalars;
 mod threads;
+mod update;
 
 use clap::Parser;
 use std::process::ExitCode;
@@ -20,6 +21,7 @@ enum Benchmark {
     Threads(threads::Threads),
     Replay(replay::Replay),
     Kronmult(kronmult::Kronmult),
+    Update(update::Update),
 }
 
 fn main() -> ExitCode {
@@ -28,6 +30,7 @@ fn main() -> ExitCode {
         Benchmark::Scalars(benchmark) => benchmark.run(),
         Benchmark::Threads(benchmark) => benchmark.run(),
         Benchmark::Kronmult(benchmark) => benchmark.run(),
+        Benchmark::Update(benchmark) => benchmark.run(),
         Benchmark::Replay(benchmark) => benchmark.run(),
     };
     if let Err(error) = &outcome {

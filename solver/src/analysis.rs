@@ -46,6 +46,9 @@ pub enum Ordering {
 pub struct AnalysisBuilder {
     executor: Option<Executor>,
     ordering: Ordering,
+    /// Whether rows that a given ordering lacks come after it.
+    has_grown: bool,
+    future: Vec<(usize, usize)>,
     last: Vec<usize>,
     reuse: usize,
     memory_limit: Option<u64>,
@@ -61,7 +64,23 @@ impl AnalysisBuilder {
 
     /// The order of elimination. A natural or given one is only postordered, which keeps its fill.
     pub fn ordering(mut self, ordering: Ordering) -> Self {
-        self.ordering = ordering;
+        (self.ordering, self.has_grown) = (ordering, false);
+        self
+    }
+
+    /// The ordering for a matrix that has gained rows and columns at its end: the permutation of
+    /// its earlier analysis, and then the new rows. That saves the search for one, but the fill
+    /// grows with each step. Like any given ordering it is postordered.
+    pub fn grown_from(mut self, earlier: &Analysis) -> Self {
+        (self.ordering, self.has_grown) = (Ordering::Given(earlier.permutation()), true);
+        self
+    }
+
+    /// Entries `(row, column)`, from either triangle, that the matrix does not store yet but that
+    /// an [update](Cholesky::update) or a refactorization may bring. The analysis counts them as
+    /// stored zeros. An incomplete factor ignores this.
+    pub fn future_entries(mut self, entries: Vec<(usize, usize)>) -> Self {
+        self.future = entries;
         self
     }
 
@@ -113,7 +132,7 @@ impl AnalysisBuilder {
         worker: &Worker,
     ) -> Result<Analysis> {
         let (card, mut offload) = (self.device.demand()?, None);
-        let pattern = AnalysedPattern::new(pattern, worker)?;
+        let pattern = AnalysedPattern::new(pattern, worker)?.with_future(&self.future, worker)?;
         let options = Options {
             method: self.method(pattern.order())?,
             reuse: self.reuse.max(1),
@@ -163,8 +182,12 @@ impl AnalysisBuilder {
             Ordering::Metis => Method::Metis,
             Ordering::Natural => Method::Natural,
             Ordering::Given(rows) => {
-                Error::check_size("rows in the ordering", order, rows.len())?;
-                let permutation = Permutation::new(narrowed(rows, order)?);
+                let new_rows = rows.len()..if self.has_grown { order } else { 0 };
+                Error::check_size("rows in the ordering", order, rows.len() + new_rows.len())?;
+                let mut rows = narrowed(rows, order)?;
+                memory::reserve(&mut rows, new_rows.len())?;
+                rows.extend(new_rows.map(|row| row as u32));
+                let permutation = Permutation::new(rows);
                 Method::Given(
                     permutation
                         .map_err(|error| Error::InvalidOrdering { reason: error.to_string() })?,

@@ -1,6 +1,7 @@
 //! The factor P·A·Pᵀ = L·Lᴴ of a Hermitian positive definite matrix.
 
 mod batch;
+mod changes;
 
 use cholla_kernels::{Kernels, Pivot};
 use cholla_scheduler::RunOptions;

@@ -215,6 +215,18 @@ pub enum Error {
         column: usize,
     },
 
+    /// An update or a downdate has an entry for which the factor has no place.
+    #[error(
+        "the change has an entry at ({}, {}), outside the pattern of the factor; declare it as a \
+         future entry in the analysis", row + 1, column + 1
+    )]
+    OutsideFactor {
+        /// The row of the entry, which is below the diagonal.
+        row: usize,
+        /// The column of the entry.
+        column: usize,
+    },
+
     /// Two sizes that must be equal are not.
     #[error("{what}: expected {expected}, found {found}")]
     SizeMismatch {

@@ -27,6 +27,7 @@
 //! | read or write one | [`io`] |
 //! | choose the ordering, threads or device | [`AnalysisBuilder`] |
 //! | factor an indefinite or a singular matrix | [`Ldlt`], [`SemidefiniteCholesky`] |
+//! | change a factor, or solve for a few entries | [`Cholesky::update`], [`Cholesky::refactor_columns`], [`Cholesky::solve_sparse_rows`] |
 //! | factor many matrices with one pattern | [`CholeskyBatch`] |
 //! | solve a system too large to factor | [`IncompleteCholesky`] and [`iterative`] |
 //! | solve one too large to form | [`Kronecker`] |
@@ -61,6 +62,7 @@ pub use dense::{AsDense, AsDenseMut, DenseMatrix, DenseMut, DenseRef};
 pub use device::{Device, DeviceInfo, DeviceSummary, devices};
 pub use error::{Error, ErrorKind, Result};
 pub use executor::{Executor, ExecutorBuilder};
+pub use factor::work::Work;
 pub use incomplete::{IncompleteCholesky, IncompleteCholeskyBuilder};
 pub use kronecker::{Kronecker, KroneckerBuilder, Kronmult, KronmultItem};
 pub use ldlt::{Inertia, Ldlt, LdltBuilder, Sign};
@@ -84,3 +86,7 @@ pub fn simd_level() -> &'static str {
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/methods.md")]
 mod guide {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/changes.md")]
+mod changes_guide {}

@@ -4,7 +4,7 @@
 
 use crate::problems::{analyze, executor, random_dense};
 use crate::program::run_tests_alone;
-use cholla::{Analysis, ErrorKind, Ordering, generate};
+use cholla::{Analysis, ErrorKind, Ordering, SparseMatrix, generate};
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicIsize, AtomicUsize, Ordering::Relaxed};
 
@@ -97,6 +97,24 @@ fn repeated_steps_allocate_nothing_that_grows() {
                 a.rows()
             );
         }
+    });
+}
+
+#[test]
+fn local_changes_allocate_only_for_their_paths() {
+    alone("local_changes_allocate_only_for_their_paths", || {
+        let a = generate::poisson2d::<f64>(400).unwrap();
+        let mut factor = analyze(&a, Ordering::NestedDissection, 2).factor(&a).unwrap();
+        let w = SparseMatrix::from_triplets(a.rows(), 1, [(0, 0, 1.0), (1, 0, -1.0)]).unwrap();
+        let mut step = || {
+            factor.update(&w).unwrap();
+            factor.downdate(&w).unwrap();
+            factor.refactor_columns(&a, &[0]).unwrap();
+            factor.solve_sparse_rows(&w, &[0]).unwrap();
+        };
+        assert!(bytes_requested_by(&mut step) > a.rows(), "the first step must be seen");
+        let later = bytes_requested_by(&mut step);
+        assert!(later < a.rows() / 2, "{later} bytes in a later step");
     });
 }
 

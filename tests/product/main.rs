@@ -7,6 +7,7 @@ mod program;
 
 // The library.
 mod allocation;
+mod changes;
 mod device;
 mod incomplete;
 mod kronecker;

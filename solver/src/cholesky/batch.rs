@@ -13,13 +13,21 @@ use cholla_scheduler::{Dag, DagBuilder, Executor, RunOptions, memory};
 use crate::factor::needs_subnormals;
 use crate::factor::numeric::{Factorization, Workspace};
 use crate::factor::solve::{Pool, Solver, Stages};
-use crate::{Analysis, AsDense, AsDenseMut, AsMatrix, Cholesky, DenseMut, Error, Result, Scalar};
+use crate::{
+    Analysis, AsDense, AsDenseMut, AsMatrix, Cholesky, DenseMut, Error, MatrixRef, Result, Scalar,
+};
 
 /// With so many matrices for each thread, whole ones balance the load to within a fifth.
 const WHOLE_FROM: usize = 4;
 
 /// Below so many entries in all factors together, the work takes under 100 µs and wakes no thread.
 const LEAST_SHARED: u64 = 20_000;
+
+/// One matrix of a refactorization.
+enum Input<'a, T> {
+    Matrix(MatrixRef<'a, T>),
+    Values(&'a [T]),
+}
 
 /// The factors of many matrices whose patterns lie within one analysis, as in a parameter sweep.
 ///
@@ -90,13 +98,26 @@ impl<T: Scalar> CholeskyBatch<T> {
     /// unusable; the error names the first such matrix.
     pub fn refactor(&mut self, matrices: &[impl AsMatrix<T>]) -> Result<()> {
         self.factors.iter_mut().for_each(|factor| factor.factor.weakest = None);
-        Error::check_size("matrices of the batch", self.factors.len(), matrices.len())?;
+        self.refactor_from(memory::collect(matrices.iter().map(|a| Input::Matrix(a.as_matrix())))?)
+    }
+
+    /// Like [`refactor`](Self::refactor), for numbers in the analysed matrix's storage order.
+    pub fn refactor_values(&mut self, values: &[impl AsRef<[T]>]) -> Result<()> {
+        self.factors.iter_mut().for_each(|factor| factor.factor.weakest = None);
+        self.refactor_from(memory::collect(values.iter().map(|a| Input::Values(a.as_ref())))?)
+    }
+
+    fn refactor_from(&mut self, inputs: Vec<Input<T>>) -> Result<()> {
+        Error::check_size("matrices of the batch", self.factors.len(), inputs.len())?;
         let take = |factor: &mut Cholesky<T>| std::mem::take(&mut factor.factor.gathered);
         let mut gathered = memory::collect(self.factors.iter_mut().map(take))?;
-        let inputs = memory::collect(matrices.iter().map(AsMatrix::as_matrix).zip(&mut gathered))?;
+        let inputs = memory::collect(inputs.into_iter().zip(&mut gathered))?;
         let pattern = self.analysis.pattern();
         let checked = self.analysis.executor().enter(self.is_serial(), |worker| {
-            worker.map(inputs, |(matrix, scratch), worker| pattern.values(matrix, scratch, worker))
+            worker.map(inputs, |(input, scratch), worker| match input {
+                Input::Matrix(matrix) => pattern.values(matrix, scratch, worker),
+                Input::Values(values) => pattern.widened(values, scratch),
+            })
         });
         let blamed = |(index, values): (usize, Result<_>)| values.map_err(Error::in_matrix(index));
         let values = checked.into_iter().enumerate().map(blamed).collect::<Result<Vec<&[T]>>>();
@@ -108,17 +129,6 @@ impl<T: Scalar> CholeskyBatch<T> {
         result
     }
 
-    /// Like [`refactor`](Self::refactor), for numbers in the analysed matrix's storage order.
-    pub fn refactor_values(&mut self, values: &[impl AsRef<[T]>]) -> Result<()> {
-        self.factors.iter_mut().for_each(|factor| factor.factor.weakest = None);
-        Error::check_size("matrices of the batch", self.factors.len(), values.len())?;
-        let values = memory::collect(values.iter().map(AsRef::as_ref))?;
-        for (index, values) in values.iter().enumerate() {
-            self.analysis.pattern().check_length(values).map_err(Error::in_matrix(index))?;
-        }
-        self.factor(&values)
-    }
-
     fn is_serial(&self) -> bool {
         self.analysis.nnz_l().saturating_mul(self.factors.len() as u64) < LEAST_SHARED
     }
@@ -128,8 +138,12 @@ impl<T: Scalar> CholeskyBatch<T> {
         if self.factors.iter().any(|factor| factor.factor.storage.device.is_some()) {
             let mut result = Ok(());
             for (index, (factor, values)) in self.factors.iter_mut().zip(values).enumerate() {
-                result =
-                    result.and(factor.refactor_values(values).map_err(Error::in_matrix(index)));
+                result = result.and(
+                    factor
+                        .factor
+                        .compute(values, None, RunOptions::default())
+                        .map_err(Error::in_matrix(index)),
+                );
             }
             return result;
         }
@@ -158,7 +172,7 @@ impl<T: Scalar> CholeskyBatch<T> {
             if needs_subnormals(&outcome, values[index])
                 || (outcome.failure.is_some() && result.is_ok())
             {
-                let alone = factor.refactor_values(values[index]);
+                let alone = factor.factor.compute(values[index], None, RunOptions::default());
                 result = result.and(alone.map_err(Error::in_matrix(index)));
             } else if outcome.failure.is_none() {
                 factor.factor.weakest = Some(outcome.pivots.weakest);

@@ -45,6 +45,7 @@ impl Error {
             | Self::Overflow
             | Self::TooManyModes { .. }
             | Self::OutsidePattern { .. }
+            | Self::OutsideFactor { .. }
             | Self::SizeMismatch { .. }
             | Self::InvalidOrdering { .. } => ErrorKind::Unsuitable,
             Self::Cancelled

@@ -1,13 +1,20 @@
 //! The numbers of a factor, and the engine that computes and uses them.
 
 pub(crate) mod buffer;
+mod history;
 pub(crate) mod numeric;
+mod partial;
+mod pruned_solve;
 mod read;
+pub(crate) mod rotations;
 pub(crate) mod scratch;
 pub(crate) mod solve;
+mod sparse_columns;
 pub(crate) mod storage;
 pub(crate) mod sweeps;
 pub(crate) mod tasks;
+mod update;
+pub(crate) mod work;
 
 use std::fmt;
 
@@ -16,6 +23,7 @@ use cholla_scheduler::RunOptions;
 
 use crate::matrix::ValueScratch;
 use crate::{Analysis, AsDenseMut, Error, MatrixRef, Real, Result, Scalar, device};
+use history::History;
 use numeric::{Outcome, Workspace};
 use solve::{Pool, Solver, Stages};
 use storage::Storage;
@@ -30,6 +38,8 @@ pub(crate) struct Factor<T: Scalar> {
     pub gathered: ValueScratch<T>,
     pub workspace: Workspace<T>,
     pub pool: Pool<T>,
+    /// Present once the factor has been changed in parts, until it is next factored whole.
+    pub history: Option<History>,
 }
 
 impl<T: Scalar> Factor<T> {
@@ -41,6 +51,7 @@ impl<T: Scalar> Factor<T> {
             gathered: ValueScratch::default(),
             workspace: Workspace::new(analysis.executor().threads())?,
             pool: Pool::default(),
+            history: None,
         })
     }
 
@@ -69,7 +80,12 @@ impl<T: Scalar> Factor<T> {
 
     /// The same, from its numbers alone.
     pub fn refactor_values(&mut self, values: &[T]) -> Result<()> {
-        self.compute(values, None, RunOptions::default())
+        self.weakest = None;
+        let mut gathered = std::mem::take(&mut self.gathered);
+        let values = self.analysis.pattern().widened(values, &mut gathered);
+        let result = values.and_then(|values| self.compute(values, None, RunOptions::default()));
+        self.gathered = gathered;
+        result
     }
 
     /// Factors numbers in the analysed storage order. Without a rule every pivot must be positive.
@@ -83,7 +99,7 @@ impl<T: Scalar> Factor<T> {
         rule: Option<&PivotRule<T::Real>>,
         options: RunOptions,
     ) -> Result<()> {
-        self.weakest = None;
+        (self.weakest, self.history) = (None, None);
         let Self { analysis, storage, workspace, .. } = self;
         analysis.pattern().check_length(values)?;
         let plan = analysis.plan();
@@ -132,9 +148,14 @@ impl<T: Scalar> Factor<T> {
     }
 }
 
+/// The least diagonal entry beside which subnormal numbers do not matter.
+fn least_flushed_diagonal<T: Scalar>() -> T::Real {
+    T::Real::MIN_POSITIVE / (T::Real::EPSILON * T::Real::EPSILON)
+}
+
 /// Whether a factorization that flushed subnormal numbers to zero must be done again without.
 pub(crate) fn needs_subnormals<T: Scalar>(outcome: &Outcome<T::Real>, values: &[T]) -> bool {
-    let tiny = T::Real::MIN_POSITIVE / (T::Real::EPSILON * T::Real::EPSILON);
+    let tiny = least_flushed_diagonal::<T>();
     match outcome.failure {
         None => outcome.pivots.least_diagonal < tiny,
         // Which later pivots were reached is then a matter of timing, so the matrix decides.

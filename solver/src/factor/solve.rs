@@ -68,19 +68,21 @@ impl<T: Scalar> Solver<'_, T> {
             // A later pass could not refuse its columns without the earlier ones being lost.
             given.check_finite(RIGHT_HAND_SIDE)?;
         }
-        let padded = |count: usize| {
-            if count == 1 { 1 } else { count.next_multiple_of(self.storage.kernels.lanes()) }
-        };
         let mut workspace =
             self.pool.lock().unwrap_or_else(PoisonError::into_inner).pop().unwrap_or_default();
-        workspace.grow(workspace_rows(self.plan, self.executor.threads()) * padded(most))?;
+        workspace.grow(workspace_rows(self.plan, self.executor.threads()) * self.stride(most))?;
 
         let options =
             RunOptions { serial: self.plan.regions.list.len() == 1, ..RunOptions::default() };
         let result = (0..total).step_by(most).try_for_each(|first| {
             let count = most.min(total - first);
-            let pass =
-                Pass { solver: self, first, count, stride: padded(count), serial: options.serial };
+            let pass = Pass {
+                solver: self,
+                first,
+                count,
+                stride: self.stride(count),
+                serial: options.serial,
+            };
             let given = b.unwrap_or(x.as_dense());
             if !pass.load(given, &mut workspace, stages.permute) {
                 return given.check_finite(RIGHT_HAND_SIDE);
@@ -102,9 +104,14 @@ impl<T: Scalar> Solver<'_, T> {
         result
     }
 
+    /// The scalars in a row of the workspace, for so many columns.
+    pub(super) fn stride(&self, columns: usize) -> usize {
+        if columns == 1 { 1 } else { columns.next_multiple_of(self.storage.kernels.lanes()) }
+    }
+
     /// Sixteen columns take longer to multiply than L takes to read, so more would gain little. A
     /// thin factor is cheap to read again, and takes eight, so that the workspace does not outgrow it.
-    fn columns_in_a_pass(&self) -> usize {
+    pub(super) fn columns_in_a_pass(&self) -> usize {
         let thin = self.storage.values.len() < 16 * self.plan.panels.order();
         self.storage.kernels.lanes().max(if thin { 8 } else { 16 })
     }

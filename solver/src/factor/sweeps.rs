@@ -18,7 +18,7 @@ use cholla_scheduler::{Executor, RunOptions, Worker};
 use super::buffer::Shared;
 use super::storage::Storage;
 use crate::Scalar;
-use crate::plan::{PanelInfo, Plan};
+use crate::plan::{PanelInfo, Plan, common_runs};
 
 /// The least entries in a team's piece: about 8 µs of reading, against 1 µs to start a team.
 const LEAST_PIECE: usize = 1 << 14;
@@ -50,7 +50,21 @@ pub(crate) fn substitute<T: Scalar>(
     executor: &Executor,
     options: RunOptions,
 ) {
-    let solve = Solve { plan, storage, x: Shared::new(x), columns };
+    let all = 0..plan.panels.len() as u32;
+    substitute_within(plan, storage, x, columns, (sweeps, &[all]), executor, options);
+}
+
+/// The same on some runs of panels, which hold the ancestors of each. Only their rows of `x` matter.
+pub(super) fn substitute_within<T: Scalar>(
+    plan: &Plan,
+    storage: &Storage<T>,
+    x: &mut [T],
+    columns: usize,
+    (sweeps, swept): (Sweeps, &[Range<u32>]),
+    executor: &Executor,
+    options: RunOptions,
+) {
+    let solve = Solve { plan, storage, x: Shared::new(x), columns, swept };
     let regions = plan.regions.list.len();
     // Nothing can fail, and nothing cancels a solve.
     let _ = executor.run(&plan.regions.dag, options, |task, worker| {
@@ -68,6 +82,7 @@ struct Solve<'a, T: Scalar> {
     storage: &'a Storage<T>,
     x: Shared<'a, T>,
     columns: usize,
+    swept: &'a [Range<u32>],
 }
 
 impl<T: Scalar> Solve<'_, T> {
@@ -124,7 +139,7 @@ impl<T: Scalar> Solve<'_, T> {
         for &(slot, row) in &region.incoming {
             self.add_rows(slot as usize, row as usize, 1);
         }
-        for run in &region.panels.runs {
+        for run in common_runs(&region.panels.runs, self.swept) {
             for panel in run.start as usize..run.end as usize {
                 let info = plan.panels.infos[panel];
                 let (shape, first) = (info.shape(), info.first_column());
@@ -151,7 +166,7 @@ impl<T: Scalar> Solve<'_, T> {
 
     fn backward(&self, index: usize, worker: &Worker) {
         let (plan, kernels, x) = (self.plan, self.storage.kernels, self.cells());
-        for run in plan.regions.list[index].panels.runs.iter().rev() {
+        for run in common_runs(&plan.regions.list[index].panels.runs, self.swept).rev() {
             if let Some(negative) = &self.storage.negative {
                 let columns = |panel: u32| plan.panels.infos[panel as usize].columns();
                 for row in columns(run.start).start as usize..columns(run.end - 1).end as usize {

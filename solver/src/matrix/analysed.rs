@@ -9,6 +9,7 @@ use std::sync::OnceLock;
 use cholla_ordering::Graph;
 use cholla_scheduler::{Worker, memory};
 
+use super::future::Future;
 use super::pairs::Pairs;
 use super::{PatternRef, check_square};
 use crate::{Real, Result, Scalar};
@@ -34,6 +35,8 @@ pub(crate) struct AnalysedPattern {
     pub(super) mirrors: Option<Mirrors>,
     /// Built when a matrix with another pattern first arrives.
     pairs: OnceLock<Pairs>,
+    /// Present if some of the entries were only declared.
+    pub(super) future: Option<Box<Future>>,
 }
 
 #[derive(Debug)]
@@ -92,6 +95,7 @@ impl AnalysedPattern {
             has_duplicates: false,
             mirrors: None,
             pairs: OnceLock::new(),
+            future: None,
         };
         let both_triangles = whole.before_diagonal && whole.after_diagonal;
         if both_triangles || whole.not_increasing {

@@ -5,6 +5,7 @@
 
 mod agreement;
 mod analysed;
+mod future;
 mod hermitian;
 mod owned;
 mod pairs;

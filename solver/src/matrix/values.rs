@@ -18,7 +18,7 @@ use crate::{Error, Result, Scalar};
 pub(crate) struct ValueScratch<T> {
     /// For each pair, at its first member's position and as seen from that member's triangle:
     /// the sum of the matrix's entries that are on or below the diagonal, or in its only triangle.
-    sums: Vec<T>,
+    pub(super) sums: Vec<T>,
     /// Likewise the sum of those above the diagonal, if the matrix has both triangles.
     upper_sums: Vec<T>,
     /// Whether `sums` had any term, if the matrix has both triangles.
@@ -44,19 +44,20 @@ impl AnalysedPattern {
         check_square(matrix.rows(), matrix.columns())?;
         Error::check_size("rows of the matrix", self.order(), matrix.rows())?;
         matrix.check_lengths()?;
-        if !self.is_identical(matrix.pattern(), worker) {
+        let given = self.given();
+        if !given.is_identical(matrix.pattern(), worker) {
             self.gather(matrix, scratch)?;
             return Ok(&scratch.sums);
         }
-        if T::IS_COMPLEX || self.mirrors.is_some() {
-            if self.has_duplicates {
+        if T::IS_COMPLEX || given.mirrors.is_some() {
+            if given.has_duplicates {
                 // Only sums can be compared, and gathering forms them.
                 self.gather(matrix, scratch)?;
             } else {
-                self.check_hermitian(matrix.values(), worker)?;
+                given.check_hermitian(matrix.values(), worker)?;
             }
         }
-        Ok(matrix.values())
+        self.widened(matrix.values(), scratch)
     }
 
     /// Checks numbers that come without a pattern.

@@ -24,7 +24,7 @@ pub(super) fn update(depth: usize, entries: f64) -> f64 {
 }
 
 /// The entries of a lower trapezoid.
-pub(super) fn trapezoid(width: usize, height: usize) -> f64 {
+pub(crate) fn trapezoid(width: usize, height: usize) -> f64 {
     width as f64 * (height as f64 - (width as f64 - 1.0) / 2.0)
 }
 

@@ -9,6 +9,7 @@ mod bundles;
 mod cost;
 mod grain;
 mod panels;
+mod pruned;
 mod regions;
 mod tasks;
 #[cfg(test)]
@@ -21,8 +22,9 @@ use cholla_scheduler::Worker;
 pub(crate) use assembly::Entries;
 pub(crate) use blocks::BlockTask;
 pub(crate) use bundles::{Bundle, light_subtrees};
-pub(crate) use cost::supernode as supernode_cost;
+pub(crate) use cost::{supernode as supernode_cost, trapezoid};
 pub(crate) use panels::{PanelInfo, Panels};
+pub(crate) use pruned::{Pruned, common_runs};
 pub(crate) use regions::Regions;
 pub(crate) use tasks::{Task, Tasks};
 pub(crate) use updates::Update;

@@ -20,6 +20,7 @@ device_tests!(everywhere:
     model_problems_keep_their_accuracy,
     public_matrices_keep_their_accuracy,
     factors_on_several_threads_share_a_card,
+    a_factor_from_a_device_can_be_changed,
 );
 
 /// The most operations of a public matrix that the stand-in is given by default.
@@ -313,4 +314,18 @@ fn factors_on_several_threads_share_a_card(backend: Backend) {
     let text = String::from_utf8(text).unwrap();
     assert!(text.contains("panels") && text.contains("gather") == (backend != Backend::Cpu));
     assert!(trace.replay(2) <= trace.busy() + std::time::Duration::from_micros(1));
+}
+
+fn a_factor_from_a_device_can_be_changed(backend: Backend) {
+    let mut a = poisson3d::<f64>(8).unwrap();
+    let analysis = backend.forced(3e3).analyze(&a).unwrap();
+    let mut factor = analysis.factor(&a).unwrap();
+    let entry = a.position(5, 5).unwrap();
+    a.values_mut()[entry] += 4.0;
+    factor.update(&SparseMatrix::from_triplets(512, 1, [(5, 0, 2.0)]).unwrap()).unwrap();
+    assert!(solve_ones(&a, &factor).1 < 1e-14);
+
+    let work = factor.refactor_columns(&a, &[5]).unwrap();
+    assert_eq!(work.columns() == 512, backend != Backend::Cpu);
+    assert!(solve_ones(&a, &factor).0 == solve_ones(&a, &analysis.factor(&a).unwrap()).0);
 }

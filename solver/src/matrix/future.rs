@@ -1,0 +1,105 @@
+//! Entries that a caller declares for later, and that the analysed matrix does not store.
+//!
+//! They join the analysed pattern, each at the end of its major, so the plan has a place for them
+//! and any matrix may hold them. The pattern as it was given is kept too. A matrix that is stored
+//! just so needs no search: its numbers are copied in runs, with a zero for each declared entry.
+
+use cholla_scheduler::{Worker, memory};
+
+use super::analysed::AnalysedPattern;
+use super::pairs::Pairs;
+use super::{PatternRef, ValueScratch, check_entries};
+use crate::{Error, Result, Scalar};
+
+#[derive(Debug)]
+pub(super) struct Future {
+    /// The pattern without the declared entries.
+    pub given: AnalysedPattern,
+    /// Their positions in the pattern with them, ascending.
+    positions: Vec<u32>,
+}
+
+impl AnalysedPattern {
+    /// This pattern with more entries, each given as `(row, column)` from either triangle.
+    pub fn with_future(self, entries: &[(usize, usize)], worker: &Worker) -> Result<Self> {
+        let added = self.missing(entries)?;
+        if added.is_empty() {
+            return Ok(self);
+        }
+        check_entries(self.stored() as u64 + added.len() as u64)?;
+        let mut starts: Vec<u32> = memory::with_capacity(self.starts.len())?;
+        let mut indices: Vec<u32> = memory::with_capacity(self.stored() + added.len())?;
+        let mut positions = memory::with_capacity(added.len())?;
+        let mut added = added.into_iter().peekable();
+        starts.push(0);
+        for (major, range) in (0..).zip(self.starts.windows(2)) {
+            indices.extend_from_slice(&self.indices[range[0] as usize..range[1] as usize]);
+            while let Some((_, minor)) = added.next_if(|&(next, _)| next == major) {
+                positions.push(indices.len() as u32);
+                indices.push(minor);
+            }
+            starts.push(indices.len() as u32);
+        }
+        let view = if self.by_rows { PatternRef::from_rows } else { PatternRef::from_columns };
+        let mut wider =
+            Self::new(view(self.order(), self.order(), &starts[..], &indices[..]), worker)?;
+        wider.future = Some(Box::new(Future { given: self, positions }));
+        Ok(wider)
+    }
+
+    /// Those of the entries that are off the diagonal and not stored, as sorted `(major, minor)` in
+    /// a triangle that this pattern uses.
+    fn missing(&self, entries: &[(usize, usize)]) -> Result<Vec<(u32, u32)>> {
+        let order = self.order();
+        if let Some(&(row, column)) =
+            entries.iter().find(|&&(row, column)| row.max(column) >= order)
+        {
+            let (row, column) = (row as u128 + 1, column as u128 + 1);
+            let reason = format!("({row}, {column}) is outside a {order} x {order} matrix");
+            return Err(Error::InvalidOption { option: "future entry", reason });
+        }
+        if entries.is_empty() {
+            return Ok(Vec::new());
+        }
+        let minors_lead = (0..).zip(self.starts.windows(2)).any(|(major, range)| {
+            self.indices[range[0] as usize..range[1] as usize].iter().any(|&minor| minor < major)
+        });
+        let (pairs, mut missing) = (Pairs::new(self.as_pattern())?, Vec::new());
+        for &(row, column) in entries {
+            if row != column && pairs.find(row, column).is_none() {
+                let (lesser, greater) = (row.min(column) as u32, row.max(column) as u32);
+                memory::push(
+                    &mut missing,
+                    if minors_lead { (greater, lesser) } else { (lesser, greater) },
+                )?;
+            }
+        }
+        missing.sort_unstable();
+        missing.dedup();
+        Ok(missing)
+    }
+
+    /// The pattern as the caller gave it.
+    pub fn given(&self) -> &Self {
+        self.future.as_ref().map_or(self, |future| &future.given)
+    }
+
+    /// Numbers in the storage order of [`given`](Self::given), in that of this pattern.
+    pub fn widened<'a, T: Scalar>(
+        &self,
+        values: &'a [T],
+        scratch: &'a mut ValueScratch<T>,
+    ) -> Result<&'a [T]> {
+        self.given().check_length(values)?;
+        let Some(future) = &self.future else { return Ok(values) };
+        let wider = &mut scratch.sums;
+        wider.clear();
+        memory::reserve(wider, self.stored())?;
+        for (zeros, &position) in future.positions.iter().enumerate() {
+            wider.extend_from_slice(&values[wider.len() - zeros..position as usize - zeros]);
+            wider.push(T::ZERO);
+        }
+        wider.extend_from_slice(&values[wider.len() - future.positions.len()..]);
+        Ok(wider)
+    }
+}
