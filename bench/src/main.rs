@@ -1,6 +1,7 @@
 //! Benchmarks of cholla alone. Each subcommand is a file, checks what it times, and prints a Markdown table.
 
 mod dense;
+mod inverse;
 mod kronmult;
 mod measure;
 mod replay;
@@ -18,6 +19,7 @@ type Result<T, E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
 enum Benchmark {
     Dense(dense::Dense),
     Scalars(scalars::Scalars),
+    Inverse(inverse::Inverse),
     Threads(threads::Threads),
     Replay(replay::Replay),
     Kronmult(kronmult::Kronmult),
@@ -28,6 +30,7 @@ fn main() -> ExitCode {
     let outcome = match Benchmark::parse() {
         Benchmark::Dense(benchmark) => benchmark.run(),
         Benchmark::Scalars(benchmark) => benchmark.run(),
+        Benchmark::Inverse(benchmark) => benchmark.run(),
         Benchmark::Threads(benchmark) => benchmark.run(),
         Benchmark::Kronmult(benchmark) => benchmark.run(),
         Benchmark::Update(benchmark) => benchmark.run(),

@@ -8,7 +8,7 @@ use crate::units::{bytes, count, counted, parse_size, seconds, seconds_and_rate}
 use cholla::io::{DenseFormat, MatrixFile, Reader, write_dense_to};
 use cholla::{
     Analysis, AnalysisBuilder, AsDense, AsPattern, Cholesky, DenseMatrix, Device, DeviceSummary,
-    Error, ErrorKind, Executor, Ordering, Scalar, SparseMatrix,
+    Error, ErrorKind, Executor, Ordering, Scalar, SparseMatrix, WeakPivot,
 };
 use clap::value_parser;
 use std::path::{Path, PathBuf};
@@ -261,7 +261,13 @@ impl<'a> Job<'a> {
         self.report
             .key("factor_s", factor_s)
             .line("factorize", seconds_and_rate(factor_s, real_flops(&factor)));
-        let weak = factor.weakest_pivot().filter(|pivot| pivot.is_rounding());
+        self.describe_pivot(factor.weakest_pivot());
+        Ok(factor)
+    }
+
+    /// Reports, and warns of, a weakest pivot that is positive only by rounding.
+    pub fn describe_pivot(&mut self, weakest: Option<WeakPivot>) {
+        let weak = weakest.filter(|pivot| pivot.is_rounding());
         self.report.key("weak_pivot_row", weak.as_ref().map(|pivot| pivot.row() + 1));
         if let Some(pivot) = weak {
             tell(&format!(
@@ -271,7 +277,6 @@ impl<'a> Job<'a> {
                 pivot.ratio()
             ));
         }
-        Ok(factor)
     }
 
     /// Closes the report with the figures that judge the result.

@@ -330,6 +330,13 @@ impl Analysis {
         if needed > limit { Err(Error::FactorTooLarge { needed, limit }) } else { Ok(self.plan()) }
     }
 
+    /// Refuses unless a factor of this type and so many more numbers fit together.
+    pub(crate) fn check_room_beside_factor<T: Scalar>(&self, numbers: usize) -> Result<()> {
+        let more = (numbers as u64).saturating_mul(size_of::<T>() as u64);
+        let (needed, limit) = (self.factor_bytes::<T>().saturating_add(more), self.0.memory_limit);
+        if needed > limit { Err(Error::FactorTooLarge { needed, limit }) } else { Ok(()) }
+    }
+
     /// The plan of an analysis that has a factor.
     pub(crate) fn plan(&self) -> &Plan {
         match &self.0.planned {

@@ -2,6 +2,7 @@
 
 mod batch;
 mod changes;
+mod inverse;
 
 use cholla_kernels::{Kernels, Pivot};
 use cholla_scheduler::RunOptions;
@@ -12,6 +13,7 @@ use crate::factor::sweeps::Sweeps;
 use crate::factor::{Factor, common_methods, rounding_level};
 use crate::{Analysis, AsDenseMut, AsMatrix, Error, Real, Result, Scalar, SparseMatrix, Trace};
 pub use batch::CholeskyBatch;
+pub use inverse::SelectedInverse;
 
 /// The Cholesky factor P·A·Pᵀ = L·Lᴴ of a Hermitian (or real symmetric) positive definite matrix.
 ///
@@ -117,13 +119,7 @@ impl<T: Scalar> Cholesky<T> {
 
     /// The pivot that lost most to cancellation, or `None` for an empty or failed factor.
     pub fn weakest_pivot(&self) -> Option<WeakPivot> {
-        let Pivot { column, value } = self.factor.weakest?;
-        let row = *self.analysis().plan().permutation.order().get(column)? as usize;
-        Some(WeakPivot {
-            row,
-            ratio: value.to_f64(),
-            noise: rounding_level::<T>(self.analysis().order()),
-        })
+        WeakPivot::of(&self.factor)
     }
 }
 
@@ -136,6 +132,16 @@ pub struct WeakPivot {
 }
 
 impl WeakPivot {
+    pub(crate) fn of<T: Scalar>(factor: &Factor<T>) -> Option<Self> {
+        let Pivot { column, value } = factor.weakest?;
+        let row = *factor.analysis.plan().permutation.order().get(column)? as usize;
+        Some(Self {
+            row,
+            ratio: value.to_f64(),
+            noise: rounding_level::<T>(factor.analysis.order()),
+        })
+    }
+
     /// Its row in A.
     pub fn row(&self) -> usize {
         self.row

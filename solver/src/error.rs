@@ -245,6 +245,13 @@ pub enum Error {
         reason: String,
     },
 
+    /// A list of rows names one that does not exist, or one twice.
+    #[error("invalid list of rows: {reason}")]
+    InvalidRows {
+        /// The rule that is broken.
+        reason: String,
+    },
+
     /// METIS was asked for in a build without it.
     #[error("this build has no METIS; turn on the `metis` feature, or choose another ordering")]
     OrderingUnavailable,

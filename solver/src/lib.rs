@@ -29,6 +29,7 @@
 //! | factor an indefinite or a singular matrix | [`Ldlt`], [`SemidefiniteCholesky`] |
 //! | change a factor, or solve for a few entries | [`Cholesky::update`], [`Cholesky::refactor_columns`], [`Cholesky::solve_sparse_rows`] |
 //! | factor many matrices with one pattern | [`CholeskyBatch`] |
+//! | get entries of the inverse, or a Schur complement | [`SelectedInverse`], [`Schur`] |
 //! | solve a system too large to factor | [`IncompleteCholesky`] and [`iterative`] |
 //! | solve one too large to form | [`Kronecker`] |
 
@@ -50,6 +51,7 @@ mod matrix;
 mod memory_limit;
 mod plan;
 mod residual;
+mod schur;
 mod semidefinite;
 mod trace;
 
@@ -57,7 +59,7 @@ pub use cholla_kernels::{Real, Scalar};
 pub use num_complex::{Complex32, Complex64};
 
 pub use analysis::{Analysis, AnalysisBuilder, Ordering, PlanSummary};
-pub use cholesky::{Cholesky, CholeskyBatch, WeakPivot};
+pub use cholesky::{Cholesky, CholeskyBatch, SelectedInverse, WeakPivot};
 pub use dense::{AsDense, AsDenseMut, DenseMatrix, DenseMut, DenseRef};
 pub use device::{Device, DeviceInfo, DeviceSummary, devices};
 pub use error::{Error, ErrorKind, Result};
@@ -71,6 +73,7 @@ pub use matrix::{
     Triangle,
 };
 pub use residual::backward_error;
+pub use schur::Schur;
 pub use semidefinite::{SemidefiniteCholesky, SemidefiniteCholeskyBuilder};
 pub use trace::Trace;
 
@@ -90,3 +93,7 @@ mod guide {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/changes.md")]
 mod changes_guide {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/inverse.md")]
+mod inverse_guide {}

@@ -119,6 +119,23 @@ fn local_changes_allocate_only_for_their_paths() {
 }
 
 #[test]
+fn repeated_inverses_and_complements_allocate_nothing_that_grows() {
+    alone("repeated_inverses_and_complements_allocate_nothing_that_grows", || {
+        let (a, kept) = (generate::poisson2d::<f64>(200).unwrap(), Vec::from_iter(0..200));
+        let builder = Analysis::builder().executor(&executor(4)).keep_last(kept.clone());
+        let analysis = builder.analyze(&a).unwrap();
+        let factor = analysis.factor(&a).unwrap();
+        let mut inverse = factor.selected_inverse().unwrap();
+        let mut schur = cholla::Schur::with_analysis(&analysis, &a, &kept).unwrap();
+        let later = bytes_requested_by(|| {
+            inverse.recompute(&factor).unwrap();
+            schur.refactor(&a).unwrap();
+        });
+        assert!(later <= 16 << 10, "{later} bytes in a later step");
+    });
+}
+
+#[test]
 fn each_refused_allocation_is_an_error() {
     alone("each_refused_allocation_is_an_error", || {
         let (a, executor) = (generate::poisson2d::<f64>(190).unwrap(), executor(2));

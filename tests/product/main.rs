@@ -10,9 +10,11 @@ mod allocation;
 mod changes;
 mod device;
 mod incomplete;
+mod inverse;
 mod kronecker;
 mod large;
 mod properties;
+mod schur;
 mod simd;
 mod spectral;
 

@@ -35,6 +35,7 @@ fn every_level_gives_the_right_answers() {
         assert!(solve(8).1 == x, "{level}: the bits depend on the number of threads");
         if best["simd"] != level {
             run_tests_alone("properties::factor_and_every_solve", "CHOLLA_SIMD", level);
+            run_tests_alone("inverse::random_", "CHOLLA_SIMD", level);
             run_tests_alone("kronecker::kronmult_", "CHOLLA_SIMD", level);
         }
     }

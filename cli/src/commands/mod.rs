@@ -8,8 +8,10 @@ mod evolve;
 mod fetch;
 mod generate;
 mod info;
+mod inverse;
 mod kron;
 mod modes;
+mod schur;
 mod solve;
 
 use crate::{failure::Result, report::Report};
@@ -20,6 +22,8 @@ pub enum Command {
     Solve(solve::Solve),
     Analyze(analyze::Analyze),
     Bench(bench::Bench),
+    Inverse(inverse::Inverse),
+    Schur(schur::Schur),
     Kron(kron::Kron),
     Modes(modes::Modes),
     Evolve(evolve::Evolve),
@@ -36,6 +40,8 @@ impl Command {
             Self::Solve(command) => command.run(),
             Self::Analyze(command) => command.run(),
             Self::Bench(command) => command.run(),
+            Self::Inverse(command) => command.run(),
+            Self::Schur(command) => command.run(),
             Self::Kron(command) => command.run(),
             Self::Modes(command) => command.run(),
             Self::Evolve(command) => command.run(),
@@ -55,6 +61,8 @@ impl Command {
             Self::Kron(command) => (command.options().output.as_deref(), None),
             Self::Modes(command) => (command.output.as_deref(), None),
             Self::Evolve(command) => (command.output.as_deref(), None),
+            Self::Inverse(command) => (Some(command.output.as_path()), None),
+            Self::Schur(command) => (Some(command.output.as_path()), None),
             Self::Convert(command) => (Some(command.output.as_path()), None),
             Self::Generate(command) => (Some(command.output.as_path()), None),
             Self::Analyze(_) | Self::Info(_) | Self::Fetch(_) | Self::Devices(_) => (None, None),

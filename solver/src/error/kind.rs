@@ -47,6 +47,7 @@ impl Error {
             | Self::OutsidePattern { .. }
             | Self::OutsideFactor { .. }
             | Self::SizeMismatch { .. }
+            | Self::InvalidRows { .. }
             | Self::InvalidOrdering { .. } => ErrorKind::Unsuitable,
             Self::Cancelled
             | Self::TooLarge { .. }

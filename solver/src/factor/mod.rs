@@ -2,6 +2,7 @@
 
 pub(crate) mod buffer;
 mod history;
+pub(crate) mod inverse;
 pub(crate) mod numeric;
 mod partial;
 mod pruned_solve;
@@ -10,6 +11,7 @@ pub(crate) mod rotations;
 pub(crate) mod scratch;
 pub(crate) mod solve;
 mod sparse_columns;
+pub(crate) mod stopped;
 pub(crate) mod storage;
 pub(crate) mod sweeps;
 pub(crate) mod tasks;

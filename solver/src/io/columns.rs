@@ -78,6 +78,20 @@ pub(super) fn read(mut lines: Lines, keep_digits: bool) -> Result<MatrixFile> {
     Ok(MatrixFile { format, rows, columns, field, symmetry, is_dense: true, entries })
 }
 
+/// A column with no rows.
+pub(super) fn empty() -> MatrixFile {
+    let (format, symmetry, entries) = (Format::Columns, Symmetry::General, Entries::default());
+    MatrixFile {
+        format,
+        rows: 0,
+        columns: 1,
+        field: Field::Real,
+        symmetry,
+        is_dense: true,
+        entries,
+    }
+}
+
 /// Moves to the first line of numbers. Returns how many columns of labels precede them: 0 or 1.
 fn skip_headers(lines: &mut Lines) -> Result<usize> {
     let what = "a Matrix Market banner, a Harwell-Boeing header or columns of numbers";

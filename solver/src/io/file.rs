@@ -282,6 +282,26 @@ impl MatrixFile {
     /// counted from 1, in one column or on one line.
     pub fn into_permutation(mut self, rows: usize) -> Result<Vec<usize>> {
         let invalid = |reason| Error::InvalidOrdering { reason };
+        self.make_column(invalid)?;
+        Error::check_size("rows in the ordering", rows, self.rows)?;
+        self.into_distinct_rows(rows, invalid)
+    }
+
+    /// Some distinct rows of a matrix of order `rows`, counted from 0. The file lists them as it
+    /// would an [elimination order](Self::into_permutation).
+    pub fn into_rows(mut self, rows: usize) -> Result<Vec<usize>> {
+        let invalid = |reason| Error::InvalidRows { reason };
+        if self.rows == 0 || self.columns == 0 {
+            return Ok(Vec::new());
+        }
+        self.make_column(invalid)?;
+        if self.rows > rows {
+            return Err(invalid(format!("it has {} rows, and the matrix only {rows}", self.rows)));
+        }
+        self.into_distinct_rows(rows, invalid)
+    }
+
+    fn make_column(&mut self, invalid: fn(String) -> Error) -> Result<()> {
         if self.rows == 1 {
             self.transpose_row();
         }
@@ -291,9 +311,12 @@ impl MatrixFile {
                 "expected one column or one line, found {rows} x {columns}"
             )));
         }
-        Error::check_size("rows in the ordering", rows, self.rows)?;
+        Ok(())
+    }
+
+    fn into_distinct_rows(self, rows: usize, invalid: fn(String) -> Error) -> Result<Vec<usize>> {
         let mut seen = memory::filled(rows, false)?;
-        let mut order = memory::with_capacity(rows)?;
+        let mut order = memory::with_capacity(self.rows)?;
         for &number in self.into_dense::<f64>()?.values() {
             if number.fract() != 0.0 || !(1.0..=rows as f64).contains(&number) {
                 return Err(invalid(format!("rows count from 1 to {rows}, but it lists {number}")));

@@ -73,6 +73,7 @@ pub fn read_permutation(path: impl AsRef<Path>, rows: usize) -> Result<Vec<usize
 pub struct Reader {
     executor: Option<Executor>,
     keep_digits: bool,
+    allow_empty: bool,
 }
 
 impl Reader {
@@ -91,6 +92,13 @@ impl Reader {
     /// of numbers that double precision cannot hold.
     pub fn keep_digits(mut self, keep: bool) -> Self {
         self.keep_digits = keep;
+        self
+    }
+
+    /// Takes a file of nothing but blank lines and comments as a column with no rows, as a
+    /// [list of rows](MatrixFile::into_rows) may be. By default such a file is malformed.
+    pub fn allow_empty(mut self, allow: bool) -> Self {
+        self.allow_empty = allow;
         self
     }
 
@@ -114,6 +122,7 @@ impl Reader {
             }
             match market::find_banner(&mut lines)? {
                 Some(banner) => market::read(lines, banner, self),
+                None if self.allow_empty && lines.line().is_empty() => Ok(columns::empty()),
                 None => columns::read(lines, self.keep_digits),
             }
         })

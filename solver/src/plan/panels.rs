@@ -157,7 +157,7 @@ impl Panels {
     }
 
     /// The panel of each column.
-    pub(super) fn owners(&self) -> Result<Vec<u32>> {
+    pub fn owners(&self) -> Result<Vec<u32>> {
         let mut owners = memory::with_capacity(self.order())?;
         for (panel, info) in self.infos.iter().enumerate() {
             owners.extend(info.columns().map(|_| panel as u32));

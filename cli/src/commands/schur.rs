@@ -1,0 +1,77 @@
+//! `cholla schur`: the Schur complement of A on some of its rows.
+
+use crate::failure::{Failure, Result};
+use crate::input::{self, MatrixOptions, blame};
+use crate::planning::{Job, PlanOptions, timed};
+use crate::report::Report;
+use crate::units::{counted, seconds};
+use cholla::io::{Field, MatrixFile, Reader};
+use cholla::{Complex64, Error, Scalar};
+use std::path::PathBuf;
+
+/// Eliminate all rows of A but the kept ones, and write their Schur complement
+#[derive(clap::Args)]
+#[command(
+    after_help = "The rows that are not kept must form a positive definite matrix. S may be \
+singular or indefinite.
+
+Examples:
+  cholla schur substructure.mtx --keep interface.txt -o condensed.mtx
+  echo 3 1 2 | cholla schur a.mtx --keep - -o s.csv"
+)]
+pub struct Schur {
+    /// The rows to keep, counted from 1, in one column or on one line; S follows their order
+    #[arg(long, value_name = "FILE")]
+    keep: PathBuf,
+    /// The file to write, with both triangles: plain columns to a name that ends in .txt or .csv, Matrix Market to any other
+    #[arg(short, long, value_name = "S")]
+    pub output: PathBuf,
+    #[command(flatten)]
+    matrix: MatrixOptions,
+    #[command(flatten)]
+    plan: PlanOptions,
+}
+
+impl Schur {
+    pub fn run(&self) -> Result<Report> {
+        input::check_one_dash(&[("A", Some(&self.matrix.path)), ("--keep", Some(&self.keep))])?;
+        let mut job = Job::new(&self.matrix, &self.plan, None)?;
+        let keep = input::read(&Reader::new().allow_empty(true), &self.keep)?;
+        let a = job.read(&self.matrix.path)?;
+        if a.field() == Field::Complex {
+            self.eliminate::<Complex64>(&mut job, a, keep)?;
+        } else {
+            self.eliminate::<f64>(&mut job, a, keep)?;
+        }
+        Ok(job.report)
+    }
+
+    fn eliminate<T: Scalar>(&self, job: &mut Job, a: MatrixFile, keep: MatrixFile) -> Result<()> {
+        let a = self.matrix.hermitian::<T>(a).and_then(|a| self.matrix.shifted(a));
+        let a = a.map_err(blame(&self.matrix.path))?;
+        let kept = keep.into_rows(a.rows()).map_err(blame(&self.keep))?;
+        let builder = job.cpu_options(a.rows(), "schur")?.keep_last(kept.clone());
+        let (analysis, analyze_s) = timed(|| builder.analyze(&a));
+        let analysis = analysis?;
+        let (schur, factor_s) = timed(|| cholla::Schur::with_analysis(&analysis, &a, &kept));
+        let schur = schur.map_err(|error| match error {
+            Error::NotPositiveDefinite { row, pivot } => {
+                let message = format!(
+                    "the rows that are not kept do not form a positive definite matrix: the pivot \
+                     of row {} is {pivot:e}; keep that row too, or check signs and boundary \
+                     conditions",
+                    row + 1
+                );
+                Failure::new(error.kind(), message).in_file(&self.matrix.path)
+            }
+            error => blame(&self.matrix.path)(error),
+        })?;
+
+        job.describe::<T>(&analysis, analyze_s);
+        job.report.key("device", "cpu").key("kept", kept.len()).key("factor_s", factor_s);
+        let rows = counted(kept.len(), "row");
+        job.report.line("eliminate", format!("{} ({rows} kept)", seconds(factor_s)));
+        job.describe_pivot(schur.weakest_pivot());
+        job.write(Some(&self.output), schur.complement()?)
+    }
+}
