@@ -33,7 +33,13 @@ pub fn read(reader: &Reader, path: &Path) -> Result<MatrixFile> {
 /// Turns an error about the contents of a file into a failure that names the file.
 pub fn blame(path: &Path) -> impl Fn(Error) -> Failure {
     move |error| {
-        let is_named = matches!(error, Error::Io { .. } | Error::Malformed { .. });
+        let is_named = matches!(
+            error,
+            Error::Io { .. }
+                | Error::Malformed { .. }
+                | Error::Unloadable { .. }
+                | Error::OtherContents { .. }
+        );
         if is_named { error.into() } else { Failure::from(error).in_file(path) }
     }
 }

@@ -1,5 +1,7 @@
 //! The analysis: all that follows from a pattern, before there are any numbers.
 
+mod restore;
+
 use std::fmt;
 use std::sync::Arc;
 
@@ -15,7 +17,7 @@ use crate::plan::Plan;
 use crate::{AsMatrix, AsPattern, Cholesky, Error, Executor, PatternRef, Result, Scalar};
 
 /// Below so many stored entries the analysis takes under a millisecond, and wakes no thread.
-const LEAST_SHARED_ENTRIES: usize = 10_000;
+pub(crate) const LEAST_SHARED_ENTRIES: usize = 10_000;
 
 /// From so many stored entries an analysis frees megabytes, which are worth giving back.
 const LEAST_RELEASING_ENTRIES: usize = 100_000;

@@ -3,6 +3,7 @@
 mod batch;
 mod changes;
 mod inverse;
+mod saving;
 
 use cholla_kernels::{Kernels, Pivot};
 use cholla_scheduler::RunOptions;

@@ -44,6 +44,26 @@ pub enum Error {
         problem: String,
     },
 
+    /// A saved factor or analysis is damaged, cut short, inconsistent, or from a newer cholla.
+    #[error("{}: cannot be loaded: {problem}", path.display())]
+    Unloadable {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        problem: String,
+    },
+
+    /// A saved file holds another kind of thing than was asked for.
+    #[error("{}: it holds {found}, where {expected} is needed", path.display())]
+    OtherContents {
+        /// The file.
+        path: PathBuf,
+        /// What it holds.
+        found: String,
+        /// What was asked for.
+        expected: String,
+    },
+
     /// The arrays or strides given for a matrix do not describe one.
     #[error("invalid matrix storage: {reason}")]
     InvalidStorage {

@@ -5,6 +5,7 @@
 
 mod inertia;
 mod pivoting;
+mod saving;
 
 use cholla_kernels::Kernels;
 use cholla_scheduler::{RunOptions, memory};

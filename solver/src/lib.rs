@@ -52,6 +52,7 @@ mod memory_limit;
 mod plan;
 mod residual;
 mod schur;
+mod saved;
 mod semidefinite;
 mod trace;
 
@@ -97,3 +98,7 @@ mod changes_guide {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/inverse.md")]
 mod inverse_guide {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/format.md")]
+mod format {}

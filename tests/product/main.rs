@@ -15,6 +15,7 @@ mod kronecker;
 mod large;
 mod properties;
 mod schur;
+mod saving;
 mod simd;
 mod spectral;
 

@@ -67,10 +67,11 @@ pub(crate) fn plan(
     // A problem that stays on the CPU under `Auto` never loads CUDA.
     let Some((cut, card)) = cut.and_then(|cut| Some((cut, card.or_else(options::find_card)?)))
     else {
-        return Ok((Plan::new(pattern, tree, worker)?, None));
+        return Ok((Plan::new(pattern, tree, options.largest_panel, worker)?, None));
     };
-    let largest_panel = options.memory.map_or(usize::MAX, layout::largest_panel);
-    let mut plan = Plan::with_largest_panel(pattern, tree, largest_panel, worker)?;
+    let largest_panel =
+        options.memory.map_or(usize::MAX, layout::largest_panel).min(options.largest_panel);
+    let mut plan = Plan::new(pattern, tree, largest_panel, worker)?;
     let split = Split::new(&plan, &cut)?;
     plan.seams = split.seams();
     plan.tasks.scratch_len = plan.tasks.scratch_len.max(split.scratch_len);

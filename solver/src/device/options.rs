@@ -107,14 +107,17 @@ pub(crate) struct DeviceOptions {
     pub(super) memory: Option<u64>,
     pub(super) streams: usize,
     pub(super) threshold: Option<f64>,
+    /// The most entries in a panel, whatever the device. A saved factor's solves keep their bits
+    /// only in the panels that it had, which a device's budget may have narrowed.
+    pub(crate) largest_panel: usize,
     /// This is the trial at first use, which needs no trial before it.
     pub(super) is_trial: bool,
 }
 
 impl Default for DeviceOptions {
     fn default() -> Self {
-        let (device, streams) = (Device::Cpu, DEFAULT_STREAMS);
-        Self { device, memory: None, streams, threshold: None, is_trial: false }
+        let (device, streams, largest_panel) = (Device::Cpu, DEFAULT_STREAMS, usize::MAX);
+        Self { device, memory: None, streams, threshold: None, largest_panel, is_trial: false }
     }
 }
 

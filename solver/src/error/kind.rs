@@ -28,13 +28,16 @@ impl Error {
             Self::OrderingUnavailable | Self::InvalidOption { .. } | Self::InvalidFactor => {
                 ErrorKind::Usage
             }
-            Self::Malformed { .. } | Self::InvalidStorage { .. } => ErrorKind::Malformed,
+            Self::Malformed { .. } | Self::Unloadable { .. } | Self::InvalidStorage { .. } => {
+                ErrorKind::Malformed
+            }
             Self::NotSquare { .. }
             | Self::NotSymmetric { .. }
             | Self::OnlyOneTriangle(_)
             | Self::BothTriangles { .. }
             | Self::NoValues
             | Self::NotReal
+            | Self::OtherContents { .. }
             | Self::NotFinite { .. }
             | Self::MissingDiagonal { .. }
             | Self::NotPositiveDefinite { .. }

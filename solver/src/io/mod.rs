@@ -35,8 +35,10 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+pub use crate::saved::{Contents, SavedFile};
 pub use file::{Field, Format, MatrixFile, Symmetry};
 pub use output::write_file;
+pub(crate) use source::{decompressed, is_damage};
 pub use write::{DenseFormat, write_dense, write_dense_to, write_matrix, write_matrix_to};
 
 use crate::{DenseMatrix, Error, Executor, Result, Scalar, SparseMatrix};

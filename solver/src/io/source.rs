@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::{Error, Result};
 
-pub(super) type Stream<'a> = Box<dyn Read + Send + 'a>;
+pub(crate) type Stream<'a> = Box<dyn Read + Send + 'a>;
 
 /// Lends `parse` the text inside `input`, in an encoding that agrees with ASCII.
 pub(super) fn with_text<R>(
@@ -14,13 +14,12 @@ pub(super) fn with_text<R>(
     parse: impl FnOnce(Stream) -> Result<R>,
 ) -> Result<R> {
     let failed = |reason| read_error(path, 1, reason);
-    let (head, input) = peek(input).map_err(failed)?;
-    let input: Stream = match head[..] {
-        [0x1f, 0x8b, ..] => Box::new(flate2::read::MultiGzDecoder::new(input)),
-        [b'B', b'Z', b'h', b'1'..=b'9', ..] => Box::new(bzip2::read::MultiBzDecoder::new(input)),
-        _ => input,
-    };
+    let (_, input) = decompressed(input).map_err(failed)?;
     let (head, mut input) = peek(input).map_err(failed)?;
+    if head.starts_with(crate::saved::SIGNATURE) {
+        let (found, expected) = ("a saved factor or analysis".into(), "a matrix".into());
+        return Err(Error::OtherContents { path: path.into(), found, expected });
+    }
     let is_archive = head.get(257..262) == Some(b"ustar") && head.contains(&0);
     let size = if is_archive { skip_to_matrix(&mut input).map_err(failed)? } else { u64::MAX };
     let text = encoding_rs_io::DecodeReaderBytesBuilder::new()
@@ -35,13 +34,28 @@ pub(super) fn with_text<R>(
     Ok(parsed)
 }
 
+/// Whether `input` is compressed, and what it holds.
+pub(crate) fn decompressed(input: Stream) -> io::Result<(bool, Stream)> {
+    let (head, input) = peek(input)?;
+    Ok(match head[..] {
+        [0x1f, 0x8b, ..] => (true, Box::new(flate2::read::MultiGzDecoder::new(input))),
+        [b'B', b'Z', b'h', b'1'..=b'9', ..] => {
+            (true, Box::new(bzip2::read::MultiBzDecoder::new(input)))
+        }
+        _ => (false, input),
+    })
+}
+
 /// Tells damaged content, which the decoders report, from a failure of the system.
-pub(super) fn read_error(path: &Path, line: u64, reason: io::Error) -> Error {
+pub(crate) fn is_damage(reason: &io::Error) -> bool {
     use io::ErrorKind::{InvalidData, InvalidInput, UnexpectedEof};
-    let path = path.into();
-    if reason.raw_os_error().is_none()
+    reason.raw_os_error().is_none()
         && matches!(reason.kind(), InvalidData | InvalidInput | UnexpectedEof)
-    {
+}
+
+pub(super) fn read_error(path: &Path, line: u64, reason: io::Error) -> Error {
+    let path = path.into();
+    if is_damage(&reason) {
         let problem = format!("expected a whole and sound compressed file or archive: {reason}");
         Error::Malformed { path, line, problem }
     } else {

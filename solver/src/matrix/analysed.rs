@@ -151,6 +151,11 @@ impl AnalysedPattern {
         self.first_missing_diagonal
     }
 
+    /// Whether the majors are rows, their starts, and the minor indices.
+    pub fn parts(&self) -> (bool, &[u32], &[u32]) {
+        (self.by_rows, &self.starts, &self.indices)
+    }
+
     pub fn graph(&self, worker: &Worker) -> Result<Graph> {
         Ok(Graph::from_compressed(self.order(), &self.starts, &self.indices, worker)?)
     }

@@ -79,6 +79,15 @@ impl AnalysedPattern {
         Ok(missing)
     }
 
+    /// The entries that [`with_future`](Self::with_future) added, each as its major and its minor.
+    pub fn declared(&self) -> impl ExactSizeIterator<Item = [u32; 2]> {
+        let positions = self.future.as_ref().map_or(&[][..], |future| &future.positions);
+        positions.iter().map(|&position| {
+            let major = self.starts.partition_point(|&start| start <= position) - 1;
+            [major as u32, self.indices[position as usize]]
+        })
+    }
+
     /// The pattern as the caller gave it.
     pub fn given(&self) -> &Self {
         self.future.as_ref().map_or(self, |future| &future.given)

@@ -37,6 +37,8 @@ use grain::Grain;
 pub(crate) struct Plan {
     pub permutation: Permutation,
     pub supernodes: usize,
+    /// The bound on the entries of a panel that it was made with.
+    pub largest_panel: usize,
     pub panels: Panels,
     /// For each panel, the entries of A that land in it.
     pub entries: Jagged<Entries>,
@@ -49,12 +51,8 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    pub fn new(pattern: &AnalysedPattern, tree: SupernodeTree, worker: &Worker) -> Result<Self> {
-        Self::with_largest_panel(pattern, tree, usize::MAX, worker)
-    }
-
     /// A plan whose panels have at most so many entries, as far as whole vectors of columns allow.
-    pub fn with_largest_panel(
+    pub fn new(
         pattern: &AnalysedPattern,
         tree: SupernodeTree,
         largest_panel: usize,
@@ -79,6 +77,7 @@ impl Plan {
         Ok(Self {
             permutation,
             supernodes,
+            largest_panel,
             panels,
             entries,
             updates,

@@ -14,7 +14,8 @@ use crate::Result;
 pub(crate) struct PanelInfo {
     first_column: u32,
     below: u32,
-    /// Where its rows start, then the width in nine bits, then whether it is packed.
+    /// Where its rows start, whether it ends a supernode, the width in nine bits, and whether it
+    /// is packed.
     bits: u64,
 }
 
@@ -51,8 +52,13 @@ impl PanelInfo {
 
     #[inline(always)]
     pub fn rows(self) -> Range<usize> {
-        let start = (self.bits >> 10) as usize;
+        let start = (self.bits >> 11) as usize;
         start..start + self.below()
+    }
+
+    /// Whether it is the last panel of its supernode.
+    pub fn ends_supernode(self) -> bool {
+        self.bits >> 10 & 1 == 1
     }
 
     /// Whether `next` follows this panel in one supernode. Their rows then end alike.
@@ -100,7 +106,8 @@ impl Panels {
             while first < end {
                 let width = width.min(end - first);
                 rows_start += if first > start { width } else { 0 };
-                let bits = (rows_start as u64) << 10
+                let bits = (rows_start as u64) << 11
+                    | u64::from(first + width == end) << 10
                     | (width as u64) << 1
                     | u64::from(width > MAX_NARROW_WIDTH);
                 let below = (end - first - width + below.len()) as u32;

@@ -27,7 +27,7 @@ device_tests!(everywhere:
 const STAND_IN_FLOPS: f64 = 2e7;
 
 /// An analysis with this budget, or else the least that will do; and the budget.
-fn within<T: Scalar>(
+pub fn within<T: Scalar>(
     builder: &AnalysisBuilder,
     a: &SparseMatrix<T>,
     budget: u64,

@@ -23,3 +23,4 @@ mod command_line;
 mod failures;
 mod kronmult;
 mod rig;
+mod saving;

@@ -1,0 +1,265 @@
+//! Factors and analyses in files. `docs/format.md` specifies the format.
+//!
+//! | file | its job |
+//! | --- | --- |
+//! | `sections` | The frame and its checksums. |
+//! | `structure` | The analysis, and the proof that it is consistent. |
+//! | `numbers` | L, and the matrix that may come with it. |
+//! | `writing` | The order of the sections, and the methods that every saved type has. |
+//!
+//! A kind of factor implements [`Saveable`] and invokes [`saving_methods`].
+
+mod numbers;
+mod sections;
+mod structure;
+mod writing;
+
+use std::fmt;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use cholla_kernels::Pivot;
+
+use crate::{Analysis, AnalysisBuilder, Error, ErrorKind, Real, Result, Scalar, SparseMatrix};
+use numbers::{FACTOR, Matrix, parts_in};
+pub(crate) use sections::{SIGNATURE, Sink, Source};
+pub(crate) use structure::Checked;
+use structure::Structure;
+use writing::END;
+pub(crate) use writing::{Saveable, Target, saving_methods, write_factor};
+
+/// What a [`SavedFile`] holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Contents {
+    /// An [`Analysis`] alone.
+    Analysis,
+    /// A [`Cholesky`](crate::Cholesky) factor with its analysis.
+    Cholesky,
+    /// An [`Ldlt`](crate::Ldlt) factor with its analysis.
+    Ldlt,
+}
+
+/// The contents, by their numbers in a file.
+const CONTENTS: [Contents; 3] = [Contents::Analysis, Contents::Cholesky, Contents::Ldlt];
+
+/// A saved factor or analysis, read as far as the numbers of L.
+///
+/// It serves a caller who does not know what a file holds, or who chooses the executor, the memory
+/// limit or the device of what is loaded. [`Cholesky::load`](crate::Cholesky::load) serves others.
+///
+/// ```
+/// use cholla::io::{Contents, SavedFile};
+/// use cholla::{Analysis, Cholesky, Executor};
+///
+/// let a = cholla::generate::poisson2d::<f64>(10)?;
+/// let (factor, mut bytes) = (Cholesky::new(&a)?, Vec::new());
+/// factor.write_to(&mut bytes)?;
+///
+/// let file = SavedFile::read_from(&bytes[..], "example")?;
+/// assert!(file.contents() == Contents::Cholesky && !file.is_complex() && !file.is_single());
+/// let executor = Executor::builder().threads(1).build()?;
+/// let options = Analysis::builder().executor(&executor).memory_limit(1 << 20);
+/// let loaded = file.into_cholesky::<f64>(&options)?;
+/// assert_eq!(loaded.solve(&[1.0; 100])?, factor.solve(&[1.0; 100])?);
+/// # Ok::<(), cholla::Error>(())
+/// ```
+pub struct SavedFile<'a> {
+    source: Source<'a>,
+    /// Whether the input must end where the saved object does.
+    is_whole_input: bool,
+    contents: Contents,
+    /// The bytes in a real number of L, or 0 without L.
+    part_bytes: u64,
+    is_complex: bool,
+    largest_panel: usize,
+    order: usize,
+    structure: Structure,
+    matrix: Option<Matrix>,
+}
+
+impl SavedFile<'static> {
+    /// Opens a file, which may be gzipped or bzipped.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::open_path(path.as_ref())
+    }
+
+    fn open_path(path: &Path) -> Result<Self> {
+        let failed = |reason| Error::Io { path: path.into(), reason };
+        let file = File::open(path).map_err(failed)?;
+        let metadata = file.metadata().map_err(failed)?;
+        let (is_compressed, input) = crate::io::decompressed(Box::new(file)).map_err(failed)?;
+        let length = (metadata.is_file() && !is_compressed).then_some(metadata.len());
+        SavedFile::start(Source::start(input, path.into(), length)?, true)
+    }
+
+    /// Whether this is a regular file that starts as a saved one does. A pipe is not looked into.
+    pub fn is_at(path: impl AsRef<Path>) -> bool {
+        let starts_so = |path: &Path| {
+            let (_, mut input) = crate::io::decompressed(Box::new(File::open(path)?))?;
+            let mut start = [0; SIGNATURE.len()];
+            input.read_exact(&mut start).map(|()| start == *SIGNATURE)
+        };
+        path.as_ref().is_file() && starts_so(path.as_ref()).unwrap_or(false)
+    }
+}
+
+impl<'a> SavedFile<'a> {
+    /// Reads from a stream, and never past the end of what was saved. Messages call it `name`.
+    pub fn read_from(input: impl Read + 'a, name: impl AsRef<Path>) -> Result<Self> {
+        Self::start(Source::start(Box::new(input), name.as_ref().into(), None)?, false)
+    }
+
+    fn start(mut source: Source<'a>, is_whole_input: bool) -> Result<Self> {
+        let [contents, part_bytes, parts, matrix_parts, largest_panel] = source.words(b"HEAD")?;
+        let contents = match (contents, part_bytes, parts, matrix_parts) {
+            (0, 0, 0, 0) | (1..=2, 4 | 8, 1..=2, 0..=2) => CONTENTS[contents as usize],
+            _ => return Err(source.flaw("it holds something that this cholla does not know")),
+        };
+        let structure = Structure::read(&mut source)?;
+        let matrix = (matrix_parts > 0).then(|| Matrix::read(&mut source, matrix_parts == 2));
+        Ok(Self {
+            matrix: matrix.transpose()?,
+            source,
+            is_whole_input,
+            contents,
+            part_bytes,
+            is_complex: parts == 2,
+            largest_panel: usize::try_from(largest_panel).unwrap_or(usize::MAX),
+            order: structure.order(),
+            structure,
+        })
+    }
+
+    /// What it holds.
+    pub fn contents(&self) -> Contents {
+        self.contents
+    }
+
+    /// The number of rows.
+    pub fn order(&self) -> usize {
+        self.order
+    }
+
+    /// Whether it holds complex numbers.
+    pub fn is_complex(&self) -> bool {
+        self.is_complex || self.matrix.as_ref().is_some_and(|matrix| matrix.is_complex)
+    }
+
+    /// Whether it holds a factor in single precision.
+    pub fn is_single(&self) -> bool {
+        self.part_bytes == 4
+    }
+
+    /// The matrix that was saved with the factor, if there is one and it has not been taken.
+    pub fn take_matrix<T: Scalar>(&mut self) -> Result<Option<SparseMatrix<T>>> {
+        let matrix = self.matrix.take().map(|matrix| matrix.into_sparse(self.order));
+        matrix.transpose().map_err(|error| self.blame(error))
+    }
+
+    /// The analysis, which a saved factor has too. Of the options, the executor, the memory limit
+    /// and those of the device apply. An analysis whose factor could not fit is refused.
+    pub fn into_analysis(mut self, options: &AnalysisBuilder) -> Result<Analysis> {
+        self.source.skip_through(END)?;
+        self.check_end()?;
+        self.largest_panel = usize::MAX;
+        self.plan(options, size_of::<f32>(), None)
+    }
+
+    /// The factor, whose precision must be that of `T`. A real factor may be loaded as complex.
+    pub(crate) fn into_factor<T: Scalar, F: Saveable<T>>(
+        mut self,
+        options: &AnalysisBuilder,
+    ) -> Result<F> {
+        let bytes = self.enter_factor(F::CONTENTS, size_of::<T::Real>() as u64, T::IS_COMPLEX)?;
+        let analysis = self.plan(options, size_of::<T>(), Some(bytes))?;
+        let mut loaded = F::empty(&analysis).map_err(|error| self.blame(error))?;
+        let (source, factor) = (&mut self.source, loaded.core_mut());
+        let layout = (bytes, parts_in(self.is_complex));
+        numbers::read_factor(source, layout, analysis.plan(), &mut factor.storage)?;
+
+        let [column, ratio] = source.words(b"WEAK")?;
+        let (is_column, ratio) = (column < self.order.max(1) as u64, f64::from_bits(ratio));
+        source.require(is_column && ratio >= 0.0, "its weakest pivot is impossible")?;
+        factor.weakest = Some(Pivot { column: column as usize, value: T::Real::nearest(ratio) });
+        loaded.read_own(source)?;
+        self.source.words::<0>(END)?;
+        self.check_end()?;
+        Ok(loaded)
+    }
+
+    /// Checks that L is of the kind wanted, and returns the bytes that its section claims.
+    fn enter_factor(&mut self, wanted: Contents, part_bytes: u64, is_complex: bool) -> Result<u64> {
+        if (self.contents, self.part_bytes) == (wanted, part_bytes) && is_complex >= self.is_complex
+        {
+            return self.source.enter(FACTOR);
+        }
+        Err(Error::OtherContents {
+            path: self.source.path.clone(),
+            found: describe(self.contents, self.part_bytes, self.is_complex),
+            expected: describe(wanted, part_bytes, is_complex),
+        })
+    }
+
+    /// Checks the structure, also against the bytes of L if it has any, and plans on it.
+    fn plan(
+        &mut self,
+        options: &AnalysisBuilder,
+        scalar_bytes: usize,
+        factor_bytes: Option<u64>,
+    ) -> Result<Analysis> {
+        let (structure, executor) =
+            (std::mem::take(&mut self.structure), options.chosen_executor());
+        let number_bytes = self.part_bytes * parts_in(self.is_complex) as u64;
+        let largest_panel = self.largest_panel;
+        let analysis = executor.inner().enter(structure.is_small(), |worker| {
+            let checked = structure.check(worker)?;
+            let expected = checked.entries.checked_mul(number_bytes);
+            if factor_bytes.is_some() && factor_bytes != expected {
+                let reason = "the numbers of L are not as many as the supernodes hold".into();
+                return Err(Error::InvalidStorage { reason });
+            }
+            options.restore(checked, scalar_bytes, largest_panel, &executor, worker)
+        });
+        analysis.map_err(|error| self.blame(error))
+    }
+
+    /// Nothing that cholla saves is malformed or unsuitable, so such an error is the file's fault.
+    fn blame(&self, error: Error) -> Error {
+        match (error.kind(), error) {
+            (_, Error::InvalidStorage { reason } | Error::InvalidOrdering { reason }) => {
+                self.source.flaw(format!("it is inconsistent: {reason}"))
+            }
+            (_, error @ Error::NotReal) => error,
+            (ErrorKind::Unsuitable, error) => {
+                self.source.flaw(format!("it is inconsistent: {error}"))
+            }
+            (_, error) => error,
+        }
+    }
+
+    fn check_end(&mut self) -> Result<()> {
+        if self.is_whole_input { self.source.check_end() } else { Ok(()) }
+    }
+}
+
+fn describe(contents: Contents, part_bytes: u64, is_complex: bool) -> String {
+    let kind = match contents {
+        Contents::Analysis => return "an analysis alone".into(),
+        Contents::Cholesky => "Cholesky",
+        Contents::Ldlt => "LDL",
+    };
+    let field = if is_complex { "complex" } else { "real" };
+    let precision = if part_bytes == 4 { "single" } else { "double" };
+    format!("a {field} {kind} factor in {precision} precision")
+}
+
+impl fmt::Debug for SavedFile<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = formatter.debug_struct("SavedFile");
+        fields.field("path", &self.source.path).field("order", &self.order);
+        fields.field("contents", &describe(self.contents, self.part_bytes, self.is_complex));
+        fields.finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,249 @@
+//! The frame of a saved file: a signature, a version, and sections that each end with a checksum.
+//!
+//! A length in a file never sizes an allocation. An array grows as its bytes arrive.
+
+use std::io::{self, BufReader, BufWriter, Read, Write};
+use std::path::PathBuf;
+
+use bytemuck::Pod;
+use cholla_scheduler::memory;
+use flate2::Crc;
+
+use crate::{Error, Result};
+
+/// No text starts with the first byte, and a transfer that changes line ends spoils the last.
+pub(crate) const SIGNATURE: &[u8; 8] = b"\x89cholla\n";
+
+const VERSION: u32 = 1;
+
+/// The bytes that pass at once: enough to hide a system call, and still in the second-level cache
+/// when the checksum reads them.
+const CHUNK: usize = 1 << 17;
+
+/// The name of a section.
+pub(crate) type Tag = &'static [u8; 4];
+
+/// Writes plain numbers in the file's byte order.
+pub(super) fn put<N: Pod>(output: &mut impl Write, numbers: &[N]) -> io::Result<()> {
+    let bytes: &[u8] = bytemuck::cast_slice(numbers);
+    if cfg!(target_endian = "little") {
+        return output.write_all(bytes);
+    }
+    let mut reversed = bytes.chunks(size_of::<N>()).flat_map(|number| number.iter().rev());
+    reversed.try_for_each(|&byte| output.write_all(&[byte]))
+}
+
+/// Reads plain numbers from the file's byte order.
+pub(super) fn get<N: Pod>(input: &mut impl Read, numbers: &mut [N]) -> io::Result<()> {
+    let bytes: &mut [u8] = bytemuck::cast_slice_mut(numbers);
+    input.read_exact(bytes)?;
+    if cfg!(target_endian = "big") {
+        bytes.chunks_mut(size_of::<N>()).for_each(<[u8]>::reverse);
+    }
+    Ok(())
+}
+
+/// A file being written.
+pub(crate) struct Sink<'a> {
+    output: &'a mut dyn Write,
+    checksum: Crc,
+}
+
+/// The inside of a section being written.
+pub(super) type Payload<'a, 'b> = BufWriter<&'a mut Sink<'b>>;
+
+impl<'a> Sink<'a> {
+    pub(super) fn start(output: &'a mut dyn Write) -> io::Result<Self> {
+        let mut sink = Self { output, checksum: Crc::new() };
+        sink.write_all(SIGNATURE)?;
+        put(&mut sink, &[VERSION])?;
+        Ok(sink)
+    }
+
+    /// Writes a section, of which `fill` gives exactly `bytes` bytes.
+    pub(super) fn section(
+        &mut self,
+        tag: Tag,
+        bytes: u64,
+        fill: &mut dyn FnMut(&mut Payload) -> io::Result<()>,
+    ) -> io::Result<()> {
+        self.write_all(tag)?;
+        put(self, &[bytes])?;
+        let mut payload = BufWriter::with_capacity(bytes.min(CHUNK as u64) as usize, &mut *self);
+        fill(&mut payload)?;
+        payload.into_inner().map_err(io::IntoInnerError::into_error)?;
+        self.output.write_all(&self.checksum.sum().to_le_bytes())
+    }
+
+    pub(crate) fn array<N: Pod>(&mut self, tag: Tag, numbers: &[N]) -> io::Result<()> {
+        self.section(tag, size_of_val(numbers) as u64, &mut |payload| put(payload, numbers))
+    }
+
+    /// Writes a section of `count` bytes.
+    pub(crate) fn codes(
+        &mut self,
+        tag: Tag,
+        count: usize,
+        code: &dyn Fn(usize) -> u8,
+    ) -> io::Result<()> {
+        self.section(tag, count as u64, &mut |payload| {
+            (0..count).try_for_each(|index| payload.write_all(&[code(index)]))
+        })
+    }
+}
+
+impl Write for Sink<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.output.write(bytes)?;
+        self.checksum.update(&bytes[..written]);
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.output.flush()
+    }
+}
+
+/// A file being read. It takes no byte of the input past the end of the current section.
+pub(crate) struct Source<'a> {
+    input: Box<dyn Read + 'a>,
+    pub(super) path: PathBuf,
+    checksum: Crc,
+    /// The whole input's length, where that is known. No section can be longer.
+    length: Option<u64>,
+}
+
+impl<'a> Source<'a> {
+    pub(super) fn start(
+        input: Box<dyn Read + 'a>,
+        path: PathBuf,
+        length: Option<u64>,
+    ) -> Result<Self> {
+        let mut source = Self { input, path, checksum: Crc::new(), length };
+        let is_saved = source.fixed::<8>()? == *SIGNATURE;
+        source.require(is_saved, "it does not start as a saved factor or analysis does")?;
+        match u32::from_le_bytes(source.fixed()?) {
+            VERSION => Ok(source),
+            version => Err(source.flaw(format!(
+                "its format has version {version}, and this cholla reads up to version {VERSION}; \
+                 it is damaged, or needs a newer cholla"
+            ))),
+        }
+    }
+
+    pub(crate) fn flaw(&self, problem: impl Into<String>) -> Error {
+        Error::Unloadable { path: self.path.clone(), problem: problem.into() }
+    }
+
+    pub(crate) fn require(&self, holds: bool, problem: &str) -> Result<()> {
+        if holds { Ok(()) } else { Err(self.flaw(problem)) }
+    }
+
+    pub(super) fn failed(&self, reason: io::Error) -> Error {
+        if reason.kind() == io::ErrorKind::UnexpectedEof {
+            self.flaw("it ends too early")
+        } else if crate::io::is_damage(&reason) {
+            self.flaw(format!("its compression is damaged: {reason}"))
+        } else {
+            Error::Io { path: self.path.clone(), reason }
+        }
+    }
+
+    fn fixed<const BYTES: usize>(&mut self) -> Result<[u8; BYTES]> {
+        let mut bytes = [0; BYTES];
+        self.read_exact(&mut bytes).map_err(|reason| self.failed(reason))?;
+        Ok(bytes)
+    }
+
+    /// Enters the next section, and returns its tag and the bytes that it claims.
+    fn enter_any(&mut self) -> Result<([u8; 4], u64)> {
+        let (tag, bytes) = (self.fixed()?, u64::from_le_bytes(self.fixed()?));
+        self.require(self.length.is_none_or(|length| bytes <= length), "it ends too early")?;
+        Ok((tag, bytes))
+    }
+
+    /// Enters the next section, which must have this tag, and returns the bytes that it claims.
+    pub(super) fn enter(&mut self, tag: Tag) -> Result<u64> {
+        match self.enter_any()? {
+            (found, bytes) if found == *tag => Ok(bytes),
+            _ => {
+                Err(self.flaw(format!("it is damaged: section {} is missing", tag.escape_ascii())))
+            }
+        }
+    }
+
+    /// The next `bytes` bytes, for many small reads.
+    pub(super) fn payload(&mut self, bytes: u64) -> impl Read {
+        BufReader::with_capacity(bytes.min(CHUNK as u64) as usize, self.take(bytes))
+    }
+
+    /// Leaves a section that has been read to its end.
+    pub(super) fn leave(&mut self, tag: &[u8; 4]) -> Result<()> {
+        let mut stored = [0; 4];
+        self.input.read_exact(&mut stored).map_err(|reason| self.failed(reason))?;
+        if u32::from_le_bytes(stored) == self.checksum.sum() {
+            return Ok(());
+        }
+        Err(self.flaw(format!("it is damaged: section {} fails its checksum", tag.escape_ascii())))
+    }
+
+    pub(crate) fn array<N: Pod>(&mut self, tag: Tag) -> Result<Vec<N>> {
+        let (bytes, size) = (self.enter(tag)?, size_of::<N>() as u64);
+        self.require(bytes.is_multiple_of(size), "it is damaged: a section ends within a number")?;
+        let (mut numbers, mut left) = (Vec::new(), bytes);
+        while left > 0 {
+            let (start, more) = (numbers.len(), left.min(CHUNK as u64));
+            memory::reserve(&mut numbers, (more / size) as usize)?;
+            numbers.resize(start + (more / size) as usize, N::zeroed());
+            get(self, &mut numbers[start..]).map_err(|reason| self.failed(reason))?;
+            left -= more;
+        }
+        self.leave(tag)?;
+        numbers.shrink_to_fit();
+        Ok(numbers)
+    }
+
+    /// A section of exactly `COUNT` 64-bit words.
+    pub(crate) fn words<const COUNT: usize>(&mut self, tag: Tag) -> Result<[u64; COUNT]> {
+        let wrong = |_| format!("section {} has the wrong length", tag.escape_ascii());
+        self.array(tag)?.try_into().map_err(wrong).map_err(|problem| self.flaw(problem))
+    }
+
+    /// A section of bytes below `bound`, with one of these lengths.
+    pub(crate) fn codes(&mut self, tag: Tag, lengths: &[usize], bound: usize) -> Result<Vec<u8>> {
+        let codes: Vec<u8> = self.array(tag)?;
+        if lengths.contains(&codes.len()) && codes.iter().all(|&code| usize::from(code) < bound) {
+            return Ok(codes);
+        }
+        Err(self.flaw(format!(
+            "section {} does not have a valid code for each row",
+            tag.escape_ascii()
+        )))
+    }
+
+    /// Checks and drops the sections up to and with `last`.
+    pub(super) fn skip_through(&mut self, last: Tag) -> Result<()> {
+        loop {
+            let (tag, bytes) = self.enter_any()?;
+            let copied = io::copy(&mut self.payload(bytes), &mut io::sink());
+            copied.map_err(|reason| self.failed(reason))?;
+            self.leave(&tag)?;
+            if tag == *last {
+                return Ok(());
+            }
+        }
+    }
+
+    pub(super) fn check_end(&mut self) -> Result<()> {
+        let more = io::copy(&mut self.payload(1), &mut io::sink());
+        self.require(more.map_err(|reason| self.failed(reason))? == 0, "bytes follow its end")
+    }
+}
+
+impl Read for Source<'_> {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        let count = self.input.read(bytes)?;
+        self.checksum.update(&bytes[..count]);
+        Ok(count)
+    }
+}

@@ -1,0 +1,179 @@
+//! The order of a file's sections, and the methods that every saved type has.
+
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+use super::numbers::{self, parts_in};
+use super::sections::{Sink, Source, Tag};
+use super::{CONTENTS, Contents, SavedFile, structure};
+use crate::factor::Factor;
+use crate::{Analysis, Error, Real, Result, Scalar, SparseMatrix};
+
+/// The last section, which is empty.
+pub(super) const END: Tag = b"DONE";
+
+/// A kind of factor that can be saved.
+pub(crate) trait Saveable<T: Scalar>: Sized {
+    const CONTENTS: Contents;
+
+    /// One whose numbers are still to come.
+    fn empty(analysis: &Analysis) -> Result<Self>;
+
+    fn core(&self) -> &Factor<T>;
+
+    fn core_mut(&mut self) -> &mut Factor<T>;
+
+    /// Writes the sections that only this kind has.
+    fn write_own(&self, _: &mut Sink) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// Reads and checks them, after the core.
+    fn read_own(&mut self, _: &mut Source) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Where a file goes.
+pub(crate) enum Target<'a> {
+    File(&'a Path),
+    Stream(&'a mut dyn Write),
+}
+
+impl Target<'_> {
+    /// Writes the frame, around the analysis and whatever `rest` adds.
+    fn write(
+        self,
+        head: [u64; 5],
+        analysis: &Analysis,
+        rest: &dyn Fn(&mut Sink) -> io::Result<()>,
+    ) -> Result<()> {
+        let write = |output: &mut dyn Write| {
+            let mut sink = Sink::start(output)?;
+            sink.array(b"HEAD", &head)?;
+            structure::write(&mut sink, analysis)?;
+            rest(&mut sink)?;
+            sink.array::<u64>(END, &[])?;
+            sink.flush()
+        };
+        match self {
+            Self::File(path) => crate::io::write_file(path, write),
+            Self::Stream(output) => {
+                write(output).map_err(|reason| Error::Io { path: "the output".into(), reason })
+            }
+        }
+    }
+}
+
+pub(crate) fn write_factor<T: Scalar, F: Saveable<T>, M: Scalar>(
+    saved: &F,
+    matrix: Option<&SparseMatrix<M>>,
+    target: Target,
+) -> Result<()> {
+    let factor = saved.core();
+    let (weakest, plan) = (factor.weakest.ok_or(Error::InvalidFactor)?, factor.analysis.plan());
+    if let Some(matrix) = matrix {
+        numbers::check_matrix(matrix, factor.analysis.order())?;
+    }
+    let head = [
+        CONTENTS.iter().take_while(|&&contents| contents != F::CONTENTS).count() as u64,
+        size_of::<T::Real>() as u64,
+        parts_in(T::IS_COMPLEX) as u64,
+        matrix.map_or(0, |_| parts_in(M::IS_COMPLEX) as u64),
+        if plan.largest_panel == usize::MAX { u64::MAX } else { plan.largest_panel as u64 },
+    ];
+    target.write(head, &factor.analysis, &|sink| {
+        matrix.map_or(Ok(()), |matrix| numbers::write_matrix(sink, matrix))?;
+        numbers::write_factor(sink, plan, &factor.storage)?;
+        sink.array(b"WEAK", &[weakest.column as u64, weakest.value.to_f64().to_bits()])?;
+        saved.write_own(sink)
+    })
+}
+
+/// The public methods of a [`Saveable`] type, which `$into` of [`SavedFile`] loads.
+macro_rules! saving_methods {
+    ($type:ident, $into:ident) => {
+        impl<T: $crate::Scalar> $type<T> {
+            /// Saves the factor with its analysis, in a file that any processor and any later
+            /// version can load. The file appears whole or not at all.
+            pub fn save(&self, path: impl AsRef<std::path::Path>) -> $crate::Result<()> {
+                let target = $crate::saved::Target::File(path.as_ref());
+                $crate::saved::write_factor::<T, Self, T>(self, None, target)
+            }
+
+            /// Like [`save`](Self::save), to a stream.
+            pub fn write_to(&self, mut output: impl std::io::Write) -> $crate::Result<()> {
+                let target = $crate::saved::Target::Stream(&mut output);
+                $crate::saved::write_factor::<T, Self, T>(self, None, target)
+            }
+
+            /// Like [`write_to`](Self::write_to), with a matrix beside the factor for residuals.
+            /// [`SavedFile::take_matrix`](crate::io::SavedFile::take_matrix) gives it back.
+            pub fn write_with_matrix_to<M: $crate::Scalar>(
+                &self,
+                mut output: impl std::io::Write,
+                matrix: &$crate::SparseMatrix<M>,
+            ) -> $crate::Result<()> {
+                let target = $crate::saved::Target::Stream(&mut output);
+                $crate::saved::write_factor(self, Some(matrix), target)
+            }
+
+            /// Loads a saved factor, with the default executor and memory limit;
+            /// [`SavedFile`](crate::io::SavedFile) takes others. It can do all that the saved one
+            /// could, and with the same version and instruction set its solves have the same bits.
+            pub fn load(path: impl AsRef<std::path::Path>) -> $crate::Result<Self> {
+                $crate::io::SavedFile::open(path)?.$into(&$crate::Analysis::builder())
+            }
+
+            /// Like [`load`](Self::load), from a stream, which is left just after the factor.
+            pub fn read_from(input: impl std::io::Read) -> $crate::Result<Self> {
+                let file = $crate::io::SavedFile::read_from(input, "the input")?;
+                file.$into(&$crate::Analysis::builder())
+            }
+        }
+
+        impl $crate::io::SavedFile<'_> {
+            #[doc = concat!("The [`", stringify!($type), "`], which must have the precision of `T`.")]
+            /// A real factor may be loaded as complex. The options are as for
+            /// [`into_analysis`](Self::into_analysis).
+            pub fn $into<T: $crate::Scalar>(
+                self,
+                options: &$crate::AnalysisBuilder,
+            ) -> $crate::Result<$type<T>> {
+                self.into_factor(options)
+            }
+        }
+    };
+}
+pub(crate) use saving_methods;
+
+impl Analysis {
+    /// Saves the analysis, in a file that any processor and any later version can load. The file
+    /// appears whole or not at all. One that stopped at the size of its factor cannot be saved.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.write(Target::File(path.as_ref()))
+    }
+
+    /// Like [`save`](Self::save), to a stream.
+    pub fn write_to(&self, mut output: impl Write) -> Result<()> {
+        self.write(Target::Stream(&mut output))
+    }
+
+    fn write(&self, target: Target) -> Result<()> {
+        if self.plan_summary().is_none() {
+            self.plan_for::<f32>()?;
+        }
+        target.write([0, 0, 0, 0, u64::MAX], self, &|_| Ok(()))
+    }
+
+    /// Loads a saved analysis, or that of a saved factor, with the default executor, memory limit
+    /// and device; [`SavedFile`] takes others. This costs the plan, but not the ordering.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        SavedFile::open(path)?.into_analysis(&Self::builder())
+    }
+
+    /// Like [`load`](Self::load), from a stream, which is left just after what was saved.
+    pub fn read_from(input: impl Read) -> Result<Self> {
+        SavedFile::read_from(input, "the input")?.into_analysis(&Self::builder())
+    }
+}
