@@ -2,7 +2,7 @@
 
 use crate::failure::{Failure, Result};
 use crate::units::parse_finite;
-use cholla::io::{MatrixFile, Reader};
+use cholla::io::{Field, MatrixFile, Reader};
 use cholla::{Error, Real, Scalar, SparseMatrix, Triangle};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use std::path::{Path, PathBuf};
@@ -67,10 +67,10 @@ pub struct MatrixOptions {
     pub path: PathBuf,
     /// Use only this triangle of what the file lists
     #[arg(long, help_heading = "Matrix", value_parser = triangle_parser())]
-    triangle: Option<Triangle>,
+    pub triangle: Option<Triangle>,
     /// Take A + S·I in place of A
     #[arg(long, help_heading = "Matrix", value_name = "S", value_parser = parse_finite, allow_hyphen_values = true)]
-    shift: Option<f64>,
+    pub shift: Option<f64>,
 }
 
 impl MatrixOptions {
@@ -112,9 +112,26 @@ impl MatrixOptions {
     }
 }
 
+/// The whole matrix of a least squares problem.
+pub fn tall_matrix<T: Scalar>(file: MatrixFile) -> cholla::Result<SparseMatrix<T>> {
+    let (rows, columns) = (file.rows(), file.columns());
+    if rows < columns {
+        return Err(Error::Underdetermined { rows, columns });
+    } else if file.field() == Field::Pattern {
+        return Err(Error::NoValues);
+    }
+    check_untouched(rows, &file)?;
+    file.into_sparse()
+}
+
 fn check_empty_rows(file: &MatrixFile) -> cholla::Result<()> {
-    // An entry touches at most two rows. A shape that is not square has an error of its own.
-    match file.rows().min(file.columns()).saturating_sub(2 * file.entries()) {
+    // A shape that is not square has an error of its own.
+    check_untouched(file.rows().min(file.columns()), file)
+}
+
+fn check_untouched(rows: usize, file: &MatrixFile) -> cholla::Result<()> {
+    // An entry touches at most two rows.
+    match rows.saturating_sub(2 * file.entries()) {
         ..=MOST_EMPTY_ROWS => Ok(()),
         empty => Err(Error::TooLarge {
             what: "rows without any entry",

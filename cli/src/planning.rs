@@ -148,6 +148,13 @@ impl<'a> Job<'a> {
         Ok((analysis?, analyze_s))
     }
 
+    /// The same for work that runs on the CPU alone.
+    pub fn analyze_for_cpu(&self, a: &impl AsPattern, work: &str) -> Result<(Analysis, f64)> {
+        let builder = self.cpu_options(a.as_pattern().rows(), work)?;
+        let (analysis, analyze_s) = timed(|| builder.analyze(a));
+        Ok((analysis?, analyze_s))
+    }
+
     /// Reports an analysis, for a factor whose numbers are of type `T`.
     pub fn describe<T: Scalar>(&mut self, analysis: &Analysis, analyze_s: f64) {
         let (n, nnz_a, nnz_l, flops) =
@@ -243,36 +250,47 @@ impl<'a> Job<'a> {
 
     /// Analyses and factors `a`, and warns of a pivot that is positive only by rounding.
     pub fn factor<T: Scalar>(&mut self, a: &SparseMatrix<T>) -> Result<Cholesky<T>> {
+        self.factor_with(a, &blame(&self.matrix.path))
+    }
+
+    /// The same, for a command that has its own advice on a refusal.
+    pub fn factor_with<T: Scalar>(
+        &mut self,
+        a: &SparseMatrix<T>,
+        explain: &dyn Fn(Error) -> Failure,
+    ) -> Result<Cholesky<T>> {
         let (analysis, analyze_s) = self.analyze(a)?;
         let (factor, factor_s) = timed(|| analysis.factor(a));
-        let factor = factor.map_err(|error| {
-            let is_too_large = matches!(error, Error::FactorTooLarge { .. });
-            let mut failure = blame(&self.matrix.path)(error);
-            if is_too_large {
-                failure.message += "; solve --method pcg needs far less";
-            }
-            failure
-        })?;
+        let factor = factor.map_err(explain)?;
         // Only now, so that any one-time setup that the report would trigger counts in a timed phase.
-        self.describe::<T>(&analysis, analyze_s);
-        self.describe_device(
-            analysis.device_summary::<T>()?.filter(|_| factor.device() != Device::Cpu),
-        );
-        self.report
-            .key("factor_s", factor_s)
-            .line("factorize", seconds_and_rate(factor_s, real_flops(&factor)));
-        self.describe_pivot(factor.weakest_pivot());
+        self.describe_factor::<T>(&analysis, factor.device(), [analyze_s, factor_s])?;
+        self.warn_of_rounding(factor.weakest_pivot());
         Ok(factor)
     }
 
+    /// Reports a factor whose numbers are of type `T`.
+    pub fn describe_factor<T: Scalar>(
+        &mut self,
+        analysis: &Analysis,
+        device: Device,
+        [analyze_s, factor_s]: [f64; 2],
+    ) -> Result<()> {
+        self.describe::<T>(analysis, analyze_s);
+        self.describe_device(analysis.device_summary::<T>()?.filter(|_| device != Device::Cpu));
+        let rate = seconds_and_rate(factor_s, operations::<T>(analysis));
+        self.report.key("factor_s", factor_s).line("factorize", rate);
+        Ok(())
+    }
+
     /// Reports, and warns of, a weakest pivot that is positive only by rounding.
-    pub fn describe_pivot(&mut self, weakest: Option<WeakPivot>) {
+    pub fn warn_of_rounding(&mut self, weakest: Option<WeakPivot>) {
         let weak = weakest.filter(|pivot| pivot.is_rounding());
         self.report.key("weak_pivot_row", weak.as_ref().map(|pivot| pivot.row() + 1));
         if let Some(pivot) = weak {
             tell(&format!(
                 "warning: the pivot of row {} is {:.1e} of its diagonal entry, which rounding alone could give; the \
-                 matrix may be singular and the solution meaningless. Check boundary conditions, or try --shift\n",
+                 matrix may be singular and the solution meaningless. Check boundary conditions, or try --shift or \
+                 solve --singular\n",
                 pivot.row() + 1,
                 pivot.ratio()
             ));
@@ -281,10 +299,15 @@ impl<'a> Job<'a> {
 
     /// Closes the report with the figures that judge the result.
     pub fn accuracy(&mut self, backward_error: f64, log_det: f64) {
+        self.accuracy_within(WORST_BACKWARD_ERROR, backward_error, log_det);
+    }
+
+    /// The same, with a warning for a backward error above `worst`.
+    pub fn accuracy_within(&mut self, worst: f64, backward_error: f64, log_det: f64) {
         self.report.key("backward_error", backward_error).key("log_det", log_det);
         self.report
             .line("result", format!("backward error {backward_error:.1e}, log det {log_det}"));
-        if backward_error > WORST_BACKWARD_ERROR {
+        if backward_error > worst {
             tell(&format!(
                 "warning: the backward error is {backward_error:.1e}, so the solution is inaccurate. Check for numbers \
                  near the ends of the floating-point range, and scale them\n"
@@ -314,9 +337,13 @@ pub fn backward_error<T: Scalar>(
     })
 }
 
-/// A complex multiply-add is four real ones.
 pub fn real_flops<T: Scalar>(factor: &Cholesky<T>) -> f64 {
-    factor.analysis().flops() * if T::IS_COMPLEX { 4.0 } else { 1.0 }
+    operations::<T>(factor.analysis())
+}
+
+/// A complex multiply-add is four real ones.
+fn operations<T: Scalar>(analysis: &Analysis) -> f64 {
+    analysis.flops() * if T::IS_COMPLEX { 4.0 } else { 1.0 }
 }
 
 /// Factors once more, so that tracing slows no reported time, and writes the tasks of that run.

@@ -48,6 +48,18 @@ pub(crate) struct Ritz {
 }
 
 impl Ritz {
+    /// Puts the pairs of greatest magnitude first.
+    pub fn sort_by_magnitude(&mut self) -> Result<(), memory::OutOfMemory> {
+        let (m, mut order) = (self.values.len(), Vec::from_iter(0..self.values.len()));
+        order.sort_by(|&a, &b| self.values[b].abs().total_cmp(&self.values[a].abs()));
+        self.weights =
+            memory::collect((0..m * m).map(|at| self.weights[order[at / m] * m + at % m]))?;
+        self.values = order.iter().map(|&pair| self.values[pair]).collect();
+        self.residuals =
+            order.iter().map(|&pair| std::mem::take(&mut self.residuals[pair])).collect();
+        Ok(())
+    }
+
     /// ‖W⁻¹M·x − θ·x‖ in the norm of M.
     pub fn residual(&self, pair: usize) -> f64 {
         squares(&self.residuals[pair]).sqrt()

@@ -9,6 +9,7 @@
 //! | `space` | Inner products and combinations of long vectors, by teams. |
 //! | `eigen`, `phi` | Small dense matrices: eigenvectors, and the exponential with its φ-functions. |
 //! | `conjugate_gradients` | Positive definite systems. |
+//! | `gmres` | Any system, with a preconditioner that may vary. |
 //! | `lanczos` | The basis that `modes` and `exponential` share. |
 //! | `arnoldi` | φ-functions of any operator. |
 //! | `schemes`, `integrator` | One step of exprb43 or exp4, and the control of its length. |
@@ -17,6 +18,7 @@ pub mod arnoldi;
 pub mod conjugate_gradients;
 pub mod eigen;
 pub mod exponential;
+pub mod gmres;
 pub mod integrator;
 mod lanczos;
 pub mod modes;

@@ -1,5 +1,5 @@
 //! The greatest eigenvalues θ of W⁻¹M, which for W = K − σM give the lowest of K·x = λ·M·x as
-//! λ = σ + 1/θ.
+//! λ = σ + 1/θ. For a σ inside the spectrum, those of greatest magnitude give the nearest λ.
 //!
 //! One Krylov space holds only as many copies of a repeated eigenvalue as its block has vectors. So
 //! each *run* locks the pairs that it finds, and the next starts from fresh random vectors that are
@@ -23,13 +23,15 @@ pub struct Search<'a> {
     pub block: usize,
     /// The first vector of the first block, in place of a random one.
     pub start: Option<&'a [f64]>,
+    /// Whether θ counts by its magnitude, as for an indefinite W.
+    pub either_sign: bool,
     /// A pair is accepted when its residual is at most tolerance·θ. An iteration is one block solve.
     pub limits: Limits,
 }
 
 /// What was found.
 pub struct Found {
-    /// θ, descending. A search that converged has fewer than were asked for only if M's rank is less.
+    /// θ, by descending magnitude. A search that converged has fewer than were asked for only if M's rank is less.
     pub values: Vec<f64>,
     /// The M-orthonormal vectors.
     pub vectors: Vec<f64>,
@@ -47,7 +49,7 @@ pub fn greatest<E: Failure>(
 ) -> Result<Found, E> {
     let mut basis = Lanczos::new(space, pencil, Some(fastrand::Rng::with_seed(1)));
     let mut progress = Progress { iterations: 0, error: 0.0, converged: true };
-    let (mut locked, mut runs) = (Vec::new(), Vec::new());
+    let (mut locked, mut runs) = (Vec::<f64>::new(), Vec::new());
     if let Some(start) = search.start {
         basis.append(&mut memory::collect(start.iter().copied())?)?;
     }
@@ -67,7 +69,7 @@ pub fn greatest<E: Failure>(
     }
 
     let mut order: Vec<usize> = (0..locked.len()).collect();
-    order.sort_by(|&a, &b| locked[b].total_cmp(&locked[a]));
+    order.sort_by(|&a, &b| locked[b].abs().total_cmp(&locked[a].abs()));
     order.truncate(search.count);
     // One more product with the operator fills in the massless rows, and damps the rough part of the
     // error, which K would magnify. It magnifies the part along lower modes, so that is taken out.
@@ -103,15 +105,19 @@ fn run<E: Failure>(
         if basis.expanded() < next_look.min(room) && basis.pending() > 0 && !is_last {
             continue;
         }
-        let ritz = basis.ritz()?;
+        let mut ritz = basis.ritz()?;
+        if search.either_sign {
+            ritz.sort_by_magnitude()?;
+        }
+        let size = |value: &f64| if search.either_sign { value.abs() } else { *value };
+        let sizes: Vec<f64> = ritz.values.iter().map(size).collect();
         // A pair belongs if fewer than `count` others are as great, to within the tolerance.
         let belongs = |&pair: &usize| {
-            let least = ritz.values[pair] * (1.0 - tolerance.max(SPREAD * f64::EPSILON));
-            ritz.values[pair] > 0.0 && pair + locked.iter().filter(|&&a| a >= least).count() < count
+            let least = sizes[pair] * (1.0 - tolerance.max(SPREAD * f64::EPSILON));
+            sizes[pair] > 0.0 && pair + locked.iter().filter(|a| size(a) >= least).count() < count
         };
-        let wanted = (0..ritz.values.len()).take_while(belongs).count();
-        let values = &ritz.values[..wanted];
-        let near = values.iter().take_while(|&&value| value * SPREAD >= values[0]).count();
+        let wanted = (0..sizes.len()).take_while(belongs).count();
+        let near = sizes[..wanted].iter().take_while(|&&size| size * SPREAD >= sizes[0]).count();
         let error = |pair: usize| ritz.residual(pair) / ritz.values[pair].abs();
         progress.error = match ritz.values.len() {
             0 => f64::INFINITY,

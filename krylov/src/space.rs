@@ -31,7 +31,7 @@ impl Space<'_> {
     }
 
     /// A team with a piece for each item, for an operation on about `vectors` vectors.
-    pub(crate) fn map<I: Send, R: Send>(
+    pub fn map<I: Send, R: Send>(
         self,
         vectors: usize,
         items: impl Iterator<Item = I>,

@@ -127,9 +127,9 @@ impl<T: Scalar> Cholesky<T> {
 /// The pivot that is smallest beside the diagonal entry that it started as.
 #[derive(Clone, Copy, Debug)]
 pub struct WeakPivot {
-    row: usize,
-    ratio: f64,
-    noise: f64,
+    pub(crate) row: usize,
+    pub(crate) ratio: f64,
+    pub(crate) noise: f64,
 }
 
 impl WeakPivot {

@@ -194,6 +194,62 @@ pub enum Error {
         what: &'static str,
     },
 
+    /// A singular system has no solution.
+    #[error(
+        "the system has no solution: the matrix is singular, and column {} of the right-hand side \
+         misses the equation of row {} by {residual:.1e}; it must be orthogonal to the null space, as \
+         balanced loads are", column + 1, row + 1
+    )]
+    Inconsistent {
+        /// The first pinned row whose equation does not hold.
+        row: usize,
+        /// The column of the right-hand side.
+        column: usize,
+        /// The modulus of that row's residual.
+        residual: f64,
+    },
+
+    /// An entry of the D of normal equations is negative or not finite.
+    #[error("entry {} of D is {}, but it must be finite and not negative", column + 1, real(*weight))]
+    InvalidWeight {
+        /// The column of A that it weighs.
+        column: usize,
+        /// The entry.
+        weight: f64,
+    },
+
+    /// A least squares problem has fewer equations than unknowns.
+    #[error(
+        "the matrix is {rows} x {columns}, but least squares needs at least as many rows as columns \
+         to have one solution; check whether it should be transposed"
+    )]
+    Underdetermined {
+        /// Its rows.
+        rows: usize,
+        /// Its columns.
+        columns: usize,
+    },
+
+    /// The columns of a least squares problem are not independent.
+    #[error(
+        "the matrix is rank deficient: column {} is zero or a combination of others, as far as the \
+         normal equations can tell; remove it, or add rows that regularise the problem", column + 1
+    )]
+    RankDeficient {
+        /// The column that was eliminated last among those that depend on one another.
+        column: usize,
+    },
+
+    /// K − σM has no sound LDLᵀ factor for any σ that was tried.
+    #[error(
+        "no shift near {} gives a sound factor: K and M may share a null vector, or the matrix needs \
+         numerical pivoting, which cholla does not do; try another target or ordering", real(*target)
+    )]
+    NoSoundShift {
+        /// The point that the modes were to be near.
+        target: f64,
+    },
+
     /// An iteration met a number that is infinite or NaN.
     #[error("a number overflowed during the iteration; check the scale of the input")]
     Overflow,

@@ -30,11 +30,14 @@
 //! | change a factor, or solve for a few entries | [`Cholesky::update`], [`Cholesky::refactor_columns`], [`Cholesky::solve_sparse_rows`] |
 //! | factor many matrices with one pattern | [`CholeskyBatch`] |
 //! | get entries of the inverse, or a Schur complement | [`SelectedInverse`], [`Schur`] |
+//! | refine a solution, or factor in half the memory | [`Cholesky::solve_refined`], [`MixedCholesky`] |
+//! | factor A·D·Aᴴ + δ·I, or minimise ‖A·x − b‖ | [`NormalEquations`], [`LeastSquares`] |
 //! | solve a system too large to factor | [`IncompleteCholesky`] and [`iterative`] |
 //! | solve one too large to form | [`Kronecker`] |
 
 mod analysis;
 mod cholesky;
+mod condition;
 mod dense;
 mod device;
 mod error;
@@ -49,7 +52,10 @@ mod kronecker;
 mod ldlt;
 mod matrix;
 mod memory_limit;
+mod mixed;
+mod normal;
 mod plan;
+mod refinement;
 mod residual;
 mod schur;
 mod saved;
@@ -73,6 +79,9 @@ pub use matrix::{
     AsMatrix, AsPattern, Index, MAX_ENTRIES, MAX_ORDER, MatrixRef, PatternRef, SparseMatrix,
     Triangle,
 };
+pub use mixed::{DoubleScalar, Fallback, MixedCholesky};
+pub use normal::{LeastSquares, LeastSquaresSolution, NormalEquations, NormalEquationsBuilder};
+pub use refinement::Refined;
 pub use residual::backward_error;
 pub use schur::Schur;
 pub use semidefinite::{SemidefiniteCholesky, SemidefiniteCholeskyBuilder};

@@ -4,6 +4,8 @@
 //! out fixes its unknown at zero, as a support would (Farhat and Géradin, Int. J. Numer. Meth. Eng.
 //! 41, 1998). The engine stores reciprocals of the diagonal, so a stored zero does it.
 
+mod refined;
+
 use cholla_kernels::Kernels;
 use cholla_ordering::NONE;
 use cholla_scheduler::{RunOptions, memory};

@@ -67,7 +67,9 @@ impl Command {
             Self::Generate(command) => (Some(command.output.as_path()), None),
             Self::Analyze(_) | Self::Info(_) | Self::Fetch(_) | Self::Devices(_) => (None, None),
         };
-        [("-o", output), ("--trace", trace)]
+        let basis =
+            if let Self::Solve(command) = self { command.null_space.as_deref() } else { None };
+        [("-o", output), ("--trace", trace), ("--null-space", basis)]
             .into_iter()
             .filter_map(|(option, path)| Some((option, path?)))
             .collect()

@@ -1,29 +1,40 @@
-//! `cholla modes`: the lowest eigenpairs of K·x = λ·M·x.
+//! `cholla modes`: the lowest eigenpairs of K·x = λ·M·x, or those near a point.
 
-use crate::failure::Result;
+use crate::failure::{Result, tell};
 use crate::input::MatrixOptions;
 use crate::iteration::{Limits, Mass};
 use crate::planning::{Job, PlanOptions, timed};
 use crate::report::Report;
-use crate::units::{counted, seconds};
+use crate::units::{counted, parse_finite, seconds};
+use cholla::iterative::ModeCount;
 use clap::value_parser;
 use std::path::PathBuf;
 
-/// Find the lowest eigenvalues and eigenvectors of K·x = λ·M·x
+/// Find the lowest eigenvalues and eigenvectors of K·x = λ·M·x, or those near a point
 #[derive(clap::Args)]
 #[command(
     mut_arg("path", |path| path.value_name("K")),
     mut_arg("tolerance", |tolerance| tolerance.help("On each pair's relative residual [default: 1e-8]")),
-    after_help = "K and M are real, symmetric and positive semidefinite.
+    after_help = "K and M are real, symmetric and positive semidefinite. With --near, K may be indefinite.
 
 Examples:
   cholla modes stiffness.mtx --mass mass.mtx --count 20 -o shapes.csv
+  cholla modes stiffness.mtx --mass mass.mtx --count 5 --near 4e6
   cholla modes laplacian.mtx --count 2 --json"
 )]
 pub struct Modes {
     /// How many modes to find; a repeated eigenvalue counts as often as it is repeated
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     count: u32,
+    /// Find the modes whose eigenvalues are nearest to S, in place of the lowest
+    #[arg(long, value_name = "S", value_parser = parse_finite, allow_hyphen_values = true)]
+    near: Option<f64>,
+    /// Count by inertia that no mode was missed [default: with --near, and wherever it is cheap]
+    #[arg(long)]
+    verify: bool,
+    /// Do not count
+    #[arg(long, conflicts_with = "verify")]
+    no_verify: bool,
     #[command(flatten)]
     mass: Mass,
     /// Write the M-normalised eigenvectors, one to a column
@@ -44,7 +55,14 @@ impl Modes {
     pub fn run(&self) -> Result<Report> {
         let mut job = Job::new(&self.matrix, &self.plan, None)?;
         let (k, m) = self.mass.read(&job, &self.matrix, None)?;
-        let mut builder = cholla::iterative::Modes::builder().analysis(job.options(k.rows())?);
+        let options = match self.near {
+            Some(_) => job.cpu_options(k.rows(), "--near")?,
+            None => job.options(k.rows())?,
+        };
+        let mut builder = cholla::iterative::Modes::builder().analysis(options);
+        if self.verify || self.no_verify {
+            builder = builder.verify(self.verify);
+        }
         if let Some(m) = &m {
             builder = builder.mass(m);
         }
@@ -57,7 +75,10 @@ impl Modes {
         if let Some(iterations) = self.limits.max_iterations {
             builder = builder.max_iterations(iterations as usize);
         }
-        let (modes, total_s) = timed(|| builder.lowest(&k, self.count as usize));
+        let (modes, total_s) = timed(|| match self.near {
+            Some(target) => builder.near(&k, target, self.count as usize),
+            None => builder.lowest(&k, self.count as usize),
+        });
         let modes = modes.map_err(|error| self.mass.blame(&self.matrix, error))?;
 
         job.describe_briefly(modes.analysis());
@@ -77,7 +98,30 @@ impl Modes {
                 format!("{value:<20.12e} residual {residual:.1e}"),
             );
         }
+        self.report_count(report, modes.count());
         job.write(self.output.as_deref(), modes.vectors())?;
         Ok(job.report)
+    }
+
+    fn report_count(&self, report: &mut Report, count: ModeCount) {
+        let (verified, interval, verdict) = match count {
+            ModeCount::Verified { from, to } => {
+                let start = if from.is_finite() { format!("from {from:.9e}") } else { "up".into() };
+                (
+                    Some(true),
+                    Some([from, to]),
+                    format!("by inertia, no mode is missing {start} to {to:.9e}"),
+                )
+            }
+            ModeCount::Unverified => (Some(false), None, "unverified".into()),
+            _ => (None, None, "not made (see --verify)".into()),
+        };
+        report.key("verified", verified).key("verified_interval", interval).line("count", verdict);
+        if verified == Some(false) && (self.verify || self.near.is_some()) {
+            tell(
+                "warning: the count of modes is unverified, since no shift near the last mode gave a sound \
+                 factor; try another --ordering or --count\n",
+            );
+        }
     }
 }

@@ -71,7 +71,7 @@ impl Schur {
         job.report.key("device", "cpu").key("kept", kept.len()).key("factor_s", factor_s);
         let rows = counted(kept.len(), "row");
         job.report.line("eliminate", format!("{} ({rows} kept)", seconds(factor_s)));
-        job.describe_pivot(schur.weakest_pivot());
+        job.warn_of_rounding(schur.weakest_pivot());
         job.write(Some(&self.output), schur.complement()?)
     }
 }

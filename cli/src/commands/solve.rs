@@ -1,20 +1,51 @@
-//! `cholla solve`: A·X = B.
+//! `cholla solve`: its options, and the steps that its methods share. Each method has a file.
 
-use crate::failure::Result;
+mod direct;
+mod ldlt;
+mod normal;
+mod pcg;
+mod singular;
+
+use crate::failure::{Failure, Result};
 use crate::input::{MatrixOptions, blame};
-use crate::iteration::MethodOptions;
-use crate::planning::{Job, PlanOptions, backward_error, timed, write_trace};
+use crate::iteration::Limits;
+use crate::planning::{Job, PlanOptions};
 use crate::report::Report;
 use crate::units::{counted, seconds};
 use cholla::io::{Field, MatrixFile};
-use cholla::{Complex64, DenseMatrix, Scalar};
+use cholla::{Complex32, Complex64, DenseMatrix, DoubleScalar, Error, Scalar, SparseMatrix};
 use std::path::PathBuf;
 
-/// Solve A·X = B for a symmetric or Hermitian positive definite A
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Method {
+    /// An exact Cholesky factor
+    Direct,
+    /// LDLᵀ without pivoting, for an indefinite A such as an interior point method's; always refined
+    Ldlt,
+    /// The least ‖A·x − b‖ for a tall A, by the normal equations; always refined
+    Normal,
+    /// Conjugate gradients with an incomplete factor, where an exact one would not fit
+    Pcg,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Precision {
+    /// About 16 digits
+    Double,
+    /// About 7 digits, in half the memory
+    Single,
+    /// A factor in single precision and a solution refined to double, or else a factor in double
+    Mixed,
+}
+
+/// Solve A·X = B for a symmetric or Hermitian A, or by least squares for a tall one
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   cholla solve stiffness.mtx --rhs loads.csv -o displacements.csv
-  cholla solve laplacian.mtx.gz --shift 1e-6 --json
+  cholla solve stiffness.mtx --precision mixed --condition --json
+  cholla solve kkt.mtx --method ldlt --rhs b.txt -o x.txt
+  cholla solve laplacian.mtx.gz --singular --null-space components.csv
+  cholla solve design.mtx --method normal --rhs observed.csv -o fit.csv
   cholla solve huge.mtx --method pcg --tolerance 1e-8")]
 pub struct Solve {
     /// The right-hand sides: Matrix Market, or plain columns of numbers [default: a column of ones]
@@ -23,56 +54,183 @@ pub struct Solve {
     /// Write the solution: plain columns to a name that ends in .txt or .csv, Matrix Market to any other
     #[arg(short, long, value_name = "X")]
     pub output: Option<PathBuf>,
+    /// How to solve
+    #[arg(long, value_enum, default_value_t = Method::Direct)]
+    method: Method,
+    /// Allow a singular, positive semidefinite A: pin the rows of null pivots at zero
+    #[arg(long)]
+    singular: bool,
+    /// With --singular, write a basis of the null space; without --rhs and -o, nothing is solved
+    #[arg(long, value_name = "FILE")]
+    pub null_space: Option<PathBuf>,
+    /// The arithmetic of the factor
+    #[arg(long, value_enum, default_value_t = Precision::Double, help_heading = "Accuracy")]
+    precision: Precision,
+    /// Refine the solution until each equation holds to the rounding of its own terms
+    #[arg(long, help_heading = "Accuracy")]
+    refine: bool,
+    /// Estimate the condition number in the 1-norm, from about five more solves
+    #[arg(long, help_heading = "Accuracy")]
+    condition: bool,
     /// Factor once more, and write that run's tasks in the Chrome trace format, for Perfetto
     #[arg(long, value_name = "FILE", help_heading = "Report")]
     pub trace: Option<PathBuf>,
+    /// The highest level of fill in the incomplete factor [default: 1]
+    #[arg(long, value_name = "K", help_heading = "Iteration")]
+    fill_level: Option<u32>,
     #[command(flatten)]
-    method: MethodOptions,
+    limits: Limits,
     #[command(flatten)]
     matrix: MatrixOptions,
     #[command(flatten)]
     plan: PlanOptions,
 }
 
+/// A and B as they were read.
+struct Files {
+    a: MatrixFile,
+    b: Option<MatrixFile>,
+}
+
 impl Solve {
     pub fn run(&self) -> Result<Report> {
-        let is_iterative = self.method.is_iterative(self.trace.is_some())?;
+        self.check_options()?;
         let mut job = Job::new(&self.matrix, &self.plan, self.rhs.as_deref())?;
         let a = job.read(&self.matrix.path)?;
         let b = self.rhs.as_ref().map(|path| job.read(path)).transpose()?;
-        if b.iter().chain([&a]).any(|file| file.field() == Field::Complex) {
-            self.solve::<Complex64>(&mut job, a, b, is_iterative)?;
-        } else {
-            self.solve::<f64>(&mut job, a, b, is_iterative)?;
-        }
+        let is_complex = b.iter().chain([&a]).any(|file| file.field() == Field::Complex);
+        let files = Files { a, b };
+        match (self.precision, is_complex) {
+            (Precision::Single, false) => self.direct::<f32>(&mut job, files),
+            (Precision::Single, true) => self.direct::<Complex32>(&mut job, files),
+            (_, false) => self.in_double::<f64>(&mut job, files),
+            (_, true) => self.in_double::<Complex64>(&mut job, files),
+        }?;
         Ok(job.report)
     }
 
-    fn solve<T: Scalar>(
-        &self,
-        job: &mut Job,
-        a: MatrixFile,
-        b: Option<MatrixFile>,
-        is_iterative: bool,
-    ) -> Result<()> {
-        let a = job.lower_triangle::<T>(a)?;
-        let b = match b.zip(self.rhs.as_ref()) {
-            Some((file, path)) => file.into_right_hand_side(a.rows()).map_err(blame(path))?,
-            None => DenseMatrix::from_fn(a.rows(), 1, |_, _| T::ONE)?,
-        };
-        if is_iterative {
-            let x = self.method.iterate(job, &self.matrix.path, &a, &b)?;
-            return job.write(self.output.as_deref(), &x);
+    fn in_double<T: DoubleScalar>(&self, job: &mut Job, files: Files) -> Result<()> {
+        match self.method {
+            Method::Direct if self.singular => self.singular::<T>(job, files),
+            Method::Direct if self.precision == Precision::Mixed => self.mixed::<T>(job, files),
+            Method::Direct => self.direct::<T>(job, files),
+            Method::Ldlt => self.ldlt::<T>(job, files),
+            Method::Normal => self.normal::<T>(job, files),
+            Method::Pcg => self.pcg::<T>(job, files),
         }
-        let mut factor = job.factor(&a)?;
-        let (x, solve_s) = timed(|| factor.solve(&b));
-        let x = x?;
-        job.report.key("rhs_columns", b.columns()).key("solve_s", solve_s);
-        job.report
-            .line("solve", format!("{} ({})", seconds(solve_s), counted(b.columns(), "column")));
-        job.accuracy(backward_error(&a, &x, &b)?, factor.log_det()?);
-
-        job.write(self.output.as_deref(), &x)?;
-        self.trace.as_ref().map_or(Ok(()), |path| write_trace(path, &mut factor, &a))
     }
+
+    /// Refuses an option that the others would leave without effect.
+    fn check_options(&self) -> Result<()> {
+        let Self { method, singular, precision, .. } = *self;
+        let (is_direct, is_pcg) = (method == Method::Direct, method == Method::Pcg);
+        let (is_definite, is_square) = (is_direct && !singular, method != Method::Normal);
+        let (definite, pcg) = ("--method direct without --singular", "--method pcg");
+        let square = "a symmetric matrix, and --method normal takes A as it is";
+        // Each option, whether it was given, whether it may be, and what it needs.
+        let rules = [
+            ("--fill-level", self.fill_level.is_some(), is_pcg, pcg),
+            ("--tolerance", self.limits.tolerance.is_some(), is_pcg, pcg),
+            ("--max-iterations", self.limits.max_iterations.is_some(), is_pcg, pcg),
+            ("--singular", singular, is_direct, "--method direct"),
+            ("--null-space", self.null_space.is_some(), singular, "--singular"),
+            ("--precision", precision != Precision::Double, is_definite, definite),
+            ("--refine", self.refine, !is_pcg, "an exact factor; --method pcg has --tolerance"),
+            (
+                "--condition",
+                self.condition,
+                is_definite || method == Method::Ldlt,
+                "--method direct without --singular, or --method ldlt",
+            ),
+            ("--trace", self.trace.is_some(), is_definite, definite),
+            (
+                "--trace",
+                self.trace.is_some(),
+                precision != Precision::Mixed,
+                "--precision double or single",
+            ),
+            ("--shift", self.matrix.shift.is_some(), is_square, square),
+            ("--triangle", self.matrix.triangle.is_some(), is_square, square),
+        ];
+        match rules.iter().find(|&&(_, is_given, is_allowed, _)| is_given && !is_allowed) {
+            Some((option, _, _, need)) => Err(Failure::usage(format!("{option} needs {need}"))),
+            None => Ok(()),
+        }
+    }
+
+    fn right_hand_side<T: Scalar>(
+        &self,
+        file: Option<MatrixFile>,
+        rows: usize,
+    ) -> Result<DenseMatrix<T>> {
+        match file.zip(self.rhs.as_ref()) {
+            Some((file, path)) => file.into_right_hand_side(rows).map_err(blame(path)),
+            None => Ok(DenseMatrix::from_fn(rows, 1, |_, _| T::ONE)?),
+        }
+    }
+
+    /// A's lower triangle, and B. Only a definite A must have its whole diagonal.
+    fn system<T: Scalar>(&self, files: Files) -> Result<(SparseMatrix<T>, DenseMatrix<T>)> {
+        let a = if self.singular || self.method == Method::Ldlt {
+            self.matrix.hermitian(files.a).and_then(|a| self.matrix.shifted(a))
+        } else {
+            self.matrix.lower_triangle(files.a)
+        };
+        let a = a.map_err(|error| self.explain(error))?;
+        let b = self.right_hand_side(files.b, a.rows())?;
+        Ok((a, b))
+    }
+
+    /// Names A's file, and the options that would take such a matrix.
+    fn explain(&self, error: Error) -> Failure {
+        let is_single = self.precision == Precision::Single;
+        let advice = match error {
+            // It has no options to offer, and B is as much its cause as A.
+            Error::NotConverged(_) => return Failure::new(error.kind(), error.to_string()),
+            Error::Overflow => {
+                let message =
+                    "the solution overflows; scale the right-hand side down or the matrix up";
+                return Failure::new(error.kind(), message);
+            }
+            Error::NotPositiveDefinite { .. } | Error::NotFinite { .. } if is_single => {
+                "; if single precision is the cause, use --precision mixed"
+            }
+            Error::NotPositiveDefinite { .. } | Error::NotSemidefinite { .. } if self.singular => {
+                "; for an indefinite matrix use --method ldlt"
+            }
+            Error::NotPositiveDefinite { .. } | Error::MissingDiagonal { .. } => {
+                "; for an indefinite matrix use --method ldlt, and for a singular one --singular"
+            }
+            Error::InertiaInDoubt { .. } => {
+                " (--shift, --ordering); for a semidefinite matrix use --singular"
+            }
+            Error::NotSquare { rows, columns } if rows > columns => {
+                "; for least squares use --method normal"
+            }
+            Error::Inconsistent { .. } if self.rhs.is_none() => {
+                "; without --rhs it is a column of ones"
+            }
+            Error::FactorTooLarge { .. } if self.method == Method::Direct && !self.singular => {
+                "; solve --method pcg needs far less"
+            }
+            _ => "",
+        };
+        let mut failure = blame(&self.matrix.path)(error);
+        failure.message += advice;
+        failure
+    }
+}
+
+/// Reports a solve, with the steps of its refinement if it had one.
+fn report_solve(job: &mut Job, columns: usize, solve_s: f64, steps: Option<usize>) {
+    job.report.key("rhs_columns", columns).key("solve_s", solve_s).key("refinement_steps", steps);
+    let refined = steps.map(|steps| format!(", {} of refinement", counted(steps, "step")));
+    let work = counted(columns, "column") + &refined.unwrap_or_default();
+    job.report.line("solve", format!("{} ({work})", seconds(solve_s)));
+}
+
+fn report_condition(job: &mut Job, condition: f64) {
+    // JSON has no infinity.
+    job.report.key("condition", condition.min(f64::MAX));
+    job.report.line("condition", format!("{condition:.1e} (an estimate, in the 1-norm)"));
 }

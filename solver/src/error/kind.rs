@@ -45,6 +45,11 @@ impl Error {
             | Self::NotSemidefinite { .. }
             | Self::PivotOverflow { .. }
             | Self::InertiaInDoubt { .. }
+            | Self::Inconsistent { .. }
+            | Self::InvalidWeight { .. }
+            | Self::Underdetermined { .. }
+            | Self::RankDeficient { .. }
+            | Self::NoSoundShift { .. }
             | Self::Overflow
             | Self::TooManyModes { .. }
             | Self::OutsidePattern { .. }

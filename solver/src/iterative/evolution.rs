@@ -73,7 +73,7 @@ impl<'a> EvolutionBuilder<'a> {
             );
             return Err(Error::InvalidOption { option: "time", reason });
         }
-        Ok(Evolution { pencil: matrices.into_pencil(factor, 1.0), time, limits: self.limits })
+        Ok(Evolution { pencil: matrices.into_pencil(factor), time, limits: self.limits })
     }
 }
 

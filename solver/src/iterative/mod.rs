@@ -3,7 +3,7 @@
 //! | to find | use |
 //! | --- | --- |
 //! | x in A·x = b, from products with A | [`ConjugateGradients`] |
-//! | the lowest λ in K·x = λ·M·x | [`Modes`] |
+//! | the lowest λ in K·x = λ·M·x, or those near a point | [`Modes`] |
 //! | exp(−t·M⁻¹K)·v for symmetric K and M | [`Evolution`] |
 //! | exp(t·J)·v for any J | [`Arnoldi`] |
 //! | y(t) in y' = F(y) | [`Integrator`] |
@@ -14,6 +14,8 @@ mod arnoldi;
 mod conjugate_gradients;
 mod evolution;
 mod integrator;
+mod mode_count;
+mod mode_search;
 mod modes;
 mod operator;
 mod pencil;
@@ -27,6 +29,7 @@ pub use arnoldi::Arnoldi;
 pub use conjugate_gradients::{ConjugateGradients, Convergence};
 pub use evolution::{Evolution, EvolutionBuilder};
 pub use integrator::{Integrator, Scheme, Steps, System};
+pub use mode_count::ModeCount;
 pub use modes::{Modes, ModesBuilder};
 pub use operator::{HermitianOperator, Identity, Operator, Preconditioner};
 
@@ -73,8 +76,16 @@ impl Unfinished {
             if iterations == 1 { "" } else { "s" },
             limits.tolerance
         );
-        let best = Box::new(best.as_dense().to_matrix()?);
-        Err(Error::NotConverged(Box::new(Self { message, iterations, reached: error, best })))
+        Err(Self::error(message, iterations, error, best.as_dense().to_matrix()?))
+    }
+
+    pub(crate) fn error<T: Scalar>(
+        message: String,
+        iterations: usize,
+        reached: f64,
+        best: DenseMatrix<T>,
+    ) -> Error {
+        Error::NotConverged(Box::new(Self { message, iterations, reached, best: Box::new(best) }))
     }
 }
 

@@ -1,20 +1,14 @@
-//! The lowest eigenpairs of K·x = λ·M·x: the choice of a shift, and the check of the result.
+//! Eigenpairs of K·x = λ·M·x: the options, and the result.
 
 use std::fmt;
 
-use cholla_krylov::modes::{self, Search};
-use cholla_krylov::{Limits, Pencil as _, Progress};
-use cholla_scheduler::memory;
+use cholla_krylov::Limits;
+use cholla_krylov::modes::Search;
 
-use super::pencil::{Matrices, Pencil};
-use super::{HermitianOperator, Operator, Unfinished, check_limits};
-use crate::{
-    Analysis, AnalysisBuilder, AsDense, AsMatrix, Cholesky, DenseMatrix, Error, MatrixRef, Result,
-};
-
-/// The shifts to try below zero, over a typical Kᵢᵢ/Mᵢᵢ. The first is far above the rounding in a
-/// singular K, and below the lowest elastic mode of all but extremely slender structures.
-const SHIFTS: [f64; 3] = [1e-10, 1e-7, 1e-4];
+use super::mode_search::Problem;
+use super::pencil::Matrices;
+use super::{ModeCount, check_limits};
+use crate::{Analysis, AnalysisBuilder, AsDense, AsMatrix, DenseMatrix, Error, MatrixRef, Result};
 
 /// A solve with eight columns takes about twice as long as with one.
 const BLOCK: usize = 8;
@@ -28,10 +22,11 @@ pub struct ModesBuilder<'a> {
     block_size: Option<usize>,
     start: Option<&'a [f64]>,
     limits: Limits,
+    verify: Option<bool>,
 }
 
 impl<'a> ModesBuilder<'a> {
-    /// The executor, the ordering and the memory limit of the one factorization.
+    /// The executor, the ordering and the memory limit of the factorizations.
     pub fn analysis(mut self, options: AnalysisBuilder) -> Self {
         self.analysis = options;
         self
@@ -68,12 +63,32 @@ impl<'a> ModesBuilder<'a> {
         self
     }
 
-    /// The `count` lowest modes of a symmetric positive semidefinite K.
-    pub fn lowest(&self, stiffness: &(impl AsMatrix<f64> + ?Sized), count: usize) -> Result<Modes> {
-        self.lowest_of_view(stiffness.as_matrix(), count)
+    /// Whether to [count](ModeCount) by inertia that no mode was missed, which takes one more
+    /// factorization for the lowest modes and two for others. Missed modes are then searched for. By
+    /// default it counts for [`near`](Self::near), and otherwise where the search took longer.
+    pub fn verify(mut self, verify: bool) -> Self {
+        self.verify = Some(verify);
+        self
     }
 
-    fn lowest_of_view(&self, stiffness: MatrixRef<f64>, count: usize) -> Result<Modes> {
+    /// The `count` lowest modes of a symmetric positive semidefinite K.
+    pub fn lowest(&self, stiffness: &(impl AsMatrix<f64> + ?Sized), count: usize) -> Result<Modes> {
+        self.find(stiffness.as_matrix(), None, count)
+    }
+
+    /// The `count` modes whose eigenvalues are nearest to `target`, for any symmetric K. It factors
+    /// on the CPU.
+    pub fn near(
+        &self,
+        stiffness: &(impl AsMatrix<f64> + ?Sized),
+        target: f64,
+        count: usize,
+    ) -> Result<Modes> {
+        Error::check_option("target", target.is_finite(), "it must be finite")?;
+        self.find(stiffness.as_matrix(), Some(target), count)
+    }
+
+    fn find(&self, stiffness: MatrixRef<f64>, target: Option<f64>, count: usize) -> Result<Modes> {
         let (n, block) = (stiffness.rows(), self.block_size.unwrap_or(count.min(BLOCK)));
         check_limits(self.limits)?;
         Error::check_option("number of modes", count > 0, "at least one is needed")?;
@@ -83,95 +98,18 @@ impl<'a> ModesBuilder<'a> {
             start.as_dense().check_finite("the starting vector")?;
         }
         let matrices = Matrices::new(stiffness, self.mass, &self.analysis)?;
-        let finite = n - matrices.massless().len();
-        if count > finite {
-            return Err(Error::TooManyModes { count, finite });
+        if count > matrices.finite() {
+            return Err(Error::TooManyModes { count, finite: matrices.finite() });
         }
-
-        let (mut factor, scale) = (matrices.allocate(&self.analysis)?, typical_ratio(&matrices));
-        let shift = factor_below_the_spectrum(&matrices, scale, &mut factor)?;
-        let k =
-            HermitianOperator::with_executor(&matrices.pair.a, &self.analysis.chosen_executor())?;
-        let pencil = matrices.into_pencil(factor, scale);
-        let search = Search { count, block: block.min(n), start: self.start, limits: self.limits };
-        let found = modes::greatest(pencil.space(), &pencil, search)?;
-        let mut vectors = DenseMatrix::from_vec(found.vectors, n, found.values.len())?;
-        let names = ["the Lanczos iteration", "worst relative residual"];
-        Unfinished::check(names, found.progress, self.limits, &vectors)?;
-        if found.values.len() < count {
-            return Err(Error::TooManyModes { count, finite: found.values.len() });
-        }
-
-        let eigenvalues = memory::collect(found.values.iter().map(|theta| shift + scale / theta))?;
-        for x in vectors.values_mut().chunks_exact_mut(n) {
-            let largest = x.iter().copied().max_by(|a, b| a.abs().total_cmp(&b.abs()));
-            pencil.space().scale(x, largest.map_or(1.0, f64::signum));
-        }
-        let residuals = residuals(&k, &pencil, &eigenvalues, &vectors)?;
-        // The iteration judged by estimates, which an M that is indefinite or singular could mislead.
-        let error = residuals.iter().copied().max_by(f64::total_cmp).unwrap_or(0.0);
-        let converged = error <= self.limits.tolerance.max(f64::EPSILON).sqrt();
-        Unfinished::check(
-            names,
-            Progress { error, converged, ..found.progress },
-            self.limits,
-            &vectors,
-        )?;
-        let (iterations, analysis) = (found.progress.iterations, pencil.factor.analysis().clone());
-        Ok(Modes { eigenvalues, vectors, residuals, iterations, shift, analysis })
+        let (analysis, start, limits) =
+            (self.analysis.analyze(&matrices.pair.a)?, self.start, self.limits);
+        let search = Search { count, block: block.min(n), start, limits, either_sign: false };
+        Problem::new(matrices, analysis, search)?.solve(target, self.verify)
     }
 }
 
-/// The median of Kᵢᵢ/Mᵢᵢ, which a few stiff springs or light nodes do not move.
-fn typical_ratio(matrices: &Matrices) -> f64 {
-    let (k, m) = (&matrices.pair.a, &matrices.pair.b);
-    let diagonal = k.starts()[..k.columns()].iter().map(|&start| start as usize);
-    let mut ratios: Vec<f64> = diagonal.map(|at| k.values()[at] / m[at]).collect();
-    ratios.retain(|&ratio| ratio > 0.0 && ratio.is_finite());
-    ratios.sort_unstable_by(f64::total_cmp);
-    ratios.get(ratios.len() / 2).copied().unwrap_or(1.0)
-}
-
-/// Factors K − σM, and returns σ. That is zero unless K is singular.
-fn factor_below_the_spectrum(
-    matrices: &Matrices,
-    scale: f64,
-    factor: &mut Cholesky<f64>,
-) -> Result<f64> {
-    let mut outcome = factor.refactor_values(matrices.pair.a.values()).map(|()| 0.0);
-    if factor.weakest_pivot().is_some_and(|pivot| !pivot.is_rounding()) {
-        return outcome;
-    }
-    for shift in SHIFTS.map(|shift| -shift * scale) {
-        outcome = factor.refactor_values(&matrices.pair.combination(1.0, -shift)?).map(|()| shift);
-        if !matches!(outcome, Err(Error::NotPositiveDefinite { .. })) {
-            break;
-        }
-    }
-    outcome
-}
-
-fn residuals(
-    k: &HermitianOperator<f64>,
-    pencil: &Pencil,
-    eigenvalues: &[f64],
-    vectors: &DenseMatrix<f64>,
-) -> Result<Vec<f64>> {
-    let (mut kx, mut mx) = (pencil.space().zeros(1)?, pencil.space().zeros(1)?);
-    let (norm_k, norm_m) = (k.rows.norm(), pencil.mass_norm());
-    let residual = |(mode, &lambda): (usize, &f64)| {
-        let x = vectors.column(mode);
-        k.apply(x, &mut kx)?;
-        pencil.mass(x, &mut mx)?;
-        let worst = kx.iter().zip(&mx).map(|(kx, mx)| (kx - lambda * mx).abs()).fold(0.0, f64::max);
-        let size = x.iter().fold(0.0, |size, entry| entry.abs().max(size));
-        Ok(if norm_k == 0.0 { worst } else { worst / size / (norm_k + lambda.abs() * norm_m) })
-    };
-    eigenvalues.iter().enumerate().map(residual).collect()
-}
-
-/// The lowest eigenpairs of K·x = λ·M·x, by shift-invert block Lanczos on one factor. A repeated
-/// eigenvalue is there as often as it is repeated.
+/// The lowest eigenpairs of K·x = λ·M·x, or those near a point, by shift-invert block Lanczos. A
+/// repeated eigenvalue is there as often as it is repeated.
 ///
 /// K may be singular, as for a floating structure. M may have zeros on its diagonal, and there are
 /// then as many fewer finite eigenvalues.
@@ -186,12 +124,13 @@ fn residuals(
 /// ```
 #[derive(Clone)]
 pub struct Modes {
-    eigenvalues: Vec<f64>,
-    vectors: DenseMatrix<f64>,
-    residuals: Vec<f64>,
-    iterations: usize,
-    shift: f64,
-    analysis: Analysis,
+    pub(super) eigenvalues: Vec<f64>,
+    pub(super) vectors: DenseMatrix<f64>,
+    pub(super) residuals: Vec<f64>,
+    pub(super) iterations: usize,
+    pub(super) shift: f64,
+    pub(super) count: ModeCount,
+    pub(super) analysis: Analysis,
 }
 
 impl Modes {
@@ -204,7 +143,7 @@ impl Modes {
     pub fn builder<'a>() -> ModesBuilder<'a> {
         let (analysis, limits) =
             (Analysis::builder(), Limits { tolerance: 1e-8, iterations: 10_000 });
-        ModesBuilder { analysis, mass: None, block_size: None, start: None, limits }
+        ModesBuilder { analysis, mass: None, block_size: None, start: None, limits, verify: None }
     }
 
     /// The eigenvalues, ascending.
@@ -227,7 +166,13 @@ impl Modes {
         self.iterations
     }
 
-    /// The σ of the matrix K − σM that was factored: zero, or just below it for a singular K.
+    /// Whether a count by inertia has shown that no mode was missed.
+    pub fn count(&self) -> ModeCount {
+        self.count
+    }
+
+    /// The σ of the matrix K − σM that was factored: zero or the target, or just below it where that
+    /// matrix is singular or its factor unsound.
     pub fn shift(&self) -> f64 {
         self.shift
     }

@@ -9,6 +9,8 @@ mod future;
 mod hermitian;
 mod owned;
 mod pairs;
+mod product;
+mod rounded;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -20,6 +22,7 @@ pub(crate) use agreement::check_mirror;
 pub(crate) use analysed::AnalysedPattern;
 pub(crate) use hermitian::{Pair, SparseRows, lower_triangle};
 pub use owned::SparseMatrix;
+pub(crate) use product::{HermitianProduct, modulus};
 pub(crate) use values::ValueScratch;
 pub use view::{AsMatrix, AsPattern, Index, MatrixRef, PatternRef};
 

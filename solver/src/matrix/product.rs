@@ -1,0 +1,185 @@
+//! b − A·x and |A|·|x| straight from the stored triangle of a Hermitian matrix, summed in double
+//! precision. O(nnz) time, and no copy of the matrix.
+//!
+//! An entry adds to two rows, of which one may be anywhere. So each piece of the majors sums into a
+//! *window* of its own, over the rows that it reaches, and a second team adds the windows in order.
+//! The pattern alone decides the pieces.
+
+use std::ops::Range;
+
+use cholla_scheduler::{Executor, memory};
+
+use super::AnalysedPattern;
+use crate::error::widen;
+use crate::factor::buffer::Buffer;
+use crate::refinement::{Equations, Scales};
+use crate::{Complex64, Real, Result, Scalar};
+
+/// The least entries in a piece: about 100 µs of work.
+const LEAST_PIECE: usize = 1 << 15;
+
+/// Memory bounds the product, and more threads than this add no bandwidth.
+const MOST_PIECES: usize = 16;
+
+/// The rows whose windows are added at once. Their sums stay in a first-level cache.
+const BAND: usize = 1024;
+
+struct Piece {
+    majors: Range<usize>,
+    window: Range<usize>,
+}
+
+/// A Hermitian matrix, borrowed, with room to multiply by it.
+pub(crate) struct HermitianProduct<'a, T> {
+    pattern: &'a AnalysedPattern,
+    values: &'a [T],
+    executor: &'a Executor,
+    pieces: Vec<Piece>,
+    /// The windows, end to end, with `WIDTH` numbers for each row.
+    sums: Buffer<f64>,
+}
+
+impl<'a, T: Scalar> HermitianProduct<'a, T> {
+    /// The sum of the terms' moduli, and the parts of the sum of the terms.
+    const WIDTH: usize = 2 + T::IS_COMPLEX as usize;
+
+    /// Takes numbers in the pattern's storage order, and checks that they are finite.
+    pub fn new(
+        pattern: &'a AnalysedPattern,
+        values: &'a [T],
+        executor: &'a Executor,
+    ) -> Result<(Self, Scales)> {
+        let order = pattern.order();
+        let mut diagonal: Vec<f64> = memory::zeroed(order)?;
+        let pieces = survey(pattern, executor, &mut diagonal, &|at| values[at].re().to_f64());
+        let rows: usize = pieces.iter().map(|piece| piece.window.len()).sum();
+        let sums = Buffer::new(rows * Self::WIDTH)?;
+        let mut product = Self { pattern, values, executor, pieces, sums };
+
+        let scales = Scales::new(&mut product, diagonal)?;
+        if scales.norm == f64::MAX {
+            pattern.first_not_finite(values).map_or(Ok(()), Err)?;
+        }
+        Ok((product, scales))
+    }
+
+    fn sum_piece(pattern: &AnalysedPattern, values: &[T], piece: &Piece, x: &[T], to: &mut [f64]) {
+        to.fill(0.0);
+        let mut add = |row: usize, term: Complex64, size: f64| {
+            let sums = &mut to[(row - piece.window.start) * Self::WIDTH..][..Self::WIDTH];
+            sums[0] += size;
+            sums[1] += term.re;
+            if T::IS_COMPLEX {
+                sums[2] += term.im;
+            }
+        };
+        let times = |a: Complex64, b: T| match T::IS_COMPLEX {
+            true => a * widen(b),
+            false => (a.re * b.re().to_f64()).into(),
+        };
+        for major in piece.majors.clone() {
+            let (own, own_size) = (x[major], modulus(x[major]));
+            let (mut sum, mut size) = (Complex64::ZERO, 0.0);
+            pattern.for_each_used_entry(major..major + 1, |position, row, column| {
+                let (minor, value) = ((row ^ column) as usize ^ major, values[position as usize]);
+                let (mut in_row, entry_size) = (widen(value), modulus(value));
+                if minor == major {
+                    in_row.im = 0.0;
+                } else {
+                    in_row = if pattern.by_rows { in_row } else { in_row.conj() };
+                    add(minor, times(in_row.conj(), own), entry_size * own_size);
+                }
+                sum += times(in_row, x[minor]);
+                size += entry_size * modulus(x[minor]);
+            });
+            add(major, sum, size);
+        }
+    }
+}
+
+impl<T: Scalar> Equations<T> for HermitianProduct<'_, T> {
+    fn residual(&mut self, b: Option<&[T]>, x: &[T], r: &mut [T], sizes: &mut [f64]) {
+        let (pattern, values, pieces, width) =
+            (self.pattern, self.values, &self.pieces, Self::WIDTH);
+        self.executor.enter(pattern.stored() < 2 * LEAST_PIECE, |worker| {
+            let mut rest = &mut self.sums[..];
+            let cut = |piece: &Piece| rest.split_off_mut(..piece.window.len() * width);
+            let windows = pieces.iter().filter_map(cut).zip(pieces).collect();
+            let windows: Vec<&[f64]> = worker.map(windows, |(window, piece), _| {
+                Self::sum_piece(pattern, values, piece, x, window);
+                &*window
+            });
+
+            let bands = r.chunks_mut(BAND).zip(sizes.chunks_mut(BAND)).enumerate().collect();
+            worker.map(bands, |(band, (r, sizes)), _| {
+                let (top, mut totals) = (band * BAND, [0.0; 3 * BAND]);
+                for (Piece { window, .. }, sums) in pieces.iter().zip(&windows) {
+                    let rows = top.max(window.start)..window.end.min(top + r.len());
+                    if !rows.is_empty() {
+                        let sums = &sums[(rows.start - window.start) * width..];
+                        let totals =
+                            &mut totals[(rows.start - top) * width..][..rows.len() * width];
+                        totals.iter_mut().zip(sums).for_each(|(total, sum)| *total += sum);
+                    }
+                }
+                for (row, totals) in totals.chunks_exact(width).take(r.len()).enumerate() {
+                    let b = b.map_or(Complex64::ZERO, |b| widen(b[top + row]));
+                    let (re, im) = (b.re - totals[1], b.im - totals[width - 1]);
+                    r[row] = T::from_parts(T::Real::nearest(re), T::Real::nearest(im));
+                    sizes[row] = totals[0];
+                }
+            });
+        });
+    }
+}
+
+/// Sums the diagonal, and cuts the majors into as many pieces as keep the windows cheap.
+fn survey(
+    pattern: &AnalysedPattern,
+    executor: &Executor,
+    mut diagonal: &mut [f64],
+    real_part: &(dyn Fn(usize) -> f64 + Sync),
+) -> Vec<Piece> {
+    let (order, stored) = (pattern.order(), pattern.stored());
+    let count = (stored / LEAST_PIECE).clamp(1, MOST_PIECES);
+    let first = |piece: usize| match piece == count {
+        true => order,
+        false => pattern.starts.partition_point(|&start| (start as usize) < stored / count * piece),
+    };
+    let cuts = (0..count).map(|piece| first(piece)..first(piece + 1));
+    let cuts = cuts.filter_map(|majors| Some((diagonal.split_off_mut(..majors.len())?, majors)));
+    let mut pieces = executor.enter(count == 1, |worker| {
+        worker.map(cuts.collect(), |(diagonal, majors), _| {
+            let mut window = majors.clone();
+            pattern.for_each_used_entry(majors.clone(), |position, row, column| {
+                window.start = window.start.min(row.min(column) as usize);
+                window.end = window.end.max(row.max(column) as usize + 1);
+                if row == column {
+                    diagonal[row as usize - majors.start] += real_part(position as usize);
+                }
+            });
+            Piece { majors, window }
+        })
+    });
+    let affordable = (2 * order).max(stored / 2);
+    while pieces.iter().map(|piece| piece.window.len()).sum::<usize>() > affordable {
+        let join = |pair: &[Piece]| {
+            let (a, b) = (&pair[0], &pair[pair.len() - 1]);
+            let window = a.window.start.min(b.window.start)..a.window.end.max(b.window.end);
+            Piece { majors: a.majors.start..b.majors.end, window }
+        };
+        pieces = pieces.chunks(2).map(join).collect();
+    }
+    pieces
+}
+
+/// The modulus, by a plain root wherever the squares stay in range. `hypot` takes ten times as long.
+#[inline(always)]
+pub(crate) fn modulus<T: Scalar>(value: T) -> f64 {
+    let value = widen(value);
+    if !T::IS_COMPLEX {
+        return value.re.abs();
+    }
+    let square = value.norm_sqr();
+    if square.is_normal() { square.sqrt() } else { value.norm() }
+}

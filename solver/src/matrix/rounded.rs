@@ -1,0 +1,52 @@
+//! A matrix in single precision, scaled so that its range cannot matter. Two parallel passes.
+
+use std::ops::Range;
+
+use cholla_scheduler::Worker;
+
+use super::analysed::{AnalysedPattern, piece_count, piece_majors};
+use crate::mixed::{DoubleScalar, power_of_two, round};
+
+impl AnalysedPattern {
+    /// Sets `scales` to the powers of two that bring the diagonal of S·A·S between 1 and 4, `rounded`
+    /// to that matrix, and `copy` to A. A diagonal entry that is not positive has the scale 1.
+    pub fn round_to_single<T: DoubleScalar>(
+        &self,
+        values: &[T],
+        (mut copy, scales, mut rounded): (&mut [T], &mut [f64], &mut [T::Single]),
+        worker: &Worker,
+    ) {
+        let pieces =
+            || (0..piece_count(&self.starts)).map(|piece| piece_majors(&self.starts, piece));
+        let positions = |majors: &Range<usize>| {
+            self.starts[majors.start] as usize..self.starts[majors.end] as usize
+        };
+
+        let mut rest = &mut *scales;
+        let cut = |majors: Range<usize>| {
+            let copy = copy.split_off_mut(..positions(&majors).len())?;
+            Some((rest.split_off_mut(..majors.len())?, copy, majors))
+        };
+        worker.map(pieces().filter_map(cut).collect(), |(scales, copy, majors), _| {
+            copy.copy_from_slice(&values[positions(&majors)]);
+            scales.fill(0.0);
+            self.for_each_used_entry(majors.clone(), |position, row, column| {
+                if row == column {
+                    scales[row as usize - majors.start] += values[position as usize].re();
+                }
+            });
+            for entry in scales {
+                *entry = if *entry > 0.0 { 1.0 / power_of_two(entry.sqrt()) } else { 1.0 };
+            }
+        });
+
+        let cut = |majors| Some((rounded.split_off_mut(..positions(&majors).len())?, majors));
+        worker.map(pieces().filter_map(cut).collect(), |(rounded, majors), _| {
+            let first = positions(&majors).start;
+            self.for_each_used_entry(majors, |position, row, column| {
+                let value = values[position as usize].scale(scales[row as usize]);
+                rounded[position as usize - first] = round(value.scale(scales[column as usize]));
+            });
+        });
+    }
+}

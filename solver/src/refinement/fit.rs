@@ -1,0 +1,138 @@
+//! How well an x fits A·x = b, by measures that the units of the rows and unknowns do not move.
+//!
+//! The main one is the componentwise backward error of Oettli and Prager, Numer. Math. 6 (1964):
+//! the greatest |rᵢ| / (|A|·|x| + |b|)ᵢ. Where a row's terms should all be zero they are pure
+//! rounding, and that quotient stays near one (Arioli, Demmel and Duff, SIAM J. Matrix Anal. Appl.
+//! 10, 1989). So each denominator also has √ε times what the row would hold if, with A scaled to a
+//! unit diagonal, every unknown were as large as the largest.
+
+use cholla_krylov::Space;
+use cholla_scheduler::memory;
+
+use super::Equations;
+use crate::factor::buffer::Buffer;
+use crate::matrix::modulus;
+use crate::{Real, Result, Scalar};
+
+/// In an indefinite matrix a diagonal entry may be absent, or only a regularisation, and then says
+/// nothing of its row's units. It counts as no less than this share of the row: about √ε.
+const NEGLIGIBLE: f64 = 1e-8;
+
+/// The rows in a team's piece: about 20 µs of work.
+pub(crate) const BAND: usize = 8192;
+
+/// The sizes of a matrix that its residuals are judged by.
+pub(crate) struct Scales {
+    /// Dividing row and column i by `weights[i]` gives a definite matrix a unit diagonal.
+    pub weights: Vec<f64>,
+    /// The greatest sum of a row's moduli: both the 1-norm and the infinity norm. It is
+    /// `f64::MAX` if a sum is not finite.
+    pub norm: f64,
+}
+
+impl Scales {
+    /// Takes one product, or two for a definite matrix whose rows differ greatly in size.
+    pub fn new<T: Scalar>(equations: &mut dyn Equations<T>, diagonal: Vec<f64>) -> Result<Self> {
+        let (mut weights, n) =
+            (memory::collect(diagonal.iter().map(|a| a.abs().sqrt()))?, diagonal.len());
+        let (mut x, mut unused, mut sums) = (Buffer::new(n)?, Buffer::new(n)?, diagonal);
+        let mut is_definite = sums.iter().all(|&entry| entry > 0.0);
+        x.fill(T::ONE);
+        equations.residual(None, &x, &mut unused, &mut sums);
+        let norm = sums.iter().fold(0.0, |norm, sum| sum.min(f64::MAX).max(norm));
+
+        let least = |row: usize| (NEGLIGIBLE * sums[row].min(f64::MAX)).sqrt();
+        if is_definite && (0..n).any(|row| weights[row] < least(row)) {
+            // No entry of a definite matrix with a unit diagonal is above one.
+            let mut scaled = Buffer::new(n)?;
+            x.iter_mut().zip(&weights).for_each(|(x, weight)| *x = T::from_f64(1.0 / weight));
+            equations.residual(None, &x, &mut unused, &mut scaled);
+            is_definite = scaled.iter().zip(&weights).all(|(sum, weight)| sum / weight <= n as f64);
+        }
+        for row in (0..n).filter(|_| !is_definite) {
+            let weight = weights[row].max(least(row));
+            weights[row] = if weight > 0.0 { weight } else { 1.0 };
+        }
+        Ok(Self { weights, norm })
+    }
+}
+
+/// The measures of one iterate. All are infinite if its residual is not finite.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Fit {
+    pub componentwise: f64,
+    /// ‖r‖ / (‖A‖·‖x‖ + ‖b‖) in the infinity norm.
+    pub normwise: f64,
+    /// ‖r‖/‖b‖ with the rows weighted, in the worse of the 1-norm and the infinity norm. Unlike a
+    /// backward error it does not fall when x grows along a null vector.
+    pub relative: f64,
+    /// The largest weighted unknown.
+    pub size: f64,
+}
+
+impl Fit {
+    /// `sizes` is |A|·|x|.
+    pub fn new<T: Scalar>(
+        space: Space,
+        scales: &Scales,
+        [b, x, r]: [&[T]; 3],
+        sizes: &[f64],
+    ) -> Self {
+        let (weights, epsilon) = (&scales.weights[..], T::Real::EPSILON.to_f64());
+        let size = weighted_size(space, weights, x);
+        let bands = space.map(5, (0..space.len).step_by(BAND), |top| {
+            let (mut greatest, mut sums) = ([0.0; 6], [0.0; 2]);
+            for row in top..space.len.min(top + BAND) {
+                let (r, b, inverse) = (modulus(r[row]), modulus(b[row]), 1.0 / weights[row]);
+                let error =
+                    r / denominator::<T>(sizes[row] + b, weights[row], epsilon.sqrt() * size);
+                raise(&mut greatest, [error, r, b, modulus(x[row]), r * inverse, b * inverse]);
+                sums = [sums[0] + r * inverse, sums[1] + b * inverse];
+            }
+            (greatest, sums)
+        });
+        let (mut greatest, mut sum_r, mut sum_b) = ([0.0; 6], 0.0, 0.0);
+        for (band, sums) in bands {
+            raise(&mut greatest, band);
+            (sum_r, sum_b) = (sum_r + sums[0], sum_b + sums[1]);
+        }
+        let [componentwise, r, b, x, weighted_r, weighted_b] = greatest;
+        if sum_r.is_nan() || r.is_infinite() || x.is_infinite() {
+            let all = f64::INFINITY;
+            return Self { componentwise: all, normwise: all, relative: all, size: all };
+        }
+        let over = |a: f64, b: f64| if a == 0.0 { 0.0 } else { a / b.min(f64::MAX) };
+        let relative = over(weighted_r, weighted_b).max(over(sum_r, sum_b));
+        Self { componentwise, normwise: over(r, scales.norm * x + b), relative, size }
+    }
+
+    /// By what factor this improves on another. The backward error alone would show no progress
+    /// while it is near one, and the residual alone none in the small rows.
+    pub fn gain_over(self, other: Self) -> f64 {
+        (other.componentwise / self.componentwise * (other.relative / self.relative)).sqrt()
+    }
+}
+
+/// What a row's residual is held against, if no weighted unknown counts for less than `floor`.
+/// The least normal number stands for what underflow loses.
+#[inline(always)]
+pub(super) fn denominator<T: Scalar>(terms: f64, weight: f64, floor: f64) -> f64 {
+    (terms + weight * floor + T::Real::MIN_POSITIVE.to_f64()).min(f64::MAX)
+}
+
+/// The greatest of wᵢ·|xᵢ|.
+pub(super) fn weighted_size<T: Scalar>(space: Space, weights: &[f64], x: &[T]) -> f64 {
+    let bands = space.map(2, x.chunks(BAND).zip(weights.chunks(BAND)), |(x, weights)| {
+        let mut greatest = [0.0];
+        x.iter().zip(weights).for_each(|(&x, weight)| raise(&mut greatest, [modulus(x) * weight]));
+        greatest[0]
+    });
+    bands.into_iter().fold(0.0, f64::max)
+}
+
+#[inline(always)]
+fn raise<const LEN: usize>(greatest: &mut [f64; LEN], to: [f64; LEN]) {
+    for (greatest, to) in greatest.iter_mut().zip(to) {
+        *greatest = if to > *greatest { to } else { *greatest };
+    }
+}
