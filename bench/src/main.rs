@@ -3,6 +3,7 @@
 mod dense;
 mod inverse;
 mod kronmult;
+mod ldlt;
 mod measure;
 mod replay;
 mod scalars;
@@ -21,6 +22,7 @@ enum Benchmark {
     Scalars(scalars::Scalars),
     Inverse(inverse::Inverse),
     Threads(threads::Threads),
+    Ldlt(ldlt::Signs),
     Replay(replay::Replay),
     Kronmult(kronmult::Kronmult),
     Update(update::Update),
@@ -34,6 +36,7 @@ fn main() -> ExitCode {
         Benchmark::Threads(benchmark) => benchmark.run(),
         Benchmark::Kronmult(benchmark) => benchmark.run(),
         Benchmark::Update(benchmark) => benchmark.run(),
+        Benchmark::Ldlt(benchmark) => benchmark.run(),
         Benchmark::Replay(benchmark) => benchmark.run(),
     };
     if let Err(error) = &outcome {

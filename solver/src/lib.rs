@@ -111,3 +111,7 @@ mod inverse_guide {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/format.md")]
 mod format {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/indefinite.md")]
+mod indefinite_guide {}

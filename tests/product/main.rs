@@ -11,12 +11,14 @@ mod changes;
 mod device;
 mod incomplete;
 mod inverse;
+mod indefinite;
 mod kronecker;
 mod large;
 mod properties;
 mod schur;
 mod saving;
 mod simd;
+mod singular;
 mod spectral;
 
 // The command line.

@@ -19,9 +19,9 @@ const LEAST_SHARED_WORK: f64 = 8e6;
 pub(super) const LEAST_TASK: f64 = 4e5;
 
 /// The parallelism aimed for at 1e9 operations. Above that it grows with the fourth root of the
-/// work, to 76 at 1e11: a larger problem is worth more cores, and can feed them with larger blocks
+/// work, to 82 at 1e11: a larger problem is worth more cores, and can feed them with larger blocks
 /// too. Below it falls with the square root, since finer tasks there cost two threads a tenth.
-const PARALLELISM: f64 = 24.0;
+const PARALLELISM: f64 = 26.0;
 
 /// The least parallelism aimed for.
 const LEAST_PARALLELISM: f64 = 5.0;
