@@ -59,10 +59,12 @@ fn main() -> cholla::Result<()> {
         // Newton's direction towards xᵢ·zᵢ = targetᵢ, and how far it may be followed.
         let product = multiply(&whole, &x);
         let direction = |target: &dyn Fn(usize) -> f64| {
-            let mut b: Vec<f64> = data.iter().zip(&product).map(|(data, found)| data - found).collect();
+            let mut b: Vec<f64> =
+                data.iter().zip(&product).map(|(data, found)| data - found).collect();
             (0..UNKNOWNS).for_each(|i| b[i] += target(i) / x[i]);
             let dx = factor.solve_refined(&matrix, &b)?.into_solution();
-            let dz: Vec<f64> = (0..UNKNOWNS).map(|i| (target(i) - z[i] * dx[i]) / x[i] - z[i]).collect();
+            let dz: Vec<f64> =
+                (0..UNKNOWNS).map(|i| (target(i) - z[i] * dx[i]) / x[i] - z[i]).collect();
             cholla::Result::Ok((room(&x[..UNKNOWNS], &dx).min(room(&z, &dz)), dx, dz))
         };
         let (length, dx, dz) = direction(&|_| 0.0)?;

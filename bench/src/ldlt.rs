@@ -21,7 +21,8 @@ pub struct Signs {
 /// A with the block of a scattered half of its rows negated, so that nearly every panel has both signs.
 fn quasi_definite(a: &SparseMatrix<f64>) -> Result<SparseMatrix<f64>> {
     let is_dual = |row: usize| (row as u32).wrapping_mul(0x9e37_79b9) >> 31 == 1;
-    let entries = a.triplets().map(|(i, j, x)| (i, j, if is_dual(i) && is_dual(j) { -x } else { x }));
+    let entries =
+        a.triplets().map(|(i, j, x)| (i, j, if is_dual(i) && is_dual(j) { -x } else { x }));
     Ok(SparseMatrix::from_triplets(a.rows(), a.columns(), entries)?)
 }
 
@@ -30,7 +31,8 @@ impl Signs {
         let a = cholla::io::read_matrix::<f64>(&self.file)?;
         let analysis = analyze_for_reuse(&a, &executor(self.threads)?)?;
         let (mixed, b) = (quasi_definite(&a)?, vec![1.0; a.rows()]);
-        let (mut cholesky, mut ldlt) = (analysis.factor(&a)?, Ldlt::builder().factor(&analysis, &a)?);
+        let (mut cholesky, mut ldlt) =
+            (analysis.factor(&a)?, Ldlt::builder().factor(&analysis, &a)?);
         let mut best = [f64::INFINITY; 3];
         for _ in 0..ROUNDS {
             best[0] = best[0].min(fastest(0.0, || cholesky.refactor(&a))?);

@@ -4,6 +4,7 @@
 use cholla_kernels::vectors::{advance_and_turn, subtract_and_measure};
 use cholla_kernels::{Real, Scalar};
 
+use crate::gauge::Gauge;
 use crate::space::{BAND, magnitude};
 use crate::{Apply, Breakdown, Failure, Limits, Progress, Space};
 
@@ -17,6 +18,7 @@ pub fn solve<T: Scalar, E: Failure>(
     x: &mut [T],
     limits: Limits,
 ) -> Result<Progress, E> {
+    let mut gauge = Gauge::new(space.meter);
     let Some(unit) = magnitude(b) else {
         x.fill(T::ZERO);
         return Ok(Progress { iterations: 0, error: 0.0, converged: true });
@@ -36,6 +38,7 @@ pub fn solve<T: Scalar, E: Failure>(
     // Far below this the products of residuals vanish, long after x has stopped changing.
     let floor = T::Real::EPSILON.to_f64().powi(2);
     while norm_r > limits.tolerance.max(floor) * norm_b && iterations < limits.iterations {
+        gauge.show(norm_r / norm_b, limits.tolerance)?;
         precondition(&r, &mut work)?;
         let rho = positive(space.dot(&r, &work), "the preconditioner")?;
         // The step along the last direction is taken here, where that direction is read anyway.

@@ -3,6 +3,7 @@
 
 use cholla_scheduler::memory;
 
+use crate::gauge::Gauge;
 use crate::lanczos::Lanczos;
 use crate::space::magnitude;
 use crate::{Failure, Limits, Pencil, Progress, Space, phi};
@@ -23,6 +24,7 @@ pub fn apply<E: Failure>(
     limits: Limits,
 ) -> Result<Progress, E> {
     let mut progress = Progress { iterations: 0, error: 0.0, converged: true };
+    let mut gauge = Gauge::new(space.meter);
     let Some(unit) = magnitude(v) else { return Ok(progress) };
     let mut basis = Lanczos::new(space, pencil, None);
     let mut start = memory::collect(v.iter().map(|value| value / unit))?;
@@ -46,6 +48,7 @@ pub fn apply<E: Failure>(
         if converged || m >= limits.iterations {
             break;
         }
+        gauge.show(error, limits.tolerance)?;
     }
     weights.iter_mut().for_each(|weight| *weight *= length);
     basis.combine(&weights, v);

@@ -6,7 +6,7 @@ use cholla_kernels::vectors::scaled_squares;
 
 use crate::schemes::Stepper;
 use crate::space::BAND;
-use crate::{Failure, Scheme, Space, System};
+use crate::{Breakdown, Failure, Scheme, Space, System};
 
 /// The share of a step's allowed error that each φ-function may make. Their weights add up to 79.
 const KRYLOV_SHARE: f64 = 1e-3;
@@ -47,11 +47,12 @@ pub fn integrate<E: Failure>(
     control: Control,
 ) -> Result<Reached, E> {
     let Control { absolute, relative, equal_steps, .. } = control;
-    let mut stepper = Stepper::new::<E>(space, scheme)?;
+    let mut stepper = Stepper::new::<E>(space.part(0.0), scheme)?;
     let (mut next, mut difference) = (space.zeros(1)?, space.zeros(1)?);
     let mut proposed = equal_steps.map_or(control.first_step, |steps| end / steps as f64);
     let (mut reached, root_n) = (Reached::default(), (space.len as f64).sqrt());
     while reached.time < end && reached.accepted + reached.rejected < control.most_steps {
+        space.meter.check().map_err(Breakdown::from)?;
         let left = end - reached.time;
         let is_last = equal_steps.map_or(proposed >= left, |steps| reached.accepted + 1 == steps);
         let h = if is_last { left } else { proposed };
@@ -79,6 +80,7 @@ pub fn integrate<E: Failure>(
             y.copy_from_slice(&next);
             reached.time = if is_last { end } else { reached.time + h };
             reached.accepted += 1;
+            space.meter.advance(h / end);
         } else {
             reached.rejected += 1;
         }

@@ -7,6 +7,7 @@
 //! | file | its job |
 //! | --- | --- |
 //! | `space` | Inner products and combinations of long vectors, by teams. |
+//! | `gauge` | The share of an iteration that is done. |
 //! | `eigen`, `phi` | Small dense matrices: eigenvectors, and the exponential with its φ-functions. |
 //! | `conjugate_gradients` | Positive definite systems. |
 //! | `gmres` | Any system, with a preconditioner that may vary. |
@@ -18,6 +19,7 @@ pub mod arnoldi;
 pub mod conjugate_gradients;
 pub mod eigen;
 pub mod exponential;
+mod gauge;
 pub mod gmres;
 pub mod integrator;
 mod lanczos;
@@ -28,6 +30,7 @@ mod space;
 #[cfg(test)]
 mod tests;
 
+use cholla_scheduler::Cancelled;
 use cholla_scheduler::memory::OutOfMemory;
 
 pub use lanczos::Pencil;
@@ -47,6 +50,8 @@ pub enum Breakdown {
     Indefinite(&'static str),
     /// A number became infinite or NaN.
     NotFinite,
+    /// The meter said to stop.
+    Cancelled,
 }
 
 /// The caller's own error type, which its operators return and which can also hold a breakdown.
@@ -57,6 +62,12 @@ impl<E: From<Breakdown> + From<OutOfMemory>> Failure for E {}
 impl From<OutOfMemory> for Breakdown {
     fn from(error: OutOfMemory) -> Self {
         Self::OutOfMemory(error)
+    }
+}
+
+impl From<Cancelled> for Breakdown {
+    fn from(_: Cancelled) -> Self {
+        Self::Cancelled
     }
 }
 

@@ -7,12 +7,17 @@
 
 use cholla_scheduler::memory;
 
+use crate::gauge::Gauge;
 use crate::lanczos::{Lanczos, Ritz};
 use crate::{Failure, Limits, Pencil, Progress, Space};
 
 /// A run knows its θ only to ε times its greatest, so it locks none that is smaller by more than this
 /// factor. The rigid motions of a floating structure thereby get a run of their own.
 const SPREAD: f64 = 1e5;
+
+/// For the meter, a run's share of the work that is left. Most searches have two runs, of which the
+/// second finds nothing and is the shorter.
+const SHARE_OF_A_RUN: f64 = 0.7;
 
 /// What to look for.
 #[derive(Clone, Copy)]
@@ -59,7 +64,9 @@ pub fn greatest<E: Failure>(
             break;
         }
         let before = progress.iterations;
-        let (ritz, count) = run(&mut basis, &locked, search, &mut progress)?;
+        let share = SHARE_OF_A_RUN * (1.0 - SHARE_OF_A_RUN).powi(runs.len() as i32);
+        let gauge = Gauge::new(space.meter.part(share));
+        let (ritz, count) = run(&mut basis, &locked, search, &mut progress, gauge)?;
         runs.push(progress.iterations - before);
         basis.lock(&ritz, count)?;
         locked.extend_from_slice(&ritz.values[..count]);
@@ -91,12 +98,14 @@ fn run<E: Failure>(
     locked: &[f64],
     search: Search,
     progress: &mut Progress,
+    mut gauge: Gauge,
 ) -> Result<(Ritz, usize), E> {
     let Search { count, block, limits: Limits { tolerance, iterations }, .. } = search;
     // Twelve blocks beyond the wanted pairs let most searches end with no thick restart.
     let room = count + (2 * count).max(12 * block).max(40);
     let mut next_look = count.saturating_sub(locked.len());
     loop {
+        gauge.check()?;
         if progress.iterations < iterations {
             basis.step()?;
             progress.iterations += 1;
@@ -130,6 +139,7 @@ fn run<E: Failure>(
             _ if near < wanted => tolerance / SPREAD,
             _ => tolerance,
         };
+        gauge.show(progress.error, goal)?;
         if progress.error <= goal || basis.pending() == 0 {
             return Ok((ritz, near));
         } else if is_last {

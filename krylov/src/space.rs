@@ -2,8 +2,8 @@
 
 use cholla_kernels::general::{Block, BlockMut, Products, Store};
 use cholla_kernels::{Real, Scalar};
-use cholla_scheduler::Executor;
 use cholla_scheduler::memory::{self, OutOfMemory};
+use cholla_scheduler::{Executor, Meter};
 
 /// The rows in a team's piece. Eight vectors of them take 256 KiB of `f64`, and so stay in a
 /// second-level cache while a basis streams past.
@@ -22,9 +22,22 @@ pub struct Space<'a> {
     pub executor: &'a Executor,
     /// The length, which is not zero.
     pub len: usize,
+    /// Hears how far a method in this space has come, and may stop it.
+    pub meter: Meter<'a>,
 }
 
-impl Space<'_> {
+impl<'a> Space<'a> {
+    /// Vectors of this length, in work that nobody watches.
+    pub fn new(executor: &'a Executor, len: usize) -> Self {
+        Self { executor, len, meter: Meter::default() }
+    }
+
+    /// The same space, for a step that is this share of the work.
+    #[must_use]
+    pub fn part(self, share: f64) -> Self {
+        Self { meter: self.meter.part(share), ..self }
+    }
+
     /// A block of `count` zero vectors.
     pub fn zeros<T: Scalar>(self, count: usize) -> Result<Vec<T>, OutOfMemory> {
         memory::zeroed(self.len.saturating_mul(count))

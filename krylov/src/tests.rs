@@ -12,7 +12,11 @@ use crate::{Breakdown, Limits, Pencil, Scheme, Space, System, arnoldi, exponenti
 type Done = Result<(), Breakdown>;
 
 fn space(len: usize) -> Space<'static> {
-    Space { executor: Box::leak(Box::new(Executor::new(1).unwrap())), len }
+    Space {
+        executor: Box::leak(Box::new(Executor::new(1).unwrap())),
+        len,
+        meter: Default::default(),
+    }
 }
 
 #[track_caller]

@@ -6,7 +6,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use cholla_kernels::Kernels;
-use cholla_ordering::{Method, Options, Permutation, SupernodeTree};
+use cholla_ordering::{
+    Elimination, Graph, Method, Options, Permutation, SupernodeTree, order_with_meter,
+};
 use cholla_scheduler::{Worker, memory};
 
 use crate::device::{self, DeviceOptions, Offload};
@@ -14,7 +16,7 @@ use crate::factor::storage::lay_out;
 use crate::matrix::AnalysedPattern;
 use crate::memory_limit::{release_freed, system_limit};
 use crate::plan::Plan;
-use crate::{AsMatrix, AsPattern, Cholesky, Error, Executor, PatternRef, Result, Scalar};
+use crate::{AsMatrix, AsPattern, Cholesky, Error, Executor, PatternRef, Phase, Result, Scalar};
 
 /// Below so many stored entries the analysis takes under a millisecond, and wakes no thread.
 pub(crate) const LEAST_SHARED_ENTRIES: usize = 10_000;
@@ -141,18 +143,22 @@ impl AnalysisBuilder {
             last: narrowed(&self.last, pattern.order())?,
         };
         let graph = pattern.graph(worker)?;
-        let elimination = cholla_ordering::order(&graph, &options, worker)?;
+        let elimination = order(&graph, &options, executor, worker)?;
         let (nnz_l, flops, ordering) =
             (elimination.nnz_l(), elimination.flops(), elimination.method_name());
         let memory_limit = self.chosen_memory_limit();
         let planned = if nnz_l.saturating_mul(size_of::<f32>() as u64) > memory_limit {
             Planned::TooLarge(memory::collect(elimination.permutation().order().iter().copied())?)
         } else {
-            let tree = SupernodeTree::new(&graph, &elimination, worker)?;
-            drop((graph, elimination));
             let plan;
-            (plan, offload) =
-                device::plan(&pattern, tree, &self.device, card, options.reuse, worker)?;
+            (plan, offload) = executor.watch(Phase::Analysis, |meter| {
+                let tree = SupernodeTree::new(&graph, &elimination, worker)?;
+                drop((graph, elimination));
+                // The tree and the plan take about as long as each other.
+                meter.advance(0.5);
+                meter.check()?;
+                device::plan(&pattern, tree, &self.device, card, options.reuse, worker)
+            })?;
             Planned::Ready(Box::new(plan))
         };
         let executor = executor.clone();
@@ -197,6 +203,16 @@ impl AnalysisBuilder {
             }
         })
     }
+}
+
+/// Orders a graph, as a phase of its own.
+pub(crate) fn order(
+    graph: &Graph,
+    options: &Options,
+    executor: &Executor,
+    worker: &Worker,
+) -> Result<Elimination> {
+    executor.watch(Phase::Ordering, |meter| Ok(order_with_meter(graph, options, meter, worker)?))
 }
 
 /// The caller's rows as 32-bit indices, if they all exist.
@@ -355,12 +371,13 @@ impl Analysis {
         &self.0.pattern
     }
 
-    pub(crate) fn watcher(&self) -> &Executor {
-        &self.0.executor
-    }
-
     pub(crate) fn executor(&self) -> &cholla_scheduler::Executor {
         self.0.executor.inner()
+    }
+
+    /// The same threads, with the callback that hears of their progress.
+    pub(crate) fn watcher(&self) -> &Executor {
+        &self.0.executor
     }
 }
 

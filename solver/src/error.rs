@@ -421,7 +421,10 @@ pub enum Error {
 impl Error {
     /// Blames one of several matrices.
     pub(crate) fn in_matrix(index: usize) -> impl Fn(Self) -> Self {
-        move |error| Self::InMatrix { index, error: Box::new(error) }
+        move |error| match error {
+            Self::Cancelled => error,
+            _ => Self::InMatrix { index, error: Box::new(error) },
+        }
     }
 
     pub(crate) fn check_option(option: &'static str, is_valid: bool, rule: &str) -> Result<()> {
@@ -468,6 +471,7 @@ impl From<Breakdown> for Error {
             Breakdown::OutOfMemory(error) => error.into(),
             Breakdown::Indefinite(what) => Self::Indefinite { what },
             Breakdown::NotFinite => Self::Overflow,
+            Breakdown::Cancelled => Self::Cancelled,
         }
     }
 }
@@ -480,6 +484,7 @@ impl From<cholla_ordering::Error> for Error {
             Ordering::TooLarge { what, found, limit } => {
                 Self::TooLarge { what, size: found, limit }
             }
+            Ordering::Cancelled => Self::Cancelled,
             Ordering::MetisNotBuilt => Self::OrderingUnavailable,
             other => Self::InvalidOrdering { reason: other.to_string() },
         }

@@ -1,8 +1,11 @@
 //! The threads that do the work.
 
+mod progress;
+
 use std::fmt;
 
 use crate::{Error, Result};
+pub use progress::{Phase, Progress};
 
 /// A pool of threads. Clones share it, and any number of threads may use it at once.
 ///
@@ -15,7 +18,10 @@ use crate::{Error, Result};
 /// # Ok::<(), cholla::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Executor(cholla_scheduler::Executor);
+pub struct Executor {
+    threads: cholla_scheduler::Executor,
+    callback: Option<progress::Callback>,
+}
 
 impl Executor {
     /// The options of a new pool.
@@ -25,17 +31,17 @@ impl Executor {
 
     /// The number of workers, the calling thread included.
     pub fn threads(&self) -> usize {
-        self.0.threads()
+        self.threads.threads()
     }
 
     pub(crate) fn inner(&self) -> &cholla_scheduler::Executor {
-        &self.0
+        &self.threads
     }
 }
 
 impl Default for Executor {
     fn default() -> Self {
-        Self(cholla_scheduler::Executor::shared())
+        Self { threads: cholla_scheduler::Executor::shared(), callback: None }
     }
 }
 
@@ -69,7 +75,7 @@ impl ExecutorBuilder {
             return Err(Error::InvalidOption { option: "number of threads", reason });
         }
         cholla_scheduler::Executor::new(threads)
-            .map(Executor)
+            .map(|threads| Executor { threads, callback: None })
             .map_err(|reason| Error::NoThreads { threads, reason })
     }
 }

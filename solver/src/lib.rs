@@ -28,6 +28,7 @@
 //! | choose the ordering, threads or device | [`AnalysisBuilder`] |
 //! | factor an indefinite or a singular matrix | [`Ldlt`], [`SemidefiniteCholesky`] |
 //! | change a factor, or solve for a few entries | [`Cholesky::update`], [`Cholesky::refactor_columns`], [`Cholesky::solve_sparse_rows`] |
+//! | show progress, or stop early | [`Executor::with_progress`] |
 //! | factor many matrices with one pattern | [`CholeskyBatch`] |
 //! | get entries of the inverse, or a Schur complement | [`SelectedInverse`], [`Schur`] |
 //! | refine a solution, or factor in half the memory | [`Cholesky::solve_refined`], [`MixedCholesky`] |
@@ -57,8 +58,8 @@ mod normal;
 mod plan;
 mod refinement;
 mod residual;
-mod schur;
 mod saved;
+mod schur;
 mod semidefinite;
 mod trace;
 
@@ -70,7 +71,7 @@ pub use cholesky::{Cholesky, CholeskyBatch, SelectedInverse, WeakPivot};
 pub use dense::{AsDense, AsDenseMut, DenseMatrix, DenseMut, DenseRef};
 pub use device::{Device, DeviceInfo, DeviceSummary, devices};
 pub use error::{Error, ErrorKind, Result};
-pub use executor::{Executor, ExecutorBuilder};
+pub use executor::{Executor, ExecutorBuilder, Phase, Progress};
 pub use factor::work::Work;
 pub use incomplete::{IncompleteCholesky, IncompleteCholeskyBuilder};
 pub use kronecker::{Kronecker, KroneckerBuilder, Kronmult, KronmultItem};

@@ -207,7 +207,7 @@ impl<T: DoubleScalar> MixedCholesky<T> {
         room: &mut Buffer<T::Single>,
     ) -> Result<()> {
         let (n, count) = (b.rows(), b.columns());
-        let (space, scales) = (Space { executor: self.analysis.executor(), len: n }, &self.scales);
+        let (space, scales) = (Space::new(self.analysis.executor(), n), &self.scales);
         room.grow(n * count)?;
         let mut units = Vec::new();
         for (column, rounded) in room.chunks_exact_mut(n).take(count).enumerate() {

@@ -1,14 +1,21 @@
 //! LDLᴴ, judged by a dense factorization and by dense eigenvalues.
 
 use crate::oracle::{Dense, assert_agrees, tolerance, widen, widened};
-use crate::problems::{analyze, bits, edges_of, for_every_scalar, random_dense, random_graph, random_values};
+use crate::problems::{
+    analyze, bits, edges_of, for_every_scalar, random_dense, random_graph, random_values,
+};
 use cholla::{
-    Complex64, DenseMatrix, Error, Ldlt, Ordering, Real, Scalar, Sign, SparseMatrix, backward_error, generate,
+    Complex64, DenseMatrix, Error, Ldlt, Ordering, Real, Scalar, Sign, SparseMatrix,
+    backward_error, generate,
 };
 use fastrand::Rng;
 
 /// A diagonally dominant matrix whose diagonal has random signs, and those signs.
-fn dominant<T: Scalar>(rng: &mut Rng, n: usize, edges: &[(usize, usize)]) -> (SparseMatrix<T>, Vec<Sign>) {
+fn dominant<T: Scalar>(
+    rng: &mut Rng,
+    n: usize,
+    edges: &[(usize, usize)],
+) -> (SparseMatrix<T>, Vec<Sign>) {
     let mut a = random_values::<T>(rng, n, edges);
     let share = [0.5, 0.5, 0.02, 1.0][rng.usize(..4)];
     let draw = |_| if rng.f64() < share { Sign::Negative } else { Sign::Positive };
@@ -179,7 +186,11 @@ fn a_verified_inertia_is_that_of_the_eigenvalues() {
         match factor.verify_inertia(&a) {
             Ok(inertia) => {
                 let count = |sign: f64| values.iter().filter(|&&x| sign * x > 1e-11).count();
-                assert_eq!((inertia.positive, inertia.negative), (count(1.0), count(-1.0)), "{seed}");
+                assert_eq!(
+                    (inertia.positive, inertia.negative),
+                    (count(1.0), count(-1.0)),
+                    "{seed}"
+                );
                 verified += 1;
                 with_replacements += usize::from(factor.perturbed_pivots() > 0);
             }

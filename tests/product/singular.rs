@@ -1,10 +1,14 @@
 //! Semidefinite matrices whose null spaces are known: Laplacians, a floating truss, mass matrices.
 
 use crate::oracle::{Dense, assert_agrees, tolerance, widen};
-use crate::problems::{analyze, bits, edges_of, for_every_scalar, random_dense, random_graph, random_scalar};
+use crate::problems::{
+    analyze, bits, edges_of, for_every_scalar, random_dense, random_graph, random_scalar,
+};
 use crate::program::skipped;
 use crate::regression::in_matrix_folder;
-use cholla::{Error, Ordering, Real, Scalar, SemidefiniteCholesky, SparseMatrix, backward_error, generate};
+use cholla::{
+    Error, Ordering, Real, Scalar, SemidefiniteCholesky, SparseMatrix, backward_error, generate,
+};
 use fastrand::Rng;
 
 /// The lower triangle of `Σ v·vᴴ`.
@@ -12,7 +16,8 @@ fn gram<T: Scalar>(n: usize, vectors: impl Iterator<Item = Vec<(usize, T)>>) -> 
     let mut entries = Vec::new();
     for vector in vectors {
         for &(i, x) in &vector {
-            entries.extend(vector.iter().filter(|(j, _)| *j <= i).map(|&(j, y)| (i, j, x * y.conj())));
+            entries
+                .extend(vector.iter().filter(|(j, _)| *j <= i).map(|&(j, y)| (i, j, x * y.conj())));
         }
     }
     SparseMatrix::from_triplets(n, n, entries).unwrap()
@@ -126,7 +131,8 @@ fn a_definite_matrix_has_no_pins() {
     assert_eq!((factor.rank().unwrap(), factor.null_space().unwrap().columns()), (81, 0));
     let b = random_dense::<f64>(&mut Rng::with_seed(1), 81, 2);
     let l = crate::oracle::cholesky(&a, &(0..81).collect::<Vec<_>>());
-    let expected = crate::oracle::solve_lh(&l, &crate::oracle::solve_l(&l, &crate::oracle::widened(&b)));
+    let expected =
+        crate::oracle::solve_lh(&l, &crate::oracle::solve_l(&l, &crate::oracle::widened(&b)));
     assert_agrees(&factor.solve(&b).unwrap(), &expected, "X");
 }
 
@@ -156,7 +162,8 @@ fn singular_mass_matrices_of_the_collection_solve() {
         };
         let a = cholla::io::read_matrix::<f64>(path).unwrap();
         let (n, factor) = (a.rows(), SemidefiniteCholesky::new(&a).unwrap());
-        let massless: Vec<_> = (0..n).filter(|&row| a.get(row, row).unwrap_or(0.0) == 0.0).collect();
+        let massless: Vec<_> =
+            (0..n).filter(|&row| a.get(row, row).unwrap_or(0.0) == 0.0).collect();
         let pinned = factor.pinned_rows().unwrap();
         assert!(!massless.is_empty() && massless.iter().all(|row| pinned.contains(row)), "{name}");
         let b = multiply(&a, random_dense::<f64>(&mut Rng::with_seed(1), n, 1).values());

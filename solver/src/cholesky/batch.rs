@@ -14,7 +14,8 @@ use crate::factor::needs_subnormals;
 use crate::factor::numeric::{Factorization, Workspace};
 use crate::factor::solve::{Pool, Solver, Stages};
 use crate::{
-    Analysis, AsDense, AsDenseMut, AsMatrix, Cholesky, DenseMut, Error, MatrixRef, Result, Scalar,
+    Analysis, AsDense, AsDenseMut, AsMatrix, Cholesky, DenseMut, Error, MatrixRef, Phase, Result,
+    Scalar,
 };
 
 /// With so many matrices for each thread, whole ones balance the load to within a fifth.
@@ -138,12 +139,7 @@ impl<T: Scalar> CholeskyBatch<T> {
         if self.factors.iter().any(|factor| factor.factor.storage.device.is_some()) {
             let mut result = Ok(());
             for (index, (factor, values)) in self.factors.iter_mut().zip(values).enumerate() {
-                result = result.and(
-                    factor
-                        .factor
-                        .compute(values, None, RunOptions::default())
-                        .map_err(Error::in_matrix(index)),
-                );
+                result = result.and(factor_alone(factor, values, index)?);
             }
             return result;
         }
@@ -156,12 +152,19 @@ impl<T: Scalar> CholeskyBatch<T> {
         }))?;
         let dag = &plan.tasks.dag;
         match &self.copies {
-            Some(copies) => executor.run(copies, options, |task, worker| {
-                members[task / dag.len()].task(task % dag.len(), worker)
-            }),
-            None => executor.run(&self.whole, options, |member, worker| {
-                let mut tasks = dag.serial_order().iter();
-                tasks.try_for_each(|&task| members[member].task(task as usize, worker))
+            Some(copies) => {
+                self.analysis.run(Phase::Factorization, copies, options, &|task, worker| {
+                    members[task / dag.len()].task(task % dag.len(), worker)
+                })
+            }
+            None => self.analysis.watcher().watch(Phase::Factorization, |meter| {
+                let meter = meter.part(1.0 / (dag.total_cost() * members.len() as f64));
+                Ok(executor.run(&self.whole, options, |member, worker| {
+                    dag.serial_order().iter().map(|&task| task as usize).try_for_each(|task| {
+                        meter.check()?;
+                        members[member].task(task, worker).map(|()| meter.advance(dag.cost(task)))
+                    })
+                })?)
             }),
         }?;
 
@@ -172,8 +175,7 @@ impl<T: Scalar> CholeskyBatch<T> {
             if needs_subnormals(&outcome, values[index])
                 || (outcome.failure.is_some() && result.is_ok())
             {
-                let alone = factor.factor.compute(values[index], None, RunOptions::default());
-                result = result.and(alone.map_err(Error::in_matrix(index)));
+                result = result.and(factor_alone(factor, values[index], index)?);
             } else if outcome.failure.is_none() {
                 factor.factor.weakest = Some(outcome.pivots.weakest);
             }
@@ -205,6 +207,18 @@ impl<T: Scalar> CholeskyBatch<T> {
             let mut b = b[member].lock().unwrap_or_else(PoisonError::into_inner);
             solver.solve(None, b.as_dense_mut(), stages)
         })?)
+    }
+}
+
+/// The outcome for one matrix of a batch. A stop is the outer error, since it is meant for them all.
+fn factor_alone<T: Scalar>(
+    factor: &mut Cholesky<T>,
+    values: &[T],
+    index: usize,
+) -> Result<Result<()>> {
+    match factor.factor.compute(values, None, RunOptions::default()) {
+        Err(Error::Cancelled) => Err(Error::Cancelled),
+        outcome => Ok(outcome.map_err(Error::in_matrix(index))),
     }
 }
 

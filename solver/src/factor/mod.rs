@@ -24,7 +24,7 @@ use cholla_kernels::{Kernels, Pivot, PivotRule};
 use cholla_scheduler::RunOptions;
 
 use crate::matrix::ValueScratch;
-use crate::{Analysis, AsDenseMut, Error, MatrixRef, Real, Result, Scalar, device};
+use crate::{Analysis, AsDenseMut, Error, MatrixRef, Phase, Real, Result, Scalar, device};
 use history::History;
 use numeric::{Outcome, Workspace};
 use solve::{Pool, Solver, Stages};
@@ -106,12 +106,26 @@ impl<T: Scalar> Factor<T> {
         analysis.pattern().check_length(values)?;
         let plan = analysis.plan();
         let mut run = |flush_subnormals| {
-            let options =
-                RunOptions { serial: plan.tasks.is_serial(), flush_subnormals, ..options };
-            if storage.device.is_some() {
-                return device::run::factor(analysis, values, storage, workspace, options);
-            }
-            numeric::factor(plan, values, storage, workspace, rule, analysis.executor(), options)
+            analysis.watcher().watch(Phase::Factorization, |meter| {
+                let options = RunOptions {
+                    serial: plan.tasks.is_serial(),
+                    flush_subnormals,
+                    meter,
+                    ..options
+                };
+                if storage.device.is_some() {
+                    return device::run::factor(analysis, values, storage, workspace, options);
+                }
+                numeric::factor(
+                    plan,
+                    values,
+                    storage,
+                    workspace,
+                    rule,
+                    analysis.executor(),
+                    options,
+                )
+            })
         };
         let mut outcome = run(true)?;
         if needs_subnormals(&outcome, values) {
@@ -136,7 +150,8 @@ impl<T: Scalar> Factor<T> {
 
     pub fn solver(&self) -> Result<Solver<'_, T>> {
         let (plan, executor) = (self.analysis.plan(), self.analysis.executor());
-        Ok(Solver { plan, storage: self.storage()?, pool: &self.pool, executor })
+        let watcher = Some(self.analysis.watcher());
+        Ok(Solver { plan, storage: self.storage()?, pool: &self.pool, executor, watcher })
     }
 
     pub fn in_place(

@@ -7,14 +7,14 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
 use cholla_kernels::prefetch;
-use cholla_scheduler::{Executor, RunOptions};
+use cholla_scheduler::{Executor, Meter, RunOptions};
 
 use super::buffer::{Buffer, Shared};
 use super::storage::Storage;
 use super::sweeps::{Sweeps, substitute, workspace_rows};
 use crate::dense::Layout;
 use crate::plan::Plan;
-use crate::{AsDense, DenseMut, DenseRef, Error, Result, Scalar};
+use crate::{AsDense, DenseMut, DenseRef, Error, Phase, Result, Scalar};
 
 /// The least scalars that one piece of a permutation moves: about 5 µs of work.
 const LEAST_PIECE: usize = 1 << 12;
@@ -50,6 +50,8 @@ pub(crate) struct Solver<'a, T: Scalar> {
     pub storage: &'a Storage<T>,
     pub pool: &'a Pool<T>,
     pub executor: &'a Executor,
+    /// Who hears of a solve's progress. `None` for one that is a step of other work.
+    pub watcher: Option<&'a crate::Executor>,
 }
 
 impl<T: Scalar> Solver<'_, T> {
@@ -72,34 +74,37 @@ impl<T: Scalar> Solver<'_, T> {
             self.pool.lock().unwrap_or_else(PoisonError::into_inner).pop().unwrap_or_default();
         workspace.grow(workspace_rows(self.plan, self.executor.threads()) * self.stride(most))?;
 
-        let options =
-            RunOptions { serial: self.plan.regions.list.len() == 1, ..RunOptions::default() };
-        let result = (0..total).step_by(most).try_for_each(|first| {
-            let count = most.min(total - first);
-            let pass = Pass {
-                solver: self,
-                first,
-                count,
-                stride: self.stride(count),
-                serial: options.serial,
-            };
-            let given = b.unwrap_or(x.as_dense());
-            if !pass.load(given, &mut workspace, stages.permute) {
-                return given.check_finite(RIGHT_HAND_SIDE);
-            }
-            substitute(
-                self.plan,
-                self.storage,
-                &mut workspace,
-                pass.stride,
-                stages.sweeps,
-                self.executor,
-                options,
-            );
-            let (values, layout) = crate::AsDenseMut::as_dense_mut(&mut x).into_parts();
-            pass.store(&workspace, Shared::new(values), layout, stages.unpermute);
-            Ok(())
-        });
+        let serial = self.plan.regions.list.len() == 1;
+        let mut passes = |meter: Meter| {
+            (0..total).step_by(most).try_for_each(|first| {
+                let count = most.min(total - first);
+                let meter = meter.part(count as f64 / total as f64);
+                let options = RunOptions { serial, meter, ..RunOptions::default() };
+                let pass = Pass { solver: self, first, count, stride: self.stride(count), serial };
+                let given = b.unwrap_or(x.as_dense());
+                if !pass.load(given, &mut workspace, stages.permute) {
+                    return given.check_finite(RIGHT_HAND_SIDE);
+                }
+                substitute(
+                    self.plan,
+                    self.storage,
+                    &mut workspace,
+                    pass.stride,
+                    stages.sweeps,
+                    self.executor,
+                    options,
+                );
+                meter.check()?;
+                let (values, layout) = crate::AsDenseMut::as_dense_mut(&mut x).into_parts();
+                pass.store(&workspace, Shared::new(values), layout, stages.unpermute);
+                Ok(())
+            })
+        };
+        // A stop would lose a B that is solved in place, and a small solve is over before anyone asks.
+        let result = match self.watcher.filter(|_| b.is_some() && (!serial || most < total)) {
+            Some(watcher) => watcher.watch(Phase::Solve, passes),
+            None => passes(Meter::default()),
+        };
         self.pool.lock().unwrap_or_else(PoisonError::into_inner).push(workspace);
         result
     }

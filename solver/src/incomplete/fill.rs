@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
 use cholla_ordering::{Graph, Jagged, Method, Options, Permutation};
-use cholla_scheduler::{Worker, memory};
+use cholla_scheduler::{Meter, Worker, memory};
 
-use crate::{Error, MAX_ENTRIES, Result};
+use crate::{Error, Executor, MAX_ENTRIES, Phase, Result};
 
 /// The columns in a team's piece: some hundred microseconds of searching.
 const PIECE: usize = 1 << 13;
@@ -36,6 +36,7 @@ impl Fill {
         method: Method,
         level: usize,
         room: Room,
+        executor: &Executor,
         worker: &Worker,
     ) -> Result<Self> {
         let n = graph.vertices();
@@ -47,7 +48,7 @@ impl Fill {
             Method::Given(permutation) => (permutation, "given"),
             method => {
                 let options = Options { method, ..Options::default() };
-                let elimination = cholla_ordering::order(graph, &options, worker)?;
+                let elimination = crate::analysis::order(graph, &options, executor, worker)?;
                 (elimination.permutation().clone(), elimination.method_name())
             }
         };
@@ -63,7 +64,7 @@ impl Fill {
             Error::check_limit("entries of an incomplete factor", entries, MAX_ENTRIES)
         };
         let marks = memory::collect((0..worker.threads()).map(|_| Mutex::new(Vec::new())))?;
-        let pieces = worker.map((0..n).step_by(PIECE).collect(), |first, worker| {
+        let find_piece = |first: usize, meter: Meter, worker: &Worker| {
             let mut marks = marks[worker.index()].lock().unwrap_or_else(PoisonError::into_inner);
             if marks.is_empty() {
                 *marks = memory::zeroed(n)?;
@@ -71,17 +72,27 @@ impl Fill {
             let (mut starts, mut rows, mut queue, mut counted) =
                 (vec![0], Vec::new(), Vec::new(), 0);
             count(0)?;
+            meter.check()?;
             for step in first..n.min(first + PIECE) {
                 search(graph, &permutation, step, level, &mut marks, &mut queue, &mut rows)?;
                 starts.push(rows.len());
                 if rows.len() - counted >= COUNTED_EVERY {
+                    meter.check()?;
                     count(rows.len() - std::mem::replace(&mut counted, rows.len()))?;
                 }
             }
             count(rows.len() - counted)?;
+            meter.advance((starts.len() - 1) as f64 / n as f64);
             Ok(Jagged::from_parts(starts, rows))
-        });
-        Ok(Self { ordering, pieces: pieces.into_iter().collect::<Result<_>>()?, permutation })
+        };
+        let pieces = executor.watch(Phase::Analysis, |meter| {
+            let firsts = (0..n).step_by(PIECE).collect();
+            worker
+                .map(firsts, |first, worker| find_piece(first, meter, worker))
+                .into_iter()
+                .collect()
+        })?;
+        Ok(Self { ordering, pieces, permutation })
     }
 
     #[inline]

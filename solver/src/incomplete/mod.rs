@@ -15,13 +15,14 @@ use std::fmt;
 use std::sync::{Mutex, PoisonError};
 
 use cholla_kernels::masked;
-use cholla_scheduler::{RunOptions, Stopped, Worker, memory};
+use cholla_scheduler::{Meter, RunOptions, Stopped, Worker, memory};
 
 use crate::factor::buffer::{Buffer, Shared};
 use crate::factor::solve::Pool;
 use crate::matrix::AnalysedPattern;
 use crate::{
-    AnalysisBuilder, AsMatrix, Error, Executor, MatrixRef, Real, Result, Scalar, SparseMatrix,
+    AnalysisBuilder, AsMatrix, Error, Executor, MatrixRef, Phase, Real, Result, Scalar,
+    SparseMatrix,
 };
 use blocks::Blocks;
 
@@ -81,6 +82,7 @@ impl IncompleteCholeskyBuilder {
                     method,
                     self.fill_level,
                     room,
+                    &executor,
                     worker,
                 )?;
                 Ok((pattern, fill.ordering, Blocks::new(fill, worker)?))
@@ -149,14 +151,15 @@ impl<T: Scalar> IncompleteCholesky<T> {
 
     fn refactor_matrix(&mut self, matrix: MatrixRef<T>) -> Result<()> {
         self.shift = None;
-        let (executor, mut scratch) = (self.executor.inner().clone(), Default::default());
+        let (watcher, mut scratch) = (self.executor.clone(), Default::default());
+        let executor = watcher.inner();
         let serial = self.lower.len() < LEAST_SHARED;
         let values = executor
             .enter(serial, |worker| self.pattern.finite_values(matrix, &mut scratch, worker))?;
         let mut shift = 0.0;
         loop {
             executor.enter(serial, |worker| self.assemble(values, shift, worker))?;
-            match self.eliminate() {
+            match watcher.watch(Phase::Factorization, |meter| self.eliminate(meter)) {
                 Ok(()) => break,
                 // Past n, the shift makes any positive definite matrix diagonally dominant.
                 Err(Error::NotPositiveDefinite { .. }) if shift > self.order() as f64 => {
@@ -206,8 +209,9 @@ impl<T: Scalar> IncompleteCholesky<T> {
         RunOptions { serial, ..RunOptions::default() }
     }
 
-    fn eliminate(&mut self) -> Result<(), Error> {
-        let (blocks, executor, options) = (&self.blocks, self.executor.inner(), self.options());
+    fn eliminate(&mut self, meter: Meter) -> Result<(), Error> {
+        let (blocks, executor, options) =
+            (&self.blocks, self.executor.inner(), RunOptions { meter, ..self.options() });
         let spreads =
             memory::collect((0..executor.threads()).map(|_| Mutex::new(Buffer::default())))?;
         let (lower, diagonal) = (Shared::new(&mut self.lower), Shared::new(&mut self.diagonal));

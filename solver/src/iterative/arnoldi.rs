@@ -1,9 +1,9 @@
 //! The exponential and the φ-functions of an operator that need not be symmetric.
 
-use cholla_krylov::{Limits, Space, arnoldi};
+use cholla_krylov::{Limits, arnoldi};
 use cholla_scheduler::memory;
 
-use super::{Operator, Unfinished, check_limits, check_phi, check_time};
+use super::{Operator, Unfinished, check_limits, check_phi, check_time, iterate};
 use crate::{AsDense, Error, Executor, Result};
 
 /// φₖ(t·J)·v from products with J alone. Their number grows with ‖t·J‖, so for a symmetric matrix
@@ -61,10 +61,11 @@ impl Arnoldi {
         check_phi(k)?;
         check_time(time)?;
         v.as_dense().check_finite("the vector")?;
-        let space = Space { executor: self.executor.inner(), len: v.len() };
         let (mut y, mut apply) =
             (memory::zeroed(v.len())?, |x: &[f64], y: &mut [f64]| j.apply(x, y));
-        let progress = arnoldi::apply(space, &mut apply, &[(k, time)], v, &mut y, self.limits)?;
+        let progress = iterate(&self.executor, v.len(), |space| {
+            arnoldi::apply(space, &mut apply, &[(k, time)], v, &mut y, self.limits)
+        })?;
         y.as_dense().check_finite("the result").map_err(|_| Error::Overflow)?;
         Unfinished::check(["the Arnoldi iteration", "estimated error"], progress, self.limits, &y)?;
         Ok(y)

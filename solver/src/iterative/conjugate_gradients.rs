@@ -1,8 +1,8 @@
 //! Preconditioned conjugate gradients, one column at a time.
 
-use cholla_krylov::{Limits, Space, conjugate_gradients};
+use cholla_krylov::{Limits, conjugate_gradients};
 
-use super::{NO_WORK, Operator, Preconditioner, Unfinished, check_limits, worse};
+use super::{Operator, Preconditioner, Unfinished, check_limits, iterate_on_columns};
 use crate::{AsDense, AsDenseMut, DenseMut, DenseRef, Error, Executor, Result, Scalar};
 
 /// Solves A·X = B for any Hermitian positive definite operator, with any preconditioner.
@@ -112,17 +112,12 @@ impl ConjugateGradients {
         Error::check_size("columns of the solution", b.columns(), x.columns())?;
         b.check_finite("the right-hand side")?;
         x.as_dense().check_finite("the first guess")?;
-        let (space, mut worst) =
-            (Space { executor: self.executor.inner(), len: b.rows() }, NO_WORK);
-        for column in 0..b.columns() {
+        let worst = iterate_on_columns(&self.executor, &mut x, |space, column, x| {
             let b = b.column(column)?;
-            let progress = x.with_column(column, |x| {
-                let mut apply = |x: &[T], y: &mut [T]| a.apply(x, y);
-                let mut precondition = |r: &[T], z: &mut [T]| preconditioner.precondition(r, z);
-                conjugate_gradients::solve(space, &mut apply, &mut precondition, &b, x, self.limits)
-            })?;
-            worst = worse(worst, progress);
-        }
+            let mut apply = |x: &[T], y: &mut [T]| a.apply(x, y);
+            let mut precondition = |r: &[T], z: &mut [T]| preconditioner.precondition(r, z);
+            conjugate_gradients::solve(space, &mut apply, &mut precondition, &b, x, self.limits)
+        })?;
         Unfinished::check(["conjugate gradients", "relative residual"], worst, self.limits, &x)?;
         Ok(Convergence { iterations: worst.iterations, residual: worst.error })
     }

@@ -6,7 +6,7 @@ use cholla_krylov::Limits;
 use cholla_krylov::exponential::{self, TIME_OVER_SHIFT};
 
 use super::pencil::{Matrices, Pencil};
-use super::{NO_WORK, Unfinished, check_limits, check_phi, check_time, worse};
+use super::{NO_WORK, Unfinished, check_limits, check_phi, check_time, iterate_on_columns};
 use crate::{
     Analysis, AnalysisBuilder, AsDense, AsDenseMut, AsMatrix, DenseMut, DenseRef, Error, MatrixRef,
     Result,
@@ -128,22 +128,18 @@ impl Evolution {
     }
 
     fn phi_of_views(&self, k: usize, v: DenseRef<f64>, mut y: DenseMut<f64>) -> Result<usize> {
-        let (space, mut worst) = (self.pencil.space(), NO_WORK);
         check_phi(k)?;
-        Error::check_size("rows of the initial state", space.len, v.rows())?;
-        Error::check_size("rows of the result", space.len, y.rows())?;
+        Error::check_size("rows of the initial state", self.analysis().order(), v.rows())?;
+        Error::check_size("rows of the result", v.rows(), y.rows())?;
         Error::check_size("columns of the result", v.columns(), y.columns())?;
         v.check_finite("the initial state")?;
-        for column in 0..v.columns() {
-            let progress = y.with_column(column, |y| {
-                y.copy_from_slice(&v.column(column)?);
-                if self.time == 0.0 && k == 0 {
-                    return Ok(NO_WORK);
-                }
-                exponential::apply(space, &self.pencil, k, y, self.limits)
-            })?;
-            worst = worse(worst, progress);
-        }
+        let worst = iterate_on_columns(self.analysis().watcher(), &mut y, |space, column, y| {
+            y.copy_from_slice(&v.column(column)?);
+            if self.time == 0.0 && k == 0 {
+                return Ok(NO_WORK);
+            }
+            exponential::apply(space, &self.pencil, k, y, self.limits)
+        })?;
         y.as_dense().check_finite("the result").map_err(|_| Error::Overflow)?;
         Unfinished::check(["the exponential", "last relative change"], worst, self.limits, &y)?;
         Ok(worst.iterations)

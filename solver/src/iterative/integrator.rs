@@ -1,9 +1,8 @@
 //! Exponential integrators for stiff systems.
 
-use cholla_krylov::Space;
 use cholla_krylov::integrator::{Control, integrate};
 
-use super::{Unfinished, check_time};
+use super::{Unfinished, check_time, iterate};
 use crate::{AsDense, Error, Executor, Result};
 
 /// The autonomous system y' = F(y). For one that depends on the time, make that another unknown.
@@ -124,7 +123,7 @@ impl Integrator {
     }
 
     /// Replaces y by the state `time` later. If it gives up, y and the error both hold the last state
-    /// that it reached.
+    /// that it reached. So does y if it is cancelled.
     pub fn advance(&self, mut system: &mut dyn System, y: &mut [f64], time: f64) -> Result<Steps> {
         let Control { absolute, relative, equal_steps, most_steps, .. } = self.control;
         check_time(time)?;
@@ -148,10 +147,11 @@ impl Integrator {
             Scheme::Exprb43 => &cholla_krylov::Scheme::EXPRB43,
             Scheme::Exp4 => &cholla_krylov::Scheme::EXP4,
         };
-        let space = Space { executor: self.executor.inner(), len: y.len() };
         let first_step = self.first_step.unwrap_or(time / 1000.0);
         let control = Control { first_step, most_steps, ..self.control };
-        let end = integrate::<Error>(space, scheme, &mut system, y, time, control)?;
+        let end = iterate(&self.executor, y.len(), |space| {
+            integrate(space, scheme, &mut system, y, time, control)
+        })?;
         if end.time == time {
             return Ok(Steps { accepted: end.accepted, rejected: end.rejected });
         }

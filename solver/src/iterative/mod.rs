@@ -23,7 +23,7 @@ mod pencil;
 use std::any::Any;
 use std::fmt;
 
-use cholla_krylov::{Limits, Progress};
+use cholla_krylov::{Limits, Progress, Space};
 
 pub use arnoldi::Arnoldi;
 pub use conjugate_gradients::{ConjugateGradients, Convergence};
@@ -33,7 +33,7 @@ pub use mode_count::ModeCount;
 pub use modes::{Modes, ModesBuilder};
 pub use operator::{HermitianOperator, Identity, Operator, Preconditioner};
 
-use crate::{AsDense, DenseMatrix, Error, Result, Scalar};
+use crate::{AsDense, DenseMatrix, DenseMut, Error, Executor, Phase, Result, Scalar};
 
 /// How far an iteration got before it gave up.
 pub struct Unfinished {
@@ -120,10 +120,30 @@ fn check_time(time: f64) -> Result<()> {
     )
 }
 
-/// The worst of several columns.
-fn worse(a: Progress, b: Progress) -> Progress {
-    let (iterations, error) = (a.iterations.max(b.iterations), a.error.max(b.error));
-    Progress { iterations, error, converged: a.converged && b.converged }
+/// Runs a method on vectors of this length, as one phase.
+fn iterate<R>(
+    executor: &Executor,
+    len: usize,
+    method: impl FnOnce(Space) -> Result<R>,
+) -> Result<R> {
+    executor
+        .watch(Phase::Iteration, |meter| method(Space { executor: executor.inner(), len, meter }))
+}
+
+/// Runs a method on each column in turn, all as one phase, and returns how the worst went.
+fn iterate_on_columns<T: Scalar>(
+    executor: &Executor,
+    x: &mut DenseMut<T>,
+    method: impl Fn(Space, usize, &mut [T]) -> Result<Progress>,
+) -> Result<Progress> {
+    iterate(executor, x.rows(), |space| {
+        let space = space.part(1.0 / x.columns() as f64);
+        (0..x.columns()).try_fold(NO_WORK, |a, column| {
+            let b = x.with_column(column, |x| method(space, column, x))?;
+            let (iterations, error) = (a.iterations.max(b.iterations), a.error.max(b.error));
+            Ok(Progress { iterations, error, converged: a.converged && b.converged })
+        })
+    })
 }
 
 const NO_WORK: Progress = Progress { iterations: 0, error: 0.0, converged: true };

@@ -106,7 +106,9 @@ impl<'a> Problem<'a> {
     fn lowest(&self, count: usize) -> Result<Modes> {
         let mut factor = Cholesky::allocate(&self.analysis, Kernels::best())?;
         let mut shift = factor.refactor_values(self.matrices.pair.a.values()).map(|()| 0.0);
-        if factor.weakest_pivot().is_none_or(|pivot| pivot.is_rounding()) {
+        if !matches!(shift, Err(Error::Cancelled))
+            && factor.weakest_pivot().is_none_or(|pivot| pivot.is_rounding())
+        {
             for tried in MOVES.map(|share| -share * self.scale) {
                 shift = factor
                     .refactor_values(&self.matrices.pair.combination(1.0, -tried)?)
@@ -171,9 +173,11 @@ impl<'a> Problem<'a> {
     /// The modes nearest to the shift, in the order of their distance. `solve` is with K − σM.
     fn iterate(&self, shift: f64, solve: Approximate<f64>, search: Search) -> Result<Modes> {
         let (n, limits, scale) = (self.analysis.order(), search.limits, self.scale);
-        let space = Space { executor: self.analysis.executor(), len: n };
+        let space = Space::new(self.analysis.executor(), n);
         let pencil = Shifted { mass: &self.matrices.mass, space, scale, solve };
-        let found = modes::greatest(space, &pencil, search)?;
+        let found = super::iterate(self.analysis.watcher(), n, |space| {
+            modes::greatest(space, &pencil, search)
+        })?;
         let mut vectors = DenseMatrix::from_vec(found.vectors, n, found.values.len())?;
         Unfinished::check(NAMES, found.progress, limits, &vectors)?;
         if found.values.len() < self.search.count {

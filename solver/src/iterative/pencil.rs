@@ -101,7 +101,7 @@ pub(super) struct Pencil {
 impl Pencil {
     pub fn space(&self) -> Space<'_> {
         let analysis = self.factor.analysis();
-        Space { executor: analysis.executor(), len: analysis.order() }
+        Space { executor: analysis.executor(), len: analysis.order(), meter: Default::default() }
     }
 }
 

@@ -7,7 +7,7 @@
 
 use cholla_kernels::general::{Block, Store};
 use cholla_krylov::eigen::{self, Eigen};
-use cholla_scheduler::{Executor, memory};
+use cholla_scheduler::{Executor, Meter, memory};
 
 use super::{LEAST_SHARED, sweep};
 use crate::factor::buffer::Buffer;
@@ -16,7 +16,7 @@ use crate::factor::sweeps::Sweeps;
 use crate::matrix::Pair;
 use crate::{
     AnalysisBuilder, Cholesky, CholeskyBatch, DenseMatrix, DenseMut, DenseRef, Error, Ordering,
-    Real, Result, Scalar, SparseMatrix,
+    Phase, Real, Result, Scalar, SparseMatrix,
 };
 
 /// The greatest order of a factor that is diagonalised. Its 9n³ operations then take minutes.
@@ -127,14 +127,21 @@ impl<T: Scalar> Inverse<T> {
         if needed > limit {
             return Err(Error::FactorTooLarge { needed, limit });
         }
-        let diagonalise = |a: &SparseMatrix<T>| -> Result<_> {
-            let Eigen { values, vectors } = eigen::hermitian(a.to_dense()?.into_vec(), a.rows())?;
+        let diagonalise = |a: &SparseMatrix<T>, meter: Meter| -> Result<_> {
+            let Eigen { values, vectors } =
+                eigen::hermitian(a.to_dense()?.into_vec(), a.rows(), meter)?;
             Ok((Basis::new(DenseMatrix::from_vec(vectors, a.rows(), a.rows())?)?, values))
         };
-        let all = options.chosen_executor().inner().enter(scalars < LEAST_SHARED, |worker| {
-            worker.map(factors.iter().collect(), |a, _| diagonalise(a))
-        });
-        let (bases, eigenvalues): (Vec<_>, Vec<_>) = all.into_iter().collect::<Result<_>>()?;
+        let (executor, work) =
+            (options.chosen_executor(), |a: &SparseMatrix<T>| (a.rows() as f64).powi(3));
+        let (bases, eigenvalues): (Vec<_>, Vec<_>) =
+            executor.watch(Phase::Factorization, |meter| {
+                let meter = meter.part(1.0 / factors.iter().map(work).sum::<f64>());
+                let all = executor.inner().enter(scalars < LEAST_SHARED, |worker| {
+                    worker.map(factors.iter().collect(), |a, _| diagonalise(a, meter.part(work(a))))
+                });
+                all.into_iter().collect()
+            })?;
         let noise: f64 = eigenvalues.iter().map(|values| uncertainty::<T>(values)).sum();
         if sum_at(&eigenvalues, 0) <= noise {
             return Err(Error::Indefinite {
@@ -160,7 +167,10 @@ impl<T: Scalar> Inverse<T> {
         small.permute_and_solve_l(&mut half)?;
         let mut reduced = adjoint(&half)?;
         small.permute_and_solve_l(&mut reduced)?;
-        let Eigen { values, vectors } = eigen::hermitian(reduced.into_vec(), n)?;
+        let Eigen { values, vectors } =
+            options.chosen_executor().watch(Phase::Factorization, |meter| {
+                Ok(eigen::hermitian(reduced.into_vec(), n, meter)?)
+            })?;
         let mut v = DenseMatrix::from_vec(vectors, n, n)?;
         small.solve_lh_and_unpermute(&mut v)?;
 
@@ -258,7 +268,11 @@ fn solve_first_index<T: Scalar>(factor: &Cholesky<T>, b: &[T], x: &mut [T]) -> R
         worker.map(x.chunks_mut(width * n).enumerate().collect(), |(piece, x), _| {
             let count = x.len() / n;
             let b = DenseRef::strided(&b[piece * width..], n, count, columns, 1)?;
-            let solver = Solver { executor: alone.as_ref().unwrap_or(shared), ..factor.solver()? };
+            let solver = Solver {
+                executor: alone.as_ref().unwrap_or(shared),
+                watcher: None,
+                ..factor.solver()?
+            };
             solver.solve(Some(b), DenseMut::column_major(x, n, count)?, stages)
         })
     });

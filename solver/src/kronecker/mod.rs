@@ -8,7 +8,7 @@ mod terms;
 
 use std::fmt;
 
-use cholla_scheduler::{Worker, memory};
+use cholla_scheduler::{Meter, Worker, memory};
 
 pub use multiply::{Kronmult, KronmultItem};
 
@@ -16,7 +16,7 @@ use crate::iterative::{Operator, Preconditioner};
 use crate::matrix::lower_triangle;
 use crate::{
     AnalysisBuilder, AsDense, AsDenseMut, AsMatrix, DenseMut, DenseRef, Error, Executor, MatrixRef,
-    Result, Scalar, SparseMatrix,
+    Phase, Result, Scalar, SparseMatrix,
 };
 use inverse::Inverse;
 use terms::Terms;
@@ -223,20 +223,25 @@ impl<T: Scalar> Kronecker<T> {
         self.check_sides(b.unwrap_or(x.as_dense()), x.as_dense())?;
         let (mut work, mut buffers) = (memory::zeroed(self.order)?, Default::default());
         let executor = self.executor.inner();
-        (0..x.columns()).try_for_each(|column| {
-            x.with_column(column, |x| {
-                if let Some(b) = b {
-                    x.copy_from_slice(&b.column(column)?);
-                }
-                // B is finite, so a number that is not comes from the solve.
-                self.inverse.apply(x, &mut work, &mut buffers, executor).map_err(
-                    |error| match error {
-                        Error::NotFinite { .. } | Error::InMatrix { .. } => Error::Overflow,
-                        error => error,
-                    },
-                )
+        let mut solve = |meter: Meter| {
+            (0..x.columns()).try_for_each(|column| {
+                meter.advance(if column == 0 { 0.0 } else { 1.0 / x.columns() as f64 });
+                meter.check()?;
+                x.with_column(column, |x| {
+                    if let Some(b) = b {
+                        x.copy_from_slice(&b.column(column)?);
+                    }
+                    // B is finite, so a number that is not comes from the solve.
+                    self.inverse.apply(x, &mut work, &mut buffers, executor).map_err(|error| {
+                        match error {
+                            Error::NotFinite { .. } | Error::InMatrix { .. } => Error::Overflow,
+                            error => error,
+                        }
+                    })
+                })
             })
-        })
+        };
+        if b.is_some() { self.executor.watch(Phase::Solve, solve) } else { solve(Meter::default()) }
     }
 
     /// ‖b − Q·x‖ / (‖Q‖·‖x‖ + ‖b‖) in the infinity norm, the worst over the columns. For ‖Q‖ it takes the

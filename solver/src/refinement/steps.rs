@@ -131,7 +131,7 @@ impl<'a, T: Scalar> Refiner<'a, T> {
     }
 
     fn space(&self) -> Space<'a> {
-        Space { executor: self.executor, len: self.scales.weights.len() }
+        Space::new(self.executor, self.scales.weights.len())
     }
 
     fn solve_block(&self, block: &mut [T]) -> Result<()> {

@@ -3,13 +3,15 @@
 use super::rig::{Backend, counted, get, set};
 use crate::problems::bits;
 use crate::program::assert_close;
+use crate::progress::Listener;
 use cholla::generate::poisson3d;
-use cholla::{Analysis, Cholesky, Device, Error, ErrorKind, SparseMatrix, backward_error};
+use cholla::{Analysis, Cholesky, Device, Error, ErrorKind, Phase, SparseMatrix, backward_error};
 
 device_tests!(everywhere: a_bad_pivot_gives_the_error_of_the_cpu, a_weak_pivot_is_that_of_the_cpu);
 
 device_tests!(on_stand_in:
     a_dropped_event_wait_spoils_the_factor,
+    a_cancelled_factorization_leaves_the_device_usable,
     each_refused_allocation_is_an_error,
     each_failed_launch_is_an_error,
     a_card_that_computes_wrongly_fails_its_trial,
@@ -73,6 +75,19 @@ fn a_weak_pivot_is_that_of_the_cpu(backend: Backend) {
     let expected = Cholesky::new(&a).unwrap().weakest_pivot().unwrap();
     assert!(found.row() == expected.row() && expected.ratio() < 1e-3);
     assert_close(found.ratio(), expected.ratio(), 1e-4, "the ratio");
+}
+
+fn a_cancelled_factorization_leaves_the_device_usable(backend: Backend) {
+    let (a, listener) = (poisson3d::<f64>(16).unwrap(), Listener::new(2));
+    let options = backend.forced(5e4).executor(&listener.executor);
+    let mut factor = options.analyze(&a).unwrap().factor(&a).unwrap();
+    assert_eq!(factor.device(), backend.device());
+    listener.stop_everywhere(&[Phase::Factorization], &mut || {
+        let outcome = factor.refactor(&a);
+        assert_eq!(factor.log_det().is_ok(), outcome.is_ok());
+        outcome.and_then(|()| Ok(vec![factor.log_det()?]))
+    });
+    assert!(is_right(&a, &factor));
 }
 
 /// Each wait is dropped in turn. With one compute stream no wait is implied by another.

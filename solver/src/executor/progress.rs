@@ -1,0 +1,143 @@
+//! Reports of progress, and stopping on request.
+//!
+//! Work that takes long goes through [`Executor::watch`], or through `Analysis::run` if it is one
+//! DAG. The scheduler's `meter` says how the callback comes to be called on the right thread.
+
+use std::fmt;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use cholla_scheduler::{Cancelled, Dag, Meter, RunOptions, Worker};
+
+use crate::{Error, Executor, Result};
+
+pub(super) type Callback = Arc<dyn Fn(Progress) -> ControlFlow<()> + Send + Sync>;
+
+/// A kind of work that reports its [`Progress`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Phase {
+    /// The search for an order of elimination.
+    Ordering,
+    /// The rest of an analysis: supernodes and the plan, or the pattern of an incomplete factor.
+    Analysis,
+    /// The numbers of a factor, of a batch of them, or of a Kronecker factor's eigenvectors.
+    Factorization,
+    /// A solve whose result does not replace its right-hand side.
+    Solve,
+    /// A method of [`iterative`](crate::iterative), with all the solves in it.
+    Iteration,
+    /// Entries of the inverse.
+    Inversion,
+}
+
+impl fmt::Display for Phase {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(match self {
+            Self::Ordering => "ordering",
+            Self::Analysis => "analysis",
+            Self::Factorization => "factorization",
+            Self::Solve => "solve",
+            Self::Iteration => "iteration",
+            Self::Inversion => "inversion",
+        })
+    }
+}
+
+/// What the callback of [`Executor::with_progress`] is told.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Progress {
+    phase: Phase,
+    share: f64,
+}
+
+impl Progress {
+    /// The work under way. One call may have several phases, and the same one more than once.
+    pub fn phase(&self) -> Phase {
+        self.phase
+    }
+
+    /// How much of this phase is done, from 0 to 1. It starts at 0 and never falls, but the phase
+    /// may end at any share. It counts operations in a factorization or a solve, and the digits
+    /// gained in an iteration; in an ordering or an analysis it is a guess.
+    pub fn share(&self) -> f64 {
+        self.share
+    }
+}
+
+impl Executor {
+    /// A handle on the same threads, whose work reports to `callback`. Analyses made with it keep
+    /// it, and so do their factors.
+    ///
+    /// The callback runs on the thread that made the call: as each [`Phase`] starts, and then up to
+    /// a hundred times a second, between tasks or while that thread waits for others. If it returns
+    /// `Break`, the tasks under way end, and that one call fails with [`Error::Cancelled`]. A
+    /// cancelled refactorization leaves the factor as a failed one does.
+    ///
+    /// Solves in place, which would lose the right-hand side, neither report nor stop. Nor do solves
+    /// too small for threads. METIS cannot be interrupted, and a device finishes what it has queued.
+    ///
+    /// ```
+    /// use std::ops::ControlFlow::{Break, Continue};
+    /// use std::time::{Duration, Instant};
+    ///
+    /// let deadline = Instant::now() + Duration::from_secs(60);
+    /// let executor = cholla::Executor::default().with_progress(move |progress| {
+    ///     eprint!("\r{:13} {:3.0}%", progress.phase(), 100.0 * progress.share());
+    ///     if Instant::now() < deadline { Continue(()) } else { Break(()) }
+    /// });
+    /// let a = cholla::generate::poisson3d::<f64>(12)?;
+    /// let factor = cholla::Analysis::builder().executor(&executor).analyze(&a)?.factor(&a)?;
+    /// # Ok::<(), cholla::Error>(())
+    /// ```
+    #[must_use]
+    pub fn with_progress(
+        &self,
+        callback: impl Fn(Progress) -> ControlFlow<()> + Send + Sync + 'static,
+    ) -> Self {
+        Self { threads: self.threads.clone(), callback: Some(Arc::new(callback)) }
+    }
+
+    /// Does `work` as one phase. Phases within it are silent, and stop with it.
+    ///
+    /// Once the callback has said to stop, the result is [`Error::Cancelled`] even if `work` ended
+    /// well. So whatever marks a result as usable comes after this call.
+    pub(crate) fn watch<R>(
+        &self,
+        phase: Phase,
+        work: impl FnOnce(Meter) -> Result<R>,
+    ) -> Result<R> {
+        let (mut work, mut result) = (Some(work), None);
+        self.watch_erased(phase, &mut |meter| result = work.take().map(|work| work(meter)))?;
+        result.expect("work that is not cancelled is done once")
+    }
+
+    fn watch_erased(&self, phase: Phase, work: &mut dyn FnMut(Meter)) -> Result<(), Cancelled> {
+        let Some(callback) = &self.callback else {
+            work(Meter::default());
+            return Ok(());
+        };
+        Meter::watch(&|share| callback(Progress { phase, share }).is_continue(), work)
+    }
+}
+
+impl crate::Analysis {
+    /// Runs a DAG on this analysis's threads as one phase, in which tasks count by their costs.
+    pub(crate) fn run(
+        &self,
+        phase: Phase,
+        dag: &Dag,
+        options: RunOptions,
+        body: &(dyn Fn(usize, &Worker) -> Result<()> + Sync),
+    ) -> Result<()> {
+        self.watcher().watch(phase, |meter| {
+            Ok(self.executor().run(dag, RunOptions { meter, ..options }, body)?)
+        })
+    }
+}
+
+impl From<Cancelled> for Error {
+    fn from(_: Cancelled) -> Self {
+        Self::Cancelled
+    }
+}

@@ -1,0 +1,225 @@
+//! The callback of `Executor::with_progress`: what it hears, and stopping at each of its calls.
+
+use crate::problems::{bits, executor};
+use cholla::generate::{poisson2d, poisson3d};
+use cholla::iterative::{
+    Arnoldi, ConjugateGradients, Evolution, HermitianOperator, Integrator, Modes, Operator, Scheme,
+    System,
+};
+use cholla::{
+    Analysis, AnalysisBuilder, DenseMatrix, Error, Executor, IncompleteCholesky, Kronecker, Ldlt,
+    Ordering, Phase, Progress, Result, SparseMatrix,
+};
+use std::ops::ControlFlow::{Break, Continue};
+use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::{Duration, Instant};
+
+/// A callback that records its calls, and says to stop at one of them.
+pub struct Listener {
+    pub executor: Executor,
+    /// The calls so far, and the number of the one to stop at.
+    state: Arc<Mutex<(Vec<Progress>, usize)>>,
+}
+
+impl Listener {
+    pub fn new(threads: usize) -> Self {
+        let state = Arc::new(Mutex::new((Vec::new(), usize::MAX)));
+        let (shared, caller) = (Arc::clone(&state), thread::current().id());
+        let executor = executor(threads).with_progress(move |progress| {
+            assert_eq!(thread::current().id(), caller);
+            assert!(std::hint::black_box(f64::MIN_POSITIVE) / 2.0 > 0.0, "subnormals are flushed");
+            let (calls, stop_at) = &mut *shared.lock().unwrap();
+            calls.push(progress);
+            if calls.len() - 1 == *stop_at { Break(()) } else { Continue(()) }
+        });
+        Self { executor, state }
+    }
+
+    pub fn options(&self) -> AnalysisBuilder {
+        Analysis::builder().executor(&self.executor)
+    }
+
+    /// The result of `work` and its calls, where the call of this number says to stop.
+    fn hear<R>(&self, stop_at: usize, work: impl FnOnce() -> R) -> (R, Vec<Progress>) {
+        *self.state.lock().unwrap() = (Vec::new(), stop_at);
+        let result = work();
+        let mut state = self.state.lock().unwrap();
+        (result, std::mem::replace(&mut *state, (Vec::new(), usize::MAX)).0)
+    }
+
+    /// Stops `work` at each call in turn, until it ends first. Its result must then have the bits
+    /// that it had before any stop. Calls come by the clock, so on a slow machine some are skipped.
+    pub fn stop_everywhere(&self, phases: &[Phase], work: &mut dyn FnMut() -> Result<Vec<f64>>) {
+        let (expected, calls) = self.hear(usize::MAX, &mut *work);
+        let mut heard: Vec<_> = calls.iter().map(Progress::phase).collect();
+        heard.dedup();
+        assert_eq!(heard, phases);
+        for pair in calls.windows(2) {
+            let goes_on = pair[0].phase() == pair[1].phase() && pair[0].share() <= pair[1].share();
+            assert!(pair[1].share() == 0.0 || goes_on && pair[1].share() <= 1.0, "{pair:?}");
+        }
+        for stop_at in (0..).step_by(1 + calls.len() / 12) {
+            let (result, calls) = self.hear(stop_at, &mut *work);
+            if calls.len() <= stop_at {
+                return assert_eq!(bits(&result.unwrap()), bits(&expected.unwrap()));
+            }
+            assert!(matches!(result, Err(Error::Cancelled)), "{:?} at {calls:?}", result.err());
+            assert_eq!(calls.len(), stop_at + 1, "the callback is called after a stop");
+        }
+    }
+}
+
+const FACTORING: [Phase; 3] = [Phase::Ordering, Phase::Analysis, Phase::Factorization];
+
+fn then(first: &[Phase], last: Phase) -> Vec<Phase> {
+    [first, &[last]].concat()
+}
+
+fn line(n: usize) -> SparseMatrix<f64> {
+    let entries = (0..n).map(|i| (i, i, 2.0)).chain((1..n).map(|i| (i, i - 1, -1.0)));
+    SparseMatrix::from_triplets(n, n, entries).unwrap()
+}
+
+#[test]
+fn an_analysis_stops_anywhere() {
+    let a = poisson3d::<f64>(24).unwrap();
+    for (threads, ordering, reuse) in
+        [(1, Ordering::Amd, 1), (3, Ordering::NestedDissection, 1), (2, Ordering::Auto, 10)]
+    {
+        let listener = Listener::new(threads);
+        let options = listener.options().ordering(ordering).reuse(reuse);
+        listener.stop_everywhere(&FACTORING[..2], &mut || {
+            Ok(options.analyze(&a)?.permutation().into_iter().map(|row| row as f64).collect())
+        });
+    }
+}
+
+#[test]
+fn a_cancelled_refactorization_is_like_a_failed_one() {
+    let (a, b) = (poisson3d::<f64>(26).unwrap(), vec![1.0; 26 * 26 * 26]);
+    for threads in [1, 3] {
+        let listener = Listener::new(threads);
+        let analysis = listener.options().analyze(&a).unwrap();
+        let (mut factor, mut signed) =
+            (analysis.factor(&a).unwrap(), Ldlt::builder().factor(&analysis, &a).unwrap());
+        listener.stop_everywhere(&[Phase::Factorization], &mut || {
+            let (outcome, mut x) = (factor.refactor(&a), b.clone());
+            let is_refused = matches!(factor.solve_in_place(&mut x), Err(Error::InvalidFactor));
+            assert_eq!(is_refused, outcome.is_err());
+            outcome.map(|()| x)
+        });
+        listener.stop_everywhere(&[Phase::Factorization], &mut || {
+            let (outcome, mut x) = (signed.refactor(&a), b.clone());
+            assert_eq!(signed.solve_in_place(&mut x).is_err(), outcome.is_err());
+            outcome.map(|()| x)
+        });
+    }
+}
+
+#[test]
+fn batches_and_incomplete_factors_stop_anywhere() {
+    let (a, listener) = (poisson3d::<f64>(14).unwrap(), Listener::new(2));
+    let analysis = listener.options().analyze(&a).unwrap();
+    for count in [3, 12] {
+        let matrices: Vec<_> = (0..count).map(|shift| a.shifted(shift.into()).unwrap()).collect();
+        let mut batch = analysis.factor_batch(&matrices).unwrap();
+        listener.stop_everywhere(&[Phase::Factorization], &mut || {
+            let outcome = batch.refactor(&matrices);
+            assert!(batch.factors().iter().all(|one| one.log_det().is_ok() == outcome.is_ok()));
+            outcome.and_then(|()| batch.factors().iter().map(|one| one.log_det()).collect())
+        });
+    }
+    let options =
+        IncompleteCholesky::builder().analysis(listener.options().ordering(Ordering::Amd));
+    listener.stop_everywhere(&FACTORING, &mut || {
+        let (factor, mut z) = (options.clone().fill_level(4).factor(&a)?, vec![0.0; a.rows()]);
+        cholla::iterative::Preconditioner::precondition(&factor, &vec![1.0; a.rows()], &mut z)?;
+        Ok(z)
+    });
+}
+
+#[test]
+fn a_solve_stops_unless_it_is_in_place() {
+    let (a, listener) = (poisson2d::<f64>(100).unwrap(), Listener::new(2));
+    let factor = listener.options().analyze(&a).unwrap().factor(&a).unwrap();
+    let mut b = DenseMatrix::from_fn(a.rows(), 150, |i, j| (i % (j + 2)) as f64).unwrap();
+    listener.stop_everywhere(&[Phase::Solve], &mut || Ok(factor.solve(&b)?.into_vec()));
+    let x = factor.solve(&b).unwrap();
+    let (outcome, calls) = listener.hear(0, || factor.solve_in_place(&mut b));
+    assert!(outcome.is_ok() && calls.is_empty() && bits(b.values()) == bits(x.values()));
+}
+
+#[test]
+fn iterations_stop_anywhere() {
+    let (a, listener) = (poisson2d::<f64>(60).unwrap(), Listener::new(2));
+    let b: Vec<f64> = (0..a.rows()).map(|row| (row % 7) as f64).collect();
+    let (operator, executor) = (HermitianOperator::new(&a).unwrap(), &listener.executor);
+    // Its solves would report on their own, and here must not.
+    let rough = listener.options().analyze(&a).unwrap().factor(&a.shifted(1.0).unwrap()).unwrap();
+    listener.stop_everywhere(&[Phase::Iteration], &mut || {
+        Ok(ConjugateGradients::new().executor(executor).solve(&operator, &rough, &b)?.0)
+    });
+    let phases = then(&FACTORING, Phase::Iteration);
+    listener.stop_everywhere(&phases, &mut || {
+        Ok(Modes::builder().analysis(listener.options()).lowest(&a, 3)?.eigenvalues().to_vec())
+    });
+    listener.stop_everywhere(&phases, &mut || {
+        Evolution::builder().analysis(listener.options()).factor(&a, 3.0)?.apply(&b)
+    });
+
+    struct Heat<'a>(&'a HermitianOperator<f64>);
+    impl System for Heat<'_> {
+        fn rate(&mut self, y: &[f64], rate: &mut [f64]) -> Result<()> {
+            self.0.apply(y, rate).map(|()| rate.iter_mut().for_each(|rate| *rate = -*rate))
+        }
+        fn jacobian_times(&mut self, _: &[f64], v: &[f64], product: &mut [f64]) -> Result<()> {
+            self.rate(v, product)
+        }
+    }
+    listener.stop_everywhere(&[Phase::Iteration], &mut || {
+        let j = |x: &[f64], y: &mut [f64]| Heat(&operator).rate(x, y);
+        Arnoldi::new().executor(executor).phi(1, &j, 100.0, &b)
+    });
+    listener.stop_everywhere(&[Phase::Iteration], &mut || {
+        let (integrator, mut y) = (Integrator::new(Scheme::Exp4).executor(executor), b.clone());
+        integrator.advance(&mut Heat(&operator), &mut y, 20.0).map(|_| y)
+    });
+}
+
+#[test]
+fn kronecker_forms_stop_anywhere() {
+    let (listener, small, large) = (Listener::new(2), line(12), line(150));
+    let options = Kronecker::builder().analysis(listener.options());
+    let b = DenseMatrix::from_fn(12 * 150, 40, |i, j| (i % (j + 2)) as f64).unwrap();
+    let solve = |q: Result<Kronecker>| Ok(q?.solve(&b)?.into_vec());
+    let twice = then(&FACTORING.repeat(2), Phase::Solve);
+    listener.stop_everywhere(&twice, &mut || solve(options.product(&[&small, &large])));
+    listener.stop_everywhere(&twice, &mut || solve(options.pair(&small, &large, &small, &large)));
+    listener.stop_everywhere(&twice[5..], &mut || solve(options.sum(&[&small, &large])));
+}
+
+/// Each of these would take far longer than the limit, which is wide only for busy machines.
+#[test]
+fn a_stop_in_the_midst_of_long_work_is_prompt() {
+    let (cube, long) = (poisson3d::<f64>(56).unwrap(), line(4000));
+    for phase in [Phase::Ordering, Phase::Factorization] {
+        let stopped = Arc::new(Mutex::new(None));
+        let when = Arc::clone(&stopped);
+        let executor = executor(2).with_progress(move |progress| {
+            if progress.phase() != phase || progress.share() == 0.0 {
+                return Continue(());
+            }
+            assert!(progress.share() < 0.5, "{progress:?}");
+            *when.lock().unwrap() = Some(Instant::now());
+            Break(())
+        });
+        let options = Analysis::builder().executor(&executor).reuse(1000);
+        let outcome = match phase {
+            Phase::Ordering => options.analyze(&cube).map(drop),
+            _ => Kronecker::builder().analysis(options).sum(&[&long, &long]).map(drop),
+        };
+        assert!(matches!(outcome, Err(Error::Cancelled)));
+        assert!(stopped.lock().unwrap().unwrap().elapsed() < Duration::from_secs(5));
+    }
+}
