@@ -1,1 +1,38 @@
-//! The extension module `cholla._native`.
+//! The extension module `cholla._native`, which is private to the Python package.
+//!
+//! It only erases scalar types and lends arrays to the library. Conversions, defaults and
+//! documentation are in `python/cholla`, and `_native.pyi` there lists what is here.
+
+mod analysis;
+mod arrays;
+mod call;
+mod cholesky;
+mod errors;
+mod indefinite;
+mod iterative;
+mod kronecker;
+mod normal;
+mod saving;
+mod schur;
+mod turns;
+mod typed;
+
+/// The compiled part of cholla.
+// `turns` relies on the interpreter's lock.
+#[pyo3::pymodule(gil_used = true)]
+mod _native {
+    #[pymodule_export]
+    use crate::{
+        analysis::{Analysis, Executor, Options, devices, simd_level},
+        cholesky::{Batch, Cholesky, Mixed, backward_error},
+        indefinite::{Ldlt, Semidefinite},
+        iterative::{Evolution, Incomplete, modes, pcg},
+        kronecker::{Kronecker, kronmult},
+        normal::{LeastSquares, Normal},
+        saving::load,
+        schur::Schur,
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}

@@ -1,0 +1,66 @@
+"""A fast, reproducible sparse Cholesky solver.
+
+>>> import cholla, scipy.sparse
+>>> factor = cholla.cholesky(scipy.sparse.csc_array([[4.0, 2.0], [2.0, 5.0]]))
+>>> factor.solve([8.0, 12.0])
+array([1., 2.])
+
+A matrix may be any SciPy sparse array or matrix, and may hold its lower triangle, its upper triangle or both. Results
+have the same bits on any number of threads. Other Python threads run during a call, and must not write to its
+arguments until it returns.
+"""
+
+from ._analysis import Analysis, Options
+from ._batch import CholeskyBatch
+from ._cholesky import Cholesky, backward_error, cholesky, load, solve
+from ._errors import DeviceError, NotConvergedError, NotPositiveDefiniteError, WeakPivotWarning
+from ._indefinite import Inertia, Ldlt, SemidefiniteCholesky
+from ._iterative import IncompleteCholesky, PcgResult, pcg
+from ._kronecker import Kronecker, kronmult, kronmult_batch
+from ._machine import DeviceInfo, devices, simd_level
+from ._mixed import MixedCholesky
+from ._native import VERSION as _VERSION
+from ._normal import LeastSquares, NormalEquations
+from ._schur import Schur
+from ._spectral import Evolution, Modes, evolve, modes
+
+__version__ = _VERSION
+
+__all__ = [
+    "Analysis",
+    "Cholesky",
+    "CholeskyBatch",
+    "DeviceError",
+    "DeviceInfo",
+    "Evolution",
+    "IncompleteCholesky",
+    "Inertia",
+    "Kronecker",
+    "Ldlt",
+    "LeastSquares",
+    "MixedCholesky",
+    "Modes",
+    "NormalEquations",
+    "NotConvergedError",
+    "NotPositiveDefiniteError",
+    "Options",
+    "PcgResult",
+    "Schur",
+    "SemidefiniteCholesky",
+    "WeakPivotWarning",
+    "backward_error",
+    "cholesky",
+    "devices",
+    "evolve",
+    "kronmult",
+    "kronmult_batch",
+    "load",
+    "modes",
+    "pcg",
+    "simd_level",
+    "solve",
+]
+
+# Tracebacks and pickles then use the public names.
+for _name in __all__:
+    globals()[_name].__module__ = __name__

@@ -1,0 +1,156 @@
+"""The options that all solvers share, and the analysis of a pattern."""
+
+import functools
+import io
+import os
+from collections.abc import Callable
+from typing import Any, Self, TypedDict, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from . import _native
+from ._arguments import Array, Matrix, Path, count, indices, pattern, places, scalar_type
+
+
+class Options(TypedDict, total=False):
+    """The keyword arguments that every solver takes.
+
+    Attributes
+    ----------
+    threads
+        The number of workers, the calling thread included. By default one for each core that the process may use.
+    ordering
+        "auto" (the default), "amd", "nd" or "natural"; or the rows in the order to eliminate them; or the `Analysis`
+        of a matrix that has since gained rows at its end, whose order is kept with the new rows last.
+    reuse
+        How many factorizations will share the analysis; by default 1. More buy a better ordering.
+    keep_last
+        Rows to eliminate after all others, in this order.
+    future_entries
+        `(rows, columns)` of entries that the matrix does not store yet, but that an update or `refactor` may bring.
+    memory_limit
+        The most bytes that a factor may take. By default what the system allows.
+    device
+        Where to factor: "cpu" (the default), "auto", "cuda" or "cuda:N". Solves run on the CPU.
+    device_memory
+        The most bytes to take on the device. By default four fifths of its memory.
+    device_streams
+        The CUDA streams that compute, from 1 to 32; by default 4.
+    device_threshold
+        Overrules the cost model: subtrees of more operations than this go to the device.
+    """
+
+    threads: int | None
+    ordering: "str | ArrayLike | Analysis"
+    reuse: int
+    keep_last: ArrayLike
+    future_entries: tuple[ArrayLike, ArrayLike]
+    memory_limit: int | None
+    device: str
+    device_memory: int | None
+    device_streams: int | None
+    device_threshold: float | None
+
+
+_OF_THE_PATTERN = {"ordering", "keep_last", "future_entries"}
+_COUNTS = "threads", "memory_limit", "device_memory", "device_streams"
+
+# Solvers that ask for the same number of threads share them.
+_executor = functools.cache(_native.Executor)
+
+
+def native_options(options: Options) -> _native.Options:
+    for name in options.keys() - Options.__annotations__.keys():
+        raise TypeError(f"unknown option {name!r}; the options are {', '.join(Options.__annotations__)}")
+    given: dict[str, Any] = dict(options)
+    counts = {name: None if given.get(name) is None else count(given[name], name) for name in _COUNTS}
+    ordering = given.get("ordering", "auto")
+    if isinstance(ordering, Analysis):
+        ordering = ordering._native
+    elif not isinstance(ordering, str):
+        ordering = indices(ordering, "ordering")
+    threshold = given.get("device_threshold")
+    choices = {
+        "executor": _executor(counts.pop("threads")),
+        "ordering": ordering,
+        "reuse": count(given.get("reuse", 1), "reuse"),
+        "keep_last": indices(given.get("keep_last", ()), "keep_last"),
+        "future_entries": tuple(each.ravel() for each in places(*given.get("future_entries", ((), ())))),
+        "device": str(given.get("device", "cpu")),
+        "device_threshold": None if threshold is None else float(threshold),
+    }
+    return _native.Options(choices | counts)
+
+
+class Analysis:
+    """The ordering and the plan for one pattern. It serves any number of factors, of any kind and dtype.
+
+    Parameters
+    ----------
+    A
+        A square matrix. Only the places of its stored entries are read, stored zeros included.
+    **options
+        See `Options`.
+
+    Attributes
+    ----------
+    shape
+        That of the matrix.
+    nnz_a, nnz_l
+        The entries of one triangle of the matrix, and those of the exact factor.
+    flops
+        The sum of the squares of the factor's column counts: very nearly the operations of a factorization.
+    ordering
+        The ordering that was used: "amd", "nd", "metis", "natural" or "given".
+    """
+
+    def __init__(self, A: Matrix, **options: Unpack[Options]) -> None:
+        self._adopt(_native.Analysis(pattern(A), native_options(options)), options)
+
+    def _adopt(self, native: _native.Analysis, options: Options) -> Self:
+        self._native = native
+        self._options: Any = {name: value for name, value in options.items() if name not in _OF_THE_PATTERN}
+        order, self.nnz_a, self.nnz_l, self.flops, self.ordering = native.figures()
+        self.shape = order, order
+        return self
+
+    @property
+    def permutation(self) -> Array:
+        """The rows in elimination order: L is the factor of `A[p][:, p]`."""
+        return self._native.permutation()
+
+    def factor_bytes(self, dtype: DTypeLike = np.float64) -> int:
+        """The memory that a factor will take on this processor."""
+        return self._native.factor_bytes(np.empty(0, scalar_type(dtype)))
+
+    def save(self, path: Path) -> None:
+        """Writes a file for `cholla.load` or the command line. It appears whole or not at all."""
+        self._native.save(os.fsdecode(path))
+
+    def __getstate__(self) -> tuple[bytes, Options]:
+        return saved_bytes(self._native.save), self._options
+
+    def __setstate__(self, state: tuple[bytes, Options]) -> None:
+        self._adopt(_native.load(state[0], native_options(state[1]))[0], state[1])
+
+    def __repr__(self) -> str:
+        order = self.shape[0]
+        return f"<{order}x{order} Analysis with ordering={self.ordering}, nnz_l={self.nnz_l}, flops={self.flops:.3g}>"
+
+
+def saved_bytes(save: Callable[[Callable[[bytes], object]], None]) -> bytes:
+    stream = io.BytesIO()
+    save(stream.write)
+    return stream.getvalue()
+
+
+def chosen_analysis(A: Matrix, analysis: Analysis | None, options: Options) -> Analysis:
+    """The one given, or else a new one."""
+    if analysis is None:
+        return Analysis(A, **options)
+    if not isinstance(analysis, Analysis):
+        raise TypeError(f"analysis must be a cholla.Analysis, not {type(analysis).__name__}")
+    if options:
+        raise TypeError(f"{', '.join(options)} must be given to the analysis, which is made already")
+    return analysis

@@ -1,0 +1,85 @@
+"""Right-hand sides of any shape, strides and type, and results in the same form."""
+
+from collections.abc import Callable
+from types import TracebackType
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ._arguments import Array, DType, Matrix, dense, plain, scalar_type
+from ._errors import NotConvergedError
+
+_COMPLEX_OF = {"f": np.dtype(np.complex64), "d": np.dtype(np.complex128)}
+
+
+class Columns:
+    """A vector or matrix as columns of the type `dtype`, for a linear map that computes in that type.
+
+    If the type is real, a complex column becomes two real ones. As a context it gives the `best` of a
+    `NotConvergedError` the shape of the result.
+    """
+
+    def __init__(self, b: ArrayLike | Matrix, dtype: DType, name: str = "the right-hand side") -> None:
+        array = dense(b, name)
+        self.is_vector, self.is_split = array.ndim == 1, array.dtype.kind == "c" and dtype.kind != "c"
+        array = array[:, np.newaxis] if self.is_vector else array
+        if self.is_split:
+            parts = np.require(array, _COMPLEX_OF[dtype.char], "CA").reshape(-1).view(dtype)
+            array = parts.reshape(len(array), 2 * array.shape[1])
+        self.array = plain(array, dtype)
+
+    def result(self, x: Array) -> Array:
+        """Columns that correspond to these, in the form in which these came."""
+        if self.is_split:
+            x = np.ascontiguousarray(x).reshape(-1).view(_COMPLEX_OF[x.dtype.char]).reshape(len(x), x.shape[1] // 2)
+        return x[:, 0] if self.is_vector else x
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
+        if isinstance(error, NotConvergedError) and error.best is not None:
+            error.best = self.result(error.best)
+
+
+def alike(b: ArrayLike | Matrix, other: ArrayLike, dtype: DType, name: str) -> tuple[Columns, Columns]:
+    """A right-hand side and another argument whose columns correspond: if either is complex, both are."""
+    both = dense(b, "the right-hand side"), dense(other, name)
+    common = scalar_type(dtype, both[0].dtype, both[1].dtype)
+    return Columns(plain(both[0], common), dtype), Columns(plain(both[1], common), dtype, name)
+
+
+def by_vectors(step: Callable[[Array, Array], None], b: ArrayLike | Matrix, dtype: DType) -> Array:
+    """Calls `step(b, x)` for each column."""
+    columns = Columns(b, dtype)
+    given = np.asfortranarray(columns.array)
+    x = np.empty_like(given)
+    for column in range(given.shape[1]):
+        step(given[:, column], x[:, column])
+    return columns.result(x)
+
+
+def solve_with(step: Callable[[Array, Array], None], b: ArrayLike | Matrix, dtype: DType, out: Array | None) -> Array:
+    """Calls `step(b, x)`, which sets all of x. An ordinary `b` is not copied, and nothing is cleared."""
+    b = dense(b, "the right-hand side")
+    is_split = b.dtype.kind == "c" and dtype.kind != "c"
+    if out is not None:
+        wanted = _COMPLEX_OF[dtype.char] if is_split else dtype
+        if not isinstance(out, np.ndarray) or out.dtype != wanted:
+            raise TypeError(f"out must be an array of {wanted}")
+        flags = out.flags
+        if out.shape != b.shape or not flags.writeable:
+            raise ValueError(f"out must be writable and have the shape {b.shape}")
+        if is_split or not (flags.forc and flags.aligned) or np.may_share_memory(b, out):
+            out[...] = solve_with(step, b, dtype, None)
+        else:
+            step(plain(b, dtype), out)
+        return out
+    if is_split:
+        columns = Columns(b, dtype)
+        return columns.result(solve_with(step, columns.array, dtype, None))
+    b = plain(b, dtype)
+    x = np.empty_like(b)
+    step(b, x)
+    return x

@@ -1,0 +1,107 @@
+"""Exceptions and warnings."""
+
+import os
+import re
+import sys
+import warnings
+from pathlib import Path
+from typing import Any
+
+from numpy.linalg import LinAlgError
+from numpy.typing import NDArray
+from scipy.linalg import LinAlgWarning
+
+
+class NotPositiveDefiniteError(LinAlgError):
+    """A matrix that must be positive definite is not.
+
+    Attributes
+    ----------
+    row
+        The row whose pivot failed first, counted from 0 in the caller's numbering. None if no one row is to blame.
+    pivot
+        The number whose square root was needed, if it is known.
+    matrix
+        Which of several matrices it is, in a batch or a Kronecker form. Otherwise None.
+    """
+
+    def __init__(
+        self, message: str, row: int | None = None, pivot: float | None = None, matrix: int | None = None
+    ) -> None:
+        super().__init__(message)
+        self.row, self.pivot, self.matrix = row, pivot, matrix
+
+
+class NotConvergedError(LinAlgError):
+    """An iteration stopped short of its tolerance.
+
+    Attributes
+    ----------
+    iterations
+        How many it made.
+    reached
+        The figure that the tolerance bounds.
+    best
+        The best iterate, shaped like the result.
+    """
+
+    def __init__(
+        self, message: str, iterations: int = 0, reached: float = float("nan"), best: NDArray[Any] | None = None
+    ) -> None:
+        super().__init__(message)
+        self.iterations, self.reached, self.best = iterations, reached, best
+
+
+class DeviceError(RuntimeError):
+    """The CUDA device is missing, is short of memory, or failed. The CPU can still be used."""
+
+
+class WeakPivotWarning(LinAlgWarning):  # type: ignore[misc]
+    """A pivot is positive only by rounding, so the matrix is singular for all that its precision can tell."""
+
+
+_PLAIN: dict[str, type[Exception]] = {
+    "argument": ValueError,
+    "device": DeviceError,
+    "memory": MemoryError,
+    "numerical": LinAlgError,
+    "resources": RuntimeError,
+}
+
+
+def exception(cause: str, message: str, **fields: Any) -> Exception:  # noqa: ANN401
+    """The exception for an error of the library. The extension calls this."""
+    error: Exception
+    if cause == "indefinite":
+        error = NotPositiveDefiniteError(message, **fields)
+    elif cause == "unconverged":
+        error = NotConvergedError(message, fields["iterations"], fields["reached"], fields["best"])
+    elif cause == "file":
+        return _file_error(message, **fields)
+    else:
+        error = _PLAIN[cause](message)
+    if re.search(r"\b(row|column|entry|matrix) \(?\d", message) and "from 0" not in message:
+        row = f" The attribute `row` is {fields['row']}." if "row" in fields else ""
+        error.add_note(f"This message counts from 1.{row}")
+    return error
+
+
+def _file_error(message: str, filename: str, errno: int | None = None, winerror: int | None = None) -> OSError:
+    """With a code, `OSError` turns itself into the right subclass."""
+    if winerror is not None:
+        return OSError(None, message, filename, winerror)
+    return OSError(message) if errno is None else OSError(errno, os.strerror(errno), filename)
+
+
+def warn_of_weak_pivot(where: str) -> None:
+    """Blames the first caller outside this package."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and Path(frame.f_code.co_filename).parent == Path(__file__).parent:
+        frame, level = frame.f_back, level + 1
+    message = f"{where} is positive only by rounding: the matrix is singular, or too badly conditioned for its dtype"
+    warnings.warn(message, WeakPivotWarning, stacklevel=level)
+
+
+def warn_of_weak_row(row: int | None) -> None:
+    if row is not None:
+        warn_of_weak_pivot(f"the pivot of row {row}, counted from 0,")

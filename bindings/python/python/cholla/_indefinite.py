@@ -1,0 +1,181 @@
+"""Factors of indefinite and of singular matrices."""
+
+from typing import Any, NamedTuple, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import _native
+from ._analysis import Analysis, Options, chosen_analysis
+from ._arguments import Array, Matrix, sparse, vector
+from ._columns import Columns, solve_with
+from ._inverse import Inverse, Recomputed
+
+
+class Inertia(NamedTuple):
+    """How many eigenvalues have each sign."""
+
+    positive: int
+    negative: int
+    zero: int
+
+
+class _Refining(Recomputed, Inverse):
+    """A factor that may be that of a nearby matrix, and so keeps a copy of its own to refine against."""
+
+    _native: _native.Ldlt | _native.Semidefinite
+    analysis: Analysis
+
+    def solve(self, b: ArrayLike | Matrix, *, refine: bool = True) -> Array:
+        """Solves `A @ x = b` for a vector, or for each column of a matrix.
+
+        Parameters
+        ----------
+        refine
+            By default x is refined against A itself, and `NotConvergedError` says if that fails. Without it the factor
+            is used as it is, with any shifted, replaced or pinned pivots, and nothing is checked.
+        """
+        if not refine:
+            return solve_with(self._native.solve, b, self.dtype, None)
+        with Columns(b, self.dtype) as columns:
+            return columns.result(self._native.solve_refined(columns.array))
+
+    @property
+    def permutation(self) -> Array:
+        """The rows in elimination order."""
+        return self.analysis.permutation
+
+
+class Ldlt(_Refining):
+    """The factor `A[p][:, p] = L @ diag(D) @ L.conj().T` of a Hermitian matrix that may be indefinite.
+
+    There is no numerical pivoting, which suits the quasi-definite systems of interior point methods. A pivot that is
+    too small or has the wrong sign is replaced, and `solve` refines. As a `LinearOperator` it is the inverse of A.
+
+    Parameters
+    ----------
+    A, analysis, **options
+        As for `cholesky`. Diagonal entries may be absent.
+    signs
+        For each row 1 or -1, the sign that its pivot should have, or 0 for either.
+    shifts
+        A number, or one for each row, to add to the diagonal. Refinement takes them out again.
+    threshold
+        A pivot is too small if it is at most this share of its diagonal entry; by default 4ε.
+    replacement
+        The least magnitude of a replaced pivot, as a share of its row's scale; by default √ε.
+    """
+
+    _native: _native.Ldlt
+
+    def __init__(
+        self,
+        A: Matrix,
+        analysis: Analysis | None = None,
+        *,
+        signs: ArrayLike | None = None,
+        shifts: ArrayLike | None = None,
+        threshold: float | None = None,
+        replacement: float | None = None,
+        **options: Unpack[Options],
+    ) -> None:
+        matrix = sparse(A).copy()
+        Inverse.__init__(self, matrix.values.dtype, matrix.rows)
+        if signs is not None:
+            if np.asarray(signs).dtype.kind == "b" or not np.isin(signs, (-1, 0, 1)).all():
+                raise ValueError("each of the signs must be 1, -1 or 0")
+            signs = vector(signs, np.float64, "signs", matrix.rows)
+        self.analysis, shifts = chosen_analysis(matrix, analysis, options), self._shifts(shifts)
+        self._native = _native.Ldlt(self.analysis._native, matrix, shifts, signs, threshold, replacement)
+        self._rule: dict[str, Any] = {"threshold": threshold, "replacement": replacement}
+        self._rule["signs"] = None if signs is None else signs.copy()
+        self._remember(matrix, self.analysis, shifts=shifts, **self._rule)
+
+    def _shifts(self, shifts: ArrayLike | None) -> Array | None:
+        return None if shifts is None else vector(shifts, np.finfo(self.dtype).dtype, "shifts", self.shape[0])
+
+    def refactor(self, A: Matrix, *, shifts: ArrayLike | None = None) -> None:
+        """Factors another matrix within the analysed pattern, with the same signs and with these shifts, if any."""
+        matrix, shifts, self._recipe = sparse(A, self.dtype).copy(), self._shifts(shifts), None
+        self._native.refactor(matrix, shifts)
+        self._remember(matrix, self.analysis, shifts=shifts, **self._rule)
+
+    def inertia(self, *, verify: bool = False) -> Inertia:
+        """The inertia as factored, with the shifts and the replaced pivots.
+
+        With `verify` it is that of A itself, for a few solves, or a `LinAlgError` if it is in doubt.
+        """
+        return Inertia(*self._native.inertia(bool(verify)))
+
+    @property
+    def perturbed_pivots(self) -> int:
+        """How many pivots of the last factorization were replaced."""
+        return self._native.perturbed_pivots()
+
+    def growth(self) -> float:
+        """The greatest entry of `|L| @ |D| @ |L|.T` over the greatest of A. Rounding errors grow by this much."""
+        return self._native.growth()
+
+    def log_det(self) -> float:
+        """The logarithm of the determinant's magnitude, as factored. Its sign is `(-1) ** inertia().negative`."""
+        return self._native.log_det()
+
+    @property
+    def L(self) -> Matrix:
+        """A new `csc_array` of L with its unit diagonal, in elimination order."""
+        return self._native.lower()
+
+    @property
+    def D(self) -> Array:
+        """The diagonal of D, in elimination order."""
+        return self._native.diagonal()
+
+
+class SemidefiniteCholesky(_Refining):
+    """The factor of a positive semidefinite matrix, such as a floating structure's stiffness or a graph Laplacian.
+
+    The row of each null pivot is pinned: its unknown is zero in every solution. That solves a consistent system, and
+    `solve` raises `NotConvergedError` for any other.
+
+    Parameters
+    ----------
+    A, analysis, **options
+        As for `cholesky`. Diagonal entries may be absent.
+    tolerance
+        A pivot is null if it is at most this share of its diagonal entry; by default the lesser of 256·n·ε and √ε.
+    """
+
+    _native: _native.Semidefinite
+
+    def __init__(
+        self, A: Matrix, analysis: Analysis | None = None, *, tolerance: float | None = None, **options: Unpack[Options]
+    ) -> None:
+        matrix = sparse(A).copy()
+        Inverse.__init__(self, matrix.values.dtype, matrix.rows)
+        self.analysis, self._tolerance = chosen_analysis(matrix, analysis, options), tolerance
+        self._native = _native.Semidefinite(self.analysis._native, matrix, tolerance)
+        self._remember(matrix, self.analysis, tolerance=tolerance)
+
+    def refactor(self, A: Matrix) -> None:
+        """Factors another matrix within the analysed pattern."""
+        matrix, self._recipe = sparse(A, self.dtype).copy(), None
+        self._native.refactor(matrix)
+        self._remember(matrix, self.analysis, tolerance=self._tolerance)
+
+    @property
+    def pinned_rows(self) -> Array:
+        """The pinned rows, ascending. Which they are depends on the ordering."""
+        return self._native.pinned_rows()
+
+    @property
+    def rank(self) -> int:
+        """The order less the pinned rows."""
+        return self.shape[0] - len(self.pinned_rows)
+
+    def null_space(self) -> Array:
+        """A basis of the null space, as columns. Column k is 1 in pinned row k, and 0 in the other pinned rows."""
+        return self._native.null_space()
+
+    def log_det(self) -> float:
+        """The natural logarithm of the determinant without the pinned rows and columns."""
+        return self._native.log_det()

@@ -1,0 +1,145 @@
+"""Incomplete factors, and conjugate gradients."""
+
+import functools
+from collections.abc import Callable
+from typing import Literal, NamedTuple, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse.linalg import LinearOperator
+
+from . import _native
+from ._analysis import Options, native_options
+from ._arguments import Array, DType, Matrix, Sparse, count, dense, pattern, plain, scalar_type, sparse
+from ._cholesky import Cholesky
+from ._columns import Columns, alike, by_vectors
+from ._inverse import Inverse, Recomputed, refactored
+
+
+class IncompleteCholesky(Recomputed, Inverse):
+    """An incomplete factor `A[p][:, p] ≈ L @ L.conj().T`, to precondition `pcg` or SciPy's iterations.
+
+    As a `LinearOperator` it is the inverse of that approximation.
+
+    Parameters
+    ----------
+    A
+        As for `cholesky`.
+    fill_level
+        The highest level of fill to keep. Level 0 keeps the pattern of A.
+    **options
+        `threads`, `memory_limit` and `ordering`, whose default is the matrix's own order here.
+    """
+
+    def __init__(self, A: Matrix, fill_level: int = 1, **options: Unpack[Options]) -> None:
+        matrix = sparse(A).copy()
+        self._native = _native.Incomplete(matrix, count(fill_level, "fill_level"), native_options(options))
+        Inverse.__init__(self, matrix.values.dtype, matrix.rows)
+        self._remember(matrix, fill_level, **options)
+        self._first_recipe = self._recipe
+
+    def refactor(self, A: Matrix) -> None:
+        """Factors another matrix whose pattern lies within the first one's."""
+        matrix, self._recipe = sparse(A, self.dtype).copy(), None
+        self._native.refactor(matrix)
+        assert self._first_recipe
+        self._recipe = functools.partial(refactored, self._first_recipe, matrix)
+
+    def solve(self, b: ArrayLike | Matrix) -> Array:
+        """Solves with the approximation, and not with A."""
+        return by_vectors(self._native.solve, b, self.dtype)
+
+    @property
+    def shift(self) -> float | None:
+        """The α of `A + α·diag(A)`, which was factored: 0 unless a pivot failed without it. None after a failure."""
+        return self._native.shift()
+
+    @property
+    def nnz_l(self) -> int:
+        """The entries of L, with its diagonal."""
+        return self._native.nnz_l()
+
+    @property
+    def L(self) -> Matrix:
+        """A new `csc_array` of L, in elimination order."""
+        return self._native.lower()
+
+    @property
+    def permutation(self) -> Array:
+        """The rows in elimination order."""
+        return self._native.permutation()
+
+
+class PcgResult(NamedTuple):
+    """The solution, and for its worst column the iterations and `norm(b - A @ x) / norm(b)`."""
+
+    x: Array
+    iterations: int
+    residual: float
+
+
+def pcg(
+    A: Matrix | LinearOperator | Callable[[Array], ArrayLike],
+    b: ArrayLike,
+    preconditioner: Literal["auto"] | Matrix | LinearOperator | Callable[[Array], ArrayLike] | None = "auto",
+    *,
+    x0: ArrayLike | None = None,
+    tolerance: float = 1e-10,
+    max_iterations: int = 10_000,
+    threads: int | None = None,
+) -> PcgResult:
+    """Solves `A @ x = b` by preconditioned conjugate gradients, one column at a time.
+
+    Parameters
+    ----------
+    A
+        A positive definite matrix as for `cholesky`, a `LinearOperator`, or a function from x to `A @ x`.
+    preconditioner
+        A positive definite guess at the inverse of A: any factor of cholla, even of an earlier matrix, or any other
+        `LinearOperator`, matrix or function. "auto" is `IncompleteCholesky(A)` if A is a matrix, and otherwise None.
+    x0
+        The first guess; by default zero.
+    tolerance
+        It stops when the residual that it updates is at most this times b, in the 2-norm.
+
+    Raises
+    ------
+    NotConvergedError
+        Its `best` is the last iterate.
+    """
+    b, options = dense(b, "the right-hand side"), native_options({"threads": threads})
+    operator: Sparse | Callable[[Array], Array]
+    if callable(A):
+        dtype = scalar_type(getattr(A, "dtype", None) or b.dtype, b.dtype)
+        operator = _function(A, dtype)
+    else:
+        matrix = pattern(A)
+        # A real matrix stays real, and takes the parts of a complex b in turn.
+        dtype = scalar_type(matrix.values.dtype, np.finfo(scalar_type(b.dtype)).dtype)
+        operator = matrix.astype(dtype)
+
+    inverse: _native.Cholesky | _native.Incomplete | Callable[[Array], Array] | None = None
+    if isinstance(preconditioner, str):
+        if preconditioner != "auto":
+            raise ValueError(f"the only preconditioner with a name is 'auto', not {preconditioner!r}")
+        if isinstance(operator, Sparse):
+            inverse = _native.Incomplete(operator, 1, options)
+    elif isinstance(preconditioner, Cholesky | IncompleteCholesky) and preconditioner.dtype == dtype:
+        inverse = preconditioner._native
+    elif preconditioner is not None:
+        inverse = _function(preconditioner if callable(preconditioner) else preconditioner.dot, dtype)
+
+    if x0 is None:
+        columns = Columns(b, dtype)
+        x = np.zeros_like(columns.array, order="F")
+    else:
+        columns, guess = alike(b, x0, dtype, "the first guess")
+        x = guess.array.copy(order="F")
+    with columns:
+        limits = tolerance, count(max_iterations, "max_iterations")
+        iterations, residual = _native.pcg(operator, inverse, columns.array, x, limits, options)
+    return PcgResult(columns.result(x), iterations, residual)
+
+
+def _function(apply: Callable[[Array], ArrayLike], dtype: DType) -> Callable[[Array], Array]:
+    return lambda x: plain(np.asarray(apply(x)).reshape(-1), dtype)

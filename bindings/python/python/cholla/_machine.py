@@ -1,0 +1,26 @@
+"""What this machine offers."""
+
+from typing import NamedTuple
+
+from . import _native
+
+
+class DeviceInfo(NamedTuple):
+    """A CUDA card: the value for the option `device`, its name, bytes of memory and compute capability, and whether
+    its double precision is fast enough for `device="auto"` to choose it."""
+
+    device: str
+    name: str
+    memory: int
+    capability: tuple[int, int]
+    has_fast_double: bool
+
+
+def devices() -> list[DeviceInfo]:
+    """The CUDA cards. If there is none, `DeviceError` says what is missing."""
+    return [DeviceInfo(*card) for card in _native.devices()]
+
+
+def simd_level() -> str:
+    """The instruction set of the kernels in use: "avx512", "avx2", "neon" or "portable"."""
+    return _native.simd_level()

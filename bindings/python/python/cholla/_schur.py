@@ -1,0 +1,73 @@
+"""The Schur complement."""
+
+from typing import Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import _native
+from ._analysis import Analysis, Options, chosen_analysis
+from ._arguments import Array, Matrix, Sparse, indices, sparse
+from ._columns import Columns, alike
+from ._errors import warn_of_weak_row
+from ._inverse import Recomputed
+
+
+class Schur(Recomputed):
+    """`S = A₂₂ − A₂₁·A₁₁⁻¹·A₁₂`, where 2 stands for the kept rows of a Hermitian A, and 1 for the others.
+
+    A₁₁ must be positive definite, but S need not be. To solve `A @ x = b`, `condense` b, solve with S by any means, and
+    `expand` that solution.
+
+    Parameters
+    ----------
+    A, **options
+        As for `cholesky`.
+    keep
+        The kept rows. Row k of S stands for row `keep[k]` of A.
+    analysis
+        One that was made with `keep_last=keep`. By default one is made.
+    """
+
+    def __init__(
+        self, A: Matrix, keep: ArrayLike, analysis: Analysis | None = None, **options: Unpack[Options]
+    ) -> None:
+        matrix = sparse(A).copy()
+        self._kept, self.dtype = np.array(indices(keep, "keep", matrix.rows)), matrix.values.dtype
+        if "keep_last" in options:
+            raise TypeError("the option keep_last does not apply, since the rows of `keep` come last")
+        if analysis is None:
+            options["keep_last"] = self._kept
+        self.analysis = chosen_analysis(matrix, analysis, options)
+        self._native = _native.Schur(self.analysis._native, matrix, self._kept)
+        self._finish(matrix)
+
+    def _finish(self, matrix: Sparse) -> None:
+        self._remember(matrix, self._kept, self.analysis)
+        warn_of_weak_row(self._native.weak_row())
+
+    def refactor(self, A: Matrix) -> None:
+        """Becomes the Schur complement of another matrix within the analysed pattern."""
+        matrix, self._recipe = sparse(A, self.dtype).copy(), None
+        self._native.refactor(matrix)
+        self._finish(matrix)
+
+    @property
+    def kept_rows(self) -> Array:
+        """The rows of A that those of S stand for."""
+        return self._kept.copy()
+
+    @property
+    def complement(self) -> Array:
+        """A new dense array of S, with both triangles."""
+        return self._native.complement()
+
+    def condense(self, b: ArrayLike | Matrix) -> Array:
+        """`b₂ − A₂₁·A₁₁⁻¹·b₁`, the right-hand side for S. `b` has a row for each of A's."""
+        columns = Columns(b, self.dtype)
+        return columns.result(self._native.condense(columns.array))
+
+    def expand(self, b: ArrayLike | Matrix, kept_solution: ArrayLike) -> Array:
+        """The whole x, from the `b` that was condensed and x on the kept rows, which may also be prescribed values."""
+        columns, kept = alike(b, kept_solution, self.dtype, "the solution on the kept rows")
+        return columns.result(self._native.expand(columns.array, kept.array))

@@ -1,0 +1,122 @@
+"""Modes and exponentials of a stiffness and a mass matrix, from one factor."""
+
+import functools
+from typing import NamedTuple, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import _native
+from ._analysis import Options, native_options
+from ._arguments import Array, Matrix, count, sparse, vector
+from ._columns import Columns
+from ._inverse import Recomputed
+
+_DOUBLE = np.dtype(np.float64)
+_double = functools.partial(sparse, dtype=_DOUBLE)
+
+
+class Modes(NamedTuple):
+    """Eigenpairs of `K @ x = λ * M @ x`.
+
+    The eigenvalues ascend. The vectors are columns, with `X.T @ M @ X = I` and the largest entry of each positive.
+    Each pair has a relative residual in the infinity norm, and `iterations` counts the solves with a block.
+    """
+
+    eigenvalues: Array
+    vectors: Array
+    residuals: Array
+    iterations: int
+
+
+def modes(
+    K: Matrix,
+    k: int,
+    M: Matrix | None = None,
+    *,
+    tolerance: float = 1e-8,
+    max_iterations: int = 10_000,
+    block_size: int | None = None,
+    start: ArrayLike | None = None,
+    **options: Unpack[Options],
+) -> Modes:
+    """The k lowest eigenpairs of `K @ x = λ * M @ x`, by shift-invert block Lanczos in double precision.
+
+    A repeated eigenvalue is there as often as it is repeated.
+
+    Parameters
+    ----------
+    K, M
+        Real, symmetric and positive semidefinite. M is the identity by default.
+    tolerance
+        The relative residual for the inverted problem. The error in λ is nearer to its square.
+    block_size
+        The vectors in each solve; by default k, up to 8.
+    start
+        A vector to start from, in place of the first random one.
+    **options
+        Those of the one factorization; see `Options`.
+    """
+    search = {
+        "count": count(k, "k"),
+        "tolerance": float(tolerance),
+        "max_iterations": count(max_iterations, "max_iterations"),
+        "block_size": None if block_size is None else count(block_size, "block_size"),
+        "start": None if start is None else vector(start, _DOUBLE, "start"),
+    }
+    return Modes(*_native.modes(_double(K), None if M is None else _double(M), search, native_options(options)))
+
+
+class Evolution(Recomputed):
+    """The solution of `M @ y' = -K @ y` over a fixed time, from one factor and about fifteen solves for each vector.
+
+    Parameters
+    ----------
+    K, M
+        Real and symmetric. K is positive semidefinite. M is positive definite, and the identity by default.
+    tolerance
+        It stops when an iterate changes by at most this times the initial state, in the norm of M.
+    max_iterations
+        The most solves for one vector.
+    **options
+        Those of the one factorization; see `Options`.
+    """
+
+    def __init__(
+        self,
+        K: Matrix,
+        time: float,
+        M: Matrix | None = None,
+        *,
+        tolerance: float = 1e-8,
+        max_iterations: int = 100,
+        **options: Unpack[Options],
+    ) -> None:
+        stiffness, mass = _double(K).copy(), None if M is None else _double(M).copy()
+        limits = tolerance, count(max_iterations, "max_iterations")
+        self._native = _native.Evolution(stiffness, mass, time, limits, native_options(options))
+        self._remember(stiffness, time, mass, tolerance=tolerance, max_iterations=max_iterations, **options)
+
+    def apply(self, v: ArrayLike, *, phi: int = 0) -> Array:
+        """`expm(-time * inv(M) @ K) @ v`, for a vector or a matrix of columns.
+
+        With `phi=k`, up to 8, φₖ takes the place of the exponential φ₀, where `φₖ₊₁(z) = (φₖ(z) − 1/k!)/z`.
+        """
+        with Columns(v, _DOUBLE, "the initial state") as columns:
+            y = np.zeros_like(columns.array, order="F")
+            self._native.phi(count(phi, "phi"), columns.array, y)
+            return columns.result(y)
+
+
+def evolve(
+    K: Matrix,
+    v: ArrayLike,
+    time: float,
+    M: Matrix | None = None,
+    *,
+    tolerance: float = 1e-8,
+    max_iterations: int = 100,
+    **options: Unpack[Options],
+) -> Array:
+    """`y(time)` for `M @ y' = -K @ y` and `y(0) = v`. `Evolution` describes the arguments, and keeps the factor."""
+    return Evolution(K, time, M, tolerance=tolerance, max_iterations=max_iterations, **options).apply(v)

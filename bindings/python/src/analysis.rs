@@ -1,0 +1,156 @@
+//! Threads, devices, options and the analysis.
+
+use cholla::{AnalysisBuilder, Device, Error, Ordering, Result};
+use pyo3::prelude::*;
+
+use crate::arrays::{Array, Owned, Sparse};
+use crate::call::{listen, run};
+use crate::errors::exception;
+use crate::saving::Destination;
+use crate::typed::with;
+
+#[pyclass(frozen, module = "cholla._native")]
+pub struct Executor(cholla::Executor);
+
+#[pymethods]
+impl Executor {
+    #[new]
+    fn new(py: Python, threads: Option<usize>) -> PyResult<Self> {
+        let own = |threads| cholla::Executor::builder().threads(threads).build();
+        let executor = threads.map(own).transpose().map_err(|error| exception(py, error))?;
+        Ok(Self(executor.unwrap_or_default().with_progress(|_| listen())))
+    }
+}
+
+#[derive(FromPyObject)]
+enum Order {
+    Named(String),
+    Given(Array),
+    Grown(Py<Analysis>),
+}
+
+/// The dictionary that `cholla._options` fills.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct Choices {
+    executor: Py<Executor>,
+    ordering: Order,
+    keep_last: Array,
+    future_entries: (Array, Array),
+    reuse: usize,
+    memory_limit: Option<u64>,
+    device: String,
+    device_memory: Option<u64>,
+    device_streams: Option<usize>,
+    device_threshold: Option<f64>,
+}
+
+#[pyclass(frozen, module = "cholla._native")]
+pub struct Options {
+    pub analysis: AnalysisBuilder,
+    pub executor: cholla::Executor,
+    pub device: Device,
+}
+
+#[pymethods]
+impl Options {
+    #[new]
+    fn new(py: Python, choices: Choices) -> PyResult<Self> {
+        choices.options().map_err(|error| exception(py, error))
+    }
+}
+
+impl Choices {
+    fn options(&self) -> Result<Options> {
+        let (executor, device) = (self.executor.get().0.clone(), self.device.parse()?);
+        let mut analysis = cholla::Analysis::builder()
+            .executor(&executor)
+            .device(device)
+            .reuse(self.reuse)
+            .keep_last(self.keep_last.indices()?.to_vec())
+            .future_entries(places(&self.future_entries.0, &self.future_entries.1)?);
+        analysis = match &self.ordering {
+            Order::Named(name) => analysis.ordering(named_ordering(name)?),
+            Order::Given(rows) => analysis.ordering(Ordering::Given(rows.indices()?.to_vec())),
+            Order::Grown(earlier) => analysis.grown_from(&earlier.get().0),
+        };
+        analysis = optional(analysis, self.memory_limit, AnalysisBuilder::memory_limit);
+        analysis = optional(analysis, self.device_memory, AnalysisBuilder::device_memory);
+        analysis = optional(analysis, self.device_streams, AnalysisBuilder::device_streams);
+        analysis = optional(analysis, self.device_threshold, AnalysisBuilder::device_threshold);
+        Ok(Options { analysis, executor, device })
+    }
+}
+
+/// Sets an option of a builder, or leaves the library's default.
+pub fn optional<B, V>(builder: B, value: Option<V>, set: impl FnOnce(B, V) -> B) -> B {
+    match value {
+        Some(value) => set(builder, value),
+        None => builder,
+    }
+}
+
+/// Pairs rows with columns.
+pub fn places(rows: &Array, columns: &Array) -> Result<Vec<(usize, usize)>> {
+    Ok(rows.indices()?.iter().copied().zip(columns.indices()?.iter().copied()).collect())
+}
+
+fn named_ordering(name: &str) -> Result<Ordering> {
+    Ok(match name {
+        "auto" => Ordering::Auto,
+        "amd" => Ordering::Amd,
+        "nd" => Ordering::NestedDissection,
+        "metis" => Ordering::Metis,
+        "natural" => Ordering::Natural,
+        _ => {
+            let reason = format!("expected auto, amd, nd, metis, natural or rows, found {name:?}");
+            return Err(Error::InvalidOption { option: "ordering", reason });
+        }
+    })
+}
+
+#[pyclass(frozen, module = "cholla._native")]
+pub struct Analysis(pub cholla::Analysis);
+
+#[pymethods]
+impl Analysis {
+    #[new]
+    fn new(py: Python, a: Sparse, options: &Options) -> PyResult<Self> {
+        run(py, || options.analysis.analyze(&a.pattern()?).map(Self))
+    }
+
+    /// (order, nnz_a, nnz_l, flops, ordering).
+    fn figures(&self) -> (usize, usize, u64, f64, &'static str) {
+        (self.0.order(), self.0.nnz_a(), self.0.nnz_l(), self.0.flops(), self.0.ordering())
+    }
+
+    fn permutation(&self) -> Owned {
+        Owned::indices(self.0.permutation())
+    }
+
+    /// For the scalar type of `example`.
+    fn factor_bytes(&self, py: Python, example: Array) -> PyResult<u64> {
+        run(py, || Ok(with!(example.scalar_type()?, () => self.0.factor_bytes::<T>())))
+    }
+
+    fn save(&self, py: Python, destination: Destination) -> PyResult<()> {
+        run(py, || destination.write(&|path| self.0.save(path), &|stream| self.0.write_to(stream)))
+    }
+}
+
+/// (device, name, memory, capability, has fast double).
+type Card = (String, String, u64, (u32, u32), bool);
+
+#[pyfunction]
+pub fn devices(py: Python) -> PyResult<Vec<Card>> {
+    let describe = |card: &cholla::DeviceInfo| {
+        let (device, name) = (card.device().to_string(), card.name().into());
+        (device, name, card.memory(), card.capability(), card.has_fast_double())
+    };
+    run(py, || Ok(cholla::devices()?.iter().map(describe).collect()))
+}
+
+#[pyfunction]
+pub fn simd_level() -> &'static str {
+    cholla::simd_level()
+}

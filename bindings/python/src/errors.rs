@@ -1,0 +1,70 @@
+//! The library's errors as the exceptions of `cholla._errors`.
+
+use cholla::iterative::Unfinished;
+use cholla::{Complex32, Complex64, Error, ErrorKind, Scalar};
+use numpy::Element;
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use crate::arrays::Owned;
+
+pub fn exception(py: Python, error: Error) -> PyErr {
+    let make = || {
+        let fields = PyDict::new(py);
+        let cause = describe(&error, &fields)?;
+        let arguments = (cause, error.to_string());
+        py.import("cholla._errors")?.call_method("exception", arguments, Some(&fields))
+    };
+    make().map_or_else(|failure| failure, PyErr::from_value)
+}
+
+/// Names the cause, and sets the fields that its exception has.
+fn describe(error: &Error, fields: &Bound<PyDict>) -> PyResult<&'static str> {
+    Ok(match error {
+        Error::InMatrix { index, error } => {
+            fields.set_item("matrix", index)?;
+            describe(error, fields)?
+        }
+        Error::NotPositiveDefinite { row, pivot } => {
+            fields.set_item("row", row)?;
+            fields.set_item("pivot", pivot)?;
+            "indefinite"
+        }
+        Error::MissingDiagonal { row } | Error::NotSemidefinite { row } => {
+            fields.set_item("row", row)?;
+            "indefinite"
+        }
+        Error::Indefinite { .. } => "indefinite",
+        Error::NotConverged(unfinished) => {
+            let copies = [best::<f64>, best::<f32>, best::<Complex64>, best::<Complex32>];
+            fields.set_item("iterations", unfinished.iterations())?;
+            fields.set_item("reached", unfinished.reached())?;
+            fields.set_item("best", copies.iter().find_map(|copy| copy(unfinished)))?;
+            "unconverged"
+        }
+        Error::Io { path, reason } => {
+            // Windows has codes of its own, which are not values of `errno`.
+            let code = if cfg!(windows) { "winerror" } else { "errno" };
+            fields.set_item(code, reason.raw_os_error())?;
+            fields.set_item("filename", path.as_os_str())?;
+            "file"
+        }
+        Error::InvalidFactor
+        | Error::Overflow
+        | Error::PivotOverflow { .. }
+        | Error::InertiaInDoubt { .. }
+        | Error::RankDeficient { .. } => "numerical",
+        Error::FactorTooLarge { .. } | Error::OutOfMemory { .. } | Error::TooLarge { .. } => "memory",
+        Error::NoDevice { .. }
+        | Error::DeviceBudget { .. }
+        | Error::DeviceMemory { .. }
+        | Error::DeviceFailed { .. } => "device",
+        _ if error.kind() == ErrorKind::Resources => "resources",
+        _ => "argument",
+    })
+}
+
+fn best<T: Scalar + Element>(unfinished: &Unfinished) -> Option<Owned> {
+    let best = unfinished.best::<T>()?;
+    cholla::AsDense::as_dense(best).to_matrix().ok().map(Owned::dense)
+}

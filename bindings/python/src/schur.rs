@@ -1,0 +1,46 @@
+//! The Schur complement.
+
+use cholla::AsDense;
+use pyo3::prelude::*;
+
+use crate::analysis::Analysis;
+use crate::arrays::{Array, Owned, Sparse};
+use crate::call::run;
+use crate::cholesky::weak_row;
+use crate::turns::Turns;
+use crate::typed::{any, map, with};
+
+#[pyclass(frozen, module = "cholla._native")]
+pub struct Schur(Turns<any!(cholla::Schur)>);
+
+#[pymethods]
+impl Schur {
+    #[new]
+    fn new(py: Python, analysis: &Analysis, a: Sparse, kept: Array) -> PyResult<Self> {
+        run(py, || {
+            Ok(Self(Turns::new(map!(a.scalar_type()?, () => {
+                cholla::Schur::with_analysis(&analysis.0, &a.matrix::<T>()?, kept.indices()?)?
+            }))))
+        })
+    }
+
+    fn refactor(&self, py: Python, a: Sparse) -> PyResult<()> {
+        self.0.change(py, |s| with!(s, s => s.refactor(&a.matrix()?)))
+    }
+
+    fn weak_row(&self, py: Python) -> PyResult<Option<usize>> {
+        self.0.look(py, |s| with!(s, s => weak_row(s.weakest_pivot())))
+    }
+
+    fn complement(&self, py: Python) -> PyResult<Owned> {
+        self.0.read(py, |s| with!(s, s => s.complement()?.as_dense().to_matrix().map(Owned::dense)))
+    }
+
+    fn condense(&self, py: Python, b: Array) -> PyResult<Owned> {
+        self.0.read(py, |s| with!(s, s => s.condense(&b.dense()?).map(Owned::dense)))
+    }
+
+    fn expand(&self, py: Python, b: Array, kept: Array) -> PyResult<Owned> {
+        self.0.read(py, |s| with!(s, s => s.expand(&b.dense()?, &kept.dense()?).map(Owned::dense)))
+    }
+}
