@@ -65,7 +65,7 @@ fn main() -> cholla::Result<()> {
             let dx = factor.solve_refined(&matrix, &b)?.into_solution();
             let dz: Vec<f64> =
                 (0..UNKNOWNS).map(|i| (target(i) - z[i] * dx[i]) / x[i] - z[i]).collect();
-            cholla::Result::Ok((room(&x[..UNKNOWNS], &dx).min(room(&z, &dz)), dx, dz))
+            Ok::<_, cholla::Error>((room(&x[..UNKNOWNS], &dx).min(room(&z, &dz)), dx, dz))
         };
         let (length, dx, dz) = direction(&|_| 0.0)?;
         let centre = gap * (1.0 - length).powi(3);

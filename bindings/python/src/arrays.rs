@@ -88,7 +88,8 @@ impl Array {
     fn place<T: Pod>(&self, kind: u8) -> Result<NonNull<[T]>> {
         let len = self.rows * self.columns;
         // An empty array may have any address.
-        let first = if len == 0 { Some(NonNull::dangling()) } else { NonNull::new(self.data.cast()) };
+        let first =
+            if len == 0 { Some(NonNull::dangling()) } else { NonNull::new(self.data.cast()) };
         let first = first.filter(|first| first.is_aligned() && self.item == (kind, size_of::<T>()));
         Ok(NonNull::slice_from_raw_parts(first.ok_or_else(wrong_type)?, len))
     }
@@ -152,7 +153,11 @@ impl Sparse {
     }
 
     pub fn pattern(&self) -> Result<PatternRef<'_>> {
-        if self.4.item.1 == size_of::<i32>() { self.pattern_of::<i32>() } else { self.pattern_of::<i64>() }
+        if self.4.item.1 == size_of::<i32>() {
+            self.pattern_of::<i32>()
+        } else {
+            self.pattern_of::<i64>()
+        }
     }
 
     fn pattern_of<I: cholla::Index + Pod>(&self) -> Result<PatternRef<'_>> {

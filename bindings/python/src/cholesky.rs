@@ -52,9 +52,10 @@ impl Cholesky {
     }
 
     fn refactor_columns(&self, py: Python, a: Sparse, changed: Array) -> PyResult<()> {
-        self.0.change(py, |f| {
-            with!(f, f => f.refactor_columns(&a.matrix()?, changed.indices()?).map(drop))
-        })
+        self.0.change(
+            py,
+            |f| with!(f, f => f.refactor_columns(&a.matrix()?, changed.indices()?).map(drop)),
+        )
     }
 
     fn update(&self, py: Python, w: Sparse) -> PyResult<()> {
@@ -121,9 +122,10 @@ impl Cholesky {
     }
 
     fn inverse_entries(&self, py: Python, rows: Array, columns: Array) -> PyResult<Owned> {
-        self.0.read(py, |f| {
-            with!(f, f => f.inverse_entries(&places(&rows, &columns)?).map(Owned::vector))
-        })
+        self.0.read(
+            py,
+            |f| with!(f, f => f.inverse_entries(&places(&rows, &columns)?).map(Owned::vector)),
+        )
     }
 
     fn save(&self, py: Python, destination: Destination) -> PyResult<()> {
@@ -147,7 +149,8 @@ impl Batch {
     #[new]
     fn new(py: Python, analysis: &Analysis, all: Vec<Sparse>) -> PyResult<Self> {
         run(py, || {
-            let batch = map!(common_type(&all)?, () => analysis.0.factor_batch(&all_matrices(&all)?)?);
+            let batch =
+                map!(common_type(&all)?, () => analysis.0.factor_batch(&all_matrices(&all)?)?);
             Ok(Self(Turns::new(batch)))
         })
     }
@@ -203,7 +206,9 @@ impl Mixed {
     fn new(py: Python, analysis: &Analysis, a: Sparse) -> PyResult<Self> {
         run(py, || {
             Ok(Self(Turns::new(match a.scalar_type()? {
-                crate::typed::Typed::Double(()) => Double::Real(analysis.0.factor_mixed(&a.matrix()?)?),
+                crate::typed::Typed::Double(()) => {
+                    Double::Real(analysis.0.factor_mixed(&a.matrix()?)?)
+                }
                 _ => Double::Complex(analysis.0.factor_mixed(&a.matrix()?)?),
             })))
         })
@@ -234,7 +239,8 @@ impl Mixed {
 
 #[pyfunction]
 pub fn backward_error(py: Python, a: Sparse, x: Array, b: Array) -> PyResult<f64> {
-    run(py, || {
-        with!(a.scalar_type()?, () => cholla::backward_error(&a.matrix::<T>()?, &x.dense()?, &b.dense()?))
-    })
+    run(
+        py,
+        || with!(a.scalar_type()?, () => cholla::backward_error(&a.matrix::<T>()?, &x.dense()?, &b.dense()?)),
+    )
 }

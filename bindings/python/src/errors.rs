@@ -54,7 +54,9 @@ fn describe(error: &Error, fields: &Bound<PyDict>) -> PyResult<&'static str> {
         | Error::PivotOverflow { .. }
         | Error::InertiaInDoubt { .. }
         | Error::RankDeficient { .. } => "numerical",
-        Error::FactorTooLarge { .. } | Error::OutOfMemory { .. } | Error::TooLarge { .. } => "memory",
+        Error::FactorTooLarge { .. } | Error::OutOfMemory { .. } | Error::TooLarge { .. } => {
+            "memory"
+        }
         Error::NoDevice { .. }
         | Error::DeviceBudget { .. }
         | Error::DeviceMemory { .. }

@@ -65,7 +65,10 @@ impl Ldlt {
     }
 
     fn solve_refined(&self, py: Python, b: Array) -> PyResult<Owned> {
-        self.0.read(py, |(f, a)| with!(f, f => f.solve_refined(&a.matrix()?, &b.dense()?).map(solution)))
+        self.0.read(
+            py,
+            |(f, a)| with!(f, f => f.solve_refined(&a.matrix()?, &b.dense()?).map(solution)),
+        )
     }
 
     fn inertia(&self, py: Python, verify: bool) -> PyResult<(usize, usize, usize)> {
@@ -123,7 +126,10 @@ impl Semidefinite {
     }
 
     fn solve_refined(&self, py: Python, b: Array) -> PyResult<Owned> {
-        self.0.read(py, |(f, a)| with!(f, f => f.solve_refined(&a.matrix()?, &b.dense()?).map(solution)))
+        self.0.read(
+            py,
+            |(f, a)| with!(f, f => f.solve_refined(&a.matrix()?, &b.dense()?).map(solution)),
+        )
     }
 
     fn pinned_rows(&self, py: Python) -> PyResult<Owned> {

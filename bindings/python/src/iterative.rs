@@ -57,7 +57,8 @@ impl Incomplete {
 fn function<T: Scalar + Element>(function: &Py<PyAny>) -> impl Fn(&[T], &mut [T]) -> Result<()> {
     |x, y| {
         call_back(|py| {
-            let result: Array = function.bind(py).call1((PyArray1::from_slice(py, x),))?.extract()?;
+            let result: Array =
+                function.bind(py).call1((PyArray1::from_slice(py, x),))?.extract()?;
             Ok(result.numbers().and_then(|result| {
                 let (expected, found) = (y.len(), result.len());
                 let mismatch = Error::SizeMismatch { what: "rows of a product", expected, found };
@@ -174,7 +175,8 @@ impl Evolution {
     ) -> PyResult<Self> {
         run(py, || {
             let mass = mass.as_ref().map(Sparse::matrix).transpose()?;
-            let builder = cholla::iterative::Evolution::builder().analysis(options.analysis.clone());
+            let builder =
+                cholla::iterative::Evolution::builder().analysis(options.analysis.clone());
             let builder = builder.tolerance(limits.0).max_iterations(limits.1);
             let builder = optional(builder, mass.as_ref(), |builder, mass| builder.mass(mass));
             builder.factor(&stiffness.matrix()?, time).map(Self)

@@ -18,12 +18,14 @@ impl Kronecker {
     fn new(py: Python, form: &str, factors: Vec<Sparse>, options: &Options) -> PyResult<Self> {
         let builder = cholla::Kronecker::builder().analysis(options.analysis.clone());
         run(py, || {
-            Ok(Self(map!(common_type(&factors)?, () => match (form, &all_matrices::<T>(&factors)?[..]) {
+            Ok(Self(
+                map!(common_type(&factors)?, () => match (form, &all_matrices::<T>(&factors)?[..]) {
                 ("product", factors) => builder.product(factors),
                 ("sum", factors) => builder.sum(factors),
                 ("pair", [a1, b2, b1, a2]) => builder.pair(a1, b2, b1, a2),
                 _ => Err(Error::InvalidOption { option: "Kronecker form", reason: form.into() }),
-            }?)))
+            }?),
+            ))
         })
     }
 

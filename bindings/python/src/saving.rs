@@ -68,7 +68,11 @@ pub enum Source {
 
 /// The analysis, and the factor if there is one.
 #[pyfunction]
-pub fn load(py: Python, source: Source, options: &Options) -> PyResult<(Analysis, Option<Cholesky>)> {
+pub fn load(
+    py: Python,
+    source: Source,
+    options: &Options,
+) -> PyResult<(Analysis, Option<Cholesky>)> {
     run(py, || {
         let file = match &source {
             Source::Bytes(bytes) => SavedFile::read_from(&bytes[..], "the pickle")?,

@@ -57,7 +57,11 @@ impl<V: Send + Sync> Turns<V> {
         Ok(look(unsafe { &*self.value.get() }))
     }
 
-    pub fn read<R: Send>(&self, py: Python, work: impl FnOnce(&V) -> Result<R> + Send) -> PyResult<R> {
+    pub fn read<R: Send>(
+        &self,
+        py: Python,
+        work: impl FnOnce(&V) -> Result<R> + Send,
+    ) -> PyResult<R> {
         self.look(py, |value| run(py, || work(value)))?
     }
 
@@ -134,6 +138,10 @@ impl Drop for Turn<'_> {
         if let Some(place) = queue.own_place() {
             queue.claims.remove(place);
         }
-        queue.claims.iter().filter(|claim| !claim.has_begun).for_each(|claim| claim.thread.unpark());
+        queue
+            .claims
+            .iter()
+            .filter(|claim| !claim.has_begun)
+            .for_each(|claim| claim.thread.unpark());
     }
 }
