@@ -19,6 +19,21 @@ pub fn write(path: &Path, contents: impl FnOnce(&mut dyn Write) -> io::Result<()
     }
 }
 
+/// The same for a factor or an analysis, whose writing may fail for reasons of its own.
+pub fn save(
+    path: &Path,
+    contents: impl FnOnce(&mut dyn Write) -> cholla::Result<()>,
+) -> Result<()> {
+    let mut refusal = None;
+    let written = write(path, |output| {
+        contents(output).map_err(|error| match error {
+            cholla::Error::Io { reason, .. } => reason,
+            error => io::Error::other(refusal.insert(error).to_string()),
+        })
+    });
+    refusal.map_or(written, |error| Err(error.into()))
+}
+
 /// The name of an output in a summary.
 pub fn name(path: &Path) -> String {
     if is_dash(path) { "standard output".into() } else { path.display().to_string() }

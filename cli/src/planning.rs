@@ -5,10 +5,10 @@ use crate::input::{self, MatrixOptions, blame};
 use crate::output;
 use crate::report::Report;
 use crate::units::{bytes, count, counted, parse_size, seconds, seconds_and_rate};
-use cholla::io::{DenseFormat, MatrixFile, Reader, write_dense_to};
+use cholla::io::{DenseFormat, MatrixFile, Reader, SavedFile, write_dense_to};
 use cholla::{
     Analysis, AnalysisBuilder, AsDense, AsPattern, Cholesky, DenseMatrix, Device, DeviceSummary,
-    Error, ErrorKind, Executor, Ordering, Scalar, SparseMatrix, WeakPivot,
+    Error, ErrorKind, Executor, Ordering, PatternRef, Scalar, SparseMatrix, WeakPivot,
 };
 use clap::value_parser;
 use std::path::{Path, PathBuf};
@@ -29,6 +29,9 @@ pub struct PlanOptions {
     /// How many factorizations would share the analysis; auto spends on ordering what they pay back
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
     reuse: u32,
+    /// Take the ordering and the supernodes from a file that `analyze -o` or `factor` saved
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["ordering", "reuse"])]
+    analysis: Option<PathBuf>,
     /// The most that the factor may take, as in 512M or 4G [default: what the system allows]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     memory_limit: Option<u64>,
@@ -39,6 +42,15 @@ pub struct PlanOptions {
     /// [default: four fifths of the card's memory]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     device_memory: Option<u64>,
+}
+
+impl PlanOptions {
+    /// The first option given that says how to analyse.
+    pub fn choice_of_analysis(&self) -> Option<&'static str> {
+        let ordering = (self.ordering.as_os_str() != "auto").then_some("--ordering");
+        let reuse = (self.reuse != 1).then_some("--reuse");
+        ordering.or(reuse).or(self.analysis.as_ref().map(|_| "--analysis"))
+    }
 }
 
 /// One run of a command, from its files to its report.
@@ -116,43 +128,72 @@ impl<'a> Job<'a> {
 
     /// The options for analysing a matrix of this order.
     pub fn options(&self, order: usize) -> Result<AnalysisBuilder> {
-        let ordering = self.ordering(order)?;
-        let mut builder = Analysis::builder()
-            .executor(&self.executor)
-            .ordering(ordering)
-            .device(self.plan.device)
-            .reuse(self.plan.reuse as usize);
+        if self.plan.analysis.is_some() {
+            return Err(Failure::usage("this work makes its own analysis; leave out --analysis"));
+        }
+        Ok(self.machine_options().ordering(self.ordering(order)?).reuse(self.plan.reuse as usize))
+    }
+
+    /// Those of the options that also apply to a saved analysis.
+    pub fn machine_options(&self) -> AnalysisBuilder {
+        let mut builder = Analysis::builder().executor(&self.executor).device(self.plan.device);
         if let Some(limit) = self.plan.memory_limit {
             builder = builder.memory_limit(limit);
         }
         if let Some(budget) = self.plan.device_memory {
             builder = builder.device_memory(budget);
         }
-        Ok(builder)
+        builder
     }
 
     /// The options for work that runs on the CPU alone.
     pub fn cpu_options(&self, order: usize, work: &str) -> Result<AnalysisBuilder> {
+        self.check_no_device(work)?;
+        Ok(self.options(order)?.device(Device::Cpu))
+    }
+
+    fn check_no_device(&self, work: &str) -> Result<()> {
         if let Device::Cuda(_) = self.plan.device {
             return Err(Failure::usage(format!(
                 "{work} runs on the CPU alone; leave out --device"
             )));
         }
-        Ok(self.options(order)?.device(Device::Cpu))
+        Ok(())
     }
 
     /// The analysis of `a`, and the seconds that it took.
     pub fn analyze(&self, a: &impl AsPattern) -> Result<(Analysis, f64)> {
-        let builder = self.options(a.as_pattern().rows())?;
-        let (analysis, analyze_s) = timed(|| builder.analyze(a));
-        Ok((analysis?, analyze_s))
+        self.analyze_on(a.as_pattern(), self.plan.device)
     }
 
     /// The same for work that runs on the CPU alone.
     pub fn analyze_for_cpu(&self, a: &impl AsPattern, work: &str) -> Result<(Analysis, f64)> {
-        let builder = self.cpu_options(a.as_pattern().rows(), work)?;
-        let (analysis, analyze_s) = timed(|| builder.analyze(a));
-        Ok((analysis?, analyze_s))
+        self.check_no_device(work)?;
+        self.analyze_on(a.as_pattern(), Device::Cpu)
+    }
+
+    fn analyze_on(&self, a: PatternRef, device: Device) -> Result<(Analysis, f64)> {
+        let Some(path) = &self.plan.analysis else {
+            let builder = self.options(a.rows())?.device(device);
+            let (analysis, analyze_s) = timed(|| builder.analyze(&a));
+            return Ok((analysis?, analyze_s));
+        };
+        let options = self.machine_options().device(device);
+        let (analysis, load_s) = timed(|| SavedFile::open(path)?.into_analysis(&options));
+        let analysis = analysis.map_err(blame(path))?;
+        if analysis.order() != a.rows() {
+            let message =
+                format!("its order is {}, and that of A is {}", analysis.order(), a.rows());
+            return Err(Failure::new(ErrorKind::Unsuitable, message).in_file(path));
+        }
+        Ok((analysis, load_s))
+    }
+
+    /// Reports a saved factor. Reading it stands for the analysis, and nothing is factored.
+    pub fn describe_loaded<T: Scalar>(&mut self, analysis: &Analysis, load_s: f64) {
+        self.describe::<T>(analysis, load_s);
+        self.report.key("device", "cpu").key("factor_s", 0.0);
+        self.report.line("factorize", "done already");
     }
 
     /// Reports an analysis, for a factor whose numbers are of type `T`.

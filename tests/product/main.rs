@@ -6,6 +6,7 @@ mod problems;
 mod program;
 
 // The library.
+mod accuracy;
 mod allocation;
 mod changes;
 mod device;
@@ -28,4 +29,5 @@ mod command_line;
 mod fetch;
 mod formats;
 mod regression;
+mod saved_commands;
 mod structured_commands;

@@ -2,18 +2,24 @@
 
 use crate::failure::Result;
 use crate::input::{MatrixOptions, blame};
+use crate::output;
 use crate::planning::{Job, PlanOptions};
 use crate::report::Report;
 use crate::units::counted;
 use cholla::Complex64;
 use cholla::io::Field;
+use std::path::PathBuf;
 
 /// Order and plan only: fill, operations, memory and parallelism. Takes pattern files
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   cholla analyze mesh.mtx --ordering nd
-  cholla analyze mesh.mtx --reuse 100 --memory-limit 4G --json")]
+  cholla analyze mesh.mtx --reuse 100 --memory-limit 4G --json
+  cholla analyze mesh.mtx --reuse 1000 -o mesh.cholla")]
 pub struct Analyze {
+    /// Save the analysis, for --analysis
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
     #[command(flatten)]
     matrix: MatrixOptions,
     #[command(flatten)]
@@ -42,6 +48,10 @@ impl Analyze {
                 "plan",
                 format!("{supernodes}, {tasks}, parallelism {:.1}", plan.parallelism()),
             );
+        }
+        if let Some(path) = &self.output {
+            output::save(path, |output| analysis.write_to(output))?;
+            job.report.line("written", output::name(path));
         }
         Ok(job.report)
     }

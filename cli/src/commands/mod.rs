@@ -5,6 +5,7 @@ mod bench;
 mod convert;
 mod devices;
 mod evolve;
+mod factor;
 mod fetch;
 mod generate;
 mod info;
@@ -20,6 +21,7 @@ use std::path::Path;
 #[derive(clap::Subcommand)]
 pub enum Command {
     Solve(solve::Solve),
+    Factor(factor::Factor),
     Analyze(analyze::Analyze),
     Bench(bench::Bench),
     Inverse(inverse::Inverse),
@@ -38,6 +40,7 @@ impl Command {
     pub fn run(&self) -> Result<Report> {
         match self {
             Self::Solve(command) => command.run(),
+            Self::Factor(command) => command.run(),
             Self::Analyze(command) => command.run(),
             Self::Bench(command) => command.run(),
             Self::Inverse(command) => command.run(),
@@ -65,7 +68,9 @@ impl Command {
             Self::Schur(command) => (Some(command.output.as_path()), None),
             Self::Convert(command) => (Some(command.output.as_path()), None),
             Self::Generate(command) => (Some(command.output.as_path()), None),
-            Self::Analyze(_) | Self::Info(_) | Self::Fetch(_) | Self::Devices(_) => (None, None),
+            Self::Factor(command) => (Some(command.output.as_path()), None),
+            Self::Analyze(command) => (command.output.as_deref(), None),
+            Self::Info(_) | Self::Fetch(_) | Self::Devices(_) => (None, None),
         };
         let basis =
             if let Self::Solve(command) = self { command.null_space.as_deref() } else { None };

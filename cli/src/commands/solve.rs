@@ -1,9 +1,10 @@
 //! `cholla solve`: its options, and the steps that its methods share. Each method has a file.
 
 mod direct;
-mod ldlt;
+pub mod ldlt;
 mod normal;
 mod pcg;
+mod saved;
 mod singular;
 
 use crate::failure::{Failure, Result};
@@ -12,7 +13,7 @@ use crate::iteration::Limits;
 use crate::planning::{Job, PlanOptions};
 use crate::report::Report;
 use crate::units::{counted, seconds};
-use cholla::io::{Field, MatrixFile};
+use cholla::io::{Field, MatrixFile, SavedFile};
 use cholla::{Complex32, Complex64, DenseMatrix, DoubleScalar, Error, Scalar, SparseMatrix};
 use std::path::PathBuf;
 
@@ -42,6 +43,7 @@ enum Precision {
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   cholla solve stiffness.mtx --rhs loads.csv -o displacements.csv
+  cholla solve stiffness.cholla --rhs loads.csv      # saved by cholla factor
   cholla solve stiffness.mtx --precision mixed --condition --json
   cholla solve kkt.mtx --method ldlt --rhs b.txt -o x.txt
   cholla solve laplacian.mtx.gz --singular --null-space components.csv
@@ -96,6 +98,9 @@ impl Solve {
     pub fn run(&self) -> Result<Report> {
         self.check_options()?;
         let mut job = Job::new(&self.matrix, &self.plan, self.rhs.as_deref())?;
+        if SavedFile::is_at(&self.matrix.path) {
+            return self.saved(&mut job).map(|()| job.report);
+        }
         let a = job.read(&self.matrix.path)?;
         let b = self.rhs.as_ref().map(|path| job.read(path)).transpose()?;
         let is_complex = b.iter().chain([&a]).any(|file| file.field() == Field::Complex);

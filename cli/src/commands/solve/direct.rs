@@ -8,6 +8,11 @@ use cholla::{Cholesky, DenseMatrix, DoubleScalar, Fallback, Scalar, SparseMatrix
 /// In single precision a backward error above this, about 1000 ε, is a wrong answer.
 const WORST_IN_SINGLE: f64 = 1e-4;
 
+/// What `--precision` calls the arithmetic of `T`.
+pub fn precision<T: Scalar>() -> &'static str {
+    if size_of::<T::Real>() == size_of::<f32>() { "single" } else { "double" }
+}
+
 impl Solve {
     pub(super) fn direct<T: Scalar>(&self, job: &mut Job, files: Files) -> Result<()> {
         let (a, b) = self.system::<T>(files)?;
@@ -17,7 +22,7 @@ impl Solve {
     }
 
     /// Solves with the factor of `a`, reports, and writes the solution.
-    fn solve_with<T: Scalar>(
+    pub(super) fn solve_with<T: Scalar>(
         &self,
         job: &mut Job,
         factor: &Cholesky<T>,
@@ -29,10 +34,8 @@ impl Solve {
             false => factor.solve(b).map(|x| (None, x)),
         });
         let (steps, x) = solved.map_err(|error| self.explain(error))?;
-        let (precision, worst) = match size_of::<T::Real>() == size_of::<f32>() {
-            true => ("single", WORST_IN_SINGLE),
-            false => ("double", WORST_BACKWARD_ERROR),
-        };
+        let precision = precision::<T>();
+        let worst = if precision == "single" { WORST_IN_SINGLE } else { WORST_BACKWARD_ERROR };
         job.report.key("method", "direct").key("precision", precision);
         report_solve(job, b.columns(), solve_s, steps);
         job.accuracy_within(worst, backward_error(a, &x, b)?, factor.log_det()?);

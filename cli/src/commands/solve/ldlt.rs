@@ -4,20 +4,29 @@ use super::{Files, Solve, report_condition, report_solve};
 use crate::failure::{Result, tell};
 use crate::planning::{Job, backward_error, timed};
 use crate::units::{count, counted};
-use cholla::{Device, Error, Inertia, Ldlt, Scalar};
+use cholla::{DenseMatrix, Device, Error, Inertia, Ldlt, Scalar, SparseMatrix};
 
 impl Solve {
     pub(super) fn ldlt<T: Scalar>(&self, job: &mut Job, files: Files) -> Result<()> {
-        let explain = |error| self.explain(error);
         let (a, b) = self.system::<T>(files)?;
         let (analysis, analyze_s) = job.analyze_for_cpu(&a, "--method ldlt")?;
         let (factor, factor_s) = timed(|| Ldlt::builder().factor(&analysis, &a));
-        let factor = factor.map_err(explain)?;
-        let is_verified = match factor.verify_inertia(&a) {
-            Err(Error::InertiaInDoubt { replaced: 0, .. }) => false,
-            outcome => outcome.map(|_| true).map_err(explain)?,
-        };
-        let (solved, solve_s) = timed(|| factor.solve_refined(&a, &b));
+        let factor = factor.map_err(|error| self.explain(error))?;
+        job.describe_factor::<T>(&analysis, Device::Cpu, [analyze_s, factor_s])?;
+        self.solve_with_ldlt(job, &factor, &a, &b)
+    }
+
+    /// Solves with the factor of `a`, reports, and writes the solution.
+    pub(super) fn solve_with_ldlt<T: Scalar>(
+        &self,
+        job: &mut Job,
+        factor: &Ldlt<T>,
+        a: &SparseMatrix<T>,
+        b: &DenseMatrix<T>,
+    ) -> Result<()> {
+        let explain = |error| self.explain(error);
+        describe_inertia(job, factor, a).map_err(explain)?;
+        let (solved, solve_s) = timed(|| factor.solve_refined(a, b));
         let solved = solved.map_err(|error| {
             let is_stall = matches!(error, Error::NotConverged(_));
             let mut failure = explain(error);
@@ -27,29 +36,38 @@ impl Solve {
             }
             failure
         })?;
-
-        job.describe_factor::<T>(&analysis, Device::Cpu, [analyze_s, factor_s])?;
-        let (Inertia { positive, negative, zero }, replaced) =
-            (factor.inertia()?, factor.perturbed_pivots());
-        job.report.key("method", "ldlt").key("inertia", [positive, negative, zero]);
-        job.report.key("inertia_verified", is_verified).key("perturbed_pivots", replaced);
-        let (positive, negative, replaced) =
-            (count(positive), count(negative), counted(replaced, "pivot"));
-        job.report.line(
-            "inertia",
-            format!("{positive} positive, {negative} negative; {replaced} replaced"),
-        );
-        if !is_verified {
-            tell(
-                "warning: the factor is not accurate enough to confirm the inertia and the determinant; the matrix \
-                 may be singular to working precision\n",
-            );
-        }
         report_solve(job, b.columns(), solve_s, Some(solved.steps()));
-        job.accuracy(backward_error(&a, solved.solution(), &b)?, factor.log_det()?);
+        job.accuracy(backward_error(a, solved.solution(), b)?, factor.log_det()?);
         if self.condition {
-            report_condition(job, factor.condition(&a).map_err(explain)?);
+            report_condition(job, factor.condition(a).map_err(explain)?);
         }
         job.write(self.output.as_deref(), solved.solution())
     }
+}
+
+/// Reports the inertia, or fails if replaced pivots leave it in doubt.
+pub fn describe_inertia<T: Scalar>(
+    job: &mut Job,
+    factor: &Ldlt<T>,
+    a: &SparseMatrix<T>,
+) -> cholla::Result<()> {
+    let is_verified = match factor.verify_inertia(a) {
+        Err(Error::InertiaInDoubt { replaced: 0, .. }) => false,
+        outcome => outcome.map(|_| true)?,
+    };
+    let (Inertia { positive, negative, zero }, replaced) =
+        (factor.inertia()?, factor.perturbed_pivots());
+    job.report.key("method", "ldlt").key("inertia", [positive, negative, zero]);
+    job.report.key("inertia_verified", is_verified).key("perturbed_pivots", replaced);
+    let (positive, negative, replaced) =
+        (count(positive), count(negative), counted(replaced, "pivot"));
+    job.report
+        .line("inertia", format!("{positive} positive, {negative} negative; {replaced} replaced"));
+    if !is_verified {
+        tell(
+            "warning: the factor is not accurate enough to confirm the inertia and the determinant; the matrix \
+             may be singular to working precision\n",
+        );
+    }
+    Ok(())
 }

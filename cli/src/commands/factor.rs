@@ -1,0 +1,89 @@
+//! `cholla factor`: a factor saved for later solves.
+
+use super::solve::ldlt::describe_inertia;
+use crate::failure::{Failure, Result};
+use crate::input::{MatrixOptions, blame};
+use crate::output;
+use crate::planning::{Job, PlanOptions, timed};
+use crate::report::Report;
+use cholla::io::{Field, MatrixFile};
+use cholla::{Complex32, Complex64, Device, Ldlt, Scalar};
+use std::path::PathBuf;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Method {
+    /// A Cholesky factor
+    Direct,
+    /// LDLᵀ without pivoting, for an indefinite A
+    Ldlt,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Precision {
+    /// About 16 digits
+    Double,
+    /// About 7 digits, in half the space
+    Single,
+}
+
+/// Factor A, and save the factor with A for `cholla solve`
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  cholla factor stiffness.mtx -o stiffness.cholla
+  cholla solve stiffness.cholla --rhs loads.csv -o displacements.csv
+  cholla factor kkt.mtx --method ldlt -o kkt.cholla")]
+pub struct Factor {
+    /// Write the factor
+    #[arg(short, long, value_name = "F")]
+    pub output: PathBuf,
+    /// How to factor
+    #[arg(long, value_enum, default_value_t = Method::Direct)]
+    method: Method,
+    /// The arithmetic of the factor
+    #[arg(long, value_enum, default_value_t = Precision::Double)]
+    precision: Precision,
+    #[command(flatten)]
+    matrix: MatrixOptions,
+    #[command(flatten)]
+    plan: PlanOptions,
+}
+
+impl Factor {
+    pub fn run(&self) -> Result<Report> {
+        if (self.method, self.precision) == (Method::Ldlt, Precision::Single) {
+            return Err(Failure::usage("--precision needs --method direct"));
+        }
+        let mut job = Job::new(&self.matrix, &self.plan, None)?;
+        let file = job.read(&self.matrix.path)?;
+        match (self.method, self.precision, file.field() == Field::Complex) {
+            (Method::Ldlt, _, false) => self.ldlt::<f64>(&mut job, file),
+            (Method::Ldlt, _, true) => self.ldlt::<Complex64>(&mut job, file),
+            (_, Precision::Double, false) => self.cholesky::<f64>(&mut job, file),
+            (_, Precision::Double, true) => self.cholesky::<Complex64>(&mut job, file),
+            (_, Precision::Single, false) => self.cholesky::<f32>(&mut job, file),
+            (_, Precision::Single, true) => self.cholesky::<Complex32>(&mut job, file),
+        }?;
+        job.report.line("written", output::name(&self.output));
+        Ok(job.report)
+    }
+
+    fn cholesky<T: Scalar>(&self, job: &mut Job, file: MatrixFile) -> Result<()> {
+        let a = job.lower_triangle::<T>(file)?;
+        let factor = job.factor(&a)?;
+        job.report.key("method", "direct").key("log_det", factor.log_det()?);
+        output::save(&self.output, |output| factor.write_with_matrix_to(output, &a))
+    }
+
+    fn ldlt<T: Scalar>(&self, job: &mut Job, file: MatrixFile) -> Result<()> {
+        let explain = blame(&self.matrix.path);
+        let a = self.matrix.hermitian::<T>(file).and_then(|a| self.matrix.shifted(a));
+        let a = a.map_err(&explain)?;
+        let (analysis, analyze_s) = job.analyze_for_cpu(&a, "--method ldlt")?;
+        let (factor, factor_s) = timed(|| Ldlt::builder().factor(&analysis, &a));
+        let factor = factor.map_err(&explain)?;
+        job.describe_factor::<T>(&analysis, Device::Cpu, [analyze_s, factor_s])?;
+        describe_inertia(job, &factor, &a).map_err(&explain)?;
+        job.report.key("log_det", factor.log_det()?);
+        output::save(&self.output, |output| factor.write_with_matrix_to(output, &a))
+    }
+}

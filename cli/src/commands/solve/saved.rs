@@ -1,0 +1,98 @@
+//! `cholla solve F.cholla`: a factor that was saved, in place of a matrix.
+
+use super::{Method, Precision, Solve, report_solve};
+use crate::failure::{Failure, Result};
+use crate::input::blame;
+use crate::planning::{Job, timed};
+use cholla::io::{Contents, Field, MatrixFile, SavedFile};
+use cholla::{Complex32, Complex64, ErrorKind, Scalar};
+
+impl Solve {
+    pub(super) fn saved(&self, job: &mut Job) -> Result<()> {
+        let path = &self.matrix.path;
+        let (file, open_s) = timed(|| SavedFile::open(path));
+        let file = file?;
+        self.check_against(&file)?;
+        let b = self.rhs.as_ref().map(|path| job.read(path)).transpose()?;
+        let is_complex = file.is_complex() || b.iter().any(|b| b.field() == Field::Complex);
+        match (file.is_single(), is_complex) {
+            (false, false) => self.load_and_solve::<f64>(job, file, b, open_s),
+            (false, true) => self.load_and_solve::<Complex64>(job, file, b, open_s),
+            (true, false) => self.load_and_solve::<f32>(job, file, b, open_s),
+            (true, true) => self.load_and_solve::<Complex32>(job, file, b, open_s),
+        }
+    }
+
+    /// Refuses an option that asks for another factor than the file has.
+    fn check_against(&self, file: &SavedFile) -> Result<()> {
+        let is_ldlt = file.contents() == Contents::Ldlt;
+        let is_single = self.precision == Precision::Single && file.is_single();
+        let conflicts = [
+            (
+                "--method",
+                self.method != Method::Direct && !(self.method == Method::Ldlt && is_ldlt),
+            ),
+            ("--precision", self.precision != Precision::Double && !is_single),
+            ("--singular", self.singular),
+            ("--shift", self.matrix.shift.is_some()),
+            ("--triangle", self.matrix.triangle.is_some()),
+            ("--trace", self.trace.is_some()),
+        ];
+        let option = conflicts.iter().find(|conflict| conflict.1).map(|conflict| conflict.0);
+        let name = self.matrix.path.display();
+        if file.contents() == Contents::Analysis {
+            let message = format!(
+                "{name} holds an analysis and no numbers; give the matrix, and this file to --analysis"
+            );
+            return Err(Failure::new(ErrorKind::Unsuitable, message));
+        }
+        option.or(self.plan.choice_of_analysis()).map_or(Ok(()), |option| {
+            Err(Failure::usage(format!("{option} needs a matrix, and {name} is factored already")))
+        })
+    }
+
+    fn load_and_solve<T: Scalar>(
+        &self,
+        job: &mut Job,
+        mut file: SavedFile,
+        b: Option<MatrixFile>,
+        open_s: f64,
+    ) -> Result<()> {
+        let explain = blame(&self.matrix.path);
+        let b = self.right_hand_side::<T>(b, file.order())?;
+        let a = file.take_matrix::<T>().map_err(&explain)?;
+        let is_ldlt = file.contents() == Contents::Ldlt;
+        if a.is_none() && (is_ldlt || self.refine || self.condition) {
+            let message =
+                "it was saved without its matrix, which LDLᵀ, --refine and --condition need";
+            return Err(Failure::new(ErrorKind::Unsuitable, message).in_file(&self.matrix.path));
+        }
+        let options = job.machine_options();
+        if let Some(a) = a.as_ref().filter(|_| is_ldlt) {
+            let (factor, load_s) = timed(|| file.into_ldlt::<T>(&options));
+            let factor = factor.map_err(&explain)?;
+            job.describe_loaded::<T>(factor.analysis(), open_s + load_s);
+            return self.solve_with_ldlt(job, &factor, a, &b);
+        }
+        let (factor, load_s) = timed(|| file.into_cholesky::<T>(&options));
+        let factor = factor.map_err(&explain)?;
+        job.describe_loaded::<T>(factor.analysis(), open_s + load_s);
+        job.warn_of_rounding(factor.weakest_pivot());
+        if let Some(a) = a {
+            return self.solve_with(job, &factor, &a, &b);
+        }
+
+        let (x, solve_s) = timed(|| factor.solve(&b));
+        let x = x.map_err(|error| self.explain(error))?;
+        if !x.values().iter().all(|value| value.is_finite()) {
+            return Err(self.explain(cholla::Error::Overflow));
+        }
+        let (log_det, unknown) = (factor.log_det()?, None::<f64>);
+        job.report.key("method", "direct").key("precision", super::direct::precision::<T>());
+        report_solve(job, b.columns(), solve_s, None);
+        job.report.key("backward_error", unknown).key("log_det", log_det);
+        job.report
+            .line("result", format!("log det {log_det}; no matrix was saved to check against"));
+        job.write(self.output.as_deref(), &x)
+    }
+}

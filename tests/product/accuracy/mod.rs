@@ -1,0 +1,1 @@
+//! Refinement, condition numbers, mixed precision and the normal equations.
