@@ -20,8 +20,10 @@ pub fn solution<T: Scalar + Element>(refined: Refined<cholla::DenseMatrix<T>>) -
     Owned::dense(refined.into_solution())
 }
 
+type AnyCholesky = any!(cholla::Cholesky);
+
 #[pyclass(frozen, module = "cholla._native")]
-pub struct Cholesky(pub Turns<any!(cholla::Cholesky)>);
+pub struct Cholesky(pub Turns<AnyCholesky>);
 
 #[pymethods]
 impl Cholesky {
@@ -141,8 +143,10 @@ enum Side {
     Sparse(Sparse),
 }
 
+type AnyBatch = any!(CholeskyBatch);
+
 #[pyclass(frozen, module = "cholla._native")]
-pub struct Batch(Turns<any!(CholeskyBatch)>);
+pub struct Batch(Turns<AnyBatch>);
 
 #[pymethods]
 impl Batch {

@@ -53,6 +53,8 @@ fn describe(error: &Error, fields: &Bound<PyDict>) -> PyResult<&'static str> {
         | Error::Overflow
         | Error::PivotOverflow { .. }
         | Error::InertiaInDoubt { .. }
+        | Error::Inconsistent { .. }
+        | Error::NoSoundShift { .. }
         | Error::RankDeficient { .. } => "numerical",
         Error::FactorTooLarge { .. } | Error::OutOfMemory { .. } | Error::TooLarge { .. } => {
             "memory"

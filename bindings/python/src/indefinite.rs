@@ -13,8 +13,10 @@ use crate::cholesky::solution;
 use crate::turns::Turns;
 use crate::typed::{any, map, with};
 
+type AnyLdlt = any!(cholla::Ldlt);
+
 #[pyclass(frozen, module = "cholla._native")]
-pub struct Ldlt(Turns<(any!(cholla::Ldlt), Sparse)>);
+pub struct Ldlt(Turns<(AnyLdlt, Sparse)>);
 
 fn sign(number: &f64) -> Sign {
     match number {
@@ -99,8 +101,10 @@ impl Ldlt {
     }
 }
 
+type AnySemidefinite = any!(SemidefiniteCholesky);
+
 #[pyclass(frozen, module = "cholla._native")]
-pub struct Semidefinite(Turns<(any!(SemidefiniteCholesky), Sparse)>);
+pub struct Semidefinite(Turns<(AnySemidefinite, Sparse)>);
 
 #[pymethods]
 impl Semidefinite {

@@ -1,7 +1,8 @@
 //! Incomplete factors, conjugate gradients, modes and exponentials.
 
 use cholla::iterative::{
-    ConjugateGradients, HermitianOperator, Identity, Modes, ModesBuilder, Operator, Preconditioner,
+    ConjugateGradients, HermitianOperator, Identity, ModeCount, Modes, ModesBuilder, Operator,
+    Preconditioner,
 };
 use cholla::{AsDense, Error, IncompleteCholesky, Result, Scalar};
 use numpy::{Element, PyArray1};
@@ -14,8 +15,10 @@ use crate::cholesky::Cholesky;
 use crate::turns::Turns;
 use crate::typed::{any, map, with};
 
+type AnyIncomplete = any!(IncompleteCholesky);
+
 #[pyclass(frozen, module = "cholla._native")]
-pub struct Incomplete(Turns<any!(IncompleteCholesky)>);
+pub struct Incomplete(Turns<AnyIncomplete>);
 
 #[pymethods]
 impl Incomplete {
@@ -129,13 +132,15 @@ pub fn pcg(
 #[pyo3(from_item_all)]
 pub struct Search {
     count: usize,
+    near: Option<f64>,
+    verify: Option<bool>,
     block_size: Option<usize>,
     start: Option<Array>,
     tolerance: f64,
     max_iterations: usize,
 }
 
-/// (eigenvalues, vectors, residuals, iterations).
+/// (eigenvalues, vectors, residuals, iterations, is verified).
 #[pyfunction]
 pub fn modes(
     py: Python,
@@ -143,7 +148,7 @@ pub fn modes(
     mass: Option<Sparse>,
     search: Search,
     options: &Options,
-) -> PyResult<(Owned, Owned, Owned, usize)> {
+) -> PyResult<(Owned, Owned, Owned, usize, bool)> {
     run(py, || {
         let mass = mass.as_ref().map(Sparse::matrix).transpose()?;
         let start = search.start.as_ref().map(Array::numbers).transpose()?;
@@ -152,10 +157,21 @@ pub fn modes(
         builder = optional(builder, mass.as_ref(), ModesBuilder::mass);
         builder = optional(builder, start, ModesBuilder::start);
         builder = optional(builder, search.block_size, ModesBuilder::block_size);
-        let modes = builder.lowest(&stiffness.matrix()?, search.count)?;
+        builder = optional(builder, search.verify, ModesBuilder::verify);
+        let modes = match search.near {
+            Some(target) => builder.near(&stiffness.matrix()?, target, search.count),
+            None => builder.lowest(&stiffness.matrix()?, search.count),
+        }?;
         let (values, residuals) = (modes.eigenvalues().to_vec(), modes.residuals().to_vec());
         let vectors = Owned::dense(modes.vectors().as_dense().to_matrix()?);
-        Ok((Owned::vector(values), vectors, Owned::vector(residuals), modes.iterations()))
+        let is_verified = matches!(modes.count(), ModeCount::Verified { .. });
+        Ok((
+            Owned::vector(values),
+            vectors,
+            Owned::vector(residuals),
+            modes.iterations(),
+            is_verified,
+        ))
     })
 }
 

@@ -12,20 +12,26 @@ use crate::typed::{any, map, with};
 #[pyclass(frozen, module = "cholla._native")]
 pub struct Kronecker(pub any!(cholla::Kronecker));
 
+fn unknown_form(form: &str) -> Error {
+    let reason = format!("expected product, sum, or pair with four matrices, found {form:?}");
+    Error::InvalidOption { option: "Kronecker form", reason }
+}
+
 #[pymethods]
 impl Kronecker {
     #[new]
     fn new(py: Python, form: &str, factors: Vec<Sparse>, options: &Options) -> PyResult<Self> {
         let builder = cholla::Kronecker::builder().analysis(options.analysis.clone());
         run(py, || {
-            Ok(Self(
-                map!(common_type(&factors)?, () => match (form, &all_matrices::<T>(&factors)?[..]) {
-                ("product", factors) => builder.product(factors),
-                ("sum", factors) => builder.sum(factors),
-                ("pair", [a1, b2, b1, a2]) => builder.pair(a1, b2, b1, a2),
-                _ => Err(Error::InvalidOption { option: "Kronecker form", reason: form.into() }),
-            }?),
-            ))
+            let solver = map!(common_type(&factors)?, () => {
+                match (form, &all_matrices::<T>(&factors)?[..]) {
+                    ("product", factors) => builder.product(factors),
+                    ("sum", factors) => builder.sum(factors),
+                    ("pair", [a1, b2, b1, a2]) => builder.pair(a1, b2, b1, a2),
+                    _ => Err(unknown_form(form)),
+                }?
+            });
+            Ok(Self(solver))
         })
     }
 

@@ -16,8 +16,10 @@ fn builder(options: &Options, apart: Option<&Array>) -> Result<NormalEquationsBu
     Ok(optional(builder, apart, NormalEquationsBuilder::dense_columns))
 }
 
+type AnyNormal = any!(NormalEquations);
+
 #[pyclass(frozen, module = "cholla._native")]
-pub struct Normal(Turns<any!(NormalEquations)>);
+pub struct Normal(Turns<AnyNormal>);
 
 #[pymethods]
 impl Normal {

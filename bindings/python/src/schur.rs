@@ -10,8 +10,10 @@ use crate::cholesky::weak_row;
 use crate::turns::Turns;
 use crate::typed::{any, map, with};
 
+type AnySchur = any!(cholla::Schur);
+
 #[pyclass(frozen, module = "cholla._native")]
-pub struct Schur(Turns<any!(cholla::Schur)>);
+pub struct Schur(Turns<AnySchur>);
 
 #[pymethods]
 impl Schur {

@@ -135,7 +135,7 @@ class SemidefiniteCholesky(_Refining):
     """The factor of a positive semidefinite matrix, such as a floating structure's stiffness or a graph Laplacian.
 
     The row of each null pivot is pinned: its unknown is zero in every solution. That solves a consistent system, and
-    `solve` raises `NotConvergedError` for any other.
+    `solve` raises `LinAlgError` for any other.
 
     Parameters
     ----------

@@ -2,7 +2,8 @@
 
 import functools
 from collections.abc import Callable
-from typing import Literal, NamedTuple, Unpack
+from dataclasses import dataclass
+from typing import Literal, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -70,7 +71,8 @@ class IncompleteCholesky(Recomputed, Inverse):
         return self._native.permutation()
 
 
-class PcgResult(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class PcgResult:
     """The solution, and for its worst column the iterations and `norm(b - A @ x) / norm(b)`."""
 
     x: Array

@@ -1,11 +1,12 @@
 """What this machine offers."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from . import _native
 
 
-class DeviceInfo(NamedTuple):
+@dataclass(frozen=True)
+class DeviceInfo:
     """A CUDA card: the value for the option `device`, its name, bytes of memory and compute capability, and whether
     its double precision is fast enough for `device="auto"` to choose it."""
 

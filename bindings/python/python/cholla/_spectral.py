@@ -1,7 +1,8 @@
 """Modes and exponentials of a stiffness and a mass matrix, from one factor."""
 
 import functools
-from typing import NamedTuple, Unpack
+from dataclasses import dataclass
+from typing import Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,17 +17,20 @@ _DOUBLE = np.dtype(np.float64)
 _double = functools.partial(sparse, dtype=_DOUBLE)
 
 
-class Modes(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Modes:
     """Eigenpairs of `K @ x = λ * M @ x`.
 
     The eigenvalues ascend. The vectors are columns, with `X.T @ M @ X = I` and the largest entry of each positive.
     Each pair has a relative residual in the infinity norm, and `iterations` counts the solves with a block.
+    `is_verified` says whether a count by inertia has shown that no mode was missed.
     """
 
     eigenvalues: Array
     vectors: Array
     residuals: Array
     iterations: int
+    is_verified: bool
 
 
 def modes(
@@ -34,6 +38,8 @@ def modes(
     k: int,
     M: Matrix | None = None,
     *,
+    near: float | None = None,
+    verify: bool | None = None,
     tolerance: float = 1e-8,
     max_iterations: int = 10_000,
     block_size: int | None = None,
@@ -48,6 +54,11 @@ def modes(
     ----------
     K, M
         Real, symmetric and positive semidefinite. M is the identity by default.
+    near
+        If given, the k eigenvalues nearest to this are wanted, and K may be indefinite.
+    verify
+        Whether to count by inertia that no mode was missed, for one or two more factorizations. By default it counts
+        with `near`, and otherwise where the search took longer than that.
     tolerance
         The relative residual for the inverted problem. The error in λ is nearer to its square.
     block_size
@@ -59,6 +70,8 @@ def modes(
     """
     search = {
         "count": count(k, "k"),
+        "near": None if near is None else float(near),
+        "verify": None if verify is None else bool(verify),
         "tolerance": float(tolerance),
         "max_iterations": count(max_iterations, "max_iterations"),
         "block_size": None if block_size is None else count(block_size, "block_size"),
