@@ -1,0 +1,564 @@
+/* The C interface of cholla, a sparse Cholesky solver.
+ * Generated from the Rust source by bindings/c/header: do not edit.
+ *
+ * - A call that can fail returns a cholla_status, and cholla_error_message() then says why.
+ * - No pointer may be null unless its call says so, or it points to an array of no elements.
+ * - No call keeps a pointer to the caller's memory, and no handle depends on another.
+ * - A call that makes a handle sets it to null if it fails. Freeing a null handle does nothing.
+ * - Any number of threads may pass one handle as const, while none passes it otherwise.
+ * - Rows and columns count from 0, except in the text of messages, where they count from 1.
+ * - Dense matrices lie by columns, and ld is the distance in numbers from one column to the next.
+ */
+
+#ifndef CHOLLA_H
+#define CHOLLA_H
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/**
+ * The ordering and the plan for one pattern. It serves any number of factors, of any scalar type.
+ */
+typedef struct cholla_analysis cholla_analysis;
+
+/**
+ * A Cholesky factor P A P' = L L', or an LDLT factor P A P' = L D L', in one scalar type. The prime
+ * stands for the conjugate transpose.
+ */
+typedef struct cholla_factor cholla_factor;
+
+/**
+ * The selected inverse: the entries of inv(A) on the pattern of the factor, which holds that of A.
+ */
+typedef struct cholla_inverse cholla_inverse;
+
+/**
+ * The options of an analysis and of an LDLT factor. Where a call takes them, null means the defaults.
+ */
+typedef struct cholla_options cholla_options;
+
+/**
+ * S = A22 - A21 inv(A11) A12, where 2 stands for the kept rows of A and 1 for the others. Only A11
+ * must be positive definite.
+ */
+typedef struct cholla_schur cholla_schur;
+
+/**
+ * CHOLLA_OK, or why a call failed. Later versions may add causes.
+ */
+typedef int32_t cholla_status;
+
+/**
+ * The type of an array's numbers: CHOLLA_FLOAT, CHOLLA_DOUBLE or one of their complex types.
+ */
+typedef int32_t cholla_scalar;
+
+/**
+ * The type of a matrix's starts and indices: CHOLLA_INT32 or CHOLLA_INT64.
+ */
+typedef int32_t cholla_index;
+
+/**
+ * What a matrix's starts are the starts of: CHOLLA_COLUMNS or CHOLLA_ROWS.
+ */
+typedef int32_t cholla_layout;
+
+/**
+ * A symmetric or Hermitian matrix in the caller's arrays. It may hold its lower triangle, its upper
+ * triangle or both, which must then agree. Indices may be unsorted, and duplicates are summed.
+ */
+typedef struct cholla_matrix {
+  /**
+   * The number of rows, and of columns.
+   */
+  int64_t order;
+  /**
+   * Where each column (or row) starts among the entries: order + 1 integers, the first 0 and the
+   * last the number of entries.
+   */
+  const void *starts;
+  /**
+   * The row (or column) of each entry.
+   */
+  const void *indices;
+  /**
+   * The number at each entry. It is not read where only a pattern is wanted.
+   */
+  const void *values;
+  /**
+   * The type of the values.
+   */
+  cholla_scalar scalar;
+  /**
+   * The type of the starts and of the indices.
+   */
+  cholla_index index;
+  /**
+   * Compressed columns or rows.
+   */
+  cholla_layout layout;
+} cholla_matrix;
+
+/**
+ * Status: the call succeeded.
+ */
+#define CHOLLA_OK 0
+
+/**
+ * Status: a pointer, size, type or option is wrong.
+ */
+#define CHOLLA_INVALID_ARGUMENT 1
+
+/**
+ * Status: the starts or indices do not describe a matrix.
+ */
+#define CHOLLA_INVALID_STORAGE 2
+
+/**
+ * Status: a pivot is zero or negative, or a diagonal entry is not stored.
+ */
+#define CHOLLA_NOT_POSITIVE_DEFINITE 3
+
+/**
+ * Status: two stored triangles disagree, or a diagonal entry is not real.
+ */
+#define CHOLLA_NOT_SYMMETRIC 4
+
+/**
+ * Status: a number is NaN or infinite.
+ */
+#define CHOLLA_NOT_FINITE 5
+
+/**
+ * Status: an entry is outside the analysed pattern.
+ */
+#define CHOLLA_OUTSIDE_PATTERN 6
+
+/**
+ * Status: the numbers are unsuitable in another way, as when an inertia is in doubt.
+ */
+#define CHOLLA_UNSUITABLE 7
+
+/**
+ * Status: the last factorization failed, so there is nothing to solve with.
+ */
+#define CHOLLA_INVALID_FACTOR 8
+
+/**
+ * Status: refinement did not reach full accuracy.
+ */
+#define CHOLLA_NOT_CONVERGED 9
+
+/**
+ * Status: the memory limit would be passed, or the system refused memory.
+ */
+#define CHOLLA_OUT_OF_MEMORY 10
+
+/**
+ * Status: the device is missing, is short of memory, or failed.
+ */
+#define CHOLLA_DEVICE_ERROR 11
+
+/**
+ * Status: a size is past its limit, or threads cannot be started.
+ */
+#define CHOLLA_RESOURCES 12
+
+/**
+ * Status: a bug in cholla. Free the handles that the call was given.
+ */
+#define CHOLLA_INTERNAL_ERROR 13
+
+/**
+ * Scalar: float.
+ */
+#define CHOLLA_FLOAT 101
+
+/**
+ * Scalar: double.
+ */
+#define CHOLLA_DOUBLE 102
+
+/**
+ * Scalar: two floats, the real part first, as in float _Complex and std::complex<float>.
+ */
+#define CHOLLA_COMPLEX_FLOAT 103
+
+/**
+ * Scalar: two doubles, the real part first, as in double _Complex and std::complex<double>.
+ */
+#define CHOLLA_COMPLEX_DOUBLE 104
+
+/**
+ * Index: int32_t.
+ */
+#define CHOLLA_INT32 201
+
+/**
+ * Index: int64_t.
+ */
+#define CHOLLA_INT64 202
+
+/**
+ * Layout: compressed columns.
+ */
+#define CHOLLA_COLUMNS 301
+
+/**
+ * Layout: compressed rows.
+ */
+#define CHOLLA_ROWS 302
+
+/**
+ * The version of the library, as in "1.2.3".
+ */
+const char *cholla_version(void);
+
+/**
+ * Why this thread's last failed call failed, in UTF-8; empty if none has. The text lasts until
+ * another call fails on this thread, or the thread ends.
+ */
+const char *cholla_error_message(void);
+
+/**
+ * The row that this thread's last failure names, in the caller's numbering from 0; or else -1.
+ */
+int64_t cholla_error_row(void);
+
+/**
+ * The column of the entry that this thread's last failure names; or else -1.
+ */
+int64_t cholla_error_column(void);
+
+/**
+ * Makes options that have the defaults.
+ */
+cholla_status cholla_options_new(struct cholla_options **options);
+
+/**
+ * Frees options.
+ */
+void cholla_options_free(struct cholla_options *options);
+
+/**
+ * The ordering: "auto" (the default), "amd", "nd" for nested dissection, "natural", or "metis" in a
+ * build that has it.
+ */
+cholla_status cholla_options_set_ordering(struct cholla_options *options, const char *name);
+
+/**
+ * The ordering as all the rows, in the order to eliminate them. The analysis may change it in ways
+ * that keep its fill.
+ */
+cholla_status cholla_options_set_given_ordering(struct cholla_options *options,
+                                                int64_t length,
+                                                const int64_t *rows);
+
+/**
+ * How many factorizations will share the analysis; by default one. More buy a better ordering.
+ */
+cholla_status cholla_options_set_reuse(struct cholla_options *options, int64_t factorizations);
+
+/**
+ * Makes a pool of so many threads, the caller included, for everything that comes of these options.
+ * The default is a pool that the process shares, with a thread for each core that it may use.
+ */
+cholla_status cholla_options_set_threads(struct cholla_options *options, int64_t threads);
+
+/**
+ * The most bytes that a factor may take. The default is what the system allows.
+ */
+cholla_status cholla_options_set_memory_limit(struct cholla_options *options, int64_t bytes);
+
+/**
+ * Where to compute Cholesky factors: "cpu" (the default), "auto", "cuda" or "cuda:N". A card that
+ * is named must be usable when the analysis is made.
+ */
+cholla_status cholla_options_set_device(struct cholla_options *options, const char *name);
+
+/**
+ * The most bytes that a factor may take on the device. The default is four fifths of its memory.
+ */
+cholla_status cholla_options_set_device_memory(struct cholla_options *options, int64_t bytes);
+
+/**
+ * For LDLT, the sign that each row's pivot should have: 1, -1, or 0 for either, which is the
+ * default. A pivot of the other sign is replaced.
+ */
+cholla_status cholla_options_set_signs(struct cholla_options *options, int64_t length, const int8_t *signs);
+
+/**
+ * For LDLT, the share of its diagonal entry up to which a pivot is too small, and is replaced. The
+ * default is four times the scalar type's epsilon.
+ */
+cholla_status cholla_options_set_pivot_threshold(struct cholla_options *options, double share);
+
+/**
+ * For LDLT, the least magnitude of a replaced pivot, as a share of its row's scale. The default is
+ * the square root of epsilon.
+ */
+cholla_status cholla_options_set_pivot_replacement(struct cholla_options *options, double share);
+
+/**
+ * Orders the pattern of a, and plans its factorization. The options may be null.
+ */
+cholla_status cholla_analysis_new(const struct cholla_options *options,
+                                  const struct cholla_matrix *a,
+                                  struct cholla_analysis **analysis);
+
+/**
+ * Frees an analysis. Its factors stay usable.
+ */
+void cholla_analysis_free(struct cholla_analysis *analysis);
+
+/**
+ * The entries of the exact factor, with its diagonal.
+ */
+cholla_status cholla_analysis_nnz_l(const struct cholla_analysis *analysis, int64_t *nnz_l);
+
+/**
+ * The sum of the squares of the exact factor's column counts: very nearly its operations.
+ */
+cholla_status cholla_analysis_flops(const struct cholla_analysis *analysis, double *flops);
+
+/**
+ * The bytes that a factor of this scalar type will take.
+ */
+cholla_status cholla_analysis_factor_bytes(const struct cholla_analysis *analysis,
+                                           cholla_scalar scalar,
+                                           int64_t *bytes);
+
+/**
+ * The rows in elimination order: row k of L stands for row rows[k] of A. The length must be the
+ * order of the matrix.
+ */
+cholla_status cholla_analysis_permutation(const struct cholla_analysis *analysis,
+                                          int64_t length,
+                                          int64_t *rows);
+
+/**
+ * Factors a positive definite matrix whose pattern lies within the analysed one.
+ */
+cholla_status cholla_cholesky_new(const struct cholla_analysis *analysis,
+                                  const struct cholla_matrix *a,
+                                  struct cholla_factor **factor);
+
+/**
+ * The row of a pivot that rounding alone could have made positive, as in a floating structure or a
+ * graph Laplacian; or -1 if there is none.
+ */
+cholla_status cholla_cholesky_weak_row(const struct cholla_factor *factor, int64_t *row);
+
+/**
+ * Frees a factor.
+ */
+void cholla_factor_free(struct cholla_factor *factor);
+
+/**
+ * Factors another matrix whose pattern lies within the analysed one, in the same memory. If the
+ * matrix cannot be factored, the factor refuses to solve until a refactorization succeeds.
+ */
+cholla_status cholla_factor_refactor(struct cholla_factor *factor, const struct cholla_matrix *a);
+
+/**
+ * Refactors from numbers alone, one for each entry of the analysed matrix and in its order. It does
+ * not check that two stored triangles agree.
+ */
+cholla_status cholla_factor_refactor_values(struct cholla_factor *factor,
+                                            cholla_scalar scalar,
+                                            int64_t length,
+                                            const void *values);
+
+/**
+ * Solves A X = B for so many columns. To solve in place, pass b and ldb for x and ldx too. A B that
+ * is refused is left as it was.
+ */
+cholla_status cholla_factor_solve(const struct cholla_factor *factor,
+                                  cholla_scalar scalar,
+                                  int64_t columns,
+                                  const void *b,
+                                  int64_t ldb,
+                                  void *x,
+                                  int64_t ldx);
+
+/**
+ * Solves A X = B, and refines X against a until it has full accuracy. That takes out the shifts and
+ * replaced pivots of an LDLT factor. B and X have the scalar type of a, and may be the same. After a
+ * failure X is as it was.
+ */
+cholla_status cholla_factor_solve_refined(const struct cholla_factor *factor,
+                                          const struct cholla_matrix *a,
+                                          int64_t columns,
+                                          const void *b,
+                                          int64_t ldb,
+                                          void *x,
+                                          int64_t ldx);
+
+/**
+ * The natural logarithm of the magnitude of the determinant, as factored.
+ */
+cholla_status cholla_factor_log_det(const struct cholla_factor *factor, double *log_det);
+
+/**
+ * The number of the CUDA card that shares the factorizations, or -1 if the CPU does them alone.
+ */
+cholla_status cholla_factor_device(const struct cholla_factor *factor, int64_t *card);
+
+/**
+ * A copy of L, in elimination order: sorted compressed columns with 64-bit indices, without the
+ * entries that are zero. That of an LDLT factor has ones on its diagonal.
+ */
+cholla_status cholla_factor_l(const struct cholla_factor *factor, struct cholla_matrix **l);
+
+/**
+ * Frees what cholla_factor_l gave, with its arrays.
+ */
+void cholla_l_free(struct cholla_matrix *l);
+
+/**
+ * Factors a matrix that may be indefinite and may lack diagonal entries. There is no numerical
+ * pivoting: a pivot that is too small or has the wrong sign is replaced. The options may be null, and
+ * so may the shifts, which are as in cholla_ldlt_refactor_shifted.
+ */
+cholla_status cholla_ldlt_new(const struct cholla_options *options,
+                              const struct cholla_analysis *analysis,
+                              const struct cholla_matrix *a,
+                              const double *shifts,
+                              struct cholla_factor **factor);
+
+/**
+ * Refactors with shifts[i] added to the diagonal of each row i of a. The shifts hold for this
+ * factorization alone.
+ */
+cholla_status cholla_ldlt_refactor_shifted(struct cholla_factor *factor,
+                                           const struct cholla_matrix *a,
+                                           const double *shifts);
+
+/**
+ * How many pivots of the last factorization were replaced.
+ */
+cholla_status cholla_ldlt_perturbed_pivots(const struct cholla_factor *factor, int64_t *count);
+
+/**
+ * How many entries of D are positive and how many negative: the inertia as factored, with the shifts
+ * and the replaced pivots. None is zero.
+ */
+cholla_status cholla_ldlt_inertia(const struct cholla_factor *factor, int64_t *positive, int64_t *negative);
+
+/**
+ * Succeeds if a itself has the inertia as factored, and gives CHOLLA_UNSUITABLE if that is in doubt,
+ * as it always is for a singular matrix.
+ */
+cholla_status cholla_ldlt_verify_inertia(const struct cholla_factor *factor, const struct cholla_matrix *a);
+
+/**
+ * The diagonal of D, in elimination order. The length must be the order of the matrix.
+ */
+cholla_status cholla_ldlt_d(const struct cholla_factor *factor, int64_t length, double *d);
+
+/**
+ * Analyses a, and eliminates all rows but the kept ones, of which there are length. Row k of S stands
+ * for row kept[k] of A. The options may be null.
+ */
+cholla_status cholla_schur_new(const struct cholla_options *options,
+                               const struct cholla_matrix *a,
+                               int64_t length,
+                               const int64_t *kept,
+                               struct cholla_schur **schur);
+
+/**
+ * Frees a Schur complement.
+ */
+void cholla_schur_free(struct cholla_schur *schur);
+
+/**
+ * Becomes the Schur complement of another matrix whose pattern lies within the analysed one.
+ */
+cholla_status cholla_schur_refactor(struct cholla_schur *schur, const struct cholla_matrix *a);
+
+/**
+ * Copies out S, with both triangles: a row and a column for each kept row.
+ */
+cholla_status cholla_schur_complement(const struct cholla_schur *schur,
+                                      cholla_scalar scalar,
+                                      void *s,
+                                      int64_t lds);
+
+/**
+ * C = B2 - A21 inv(A11) B1: the right-hand sides for S. B has the rows of A, and C those of S. They
+ * may overlap.
+ */
+cholla_status cholla_schur_condense(const struct cholla_schur *schur,
+                                    cholla_scalar scalar,
+                                    int64_t columns,
+                                    const void *b,
+                                    int64_t ldb,
+                                    void *c,
+                                    int64_t ldc);
+
+/**
+ * The whole X, from the B that was condensed and the solution Y of S Y = C. X gets Y in the kept rows,
+ * and inv(A11) (B1 - A12 Y) in the others. B and X have the rows of A, and Y those of S. They may overlap.
+ */
+cholla_status cholla_schur_expand(const struct cholla_schur *schur,
+                                  cholla_scalar scalar,
+                                  int64_t columns,
+                                  const void *b,
+                                  int64_t ldb,
+                                  const void *y,
+                                  int64_t ldy,
+                                  void *x,
+                                  int64_t ldx);
+
+/**
+ * Computes the selected inverse from a Cholesky factor. It takes twice the operations of the
+ * factorization, and about as much memory as the factor.
+ */
+cholla_status cholla_inverse_new(const struct cholla_factor *factor, struct cholla_inverse **inverse);
+
+/**
+ * Frees a selected inverse.
+ */
+void cholla_inverse_free(struct cholla_inverse *inverse);
+
+/**
+ * Becomes the selected inverse of a factor of the same scalar type; in the same memory, if the
+ * analysis is the same.
+ */
+cholla_status cholla_inverse_recompute(struct cholla_inverse *inverse, const struct cholla_factor *factor);
+
+/**
+ * The diagonal of inv(A). The length must be the order of the matrix.
+ */
+cholla_status cholla_inverse_diagonal(const struct cholla_inverse *inverse, int64_t length, double *diagonal);
+
+/**
+ * Writes a number of inv(A) for each entry of the pattern, in the pattern's order. A itself will do.
+ * An entry that is not among the selected ones gives CHOLLA_OUTSIDE_PATTERN.
+ */
+cholla_status cholla_inverse_on_pattern(const struct cholla_inverse *inverse,
+                                        const struct cholla_matrix *pattern,
+                                        cholla_scalar scalar,
+                                        void *values);
+
+/**
+ * Sets values[k] to the entry of inv(A) at (rows[k], columns[k]), for each k below length. Entries that
+ * are not among the selected ones come from solves with the factor, which must be the one that the
+ * inverse was last computed from, unchanged since.
+ */
+cholla_status cholla_inverse_entries(const struct cholla_inverse *inverse,
+                                     const struct cholla_factor *factor,
+                                     int64_t length,
+                                     const int64_t *rows,
+                                     const int64_t *columns,
+                                     cholla_scalar scalar,
+                                     void *values);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

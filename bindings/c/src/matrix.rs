@@ -1,0 +1,156 @@
+//! Sparse matrices as C describes them.
+
+use std::any::Any;
+use std::ffi::c_void;
+
+use cholla::{Error, MatrixRef, PatternRef, Result, Scalar, SparseMatrix, MAX_ENTRIES, MAX_ORDER};
+use cholla_scheduler::memory;
+
+use crate::arguments::{array, invalid, size};
+use crate::scalar::ScalarType;
+
+/// The type of a matrix's starts and indices: CHOLLA_INT32 or CHOLLA_INT64.
+pub type IndexType = i32;
+
+/// Index: int32_t.
+pub const CHOLLA_INT32: IndexType = 201;
+/// Index: int64_t.
+pub const CHOLLA_INT64: IndexType = 202;
+
+/// What a matrix's starts are the starts of: CHOLLA_COLUMNS or CHOLLA_ROWS.
+pub type Layout = i32;
+
+/// Layout: compressed columns.
+pub const CHOLLA_COLUMNS: Layout = 301;
+/// Layout: compressed rows.
+pub const CHOLLA_ROWS: Layout = 302;
+
+/// A symmetric or Hermitian matrix in the caller's arrays. It may hold its lower triangle, its upper
+/// triangle or both, which must then agree. Indices may be unsorted, and duplicates are summed.
+#[repr(C)]
+pub struct Matrix {
+    /// The number of rows, and of columns.
+    order: i64,
+    /// Where each column (or row) starts among the entries: order + 1 integers, the first 0 and the
+    /// last the number of entries.
+    starts: *const c_void,
+    /// The row (or column) of each entry.
+    indices: *const c_void,
+    /// The number at each entry. It is not read where only a pattern is wanted.
+    values: *const c_void,
+    /// The type of the values.
+    scalar: ScalarType,
+    /// The type of the starts and of the indices.
+    index: IndexType,
+    /// Compressed columns or rows.
+    layout: Layout,
+}
+
+// Only C and `OwnedMatrix` can make a `Matrix`, and both promise that its arrays are as described.
+impl Matrix {
+    pub fn scalar(&self) -> ScalarType {
+        self.scalar
+    }
+
+    pub fn pattern(&self) -> Result<PatternRef<'_>> {
+        match self.index {
+            CHOLLA_INT32 => self.pattern_of::<i32>(),
+            CHOLLA_INT64 => self.pattern_of::<i64>(),
+            other => Err(invalid("index", format!("is {other}, not CHOLLA_INT32 or CHOLLA_INT64"))),
+        }
+    }
+
+    /// `T` must be the type that `scalar` names, as it is inside `with_scalar!(self.scalar(), …)`.
+    pub fn view<T: Scalar>(&self) -> Result<MatrixRef<'_, T>> {
+        let pattern = self.pattern()?;
+        // SAFETY: There is a value for each entry.
+        Ok(pattern.with_values(unsafe { array("values", self.values.cast(), pattern.stored()) }?))
+    }
+
+    /// Calls `visit(position, row, column)` for each entry of a pattern that the library accepted.
+    pub fn for_each_entry(&self, visit: &mut dyn FnMut(usize, usize, usize)) -> Result<()> {
+        match self.index {
+            CHOLLA_INT32 => self.for_each_entry_of::<i32>(visit),
+            _ => self.for_each_entry_of::<i64>(visit),
+        }
+    }
+
+    fn for_each_entry_of<I: Copy + Into<i64>>(
+        &self,
+        visit: &mut dyn FnMut(usize, usize, usize),
+    ) -> Result<()> {
+        let (starts, indices) = self.arrays::<I>()?;
+        for (major, ends) in starts.windows(2).enumerate() {
+            for position in ends[0].into() as usize..ends[1].into() as usize {
+                let minor = indices[position].into() as usize;
+                let by_rows = self.layout == CHOLLA_ROWS;
+                let (row, column) = if by_rows { (major, minor) } else { (minor, major) };
+                visit(position, row, column);
+            }
+        }
+        Ok(())
+    }
+
+    fn pattern_of<I: cholla::Index + Into<i64> + 'static>(&self) -> Result<PatternRef<'_>> {
+        let view = match self.layout {
+            CHOLLA_COLUMNS => PatternRef::from_columns,
+            CHOLLA_ROWS => PatternRef::from_rows,
+            other => {
+                return Err(invalid(
+                    "layout",
+                    format!("is {other}, not CHOLLA_COLUMNS or CHOLLA_ROWS"),
+                ))
+            }
+        };
+        let (starts, indices) = self.arrays::<I>()?;
+        Ok(view(starts.len() - 1, starts.len() - 1, starts, indices))
+    }
+
+    /// The starts and the indices. Each size is checked before anything is read on its word.
+    fn arrays<I: Copy + Into<i64>>(&self) -> Result<(&[I], &[I])> {
+        let order = within("rows", size("order", self.order)?, MAX_ORDER)?;
+        // SAFETY: There are so many starts, and `I` is the type that `index` names.
+        let starts: &[I] = unsafe { array("starts", self.starts.cast(), order + 1) }?;
+        let (first, last): (i64, i64) = (starts[0].into(), starts[order].into());
+        if first != 0 || last < 0 {
+            let reason = format!("the starts must rise from 0, but run from {first} to {last}");
+            return Err(Error::InvalidStorage { reason });
+        }
+        let stored = within("stored entries", size("starts", last)?, MAX_ENTRIES)?;
+        // SAFETY: The last start is the number of indices.
+        Ok((starts, unsafe { array("indices", self.indices.cast(), stored) }?))
+    }
+}
+
+fn within(what: &'static str, size: usize, limit: usize) -> Result<usize> {
+    if size <= limit {
+        return Ok(size);
+    }
+    Err(Error::TooLarge { what, size: size as u64, limit: limit as u64 })
+}
+
+/// A matrix with its arrays. C is given a pointer to it as one to its first field.
+#[repr(C)]
+pub struct OwnedMatrix {
+    matrix: Matrix,
+    arrays: Box<dyn Any>,
+}
+
+impl OwnedMatrix {
+    /// `scalar` must name `T`.
+    pub fn new<T: Scalar>(scalar: ScalarType, matrix: SparseMatrix<T>) -> Result<Self> {
+        let widened = |list: Vec<u32>| memory::collect(list.into_iter().map(i64::from));
+        let (starts, indices, values) = matrix.into_parts();
+        let arrays = Box::new((widened(starts)?, widened(indices)?, values));
+        let matrix = Matrix {
+            order: arrays.0.len() as i64 - 1,
+            starts: arrays.0.as_ptr().cast(),
+            indices: arrays.1.as_ptr().cast(),
+            values: arrays.2.as_ptr().cast(),
+            scalar,
+            index: CHOLLA_INT64,
+            layout: CHOLLA_COLUMNS,
+        };
+        Ok(Self { matrix, arrays })
+    }
+}

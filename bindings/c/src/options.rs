@@ -1,0 +1,182 @@
+//! Options behind a handle, so that more can come without a change to the ABI.
+
+use std::ffi::c_char;
+use std::mem::{take, MaybeUninit};
+
+use cholla::{AnalysisBuilder, Executor, LdltBuilder, Ordering, Result, Sign};
+use cholla_scheduler::memory;
+
+use crate::arguments::{array, free, given, index_list, invalid, make, size, text};
+use crate::status::{call, Status};
+
+/// The options of an analysis and of an LDLT factor. Where a call takes them, null means the defaults.
+#[derive(Default)]
+pub struct Options {
+    pub analysis: AnalysisBuilder,
+    pub ldlt: LdltBuilder,
+}
+
+/// Sets an option of the analysis, unless its value is refused.
+fn set<V>(
+    options: Option<&mut Options>,
+    setter: fn(AnalysisBuilder, V) -> AnalysisBuilder,
+    value: impl FnOnce() -> Result<V>,
+) -> Status {
+    call(|| {
+        let (builder, value) = (&mut given("options", options)?.analysis, value()?);
+        *builder = setter(take(builder), value);
+        Ok(())
+    })
+}
+
+fn set_ldlt(
+    options: Option<&mut Options>,
+    setter: impl FnOnce(LdltBuilder) -> Result<LdltBuilder>,
+) -> Status {
+    call(|| {
+        let builder = &mut given("options", options)?.ldlt;
+        *builder = setter(builder.clone())?;
+        Ok(())
+    })
+}
+
+fn byte_count(bytes: i64) -> Result<u64> {
+    u64::try_from(bytes).map_err(|_| invalid("bytes", format!("is negative: {bytes}")))
+}
+
+/// Makes options that have the defaults.
+#[no_mangle]
+pub extern "C" fn cholla_options_new(options: Option<&mut MaybeUninit<*mut Options>>) -> Status {
+    make("options", options, || Ok(Options::default()))
+}
+
+/// Frees options.
+#[no_mangle]
+pub extern "C" fn cholla_options_free(options: Option<Box<Options>>) {
+    free(options);
+}
+
+/// The ordering: "auto" (the default), "amd", "nd" for nested dissection, "natural", or "metis" in a
+/// build that has it.
+#[no_mangle]
+pub unsafe extern "C" fn cholla_options_set_ordering(
+    options: Option<&mut Options>,
+    name: *const c_char,
+) -> Status {
+    // SAFETY: It is a C string.
+    set(options, AnalysisBuilder::ordering, || match unsafe { text("name", name) }? {
+        "auto" => Ok(Ordering::Auto),
+        "amd" => Ok(Ordering::Amd),
+        "nd" => Ok(Ordering::NestedDissection),
+        "metis" => Ok(Ordering::Metis),
+        "natural" => Ok(Ordering::Natural),
+        other => Err(invalid("name", format!("is {other:?}, not auto, amd, nd, metis or natural"))),
+    })
+}
+
+/// The ordering as all the rows, in the order to eliminate them. The analysis may change it in ways
+/// that keep its fill.
+#[no_mangle]
+pub unsafe extern "C" fn cholla_options_set_given_ordering(
+    options: Option<&mut Options>,
+    length: i64,
+    rows: *const i64,
+) -> Status {
+    set(options, AnalysisBuilder::ordering, || {
+        // SAFETY: There are `length` rows.
+        unsafe { index_list("rows", rows, length) }.map(Ordering::Given)
+    })
+}
+
+/// How many factorizations will share the analysis; by default one. More buy a better ordering.
+#[no_mangle]
+pub extern "C" fn cholla_options_set_reuse(
+    options: Option<&mut Options>,
+    factorizations: i64,
+) -> Status {
+    set(options, AnalysisBuilder::reuse, || size("factorizations", factorizations))
+}
+
+/// Makes a pool of so many threads, the caller included, for everything that comes of these options.
+/// The default is a pool that the process shares, with a thread for each core that it may use.
+#[no_mangle]
+pub extern "C" fn cholla_options_set_threads(
+    options: Option<&mut Options>,
+    threads: i64,
+) -> Status {
+    let pool = || Executor::builder().threads(size("threads", threads)?).build();
+    set(options, |builder, pool| builder.executor(&pool), pool)
+}
+
+/// The most bytes that a factor may take. The default is what the system allows.
+#[no_mangle]
+pub extern "C" fn cholla_options_set_memory_limit(
+    options: Option<&mut Options>,
+    bytes: i64,
+) -> Status {
+    set(options, AnalysisBuilder::memory_limit, || byte_count(bytes))
+}
+
+/// Where to compute Cholesky factors: "cpu" (the default), "auto", "cuda" or "cuda:N". A card that
+/// is named must be usable when the analysis is made.
+#[no_mangle]
+pub unsafe extern "C" fn cholla_options_set_device(
+    options: Option<&mut Options>,
+    name: *const c_char,
+) -> Status {
+    // SAFETY: It is a C string.
+    set(options, AnalysisBuilder::device, || unsafe { text("name", name) }?.parse())
+}
+
+/// The most bytes that a factor may take on the device. The default is four fifths of its memory.
+#[no_mangle]
+pub extern "C" fn cholla_options_set_device_memory(
+    options: Option<&mut Options>,
+    bytes: i64,
+) -> Status {
+    set(options, AnalysisBuilder::device_memory, || byte_count(bytes))
+}
+
+/// For LDLT, the sign that each row's pivot should have: 1, -1, or 0 for either, which is the
+/// default. A pivot of the other sign is replaced.
+#[no_mangle]
+pub unsafe extern "C" fn cholla_options_set_signs(
+    options: Option<&mut Options>,
+    length: i64,
+    signs: *const i8,
+) -> Status {
+    set_ldlt(options, |builder| {
+        // SAFETY: There are `length` signs.
+        let signs = unsafe { array("signs", signs, size("length", length)?) }?;
+        let mut named = memory::with_capacity(signs.len())?;
+        for (row, sign) in signs.iter().enumerate() {
+            named.push(match sign {
+                1 => Sign::Positive,
+                -1 => Sign::Negative,
+                0 => Sign::Either,
+                _ => return Err(invalid(&format!("signs[{row}]"), "is not 1, -1 or 0")),
+            });
+        }
+        Ok(builder.signs(&named))
+    })
+}
+
+/// For LDLT, the share of its diagonal entry up to which a pivot is too small, and is replaced. The
+/// default is four times the scalar type's epsilon.
+#[no_mangle]
+pub extern "C" fn cholla_options_set_pivot_threshold(
+    options: Option<&mut Options>,
+    share: f64,
+) -> Status {
+    set_ldlt(options, |builder| Ok(builder.threshold(share)))
+}
+
+/// For LDLT, the least magnitude of a replaced pivot, as a share of its row's scale. The default is
+/// the square root of epsilon.
+#[no_mangle]
+pub extern "C" fn cholla_options_set_pivot_replacement(
+    options: Option<&mut Options>,
+    share: f64,
+) -> Status {
+    set_ldlt(options, |builder| Ok(builder.replacement(share)))
+}

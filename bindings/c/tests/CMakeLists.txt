@@ -1,0 +1,28 @@
+cmake_minimum_required(VERSION 3.19)
+project(cholla-tests C CXX)
+
+foreach(refused 0.999 999 0.0...0.0.9 0.0...<0.1)
+  find_package(cholla ${refused} QUIET)
+  if(cholla_FOUND)
+    message(FATAL_ERROR "cholla ${cholla_VERSION} was accepted for ${refused}")
+  endif()
+endforeach()
+find_package(cholla 0.1...<999 REQUIRED)
+find_package(cholla REQUIRED)
+find_package(cholla ${cholla_VERSION} EXACT REQUIRED)
+find_package(Eigen3 REQUIRED NO_MODULE)
+
+set(CMAKE_C_STANDARD 99)
+set(CMAKE_CXX_STANDARD 17)
+# Warnings in cholla's headers count too.
+set(CMAKE_NO_SYSTEM_FROM_IMPORTED ON)
+add_compile_options(-Wall -Wextra -pedantic -Werror)
+add_subdirectory(../examples examples)
+
+add_library(eigen-test OBJECT eigen.cpp)
+target_include_directories(eigen-test PRIVATE $<TARGET_PROPERTY:cholla::static,INTERFACE_INCLUDE_DIRECTORIES>)
+target_include_directories(eigen-test SYSTEM PRIVATE $<TARGET_PROPERTY:Eigen3::Eigen,INTERFACE_INCLUDE_DIRECTORIES>)
+add_executable(eigen-shared)
+target_link_libraries(eigen-shared eigen-test cholla::cholla)
+add_executable(eigen-static)
+target_link_libraries(eigen-static eigen-test cholla::static)
