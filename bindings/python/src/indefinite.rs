@@ -54,11 +54,11 @@ impl Ldlt {
 
     fn refactor(&self, py: Python, mut a: Sparse, shifts: Option<Array>) -> PyResult<()> {
         self.0.change(py, |(f, held)| {
-            std::mem::swap(held, &mut a);
             with!(f, f => match &shifts {
-                Some(shifts) => f.refactor_shifted(&held.matrix()?, shifts.numbers()?),
-                None => f.refactor(&held.matrix()?),
+                Some(shifts) => f.refactor_shifted(&a.matrix()?, shifts.numbers()?),
+                None => f.refactor(&a.matrix()?),
             })
+            .map(|()| std::mem::swap(held, &mut a))
         })
     }
 
@@ -120,8 +120,7 @@ impl Semidefinite {
 
     fn refactor(&self, py: Python, mut a: Sparse) -> PyResult<()> {
         self.0.change(py, |(f, held)| {
-            std::mem::swap(held, &mut a);
-            with!(f, f => f.refactor(&held.matrix()?))
+            with!(f, f => f.refactor(&a.matrix()?)).map(|()| std::mem::swap(held, &mut a))
         })
     }
 

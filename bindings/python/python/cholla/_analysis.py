@@ -70,13 +70,16 @@ def native_options(options: Options) -> _native.Options:
         ordering = ordering._native
     elif not isinstance(ordering, str):
         ordering = indices(ordering, "ordering")
+    future = given.get("future_entries", ((), ()))
+    if not isinstance(future, tuple) or len(future) != 2:
+        raise TypeError("future_entries must be a tuple (rows, columns), as `nonzero` gives")
     threshold = given.get("device_threshold")
     choices = {
         "executor": _executor(counts.pop("threads")),
         "ordering": ordering,
         "reuse": count(given.get("reuse", 1), "reuse"),
         "keep_last": indices(given.get("keep_last", ()), "keep_last"),
-        "future_entries": tuple(each.ravel() for each in places(*given.get("future_entries", ((), ())))),
+        "future_entries": tuple(each.ravel() for each in places(*future)),
         "device": str(given.get("device", "cpu")),
         "device_threshold": None if threshold is None else float(threshold),
     }

@@ -15,7 +15,6 @@ DType: TypeAlias = np.dtype[Any]
 Matrix: TypeAlias = Any
 Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
-_SCALAR_TYPES = {np.dtype(scalar).char: np.dtype(scalar) for scalar in "fdFD"}
 _INDEX_TYPES = np.dtype(np.int32), np.dtype(np.int64)
 
 
@@ -27,7 +26,7 @@ def scalar_type(*dtypes: DTypeLike) -> DType:
             raise TypeError(f"expected numbers, found the dtype {dtype}")
     single = bool(kinds) and all(dtype.char in "efF" for dtype in kinds)
     letter = "f" if single else "d"
-    return _SCALAR_TYPES[letter.upper() if any(dtype.kind == "c" for dtype in kinds) else letter]
+    return np.dtype(letter.upper() if any(dtype.kind == "c" for dtype in kinds) else letter)
 
 
 def plain(array: Array, dtype: DType) -> Array:
@@ -40,12 +39,16 @@ def plain(array: Array, dtype: DType) -> Array:
     return array.astype(dtype)
 
 
+def _as_array(given: ArrayLike | Matrix, name: str) -> Array:
+    if np.ma.is_masked(given):
+        raise ValueError(f"{name} has masked entries; fill them first")
+    return np.asarray(given.toarray() if sp.issparse(given) else given)  # type: ignore[union-attr]
+
+
 def dense(array: ArrayLike | Matrix, name: str) -> Array:
     """A vector, or a matrix of columns."""
     if type(array) is not np.ndarray:
-        if np.ma.is_masked(array):
-            raise ValueError(f"{name} has masked entries; fill them first")
-        array = np.asarray(array.toarray() if sp.issparse(array) else array)  # type: ignore[union-attr]
+        array = _as_array(array, name)
     if not 1 <= array.ndim <= 2:
         raise ValueError(f"{name} must have one or two dimensions, not {array.ndim}")
     return array
@@ -53,7 +56,7 @@ def dense(array: ArrayLike | Matrix, name: str) -> Array:
 
 def vector(array: ArrayLike, dtype: DTypeLike, name: str, length: int | None = None) -> Array:
     """One dimension. With a `length`, a single number stands for so many."""
-    array = np.asarray(array)
+    array = _as_array(array, name)
     if array.ndim == 0 and length is not None:
         array = np.broadcast_to(array, length)
     if array.ndim != 1:
@@ -71,7 +74,7 @@ def count(number: SupportsIndex, name: str) -> int:
 
 
 def _checked_indices(listed: ArrayLike, name: str, length: int | None) -> Array:
-    array = np.asarray(listed)
+    array = _as_array(listed, name)
     if array.size and array.dtype.kind not in "iu":
         raise TypeError(f"{name} must hold integers, not {array.dtype}")
     limit = np.iinfo(np.int32).max if length is None else length
@@ -121,7 +124,7 @@ def pattern(matrix: Matrix) -> Sparse:
     if isinstance(matrix, Sparse):
         return matrix
     if not sp.issparse(matrix):
-        array = np.asarray(matrix)
+        array = _as_array(matrix, "the matrix")
         if array.dtype.kind not in "biufc":
             raise TypeError(f"expected a sparse or dense matrix of numbers, found {type(matrix).__name__}")
         matrix = sp.csc_array(array.astype(scalar_type(array.dtype))) if array.ndim == 2 else array

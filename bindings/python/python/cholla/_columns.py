@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from ._arguments import Array, DType, Matrix, dense, plain, scalar_type
 from ._errors import NotConvergedError
 
-_COMPLEX_OF = {"f": np.dtype(np.complex64), "d": np.dtype(np.complex128)}
+_COMPLEX_OF: dict[str, DType] = {"f": np.dtype(np.complex64), "d": np.dtype(np.complex128)}
 
 
 class Columns:
@@ -25,7 +25,7 @@ class Columns:
         self.is_vector, self.is_split = array.ndim == 1, array.dtype.kind == "c" and dtype.kind != "c"
         array = array[:, np.newaxis] if self.is_vector else array
         if self.is_split:
-            parts = np.require(array, _COMPLEX_OF[dtype.char], "CA").reshape(-1).view(dtype)
+            parts = np.require(array, _COMPLEX_OF[dtype.char], ("C", "A")).reshape(-1).view(dtype)
             array = parts.reshape(len(array), 2 * array.shape[1])
         self.array = plain(array, dtype)
 

@@ -128,8 +128,10 @@ def pcg(
             inverse = _native.Incomplete(operator, 1, options)
     elif isinstance(preconditioner, Cholesky | IncompleteCholesky) and preconditioner.dtype == dtype:
         inverse = preconditioner._native
+    elif callable(apply := getattr(preconditioner, "dot", preconditioner)):
+        inverse = _function(apply, dtype)
     elif preconditioner is not None:
-        inverse = _function(preconditioner if callable(preconditioner) else preconditioner.dot, dtype)
+        raise TypeError(f"the preconditioner must be an operator, a matrix or a function, not {type(apply).__name__}")
 
     if x0 is None:
         columns = Columns(b, dtype)
