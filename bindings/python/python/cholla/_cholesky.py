@@ -249,7 +249,7 @@ def load(path: Path, **options: Unpack[Options]) -> Cholesky | Analysis:
     """Reads what `Cholesky.save`, `Analysis.save` or the command `cholla factor` wrote.
 
     Unlike a pickle, such a file cannot run code, and a damaged one raises `ValueError`. Of the options, those for
-    threads, memory and the device apply.
+    threads, memory and the device apply. A saved LDLᵀ factor is refused.
     """
     analysis, factor = _load(os.fsdecode(path), options)
     return analysis if factor is None else Cholesky.__new__(Cholesky)._adopt(factor, analysis)

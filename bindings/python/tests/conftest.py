@@ -1,0 +1,27 @@
+import multiprocessing
+import warnings
+
+import pytest
+from problems import DTYPES
+
+
+@pytest.fixture(params=DTYPES)
+def dtype(request):
+    return request.param
+
+
+@pytest.fixture
+def in_fork():
+    """Runs a function in a forked child, and fails if that raises or hangs."""
+    if "fork" not in multiprocessing.get_all_start_methods():
+        pytest.skip("this system has no fork")
+
+    def run(body):
+        child = multiprocessing.get_context("fork").Process(target=body, daemon=True)
+        # Python warns of any fork in a process that has threads.
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            child.start()
+        child.join(60)
+        assert child.exitcode == 0
+
+    return run

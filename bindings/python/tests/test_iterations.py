@@ -1,0 +1,103 @@
+"""Conjugate gradients, modes and exponentials."""
+
+import cholla
+import numpy as np
+import pytest
+import scipy.linalg
+import scipy.sparse as sp
+import scipy.sparse.linalg as spla
+from problems import assert_close, definite, exact, grid, numbers, solution
+
+K, M, V = grid(7, 9), sp.diags_array(np.linspace(1, 2, 63)), numbers(63)
+
+
+def test_an_incomplete_factor_of_level_0_matches_the_matrix_on_its_pattern(dtype):
+    A, b = definite(dtype), numbers(30, dtype)
+    factor = cholla.IncompleteCholesky(definite(dtype, seed=1), 0)
+    factor.refactor(A)
+    p, product = factor.permutation, exact(factor.L @ factor.L.conj().T)
+    permuted = exact(A[p][:, p])
+    assert (factor.nnz_l, factor.shift) == (sp.tril(A).nnz, 0)
+    assert_close(product * (permuted != 0), permuted, dtype)
+    assert_close(factor.solve(b)[p], solution(product, b[p]), dtype)
+
+
+@pytest.mark.parametrize(
+    "A", [K, sp.tril(K), spla.aslinearoperator(K), K.dot], ids=["both", "lower", "operator", "dot"]
+)
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: "auto",
+        lambda: None,
+        lambda: cholla.cholesky(K + M),
+        lambda: cholla.IncompleteCholesky(K),
+        lambda: cholla.Ldlt(K + M),
+        lambda: M,
+        lambda: lambda r: r / 4,
+    ],
+)
+def test_pcg_with_every_operator_and_preconditioner(A, make):
+    result = cholla.pcg(A, V, make())
+    assert_close(result.x, solution(K, V), tolerance=1e-8)
+    assert_close(result.residual, np.linalg.norm(V - K @ result.x) / np.linalg.norm(V), tolerance=1e-2)
+
+
+def test_pcg_in_every_type(dtype):
+    A, b = definite(dtype), numbers(30, dtype)
+    x = cholla.pcg(A, b, tolerance=1e-5).x
+    assert x.dtype == dtype
+    assert_close(x, solution(A, b), tolerance=1e-3)
+
+
+def test_a_better_preconditioner_or_guess_saves_iterations():
+    counts = [cholla.pcg(K, V, inverse).iterations for inverse in (None, "auto", cholla.cholesky(K))]
+    assert counts[0] > counts[1] > counts[2] == 1
+    guess = solution(K, V)
+    assert cholla.pcg(K, V, x0=guess).iterations == 0
+    cholla.pcg(K, 2 * V, x0=guess)
+    assert (guess == solution(K, V)).all()
+
+
+@pytest.mark.parametrize("b", [V, numbers(63, complex), numbers((63, 2))])
+def test_an_unfinished_iteration_gives_its_best(b):
+    with pytest.raises(cholla.NotConvergedError) as caught:
+        cholla.pcg(K, b, max_iterations=3)
+    error = caught.value
+    assert error.iterations == 3 and 1e-10 < error.reached < 0.5
+    assert error.best.shape == b.shape and np.linalg.norm(b - K @ error.best) < 0.5 * np.linalg.norm(b)
+
+
+def test_what_a_callback_raises_comes_out_of_pcg():
+    with pytest.raises(ZeroDivisionError):
+        cholla.pcg(K, V, lambda r: 1 / 0)
+    with pytest.raises(ValueError, match="expected 63, found 62"):
+        cholla.pcg(lambda x: x[1:], V)
+    assert_close(cholla.pcg(K, V).x, solution(K, V), tolerance=1e-8)
+
+
+@pytest.mark.parametrize("mass", [None, M])
+def test_the_lowest_modes(mass):
+    dense_mass = np.eye(63) if mass is None else exact(mass)
+    found = cholla.modes(K, 5, mass, verify=True, block_size=2, start=V)
+    X = found.vectors
+    assert_close(found.eigenvalues, scipy.linalg.eigvalsh(exact(K), dense_mass)[:5], tolerance=1e-10)
+    assert_close(K @ X, dense_mass @ X * found.eigenvalues, tolerance=1e-6)
+    assert_close(X.T @ dense_mass @ X, np.eye(5), tolerance=1e-10)
+    assert found.is_verified and found.residuals.shape == (5,) and found.residuals.max() < 1e-6
+    assert not cholla.modes(K, 1, mass, verify=False).is_verified
+
+
+def test_the_modes_near_a_target():
+    all_of_them = scipy.linalg.eigvalsh(exact(K), exact(M))
+    nearest = np.sort(all_of_them[np.argsort(abs(all_of_them - 1.3))[:4]])
+    assert_close(cholla.modes(K, 4, M, near=1.3).eigenvalues, nearest, tolerance=1e-10)
+
+
+@pytest.mark.parametrize("v", [V, V[::-1], numbers((63, 2), complex), np.ones(63, int)])
+def test_evolve(v):
+    assert_close(cholla.evolve(K, v, 0.7), scipy.linalg.expm(-0.7 * exact(K)) @ v, tolerance=1e-6)
+    Z = -0.7 * solution(M, K)
+    evolution = cholla.Evolution(K, 0.7, M, tolerance=1e-10)
+    assert_close(evolution.apply(v), scipy.linalg.expm(Z) @ v, tolerance=1e-8)
+    assert_close(evolution.apply(v, phi=1), solution(Z, scipy.linalg.expm(Z) @ v - v), tolerance=1e-8)

@@ -1,0 +1,103 @@
+"""Stubs, docstrings, the manual and the example."""
+
+import ast
+import copy
+import doctest
+import inspect
+import re
+import runpy
+import tomllib
+from pathlib import Path
+
+import cholla
+import numpy as np
+import pytest
+import skfem
+from cholla import _native
+from problems import assert_close, definite, numbers
+
+BINDING = Path(__file__).resolve().parent.parent
+MANUAL = BINDING.parent.parent / "docs/python.md"
+
+
+def public(names):
+    return {name for name in names if not name.startswith("_")}
+
+
+def declared(body):
+    """Each public name in a stub, with its parameters or its members."""
+    found = {}
+    for node in body:
+        if isinstance(node, ast.ClassDef):
+            found[node.name] = declared(node.body)
+        elif isinstance(node, ast.FunctionDef):
+            found[node.name] = [argument.arg for argument in node.args.args if argument.arg != "cls"]
+        elif isinstance(node, ast.AnnAssign) and public([node.target.id]):
+            found[node.target.id] = None
+    return found
+
+
+def compiled(thing):
+    """The same, for what is in the extension."""
+    if not callable(thing):
+        return None
+    parameters = list(inspect.signature(thing).parameters)
+    if not inspect.isclass(thing):
+        return parameters
+    return {"__new__": parameters} | {name: compiled(getattr(thing, name)) for name in public(vars(thing))}
+
+
+def test_the_stub_matches_the_extension():
+    package = Path(cholla.__file__).parent
+    stub = declared(ast.parse((package / "_native.pyi").read_text("utf-8")).body)
+    assert stub == {name: compiled(getattr(_native, name)) for name in public(vars(_native))}
+    assert (package / "py.typed").is_file()
+
+
+def test_everything_public_is_listed_and_has_a_docstring():
+    assert public(vars(cholla)) == set(cholla.__all__)
+    manual = MANUAL.read_text("utf-8")
+    for name in cholla.__all__:
+        thing = getattr(cholla, name)
+        assert thing.__doc__ and not thing.__doc__.startswith(f"{name}(")
+        assert re.search(rf"(`|cholla\.){name}\b", manual), name
+        for base in getattr(thing, "__mro__", ()):
+            for member in public(vars(base)) if base.__module__.startswith("cholla") else ():
+                assert getattr(base, member).__doc__, f"{name}.{member}"
+
+
+def test_the_version_and_the_kernels():
+    manifest = tomllib.loads((BINDING.parent.parent / "Cargo.toml").read_text("utf-8"))
+    assert cholla.__version__ == manifest["workspace"]["package"]["version"]
+    assert cholla.simd_level() in ("avx512", "avx2", "neon", "portable")
+
+
+def test_the_example_in_the_docstring():
+    results = doctest.testmod(cholla)
+    assert results.attempted and not results.failed
+
+
+@pytest.mark.parametrize("page", [MANUAL, BINDING / "README.md"], ids=lambda page: page.name)
+def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    blocks = re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+    assert blocks
+    exec("\n".join(blocks), {})
+
+
+def test_the_calls_in_the_tables_of_other_solvers_run():
+    tables = MANUAL.read_text("utf-8").split("\n## Coming from")[1]
+    calls = re.findall(r"^\|.*\| `([^`]*)`[^|]*\|$", tables, re.MULTILINE)
+    assert len(calls) > 25
+    A = definite()
+    for call in calls:
+        names = {"A": A, "b": numbers(30), "C": np.eye(30, 1) / 2, "I": np.eye(30), "beta": 0.5}
+        names |= {"f": cholla.cholesky(A), "g": cholla.Ldlt(A), "n": cholla.NormalEquations(A)}
+        exec(call, {"cholla": cholla, "np": np, "copy": copy, "analysis": cholla.Analysis(A), **names})
+
+
+def test_the_scikit_fem_example_agrees_with_the_default_solver():
+    example = runpy.run_path(str(BINDING / "examples/scikit_fem.py"))
+    assert_close(example["u"], skfem.solve(*example["system"]), tolerance=1e-10)
+    # The centre of a unit square under a unit load, from its Fourier series.
+    assert_close(example["u"].max(), 0.0736713, tolerance=1e-4)
