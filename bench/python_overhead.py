@@ -3,6 +3,8 @@
 A ratio is Python's best time over the command's. `solve` makes a new array for its result, and `solve_out` writes into
 one that exists, as the command does. Both sides run in fresh processes and in turn, since the place of a factor in
 memory and the drift of a machine's speed move a time by more than the overhead does.
+
+It needs a release build of the package (`pip install bindings/python`), and scikit-fem for the workloads.
 """
 
 import argparse
@@ -20,7 +22,7 @@ from pathlib import Path
 import cholla
 import numpy as np
 import scipy.sparse as sp
-from compare import COLLECTION, WORST_BACKWARD_ERROR, Figures, prepare, print_row
+from compare import COLLECTION, HOME, WORST_BACKWARD_ERROR, Figures, prepare, print_row
 from workloads import WORKLOADS
 
 # Each of Python's times, and the command's that it is judged against.
@@ -93,6 +95,7 @@ def arguments() -> argparse.Namespace:
 
 def main() -> None:
     args = arguments()
+    HOME.mkdir(parents=True, exist_ok=True)
     print(f"{args.threads} threads; Python {sys.version.split()[0]}; {Path(cholla.__file__).parent}")
     print_row("", ["refactor_s", "solve_s", *JUDGED])
     results: dict[str, Figures] = {}

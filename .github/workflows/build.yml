@@ -31,9 +31,13 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: sudo apt-get update && sudo apt-get install -y libeigen3-dev
+      - run: sudo apt-get update && sudo apt-get install -y graphviz libeigen3-dev zsh
       - run: .ci/run
-      - run: cargo package --locked --workspace --no-verify
+      - name: Package the crates that are published
+        run: |
+          cargo metadata --no-deps --format-version 1 \
+            | jq -r '.packages[] | select(.publish == null) | "--package", .name' \
+            | xargs cargo package --locked
 
   others:
     strategy:
