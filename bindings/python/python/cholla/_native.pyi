@@ -8,6 +8,31 @@ from ._arguments import Array, Matrix, Sparse
 _Destination: TypeAlias = str | Callable[[bytes], object]
 _Function: TypeAlias = Callable[[Array], Array]
 
+__all__ = [
+    "Analysis",
+    "Batch",
+    "Cholesky",
+    "Evolution",
+    "Executor",
+    "Incomplete",
+    "Kronecker",
+    "Ldlt",
+    "LeastSquares",
+    "Mixed",
+    "Normal",
+    "Options",
+    "Schur",
+    "Semidefinite",
+    "VERSION",
+    "backward_error",
+    "devices",
+    "kronmult",
+    "load",
+    "modes",
+    "pcg",
+    "simd_level",
+]
+
 VERSION: str
 
 @final
