@@ -7,8 +7,9 @@ use cholla::iterative::{
     System,
 };
 use cholla::{
-    Analysis, AnalysisBuilder, DenseMatrix, Error, Executor, IncompleteCholesky, Kronecker, Ldlt,
-    Ordering, Phase, Progress, Result, SparseMatrix,
+    Analysis, AnalysisBuilder, DenseMatrix, Error, Executor, Fallback, IncompleteCholesky,
+    Kronecker, Ldlt, NormalEquations, Ordering, Phase, Progress, Result, Schur,
+    SemidefiniteCholesky, SparseMatrix,
 };
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::{Arc, Mutex};
@@ -118,6 +119,94 @@ fn a_cancelled_refactorization_is_like_a_failed_one() {
 }
 
 #[test]
+fn the_other_factors_refuse_to_solve_after_a_stop() {
+    let (a, b, listener) = (poisson3d::<f64>(12).unwrap(), vec![1.0; 1728], Listener::new(2));
+    let analysis = listener.options().analyze(&a).unwrap();
+    let mut pinned = SemidefiniteCholesky::builder().factor(&analysis, &a).unwrap();
+    listener.stop_everywhere(&[Phase::Factorization], &mut || {
+        let (outcome, mut x) = (pinned.refactor(&a), b.clone());
+        assert_eq!(pinned.solve_in_place(&mut x).is_err(), outcome.is_err());
+        outcome.map(|()| x)
+    });
+    for dense in [vec![], vec![3, 7]] {
+        let options = NormalEquations::builder().analysis(listener.options()).dense_columns(dense);
+        let mut normal = options.factor(&a, &b, 0.5).unwrap();
+        listener.stop_everywhere(&[Phase::Factorization], &mut || {
+            let (outcome, mut x) = (normal.refactor(&b, 1.0), b.clone());
+            assert_eq!(normal.solve_in_place(&mut x).is_err(), outcome.is_err());
+            outcome.map(|()| x)
+        });
+    }
+}
+
+#[test]
+fn a_stop_is_no_breakdown_in_mixed_precision() {
+    // In single precision the second of these is singular.
+    let close = [(0, 0, 1.0), (1, 0, 1.0), (1, 1, 1.0 + 1e-10)];
+    let close = SparseMatrix::from_triplets(2, 2, close).unwrap();
+    for (a, fallback) in [(poisson3d::<f64>(12).unwrap(), None), (close, Some(Fallback::Breakdown))]
+    {
+        let listener = Listener::new(2);
+        let mut factor = listener.options().analyze(&a).unwrap().factor_mixed(&a).unwrap();
+        listener.stop_everywhere(&[Phase::Factorization], &mut || {
+            let outcome = factor.refactor(&a);
+            assert_eq!(factor.fallback(), fallback.filter(|_| outcome.is_ok()));
+            assert_eq!(factor.log_det().is_err(), outcome.is_err());
+            outcome.and_then(|()| Ok(vec![factor.log_det()?]))
+        });
+    }
+}
+
+#[test]
+fn inverses_and_schur_complements_stop_anywhere() {
+    let a = poisson3d::<f64>(14).unwrap();
+    let kept: Vec<usize> = (0..a.rows()).step_by(20).collect();
+    for threads in [1, 3] {
+        let listener = Listener::new(threads);
+        let analysis = listener.options().keep_last(kept.clone()).analyze(&a).unwrap();
+        let factor = analysis.factor(&a).unwrap();
+        let mut inverse = factor.selected_inverse().unwrap();
+        listener.stop_everywhere(&[Phase::Inversion], &mut || {
+            let outcome = inverse.recompute(&factor);
+            assert_eq!(inverse.get(0, 0).is_none(), outcome.is_err());
+            outcome.and_then(|()| inverse.diagonal())
+        });
+        let places: Vec<_> = (0..50).map(|row| (row, row)).collect();
+        listener.stop_everywhere(&[Phase::Inversion], &mut || factor.inverse_entries(&places));
+        let mut schur = Schur::with_analysis(&analysis, &a, &kept).unwrap();
+        listener.stop_everywhere(&[Phase::Factorization], &mut || {
+            let outcome = schur.refactor(&a);
+            assert_eq!(schur.complement().is_err(), outcome.is_err());
+            outcome.and_then(|()| Ok(schur.complement()?.values().to_vec()))
+        });
+    }
+}
+
+/// Each takes billions of operations, and so several of the callback's turns.
+#[test]
+fn inverses_and_schur_complements_tell_their_shares() {
+    let (a, shares) = (poisson3d::<f64>(26).unwrap(), Arc::new(Mutex::new(Vec::new())));
+    let heard = Arc::clone(&shares);
+    let executor = executor(1).with_progress(move |progress| {
+        heard.lock().unwrap().push(progress.share());
+        Continue(())
+    });
+    let kept: Vec<usize> = (0..a.rows()).step_by(10).collect();
+    let analysis =
+        Analysis::builder().executor(&executor).keep_last(kept.clone()).analyze(&a).unwrap();
+    let factor = analysis.factor(&a).unwrap();
+    let works: [&dyn Fn() -> Result<()>; 2] = [&|| factor.selected_inverse().map(drop), &|| {
+        Schur::with_analysis(&analysis, &a, &kept).map(drop)
+    }];
+    for work in works {
+        shares.lock().unwrap().clear();
+        work().unwrap();
+        let shares = shares.lock().unwrap();
+        assert!(shares.iter().any(|share| (0.02..0.98).contains(share)), "{shares:?}");
+    }
+}
+
+#[test]
 fn batches_and_incomplete_factors_stop_anywhere() {
     let (a, listener) = (poisson3d::<f64>(14).unwrap(), Listener::new(2));
     let analysis = listener.options().analyze(&a).unwrap();
@@ -161,9 +250,13 @@ fn iterations_stop_anywhere() {
         Ok(ConjugateGradients::new().executor(executor).solve(&operator, &rough, &b)?.0)
     });
     let phases = then(&FACTORING, Phase::Iteration);
-    listener.stop_everywhere(&phases, &mut || {
-        Ok(Modes::builder().analysis(listener.options()).lowest(&a, 3)?.eigenvalues().to_vec())
-    });
+    // The count by inertia comes last.
+    let (modes, small) =
+        (Modes::builder().analysis(listener.options()).verify(true), poisson2d::<f64>(20).unwrap());
+    let counted = then(&phases, Phase::Factorization);
+    listener.stop_everywhere(&counted, &mut || Ok(modes.lowest(&small, 3)?.eigenvalues().to_vec()));
+    listener
+        .stop_everywhere(&counted, &mut || Ok(modes.near(&small, 0.3, 2)?.eigenvalues().to_vec()));
     listener.stop_everywhere(&phases, &mut || {
         Evolution::builder().analysis(listener.options()).factor(&a, 3.0)?.apply(&b)
     });

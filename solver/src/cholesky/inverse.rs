@@ -2,15 +2,15 @@
 
 use std::fmt;
 
-use cholla_scheduler::memory;
+use cholla_scheduler::{Meter, memory};
 
 use crate::factor::inverse::Inverse;
 use crate::factor::solve::Stages;
 use crate::factor::sweeps::Sweeps;
 use crate::matrix::{check_entries, check_square};
 use crate::{
-    AsDense, AsDenseMut, AsPattern, Cholesky, DenseMatrix, Error, PatternRef, Result, Scalar,
-    SparseMatrix,
+    AsDense, AsDenseMut, AsPattern, Cholesky, DenseMatrix, Error, PatternRef, Phase, Result,
+    Scalar, SparseMatrix,
 };
 
 /// The columns of A⁻¹ that are solved for at once: as many as one pass over the factor takes.
@@ -30,10 +30,15 @@ impl<T: Scalar> Cholesky<T> {
     /// The entries of A⁻¹ at any `(row, column)`, in the order given. Entries that share a row or
     /// a column share one solve. For many columns see [`selected_inverse`](Self::selected_inverse).
     pub fn inverse_entries(&self, places: &[(usize, usize)]) -> Result<Vec<T>> {
+        self.analysis().watcher().watch(Phase::Inversion, |meter| self.solve_for(places, meter))
+    }
+
+    fn solve_for(&self, places: &[(usize, usize)], meter: Meter) -> Result<Vec<T>> {
         let (solver, order) = (self.factor.solver()?, self.analysis().order());
         let requests = by_column(places, order)?;
         let mut entries: Vec<T> = memory::zeroed(places.len())?;
         let mut columns = requests.chunk_by(|a, b| a.column == b.column);
+        let count = columns.clone().count();
         loop {
             let batch: Vec<&[Request]> = columns.by_ref().take(COLUMNS_AT_ONCE).collect();
             if batch.is_empty() {
@@ -44,6 +49,8 @@ impl<T: Scalar> Cholesky<T> {
                 x[(requests[0].column, slot)] = T::ONE;
             }
             solver.solve(None, x.as_dense_mut(), Stages::WHOLE)?;
+            meter.advance(batch.len() as f64 / count as f64);
+            meter.check()?;
             for (slot, requests) in batch.iter().enumerate() {
                 for &Request { row, column, index } in *requests {
                     let (value, place) = (x[(row, slot)], places[index]);

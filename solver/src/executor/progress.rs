@@ -21,7 +21,8 @@ pub enum Phase {
     Ordering,
     /// The rest of an analysis: supernodes and the plan, or the pattern of an incomplete factor.
     Analysis,
-    /// The numbers of a factor, of a batch of them, or of a Kronecker factor's eigenvectors.
+    /// The numbers of a factor, of a batch of them, of a Schur complement, or of a Kronecker
+    /// factor's eigenvectors.
     Factorization,
     /// A solve whose result does not replace its right-hand side.
     Solve,
@@ -58,8 +59,9 @@ impl Progress {
     }
 
     /// How much of this phase is done, from 0 to 1. It starts at 0 and never falls, but the phase
-    /// may end at any share. It counts operations in a factorization or a solve, and the digits
-    /// gained in an iteration; in an ordering or an analysis it is a guess.
+    /// may end at any share. It counts operations in a factorization, an inversion or a solve,
+    /// and the digits gained in an iteration;
+    /// in an ordering or an analysis it is a guess.
     pub fn share(&self) -> f64 {
         self.share
     }
@@ -74,8 +76,9 @@ impl Executor {
     /// `Break`, the tasks under way end, and that one call fails with [`Error::Cancelled`]. A
     /// cancelled refactorization leaves the factor as a failed one does.
     ///
-    /// Solves in place, which would lose the right-hand side, neither report nor stop. Nor do solves
-    /// too small for threads. METIS cannot be interrupted, and a device finishes what it has queued.
+    /// Solves in place, which would lose the right-hand side, neither report nor stop. Nor do refined
+    /// solves, updates, and solves too small for threads. METIS cannot be interrupted, and a
+    /// device finishes what it has queued.
     ///
     /// ```
     /// use std::ops::ControlFlow::{Break, Continue};

@@ -11,7 +11,7 @@ use std::ptr::null;
 use std::sync::atomic::Ordering::Relaxed;
 
 use cholla_kernels::{Pivot, Target};
-use cholla_scheduler::{Dag, DagBuilder, RunOptions, memory};
+use cholla_scheduler::{Dag, DagBuilder, Meter, RunOptions, memory};
 
 use super::buffer::Shared;
 use super::numeric::{Factorization, Outcome};
@@ -19,7 +19,7 @@ use super::scratch::Scratch;
 use super::tasks::Run;
 use super::{Factor, least_flushed_diagonal, needs_subnormals};
 use crate::plan::{Bundle, Plan, Task};
-use crate::{Error, Real, Result, Scalar};
+use crate::{Error, Phase, Real, Result, Scalar};
 
 /// Where a plan stops, and the work that follows.
 pub(crate) struct Stop {
@@ -94,11 +94,16 @@ impl Stop {
         factor.weakest = None;
         factor.analysis.pattern().check_length(values)?;
         let kept = factor.analysis.order() - self.first_column;
-        let mut outcome = self.run(factor, values, complement, true)?;
+        let watcher = factor.analysis.watcher().clone();
+        let mut run = |complement: &mut [T], flush| {
+            let work = |meter: Meter| self.run(factor, values, complement, flush, meter);
+            watcher.watch(Phase::Factorization, work)
+        };
+        let mut outcome = run(complement, true)?;
         if needs_subnormals(&outcome, values)
             || (outcome.failure.is_none() && has_tiny_row(complement, kept, values))
         {
-            outcome = self.run(factor, values, complement, false)?;
+            outcome = run(complement, false)?;
         }
         let rows = factor.analysis.plan().permutation.order();
         let failure = match outcome.failure {
@@ -125,11 +130,20 @@ impl Stop {
         values: &[T],
         complement: &mut [T],
         flush_subnormals: bool,
+        meter: Meter,
     ) -> Result<Outcome<T::Real>> {
         let Factor { analysis, storage, workspace, .. } = factor;
         let (plan, executor) = (analysis.plan(), analysis.executor());
         let serial = plan.tasks.is_serial();
-        let options = RunOptions { serial, flush_subnormals, ..RunOptions::default() };
+        // The shortened tasks count only as the blocks are gathered, which is most of their work.
+        let share = |task: usize| plan.tasks.dag.cost(task) / plan.tasks.dag.total_cost();
+        let gathering = meter.part(self.shortened.iter().map(|&(task, _)| share(task)).sum());
+        let options = RunOptions {
+            serial,
+            flush_subnormals,
+            meter: meter.part(0.0),
+            ..RunOptions::default()
+        };
         if !serial {
             workspace.prepare(plan)?;
         }
@@ -137,16 +151,20 @@ impl Stop {
         executor.run(&plan.tasks.dag, options, |task, worker| {
             match self.shortened.binary_search_by_key(&task, |&(task, _)| task) {
                 Ok(at) => factorization.perform(&self.shortened[at].1, worker),
-                Err(_) => factorization.task(task, worker),
+                Err(_) => factorization.task(task, worker).map(|()| meter.advance(share(task))),
             }
         })?;
         if factorization.run.failed_column.load(Relaxed) == usize::MAX {
             let complement = Shared::new(complement);
-            executor.run(&self.dag, options, |block, worker| {
-                let scratch = &mut *factorization.workspace.scratch(worker.index(), plan)?;
-                self.gather(&factorization.run, &self.blocks[block], scratch, complement);
-                Ok::<(), Error>(())
-            })?;
+            executor.run(
+                &self.dag,
+                RunOptions { meter: gathering, ..options },
+                |block, worker| {
+                    let scratch = &mut *factorization.workspace.scratch(worker.index(), plan)?;
+                    self.gather(&factorization.run, &self.blocks[block], scratch, complement);
+                    Ok::<(), Error>(())
+                },
+            )?;
         }
         Ok(factorization.outcome())
     }

@@ -23,18 +23,21 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use cholla_kernels::general::Products;
-use cholla_scheduler::{RunOptions, Worker, memory};
+use cholla_scheduler::{Meter, RunOptions, Worker, memory};
 
 use super::buffer::{Buffer, Shared};
 use super::storage::Storage;
 use crate::plan::{PanelInfo, Panels};
-use crate::{Analysis, Error, Real, Result, Scalar};
+use crate::{Analysis, Error, Phase, Real, Result, Scalar};
 use ancestors::Ancestors;
 use dense::{Step, TILE, scratch_lens};
 
 /// The least multiply-adds in a panel that a team shares: about 100 µs, against four starts of a
 /// team and a second reading of `Z[R, R]`.
 const LEAST_SHARED: usize = 1 << 21;
+
+/// The multiply-adds between two reports to the meter, which all workers write: about 50 µs.
+const REPORTED_WORK: f64 = 1e6;
 
 /// The numbers of Z, in elimination order, and the room to compute them again.
 pub(crate) struct Inverse<T> {
@@ -43,6 +46,8 @@ pub(crate) struct Inverse<T> {
     offsets: Vec<usize>,
     /// The panel of each column.
     owners: Vec<u32>,
+    /// The sum of [`work_of`] over the panels.
+    work: f64,
     values: Buffer<T>,
     scratch: Vec<Scratch<T>>,
 }
@@ -53,6 +58,12 @@ struct Scratch<T> {
     strips: Mutex<Buffer<T>>,
     /// For the piece at hand, which may be part of another worker's panel.
     tile: Mutex<Buffer<T>>,
+}
+
+/// About the multiply-adds of a panel. Finding a row among its ancestors counts as a hundred.
+fn work_of(info: &PanelInfo) -> f64 {
+    let (width, below) = (info.width() as f64, info.below() as f64);
+    width * (below + width).powi(2) + 100.0 * (below + 1.0)
 }
 
 fn lock<T>(buffer: &Mutex<Buffer<T>>) -> MutexGuard<'_, Buffer<T>> {
@@ -78,7 +89,8 @@ impl<T: Scalar> Inverse<T> {
             scratch.push(Scratch { strips, tile });
         }
         let (owners, values) = (plan.panels.owners()?, Buffer::new(len)?);
-        Ok(Self { analysis: analysis.clone(), offsets, owners, values, scratch })
+        let work = plan.panels.infos.iter().map(work_of).sum();
+        Ok(Self { analysis: analysis.clone(), offsets, owners, work, values, scratch })
     }
 
     /// Inverts a factor that follows this analysis.
@@ -86,10 +98,12 @@ impl<T: Scalar> Inverse<T> {
     /// Entries far from the diagonal decay into subnormal numbers, as those of L do, and are
     /// flushed to zero. If the diagonal spans so much that this could matter, the work is done again.
     pub fn compute(&mut self, l: &Storage<T>) -> Result<()> {
-        if !self.run(l, true)? {
+        let watcher = self.analysis.watcher().clone();
+        let mut run = |flush| watcher.watch(Phase::Inversion, |meter| self.run(l, flush, meter));
+        if !run(true)? {
             return Ok(());
         }
-        self.run(l, false)?;
+        run(false)?;
         // No entry exceeds both of its diagonal entries, and each is a term of one of them.
         let rows = self.analysis.plan().permutation.order();
         match (0..rows.len()).rev().find(|&step| !self.diagonal(step).is_finite()) {
@@ -102,7 +116,7 @@ impl<T: Scalar> Inverse<T> {
     }
 
     /// Tells whether a diagonal entry was extreme.
-    fn run(&mut self, l: &Storage<T>, flush_subnormals: bool) -> Result<bool> {
+    fn run(&mut self, l: &Storage<T>, flush_subnormals: bool, meter: Meter) -> Result<bool> {
         let plan = self.analysis.plan();
         let z = Ancestors {
             panels: &plan.panels,
@@ -110,21 +124,34 @@ impl<T: Scalar> Inverse<T> {
             owners: &self.owners,
             values: Shared::new(&mut self.values),
         };
-        let run = Run { z, l, products: Products::of(l.kernels), scratch: &self.scratch };
+        let run = Run { z, l, products: Products::of(l.kernels), scratch: &self.scratch, meter };
         let (regions, extreme) = (&plan.regions, AtomicBool::new(false));
         let serial = self.scratch.len() == 1;
-        let options = RunOptions { serial, flush_subnormals, ..RunOptions::default() };
+        // The DAG's costs are those of a solve, so its tasks count their own work.
+        let options = RunOptions {
+            serial,
+            flush_subnormals,
+            meter: meter.part(0.0),
+            ..RunOptions::default()
+        };
         self.analysis.executor().run(&regions.dag, options, |task, worker| {
             // The first half of the tasks is the forward sweep's.
             let Some(region) = task.checked_sub(regions.list.len()) else { return Ok(()) };
             let strips = &mut lock(&run.scratch[worker.index()].strips)[..];
             let may_share = region >= regions.light && worker.threads() > 1;
+            let mut done = 0.0;
             for panel in regions.list[region].panels.nodes().rev() {
                 run.panel(panel, strips, worker, may_share);
                 if run.is_extreme(panel) {
                     extreme.store(true, Relaxed);
                 }
+                done += work_of(&plan.panels.infos[panel]);
+                if done >= REPORTED_WORK {
+                    meter.advance(std::mem::take(&mut done) / self.work);
+                    meter.check()?;
+                }
             }
+            meter.advance(done / self.work);
             Ok::<(), Error>(())
         })?;
         Ok(extreme.into_inner())
@@ -171,6 +198,8 @@ struct Run<'a, T: Scalar> {
     l: &'a Storage<T>,
     products: Products<T>,
     scratch: &'a [Scratch<T>],
+    /// A large panel looks at it between its bands, and is left unfinished if it says to stop.
+    meter: Meter<'a>,
 }
 
 impl<T: Scalar> Run<'_, T> {
