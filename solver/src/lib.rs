@@ -29,6 +29,7 @@
 //! | factor an indefinite or a singular matrix | [`Ldlt`], [`SemidefiniteCholesky`] |
 //! | change a factor, or solve for a few entries | [`Cholesky::update`], [`Cholesky::refactor_columns`], [`Cholesky::solve_sparse_rows`] |
 //! | show progress, or stop early | [`Executor::with_progress`] |
+//! | look at the tree and the tasks | [`Analysis::supernodes`], [`Analysis::write_dot`], [`Trace`] |
 //! | factor many matrices with one pattern | [`CholeskyBatch`] |
 //! | get entries of the inverse, or a Schur complement | [`SelectedInverse`], [`Schur`] |
 //! | refine a solution, or factor in half the memory | [`Cholesky::solve_refined`], [`MixedCholesky`] |
@@ -61,6 +62,7 @@ mod residual;
 mod saved;
 mod schur;
 mod semidefinite;
+mod structure;
 mod trace;
 
 pub use cholla_kernels::{Real, Scalar};
@@ -86,7 +88,8 @@ pub use refinement::Refined;
 pub use residual::backward_error;
 pub use schur::Schur;
 pub use semidefinite::{SemidefiniteCholesky, SemidefiniteCholeskyBuilder};
-pub use trace::Trace;
+pub use structure::Supernode;
+pub use trace::{Trace, TracedTask};
 
 /// The instruction set of the kernels in use: `"avx512"`, `"avx2"`, `"neon"` or `"portable"`.
 ///

@@ -37,16 +37,12 @@ impl Trace {
         if let Some(schedule) = &self.schedule {
             return schedule.name(task);
         }
-        match &self.analysis.plan().tasks.list[task] {
-            Task::Panels(_) => "panels",
-            Task::Block(block) => match (block.rows.start == 0, block.finishes) {
-                (true, false) => "herk",
-                (true, true) => "potrf",
-                (false, false) => "gemm",
-                (false, true) => "trsm",
-            },
-            Task::Join => "join",
-        }
+        kind_of(&self.analysis.plan().tasks.list[task])
+    }
+
+    /// The tasks, in the order in which they started.
+    pub fn tasks(&self) -> impl ExactSizeIterator<Item = TracedTask> {
+        self.spans.iter().map(|&span| TracedTask { kind: self.name(span.task), span })
     }
 
     /// The time spent in tasks, over all threads.
@@ -84,5 +80,48 @@ impl Trace {
         }
         writeln!(writer, "\n]}}")?;
         writer.flush()
+    }
+}
+
+/// What a task of the plan is called, after the BLAS or LAPACK routine that it is like.
+pub(crate) fn kind_of(task: &Task) -> &'static str {
+    match task {
+        Task::Panels(_) => "panels",
+        Task::Block(block) => match (block.rows.start == 0, block.finishes) {
+            (true, false) => "herk",
+            (true, true) => "potrf",
+            (false, false) => "gemm",
+            (false, true) => "trsm",
+        },
+        Task::Join => "join",
+    }
+}
+
+/// One task of a [`Trace`]. Its times count from the start of the call that was traced.
+#[derive(Clone, Copy, Debug)]
+pub struct TracedTask {
+    kind: &'static str,
+    span: Span,
+}
+
+impl TracedTask {
+    /// A word for what it did, such as `"panels"` or `"gemm"`. The words may change.
+    pub fn kind(&self) -> &'static str {
+        self.kind
+    }
+
+    /// The thread that ran it, from 0.
+    pub fn worker(&self) -> usize {
+        self.span.worker
+    }
+
+    /// When it started.
+    pub fn start(&self) -> Duration {
+        self.span.start
+    }
+
+    /// When it ended.
+    pub fn end(&self) -> Duration {
+        self.span.end
     }
 }
