@@ -73,5 +73,6 @@ impl From<Error> for Failure {
 
 /// Writes to standard error. If that is closed there is nobody left to tell, and `eprint!` would panic.
 pub fn tell(text: &str) {
+    crate::progress::clear();
     io::stderr().write_all(text.as_bytes()).ok();
 }

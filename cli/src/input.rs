@@ -1,10 +1,15 @@
 //! Reading files, and the options that say which matrix a file stands for.
 
-use crate::failure::{Failure, Result};
+use crate::comments;
+use crate::failure::{Failure, Result, tell};
+use crate::progress::{self, Reading};
 use crate::units::parse_finite;
 use cholla::io::{Field, MatrixFile, Reader};
-use cholla::{Error, Real, Scalar, SparseMatrix, Triangle};
+use cholla::{Complex64, Error, Real, Scalar, SparseMatrix, Triangle};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use std::cell::Cell;
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 /// Rows that no entry touches cost memory but no bytes of the file, so a header alone could claim any amount.
@@ -22,12 +27,27 @@ pub fn name(path: &Path) -> &Path {
 
 /// Reads a file, or standard input for `-`.
 pub fn read(reader: &Reader, path: &Path) -> Result<MatrixFile> {
-    let file = if is_dash(path) {
-        reader.read_from(std::io::stdin(), name(path))
-    } else {
-        reader.read(path)
-    };
-    file.map_err(blame(path))
+    reader.read_from(open(path)?, name(path)).map_err(blame(path))
+}
+
+/// The same, with the comments that open the file.
+pub fn read_with_comments(reader: &Reader, path: &Path) -> Result<(MatrixFile, String)> {
+    let (mut input, mut head) = (open(path)?, Vec::new());
+    let started = input.by_ref().take(comments::HEAD).read_to_end(&mut head);
+    started.map_err(|reason| Error::Io { path: name(path).into(), reason })?;
+    let file = reader.read_from(head.chain(input), name(path)).map_err(blame(path))?;
+    Ok((file, comments::of(&head)))
+}
+
+fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
+    if is_dash(path) {
+        // Someone may be typing, or the command before this one may have a bar.
+        progress::clear();
+        return Ok(Box::new(std::io::stdin()));
+    }
+    let file = File::open(path).map_err(|reason| Error::Io { path: path.into(), reason })?;
+    let length = file.metadata().ok().map(|found| found.len());
+    Ok(Box::new(Reading::new("reading", file, length)))
 }
 
 /// Turns an error about the contents of a file into a failure that names the file.
@@ -71,6 +91,8 @@ pub struct MatrixOptions {
     /// Take A + S·I in place of A
     #[arg(long, help_heading = "Matrix", value_name = "S", value_parser = parse_finite, allow_hyphen_values = true)]
     pub shift: Option<f64>,
+    #[arg(skip)]
+    has_warned: Cell<bool>,
 }
 
 impl MatrixOptions {
@@ -84,13 +106,30 @@ impl MatrixOptions {
 
     /// For a command that takes no `--shift`.
     pub fn unshifted(path: &Path, triangle: Option<Triangle>) -> Self {
-        Self { path: path.into(), triangle, shift: None }
+        Self { path: path.into(), triangle, shift: None, has_warned: Cell::new(false) }
     }
 
     /// The lower triangle of a matrix that need not be definite, without the shift.
     pub fn hermitian<T: Scalar>(&self, file: MatrixFile) -> cholla::Result<SparseMatrix<T>> {
         check_empty_rows(&file)?;
+        self.warn_of_wrong_triangle(&file);
         file.into_hermitian(self.triangle)
+    }
+
+    /// Warns, once, if `--triangle` leaves nothing but the diagonal of a matrix that has more.
+    fn warn_of_wrong_triangle(&self, file: &MatrixFile) {
+        let Some(chosen) = self.triangle else { return };
+        let other = if chosen == Triangle::Lower { Triangle::Upper } else { Triangle::Lower };
+        let has_entries = |triangle: Triangle| {
+            file.listed()
+                .any(|(i, j, value)| i != j && triangle.contains(i, j) && value != Complex64::ZERO)
+        };
+        if !has_entries(chosen) && has_entries(other) && !self.has_warned.replace(true) {
+            tell(&format!(
+                "warning: {} lists only the {other} triangle, so --triangle {chosen} leaves a diagonal matrix\n",
+                name(&self.path).display()
+            ));
+        }
     }
 
     pub fn shifted<T: Scalar>(&self, a: SparseMatrix<T>) -> cholla::Result<SparseMatrix<T>> {
@@ -103,6 +142,7 @@ impl MatrixOptions {
     /// The lower triangle of the pattern of A + Aᵀ. The numbers, if the file has any, are not judged.
     pub fn pattern(&self, file: MatrixFile) -> cholla::Result<SparseMatrix<f32>> {
         check_empty_rows(&file)?;
+        self.warn_of_wrong_triangle(&file);
         let pattern = file.into_pattern(self.triangle)?;
         if self.shift.is_some_and(|shift| shift != 0.0) {
             pattern.shifted(1.0)

@@ -44,7 +44,11 @@ impl Mass {
             ("--initial", initial),
         ])?;
         let stiffness = k.hermitian(job.read(&k.path)?).and_then(|a| k.shifted(a));
-        let read_mass = |path: &PathBuf| k.hermitian(job.read(path)?).map_err(blame(path));
+        let read_mass = |path: &PathBuf| {
+            MatrixOptions::unshifted(path, k.triangle)
+                .hermitian(job.read(path)?)
+                .map_err(blame(path))
+        };
         Ok((stiffness.map_err(blame(&k.path))?, self.mass.as_ref().map(read_mass).transpose()?))
     }
 

@@ -4,11 +4,15 @@
 //! several commands share are in `input` and `planning`. Algorithms belong to the library.
 
 mod commands;
+mod comments;
 mod failure;
 mod input;
+mod interrupt;
 mod iteration;
 mod output;
+mod page;
 mod planning;
+mod progress;
 mod report;
 mod units;
 
@@ -20,6 +24,7 @@ Examples:
   cholla generate poisson3d 40 -o a.mtx
   cholla solve a.mtx --rhs b.txt -o x.txt
   cholla analyze a.mtx --ordering nd --json
+  cholla report a.mtx -o report.html
   cholla solve \"$(cholla fetch HB/bcsstk14)\"
 
 Rows and columns count from 1. A file named - is standard input or output.
@@ -29,7 +34,7 @@ Exit status:
   2  wrong usage                          5  not enough memory, a size past the limit, or no such device
   3  a malformed file                     6  an iteration did not converge";
 
-/// Solves sparse positive definite systems by Cholesky factorization
+/// Factors and solves sparse symmetric and Hermitian systems, by Cholesky or LDLᵀ
 #[derive(Parser)]
 #[command(name = "cholla", bin_name = "cholla", version, after_help = AFTER_HELP)]
 struct Arguments {

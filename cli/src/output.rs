@@ -2,14 +2,23 @@
 
 use crate::failure::{Failure, Result, tell};
 use crate::input::is_dash;
+use crate::interrupt::{self, Heeding};
+use crate::progress;
 use crate::report::Report;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 /// Writes a file whole or not at all, or writes standard output for `-`.
 pub fn write(path: &Path, contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    progress::clear();
     if !is_dash(path) {
-        return Ok(cholla::io::write_file(path, contents)?);
+        // A pipe or a device has no temporary file. It may block, or be the terminal.
+        if path.metadata().is_ok_and(|found| !found.is_file()) {
+            return Ok(cholla::io::write_file(path, contents)?);
+        }
+        progress::show("writing", None);
+        let heeding = |output: &mut dyn Write| contents(&mut Heeding(output));
+        return Ok(interrupt::deferred(|| cholla::io::write_file(path, heeding))?);
     }
     let mut output = BufWriter::new(io::stdout().lock());
     match contents(&mut output).and_then(|()| output.flush()) {

@@ -2,9 +2,9 @@
 
 use crate::failure::{Failure, Result, tell};
 use crate::input::{self, MatrixOptions, blame};
-use crate::output;
 use crate::report::Report;
 use crate::units::{bytes, count, counted, parse_size, seconds, seconds_and_rate};
+use crate::{output, progress};
 use cholla::io::{DenseFormat, MatrixFile, Reader, SavedFile, write_dense_to};
 use cholla::{
     Analysis, AnalysisBuilder, AsDense, AsPattern, Cholesky, DenseMatrix, Device, DeviceSummary,
@@ -28,7 +28,7 @@ pub struct PlanOptions {
     ordering: PathBuf,
     /// How many factorizations would share the analysis; auto spends on ordering what they pay back
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
-    reuse: u32,
+    pub reuse: u32,
     /// Take the ordering and the supernodes from a file that `analyze -o` or `factor` saved
     #[arg(long, value_name = "FILE", conflicts_with_all = ["ordering", "reuse"])]
     analysis: Option<PathBuf>,
@@ -69,6 +69,16 @@ pub fn timed<R>(step: impl FnOnce() -> R) -> (R, f64) {
 
 impl<'a> Job<'a> {
     pub fn new(
+        matrix: &'a MatrixOptions,
+        plan: &'a PlanOptions,
+        rhs: Option<&Path>,
+    ) -> Result<Self> {
+        let job = Self::unwatched(matrix, plan, rhs)?;
+        Ok(Self { executor: progress::shown(job.executor), ..job })
+    }
+
+    /// A job whose workers spend no time on counting their progress, even at a terminal.
+    pub fn unwatched(
         matrix: &'a MatrixOptions,
         plan: &'a PlanOptions,
         rhs: Option<&Path>,

@@ -269,19 +269,27 @@ fn wrong_usage_names_the_option() {
 
 #[test]
 fn every_command_has_help_with_an_example() {
-    for command in ["solve", "analyze", "bench", "info", "convert", "generate", "fetch", "devices"]
-    {
-        let outcome = Folder::new().run(&format!("{command} --help"));
-        assert!(
-            outcome
-                .succeeds()
-                .stdout
-                .split_once("Example")
-                .unwrap()
-                .1
-                .contains(&format!("cholla {command} "))
-        );
+    let (folder, reference) = (Folder::new(), include_str!("../../docs/cli.md"));
+    let mut commands = vec![String::new()];
+    let mut seen = 0;
+    while let Some(command) = commands.pop() {
+        let help = folder.run(&format!("{command} --help")).succeeds().stdout.clone();
+        let (options, examples) = help.split_once("Example").unwrap_or_else(|| panic!("{help}"));
+        assert!(examples.contains(&format!("cholla {command}")), "{help}");
+        // The reference names every option.
+        for option in options.lines().filter(|line| line.trim().starts_with('-')) {
+            let name = option.split_whitespace().find(|word| word.starts_with("--"));
+            assert!(name.is_none_or(|name| reference.contains(name)), "{option}");
+        }
+        let listed = options.lines().skip_while(|&line| line != "Commands:").skip(1);
+        let listed =
+            listed.take_while(|line| !line.is_empty()).filter(|line| !line.starts_with("   "));
+        let names =
+            listed.filter_map(|line| line.split_whitespace().next()).filter(|&name| name != "help");
+        commands.extend(names.map(|name| format!("{command}{name} ")));
+        seen += 1;
     }
+    assert!(seen >= 20, "{seen}");
 }
 
 #[test]

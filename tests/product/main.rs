@@ -28,6 +28,8 @@ mod cases;
 mod command_line;
 mod fetch;
 mod formats;
+mod pictures;
 mod regression;
 mod saved_commands;
 mod structured_commands;
+mod terminal;

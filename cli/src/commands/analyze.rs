@@ -1,13 +1,13 @@
 //! `cholla analyze`: what a factorization would cost.
 
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::input::{MatrixOptions, blame};
 use crate::output;
 use crate::planning::{Job, PlanOptions};
 use crate::report::Report;
 use crate::units::counted;
-use cholla::Complex64;
 use cholla::io::Field;
+use cholla::{Complex64, ErrorKind};
 use std::path::PathBuf;
 
 /// Order and plan only: fill, operations, memory and parallelism. Takes pattern files
@@ -15,11 +15,15 @@ use std::path::PathBuf;
 #[command(after_help = "Examples:
   cholla analyze mesh.mtx --ordering nd
   cholla analyze mesh.mtx --reuse 100 --memory-limit 4G --json
-  cholla analyze mesh.mtx --reuse 1000 -o mesh.cholla")]
+  cholla analyze mesh.mtx --reuse 1000 -o mesh.cholla
+  cholla analyze mesh.mtx --dot - | tred | dot -Tsvg -o tasks.svg")]
 pub struct Analyze {
     /// Save the analysis, for --analysis
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
+    /// Write the tasks of a factorization, and their order, for Graphviz
+    #[arg(long, value_name = "FILE", help_heading = "Report")]
+    pub dot: Option<PathBuf>,
     #[command(flatten)]
     matrix: MatrixOptions,
     #[command(flatten)]
@@ -48,9 +52,16 @@ impl Analyze {
                 "plan",
                 format!("{supernodes}, {tasks}, parallelism {:.1}", plan.parallelism()),
             );
+        } else if self.dot.is_some() {
+            let message = "--dot has no tasks to write, because no factor would fit (see --ordering and --memory-limit)";
+            return Err(Failure::new(ErrorKind::Resources, message));
         }
         if let Some(path) = &self.output {
             output::save(path, |output| analysis.write_to(output))?;
+            job.report.line("written", output::name(path));
+        }
+        if let Some(path) = &self.dot {
+            output::write(path, |output| analysis.write_dot(output))?;
             job.report.line("written", output::name(path));
         }
         Ok(job.report)

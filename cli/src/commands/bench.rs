@@ -5,6 +5,7 @@ use crate::input::MatrixOptions;
 use crate::planning::{
     Job, PlanOptions, WORST_BACKWARD_ERROR, backward_error, real_flops, timed, write_trace,
 };
+use crate::progress;
 use crate::report::Report;
 use crate::units::{seconds, seconds_and_rate};
 use cholla::io::{Field, MatrixFile};
@@ -31,9 +32,10 @@ pub struct Bench {
     plan: PlanOptions,
 }
 
-/// The least time of `runs` runs of `step`.
-fn fastest(runs: u64, mut step: impl FnMut() -> cholla::Result<()>) -> Result<f64> {
-    (0..runs).try_fold(f64::INFINITY, |best, _| {
+/// The least time of `runs` runs of `step`. Progress is told between them, outside the times.
+fn fastest(name: &str, runs: u64, mut step: impl FnMut() -> cholla::Result<()>) -> Result<f64> {
+    (0..runs).try_fold(f64::INFINITY, |best, run| {
+        progress::show(name, Some(run as f64 / runs as f64));
         let (outcome, taken) = timed(&mut step);
         Ok(outcome.map(|()| best.min(taken))?)
     })
@@ -41,7 +43,7 @@ fn fastest(runs: u64, mut step: impl FnMut() -> cholla::Result<()>) -> Result<f6
 
 impl Bench {
     pub fn run(&self) -> Result<Report> {
-        let mut job = Job::new(&self.matrix, &self.plan, None)?;
+        let mut job = Job::unwatched(&self.matrix, &self.plan, None)?;
         let file = job.read(&self.matrix.path)?;
         match file.field() {
             Field::Complex => self.bench::<Complex64>(&mut job, file)?,
@@ -59,17 +61,18 @@ impl Bench {
         let mut x = DenseMatrix::zeros(n, BLOCK_COLUMNS)?;
         // Each check leaves zeros behind, so that no run can pass on the result of an earlier one.
         let mut time_one_column = |factor: &Cholesky<T>, runs| -> Result<(f64, f64)> {
-            let best = fastest(runs, || factor.solve_into(b.column(0), x.column_mut(0)))?;
+            let best = fastest("solves", runs, || factor.solve_into(b.column(0), x.column_mut(0)))?;
             let error = backward_error(&a, &x.column(0), &b.column(0))?;
             x.column_mut(0).fill(T::ZERO);
             Ok((best, error))
         };
 
+        progress::show("first factor", None);
         let mut factor = job.factor(&a)?;
         let (_, first_error) = time_one_column(&factor, 1)?;
-        let refactor_s = fastest(repeat, || factor.refactor(&a))?;
+        let refactor_s = fastest("refactoring", repeat, || factor.refactor(&a))?;
         let (solve_s, single_error) = time_one_column(&factor, 3 * repeat)?;
-        let solve16_s = fastest(repeat, || factor.solve_into(&b, &mut x))?;
+        let solve16_s = fastest("block solves", repeat, || factor.solve_into(&b, &mut x))?;
         if let Some(path) = &self.trace {
             write_trace(path, &mut factor, &a)?;
         }

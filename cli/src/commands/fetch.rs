@@ -1,9 +1,10 @@
 //! `cholla fetch`: a matrix of the SuiteSparse collection, downloaded once into a cache.
 
 use crate::failure::{Failure, Result};
+use crate::interrupt::{self, Heeding};
+use crate::progress::Reading;
 use crate::report::Report;
 use cholla::ErrorKind;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use std::io::{self, Seek};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -92,9 +93,8 @@ fn download(address: &str, folder: &Path, path: &Path) -> Result<()> {
     };
     let unwritable = |error| Failure::cannot_write(folder, error);
     std::fs::create_dir_all(folder).map_err(unwritable)?;
-    let mut file = tempfile::Builder::new()
-        .make_in(folder, |path| std::fs::File::create_new(path))
-        .map_err(unwritable)?;
+    // It has no name, so nothing is left of it however the process ends.
+    let mut file = tempfile::tempfile_in(folder).map_err(unwritable)?;
 
     #[allow(deprecated, reason = "ring has no post-quantum key exchange; the data is public")]
     let cryptography = rustls::crypto::ring::default_provider();
@@ -109,14 +109,8 @@ fn download(address: &str, folder: &Path, path: &Path) -> Result<()> {
         error => unreachable(error.to_string()),
     })?;
     let body = body.into_body();
-    let style = ProgressStyle::with_template(
-        "{wide_bar} {binary_bytes} of {binary_total_bytes}, {eta} left",
-    );
-    let progress = body.content_length().map_or_else(ProgressBar::no_length, ProgressBar::new);
-    let progress = progress
-        .with_style(style.expect("the template is valid"))
-        .with_finish(ProgressFinish::AndClear);
-    io::copy(&mut progress.wrap_read(body.into_reader()), &mut file)
+    let length = body.content_length();
+    io::copy(&mut Reading::new("downloading", body.into_reader(), length), &mut file)
         .map_err(|error| unreachable(error.to_string()))?;
 
     file.rewind().map_err(unwritable)?;
@@ -128,6 +122,13 @@ fn download(address: &str, folder: &Path, path: &Path) -> Result<()> {
             )
         },
     )?;
-    file.persist(path).map_err(|refused| unwritable(refused.error))?;
-    Ok(())
+    let keep = || {
+        let mut named =
+            tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path))?;
+        file.rewind()?;
+        io::copy(&mut file, &mut Heeding(&mut named))?;
+        named.persist(path)?;
+        Ok(())
+    };
+    interrupt::deferred(keep).map_err(unwritable)
 }

@@ -25,10 +25,19 @@ pub struct Kron {
 #[derive(clap::Subcommand)]
 enum Form {
     /// A1 ⊗ … ⊗ Ad, from the sparse factor of each
+    #[command(
+        after_help = "Example:\n  cholla kron product time.mtx space.mtx --rhs b.txt -o x.txt"
+    )]
     Product(Factors),
     /// The sum of I ⊗ … ⊗ Ak ⊗ … ⊗ I, by fast diagonalisation
+    #[command(
+        after_help = "Example:\n  cholla kron sum line.mtx line.mtx line.mtx --rhs b.txt -o x.txt"
+    )]
     Sum(Factors),
     /// A1 ⊗ B2 + B1 ⊗ A2, for small A1 and B1: the form of space-time models
+    #[command(
+        after_help = "Example:\n  cholla kron pair k_time.mtx m_space.mtx m_time.mtx k_space.mtx -o x.mtx"
+    )]
     Pair(Pair),
 }
 
@@ -94,9 +103,9 @@ impl Kron {
         let files = paths.iter().map(|path| job.read(path)).collect::<Result<Vec<_>>>()?;
         let b = options.rhs.as_ref().map(|path| job.read(path)).transpose()?;
         if files.iter().chain(&b).any(|file| file.field() == Field::Complex) {
-            self.solve::<Complex64>(&mut job, &first, files, b)?;
+            self.solve::<Complex64>(&mut job, files, b)?;
         } else {
-            self.solve::<f64>(&mut job, &first, files, b)?;
+            self.solve::<f64>(&mut job, files, b)?;
         }
         Ok(job.report)
     }
@@ -104,12 +113,15 @@ impl Kron {
     fn solve<T: Scalar>(
         &self,
         job: &mut Job,
-        reading: &MatrixOptions,
         files: Vec<MatrixFile>,
         b: Option<MatrixFile>,
     ) -> Result<()> {
         let (options, paths) = (self.options(), self.paths());
-        let read = |(file, path): (_, &&PathBuf)| reading.hermitian::<T>(file).map_err(blame(path));
+        let read = |(file, path): (_, &&PathBuf)| {
+            MatrixOptions::unshifted(path, options.triangle)
+                .hermitian::<T>(file)
+                .map_err(blame(path))
+        };
         let a = files.into_iter().zip(&paths).map(read).collect::<Result<Vec<_>>>()?;
         let is_pair = matches!(self.form, Form::Pair(_));
         let builder =

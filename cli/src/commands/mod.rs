@@ -2,6 +2,7 @@
 
 mod analyze;
 mod bench;
+mod completions;
 mod convert;
 mod devices;
 mod evolve;
@@ -12,6 +13,7 @@ mod info;
 mod inverse;
 mod kron;
 mod modes;
+mod report;
 mod schur;
 mod solve;
 
@@ -23,6 +25,7 @@ pub enum Command {
     Solve(solve::Solve),
     Factor(factor::Factor),
     Analyze(analyze::Analyze),
+    Report(report::Pictures),
     Bench(bench::Bench),
     Inverse(inverse::Inverse),
     Schur(schur::Schur),
@@ -34,6 +37,7 @@ pub enum Command {
     Generate(generate::Generate),
     Fetch(fetch::Fetch),
     Devices(devices::Devices),
+    Completions(completions::Completions),
 }
 
 impl Command {
@@ -42,6 +46,7 @@ impl Command {
             Self::Solve(command) => command.run(),
             Self::Factor(command) => command.run(),
             Self::Analyze(command) => command.run(),
+            Self::Report(command) => command.run(),
             Self::Bench(command) => command.run(),
             Self::Inverse(command) => command.run(),
             Self::Schur(command) => command.run(),
@@ -53,6 +58,7 @@ impl Command {
             Self::Generate(command) => command.run(),
             Self::Fetch(command) => command.run(),
             Self::Devices(command) => Ok(command.run()),
+            Self::Completions(command) => Ok(command.run()),
         }
     }
 
@@ -70,11 +76,15 @@ impl Command {
             Self::Generate(command) => (Some(command.output.as_path()), None),
             Self::Factor(command) => (Some(command.output.as_path()), None),
             Self::Analyze(command) => (command.output.as_deref(), None),
-            Self::Info(_) | Self::Fetch(_) | Self::Devices(_) => (None, None),
+            Self::Report(command) => (Some(command.output.as_path()), None),
+            Self::Info(_) | Self::Fetch(_) | Self::Devices(_) | Self::Completions(_) => {
+                (None, None)
+            }
         };
         let basis =
             if let Self::Solve(command) = self { command.null_space.as_deref() } else { None };
-        [("-o", output), ("--trace", trace), ("--null-space", basis)]
+        let dot = if let Self::Analyze(command) = self { command.dot.as_deref() } else { None };
+        [("-o", output), ("--trace", trace), ("--null-space", basis), ("--dot", dot)]
             .into_iter()
             .filter_map(|(option, path)| Some((option, path?)))
             .collect()
