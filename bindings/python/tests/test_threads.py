@@ -69,6 +69,7 @@ LONG_CALLS = {
     "cholesky on threads": lambda f: cholla.cholesky(arrow(4500), ordering="natural", threads=2),
     "ldlt": lambda f: cholla.Ldlt(arrow(4000), **SERIAL),
     "solve": lambda f: f.solve(np.ones((2800, 1500), complex)),
+    "inverse": lambda f: f.inverse_diagonal(),
     "pcg": lambda f: cholla.pcg(chain(50_000), np.ones(50_000), None, max_iterations=10**6),
     "modes": lambda f: cholla.modes(chain(5000), 600),
 }
