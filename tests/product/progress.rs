@@ -140,6 +140,21 @@ fn the_other_factors_refuse_to_solve_after_a_stop() {
 }
 
 #[test]
+fn a_partial_refactorization_stops_like_a_whole_one() {
+    let (a, listener) = (poisson3d::<f64>(16).unwrap(), Listener::new(2));
+    let mut changed = a.clone();
+    changed.values_mut()[0] += 1.0;
+    let analysis = listener.options().analyze(&a).unwrap();
+    let (mut factor, b) = (analysis.factor(&a).unwrap(), vec![1.0; a.rows()]);
+    let (outcome, calls) = listener.hear(0, || factor.refactor_columns(&changed, &[0]));
+    assert!(matches!(outcome, Err(Error::Cancelled)) && calls[0].phase() == Phase::Factorization);
+    assert!(matches!(factor.solve(&b), Err(Error::InvalidFactor)));
+    factor.refactor_columns(&changed, &[0]).unwrap();
+    let expected = analysis.factor(&changed).unwrap().solve(&b).unwrap();
+    assert_eq!(bits(&factor.solve(&b).unwrap()), bits(&expected));
+}
+
+#[test]
 fn a_stop_is_no_breakdown_in_mixed_precision() {
     // In single precision the second of these is singular.
     let close = [(0, 0, 1.0), (1, 0, 1.0), (1, 1, 1.0 + 1e-10)];

@@ -16,7 +16,7 @@ use super::sparse_columns::steps_of;
 use super::work::Work;
 use super::{Factor, least_flushed_diagonal};
 use crate::plan::{Bundle, Plan, Pruned, Task, common_runs, trapezoid};
-use crate::{MatrixRef, Real, Result, Scalar};
+use crate::{MatrixRef, Phase, Real, Result, Scalar};
 
 /// Below so many operations, about a quarter of a millisecond, no other thread is woken.
 const LEAST_SHARED_FLOPS: f64 = 8e6;
@@ -67,7 +67,7 @@ impl<T: Scalar> Factor<T> {
         }
         let options = RunOptions { serial, flush_subnormals: true, ..RunOptions::default() };
         let factorization = Factorization::new(plan, a, &mut self.storage, &self.workspace);
-        self.analysis.executor().run(&plan.tasks.dag, options, |task, worker| {
+        self.analysis.run(Phase::Factorization, &plan.tasks.dag, options, &|task, worker| {
             match &plan.tasks.list[task] {
                 Task::Panels(bundle) => common_runs(&bundle.runs, &stale.runs)
                     .try_for_each(|run| factor_run(&factorization, run, worker)),
