@@ -1,6 +1,5 @@
 //! Reading files, and the options that say which matrix a file stands for.
 
-use crate::comments;
 use crate::failure::{Failure, Result, tell};
 use crate::progress::{self, Reading};
 use crate::units::parse_finite;
@@ -28,15 +27,6 @@ pub fn name(path: &Path) -> &Path {
 /// Reads a file, or standard input for `-`.
 pub fn read(reader: &Reader, path: &Path) -> Result<MatrixFile> {
     reader.read_from(open(path)?, name(path)).map_err(blame(path))
-}
-
-/// The same, with the comments that open the file.
-pub fn read_with_comments(reader: &Reader, path: &Path) -> Result<(MatrixFile, String)> {
-    let (mut input, mut head) = (open(path)?, Vec::new());
-    let started = input.by_ref().take(comments::HEAD).read_to_end(&mut head);
-    started.map_err(|reason| Error::Io { path: name(path).into(), reason })?;
-    let file = reader.read_from(head.chain(input), name(path)).map_err(blame(path))?;
-    Ok((file, comments::of(&head)))
 }
 
 fn open(path: &Path) -> Result<Box<dyn Read + Send>> {

@@ -4,7 +4,6 @@
 //! several commands share are in `input` and `planning`. Algorithms belong to the library.
 
 mod commands;
-mod comments;
 mod failure;
 mod input;
 mod interrupt;

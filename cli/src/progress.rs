@@ -52,6 +52,7 @@ impl Step {
                 let left = HumanDuration(left.max(Duration::from_secs(1)));
                 format!("{:.0}%, {left} left", (100.0 * share).floor())
             }
+            _ if elapsed < QUIET => String::new(),
             _ => format!("{} so far", HumanDuration(elapsed)),
         }
     }

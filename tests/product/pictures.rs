@@ -185,6 +185,10 @@ fn comments_are_kept_however_they_were_saved() {
     let long = read(&[&banner[..], "\n% ééé".repeat(20_000).as_bytes(), b"\n1 1\n5"].concat());
     assert!(long.len() < 20_000 && long.ends_with('…'));
 
+    assert_eq!(read(b"# by NumPy\n5\n"), "by NumPy");
+    let boeing = "A title\n3 1 1 1\nRSA 1 1 1 0\n(2I2) (1I2) (1E4.1)\n 1 2\n 1\n 5.0\n";
+    assert_eq!(read(boeing.as_bytes()), "A title");
+
     let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Default::default()));
     for (name, comment) in [("m/m_b.mtx", "load"), ("m/m.mtx", "matrix")] {
         let text = [&banner[..], b"\n%", comment.as_bytes(), b"\n1 1\n5\n"].concat();

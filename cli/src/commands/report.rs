@@ -7,7 +7,7 @@ use crate::page::{Factored, Page, Rival, Timeline};
 use crate::planning::{Job, PlanOptions, backward_error, real_flops, timed};
 use crate::report::Report;
 use crate::units::seconds_and_rate;
-use cholla::io::{Field, MatrixFile, Reader};
+use cholla::io::{Field, MatrixFile};
 use cholla::{Analysis, Complex64, Device, Error, ErrorKind, Ordering, Scalar, SparseMatrix};
 use std::path::PathBuf;
 
@@ -29,17 +29,17 @@ pub struct Pictures {
 impl Pictures {
     pub fn run(&self) -> Result<Report> {
         let mut job = Job::new(&self.matrix, &self.plan, None)?;
-        let (file, comments) =
-            input::read_with_comments(&Reader::new().executor(job.executor()), &self.matrix.path)?;
+        let file = job.read(&self.matrix.path)?;
         match file.field() {
-            Field::Complex => self.write::<Complex64>(&mut job, file, comments)?,
-            _ => self.write::<f64>(&mut job, file, comments)?,
+            Field::Complex => self.write::<Complex64>(&mut job, file)?,
+            _ => self.write::<f64>(&mut job, file)?,
         }
         Ok(job.report)
     }
 
-    fn write<T: Scalar>(&self, job: &mut Job, file: MatrixFile, comments: String) -> Result<()> {
+    fn write<T: Scalar>(&self, job: &mut Job, file: MatrixFile) -> Result<()> {
         let kind = format!("{}, {}, {}", file.format(), file.field(), file.symmetry());
+        let comments = file.comments().to_owned();
         let pattern = self.matrix.pattern(file.clone()).map_err(blame(&self.matrix.path))?;
         let (analysis, analyze_s) = job.analyze(&pattern)?;
         job.describe::<T>(&analysis, analyze_s);

@@ -6,7 +6,7 @@ use cholla_scheduler::memory;
 
 use super::file::{Entries, Field, Format, MatrixFile, Symmetry};
 use super::number::{parse_count, parse_real, push_real};
-use super::text::{Lines, split_line, words};
+use super::text::{Lines, decoded, shortened, split_line, words};
 use crate::Result;
 use crate::matrix::{check_entries, check_shape};
 
@@ -41,6 +41,7 @@ fn parse_type(word: &[u8]) -> Option<(Field, Symmetry, bool)> {
 
 pub(super) fn read(mut lines: Lines, keep_digits: bool) -> Result<MatrixFile> {
     lines.advance()?;
+    let comments = shortened(decoded(lines.line()));
     lines.advance()?;
     let has_right_hand_sides = words(lines.line()).nth(4).and_then(parse_count).unwrap_or(0) > 0;
 
@@ -118,7 +119,7 @@ pub(super) fn read(mut lines: Lines, keep_digits: bool) -> Result<MatrixFile> {
     }
     let (rows, columns) = (rows as usize, columns as usize);
     let format = Format::HarwellBoeing;
-    Ok(MatrixFile { format, rows, columns, field, symmetry, is_dense: false, entries })
+    Ok(MatrixFile { format, rows, columns, field, symmetry, is_dense: false, entries, comments })
 }
 
 /// A Fortran format such as `(16I5)` or `(1P,4D20.12)`.

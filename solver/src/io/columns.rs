@@ -75,7 +75,16 @@ pub(super) fn read(mut lines: Lines, keep_digits: bool) -> Result<MatrixFile> {
         }
     }
     let (format, symmetry) = (Format::Columns, Symmetry::General);
-    Ok(MatrixFile { format, rows, columns, field, symmetry, is_dense: true, entries })
+    Ok(MatrixFile {
+        format,
+        rows,
+        columns,
+        field,
+        symmetry,
+        is_dense: true,
+        entries,
+        comments: String::new(),
+    })
 }
 
 /// A column with no rows.
@@ -83,6 +92,7 @@ pub(super) fn empty() -> MatrixFile {
     let (format, symmetry, entries) = (Format::Columns, Symmetry::General, Entries::default());
     MatrixFile {
         format,
+        comments: String::new(),
         rows: 0,
         columns: 1,
         field: Field::Real,

@@ -166,12 +166,19 @@ pub struct MatrixFile {
     pub(super) symmetry: Symmetry,
     pub(super) is_dense: bool,
     pub(super) entries: Entries,
+    pub(super) comments: String,
 }
 
 impl MatrixFile {
     /// The syntax of the file.
     pub fn format(&self) -> Format {
         self.format
+    }
+
+    /// The comments that open the file, without their signs, or the title of a Harwell-Boeing file.
+    /// After 8,192 characters they are cut, and end in `…`. A line that is not UTF-8 is taken as Latin-1.
+    pub fn comments(&self) -> &str {
+        &self.comments
     }
 
     /// The number of rows.

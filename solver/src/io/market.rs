@@ -103,7 +103,16 @@ pub(super) fn read(mut lines: Lines, banner: Banner, options: &Reader) -> Result
     let entries = pipeline::read(lines, &grammar, options.executor.as_ref())?;
     let (rows, columns) = (rows as usize, columns as usize);
     let format = Format::MatrixMarket;
-    Ok(MatrixFile { format, rows, columns, field, symmetry, is_dense, entries })
+    Ok(MatrixFile {
+        format,
+        rows,
+        columns,
+        field,
+        symmetry,
+        is_dense,
+        entries,
+        comments: String::new(),
+    })
 }
 
 /// What the lines of entries must look like.

@@ -122,11 +122,13 @@ impl Reader {
             if boeing::is_header(lines.ahead()) {
                 return boeing::read(lines, self.keep_digits);
             }
-            match market::find_banner(&mut lines)? {
+            let comments = text::opening_comments(lines.ahead());
+            let file = match market::find_banner(&mut lines)? {
                 Some(banner) => market::read(lines, banner, self),
                 None if self.allow_empty && lines.line().is_empty() => Ok(columns::empty()),
                 None => columns::read(lines, self.keep_digits),
-            }
+            }?;
+            Ok(MatrixFile { comments, ..file })
         })
     }
 }

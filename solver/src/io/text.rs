@@ -10,6 +10,9 @@ use crate::{Error, Result};
 /// Bytes read at a time. A block and the entries parsed from it stay in a core's second-level cache.
 pub(super) const BLOCK: usize = 1 << 18;
 
+/// The characters of a file's comments that are kept. A block holds at least so many.
+const MOST_COMMENTS: usize = 8192;
+
 pub(super) struct Blocks<'a> {
     input: Stream<'a>,
     /// The start of a line that the last block did not finish.
@@ -82,6 +85,38 @@ pub(super) fn content(line: &[u8]) -> &[u8] {
         _ => false,
     };
     line[..(0..line.len()).find(starts_comment).unwrap_or(line.len())].trim_ascii()
+}
+
+/// The comments before the first line with content, without their signs and without a banner.
+pub(super) fn opening_comments(mut text: &[u8]) -> String {
+    let mut comments = String::new();
+    while !text.is_empty() {
+        let line;
+        (line, text) = split_line(text);
+        if !content(line).is_empty() {
+            break;
+        }
+        let line = decoded(line.trim_ascii());
+        let comment = line.trim_start_matches(['%', '#']);
+        if !line.is_empty()
+            && !comment.trim_start().to_ascii_lowercase().starts_with("matrixmarket")
+        {
+            comments.extend([comment.strip_prefix(' ').unwrap_or(comment), "\n"]);
+        }
+    }
+    shortened(comments)
+}
+
+/// UTF-8, or else Latin-1.
+pub(super) fn decoded(line: &[u8]) -> String {
+    str::from_utf8(line).map_or_else(|_| line.iter().copied().map(char::from).collect(), Into::into)
+}
+
+pub(super) fn shortened(comments: String) -> String {
+    match comments.char_indices().nth(MOST_COMMENTS) {
+        Some((end, _)) => format!("{}…", &comments[..end]),
+        None => comments.trim_end().into(),
+    }
 }
 
 pub(super) fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
