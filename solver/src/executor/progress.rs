@@ -60,8 +60,7 @@ impl Progress {
 
     /// How much of this phase is done, from 0 to 1. It starts at 0 and never falls, but the phase
     /// may end at any share. It counts operations in a factorization, an inversion or a solve,
-    /// and the digits gained in an iteration;
-    /// in an ordering or an analysis it is a guess.
+    /// and the digits gained in an iteration; in an ordering or an analysis it is a guess.
     pub fn share(&self) -> f64 {
         self.share
     }

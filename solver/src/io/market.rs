@@ -102,17 +102,8 @@ pub(super) fn read(mut lines: Lines, banner: Banner, options: &Reader) -> Result
     let grammar = Grammar { indices, shape: [rows, columns], field, count, keep_digits };
     let entries = pipeline::read(lines, &grammar, options.executor.as_ref())?;
     let (rows, columns) = (rows as usize, columns as usize);
-    let format = Format::MatrixMarket;
-    Ok(MatrixFile {
-        format,
-        rows,
-        columns,
-        field,
-        symmetry,
-        is_dense,
-        entries,
-        comments: String::new(),
-    })
+    let (format, comments) = (Format::MatrixMarket, String::new());
+    Ok(MatrixFile { format, rows, columns, field, symmetry, is_dense, entries, comments })
 }
 
 /// What the lines of entries must look like.
