@@ -236,7 +236,7 @@ pub enum Error {
          normal equations can tell; remove it, or add rows that regularise the problem", column + 1
     )]
     RankDeficient {
-        /// The column that was eliminated last among those that depend on one another.
+        /// One of those that depend on one another.
         column: usize,
     },
 

@@ -4,6 +4,7 @@
 //! A factor with replaced pivots, or in lower precision, may be far off in a few directions. Plain
 //! steps then crawl or diverge, and flexible GMRES takes over, which needs about one step for each.
 
+mod contraction;
 mod factors;
 mod fit;
 mod steps;
@@ -11,6 +12,7 @@ mod steps;
 use crate::iterative::Unfinished;
 use crate::matrix::{AnalysedPattern, HermitianProduct, ValueScratch};
 use crate::{Analysis, AsDense, AsDenseMut, DenseMut, DenseRef, Error, MatrixRef, Result, Scalar};
+pub(crate) use contraction::{Contraction, contraction};
 pub(crate) use fit::{BAND, Scales};
 pub(crate) use steps::Refiner;
 
@@ -169,7 +171,6 @@ impl<T: Scalar> Refiner<'_, T> {
     /// Sets X, which has B's shape, to the best iterates, whether or not they are good enough.
     pub fn solve_into(&mut self, b: DenseRef<T>, mut x: DenseMut<T>) -> Result<Outcome> {
         Error::check_size("rows of the right-hand side", self.scales.weights.len(), b.rows())?;
-        b.check_finite("the right-hand side")?;
         let mut worst = Outcome::default();
         if b.rows() == 0 {
             return Ok(worst);
@@ -183,8 +184,10 @@ impl<T: Scalar> Refiner<'_, T> {
             }
         });
         match result {
-            // B is finite, so the number is the iteration's own.
-            Err(Error::NotFinite { .. }) => Err(Error::Overflow),
+            // If B is finite, the number is the iteration's own.
+            Err(Error::NotFinite { .. } | Error::Overflow) => {
+                b.check_finite("the right-hand side").and(Err(Error::Overflow))
+            }
             result => result.map(|()| worst),
         }
     }

@@ -6,14 +6,8 @@ use super::Ldlt;
 use super::pivoting::row_scales;
 use crate::iterative::{HermitianOperator, Operator};
 use crate::matrix::ValueScratch;
+use crate::refinement::{Contraction, contraction};
 use crate::{AsMatrix, Error, MatrixRef, Real, Result, Scalar};
-
-/// A random vector has about 1/√n of its length along any one direction, and under 10⁻¹² of it once
-/// in ten million draws even at the largest order.
-const SHRINKAGE: f64 = 1e-12;
-
-/// So many steps allow an error to keep 0.63 of its size in each.
-const MOST_STEPS: usize = 60;
 
 /// How many eigenvalues are positive, negative and zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,45 +46,34 @@ impl<T: Scalar> Ldlt<T> {
     /// I − F⁻¹·A is a contraction. That is tried on a random vector, in a few solves.
     pub fn verify_inertia(&self, matrix: &(impl AsMatrix<T> + ?Sized)) -> Result<Inertia> {
         let inertia = self.inertia()?;
-        if self.contracts(matrix.as_matrix())? {
+        if self.deviation(matrix)? < 1.0 {
             return Ok(inertia);
         }
         let (replaced, row) = (self.perturbed_pivots(), self.pivoting.replaced().next());
         Err(Error::InertiaInDoubt { replaced, row })
     }
 
-    fn contracts(&self, matrix: MatrixRef<T>) -> Result<bool> {
+    /// An estimate of the spectral radius of I − F⁻¹·A, where F is the matrix as factored: the share
+    /// of an error that a step of refinement leaves. [`log_det`](Self::log_det) may be off by this
+    /// for each replaced or small pivot. It is 1 where the inertia is in doubt.
+    pub fn deviation(&self, matrix: &(impl AsMatrix<T> + ?Sized)) -> Result<f64> {
+        Ok(match self.contraction(matrix.as_matrix())? {
+            Contraction::Shrinks(share) => share,
+            Contraction::Persists(_) => 1.0,
+        })
+    }
+
+    fn contraction(&self, matrix: MatrixRef<T>) -> Result<Contraction> {
         let (analysis, order) = (self.analysis(), self.analysis().order());
         let (mut gathered, mut room) = (ValueScratch::default(), memory::zeroed(2 * order)?);
         let values = analysis
             .executor()
             .enter(true, |worker| analysis.pattern().values(matrix, &mut gathered, worker))?;
-        // Lengths are those of the matrix scaled by its rows, so that no row hides behind another.
         let scales = row_scales(analysis.pattern(), values, &mut room);
-        let weight = |row: usize| scales[row].abs().sqrt();
         let operator = HermitianOperator::with_executor(&matrix, analysis.watcher())?;
-        let mut random = fastrand::Rng::with_seed(1);
-        let draw = |row| T::from_f64((2.0 * random.f64() - 1.0) / weight(row));
-        let mut error = memory::collect((0..order).map(draw))?;
-        let (mut correction, mut left) = (memory::zeroed(order)?, 1.0);
-        for _ in 0..MOST_STEPS {
-            operator.apply(&error, &mut correction)?;
-            match self.solve_in_place(&mut correction) {
-                Err(Error::NotFinite { .. }) => return Ok(false),
-                other => other?,
-            }
-            error.iter_mut().zip(&correction).for_each(|(error, &taken)| *error -= taken);
-            if !error.iter().all(|entry| entry.is_finite()) {
-                return Ok(false);
-            }
-            let sizes = (0..order).map(|row| error[row].abs().to_f64() * weight(row));
-            let length = sizes.fold(0.0, f64::max);
-            left *= length;
-            if left <= SHRINKAGE {
-                return Ok(true);
-            }
-            error.iter_mut().for_each(|entry| *entry = entry.scale(Real::nearest(1.0 / length)));
-        }
-        Ok(false)
+        contraction(order, &|row| scales[row].abs().sqrt(), &mut |error, correction| {
+            operator.apply(error, correction)?;
+            self.solve_in_place(correction)
+        })
     }
 }

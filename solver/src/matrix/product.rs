@@ -7,7 +7,7 @@
 
 use std::ops::Range;
 
-use cholla_scheduler::{Executor, memory};
+use cholla_scheduler::Executor;
 
 use super::AnalysedPattern;
 use crate::error::widen;
@@ -50,13 +50,13 @@ impl<'a, T: Scalar> HermitianProduct<'a, T> {
         executor: &'a Executor,
     ) -> Result<(Self, Scales)> {
         let order = pattern.order();
-        let mut diagonal: Vec<f64> = memory::zeroed(order)?;
+        let mut diagonal = Buffer::new(order)?;
         let pieces = survey(pattern, executor, &mut diagonal, &|at| values[at].re().to_f64());
         let rows: usize = pieces.iter().map(|piece| piece.window.len()).sum();
         let sums = Buffer::new(rows * Self::WIDTH)?;
         let mut product = Self { pattern, values, executor, pieces, sums };
 
-        let scales = Scales::new(&mut product, diagonal)?;
+        let scales = Scales::new(&mut product, executor, diagonal)?;
         if scales.norm == f64::MAX {
             pattern.first_not_finite(values).map_or(Ok(()), Err)?;
         }

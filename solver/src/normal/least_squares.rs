@@ -13,6 +13,7 @@ use super::{NormalEquations, NormalEquationsBuilder, Products};
 use crate::iterative::Unfinished;
 use crate::matrix::modulus;
 use crate::mixed::power_of_two;
+use crate::refinement::{Contraction, contraction};
 use crate::{
     Analysis, AsDense, AsMatrix, DenseMatrix, DenseRef, Device, Error, MatrixRef, Real, Result,
     Scalar, SparseMatrix,
@@ -25,7 +26,7 @@ const MOST_STEPS: usize = 60;
 ///
 /// It factors Aᴴ·A, with any dense rows of A kept apart, and refines each solution on the residual
 /// b − A·x. That serves while A, with its columns scaled alike, has a condition number below about
-/// 10⁶, or 10² in single precision. [`NormalEquations::builder`] has the options.
+/// 10⁷, or 10³ in single precision. [`NormalEquations::builder`] has the options.
 ///
 /// ```
 /// // The line through (0, 1), (1, 2) and (2, 4).
@@ -95,9 +96,14 @@ impl<T: Scalar> LeastSquares<T> {
                 error => error,
             }
         })?;
-        match normal.weakest_pivot().filter(|pivot| pivot.is_rounding()) {
-            Some(pivot) => Err(Error::RankDeficient { column: pivot.row() }),
-            None => Ok(Self { normal, scales }),
+        // Without pivoting a dependent column need not leave a tiny pivot, so the factor is tried.
+        let mut products = Products::new(&normal)?;
+        let outcome = contraction(columns, &|_| 1.0, &mut |error, correction| {
+            products.correction(error, &|_, sum| sum, correction)
+        })?;
+        match outcome {
+            Contraction::Shrinks(_) => Ok(Self { normal, scales }),
+            Contraction::Persists(column) => Err(Error::RankDeficient { column }),
         }
     }
 
@@ -150,12 +156,8 @@ impl<T: Scalar> LeastSquares<T> {
         let (mut correction, mut last, mut steps) =
             (memory::zeroed::<T>(x.len())?, f64::INFINITY, 0);
         loop {
-            products.multiply(x, &|row, sum| Sum::of(b[row]).plus(-T::ONE, sum));
-            correction
-                .iter_mut()
-                .zip(&products.by_row)
-                .for_each(|(entry, sum)| *entry = sum.rounded());
-            self.normal.solve_in_place(&mut correction)?;
+            let residual = |row: usize, sum| Sum::of(b[row]).plus(-T::ONE, sum);
+            products.correction(x, &residual, &mut correction)?;
             let (change, whole) = (size(&correction), size(x));
             if change <= T::Real::EPSILON.to_f64() * whole
                 || change > last / 2.0
@@ -187,6 +189,20 @@ impl<T: Scalar> LeastSquares<T> {
     /// The device that shared the factorization, or [`Device::Cpu`] if none did.
     pub fn device(&self) -> Device {
         self.normal.device()
+    }
+}
+
+impl<T: Scalar> Products<'_, T> {
+    /// Multiplies, and solves with the normal equations for the result.
+    fn correction(
+        &mut self,
+        x: &[T],
+        between: &(dyn Fn(usize, Sum) -> Sum + Sync),
+        correction: &mut [T],
+    ) -> Result<()> {
+        self.multiply(x, between);
+        correction.iter_mut().zip(&self.by_row).for_each(|(entry, sum)| *entry = sum.rounded());
+        self.normal.solve_in_place(correction)
     }
 }
 

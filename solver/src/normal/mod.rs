@@ -10,7 +10,7 @@ use std::fmt;
 use cholla_kernels::Kernels;
 use cholla_scheduler::{Executor, memory};
 
-use crate::factor::rounding_level;
+use crate::factor::{buffer::Buffer, rounding_level};
 use crate::matrix::modulus;
 use crate::refinement::{Equations, MOST_STEPS, Refined, Refiner, Scales};
 use crate::{
@@ -228,7 +228,9 @@ impl<T: Scalar> NormalEquations<T> {
     pub fn solve_refined<B: AsDense<T> + ?Sized>(&self, b: &B) -> Result<Refined<B::Owned>> {
         self.raise.ok_or(Error::InvalidFactor)?;
         let (mut x, equations) = (b.zeros_like()?, &mut Products::new(self)?);
-        let scales = &Scales::new(equations, memory::collect(self.diagonal.iter().copied())?)?;
+        let mut diagonal = Buffer::new(self.diagonal.len())?;
+        diagonal.copy_from_slice(&self.diagonal);
+        let scales = &Scales::new(equations, self.executor(), diagonal)?;
         let (executor, solve) = (self.executor(), &|b: DenseMut<T>| self.solve_view(b));
         let mut refiner = Refiner { equations, scales, executor, solve, most_steps: MOST_STEPS };
         refiner.solve_into(b.as_dense(), x.as_dense_mut())?.accept(x)

@@ -7,7 +7,7 @@
 //! unit diagonal, every unknown were as large as the largest.
 
 use cholla_krylov::Space;
-use cholla_scheduler::memory;
+use cholla_scheduler::Executor;
 
 use super::Equations;
 use crate::factor::buffer::Buffer;
@@ -24,7 +24,7 @@ pub(crate) const BAND: usize = 8192;
 /// The sizes of a matrix that its residuals are judged by.
 pub(crate) struct Scales {
     /// Dividing row and column i by `weights[i]` gives a definite matrix a unit diagonal.
-    pub weights: Vec<f64>,
+    pub weights: Buffer<f64>,
     /// The greatest sum of a row's moduli: both the 1-norm and the infinity norm. It is
     /// `f64::MAX` if a sum is not finite.
     pub norm: f64,
@@ -32,24 +32,40 @@ pub(crate) struct Scales {
 
 impl Scales {
     /// Takes one product, or two for a definite matrix whose rows differ greatly in size.
-    pub fn new<T: Scalar>(equations: &mut dyn Equations<T>, diagonal: Vec<f64>) -> Result<Self> {
-        let (mut weights, n) =
-            (memory::collect(diagonal.iter().map(|a| a.abs().sqrt()))?, diagonal.len());
-        let (mut x, mut unused, mut sums) = (Buffer::new(n)?, Buffer::new(n)?, diagonal);
-        let mut is_definite = sums.iter().all(|&entry| entry > 0.0);
-        x.fill(T::ONE);
+    pub fn new<T: Scalar>(
+        equations: &mut dyn Equations<T>,
+        executor: &Executor,
+        diagonal: Buffer<f64>,
+    ) -> Result<Self> {
+        let (n, mut weights) = (diagonal.len(), diagonal);
+        let space = Space::new(executor, n);
+        let (mut x, mut unused, mut sums) = (Buffer::new(n)?, Buffer::new(n)?, Buffer::new(n)?);
+        space.map(1, x.chunks_mut(BAND), |x| x.fill(T::ONE));
         equations.residual(None, &x, &mut unused, &mut sums);
-        let norm = sums.iter().fold(0.0, |norm, sum| sum.min(f64::MAX).max(norm));
+        let bands =
+            space.map(2, weights.chunks_mut(BAND).zip(sums.chunks(BAND)), |(band, sums)| {
+                let (mut norm, mut is_positive, mut is_uneven) = (0.0, true, false);
+                for (entry, sum) in band.iter_mut().zip(sums) {
+                    norm = sum.min(f64::MAX).max(norm);
+                    is_positive &= *entry > 0.0;
+                    is_uneven |= *entry < NEGLIGIBLE * sum;
+                    *entry = entry.abs().sqrt();
+                }
+                (norm, is_positive, is_uneven)
+            });
+        let norm = bands.iter().fold(0.0, |norm, band| band.0.max(norm));
+        let mut is_definite = bands.iter().all(|band| band.1);
 
         let least = |row: usize| (NEGLIGIBLE * sums[row].min(f64::MAX)).sqrt();
-        if is_definite && (0..n).any(|row| weights[row] < least(row)) {
+        if is_definite && bands.iter().any(|band| band.2) {
             // No entry of a definite matrix with a unit diagonal is above one.
             let mut scaled = Buffer::new(n)?;
-            x.iter_mut().zip(&weights).for_each(|(x, weight)| *x = T::from_f64(1.0 / weight));
+            x.iter_mut().zip(&*weights).for_each(|(x, weight)| *x = T::from_f64(1.0 / weight));
             equations.residual(None, &x, &mut unused, &mut scaled);
-            is_definite = scaled.iter().zip(&weights).all(|(sum, weight)| sum / weight <= n as f64);
+            is_definite =
+                scaled.iter().zip(&*weights).all(|(sum, weight)| sum / weight <= n as f64);
         }
-        for row in (0..n).filter(|_| !is_definite) {
+        for row in 0..if is_definite { 0 } else { n } {
             let weight = weights[row].max(least(row));
             weights[row] = if weight > 0.0 { weight } else { 1.0 };
         }

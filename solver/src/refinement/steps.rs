@@ -87,14 +87,14 @@ impl<'a, T: Scalar> Refiner<'a, T> {
         for first in (0..b.columns()).step_by(GROUP) {
             let sides = (first..b.columns().min(first + GROUP)).map(|column| b.column(column));
             let sides = sides.collect::<Result<Vec<_>>>()?;
-            block.chunks_mut(n).zip(&sides).for_each(|(slot, b)| slot.copy_from_slice(b));
+            block.chunks_mut(n).zip(&sides).for_each(|(slot, b)| copy(self.space(), b, slot));
             self.solve_block(&mut block[..n * sides.len()])?;
 
             // The block holds the residuals of the active columns, and then their corrections.
             let (mut columns, mut active) = (Vec::new(), Vec::new());
             for (index, b) in sides.iter().enumerate() {
                 let fit = x.with_column(first + index, |x| {
-                    x.copy_from_slice(&block[index * n..][..n]);
+                    copy(self.space(), &block[index * n..][..n], x);
                     Ok(self.fit(b, x, &mut block[active.len() * n..][..n], &mut room.sizes))
                 })?;
                 if fit.componentwise.is_infinite() {
@@ -172,7 +172,7 @@ impl<'a, T: Scalar> Refiner<'a, T> {
             return 0.0;
         }
         column.fit = fit;
-        x.copy_from_slice(&room.trial);
+        copy(self.space(), &room.trial, x);
         gain
     }
 
@@ -226,6 +226,10 @@ impl<'a, T: Scalar> Refiner<'a, T> {
         }
         Ok(())
     }
+}
+
+fn copy<T: Scalar>(space: Space, from: &[T], to: &mut [T]) {
+    space.map(2, from.chunks(BAND).zip(to.chunks_mut(BAND)), |(from, to)| to.copy_from_slice(from));
 }
 
 /// Multiplies each row by a function of its unit.

@@ -4,7 +4,10 @@ use super::{Files, Solve, report_condition, report_solve};
 use crate::failure::{Result, tell};
 use crate::planning::{Job, backward_error, timed};
 use crate::units::{count, counted};
-use cholla::{DenseMatrix, Device, Error, Inertia, Ldlt, Scalar, SparseMatrix};
+use cholla::{DenseMatrix, Device, Error, Inertia, Ldlt, Real, Scalar, SparseMatrix};
+
+/// Above this deviation of the factor, the determinant has too few digits to go without a warning.
+const WORST_DEVIATION: f64 = 1e-4;
 
 impl Solve {
     pub(super) fn ldlt<T: Scalar>(&self, job: &mut Job, files: Files) -> Result<()> {
@@ -45,20 +48,25 @@ impl Solve {
     }
 }
 
-/// Reports the inertia, or fails if replaced pivots leave it in doubt.
+/// Reports the inertia, or fails if it is in doubt.
+///
+/// An interior point system may be too ill-conditioned to verify. It passes with a warning if no
+/// pivot was replaced and each has the sign of its diagonal entry, as a quasi-definite matrix's do.
 pub fn describe_inertia<T: Scalar>(
     job: &mut Job,
     factor: &Ldlt<T>,
     a: &SparseMatrix<T>,
 ) -> cholla::Result<()> {
-    let is_verified = match factor.verify_inertia(a) {
-        Err(Error::InertiaInDoubt { replaced: 0, .. }) => false,
-        outcome => outcome.map(|_| true)?,
-    };
+    let deviation = factor.deviation(a)?;
+    let is_verified = deviation < 1.0;
+    if !is_verified && (factor.perturbed_pivots() > 0 || !has_signs_of_diagonal(factor, a)?) {
+        factor.verify_inertia(a)?;
+    }
     let (Inertia { positive, negative, zero }, replaced) =
         (factor.inertia()?, factor.perturbed_pivots());
     job.report.key("method", "ldlt").key("inertia", [positive, negative, zero]);
     job.report.key("inertia_verified", is_verified).key("perturbed_pivots", replaced);
+    job.report.key("deviation", deviation);
     let (positive, negative, replaced) =
         (count(positive), count(negative), counted(replaced, "pivot"));
     job.report
@@ -68,6 +76,18 @@ pub fn describe_inertia<T: Scalar>(
             "warning: the factor is not accurate enough to confirm the inertia and the determinant; the matrix \
              may be singular to working precision\n",
         );
+    } else if deviation > WORST_DEVIATION {
+        tell(&format!(
+            "warning: the factor deviates from the matrix by {deviation:.0e}, and log det may be off by as much or \
+             more; the inertia and a refined solution are not affected\n"
+        ));
     }
     Ok(())
+}
+
+fn has_signs_of_diagonal<T: Scalar>(factor: &Ldlt<T>, a: &SparseMatrix<T>) -> cholla::Result<bool> {
+    Ok(factor.d()?.into_iter().zip(factor.permutation()).all(|(pivot, row)| {
+        let entry = a.get(row, row).map_or(0.0, |entry| entry.re().to_f64());
+        entry * pivot.to_f64().signum() > 0.0
+    }))
 }
