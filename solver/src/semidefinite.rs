@@ -4,19 +4,17 @@
 //! out fixes its unknown at zero, as a support would (Farhat and Géradin, Int. J. Numer. Meth. Eng.
 //! 41, 1998). The engine stores reciprocals of the diagonal, so a stored zero does it.
 
+mod pins;
 mod refined;
 
 use cholla_kernels::Kernels;
 use cholla_ordering::NONE;
-use cholla_scheduler::{RunOptions, memory};
+use cholla_scheduler::memory;
 
 use crate::factor::sweeps::Sweeps;
-use crate::factor::{Factor, common_methods, rounding_level};
-use crate::{Analysis, AsMatrix, DenseMatrix, Error, Real, Result, Scalar};
-
-/// A rotation about a pinned node moves distant nodes by a long lever, which magnifies the rounding
-/// in that node's pivot. The default tolerance is that of a matrix with so many times the rows.
-const LEVER: usize = 64;
+use crate::factor::{Factor, common_methods};
+use crate::{Analysis, AsMatrix, DenseMatrix, Error, Result, Scalar};
+use pins::compute;
 
 /// The options of a [`SemidefiniteCholesky`].
 #[derive(Clone, Debug, Default)]
@@ -27,7 +25,7 @@ pub struct SemidefiniteCholeskyBuilder {
 
 impl SemidefiniteCholeskyBuilder {
     /// A pivot is null if its magnitude is at most this share of its diagonal entry. The default is
-    /// the lesser of 256·n·ε and √ε.
+    /// the lesser of 256·n·ε and √ε, and up to ∛ε where the pivot's null vector shows it to be rounding.
     pub fn tolerance(mut self, share: f64) -> Self {
         self.tolerance = Some(share);
         self
@@ -39,9 +37,8 @@ impl SemidefiniteCholeskyBuilder {
         analysis: &Analysis,
         matrix: &(impl AsMatrix<T> + ?Sized),
     ) -> Result<SemidefiniteCholesky<T>> {
-        let default = rounding_level::<T>(analysis.order().saturating_mul(LEVER));
-        let tolerance = self.tolerance.unwrap_or(default);
-        let is_valid = (0.0..1.0).contains(&tolerance);
+        let tolerance = self.tolerance;
+        let is_valid = tolerance.is_none_or(|share| (0.0..1.0).contains(&share));
         Error::check_option("tolerance", is_valid, "it must be at least 0 and under 1")?;
         let factor = Factor::allocate(analysis, Kernels::best())?;
         let mut factor = SemidefiniteCholesky { factor, tolerance };
@@ -72,7 +69,7 @@ impl SemidefiniteCholeskyBuilder {
 #[derive(Debug)]
 pub struct SemidefiniteCholesky<T: Scalar> {
     pub(crate) factor: Factor<T>,
-    pub(crate) tolerance: f64,
+    tolerance: Option<f64>,
 }
 
 impl SemidefiniteCholesky<f64> {
@@ -133,20 +130,6 @@ impl<T: Scalar> SemidefiniteCholesky<T> {
     }
 }
 
-fn compute<T: Scalar>(factor: &mut Factor<T>, values: &[T], tolerance: f64) -> Result<()> {
-    let rule = |_, pivot: T::Real, entry: T::Real| {
-        if !pivot.is_finite() {
-            None
-        } else if pivot.abs().to_f64() <= tolerance * entry.to_f64() {
-            Some(T::Real::ZERO)
-        } else {
-            (pivot > T::Real::ZERO).then(|| T::Real::ONE / pivot.sqrt())
-        }
-    };
-    factor.compute(values, Some(&rule), RunOptions::default())?;
-    check_pins(factor, values, tolerance).inspect_err(|_| factor.weakest = None)
-}
-
 fn pinned_rows<T: Scalar>(factor: &Factor<T>) -> Result<Vec<usize>> {
     let mut pinned = Vec::new();
     for (entry, &row) in factor.diagonal()?.zip(factor.analysis.plan().permutation.order()) {
@@ -192,45 +175,4 @@ fn null_vectors<T: Scalar>(
         z.column_mut(vector)[row] = value;
     }
     Ok(z)
-}
-
-/// Refuses a matrix such as [0 1; 1 0], which has more than rounding under a null pivot.
-///
-/// A·z holds what was struck out. Scaled to a unit diagonal, a semidefinite matrix has at most √t
-/// under a pivot of t. One random combination z of the null vectors tries all the columns at once.
-fn check_pins<T: Scalar>(factor: &Factor<T>, values: &[T], tolerance: f64) -> Result<()> {
-    let (pinned, pattern) = (pinned_rows(factor)?, factor.analysis.pattern());
-    if pinned.is_empty() {
-        return Ok(());
-    }
-    let mut roots = memory::zeroed(pattern.order())?;
-    pattern.diagonal(values, &mut roots);
-    roots.iter_mut().for_each(|entry| *entry = entry.sqrt());
-    let setting = |pin: usize| {
-        let (draw, root) = (1.0 + fastrand::Rng::with_seed(pin as u64).f64(), roots[pinned[pin]]);
-        (0, T::from_f64(if root == 0.0 { draw } else { draw / root }))
-    };
-    let z = null_vectors(factor, &pinned, 1, &setting)?.into_vec();
-    let mut product: Vec<T> = memory::zeroed(z.len())?;
-    // An entry beside a zero of the diagonal is never rounding, however small it is.
-    let mut beside_zeros: Vec<T> = memory::zeroed(z.len())?;
-    pattern.for_each_used_entry(0..z.len(), |position, row, column| {
-        let (value, row, column) = (values[position as usize], row as usize, column as usize);
-        product[row] += value * z[column];
-        if row != column {
-            product[column] += value.conj() * z[row];
-            for own in [row, column].into_iter().filter(|&own| roots[own] == 0.0) {
-                beside_zeros[own] += value.scale(Real::nearest(1.0 + (row + column) as f64));
-            }
-        }
-    });
-    // The draws are up to 2, and a few columns may meet in one row.
-    let allowed = 8.0 * tolerance.max(rounding_level::<T>(z.len())).sqrt();
-    let is_sound = |row: usize| {
-        beside_zeros[row] == T::ZERO && product[row].abs().to_f64() <= allowed * roots[row]
-    };
-    match (0..z.len()).find(|&row| !is_sound(row)) {
-        Some(row) => Err(Error::NotSemidefinite { row }),
-        None => Ok(()),
-    }
 }

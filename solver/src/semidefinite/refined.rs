@@ -2,19 +2,18 @@
 //!
 //! A pinned row's residual is zᴴ·b for its null vector z, whatever x is. No correction changes it,
 //! and it gathers the rounding of every other row. So it stays out of the refinement, and is held
-//! against the sum of all the rows' terms.
+//! against the sum of all the rows' terms, weighted by z if it fails without that.
 
 use cholla_scheduler::memory;
 
-use super::SemidefiniteCholesky;
+use super::{SemidefiniteCholesky, null_vectors};
 use crate::matrix::modulus;
 use crate::refinement::{Equations, MOST_STEPS, Outcome, Refined, Refiner, with_product};
 use crate::{
     AsDense, AsDenseMut, AsMatrix, DenseMut, DenseRef, Error, MatrixRef, Real, Result, Scalar,
 };
 
-/// So many ε of each term may reach a pinned row. Roundings mostly cancel, which leaves room for a
-/// null vector that is much larger elsewhere than in its pinned row.
+/// So many ε of each term may reach a pinned row.
 const ROUNDINGS: f64 = 16.0;
 
 /// The equations that are not pinned.
@@ -60,11 +59,17 @@ impl<T: Scalar> SemidefiniteCholesky<T> {
                 let (b, x, weights) =
                     (b.column(column)?, x.as_dense().column(column)?, &scales.weights);
                 all.residual(Some(&b), &x, &mut r, &mut sizes);
-                let terms = (0..b.len()).map(|row| (sizes[row] + modulus(b[row])) / weights[row]);
-                let allowed = ROUNDINGS * T::Real::EPSILON.to_f64() * terms.sum::<f64>();
-                let is_missed = |&&row: &&usize| modulus(r[row]) > allowed * weights[row];
-                if let Some(&row) = pinned.iter().find(is_missed) {
-                    return Err(Error::Inconsistent { row, column, residual: modulus(r[row]) });
+                let rounding = |weight: &dyn Fn(usize) -> f64| {
+                    let terms =
+                        (0..b.len()).map(|row| (sizes[row] + modulus(b[row])) * weight(row));
+                    ROUNDINGS * T::Real::EPSILON.to_f64() * terms.sum::<f64>()
+                };
+                let allowed = rounding(&|row| 1.0 / weights[row]);
+                for &row in pinned.iter().filter(|&&row| modulus(r[row]) > allowed * weights[row]) {
+                    let z = null_vectors(&self.factor, &[row], 1, &|_| (0, T::ONE))?.into_vec();
+                    if modulus(r[row]) > rounding(&|row| modulus(z[row])) {
+                        return Err(Error::Inconsistent { row, column, residual: modulus(r[row]) });
+                    }
                 }
                 let norm =
                     |vector: &[T]| vector.iter().map(|&entry| modulus(entry)).fold(0.0, f64::max);
