@@ -2,7 +2,7 @@
 
 use cholla_kernels::Kernels;
 use cholla_krylov::modes::{self, Search};
-use cholla_krylov::{Progress, Space};
+use cholla_krylov::{Limits, Progress, Space};
 use cholla_scheduler::memory;
 
 use super::mode_count::{Claim, ModeCount, factor_soundly};
@@ -173,6 +173,10 @@ impl<'a> Problem<'a> {
     /// The modes nearest to the shift, in the order of their distance. `solve` is with K − σM.
     fn iterate(&self, shift: f64, solve: Approximate<f64>, search: Search) -> Result<Modes> {
         let (n, limits, scale) = (self.analysis.order(), search.limits, self.scale);
+        // Seen from far outside the spectrum, all the eigenvalues differ only in their last digits.
+        let closer = (limits.tolerance * 10.0 * scale / shift.abs()).max(ROUNDING);
+        let limits_here = Limits { tolerance: limits.tolerance.min(closer), ..limits };
+        let search = Search { limits: limits_here, ..search };
         let space = Space::new(self.analysis.executor(), n);
         let pencil = Shifted { mass: &self.matrices.mass, space, scale, solve };
         let found = super::iterate(self.analysis.watcher(), n, |space| {
