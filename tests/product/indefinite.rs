@@ -27,7 +27,7 @@ fn dominant<T: Scalar>(
     (a, signs)
 }
 
-fn whole<T: Scalar>(lower: &SparseMatrix<T>) -> Dense {
+pub fn whole<T: Scalar>(lower: &SparseMatrix<T>) -> Dense {
     widened(&lower.mirrored().unwrap().to_dense().unwrap())
 }
 
@@ -48,7 +48,7 @@ fn dense_ldl(a: &Dense, order: &[usize]) -> (Dense, Vec<f64>) {
 }
 
 /// The eigenvalues of a real symmetric matrix, by Jacobi's rotations.
-fn eigenvalues(a: &Dense) -> Vec<f64> {
+pub fn eigenvalues(a: &Dense) -> Vec<f64> {
     let n = a.rows();
     let mut a: Vec<Vec<f64>> = (0..n).map(|j| a.column(j).iter().map(|x| x.re).collect()).collect();
     for (p, q) in (0..12).flat_map(|_| (0..n).flat_map(|p| (0..p).map(move |q| (p, q)))) {
@@ -219,6 +219,16 @@ fn growth_shows_a_small_pivot() {
     let a = SparseMatrix::from_triplets(2, 2, [(0, 0, 1e-6), (1, 0, 1.0), (1, 1, 1.0)]).unwrap();
     let factor = Ldlt::builder().factor(&analyze(&a, Ordering::Natural, 1), &a).unwrap();
     assert!((factor.growth().unwrap() / (2e6 - 1.0) - 1.0).abs() < 1e-12);
+}
+
+#[test]
+fn the_deviation_is_that_of_a_shift() {
+    let a = SparseMatrix::from_triplets(2, 2, [(0, 0, 3.0), (1, 1, -5.0)]).unwrap();
+    let analysis = analyze(&a, Ordering::Natural, 1);
+    for (shift, expected) in [(0.0, 0.0), (1.0, 0.25), (-2.0, 1.0)] {
+        let factor = Ldlt::builder().factor_shifted(&analysis, &a, &[shift, 0.0]).unwrap();
+        assert!((factor.deviation(&a).unwrap() - expected).abs() < 1e-14, "{shift}");
+    }
 }
 
 #[test]

@@ -1,6 +1,10 @@
 //! Every public matrix of `data/reference.tsv` that is in the folder `CHOLLA_MATRICES` or in the cache of `fetch`.
 
-use crate::program::{Folder, Outcome, assert_close, figure, repository, skipped, table};
+use crate::accuracy::{dense_least_squares, relative_error};
+use crate::problems::random_dense;
+use crate::program::{
+    Folder, Outcome, array_values, assert_close, figure, repository, skipped, table,
+};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
@@ -14,6 +18,11 @@ pub fn in_matrix_folder(name: &str) -> Option<PathBuf> {
         .iter()
         .map(|suffix| folder.join(format!("{name}.{suffix}")))
         .find(|path| path.is_file())
+}
+
+/// A lower triangle whose diagonal may have gaps.
+pub fn read_hermitian(path: &Path) -> cholla::SparseMatrix<f64> {
+    cholla::io::Reader::new().read(path).unwrap().into_hermitian(None).unwrap()
 }
 
 pub fn in_cache(folder: &Folder, row: &Row) -> Option<PathBuf> {
@@ -89,6 +98,81 @@ fn indefinite_matrices_are_refused_with_a_row() {
         let named: f64 =
             after.split(|c: char| !c.is_ascii_digit()).next().unwrap().parse().unwrap();
         assert!((1.0..=reference(row, "rows")).contains(&named), "{outcome:#?}");
+    });
+}
+
+#[test]
+fn indefinite_matrices_solve_by_ldlt_or_are_refused() {
+    for_each_matrix(&["indefinite", "negative-definite"], |row, matrix| {
+        let (name, outcome) = (&row["name"], matrix.run("solve --method ldlt --json -o x.mtx"));
+        if !name.starts_with("sqd_") && matches!(outcome.status, Some(4 | 6)) {
+            return assert!(outcome.stderr.contains("pivoting"), "{outcome:#?}");
+        }
+        let (report, negative) = (outcome.json(), reference(row, "negative_eigenvalues") as usize);
+        let positive = reference(row, "rows") as usize - negative;
+        assert_eq!(report["inertia"], serde_json::json!([positive, negative, 0]), "{name}");
+        let (a, x) = (read_hermitian(matrix.path), array_values(&matrix.folder.read("x.mtx")));
+        assert!(cholla::backward_error(&a, &x, &vec![1.0; x.len()]).unwrap() <= 1e-12, "{name}");
+        if report["perturbed_pivots"] == 0 {
+            let (expected, share) = (reference(row, "log_abs_det"), reference(row, "log_det_rtol"));
+            assert_close(figure(&report, "log_det"), expected, share, name);
+        }
+    });
+}
+
+#[test]
+fn small_definite_matrices_reach_double_precision_from_single() {
+    for_each_matrix(&["spd", "hpd"], |row, matrix| {
+        if reference(row, "entries") < 20_000.0 {
+            let report = matrix.run("solve --precision mixed --json").json();
+            assert!(figure(&report, "backward_error") <= 2e-15, "{}: {report}", row["name"]);
+        }
+    });
+}
+
+#[test]
+fn singular_matrices_have_the_rank_of_their_singular_values() {
+    // By a dense SVD.
+    let ranks = [("bcsstm01", 24), ("bcsstm03", 72), ("bcsstm04", 66), ("bcsstm13", 1241)];
+    for_each_matrix(&["psd"], |row, matrix| {
+        let a = read_hermitian(matrix.path);
+        let b = crate::singular::multiply(&a, &vec![1.0; a.rows()]);
+        matrix.folder.write("b.txt", b.iter().map(|b| format!("{b:e}\n")).collect::<String>());
+        let report = matrix.run("solve --singular --rhs b.txt --json").json();
+        assert!(ranks.contains(&(&row["name"], figure(&report, "rank") as usize)), "{report}");
+        assert!(figure(&report, "backward_error") < 1e-15, "{report}");
+        matrix.run("solve --singular").fails(4, &["no solution"]);
+    });
+}
+
+#[test]
+fn rectangular_matrices_give_least_squares_solutions() {
+    for_each_matrix(&["rectangular"], |row, matrix| {
+        let outcome = matrix.run("solve --method normal -o x.mtx");
+        let file = cholla::io::Reader::new().read(matrix.path).unwrap();
+        if file.field() == cholla::io::Field::Pattern {
+            return outcome.fails(4, &["pattern"]);
+        }
+        let a = file.into_sparse::<f64>().unwrap();
+        if a.rows() < a.columns() {
+            outcome.fails(4, &["transposed"]);
+        } else {
+            outcome.succeeds();
+        }
+        // The dense work grows with the cube of the size.
+        if a.rows().min(a.columns()) < 120 {
+            let a = if a.rows() < a.columns() { a.adjoint().unwrap() } else { a };
+            let b = random_dense(&mut fastrand::Rng::with_seed(1), a.rows(), 1);
+            let x = cholla::LeastSquares::new(&a).unwrap().solve(&b).unwrap().into_solution();
+            assert!(relative_error(&x, &dense_least_squares(&a, &b)) < 1e-10, "{}", row["name"]);
+        } else if a.rows() >= a.columns() {
+            // The residual is orthogonal to the columns.
+            let (x, mut r) = (array_values(&matrix.folder.read("x.mtx")), vec![1.0; a.rows()]);
+            a.triplets().for_each(|(i, j, value)| r[i] -= value * x[j]);
+            let mut slope = vec![0.0; a.columns()];
+            a.triplets().for_each(|(i, j, value)| slope[j] += value * r[i]);
+            assert!(slope.iter().all(|entry| entry.abs() < 1e-11), "{}", row["name"]);
+        }
     });
 }
 

@@ -5,7 +5,7 @@ use crate::problems::{
     analyze, bits, edges_of, for_every_scalar, random_dense, random_graph, random_scalar,
 };
 use crate::program::skipped;
-use crate::regression::in_matrix_folder;
+use crate::regression::{in_matrix_folder, read_hermitian};
 use cholla::{
     Error, Ordering, Real, Scalar, SemidefiniteCholesky, SparseMatrix, backward_error, generate,
 };
@@ -23,7 +23,7 @@ fn gram<T: Scalar>(n: usize, vectors: impl Iterator<Item = Vec<(usize, T)>>) -> 
     SparseMatrix::from_triplets(n, n, entries).unwrap()
 }
 
-fn multiply<T: Scalar>(lower: &SparseMatrix<T>, x: &[T]) -> Vec<T> {
+pub fn multiply<T: Scalar>(lower: &SparseMatrix<T>, x: &[T]) -> Vec<T> {
     let mut y = vec![T::ZERO; x.len()];
     lower.mirrored().unwrap().triplets().for_each(|(i, j, value)| y[i] += value * x[j]);
     y
@@ -117,11 +117,43 @@ fn the_determinant_counts_spanning_trees_and_a_net_load_is_refused() {
     let grid = laplacian(9, edges_of(&generate::poisson2d::<f64>(3).unwrap()));
     let factor = SemidefiniteCholesky::new(&grid).unwrap();
     assert!((factor.log_det().unwrap().exp() - 192.0).abs() < 1e-11);
-    assert!(matches!(factor.solve_refined(&grid, &[1.0; 9]), Err(Error::NotConverged(_))));
+    assert!(matches!(factor.solve_refined(&grid, &[1.0; 9]), Err(Error::Inconsistent { .. })));
     let balanced = [1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, -1.0];
     let x = factor.solve_refined(&grid, &balanced).unwrap().into_solution();
     // The resistance between opposite corners.
     assert!((x[0] - x[8] - 1.5).abs() < 1e-14);
+}
+
+#[test]
+fn a_null_pivot_is_found_at_the_end_of_a_long_lever() {
+    let mut beyond_a_fixed_tolerance = 0;
+    for seed in 0..300 {
+        let (rng, n) = (&mut Rng::with_seed(seed), 20);
+        let rank = rng.usize(5..n);
+        let v = random_dense::<f64>(rng, n, rank);
+        let a = gram(n, (0..rank).map(|k| v.column(k).iter().copied().enumerate().collect()));
+        let factor = SemidefiniteCholesky::new(&a).unwrap();
+        assert_eq!(factor.rank().unwrap(), rank, "seed {seed}");
+        let mut b = multiply(&a, random_dense::<f64>(rng, n, 1).values());
+        let x = factor.solve_refined(&a, &b).unwrap().into_solution();
+        assert!(backward_error(&a, &x, &b).unwrap() < 1e-11, "seed {seed}");
+        b[0] += 1e-2;
+        assert!(factor.solve_refined(&a, &b).is_err(), "seed {seed}");
+
+        let fixed = SemidefiniteCholesky::builder().tolerance(1e-12).factor(factor.analysis(), &a);
+        beyond_a_fixed_tolerance += usize::from(fixed.and_then(|f| f.rank()).ok() != Some(rank));
+    }
+    assert!(beyond_a_fixed_tolerance > 10);
+}
+
+#[test]
+fn a_small_pivot_that_is_not_rounding_keeps_its_sign() {
+    let with = |pivot: f64| {
+        let entries = [(0, 0, 1.0), (1, 0, 1.0), (1, 1, 1.0 + pivot)];
+        SemidefiniteCholesky::new(&SparseMatrix::from_triplets(2, 2, entries).unwrap())
+    };
+    assert_eq!(with(1e-10).unwrap().rank().unwrap(), 2);
+    assert!(matches!(with(-1e-10), Err(Error::NotPositiveDefinite { .. })));
 }
 
 #[test]
@@ -160,7 +192,7 @@ fn singular_mass_matrices_of_the_collection_solve() {
         let Some(path) = in_matrix_folder(name) else {
             return skipped("the singular mass matrices are not in CHOLLA_MATRICES");
         };
-        let a = cholla::io::read_matrix::<f64>(path).unwrap();
+        let a = read_hermitian(&path);
         let (n, factor) = (a.rows(), SemidefiniteCholesky::new(&a).unwrap());
         let massless: Vec<_> =
             (0..n).filter(|&row| a.get(row, row).unwrap_or(0.0) == 0.0).collect();

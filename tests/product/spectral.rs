@@ -3,18 +3,13 @@
 use crate::kronecker::{diagonal, line};
 use crate::problems::{bits, executor, random_dense, random_graph, random_values};
 use crate::program::assert_close;
+use crate::singular::multiply as times;
 use cholla::iterative::{
     Arnoldi, Evolution, HermitianOperator, Integrator, Modes, Operator, Scheme, System,
 };
 use cholla::{Analysis, Cholesky, Error, SparseMatrix, generate};
 use fastrand::Rng;
 use std::f64::consts::PI;
-
-fn times(a: &SparseMatrix<f64>, x: &[f64]) -> Vec<f64> {
-    let mut y = vec![0.0; x.len()];
-    a.mirrored().unwrap().triplets().for_each(|(i, j, value)| y[i] += value * x[j]);
-    y
-}
 
 fn distance(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).map(|(a, b)| (a - b).abs()).fold(0.0, f64::max)
@@ -31,7 +26,7 @@ fn scaled(a: &SparseMatrix<f64>, factor: f64) -> SparseMatrix<f64> {
 
 /// The pairs satisfy their equation, and the vectors are M-orthonormal.
 #[track_caller]
-fn assert_are_modes(k: &SparseMatrix<f64>, m: &SparseMatrix<f64>, modes: &Modes) {
+pub fn assert_are_modes(k: &SparseMatrix<f64>, m: &SparseMatrix<f64>, modes: &Modes) {
     let largest = |values: &[f64]| distance(values, &vec![0.0; values.len()]);
     assert!(
         modes.eigenvalues().is_sorted()

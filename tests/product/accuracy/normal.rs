@@ -123,6 +123,21 @@ fn weights_may_span_as_much_as_in_an_interior_point_method() {
 }
 
 #[test]
+fn dense_columns_in_the_basis_lose_nothing_at_the_end_of_such_a_method() {
+    let (rng, n) = (&mut Rng::with_seed(3), 60);
+    let (a, b) = (wide::<f64>(rng, n, 2 * n, 5), random_dense::<f64>(rng, n, 1));
+    let options = NormalEquations::builder().dense_columns((3 * n..3 * n + 5).collect());
+    for gap in [1e4, 1e8, 1e16] {
+        // They stand in for five of the diagonal's, so only the sparse part is nearly singular.
+        let weight = |k| if (5..n).contains(&k) || k >= 3 * n { gap } else { 1.0 / gap };
+        let d: Vec<f64> = (0..a.columns()).map(weight).collect();
+        let x = options.factor(&a, &d, 0.0).unwrap().solve(&b).unwrap();
+        let error = relative_error(&x, &dense_solve(&product(&a, &d, 0.0), &widened(&b)));
+        assert!(error < 1e-11, "{gap}: {error}");
+    }
+}
+
+#[test]
 fn bad_input_is_refused_and_the_factor_recovers() {
     let a = matrix(2, 3, vec![(0, 0, 2.0), (1, 1, 2.0), (1, 2, 2.0)]);
     let past_the_end = NormalEquations::builder().dense_columns(vec![3]).factor(&a, &[1.0; 3], 0.0);
