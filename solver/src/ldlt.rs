@@ -11,6 +11,7 @@ use cholla_kernels::Kernels;
 use cholla_scheduler::{RunOptions, memory};
 
 use crate::factor::{Factor, common_methods};
+use crate::matrix::ValueScratch;
 use crate::{Analysis, AsMatrix, Error, MatrixRef, Real, Result, Scalar, SparseMatrix};
 pub use inertia::Inertia;
 use pivoting::Pivoting;
@@ -154,6 +155,9 @@ impl<T: Scalar> Ldlt<T> {
     /// Like [`refactor`](Self::refactor), for numbers in the analysed matrix's storage order. It
     /// checks neither the pattern nor that two stored triangles agree.
     pub fn refactor_values(&mut self, values: &[T]) -> Result<()> {
+        self.factor.weakest = None;
+        let scratch = &mut ValueScratch::default();
+        let values = self.analysis().pattern().widened(values, scratch)?;
         self.largest_entry = compute(&mut self.factor, &mut self.pivoting, values, None)?;
         Ok(())
     }

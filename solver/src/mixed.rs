@@ -7,6 +7,7 @@ use std::fmt;
 
 use cholla_kernels::Kernels;
 use cholla_krylov::Space;
+use cholla_scheduler::RunOptions;
 
 use crate::factor::buffer::Buffer;
 use crate::matrix::{HermitianProduct, ValueScratch, modulus};
@@ -79,7 +80,7 @@ enum Stage<T: DoubleScalar> {
 pub struct MixedCholesky<T: DoubleScalar> {
     analysis: Analysis,
     stage: Stage<T>,
-    /// A, in the analysed order of storage.
+    /// A, in the analysed order of storage, with zeros for any future entries.
     values: Buffer<T>,
     /// The factor in single precision is that of S·A·S, where S has these powers of two.
     scales: Buffer<f64>,
@@ -137,8 +138,7 @@ impl<T: DoubleScalar> MixedCholesky<T> {
             pattern.round_to_single(values, results, worker);
             Ok::<(), Error>(())
         })?;
-        let outcome = single.refactor_values(&self.rounded);
-        let cause = match outcome {
+        let cause = match single.factor.compute(&self.rounded, None, RunOptions::default()) {
             Ok(()) => {
                 self.stage = Stage::Single(single);
                 return Ok(());
@@ -155,7 +155,7 @@ impl<T: DoubleScalar> MixedCholesky<T> {
     fn fall_back(&mut self, cause: Fallback) -> Result<()> {
         self.stage = Stage::Failed;
         let mut double = Cholesky::allocate(&self.analysis, Kernels::best())?;
-        double.refactor_values(&self.values)?;
+        double.factor.compute(&self.values, None, RunOptions::default())?;
         self.stage = Stage::Double(double, cause);
         Ok(())
     }

@@ -13,6 +13,7 @@ use cholla_scheduler::memory;
 
 use crate::factor::sweeps::Sweeps;
 use crate::factor::{Factor, common_methods};
+use crate::matrix::ValueScratch;
 use crate::{Analysis, AsMatrix, DenseMatrix, Error, Result, Scalar};
 use pins::compute;
 
@@ -100,6 +101,9 @@ impl<T: Scalar> SemidefiniteCholesky<T> {
     /// Like [`refactor`](Self::refactor), for numbers in the analysed matrix's storage order. It
     /// checks neither the pattern nor that two stored triangles agree.
     pub fn refactor_values(&mut self, values: &[T]) -> Result<()> {
+        self.factor.weakest = None;
+        let scratch = &mut ValueScratch::default();
+        let values = self.analysis().pattern().widened(values, scratch)?;
         compute(&mut self.factor, values, self.tolerance)
     }
 

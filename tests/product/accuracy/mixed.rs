@@ -3,9 +3,10 @@
 use super::{assert_same_on_any_threads, dense_solve, matrix, relative_error, scaled};
 use crate::problems::{analyze, bits, random_dense, random_graph, random_values};
 use crate::program::assert_close;
+use cholla::iterative::Modes;
 use cholla::{
-    Cholesky, Complex64, DoubleScalar, Error, Fallback, MixedCholesky, Ordering, SparseMatrix,
-    backward_error, generate,
+    Analysis, Cholesky, Complex64, DoubleScalar, Error, Fallback, Ldlt, MixedCholesky, Ordering,
+    SemidefiniteCholesky, SparseMatrix, backward_error, generate,
 };
 use fastrand::Rng;
 
@@ -82,6 +83,26 @@ fn it_falls_back_to_double_for_each_cause_and_then_tries_single_again() {
         let x = factor.solve(&b).unwrap().into_solution();
         assert!(factor.fallback().is_none() && backward_error(&easy, &x, &b).unwrap() < 1e-15);
     }
+}
+
+#[test]
+fn every_kind_of_factor_takes_an_analysis_with_future_entries() {
+    let (a, options) = (blocks(1.0, &[1.0, 4.0]), Analysis::builder().future_entries(vec![(3, 0)]));
+    let (analysis, other) = (options.analyze(&a).unwrap(), blocks(1.0, &[3.0, 1e-10]));
+    let mut mixed = analysis.factor_mixed(&a).unwrap();
+    assert!(
+        backward_error(&a, mixed.solve(&[1.0; 4]).unwrap().solution(), &[1.0; 4]).unwrap() < 1e-15
+    );
+    mixed.refactor(&other).unwrap();
+    let mut ldlt = Ldlt::builder().factor(&analysis, &a).unwrap();
+    ldlt.refactor_values(other.values()).unwrap();
+    let mut pinned = SemidefiniteCholesky::builder().factor(&analysis, &a).unwrap();
+    pinned.refactor_values(other.values()).unwrap();
+    for log_det in [mixed.log_det(), ldlt.log_det(), pinned.log_det()] {
+        assert_close(log_det.unwrap(), 3e-10f64.ln(), 1e-6, "log det");
+    }
+    let modes = Modes::builder().analysis(options).near(&a, 0.0, 1).unwrap();
+    assert_close(modes.eigenvalues()[0], 1.5 - 1.25f64.sqrt(), 1e-12, "λ");
 }
 
 #[test]
