@@ -11,6 +11,7 @@ use std::ops::Range;
 
 use super::panel::{MAX_WIDTH, Panel, triangle, with_narrow_width};
 use crate::Scalar;
+use super::tile::for_each_column;
 use crate::simd::{MAX_LANES, Vector, prefetch};
 
 /// Bytes between a read and the prefetch that goes with it: about 100 ns at 20 GB/s.
@@ -187,13 +188,10 @@ pub(crate) unsafe fn forward<V: Vector>(step: &Step<V::Scalar>) {
                             sums[s] = l.add_term(V::broadcast(own.add(k)), sums[s]);
                         }
                     }
-                    for s in 0..STREAMS {
-                        scatter(
-                            step,
-                            (sliver + s * stream) * lanes,
-                            &V::total(sums[s]).to_array()[..lanes],
-                        );
-                    }
+                    for_each_column!(s < STREAMS, {
+                        let products = V::total(sums[s]).to_array();
+                        scatter(step, (sliver + s * stream) * lanes, &products[..lanes]);
+                    });
                     values = values.add(shape.width * lanes);
                 }
                 sliver += STREAMS * stream;
