@@ -38,10 +38,14 @@ impl Inverse {
         for file in &self.files {
             let a = cholla::io::read_matrix::<f64>(file)?;
             let mut factor = analyze_for_reuse(&a, &executor)?.factor(&a)?;
-            let refactor_s = fastest(1.0, || factor.refactor(&a))?;
-            check(&a, &factor)?;
             let mut inverse = factor.selected_inverse()?;
-            let inverse_s = fastest(2.0, || inverse.recompute(&factor))?;
+            let (mut refactor_s, mut inverse_s) = (f64::INFINITY, f64::INFINITY);
+            // In turn, since a machine's speed drifts.
+            for _ in 0..3 {
+                refactor_s = refactor_s.min(fastest(0.3, || factor.refactor(&a))?);
+                inverse_s = inverse_s.min(fastest(0.6, || inverse.recompute(&factor))?);
+            }
+            check(&a, &factor)?;
             check_inverse(&a, &inverse)?;
             print_row([
                 file.display().to_string(),

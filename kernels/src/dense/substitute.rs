@@ -10,8 +10,8 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use super::panel::{MAX_WIDTH, Panel, triangle, with_narrow_width};
-use crate::Scalar;
 use super::tile::for_each_column;
+use crate::Scalar;
 use crate::simd::{MAX_LANES, Vector, prefetch};
 
 /// Bytes between a read and the prefetch that goes with it: about 100 ns at 20 GB/s.

@@ -86,6 +86,11 @@ unsafe fn strip<V: Vector, const ROWS: usize>(
                 column += 2;
             }
         } else {
+            // AVX-512 has the registers for twice the columns.
+            while const { size_of::<V>() == 64 } && column + 8 <= end {
+                finish::<V, ROWS, 8>(product, tops, column);
+                column += 8;
+            }
             while column + 4 <= end {
                 finish::<V, ROWS, 4>(product, tops, column);
                 column += 4;

@@ -3,6 +3,8 @@
 
 use std::ops::Range;
 
+use cholla_kernels::prefetch;
+
 use super::dense::TILE;
 use crate::Scalar;
 use crate::factor::buffer::Shared;
@@ -10,6 +12,10 @@ use crate::plan::{PanelInfo, Panels};
 
 /// From this mean length, runs of consecutive rows are copied whole. A call costs a dozen scalars.
 const LEAST_RUN: usize = 12;
+
+/// The columns between one that is copied and one that is fetched. A tile takes too little of each
+/// for the processor's own prefetcher.
+const AHEAD: usize = 4;
 
 /// Z while it is computed. Its methods read only panels that the caller's task may: its ancestors.
 pub(super) struct Ancestors<'a, T> {
@@ -70,6 +76,7 @@ impl<'a, T: Scalar> Ancestors<'a, T> {
         let mut column = 0;
         while column < columns.len() {
             let (info, values, mut finder) = self.owner(columns[column]);
+            let (end, height) = (info.columns().end, info.shape().height);
             let top = if is_diagonal { column } else { 0 };
             let (mut runs, mut expected) = (0, usize::MAX);
             for index in top..rows.len() {
@@ -80,9 +87,16 @@ impl<'a, T: Scalar> Ancestors<'a, T> {
             }
             run_starts[runs] = rows.len() as u16;
             // Above the diagonal this copies what the panel leaves unused, which is replaced below.
-            while column < columns.len() && columns[column] < info.columns().end {
-                let start = (columns[column] as usize - info.first_column()) * info.shape().height;
-                let from = &values[start..][..info.shape().height];
+            while column < columns.len() && columns[column] < end {
+                let start = (columns[column] as usize - info.first_column()) * height;
+                let from = &values[start..][..height];
+                if let Some(later) = columns.get(column + AHEAD).filter(|&&later| later < end) {
+                    let later =
+                        from.as_ptr().wrapping_add((later - columns[column]) as usize * height);
+                    for &place in places[top..rows.len()].iter().step_by(64 / size_of::<T>()) {
+                        prefetch(later.wrapping_add(place as usize));
+                    }
+                }
                 let to = &mut tile[column * stride..][..rows.len()];
                 if runs * LEAST_RUN <= rows.len() - top {
                     for run in run_starts[..=runs].windows(2) {
