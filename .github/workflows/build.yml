@@ -31,8 +31,9 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: sudo apt-get update && sudo apt-get install -y graphviz libeigen3-dev zsh
       - run: .ci/run
+        env:
+          CHOLLA_BROWSER: google-chrome
       - name: Package the crates that are published
         run: |
           cargo metadata --no-deps --format-version 1 \

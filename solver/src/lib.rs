@@ -98,24 +98,3 @@ pub use trace::{Trace, TracedTask};
 pub fn simd_level() -> &'static str {
     cholla_kernels::Kernels::<f64>::best().level().name()
 }
-
-/// Makes tests of the guide's examples.
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/methods.md")]
-mod guide {}
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/changes.md")]
-mod changes_guide {}
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/inverse.md")]
-mod inverse_guide {}
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/format.md")]
-mod format {}
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/indefinite.md")]
-mod indefinite_guide {}

@@ -1,0 +1,21 @@
+//! Makes tests of the Rust examples in the manual.
+
+#![cfg(doctest)]
+
+#[doc = include_str!("../../docs/accuracy.md")]
+mod accuracy {}
+
+#[doc = include_str!("../../docs/changes.md")]
+mod changes {}
+
+#[doc = include_str!("../../docs/format.md")]
+mod format {}
+
+#[doc = include_str!("../../docs/indefinite.md")]
+mod indefinite {}
+
+#[doc = include_str!("../../docs/inverse.md")]
+mod inverse {}
+
+#[doc = include_str!("../../docs/methods.md")]
+mod methods {}
