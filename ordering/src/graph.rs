@@ -62,6 +62,20 @@ impl Graph {
         self.starts[vertex] as usize..self.starts[vertex + 1] as usize
     }
 
+    /// For a loop at `order[step]` that reads `table` at each neighbour. Each vertex costs it three
+    /// cache misses in a row, so those of later steps are started here, one stage apart.
+    #[inline(always)]
+    pub(crate) fn fetch_ahead(&self, order: &[u32], step: usize, table: &[u32]) {
+        const STAGE: usize = 6;
+        let Some(&farthest) = order.get(step + 3 * STAGE) else { return };
+        let start = |stages: usize| self.starts[order[step + stages * STAGE] as usize] as usize;
+        memory::prefetch(&self.starts, farthest as usize);
+        memory::prefetch(&self.neighbours, start(2));
+        if let Some(first) = self.neighbours[start(1)..].first_chunk::<3>() {
+            first.iter().for_each(|&neighbour| memory::prefetch(table, neighbour as usize));
+        }
+    }
+
     /// The vertices, cut into ranges for a team.
     pub(crate) fn ranges(&self, worker: &Worker) -> Vec<Range<usize>> {
         pieces::even_ranges(self.vertices(), |v| self.starts[v] as usize + v, worker)

@@ -1,4 +1,4 @@
-//! Allocation that fails with an error instead of an abort, for arrays that grow with the input.
+//! Arrays that grow with the input: allocation that fails with an error instead of an abort, and prefetching.
 
 use std::fmt;
 
@@ -68,4 +68,16 @@ where
     let mut vector = with_capacity(items.len())?;
     vector.extend(items);
     Ok(vector)
+}
+
+/// Asks for the cache line of `items[index]`. It is only a hint, so the index may be out of range.
+#[inline(always)]
+pub fn prefetch<T>(items: &[T], index: usize) {
+    let _address = items.as_ptr().wrapping_add(index);
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, and SSE is part of x86-64.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(_address.cast());
+    }
 }

@@ -58,6 +58,7 @@ pub(super) fn weights_below(
         let mut seen: Vec<u32> = memory::zeroed(order.len() - start)?;
         let mut later: Vec<(u32, u32)> = Vec::new();
         for column in start as u32..end as u32 {
+            graph.fetch_ahead(order, column as usize, position);
             let neighbours = graph.neighbours(order[column as usize] as usize);
             if later.len() < neighbours.len() {
                 later = memory::filled(2 * neighbours.len(), (0, 0))?;

@@ -30,6 +30,7 @@ pub(super) fn elimination_tree(
         }
     };
     for (step, &vertex) in (0u32..).zip(permutation.order()) {
+        graph.fetch_ahead(permutation.order(), step as usize, position);
         for neighbours in graph.neighbours(vertex as usize).chunks(BATCH) {
             for &neighbour in neighbours {
                 edges[count] = (position[neighbour as usize], step);

@@ -83,9 +83,12 @@ impl Symbolic<'_> {
                 lists[place(child)].iter().for_each(|&row| add(row));
                 unvisited = self.first_descendants[child] as usize;
             }
-            for column in (first as usize..end as usize).filter(|&column| starts_chain[column]) {
-                let neighbours = self.graph.neighbours(order[column] as usize);
-                neighbours.iter().for_each(|&neighbour| add(position[neighbour as usize]));
+            for column in first as usize..end as usize {
+                self.graph.fetch_ahead(order, column, position);
+                if starts_chain[column] {
+                    let neighbours = self.graph.neighbours(order[column] as usize);
+                    neighbours.iter().for_each(|&neighbour| add(position[neighbour as usize]));
+                }
             }
             assert_eq!(length, place(supernode).len(), "the elimination is of another graph");
             lists[place(supernode)].copy_from_slice(&list[..length]);
