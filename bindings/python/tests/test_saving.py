@@ -117,3 +117,10 @@ def test_a_factor_works_after_fork(threads, in_fork):
 
     in_fork(child)
     assert (factor.solve(b) == x).all()
+
+
+def test_a_pickle_loads_without_its_card():
+    factor = cholla.cholesky(4 * np.eye(2))
+    factor.analysis._options["device"] = "cuda:99"
+    assert pickle.loads(pickle.dumps(factor)).solve([4, 8]).tolist() == [1, 2]
+    assert pickle.loads(pickle.dumps(factor.analysis)).nnz_l == 2

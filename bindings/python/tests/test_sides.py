@@ -121,3 +121,8 @@ def test_a_refused_solve_in_place_keeps_b():
     with pytest.raises(ValueError, match="finite"):
         cholla.cholesky(definite()).solve(b, out=b)
     assert (b[:29] == 1).all()
+
+
+def test_the_operator_takes_one_sparse_column():
+    x = cholla.cholesky(4 * np.eye(2)) @ sp.csc_array([[4.0], [8.0]])
+    assert x.tolist() == [[1.0], [2.0]]

@@ -127,3 +127,10 @@ def test_kronmult(dtype):
     first, second = cholla.kronmult_batch([(factors, x[:, 0], 1), ([K], x, 0), ([K], x[:, 1], 1)])
     assert_close(first, K @ x, dtype)
     assert_close(second, K @ x.sum(axis=1), dtype)
+
+
+def test_options_without_effect_are_refused():
+    with pytest.raises(TypeError, match="keep_last"):
+        cholla.IncompleteCholesky(np.eye(2), keep_last=[0])
+    with pytest.raises(TypeError, match="ordering"):
+        cholla.Kronecker.sum([np.eye(2)], ordering="amd")

@@ -3,7 +3,7 @@
 import functools
 import io
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, Self, TypedDict, Unpack
 
 import numpy as np
@@ -11,10 +11,11 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from . import _native
 from ._arguments import Array, Matrix, Path, count, indices, pattern, places, scalar_type
+from ._errors import DeviceError
 
 
 class Options(TypedDict, total=False):
-    """The keyword arguments that every solver takes.
+    """The keyword arguments of the solvers.
 
     Attributes
     ----------
@@ -22,7 +23,8 @@ class Options(TypedDict, total=False):
         The number of workers, the calling thread included. By default one for each core that the process may use.
     ordering
         "auto" (the default), "amd", "nd" or "natural"; or the rows in the order to eliminate them; or the `Analysis`
-        of a matrix that has since gained rows at its end, whose order is kept with the new rows last.
+        of a matrix that has since gained rows at its end, whose order is kept with the new rows last. Even a
+        natural or given order keeps only its fill: independent rows may move, so always use `permutation` with L.
     reuse
         How many factorizations will share the analysis; by default 1. More buy a better ordering.
     keep_last
@@ -60,9 +62,9 @@ _COUNTS = "threads", "memory_limit", "device_memory", "device_streams"
 _executor = functools.cache(_native.Executor)
 
 
-def native_options(options: Options) -> _native.Options:
-    for name in options.keys() - Options.__annotations__.keys():
-        raise TypeError(f"unknown option {name!r}; the options are {', '.join(Options.__annotations__)}")
+def native_options(options: Options, known: Collection[str] = tuple(Options.__annotations__)) -> _native.Options:
+    for name in options.keys() - set(known):
+        raise TypeError(f"unknown option {name!r}; the options here are {', '.join(known)}")
     given: dict[str, Any] = dict(options)
     counts = {name: None if given.get(name) is None else count(given[name], name) for name in _COUNTS}
     ordering = given.get("ordering", "auto")
@@ -135,11 +137,25 @@ class Analysis:
         return saved_bytes(self._native.save), self._options
 
     def __setstate__(self, state: tuple[bytes, Options]) -> None:
-        self._adopt(_native.load(state[0], native_options(state[1]))[0], state[1])
+        options = usable_here(state[1])
+        self._adopt(_native.load(state[0], native_options(options))[0], options)
 
     def __repr__(self) -> str:
         order = self.shape[0]
         return f"<{order}x{order} Analysis with ordering={self.ordering}, nnz_l={self.nnz_l}, flops={self.flops:.3g}>"
+
+
+def usable_here(options: Options) -> Options:
+    """The options of a pickle, which may have been made on a machine with another card."""
+    device = str(options.get("device", "cpu"))
+    if device.startswith("cuda"):
+        try:
+            cards = len(_native.devices())
+        except DeviceError:
+            cards = 0
+        if int(device.partition(":")[2] or 0) >= cards:
+            return options | Options(device="cpu")
+    return options
 
 
 def saved_bytes(save: Callable[[Callable[[bytes], object]], None]) -> bytes:

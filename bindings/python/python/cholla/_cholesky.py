@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from . import _native
-from ._analysis import Analysis, Options, chosen_analysis, native_options, saved_bytes
+from ._analysis import Analysis, Options, chosen_analysis, native_options, saved_bytes, usable_here
 from ._arguments import Array, Matrix, Path, Sparse, dense, indices, pattern, places, plain, scalar_type, sparse, vector
 from ._columns import Columns, solve_with
 from ._errors import warn_of_weak_row
@@ -192,7 +192,7 @@ class Cholesky(Inverse):
         return saved_bytes(self._native.save), self.analysis._options
 
     def __setstate__(self, state: tuple[bytes, Options]) -> None:
-        analysis, factor = _load(*state)
+        analysis, factor = _load(state[0], usable_here(state[1]))
         if factor is None:
             raise ValueError("the pickle of a factor holds only an analysis")
         self._adopt(factor, analysis)
@@ -231,7 +231,8 @@ def cholesky(A: Matrix, analysis: Analysis | None = None, **options: Unpack[Opti
 def solve(A: Matrix, b: ArrayLike | Matrix, **options: Unpack[Options]) -> Array:
     """Solves `A @ x = b` once, as `scipy.sparse.linalg.spsolve` does, for a positive definite A.
 
-    It computes in double precision unless both are single. See `cholesky` and `Cholesky.solve`.
+    It computes in double precision unless both are single, and x has the shape of b.
+    See `cholesky` and `Cholesky.solve`.
     """
     matrix, b = pattern(A), dense(b, "the right-hand side")
     dtype = scalar_type(matrix.values.dtype, np.finfo(scalar_type(b.dtype)).dtype)

@@ -8,9 +8,10 @@ from typing import Any, Self
 
 from numpy.linalg import LinAlgError
 from numpy.typing import ArrayLike
+from scipy.sparse import issparse
 from scipy.sparse.linalg import LinearOperator
 
-from ._arguments import Array, DType
+from ._arguments import Array, DType, dense
 
 
 class Inverse(LinearOperator, abc.ABC):  # type: ignore[misc]
@@ -25,6 +26,10 @@ class Inverse(LinearOperator, abc.ABC):  # type: ignore[misc]
     @abc.abstractmethod
     def solve(self, b: ArrayLike) -> Array:
         """Solves for a vector, or for each column of a matrix."""
+
+    def dot(self, x: object) -> object:
+        """As for any `LinearOperator`. A sparse `x` gives a dense result."""
+        return LinearOperator.dot(self, dense(x, "the right-hand side") if issparse(x) else x)
 
     def _matvec(self, x: Array) -> Array:
         return self.solve(x)

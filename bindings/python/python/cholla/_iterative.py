@@ -34,7 +34,8 @@ class IncompleteCholesky(Recomputed, Inverse):
 
     def __init__(self, A: Matrix, fill_level: int = 1, **options: Unpack[Options]) -> None:
         matrix = sparse(A).copy()
-        self._native = _native.Incomplete(matrix, count(fill_level, "fill_level"), native_options(options))
+        choices = native_options(options, ("threads", "memory_limit", "ordering"))
+        self._native = _native.Incomplete(matrix, count(fill_level, "fill_level"), choices)
         Inverse.__init__(self, matrix.values.dtype, matrix.rows)
         self._remember(matrix, fill_level, **options)
         self._first_recipe = self._recipe

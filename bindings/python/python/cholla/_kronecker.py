@@ -27,7 +27,9 @@ class Kronecker(Recomputed, Inverse):
         self, form: Literal["product", "sum", "pair"], factors: Iterable[Matrix], **options: Unpack[Options]
     ) -> None:
         views = [view.copy() for view in all_sparse(*several(factors, "factors"))]
-        self._native = _native.Kronecker(form, views, native_options(options))
+        # A sum has no sparse factor to order, or to put on a device.
+        choices = native_options(options, ("threads", "memory_limit")) if form == "sum" else native_options(options)
+        self._native = _native.Kronecker(form, views, choices)
         Inverse.__init__(self, views[0].values.dtype, self._native.order())
         self._remember(form, views, **options)
         if self._native.has_weak_pivot():
@@ -40,7 +42,10 @@ class Kronecker(Recomputed, Inverse):
 
     @classmethod
     def sum(cls, factors: Iterable[Matrix], **options: Unpack[Options]) -> Self:
-        """`Q = Σ I ⊗ … ⊗ Aₖ ⊗ … ⊗ I`, for one to six matrices of order at most 4096."""
+        """`Q = Σ I ⊗ … ⊗ Aₖ ⊗ … ⊗ I`, for one to six matrices of order at most 4096.
+
+        Of the options it takes `threads` and `memory_limit`.
+        """
         return cls("sum", factors, **options)
 
     @classmethod
