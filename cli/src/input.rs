@@ -26,7 +26,14 @@ pub fn name(path: &Path) -> &Path {
 
 /// Reads a file, or standard input for `-`.
 pub fn read(reader: &Reader, path: &Path) -> Result<MatrixFile> {
-    reader.read_from(open(path)?, name(path)).map_err(blame(path))
+    reader.read_from(open(path)?, name(path)).map_err(|error| {
+        let is_piped_factor = matches!(error, Error::OtherContents { .. }) && !path.is_file();
+        let mut failure = blame(path)(error);
+        if is_piped_factor {
+            failure.message += "; solve takes a saved factor only from a regular file, not a pipe";
+        }
+        failure
+    })
 }
 
 fn open(path: &Path) -> Result<Box<dyn Read + Send>> {

@@ -5,6 +5,7 @@
 
 mod commands;
 mod failure;
+mod files;
 mod input;
 mod interrupt;
 mod iteration;
@@ -15,7 +16,7 @@ mod progress;
 mod report;
 mod units;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 use std::process::ExitCode;
 
 const AFTER_HELP: &str = "\
@@ -29,9 +30,12 @@ Examples:
 Rows and columns count from 1. A file named - is standard input or output.
 
 Exit status:
-  1  a file cannot be read or written     4  unsuitable numbers
-  2  wrong usage                          5  not enough memory, a size past the limit, or no such device
-  3  a malformed file                     6  an iteration did not converge";
+  1  a file cannot be read or written
+  2  wrong usage
+  3  a malformed file
+  4  unsuitable numbers
+  5  not enough memory, a size past the limit, or no such device
+  6  an iteration did not converge";
 
 /// Factors and solves sparse symmetric and Hermitian systems, by Cholesky or LDLᵀ
 #[derive(Parser)]
@@ -47,9 +51,11 @@ struct Arguments {
 /// Runs the command that the process's arguments name, and returns its exit status.
 pub fn main() -> ExitCode {
     keep_heaps_short();
-    let Arguments { command, json } = Arguments::parse();
-    let outcome = output::Reporter::new(json, &command.outputs())
-        .and_then(|reporter| reporter.print(&command.run()?));
+    let matches = Arguments::command().get_matches();
+    let Arguments { command, json } =
+        Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let outcome = files::check_outputs(&matches, json)
+        .and_then(|is_taken| output::Reporter::new(json, is_taken).print(&command.run()?));
     outcome.map_or_else(failure::Failure::exit, |()| ExitCode::SUCCESS)
 }
 

@@ -57,28 +57,12 @@ pub enum Reporter {
 }
 
 impl Reporter {
-    /// Checks, before any work is done, that each of the `outputs` has a place of its own to go.
-    pub fn new(json: bool, outputs: &[(&str, &Path)]) -> Result<Self> {
-        let report = json.then_some(("--json", Path::new("-")));
-        let outputs: Vec<_> = outputs.iter().copied().chain(report).collect();
-        for (index, &(option, path)) in outputs.iter().enumerate() {
-            if let Some((other, _)) = outputs[..index].iter().find(|earlier| earlier.1 == path) {
-                return Err(Failure::usage(format!(
-                    "{other} and {option} cannot both write to {}",
-                    name(path)
-                )));
-            }
-            let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
-            folder
-                .map(Path::metadata)
-                .transpose()
-                .map_err(|reason| Failure::cannot_write(path, reason))?;
-        }
-        Ok(match (json, outputs.iter().any(|output| is_dash(output.1))) {
+    pub fn new(json: bool, is_output_taken: bool) -> Self {
+        match (json, is_output_taken) {
             (true, _) => Self::Json,
             (false, false) => Self::Summary,
             (false, true) => Self::SummaryAside,
-        })
+        }
     }
 
     pub fn print(self, report: &Report) -> Result<()> {

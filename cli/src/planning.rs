@@ -87,6 +87,7 @@ impl<'a> Job<'a> {
             ("A", Some(&matrix.path)),
             ("--rhs", rhs),
             ("--ordering", Some(&plan.ordering)),
+            ("--analysis", plan.analysis.as_deref()),
         ])?;
         // Before a large file is read in vain.
         if let Device::Cuda(_) = plan.device {
@@ -189,13 +190,16 @@ impl<'a> Job<'a> {
             return Ok((analysis?, analyze_s));
         };
         let options = self.machine_options().device(device);
-        let (analysis, load_s) = timed(|| SavedFile::open(path)?.into_analysis(&options));
+        let open = || match input::is_dash(path) {
+            true => SavedFile::read_from(std::io::stdin(), input::name(path)),
+            false => SavedFile::open(path),
+        };
+        let (analysis, load_s) = timed(|| open()?.into_analysis(&options));
         let analysis = analysis.map_err(blame(path))?;
-        if analysis.order() != a.rows() {
-            let message =
-                format!("its order is {}, and that of A is {}", analysis.order(), a.rows());
-            return Err(Failure::new(ErrorKind::Unsuitable, message).in_file(path));
-        }
+        analysis.check_pattern(&a).map_err(|error| {
+            Failure::new(error.kind(), format!("it is the analysis of another matrix: {error}"))
+                .in_file(path)
+        })?;
         Ok((analysis, load_s))
     }
 

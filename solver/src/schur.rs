@@ -158,13 +158,8 @@ impl<T: Scalar> Schur<T> {
         let mut swept = b.zeros_like()?;
         let stages = Stages { permute: true, sweeps: Sweeps::Forward, unpermute: false };
         self.factor.solver()?.solve(Some(b), swept.as_dense_mut(), stages)?;
-        // An overflow is named here, since a second sweep would name it in elimination order.
-        let Some(at) = swept.values().iter().position(|value| !value.is_finite()) else {
-            return Ok(swept);
-        };
-        let row = self.analysis().plan().permutation.order()[at % b.rows()] as usize;
-        let what = "the condensed right-hand side";
-        Err(Error::not_finite(what, row, at / b.rows(), swept.values()[at]))
+        self.factor.check_swept(&swept, "the condensed right-hand side")?;
+        Ok(swept)
     }
 
     /// Where the kept rows start in the elimination order.

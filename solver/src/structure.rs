@@ -7,7 +7,7 @@ use cholla_scheduler::memory;
 
 use crate::plan::Task;
 use crate::trace::kind_of;
-use crate::{Analysis, Result};
+use crate::{Analysis, AsPattern, Result};
 
 /// Consecutive columns of L that are stored as one dense block: a triangle, and the same rows under
 /// it in every column. Small ones have been merged, so some of the entries are zeros.
@@ -72,8 +72,14 @@ impl Analysis {
         Ok(all)
     }
 
+    /// Checks that a matrix lies within the analysed pattern, as each factorization does.
+    pub fn check_pattern(&self, matrix: &(impl AsPattern + ?Sized)) -> Result<()> {
+        self.pattern().check_holds(matrix.as_pattern())
+    }
+
     /// Writes the tasks of a factorization on the CPU, and their order, in Graphviz's DOT language.
-    /// Each is labelled with its kind, its steps of the elimination from 1, and its operations.
+    /// Each is labelled with its kind, its steps of the elimination from 1, and its cost: the
+    /// operations, and as many more as would take the time of its overhead.
     ///
     /// It is an error if there is no [plan](Self::plan_summary).
     pub fn write_dot(&self, mut writer: impl Write) -> io::Result<()> {
@@ -99,7 +105,7 @@ impl Analysis {
                     format!("{} rows of columns {} to {end}", block.rows.len(), start + 1)
                 }
             };
-            format!("{}\n{place}\n{:.1e} operations\n", kind_of(task), tasks.dag.cost(number))
+            format!("{}\n{place}\ncost {:.1e}\n", kind_of(task), tasks.dag.cost(number))
         })?;
         writer.flush()
     }

@@ -28,6 +28,7 @@ mod cases;
 mod command_line;
 mod fetch;
 mod formats;
+mod losses;
 mod pictures;
 mod regression;
 mod saved_commands;

@@ -210,8 +210,8 @@ fn the_task_graph_is_that_of_the_plan() {
     // The longest path by the labels and edges, which rise, must give the plan's parallelism.
     let cost = |label: &str| {
         label
-            .rsplit_once(" operations")
-            .map_or(0.0, |(rest, _)| rest.rsplit("\\l").next().unwrap().parse().unwrap())
+            .rsplit_once("cost ")
+            .map_or(0.0, |(_, rest)| rest.split("\\l").next().unwrap().parse().unwrap())
     };
     let costs: Vec<f64> = between(&dot, "label = \"", "\"").map(cost).collect();
     let mut ends = costs.clone();

@@ -80,6 +80,9 @@ fn options_that_would_change_a_saved_factor_are_refused() {
         let name = option.split(' ').next().unwrap();
         folder.run(&format!("solve f.cholla {option}")).fails(2, &[name, "f.cholla"]);
     }
+    folder.run_on("f.cholla", "solve -").fails(4, &["regular file"]);
+    folder.run("factor clean.mtx --precision single -o s.cholla").succeeds();
+    folder.run("solve s.cholla --precision double").fails(2, &["--precision"]);
     folder.run("solve f.cholla --rhs b_short.txt").fails(4, &["b_short.txt"]);
     folder.run("factor indefinite.mtx -o g.cholla").fails(4, &["row "]);
     assert!(!folder.path("g.cholla").exists());
@@ -106,8 +109,15 @@ fn a_saved_analysis_serves_matrices_of_its_pattern() {
     let report = folder.run("solve a.mtx --shift 2 --analysis a.cholla -o y.mtx --json").json();
     assert!(folder.read("x.mtx") == folder.read("y.mtx") && report["ordering"] == "nd");
 
+    folder.run_on("a.cholla", "solve a.mtx --shift 2 --analysis - -o z.mtx").succeeds();
+    assert!(folder.read("x.mtx") == folder.read("z.mtx"));
+    folder.run("generate poisson2d 3 -o grid.mtx").succeeds();
+    folder.run("generate trefethen 9 -o other.mtx").succeeds();
+    folder.run("analyze grid.mtx -o grid.cholla").succeeds();
+    folder.run("analyze other.mtx --analysis grid.cholla").fails(4, &["another matrix"]);
+
     folder.run("solve a.cholla").fails(4, &["--analysis"]);
-    folder.run("solve clean.mtx --analysis a.cholla").fails(4, &["a.cholla", "order"]);
+    folder.run("solve clean.mtx --analysis a.cholla").fails(4, &["a.cholla", "another matrix"]);
     folder.run("solve a.mtx --analysis a.mtx").fails(3, &["a.mtx"]);
     folder.run("solve a.mtx --analysis a.cholla --method pcg").fails(2, &["--analysis"]);
     folder.run("analyze a.mtx --memory-limit 1K -o b.cholla").fails(5, &[]);

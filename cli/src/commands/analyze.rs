@@ -20,10 +20,10 @@ use std::path::PathBuf;
 pub struct Analyze {
     /// Save the analysis, for --analysis
     #[arg(short, long, value_name = "FILE")]
-    pub output: Option<PathBuf>,
+    output: Option<PathBuf>,
     /// Write the tasks of a factorization, and their order, for Graphviz
     #[arg(long, value_name = "FILE", help_heading = "Report")]
-    pub dot: Option<PathBuf>,
+    dot: Option<PathBuf>,
     #[command(flatten)]
     matrix: MatrixOptions,
     #[command(flatten)]

@@ -25,7 +25,7 @@ pub struct Bench {
     repeat: u32,
     /// Factor once more, and write that run's tasks in the Chrome trace format, for Perfetto
     #[arg(long, value_name = "FILE", help_heading = "Report")]
-    pub trace: Option<PathBuf>,
+    trace: Option<PathBuf>,
     #[command(flatten)]
     matrix: MatrixOptions,
     #[command(flatten)]

@@ -18,7 +18,7 @@ pub struct Convert {
     path: PathBuf,
     /// The file to write, compressed if its name ends in .gz or .bz2
     #[arg(short, long, value_name = "B")]
-    pub output: PathBuf,
+    output: PathBuf,
 }
 
 impl Convert {

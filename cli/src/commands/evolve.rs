@@ -32,7 +32,7 @@ pub struct Evolve {
     mass: Mass,
     /// Write the state at time T
     #[arg(short, long, value_name = "Y")]
-    pub output: Option<PathBuf>,
+    output: Option<PathBuf>,
     #[command(flatten)]
     limits: Limits,
     #[command(flatten)]

@@ -35,7 +35,7 @@ enum Precision {
 pub struct Factor {
     /// Write the factor
     #[arg(short, long, value_name = "F")]
-    pub output: PathBuf,
+    output: PathBuf,
     /// How to factor
     #[arg(long, value_enum, default_value_t = Method::Direct)]
     method: Method,

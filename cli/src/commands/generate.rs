@@ -20,7 +20,7 @@ pub struct Generate {
     size: usize,
     /// The file to write, compressed if its name ends in .gz or .bz2
     #[arg(short, long, value_name = "A")]
-    pub output: PathBuf,
+    output: PathBuf,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]

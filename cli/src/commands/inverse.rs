@@ -20,7 +20,7 @@ Examples:
 pub struct Inverse {
     /// The file to write: the lower triangle, as Matrix Market
     #[arg(short, long, value_name = "Z")]
-    pub output: PathBuf,
+    output: PathBuf,
     /// Write the diagonal alone, as one column: plain to a name that ends in .txt or .csv
     #[arg(long)]
     diagonal: bool,

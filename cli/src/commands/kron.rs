@@ -65,13 +65,13 @@ struct Pair {
 }
 
 #[derive(clap::Args)]
-pub struct Options {
+struct Options {
     /// The right-hand sides: Matrix Market, or plain columns of numbers [default: a column of ones]
     #[arg(long, value_name = "B")]
     rhs: Option<PathBuf>,
     /// Write the solution: plain columns to a name that ends in .txt or .csv, Matrix Market to any other
     #[arg(short, long, value_name = "X")]
-    pub output: Option<PathBuf>,
+    output: Option<PathBuf>,
     /// Use only this triangle of what each file lists
     #[arg(long, value_parser = triangle_parser())]
     triangle: Option<Triangle>,
@@ -80,7 +80,7 @@ pub struct Options {
 }
 
 impl Kron {
-    pub fn options(&self) -> &Options {
+    fn options(&self) -> &Options {
         match &self.form {
             Form::Product(factors) | Form::Sum(factors) => &factors.options,
             Form::Pair(pair) => &pair.options,

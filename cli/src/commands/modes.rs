@@ -39,7 +39,7 @@ pub struct Modes {
     mass: Mass,
     /// Write the M-normalised eigenvectors, one to a column
     #[arg(short, long, value_name = "X")]
-    pub output: Option<PathBuf>,
+    output: Option<PathBuf>,
     #[command(flatten)]
     limits: Limits,
     /// The vectors in each solve [default: the count, up to 8]

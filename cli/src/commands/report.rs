@@ -19,7 +19,7 @@ use std::path::PathBuf;
 pub struct Pictures {
     /// The page, which needs no other file and no network
     #[arg(short, long, value_name = "PAGE")]
-    pub output: PathBuf,
+    output: PathBuf,
     #[command(flatten)]
     matrix: MatrixOptions,
     #[command(flatten)]

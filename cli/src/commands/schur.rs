@@ -25,7 +25,7 @@ pub struct Schur {
     keep: PathBuf,
     /// The file to write, with both triangles: plain columns to a name that ends in .txt or .csv, Matrix Market to any other
     #[arg(short, long, value_name = "S")]
-    pub output: PathBuf,
+    output: PathBuf,
     #[command(flatten)]
     matrix: MatrixOptions,
     #[command(flatten)]

@@ -14,8 +14,10 @@ use crate::planning::{Job, PlanOptions};
 use crate::report::Report;
 use crate::units::{counted, seconds};
 use cholla::io::{Field, MatrixFile, SavedFile};
-use cholla::{Complex32, Complex64, DenseMatrix, DoubleScalar, Error, Scalar, SparseMatrix};
-use std::path::PathBuf;
+use cholla::{
+    Complex32, Complex64, DenseMatrix, DoubleScalar, Error, ErrorKind, Scalar, SparseMatrix,
+};
+use std::path::{Path, PathBuf};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Method {
@@ -55,19 +57,19 @@ pub struct Solve {
     rhs: Option<PathBuf>,
     /// Write the solution: plain columns to a name that ends in .txt or .csv, Matrix Market to any other
     #[arg(short, long, value_name = "X")]
-    pub output: Option<PathBuf>,
-    /// How to solve
-    #[arg(long, value_enum, default_value_t = Method::Direct)]
-    method: Method,
+    output: Option<PathBuf>,
+    /// How to solve [default: direct]
+    #[arg(long, value_enum)]
+    method: Option<Method>,
     /// Allow a singular, positive semidefinite A: pin the rows of null pivots at zero
     #[arg(long)]
     singular: bool,
     /// With --singular, write a basis of the null space; without --rhs and -o, nothing is solved
     #[arg(long, value_name = "FILE")]
-    pub null_space: Option<PathBuf>,
-    /// The arithmetic of the factor
-    #[arg(long, value_enum, default_value_t = Precision::Double, help_heading = "Accuracy")]
-    precision: Precision,
+    null_space: Option<PathBuf>,
+    /// The arithmetic of the factor [default: double]
+    #[arg(long, value_enum, help_heading = "Accuracy")]
+    precision: Option<Precision>,
     /// Refine the solution until each equation holds to the rounding of its own terms
     #[arg(long, help_heading = "Accuracy")]
     refine: bool,
@@ -76,7 +78,7 @@ pub struct Solve {
     condition: bool,
     /// Factor once more, and write that run's tasks in the Chrome trace format, for Perfetto
     #[arg(long, value_name = "FILE", help_heading = "Report")]
-    pub trace: Option<PathBuf>,
+    trace: Option<PathBuf>,
     /// The highest level of fill in the incomplete factor [default: 1]
     #[arg(long, value_name = "K", help_heading = "Iteration")]
     fill_level: Option<u32>,
@@ -105,7 +107,7 @@ impl Solve {
         let b = self.rhs.as_ref().map(|path| job.read(path)).transpose()?;
         let is_complex = b.iter().chain([&a]).any(|file| file.field() == Field::Complex);
         let files = Files { a, b };
-        match (self.precision, is_complex) {
+        match (self.precision(), is_complex) {
             (Precision::Single, false) => self.direct::<f32>(&mut job, files),
             (Precision::Single, true) => self.direct::<Complex32>(&mut job, files),
             (_, false) => self.in_double::<f64>(&mut job, files),
@@ -114,10 +116,18 @@ impl Solve {
         Ok(job.report)
     }
 
+    fn method(&self) -> Method {
+        self.method.unwrap_or(Method::Direct)
+    }
+
+    fn precision(&self) -> Precision {
+        self.precision.unwrap_or(Precision::Double)
+    }
+
     fn in_double<T: DoubleScalar>(&self, job: &mut Job, files: Files) -> Result<()> {
-        match self.method {
+        match self.method() {
             Method::Direct if self.singular => self.singular::<T>(job, files),
-            Method::Direct if self.precision == Precision::Mixed => self.mixed::<T>(job, files),
+            Method::Direct if self.precision() == Precision::Mixed => self.mixed::<T>(job, files),
             Method::Direct => self.direct::<T>(job, files),
             Method::Ldlt => self.ldlt::<T>(job, files),
             Method::Normal => self.normal::<T>(job, files),
@@ -127,7 +137,7 @@ impl Solve {
 
     /// Refuses an option that the others would leave without effect.
     fn check_options(&self) -> Result<()> {
-        let Self { method, singular, precision, .. } = *self;
+        let (method, singular, precision) = (self.method(), self.singular, self.precision());
         let (is_direct, is_pcg) = (method == Method::Direct, method == Method::Pcg);
         let (is_definite, is_square) = (is_direct && !singular, method != Method::Normal);
         let (definite, pcg) = ("--method direct without --singular", "--method pcg");
@@ -169,14 +179,19 @@ impl Solve {
         rows: usize,
     ) -> Result<DenseMatrix<T>> {
         match file.zip(self.rhs.as_ref()) {
-            Some((file, path)) => file.into_right_hand_side(rows).map_err(blame(path)),
+            Some((file, path)) => {
+                if size_of::<T::Real>() == size_of::<f32>() {
+                    check_single_range(file.clone(), rows, path)?;
+                }
+                file.into_right_hand_side(rows).map_err(blame(path))
+            }
             None => Ok(DenseMatrix::from_fn(rows, 1, |_, _| T::ONE)?),
         }
     }
 
     /// A's lower triangle, and B. Only a definite A must have its whole diagonal.
     fn system<T: Scalar>(&self, files: Files) -> Result<(SparseMatrix<T>, DenseMatrix<T>)> {
-        let a = if self.singular || self.method == Method::Ldlt {
+        let a = if self.singular || self.method() == Method::Ldlt {
             self.matrix.hermitian(files.a).and_then(|a| self.matrix.shifted(a))
         } else {
             self.matrix.lower_triangle(files.a)
@@ -188,7 +203,7 @@ impl Solve {
 
     /// Names A's file, and the options that would take such a matrix.
     fn explain(&self, error: Error) -> Failure {
-        let is_single = self.precision == Precision::Single;
+        let is_single = self.precision() == Precision::Single;
         let advice = match error {
             // It has no options to offer, and B is as much its cause as A.
             Error::NotConverged(_) => return Failure::new(error.kind(), error.to_string()),
@@ -215,7 +230,7 @@ impl Solve {
             Error::Inconsistent { .. } if self.rhs.is_none() => {
                 "; without --rhs it is a column of ones"
             }
-            Error::FactorTooLarge { .. } if self.method == Method::Direct && !self.singular => {
+            Error::FactorTooLarge { .. } if self.method() == Method::Direct && !self.singular => {
                 "; solve --method pcg needs far less"
             }
             _ => "",
@@ -224,6 +239,24 @@ impl Solve {
         failure.message += advice;
         failure
     }
+}
+
+/// Refuses a column of B that rounding to single precision would spoil, since errors are measured
+/// against the rounded one.
+fn check_single_range(file: MatrixFile, rows: usize, path: &Path) -> Result<()> {
+    let b = file.into_right_hand_side::<Complex64>(rows).map_err(blame(path))?;
+    for column in 0..b.columns() {
+        let size = b.column(column).iter().map(|entry| entry.l1_norm()).fold(0.0, f64::max);
+        if 0.0 < size && size < f32::MIN_POSITIVE.into() {
+            let message = format!(
+                "column {} is nowhere above {size:e}, which is too small for single precision; scale it, or use \
+                 --precision mixed",
+                column + 1
+            );
+            return Err(Failure::new(ErrorKind::Unsuitable, message).in_file(path));
+        }
+    }
+    Ok(())
 }
 
 /// Reports a solve, with the steps of its refinement if it had one.

@@ -54,6 +54,7 @@ impl<T: Scalar> Factor<T> {
             Ok(())
         })?;
         let Some(wanted) = wanted else {
+            self.check_swept(&x, "the solution")?;
             self.in_place(&mut x, false, Sweeps::Backward, true)?;
             return Ok((x, with_whole_sweep(panels, b.columns(), flops)));
         };
@@ -61,6 +62,15 @@ impl<T: Scalar> Factor<T> {
         let used = paths_from(panels, &mut { steps })?;
         let columns = used.runs.iter().map(|run| columns_of(panels, run).len()).sum();
         Ok((x, Work { columns, flops }))
+    }
+
+    /// Names an overflow of a forward sweep, which a second one would name in elimination order.
+    pub(crate) fn check_swept(&self, swept: &DenseMatrix<T>, what: &'static str) -> Result<()> {
+        let Some(at) = swept.values().iter().position(|value| !value.is_finite()) else {
+            return Ok(());
+        };
+        let row = self.analysis.plan().permutation.order()[at % swept.rows()] as usize;
+        Err(Error::not_finite(what, row, at / swept.rows(), swept.values()[at]))
     }
 
     /// The given rows of A⁻¹·B for a dense B.

@@ -119,7 +119,17 @@ pub(super) fn read(mut lines: Lines, keep_digits: bool) -> Result<MatrixFile> {
     }
     let (rows, columns) = (rows as usize, columns as usize);
     let format = Format::HarwellBoeing;
-    Ok(MatrixFile { format, rows, columns, field, symmetry, is_dense: false, entries, comments })
+    Ok(MatrixFile {
+        format,
+        rows,
+        columns,
+        field,
+        symmetry,
+        is_dense: false,
+        entries,
+        comments,
+        doubtful_title: None,
+    })
 }
 
 /// A Fortran format such as `(16I5)` or `(1P,4D20.12)`.

@@ -19,7 +19,7 @@ type Part<'a> = (f64, Cow<'a, [u8]>);
 
 /// Reads from the current line on.
 pub(super) fn read(mut lines: Lines, keep_digits: bool) -> Result<MatrixFile> {
-    let labels = skip_headers(&mut lines)?;
+    let (labels, doubtful_title) = skip_headers(&mut lines)?;
     // Row by row, with imaginary parts only from the first cell that has one.
     let (mut real, mut imaginary) = (Vec::new(), Vec::new());
     let mut digits: Vec<Box<[u8]>> = Vec::new();
@@ -84,6 +84,7 @@ pub(super) fn read(mut lines: Lines, keep_digits: bool) -> Result<MatrixFile> {
         is_dense: true,
         entries,
         comments: String::new(),
+        doubtful_title,
     })
 }
 
@@ -93,6 +94,7 @@ pub(super) fn empty() -> MatrixFile {
     MatrixFile {
         format,
         comments: String::new(),
+        doubtful_title: None,
         rows: 0,
         columns: 1,
         field: Field::Real,
@@ -103,10 +105,11 @@ pub(super) fn empty() -> MatrixFile {
 }
 
 /// Moves to the first line of numbers. Returns how many columns of labels precede them: 0 or 1.
-fn skip_headers(lines: &mut Lines) -> Result<usize> {
+/// Also returns the first line skipped that has a digit, but for a header over labels.
+fn skip_headers(lines: &mut Lines) -> Result<(usize, Option<String>)> {
     let what = "a Matrix Market banner, a Harwell-Boeing header or columns of numbers";
     let no_numbers = lines.expected(what, lines.line());
-    let mut labels = 0;
+    let (mut labels, mut doubtful_title) = (0, None);
     // Text beside numbers is a title or a spoilt row, and only its width can tell which.
     let mut spoilt_row = None;
     loop {
@@ -116,7 +119,7 @@ fn skip_headers(lines: &mut Lines) -> Result<usize> {
         } else if cells.get(labels).is_some_and(|cell| looks_numeric(cell)) {
             return match spoilt_row {
                 Some((width, error)) if width == cells.len() => Err(error),
-                _ => Ok(labels),
+                _ => Ok((labels, doubtful_title)),
             };
         } else if let [first, others @ ..] = &cells[..] {
             let has_numbers = others.iter().any(|cell| looks_numeric(cell));
@@ -127,6 +130,10 @@ fn skip_headers(lines: &mut Lines) -> Result<usize> {
             } else if has_numbers {
                 spoilt_row = Some((cells.len(), lines.expected("a number", cells[labels])));
             }
+        }
+        let title = String::from_utf8_lossy(content(lines.line()));
+        if labels == 0 && title.contains(char::is_numeric) {
+            doubtful_title.get_or_insert_with(|| title.chars().take(40).collect());
         }
         if !lines.advance_to_content()? {
             return Err(no_numbers);

@@ -167,6 +167,8 @@ pub struct MatrixFile {
     pub(super) is_dense: bool,
     pub(super) entries: Entries,
     pub(super) comments: String,
+    /// A line before plain columns that was taken for a title, though it has a digit.
+    pub(super) doubtful_title: Option<String>,
 }
 
 impl MatrixFile {
@@ -298,7 +300,12 @@ impl MatrixFile {
     /// would an [elimination order](Self::into_permutation).
     pub fn into_rows(mut self, rows: usize) -> Result<Vec<usize>> {
         let invalid = |reason| Error::InvalidRows { reason };
-        if self.rows == 0 || self.columns == 0 {
+        // Other columns have a known length, which shows a first row that was lost.
+        if let Some(title) = &self.doubtful_title {
+            return Err(invalid(format!(
+                "{title:?} may be a title or a mistyped row; put # before a title that has digits"
+            )));
+        } else if self.rows == 0 || self.columns == 0 {
             return Ok(Vec::new());
         }
         self.make_column(invalid)?;

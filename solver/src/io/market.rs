@@ -103,7 +103,17 @@ pub(super) fn read(mut lines: Lines, banner: Banner, options: &Reader) -> Result
     let entries = pipeline::read(lines, &grammar, options.executor.as_ref())?;
     let (rows, columns) = (rows as usize, columns as usize);
     let (format, comments) = (Format::MatrixMarket, String::new());
-    Ok(MatrixFile { format, rows, columns, field, symmetry, is_dense, entries, comments })
+    Ok(MatrixFile {
+        format,
+        rows,
+        columns,
+        field,
+        symmetry,
+        is_dense,
+        entries,
+        comments,
+        doubtful_title: None,
+    })
 }
 
 /// What the lines of entries must look like.

@@ -60,6 +60,16 @@ impl AnalysedPattern {
         self.widened(matrix.values(), scratch)
     }
 
+    /// Checks that another pattern lies within this one.
+    pub fn check_holds(&self, other: PatternRef) -> Result<()> {
+        check_square(other.rows(), other.columns())?;
+        Error::check_size("rows of the matrix", self.order(), other.rows())?;
+        let pairs = self.pairs()?;
+        other.try_for_each(|_, row, column| {
+            pairs.find(row, column).map(drop).ok_or(Error::OutsidePattern { row, column })
+        })
+    }
+
     /// Checks numbers that come without a pattern.
     pub fn check_length<T>(&self, values: &[T]) -> Result<()> {
         Error::check_size("values of the matrix", self.stored(), values.len())

@@ -25,14 +25,11 @@ impl Solve {
 
     /// Refuses an option that asks for another factor than the file has.
     fn check_against(&self, file: &SavedFile) -> Result<()> {
-        let is_ldlt = file.contents() == Contents::Ldlt;
-        let is_single = self.precision == Precision::Single && file.is_single();
+        let method = if file.contents() == Contents::Ldlt { Method::Ldlt } else { Method::Direct };
+        let precision = if file.is_single() { Precision::Single } else { Precision::Double };
         let conflicts = [
-            (
-                "--method",
-                self.method != Method::Direct && !(self.method == Method::Ldlt && is_ldlt),
-            ),
-            ("--precision", self.precision != Precision::Double && !is_single),
+            ("--method", self.method.is_some_and(|given| given != method)),
+            ("--precision", self.precision.is_some_and(|given| given != precision)),
             ("--singular", self.singular),
             ("--shift", self.matrix.shift.is_some()),
             ("--triangle", self.matrix.triangle.is_some()),

@@ -1,0 +1,45 @@
+//! Command lines that would quietly lose a file, a row or a right-hand side.
+
+use crate::program::{Folder, figure};
+
+#[test]
+fn an_output_replaces_no_matrix_and_no_other_output() {
+    let folder = Folder::new();
+    let before = folder.read("clean.mtx");
+    for command in ["solve", "factor", "analyze", "inverse", "report", "kron product"] {
+        folder.run(&format!("{command} clean.mtx -o ./clean.mtx")).fails(2, &["-o", "an input"]);
+    }
+    folder.run("analyze clean.mtx --dot clean.mtx").fails(2, &["--dot", "an input"]);
+    assert_eq!(folder.read("clean.mtx"), before);
+    folder.run("solve clean.mtx --singular --null-space ./x.mtx -o x.mtx").fails(2, &["both"]);
+
+    folder.run("solve clean.mtx --rhs b.txt -o x.txt").succeeds();
+    folder.run("solve clean.mtx --rhs b.txt -o b.txt").succeeds();
+    assert_eq!(folder.read("b.txt"), folder.read("x.txt"));
+}
+
+#[test]
+fn a_mistyped_first_row_is_not_taken_for_a_title() {
+    let folder = Folder::new();
+    let keep = |text: &str| {
+        folder.write("k.txt", text);
+        folder.run("schur clean.mtx --keep k.txt -o s.mtx --json")
+    };
+    for first in ["l3", "row\nl3", "rows 3", "[3", "３"] {
+        keep(&format!("{first}\n1\n2\n")).fails(4, &["k.txt", "mistyped"]);
+    }
+    for text in ["row\n1\n2\n", "# part 3\n1\n2\n", ",0\n0,1\n1,2\n"] {
+        assert_eq!(figure(&keep(text).json(), "kept"), 2.0);
+    }
+}
+
+#[test]
+fn single_precision_refuses_a_right_hand_side_below_its_range() {
+    let folder = Folder::new();
+    folder.write("tiny.txt", "1 1e-50\n1e-50 1e-50\n0 0\n0 0\n");
+    let solve = |precision| {
+        folder.run(&format!("solve clean.mtx --rhs tiny.txt --json --precision {precision}"))
+    };
+    solve("single").fails(4, &["tiny.txt", "column 2", "mixed"]);
+    assert!(figure(&solve("mixed").json(), "backward_error") < 1e-15);
+}
