@@ -40,7 +40,7 @@ fn main() -> cholla::Result<()> {
     let signs = [vec![Sign::Positive; UNKNOWNS], vec![Sign::Negative; SIDE]].concat();
     let shifts = [vec![0.0; UNKNOWNS], vec![-1e-9; SIDE]].concat();
     let analysis = Analysis::builder().reuse(20).analyze(&base)?;
-    let mut factor = Ldlt::builder().signs(&signs).factor_shifted(&analysis, &base, &shifts)?;
+    let mut factor = Ldlt::builder().signs(signs).factor_shifted(&analysis, &base, &shifts)?;
 
     // x is followed by the multipliers of A·x = b, and z has those of x ≥ 0.
     let (mut x, mut z, mut matrix) = (vec![1.0; ORDER], vec![1.0; UNKNOWNS], base.clone());

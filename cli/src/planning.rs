@@ -111,12 +111,8 @@ impl<'a> Job<'a> {
 
     fn ordering(&self, order: usize) -> Result<Ordering> {
         let path = &self.plan.ordering;
-        Ok(match path.to_str() {
-            Some("auto") => Ordering::Auto,
-            Some("amd") => Ordering::Amd,
-            Some("nd") => Ordering::NestedDissection,
-            Some("metis") => Ordering::Metis,
-            Some("natural") => Ordering::Natural,
+        Ok(match path.to_str().map(str::parse) {
+            Some(Ok(named)) => named,
             _ => {
                 let file = self.read(path).map_err(|failure| match failure.kind {
                     ErrorKind::Io => Failure::new(

@@ -27,11 +27,6 @@ pub struct Block {
 }
 
 impl Block {
-    /// A block with nothing between its columns.
-    pub fn tight(start: usize, rows: usize, columns: usize) -> Self {
-        Self { start, stride: rows, rows, columns }
-    }
-
     /// The block of these rows.
     pub fn row_range(self, rows: Range<usize>) -> Self {
         assert!(rows.start <= rows.end && rows.end <= self.rows);

@@ -1,5 +1,6 @@
 //! The analysis: all that follows from a pattern, before there are any numbers.
 
+mod ordering;
 mod restore;
 
 use std::fmt;
@@ -17,6 +18,7 @@ use crate::matrix::AnalysedPattern;
 use crate::memory_limit::{release_freed, system_limit};
 use crate::plan::Plan;
 use crate::{AsMatrix, AsPattern, Cholesky, Error, Executor, PatternRef, Phase, Result, Scalar};
+pub use ordering::Ordering;
 
 /// Below so many stored entries the analysis takes under a millisecond, and wakes no thread.
 pub(crate) const LEAST_SHARED_ENTRIES: usize = 10_000;
@@ -24,34 +26,14 @@ pub(crate) const LEAST_SHARED_ENTRIES: usize = 10_000;
 /// From so many stored entries an analysis frees megabytes, which are worth giving back.
 const LEAST_RELEASING_ENTRIES: usize = 100_000;
 
-/// How to choose the order of elimination, which decides the size of the factor.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Ordering {
-    /// Whichever should take least time for itself and [`reuse`](AnalysisBuilder::reuse)
-    /// factorizations together. The choice depends on the matrix alone.
-    #[default]
-    Auto,
-    /// Approximate minimum degree: quick, and good on small and tree-like problems.
-    Amd,
-    /// Nested dissection: slower, and much better on large meshes.
-    NestedDissection,
-    /// The METIS library's nested dissection. It needs the `metis` feature.
-    Metis,
-    /// The matrix's own order.
-    Natural,
-    /// The rows in the order to eliminate them.
-    Given(Vec<usize>),
-}
-
 /// The options of an [`Analysis`].
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct AnalysisBuilder {
     executor: Option<Executor>,
     ordering: Ordering,
-    /// Whether rows that a given ordering lacks come after it.
-    has_grown: bool,
+    /// An analysis of the first rows, whose order overrules `ordering`.
+    earlier: Option<Analysis>,
     future: Vec<(usize, usize)>,
     last: Vec<usize>,
     reuse: usize,
@@ -68,7 +50,7 @@ impl AnalysisBuilder {
 
     /// The order of elimination. A natural or given one is only postordered, which keeps its fill.
     pub fn ordering(mut self, ordering: Ordering) -> Self {
-        (self.ordering, self.has_grown) = (ordering, false);
+        (self.ordering, self.earlier) = (ordering, None);
         self
     }
 
@@ -76,7 +58,7 @@ impl AnalysisBuilder {
     /// its earlier analysis, and then the new rows. That saves the search for one, but the fill
     /// grows with each step. Like any given ordering it is postordered.
     pub fn grown_from(mut self, earlier: &Analysis) -> Self {
-        (self.ordering, self.has_grown) = (Ordering::Given(earlier.permutation()), true);
+        self.earlier = Some(earlier.clone());
         self
     }
 
@@ -183,26 +165,30 @@ impl AnalysisBuilder {
     }
 
     pub(crate) fn method(&self, order: usize) -> Result<Method> {
+        if let Some(earlier) = &self.earlier {
+            return given(&earlier.permutation()?, order.saturating_sub(earlier.order()), order);
+        }
         Ok(match &self.ordering {
             Ordering::Auto => Method::Auto,
             Ordering::Amd => Method::Amd,
             Ordering::NestedDissection => Method::NestedDissection,
             Ordering::Metis => Method::Metis,
             Ordering::Natural => Method::Natural,
-            Ordering::Given(rows) => {
-                let new_rows = rows.len()..if self.has_grown { order } else { 0 };
-                Error::check_size("rows in the ordering", order, rows.len() + new_rows.len())?;
-                let mut rows = narrowed(rows, order)?;
-                memory::reserve(&mut rows, new_rows.len())?;
-                rows.extend(new_rows.map(|row| row as u32));
-                let permutation = Permutation::new(rows);
-                Method::Given(
-                    permutation
-                        .map_err(|error| Error::InvalidOrdering { reason: error.to_string() })?,
-                )
-            }
+            Ordering::Given(rows) => given(rows, 0, order)?,
         })
     }
+}
+
+/// The listed rows, and then so many new ones in their own order.
+fn given(rows: &[usize], new_rows: usize, order: usize) -> Result<Method> {
+    Error::check_size("rows in the ordering", order, rows.len() + new_rows)?;
+    let mut all = narrowed(rows, order)?;
+    memory::reserve(&mut all, new_rows)?;
+    all.extend((rows.len()..order).map(|row| row as u32));
+    let permutation = Permutation::new(all);
+    permutation
+        .map(Method::Given)
+        .map_err(|error| Error::InvalidOrdering { reason: error.to_string() })
 }
 
 /// Orders a graph, as a phase of its own.
@@ -303,12 +289,12 @@ impl Analysis {
     }
 
     /// The rows in elimination order: row `k` of L stands for row `permutation()[k]` of A.
-    pub fn permutation(&self) -> Vec<usize> {
+    pub fn permutation(&self) -> Result<Vec<usize>> {
         let order = match &self.0.planned {
             Planned::Ready(plan) => plan.permutation.order(),
             Planned::TooLarge(order) => order,
         };
-        order.iter().map(|&row| row as usize).collect()
+        Ok(memory::collect(order.iter().map(|&row| row as usize))?)
     }
 
     /// The bytes that a factor will take on this processor. Where no factor fits within the

@@ -67,7 +67,7 @@ impl ExecutorBuilder {
     }
 
     /// Makes the pool.
-    pub fn build(self) -> Result<Executor> {
+    pub fn build(&self) -> Result<Executor> {
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         let threads = self.threads.unwrap_or_else(cores);
         if threads == 0 {

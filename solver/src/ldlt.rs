@@ -11,7 +11,6 @@ use cholla_kernels::Kernels;
 use cholla_scheduler::{RunOptions, memory};
 
 use crate::factor::{Factor, common_methods};
-use crate::matrix::ValueScratch;
 use crate::{Analysis, AsMatrix, Error, MatrixRef, Real, Result, Scalar, SparseMatrix};
 pub use inertia::Inertia;
 use pivoting::Pivoting;
@@ -38,8 +37,8 @@ pub struct LdltBuilder {
 
 impl LdltBuilder {
     /// The sign that each row's pivot should have. A pivot of the other sign is replaced.
-    pub fn signs(mut self, signs: &[Sign]) -> Self {
-        self.signs = Some(signs.to_vec());
+    pub fn signs(mut self, signs: Vec<Sign>) -> Self {
+        self.signs = Some(signs);
         self
     }
 
@@ -48,14 +47,14 @@ impl LdltBuilder {
     ///
     /// The scale of row `i` is the greatest of `|aᵢᵢ|` and all `|aᵢⱼ|²/max(|aⱼⱼ|, |aᵢⱼ|)`: what
     /// eliminating one neighbour would leave on its diagonal.
-    pub fn threshold(mut self, share: f64) -> Self {
+    pub fn pivot_threshold(mut self, share: f64) -> Self {
         self.threshold = Some(share);
         self
     }
 
     /// The least magnitude of a replaced pivot, as a share of its row's scale. The default is √ε,
     /// which balances the change to the matrix against the rounding that a small pivot causes.
-    pub fn replacement(mut self, share: f64) -> Self {
+    pub fn pivot_replacement(mut self, share: f64) -> Self {
         self.replacement = Some(share);
         self
     }
@@ -155,11 +154,10 @@ impl<T: Scalar> Ldlt<T> {
     /// Like [`refactor`](Self::refactor), for numbers in the analysed matrix's storage order. It
     /// checks neither the pattern nor that two stored triangles agree.
     pub fn refactor_values(&mut self, values: &[T]) -> Result<()> {
-        self.factor.weakest = None;
-        let scratch = &mut ValueScratch::default();
-        let values = self.analysis().pattern().widened(values, scratch)?;
-        self.largest_entry = compute(&mut self.factor, &mut self.pivoting, values, None)?;
-        Ok(())
+        self.factor.with_widened(values, &mut |factor, values| {
+            self.largest_entry = compute(factor, &mut self.pivoting, values, None)?;
+            Ok(())
+        })
     }
 
     fn refactor_view(&mut self, matrix: MatrixRef<T>, shifts: Option<&[T::Real]>) -> Result<()> {

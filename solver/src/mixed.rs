@@ -73,7 +73,7 @@ enum Stage<T: DoubleScalar> {
 /// ```
 /// let a = cholla::generate::poisson3d::<f64>(10)?;
 /// let mut factor = cholla::MixedCholesky::new(&a)?;
-/// let x = factor.solve(&[1.0; 1000])?;
+/// let x = factor.solve_refined(&[1.0; 1000])?;
 /// assert!(x.backward_error() < 1e-15 && factor.fallback().is_none());
 /// # Ok::<(), cholla::Error>(())
 /// ```
@@ -162,7 +162,7 @@ impl<T: DoubleScalar> MixedCholesky<T> {
 
     /// Solves A·X = B, and refines X as [`Cholesky::solve_refined`] does. If that stalls, it
     /// replaces the factor by one in double precision, and then returns the best X that it finds.
-    pub fn solve<B: AsDense<T> + ?Sized>(&mut self, b: &B) -> Result<Refined<B::Owned>> {
+    pub fn solve_refined<B: AsDense<T> + ?Sized>(&mut self, b: &B) -> Result<Refined<B::Owned>> {
         let mut x = b.zeros_like()?;
         let outcome = self.solve_views(b.as_dense(), x.as_dense_mut())?;
         Ok(Refined::new(x, outcome.steps, outcome.normwise))
@@ -251,7 +251,7 @@ impl<T: DoubleScalar> MixedCholesky<T> {
     pub fn condition(&mut self) -> Result<f64> {
         let norm = self.product()?.1.norm;
         condition::estimate(self.analysis.order(), norm, &mut |b: &mut [T]| {
-            let x = self.solve(&*b)?;
+            let x = self.solve_refined(&*b)?;
             b.copy_from_slice(x.solution());
             Ok(())
         })

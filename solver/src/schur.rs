@@ -41,26 +41,28 @@ pub struct Schur<T: Scalar> {
     complement: DenseMatrix<T>,
 }
 
+impl Analysis {
+    /// Eliminates all rows but the `kept` ones, as [`Schur::new`] does. The analysis must have been
+    /// told to [`keep_last`](crate::AnalysisBuilder::keep_last) just these rows. The factor and S
+    /// together must fit within its memory limit.
+    pub fn factor_schur<T: Scalar>(
+        &self,
+        matrix: &(impl AsMatrix<T> + ?Sized),
+        kept: &[usize],
+    ) -> Result<Schur<T>> {
+        let mut schur = Schur::allocate(self, kept)?;
+        schur.refactor(matrix)?;
+        Ok(schur)
+    }
+}
+
 impl<T: Scalar> Schur<T> {
     /// Analyses with the default options, and eliminates all rows but the `kept` ones. Row `k` of S
     /// stands for row `kept[k]` of A.
     pub fn new(matrix: &(impl AsMatrix<T> + ?Sized), kept: &[usize]) -> Result<Self> {
         check_distinct(kept, matrix.as_matrix().rows())?;
         let last = memory::collect(kept.iter().copied())?;
-        Self::with_analysis(&Analysis::builder().keep_last(last).analyze(matrix)?, matrix, kept)
-    }
-
-    /// The same with any options. The analysis must have been told to
-    /// [`keep_last`](crate::AnalysisBuilder::keep_last) just these rows. The factor and S together
-    /// must fit within its memory limit.
-    pub fn with_analysis(
-        analysis: &Analysis,
-        matrix: &(impl AsMatrix<T> + ?Sized),
-        kept: &[usize],
-    ) -> Result<Self> {
-        let mut schur = Self::allocate(analysis, kept)?;
-        schur.refactor(matrix)?;
-        Ok(schur)
+        Analysis::builder().keep_last(last).analyze(matrix)?.factor_schur(matrix, kept)
     }
 
     fn allocate(analysis: &Analysis, kept: &[usize]) -> Result<Self> {
@@ -98,7 +100,10 @@ impl<T: Scalar> Schur<T> {
     /// Like [`refactor`](Self::refactor), for numbers in the analysed matrix's storage order. It
     /// checks neither the pattern nor that two stored triangles agree.
     pub fn refactor_values(&mut self, values: &[T]) -> Result<()> {
-        self.stop.compute(&mut self.factor, values, self.complement.values_mut())
+        let Self { factor, stop, complement, .. } = self;
+        factor.with_widened(values, &mut |factor, values| {
+            stop.compute(factor, values, complement.values_mut())
+        })
     }
 
     /// S, with both triangles.

@@ -13,7 +13,6 @@ use cholla_scheduler::memory;
 
 use crate::factor::sweeps::Sweeps;
 use crate::factor::{Factor, common_methods};
-use crate::matrix::ValueScratch;
 use crate::{Analysis, AsMatrix, DenseMatrix, Error, Result, Scalar};
 use pins::compute;
 
@@ -27,7 +26,7 @@ pub struct SemidefiniteCholeskyBuilder {
 impl SemidefiniteCholeskyBuilder {
     /// A pivot is null if its magnitude is at most this share of its diagonal entry. The default is
     /// the lesser of 256·n·ε and √ε, and up to ∛ε where the pivot's null vector shows it to be rounding.
-    pub fn tolerance(mut self, share: f64) -> Self {
+    pub fn pivot_threshold(mut self, share: f64) -> Self {
         self.tolerance = Some(share);
         self
     }
@@ -40,7 +39,7 @@ impl SemidefiniteCholeskyBuilder {
     ) -> Result<SemidefiniteCholesky<T>> {
         let tolerance = self.tolerance;
         let is_valid = tolerance.is_none_or(|share| (0.0..1.0).contains(&share));
-        Error::check_option("tolerance", is_valid, "it must be at least 0 and under 1")?;
+        Error::check_option("pivot threshold", is_valid, "it must be at least 0 and under 1")?;
         let factor = Factor::allocate(analysis, Kernels::best())?;
         let mut factor = SemidefiniteCholesky { factor, tolerance };
         factor.refactor(matrix)?;
@@ -101,10 +100,8 @@ impl<T: Scalar> SemidefiniteCholesky<T> {
     /// Like [`refactor`](Self::refactor), for numbers in the analysed matrix's storage order. It
     /// checks neither the pattern nor that two stored triangles agree.
     pub fn refactor_values(&mut self, values: &[T]) -> Result<()> {
-        self.factor.weakest = None;
-        let scratch = &mut ValueScratch::default();
-        let values = self.analysis().pattern().widened(values, scratch)?;
-        compute(&mut self.factor, values, self.tolerance)
+        self.factor
+            .with_widened(values, &mut |factor, values| compute(factor, values, self.tolerance))
     }
 
     /// The order less the pinned rows.

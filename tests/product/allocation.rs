@@ -126,7 +126,7 @@ fn repeated_inverses_and_complements_allocate_nothing_that_grows() {
         let analysis = builder.analyze(&a).unwrap();
         let factor = analysis.factor(&a).unwrap();
         let mut inverse = factor.selected_inverse().unwrap();
-        let mut schur = cholla::Schur::with_analysis(&analysis, &a, &kept).unwrap();
+        let mut schur = analysis.factor_schur(&a, &kept).unwrap();
         let later = bytes_requested_by(|| {
             inverse.recompute(&factor).unwrap();
             schur.refactor(&a).unwrap();

@@ -13,9 +13,17 @@ use fastrand::Rng;
 use std::collections::BTreeMap;
 
 /// A − L·Lᴴ on and below the diagonal, in the factor's order.
-fn remainder(a: &SparseMatrix<f64>, factor: &IncompleteCholesky) -> BTreeMap<(usize, usize), f64> {
+fn remainder(
+    a: &SparseMatrix<f64>,
+    factor: &IncompleteCholesky<f64>,
+) -> BTreeMap<(usize, usize), f64> {
     let mut step = vec![0; a.rows()];
-    factor.permutation().into_iter().enumerate().for_each(|(index, row)| step[row] = index);
+    factor
+        .permutation()
+        .unwrap()
+        .into_iter()
+        .enumerate()
+        .for_each(|(index, row)| step[row] = index);
     let place =
         |(i, j, value): (usize, usize, f64)| ((step[i].max(step[j]), step[i].min(step[j])), value);
     let mut remainder: BTreeMap<_, _> = a.triplets().map(place).collect();
@@ -79,9 +87,9 @@ fn a_breakdown_restarts_with_a_growing_shift() {
     let factor =
         |a: &SparseMatrix<f64>, level| IncompleteCholesky::builder().fill_level(level).factor(a);
     let pivot =
-        |factor: &IncompleteCholesky, row| factor.l().unwrap().get(row, row).unwrap().powi(2);
+        |factor: &IncompleteCholesky<f64>, row| factor.l().unwrap().get(row, row).unwrap().powi(2);
     let (mut shifted, exact) = (factor(&a, 0).unwrap(), factor(&a, 1).unwrap());
-    assert_eq!((shifted.shift(), exact.shift()), (Some(0.256), Some(0.0)));
+    assert_eq!((shifted.shift().ok(), exact.shift().ok()), (Some(0.256), Some(0.0)));
     assert_close(pivot(&shifted, 3), 0.9597326957307455, 1e-12, "IC(0)");
     assert_close(pivot(&exact, 3), 1.0 / 3.0, 1e-12, "IC(1)");
     let (x, _) = ConjugateGradients::new()
@@ -90,7 +98,8 @@ fn a_breakdown_restarts_with_a_growing_shift() {
     assert!(backward_error(&a, &x, &[1.0; 4]).unwrap() < 1e-12);
 
     // The least shift that works is 2/√3 − 1, and without one the last pivot is −5.
-    let shift_after = |alpha: f64| factor(&a.shifted(3.0 * alpha).unwrap(), 0).unwrap().shift();
+    let shift_after =
+        |alpha: f64| factor(&a.shifted(3.0 * alpha).unwrap(), 0).unwrap().shift().ok();
     assert_eq!((shift_after(0.1547005), shift_after(0.1547006)), (Some(0.001), Some(0.0)));
     shifted
         .refactor(
@@ -147,7 +156,7 @@ fn agrees_with_the_textbook<T: Scalar>() {
             IncompleteCholesky::builder().analysis(Analysis::builder().ordering(ordering));
         let stored = [a.clone(), a.adjoint().unwrap(), a.mirrored().unwrap()][seed / 3 % 3].clone();
         let factor = builder.fill_level(seed % 4).factor(&stored).unwrap();
-        let (expected, entries) = textbook(&a, &factor.permutation(), seed % 4);
+        let (expected, entries) = textbook(&a, &factor.permutation().unwrap(), seed % 4);
         assert_eq!(factor.nnz_l(), entries, "seed {seed}");
         assert_agrees(&factor.l().unwrap().to_dense().unwrap(), &expected, &format!("seed {seed}"));
         if seed % 3 == 0 {

@@ -75,9 +75,9 @@ fn agrees_with_a_dense_factor<T: Scalar>() {
         let (a, signs) = dominant::<T>(rng, n, &edges);
         let ordering = if seed % 3 == 0 { Ordering::Natural } else { Ordering::Auto };
         let analysis = analyze(&a, ordering, 1 + seed % 2);
-        let factor = Ldlt::builder().signs(&signs).factor(&analysis, &a).unwrap();
+        let factor = Ldlt::builder().signs(signs.clone()).factor(&analysis, &a).unwrap();
 
-        let (l, d) = dense_ldl(&whole(&a), &factor.permutation());
+        let (l, d) = dense_ldl(&whole(&a), &factor.permutation().unwrap());
         assert_agrees(&factor.l().unwrap().to_dense().unwrap(), &l, "L");
         let found = DenseMatrix::from_vec(factor.d().unwrap(), n, 1).unwrap();
         assert_agrees(&found, &Dense::from_fn(n, 1, |row, _| d[row].into()).unwrap(), "D");
@@ -131,7 +131,7 @@ fn refinement_takes_out_replaced_pivots_and_shifts() {
     let (a, signs) = saddle_point(rng, 12, 40);
     let b = random_dense::<f64>(rng, a.rows(), 2);
     let constraints_first = analyze(&a, Ordering::Given((0..a.rows()).rev().collect()), 2);
-    for options in [Ldlt::builder(), Ldlt::builder().signs(&signs)] {
+    for options in [Ldlt::builder(), Ldlt::builder().signs(signs.clone())] {
         let mut factor = options.factor(&constraints_first, &a).unwrap();
         assert_eq!(factor.perturbed_pivots(), 40);
         assert!(backward_error(&a, &factor.solve(&b).unwrap(), &b).unwrap() > 1e-13);
@@ -146,7 +146,7 @@ fn refinement_takes_out_replaced_pivots_and_shifts() {
             assert_eq!(factor.perturbed_pivots(), 0);
             let mut shifted = whole(&a);
             (0..a.rows()).for_each(|row| shifted.column_mut(row)[row] += shifts[row]);
-            let (_, d) = dense_ldl(&shifted, &factor.permutation());
+            let (_, d) = dense_ldl(&shifted, &factor.permutation().unwrap());
             for (found, expected) in factor.d().unwrap().into_iter().zip(d) {
                 assert!((found / expected - 1.0).abs() < 1e-8, "{found} is not {expected}");
             }
@@ -194,7 +194,7 @@ fn a_verified_inertia_is_that_of_the_eigenvalues() {
                 verified += 1;
                 with_replacements += usize::from(factor.perturbed_pivots() > 0);
             }
-            Err(Error::InertiaInDoubt { replaced, .. }) => {
+            Err(Error::InertiaInDoubt { perturbed_pivots: replaced, .. }) => {
                 assert_eq!(replaced, factor.perturbed_pivots());
                 refused += 1;
             }
@@ -208,10 +208,13 @@ fn a_verified_inertia_is_that_of_the_eigenvalues() {
 fn a_pivot_of_the_wrong_sign_is_replaced_and_leaves_doubt() {
     let a = SparseMatrix::from_triplets(3, 3, [(0, 0, 2.0), (1, 1, -3.0), (2, 2, 1.0)]).unwrap();
     let analysis = analyze(&a, Ordering::Natural, 1);
-    let factor = Ldlt::builder().signs(&[Sign::Positive; 3]).factor(&analysis, &a).unwrap();
+    let factor = Ldlt::builder().signs(vec![Sign::Positive; 3]).factor(&analysis, &a).unwrap();
     assert_eq!((factor.perturbed_pivots(), factor.inertia().unwrap().negative), (1, 0));
     let doubt = factor.verify_inertia(&a).unwrap_err();
-    assert!(matches!(doubt, Error::InertiaInDoubt { replaced: 1, row: Some(1) }), "{doubt}");
+    assert!(
+        matches!(doubt, Error::InertiaInDoubt { perturbed_pivots: 1, row: Some(1), .. }),
+        "{doubt}"
+    );
 }
 
 #[test]
@@ -238,12 +241,18 @@ fn bad_input_is_refused_and_the_factor_recovers() {
     };
     let (a, analysis) = (with(1.0, 1.0), analyze(&with(1.0, 1.0), Ordering::Natural, 1));
     let refusal = |options: cholla::LdltBuilder| options.factor(&analysis, &a).unwrap_err();
-    assert!(matches!(refusal(Ldlt::builder().signs(&[])), Error::SizeMismatch { .. }));
-    assert!(matches!(refusal(Ldlt::builder().threshold(f64::NAN)), Error::InvalidOption { .. }));
-    assert!(matches!(refusal(Ldlt::builder().replacement(0.0)), Error::InvalidOption { .. }));
+    assert!(matches!(refusal(Ldlt::builder().signs(vec![])), Error::SizeMismatch { .. }));
+    assert!(matches!(
+        refusal(Ldlt::builder().pivot_threshold(f64::NAN)),
+        Error::InvalidOption { .. }
+    ));
+    assert!(matches!(refusal(Ldlt::builder().pivot_replacement(0.0)), Error::InvalidOption { .. }));
 
     let mut factor = Ldlt::builder().factor(&analysis, &a).unwrap();
-    assert!(matches!(factor.refactor(&with(1e-20, 1e20)), Err(Error::PivotOverflow { row: 1 })));
+    assert!(matches!(
+        factor.refactor(&with(1e-20, 1e20)),
+        Err(Error::PivotOverflow { row: 1, .. })
+    ));
     assert!(matches!(factor.refactor(&with(1.0, f32::NAN)), Err(Error::NotFinite { row: 1, .. })));
     assert!(matches!(factor.refactor_shifted(&a, &[0.0]), Err(Error::SizeMismatch { .. })));
     let shifts = [0.0, f32::INFINITY];

@@ -61,7 +61,7 @@ fn random_matrices_agree_with_dense_inverses<T: Scalar>() {
         let factor = analyze(&a, ordering[case % 3].clone(), 1 + case % 2).factor(&a).unwrap();
         check_against_dense(&a, &factor, tolerance::<T>(n));
 
-        let (order, draws) = (factor.permutation(), random_dense::<T>(&mut rng, n, 3));
+        let (order, draws) = (factor.permutation().unwrap(), random_dense::<T>(&mut rng, n, 3));
         let expected = oracle::solve_lh(&oracle::cholesky(&a, &order), &widened(&draws));
         let found = factor.sample(&draws).unwrap();
         assert_agrees(&found, &oracle::unpermute(&order, &expected), "draws");
@@ -95,7 +95,7 @@ fn large_matrix<T: Scalar>(pattern: &SparseMatrix<f64>) {
     for (_, other) in &runs[1..] {
         assert!(bits(other.values()) == bits(selected.values()), "the threads change the bits");
     }
-    let mut columns = factor.permutation();
+    let mut columns = factor.permutation().unwrap();
     columns = columns.into_iter().rev().step_by(n / 24).collect();
     let entries = selected.triplets().filter(|e| columns.contains(&e.0) || columns.contains(&e.1));
     let (places, found): (Vec<_>, Vec<_>) = entries.map(|(i, j, value)| ((i, j), value)).unzip();
@@ -156,7 +156,7 @@ fn bad_requests_are_errors() {
     assert!([(0, 49), (50, 0), (0, usize::MAX)].iter().all(|&(i, j)| inverse.get(i, j).is_none()));
     let corner = SparseMatrix::from_triplets(50, 50, [(49, 0, 1.0)]).unwrap();
     let outside = inverse.on_pattern(&corner);
-    assert!(matches!(outside, Err(Error::OutsidePattern { row: 49, column: 0 })));
+    assert!(matches!(outside, Err(Error::OutsidePattern { row: 49, column: 0, .. })));
     let smaller = generate::poisson2d::<f64>(7).unwrap();
     assert!(matches!(inverse.on_pattern(&smaller), Err(Error::SizeMismatch { .. })));
     let error = inverse.entries(&factor, &[(1, 1), (3, 50)]).unwrap_err();

@@ -168,7 +168,7 @@ fn items_that_share_outputs_add_up_to_the_same_bits_on_any_threads() {
 fn the_forms_give_the_reference_values() {
     let (t3, t4) = (line(3), line(4));
     let product = Kronecker::product(&[&t3, &t4]).unwrap();
-    assert_close(product.log_det(), 10.373491181781864, 1e-12, "product");
+    assert_close(product.log_det().unwrap(), 10.373491181781864, 1e-12, "product");
     let expected = [3., 4.5, 4.5, 3., 4., 6., 6., 4., 3., 4.5, 4.5, 3.];
     crate::program::assert_all_close(&product.solve(&[1.0; 12]).unwrap(), &expected, "product");
 
@@ -179,14 +179,17 @@ fn the_forms_give_the_reference_values() {
     let pair = Kronecker::pair(&t3, &diagonal(&ramp(4)), &b1, &t4).unwrap();
     let y = pair.solve(&ramp(12)).unwrap();
     for (found, expected) in [
-        (sum.log_det(), 15.236225910827493),
-        (sum.log_det().exp(), 4140081.0),
+        (sum.log_det().unwrap(), 15.236225910827493),
+        (sum.log_det().unwrap().exp(), 4140081.0),
         (x[0], 2.7470295871022814),
         (x[11], 6.957195765010395),
-        (Kronecker::sum(&[line(100), line(100)]).unwrap().log_det(), 11717.108862069537),
-        (Kronecker::sum(&[line(20), line(20), line(20)]).unwrap().log_det(), 13463.730367841237),
-        (pair.log_det(), 27.209196426250255),
-        (pair.log_det().exp(), 655849006416.0),
+        (Kronecker::sum(&[line(100), line(100)]).unwrap().log_det().unwrap(), 11717.108862069537),
+        (
+            Kronecker::sum(&[line(20), line(20), line(20)]).unwrap().log_det().unwrap(),
+            13463.730367841237,
+        ),
+        (pair.log_det().unwrap(), 27.209196426250255),
+        (pair.log_det().unwrap().exp(), 655849006416.0),
         (y[0], 0.7625709057837171),
         (y[5], 2.609721802244152),
         (y[11], 1.7915761614536996),
@@ -230,7 +233,12 @@ fn forms_agree<T: Scalar>() {
         let formed = SparseMatrix::from_triplets(n, n, entries).unwrap();
         let l = oracle::cholesky(&formed, &(0..n).collect::<Vec<_>>());
         let log_det: f64 = (0..n).map(|i| 2.0 * l[(i, i)].re.ln()).sum();
-        assert_close(q.log_det(), log_det, oracle::tolerance::<T>(n), &format!("case {case}"));
+        assert_close(
+            q.log_det().unwrap(),
+            log_det,
+            oracle::tolerance::<T>(n),
+            &format!("case {case}"),
+        );
         let b = random_dense::<T>(&mut rng, n, 2);
         let mut x = q.solve(&b).unwrap();
         assert_agrees(
@@ -275,8 +283,8 @@ fn large_forms_have_the_same_bits_on_any_threads() {
 #[test]
 fn unsuitable_forms_are_refused() {
     let (t3, bad) = (line(3), diagonal(&[1.0, -1.0, 1.0]));
-    let blamed = |result: cholla::Result<Kronecker>| match result.unwrap_err() {
-        Error::InMatrix { index, error } => (Some(index), error.kind()),
+    let blamed = |result: cholla::Result<Kronecker<f64>>| match result.unwrap_err() {
+        Error::InMatrix { index, error, .. } => (Some(index), error.kind()),
         error => (None, error.kind()),
     };
     assert_eq!(blamed(Kronecker::product(&[&t3, &bad])), (Some(1), ErrorKind::Unsuitable));
@@ -288,7 +296,7 @@ fn unsuitable_forms_are_refused() {
     assert_eq!(blamed(Kronecker::pair(&t3, &t3, &t3, &line(4))), (Some(3), ErrorKind::Unsuitable));
     assert_eq!(blamed(Kronecker::pair(&t3, &bad, &t3, &bad)), (None, ErrorKind::Unsuitable));
     let empty = Kronecker::sum(&[&t3, &line(0)]).unwrap();
-    assert_eq!((empty.solve(&[0.0; 0]).unwrap(), empty.log_det()), (vec![], 0.0));
+    assert_eq!((empty.solve(&[0.0; 0]).unwrap(), empty.log_det().unwrap()), (vec![], 0.0));
 }
 
 #[test]

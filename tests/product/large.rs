@@ -84,7 +84,7 @@ fn rows_that_touch_every_vertex_come_last() {
         let (plain, bordered) =
             (analyze(&grid, ordering.clone(), 2), analyze(&a, ordering.clone(), 2));
         // They join the last supernode, a few grid lines wide, inside which the order is free.
-        let last = &bordered.permutation()[n - 4 * 200..];
+        let last = &bordered.permutation().unwrap()[n - 4 * 200..];
         assert!((0..10).all(|row| last.contains(&row)), "{ordering:?}");
         // `auto` may choose another method for the heavier matrix.
         if bordered.ordering() == plain.ordering() {
@@ -178,7 +178,7 @@ fn chosen_rows_stay_last_under_every_ordering() {
     for ordering in [Ordering::Auto, Ordering::Amd, Ordering::NestedDissection, Ordering::Natural] {
         let analysis =
             Analysis::builder().ordering(ordering).keep_last(last.clone()).analyze(&a).unwrap();
-        assert!(analysis.permutation().ends_with(&last), "{analysis:?}");
+        assert!(analysis.permutation().unwrap().ends_with(&last), "{analysis:?}");
         solve_ones(&a, &analysis.factor(&a).unwrap());
     }
     for rows in [vec![3600], vec![5, 5]] {

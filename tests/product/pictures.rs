@@ -85,7 +85,7 @@ fn the_pictures_show_the_matrix_and_its_factor() {
         let (report, page) = page(&folder, "a.mtx --ordering amd");
         let squares: Vec<_> = between(&page, "<figure>", "</figure>").collect();
         let given: HashSet<_> = a.triplets().flat_map(|(i, j, _)| [(i, j), (j, i)]).collect();
-        let order = analysis.permutation();
+        let order = analysis.permutation().unwrap();
         let place = |row| order.iter().position(|&other| other == row).unwrap();
         let ordered: HashSet<_> = given.iter().map(|&(i, j)| (place(i), place(j))).collect();
         let coarse = |all: &HashSet<(usize, usize)>| {

@@ -8,8 +8,8 @@ use cholla::iterative::{
 };
 use cholla::{
     Analysis, AnalysisBuilder, DenseMatrix, Error, Executor, Fallback, IncompleteCholesky,
-    Kronecker, Ldlt, NormalEquations, Ordering, Phase, Progress, Result, Schur,
-    SemidefiniteCholesky, SparseMatrix,
+    Kronecker, Ldlt, NormalEquations, Ordering, Phase, Progress, Result, SemidefiniteCholesky,
+    SparseMatrix,
 };
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::{Arc, Mutex};
@@ -91,7 +91,13 @@ fn an_analysis_stops_anywhere() {
         let listener = Listener::new(threads);
         let options = listener.options().ordering(ordering).reuse(reuse);
         listener.stop_everywhere(&FACTORING[..2], &mut || {
-            Ok(options.analyze(&a)?.permutation().into_iter().map(|row| row as f64).collect())
+            Ok(options
+                .analyze(&a)?
+                .permutation()
+                .unwrap()
+                .into_iter()
+                .map(|row| row as f64)
+                .collect())
         });
     }
 }
@@ -188,7 +194,7 @@ fn inverses_and_schur_complements_stop_anywhere() {
         });
         let places: Vec<_> = (0..50).map(|row| (row, row)).collect();
         listener.stop_everywhere(&[Phase::Inversion], &mut || factor.inverse_entries(&places));
-        let mut schur = Schur::with_analysis(&analysis, &a, &kept).unwrap();
+        let mut schur = analysis.factor_schur(&a, &kept).unwrap();
         listener.stop_everywhere(&[Phase::Factorization], &mut || {
             let outcome = schur.refactor(&a);
             assert_eq!(schur.complement().is_err(), outcome.is_err());
@@ -210,9 +216,8 @@ fn inverses_and_schur_complements_tell_their_shares() {
     let analysis =
         Analysis::builder().executor(&executor).keep_last(kept.clone()).analyze(&a).unwrap();
     let factor = analysis.factor(&a).unwrap();
-    let works: [&dyn Fn() -> Result<()>; 2] = [&|| factor.selected_inverse().map(drop), &|| {
-        Schur::with_analysis(&analysis, &a, &kept).map(drop)
-    }];
+    let works: [&dyn Fn() -> Result<()>; 2] =
+        [&|| factor.selected_inverse().map(drop), &|| analysis.factor_schur(&a, &kept).map(drop)];
     for work in works {
         shares.lock().unwrap().clear();
         work().unwrap();
@@ -300,7 +305,7 @@ fn kronecker_forms_stop_anywhere() {
     let (listener, small, large) = (Listener::new(2), line(12), line(150));
     let options = Kronecker::builder().analysis(listener.options());
     let b = DenseMatrix::from_fn(12 * 150, 40, |i, j| (i % (j + 2)) as f64).unwrap();
-    let solve = |q: Result<Kronecker>| Ok(q?.solve(&b)?.into_vec());
+    let solve = |q: Result<Kronecker<f64>>| Ok(q?.solve(&b)?.into_vec());
     let twice = then(&FACTORING.repeat(2), Phase::Solve);
     listener.stop_everywhere(&twice, &mut || solve(options.product(&[&small, &large])));
     listener.stop_everywhere(&twice, &mut || solve(options.pair(&small, &large, &small, &large)));

@@ -52,7 +52,7 @@ impl<T: Scalar> Case<T> {
 
     /// Checks L and the determinant, and returns the dense L.
     fn check_factor_of(&self, a: &SparseMatrix<T>) -> Dense {
-        let expected = oracle::cholesky(a, &self.factor.permutation());
+        let expected = oracle::cholesky(a, &self.factor.permutation().unwrap());
         assert_agrees(&self.factor.l().unwrap().to_dense().unwrap(), &expected, "L");
         let log_det: f64 = (0..self.n).map(|j| 2.0 * expected[(j, j)].re.ln()).sum();
         let found = self.factor.log_det().unwrap();
@@ -71,7 +71,7 @@ impl<T: Scalar> Case<T> {
 fn factor_and_every_solve_match_the_dense_ones<T: Scalar>() {
     for mut case in (0..SMALL_CASES + LARGE_CASES).map(Case::<T>::new) {
         let l = case.check_factor_of(&case.a);
-        let (factor, order) = (&case.factor, case.factor.permutation());
+        let (factor, order) = (&case.factor, case.factor.permutation().unwrap());
         let columns = if case.seed < SMALL_CASES {
             1 + case.seed * 7 % 40
         } else {
@@ -191,7 +191,7 @@ fn check_failure_and_recovery<T: Scalar>(
     let rows: Vec<usize> = (0..spoils).map(|_| rng.usize(..a.rows())).collect();
     let mut spoiled = a.clone();
     rows.iter().for_each(|&row| spoiled.values_mut()[a.position(row, row).unwrap()] = -T::ONE);
-    let first = factor.permutation().into_iter().find(|row| rows.contains(row)).unwrap();
+    let first = factor.permutation().unwrap().into_iter().find(|row| rows.contains(row)).unwrap();
 
     let error = factor.refactor(&spoiled).unwrap_err();
     assert!(

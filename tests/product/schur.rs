@@ -55,7 +55,7 @@ fn check_against_dense<T: Scalar>(a: &SparseMatrix<T>, schur: &Schur<T>, rng: &m
 
 fn build<T: Scalar>(a: &SparseMatrix<T>, kept: &[usize], by: Ordering, threads: usize) -> Schur<T> {
     let builder = Analysis::builder().executor(&executor(threads)).ordering(by);
-    Schur::with_analysis(&builder.keep_last(kept.to_vec()).analyze(a).unwrap(), a, kept).unwrap()
+    builder.keep_last(kept.to_vec()).analyze(a).unwrap().factor_schur(a, kept).unwrap()
 }
 
 fn random_matrices_agree_with_dense_elimination<T: Scalar>() {
@@ -145,6 +145,15 @@ fn a_floating_structure_has_a_singular_complement_at_any_scale() {
 }
 
 #[test]
+fn numbers_alone_leave_out_the_future_entries() {
+    let (a, stiffer) = (springs(6, 1.0), springs(6, 3.0));
+    let builder = Analysis::builder().keep_last(vec![0, 6]).future_entries(vec![(4, 1)]);
+    let mut schur = builder.analyze(&a).unwrap().factor_schur(&a, &[0, 6]).unwrap();
+    schur.refactor_values(stiffer.values()).unwrap();
+    assert_all_close(schur.complement().unwrap().values(), &[0.5, -0.5, -0.5, 0.5], "S");
+}
+
+#[test]
 fn bad_input_is_an_error_and_a_failure_is_not_for_good() {
     let a = springs(6, 1.0);
     for (kept, words) in [(&[1, 7][..], "row 8"), (&[2, 0, 2], "row 3"), (&[usize::MAX], "row 1")] {
@@ -155,13 +164,13 @@ fn bad_input_is_an_error_and_a_failure_is_not_for_good() {
     let builder = Analysis::builder().keep_last(vec![0, 3, 6]);
     let analysis = builder.analyze(&a).unwrap();
     for kept in [&[0, 6, 3][..], &[3, 6], &[1]] {
-        assert_eq!(Schur::with_analysis(&analysis, &a, kept).unwrap_err().kind(), ErrorKind::Usage);
+        assert_eq!(analysis.factor_schur(&a, kept).unwrap_err().kind(), ErrorKind::Usage);
     }
     let tight = builder.memory_limit(analysis.factor_bytes::<f64>()).analyze(&a).unwrap();
-    let error = Schur::with_analysis(&tight, &a, &[0, 3, 6]).unwrap_err();
+    let error = tight.factor_schur(&a, &[0, 3, 6]).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Resources);
 
-    let mut schur = Schur::with_analysis(&analysis, &a, &[0, 3, 6]).unwrap();
+    let mut schur = analysis.factor_schur(&a, &[0, 3, 6]).unwrap();
     let (first, b) = (schur.complement().unwrap().clone(), [1.0; 7]);
     let mut spoil = |row, column, value| {
         let mut values = a.values().to_vec();

@@ -140,7 +140,8 @@ fn a_null_pivot_is_found_at_the_end_of_a_long_lever() {
         b[0] += 1e-2;
         assert!(factor.solve_refined(&a, &b).is_err(), "seed {seed}");
 
-        let fixed = SemidefiniteCholesky::builder().tolerance(1e-12).factor(factor.analysis(), &a);
+        let fixed =
+            SemidefiniteCholesky::builder().pivot_threshold(1e-12).factor(factor.analysis(), &a);
         beyond_a_fixed_tolerance += usize::from(fixed.and_then(|f| f.rank()).ok() != Some(rank));
     }
     assert!(beyond_a_fixed_tolerance > 2, "too few of these matrices are hard");

@@ -350,7 +350,7 @@ cholla_status cholla_cholesky_new(const struct cholla_analysis *analysis,
  * The row of a pivot that rounding alone could have made positive, as in a floating structure or a
  * graph Laplacian; or -1 if there is none.
  */
-cholla_status cholla_cholesky_weak_row(const struct cholla_factor *factor, int64_t *row);
+cholla_status cholla_cholesky_weak_pivot_row(const struct cholla_factor *factor, int64_t *row);
 
 /**
  * Frees a factor.

@@ -90,7 +90,7 @@ pub extern "C" fn cholla_cholesky_new(
 /// The row of a pivot that rounding alone could have made positive, as in a floating structure or a
 /// graph Laplacian; or -1 if there is none.
 #[no_mangle]
-pub extern "C" fn cholla_cholesky_weak_row(
+pub extern "C" fn cholla_cholesky_weak_pivot_row(
     factor: Option<&Factor>,
     row: Option<&mut MaybeUninit<i64>>,
 ) -> Status {

@@ -64,14 +64,7 @@ pub unsafe extern "C" fn cholla_options_set_ordering(
     name: *const c_char,
 ) -> Status {
     // SAFETY: It is a C string.
-    set(options, AnalysisBuilder::ordering, || match unsafe { text("name", name) }? {
-        "auto" => Ok(Ordering::Auto),
-        "amd" => Ok(Ordering::Amd),
-        "nd" => Ok(Ordering::NestedDissection),
-        "metis" => Ok(Ordering::Metis),
-        "natural" => Ok(Ordering::Natural),
-        other => Err(invalid("name", format!("is {other:?}, not auto, amd, nd, metis or natural"))),
-    })
+    set(options, AnalysisBuilder::ordering, || unsafe { text("name", name) }?.parse())
 }
 
 /// The ordering as all the rows, in the order to eliminate them. The analysis may change it in ways
@@ -157,7 +150,7 @@ pub unsafe extern "C" fn cholla_options_set_signs(
                 _ => return Err(invalid(&format!("signs[{row}]"), "is not 1, -1 or 0")),
             });
         }
-        Ok(builder.signs(&named))
+        Ok(builder.signs(named))
     })
 }
 
@@ -168,7 +161,7 @@ pub extern "C" fn cholla_options_set_pivot_threshold(
     options: Option<&mut Options>,
     share: f64,
 ) -> Status {
-    set_ldlt(options, |builder| Ok(builder.threshold(share)))
+    set_ldlt(options, |builder| Ok(builder.pivot_threshold(share)))
 }
 
 /// For LDLT, the least magnitude of a replaced pivot, as a share of its row's scale. The default is
@@ -178,5 +171,5 @@ pub extern "C" fn cholla_options_set_pivot_replacement(
     options: Option<&mut Options>,
     share: f64,
 ) -> Status {
-    set_ldlt(options, |builder| Ok(builder.replacement(share)))
+    set_ldlt(options, |builder| Ok(builder.pivot_replacement(share)))
 }

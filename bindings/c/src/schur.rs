@@ -33,7 +33,7 @@ pub unsafe extern "C" fn cholla_schur_new(
         let builder = builder.keep_last(memory::collect(kept.iter().copied())?);
         with_scalar!(a.scalar(), {
             let view = a.view::<T>()?;
-            let schur = cholla::Schur::with_analysis(&builder.analyze(&view)?, &view, &kept)?;
+            let schur = builder.analyze(&view)?.factor_schur(&view, &kept)?;
             Ok(Schur(Erased::new(a.scalar(), schur)))
         })
     })

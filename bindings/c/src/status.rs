@@ -120,11 +120,11 @@ fn place(error: &Error) -> (Option<usize>, Option<usize>) {
     match *error {
         Error::NotPositiveDefinite { row, .. }
         | Error::MissingDiagonal { row }
-        | Error::PivotOverflow { row } => (Some(row), None),
+        | Error::PivotOverflow { row, .. } => (Some(row), None),
         Error::InertiaInDoubt { row, .. } => (row, None),
         Error::NotSymmetric { row, column, .. }
         | Error::NotFinite { row, column, .. }
-        | Error::OutsidePattern { row, column } => (Some(row), Some(column)),
+        | Error::OutsidePattern { row, column, .. } => (Some(row), Some(column)),
         _ => (None, None),
     }
 }

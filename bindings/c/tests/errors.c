@@ -44,7 +44,7 @@ static void null_handles(void) {
   no_factor = factor;
   IS_NULL(cholla_cholesky_new(NULL, a, &no_factor), "analysis");
   CHECK(no_factor == NULL);
-  IS_NULL(cholla_cholesky_weak_row(NULL, &count), "factor");
+  IS_NULL(cholla_cholesky_weak_pivot_row(NULL, &count), "factor");
   IS_NULL(cholla_factor_refactor(NULL, a), "factor");
   IS_NULL(cholla_factor_refactor_values(NULL, D, good.stored, good.values), "factor");
   IS_NULL(cholla_factor_solve(NULL, D, 1, b, N, x, N), "factor");

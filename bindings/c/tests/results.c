@@ -266,11 +266,11 @@ static void small_pivots(void) {
   cholla_factor_free(factor);
 
   OK(cholla_cholesky_new(analysis, &a, &factor));
-  CHECK(cholla_cholesky_weak_row(factor, &row) == CHOLLA_OK && row == -1);
+  CHECK(cholla_cholesky_weak_pivot_row(factor, &row) == CHOLLA_OK && row == -1);
   values[2] = 1 + 0x1p-50;
   OK(cholla_factor_refactor(factor, &a));
   OK(cholla_analysis_permutation(analysis, 2, order));
-  CHECK(cholla_cholesky_weak_row(factor, &row) == CHOLLA_OK && row == order[1]);
+  CHECK(cholla_cholesky_weak_pivot_row(factor, &row) == CHOLLA_OK && row == order[1]);
   cholla_factor_free(factor);
   cholla_analysis_free(analysis);
   cholla_options_free(options);

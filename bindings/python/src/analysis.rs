@@ -1,6 +1,6 @@
 //! Threads, devices, options and the analysis.
 
-use cholla::{AnalysisBuilder, Device, Error, Ordering, Result};
+use cholla::{AnalysisBuilder, Device, Ordering, Result};
 use pyo3::prelude::*;
 
 use crate::arrays::{Array, Owned, Sparse};
@@ -70,7 +70,7 @@ impl Choices {
             .keep_last(self.keep_last.indices()?.to_vec())
             .future_entries(places(&self.future_entries.0, &self.future_entries.1)?);
         analysis = match &self.ordering {
-            Order::Named(name) => analysis.ordering(named_ordering(name)?),
+            Order::Named(name) => analysis.ordering(name.parse()?),
             Order::Given(rows) => analysis.ordering(Ordering::Given(rows.indices()?.to_vec())),
             Order::Grown(earlier) => analysis.grown_from(&earlier.get().0),
         };
@@ -95,20 +95,6 @@ pub fn places(rows: &Array, columns: &Array) -> Result<Vec<(usize, usize)>> {
     Ok(rows.indices()?.iter().copied().zip(columns.indices()?.iter().copied()).collect())
 }
 
-fn named_ordering(name: &str) -> Result<Ordering> {
-    Ok(match name {
-        "auto" => Ordering::Auto,
-        "amd" => Ordering::Amd,
-        "nd" => Ordering::NestedDissection,
-        "metis" => Ordering::Metis,
-        "natural" => Ordering::Natural,
-        _ => {
-            let reason = format!("expected auto, amd, nd, metis, natural or rows, found {name:?}");
-            return Err(Error::InvalidOption { option: "ordering", reason });
-        }
-    })
-}
-
 #[pyclass(frozen, module = "cholla._native")]
 pub struct Analysis(pub cholla::Analysis);
 
@@ -124,8 +110,8 @@ impl Analysis {
         (self.0.order(), self.0.nnz_a(), self.0.nnz_l(), self.0.flops(), self.0.ordering())
     }
 
-    fn permutation(&self) -> Owned {
-        Owned::indices(self.0.permutation())
+    fn permutation(&self, py: Python) -> PyResult<Owned> {
+        run(py, || self.0.permutation().map(Owned::indices))
     }
 
     /// For the scalar type of `example`.

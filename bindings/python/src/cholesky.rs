@@ -224,7 +224,7 @@ impl Mixed {
 
     /// It may replace the factor.
     fn solve(&self, py: Python, b: Array) -> PyResult<Owned> {
-        self.0.change(py, |f| with_double!(f, f => f.solve(&b.dense()?).map(solution)))
+        self.0.change(py, |f| with_double!(f, f => f.solve_refined(&b.dense()?).map(solution)))
     }
 
     fn weak_row(&self, py: Python) -> PyResult<Option<usize>> {

@@ -21,16 +21,16 @@ pub fn exception(py: Python, error: Error) -> PyErr {
 /// Names the cause, and sets the fields that its exception has.
 fn describe(error: &Error, fields: &Bound<PyDict>) -> PyResult<&'static str> {
     Ok(match error {
-        Error::InMatrix { index, error } => {
+        Error::InMatrix { index, error, .. } => {
             fields.set_item("matrix", index)?;
             describe(error, fields)?
         }
-        Error::NotPositiveDefinite { row, pivot } => {
+        Error::NotPositiveDefinite { row, pivot, .. } => {
             fields.set_item("row", row)?;
             fields.set_item("pivot", pivot)?;
             "indefinite"
         }
-        Error::MissingDiagonal { row } | Error::NotSemidefinite { row } => {
+        Error::MissingDiagonal { row } | Error::NotSemidefinite { row, .. } => {
             fields.set_item("row", row)?;
             "indefinite"
         }

@@ -3,20 +3,29 @@
 //! Each holds the package's private copy of its matrix, to refine against. The two change in one
 //! turn, so a solve never sees one without the other.
 
-use cholla::{Inertia, LdltBuilder, SemidefiniteCholesky, SemidefiniteCholeskyBuilder, Sign};
+use cholla::{
+    Error, Inertia, LdltBuilder, Result, SemidefiniteCholesky, SemidefiniteCholeskyBuilder, Sign,
+};
 use pyo3::prelude::*;
 
 use crate::analysis::{Analysis, optional};
 use crate::arrays::{Array, Output, Owned, Sparse};
 use crate::call::run;
 use crate::cholesky::solution;
+use crate::saving::Destination;
 use crate::turns::Turns;
 use crate::typed::{any, map, with};
 
 type AnyLdlt = any!(cholla::Ldlt);
 
 #[pyclass(frozen, module = "cholla._native")]
-pub struct Ldlt(Turns<(AnyLdlt, Sparse)>);
+pub struct Ldlt(pub Turns<(AnyLdlt, Option<Sparse>)>);
+
+/// The matrix of an LDLᵀ factor, which one from a file may lack.
+fn kept(matrix: &Option<Sparse>) -> Result<&Sparse> {
+    let reason = "the factor was saved without its matrix, which it needs to refine or verify";
+    matrix.as_ref().ok_or_else(|| Error::InvalidOption { option: "request", reason: reason.into() })
+}
 
 fn sign(number: &f64) -> Sign {
     match number {
@@ -39,27 +48,38 @@ impl Ldlt {
         replacement: Option<f64>,
     ) -> PyResult<Self> {
         let factor = run(py, || {
-            let mut builder = optional(cholla::Ldlt::builder(), threshold, LdltBuilder::threshold);
-            builder = optional(builder, replacement, LdltBuilder::replacement);
+            let mut builder =
+                optional(cholla::Ldlt::builder(), threshold, LdltBuilder::pivot_threshold);
+            builder = optional(builder, replacement, LdltBuilder::pivot_replacement);
             if let Some(signs) = &signs {
-                builder = builder.signs(&signs.numbers()?.iter().map(sign).collect::<Vec<_>>());
+                builder = builder.signs(signs.numbers()?.iter().map(sign).collect());
             }
             Ok(map!(a.scalar_type()?, () => match &shifts {
                 Some(shifts) => builder.factor_shifted::<T>(&analysis.0, &a.matrix()?, shifts.numbers()?),
                 None => builder.factor(&analysis.0, &a.matrix()?),
             }?))
         })?;
-        Ok(Self(Turns::new((factor, a))))
+        Ok(Self(Turns::new((factor, Some(a)))))
     }
 
-    fn refactor(&self, py: Python, mut a: Sparse, shifts: Option<Array>) -> PyResult<()> {
-        self.0.change(py, |(f, held)| {
+    fn dtype(&self, py: Python) -> PyResult<&'static str> {
+        self.0.look(py, |(f, _)| f.dtype())
+    }
+
+    /// Gives a loaded factor the matrix that was saved with it.
+    fn keep(&self, py: Python, a: Sparse) -> PyResult<()> {
+        self.0.change(py, |(_, held)| Ok(held.replace(a))).map(drop)
+    }
+
+    fn refactor(&self, py: Python, a: Sparse, shifts: Option<Array>) -> PyResult<()> {
+        let earlier = self.0.change(py, |(f, held)| {
             with!(f, f => match &shifts {
                 Some(shifts) => f.refactor_shifted(&a.matrix()?, shifts.numbers()?),
                 None => f.refactor(&a.matrix()?),
-            })
-            .map(|()| std::mem::swap(held, &mut a))
-        })
+            })?;
+            Ok(held.replace(a))
+        });
+        earlier.map(drop)
     }
 
     fn solve(&self, py: Python, b: Array, mut x: Output) -> PyResult<()> {
@@ -69,13 +89,13 @@ impl Ldlt {
     fn solve_refined(&self, py: Python, b: Array) -> PyResult<Owned> {
         self.0.read(
             py,
-            |(f, a)| with!(f, f => f.solve_refined(&a.matrix()?, &b.dense()?).map(solution)),
+            |(f, a)| with!(f, f => f.solve_refined(&kept(a)?.matrix()?, &b.dense()?).map(solution)),
         )
     }
 
     fn inertia(&self, py: Python, verify: bool) -> PyResult<(usize, usize, usize)> {
         let inertia: Inertia = self.0.read(py, |(f, a)| {
-            with!(f, f => if verify { f.verify_inertia(&a.matrix()?) } else { f.inertia() })
+            with!(f, f => if verify { f.verify_inertia(&kept(a)?.matrix()?) } else { f.inertia() })
         })?;
         Ok((inertia.positive, inertia.negative, inertia.zero))
     }
@@ -99,6 +119,18 @@ impl Ldlt {
     fn diagonal(&self, py: Python) -> PyResult<Owned> {
         self.0.read(py, |(f, _)| with!(f, f => f.d().map(Owned::vector)))
     }
+
+    fn save(&self, py: Python, destination: Destination) -> PyResult<()> {
+        self.0.read(py, |(f, a)| {
+            with!(f, f => match a.as_ref().map(|a| a.matrix::<T>()?.to_matrix()).transpose()? {
+                Some(a) => destination.write(
+                    &|path| f.save_with_matrix(path, &a),
+                    &|stream| f.write_with_matrix_to(stream, &a),
+                ),
+                None => destination.write(&|path| f.save(path), &|stream| f.write_to(stream)),
+            })
+        })
+    }
 }
 
 type AnySemidefinite = any!(SemidefiniteCholesky);
@@ -111,7 +143,7 @@ impl Semidefinite {
     #[new]
     fn new(py: Python, analysis: &Analysis, a: Sparse, tolerance: Option<f64>) -> PyResult<Self> {
         let builder = SemidefiniteCholesky::builder();
-        let builder = optional(builder, tolerance, SemidefiniteCholeskyBuilder::tolerance);
+        let builder = optional(builder, tolerance, SemidefiniteCholeskyBuilder::pivot_threshold);
         let factor = run(py, || {
             Ok(map!(a.scalar_type()?, () => builder.factor(&analysis.0, &a.matrix::<T>()?)?))
         })?;

@@ -1,8 +1,8 @@
 //! Incomplete factors, conjugate gradients, modes and exponentials.
 
 use cholla::iterative::{
-    ConjugateGradients, HermitianOperator, Identity, ModeCount, Modes, ModesBuilder, Operator,
-    Preconditioner,
+    ConjugateGradients, HermitianOperator, Identity, Modes, ModesBuilder, Operator, Preconditioner,
+    Verification,
 };
 use cholla::{AsDense, Error, IncompleteCholesky, Result, Scalar};
 use numpy::{Element, PyArray1};
@@ -43,12 +43,12 @@ impl Incomplete {
         self.0.look(py, |f| with!(f, f => f.nnz_l()))
     }
 
-    fn shift(&self, py: Python) -> PyResult<Option<f64>> {
-        self.0.look(py, |f| with!(f, f => f.shift()))
+    fn shift(&self, py: Python) -> PyResult<f64> {
+        self.0.read(py, |f| with!(f, f => f.shift()))
     }
 
     fn permutation(&self, py: Python) -> PyResult<Owned> {
-        self.0.look(py, |f| with!(f, f => Owned::indices(f.permutation())))
+        self.0.read(py, |f| with!(f, f => f.permutation().map(Owned::indices)))
     }
 
     fn lower(&self, py: Python) -> PyResult<Owned> {
@@ -164,7 +164,7 @@ pub fn modes(
         }?;
         let (values, residuals) = (modes.eigenvalues().to_vec(), modes.residuals().to_vec());
         let vectors = Owned::dense(modes.vectors().as_dense().to_matrix()?);
-        let is_verified = matches!(modes.count(), ModeCount::Verified { .. });
+        let is_verified = matches!(modes.verification(), Verification::Verified { .. });
         Ok((
             Owned::vector(values),
             vectors,

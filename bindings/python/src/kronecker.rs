@@ -39,8 +39,8 @@ impl Kronecker {
         with!(&self.0, q => q.order())
     }
 
-    fn log_det(&self) -> f64 {
-        with!(&self.0, q => q.log_det())
+    fn log_det(&self, py: Python) -> PyResult<f64> {
+        run(py, || with!(&self.0, q => q.log_det()))
     }
 
     fn has_weak_pivot(&self) -> bool {

@@ -10,8 +10,10 @@ use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyBytes;
 
 use crate::analysis::{Analysis, Options};
+use crate::arrays::Owned;
 use crate::call::{call_back, run};
 use crate::cholesky::Cholesky;
+use crate::indefinite::Ldlt;
 use crate::turns::Turns;
 use crate::typed::{Typed, map};
 
@@ -66,20 +68,27 @@ pub enum Source {
     File(PathBuf),
 }
 
-/// The analysis, and the factor if there is one.
+#[derive(IntoPyObject)]
+#[expect(clippy::large_enum_variant, reason = "it is only returned")]
+pub enum Factor {
+    Cholesky(Cholesky),
+    Ldlt(Ldlt),
+}
+
+/// The analysis, the factor if there is one, and the matrix of an LDLᵀ factor if there is one.
 #[pyfunction]
 pub fn load(
     py: Python,
     source: Source,
     options: &Options,
-) -> PyResult<(Analysis, Option<Cholesky>)> {
+) -> PyResult<(Analysis, Option<Factor>, Option<Owned>)> {
     run(py, || {
-        let file = match &source {
+        let mut file = match &source {
             Source::Bytes(bytes) => SavedFile::read_from(&bytes[..], "the pickle")?,
             Source::File(path) => SavedFile::open(path)?,
         };
         if file.contents() == Contents::Analysis {
-            return Ok((Analysis(file.into_analysis(&options.analysis)?), None));
+            return Ok((Analysis(file.into_analysis(&options.analysis)?), None, None));
         }
         let scalar_type = match (file.is_complex(), file.is_single()) {
             (false, true) => Typed::Single(()),
@@ -88,11 +97,21 @@ pub fn load(
             (true, false) => Typed::ComplexDouble(()),
         };
         let analysis;
+        if file.contents() == Contents::Ldlt {
+            let matrix;
+            let factor = map!(scalar_type, () => {
+                matrix = file.take_matrix::<T>()?.map(Owned::sparse);
+                let factor = file.into_ldlt::<T>(&options.analysis)?;
+                analysis = Analysis(factor.analysis().clone());
+                factor
+            });
+            return Ok((analysis, Some(Factor::Ldlt(Ldlt(Turns::new((factor, None))))), matrix));
+        }
         let factor = map!(scalar_type, () => {
             let factor = file.into_cholesky::<T>(&options.analysis)?;
             analysis = Analysis(factor.analysis().clone());
             factor
         });
-        Ok((analysis, Some(Cholesky(Turns::new(factor)))))
+        Ok((analysis, Some(Factor::Cholesky(Cholesky(Turns::new(factor)))), None))
     })
 }

@@ -21,7 +21,7 @@ impl Schur {
     fn new(py: Python, analysis: &Analysis, a: Sparse, kept: Array) -> PyResult<Self> {
         run(py, || {
             Ok(Self(Turns::new(map!(a.scalar_type()?, () => {
-                cholla::Schur::with_analysis(&analysis.0, &a.matrix::<T>()?, kept.indices()?)?
+                analysis.0.factor_schur(&a.matrix::<T>()?, kept.indices()?)?
             }))))
         })
     }

@@ -83,7 +83,7 @@ REFACTORED = {
     "ldlt": cholla.Ldlt,
     "semidefinite": cholla.SemidefiniteCholesky,
     "mixed": cholla.MixedCholesky,
-    "incomplete": lambda matrix: cholla.IncompleteCholesky(matrix, 30),
+    "incomplete": lambda matrix: cholla.IncompleteCholesky(matrix, fill_level=30),
 }
 OTHERS = {
     "schur": lambda matrix: cholla.Schur(matrix, [1]),
@@ -167,7 +167,7 @@ BAD_CALLS = [
     (lambda f: cholla.Ldlt(A, signs=[2] * 30), ValueError, "signs"),
     (lambda f: cholla.Ldlt(A, signs=[1]), ValueError, "expected 30"),
     (lambda f: cholla.Ldlt(A, shifts=[1, 2]), ValueError, "expected 30"),
-    (lambda f: cholla.Ldlt(A, threshold=-1), ValueError, "threshold"),
+    (lambda f: cholla.Ldlt(A, pivot_threshold=-1), ValueError, "threshold"),
     (lambda f: cholla.SemidefiniteCholesky(-A), cholla.NotPositiveDefiniteError, "definite"),
     (lambda f: cholla.Schur(A, [1, 1]), ValueError, "twice"),
     (lambda f: cholla.Schur(A, [1], f.analysis), ValueError, "last"),

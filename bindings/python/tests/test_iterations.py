@@ -13,7 +13,7 @@ K, M, V = grid(7, 9), sp.diags_array(np.linspace(1, 2, 63)), numbers(63)
 
 def test_an_incomplete_factor_of_level_0_matches_the_matrix_on_its_pattern(dtype):
     A, b = definite(dtype), numbers(30, dtype)
-    factor = cholla.IncompleteCholesky(definite(dtype, seed=1), 0)
+    factor = cholla.IncompleteCholesky(definite(dtype, seed=1), fill_level=0)
     factor.refactor(A)
     p, product = factor.permutation, exact(factor.L @ factor.L.conj().T)
     permuted = exact(A[p][:, p])

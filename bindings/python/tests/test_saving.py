@@ -28,7 +28,7 @@ USES = {
     "ldlt": (lambda: refactored(cholla.Ldlt(A, signs=1), LATER, shifts=1), lambda f: f.solve(B, refine=False)),
     "semidefinite": (lambda: refactored(cholla.SemidefiniteCholesky(A), LATER), solve),
     "mixed": (lambda: refactored(cholla.MixedCholesky(A), LATER), solve),
-    "incomplete": (lambda: refactored(cholla.IncompleteCholesky(A, 0, ordering="amd"), LATER), solve),
+    "incomplete": (lambda: refactored(cholla.IncompleteCholesky(A, fill_level=0, ordering="amd"), LATER), solve),
     "normal": (lambda: refactored(cholla.NormalEquations(A, dense_columns=[2]), 2, 1, A=LATER), solve),
     "least squares": (lambda: cholla.LeastSquares(A[:, :9]), solve),
     "schur": (lambda: refactored(cholla.Schur(A, [5, 1]), LATER), lambda schur: schur.complement),
@@ -77,8 +77,18 @@ def test_files_that_the_library_wrote():
     saved = Path(__file__).resolve().parents[3] / "tests/saved"
     assert isinstance(cholla.load(saved / "version1-analysis.cholla"), cholla.Analysis)
     assert cholla.load(saved / "version1-complex-single.cholla").dtype == np.complex64
-    with pytest.raises(ValueError, match="it holds .*LDL"):
-        cholla.load(saved / "version1-ldlt.cholla")
+    assert isinstance(cholla.load(saved / "version1-ldlt.cholla"), cholla.Ldlt)
+
+
+def test_an_ldlt_file_keeps_the_matrix_and_the_rule_for_pivots(tmp_path, dtype):
+    matrix, path = definite(dtype), tmp_path / "a.cholla"
+    factor = cholla.Ldlt(matrix, signs=1, shifts=0.5)
+    factor.save(path)
+    loaded = cholla.load(path)
+    assert loaded.dtype == dtype and loaded.solve(B, refine=False).tobytes() == factor.solve(B, refine=False).tobytes()
+    assert_close(loaded.solve(B), solution(matrix, B), dtype)
+    loaded.refactor(-matrix)
+    assert loaded.inertia().negative == 0 and loaded.perturbed_pivots > 0
 
 
 def test_files_that_are_missing_or_damaged(tmp_path):

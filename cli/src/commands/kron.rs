@@ -132,7 +132,7 @@ impl Kron {
             Form::Pair(_) => ("pair", builder.pair(&a[0], &a[1], &a[2], &a[3])),
         });
         let q = q.map_err(|error| match error {
-            Error::InMatrix { index, error } => {
+            Error::InMatrix { index, error, .. } => {
                 Failure::without_shift(*error).in_file(paths[index])
             }
             error => error.into(),
@@ -163,7 +163,7 @@ impl Kron {
         job.report.key("rhs_columns", b.columns()).key("solve_s", solve_s);
         job.report
             .line("solve", format!("{} ({})", seconds(solve_s), counted(b.columns(), "column")));
-        job.accuracy(q.backward_error(&x, &b)?, q.log_det());
+        job.accuracy(q.backward_error(&x, &b)?, q.log_det()?);
         job.write(options.output.as_deref(), &x)
     }
 }

@@ -6,7 +6,7 @@ use crate::iteration::{Limits, Mass};
 use crate::planning::{Job, PlanOptions, timed};
 use crate::report::Report;
 use crate::units::{counted, parse_finite, seconds};
-use cholla::iterative::ModeCount;
+use cholla::iterative::Verification;
 use clap::value_parser;
 use std::path::PathBuf;
 
@@ -98,14 +98,14 @@ impl Modes {
                 format!("{value:<20.12e} residual {residual:.1e}"),
             );
         }
-        self.report_count(report, modes.count());
+        self.report_count(report, modes.verification());
         job.write(self.output.as_deref(), modes.vectors())?;
         Ok(job.report)
     }
 
-    fn report_count(&self, report: &mut Report, count: ModeCount) {
+    fn report_count(&self, report: &mut Report, count: Verification) {
         let (verified, interval, verdict) = match count {
-            ModeCount::Verified { from, to } => {
+            Verification::Verified { from, to, .. } => {
                 let start = if from.is_finite() { format!("from {from:.9e}") } else { "up".into() };
                 (
                     Some(true),
@@ -113,7 +113,7 @@ impl Modes {
                     format!("by inertia, no mode is missing {start} to {to:.9e}"),
                 )
             }
-            ModeCount::Unverified => (Some(false), None, "unverified".into()),
+            Verification::Unverified => (Some(false), None, "unverified".into()),
             _ => (None, None, "not made (see --verify)".into()),
         };
         report.key("verified", verified).key("verified_interval", interval).line("count", verdict);

@@ -64,6 +64,7 @@ impl Pictures {
             comments,
             pattern: &pattern,
             analysis: &analysis,
+            permutation: analysis.permutation()?,
             analyze_s,
             factor_bytes: analysis.factor_bytes::<T>(),
             threads: job.executor().threads(),
@@ -112,7 +113,7 @@ fn stand_in<T: Scalar>(
     let laplacian = edges.flat_map(|(i, j, _)| [(i, j, -T::ONE), (i, i, T::ONE), (j, j, T::ONE)]);
     let n = pattern.rows();
     let a = SparseMatrix::from_triplets(n, n, laplacian.chain((0..n).map(|i| (i, i, T::ONE))))?;
-    let options = job.machine_options().ordering(Ordering::Given(analysis.permutation()));
+    let options = job.machine_options().ordering(Ordering::Given(analysis.permutation()?));
     let mut factor = options.analyze(&a)?.factor(&a)?;
     Ok(Timeline { trace: factor.refactor_traced(&a)?, device: factor.device(), is_stand_in: true })
 }

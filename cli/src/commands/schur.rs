@@ -53,9 +53,9 @@ impl Schur {
         let builder = job.cpu_options(a.rows(), "schur")?.keep_last(kept.clone());
         let (analysis, analyze_s) = timed(|| builder.analyze(&a));
         let analysis = analysis?;
-        let (schur, factor_s) = timed(|| cholla::Schur::with_analysis(&analysis, &a, &kept));
+        let (schur, factor_s) = timed(|| analysis.factor_schur(&a, &kept));
         let schur = schur.map_err(|error| match error {
-            Error::NotPositiveDefinite { row, pivot } => {
+            Error::NotPositiveDefinite { row, pivot, .. } => {
                 let message = format!(
                     "the rows that are not kept do not form a positive definite matrix: the pivot \
                      of row {} is {pivot:e}; keep that row too, or check signs and boundary \

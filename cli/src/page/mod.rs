@@ -25,6 +25,7 @@ pub struct Page<'a> {
     /// The lower triangle.
     pub pattern: &'a SparseMatrix<f32>,
     pub analysis: &'a Analysis,
+    pub permutation: Vec<usize>,
     pub analyze_s: f64,
     pub factor_bytes: u64,
     pub threads: usize,

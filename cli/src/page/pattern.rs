@@ -99,7 +99,7 @@ impl Grid {
 pub fn draw(page: &Page, supernodes: Result<&[Supernode], &str>) -> String {
     let (analysis, order) = (page.analysis, page.analysis.order());
     let mut steps = vec![0; order];
-    analysis.permutation().into_iter().enumerate().for_each(|(step, row)| steps[row] = step);
+    page.permutation.iter().enumerate().for_each(|(step, &row)| steps[row] = step);
     let given = || page.pattern.triplets().map(|(row, column, _)| (row, column));
     let ordered = || given().map(|(i, j)| (steps[i].max(steps[j]), steps[i].min(steps[j])));
     let both = |(i, j)| std::iter::once((i, j)).chain((i != j).then_some((j, i)));

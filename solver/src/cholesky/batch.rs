@@ -35,7 +35,7 @@ enum Input<'a, T> {
 /// ```
 /// let a = cholla::generate::poisson2d::<f64>(20)?;
 /// let matrices = [a.shifted(0.1)?, a.shifted(1.0)?, a.shifted(10.0)?];
-/// let batch = cholla::Analysis::new(&a)?.factor_batch(&matrices)?;
+/// let batch = cholla::CholeskyBatch::new(&matrices)?;
 ///
 /// let mut x = vec![vec![1.0; 400]; 3];
 /// batch.solve_in_place(&mut x)?;
@@ -68,6 +68,17 @@ impl Analysis {
 }
 
 impl<T: Scalar> CholeskyBatch<T> {
+    /// Analyses the first matrix, for as many factorizations as there are matrices, and factors all.
+    pub fn new(matrices: &[impl AsMatrix<T>]) -> Result<Self> {
+        Error::check_option("batch", !matrices.is_empty(), "it needs at least one matrix")?;
+        Analysis::builder().reuse(matrices.len()).analyze(&matrices[0])?.factor_batch(matrices)
+    }
+
+    /// The analysis that its factors follow.
+    pub fn analysis(&self) -> &Analysis {
+        &self.analysis
+    }
+
     pub(crate) fn allocate(analysis: &Analysis, count: usize) -> Result<Self> {
         let needed = analysis.factor_bytes::<T>().saturating_mul(count.max(1) as u64);
         if needed > analysis.memory_limit() {

@@ -33,7 +33,7 @@ impl Error {
             }
             Self::NotSquare { .. }
             | Self::NotSymmetric { .. }
-            | Self::OnlyOneTriangle(_)
+            | Self::OnlyOneTriangle { .. }
             | Self::BothTriangles { .. }
             | Self::NoValues
             | Self::NotReal

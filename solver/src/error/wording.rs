@@ -1,13 +1,192 @@
-//! Numbers and sizes as messages give them.
+//! The message of each error.
+
+use std::fmt;
 
 use num_complex::Complex64;
 
-pub(super) fn not_symmetric(
-    row: usize,
-    column: usize,
-    value: Complex64,
-    mirror: Complex64,
-) -> String {
+use super::Error;
+
+impl fmt::Display for Error {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Io { path, reason } => write!(out, "{}: {reason}", path.display()),
+            Self::Malformed { path, line, reason } => {
+                write!(out, "{}, line {line}: {reason}", path.display())
+            }
+            Self::Unloadable { path, reason } => {
+                write!(out, "{}: cannot be loaded: {reason}", path.display())
+            }
+            Self::OtherContents { path, found, expected } => {
+                write!(out, "{}: it holds {found}, where {expected} is needed", path.display())
+            }
+            Self::InvalidStorage { reason } => write!(out, "invalid matrix storage: {reason}"),
+            Self::NotSquare { rows, columns } => {
+                write!(out, "the matrix is {rows} x {columns}, but it must be square")
+            }
+            Self::NotSymmetric { row, column, value, mirror } => {
+                write!(out, "{}", not_symmetric(*row, *column, *value, *mirror))
+            }
+            Self::OnlyOneTriangle { triangle } => write!(
+                out,
+                "the file is marked `general` but lists only its {triangle} triangle; if that stands for a \
+                 symmetric matrix, say so with --triangle {triangle}"
+            ),
+            Self::BothTriangles { row, column } => write!(
+                out,
+                "the file is marked symmetric but lists both ({0}, {1}) and ({1}, {0}); choose one with \
+                 --triangle lower or --triangle upper",
+                row + 1,
+                column + 1
+            ),
+            Self::NoValues => write!(
+                out,
+                "the file holds a pattern with no values, which can be analysed but not solved with"
+            ),
+            Self::NotReal => {
+                write!(out, "the file holds complex numbers, which do not fit a real type")
+            }
+            Self::NotFinite { what, row, column, value } => write!(
+                out,
+                "entry ({}, {}) of {what} is {}; every number must be finite and within the range of its \
+                 floating-point type",
+                row + 1,
+                column + 1,
+                number(*value)
+            ),
+            Self::MissingDiagonal { row } => write!(
+                out,
+                "the matrix is not positive definite: row {} has no diagonal entry; check for an unknown \
+                 that nothing constrains, or add a shift to the diagonal",
+                row + 1
+            ),
+            Self::NotPositiveDefinite { row, pivot } => write!(
+                out,
+                "the matrix is not positive definite: the pivot of row {} is {}; check signs and boundary \
+                 conditions, or add a shift to the diagonal",
+                row + 1,
+                real(*pivot)
+            ),
+            Self::NotSemidefinite { row } => write!(
+                out,
+                "the matrix is not positive semidefinite: row {} is still coupled to one whose pivot is \
+                 zero; check its signs, or factor it as indefinite",
+                row + 1
+            ),
+            Self::PivotOverflow { row } => write!(
+                out,
+                "the pivot of row {} overflowed: the matrix needs numerical pivoting, which cholla does not \
+                 do, or scaling",
+                row + 1
+            ),
+            Self::InertiaInDoubt { perturbed_pivots, row } => {
+                write!(out, "{}", inertia_in_doubt(*perturbed_pivots, *row))
+            }
+            Self::Indefinite { what } => write!(out, "{what} is not positive definite"),
+            Self::Inconsistent { row, column, residual } => write!(
+                out,
+                "the system has no solution: the matrix is singular, and column {} of the right-hand side \
+                 misses the equation of row {} by {residual:.1e}; it must be orthogonal to the null space, as \
+                 balanced loads are",
+                column + 1,
+                row + 1
+            ),
+            Self::InvalidWeight { column, weight } => write!(
+                out,
+                "entry {} of D is {}, but it must be finite and not negative",
+                column + 1,
+                real(*weight)
+            ),
+            Self::Underdetermined { rows, columns } => write!(
+                out,
+                "the matrix is {rows} x {columns}, but least squares needs at least as many rows as columns \
+                 to have one solution; check whether it should be transposed"
+            ),
+            Self::RankDeficient { column } => write!(
+                out,
+                "the matrix is rank deficient: column {} is zero or a combination of others, as far as the \
+                 normal equations can tell; remove it, or add rows that regularise the problem",
+                column + 1
+            ),
+            Self::NoSoundShift { target } => write!(
+                out,
+                "no shift near {} gives a sound factor: K and M may share a null vector, or the matrix needs \
+                 numerical pivoting, which cholla does not do; try another target or ordering",
+                real(*target)
+            ),
+            Self::Overflow => write!(
+                out,
+                "a number overflowed during the iteration; check the scale of the input"
+            ),
+            Self::TooManyModes { count, finite } => write!(
+                out,
+                "{count} modes were asked for, but there are only {finite} finite eigenvalues: the rank of \
+                 the mass matrix"
+            ),
+            Self::NotConverged(unfinished) => write!(out, "{unfinished}"),
+            Self::InMatrix { index, error } => write!(out, "matrix {}: {error}", index + 1),
+            Self::OutsidePattern { row, column } => write!(
+                out,
+                "entry ({}, {}) is outside the analysed pattern; analyse a pattern that holds it, if only \
+                 as a stored zero",
+                row + 1,
+                column + 1
+            ),
+            Self::OutsideFactor { row, column } => write!(
+                out,
+                "the change has an entry at ({}, {}), outside the pattern of the factor; declare it as a \
+                 future entry in the analysis",
+                row + 1,
+                column + 1
+            ),
+            Self::SizeMismatch { what, expected, found } => {
+                write!(out, "{what}: expected {expected}, found {found}")
+            }
+            Self::InvalidOrdering { reason } => write!(out, "invalid ordering: {reason}"),
+            Self::InvalidRows { reason } => write!(out, "invalid list of rows: {reason}"),
+            Self::OrderingUnavailable => write!(
+                out,
+                "this build has no METIS; turn on the `metis` feature, or choose another ordering"
+            ),
+            Self::InvalidOption { option, reason } => write!(out, "invalid {option}: {reason}"),
+            Self::InvalidFactor => write!(
+                out,
+                "the last factorization failed, so the factor is unusable until one succeeds"
+            ),
+            Self::Cancelled => write!(out, "cancelled"),
+            Self::TooLarge { what, size, limit } => {
+                write!(out, "too many {what}: {size}, but the limit is {limit}")
+            }
+            Self::FactorTooLarge { needed, limit } => write!(
+                out,
+                "the factor needs {} of memory, but the limit is {}",
+                size(*needed),
+                size(*limit)
+            ),
+            Self::OutOfMemory { bytes } => {
+                write!(out, "not enough memory: the system refused {} more", size(*bytes as u64))
+            }
+            Self::NoDevice { reason } => write!(out, "no usable CUDA device: {reason}"),
+            Self::DeviceBudget { needed, budget } => write!(
+                out,
+                "the device needs at least {} of memory, but its budget is {}",
+                size(*needed),
+                size(*budget)
+            ),
+            Self::DeviceMemory { needed, free } => write!(
+                out,
+                "not enough device memory: the factor needs {}, and {} are free",
+                size(*needed),
+                size(*free)
+            ),
+            Self::DeviceFailed { reason } => write!(out, "the device failed: {reason}"),
+            Self::NoThreads { threads, reason } => {
+                write!(out, "cannot start {threads} threads: {reason}")
+            }
+        }
+    }
+}
+
+fn not_symmetric(row: usize, column: usize, value: Complex64, mirror: Complex64) -> String {
     let complex = value.im != 0.0 || mirror.im != 0.0;
     let property = if complex { "Hermitian (conjugate symmetric)" } else { "symmetric" };
     let (row, column, value, mirror) = (row + 1, column + 1, number(value), number(mirror));
@@ -21,7 +200,7 @@ pub(super) fn not_symmetric(
     }
 }
 
-pub(super) fn inertia_in_doubt(replaced: usize, row: Option<usize>) -> String {
+fn inertia_in_doubt(replaced: usize, row: Option<usize>) -> String {
     let cause = match row.map(|row| row + 1) {
         None => "the factor is not accurate enough to tell it".into(),
         Some(row) if replaced == 1 => format!("the pivot of row {row} was replaced"),
@@ -33,7 +212,7 @@ pub(super) fn inertia_in_doubt(replaced: usize, row: Option<usize>) -> String {
     )
 }
 
-pub(super) fn real(value: f64) -> String {
+fn real(value: f64) -> String {
     if value == 0.0 || (1e-4..1e15).contains(&value.abs()) {
         format!("{value}")
     } else {
@@ -41,7 +220,7 @@ pub(super) fn real(value: f64) -> String {
     }
 }
 
-pub(super) fn number(value: Complex64) -> String {
+fn number(value: Complex64) -> String {
     if value.im == 0.0 {
         return real(value.re);
     }
@@ -49,7 +228,7 @@ pub(super) fn number(value: Complex64) -> String {
     format!("{}{sign}{}i", real(value.re), real(value.im.abs()))
 }
 
-pub(super) fn size(bytes: u64) -> String {
+fn size(bytes: u64) -> String {
     let units = ["KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
     match bytes.max(1).ilog(1024) {
         0 => format!("{bytes} bytes"),

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use cholla_scheduler::{Cancelled, Dag, Meter, RunOptions, Worker};
 
-use crate::{Error, Executor, Result};
+use crate::{Executor, Result};
 
 pub(super) type Callback = Arc<dyn Fn(Progress) -> ControlFlow<()> + Send + Sync>;
 
@@ -72,8 +72,9 @@ impl Executor {
     ///
     /// The callback runs on the thread that made the call: as each [`Phase`] starts, and then up to
     /// a hundred times a second, between tasks or while that thread waits for others. If it returns
-    /// `Break`, the tasks under way end, and that one call fails with [`Error::Cancelled`]. A
-    /// cancelled refactorization leaves the factor as a failed one does.
+    /// `Break`, the tasks under way end, and that one call fails with
+    /// [`Error::Cancelled`](crate::Error::Cancelled). A cancelled refactorization leaves the factor
+    /// as a failed one does.
     ///
     /// Solves in place, which would lose the right-hand side, neither report nor stop. Nor do refined
     /// solves, updates, and solves too small for threads. METIS cannot be interrupted, and a
@@ -102,7 +103,7 @@ impl Executor {
 
     /// Does `work` as one phase. Phases within it are silent, and stop with it.
     ///
-    /// Once the callback has said to stop, the result is [`Error::Cancelled`] even if `work` ended
+    /// Once the callback has said to stop, the result is `Error::Cancelled` even if `work` ended
     /// well. So whatever marks a result as usable comes after this call.
     pub(crate) fn watch<R>(
         &self,
@@ -135,11 +136,5 @@ impl crate::Analysis {
         self.watcher().watch(phase, |meter| {
             Ok(self.executor().run(dag, RunOptions { meter, ..options }, body)?)
         })
-    }
-}
-
-impl From<Cancelled> for Error {
-    fn from(_: Cancelled) -> Self {
-        Self::Cancelled
     }
 }

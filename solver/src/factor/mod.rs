@@ -75,6 +75,21 @@ impl<T: Scalar> Factor<T> {
         result
     }
 
+    /// Like [`with_values`](Self::with_values), for numbers that are in the analysed matrix's order
+    /// already, and lack only the zeros of its future entries.
+    pub fn with_widened(
+        &mut self,
+        values: &[T],
+        body: &mut dyn FnMut(&mut Self, &[T]) -> Result<()>,
+    ) -> Result<()> {
+        self.weakest = None;
+        let mut gathered = std::mem::take(&mut self.gathered);
+        let values = self.analysis.pattern().widened(values, &mut gathered);
+        let result = values.and_then(|values| body(self, values));
+        self.gathered = gathered;
+        result
+    }
+
     /// Factors a positive definite matrix.
     pub fn refactor(&mut self, matrix: MatrixRef<T>, options: RunOptions) -> Result<()> {
         self.with_values(matrix, &mut |factor, values| factor.compute(values, None, options))
@@ -82,12 +97,9 @@ impl<T: Scalar> Factor<T> {
 
     /// The same, from its numbers alone.
     pub fn refactor_values(&mut self, values: &[T]) -> Result<()> {
-        self.weakest = None;
-        let mut gathered = std::mem::take(&mut self.gathered);
-        let values = self.analysis.pattern().widened(values, &mut gathered);
-        let result = values.and_then(|values| self.compute(values, None, RunOptions::default()));
-        self.gathered = gathered;
-        result
+        self.with_widened(values, &mut |factor, values| {
+            factor.compute(values, None, RunOptions::default())
+        })
     }
 
     /// Factors numbers in the analysed storage order. Without a rule every pivot must be positive.
@@ -206,7 +218,7 @@ macro_rules! common_methods {
         }
 
         /// The rows in elimination order: row `k` of L stands for row `permutation()[k]` of A.
-        pub fn permutation(&self) -> Vec<usize> {
+        pub fn permutation(&self) -> $crate::Result<Vec<usize>> {
             self.factor.analysis.permutation()
         }
 

@@ -112,10 +112,10 @@ impl IncompleteCholeskyBuilder {
 /// ```
 /// let a = cholla::generate::poisson2d::<f64>(98)?;
 /// let factor = cholla::IncompleteCholesky::builder().fill_level(2).factor(&a)?;
-/// assert_eq!((factor.nnz_l(), factor.shift()), (47337, Some(0.0)));
+/// assert_eq!((factor.nnz_l(), factor.shift()?), (47337, 0.0));
 /// # Ok::<(), cholla::Error>(())
 /// ```
-pub struct IncompleteCholesky<T: Scalar = f64> {
+pub struct IncompleteCholesky<T: Scalar> {
     executor: Executor,
     pattern: AnalysedPattern,
     ordering: &'static str,
@@ -130,7 +130,7 @@ pub struct IncompleteCholesky<T: Scalar = f64> {
     pool: Pool<T>,
 }
 
-impl IncompleteCholesky {
+impl IncompleteCholesky<f64> {
     /// The options, which serve any scalar type.
     pub fn builder() -> IncompleteCholeskyBuilder {
         IncompleteCholeskyBuilder { analysis: AnalysisBuilder::default(), fill_level: 1 }
@@ -261,9 +261,9 @@ impl<T: Scalar> IncompleteCholesky<T> {
     }
 
     /// The α of A + α·diag(A): 0, or the first of 0.001, 0.002, 0.004, … for which every pivot was
-    /// positive. `None` after a failed refactorization.
-    pub fn shift(&self) -> Option<f64> {
-        self.shift
+    /// positive.
+    pub fn shift(&self) -> Result<f64> {
+        self.shift.ok_or(Error::InvalidFactor)
     }
 
     /// The ordering that was used, named as by [`Analysis::ordering`](crate::Analysis::ordering).
@@ -273,13 +273,13 @@ impl<T: Scalar> IncompleteCholesky<T> {
 
     /// Row `k` of L stands for row `permutation()[k]` of A. It differs from the ordering only by
     /// moving rows past others that they do not depend on.
-    pub fn permutation(&self) -> Vec<usize> {
-        self.blocks.order.iter().map(|&row| row as usize).collect()
+    pub fn permutation(&self) -> Result<Vec<usize>> {
+        Ok(memory::collect(self.blocks.order.iter().map(|&row| row as usize))?)
     }
 
     /// L as an ordinary sparse matrix.
     pub fn l(&self) -> Result<SparseMatrix<T>> {
-        self.shift.ok_or(Error::InvalidFactor)?;
+        self.shift()?;
         let upper = &self.blocks.upper;
         let entries = (0..self.order()).flat_map(|j| {
             let below = upper

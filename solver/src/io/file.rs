@@ -25,6 +25,7 @@ pub enum Format {
 
 /// The kind of number that a file holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Field {
     /// Real numbers.
     Real,
@@ -38,6 +39,7 @@ pub enum Field {
 
 /// What a listed entry says about its mirror image.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Symmetry {
     /// Nothing: every entry is listed.
     General,
@@ -201,11 +203,6 @@ impl MatrixFile {
     /// The symmetry that the file declares.
     pub fn symmetry(&self) -> Symmetry {
         self.symmetry
-    }
-
-    /// Whether the file lists every number in turn, without coordinates.
-    pub fn is_dense(&self) -> bool {
-        self.is_dense
     }
 
     /// The number of entries that the file lists.

@@ -45,7 +45,7 @@ impl MatrixFile {
             // Stored zeros mean the same whether they are mirrored or not.
             if listed.iter().any(|(row, column, value)| row != column && value != T::ZERO) {
                 let triangle = if below == 0 { Triangle::Upper } else { Triangle::Lower };
-                return Err(Error::OnlyOneTriangle(triangle));
+                return Err(Error::OnlyOneTriangle { triangle });
             }
         }
 

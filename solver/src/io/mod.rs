@@ -64,11 +64,6 @@ pub fn read_dense<T: Scalar>(path: impl AsRef<Path>) -> Result<DenseMatrix<T>> {
     Reader::new().read(path)?.into_dense()
 }
 
-/// Reads an elimination order, as [`MatrixFile::into_permutation`] gives it.
-pub fn read_permutation(path: impl AsRef<Path>, rows: usize) -> Result<Vec<usize>> {
-    Reader::new().read(path)?.into_permutation(rows)
-}
-
 /// The options of reading.
 #[derive(Clone, Debug, Default)]
 #[must_use]

@@ -86,7 +86,7 @@ impl Output<'_> {
     }
 
     fn malformed(&self, problem: String) -> Error {
-        Error::Malformed { path: self.path.into(), line: self.lines, problem }
+        Error::Malformed { path: self.path.into(), line: self.lines, reason: problem }
     }
 }
 

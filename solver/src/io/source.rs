@@ -57,7 +57,7 @@ pub(super) fn read_error(path: &Path, line: u64, reason: io::Error) -> Error {
     let path = path.into();
     if is_damage(&reason) {
         let problem = format!("expected a whole and sound compressed file or archive: {reason}");
-        Error::Malformed { path, line, problem }
+        Error::Malformed { path, line, reason: problem }
     } else {
         Error::Io { path, reason }
     }

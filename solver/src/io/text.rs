@@ -201,7 +201,7 @@ impl<'a> Lines<'a> {
     }
 
     pub fn malformed(&self, problem: String) -> Error {
-        Error::Malformed { path: self.path.into(), line: self.number.max(1), problem }
+        Error::Malformed { path: self.path.into(), line: self.number.max(1), reason: problem }
     }
 
     pub fn expected(&self, what: &str, found: &[u8]) -> Error {

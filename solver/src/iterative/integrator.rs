@@ -14,6 +14,7 @@ pub trait System {
     fn jacobian_times(&mut self, y: &[f64], v: &[f64], product: &mut [f64]) -> Result<()>;
 }
 
+#[doc(hidden)]
 impl cholla_krylov::System<Error> for &mut dyn System {
     fn rate(&mut self, y: &[f64], rate: &mut [f64]) -> Result<()> {
         System::rate(*self, y, rate)

@@ -29,7 +29,7 @@ pub use arnoldi::Arnoldi;
 pub use conjugate_gradients::{ConjugateGradients, Convergence};
 pub use evolution::{Evolution, EvolutionBuilder};
 pub use integrator::{Integrator, Scheme, Steps, System};
-pub use mode_count::ModeCount;
+pub use mode_count::Verification;
 pub use modes::{Modes, ModesBuilder};
 pub use operator::{HermitianOperator, Identity, Operator, Preconditioner};
 

@@ -16,11 +16,12 @@ const MARGINS: [f64; 3] = [1.0, 100.0, 10_000.0];
 /// What counting by inertia showed of some [`Modes`](super::Modes).
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
-pub enum ModeCount {
+pub enum Verification {
     /// No count was made.
     Skipped,
     /// Every eigenvalue in this interval is among the modes. It ends just short of the farthest
     /// mode, which may be one of several that are equal. It may be empty if all the modes are.
+    #[non_exhaustive]
     Verified {
         /// The lower end; −∞ for the lowest modes.
         from: f64,
@@ -66,7 +67,7 @@ impl Claim<'_> {
         &self,
         matrices: &Matrices,
         factor: &mut Ldlt<f64>,
-    ) -> Result<Result<ModeCount, usize>> {
+    ) -> Result<Result<Verification, usize>> {
         let distance = |&value: &f64| self.target.map_or(value, |target| (value - target).abs());
         let distances = || self.eigenvalues.iter().map(distance);
         let farthest = distances().fold(f64::NEG_INFINITY, f64::max);
@@ -88,7 +89,7 @@ impl Claim<'_> {
                 None => (f64::NEG_INFINITY, reach),
                 Some(target) if reach > 0.0 => (target - reach, target + reach),
                 // The modes are at the target, to within their errors, so none can be nearer.
-                Some(target) => return Ok(Ok(ModeCount::Verified { from: target, to: target })),
+                Some(target) => return Ok(Ok(Verification::Verified { from: target, to: target })),
             };
             let Some(to_count) = below(to)? else { continue };
             let Some(from_count) = (if from.is_finite() { below(from)? } else { Some(0) }) else {
@@ -96,12 +97,12 @@ impl Claim<'_> {
             };
             let found = distances().filter(|&distance| distance < reach).count();
             match to_count.checked_sub(from_count + found) {
-                Some(0) => return Ok(Ok(ModeCount::Verified { from, to })),
+                Some(0) => return Ok(Ok(Verification::Verified { from, to })),
                 Some(missed) => return Ok(Err(missed)),
                 None => {}
             }
         }
-        Ok(Ok(ModeCount::Unverified))
+        Ok(Ok(Verification::Unverified))
     }
 }
 
@@ -124,12 +125,12 @@ mod tests {
         assert_eq!(check(&[3.0, 5.0], Some(3.25)), Err(2));
         assert_eq!(
             check(&[1.0, 2.0], None),
-            Ok(ModeCount::Verified { from: f64::NEG_INFINITY, to: 1.9375 })
+            Ok(Verification::Verified { from: f64::NEG_INFINITY, to: 1.9375 })
         );
         assert_eq!(
             check(&[2.0, 3.0], Some(3.25)),
-            Ok(ModeCount::Verified { from: 2.0625, to: 4.4375 })
+            Ok(Verification::Verified { from: 2.0625, to: 4.4375 })
         );
-        assert_eq!(check(&[1.0, 1.0, 2.0], None), Ok(ModeCount::Unverified));
+        assert_eq!(check(&[1.0, 1.0, 2.0], None), Ok(Verification::Unverified));
     }
 }

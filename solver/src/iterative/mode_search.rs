@@ -5,7 +5,7 @@ use cholla_krylov::modes::{self, Search};
 use cholla_krylov::{Limits, Progress, Space};
 use cholla_scheduler::memory;
 
-use super::mode_count::{Claim, ModeCount, factor_soundly};
+use super::mode_count::{Claim, Verification, factor_soundly};
 use super::pencil::{Matrices, Shifted};
 use super::{HermitianOperator, Modes, Operator, Unfinished};
 use crate::refinement::{Approximate, refine_roughly};
@@ -207,7 +207,7 @@ impl<'a> Problem<'a> {
             &vectors,
         )?;
         let (iterations, analysis, count) =
-            (found.progress.iterations, self.analysis.clone(), ModeCount::Skipped);
+            (found.progress.iterations, self.analysis.clone(), Verification::Skipped);
         Ok(Modes { eigenvalues, vectors, residuals, iterations, shift, count, analysis })
     }
 

@@ -7,7 +7,7 @@ use cholla_krylov::modes::Search;
 
 use super::mode_search::Problem;
 use super::pencil::Matrices;
-use super::{ModeCount, check_limits};
+use super::{Verification, check_limits};
 use crate::{Analysis, AnalysisBuilder, AsDense, AsMatrix, DenseMatrix, Error, MatrixRef, Result};
 
 /// A solve with eight columns takes about twice as long as with one.
@@ -63,7 +63,7 @@ impl<'a> ModesBuilder<'a> {
         self
     }
 
-    /// Whether to [count](ModeCount) by inertia that no mode was missed, which takes one more
+    /// Whether to [count](Verification) by inertia that no mode was missed, which takes one more
     /// factorization for the lowest modes and two for others. Missed modes are then searched for. By
     /// default it counts for [`near`](Self::near), and otherwise where the search took longer.
     pub fn verify(mut self, verify: bool) -> Self {
@@ -129,7 +129,7 @@ pub struct Modes {
     pub(super) residuals: Vec<f64>,
     pub(super) iterations: usize,
     pub(super) shift: f64,
-    pub(super) count: ModeCount,
+    pub(super) count: Verification,
     pub(super) analysis: Analysis,
 }
 
@@ -167,7 +167,7 @@ impl Modes {
     }
 
     /// Whether a count by inertia has shown that no mode was missed.
-    pub fn count(&self) -> ModeCount {
+    pub fn verification(&self) -> Verification {
         self.count
     }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::matrix::SparseRows;
-use crate::{AsMatrix, Cholesky, Error, Executor, MatrixRef, Result, Scalar};
+use crate::{AsMatrix, Cholesky, Error, Executor, MatrixRef, NormalEquations, Result, Scalar};
 
 /// The entries in a team's piece of a product, on average: about 30 µs of reading.
 const PIECE: usize = 1 << 15;
@@ -14,8 +14,8 @@ pub trait Operator<T> {
     fn apply(&self, x: &[T], y: &mut [T]) -> Result<()>;
 }
 
-/// A Hermitian positive definite guess at the inverse of a matrix. Any factor is one, even of an
-/// earlier matrix or a simpler one, and so is a closure `|r: &[T], z: &mut [T]| -> Result<()>`.
+/// A Hermitian positive definite guess at the inverse of a matrix. A definite factor is one, even of
+/// an earlier matrix or a simpler one, and so is a closure `|r: &[T], z: &mut [T]| -> Result<()>`.
 pub trait Preconditioner<T> {
     /// Sets z to about A⁻¹·r.
     fn precondition(&self, r: &[T], z: &mut [T]) -> Result<()>;
@@ -34,6 +34,12 @@ impl<T, F: Fn(&[T], &mut [T]) -> Result<()>> Preconditioner<T> for F {
 }
 
 impl<T: Scalar> Preconditioner<T> for Cholesky<T> {
+    fn precondition(&self, r: &[T], z: &mut [T]) -> Result<()> {
+        self.solve_into(r, z)
+    }
+}
+
+impl<T: Scalar> Preconditioner<T> for NormalEquations<T> {
     fn precondition(&self, r: &[T], z: &mut [T]) -> Result<()> {
         self.solve_into(r, z)
     }

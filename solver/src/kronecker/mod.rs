@@ -126,10 +126,10 @@ impl KroneckerBuilder {
 /// let b = vec![1.0; 8000];
 /// let x = q.solve(&b)?;
 /// assert!(cholla::backward_error(&cholla::generate::poisson3d::<f64>(20)?, &x, &b)? < 1e-14);
-/// assert!((q.log_det() - 13463.730367841237).abs() < 1e-8);
+/// assert!((q.log_det()? - 13463.730367841237).abs() < 1e-8);
 /// # Ok::<(), cholla::Error>(())
 /// ```
-pub struct Kronecker<T: Scalar = f64> {
+pub struct Kronecker<T: Scalar> {
     executor: Executor,
     order: usize,
     terms: Terms<T>,
@@ -137,7 +137,7 @@ pub struct Kronecker<T: Scalar = f64> {
     log_det: f64,
 }
 
-impl Kronecker {
+impl Kronecker<f64> {
     /// The options, which serve any scalar type.
     pub fn builder() -> KroneckerBuilder {
         KroneckerBuilder::default()
@@ -168,8 +168,8 @@ impl<T: Scalar> Kronecker<T> {
     }
 
     /// The natural logarithm of the determinant of Q.
-    pub fn log_det(&self) -> f64 {
-        self.log_det
+    pub fn log_det(&self) -> Result<f64> {
+        Ok(self.log_det)
     }
 
     /// Whether a sparse factor has a pivot that [rounding alone](crate::WeakPivot::is_rounding) could

@@ -49,8 +49,8 @@ impl<T: Scalar> Ldlt<T> {
         if self.deviation(matrix)? < 1.0 {
             return Ok(inertia);
         }
-        let (replaced, row) = (self.perturbed_pivots(), self.pivoting.replaced().next());
-        Err(Error::InertiaInDoubt { replaced, row })
+        let (perturbed_pivots, row) = (self.perturbed_pivots(), self.pivoting.replaced().next());
+        Err(Error::InertiaInDoubt { perturbed_pivots, row })
     }
 
     /// An estimate of the spectral radius of I − F⁻¹·A, where F is the matrix as factored: the share

@@ -91,7 +91,7 @@ impl Pivoting {
     }
 }
 
-/// The size that each row's pivot would naturally have (see [`LdltBuilder::threshold`]), with the
+/// The size that each row's pivot would naturally have (see [`LdltBuilder::pivot_threshold`]), with the
 /// sign that would make the matrix quasi-definite: that of its diagonal entry, or else the opposite
 /// of its strongest neighbour's. An empty row has 1. `room` has two numbers for each row.
 pub(super) fn row_scales<'a, T: Scalar>(

@@ -44,6 +44,7 @@ impl Indices<'_> {
 }
 
 /// An integer type that a view can borrow: `u32`, `i32`, `u64`, `i64`, `usize` or `isize`.
+/// No other crate can implement it.
 pub trait Index: Copy {
     #[doc(hidden)]
     fn erase(indices: &[Self]) -> Indices<'_>;

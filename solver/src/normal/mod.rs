@@ -201,13 +201,25 @@ impl<T: Scalar> NormalEquations<T> {
 
     /// Solves (A·D·Aᴴ + δ·I)·X = B.
     pub fn solve<B: AsDense<T> + ?Sized>(&self, b: &B) -> Result<B::Owned> {
-        let (mut x, b) = (b.zeros_like()?, b.as_dense());
-        let mut copy = x.as_dense_mut();
-        for column in 0..b.columns() {
-            (0..b.rows()).for_each(|row| copy[(row, column)] = b[(row, column)]);
-        }
-        self.solve_view(copy)?;
+        let mut x = b.zeros_like()?;
+        self.solve_into(b, &mut x)?;
         Ok(x)
+    }
+
+    /// Solves into `x`.
+    pub fn solve_into(
+        &self,
+        b: &(impl AsDense<T> + ?Sized),
+        x: &mut (impl AsDenseMut<T> + ?Sized),
+    ) -> Result<()> {
+        let (b, mut x) = (b.as_dense(), x.as_dense_mut());
+        Error::check_size("rows of the right-hand side", self.diagonal.len(), b.rows())?;
+        Error::check_size("rows of the solution", b.rows(), x.rows())?;
+        Error::check_size("columns of the solution", b.columns(), x.columns())?;
+        for column in 0..b.columns() {
+            (0..b.rows()).for_each(|row| x[(row, column)] = b[(row, column)]);
+        }
+        self.solve_view(x)
     }
 
     /// Replaces B by the solution.

@@ -132,7 +132,7 @@ impl<'a> Source<'a> {
     }
 
     pub(crate) fn flaw(&self, problem: impl Into<String>) -> Error {
-        Error::Unloadable { path: self.path.clone(), problem: problem.into() }
+        Error::Unloadable { path: self.path.clone(), reason: problem.into() }
     }
 
     pub(crate) fn require(&self, holds: bool, problem: &str) -> Result<()> {

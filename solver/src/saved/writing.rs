@@ -107,8 +107,18 @@ macro_rules! saving_methods {
                 $crate::saved::write_factor::<T, Self, T>(self, None, target)
             }
 
-            /// Like [`write_to`](Self::write_to), with a matrix beside the factor for residuals.
+            /// Like [`save`](Self::save), with a matrix beside the factor for residuals.
             /// [`SavedFile::take_matrix`](crate::io::SavedFile::take_matrix) gives it back.
+            pub fn save_with_matrix<M: $crate::Scalar>(
+                &self,
+                path: impl AsRef<std::path::Path>,
+                matrix: &$crate::SparseMatrix<M>,
+            ) -> $crate::Result<()> {
+                let target = $crate::saved::Target::File(path.as_ref());
+                $crate::saved::write_factor(self, Some(matrix), target)
+            }
+
+            /// Like [`save_with_matrix`](Self::save_with_matrix), to a stream.
             pub fn write_with_matrix_to<M: $crate::Scalar>(
                 &self,
                 mut output: impl std::io::Write,

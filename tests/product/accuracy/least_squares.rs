@@ -91,7 +91,7 @@ fn bad_input_is_refused() {
     let new =
         |rows, last| LeastSquares::new(&matrix(rows, 2, vec![(0, 0, 1.0), (rows - 1, 1, last)]));
     assert!(matches!(new(1, 1.0), Err(Error::Underdetermined { rows: 1, columns: 2 })));
-    assert!(matches!(new(3, 0.0), Err(Error::RankDeficient { column: 1 })));
+    assert!(matches!(new(3, 0.0), Err(Error::RankDeficient { column: 1, .. })));
     assert!(matches!(new(3, f64::NAN), Err(Error::NotFinite { row: 2, column: 1, .. })));
     let factor = new(3, 1.0).unwrap();
     assert!(matches!(factor.solve(&[1.0; 2]), Err(Error::SizeMismatch { .. })));

@@ -21,7 +21,7 @@ fn agrees_with_a_dense_solve<T: DoubleScalar>() {
         let a = if seed % 2 == 0 { a } else { a.mirrored().unwrap() };
         let b = random_dense::<T>(rng, n, if seed < 6 { 18 } else { 1 });
         let mut factor = MixedCholesky::new(&a).unwrap();
-        let x = factor.solve(&b).unwrap();
+        let x = factor.solve_refined(&b).unwrap();
         assert!(relative_error(x.solution(), &dense_solve(&a, &b)) < 1e-14);
         assert!(factor.fallback().is_none() && x.steps() <= 2);
 
@@ -42,7 +42,7 @@ fn a_cube_takes_two_steps_and_has_the_same_bits_on_any_number_of_threads() {
     let (a, b) = (generate::poisson3d::<f64>(18).unwrap(), vec![1.0; 18 * 18 * 18]);
     assert_same_on_any_threads(&|threads| {
         let mut factor = analyze(&a, Ordering::NestedDissection, threads).factor_mixed(&a).unwrap();
-        let x = factor.solve(&b).unwrap();
+        let x = factor.solve_refined(&b).unwrap();
         assert!(x.steps() == 2 && backward_error(&a, x.solution(), &b).unwrap() < 1e-15);
         bits(x.solution())
     });
@@ -73,14 +73,14 @@ fn it_falls_back_to_double_for_each_cause_and_then_tries_single_again() {
         let b = random_dense::<f64>(&mut Rng::with_seed(1), a.rows(), 1);
         let analysis = analyze(&a, Ordering::Natural, 1);
         let mut factor = analysis.factor_mixed(&a).unwrap();
-        let x = factor.solve(&b).unwrap().into_solution();
+        let x = factor.solve_refined(&b).unwrap().into_solution();
         assert_eq!(factor.fallback(), Some(cause));
         assert!(backward_error(&a, &x, &b).unwrap() < 1e-15, "{cause:?}");
         assert_eq!(factor.log_det().unwrap(), analysis.factor(&a).unwrap().log_det().unwrap());
 
         let easy = a.shifted(1.0).unwrap();
         factor.refactor(&easy).unwrap();
-        let x = factor.solve(&b).unwrap().into_solution();
+        let x = factor.solve_refined(&b).unwrap().into_solution();
         assert!(factor.fallback().is_none() && backward_error(&easy, &x, &b).unwrap() < 1e-15);
     }
 }
@@ -91,7 +91,8 @@ fn every_kind_of_factor_takes_an_analysis_with_future_entries() {
     let (analysis, other) = (options.analyze(&a).unwrap(), blocks(1.0, &[3.0, 1e-10]));
     let mut mixed = analysis.factor_mixed(&a).unwrap();
     assert!(
-        backward_error(&a, mixed.solve(&[1.0; 4]).unwrap().solution(), &[1.0; 4]).unwrap() < 1e-15
+        backward_error(&a, mixed.solve_refined(&[1.0; 4]).unwrap().solution(), &[1.0; 4]).unwrap()
+            < 1e-15
     );
     mixed.refactor(&other).unwrap();
     let mut ldlt = Ldlt::builder().factor(&analysis, &a).unwrap();
@@ -109,13 +110,16 @@ fn every_kind_of_factor_takes_an_analysis_with_future_entries() {
 fn bad_input_is_refused_and_the_factor_recovers() {
     let (good, b) = (blocks(1.0, &[1.0]), [1.0, 1.0]);
     let mut factor = MixedCholesky::new(&good).unwrap();
-    assert!(matches!(factor.solve(&[1.0, f64::INFINITY]), Err(Error::NotFinite { row: 1, .. })));
-    assert!(matches!(factor.solve(&[1.0]), Err(Error::SizeMismatch { .. })));
+    assert!(matches!(
+        factor.solve_refined(&[1.0, f64::INFINITY]),
+        Err(Error::NotFinite { row: 1, .. })
+    ));
+    assert!(matches!(factor.solve_refined(&[1.0]), Err(Error::SizeMismatch { .. })));
     assert_eq!(factor.fallback(), None);
     let mut refusal = |pivot| factor.refactor(&blocks(1.0, &[pivot])).unwrap_err();
     assert!(matches!(refusal(-0.5), Error::NotPositiveDefinite { .. }));
     assert!(matches!(refusal(f64::NAN), Error::NotFinite { row: 1, column: 1, .. }));
-    assert!(matches!(factor.solve(&b), Err(Error::InvalidFactor)));
+    assert!(matches!(factor.solve_refined(&b), Err(Error::InvalidFactor)));
     factor.refactor(&good).unwrap();
-    assert_eq!(factor.solve(&b).unwrap().into_solution(), [1.0, 0.0]);
+    assert_eq!(factor.solve_refined(&b).unwrap().into_solution(), [1.0, 0.0]);
 }

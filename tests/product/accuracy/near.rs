@@ -5,7 +5,7 @@ use crate::indefinite::{eigenvalues, whole};
 use crate::kronecker::{diagonal, line};
 use crate::problems::{bits, executor, random_graph};
 use crate::spectral::assert_are_modes;
-use cholla::iterative::{ModeCount, Modes};
+use cholla::iterative::{Modes, Verification};
 use cholla::{Analysis, Error, generate};
 use fastrand::Rng;
 use std::f64::consts::PI;
@@ -21,7 +21,7 @@ fn assert_are_nearest(modes: &Modes, all: &[f64], target: f64, allowed: f64) {
     for (found, expected) in distances(modes.eigenvalues()).into_iter().zip(distances(all)) {
         assert!((found - expected).abs() <= allowed, "near {target}: {modes:?}");
     }
-    if let ModeCount::Verified { from, to } = modes.count() {
+    if let Verification::Verified { from, to, .. } = modes.verification() {
         let inside = |values: &[f64]| values.iter().filter(|&&x| from < x && x < to).count();
         assert_eq!(inside(modes.eigenvalues()), inside(all));
     }
@@ -44,7 +44,7 @@ fn random_indefinite_pencils_have_the_nearest_eigenvalues() {
         assert_eq!(modes.eigenvalues().len(), count);
         assert_are_modes(&k, &m, &modes);
         assert_are_nearest(&modes, &all, target, 1e-9);
-        verified += usize::from(matches!(modes.count(), ModeCount::Verified { .. }));
+        verified += usize::from(matches!(modes.verification(), Verification::Verified { .. }));
     }
     assert!(verified > 35, "{verified}");
 }
@@ -60,7 +60,9 @@ fn a_target_on_a_tenfold_eigenvalue_moves_the_shift() {
     assert_same_on_any_threads(&|threads| {
         let options = Modes::builder().analysis(Analysis::builder().executor(&executor(threads)));
         let modes = options.block_size(2).near(&k, 4.0, 12).unwrap();
-        assert!(modes.shift() != 4.0 && matches!(modes.count(), ModeCount::Verified { .. }));
+        assert!(
+            modes.shift() != 4.0 && matches!(modes.verification(), Verification::Verified { .. })
+        );
         assert_are_nearest(&modes, &all, 4.0, 1e-10);
         bits(modes.vectors().values())
     });

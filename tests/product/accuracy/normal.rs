@@ -150,7 +150,7 @@ fn bad_input_is_refused_and_the_factor_recovers() {
     assert!(matches!(refusal(&[1.0, 0.0, 0.0], 0.0), Error::NotPositiveDefinite { row: 1, .. }));
     assert!(matches!(refusal(&[1e308; 3], 0.0), Error::Overflow));
     let outside = normal.refactor_matrix(&matrix(2, 3, vec![(0, 2, 1.0)]), &[1.0; 3], 0.0);
-    assert!(matches!(outside, Err(Error::OutsidePattern { row: 0, column: 2 })));
+    assert!(matches!(outside, Err(Error::OutsidePattern { row: 0, column: 2, .. })));
     assert!(matches!(normal.solve(&[1.0; 2]), Err(Error::InvalidFactor)));
     normal.refactor(&[0.0, 1.0, 2.0], 4.0).unwrap();
     assert_eq!(normal.solve(&[4.0, 32.0]).unwrap(), [1.0, 2.0]);

@@ -44,7 +44,7 @@ fn future_entries_count_as_stored_zeros() {
     let builder = Analysis::builder().ordering(Ordering::Natural);
     let spring = vector(900, &[(0, 1.0), (899, -1.0)]);
     let mut plain = builder.analyze(&a).unwrap().factor(&a).unwrap();
-    assert!(matches!(plain.update(&spring), Err(Error::OutsideFactor { row: 899, column: 0 })));
+    assert!(matches!(plain.update(&spring), Err(Error::OutsideFactor { row: 899, column: 0, .. })));
 
     let declared = builder.clone().future_entries(vec![(0, 899)]).analyze(&a).unwrap();
     let stored = builder.analyze(&updated(&a, &spring)).unwrap();
@@ -73,18 +73,20 @@ fn a_grown_matrix_is_ordered_as_before_with_its_new_rows_last() {
     for (name, a) in random.chain(public_matrices()) {
         let old = Analysis::new(&leading(&a, a.rows() * 3 / 4)).unwrap();
         let grown = Analysis::builder().grown_from(&old).analyze(&a).unwrap();
-        let order = old.permutation().into_iter().chain(old.order()..a.rows()).collect();
+        let order = old.permutation().unwrap().into_iter().chain(old.order()..a.rows()).collect();
         let given = Analysis::builder().ordering(Ordering::Given(order)).analyze(&a).unwrap();
-        assert_eq!(grown.permutation(), given.permutation());
+        assert_eq!(grown.permutation().unwrap(), given.permutation().unwrap());
         assert_factors(&grown.factor(&a).unwrap(), &a, name);
     }
 
     let a = poisson2d::<f64>(20).unwrap();
     let old = Analysis::new(&leading(&a, 360)).unwrap();
     let builder = Analysis::builder().grown_from(&old);
-    assert!(builder.analyze(&a).unwrap().permutation()[360..].iter().copied().eq(360..400));
+    assert!(
+        builder.analyze(&a).unwrap().permutation().unwrap()[360..].iter().copied().eq(360..400)
+    );
     let error = builder.analyze(&leading(&a, 300)).unwrap_err();
     assert!(matches!(error, Error::SizeMismatch { expected: 300, found: 360, .. }), "{error}");
-    let short = builder.ordering(Ordering::Given(old.permutation())).analyze(&a);
+    let short = builder.ordering(Ordering::Given(old.permutation().unwrap())).analyze(&a);
     assert!(matches!(short, Err(Error::SizeMismatch { .. })));
 }

@@ -90,7 +90,7 @@ fn updated<T: Scalar>(a: &SparseMatrix<T>, w: &SparseMatrix<T>) -> SparseMatrix<
 
 #[track_caller]
 fn assert_factors<T: Scalar>(factor: &Cholesky<T>, a: &SparseMatrix<T>, what: &str) {
-    let expected = oracle::cholesky(a, &factor.permutation());
+    let expected = oracle::cholesky(a, &factor.permutation().unwrap());
     oracle::assert_agrees(&factor.l().unwrap().to_dense().unwrap(), &expected, what);
 }
 

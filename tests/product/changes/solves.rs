@@ -18,7 +18,7 @@ fn random_sparse<T: Scalar>(rng: &mut Rng, n: usize, columns: usize) -> SparseMa
 
 /// Compares the three solves with the dense one, relative to its largest entry.
 fn check<T: Scalar>(rng: &mut Rng, a: &SparseMatrix<T>, factor: &Cholesky<T>, tolerance: f64) {
-    let (n, order) = (a.rows(), factor.permutation());
+    let (n, order) = (a.rows(), factor.permutation().unwrap());
     let l = oracle::cholesky(a, &order);
     for columns in [1, 19, 3] {
         let b = random_sparse::<T>(rng, n, columns);

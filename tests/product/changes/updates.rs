@@ -13,7 +13,7 @@ for_every_scalar!(agree_with_the_dense_factor, tall_panels_have_the_same_bits_on
 
 /// Vectors on random parts of columns of L, so that they also use its fill.
 fn within_l<T: Scalar>(rng: &mut Rng, factor: &Cholesky<T>, count: usize) -> SparseMatrix<T> {
-    let (l, order, mut triplets) = (factor.l().unwrap(), factor.permutation(), Vec::new());
+    let (l, order, mut triplets) = (factor.l().unwrap(), factor.permutation().unwrap(), Vec::new());
     for vector in 0..count {
         let column = rng.usize(..order.len());
         for &step in &l.row_indices()[l.starts()[column] as usize..l.starts()[column + 1] as usize]
@@ -107,7 +107,7 @@ fn only_ancestors_are_touched() {
     // In a mesh, merged supernodes add a few columns to the exact path, and their numbers stay.
     let a = poisson2d::<f64>(60).unwrap();
     let mut factor = analyze(&a, Ordering::NestedDissection, 2).factor(&a).unwrap();
-    let (order, before) = (factor.permutation(), factor.l().unwrap());
+    let (order, before) = (factor.permutation().unwrap(), factor.l().unwrap());
     let parent = |&column: &usize| {
         let rows = before.starts()[column] as usize..before.starts()[column + 1] as usize;
         before.row_indices()[rows].get(1).map(|&row| row as usize)
@@ -128,7 +128,7 @@ fn an_entry_outside_the_factor_is_named_in_the_callers_numbering() {
     let w = [(3, 0, 1.0), (4, 0, 1.0), (20, 1, 1.0), (870, 1, 1.0), (871, 1, 1.0)];
     let w = SparseMatrix::from_triplets(900, 2, w).unwrap();
     for error in [factor.update(&w).unwrap_err(), factor.downdate(&w).unwrap_err()] {
-        assert!(matches!(error, Error::OutsideFactor { row: 871, column: 20 }), "{error}");
+        assert!(matches!(error, Error::OutsideFactor { row: 871, column: 20, .. }), "{error}");
         assert!(error.to_string().contains("(872, 21)"), "{error}");
     }
     assert!(snapshot(&factor) == before);

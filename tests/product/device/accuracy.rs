@@ -61,7 +61,8 @@ fn small_factors_match_the_dense_one(backend: Backend) {
             backend.shuffle(rng.i64(0..1000));
             let factor = analysis.factor(&a).unwrap();
             assert!(threshold > 0.0 || factor.device() == backend.device());
-            let (l, expected) = (factor.l().unwrap(), oracle::cholesky(&a, &factor.permutation()));
+            let (l, expected) =
+                (factor.l().unwrap(), oracle::cholesky(&a, &factor.permutation().unwrap()));
             for (row, column) in (0..n).flat_map(|row| (0..=row).map(move |column| (row, column))) {
                 let found = widen(l.get(row, column).unwrap_or(T::ZERO));
                 let tolerance = 50.0 * T::Real::EPSILON.to_f64() * expected[(row, row)].re;

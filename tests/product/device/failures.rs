@@ -36,8 +36,8 @@ fn is_right(a: &SparseMatrix<f64>, factor: &Cholesky<f64>) -> bool {
 fn a_bad_pivot_gives_the_error_of_the_cpu(backend: Backend) {
     let a = poisson3d::<f64>(10).unwrap();
     let mut factor = backend.forced(5e4).analyze(&a).unwrap().factor(&a).unwrap();
-    let (mut on_cpu, order) = (Cholesky::new(&a).unwrap(), factor.permutation());
-    assert_eq!((factor.device(), &order), (backend.device(), &on_cpu.permutation()));
+    let (mut on_cpu, order) = (Cholesky::new(&a).unwrap(), factor.permutation().unwrap());
+    assert_eq!((factor.device(), &order), (backend.device(), &on_cpu.permutation().unwrap()));
     let good = bits(&factor.solve(&vec![1.0; 1000]).unwrap());
     for step in (0..1000).step_by(37) {
         let rows = [order[step], order[(step + 400) % 1000]];
@@ -46,8 +46,8 @@ fn a_bad_pivot_gives_the_error_of_the_cpu(backend: Backend) {
         backend.shuffle(step as i64);
         match (factor.refactor(&spoiled), on_cpu.refactor(&spoiled)) {
             (
-                Err(Error::NotPositiveDefinite { row, pivot }),
-                Err(Error::NotPositiveDefinite { row: expected_row, pivot: expected }),
+                Err(Error::NotPositiveDefinite { row, pivot, .. }),
+                Err(Error::NotPositiveDefinite { row: expected_row, pivot: expected, .. }),
             ) => {
                 assert_eq!(row, expected_row);
                 assert_close(pivot, expected, 1e-12, "the pivot");
@@ -119,7 +119,7 @@ fn each_refused_allocation_is_an_error(backend: Backend) {
     set("taken", get("memory") - 1000);
     let error = analysis.factor(&a).unwrap_err();
     assert!(
-        matches!(error, Error::DeviceMemory { free: 1000, needed } if needed > 1000),
+        matches!(error, Error::DeviceMemory { free: 1000, needed, .. } if needed > 1000),
         "{error}"
     );
     set("taken", 0);
@@ -179,7 +179,7 @@ fn a_budget_too_small_is_an_error_unless_the_cpu_may_do(backend: Backend) {
     let a = poisson3d::<f64>(8).unwrap();
     let builder = backend.forced(5e4).device_memory(1000);
     let error = builder.analyze(&a).unwrap().factor(&a).unwrap_err();
-    assert!(matches!(error, Error::DeviceBudget { budget: 1000, needed } if needed > 1000));
+    assert!(matches!(error, Error::DeviceBudget { budget: 1000, needed, .. } if needed > 1000));
     let factor = builder.clone().device(Device::Auto).analyze(&a).unwrap().factor(&a).unwrap();
     assert!(factor.device() == Device::Cpu && is_right(&a, &factor));
     for wrong in [

@@ -20,7 +20,7 @@ pub fn problem<T: Scalar>(a: SparseMatrix<T>) -> (SparseMatrix<T>, Ldlt<T>) {
     };
     let a = SparseMatrix::from_triplets(n, n, a.triplets().map(negated)).unwrap();
     let sign = |row| if is_negative(row) && row > 0 { Sign::Negative } else { Sign::Positive };
-    let options = Ldlt::builder().signs(&(0..n).map(sign).collect::<Vec<_>>()).replacement(2.0);
+    let options = Ldlt::builder().signs((0..n).map(sign).collect()).pivot_replacement(2.0);
     let factor = options.factor(&Analysis::new(&a).unwrap(), &a).unwrap();
     assert_eq!(factor.perturbed_pivots(), 1);
     (a, factor)

@@ -183,7 +183,7 @@ pub fn matrix_of_version_1<T: Scalar>() -> SparseMatrix<T> {
 #[test]
 fn files_of_version_1_load() {
     fn assert_solves<T: Scalar>(factor: &Cholesky<T>) {
-        let (a, order) = (matrix_of_version_1::<T>(), factor.permutation());
+        let (a, order) = (matrix_of_version_1::<T>(), factor.permutation().unwrap());
         let b = DenseMatrix::from_fn(24, 2, |row, column| T::from_f64((row + column) as f64));
         let (b, l) = (b.unwrap(), oracle::cholesky(&a, &order));
         let x = oracle::solve_lh(&l, &oracle::solve_l(&l, &oracle::permute(&order, &widened(&b))));

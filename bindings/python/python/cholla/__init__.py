@@ -12,11 +12,12 @@ arguments until it returns.
 
 from ._analysis import Analysis, Options
 from ._batch import CholeskyBatch
-from ._cholesky import Cholesky, backward_error, cholesky, load, solve
+from ._cholesky import Cholesky, backward_error, cholesky, solve
 from ._errors import DeviceError, NotConvergedError, NotPositiveDefiniteError, WeakPivotWarning
 from ._indefinite import Inertia, Ldlt, SemidefiniteCholesky
 from ._iterative import IncompleteCholesky, PcgResult, pcg
 from ._kronecker import Kronecker, kronmult, kronmult_batch
+from ._load import load
 from ._machine import DeviceInfo, devices, simd_level
 from ._mixed import MixedCholesky
 from ._native import VERSION as _VERSION

@@ -11,7 +11,7 @@ from ._analysis import Analysis, Options, chosen_analysis
 from ._arguments import Array, Matrix, Sparse, all_sparse, several, sparse
 from ._columns import Columns
 from ._errors import warn_of_weak_pivot
-from ._inverse import Recomputed
+from ._pickling import Recomputed
 
 
 class CholeskyBatch(Recomputed):

@@ -1,21 +1,20 @@
 """The Cholesky factor."""
 
-import os
-from typing import Self, Unpack
+from typing import Unpack
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from . import _native
-from ._analysis import Analysis, Options, chosen_analysis, native_options, saved_bytes, usable_here
-from ._arguments import Array, Matrix, Path, Sparse, dense, indices, pattern, places, plain, scalar_type, sparse, vector
+from ._analysis import Analysis, Options, chosen_analysis
+from ._arguments import Array, Matrix, Sparse, dense, indices, pattern, places, plain, scalar_type, sparse, vector
 from ._columns import Columns, solve_with
 from ._errors import warn_of_weak_row
-from ._inverse import Inverse
+from ._pickling import Saved
 
 
-class Cholesky(Inverse):
+class Cholesky(Saved):
     """The factor `A[p][:, p] = L @ L.conj().T` of a Hermitian positive definite matrix; see `cholesky`.
 
     As a `LinearOperator` it is the inverse of A. Any number of threads may solve at once. A call that changes the
@@ -29,16 +28,13 @@ class Cholesky(Inverse):
         The type that it computes in.
     """
 
+    _native: _native.Cholesky
+
     def __init__(self, A: Matrix, analysis: Analysis | None = None, **options: Unpack[Options]) -> None:
         matrix = sparse(A)
         analysis = chosen_analysis(matrix, analysis, options)
         self._adopt(_native.Cholesky(analysis._native, matrix), analysis)
         warn_of_weak_row(self._native.weak_row())
-
-    def _adopt(self, native: _native.Cholesky, analysis: Analysis) -> Self:
-        Inverse.__init__(self, np.dtype(native.dtype()), analysis.shape[0])
-        self._native, self.analysis = native, analysis
-        return self
 
     def solve(self, b: ArrayLike | Matrix, *, out: Array | None = None) -> Array:
         """Solves `A @ x = b`.
@@ -184,19 +180,6 @@ class Cholesky(Inverse):
         rows, columns = places(rows, columns, self.shape[0])
         return self._native.inverse_entries(rows.ravel(), columns.ravel()).reshape(rows.shape)
 
-    def save(self, path: Path) -> None:
-        """Writes a file for `cholla.load` or the command line. It appears whole or not at all."""
-        self._native.save(os.fsdecode(path))
-
-    def __getstate__(self) -> tuple[bytes, Options]:
-        return saved_bytes(self._native.save), self.analysis._options
-
-    def __setstate__(self, state: tuple[bytes, Options]) -> None:
-        analysis, factor = _load(state[0], usable_here(state[1]))
-        if factor is None:
-            raise ValueError("the pickle of a factor holds only an analysis")
-        self._adopt(factor, analysis)
-
 
 def cholesky(A: Matrix, analysis: Analysis | None = None, **options: Unpack[Options]) -> Cholesky:
     """Factors a Hermitian (or real symmetric) positive definite matrix.
@@ -244,18 +227,3 @@ def backward_error(A: Matrix, x: ArrayLike, b: ArrayLike) -> float:
     matrix, x, b = pattern(A), dense(x, "the solution"), dense(b, "the right-hand side")
     dtype = scalar_type(matrix.values.dtype, x.dtype, b.dtype)
     return _native.backward_error(matrix.astype(dtype), plain(x, dtype), plain(b, dtype))
-
-
-def load(path: Path, **options: Unpack[Options]) -> Cholesky | Analysis:
-    """Reads what `Cholesky.save`, `Analysis.save` or the command `cholla factor` wrote.
-
-    Unlike a pickle, such a file cannot run code, and a damaged one raises `ValueError`. Of the options, those for
-    threads, memory and the device apply. A saved LDLᵀ factor is refused.
-    """
-    analysis, factor = _load(os.fsdecode(path), options)
-    return analysis if factor is None else Cholesky.__new__(Cholesky)._adopt(factor, analysis)
-
-
-def _load(source: bytes | str, options: Options) -> tuple[Analysis, _native.Cholesky | None]:
-    analysis, factor = _native.load(source, native_options(options))
-    return Analysis.__new__(Analysis)._adopt(analysis, options), factor

@@ -1,6 +1,6 @@
 """Factors of indefinite and of singular matrices."""
 
-from typing import Any, NamedTuple, Unpack
+from typing import NamedTuple, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,7 +9,8 @@ from . import _native
 from ._analysis import Analysis, Options, chosen_analysis
 from ._arguments import Array, Matrix, sparse, vector
 from ._columns import Columns, solve_with
-from ._inverse import Inverse, Recomputed
+from ._operator import Inverse
+from ._pickling import Recomputed, Saved
 
 
 class Inertia(NamedTuple):
@@ -20,7 +21,7 @@ class Inertia(NamedTuple):
     zero: int
 
 
-class _Refining(Recomputed, Inverse):
+class _Refining(Inverse):
     """A factor that may be that of a nearby matrix, and so keeps a copy of its own to refine against."""
 
     _native: _native.Ldlt | _native.Semidefinite
@@ -46,7 +47,7 @@ class _Refining(Recomputed, Inverse):
         return self.analysis.permutation
 
 
-class Ldlt(_Refining):
+class Ldlt(Saved, _Refining):
     """The factor `A[p][:, p] = L @ diag(D) @ L.conj().T` of a Hermitian matrix that may be indefinite.
 
     There is no numerical pivoting, which suits the quasi-definite systems of interior point methods. A pivot that is
@@ -60,9 +61,9 @@ class Ldlt(_Refining):
         For each row 1 or -1, the sign that its pivot should have, or 0 for either.
     shifts
         A number, or one for each row, to add to the diagonal. Refinement takes them out again.
-    threshold
+    pivot_threshold
         A pivot is too small if it is at most this share of its diagonal entry; by default 4ε.
-    replacement
+    pivot_replacement
         The least magnitude of a replaced pivot, as a share of its row's scale; by default √ε.
     """
 
@@ -75,8 +76,8 @@ class Ldlt(_Refining):
         *,
         signs: ArrayLike | None = None,
         shifts: ArrayLike | None = None,
-        threshold: float | None = None,
-        replacement: float | None = None,
+        pivot_threshold: float | None = None,
+        pivot_replacement: float | None = None,
         **options: Unpack[Options],
     ) -> None:
         matrix = sparse(A).copy()
@@ -86,19 +87,14 @@ class Ldlt(_Refining):
                 raise ValueError("each of the signs must be 1, -1 or 0")
             signs = vector(signs, np.float64, "signs", matrix.rows)
         self.analysis, shifts = chosen_analysis(matrix, analysis, options), self._shifts(shifts)
-        self._native = _native.Ldlt(self.analysis._native, matrix, shifts, signs, threshold, replacement)
-        self._rule: dict[str, Any] = {"threshold": threshold, "replacement": replacement}
-        self._rule["signs"] = None if signs is None else signs.copy()
-        self._remember(matrix, self.analysis, shifts=shifts, **self._rule)
+        self._native = _native.Ldlt(self.analysis._native, matrix, shifts, signs, pivot_threshold, pivot_replacement)
 
     def _shifts(self, shifts: ArrayLike | None) -> Array | None:
         return None if shifts is None else vector(shifts, np.finfo(self.dtype).dtype, "shifts", self.shape[0])
 
     def refactor(self, A: Matrix, *, shifts: ArrayLike | None = None) -> None:
         """Factors another matrix within the analysed pattern, with the same signs and with these shifts, if any."""
-        matrix, shifts, self._recipe = sparse(A, self.dtype).copy(), self._shifts(shifts), None
-        self._native.refactor(matrix, shifts)
-        self._remember(matrix, self.analysis, shifts=shifts, **self._rule)
+        self._native.refactor(sparse(A, self.dtype).copy(), self._shifts(shifts))
 
     def inertia(self, *, verify: bool = False) -> Inertia:
         """The inertia as factored, with the shifts and the replaced pivots.
@@ -131,7 +127,7 @@ class Ldlt(_Refining):
         return self._native.diagonal()
 
 
-class SemidefiniteCholesky(_Refining):
+class SemidefiniteCholesky(Recomputed, _Refining):
     """The factor of a positive semidefinite matrix, such as a floating structure's stiffness or a graph Laplacian.
 
     The row of each null pivot is pinned: its unknown is zero in every solution. That solves a consistent system, and
@@ -141,26 +137,31 @@ class SemidefiniteCholesky(_Refining):
     ----------
     A, analysis, **options
         As for `cholesky`. Diagonal entries may be absent.
-    tolerance
+    pivot_threshold
         A pivot is null if it is at most this share of its diagonal entry; by default the lesser of 256·n·ε and √ε.
     """
 
     _native: _native.Semidefinite
 
     def __init__(
-        self, A: Matrix, analysis: Analysis | None = None, *, tolerance: float | None = None, **options: Unpack[Options]
+        self,
+        A: Matrix,
+        analysis: Analysis | None = None,
+        *,
+        pivot_threshold: float | None = None,
+        **options: Unpack[Options],
     ) -> None:
         matrix = sparse(A).copy()
         Inverse.__init__(self, matrix.values.dtype, matrix.rows)
-        self.analysis, self._tolerance = chosen_analysis(matrix, analysis, options), tolerance
-        self._native = _native.Semidefinite(self.analysis._native, matrix, tolerance)
-        self._remember(matrix, self.analysis, tolerance=tolerance)
+        self.analysis, self._pivot_threshold = chosen_analysis(matrix, analysis, options), pivot_threshold
+        self._native = _native.Semidefinite(self.analysis._native, matrix, pivot_threshold)
+        self._remember(matrix, self.analysis, pivot_threshold=pivot_threshold)
 
     def refactor(self, A: Matrix) -> None:
         """Factors another matrix within the analysed pattern."""
         matrix, self._recipe = sparse(A, self.dtype).copy(), None
         self._native.refactor(matrix)
-        self._remember(matrix, self.analysis, tolerance=self._tolerance)
+        self._remember(matrix, self.analysis, pivot_threshold=self._pivot_threshold)
 
     @property
     def pinned_rows(self) -> Array:

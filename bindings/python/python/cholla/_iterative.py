@@ -14,7 +14,8 @@ from ._analysis import Options, native_options
 from ._arguments import Array, DType, Matrix, Sparse, count, dense, pattern, plain, scalar_type, sparse
 from ._cholesky import Cholesky
 from ._columns import Columns, alike, by_vectors
-from ._inverse import Inverse, Recomputed, refactored
+from ._operator import Inverse
+from ._pickling import Recomputed, refactored
 
 
 class IncompleteCholesky(Recomputed, Inverse):
@@ -32,12 +33,12 @@ class IncompleteCholesky(Recomputed, Inverse):
         `threads`, `memory_limit` and `ordering`, whose default is the matrix's own order here.
     """
 
-    def __init__(self, A: Matrix, fill_level: int = 1, **options: Unpack[Options]) -> None:
+    def __init__(self, A: Matrix, *, fill_level: int = 1, **options: Unpack[Options]) -> None:
         matrix = sparse(A).copy()
         choices = native_options(options, ("threads", "memory_limit", "ordering"))
         self._native = _native.Incomplete(matrix, count(fill_level, "fill_level"), choices)
         Inverse.__init__(self, matrix.values.dtype, matrix.rows)
-        self._remember(matrix, fill_level, **options)
+        self._remember(matrix, fill_level=fill_level, **options)
         self._first_recipe = self._recipe
 
     def refactor(self, A: Matrix) -> None:
@@ -52,8 +53,8 @@ class IncompleteCholesky(Recomputed, Inverse):
         return by_vectors(self._native.solve, b, self.dtype)
 
     @property
-    def shift(self) -> float | None:
-        """The α of `A + α·diag(A)`, which was factored: 0 unless a pivot failed without it. None after a failure."""
+    def shift(self) -> float:
+        """The α of `A + α·diag(A)`, which was factored: 0 unless a pivot failed without it."""
         return self._native.shift()
 
     @property

@@ -13,7 +13,8 @@ from ._analysis import Options, native_options
 from ._arguments import Array, Matrix, all_sparse, count, dense, plain, scalar_type, several
 from ._columns import by_vectors, solve_with
 from ._errors import warn_of_weak_pivot
-from ._inverse import Inverse, Recomputed
+from ._operator import Inverse
+from ._pickling import Recomputed
 
 
 class Kronecker(Recomputed, Inverse):

@@ -10,7 +10,8 @@ from ._analysis import Analysis, Options, chosen_analysis
 from ._arguments import Array, Matrix, pattern, scalar_type, sparse
 from ._columns import Columns
 from ._errors import warn_of_weak_row
-from ._inverse import Inverse, Recomputed
+from ._operator import Inverse
+from ._pickling import Recomputed
 
 
 class MixedCholesky(Recomputed, Inverse):

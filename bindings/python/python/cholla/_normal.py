@@ -11,7 +11,8 @@ from ._analysis import Options, native_options
 from ._arguments import Array, Matrix, indices, sparse, vector
 from ._columns import Columns
 from ._errors import warn_of_weak_row
-from ._inverse import Inverse, Recomputed, refactored
+from ._operator import Inverse
+from ._pickling import Recomputed, refactored
 
 
 class NormalEquations(Recomputed, Inverse):

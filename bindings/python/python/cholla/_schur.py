@@ -10,7 +10,7 @@ from ._analysis import Analysis, Options, chosen_analysis
 from ._arguments import Array, Matrix, Sparse, indices, sparse
 from ._columns import Columns, alike
 from ._errors import warn_of_weak_row
-from ._inverse import Recomputed
+from ._pickling import Recomputed
 
 
 class Schur(Recomputed):

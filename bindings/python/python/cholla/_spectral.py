@@ -7,11 +7,11 @@ from typing import Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _native
+from . import _arguments, _native
 from ._analysis import Options, native_options
-from ._arguments import Array, Matrix, count, sparse, vector
+from ._arguments import Array, Matrix, sparse, vector
 from ._columns import Columns
-from ._inverse import Recomputed
+from ._pickling import Recomputed
 
 _DOUBLE = np.dtype(np.float64)
 _double = functools.partial(sparse, dtype=_DOUBLE)
@@ -35,7 +35,7 @@ class Modes:
 
 def modes(
     K: Matrix,
-    k: int,
+    count: int,
     M: Matrix | None = None,
     *,
     near: float | None = None,
@@ -46,7 +46,7 @@ def modes(
     start: ArrayLike | None = None,
     **options: Unpack[Options],
 ) -> Modes:
-    """The k lowest eigenpairs of `K @ x = λ * M @ x`, by shift-invert block Lanczos in double precision.
+    """The `count` lowest eigenpairs of `K @ x = λ * M @ x`, by shift-invert block Lanczos in double precision.
 
     A repeated eigenvalue is there as often as it is repeated.
 
@@ -55,26 +55,26 @@ def modes(
     K, M
         Real, symmetric and positive semidefinite. M is the identity by default.
     near
-        If given, the k eigenvalues nearest to this are wanted, and K may be indefinite.
+        If given, the eigenvalues nearest to this are wanted, and K may be indefinite.
     verify
         Whether to count by inertia that no mode was missed, for one or two more factorizations. By default it counts
         with `near`, and otherwise where the search took longer than that.
     tolerance
         The relative residual for the inverted problem. The error in λ is nearer to its square.
     block_size
-        The vectors in each solve; by default k, up to 8.
+        The vectors in each solve; by default `count`, up to 8.
     start
         A vector to start from, in place of the first random one.
     **options
         Those of the one factorization; see `Options`.
     """
     search = {
-        "count": count(k, "k"),
+        "count": _arguments.count(count, "count"),
         "near": None if near is None else float(near),
         "verify": None if verify is None else bool(verify),
         "tolerance": float(tolerance),
-        "max_iterations": count(max_iterations, "max_iterations"),
-        "block_size": None if block_size is None else count(block_size, "block_size"),
+        "max_iterations": _arguments.count(max_iterations, "max_iterations"),
+        "block_size": None if block_size is None else _arguments.count(block_size, "block_size"),
         "start": None if start is None else vector(start, _DOUBLE, "start"),
     }
     return Modes(*_native.modes(_double(K), None if M is None else _double(M), search, native_options(options)))
@@ -106,7 +106,7 @@ class Evolution(Recomputed):
         **options: Unpack[Options],
     ) -> None:
         stiffness, mass = _double(K).copy(), None if M is None else _double(M).copy()
-        limits = tolerance, count(max_iterations, "max_iterations")
+        limits = tolerance, _arguments.count(max_iterations, "max_iterations")
         self._native = _native.Evolution(stiffness, mass, time, limits, native_options(options))
         self._remember(stiffness, time, mass, tolerance=tolerance, max_iterations=max_iterations, **options)
 
@@ -117,7 +117,7 @@ class Evolution(Recomputed):
         """
         with Columns(v, _DOUBLE, "the initial state") as columns:
             y = np.zeros_like(columns.array, order="F")
-            self._native.phi(count(phi, "phi"), columns.array, y)
+            self._native.phi(_arguments.count(phi, "phi"), columns.array, y)
             return columns.result(y)
 
 

@@ -50,7 +50,7 @@ impl Solve {
         let (analysis, analyze_s) = job.analyze(&a)?;
         let (factor, factor_s) = timed(|| analysis.factor_mixed(&a));
         let mut factor = factor.map_err(|error| self.explain(error))?;
-        let (solved, solve_s) = timed(|| factor.solve(&b));
+        let (solved, solve_s) = timed(|| factor.solve_refined(&b));
         let solved = solved.map_err(|error| self.explain(error))?;
 
         // Only now is it known which factor served.

@@ -86,7 +86,7 @@ pub fn describe_inertia<T: Scalar>(
 }
 
 fn has_signs_of_diagonal<T: Scalar>(factor: &Ldlt<T>, a: &SparseMatrix<T>) -> cholla::Result<bool> {
-    Ok(factor.d()?.into_iter().zip(factor.permutation()).all(|(pivot, row)| {
+    Ok(factor.d()?.into_iter().zip(factor.permutation()?).all(|(pivot, row)| {
         let entry = a.get(row, row).map_or(0.0, |entry| entry.re().to_f64());
         entry * pivot.to_f64().signum() > 0.0
     }))

@@ -36,7 +36,7 @@ impl Solve {
         let (x, convergence) = solved?;
 
         let (error, residual) = (backward_error(a, &x, b)?, convergence.residual());
-        let shift = factor.shift().filter(|&shift| shift > 0.0);
+        let shift = Some(factor.shift()?).filter(|&shift| shift > 0.0);
         let shifted =
             shift.map(|shift| format!(", diagonal times 1 + {shift}")).unwrap_or_default();
         let (entries, ordering) = (count(factor.nnz_l()), factor.ordering());
@@ -52,7 +52,7 @@ impl Solve {
         job.machine::<T>();
         let report = &mut job.report;
         report.key("nnz_l", factor.nnz_l()).key("ordering", ordering).key("fill_level", level);
-        report.key("shift", factor.shift()).key("factor_s", factor_s).key("solve_s", solve_s);
+        report.key("shift", factor.shift()?).key("factor_s", factor_s).key("solve_s", solve_s);
         report.key("rhs_columns", b.columns()).key("iterations", convergence.iterations());
         report.key("residual", residual).key("backward_error", error);
         let (columns, iterations) =

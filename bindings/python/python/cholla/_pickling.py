@@ -1,0 +1,72 @@
+"""The two ways in which a solver pickles: as its saved factor, or as its inputs."""
+
+import copy
+import functools
+import os
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from . import _native
+from ._analysis import Analysis, Options, native_options, saved_bytes, usable_here
+from ._arguments import Path, sparse
+from ._operator import Inverse
+
+
+class Saved(Inverse):
+    """A factor that the library can save. It pickles as the bytes of such a file."""
+
+    _native: _native.Cholesky | _native.Ldlt
+    analysis: Analysis
+
+    def _adopt(self, native: "_native.Cholesky | _native.Ldlt", analysis: Analysis) -> Self:
+        Inverse.__init__(self, np.dtype(native.dtype()), analysis.shape[0])
+        self._native, self.analysis = native, analysis
+        return self
+
+    def save(self, path: Path) -> None:
+        """Writes a file for `cholla.load` or the command line. It appears whole or not at all."""
+        self._native.save(os.fsdecode(path))
+
+    def __getstate__(self) -> tuple[bytes, Options]:
+        return saved_bytes(self._native.save), self.analysis._options
+
+    def __setstate__(self, state: tuple[bytes, Options]) -> None:
+        analysis, factor = read_saved(state[0], usable_here(state[1]))
+        if factor is None:
+            raise ValueError("the pickle of a factor holds only an analysis")
+        self._adopt(factor, analysis)
+
+
+def read_saved(source: bytes | str, options: Options) -> tuple[Analysis, _native.Cholesky | _native.Ldlt | None]:
+    """What some bytes hold, or the file that a string names."""
+    analysis, factor, matrix = _native.load(source, native_options(options))
+    if isinstance(factor, _native.Ldlt) and matrix is not None:
+        factor.keep(sparse(matrix))
+    return Analysis.__new__(Analysis)._adopt(analysis, options), factor
+
+
+class Recomputed:
+    """Pickles as its inputs, from which the same bits follow. It holds copies of them, which nothing changes."""
+
+    # Makes an equal object. None after a failed refactorization.
+    _recipe: Callable[[], Any] | None
+
+    def _remember(self, *arguments: object, **options: object) -> None:
+        """Notes the arguments of the constructor."""
+        copies = {name: copy.deepcopy(value) for name, value in options.items()}
+        self._recipe = functools.partial(type(self), *arguments, **copies)
+
+    def __reduce__(self) -> tuple[Callable[[], Any], tuple[()]]:
+        if self._recipe is None:
+            raise LinAlgError("the last factorization failed, so there is no factor to pickle")
+        return self._recipe, ()
+
+
+def refactored(make: Callable[[], Any], *arguments: object, **keywords: object) -> object:
+    """The recipe of a factor whose pattern is that of an earlier matrix."""
+    factor = make()
+    factor.refactor(*arguments, **keywords)
+    return factor

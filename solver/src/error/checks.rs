@@ -1,0 +1,40 @@
+//! The checks and errors that many modules share.
+
+use crate::{Complex64, Error, Real, Result, Scalar};
+
+impl Error {
+    /// Blames one of several matrices.
+    pub(crate) fn in_matrix(index: usize) -> impl Fn(Self) -> Self {
+        move |error| match error {
+            Self::Cancelled => error,
+            _ => Self::InMatrix { index, error: Box::new(error) },
+        }
+    }
+
+    pub(crate) fn check_option(option: &'static str, is_valid: bool, rule: &str) -> Result<()> {
+        if is_valid { Ok(()) } else { Err(Self::InvalidOption { option, reason: rule.into() }) }
+    }
+
+    pub(crate) fn not_finite<T: Scalar>(
+        what: &'static str,
+        row: usize,
+        column: usize,
+        value: T,
+    ) -> Self {
+        Self::NotFinite { what, row, column, value: widen(value) }
+    }
+
+    pub(crate) fn check_size(what: &'static str, expected: usize, found: usize) -> Result<()> {
+        if expected == found { Ok(()) } else { Err(Self::SizeMismatch { what, expected, found }) }
+    }
+
+    pub(crate) fn check_limit(what: &'static str, size: u64, limit: usize) -> Result<()> {
+        let limit = limit as u64;
+        if size <= limit { Ok(()) } else { Err(Self::TooLarge { what, size, limit }) }
+    }
+}
+
+/// The same number in the type that holds every scalar.
+pub(crate) fn widen<T: Scalar>(value: T) -> Complex64 {
+    Complex64::new(value.re().to_f64(), value.im().to_f64())
+}
