@@ -26,14 +26,22 @@ pub fn name(path: &Path) -> &Path {
 
 /// Reads a file, or standard input for `-`.
 pub fn read(reader: &Reader, path: &Path) -> Result<MatrixFile> {
-    reader.read_from(open(path)?, name(path)).map_err(|error| {
+    let file = reader.read_from(open(path)?, name(path)).map_err(|error| {
         let is_piped_factor = matches!(error, Error::OtherContents { .. }) && !path.is_file();
         let mut failure = blame(path)(error);
         if is_piped_factor {
             failure.message += "; solve takes a saved factor only from a regular file, not a pipe";
         }
         failure
-    })
+    })?;
+    if file.may_have_decimal_commas() {
+        tell(&format!(
+            "warning: {} is read as two columns; if its commas are decimal marks, write points, \
+             and if not, a header such as `a,b` says so\n",
+            name(path).display()
+        ));
+    }
+    Ok(file)
 }
 
 fn open(path: &Path) -> Result<Box<dyn Read + Send>> {

@@ -10,6 +10,7 @@ mod accuracy;
 mod allocation;
 mod changes;
 mod device;
+mod fuzzing;
 mod incomplete;
 mod indefinite;
 mod inverse;
@@ -26,6 +27,7 @@ mod spectral;
 // The command line.
 mod cases;
 mod command_line;
+mod dialects;
 mod fetch;
 mod formats;
 mod losses;

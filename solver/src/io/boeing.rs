@@ -4,7 +4,7 @@
 
 use cholla_scheduler::memory;
 
-use super::file::{Entries, Field, Format, MatrixFile, Symmetry};
+use super::file::{Doubts, Entries, Field, Format, MatrixFile, Symmetry};
 use super::number::{parse_count, parse_real, push_real};
 use super::text::{Lines, decoded, shortened, split_line, words};
 use crate::Result;
@@ -128,7 +128,7 @@ pub(super) fn read(mut lines: Lines, keep_digits: bool) -> Result<MatrixFile> {
         is_dense: false,
         entries,
         comments,
-        doubtful_title: None,
+        doubts: Doubts::default(),
     })
 }
 

@@ -169,8 +169,16 @@ pub struct MatrixFile {
     pub(super) is_dense: bool,
     pub(super) entries: Entries,
     pub(super) comments: String,
-    /// A line before plain columns that was taken for a title, though it has a digit.
-    pub(super) doubtful_title: Option<String>,
+    pub(super) doubts: Doubts,
+}
+
+/// What plain columns leave open.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Doubts {
+    /// Why they cannot serve as a list of rows.
+    pub as_rows: Option<String>,
+    /// Whether two columns may be one with decimal commas.
+    pub decimal_commas: bool,
 }
 
 impl MatrixFile {
@@ -208,6 +216,12 @@ impl MatrixFile {
     /// The number of entries that the file lists.
     pub fn entries(&self) -> usize {
         self.entries.count
+    }
+
+    /// Whether it was read as two columns of whole numbers, such as `1,5`, that may be one column
+    /// with decimal commas. A header of two names, or a decimal point, rules that out.
+    pub fn may_have_decimal_commas(&self) -> bool {
+        self.doubts.decimal_commas
     }
 
     /// Each `(row, column, value)` that the file lists, in its order. A pattern's values are 1.
@@ -297,11 +311,9 @@ impl MatrixFile {
     /// would an [elimination order](Self::into_permutation).
     pub fn into_rows(mut self, rows: usize) -> Result<Vec<usize>> {
         let invalid = |reason| Error::InvalidRows { reason };
-        // Other columns have a known length, which shows a first row that was lost.
-        if let Some(title) = &self.doubtful_title {
-            return Err(invalid(format!(
-                "{title:?} may be a title or a mistyped row; put # before a title that has digits"
-            )));
+        // An ordering needs no such care: it must list every row, which shows a lost or wrong one.
+        if let Some(doubt) = self.doubts.as_rows.take() {
+            return Err(invalid(doubt));
         } else if self.rows == 0 || self.columns == 0 {
             return Ok(Vec::new());
         }

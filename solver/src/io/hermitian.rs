@@ -2,7 +2,7 @@
 
 use cholla_scheduler::memory;
 
-use super::file::{Entries, Field, MatrixFile, Symmetry};
+use super::file::{Entries, Field, Format, MatrixFile, Symmetry};
 use crate::matrix::{check_mirror, check_square};
 use crate::{Complex64, Error, Result, Scalar, SparseMatrix, Triangle};
 
@@ -11,7 +11,7 @@ impl MatrixFile {
     /// used follows the entries, not the order, so call this before
     /// [`into_hermitian`](Self::into_hermitian) when no shift will supply the diagonal.
     pub fn check_factorable(&self) -> Result<()> {
-        check_square(self.rows, self.columns)?;
+        self.check_square()?;
         self.check_has_values()?;
         // Of the first `entries + 1` rows, one at least has no entry.
         let mut has_diagonal = memory::filled(self.rows.min(self.entries() + 1), false)?;
@@ -30,7 +30,7 @@ impl MatrixFile {
     /// forms are refused as ambiguous: a `general` file that lists one triangle, and a symmetric
     /// file that lists an entry and its mirror image.
     pub fn into_hermitian<T: Scalar>(self, triangle: Option<Triangle>) -> Result<SparseMatrix<T>> {
-        check_square(self.rows, self.columns)?;
+        self.check_square()?;
         self.check_has_values()?;
         self.check_fits::<T>()?;
         let order = self.rows;
@@ -76,7 +76,7 @@ impl MatrixFile {
     /// The lower triangle of the pattern of A + Aᵀ, for an analysis. The file needs no values, and
     /// only its shape is judged. Each value counts the listed entries that fell on its place.
     pub fn into_pattern(mut self, triangle: Option<Triangle>) -> Result<SparseMatrix<f32>> {
-        check_square(self.rows, self.columns)?;
+        self.check_square()?;
         let order = self.rows;
         self.give_coordinates()?;
         (self.field, self.entries.parts) = (Field::Pattern, Vec::new());
@@ -85,6 +85,26 @@ impl MatrixFile {
             (*row, *column) = ((*row).max(*column), (*row).min(*column));
         }
         listed.into_matrix(order)
+    }
+
+    /// Tells triplets, such as `spconvert` takes, from any other matrix that is not square.
+    fn check_square(&self) -> Result<()> {
+        let (rows, columns) = (self.rows, self.columns);
+        let indices = || self.listed().take(2 * rows).map(|entry| entry.2.re);
+        let are_triplets = self.format == Format::Columns
+            && (3..=4).contains(&columns)
+            && rows != columns
+            && indices().all(|index| index >= 0.0 && index.fract() == 0.0);
+        if !are_triplets {
+            return check_square(rows, columns);
+        }
+        let (order, field) = (indices().fold(0.0, f64::max), ["real", "complex"][columns - 3]);
+        let reason = format!(
+            "plain columns are a dense matrix, and {rows} x {columns} is not square; if these are \
+             triplets, start the file with the lines `%%MatrixMarket matrix coordinate {field} \
+             general` and `{order} {order} {rows}`"
+        );
+        Err(Error::InvalidStorage { reason })
     }
 
     /// Makes a dense file sparse. Zeros are dropped, except on the diagonal.

@@ -1,7 +1,7 @@
 //! Matrix Market: Boisvert, Pozo and Remington, NISTIR 5935 (1996), with its `vector` extension.
 
-use super::file::{Entries, Field, Format, MatrixFile, Symmetry};
-use super::number::{parse_count, parse_real};
+use super::file::{Doubts, Entries, Field, Format, MatrixFile, Symmetry};
+use super::number::{ALL_DIGITS, is_rounded_off, parse_count, parse_real};
 use super::text::{Lines, content, expected, line_too_long, split_line, words};
 use super::{MAX_LINE, Reader, pipeline};
 use crate::Result;
@@ -77,6 +77,9 @@ pub(super) fn read(mut lines: Lines, banner: Banner, options: &Reader) -> Result
     lines.advance_to_content()?;
     let line = content(lines.line());
     let sizes: Option<Vec<u64>> = words(line).map(parse_count).collect();
+    if line.contains(&b',') || line.contains(&b';') {
+        return Err(lines.expected("blanks between the numbers of a Matrix Market file", line));
+    }
     let (rows, columns, count) = match (is_vector, is_dense, sizes.as_deref()) {
         (false, false, Some(&[rows, columns, count])) => (rows, columns, Some(count)),
         (false, true, Some(&[rows, columns])) => (rows, columns, None),
@@ -112,7 +115,7 @@ pub(super) fn read(mut lines: Lines, banner: Banner, options: &Reader) -> Result
         is_dense,
         entries,
         comments,
-        doubtful_title: None,
+        doubts: Doubts::default(),
     })
 }
 
@@ -208,6 +211,9 @@ impl Grammar {
                 let what = format!("a {} from 1 to {limit}", ["row", "column"][axis]);
                 return Err(expected(&what, word));
             };
+            if is_rounded_off(index as f64, word) {
+                return Err(expected(ALL_DIGITS, word));
+            }
             place[axis] = (index - 1) as u32;
         }
         let mut parts = [0.0; 2];

@@ -18,6 +18,7 @@
 //! ```
 
 mod boeing;
+mod cells;
 mod columns;
 mod file;
 mod hermitian;

@@ -32,6 +32,20 @@ pub(super) fn parse_count(word: &[u8]) -> Option<u64> {
     (value >= 0.0 && value.fract() == 0.0).then_some(value as u64)
 }
 
+/// What a message expects in place of an index that [`is_rounded_off`].
+pub(super) const ALL_DIGITS: &str = "an index with all its digits, as the format %d writes it";
+
+/// Whether the digits of a whole number stop short of its units, as when `dlmwrite` makes
+/// `1.2346e+05` of 123456. One as short as R's `1e+05` is taken to be exact.
+pub(super) fn is_rounded_off(value: f64, word: &[u8]) -> bool {
+    if !(1e3..=f64::from(u32::MAX)).contains(&value) || value != f64::from(value as u32) {
+        return false;
+    }
+    let mantissa = word.iter().take_while(|byte| !byte.is_ascii_alphabetic());
+    let digits = mantissa.filter(|byte| byte.is_ascii_digit()).skip_while(|&&digit| digit == b'0');
+    (3..=(value as u32).ilog10() as usize).contains(&digits.count())
+}
+
 pub(super) fn push_count(text: &mut Vec<u8>, count: usize) {
     text.extend_from_slice(itoa::Buffer::new().format(count).as_bytes());
 }

@@ -22,12 +22,18 @@ pub(super) fn with_text<R>(
     }
     let is_archive = head.get(257..262) == Some(b"ustar") && head.contains(&0);
     let size = if is_archive { skip_to_matrix(&mut input).map_err(failed)? } else { u64::MAX };
+    let mut member = input.by_ref().take(size);
     let text = encoding_rs_io::DecodeReaderBytesBuilder::new()
         .utf8_passthru(true)
         .strip_bom(true)
-        .build(input.by_ref().take(size));
+        .build(&mut member);
     let parsed = parse(Box::new(text))?;
     if is_archive {
+        // An archive that ends within the last number would otherwise give another number.
+        io::copy(&mut member, &mut io::sink()).map_err(failed)?;
+        if member.limit() > 0 {
+            return Err(failed(io::ErrorKind::UnexpectedEof.into()));
+        }
         // The checksum of a compressed stream comes at its very end.
         io::copy(&mut input, &mut io::sink()).map_err(failed)?;
     }

@@ -54,6 +54,10 @@ impl Blocks<'_> {
                 Err(error) => return Err(error),
             }
         }
+        // DOS and some Fortran runtimes end a file with Ctrl-Z.
+        while self.exhausted && block[..len].ends_with(b"\x1a") {
+            len -= 1;
+        }
         block.truncate(len);
         Ok(())
     }
@@ -75,16 +79,27 @@ pub(super) fn split_line(text: &[u8]) -> (&[u8], &[u8]) {
 
 /// The line up to its comment, without blanks at either end.
 ///
-/// A comment starts at `%` or `#`, but `5%` is a percentage and `#N/A` a spreadsheet's failed cell:
-/// these stay, to be reported.
+/// A comment starts at `%` or `#`, but `5%` is a percentage, `#N/A` a spreadsheet's failed cell and
+/// `1.#INF` an infinity from Windows: these stay, to be reported.
 pub(super) fn content(line: &[u8]) -> &[u8] {
-    let failed_cells = ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"];
     let starts_comment = |&at: &usize| match line[at] {
         b'%' => !line[..at].last().is_some_and(u8::is_ascii_digit),
-        b'#' => !failed_cells.iter().any(|cell| line[at..].starts_with(cell.as_bytes())),
+        b'#' => {
+            !matches!((&line[..at], &line[at + 1..]), ([.., b'1', b'.' | b','], [b'A'..=b'Z', ..]))
+                && !is_failed_cell(&line[at + 1..])
+        }
         _ => false,
     };
     line[..(0..line.len()).find(starts_comment).unwrap_or(line.len())].trim_ascii()
+}
+
+/// Whether the text after a `#` starts as `N/A`, `DIV/0!` or `NAME?` do, in any language.
+fn is_failed_cell(text: &[u8]) -> bool {
+    let in_name = |byte: &&u8| matches!(byte, b'A'..=b'Z' | b'0' | b'/' | 0x80..);
+    match text.split_at(text.iter().take_while(in_name).count()) {
+        (b"N/A" | b"N/B" | b"N/D" | b"NV", _) => true,
+        (name, rest) => name.len() >= 3 && matches!(rest, [b'!' | b'?', ..]),
+    }
 }
 
 /// The comments before the first line with content, without their signs and without a banner.
