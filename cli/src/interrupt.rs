@@ -19,6 +19,15 @@ extern "C" fn note(signal: c_int) {
     PENDING.store(signal, Relaxed);
 }
 
+/// Makes a write past `ulimit -f` fail as on a full disk. Its signal would leave a temporary file.
+pub fn survive_file_size_limit() {
+    #[cfg(unix)]
+    // SAFETY: no handler is installed.
+    unsafe {
+        libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
+    }
+}
+
 /// Holds signals back until `work` returns. It must not block, and should write through [`Heeding`].
 pub fn deferred<R>(work: impl FnOnce() -> R) -> R {
     let handler = note as extern "C" fn(c_int) as libc::sighandler_t;

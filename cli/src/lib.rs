@@ -51,12 +51,20 @@ struct Arguments {
 /// Runs the command that the process's arguments name, and returns its exit status.
 pub fn main() -> ExitCode {
     keep_heaps_short();
-    let matches = Arguments::command().get_matches();
+    interrupt::survive_file_size_limit();
+    run().map_or_else(failure::Failure::exit, |()| ExitCode::SUCCESS)
+}
+
+fn run() -> failure::Result<()> {
+    let matches = match Arguments::command().try_get_matches() {
+        // The help or the version. `exit` would not notice that it could not be written.
+        Err(text) if !text.use_stderr() => return output::print(&text.to_string()),
+        matches => matches.unwrap_or_else(|error| error.exit()),
+    };
     let Arguments { command, json } =
         Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    let outcome = files::check_outputs(&matches, json)
-        .and_then(|is_taken| output::Reporter::new(json, is_taken).print(&command.run()?));
-    outcome.map_or_else(failure::Failure::exit, |()| ExitCode::SUCCESS)
+    let is_taken = files::check_outputs(&matches, json)?;
+    output::Reporter::new(json, is_taken).print(&command.run()?)
 }
 
 /// glibc raises its threshold for shrinking a heap each time a large block is freed, and the workers'

@@ -43,6 +43,11 @@ pub fn save(
     refusal.map_or(written, |error| Err(error.into()))
 }
 
+/// Writes to standard output.
+pub fn print(text: &str) -> Result<()> {
+    write(Path::new("-"), |output| output.write_all(text.as_bytes()))
+}
+
 /// The name of an output in a summary.
 pub fn name(path: &Path) -> String {
     if is_dash(path) { "standard output".into() } else { path.display().to_string() }
@@ -66,7 +71,6 @@ impl Reporter {
     }
 
     pub fn print(self, report: &Report) -> Result<()> {
-        let print = |text: &str| write(Path::new("-"), |output| output.write_all(text.as_bytes()));
         match self {
             Self::Json => print(&report.json())?,
             Self::Summary => print(report.summary())?,

@@ -22,6 +22,12 @@ extern thread_local int contexts_held;
 #define LOCK std::lock_guard<std::mutex> guard(the_lock)
 #define ENTER LOCK; REQUIRE(contexts_held > 0)
 
+// Whether a setting of n, which counts down, has come to its nth occasion.
+bool is_due(const char* name);
+
+// Any call may be refused, but for those that free something. Each library has some failure with the number 1.
+#define MAY_FAIL if (is_due("refuse_call")) return 1
+
 struct Stream;
 
 // Whether all these bytes lie in one allocation of the device.

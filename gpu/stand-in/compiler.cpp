@@ -28,12 +28,16 @@ static bool run(const char* const* arguments) {
 extern "C" {
 
 int nvrtcCreateProgram(Program** program, const char* source, const char*, int headers, const char**, const char**) {
+    LOCK;
+    MAY_FAIL;
     REQUIRE(headers == 0);
     *program = new Program{source, ""};
     return SUCCESS;
 }
 
 int nvrtcCompileProgram(Program* program, int count, const char* const* options) {
+    LOCK;
+    MAY_FAIL;
     std::string text = "#include \"prelude.h\"\n";
     for (int index = 0; index < count; index++) {
         std::string option = options[index];
@@ -65,10 +69,10 @@ int nvrtcCompileProgram(Program* program, int count, const char* const* options)
     return built ? SUCCESS : COMPILATION;
 }
 
-int nvrtcVersion(int* major, int* minor) { *major = 13, *minor = 0; return SUCCESS; }
+int nvrtcVersion(int* major, int* minor) { LOCK; MAY_FAIL; *major = 13, *minor = 0; return SUCCESS; }
 int nvrtcGetProgramLogSize(Program*, size_t* size) { *size = sizeof LOG; return SUCCESS; }
 int nvrtcGetProgramLog(Program*, char* log) { strcpy(log, LOG); return SUCCESS; }
-int nvrtcGetCUBINSize(Program* program, size_t* size) { *size = program->image.size() + 1; return SUCCESS; }
-int nvrtcGetCUBIN(Program* program, char* image) { strcpy(image, program->image.c_str()); return SUCCESS; }
+int nvrtcGetCUBINSize(Program* program, size_t* size) { LOCK; MAY_FAIL; *size = program->image.size() + 1; return SUCCESS; }
+int nvrtcGetCUBIN(Program* program, char* image) { LOCK; MAY_FAIL; strcpy(image, program->image.c_str()); return SUCCESS; }
 int nvrtcDestroyProgram(Program** program) { delete *program; *program = nullptr; return SUCCESS; }
 }

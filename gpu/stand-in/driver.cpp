@@ -35,8 +35,7 @@ extern "C" long long& stand_in_value(const char* name) {
     return entry->second;
 }
 
-// Whether a setting of n, which counts down, has come to its nth occasion.
-static bool is_due(const char* name) { return stand_in_value(name) > 0 && --stand_in_value(name) == 0; }
+bool is_due(const char* name) { return stand_in_value(name) > 0 && --stand_in_value(name) == 0; }
 
 static unsigned long long random_below(unsigned long long bound) {
     unsigned long long state = stand_in_value("seed") * 0x9e3779b97f4a7c15ULL + ++stand_in_value("draws");
@@ -84,7 +83,7 @@ static void enqueue(Stream* stream, Work work) {
 }
 
 bool launch(Stream* stream, const char* kind, std::function<void()> work) {
-    if (is_due("refuse_launch") || stand_in_value("faulted")) return false;
+    if (is_due("refuse_launch") || is_due("refuse_call") || stand_in_value("faulted")) return false;
     stand_in_value("launches")++, stand_in_value(kind)++;
     if (is_due("fault_launch")) work = [] { stand_in_value("faulted") = 1; };
     enqueue(stream, {work, {}});
@@ -112,28 +111,30 @@ static int the_context;
 
 extern "C" {
 
-int cuDriverGetVersion(int* version) { LOCK; *version = stand_in_value("version"); return SUCCESS; }
-int cuInit(unsigned flags) { LOCK; REQUIRE(flags == 0); initialized = stand_in_value("cards") > 0; return initialized ? SUCCESS : NO_DEVICE; }
-int cuDeviceGetCount(int* count) { LOCK; REQUIRE(initialized); *count = stand_in_value("cards"); return SUCCESS; }
-int cuDeviceGet(int* device, int index) { LOCK; *device = index; return index < stand_in_value("cards") ? SUCCESS : INVALID_DEVICE; }
-int cuDeviceGetName(char* name, int length, int) { snprintf(name, length, "Stand-in"); return SUCCESS; }
-int cuDeviceTotalMem_v2(size_t* bytes, int) { LOCK; *bytes = stand_in_value("memory"); return SUCCESS; }
+int cuDriverGetVersion(int* version) { LOCK; MAY_FAIL; *version = stand_in_value("version"); return SUCCESS; }
+int cuInit(unsigned flags) { LOCK; MAY_FAIL; REQUIRE(flags == 0); initialized = stand_in_value("cards") > 0; return initialized ? SUCCESS : NO_DEVICE; }
+int cuDeviceGetCount(int* count) { LOCK; MAY_FAIL; REQUIRE(initialized); *count = stand_in_value("cards"); return SUCCESS; }
+int cuDeviceGet(int* device, int index) { LOCK; MAY_FAIL; *device = index; return index < stand_in_value("cards") ? SUCCESS : INVALID_DEVICE; }
+int cuDeviceGetName(char* name, int length, int) { LOCK; MAY_FAIL; snprintf(name, length, "Stand-in"); return SUCCESS; }
+int cuDeviceTotalMem_v2(size_t* bytes, int) { LOCK; MAY_FAIL; *bytes = stand_in_value("memory"); return SUCCESS; }
 
 int cuDeviceGetAttribute(int* value, int attribute, int) {
     LOCK;
+    MAY_FAIL;
     enum { MAJOR = 75, MINOR = 76, SINGLE_TO_DOUBLE = 87 };
     REQUIRE(attribute == MAJOR || attribute == MINOR || attribute == SINGLE_TO_DOUBLE);
     *value = attribute == MAJOR ? 9 : attribute == MINOR ? 0 : stand_in_value("single_to_double");
     return SUCCESS;
 }
 
-int cuDevicePrimaryCtxRetain(void** context, int) { LOCK; REQUIRE(initialized); *context = &the_context; return SUCCESS; }
-int cuCtxPushCurrent_v2(void* context) { LOCK; REQUIRE(context == &the_context); contexts_held++, stand_in_value("alive")++; return SUCCESS; }
+int cuDevicePrimaryCtxRetain(void** context, int) { LOCK; MAY_FAIL; REQUIRE(initialized); *context = &the_context; return SUCCESS; }
+int cuCtxPushCurrent_v2(void* context) { LOCK; REQUIRE(context == &the_context); if (is_due("refuse_context")) return INVALID_DEVICE; contexts_held++, stand_in_value("alive")++; return SUCCESS; }
 int cuCtxPopCurrent_v2(void** context) { ENTER; *context = &the_context; contexts_held--, stand_in_value("alive")--; return SUCCESS; }
-int cuCtxGetStreamPriorityRange(int* least, int* greatest) { ENTER; *least = 0, *greatest = -5; return SUCCESS; }
+int cuCtxGetStreamPriorityRange(int* least, int* greatest) { ENTER; MAY_FAIL; *least = 0, *greatest = -5; return SUCCESS; }
 
 int cuMemGetInfo_v2(size_t* free, size_t* total) {
     ENTER;
+    MAY_FAIL;
     *total = stand_in_value("memory"), *free = *total - stand_in_value("allocated") - stand_in_value("taken");
     return SUCCESS;
 }
@@ -141,6 +142,7 @@ int cuMemGetInfo_v2(size_t* free, size_t* total) {
 // Aligned to 256 bytes, and as close as that allows to a page that faults.
 int cuMemAlloc_v2(char** address, size_t bytes) {
     ENTER;
+    MAY_FAIL;
     REQUIRE(bytes > 0);
     long long free = stand_in_value("memory") - stand_in_value("allocated") - stand_in_value("taken");
     if (is_due("refuse_allocation") || (long long)bytes > free) return OUT_OF_MEMORY;
@@ -164,6 +166,7 @@ int cuMemFree_v2(char* address) {
 
 int cuMemHostRegister_v2(char* start, size_t bytes, unsigned flags) {
     ENTER;
+    MAY_FAIL;
     REQUIRE(bytes > 0 && flags == 0 && (size_t)start % PAGE == 0);
     for (auto [other, length] : pinned) REQUIRE(start + bytes <= other || other + length <= start);
     if (is_due("refuse_allocation")) return OUT_OF_MEMORY;
@@ -175,6 +178,7 @@ int cuMemHostUnregister(char* start) { ENTER; REQUIRE(pinned.erase(start)); stan
 
 int cuStreamCreateWithPriority(Stream** stream, unsigned flags, int priority) {
     ENTER;
+    MAY_FAIL;
     REQUIRE(flags <= 1 && -5 <= priority && priority <= 0);
     streams.push_back(*stream = new Stream), stand_in_value("made")++, stand_in_value("alive")++;
     return SUCCESS;
@@ -195,30 +199,33 @@ int cuStreamSynchronize(Stream* stream) {
         Stream* picked = streams[random_below(streams.size())];
         run_to(picked, random_below(4) ? picked->done + random_below(picked->queue.size() + 1) : queued(picked));
     }
+    MAY_FAIL;
     return stand_in_value("faulted") ? LAUNCH_FAILED : SUCCESS;
 }
 
 int cuEventCreate(Event** event, unsigned flags) {
     ENTER;
+    MAY_FAIL;
     REQUIRE(flags < 8);
     events.insert(*event = new Event), stand_in_value("made")++, stand_in_value("alive")++;
     return SUCCESS;
 }
 
 int cuEventDestroy_v2(Event* event) { ENTER; REQUIRE(events.erase(event)); delete event, stand_in_value("alive")--; return SUCCESS; }
-int cuEventRecord(Event* event, Stream* stream) { ENTER; REQUIRE(events.count(event)); *event = {stream, queued(*find(stream))}; return SUCCESS; }
+int cuEventRecord(Event* event, Stream* stream) { ENTER; MAY_FAIL; REQUIRE(events.count(event)); *event = {stream, queued(*find(stream))}; return SUCCESS; }
 
 // Stricter than CUDA, where waiting for an event that was never recorded does nothing.
 int cuStreamWaitEvent(Stream* stream, Event* event, unsigned flags) {
     ENTER;
+    MAY_FAIL;
     REQUIRE(flags == 0 && events.count(event) && event->stream);
     stand_in_value("waits")++;
     if (!is_due("drop_wait")) enqueue(stream, {nullptr, *event});
     return SUCCESS;
 }
 
-int cuMemcpyHtoDAsync_v2(void* to, const void* from, size_t bytes, Stream* stream) { ENTER; return copy(to, from, bytes, stream, true); }
-int cuMemcpyDtoHAsync_v2(void* to, const void* from, size_t bytes, Stream* stream) { ENTER; return copy(to, from, bytes, stream, false); }
+int cuMemcpyHtoDAsync_v2(void* to, const void* from, size_t bytes, Stream* stream) { ENTER; MAY_FAIL; return copy(to, from, bytes, stream, true); }
+int cuMemcpyDtoHAsync_v2(void* to, const void* from, size_t bytes, Stream* stream) { ENTER; MAY_FAIL; return copy(to, from, bytes, stream, false); }
 
 int cuMemsetD8Async(void* start, unsigned char value, size_t bytes, Stream* stream) {
     ENTER;
@@ -227,10 +234,11 @@ int cuMemsetD8Async(void* start, unsigned char value, size_t bytes, Stream* stre
 }
 
 // The image is the path of the library that `compiler.cpp` made.
-int cuModuleLoadData(void** module, const char* image) { ENTER; REQUIRE(*module = dlopen(image, RTLD_NOW)); return SUCCESS; }
+int cuModuleLoadData(void** module, const char* image) { ENTER; MAY_FAIL; REQUIRE(*module = dlopen(image, RTLD_NOW)); return SUCCESS; }
 
 int cuModuleGetFunction(void** function, void* module, const char* name) {
     ENTER;
+    MAY_FAIL;
     *function = dlsym(module, (std::string("host_") + name).c_str());
     return *function ? SUCCESS : NOT_FOUND;
 }

@@ -24,9 +24,9 @@ template <class R> R real_part(Complex<R> x) { return x.re; }
 struct Handle { Stream* stream = nullptr; };
 static std::set<Handle*> handles;
 
-static int create(Handle** handle) { ENTER; handles.insert(*handle = new Handle), stand_in_value("made")++, stand_in_value("alive")++; return SUCCESS; }
+static int create(Handle** handle) { ENTER; MAY_FAIL; handles.insert(*handle = new Handle), stand_in_value("made")++, stand_in_value("alive")++; return SUCCESS; }
 static int destroy(Handle* handle) { ENTER; REQUIRE(handles.erase(handle)); delete handle, stand_in_value("alive")--; return SUCCESS; }
-static int set_stream(Handle* handle, Stream* stream) { ENTER; REQUIRE(handles.count(handle)); handle->stream = stream; return SUCCESS; }
+static int set_stream(Handle* handle, Stream* stream) { ENTER; MAY_FAIL; REQUIRE(handles.count(handle)); handle->stream = stream; return SUCCESS; }
 
 static int queue(Handle* handle, const char* kind, int failure, std::function<void()> work) {
     REQUIRE(handles.count(handle));
@@ -111,6 +111,7 @@ static int workspace_for(int n) { return 1 + n * 37 % 101; }
 
 template <class T> int potrf_size(Handle* handle, int fill, int n, T* a, int lda, int* length) {
     ENTER;
+    MAY_FAIL;
     REQUIRE(handles.count(handle) && fill == LOWER);
     *length = workspace_for(Matrix<T>(a, n, n, lda).rows);
     return SUCCESS;
@@ -154,7 +155,7 @@ FUNCTIONS(Z, herk, Complex<double>, double)
 int cublasCreate_v2(Handle** handle) { return create(handle); }
 int cublasDestroy_v2(Handle* handle) { return destroy(handle); }
 int cublasSetStream_v2(Handle* handle, Stream* stream) { return set_stream(handle, stream); }
-int cublasSetPointerMode_v2(Handle* handle, int mode) { ENTER; REQUIRE(handles.count(handle) && mode == ON_HOST); return SUCCESS; }
+int cublasSetPointerMode_v2(Handle* handle, int mode) { ENTER; MAY_FAIL; REQUIRE(handles.count(handle) && mode == ON_HOST); return SUCCESS; }
 int cusolverDnCreate(Handle** handle) { return create(handle); }
 int cusolverDnDestroy(Handle* handle) { return destroy(handle); }
 int cusolverDnSetStream(Handle* handle, Stream* stream) { return set_stream(handle, stream); }

@@ -1,4 +1,5 @@
-//! A task DAG: built and checked with `petgraph`, kept as flat arrays.
+//! A task DAG in flat arrays. `petgraph` finds its cycles and draws it, but cannot hold it, because
+//! a graph of `petgraph` aborts when it cannot grow.
 //!
 //! A task's *urgency* is the cost of the longest path that starts with it (Hu, Operations Research
 //! 9, 1961). Its *rank* is its place among all tasks by falling urgency, then by rising number, so
@@ -7,33 +8,22 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::fmt;
 use std::io::{self, Write};
 
 use petgraph::algo::toposort;
 use petgraph::dot::{Config, Dot};
 use petgraph::graph::{DiGraph, NodeIndex};
 
-/// Collects tasks and edges.
+use crate::memory::{self, OutOfMemory};
+
+/// Collects tasks and edges. If memory is refused for one, [`build`](Self::build) says so.
 #[derive(Clone, Debug, Default)]
 pub struct DagBuilder {
-    graph: DiGraph<f64, ()>,
+    tasks: usize,
+    costs: Vec<f64>,
+    edges: Vec<(u32, u32)>,
+    refusal: Option<OutOfMemory>,
 }
-
-/// The edges form a cycle.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Cycle {
-    /// A task on the cycle.
-    pub task: usize,
-}
-
-impl fmt::Display for Cycle {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "task {} depends on itself", self.task)
-    }
-}
-
-impl std::error::Error for Cycle {}
 
 impl DagBuilder {
     /// A builder with no tasks.
@@ -43,7 +33,9 @@ impl DagBuilder {
 
     /// Adds a task and returns its number: 0, 1, 2 and so on. Any unit of cost will do.
     pub fn add_task(&mut self, cost: f64) -> usize {
-        self.graph.add_node(cost).index()
+        self.refusal = self.refusal.or_else(|| memory::push(&mut self.costs, cost).err());
+        self.tasks += 1;
+        self.tasks - 1
     }
 
     /// Makes `after` wait for `before`. An edge may be given more than once.
@@ -51,99 +43,92 @@ impl DagBuilder {
     /// # Panics
     /// If either task has not been added.
     pub fn add_edge(&mut self, before: usize, after: usize) {
-        assert!(before.max(after) < self.graph.node_count(), "an edge names an unknown task");
-        self.graph.add_edge(NodeIndex::new(before), NodeIndex::new(after), ());
+        assert!(before.max(after) < self.tasks, "an edge names an unknown task");
+        let edge = (before as u32, after as u32);
+        self.refusal = self.refusal.or_else(|| memory::push(&mut self.edges, edge).err());
     }
 
-    /// Checks that there is no cycle, and ranks the tasks.
-    pub fn build(self) -> Result<Dag, Cycle> {
+    /// Ranks the tasks.
+    ///
+    /// # Panics
+    /// If the edges form a cycle, or they or the tasks are too many to number in 32 bits.
+    pub fn build(self) -> Result<Dag, OutOfMemory> {
         self.build_ranked(true)
     }
 
     /// Ranks the tasks by urgency, or else by number alone.
-    pub(crate) fn build_ranked(self, by_urgency: bool) -> Result<Dag, Cycle> {
-        let graph = self.graph;
-        let order = topological_order(&graph)?;
-        let costs: Vec<f64> = graph.node_weights().copied().collect();
-        let (starts, mut successors) = distinct_successors(&graph);
-        drop(graph);
-
-        let mut urgency = vec![0.0; costs.len()];
-        for task in order.iter().rev().map(|node| node.index()) {
-            let following = &successors[starts[task] as usize..starts[task + 1] as usize];
-            let longest = following.iter().map(|&next| urgency[next as usize]).fold(0.0, f64::max);
-            urgency[task] = costs[task] + longest;
-        }
-        let mut by_rank: Vec<u32> = (0..costs.len() as u32).collect();
-        if by_urgency {
-            by_rank.sort_by(|&a, &b| urgency[b as usize].total_cmp(&urgency[a as usize]));
-        }
-        let mut ranks = vec![0; costs.len()];
-        for (rank, &task) in by_rank.iter().enumerate() {
-            ranks[task as usize] = rank as u32;
-        }
-
-        for ends in starts.windows(2) {
-            successors[ends[0] as usize..ends[1] as usize]
-                .sort_unstable_by_key(|&next| ranks[next as usize]);
-        }
-        let mut in_degrees = vec![0; costs.len()];
-        for &next in &successors {
-            in_degrees[next as usize] += 1;
-        }
+    pub(crate) fn build_ranked(self, by_urgency: bool) -> Result<Dag, OutOfMemory> {
+        let Self { tasks, costs, edges, refusal } = self;
+        refusal.map_or(Ok(()), Err)?;
+        assert!(u32::try_from(tasks.max(edges.len())).is_ok(), "a DAG is too large");
+        let (starts, successors) = distinct_successors(tasks, edges)?;
         let mut dag = Dag {
-            sources: by_rank
-                .iter()
-                .copied()
-                .filter(|&task| in_degrees[task as usize] == 0)
-                .collect(),
-            serial_order: Vec::new(),
             total_cost: costs.iter().fold(0.0, |sum, cost| sum + cost),
-            longest_path: urgency.iter().copied().fold(0.0, f64::max),
+            longest_path: 0.0,
             costs,
             starts,
             successors,
-            in_degrees,
-            ranks,
-            by_rank,
+            in_degrees: memory::zeroed(tasks)?,
+            ranks: memory::zeroed(tasks)?,
+            by_rank: memory::collect(0..tasks as u32)?,
+            sources: Vec::new(),
+            serial_order: Vec::new(),
         };
-        dag.serial_order = dag.lowest_first_order();
+        for &next in &dag.successors {
+            dag.in_degrees[next as usize] += 1;
+        }
+        for task in (0..tasks).filter(|&task| dag.in_degrees[task] == 0) {
+            memory::push(&mut dag.sources, task as u32)?;
+        }
+        dag.serial_order = dag.lowest_first_order()?;
+        if dag.serial_order.len() < tasks {
+            let cycle = toposort(&dag.graph(|_| ()), None).expect_err("a task never became ready");
+            panic!("task {} depends on itself", cycle.node_id().index());
+        }
+
+        let mut urgency = memory::zeroed::<f64>(tasks)?;
+        for task in dag.serial_order.iter().rev().map(|&task| task as usize) {
+            let following = dag.successors(task).iter().map(|&next| urgency[next as usize]);
+            urgency[task] = dag.costs[task] + following.fold(0.0, f64::max);
+        }
+        dag.longest_path = urgency.iter().copied().fold(0.0, f64::max);
+        if by_urgency {
+            dag.by_rank.sort_unstable_by(|&a, &b| {
+                urgency[b as usize].total_cmp(&urgency[a as usize]).then(a.cmp(&b))
+            });
+        }
+        for (rank, &task) in dag.by_rank.iter().enumerate() {
+            dag.ranks[task as usize] = rank as u32;
+        }
+        let rank = |&task: &u32| dag.ranks[task as usize];
+        for ends in dag.starts.windows(2) {
+            dag.successors[ends[0] as usize..ends[1] as usize].sort_unstable_by_key(rank);
+        }
+        dag.sources.sort_unstable_by_key(rank);
         Ok(dag)
     }
 }
 
-/// A numbering that rises along every edge, or falls along every edge, is an order already. That
-/// takes one sequential pass to see, where sorting follows pointers twice for each edge.
-fn topological_order(graph: &DiGraph<f64, ()>) -> Result<Vec<NodeIndex>, Cycle> {
-    let edges = graph.raw_edges();
-    if edges.iter().all(|edge| edge.source() < edge.target()) {
-        Ok(graph.node_indices().collect())
-    } else if edges.iter().all(|edge| edge.source() > edge.target()) {
-        Ok(graph.node_indices().rev().collect())
-    } else {
-        toposort(graph, None).map_err(|cycle| Cycle { task: cycle.node_id().index() })
-    }
-}
-
-/// Each task's successors, end to end and without repeats, and where each list starts. A counting
-/// sort reads the edges in storage order, which petgraph's linked adjacency lists would not.
-fn distinct_successors(graph: &DiGraph<f64, ()>) -> (Vec<u32>, Vec<u32>) {
-    let tasks = graph.node_count();
-    let mut starts = vec![0u32; tasks + 1];
-    for edge in graph.raw_edges() {
-        starts[edge.source().index()] += 1;
+/// Where each task's successors start, and all of them end to end and without repeats.
+fn distinct_successors(
+    tasks: usize,
+    edges: Vec<(u32, u32)>,
+) -> Result<(Vec<u32>, Vec<u32>), OutOfMemory> {
+    let mut starts = memory::zeroed::<u32>(tasks + 1)?;
+    for &(before, _) in &edges {
+        starts[before as usize] += 1;
     }
     for task in 0..tasks {
         starts[task + 1] += starts[task];
     }
-    let mut successors = vec![0; graph.edge_count()];
-    for edge in graph.raw_edges() {
-        let free = &mut starts[edge.source().index()];
+    let mut successors = memory::zeroed(edges.len())?;
+    for (before, after) in edges {
+        let free = &mut starts[before as usize];
         *free -= 1;
-        successors[*free as usize] = edge.target().index() as u32;
+        successors[*free as usize] = after;
     }
 
-    let mut last_seen_from = vec![usize::MAX; tasks];
+    let mut last_seen_from = memory::filled(tasks, usize::MAX)?;
     let mut kept = 0;
     for task in 0..tasks {
         let with_repeats = starts[task] as usize..starts[task + 1] as usize;
@@ -159,7 +144,7 @@ fn distinct_successors(graph: &DiGraph<f64, ()>) -> (Vec<u32>, Vec<u32>) {
     starts[tasks] = kept as u32;
     successors.truncate(kept);
     successors.shrink_to_fit();
-    (starts, successors)
+    Ok((starts, successors))
 }
 
 /// Tasks and the order that they must keep. It is built once and run many times, also at once.
@@ -244,29 +229,36 @@ impl Dag {
         mut output: impl Write,
         label: impl FnMut(usize) -> String,
     ) -> io::Result<()> {
-        let mut graph = DiGraph::<String, &str>::with_capacity(self.len(), self.edges());
-        for text in (0..self.len()).map(label) {
-            graph.add_node(text);
+        write!(output, "{}", Dot::with_config(&self.graph(label), &[Config::EdgeNoLabel]))
+    }
+
+    fn graph<N>(&self, node: impl FnMut(usize) -> N) -> DiGraph<N, &str> {
+        let mut graph = DiGraph::with_capacity(self.len(), self.edges());
+        for weight in (0..self.len()).map(node) {
+            graph.add_node(weight);
         }
         for task in 0..self.len() {
             for &next in self.successors(task) {
                 graph.add_edge(NodeIndex::new(task), next.into(), "");
             }
         }
-        write!(output, "{}", Dot::with_config(&graph, &[Config::EdgeNoLabel]))
+        graph
     }
 
     /// The topological order that always takes the lowest number. One thread gains nothing from
     /// urgency, and tasks tend to be added in the order in which their data lies in memory.
-    fn lowest_first_order(&self) -> Vec<u32> {
-        let mut unmet = self.in_degrees.clone();
-        let mut ready: BinaryHeap<_> = self.sources.iter().copied().map(Reverse).collect();
-        let mut order = Vec::with_capacity(self.len());
+    ///
+    /// It lacks the tasks on a cycle, and those after them.
+    fn lowest_first_order(&self) -> Result<Vec<u32>, OutOfMemory> {
+        let mut unmet = memory::collect(self.in_degrees.iter().copied())?;
+        let mut ready = BinaryHeap::from(memory::with_capacity(self.len())?);
+        ready.extend(self.sources.iter().copied().map(Reverse));
+        let mut order = memory::with_capacity(self.len())?;
         while let Some(Reverse(task)) = ready.pop() {
             order.push(task);
             self.release(task as usize, &mut unmet, |next| ready.push(Reverse(next)));
         }
-        order
+        Ok(order)
     }
 
     /// Counts the edges out of `task` as met, and passes each task that this frees to `freed`.

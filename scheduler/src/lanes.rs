@@ -16,8 +16,9 @@
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::{io, panic, thread};
 
+use crate::memory::{self, OutOfMemory};
 use crate::meter::{longest_sleep, tick};
-use crate::{Cycle, Dag, DagBuilder, Executor, RunOptions, Stopped, Worker};
+use crate::{Dag, DagBuilder, Executor, RunOptions, Stopped, Worker};
 
 /// A DAG with some of its tasks on lanes.
 ///
@@ -50,16 +51,17 @@ impl LaneDag {
     ///
     /// # Panics
     /// If there is not one entry for each task, or a worker's task waits for a lane's.
-    pub fn new(builder: DagBuilder, lanes: Vec<Option<u8>>) -> Result<Self, Cycle> {
+    pub fn new(builder: DagBuilder, lanes: Vec<Option<u8>>) -> Result<Self, OutOfMemory> {
         let dag = builder.build_ranked(false)?;
         assert_eq!(lanes.len(), dag.len());
-        let (mut waits, mut signals) = (vec![Vec::new(); dag.len()], vec![None; dag.len()]);
+        let mut waits = memory::filled(dag.len(), Vec::new())?;
+        let mut signals = memory::filled(dag.len(), None)?;
         let mut events = 0;
         for task in (0..dag.len()).filter(|&task| lanes[task].is_some()) {
             for next in dag.successors(task).iter().map(|&next| next as usize) {
                 assert!(lanes[next].is_some(), "a worker's task follows a lane's");
                 if lanes[next] != lanes[task] {
-                    waits[next].push(*signals[task].insert(events));
+                    memory::push(&mut waits[next], *signals[task].insert(events))?;
                 }
             }
             events += u32::from(signals[task].is_some());

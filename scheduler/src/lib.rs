@@ -59,7 +59,7 @@ mod tests;
 mod trace;
 mod worker;
 
-pub use dag::{Cycle, Dag, DagBuilder};
+pub use dag::{Dag, DagBuilder};
 pub use executor::{Executor, RunOptions, Stopped};
 pub use lanes::{Handover, LaneDag};
 pub use meter::{Cancelled, Meter};

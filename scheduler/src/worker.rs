@@ -4,6 +4,7 @@ use std::fmt;
 use std::ptr::NonNull;
 use std::sync::Mutex;
 
+use crate::memory::{self, OutOfMemory};
 use crate::meter::tick;
 use crate::pool::Seat;
 use crate::sync::lock;
@@ -103,6 +104,17 @@ impl Worker {
         let slots: Vec<_> = items.into_iter().map(Slot::new).collect();
         self.team(slots.len(), |piece, worker| slots[piece].convert(|item| f(item, worker)));
         slots.into_iter().map(Slot::into_output).collect()
+    }
+
+    /// Like [`map`](Self::map), for items so many that their list may be refused.
+    pub fn try_map<I: Send, R: Send>(
+        &self,
+        items: Vec<I>,
+        f: impl Fn(I, &Worker) -> R + Sync,
+    ) -> Result<Vec<R>, OutOfMemory> {
+        let slots = memory::collect(items.into_iter().map(Slot::new))?;
+        self.team(slots.len(), |piece, worker| slots[piece].convert(|item| f(item, worker)));
+        memory::collect(slots.into_iter().map(Slot::into_output))
     }
 }
 

@@ -30,12 +30,16 @@ impl Mirror {
     }
 
     fn fetch(&self, folder: &Folder, arguments: &str) -> Outcome {
+        Outcome::of(&mut self.command(folder, arguments))
+    }
+
+    fn command(&self, folder: &Folder, arguments: &str) -> std::process::Command {
         let mut command =
             folder.command(&format!("fetch {arguments} --cache cache --mirror {}/", self.address));
         for proxy in ["ALL_PROXY", "HTTPS_PROXY", "HTTP_PROXY"] {
             command.env_remove(proxy).env_remove(proxy.to_lowercase());
         }
-        Outcome::of(&mut command)
+        command
     }
 
     fn requests(&self) -> Vec<String> {
@@ -116,4 +120,15 @@ fn a_name_stays_inside_the_cache_and_the_address() {
         mirror.fetch(&folder, name).fails(2, &["GROUP/NAME"]);
     }
     assert_eq!(mirror.requests(), [""; 0]);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_full_disk_is_not_blamed_on_the_mirror_and_leaves_no_file() {
+    let folder = Folder::new();
+    let mirror = Mirror::start(vec![response("200 OK", &archive(&folder)); 2]);
+    let outcome = crate::full_disk::run_with_room(mirror.command(&folder, "Group/small"), 100);
+    outcome.fails(1, &["cache/Group", "too large"]);
+    assert_eq!(std::fs::read_dir(folder.path("cache/Group")).unwrap().count(), 0);
+    mirror.fetch(&folder, "Group/small").succeeds();
 }

@@ -30,6 +30,7 @@ mod command_line;
 mod dialects;
 mod fetch;
 mod formats;
+mod full_disk;
 mod losses;
 mod pictures;
 mod regression;

@@ -5,7 +5,7 @@ use crate::interrupt::{self, Heeding};
 use crate::progress::Reading;
 use crate::report::Report;
 use cholla::ErrorKind;
-use std::io::{self, Seek};
+use std::io::{self, BufRead, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -110,8 +110,13 @@ fn download(address: &str, folder: &Path, path: &Path) -> Result<()> {
     })?;
     let body = body.into_body();
     let length = body.content_length();
-    io::copy(&mut Reading::new("downloading", body.into_reader(), length), &mut file)
-        .map_err(|error| unreachable(error.to_string()))?;
+    // Not `io::copy`, whose error would not tell the network from the disk.
+    let mut body = io::BufReader::new(Reading::new("downloading", body.into_reader(), length));
+    while let piece @ [_, ..] = body.fill_buf().map_err(|error| unreachable(error.to_string()))? {
+        file.write_all(piece).map_err(unwritable)?;
+        let written = piece.len();
+        body.consume(written);
+    }
 
     file.rewind().map_err(unwritable)?;
     io::copy(&mut flate2::read::MultiGzDecoder::new(&mut file), &mut io::sink()).map_err(
@@ -127,6 +132,7 @@ fn download(address: &str, folder: &Path, path: &Path) -> Result<()> {
             tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path))?;
         file.rewind()?;
         io::copy(&mut file, &mut Heeding(&mut named))?;
+        named.as_file().sync_data()?;
         named.persist(path)?;
         Ok(())
     };

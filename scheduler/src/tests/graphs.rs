@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::{dag_of, random_graph};
+use crate::DagBuilder;
 use crate::memory::{self, OutOfMemory};
-use crate::{Cycle, DagBuilder};
 
 #[test]
 fn a_dag_agrees_with_its_edge_list() {
@@ -33,10 +33,11 @@ fn a_cycle_is_refused_and_one_of_its_tasks_named() {
         let mut builder = DagBuilder::new();
         (0..6).for_each(|task| assert_eq!(builder.add_task(1.0), task));
         edges.iter().for_each(|&(before, after)| builder.add_edge(before, after));
-        builder.build().unwrap_err()
+        *std::panic::catch_unwind(|| builder.build()).unwrap_err().downcast::<String>().unwrap()
     };
-    assert_eq!(build(&[(0, 1), (1, 1), (1, 2)]), Cycle { task: 1 });
-    assert!([2, 3, 4].contains(&build(&[(5, 2), (2, 3), (3, 4), (4, 2), (3, 0), (0, 1)]).task));
+    assert_eq!(build(&[(0, 1), (1, 1), (1, 2)]), "task 1 depends on itself");
+    let message = build(&[(5, 2), (2, 3), (3, 4), (4, 2), (3, 0), (0, 1)]);
+    assert!(message.contains(['2', '3', '4']), "{message}");
 }
 
 #[test]

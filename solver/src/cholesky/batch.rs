@@ -94,8 +94,8 @@ impl<T: Scalar> CholeskyBatch<T> {
         Ok(Self {
             analysis: analysis.clone(),
             factors,
-            whole: whole.build().expect("there are no edges"),
-            copies: is_few.then(|| side_by_side(&tasks.dag, count)),
+            whole: whole.build()?,
+            copies: is_few.then(|| side_by_side(&tasks.dag, count)).transpose()?,
             workspace: Workspace::new(threads)?,
             pool: Pool::default(),
         })
@@ -124,16 +124,18 @@ impl<T: Scalar> CholeskyBatch<T> {
         let take = |factor: &mut Cholesky<T>| std::mem::take(&mut factor.factor.gathered);
         let mut gathered = memory::collect(self.factors.iter_mut().map(take))?;
         let inputs = memory::collect(inputs.into_iter().zip(&mut gathered))?;
-        let pattern = self.analysis.pattern();
+        let (pattern, mut values) = (self.analysis.pattern(), memory::with_capacity(inputs.len())?);
         let checked = self.analysis.executor().enter(self.is_serial(), |worker| {
-            worker.map(inputs, |(input, scratch), worker| match input {
+            worker.try_map(inputs, |(input, scratch), worker| match input {
                 Input::Matrix(matrix) => pattern.values(matrix, scratch, worker),
                 Input::Values(values) => pattern.widened(values, scratch),
             })
-        });
-        let blamed = |(index, values): (usize, Result<_>)| values.map_err(Error::in_matrix(index));
-        let values = checked.into_iter().enumerate().map(blamed).collect::<Result<Vec<&[T]>>>();
-        let result = values.and_then(|values| self.factor(&values));
+        })?;
+        let take = |(index, own): (usize, Result<_>)| {
+            own.map(|own| values.push(own)).map_err(Error::in_matrix(index))
+        };
+        let result = checked.into_iter().enumerate().try_for_each(take);
+        let result = result.and_then(|()| self.factor(&values));
         self.factors
             .iter_mut()
             .zip(gathered)
@@ -233,7 +235,7 @@ fn factor_alone<T: Scalar>(
     }
 }
 
-fn side_by_side(dag: &Dag, count: usize) -> Dag {
+fn side_by_side(dag: &Dag, count: usize) -> Result<Dag> {
     let mut copies = DagBuilder::new();
     for first in (0..count).map(|copy| copy * dag.len()) {
         (0..dag.len()).for_each(|task| _ = copies.add_task(dag.cost(task)));
@@ -243,7 +245,7 @@ fn side_by_side(dag: &Dag, count: usize) -> Dag {
             }
         }
     }
-    copies.build().expect("copies of a DAG have no cycle")
+    Ok(copies.build()?)
 }
 
 impl<T: Scalar> fmt::Debug for CholeskyBatch<T> {

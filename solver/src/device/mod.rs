@@ -73,7 +73,7 @@ pub(crate) fn plan(
         options.memory.map_or(usize::MAX, layout::largest_panel).min(options.largest_panel);
     let mut plan = Plan::new(pattern, tree, largest_panel, worker)?;
     let split = Split::new(&plan, &cut)?;
-    plan.seams = split.seams();
+    plan.find_gaps(&split.bundles)?;
     plan.tasks.scratch_len = plan.tasks.scratch_len.max(split.scratch_len);
     Ok((plan, Some(Offload { card, options: options.clone(), split })))
 }

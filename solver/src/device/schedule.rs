@@ -88,7 +88,7 @@ impl Schedule {
         planner.add_bundles(plan.panels.len())?;
 
         let Planner { tasks, lanes, dag, ops, indices, evictions, .. } = planner;
-        let dag = LaneDag::new(dag, lanes).expect("every edge leads to a later task");
+        let dag = LaneDag::new(dag, lanes)?;
         let scalars = layout.scalars();
         let bytes = scalars * sizes.scalar_bytes
             + size_of_val(&indices[..])

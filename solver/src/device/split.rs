@@ -127,9 +127,4 @@ impl Split {
         self.columns += info.width();
         Ok(memory::push(&mut self.gathers, Gather { panel, first_pivot, places, bundles, cost })?)
     }
-
-    /// The panels that follow a run of the CPU's.
-    pub fn seams(&self) -> Vec<u32> {
-        self.bundles.iter().flat_map(|bundle| &bundle.runs).map(|run| run.end).collect()
-    }
 }

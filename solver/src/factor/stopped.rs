@@ -80,7 +80,7 @@ impl Stop {
         for block in &blocks {
             dag.add_task((block.rows.len() * infos[block.panel].width()) as f64);
         }
-        let dag = dag.build().expect("there are no edges");
+        let dag = dag.build()?;
         Ok(Some(Self { first_panel, first_column, shortened, blocks, dag }))
     }
 

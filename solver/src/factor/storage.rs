@@ -1,11 +1,13 @@
 //! The numbers of a factor: its panels, one after another in elimination order.
 
+use std::num::NonZeroU32;
+
 use cholla_kernels::{Kernels, Panel, Shape};
 use cholla_scheduler::memory;
 
 use super::buffer::Buffer;
 use crate::device::run::Attached;
-use crate::plan::{Plan, Task};
+use crate::plan::Plan;
 use crate::{Result, Scalar};
 
 pub(crate) struct Storage<T: Scalar> {
@@ -43,25 +45,11 @@ pub(super) fn head_excess(width: usize, rows: usize, lanes: usize) -> usize {
 /// kernels of a narrow panel reach that far. And a head that stays open from one task to the next
 /// has its excess before it.
 pub(crate) fn lay_out(plan: &Plan, lanes: usize, mut place: impl FnMut(usize)) -> usize {
-    let mut gaps: Vec<_> = plan.seams.iter().map(|&panel| (panel as usize, lanes)).collect();
-    for task in &plan.tasks.list {
-        match task {
-            Task::Panels(bundle) => {
-                gaps.extend(bundle.runs.iter().map(|run| (run.end as usize, lanes)))
-            }
-            Task::Block(block) if block.rows.start == 0 && block.assembles && !block.finishes => {
-                let width = plan.panels.infos[block.panel as usize].width();
-                gaps.push((block.panel as usize, head_excess(width, block.head as usize, lanes)));
-            }
-            _ => {}
-        }
-    }
-    gaps.sort_unstable();
-    let mut gaps = gaps.into_iter().peekable();
-    let mut end = 0;
+    let (mut gaps, mut end) = (plan.gaps.iter().peekable(), 0);
     for (panel, info) in plan.panels.infos.iter().enumerate() {
-        while let Some((_, gap)) = gaps.next_if(|&(before, _)| before == panel) {
-            end += gap;
+        while let Some(gap) = gaps.next_if(|gap| gap.panel as usize == panel) {
+            let excess = |head: NonZeroU32| head_excess(info.width(), head.get() as usize, lanes);
+            end += gap.open_head.map_or(lanes, excess);
         }
         if info.shape().packed {
             end = end.next_multiple_of(lanes);

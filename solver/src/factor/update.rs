@@ -46,7 +46,7 @@ const FLOPS_FOR_AN_ENTRY: f64 = 6.0;
 static ONE_TASK: LazyLock<Dag> = LazyLock::new(|| {
     let mut dag = DagBuilder::new();
     dag.add_task(1.0);
-    dag.build().expect("it has no edge")
+    dag.build().expect("one task takes a few bytes")
 });
 
 impl<T: Scalar> Factor<T> {

@@ -90,9 +90,16 @@ impl Blocks {
         // As many stretches as blocks in each make the pipeline as wide as it can be.
         let stretch = side * n.div_ceil(side).isqrt().max(1);
         let mut steps = memory::collect(0..n as u32)?;
-        worker.map(steps.chunks_mut(stretch).collect(), |steps, _| {
-            steps.sort_by_cached_key(|&step| fronts[step as usize]);
-        });
+        worker
+            .map(steps.chunks_mut(stretch).collect(), |steps, _| {
+                let key = |&step: &u32| u64::from(fronts[step as usize]) << 32 | u64::from(step);
+                let mut keys = memory::collect(steps.iter().map(key))?;
+                keys.sort_unstable();
+                steps.iter_mut().zip(keys).for_each(|(step, key)| *step = key as u32);
+                Ok(())
+            })
+            .into_iter()
+            .collect::<Result<()>>()?;
 
         let (mut places, mut starts) = (fronts, memory::zeroed::<u32>(n + 1)?);
         for (place, &step) in steps.iter().enumerate() {
@@ -134,7 +141,7 @@ impl Blocks {
                 *split = lower.find(row as u32, (block * side) as u32) as u32;
             }
         });
-        let (factor_dag, solve_dag) = (dag(&later_blocks, false), dag(&later_blocks, true));
+        let (factor_dag, solve_dag) = (dag(&later_blocks, false)?, dag(&later_blocks, true)?);
         Ok(Self { order, position, side, lower, splits, upper, factor_dag, solve_dag })
     }
 
@@ -148,7 +155,7 @@ impl Blocks {
 }
 
 /// Takes each block's entries, and the later blocks that depend on it.
-fn dag(blocks: &[(usize, Vec<usize>)], and_back: bool) -> Dag {
+fn dag(blocks: &[(usize, Vec<usize>)], and_back: bool) -> Result<Dag> {
     let (mut dag, back) = (DagBuilder::new(), blocks.len());
     for (entries, _) in blocks.iter().chain(if and_back { blocks } else { &[] }) {
         dag.add_task(*entries as f64);
@@ -160,5 +167,5 @@ fn dag(blocks: &[(usize, Vec<usize>)], and_back: bool) -> Dag {
             later.iter().for_each(|&later| dag.add_edge(back + later, back + block));
         }
     }
-    dag.build().expect("every edge leads to a later block, or back to an earlier one")
+    Ok(dag.build()?)
 }

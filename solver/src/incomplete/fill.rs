@@ -75,7 +75,7 @@ impl Fill {
             meter.check()?;
             for step in first..n.min(first + PIECE) {
                 search(graph, &permutation, step, level, &mut marks, &mut queue, &mut rows)?;
-                starts.push(rows.len());
+                memory::push(&mut starts, rows.len())?;
                 if rows.len() - counted >= COUNTED_EVERY {
                     meter.check()?;
                     count(rows.len() - std::mem::replace(&mut counted, rows.len()))?;

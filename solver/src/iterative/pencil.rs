@@ -2,6 +2,7 @@
 
 use cholla_kernels::Kernels;
 use cholla_krylov::Space;
+use cholla_scheduler::memory;
 
 use super::{HermitianOperator, Operator};
 use crate::matrix::{Pair, lower_triangle};
@@ -38,7 +39,10 @@ impl Matrices {
         if !m.triplets().all(|(i, j, value)| value.abs() <= root(i) * root(j) * (1.0 + 1e-8)) {
             return Err(Error::Indefinite { what: "the mass matrix" });
         }
-        let massless = (0..n as u32).filter(|&row| root(row as usize) == 0.0).collect();
+        let mut massless = Vec::new();
+        for row in (0..n).filter(|&row| root(row) == 0.0) {
+            memory::push(&mut massless, row as u32)?;
+        }
         let operator = Some(HermitianOperator::with_executor(&m, &executor)?);
         Ok(Self { pair: Pair::new(&k, &m)?, mass: Mass { operator, massless } })
     }

@@ -186,6 +186,9 @@ impl<T: Scalar> Inverse<T> {
                 Error::InMatrix { error, .. } if matches!(*error, Error::NotFinite { .. }) => {
                     Error::Overflow
                 }
+                Error::InMatrix { error, .. } if error.kind() == crate::ErrorKind::Resources => {
+                    *error
+                }
                 Error::InMatrix { .. } => indefinite,
                 error => error,
             },

@@ -57,6 +57,13 @@ struct Step {
     cost: f64,
 }
 
+impl Step {
+    /// No two steps of a block have the same, and the finish has the last.
+    fn source(&self) -> u32 {
+        self.update.as_ref().map_or(u32::MAX, |update| update.sources.start)
+    }
+}
+
 /// Adds the tasks of a panel, and returns the one after which it is finished.
 pub(super) fn add_blocks(
     planner: &mut Planner,
@@ -72,7 +79,8 @@ pub(super) fn add_blocks(
     for (mut steps, rows) in
         updates_by_block(planner, panel, updates, &bounds)?.into_iter().zip(bounds.windows(2))
     {
-        steps.sort_by(|a, b| a.ready.total_cmp(&b.ready));
+        steps
+            .sort_unstable_by(|a, b| a.ready.total_cmp(&b.ready).then(a.source().cmp(&b.source())));
         let after = ends.first().copied();
         let cost = if after.is_some() {
             cost::trsm(shape.width, rows[1] - rows[0])
@@ -170,11 +178,11 @@ fn add_steps(
     for (index, step) in steps.iter().enumerate().rev() {
         start_by -= step.cost;
         if start_by < ready {
-            cuts.push(index + 1);
+            memory::push(&mut cuts, index + 1)?;
             ready = step.ready;
         }
     }
-    cuts.push(0);
+    memory::push(&mut cuts, 0)?;
     cuts.dedup();
 
     let mut previous = None;
@@ -182,14 +190,12 @@ fn add_steps(
         let (assembles, finishes) = (cut[1] == 0, cut[0] == steps.len());
         let steps = &mut steps[cut[1]..cut[0]];
         // Within a task the order is free, and that of memory is the fastest.
-        steps.sort_by_key(|step| {
-            step.update.as_ref().map_or(u32::MAX, |update| update.sources.start)
-        });
+        steps.sort_unstable_by_key(Step::source);
         let first = planner.block_updates.len();
         let mut earlier = Vec::new();
         for step in steps.iter() {
             let Some(update) = &step.update else {
-                earlier.extend(step.after);
+                step.after.map_or(Ok(()), |head| memory::push(&mut earlier, head))?;
                 continue;
             };
             let (infos, source) = (&planner.panels.infos, update.sources.start as usize);

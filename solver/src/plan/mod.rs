@@ -16,8 +16,10 @@ mod tasks;
 mod tests;
 mod updates;
 
+use std::num::NonZeroU32;
+
 use cholla_ordering::{Jagged, Permutation, SupernodeTree};
-use cholla_scheduler::Worker;
+use cholla_scheduler::{Worker, memory};
 
 pub(crate) use assembly::Entries;
 pub(crate) use blocks::BlockTask;
@@ -46,8 +48,17 @@ pub(crate) struct Plan {
     pub updates: Jagged<Update>,
     pub tasks: Tasks,
     pub regions: Regions,
-    /// Where a device shares the work, the panels that follow a run of the CPU's. Else none.
-    pub seams: Vec<u32>,
+    /// In ascending order.
+    pub gaps: Vec<Gap>,
+}
+
+/// Room before a panel, which keeps two tasks apart.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Gap {
+    pub panel: u32,
+    /// The rows of its head, which stays open from one task to the next. Without them, a run of
+    /// whole panels ends here.
+    pub open_head: Option<NonZeroU32>,
 }
 
 impl Plan {
@@ -74,7 +85,7 @@ impl Plan {
         );
         let (mut entries, (updates, mut tasks, regions)) = (entries?, rest?);
         tasks.settle_blocks(&mut panels, &mut entries);
-        Ok(Self {
+        let mut plan = Self {
             permutation,
             supernodes,
             largest_panel,
@@ -83,7 +94,31 @@ impl Plan {
             updates,
             tasks,
             regions,
-            seams: Vec::new(),
-        })
+            gaps: Vec::new(),
+        };
+        plan.find_gaps(&[])?;
+        Ok(plan)
+    }
+
+    /// Where a device shares the work, the bundles that it leaves to the CPU need gaps too.
+    pub fn find_gaps(&mut self, more: &[Bundle]) -> Result<()> {
+        self.gaps.clear();
+        let mut add = |panel, open_head| memory::push(&mut self.gaps, Gap { panel, open_head });
+        more.iter().flat_map(|bundle| &bundle.runs).try_for_each(|run| add(run.end, None))?;
+        for task in &self.tasks.list {
+            match task {
+                Task::Panels(bundle) => {
+                    bundle.runs.iter().try_for_each(|run| add(run.end, None))?
+                }
+                Task::Block(block)
+                    if block.rows.start == 0 && block.assembles && !block.finishes =>
+                {
+                    add(block.panel, NonZeroU32::new(block.head))?;
+                }
+                _ => {}
+            }
+        }
+        self.gaps.sort_unstable();
+        Ok(())
     }
 }

@@ -88,7 +88,7 @@ impl Regions {
                 .into_iter()
                 .map(|panels| Region { panels, slots: 0..0, incoming: Vec::new() })
                 .collect(),
-            dag: dag.build().expect("the regions form a forest"),
+            dag: dag.build()?,
             light,
             unknowns: panels.order(),
             redirected: memory::filled(panels.len(), NONE)?,

@@ -99,7 +99,7 @@ impl Tasks {
         for &(before, after) in &planner.edges {
             dag.add_edge(before as usize, after as usize);
         }
-        let dag = dag.build().expect("every edge leads from a panel to itself or an ancestor");
+        let dag = dag.build()?;
         let open_len = |panel: usize, rows: usize| {
             panels.infos[panel].width() * rows.next_multiple_of(MAX_LANES)
         };

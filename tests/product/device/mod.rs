@@ -19,6 +19,7 @@ macro_rules! device_tests {
 }
 
 mod accuracy;
+mod calls;
 mod command_line;
 mod failures;
 mod kronmult;

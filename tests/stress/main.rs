@@ -1,0 +1,34 @@
+//! The library under load, and with each of its steps made to fail.
+//!
+//! `scenarios` uses every public type. `load` plays them from many threads at once, and `sweeps`
+//! plays them with one allocation refused or one call cancelled. `pivots` spoils each pivot, and
+//! `streams` breaks each reading and writing at each byte.
+
+#![cfg(target_os = "linux")]
+
+// Tools.
+mod heap;
+mod problem;
+mod scenarios;
+mod stops;
+mod trial;
+
+// Tests.
+mod load;
+mod pivots;
+mod streams;
+mod sweeps;
+
+use std::io::Write;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// The allocator serves every thread, so the tests take turns.
+fn alone() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    TURN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The test harness holds back `eprintln!`, but not this.
+fn say(line: &str) {
+    std::io::stderr().write_all(format!("{line}\n").as_bytes()).unwrap();
+}

@@ -1,0 +1,24 @@
+//! Short uses of every public type. The closures allocate nothing large themselves, so that whatever
+//! is refused is the library's.
+
+mod factors;
+mod files;
+mod methods;
+
+use crate::trial::Scenario;
+
+macro_rules! named {
+    ($($module:ident: $($name:ident),+;)+) => { &[$($((stringify!($name), $module::$name)),+),+] };
+}
+
+pub const ALL: &[(&str, Scenario)] = named! {
+    factors: minimum_degree, dissection, automatic_ordering, given_orderings, refactoring, solves,
+        signed, semidefinite, mixed, normal_equations, least_squares, schur, inverse, updates,
+        pruned_solves, few_matrices, many_matrices;
+    methods: conjugate_gradients, modes, exponentials, kronecker, kronmult, conversions;
+    files: text_files, saved_files;
+};
+
+fn as_numbers(rows: &[usize]) -> Vec<f64> {
+    rows.iter().map(|&row| row as f64).collect()
+}

@@ -1,0 +1,199 @@
+//! Analyses, and each kind of factor.
+
+use super::as_numbers;
+use crate::problem::{Matrix, Problem, laplacian, line};
+use crate::trial::Trial;
+use cholla::{
+    Analysis, AnalysisBuilder, Cholesky, CholeskyBatch, DenseMatrix, Error, Ldlt, MixedCholesky,
+    NormalEquations, Ordering, Result, Schur, SelectedInverse, SemidefiniteCholesky,
+};
+
+#[track_caller]
+fn analyze(p: &Problem, t: &mut Trial, options: &AnalysisBuilder) -> Analysis {
+    let analysis = t.call(|| options.analyze(&p.a));
+    let permutation = t.call(|| analysis.permutation());
+    t.keep(&as_numbers(&permutation));
+    t.keep(&[
+        analysis.factor_bytes::<f64>() as f64,
+        analysis.plan_summary().unwrap().parallelism(),
+    ]);
+    analysis
+}
+
+pub fn minimum_degree(p: &Problem, t: &mut Trial) {
+    analyze(p, t, &p.options.clone().ordering(Ordering::Amd));
+}
+
+pub fn dissection(p: &Problem, t: &mut Trial) {
+    analyze(p, t, &p.options.clone().ordering(Ordering::NestedDissection));
+}
+
+pub fn automatic_ordering(p: &Problem, t: &mut Trial) {
+    analyze(p, t, &p.options.clone().reuse(100));
+}
+
+pub fn given_orderings(p: &Problem, t: &mut Trial) {
+    let future = (1..p.order()).step_by(3).map(|row| (row, row - 1)).collect();
+    let options = p.options.clone().grown_from(&p.analysis).future_entries(future);
+    let analysis = analyze(p, t, &options.keep_last(p.kept.0.clone()));
+    let supernodes = t.call(|| analysis.supernodes());
+    t.keep(&[supernodes.len() as f64]);
+    let (chain, natural) = (line(p.order()), p.options.clone().ordering(Ordering::Natural));
+    let analysis = t.call(|| natural.analyze(&chain));
+    t.keep(&[analysis.flops()]);
+}
+
+/// The row and the pivot that a matrix was refused for.
+fn refusal<R>(outcome: Result<R>) -> Result<Vec<f64>> {
+    match outcome {
+        Err(Error::NotPositiveDefinite { row, pivot, .. }) => Ok(vec![row as f64, pivot]),
+        Err(error) => Err(error),
+        Ok(_) => panic!("an indefinite matrix is accepted"),
+    }
+}
+
+pub fn refactoring(p: &Problem, t: &mut Trial) {
+    let mut factor = t.call(|| p.analysis.factor(&p.a));
+    let answer = &|factor: &mut Cholesky<f64>| factor.solve(&p.b);
+    t.change(&mut factor, answer, &|factor| factor.refactor(&p.other));
+    let indefinite = p.a.shifted(-1.5).unwrap();
+    t.numbers(|| refusal(factor.refactor(&indefinite)));
+    t.change(&mut factor, answer, &|factor| factor.refactor_values(p.a.values()));
+    let l = t.call(|| factor.l());
+    t.keep(l.values());
+}
+
+pub fn solves(p: &Problem, t: &mut Trial) {
+    t.numbers(|| p.factor.solve(&p.b));
+    t.numbers(|| Ok(p.factor.solve(&p.many)?.into_vec()));
+    t.numbers(|| p.signed.solve(&p.b));
+    let mut x = p.many.clone();
+    t.call(|| p.factor.solve_in_place(&mut x));
+    t.keep(x.values());
+    t.numbers(|| p.factor.sample(&p.b));
+    t.numbers(|| Ok(p.factor.solve_refined(&p.a, &p.b)?.into_solution()));
+    t.numbers(|| Ok(vec![p.factor.condition(&p.a)?]));
+}
+
+pub fn signed(p: &Problem, t: &mut Trial) {
+    let mut a = p.a.clone();
+    for row in (0..p.order()).step_by(3) {
+        let place = a.position(row, row).unwrap();
+        a.values_mut()[place] *= -2.0;
+    }
+    let (options, shifts) = (Ldlt::builder(), vec![1e-6; p.order()]);
+    let mut factor = t.call(|| options.factor(&p.analysis, &p.a));
+    let answer = &|factor: &mut Ldlt<f64>| factor.solve(&p.b);
+    t.change(&mut factor, answer, &|factor| factor.refactor_shifted(&a, &shifts));
+    t.numbers(|| Ok(factor.solve_refined(&a, &p.b)?.into_solution()));
+    t.numbers(|| factor.d());
+    t.numbers(|| Ok(vec![factor.growth()?, factor.deviation(&a)?]));
+}
+
+pub fn semidefinite(p: &Problem, t: &mut Trial) {
+    // The last rows are cut loose, and the others are held.
+    let (n, held) = (p.order(), p.order() - 6);
+    let edges = p.a.triplets().map(|(row, column, _)| (row, column));
+    let stays = |&(row, column): &(usize, usize)| row != column && (row < held) == (column < held);
+    let mut a = laplacian(n, edges.filter(stays), 0.0);
+    for row in 0..held {
+        let place = a.position(row, row).unwrap();
+        a.values_mut()[place] += 1.0;
+    }
+    let mut factor = t.call(|| SemidefiniteCholesky::builder().factor(&p.analysis, &p.a));
+    t.numbers(|| Ok(factor.solve_refined(&p.a, &p.b)?.into_solution()));
+    t.change(&mut factor, &|factor| factor.solve(&p.b), &|factor| factor.refactor(&a));
+    let pinned = t.call(|| factor.pinned_rows());
+    t.keep(&as_numbers(&pinned));
+    t.numbers(|| Ok(factor.null_space()?.into_vec()));
+}
+
+pub fn mixed(p: &Problem, t: &mut Trial) {
+    let mut factor = t.call(|| p.analysis.factor_mixed(&p.a));
+    let answer = &|factor: &mut MixedCholesky<f64>| Ok(factor.solve_refined(&p.b)?.into_solution());
+    t.change(&mut factor, answer, &|factor| factor.refactor(&p.other));
+}
+
+pub fn normal_equations(p: &Problem, t: &mut Trial) {
+    let a = p.springs(2 * p.order(), 1, 1.0);
+    let (d, other) = (vec![1.0; a.columns()], vec![2.0; a.columns()]);
+    let options = NormalEquations::builder().analysis(p.options.clone()).dense_columns(vec![3, 7]);
+    let mut normal = t.call(|| options.factor(&a, &d, 0.5));
+    let answer = &|normal: &mut NormalEquations<f64>| normal.solve(&p.b);
+    t.change(&mut normal, answer, &|normal| normal.refactor_matrix(&a, &other, 1.0));
+    t.numbers(|| Ok(normal.solve_refined(&p.b)?.into_solution()));
+}
+
+pub fn least_squares(p: &Problem, t: &mut Trial) {
+    let n = p.order();
+    let chain = (1..n).flat_map(|row| [(row, row, 2.0), (row, row - 1, -1.0), (0, row, 0.1)]);
+    let a = Matrix::from_triplets(n, n, chain.chain([(0, 0, 2.0)])).unwrap();
+    let options = NormalEquations::builder().analysis(p.options.clone());
+    let solver = t.call(|| options.least_squares(&a));
+    t.numbers(|| Ok(solver.solve(&p.b)?.into_solution().into_vec()));
+}
+
+pub fn schur(p: &Problem, t: &mut Trial) {
+    let (kept, analysis) = &p.kept;
+    let mut schur = t.call(|| analysis.factor_schur(&p.a, kept));
+    let answer = &|schur: &mut Schur<f64>| {
+        Ok(schur.complement()?.values().iter().copied().step_by(kept.len() / 8 + 1).collect())
+    };
+    t.change(&mut schur, answer, &|schur| schur.refactor(&p.other));
+    t.keep(schur.complement().unwrap().values());
+    let condensed = t.call(|| schur.condense(&p.b));
+    t.numbers(|| schur.expand(&p.b, &condensed));
+}
+
+pub fn inverse(p: &Problem, t: &mut Trial) {
+    let other = p.analysis.factor(&p.other).unwrap();
+    let mut inverse = t.call(|| other.selected_inverse());
+    let answer = &|inverse: &mut SelectedInverse<f64>| inverse.diagonal();
+    t.change(&mut inverse, answer, &|inverse| inverse.recompute(&p.factor));
+    let entries = t.call(|| inverse.on_pattern(&p.a));
+    t.keep(entries.values());
+    let places: Vec<_> = (0..p.order()).map(|row| (row, row % 3)).collect();
+    t.numbers(|| inverse.entries(&p.factor, &places));
+    t.numbers(|| p.factor.inverse_entries(&places));
+}
+
+pub fn updates(p: &Problem, t: &mut Trial) {
+    let mut factor = p.analysis.factor(&p.a).unwrap();
+    let answer = &|factor: &mut Cholesky<f64>| factor.solve(&p.b);
+    let (w, strong) = (p.springs(10, p.order() / 6, 0.5), p.springs(1, 1, 10.0));
+    t.change(&mut factor, answer, &|factor| factor.update(&w).map(drop));
+    t.numbers(|| refusal(factor.downdate(&strong)));
+    t.change(&mut factor, answer, &|factor| factor.downdate(&w).map(drop));
+    let mut changed = p.a.clone();
+    changed.values_mut()[0] += 1.0;
+    t.change(&mut factor, answer, &|factor| factor.refactor_columns(&changed, &[0]).map(drop));
+}
+
+pub fn pruned_solves(p: &Problem, t: &mut Trial) {
+    let (b, rows) = (p.springs(3, p.order() / 6, 1.0), Vec::from_iter((0..p.order()).step_by(2)));
+    t.numbers(|| Ok(p.factor.solve_sparse(&b)?.0.into_vec()));
+    t.numbers(|| Ok(p.factor.solve_rows(&p.b, &rows)?.0.into_vec()));
+    t.numbers(|| Ok(p.factor.solve_sparse_rows(&b, &p.kept.0)?.0.into_vec()));
+}
+
+fn batch(t: &mut Trial, analysis: &Analysis, a: &Matrix, count: usize) {
+    let matrices: Vec<_> = (0..=count).map(|shift| a.shifted(shift as f64).unwrap()).collect();
+    let mut batch = t.call(|| analysis.factor_batch(&matrices[..count]));
+    let answer = &|batch: &mut CholeskyBatch<f64>| {
+        let factors = batch.factors();
+        Ok(vec![factors[0].log_det()?, factors[count - 1].log_det()?])
+    };
+    t.change(&mut batch, answer, &|batch| batch.refactor(&matrices[1..]));
+    let mut x = vec![DenseMatrix::from_fn(a.rows(), 1, |row, _| row as f64).unwrap(); count];
+    t.call(|| batch.solve_in_place(&mut x));
+    t.keep(&x.iter().flat_map(|x| x.values()).copied().collect::<Vec<_>>());
+}
+
+pub fn few_matrices(p: &Problem, t: &mut Trial) {
+    batch(t, &p.analysis, &p.a, 3);
+}
+
+pub fn many_matrices(p: &Problem, t: &mut Trial) {
+    let a = line(3);
+    batch(t, &p.options.analyze(&a).unwrap(), &a, p.order() / 4);
+}

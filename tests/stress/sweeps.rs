@@ -1,0 +1,100 @@
+//! Every scenario, with each allocation refused in turn, and cancelled at each task in turn.
+
+use crate::problem::{Problem, oddities};
+use crate::trial::{Scenario, Trial, Upset};
+use crate::{alone, heap, say, scenarios, stops};
+use cholla::Executor;
+use cholla::generate::{poisson2d, poisson3d};
+
+fn executor(threads: usize) -> Executor {
+    stops::stoppable(&Executor::builder().threads(threads).build().unwrap())
+}
+
+/// Upsets the calls ever later, until all end first. Returns how many were upset.
+fn sweep(
+    (name, scenario): (&str, Scenario),
+    problem: &Problem,
+    upset: fn(usize) -> Upset,
+    next: fn(usize) -> usize,
+) -> usize {
+    let expected = Trial::play(scenario, problem, Upset::None);
+    let (mut place, mut total) = (0, 0);
+    loop {
+        // Shown if the test fails.
+        println!("{name}, order {}, {:?}", problem.order(), upset(place));
+        let trial = Trial::play(scenario, problem, upset(place));
+        trial.assert_same_bits(&expected);
+        if trial.upset_calls == 0 {
+            return total;
+        }
+        (place, total) = (next(place), total + trial.upset_calls);
+    }
+}
+
+/// All scenarios, or the one that `CHOLLA_SCENARIO` names.
+fn chosen() -> impl Iterator<Item = (&'static str, Scenario)> {
+    let only = std::env::var("CHOLLA_SCENARIO").ok();
+    scenarios::ALL
+        .iter()
+        .copied()
+        .filter(move |(name, _)| only.as_ref().is_none_or(|it| it == name))
+}
+
+fn refuse_allocations(problem: &Problem, next: fn(usize) -> usize) -> usize {
+    assert!(problem.order() > heap::LARGE);
+    let tiny = Problem::new(&poisson2d(5).unwrap(), &problem.executor);
+    let refusals = chosen().map(|(name, scenario)| {
+        heap::learn_fixed_sizes(|| drop(Trial::play(scenario, &tiny, Upset::None)));
+        let refusals = sweep((name, scenario), problem, Upset::Refuse, next);
+        assert!(refusals > 0, "{name} asks for nothing large");
+        refusals
+    });
+    refusals.sum()
+}
+
+fn cancel_tasks(problem: &Problem, next: fn(usize) -> usize) -> usize {
+    chosen().map(|scenario| sweep(scenario, problem, Upset::Cancel, next)).sum()
+}
+
+#[test]
+fn a_refused_allocation_is_an_error_and_does_no_harm() {
+    let _alone = alone();
+    refuse_allocations(&Problem::new(&poisson2d(65).unwrap(), &executor(1)), |place| 4 * place + 1);
+}
+
+#[test]
+fn a_cancelled_call_is_an_error_and_does_no_harm() {
+    let _alone = alone();
+    let problem = Problem::new(&poisson2d(30).unwrap(), &executor(2));
+    assert!(cancel_tasks(&problem, |place| 3 * place + 1) > 0);
+}
+
+#[test]
+fn a_factorization_can_be_cancelled_before_each_of_its_tasks() {
+    let _alone = alone();
+    let problem = Problem::new(&poisson3d(14).unwrap(), &executor(1));
+    let tasks = problem.analysis.plan_summary().unwrap().tasks();
+    let factor: Scenario = |p, t| t.numbers(|| Ok(vec![p.analysis.factor(&p.a)?.log_det()?]));
+    let stops = sweep(("factor", factor), &problem, Upset::Cancel, |place| place + 1);
+    assert!(stops > tasks && tasks > 4, "{stops} stops in {tasks} tasks");
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn every_allocation_is_refused() {
+    let _alone = alone();
+    for (a, threads) in [(poisson2d(65).unwrap(), 3), (oddities(1100), 1)] {
+        let count = refuse_allocations(&Problem::new(&a, &executor(threads)), |place| place + 1);
+        say(&format!("{count} allocations refused at order {}", a.rows()));
+    }
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn every_task_is_cancelled() {
+    let _alone = alone();
+    for (a, threads) in [(poisson2d(20).unwrap(), 1), (poisson3d(14).unwrap(), 3)] {
+        let count = cancel_tasks(&Problem::new(&a, &executor(threads)), |place| place + 1);
+        say(&format!("{count} calls cancelled at order {}", a.rows()));
+    }
+}
