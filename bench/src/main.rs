@@ -7,6 +7,7 @@ mod ldlt;
 mod measure;
 mod replay;
 mod scalars;
+mod subnormal;
 mod threads;
 mod update;
 
@@ -26,6 +27,7 @@ enum Benchmark {
     Replay(replay::Replay),
     Kronmult(kronmult::Kronmult),
     Update(update::Update),
+    Subnormal(subnormal::Subnormal),
 }
 
 fn main() -> ExitCode {
@@ -37,6 +39,7 @@ fn main() -> ExitCode {
         Benchmark::Kronmult(benchmark) => benchmark.run(),
         Benchmark::Update(benchmark) => benchmark.run(),
         Benchmark::Ldlt(benchmark) => benchmark.run(),
+        Benchmark::Subnormal(benchmark) => benchmark.run(),
         Benchmark::Replay(benchmark) => benchmark.run(),
     };
     if let Err(error) = &outcome {

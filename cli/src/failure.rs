@@ -65,6 +65,11 @@ impl From<Error> for Failure {
             Error::NoDevice { .. } | Error::DeviceFailed { .. } => " (--device)",
             Error::DeviceBudget { .. } | Error::DeviceMemory { .. } => " (--device-memory)",
             Error::NoThreads { .. } => " (--threads)",
+            Error::NotFinite { what: "the solution", row, .. } => {
+                let remedy = "scale the right-hand side down or the matrix up";
+                let message = format!("the solution overflows in row {}; {remedy}", row + 1);
+                return Self::new(error.kind(), message);
+            }
             _ => "",
         };
         Self::new(error.kind(), format!("{error}{option}"))

@@ -7,8 +7,8 @@ use crate::units::{bytes, count, counted, parse_size, seconds, seconds_and_rate}
 use crate::{output, progress};
 use cholla::io::{DenseFormat, MatrixFile, Reader, SavedFile, write_dense_to};
 use cholla::{
-    Analysis, AnalysisBuilder, AsDense, AsPattern, Cholesky, DenseMatrix, Device, DeviceSummary,
-    Error, ErrorKind, Executor, Ordering, PatternRef, Scalar, SparseMatrix, WeakPivot,
+    Analysis, AnalysisBuilder, AsPattern, Cholesky, DenseMatrix, Device, DeviceSummary, Error,
+    ErrorKind, Executor, Ordering, PatternRef, Scalar, SparseMatrix, WeakPivot,
 };
 use clap::value_parser;
 use std::path::{Path, PathBuf};
@@ -350,43 +350,24 @@ impl<'a> Job<'a> {
 
     /// Closes the report with the figures that judge the result.
     pub fn accuracy(&mut self, backward_error: f64, log_det: f64) {
-        self.accuracy_within(WORST_BACKWARD_ERROR, backward_error, log_det);
-    }
-
-    /// The same, with a warning for a backward error above `worst`.
-    pub fn accuracy_within(&mut self, worst: f64, backward_error: f64, log_det: f64) {
-        self.report.key("backward_error", backward_error).key("log_det", log_det);
-        self.report
-            .line("result", format!("backward error {backward_error:.1e}, log det {log_det}"));
-        if backward_error > worst {
+        self.report_result(backward_error, log_det);
+        if backward_error > WORST_BACKWARD_ERROR {
             tell(&format!(
                 "warning: the backward error is {backward_error:.1e}, so the solution is inaccurate. Check for numbers \
                  near the ends of the floating-point range, and scale them\n"
             ));
         }
     }
+
+    pub fn report_result(&mut self, backward_error: f64, log_det: f64) {
+        self.report.key("backward_error", backward_error).key("log_det", log_det);
+        self.report
+            .line("result", format!("backward error {backward_error:.1e}, log det {log_det}"));
+    }
 }
 
 /// A Cholesky solve is backward stable whatever the conditioning, so an error above this is a wrong answer.
 pub const WORST_BACKWARD_ERROR: f64 = 1e-10;
-
-/// A and B are known to be finite here, so a number that is not belongs to X.
-pub fn backward_error<T: Scalar>(
-    a: &SparseMatrix<T>,
-    x: &impl AsDense<T>,
-    b: &impl AsDense<T>,
-) -> Result<f64> {
-    cholla::backward_error(a, x, b).map_err(|error| match error {
-        Error::NotFinite { row, .. } => Failure::new(
-            ErrorKind::Unsuitable,
-            format!(
-                "the solution overflows in row {}; scale the right-hand side down or the matrix up",
-                row + 1
-            ),
-        ),
-        error => error.into(),
-    })
-}
 
 pub fn real_flops<T: Scalar>(factor: &Cholesky<T>) -> f64 {
     operations::<T>(factor.analysis())

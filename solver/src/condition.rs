@@ -68,7 +68,7 @@ pub(crate) fn estimate<T: Scalar>(n: usize, norm: f64, solve: Inverse<T>) -> Res
         Some(sum(x) / before * unit).filter(|growth| growth.is_finite()).ok_or(Error::Overflow)
     };
     match climb(&mut memory::filled(n, T::ONE)?, &mut grow) {
-        Err(Error::Overflow) => Ok(f64::INFINITY),
+        Err(Error::Overflow | Error::NotFinite { .. }) => Ok(f64::INFINITY),
         result => result.map(|estimate| estimate.max(1.0)),
     }
 }

@@ -106,28 +106,28 @@ fn norm<T: Scalar>(
 
 /// A power of two as two factors, since it may itself be out of range.
 #[derive(Clone, Copy)]
-struct Scale(f64, f64);
+pub(crate) struct Scale(f64, f64);
 
 impl Scale {
-    fn new(exponent: i32) -> Self {
+    pub fn new(exponent: i32) -> Self {
         let power =
             |exponent: i32| f64::from_bits(((exponent.clamp(-1022, 1023) + 1023) as u64) << 52);
         Self(power(exponent / 2), power(exponent - exponent / 2))
     }
 
     #[inline]
-    fn of<T: Scalar>(self, value: T) -> Complex64 {
+    pub fn of<T: Scalar>(self, value: T) -> Complex64 {
         widen(value) * self.0 * self.1
     }
 }
 
 /// The binary exponent of a finite number that is not negative; −1023 below the normal range.
-fn exponent(size: f64) -> i32 {
+pub(crate) fn exponent(size: f64) -> i32 {
     (size.to_bits() >> 52) as i32 - 1023
 }
 
 /// Within a factor √2 of the modulus, which could overflow.
-fn larger_part<T: Scalar>(value: T) -> f64 {
+pub(crate) fn larger_part<T: Scalar>(value: T) -> f64 {
     let value = widen(value);
     value.re.abs().max(value.im.abs())
 }

@@ -161,9 +161,7 @@ impl<T: Scalar> Schur<T> {
     /// L₁₁⁻¹·B₁ above the condensed B, in elimination order.
     fn forward(&self, b: DenseRef<T>) -> Result<DenseMatrix<T>> {
         let mut swept = b.zeros_like()?;
-        let stages = Stages { permute: true, sweeps: Sweeps::Forward, unpermute: false };
-        self.factor.solver()?.solve(Some(b), swept.as_dense_mut(), stages)?;
-        self.factor.check_swept(&swept, "the condensed right-hand side")?;
+        self.factor.solver()?.solve(Some(b), swept.as_dense_mut(), Stages::FORWARD)?;
         Ok(swept)
     }
 

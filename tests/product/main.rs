@@ -16,12 +16,15 @@ mod indefinite;
 mod inverse;
 mod kronecker;
 mod large;
+mod limits;
+mod numbers;
 mod progress;
 mod properties;
 mod saving;
 mod schur;
 mod simd;
 mod singular;
+mod size;
 mod spectral;
 
 // The command line.

@@ -4,7 +4,7 @@ use crate::failure::{Failure, Result, tell};
 use crate::input::{self, MatrixOptions, blame};
 use crate::output;
 use crate::page::{Factored, Page, Rival, Timeline};
-use crate::planning::{Job, PlanOptions, backward_error, real_flops, timed};
+use crate::planning::{Job, PlanOptions, real_flops, timed};
 use crate::report::Report;
 use crate::units::seconds_and_rate;
 use cholla::io::{Field, MatrixFile};
@@ -88,7 +88,7 @@ fn factor<T: Scalar>(
     let (factor, factor_s) = timed(|| analysis.factor(a));
     let (mut factor, b) = (factor?, vec![T::ONE; a.rows()]);
     let (x, solve_s) = timed(|| factor.solve(&b));
-    let (backward_error, log_det) = (backward_error(a, &x?, &b)?, factor.log_det()?);
+    let (backward_error, log_det) = (cholla::backward_error(a, &x?, &b)?, factor.log_det()?);
     let (trace, flops) = (factor.refactor_traced(a)?, real_flops(&factor));
     let device = analysis.device_summary::<T>()?.filter(|_| factor.device() != Device::Cpu);
     job.describe_device(device);

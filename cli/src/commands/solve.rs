@@ -207,6 +207,7 @@ impl Solve {
         let advice = match error {
             // It has no options to offer, and B is as much its cause as A.
             Error::NotConverged(_) => return Failure::new(error.kind(), error.to_string()),
+            Error::NotFinite { what: "the solution", .. } => return error.into(),
             Error::Overflow => {
                 let message =
                     "the solution overflows; scale the right-hand side down or the matrix up";

@@ -218,7 +218,7 @@ impl<T: Scalar> CholeskyBatch<T> {
         Ok(shared.run(&self.whole, options, |member, _| {
             let solver = Solver { pool: &self.pool, executor, ..self.factors[member].solver()? };
             let mut b = b[member].lock().unwrap_or_else(PoisonError::into_inner);
-            solver.solve(None, b.as_dense_mut(), stages)
+            solver.solve(None, b.as_dense_mut(), stages).map_err(Error::in_matrix(member))
         })?)
     }
 }

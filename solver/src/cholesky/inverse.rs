@@ -48,7 +48,11 @@ impl<T: Scalar> Cholesky<T> {
             for (slot, requests) in batch.iter().enumerate() {
                 x[(requests[0].column, slot)] = T::ONE;
             }
-            solver.solve(None, x.as_dense_mut(), Stages::WHOLE)?;
+            match solver.solve(None, x.as_dense_mut(), Stages::WHOLE) {
+                // An overflow counts only in an entry that was asked for.
+                Err(Error::NotFinite { .. }) => {}
+                other => other?,
+            }
             meter.advance(batch.len() as f64 / count as f64);
             meter.check()?;
             for (slot, requests) in batch.iter().enumerate() {

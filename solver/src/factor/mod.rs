@@ -3,6 +3,7 @@
 pub(crate) mod buffer;
 mod history;
 pub(crate) mod inverse;
+mod lift;
 pub(crate) mod numeric;
 mod partial;
 mod pruned_solve;
@@ -13,6 +14,7 @@ pub(crate) mod solve;
 mod sparse_columns;
 pub(crate) mod stopped;
 pub(crate) mod storage;
+mod subnormals;
 pub(crate) mod sweeps;
 pub(crate) mod tasks;
 mod update;
@@ -29,6 +31,8 @@ use history::History;
 use numeric::{Outcome, Workspace};
 use solve::{Pool, Solver, Stages};
 use storage::Storage;
+use subnormals::{Equilibrated, least_flushed_diagonal};
+pub(crate) use subnormals::{needs_subnormals, unit_scale};
 use sweeps::Sweeps;
 
 /// What every kind of factor is made of. The public types differ in what they allow a pivot to be.
@@ -38,6 +42,7 @@ pub(crate) struct Factor<T: Scalar> {
     /// The weakest pivot, or `None` if the numbers are not a factor.
     pub weakest: Option<Pivot<T::Real>>,
     pub gathered: ValueScratch<T>,
+    equilibrated: Equilibrated<T>,
     pub workspace: Workspace<T>,
     pub pool: Pool<T>,
     /// Present once the factor has been changed in parts, until it is next factored whole.
@@ -51,6 +56,7 @@ impl<T: Scalar> Factor<T> {
             analysis: analysis.clone(),
             weakest: None,
             gathered: ValueScratch::default(),
+            equilibrated: Equilibrated::default(),
             workspace: Workspace::new(analysis.executor().threads())?,
             pool: Pool::default(),
             history: None,
@@ -103,10 +109,6 @@ impl<T: Scalar> Factor<T> {
     }
 
     /// Factors numbers in the analysed storage order. Without a rule every pivot must be positive.
-    ///
-    /// Fill far from the diagonal often decays into subnormal numbers, on which some processors are
-    /// a hundred times slower, so they are flushed to zero. That is harmless unless the diagonal
-    /// itself is nearly as small, and then the work is done again without it.
     pub fn compute(
         &mut self,
         values: &[T],
@@ -114,45 +116,33 @@ impl<T: Scalar> Factor<T> {
         options: RunOptions,
     ) -> Result<()> {
         (self.weakest, self.history) = (None, None);
-        let Self { analysis, storage, workspace, .. } = self;
-        analysis.pattern().check_length(values)?;
-        let plan = analysis.plan();
-        let mut run = |flush_subnormals| {
-            analysis.watcher().watch(Phase::Factorization, |meter| {
-                let options = RunOptions {
-                    serial: plan.tasks.is_serial(),
-                    flush_subnormals,
-                    meter,
-                    ..options
-                };
-                if storage.device.is_some() {
-                    return device::run::factor(analysis, values, storage, workspace, options);
-                }
-                numeric::factor(
-                    plan,
-                    values,
-                    storage,
-                    workspace,
-                    rule,
-                    analysis.executor(),
-                    options,
-                )
-            })
-        };
-        let mut outcome = run(true)?;
-        if needs_subnormals(&outcome, values) {
-            options.trace.map(cholla_scheduler::Trace::take);
-            outcome = run(false)?;
-        }
+        self.analysis.pattern().check_length(values)?;
+        let outcome = self.run_in_range(values, rule, options)?;
         let Some(Pivot { column, value }) = outcome.failure else {
             self.weakest = Some(outcome.pivots.weakest);
             return Ok(());
         };
-        let row = plan.permutation.order()[column] as usize;
-        Err(analysis
-            .pattern()
-            .first_not_finite(values)
-            .unwrap_or(Error::NotPositiveDefinite { row, pivot: value.to_f64() }))
+        let row = self.analysis.plan().permutation.order()[column] as usize;
+        let not_finite = self.analysis.pattern().first_not_finite(values);
+        Err(not_finite.unwrap_or(Error::NotPositiveDefinite { row, pivot: value.to_f64() }))
+    }
+
+    /// Runs the plan once, on the CPU or with the device.
+    fn run(
+        &mut self,
+        values: &[T],
+        rule: Option<&PivotRule<T::Real>>,
+        options: RunOptions,
+    ) -> Result<Outcome<T::Real>> {
+        let Self { analysis, storage, workspace, .. } = self;
+        let plan = analysis.plan();
+        analysis.watcher().watch(Phase::Factorization, |meter| {
+            let options = RunOptions { serial: plan.tasks.is_serial(), meter, ..options };
+            if storage.device.is_some() {
+                return device::run::factor(analysis, values, storage, workspace, options);
+            }
+            numeric::factor(plan, values, storage, workspace, rule, analysis.executor(), options)
+        })
     }
 
     /// The numbers, if they are a factor.
@@ -174,21 +164,6 @@ impl<T: Scalar> Factor<T> {
         unpermute: bool,
     ) -> Result<()> {
         self.solver()?.solve(None, b.as_dense_mut(), Stages { permute, sweeps, unpermute })
-    }
-}
-
-/// The least diagonal entry beside which subnormal numbers do not matter.
-fn least_flushed_diagonal<T: Scalar>() -> T::Real {
-    T::Real::MIN_POSITIVE / (T::Real::EPSILON * T::Real::EPSILON)
-}
-
-/// Whether a factorization that flushed subnormal numbers to zero must be done again without.
-pub(crate) fn needs_subnormals<T: Scalar>(outcome: &Outcome<T::Real>, values: &[T]) -> bool {
-    let tiny = least_flushed_diagonal::<T>();
-    match outcome.failure {
-        None => outcome.pivots.least_diagonal < tiny,
-        // Which later pivots were reached is then a matter of timing, so the matrix decides.
-        Some(_) => values.iter().any(|&value| value != T::ZERO && value.re().abs() < tiny),
     }
 }
 
@@ -223,7 +198,8 @@ macro_rules! common_methods {
         }
 
         /// Solves A·X = B. A slice gives a `Vec`, and a dense matrix a
-        /// [`DenseMatrix`](crate::DenseMatrix).
+        /// [`DenseMatrix`](crate::DenseMatrix). An X that overflows is an
+        /// [`Error::NotFinite`](crate::Error::NotFinite), here as in every solve.
         pub fn solve<B: $crate::AsDense<T> + ?Sized>(&self, b: &B) -> $crate::Result<B::Owned> {
             let mut x = b.zeros_like()?;
             self.solve_into(b, &mut x)?;

@@ -46,7 +46,7 @@ impl<T: Scalar> Factor<T> {
     }
 
     /// Factors the stale panels. `None` leaves the matter to a full factorization: a pivot has
-    /// failed, or the diagonal is so small that subnormal numbers must not be flushed.
+    /// failed, or the diagonal is so small that flushing subnormal numbers could matter.
     fn compute_stale(&mut self, a: &[T], steps: &[u32]) -> Result<Option<Work>> {
         let plan = self.analysis.plan();
         let history = match &mut self.history {

@@ -10,17 +10,16 @@ use std::sync::PoisonError;
 use cholla_scheduler::RunOptions;
 
 use super::Factor;
-use super::solve::Solver;
+use super::solve::{RIGHT_HAND_SIDE, SOLUTION, Solver, Stages};
 use super::sparse_columns::{Entry, entries_of, steps_of};
 use super::sweeps::{Sweeps, substitute_within, workspace_rows};
 use super::work::Work;
 use crate::plan::{Panels, Pruned, trapezoid};
-use crate::{DenseMatrix, DenseRef, Error, MatrixRef, Result, Scalar};
+use crate::{AsDense, DenseMatrix, DenseRef, Error, MatrixRef, Result, Scalar};
 
 /// Below so many operations, about 60 µs of reading L, no other thread is woken.
 const LEAST_SHARED_FLOPS: f64 = 2e5;
 
-const RIGHT_HAND_SIDE: &str = "the right-hand side";
 const WANTED_ROWS: &str = "list of wanted rows";
 
 impl<T: Scalar> Factor<T> {
@@ -48,13 +47,13 @@ impl<T: Scalar> Factor<T> {
             }
             flops += pass.sweep(Sweeps::Forward, &reached);
             match &wanted {
-                Some(wanted) => flops += wanted.finish(pass, &mut x),
+                Some(wanted) => flops += wanted.finish(pass, &mut x)?,
                 None => pass.for_each(&reached, &mut |step, column, y| x[(step, column)] = *y),
             }
             Ok(())
         })?;
         let Some(wanted) = wanted else {
-            self.check_swept(&x, "the solution")?;
+            solver.check_solution(x.as_dense(), Stages::FORWARD)?;
             self.in_place(&mut x, false, Sweeps::Backward, true)?;
             return Ok((x, with_whole_sweep(panels, b.columns(), flops)));
         };
@@ -62,15 +61,6 @@ impl<T: Scalar> Factor<T> {
         let used = paths_from(panels, &mut { steps })?;
         let columns = used.runs.iter().map(|run| columns_of(panels, run).len()).sum();
         Ok((x, Work { columns, flops }))
-    }
-
-    /// Names an overflow of a forward sweep, which a second one would name in elimination order.
-    pub(crate) fn check_swept(&self, swept: &DenseMatrix<T>, what: &'static str) -> Result<()> {
-        let Some(at) = swept.values().iter().position(|value| !value.is_finite()) else {
-            return Ok(());
-        };
-        let row = self.analysis.plan().permutation.order()[at % swept.rows()] as usize;
-        Err(Error::not_finite(what, row, at / swept.rows(), swept.values()[at]))
     }
 
     /// The given rows of A⁻¹·B for a dense B.
@@ -87,7 +77,7 @@ impl<T: Scalar> Factor<T> {
         solver.in_passes(b.columns(), &mut |pass| {
             pass.clear(&wanted.paths);
             pass.for_each(&wanted.paths, &mut |step, column, to| *to = y[(step, column)]);
-            flops += wanted.finish(pass, &mut x);
+            flops += wanted.finish(pass, &mut x)?;
             Ok(())
         })?;
         Ok((x, with_whole_sweep(&solver.plan.panels, b.columns(), flops)))
@@ -128,14 +118,19 @@ impl Wanted {
     }
 
     /// Sweeps backward, copies the rows to `x`, and returns the operations.
-    fn finish<T: Scalar>(&self, pass: &mut Pass<T>, x: &mut DenseMatrix<T>) -> f64 {
+    fn finish<T: Scalar>(&self, pass: &mut Pass<T>, x: &mut DenseMatrix<T>) -> Result<f64> {
         let flops = pass.sweep(Sweeps::Backward, &self.paths);
         for (row, &step) in self.steps.iter().enumerate() {
             for column in pass.columns.clone() {
-                x[(row, column)] = *pass.at(step as usize, column);
+                let value = *pass.at(step as usize, column);
+                if !value.is_finite() {
+                    let row = pass.solver.plan.permutation.order()[step as usize] as usize;
+                    return Err(Error::not_finite(SOLUTION, row, column, value));
+                }
+                x[(row, column)] = value;
             }
         }
-        flops
+        Ok(flops)
     }
 }
 
@@ -202,16 +197,11 @@ impl<T: Scalar> Pass<'_, T> {
         let Solver { plan, storage, executor, .. } = *self.solver;
         let flops = sweep_flops(&plan.panels, &mut paths.panels(), self.columns.len());
         let serial = plan.regions.list.len() == 1 || flops < LEAST_SHARED_FLOPS;
-        let options = RunOptions { serial, ..RunOptions::default() };
-        substitute_within(
-            plan,
-            storage,
-            self.values,
-            self.stride,
-            (sweep, &paths.runs),
-            executor,
-            options,
-        );
+        let options = RunOptions { serial, flush_subnormals: true, ..RunOptions::default() };
+        let (swept, stride) = ((sweep, &paths.runs[..]), self.stride);
+        self.solver.with_lift(self.values, self.columns.len(), swept, &mut |x| {
+            substitute_within(plan, storage, x, stride, swept, executor, options);
+        });
         flops
     }
 }

@@ -39,6 +39,8 @@ pub(crate) struct Stages {
 impl Stages {
     /// A solve with A itself.
     pub const WHOLE: Self = Self { permute: true, sweeps: Sweeps::Both, unpermute: true };
+    /// Its first half, whose result stays in elimination order.
+    pub const FORWARD: Self = Self { permute: true, sweeps: Sweeps::Forward, unpermute: false };
 }
 
 /// Workspaces that no solve is using. There are as many as solves have ever run at once.
@@ -55,7 +57,8 @@ pub(crate) struct Solver<'a, T: Scalar> {
 }
 
 impl<T: Scalar> Solver<'_, T> {
-    /// Solves into `x`, for the columns of `b`, or without `b` for those of `x` itself.
+    /// Solves into `x`, for the columns of `b`, or without `b` for those of `x` itself. If some
+    /// overflow, all are still solved, and the error names the first.
     pub fn solve(&self, b: Option<DenseRef<T>>, mut x: DenseMut<T>, stages: Stages) -> Result<()> {
         let (order, total) = (self.plan.panels.order(), x.columns());
         let given = b.unwrap_or(x.as_dense());
@@ -75,28 +78,26 @@ impl<T: Scalar> Solver<'_, T> {
         workspace.grow(workspace_rows(self.plan, self.executor.threads()) * self.stride(most))?;
 
         let serial = self.plan.regions.list.len() == 1;
+        let (all, mut is_finite) = (0..self.plan.panels.len() as u32, true);
+        let swept = (stages.sweeps, std::slice::from_ref(&all));
         let mut passes = |meter: Meter| {
             (0..total).step_by(most).try_for_each(|first| {
                 let count = most.min(total - first);
                 let meter = meter.part(count as f64 / total as f64);
-                let options = RunOptions { serial, meter, ..RunOptions::default() };
+                let options =
+                    RunOptions { serial, flush_subnormals: true, meter, ..RunOptions::default() };
                 let pass = Pass { solver: self, first, count, stride: self.stride(count), serial };
                 let given = b.unwrap_or(x.as_dense());
                 if !pass.load(given, &mut workspace, stages.permute) {
                     return given.check_finite(RIGHT_HAND_SIDE);
                 }
-                substitute(
-                    self.plan,
-                    self.storage,
-                    &mut workspace,
-                    pass.stride,
-                    stages.sweeps,
-                    self.executor,
-                    options,
-                );
+                self.with_lift(&mut workspace, count, swept, &mut |x| {
+                    let Self { plan, storage, executor, .. } = *self;
+                    substitute(plan, storage, x, pass.stride, stages.sweeps, executor, options);
+                });
                 meter.check()?;
                 let (values, layout) = crate::AsDenseMut::as_dense_mut(&mut x).into_parts();
-                pass.store(&workspace, Shared::new(values), layout, stages.unpermute);
+                is_finite &= pass.store(&workspace, Shared::new(values), layout, stages.unpermute);
                 Ok(())
             })
         };
@@ -106,7 +107,21 @@ impl<T: Scalar> Solver<'_, T> {
             None => passes(Meter::default()),
         };
         self.pool.lock().unwrap_or_else(PoisonError::into_inner).push(workspace);
-        result
+        result?;
+        if is_finite { Ok(()) } else { self.check_solution(x.as_dense(), stages) }
+    }
+
+    /// Names an overflow by the row that the right-hand side has for it.
+    pub(super) fn check_solution(&self, x: DenseRef<T>, stages: Stages) -> Result<()> {
+        x.check_finite(SOLUTION).map_err(|mut error| {
+            if let Error::NotFinite { row, .. } = &mut error
+                && stages.permute
+                && !stages.unpermute
+            {
+                *row = self.plan.permutation.order()[*row] as usize;
+            }
+            error
+        })
     }
 
     /// The scalars in a row of the workspace, for so many columns.
@@ -122,7 +137,14 @@ impl<T: Scalar> Solver<'_, T> {
     }
 }
 
-const RIGHT_HAND_SIDE: &str = "the right-hand side";
+pub(super) const RIGHT_HAND_SIDE: &str = "the right-hand side";
+pub(super) const SOLUTION: &str = "the solution";
+
+/// Zero times a number is zero, unless that is infinite or NaN. The loop is vectorised.
+#[inline(always)]
+fn are_finite<T: Scalar>(values: &[T]) -> bool {
+    values.iter().fold(true, |finite, &value| finite & (value * T::ZERO == T::ZERO))
+}
 
 /// `count` of the caller's columns from `first`, in workspace rows of `stride` scalars.
 struct Pass<'a, T: Scalar> {
@@ -174,8 +196,7 @@ impl<T: Scalar> Pass<'_, T> {
                     for (column, to) in to.iter_mut().enumerate() {
                         *to = from[column * column_stride];
                     }
-                    // Zero times a number is zero, unless that is infinite or NaN.
-                    finite &= to.iter().fold(true, |finite, &value| finite & (value * T::ZERO == T::ZERO));
+                    finite &= are_finite(to);
                     padding.iter_mut().for_each(|value| *value = T::ZERO);
                 }
             }
@@ -186,35 +207,41 @@ impl<T: Scalar> Pass<'_, T> {
         all_finite.into_inner()
     }
 
-    fn store(&self, workspace: &[T], x: Shared<T>, layout: Layout, unpermute: bool) {
+    /// Empties the workspace, and tells whether every number was finite.
+    fn store(&self, workspace: &[T], x: Shared<T>, layout: Layout, unpermute: bool) -> bool {
         let Layout { row_stride, column_stride, .. } = layout;
+        let all_finite = AtomicBool::new(true);
         self.for_each_piece(|rows| {
             // SAFETY: each piece has rows of its own, and no two entries of `x` share a place.
             let x = unsafe { &x.cells()[self.first * column_stride..] };
+            let mut finite = true;
             if self.stride == 1 {
                 let steps = self.solver.plan.permutation.position();
                 let at = |row: usize| if unpermute { steps[row] as usize } else { row };
                 for row in rows.clone() {
-                    prefetch(
-                        workspace
-                            .as_ptr()
-                            .wrapping_add(at((row + SCALARS_AHEAD).min(rows.end - 1))),
-                    );
-                    x[row * row_stride].set(workspace[at(row)]);
+                    let later = at((row + SCALARS_AHEAD).min(rows.end - 1));
+                    prefetch(workspace.as_ptr().wrapping_add(later));
+                    let value = workspace[at(row)];
+                    x[row * row_stride].set(value);
+                    finite &= value.is_finite();
                 }
             } else {
                 for row in rows {
                     let step = self.step(workspace.as_ptr(), row, unpermute);
-                    let x = &x[row * row_stride..];
+                    let (x, from) =
+                        (&x[row * row_stride..], &workspace[step * self.stride..][..self.count]);
                     self.prefetch_columns(x.as_ptr().cast(), row, layout);
-                    for (column, &value) in
-                        workspace[step * self.stride..][..self.count].iter().enumerate()
-                    {
+                    for (column, &value) in from.iter().enumerate() {
                         x[column * column_stride].set(value);
                     }
+                    finite &= are_finite(from);
                 }
             }
+            if !finite {
+                all_finite.store(false, Relaxed);
+            }
         });
+        all_finite.into_inner()
     }
 
     /// Fetches ahead in an eighth of the caller's columns, so that eight rows fetch in all of them.

@@ -18,10 +18,10 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
 use cholla_kernels::{Kernels, MAX_LANES, Shape};
-use cholla_scheduler::{Dag, DagBuilder, RunOptions, Worker, memory};
+use cholla_scheduler::{RunOptions, Worker, memory};
 
 use super::Factor;
 use super::buffer::Shared;
@@ -29,6 +29,7 @@ use super::history::History;
 use super::rotations::{Direction, Passage, Rotation};
 use super::scratch::Workspace;
 use super::sparse_columns::{Entry, entries_of};
+use super::subnormals::ONE_TASK;
 use super::work::Work;
 use crate::error::widen;
 use crate::plan::{PanelInfo, Panels, Plan, Pruned, trapezoid};
@@ -40,14 +41,6 @@ const PIECE: usize = 1 << 14;
 
 /// Four multiplications and two additions.
 const FLOPS_FOR_AN_ENTRY: f64 = 6.0;
-
-/// A sweep is run as a task so that it flushes subnormal numbers, into which a front often decays.
-/// Entries of L and W are on the scale of square roots, so none that matters is that small.
-static ONE_TASK: LazyLock<Dag> = LazyLock::new(|| {
-    let mut dag = DagBuilder::new();
-    dag.add_task(1.0);
-    dag.build().expect("one task takes a few bytes")
-});
 
 impl<T: Scalar> Factor<T> {
     /// Adds or subtracts W·Wᴴ. On an error the factor is as it was.
@@ -77,6 +70,8 @@ impl<T: Scalar> Factor<T> {
             shape.width * shape.height < 2 * PIECE
         };
         let serial = pruned.panels().all(is_short);
+        // A front often decays into subnormal numbers. Entries of L and W are on the scale of
+        // square roots, so none that matters is that small.
         let options = RunOptions { serial, flush_subnormals: true, ..RunOptions::default() };
         let sweep = Sweep {
             plan,

@@ -12,7 +12,7 @@ use cholla_scheduler::{Worker, memory};
 use super::future::Future;
 use super::pairs::Pairs;
 use super::{PatternRef, check_square};
-use crate::{Real, Result, Scalar};
+use crate::{Error, Real, Result, Scalar};
 
 /// Entries in one piece of a team: some tens of microseconds of streaming, which repays a wake-up.
 pub(super) const PIECE: usize = 1 << 17;
@@ -21,6 +21,9 @@ pub(super) const PIECE: usize = 1 << 17;
 pub(super) const ABSENT: u32 = u32::MAX;
 /// In place of a mirror's position: this entry is above the diagonal, and its mirror is used.
 const UNUSED: u32 = u32::MAX - 1;
+
+/// The most entries that an ordering takes. More are refused before any of them is copied.
+const MOST_ENTRIES: usize = 1_500_000_000;
 
 /// A valid square pattern.
 #[derive(Debug)]
@@ -60,6 +63,7 @@ impl AnalysedPattern {
     pub fn new(pattern: PatternRef, worker: &Worker) -> Result<Self> {
         check_square(pattern.rows(), pattern.columns())?;
         pattern.check_lengths()?;
+        Error::check_limit("entries to analyse", pattern.stored() as u64, MOST_ENTRIES)?;
         let mut starts = memory::with_capacity(pattern.rows() + 1)?;
         starts.push(0);
         for major in 0..pattern.rows() {

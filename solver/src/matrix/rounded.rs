@@ -5,7 +5,8 @@ use std::ops::Range;
 use cholla_scheduler::Worker;
 
 use super::analysed::{AnalysedPattern, piece_count, piece_majors};
-use crate::mixed::{DoubleScalar, power_of_two, round};
+use crate::factor::unit_scale;
+use crate::mixed::{DoubleScalar, round};
 
 impl AnalysedPattern {
     /// Sets `scales` to the powers of two that bring the diagonal of S·A·S between 1 and 4, `rounded`
@@ -35,9 +36,7 @@ impl AnalysedPattern {
                     scales[row as usize - majors.start] += values[position as usize].re();
                 }
             });
-            for entry in scales {
-                *entry = if *entry > 0.0 { 1.0 / power_of_two(entry.sqrt()) } else { 1.0 };
-            }
+            scales.iter_mut().for_each(|entry| *entry = unit_scale(*entry));
         });
 
         let cut = |majors| Some((rounded.split_off_mut(..positions(&majors).len())?, majors));

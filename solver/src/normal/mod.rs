@@ -151,7 +151,13 @@ impl<T: Scalar> NormalEquations<T> {
         // A and D are finite, so such a number is a sum's.
         let overflowed =
             |error| if let Error::NotFinite { .. } = error { Error::Overflow } else { error };
-        self.raise = Some(result.map_err(overflowed)?);
+        let raise = result.map_err(overflowed)?;
+        // Squares that underflow have lost their digits, and count as the zero that they approach.
+        let least = T::Real::MIN_POSITIVE.to_f64();
+        if let Some(row) = self.diagonal.iter().position(|&entry| entry < least) {
+            return Err(Error::NotPositiveDefinite { row, pivot: 0.0 });
+        }
+        self.raise = Some(raise);
         Ok(())
     }
 
@@ -186,7 +192,8 @@ impl<T: Scalar> NormalEquations<T> {
         for raise in RAISES.map(|multiple| multiple * epsilon) {
             // A row that only dense columns touch takes its size from them.
             for (row, (own, whole)) in own.iter().zip(&*diagonal).enumerate() {
-                product.set_diagonal(row, own + raise * (own + epsilon * whole));
+                let least = epsilon * T::Real::MIN_POSITIVE.to_f64();
+                product.set_diagonal(row, own + (raise * (own + epsilon * whole)).max(least));
             }
             outcome = sparse.refactor_values(&product.values).map(|()| raise);
             if !matches!(outcome, Err(Error::NotPositiveDefinite { .. })) {

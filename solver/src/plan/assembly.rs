@@ -96,6 +96,12 @@ const SHARE: usize = 1 << 16;
 /// The most pieces and the most buckets. A piece writes to every bucket, and each takes a cache line.
 const MOST_SHARES: usize = 64;
 
+/// Refuses a panel whose rows [`Entries`] cannot count.
+pub(super) fn check_height(panels: &Panels) -> Result<()> {
+    let tallest = panels.infos.iter().map(|info| info.shape().height).max().unwrap_or(0);
+    Error::check_limit("entries in one column of the factor", tallest as u64, MAX_HEIGHT)
+}
+
 /// The entries of each panel, in the order that A stores them.
 ///
 /// It is a counting sort in two levels, both parallel: pieces of A deal their entries into buckets
@@ -107,8 +113,6 @@ pub(super) fn entries(
     owners: &[u32],
     worker: &Worker,
 ) -> Result<Jagged<Entries>> {
-    let tallest = panels.infos.iter().map(|info| info.shape().height).max().unwrap_or(0);
-    Error::check_limit("entries in one column of the factor", tallest as u64, MAX_HEIGHT)?;
     let (order, step) = (pattern.order(), permutation.position());
     let shares = pattern.stored().div_ceil(SHARE).clamp(1, MOST_SHARES);
     let bucket_panels = panels.len().div_ceil(shares).next_power_of_two();

@@ -73,6 +73,7 @@ impl Plan {
         let supernodes = tree.len();
         let (permutation, first_columns, parents, rows) = tree.into_parts();
         let mut panels = Panels::new(&first_columns, rows, &grain, largest_panel)?;
+        assembly::check_height(&panels)?;
         let owners = panels.owners()?;
         let (entries, rest) = worker.join(
             |worker| assembly::entries(pattern, &permutation, &panels, &owners, worker),

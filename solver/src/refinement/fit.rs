@@ -31,7 +31,7 @@ pub(crate) struct Scales {
 }
 
 impl Scales {
-    /// Takes one product, or two for a definite matrix whose rows differ greatly in size.
+    /// Takes one product, or two for a matrix whose rows differ greatly in size.
     pub fn new<T: Scalar>(
         equations: &mut dyn Equations<T>,
         executor: &Executor,
@@ -44,33 +44,40 @@ impl Scales {
         equations.residual(None, &x, &mut unused, &mut sums);
         let bands =
             space.map(2, weights.chunks_mut(BAND).zip(sums.chunks(BAND)), |(band, sums)| {
-                let (mut norm, mut is_positive, mut is_uneven) = (0.0, true, false);
+                // The norm, the greatest weight, and the reciprocal of the least one that is raised.
+                let mut greatest = [0.0; 3];
                 for (entry, sum) in band.iter_mut().zip(sums) {
-                    norm = sum.min(f64::MAX).max(norm);
-                    is_positive &= *entry > 0.0;
-                    is_uneven |= *entry < NEGLIGIBLE * sum;
-                    *entry = entry.abs().sqrt();
+                    let (own, least) = (entry.abs().sqrt(), least_weight(*sum));
+                    *entry = if own == 0.0 && least == 0.0 { 1.0 } else { own };
+                    let raised = if own < least { 1.0 / least } else { 0.0 };
+                    raise(&mut greatest, [sum.min(f64::MAX), own.max(least), raised]);
                 }
-                (norm, is_positive, is_uneven)
+                greatest
             });
-        let norm = bands.iter().fold(0.0, |norm, band| band.0.max(norm));
-        let mut is_definite = bands.iter().all(|band| band.1);
+        let mut greatest = [0.0; 3];
+        bands.into_iter().for_each(|band| raise(&mut greatest, band));
+        let [norm, heaviest, raised] = greatest;
 
-        let least = |row: usize| (NEGLIGIBLE * sums[row].min(f64::MAX)).sqrt();
-        if is_definite && bands.iter().any(|band| band.2) {
-            // No entry of a definite matrix with a unit diagonal is above one.
-            let mut scaled = Buffer::new(n)?;
-            x.iter_mut().zip(&*weights).for_each(|(x, weight)| *x = T::from_f64(1.0 / weight));
-            equations.residual(None, &x, &mut unused, &mut scaled);
-            is_definite =
-                scaled.iter().zip(&*weights).all(|(sum, weight)| sum / weight <= n as f64);
+        // A row in small units also has a negligible diagonal, if its neighbours' are large. So no
+        // weight is raised past the one at which its scaled row sums to one.
+        let mut caps = None;
+        if heaviest * raised * NEGLIGIBLE > 1.0 {
+            for (row, x) in x.iter_mut().enumerate() {
+                *x = T::from_f64(1.0 / weights[row].max(least_weight(sums[row])));
+            }
+            equations.residual(None, &x, &mut unused, caps.insert(Buffer::new(n)?));
         }
-        for row in 0..if is_definite { 0 } else { n } {
-            let weight = weights[row].max(least(row));
-            weights[row] = if weight > 0.0 { weight } else { 1.0 };
+        for row in 0..if raised > 0.0 { n } else { 0 } {
+            let cap = caps.as_ref().map_or(f64::MAX, |caps| caps[row].max(f64::MIN_POSITIVE));
+            weights[row] = weights[row].max(least_weight(sums[row]).min(cap));
         }
         Ok(Self { weights, norm })
     }
+}
+
+/// The weight of a row whose moduli have this sum, if its diagonal entry is negligible.
+fn least_weight(sum: f64) -> f64 {
+    NEGLIGIBLE.sqrt() * sum.min(f64::MAX).sqrt()
 }
 
 /// The measures of one iterate. All are infinite if its residual is not finite.

@@ -1,9 +1,9 @@
 //! `--method direct`: a Cholesky factor, in any precision.
 
 use super::{Files, Solve, report_condition, report_solve};
-use crate::failure::Result;
-use crate::planning::{Job, WORST_BACKWARD_ERROR, backward_error, timed, write_trace};
-use cholla::{Cholesky, DenseMatrix, DoubleScalar, Fallback, Scalar, SparseMatrix};
+use crate::failure::{Failure, Result};
+use crate::planning::{Job, WORST_BACKWARD_ERROR, timed, write_trace};
+use cholla::{Cholesky, DenseMatrix, DoubleScalar, ErrorKind, Fallback, Scalar, SparseMatrix};
 
 /// In single precision a backward error above this, about 1000 ε, is a wrong answer.
 const WORST_IN_SINGLE: f64 = 1e-4;
@@ -11,6 +11,23 @@ const WORST_IN_SINGLE: f64 = 1e-4;
 /// What `--precision` calls the arithmetic of `T`.
 pub fn precision<T: Scalar>() -> &'static str {
     if size_of::<T::Real>() == size_of::<f32>() { "single" } else { "double" }
+}
+
+/// The backward error, which only the range of `T` can make large.
+fn small_error<T: Scalar>(
+    a: &SparseMatrix<T>,
+    x: &DenseMatrix<T>,
+    b: &DenseMatrix<T>,
+) -> Result<f64> {
+    let error = cholla::backward_error(a, x, b)?;
+    if error <= if precision::<T>() == "single" { WORST_IN_SINGLE } else { WORST_BACKWARD_ERROR } {
+        return Ok(error);
+    }
+    let message = format!(
+        "the solution underflows, which leaves a backward error of {error:.1e}; scale the \
+         right-hand side up or the matrix down"
+    );
+    Err(Failure::new(ErrorKind::Unsuitable, message))
 }
 
 impl Solve {
@@ -34,11 +51,9 @@ impl Solve {
             false => factor.solve(b).map(|x| (None, x)),
         });
         let (steps, x) = solved.map_err(|error| self.explain(error))?;
-        let precision = precision::<T>();
-        let worst = if precision == "single" { WORST_IN_SINGLE } else { WORST_BACKWARD_ERROR };
-        job.report.key("method", "direct").key("precision", precision);
+        job.report.key("method", "direct").key("precision", precision::<T>());
         report_solve(job, b.columns(), solve_s, steps);
-        job.accuracy_within(worst, backward_error(a, &x, b)?, factor.log_det()?);
+        job.report_result(small_error(a, &x, b)?, factor.log_det()?);
         if self.condition {
             report_condition(job, factor.condition(a)?);
         }
@@ -70,7 +85,7 @@ impl Solve {
         let cause = fallback.map(|cause| format!(" (fallback after {cause} in single)"));
         job.report.line("precision", format!("{precision}{}", cause.unwrap_or_default()));
         report_solve(job, b.columns(), solve_s, Some(solved.steps()));
-        job.accuracy(backward_error(&a, solved.solution(), &b)?, factor.log_det()?);
+        job.report_result(small_error(&a, solved.solution(), &b)?, factor.log_det()?);
         if self.condition {
             report_condition(job, factor.condition()?);
         }

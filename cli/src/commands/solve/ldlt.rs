@@ -2,7 +2,7 @@
 
 use super::{Files, Solve, report_condition, report_solve};
 use crate::failure::{Result, tell};
-use crate::planning::{Job, backward_error, timed};
+use crate::planning::{Job, timed};
 use crate::units::{count, counted};
 use cholla::{DenseMatrix, Device, Error, Inertia, Ldlt, Real, Scalar, SparseMatrix};
 
@@ -40,7 +40,7 @@ impl Solve {
             failure
         })?;
         report_solve(job, b.columns(), solve_s, Some(solved.steps()));
-        job.accuracy(backward_error(a, solved.solution(), b)?, factor.log_det()?);
+        job.accuracy(cholla::backward_error(a, solved.solution(), b)?, factor.log_det()?);
         if self.condition {
             report_condition(job, factor.condition(a).map_err(explain)?);
         }

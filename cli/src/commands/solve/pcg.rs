@@ -2,7 +2,7 @@
 
 use super::{Files, Solve};
 use crate::failure::{Failure, Result};
-use crate::planning::{Job, backward_error, timed};
+use crate::planning::{Job, timed};
 use crate::units::{count, counted, seconds};
 use cholla::iterative::{ConjugateGradients, HermitianOperator};
 use cholla::{Error, ErrorKind, IncompleteCholesky, Scalar};
@@ -35,7 +35,7 @@ impl Solve {
         });
         let (x, convergence) = solved?;
 
-        let (error, residual) = (backward_error(a, &x, b)?, convergence.residual());
+        let (error, residual) = (cholla::backward_error(a, &x, b)?, convergence.residual());
         let shift = Some(factor.shift()?).filter(|&shift| shift > 0.0);
         let shifted =
             shift.map(|shift| format!(", diagonal times 1 + {shift}")).unwrap_or_default();

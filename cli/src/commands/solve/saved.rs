@@ -81,9 +81,6 @@ impl Solve {
 
         let (x, solve_s) = timed(|| factor.solve(&b));
         let x = x.map_err(|error| self.explain(error))?;
-        if !x.values().iter().all(|value| value.is_finite()) {
-            return Err(self.explain(cholla::Error::Overflow));
-        }
         let (log_det, unknown) = (factor.log_det()?, None::<f64>);
         job.report.key("method", "direct").key("precision", super::direct::precision::<T>());
         report_solve(job, b.columns(), solve_s, None);

@@ -2,7 +2,7 @@
 
 use super::{Files, Solve, report_solve};
 use crate::failure::Result;
-use crate::planning::{Job, backward_error, timed};
+use crate::planning::{Job, timed};
 use crate::units::count;
 use cholla::{Device, Scalar, SemidefiniteCholesky};
 
@@ -36,7 +36,7 @@ impl Solve {
             let (solved, solve_s) = timed(|| factor.solve_refined(&a, &b));
             let solved = solved.map_err(explain)?;
             report_solve(job, b.columns(), solve_s, Some(solved.steps()));
-            job.accuracy(backward_error(&a, solved.solution(), &b)?, factor.log_det()?);
+            job.accuracy(cholla::backward_error(&a, solved.solution(), &b)?, factor.log_det()?);
             job.write(self.output.as_deref(), solved.solution())?;
         }
         basis.map_or(Ok(()), |basis| job.write(self.null_space.as_deref(), &basis))
