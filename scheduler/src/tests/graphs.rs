@@ -17,7 +17,9 @@ fn a_dag_agrees_with_its_edge_list() {
         }
         assert_eq!(dag.longest_path(), longest.iter().copied().fold(0.0, f64::max));
         assert_eq!(dag.total_cost(), costs.iter().sum::<f64>());
+        assert_eq!((dag.len(), dag.edges()), (costs.len(), BTreeSet::from_iter(&edges).len()));
         for task in 0..costs.len() {
+            assert_eq!(dag.cost(task), costs[task]);
             let mut expected: Vec<u32> =
                 edges.iter().filter(|edge| edge.0 == task).map(|edge| edge.1 as u32).collect();
             expected.sort_by_key(|&next| (-longest[next as usize] as i64, next));
@@ -57,6 +59,8 @@ fn random_orders_are_all_the_topological_ones() {
     let orders: BTreeSet<_> = (0..200).map(|seed| dag.random_order(seed)).collect();
     let expected = [[0, 3, 1, 2], [0, 3, 2, 1], [3, 0, 1, 2], [3, 0, 2, 1], [3, 1, 0, 2]];
     assert_eq!(Vec::from_iter(orders), expected);
+    assert_eq!(dag.serial_order(), [0, 3, 1, 2]);
+    assert!(!dag.is_empty() && dag_of(&[], &[]).is_empty());
 }
 
 #[test]
@@ -100,6 +104,9 @@ fn allocation_fails_with_the_size_asked_for() {
     assert_eq!(memory::zeroed::<u64>(len).err(), refusal);
     assert_eq!(memory::filled(len, 1u64).err(), refusal);
     assert_eq!(memory::collect((0..len).map(|item| item as u64)).err(), refusal);
+    assert!(OutOfMemory::of::<u32>(25).to_string().ends_with(" 100 bytes"));
+    assert!(memory::with_capacity::<u8>(100).unwrap().capacity() >= 100);
+    assert_eq!(memory::collect(3..6).unwrap(), [3, 4, 5]);
     let mut kept = memory::filled(2, 7u64).unwrap();
     assert_eq!(memory::reserve(&mut kept, usize::MAX), Err(OutOfMemory { bytes: usize::MAX }));
     memory::push(&mut kept, 8).unwrap();

@@ -92,3 +92,36 @@ fn an_observer_s_panic_waits_until_the_team_has_ended() {
     }));
     assert_eq!((payload.unwrap_err().downcast_ref(), ended.into_inner()), (Some(&7), 2));
 }
+
+#[test]
+fn a_watch_on_a_helper_is_silent() {
+    let arrived = AtomicUsize::new(0);
+    let calls = eager(2).enter(false, |worker| {
+        worker.map(vec![(); 2], |(), _| {
+            meet(&arrived, 2);
+            let is_called = Cell::new(false);
+            Meter::watch(&|_| (is_called.set(true), true).1, &mut |_| ()).unwrap();
+            is_called.get()
+        })
+    });
+    assert_eq!(calls, [true, false]);
+}
+
+#[test]
+fn tasks_on_lanes_count_once_like_the_others() {
+    let mut builder = DagBuilder::new();
+    [1.0, 3.0, 4.0].into_iter().for_each(|cost| _ = builder.add_task(cost));
+    let dag = LaneDag::new(builder, vec![None, Some(0), Some(1)]).unwrap();
+    let last = Cell::new(0.0);
+    let watched = Meter::watch(&|share| (last.set(share), true).1, &mut |meter| {
+        let options = RunOptions { meter: meter.part(0.5), ..Default::default() };
+        let feeder = |tasks: &mut dyn Iterator<Item = _>| {
+            assert_eq!(tasks.count(), 2);
+            Ok::<(), ()>(())
+        };
+        eager(1).run_with_lanes(&dag, options, |_, _| Ok(()), feeder).unwrap().unwrap();
+        thread::sleep(crate::meter::longest_sleep().unwrap());
+        meter.check().unwrap();
+    });
+    assert_eq!((watched, last.get()), (Ok(()), 0.5));
+}

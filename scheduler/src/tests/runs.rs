@@ -28,6 +28,7 @@ fn check_random_run(executor: &Executor, seed: u64, also: impl Fn(usize) + Sync)
         for &(before, _) in edges.iter().filter(|edge| edge.1 == task) {
             assert_eq!(calls[before].load(Relaxed), 1);
         }
+        assert_eq!(worker.threads(), executor.threads());
         let sum = AtomicUsize::new(0);
         worker.team(task % 4, |piece, _| _ = sum.fetch_add(1 << piece, Relaxed));
         assert_eq!(sum.into_inner(), (1 << (task % 4)) - 1);
@@ -90,21 +91,27 @@ fn every_worker_comes_whether_unstarted_watching_or_parked() {
     }
 }
 
-/// The order in which the caller runs `dag` while the only helper is held in another call.
-fn order_on_one_free_worker(dag: &Dag) -> Vec<usize> {
-    let (executor, order) = (eager(2), Mutex::new(Vec::new()));
+/// Lends `call` an executor whose only helper is held in another call.
+fn with_one_free_worker(call: impl Fn(&Executor) + Sync) {
+    let executor = eager(2);
     let (arrived, done) = (AtomicUsize::new(0), AtomicBool::new(false));
     executor.enter(false, |worker| {
         worker.team(2, |piece, _| {
             meet(&arrived, 2);
             if piece == 0 {
-                run(&executor, dag, RunOptions::default(), |task, _| {
-                    order.lock().unwrap().push(task);
-                });
+                let outcome = catch_unwind(AssertUnwindSafe(|| call(&executor)));
                 done.store(true, SeqCst);
+                outcome.unwrap();
             }
             wait_until(|| done.load(SeqCst));
         });
+    });
+}
+
+fn order_on_one_free_worker(dag: &Dag) -> Vec<usize> {
+    let order = Mutex::new(Vec::new());
+    with_one_free_worker(|executor| {
+        run(executor, dag, RunOptions::default(), |task, _| order.lock().unwrap().push(task));
     });
     order.into_inner().unwrap()
 }
@@ -169,6 +176,21 @@ fn failure_and_panic_stop_a_run_cleanly() {
             check_random_run(&executor, seed + 1, |_| ());
         }
     }
+}
+
+#[test]
+fn no_task_starts_after_a_failure() {
+    let (dag, started) = (dag_of(&[3.0, 2.0, 1.0], &[]), AtomicUsize::new(0));
+    with_one_free_worker(|executor| {
+        for serial in [false, true] {
+            let result =
+                executor.run(&dag, RunOptions { serial, ..Default::default() }, |task, _| {
+                    started.fetch_add(1, SeqCst);
+                    if task == 1 { Err(()) } else { Ok(()) }
+                });
+            assert_eq!((result, started.swap(0, SeqCst)), (Err(Stopped::Failed(())), 2));
+        }
+    });
 }
 
 #[test]

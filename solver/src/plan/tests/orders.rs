@@ -3,10 +3,11 @@
 use cholla_kernels::Kernels;
 use cholla_scheduler::RunOptions;
 
-use super::Task;
+use super::random_components;
 use crate::factor::numeric::{Workspace, factor};
 use crate::factor::storage::Storage;
 use crate::factor::sweeps::{Sweeps, substitute, workspace_rows};
+use crate::plan::Task;
 use crate::{Analysis, Ordering, SparseMatrix, generate};
 
 /// The bits of L and of a solution. Memory starts as NaN, so an early read cannot go unnoticed.
@@ -42,27 +43,6 @@ fn bits(analysis: &Analysis, a: &SparseMatrix<f64>, seed: Option<u64>) -> Vec<u6
     }
     assert!(x.iter().all(|value| value.is_finite()));
     x.into_iter().map(f64::to_bits).collect()
-}
-
-/// Random graphs side by side. Each has a root of several panels, with children that reach only the
-/// later ones, and is about as heavy as a subtree may be.
-fn random_components(count: usize) -> crate::Result<SparseMatrix<f64>> {
-    let mut state = 1u64;
-    let mut below = |bound: usize| {
-        state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        (state >> 33) as usize % bound
-    };
-    let (mut triplets, mut order) = (Vec::new(), 0);
-    for _ in 0..count {
-        let size = 200 + below(500);
-        for _ in 0..size * 7 / 2 {
-            let (i, j) = (order + below(size), order + below(size));
-            triplets.extend([(i.max(j), i.min(j), -1.0), (i, i, 1.5), (j, j, 1.5)]);
-        }
-        triplets.extend((order..order + size).map(|i| (i, i, 1.0)));
-        order += size;
-    }
-    SparseMatrix::from_triplets(order, order, triplets)
 }
 
 #[test]

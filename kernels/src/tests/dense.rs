@@ -1,29 +1,14 @@
-//! Every kernel against faer, at every edge size, for every scalar and level.
+//! The dense kernels against faer, at every edge size.
 
 use std::cell::Cell;
 
 use faer::{Mat, Side, c64};
-use num_complex::Complex;
 
-use crate::dispatch::wide;
+use super::{Guarded, Random};
 use crate::*;
 
 fn widen<T: Scalar>(value: T) -> c64 {
     c64::new(value.re().to_f64(), value.im().to_f64())
-}
-
-struct Random(u64);
-
-impl Random {
-    fn below(&mut self, bound: usize) -> usize {
-        self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        (self.0 >> 33) as usize % bound
-    }
-
-    fn scalar<T: Scalar>(&mut self) -> T {
-        let mut part = || T::Real::nearest(self.below(2001) as f64 / 1000.0 - 1.0);
-        T::from_parts(part(), part())
-    }
 }
 
 #[track_caller]
@@ -88,9 +73,9 @@ impl<T: Scalar> Problem<T> {
     }
 
     /// Finishes the first `head` rows by potrf, and the others by trsm.
-    fn finish(&self, kernels: &Kernels<T>, head: usize) -> Result<Vec<T>, Pivot<T::Real>> {
+    fn finish(&self, kernels: &Kernels<T>, head: usize) -> Result<Guarded<T>, Pivot<T::Real>> {
         let (lanes, shape) = (kernels.lanes(), Shape { height: head, ..self.shape });
-        let mut values = vec![T::from_f64(f64::NAN); self.shape.reach(lanes)];
+        let mut values = Guarded::spoiled(self.shape.reach(lanes));
         let entries = vec![T::Real::nearest(2.0 * shape.width as f64); shape.width];
         let keep_sign = |_, pivot: T::Real, _| Some(pivot.abs().sqrt() / pivot);
         let mut negative = vec![false; self.negative.len()];
@@ -175,7 +160,7 @@ fn check_update<T: Scalar>(
     let (stride, right) = ((below[rows.end - 1] - top + 1) as usize, below[columns.end - 1] + 1);
     let row_map: Vec<u32> = (0..=next).map(|row| row.wrapping_sub(top)).collect();
     let before: Vec<T> = (0..stride * (right - left) as usize).map(|_| random.scalar()).collect();
-    let mut values = before.clone();
+    let mut values = Guarded::new(&before);
     let mut target =
         Target { values: &mut values, stride, columns: left..right, row_map: &row_map };
     let upcoming = std::ptr::null();
@@ -183,7 +168,7 @@ fn check_update<T: Scalar>(
     if problem.negative.is_empty() {
         kernels.update(&mut target, &source);
     } else {
-        let room = &mut vec![T::from_f64(f64::NAN); (count + 2 * MAX_LANES) * shape.width];
+        let room = &mut Guarded::spoiled((count + 2 * MAX_LANES) * shape.width);
         kernels.update_signed(
             &mut target,
             &source,
@@ -212,9 +197,10 @@ fn check_substitution<T: Scalar>(
     random: &mut Random,
 ) {
     let Shape { width, height, packed } = panel.shape;
-    let columns = [1, kernels.lanes(), 1, 3 * kernels.lanes()][random.below(4)];
-    let below: Vec<u32> = (width..height).map(|place| 2 * place as u32).collect();
-    let row = |place: usize| if place < width { place } else { 2 * place };
+    let columns = ([0, 0, 0, 1, 1, 2, 3, 5][random.below(8)] * kernels.lanes()).max(1);
+    let first = random.below(3);
+    let row = |place: usize| first + if place < width { place } else { 2 * place };
+    let below: Vec<u32> = (width..height).map(|place| row(place) as u32).collect();
     let cut = width.next_multiple_of(MAX_LANES);
     let parts = if packed && cut < height && random.below(2) == 0 {
         vec![0, cut, height]
@@ -224,8 +210,8 @@ fn check_substitution<T: Scalar>(
     let (top, rest) = problem.l.split_at_row(width);
 
     for forward in [true, false] {
-        let all: Vec<Cell<T>> =
-            (0..2 * height * columns).map(|_| Cell::new(random.scalar())).collect();
+        let before: Vec<T> = (0..(first + 2 * height) * columns).map(|_| random.scalar()).collect();
+        let all: Vec<Cell<T>> = before.iter().copied().map(Cell::new).collect();
         let mut expected =
             Mat::from_fn(height, columns, |i, j| widen(all[row(i) * columns + j].get()));
         let (mut own, mut others) = expected.split_at_row_mut(width);
@@ -236,7 +222,7 @@ fn check_substitution<T: Scalar>(
             own -= rest.adjoint() * &others;
             top.adjoint().solve_upper_triangular_in_place(&mut own);
         }
-        let own = &all[..width * columns];
+        let own = &all[first * columns..][..width * columns];
         let step = |part: &[usize]| Step {
             panel,
             rows: part[0]..part[1],
@@ -246,18 +232,20 @@ fn check_substitution<T: Scalar>(
             columns,
         };
         match (forward, !packed && columns == 1) {
-            (true, true) => forward_narrow(panel.values, width, 0, &below, &all),
-            (false, true) => backward_narrow(panel.values, width, 0, &below, &all),
+            (true, true) => forward_narrow(panel.values, width, first, &below, &all),
+            (false, true) => backward_narrow(panel.values, width, first, &below, &all),
             (true, false) => parts.windows(2).for_each(|part| kernels.forward(&step(part))),
             (false, false) => parts.windows(2).rev().for_each(|part| kernels.backward(&step(part))),
         }
         for (i, j) in (0..height).flat_map(|i| (0..columns).map(move |j| (i, j))) {
-            assert_close(all[row(i) * columns + j].get(), expected[(i, j)], height, panel.shape);
+            let at = row(i) * columns + j;
+            assert_close(all[at].replace(before[at]), expected[(i, j)], height, panel.shape);
         }
+        assert!(all.iter().map(Cell::get).eq(before), "another row changed in {:?}", panel.shape);
     }
 }
 
-fn agree_with_faer<T: Scalar>(all_kernels: &[&Kernels<T>]) {
+pub fn agree_with_faer<T: Scalar>(all_kernels: &[&Kernels<T>]) {
     let random = &mut Random(1);
     for (shape, signed) in shapes().flat_map(|shape| [(shape, false), (shape, true)]) {
         let problem = Problem::<T>::new(shape, random);
@@ -275,7 +263,7 @@ fn agree_with_faer<T: Scalar>(all_kernels: &[&Kernels<T>]) {
     }
 }
 
-fn report_each_bad_pivot<T: Scalar>(all_kernels: &[&Kernels<T>]) {
+pub fn report_each_bad_pivot<T: Scalar>(all_kernels: &[&Kernels<T>]) {
     for (width, packed) in [(MAX_NARROW_WIDTH, false), (53, true)] {
         for (column, bad) in
             (0..width).zip([0.0, -1.0, f64::NAN, f64::NEG_INFINITY].into_iter().cycle())
@@ -290,37 +278,24 @@ fn report_each_bad_pivot<T: Scalar>(all_kernels: &[&Kernels<T>]) {
     }
 }
 
-macro_rules! test_on_every_level {
-    ($($name:ident: $scalar:ty, $wide:ident),*) => {$(
-        mod $name {
-            use super::*;
-
-            /// The levels at hand, and portable lanes in the shapes that AVX-512 uses.
-            fn all_kernels() -> Vec<&'static Kernels<$scalar>> {
-                Level::available().filter_map(Kernels::at).chain([&wide::$wide]).collect()
+#[test]
+fn a_layout_gives_each_entry_a_place_and_pads_only_to_whole_slivers() {
+    for shape in shapes().filter(|shape| shape.height < 30) {
+        let Shape { width, height, packed } = shape;
+        for lanes in [1, 4, 16] {
+            let mut taken = vec![false; shape.len(lanes)];
+            for row in 0..height {
+                for column in 0..width.min(row + 1) {
+                    assert!(!std::mem::replace(&mut taken[shape.index(row, column, lanes)], true));
+                }
             }
-
-            #[test]
-            fn kernels_agree_with_faer() {
-                agree_with_faer(&all_kernels());
-            }
-
-            #[test]
-            fn each_bad_pivot_is_reported() {
-                report_each_bad_pivot(&all_kernels());
-            }
-
-            #[test]
-            fn the_preferred_level_passes_its_check() {
-                assert_eq!(Kernels::<$scalar>::best().level(), Level::preferred());
-            }
+            let step = if packed { lanes } else { 1 };
+            let len: usize =
+                (0..height).step_by(step).map(|top| step * width.min(top + step)).sum();
+            assert_eq!(
+                (taken.len(), shape.reach(lanes)),
+                (len, if packed { len } else { len + lanes })
+            );
         }
-    )*};
+    }
 }
-
-test_on_every_level!(
-    double: f64, F64,
-    single: f32, F32,
-    double_complex: Complex<f64>, C64,
-    single_complex: Complex<f32>, C32
-);
