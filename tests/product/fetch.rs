@@ -4,9 +4,10 @@ use crate::program::{Folder, Outcome, assert_close, figure};
 use flate2::{Compression, write::GzEncoder};
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
+use std::process::Command;
 use std::sync::mpsc::{Receiver, channel};
 
-struct Mirror {
+pub struct Mirror {
     address: String,
     requests: Receiver<String>,
 }
@@ -29,22 +30,37 @@ impl Mirror {
         Self { address, requests }
     }
 
+    /// Gives a small matrix, whatever is asked for, so many times.
+    pub fn serving(folder: &Folder, times: usize) -> Self {
+        Self::start(vec![response("200 OK", &archive(folder)); times])
+    }
+
+    /// Makes this the default mirror of a command and its children, with a cache in its folder.
+    pub fn aim<'a>(&self, command: &'a mut Command) -> &'a mut Command {
+        without_proxies(command).env("CHOLLA_MIRROR", &self.address).env("CHOLLA_CACHE", "cache")
+    }
+
     fn fetch(&self, folder: &Folder, arguments: &str) -> Outcome {
         Outcome::of(&mut self.command(folder, arguments))
     }
 
-    fn command(&self, folder: &Folder, arguments: &str) -> std::process::Command {
+    fn command(&self, folder: &Folder, arguments: &str) -> Command {
         let mut command =
             folder.command(&format!("fetch {arguments} --cache cache --mirror {}/", self.address));
-        for proxy in ["ALL_PROXY", "HTTPS_PROXY", "HTTP_PROXY"] {
-            command.env_remove(proxy).env_remove(proxy.to_lowercase());
-        }
+        without_proxies(&mut command);
         command
     }
 
     fn requests(&self) -> Vec<String> {
         self.requests.try_iter().collect()
     }
+}
+
+fn without_proxies(command: &mut Command) -> &mut Command {
+    for proxy in ["ALL_PROXY", "HTTPS_PROXY", "HTTP_PROXY"] {
+        command.env_remove(proxy).env_remove(proxy.to_lowercase());
+    }
+    command
 }
 
 fn response(status: &str, body: &[u8]) -> Vec<u8> {
@@ -126,7 +142,7 @@ fn a_name_stays_inside_the_cache_and_the_address() {
 #[test]
 fn a_full_disk_is_not_blamed_on_the_mirror_and_leaves_no_file() {
     let folder = Folder::new();
-    let mirror = Mirror::start(vec![response("200 OK", &archive(&folder)); 2]);
+    let mirror = Mirror::serving(&folder, 2);
     let outcome = crate::full_disk::run_with_room(mirror.command(&folder, "Group/small"), 100);
     outcome.fails(1, &["cache/Group", "too large"]);
     assert_eq!(std::fs::read_dir(folder.path("cache/Group")).unwrap().count(), 0);

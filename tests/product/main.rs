@@ -40,3 +40,6 @@ mod regression;
 mod saved_commands;
 mod structured_commands;
 mod terminal;
+
+// The manual.
+mod manual;

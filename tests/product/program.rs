@@ -19,6 +19,15 @@ pub fn skipped(what: &str) {
     std::io::stderr().write_all(format!("\nSKIPPED: {what}\n").as_bytes()).unwrap();
 }
 
+/// A sanitizer reserves terabytes of addresses.
+pub fn can_bound_memory() -> bool {
+    let can = cfg!(target_os = "linux") && std::env::var_os("CHOLLA_TEST_SANITIZED").is_none();
+    if !can {
+        skipped("a bound on memory, which needs Linux and no sanitizer");
+    }
+    can
+}
+
 /// The rows of a tab-separated table, by the names in its first line.
 pub fn table(path: &Path) -> Vec<HashMap<String, String>> {
     let text =
@@ -67,8 +76,7 @@ impl Folder {
 
     /// Runs with the system refusing it more than `megabytes` of memory, where a shell can arrange that.
     pub fn run_within(&self, megabytes: usize, arguments: &str) -> Outcome {
-        if !cfg!(target_os = "linux") {
-            skipped("the bound on memory, which needs Linux");
+        if !can_bound_memory() {
             return self.run(arguments);
         }
         let script = format!("ulimit -d {} && exec \"$@\" --threads 2", megabytes * 1024);

@@ -2,7 +2,7 @@
 
 use crate::incomplete::KERSHAW;
 use crate::kronecker::{diagonal, line};
-use crate::program::{Folder, array_values, assert_close, figure, repository};
+use crate::program::{Folder, array_values, assert_close, figure};
 use crate::spectral::rod;
 use cholla::SparseMatrix;
 
@@ -119,15 +119,6 @@ fn modes_and_evolve_give_the_values_of_a_rod() {
     evolve("--initial v.txt --time 0.01 --max-iterations 4").fails(6, &["4 iterations"]);
     evolve("--initial v.txt --time -1").fails(2, &["--time"]);
     evolve("--initial b.txt --time 1").fails(4, &["b.txt", "expected 99"]);
-}
-
-#[test]
-fn the_commands_in_the_guide_run() {
-    let (folder, guide) =
-        (Folder::new(), std::fs::read_to_string(repository("docs/methods.md")).unwrap());
-    let commands: Vec<_> = guide.lines().filter_map(|line| line.strip_prefix("cholla ")).collect();
-    assert!(commands.len() > 8);
-    commands.into_iter().for_each(|command| _ = folder.run(command).succeeds());
 }
 
 /// `scale` times the Laplacian of a path, which is singular.

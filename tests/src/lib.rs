@@ -2,6 +2,9 @@
 
 #![cfg(doctest)]
 
+#[doc = include_str!("../../README.md")]
+mod readme {}
+
 #[doc = include_str!("../../docs/accuracy.md")]
 mod accuracy {}
 
@@ -10,6 +13,9 @@ mod changes {}
 
 #[doc = include_str!("../../docs/format.md")]
 mod format {}
+
+#[doc = include_str!("../../docs/gpu.md")]
+mod gpu {}
 
 #[doc = include_str!("../../docs/indefinite.md")]
 mod indefinite {}

@@ -17,7 +17,8 @@ from cholla import _native
 from problems import assert_close, definite, numbers
 
 BINDING = Path(__file__).resolve().parent.parent
-MANUAL = BINDING.parent.parent / "docs/python.md"
+ROOT = BINDING.parent.parent
+MANUAL = ROOT / "docs/python.md"
 
 
 def public(names):
@@ -67,7 +68,7 @@ def test_everything_public_is_listed_and_has_a_docstring():
 
 
 def test_the_version_and_the_kernels():
-    manifest = tomllib.loads((BINDING.parent.parent / "Cargo.toml").read_text("utf-8"))
+    manifest = tomllib.loads((ROOT / "Cargo.toml").read_text("utf-8"))
     assert cholla.__version__ == manifest["workspace"]["package"]["version"]
     assert cholla.simd_level() in ("avx512", "avx2", "neon", "portable")
 
@@ -77,12 +78,12 @@ def test_the_example_in_the_docstring():
     assert results.attempted and not results.failed
 
 
-@pytest.mark.parametrize("page", [MANUAL, BINDING / "README.md"], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "bindings/python/README.md"])
 def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    blocks = re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+    blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.DOTALL | re.MULTILINE)
     assert blocks
-    exec("\n".join(blocks), {})
+    exec("\n".join(blocks), {"A": definite(), "b": numbers(30)} if page == "README.md" else {})
 
 
 def test_the_calls_in_the_tables_of_other_solvers_run():

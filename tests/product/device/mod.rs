@@ -23,5 +23,5 @@ mod calls;
 mod command_line;
 mod failures;
 mod kronmult;
-mod rig;
+pub mod rig;
 mod saving;

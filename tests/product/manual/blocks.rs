@@ -1,0 +1,133 @@
+//! Every block of code in the manual is run by some test, or is listed here with the reason why not.
+//!
+//! | fence | run by |
+//! | --- | --- |
+//! | `sh` | This file, a line at a time. Those of the C manual need its library, so `bindings/c/test` runs them. |
+//! | `rust` | `tests/src/lib.rs`, as doctests. |
+//! | `python` | `bindings/python/tests/test_package.py` |
+//! | `c`, `cpp`, `cmake` | `bindings/c/test`, since each is a copy of a file in `bindings/c/examples`. |
+//! | `text` | Nothing: it is a formula, a picture or an output. |
+
+use super::page::{Block, Page, pages, read};
+use crate::device::rig::stand_in;
+use crate::fetch::Mirror;
+use crate::program::{BINARY, Folder, Outcome, repository};
+use std::process::Command;
+
+/// The commands that no test runs, by how they begin, and why not.
+const NOT_RUN: [(&str, &str); 9] = [
+    ("cargo test --workspace", "These tests would run themselves."),
+    ("cargo install ", "It installs, after a release build."),
+    ("cargo add ", "It needs the repository's address."),
+    ("pip install ", "It installs, after a release build."),
+    ("pip wheel ", "It is a release build."),
+    ("bindings/c/install ", "It is a release build. `bindings/c/test` installs the dev build."),
+    ("bench/gpu ", "It is a release build."),
+    ("gpu-bench/gpu", "It needs a card."),
+    ("api/check", "`.ci/run` runs it."),
+];
+
+/// The pages whose commands are benchmarks and long checks. They need other tools, and minutes or hours.
+const LONG_RUNS: [&str; 3] = ["bench/README.md", "docs/performance.md", "docs/testing.md"];
+
+const C_MANUAL: &str = "docs/c.md";
+
+/// The lines of a page's shell blocks that should run.
+fn commands(page: &Page) -> Vec<&str> {
+    if LONG_RUNS.contains(&page.path.as_str()) {
+        return Vec::new();
+    }
+    let is_listed = |line: &str| NOT_RUN.iter().any(|(start, _)| line.starts_with(start));
+    shell_lines(page).filter(|line| !is_listed(line)).collect()
+}
+
+fn shell_lines(page: &Page) -> impl Iterator<Item = &str> {
+    let blocks = page.blocks.iter().filter(|block| block.language == "sh");
+    blocks.flat_map(|block| block.code.lines()).filter(|line| !line.is_empty())
+}
+
+/// What is wrong, if no test would run this block.
+fn fault(page: &Page, Block { language, code }: &Block) -> Option<String> {
+    let unless_in = |file: &str, text: String| {
+        (!read(file).contains(&text)).then(|| format!("{file} does not run this page"))
+    };
+    let unless_copy_of = |name: &str| {
+        let example = format!("bindings/c/examples/{name}");
+        (read(&example) != *code).then(|| format!("it differs from {example}"))
+    };
+    match language.as_str() {
+        "sh" if page.path == C_MANUAL => unless_in("bindings/c/test", C_MANUAL.into()),
+        "sh" => None,
+        "rust" => unless_in("tests/src/lib.rs", format!("\"../../{}\"", page.path)),
+        "python" => {
+            unless_in("bindings/python/tests/test_package.py", format!("\"{}\"", page.path))
+        }
+        "c" => unless_copy_of("solve.c"),
+        "cpp" => unless_copy_of("solve.cpp"),
+        "cmake" => unless_copy_of("CMakeLists.txt"),
+        "text" => code
+            .lines()
+            .any(|line| line.starts_with("cholla "))
+            .then(|| "a command belongs in an `sh` block".into()),
+        "" => Some("its fence names no language".into()),
+        other => Some(format!("nothing runs `{other}`")),
+    }
+}
+
+#[test]
+fn some_test_runs_every_block() {
+    let (pages, mut faults) = (pages(), Vec::new());
+    for page in &pages {
+        for block in &page.blocks {
+            let start = block.code.lines().next().unwrap_or_default();
+            faults.extend(fault(page, block).map(|why| format!("{}: {start}: {why}", page.path)));
+        }
+    }
+    assert!(faults.is_empty(), "{faults:#?}");
+    for (start, _) in NOT_RUN {
+        let is_used = pages.iter().flat_map(shell_lines).any(|line| line.starts_with(start));
+        assert!(is_used, "no command begins with {start:?} any more");
+    }
+}
+
+/// A folder with `data`, and with the files that the pages take the reader to have.
+fn readers_folder() -> Folder {
+    let folder = Folder::new();
+    std::fs::create_dir(folder.path("data")).unwrap();
+    for entry in std::fs::read_dir(repository("data")).unwrap().map(Result::unwrap) {
+        std::fs::copy(entry.path(), folder.path("data").join(entry.file_name())).unwrap();
+    }
+    for name in ["stiffness.mtx", "mesh.mtx", "step17.mtx"] {
+        folder.write(name, read("data/poisson2d.mtx"));
+    }
+    folder.write("loads.csv", format!("wind,snow\n{}", "1,2\n".repeat(900)));
+    folder
+}
+
+/// Each page has a folder and a mirror of the collection to itself, and two stand-ins for cards.
+#[test]
+fn the_commands_of_every_page_succeed() {
+    let Some(cuda) = stand_in() else { return };
+    let mut count = 0;
+    for page in pages().iter().filter(|page| page.path != C_MANUAL) {
+        let (lines, folder) = (commands(page), readers_folder());
+        let mirror = Mirror::serving(&folder, lines.concat().matches("fetch ").count());
+        for line in lines {
+            let line = line.replace("cargo run --release -- ", "cholla ");
+            assert!(line.starts_with("cholla "), "{}: nothing runs {line:?}", page.path);
+            assert!(!line.contains("--mirror"), "{}: {line:?} would leave this machine", page.path);
+            let mut shell = Command::new("bash");
+            shell
+                .args(["-euo", "pipefail", "-c", &format!("cholla() {{ \"$0\" \"$@\"; }}\n{line}")])
+                .arg(BINARY)
+                .current_dir(folder.path(""))
+                .env("HOME", folder.path(""))
+                .env("LD_LIBRARY_PATH", cuda)
+                .env("STAND_IN_cards", "2");
+            let Outcome { status, stderr, .. } = Outcome::of(mirror.aim(&mut shell));
+            assert!(status == Some(0) && stderr.is_empty(), "{}: {line}\n{stderr}", page.path);
+            count += 1;
+        }
+    }
+    assert!(count > 25, "only {count} commands were found");
+}
