@@ -63,7 +63,7 @@ impl From<Error> for Failure {
             Error::FactorTooLarge { .. } => " (see --ordering and --memory-limit)",
             Error::NotConverged(_) => " (see --max-iterations and --tolerance)",
             Error::NoDevice { .. } | Error::DeviceFailed { .. } => " (--device)",
-            Error::DeviceBudget { .. } | Error::DeviceMemory { .. } => " (--device-memory)",
+            Error::DeviceBudget { .. } | Error::DeviceOutOfMemory { .. } => " (--device-memory)",
             Error::NoThreads { .. } => " (--threads)",
             Error::NotFinite { what: "the solution", row, .. } => {
                 let remedy = "scale the right-hand side down or the matrix up";

@@ -1,14 +1,16 @@
-//! The steps that `analyze`, `solve` and `bench` share, each timed and added to the report.
+//! The options and the timed steps that the commands which analyse or factor share.
 
-use crate::failure::{Failure, Result, tell};
+mod describe;
+
+use crate::failure::{Failure, Result};
 use crate::input::{self, MatrixOptions, blame};
 use crate::report::Report;
-use crate::units::{bytes, count, counted, parse_size, seconds, seconds_and_rate};
+use crate::units::parse_size;
 use crate::{output, progress};
 use cholla::io::{DenseFormat, MatrixFile, Reader, SavedFile, write_dense_to};
 use cholla::{
-    Analysis, AnalysisBuilder, AsPattern, Cholesky, DenseMatrix, Device, DeviceSummary, Error,
-    ErrorKind, Executor, Ordering, PatternRef, Scalar, SparseMatrix, WeakPivot,
+    Analysis, AnalysisBuilder, AsPattern, Cholesky, DenseMatrix, Device, Error, ErrorKind,
+    Executor, Ordering, PatternRef, Scalar, SparseMatrix,
 };
 use clap::value_parser;
 use std::path::{Path, PathBuf};
@@ -199,104 +201,12 @@ impl<'a> Job<'a> {
         Ok((analysis, load_s))
     }
 
-    /// Reports a saved factor. Reading it stands for the analysis, and nothing is factored.
-    pub fn describe_loaded<T: Scalar>(&mut self, analysis: &Analysis, load_s: f64) {
-        self.describe::<T>(analysis, load_s);
-        self.report.key("device", "cpu").key("factor_s", 0.0);
-        self.report.line("factorize", "done already");
-    }
-
-    /// Reports an analysis, for a factor whose numbers are of type `T`.
-    pub fn describe<T: Scalar>(&mut self, analysis: &Analysis, analyze_s: f64) {
-        let (n, nnz_a, nnz_l, flops) =
-            (analysis.order(), analysis.nnz_a(), analysis.nnz_l(), analysis.flops());
-        let (needed, limit) = (analysis.factor_bytes::<T>(), analysis.memory_limit());
-        let (scalar, threads) =
-            (if T::IS_COMPLEX { "complex" } else { "real" }, self.executor.threads());
-        let plan = analysis.plan_summary();
-        let fits = plan.is_some() && needed <= limit;
-        let report = &mut self.report;
-        report.key("n", n).key("nnz_a", nnz_a).key("nnz_l", nnz_l).key("flops", flops);
-        report.key("ordering", analysis.ordering()).key("scalar", scalar);
-        report.key("threads", threads).key("simd", cholla::simd_level());
-        report.key("factor_bytes", needed).key("memory_limit", limit).key("fits", fits);
-        report.key("supernodes", plan.as_ref().map(|plan| plan.supernodes()));
-        report.key("stored_entries", plan.as_ref().map(|plan| plan.stored_entries()));
-        report.key("tasks", plan.as_ref().map(|plan| plan.tasks()));
-        report.key("parallelism", plan.as_ref().map(|plan| plan.parallelism()));
-        report.key("analyze_s", analyze_s);
-
-        let verdict =
-            if fits { String::new() } else { format!(" (does not fit in {})", bytes(limit)) };
-        report.line(
-            "matrix",
-            format!("order {}, {} {scalar} entries in one triangle", count(n), count(nnz_a)),
-        );
-        report.line(
-            "factor",
-            format!("{} entries, {flops:.2e} operations, {}{verdict}", count(nnz_l), bytes(needed)),
-        );
-        report.line("machine", format!("{}, {}", counted(threads, "thread"), cholla::simd_level()));
-        report
-            .line("analyze", format!("{} ({} ordering)", seconds(analyze_s), analysis.ordering()));
-    }
-
-    /// Reports the analysis behind an iteration, in real numbers.
-    pub fn describe_briefly(&mut self, analysis: &Analysis) {
-        let (n, nnz_l, ordering) = (analysis.order(), analysis.nnz_l(), analysis.ordering());
-        self.report.key("n", n).key("nnz_a", analysis.nnz_a()).key("nnz_l", nnz_l);
-        self.report.key("flops", analysis.flops()).key("ordering", ordering);
-        self.report.line("matrix", format!("order {}", count(n)));
-        self.report.line("factor", format!("{} entries ({ordering} ordering)", count(nnz_l)));
-        self.machine::<f64>();
-        self.describe_device(analysis.device_summary::<f64>().ok().flatten());
-    }
-
-    /// Reports what did the work, for a command that does not [`describe`](Self::describe) an analysis.
-    pub fn machine<T: Scalar>(&mut self) {
-        let (threads, simd) = (self.executor.threads(), cholla::simd_level());
-        self.report.key("scalar", if T::IS_COMPLEX { "complex" } else { "real" });
-        self.report.key("threads", threads).key("device", "cpu").key("simd", simd);
-        self.report.line("machine", format!("{}, {simd}", counted(threads, "thread")));
-    }
-
     /// Writes a result, if it was asked for.
     pub fn write<T: Scalar>(&mut self, path: Option<&Path>, x: &DenseMatrix<T>) -> Result<()> {
         let Some(path) = path else { return Ok(()) };
         output::write(path, |output| write_dense_to(output, x, DenseFormat::of_path(path)))?;
         self.report.line("written", output::name(path));
         Ok(())
-    }
-
-    /// Reports the device's part, or that it has none.
-    pub fn describe_device(&mut self, summary: Option<DeviceSummary>) {
-        let report = &mut self.report;
-        let Some(summary) = summary else {
-            report.key("device", "cpu");
-            match self.plan.device {
-                Device::Cpu => {}
-                Device::Auto => {
-                    _ = report.line("device", "cpu (no card would pay here, or none is usable)")
-                }
-                device => {
-                    _ = report.line("device", format!("cpu (too little dense work for {device})"))
-                }
-            }
-            return;
-        };
-        let (device, share, memory) = (summary.device(), summary.share(), summary.memory());
-        let (uploaded, downloaded) = (summary.uploaded_bytes(), summary.downloaded_bytes());
-        report.key("device", device.to_string()).key("device_share", share);
-        report.key("device_wide_share", summary.wide_share()).key("device_bytes", memory);
-        report.key("device_launches", summary.launches()).key("device_copies", summary.copies());
-        report.key("device_uploaded_bytes", uploaded).key("device_downloaded_bytes", downloaded);
-        report.key("device_evictions", summary.evictions());
-        let (percent, launches) = (100.0 * share, count(summary.launches()));
-        let (memory, copied) = (bytes(memory), bytes(uploaded + downloaded));
-        report.line(
-            "device",
-            format!("{device}, {percent:.1}% of the operations, {memory}; {launches} launches, {copied} copied"),
-        );
     }
 
     /// Analyses and factors `a`, and warns of a pivot that is positive only by rounding.
@@ -317,52 +227,6 @@ impl<'a> Job<'a> {
         self.describe_factor::<T>(&analysis, factor.device(), [analyze_s, factor_s])?;
         self.warn_of_rounding(factor.weakest_pivot());
         Ok(factor)
-    }
-
-    /// Reports a factor whose numbers are of type `T`.
-    pub fn describe_factor<T: Scalar>(
-        &mut self,
-        analysis: &Analysis,
-        device: Device,
-        [analyze_s, factor_s]: [f64; 2],
-    ) -> Result<()> {
-        self.describe::<T>(analysis, analyze_s);
-        self.describe_device(analysis.device_summary::<T>()?.filter(|_| device != Device::Cpu));
-        let rate = seconds_and_rate(factor_s, operations::<T>(analysis));
-        self.report.key("factor_s", factor_s).line("factorize", rate);
-        Ok(())
-    }
-
-    /// Reports, and warns of, a weakest pivot that is positive only by rounding.
-    pub fn warn_of_rounding(&mut self, weakest: Option<WeakPivot>) {
-        let weak = weakest.filter(|pivot| pivot.is_rounding());
-        self.report.key("weak_pivot_row", weak.as_ref().map(|pivot| pivot.row() + 1));
-        if let Some(pivot) = weak {
-            tell(&format!(
-                "warning: the pivot of row {} is {:.1e} of its diagonal entry, which rounding alone could give; the \
-                 matrix may be singular and the solution meaningless. Check boundary conditions, or try --shift or \
-                 solve --singular\n",
-                pivot.row() + 1,
-                pivot.ratio()
-            ));
-        }
-    }
-
-    /// Closes the report with the figures that judge the result.
-    pub fn accuracy(&mut self, backward_error: f64, log_det: f64) {
-        self.report_result(backward_error, log_det);
-        if backward_error > WORST_BACKWARD_ERROR {
-            tell(&format!(
-                "warning: the backward error is {backward_error:.1e}, so the solution is inaccurate. Check for numbers \
-                 near the ends of the floating-point range, and scale them\n"
-            ));
-        }
-    }
-
-    pub fn report_result(&mut self, backward_error: f64, log_det: f64) {
-        self.report.key("backward_error", backward_error).key("log_det", log_det);
-        self.report
-            .line("result", format!("backward error {backward_error:.1e}, log det {log_det}"));
     }
 }
 

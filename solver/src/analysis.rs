@@ -15,8 +15,8 @@ use cholla_scheduler::{Worker, memory};
 use crate::device::{self, DeviceOptions, Offload};
 use crate::factor::storage::lay_out;
 use crate::matrix::AnalysedPattern;
-use crate::memory_limit::{release_freed, system_limit};
 use crate::plan::Plan;
+use crate::system_memory::{release_freed, system_limit};
 use crate::{AsMatrix, AsPattern, Cholesky, Error, Executor, PatternRef, Phase, Result, Scalar};
 pub use ordering::Ordering;
 
@@ -185,10 +185,7 @@ fn given(rows: &[usize], new_rows: usize, order: usize) -> Result<Method> {
     let mut all = narrowed(rows, order)?;
     memory::reserve(&mut all, new_rows)?;
     all.extend((rows.len()..order).map(|row| row as u32));
-    let permutation = Permutation::new(all);
-    permutation
-        .map(Method::Given)
-        .map_err(|error| Error::InvalidOrdering { reason: error.to_string() })
+    Ok(Method::Given(Permutation::new(all).map_err(cholla_ordering::Error::from)?))
 }
 
 /// Orders a graph, as a phase of its own.

@@ -94,13 +94,19 @@ impl<T: Scalar> Cholesky<T> {
     }
 
     /// Replaces B by L⁻¹·P·B, the first half of a solve. It whitens draws whose covariance is A.
-    pub fn permute_and_solve_l(&self, b: &mut (impl AsDenseMut<T> + ?Sized)) -> Result<()> {
+    pub fn permute_and_solve_l_in_place(
+        &self,
+        b: &mut (impl AsDenseMut<T> + ?Sized),
+    ) -> Result<()> {
         self.factor.in_place(b, true, Sweeps::Forward, false)
     }
 
     /// Replaces B by Pᵀ·L⁻ᴴ·B, the second half of a solve. It turns standard normal draws into
     /// draws whose precision is A.
-    pub fn solve_lh_and_unpermute(&self, b: &mut (impl AsDenseMut<T> + ?Sized)) -> Result<()> {
+    pub fn solve_lh_and_unpermute_in_place(
+        &self,
+        b: &mut (impl AsDenseMut<T> + ?Sized),
+    ) -> Result<()> {
         self.factor.in_place(b, false, Sweeps::Backward, true)
     }
 

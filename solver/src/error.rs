@@ -149,14 +149,14 @@ pub enum Error {
         row: usize,
     },
 
-    /// A pivot of an LDLᴴ factorization left the range of its type.
+    /// A pivot of an LDLᵀ factorization left the range of its type.
     #[non_exhaustive]
     PivotOverflow {
         /// The first such row in elimination order.
         row: usize,
     },
 
-    /// An LDLᴴ factor is too far from its matrix to tell the signs of the eigenvalues.
+    /// An LDLᵀ factor is too far from its matrix to tell the signs of the eigenvalues.
     #[non_exhaustive]
     InertiaInDoubt {
         /// How many pivots were replaced.
@@ -341,7 +341,7 @@ pub enum Error {
 
     /// The device refused an allocation.
     #[non_exhaustive]
-    DeviceMemory {
+    DeviceOutOfMemory {
         /// Bytes that the factor would take there.
         needed: u64,
         /// Bytes that were free.

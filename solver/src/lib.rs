@@ -53,7 +53,6 @@ pub mod iterative;
 mod kronecker;
 mod ldlt;
 mod matrix;
-mod memory_limit;
 mod mixed;
 mod normal;
 mod plan;
@@ -63,6 +62,7 @@ mod saved;
 mod schur;
 mod semidefinite;
 mod structure;
+mod system_memory;
 mod trace;
 
 pub use cholla_kernels::{Real, Scalar};
@@ -83,7 +83,10 @@ pub use matrix::{
     Triangle,
 };
 pub use mixed::{DoubleScalar, Fallback, MixedCholesky};
-pub use normal::{LeastSquares, LeastSquaresSolution, NormalEquations, NormalEquationsBuilder};
+pub use normal::{
+    LeastSquares, LeastSquaresBuilder, LeastSquaresSolution, NormalEquations,
+    NormalEquationsBuilder,
+};
 pub use refinement::Refined;
 pub use residual::backward_error;
 pub use schur::Schur;

@@ -20,14 +20,14 @@ use pins::compute;
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct SemidefiniteCholeskyBuilder {
-    tolerance: Option<f64>,
+    threshold: Option<f64>,
 }
 
 impl SemidefiniteCholeskyBuilder {
     /// A pivot is null if its magnitude is at most this share of its diagonal entry. The default is
     /// the lesser of 256·n·ε and √ε, and up to ∛ε where the pivot's null vector shows it to be rounding.
     pub fn pivot_threshold(mut self, share: f64) -> Self {
-        self.tolerance = Some(share);
+        self.threshold = Some(share);
         self
     }
 
@@ -37,11 +37,11 @@ impl SemidefiniteCholeskyBuilder {
         analysis: &Analysis,
         matrix: &(impl AsMatrix<T> + ?Sized),
     ) -> Result<SemidefiniteCholesky<T>> {
-        let tolerance = self.tolerance;
-        let is_valid = tolerance.is_none_or(|share| (0.0..1.0).contains(&share));
+        let threshold = self.threshold;
+        let is_valid = threshold.is_none_or(|share| (0.0..1.0).contains(&share));
         Error::check_option("pivot threshold", is_valid, "it must be at least 0 and under 1")?;
         let factor = Factor::allocate(analysis, Kernels::best())?;
-        let mut factor = SemidefiniteCholesky { factor, tolerance };
+        let mut factor = SemidefiniteCholesky { factor, threshold };
         factor.refactor(matrix)?;
         Ok(factor)
     }
@@ -69,7 +69,7 @@ impl SemidefiniteCholeskyBuilder {
 #[derive(Debug)]
 pub struct SemidefiniteCholesky<T: Scalar> {
     pub(crate) factor: Factor<T>,
-    tolerance: Option<f64>,
+    threshold: Option<f64>,
 }
 
 impl SemidefiniteCholesky<f64> {
@@ -92,8 +92,8 @@ impl<T: Scalar> SemidefiniteCholesky<T> {
     ///
     /// After a failure the factor refuses to solve until a refactorization succeeds.
     pub fn refactor(&mut self, matrix: &(impl AsMatrix<T> + ?Sized)) -> Result<()> {
-        let tolerance = self.tolerance;
-        let mut body = |factor: &mut _, values: &[T]| compute(factor, values, tolerance);
+        let threshold = self.threshold;
+        let mut body = |factor: &mut _, values: &[T]| compute(factor, values, threshold);
         self.factor.with_values(matrix.as_matrix(), &mut body)
     }
 
@@ -101,7 +101,7 @@ impl<T: Scalar> SemidefiniteCholesky<T> {
     /// checks neither the pattern nor that two stored triangles agree.
     pub fn refactor_values(&mut self, values: &[T]) -> Result<()> {
         self.factor
-            .with_widened(values, &mut |factor, values| compute(factor, values, self.tolerance))
+            .with_widened(values, &mut |factor, values| compute(factor, values, self.threshold))
     }
 
     /// The order less the pinned rows.

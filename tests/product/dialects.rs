@@ -141,8 +141,8 @@ fn a_form_that_cannot_be_trusted_is_refused_with_its_cause() {
         (keep, "1\n1.2346e+05\n", 4, "all its digits"),
         ("convert f -o -", &format!("{market}200000 1 1\n1.2346e+05 1 1\n"), 3, "all its digits"),
         ("solve f", &format!("{market}1,1,1\n1,1,1\n"), 3, "blanks"),
-        ("solve f", "1 1 4\n2 1 1\n1 2 1\n2 2 4\n", 4, "triplets"),
-        ("analyze f", "1,1,4\n2,2,4\n", 4, "`2 2 2`"),
+        ("solve f", "1 1 4\n2 1 1\n1 2 1\n2 2 4\n", 3, "triplets"),
+        ("analyze f", "1,1,4\n2,2,4\n", 3, "`2 2 2`"),
     ] {
         folder.write("f", text);
         folder.run(command).fails(status, &[words]);

@@ -164,10 +164,12 @@ fn threads_and_blocks() {
     }
     let folder = Folder::new();
     folder.run("generate poisson3d 14 -o a.mtx").succeeds();
-    for (threads, status) in [(0, 2), (1, 0), (4096, 0), (4097, 2)] {
+    for (threads, status) in [(0, 2), (1, 0), (4097, 2)] {
         let outcome = run(&folder, &format!("solve a.mtx --threads {threads}"));
         assert_eq!(outcome.status, Some(status), "{outcome:#?}");
     }
+    run(&folder, "solve clean.mtx --threads 4096").succeeds();
+    run(&folder, "solve a.mtx --threads 4096").fails(5, &["memory"]);
     run(&folder, "modes clean.mtx --count 2 --block-size 256").succeeds();
     run(&folder, "modes clean.mtx --count 2 --block-size 257").fails(2, &["256"]);
 }

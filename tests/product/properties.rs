@@ -102,9 +102,9 @@ fn factor_and_every_solve_match_the_dense_ones<T: Scalar>() {
         check_in_place("solve_in_place", &x, &|x| factor.solve_in_place(x));
         check_in_place("L", &oracle::solve_l(&l, &wide_b), &|x| factor.solve_l_in_place(x));
         check_in_place("Lᴴ", &backward, &|x| factor.solve_lh_in_place(x));
-        check_in_place("P, then L", &forward, &|x| factor.permute_and_solve_l(x));
+        check_in_place("P, then L", &forward, &|x| factor.permute_and_solve_l_in_place(x));
         check_in_place("Lᴴ, then Pᵀ", &oracle::unpermute(&order, &backward), &|x| {
-            factor.solve_lh_and_unpermute(x)
+            factor.solve_lh_and_unpermute_in_place(x)
         });
     }
 }

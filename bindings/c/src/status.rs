@@ -104,7 +104,7 @@ fn report(error: &Error) -> Status {
         Error::FactorTooLarge { .. } | Error::OutOfMemory { .. } => CHOLLA_OUT_OF_MEMORY,
         Error::NoDevice { .. }
         | Error::DeviceBudget { .. }
-        | Error::DeviceMemory { .. }
+        | Error::DeviceOutOfMemory { .. }
         | Error::DeviceFailed { .. } => CHOLLA_DEVICE_ERROR,
         _ => match error.kind() {
             ErrorKind::Usage => CHOLLA_INVALID_ARGUMENT,

@@ -77,9 +77,9 @@ impl Cholesky {
         self.0.read(py, |f| {
             with!(f, f => match (forward, permuted, &mut x.dense()?) {
                 (true, false, x) => f.solve_l_in_place(x),
-                (true, true, x) => f.permute_and_solve_l(x),
+                (true, true, x) => f.permute_and_solve_l_in_place(x),
                 (false, false, x) => f.solve_lh_in_place(x),
-                (false, true, x) => f.solve_lh_and_unpermute(x),
+                (false, true, x) => f.solve_lh_and_unpermute_in_place(x),
             })
         })
     }

@@ -61,7 +61,7 @@ fn describe(error: &Error, fields: &Bound<PyDict>) -> PyResult<&'static str> {
         }
         Error::NoDevice { .. }
         | Error::DeviceBudget { .. }
-        | Error::DeviceMemory { .. }
+        | Error::DeviceOutOfMemory { .. }
         | Error::DeviceFailed { .. } => "device",
         _ if error.kind() == ErrorKind::Resources => "resources",
         _ => "argument",

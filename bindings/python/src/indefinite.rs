@@ -141,9 +141,9 @@ pub struct Semidefinite(Turns<(AnySemidefinite, Sparse)>);
 #[pymethods]
 impl Semidefinite {
     #[new]
-    fn new(py: Python, analysis: &Analysis, a: Sparse, tolerance: Option<f64>) -> PyResult<Self> {
+    fn new(py: Python, analysis: &Analysis, a: Sparse, threshold: Option<f64>) -> PyResult<Self> {
         let builder = SemidefiniteCholesky::builder();
-        let builder = optional(builder, tolerance, SemidefiniteCholeskyBuilder::pivot_threshold);
+        let builder = optional(builder, threshold, SemidefiniteCholeskyBuilder::pivot_threshold);
         let factor = run(py, || {
             Ok(map!(a.scalar_type()?, () => builder.factor(&analysis.0, &a.matrix::<T>()?)?))
         })?;

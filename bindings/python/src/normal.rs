@@ -1,6 +1,6 @@
 //! Normal equations, and least squares.
 
-use cholla::{NormalEquations, NormalEquationsBuilder, Real, Result};
+use cholla::{LeastSquaresBuilder, NormalEquations, NormalEquationsBuilder, Real, Result};
 use pyo3::prelude::*;
 
 use crate::analysis::{Options, optional};
@@ -10,10 +10,8 @@ use crate::cholesky::{solution, weak_row};
 use crate::turns::Turns;
 use crate::typed::{any, map, with};
 
-fn builder(options: &Options, apart: Option<&Array>) -> Result<NormalEquationsBuilder> {
-    let apart = apart.map(Array::indices).transpose()?.map(<[usize]>::to_vec);
-    let builder = NormalEquations::builder().analysis(options.analysis.clone());
-    Ok(optional(builder, apart, NormalEquationsBuilder::dense_columns))
+fn listed(apart: Option<&Array>) -> Result<Option<Vec<usize>>> {
+    Ok(apart.map(Array::indices).transpose()?.map(<[usize]>::to_vec))
 }
 
 type AnyNormal = any!(NormalEquations);
@@ -33,7 +31,9 @@ impl Normal {
         options: &Options,
     ) -> PyResult<Self> {
         run(py, || {
-            let builder = builder(options, apart.as_ref())?;
+            let builder = NormalEquations::builder().analysis(options.analysis.clone());
+            let builder =
+                optional(builder, listed(apart.as_ref())?, NormalEquationsBuilder::dense_columns);
             Ok(Self(Turns::new(map!(a.scalar_type()?, () => {
                 builder.factor::<T>(&a.matrix()?, d.numbers()?, Real::nearest(delta))?
             }))))
@@ -79,8 +79,10 @@ impl LeastSquares {
     #[new]
     fn new(py: Python, a: Sparse, apart: Option<Array>, options: &Options) -> PyResult<Self> {
         run(py, || {
-            let builder = builder(options, apart.as_ref())?;
-            Ok(Self(map!(a.scalar_type()?, () => builder.least_squares(&a.matrix::<T>()?)?)))
+            let builder = cholla::LeastSquares::builder().analysis(options.analysis.clone());
+            let builder =
+                optional(builder, listed(apart.as_ref())?, LeastSquaresBuilder::dense_rows);
+            Ok(Self(map!(a.scalar_type()?, () => builder.factor(&a.matrix::<T>()?)?)))
         })
     }
 

@@ -74,7 +74,7 @@ impl<T: Scalar> Cholesky<T> {
     /// Turns independent standard normal `draws` into draws with mean zero and precision A, which
     /// is to say covariance A⁻¹. Each column is one draw: Pᵀ·L⁻ᴴ·z.
     ///
-    /// [`solve_lh_and_unpermute`](Self::solve_lh_and_unpermute) does the same in place.
+    /// [`solve_lh_and_unpermute_in_place`](Self::solve_lh_and_unpermute_in_place) does the same in place.
     pub fn sample<B: AsDense<T> + ?Sized>(&self, draws: &B) -> Result<B::Owned> {
         let mut x = draws.zeros_like()?;
         let stages = Stages { permute: false, sweeps: Sweeps::Backward, unpermute: true };

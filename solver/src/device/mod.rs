@@ -105,7 +105,9 @@ impl From<cholla_gpu::Error> for Error {
     fn from(error: cholla_gpu::Error) -> Self {
         match error {
             cholla_gpu::Error::Unavailable(reason) => Self::NoDevice { reason },
-            cholla_gpu::Error::OutOfMemory { needed, free } => Self::DeviceMemory { needed, free },
+            cholla_gpu::Error::OutOfMemory { needed, free } => {
+                Self::DeviceOutOfMemory { needed, free }
+            }
             failed => Self::DeviceFailed { reason: failed.to_string() },
         }
     }

@@ -11,7 +11,7 @@ pub struct DeviceSummary {
     device: Device,
     share: f64,
     wide_share: f64,
-    memory: u64,
+    device_bytes: u64,
     evictions: u64,
     totals: Totals,
     scalar_bytes: u64,
@@ -31,7 +31,7 @@ impl Analysis {
                 device: Device::Cuda(offload.card.index),
                 share: totals.flops / flops,
                 wide_share: totals.wide_flops / flops,
-                memory: schedule.bytes,
+                device_bytes: schedule.bytes,
                 evictions: schedule.evictions,
                 totals,
                 scalar_bytes: size_of::<T>() as u64,
@@ -57,8 +57,8 @@ impl DeviceSummary {
     }
 
     /// The bytes that a factor takes on the device, beside CUDA's own context and workspaces.
-    pub fn memory(&self) -> u64 {
-        self.memory
+    pub fn device_bytes(&self) -> u64 {
+        self.device_bytes
     }
 
     /// Kernel launches, fills and library calls.

@@ -14,7 +14,8 @@ pub enum ErrorKind {
     Malformed,
     /// The numbers are well formed, but do not make a system that can be solved.
     Unsuitable,
-    /// Memory, threads or time ran out, a device is missing or failed, or a size is past its limit.
+    /// Memory or threads ran out, a device is missing or failed, a size is past its limit, or the
+    /// caller cancelled.
     Resources,
     /// An iteration did not converge.
     NotConverged,
@@ -63,7 +64,7 @@ impl Error {
             | Self::OutOfMemory { .. }
             | Self::NoDevice { .. }
             | Self::DeviceBudget { .. }
-            | Self::DeviceMemory { .. }
+            | Self::DeviceOutOfMemory { .. }
             | Self::DeviceFailed { .. }
             | Self::NoThreads { .. } => ErrorKind::Resources,
             Self::NotConverged(_) => ErrorKind::NotConverged,

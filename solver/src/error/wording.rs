@@ -172,7 +172,7 @@ impl fmt::Display for Error {
                 size(*needed),
                 size(*budget)
             ),
-            Self::DeviceMemory { needed, free } => write!(
+            Self::DeviceOutOfMemory { needed, free } => write!(
                 out,
                 "not enough device memory: the factor needs {}, and {} are free",
                 size(*needed),

@@ -43,7 +43,7 @@ impl Fill {
         let (permutation, ordering) = match method {
             Method::Auto | Method::Natural => {
                 let rows = memory::collect(0..n as u32)?;
-                (Permutation::new(rows).expect("each row is there once"), "natural")
+                (Permutation::new(rows).map_err(cholla_ordering::Error::from)?, "natural")
             }
             Method::Given(permutation) => (permutation, "given"),
             method => {

@@ -130,7 +130,7 @@ fn could_be_one_number(line: &[u8]) -> bool {
     let has_no_spare_zero = !rest.ends_with(b"0") || rest.contains(&b'E');
     is_whole
         && matches!(rest, [b',', b'0'..=b'9', ..])
-        && !rest.contains(&b'.')
+        && rest[1..].iter().all(|byte| b"0123456789Ee+-".contains(byte))
         && has_no_spare_zero
 }
 

@@ -14,7 +14,7 @@ pub trait Operator<T> {
     fn apply(&self, x: &[T], y: &mut [T]) -> Result<()>;
 }
 
-/// A Hermitian positive definite guess at the inverse of a matrix. A definite factor is one, even of
+/// A Hermitian positive definite guess at the inverse of a matrix. A Cholesky factor is one, even of
 /// an earlier matrix or a simpler one, and so is a closure `|r: &[T], z: &mut [T]| -> Result<()>`.
 pub trait Preconditioner<T> {
     /// Sets z to about A⁻¹·r.

@@ -164,15 +164,15 @@ impl<T: Scalar> Inverse<T> {
         let small = options.clone().ordering(Ordering::Natural).keep_last(Vec::new()).analyze(b1);
         let small = small.and_then(|analysis| analysis.factor(b1)).map_err(Error::in_matrix(2))?;
         let mut half = a1.mirrored()?.to_dense()?;
-        small.permute_and_solve_l(&mut half)?;
+        small.permute_and_solve_l_in_place(&mut half)?;
         let mut reduced = adjoint(&half)?;
-        small.permute_and_solve_l(&mut reduced)?;
+        small.permute_and_solve_l_in_place(&mut reduced)?;
         let Eigen { values, vectors } =
             options.chosen_executor().watch(Phase::Factorization, |meter| {
                 Ok(eigen::hermitian(reduced.into_vec(), n, meter)?)
             })?;
         let mut v = DenseMatrix::from_vec(vectors, n, n)?;
-        small.solve_lh_and_unpermute(&mut v)?;
+        small.solve_lh_and_unpermute_in_place(&mut v)?;
 
         let large = Pair::new(a2, b2)?;
         let mut blocks =

@@ -15,8 +15,8 @@ use crate::matrix::modulus;
 use crate::mixed::power_of_two;
 use crate::refinement::{Contraction, contraction};
 use crate::{
-    Analysis, AsDense, AsMatrix, DenseMatrix, DenseRef, Device, Error, MatrixRef, Real, Result,
-    Scalar, SparseMatrix,
+    Analysis, AnalysisBuilder, AsDense, AsMatrix, DenseMatrix, DenseRef, Device, Error, MatrixRef,
+    Real, Result, Scalar, SparseMatrix,
 };
 
 /// Corrections that halve each time reach the last bit within so many steps.
@@ -26,7 +26,7 @@ const MOST_STEPS: usize = 60;
 ///
 /// It factors Aᴴ·A, with any dense rows of A kept apart, and refines each solution on the residual
 /// b − A·x. That serves while A, with its columns scaled alike, has a condition number below about
-/// 10⁷, or 10³ in single precision. [`NormalEquations::builder`] has the options.
+/// 10⁷, or 10³ in single precision.
 ///
 /// ```
 /// // The line through (0, 1), (1, 2) and (2, 4).
@@ -53,21 +53,41 @@ pub struct LeastSquaresSolution<T> {
     backward_error: f64,
 }
 
-impl NormalEquationsBuilder {
+/// The options of [`LeastSquares`].
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct LeastSquaresBuilder(NormalEquationsBuilder);
+
+impl LeastSquaresBuilder {
+    /// The executor, the ordering, the memory limit and the device, for Aᴴ·A.
+    pub fn analysis(self, options: AnalysisBuilder) -> Self {
+        Self(self.0.analysis(options))
+    }
+
+    /// The rows of A to keep out of the sparse factor. By default they are as many of the longest as
+    /// make the estimated work least.
+    pub fn dense_rows(self, rows: Vec<usize>) -> Self {
+        Self(self.0.dense_columns(rows))
+    }
+
     /// Factors for the least squares problems of A. A column that depends on the others, as far as
     /// Aᴴ·A can tell, is an [`Error::RankDeficient`].
-    pub fn least_squares<T: Scalar>(
-        &self,
-        a: &(impl AsMatrix<T> + ?Sized),
-    ) -> Result<LeastSquares<T>> {
-        LeastSquares::of_view(self, a.as_matrix())
+    pub fn factor<T: Scalar>(&self, a: &(impl AsMatrix<T> + ?Sized)) -> Result<LeastSquares<T>> {
+        LeastSquares::of_view(&self.0, a.as_matrix())
+    }
+}
+
+impl LeastSquares<f64> {
+    /// The options, for any scalar type.
+    pub fn builder() -> LeastSquaresBuilder {
+        LeastSquaresBuilder::default()
     }
 }
 
 impl<T: Scalar> LeastSquares<T> {
     /// Factors with the default options.
     pub fn new(a: &(impl AsMatrix<T> + ?Sized)) -> Result<Self> {
-        NormalEquations::builder().least_squares(a)
+        LeastSquares::builder().factor(a)
     }
 
     fn of_view(options: &NormalEquationsBuilder, a: MatrixRef<T>) -> Result<Self> {

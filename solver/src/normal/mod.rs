@@ -18,7 +18,7 @@ use crate::{
     Real, Result, Scalar, SparseMatrix, WeakPivot,
 };
 use dense_columns::ProductForm;
-pub use least_squares::{LeastSquares, LeastSquaresSolution};
+pub use least_squares::{LeastSquares, LeastSquaresBuilder, LeastSquaresSolution};
 use product::Product;
 use rectangle::{Rectangle, Sum, check_finite};
 
@@ -26,7 +26,7 @@ use rectangle::{Rectangle, Sum, check_finite};
 /// these multiples of ε that lets it be factored. The first is about what forming it loses anyway.
 const RAISES: [f64; 3] = [16.0, 512.0, 16384.0];
 
-/// The options of [`NormalEquations`] and of [`LeastSquares`].
+/// The options of [`NormalEquations`].
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct NormalEquationsBuilder {
@@ -41,8 +41,8 @@ impl NormalEquationsBuilder {
         self
     }
 
-    /// The columns of A to keep out of the sparse factor, or for least squares its rows. By default
-    /// they are as many of the longest as make the estimated work least.
+    /// The columns of A to keep out of the sparse factor. By default they are as many of the longest
+    /// as make the estimated work least.
     pub fn dense_columns(mut self, columns: Vec<usize>) -> Self {
         self.dense_columns = Some(columns);
         self
@@ -201,7 +201,7 @@ impl<T: Scalar> NormalEquations<T> {
             }
         }
         let raise = outcome?;
-        sparse.permute_and_solve_l(&mut p)?;
+        sparse.permute_and_solve_l_in_place(&mut p)?;
         form.factor()?;
         form.lambda.iter().all(|pivot| pivot.is_finite()).then_some(raise).ok_or(Error::Overflow)
     }
@@ -237,9 +237,9 @@ impl<T: Scalar> NormalEquations<T> {
     fn solve_view(&self, mut b: DenseMut<T>) -> Result<()> {
         self.raise.ok_or(Error::InvalidFactor)?;
         let Some(form) = &self.form else { return self.sparse.solve_in_place(&mut b) };
-        self.sparse.permute_and_solve_l(&mut b)?;
+        self.sparse.permute_and_solve_l_in_place(&mut b)?;
         (0..b.columns()).try_for_each(|column| b.with_column(column, |x| form.solve(x)))?;
-        self.sparse.solve_lh_and_unpermute(&mut b)
+        self.sparse.solve_lh_and_unpermute_in_place(&mut b)
     }
 
     /// Solves, and refines as [`Cholesky::solve_refined`] does. Residuals come from A and D

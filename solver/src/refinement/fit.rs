@@ -137,10 +137,11 @@ impl Fit {
 }
 
 /// What a row's residual is held against, if no weighted unknown counts for less than `floor`.
-/// The least normal number stands for what underflow loses.
+/// It is never zero. Where the terms underflow, what the residual loses counts as an error.
 #[inline(always)]
 pub(super) fn denominator<T: Scalar>(terms: f64, weight: f64, floor: f64) -> f64 {
-    (terms + weight * floor + T::Real::MIN_POSITIVE.to_f64()).min(f64::MAX)
+    let least = T::Real::MIN_POSITIVE.to_f64() * T::Real::EPSILON.to_f64();
+    (terms + weight * floor).clamp(least, f64::MAX)
 }
 
 /// The greatest of wᵢ·|xᵢ|.

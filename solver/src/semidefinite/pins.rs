@@ -2,7 +2,7 @@
 //!
 //! The pivot of row j is zᴴ·A·z, where z is 1 in that row and Lᴴ·z is zero above it. Rounding adds
 //! about ε·Σ aᵢᵢ·|zᵢ|² to that, so a null pivot is far above ε if z is much larger in other rows.
-//! A fixed tolerance settles most pivots. For those in doubt, half a solve gives z.
+//! A fixed threshold settles most pivots. For those in doubt, half a solve gives z.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -15,7 +15,7 @@ use crate::matrix::modulus;
 use crate::{Error, Real, Result, Scalar};
 
 /// A rotation about a pinned node moves distant nodes by a long lever, which magnifies the rounding
-/// in that node's pivot. The default tolerance is that of a matrix with so many times the rows.
+/// in that node's pivot. The default threshold is that of a matrix with so many times the rows.
 const LEVER: usize = 64;
 
 /// So many ε of Σ aᵢᵢ·|zᵢ|² may be rounding.
@@ -40,33 +40,33 @@ impl Doubt {
     }
 }
 
-/// Factors. A tolerance that is given is final.
+/// Factors. A threshold that is given is final.
 pub(super) fn compute<T: Scalar>(
     factor: &mut Factor<T>,
     values: &[T],
     given: Option<f64>,
 ) -> Result<()> {
     let default = rounding_level::<T>(factor.analysis.order().saturating_mul(LEVER));
-    let mut tolerance = given.unwrap_or(default);
+    let mut threshold = given.unwrap_or(default);
     let doubted = if given.is_some() { 0.0 } else { T::Real::EPSILON.to_f64().cbrt() };
     let mut settle = || loop {
-        let [positive, negative] = attempt(factor, values, tolerance, doubted)?;
+        let [positive, negative] = attempt(factor, values, threshold, doubted)?;
         match positive {
             Some(weakest) if is_rounding(factor, values, weakest.column)? => {
-                tolerance = 2.0 * f64::from(weakest.share);
+                threshold = 2.0 * f64::from(weakest.share);
             }
-            _ => return check_pins(factor, values, tolerance, negative),
+            _ => return check_pins(factor, values, threshold, negative),
         }
     };
     settle().inspect_err(|_| factor.weakest = None)
 }
 
-/// Of the pivots between `tolerance` and `doubted` it keeps the positive and pins the negative.
+/// Of the pivots between `threshold` and `doubted` it keeps the positive and pins the negative.
 /// Returns the least of each.
 fn attempt<T: Scalar>(
     factor: &mut Factor<T>,
     values: &[T],
-    tolerance: f64,
+    threshold: f64,
     doubted: f64,
 ) -> Result<[Option<Doubt>; 2]> {
     let (positive, negative) = (AtomicU64::new(u64::MAX), AtomicU64::new(0));
@@ -74,7 +74,7 @@ fn attempt<T: Scalar>(
         let (size, entry) = (pivot.abs().to_f64(), entry.to_f64());
         if !pivot.is_finite() {
             return None;
-        } else if size <= tolerance * entry {
+        } else if size <= threshold * entry {
             return Some(T::Real::ZERO);
         } else if size <= doubted * entry {
             let doubt = Doubt { share: (size / entry) as f32, column }.packed();
@@ -120,7 +120,7 @@ fn is_rounding<T: Scalar>(factor: &Factor<T>, values: &[T], column: usize) -> Re
 fn check_pins<T: Scalar>(
     factor: &Factor<T>,
     values: &[T],
-    tolerance: f64,
+    threshold: f64,
     negative: Option<Doubt>,
 ) -> Result<()> {
     let (pinned, pattern) = (pinned_rows(factor)?, factor.analysis.pattern());
@@ -147,10 +147,10 @@ fn check_pins<T: Scalar>(
         }
     });
     // The draws are up to 2, and a few columns may meet in one row.
-    let mut widest = tolerance.max(rounding_level::<T>(z.len()));
+    let mut widest = threshold.max(rounding_level::<T>(z.len()));
     if let Some(Doubt { share, column }) = negative {
         let form: f64 = z.iter().zip(&product).map(|(z, &y)| (z.conj() * y).re().to_f64()).sum();
-        if -form > noise(&z, &roots) + 4.0 * tolerance * pinned.len() as f64 {
+        if -form > noise(&z, &roots) + 4.0 * threshold * pinned.len() as f64 {
             let row = factor.analysis.plan().permutation.order()[column] as usize;
             let pivot = -f64::from(share) * roots[row].powi(2);
             return Err(Error::NotPositiveDefinite { row, pivot });

@@ -7,7 +7,7 @@ use super::{
 use crate::oracle::widen;
 use crate::problems::{bits, executor, for_every_scalar, random_dense};
 use crate::program::assert_close;
-use cholla::{Analysis, DenseMatrix, Error, LeastSquares, NormalEquations, Scalar, SparseMatrix};
+use cholla::{Analysis, DenseMatrix, Error, LeastSquares, Scalar, SparseMatrix};
 use fastrand::Rng;
 
 fn agrees_with_a_dense_qr<T: Scalar>() {
@@ -17,10 +17,9 @@ fn agrees_with_a_dense_qr<T: Scalar>() {
         let a = wide::<T>(rng, n, n + 2, dense).adjoint().unwrap();
         // The squares of these would leave the range of single precision.
         let a = scaled(&a, &|_, _| [1.0, 1e25, 1e-25, 1.0][seed % 4]);
-        let options =
-            NormalEquations::builder().dense_columns((a.rows() - dense..a.rows()).collect());
+        let options = LeastSquares::builder().dense_rows((a.rows() - dense..a.rows()).collect());
         let b = random_dense::<T>(rng, a.rows(), 2);
-        let found = options.least_squares(&a).unwrap().solve(&b).unwrap();
+        let found = options.factor(&a).unwrap().solve(&b).unwrap();
         let x = dense_least_squares(&a, &b);
         assert!(relative_error(found.solution(), &x) < 50.0 * epsilon::<T>());
         assert!(found.backward_error() < 4.0 * epsilon::<T>());
@@ -76,7 +75,7 @@ fn dense_rows_are_found_and_the_bits_are_the_same_on_any_number_of_threads() {
     a.triplets().for_each(|(i, j, value)| b[i] += value * exact[j]);
     assert_same_on_any_threads(&|threads| {
         let options = Analysis::builder().executor(&executor(threads));
-        let factor = NormalEquations::builder().analysis(options).least_squares(&a).unwrap();
+        let factor = LeastSquares::builder().analysis(options).factor(&a).unwrap();
         assert!(
             factor.dense_rows() == [n - 1, n, n + 1] && factor.analysis().nnz_l() < 3 * n as u64
         );

@@ -36,7 +36,7 @@ pub fn within<T: Scalar>(
     match analysis.device_summary::<T>() {
         Err(Error::DeviceBudget { needed, .. }) if needed > budget => within(builder, a, needed),
         summary => {
-            assert!(summary.unwrap().is_none_or(|summary| summary.memory() <= budget));
+            assert!(summary.unwrap().is_none_or(|summary| summary.device_bytes() <= budget));
             (analysis, budget)
         }
     }
@@ -207,7 +207,7 @@ fn regress<T: Scalar>(
             let expected = [summary.launches(), summary.copies(), uploaded, downloaded, 0, 1];
             assert_eq!(counted(counts, || factor.refactor(a).unwrap()), expected, "{name}");
             // cuSOLVER's workspace is outside the budget, and on the stand-in under 2 KiB a stream.
-            assert!((get("allocated") as u64 - summary.memory()) < 2048 * streams as u64);
+            assert!((get("allocated") as u64 - summary.device_bytes()) < 2048 * streams as u64);
         } else {
             factor.refactor(a).unwrap();
         }

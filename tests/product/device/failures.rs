@@ -119,7 +119,7 @@ fn each_refused_allocation_is_an_error(backend: Backend) {
     set("taken", get("memory") - 1000);
     let error = analysis.factor(&a).unwrap_err();
     assert!(
-        matches!(error, Error::DeviceMemory { free: 1000, needed, .. } if needed > 1000),
+        matches!(error, Error::DeviceOutOfMemory { free: 1000, needed, .. } if needed > 1000),
         "{error}"
     );
     set("taken", 0);

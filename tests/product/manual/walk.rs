@@ -142,7 +142,7 @@ fn the_sweeps() {
     let Walk { a, analysis, factor, .. } = Walk::new();
     let (rows, b) = (analysis.permutation().unwrap(), vec![1.0; a.rows()]);
     let (mut y, x) = (b.clone(), factor.solve(&b).unwrap());
-    factor.permute_and_solve_l(&mut y).unwrap();
+    factor.permute_and_solve_l_in_place(&mut y).unwrap();
     shows(
         line("row", rows.iter().map(|row| row + 1))
             + &line("y", y.iter().map(|y| format!("{y:.2}")))

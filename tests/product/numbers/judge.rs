@@ -46,7 +46,9 @@ impl Judge {
         let n = lower.rows();
         let own = |row| lower.get(row, row).and_then(|entry| exponent(widen(entry)));
         let exponents: Vec<i32> = (0..n)
-            .map(|row| own(row).map_or(units[row].log2() as i32, |square| square.div_euclid(2)))
+            .map(|row| {
+                own(row).map_or_else(|| units[row].log2() as i32, |square| square.div_euclid(2))
+            })
             .collect();
         let scale = |(i, j, value): (usize, usize, T)| {
             (i, j, shifted(widen(value), -exponents[i] - exponents[j]))

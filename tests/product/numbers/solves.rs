@@ -66,7 +66,8 @@ fn subnormal_matrices_are_solved<T: Scalar>() {
     let tiny = least_normal::<T>() / 64.0;
     let entries = [(0, 0, 1.0), (1, 1, tiny), (2, 0, tiny), (2, 2, 4.0)];
     let a = in_units::<T>(3, entries.map(|(i, j, x)| (i, j, x.into())).to_vec(), &[1.0; 3]);
-    let [b, x] = [[1.0, tiny, 4.0], [1.0; 3]].map(|vector| vector.map(T::from_f64));
+    let [b, x] = [[1.0, tiny.sqrt(), 4.0], [1.0, 1.0 / tiny.sqrt(), 1.0]];
+    let [b, x] = [b, x].map(|vector| vector.map(T::from_f64));
     assert!(Cholesky::new(&a).unwrap().solve(&b).unwrap()[..] == x);
     let (ldlt, pinning) = (Ldlt::new(&a).unwrap(), SemidefiniteCholesky::new(&a).unwrap());
     assert_eq!((ldlt.perturbed_pivots(), pinning.rank().unwrap()), (0, 3));
@@ -151,6 +152,8 @@ fn regularised_indefinite_systems_in_any_units<T: Scalar>() {
             entries.extend((first..first + 3).map(|j| (row, j, Complex64::from(1.0 + rng.f64()))));
             entries.push((row, row, Complex64::from(-dual)));
         }
+        // A row without a diagonal entry does not tell its units, so refinement may not vouch for x.
+        let is_well_posed = dual > 0.0 || units != Units::Scattered;
         let units = units.draw::<T>(rng, n);
         let (a, b) = (in_units::<T>(n, entries, &units), loads::<T>(rng, &units, 1.0));
         let shift = |row: usize| if row < ORDER { 1e-2 } else { -1e-2 } * units[row].powi(2);
@@ -158,7 +161,7 @@ fn regularised_indefinite_systems_in_any_units<T: Scalar>() {
         let analysis = analyze(&a, Ordering::Amd, 1);
         let factor = Ldlt::builder().factor_shifted(&analysis, &a, &shifts).unwrap();
         let x = factor.solve_refined(&a, &b).map(Refined::into_solution);
-        Judge::new(&a, &units).assert_stable_or_refused(x, (&b, true), "LDLᵀ");
+        Judge::new(&a, &units).assert_stable_or_refused(x, (&b, is_well_posed), "LDLᵀ");
     }
 }
 
@@ -208,7 +211,7 @@ fn a_solution_out_of_range_is_refused_in_the_callers_numbering() {
         let sparse = SparseMatrix::from_triplets(3, last + 1, [(0, last, 1e200)]).unwrap();
         check(factor.solve(&b).unwrap_err(), last);
         check(factor.solve_in_place(&mut b.clone()).unwrap_err(), last);
-        check(factor.permute_and_solve_l(&mut b.clone()).unwrap_err(), last);
+        check(factor.permute_and_solve_l_in_place(&mut b.clone()).unwrap_err(), last);
         check(factor.solve_rows(&b, &[2, 0]).unwrap_err(), last);
         check(factor.solve_sparse(&sparse).unwrap_err(), last);
         check(factor.solve_sparse_rows(&sparse, &[2, 0]).unwrap_err(), last);

@@ -4,8 +4,8 @@ use super::as_numbers;
 use crate::problem::{Matrix, Problem, laplacian, line};
 use crate::trial::Trial;
 use cholla::{
-    Analysis, AnalysisBuilder, Cholesky, CholeskyBatch, DenseMatrix, Error, Ldlt, MixedCholesky,
-    NormalEquations, Ordering, Result, Schur, SelectedInverse, SemidefiniteCholesky,
+    Analysis, AnalysisBuilder, Cholesky, CholeskyBatch, DenseMatrix, Error, Ldlt, LeastSquares,
+    MixedCholesky, NormalEquations, Ordering, Result, Schur, SelectedInverse, SemidefiniteCholesky,
 };
 
 #[track_caller]
@@ -128,8 +128,8 @@ pub fn least_squares(p: &Problem, t: &mut Trial) {
     let n = p.order();
     let chain = (1..n).flat_map(|row| [(row, row, 2.0), (row, row - 1, -1.0), (0, row, 0.1)]);
     let a = Matrix::from_triplets(n, n, chain.chain([(0, 0, 2.0)])).unwrap();
-    let options = NormalEquations::builder().analysis(p.options.clone());
-    let solver = t.call(|| options.least_squares(&a));
+    let options = LeastSquares::builder().analysis(p.options.clone());
+    let solver = t.call(|| options.factor(&a));
     t.numbers(|| Ok(solver.solve(&p.b)?.into_solution().into_vec()));
 }
 

@@ -57,7 +57,7 @@ pub fn exponentials(p: &Problem, t: &mut Trial) {
     let evolution = t.call(|| options.factor(&a, 0.01));
     t.numbers(|| evolution.apply(&p.b));
     let mut heat = Heat(HermitianOperator::with_executor(&a, &p.executor).unwrap());
-    t.numbers(|| Arnoldi::new().executor(&p.executor).tolerance(1e-3).phi(1, &heat.0, -0.01, &p.b));
+    t.numbers(|| Arnoldi::new().executor(&p.executor).tolerance(1e-3).phi(1, &heat.0, 0.01, &p.b));
     let integrator = Integrator::new(Scheme::Exp4).executor(&p.executor).equal_steps(1);
     let mut y = p.b.clone();
     t.call(|| {

@@ -45,20 +45,21 @@ class NormalEquations(Recomputed, Inverse):
         d, apart = self._diagonal(d), _apart(dense_columns, "dense_columns", matrix.columns)
         self._native = _native.Normal(matrix, d, delta, apart, native_options(options))
         self._remember(matrix, d, delta, dense_columns=apart, **options)
-        self._first_recipe = self._recipe
+        self._first_recipe, self._d, self._delta = self._recipe, d, delta
         warn_of_weak_row(self._native.weak_row())
 
     def _diagonal(self, d: ArrayLike) -> Array:
         return vector(d, np.finfo(self.dtype).dtype, "d", self._matrix.columns).copy()
 
-    def refactor(self, d: ArrayLike = 1.0, delta: float = 0.0, *, A: Matrix | None = None) -> None:
-        """Factors again with a new d and delta, and if it is given with a new A within the pattern of the first."""
-        d, matrix = self._diagonal(d), None if A is None else sparse(A, self.dtype).copy()
+    def refactor(self, d: ArrayLike | None = None, delta: float | None = None, *, A: Matrix | None = None) -> None:
+        """Factors again. What is not given stays as in the last success. A new A lies within the pattern of the first."""
+        d, delta = self._d if d is None else self._diagonal(d), self._delta if delta is None else delta
+        matrix = None if A is None else sparse(A, self.dtype).copy()
         # A new A that came with a failed refactorization is given again, in case the library refused it.
         given = self._matrix if matrix is None and self._recipe is None else matrix
         self._recipe = None
         self._native.refactor(d, delta, given)
-        self._matrix = given or self._matrix
+        self._matrix, self._d, self._delta = given or self._matrix, d, delta
         assert self._first_recipe
         self._recipe = functools.partial(refactored, self._first_recipe, d, delta, A=self._matrix)
         warn_of_weak_row(self._native.weak_row())
@@ -81,7 +82,7 @@ class NormalEquations(Recomputed, Inverse):
 class LeastSquares(Recomputed):
     """Minimises `norm(A @ x - b)` for a sparse A with independent columns, by refined normal equations.
 
-    That serves while A, with its columns scaled alike, has a condition number below about 1e6, or 1e2 in single
+    That serves while A, with its columns scaled alike, has a condition number below about 1e7, or 1e3 in single
     precision. A dependent column raises `LinAlgError`.
 
     Parameters

@@ -5,15 +5,15 @@ use crate::failure::Result;
 use crate::input::tall_matrix;
 use crate::planning::{Job, timed};
 use crate::units::{count, counted, seconds};
-use cholla::{Device, NormalEquations, Scalar};
+use cholla::{Device, LeastSquares, Scalar};
 
 impl Solve {
     pub(super) fn normal<T: Scalar>(&self, job: &mut Job, files: Files) -> Result<()> {
         let explain = |error| self.explain(error);
         let a = tall_matrix::<T>(files.a).map_err(explain)?;
         let b = self.right_hand_side::<T>(files.b, a.rows())?;
-        let options = NormalEquations::builder().analysis(job.options(a.columns())?);
-        let (factor, factor_s) = timed(|| options.least_squares(&a));
+        let options = LeastSquares::builder().analysis(job.options(a.columns())?);
+        let (factor, factor_s) = timed(|| options.factor(&a));
         let factor = factor.map_err(explain)?;
         let (solved, solve_s) = timed(|| factor.solve(&b));
         let solved = solved.map_err(explain)?;
