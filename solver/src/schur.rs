@@ -128,7 +128,9 @@ impl<T: Scalar> Schur<T> {
 
     /// B₂ − A₂₁·A₁₁⁻¹·B₁: the right-hand sides for S. B has a row for each of A's.
     pub fn condense(&self, b: &(impl AsDense<T> + ?Sized)) -> Result<DenseMatrix<T>> {
-        let (swept, first) = (self.forward(b.as_dense())?, self.first_kept());
+        // L₁₁⁻¹·B₁ above the condensed B, in elimination order.
+        let (mut swept, first) = (b.as_dense().zeros_like()?, self.first_kept());
+        self.factor.solver()?.solve(Some(b.as_dense()), swept.as_dense_mut(), Stages::FORWARD)?;
         DenseMatrix::from_fn(self.kept.len(), swept.columns(), |row, column| {
             swept[(first + row, column)]
         })
@@ -150,19 +152,19 @@ impl<T: Scalar> Schur<T> {
         Error::check_size("rows of the solution on the kept rows", self.kept.len(), known.rows())?;
         Error::check_size("columns of the solution", b.columns(), known.columns())?;
         known.check_finite("the solution on the kept rows")?;
-        let (mut swept, first) = (self.forward(b)?, self.first_kept());
+        Error::check_size("rows of the right-hand side", self.analysis().order(), b.rows())?;
+        b.check_finite("the right-hand side")?;
+        // A large B₂ would hide that B₁ needs to be lifted clear of subnormal numbers.
+        let (mut swept, first) = (b.to_matrix()?, self.first_kept());
+        for column in 0..b.columns() {
+            self.kept.iter().for_each(|&row| swept[(row, column)] = T::ZERO);
+        }
+        self.factor.solver()?.solve(None, swept.as_dense_mut(), Stages::FORWARD)?;
         for column in 0..known.columns() {
             (0..known.rows()).for_each(|row| swept[(first + row, column)] = known[(row, column)]);
         }
         let stages = Stages { permute: false, sweeps: Sweeps::Backward, unpermute: true };
         self.factor.solver()?.solve(Some(swept.as_dense()), x, stages)
-    }
-
-    /// L₁₁⁻¹·B₁ above the condensed B, in elimination order.
-    fn forward(&self, b: DenseRef<T>) -> Result<DenseMatrix<T>> {
-        let mut swept = b.zeros_like()?;
-        self.factor.solver()?.solve(Some(b), swept.as_dense_mut(), Stages::FORWARD)?;
-        Ok(swept)
     }
 
     /// Where the kept rows start in the elimination order.

@@ -126,6 +126,8 @@ fn a_form_that_cannot_be_trusted_is_refused_with_its_cause() {
         (rhs, "1\n2\n1.#INF\n4\n", 3, "`1.#INF`"),
         (rhs, "1\n2\n-1,#IND\n4\n", 3, "line 3"),
         (rhs, "1\n2\n3 %\n4\n", 3, "`%`"),
+        (rhs, "5 % \n6 % \n7 % \n8 % \n", 3, "`%`"),
+        (rhs, "\"x\"\n\"1\" 1,5\n\"2\" -2,25\n\"3\" 4\n\"4\" 4\n", 3, "line 1"),
         (rhs, "1,5 2,5\n1,5 2,5\n", 3, "decimal point"),
         (rhs, "1,5;2\n1,5\n1,5;2\n1,5;2\n", 3, "line 2"),
         (rhs, "1,5\n2\n3,5\n4,5\n", 3, "decimal marks"),
@@ -154,10 +156,10 @@ fn a_form_that_cannot_be_trusted_is_refused_with_its_cause() {
 #[test]
 fn two_columns_that_may_be_one_with_decimal_commas_get_a_warning() {
     let folder = Folder::new();
-    for (header, warns) in [("", true), ("Last\n", true), ("a,b\n", false)] {
-        folder.write("f", format!("{header}1,5\n-2,25\n"));
+    for (header, warns) in [("", true), ("Load (kN, static)\n", true), ("a,b\n", false)] {
+        folder.write("f", format!("{header}1,50\n-2,25\n"));
         let outcome = folder.run("convert f -o -");
-        assert_eq!(array_values(&outcome.succeeds().stdout), [1.0, -2.0, 5.0, 25.0]);
+        assert_eq!(array_values(&outcome.succeeds().stdout), [1.0, -2.0, 50.0, 25.0]);
         assert_eq!(outcome.stderr.contains("decimal marks"), warns, "{header}");
     }
 }
@@ -165,12 +167,23 @@ fn two_columns_that_may_be_one_with_decimal_commas_get_a_warning() {
 #[test]
 fn a_title_that_is_set_in_hides_no_column() {
     let folder = Folder::new();
-    for text in [",Loads\na,b\n1.,2\n3,4\n", "\tLoads\nx\ty\n1\t2\n3\t4\n", ",Loads\n,1,2\n,3,4\n"]
-    {
+    for text in [
+        ",Loads\na,b\n1.,2\n3,4\n",
+        "\tLoads\nx\ty\n1\t2\n3\t4\n",
+        ",Loads\n,1,2\n,3,4\n",
+        "\tLoad cases\n1 2\n3 4\n",
+    ] {
         folder.write("f", text);
         assert_eq!(
             array_values(&folder.run("convert f -o -").succeeds().stdout),
             [1.0, 3.0, 2.0, 4.0]
         );
     }
+}
+
+#[test]
+fn decimal_commas_beside_labels_are_kept_whole() {
+    let folder = Folder::new();
+    folder.write("f", "\"x\"\n\"1\" 4\n\"2\" 1,5\n");
+    assert_eq!(array_values(&folder.run("convert f -o -").succeeds().stdout), [4.0, 1.5]);
 }

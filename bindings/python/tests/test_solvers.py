@@ -94,9 +94,9 @@ def test_normal_equations(dtype):
     assert_close(factor.solve(b), solution(product, b), dtype)
     assert_close(factor.log_det(), log_det(product), dtype)
     factor.refactor(2.0, A=other)
-    assert_close(factor.solve(b, refine=True), solution(2 * other @ other.conj().T, b), dtype)
-    factor.refactor()
-    assert_close(factor.solve(b), solution(other @ other.conj().T, b), dtype)
+    assert_close(factor.solve(b, refine=True), solution(2 * other @ other.conj().T + np.eye(12) / 2, b), dtype)
+    factor.refactor(delta=0.0)
+    assert_close(factor.solve(b), solution(2 * other @ other.conj().T, b), dtype)
 
 
 def test_least_squares(dtype):

@@ -196,7 +196,8 @@ impl<T: Scalar> CholeskyBatch<T> {
         result
     }
 
-    /// Replaces each Bᵢ by Aᵢ⁻¹·Bᵢ. On an error in the input, none of them is changed.
+    /// Replaces each Bᵢ by Aᵢ⁻¹·Bᵢ. On an error in the input, none of them is changed. If some
+    /// solutions overflow, all are still solved, and the error names the first.
     pub fn solve_in_place(&self, b: &mut [impl AsDenseMut<T>]) -> Result<()> {
         Error::check_size("right-hand sides of the batch", self.factors.len(), b.len())?;
         self.solve_views(memory::collect(b.iter_mut().map(AsDenseMut::as_dense_mut))?)
@@ -214,12 +215,21 @@ impl<T: Scalar> CholeskyBatch<T> {
         let executor = alone.as_ref().filter(|_| self.copies.is_none()).unwrap_or(shared);
         let b = memory::collect(b.into_iter().map(Mutex::new))?;
         let options = RunOptions { serial: self.is_serial(), ..Default::default() };
-        let stages = Stages::WHOLE;
-        Ok(shared.run(&self.whole, options, |member, _| {
+        let first_overflow = Mutex::new((usize::MAX, Ok(())));
+        shared.run(&self.whole, options, |member, _| {
             let solver = Solver { pool: &self.pool, executor, ..self.factors[member].solver()? };
             let mut b = b[member].lock().unwrap_or_else(PoisonError::into_inner);
-            solver.solve(None, b.as_dense_mut(), stages).map_err(Error::in_matrix(member))
-        })?)
+            let outcome = solver.solve(None, b.as_dense_mut(), Stages::WHOLE);
+            let Err(Error::NotFinite { .. }) = outcome else {
+                return outcome.map_err(Error::in_matrix(member));
+            };
+            let mut first = first_overflow.lock().unwrap_or_else(PoisonError::into_inner);
+            if member < first.0 {
+                *first = (member, outcome.map_err(Error::in_matrix(member)));
+            }
+            Ok(())
+        })?;
+        first_overflow.into_inner().unwrap_or_else(PoisonError::into_inner).1
     }
 }
 

@@ -25,8 +25,10 @@ impl<'a> Row<'a> {
         // Tabs before the text stay, since they may close an empty cell.
         let end = line.len() - line.trim_ascii_start().len() + content(line).len();
         // Many languages write `5 %`, which must be reported and not read as 5.
-        let is_percentage =
-            matches!(line[end..], [b' ', b'%'] | [b' ', b'%', b';' | b',' | b'\t' | b'"', ..]);
+        let is_percentage = matches!(
+            line[end..].trim_ascii_end(),
+            [b' ', b'%'] | [b' ', b'%', b';' | b',' | b'\t' | b'"', ..]
+        );
         let line = if is_percentage { line } else { &line[..end] };
 
         let has = |wanted: u8| {

@@ -23,7 +23,8 @@ pub(super) fn read(mut lines: Lines, keep_digits: bool) -> Result<MatrixFile> {
         let Row { cells: all_cells, separator } = Row::split(lines.line(), commas_part);
         let cells = all_cells.get(labels..).unwrap_or_default();
         if rows == 0 {
-            (columns, commas_part) = (cells.len(), !matches!(separator, Some(b';' | b'\t')));
+            columns = cells.len();
+            commas_part = separator.map_or(labels == 0, |separator| separator == b',');
         }
         if separator == Some(b',') && cells.iter().any(|cell| is_padded(cell)) {
             return Err(lines.expected("commas only between numbers", lines.line()));
@@ -127,11 +128,9 @@ fn could_be_one_number(line: &[u8]) -> bool {
     let text = content(line);
     let (whole, rest) = text.split_at(text.iter().position(|&byte| byte == b',').unwrap_or(0));
     let is_whole = whole.strip_prefix(b"-").unwrap_or(whole).iter().all(u8::is_ascii_digit);
-    let has_no_spare_zero = !rest.ends_with(b"0") || rest.contains(&b'E');
     is_whole
         && matches!(rest, [b',', b'0'..=b'9', ..])
         && rest[1..].iter().all(|byte| b"0123456789Ee+-".contains(byte))
-        && has_no_spare_zero
 }
 
 /// Moves to the first line of numbers. Returns how many columns of labels precede them, 0 or 1, and
@@ -151,12 +150,16 @@ fn skip_headers(lines: &mut Lines) -> Result<(usize, Doubts)> {
                  text, and UTF-16 with a byte-order mark"
             )));
         }
-        let (text, cells) = (content(lines.line()), Row::split(lines.line(), true).cells);
+        let (text, Row { cells, separator }) =
+            (content(lines.line()), Row::split(lines.line(), true));
         if let [first, others @ ..] = &cells[..] {
             // R quotes its labels, and gives their column no cell in the header.
-            let is_r_label =
-                text.starts_with(b"\"") && !text.ends_with(b"\"") && !first.contains(&b',');
+            let is_r_label = text.starts_with(b"\"")
+                && !text.ends_with(b"\"")
+                && !first.iter().any(|byte| b",\"".contains(byte));
+            let is_parted = separator.is_some() || text.contains(&b'\t');
             let is_labelled = cornered
+                .filter(|_| is_parted)
                 .is_some_and(|width| cells.len() <= width || first.is_empty())
                 || (is_r_label && quoted == Some(others.len()));
             let labels = usize::from(is_labelled);
@@ -177,7 +180,7 @@ fn skip_headers(lines: &mut Lines) -> Result<(usize, Doubts)> {
                 cornered = None;
             }
             quoted = text.starts_with(b"\"").then_some(cells.len());
-            doubts.decimal_commas = others.is_empty() || !text.contains(&b',');
+            doubts.decimal_commas = others.is_empty() || separator != Some(b',');
         }
         let title = String::from_utf8_lossy(text);
         // Fortran fills a field that is too narrow with asterisks.

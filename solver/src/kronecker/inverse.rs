@@ -86,7 +86,10 @@ fn sensitivity<T: Scalar>(s: &Cholesky<T>, b2: &SparseMatrix<T>) -> Result<f64> 
                 y[column] += value.conj() * x[row];
             }
         }
-        s.solve_in_place(&mut y)?;
+        match s.solve_in_place(&mut y) {
+            Err(Error::NotFinite { .. }) => return Ok(f64::INFINITY),
+            other => other?,
+        }
         growth = y.iter().map(|value| value.abs().to_f64()).fold(0.0, f64::max);
         if !growth.is_normal() {
             break;

@@ -262,3 +262,21 @@ fn powers_of_two_change_no_bit_on_any_number_of_threads() {
         assert!(*expected.get_or_insert(bits(x.values())) == bits(x.values()), "{of_a}, {of_b}");
     }
 }
+
+#[test]
+fn an_overflow_in_a_batch_leaves_no_other_member_unsolved() {
+    let lone = |value: f64| SparseMatrix::from_triplets(1, 1, [(0, 0, value)]).unwrap();
+    let matrices = [4.0, 1e-300, 1e-300, 4.0].map(lone);
+    let batch = analyze(&matrices[0], Ordering::Natural, 2).factor_batch(&matrices).unwrap();
+    let mut b = [[1e300]; 4];
+    assert!(matches!(batch.solve_in_place(&mut b), Err(Error::InMatrix { index: 1, .. })));
+    assert_eq!([b[0], b[3]], [[2.5e299]; 2]);
+}
+
+#[test]
+fn the_kept_rows_of_a_load_play_no_part_in_an_expansion() {
+    let (stiffness, load) = (2f64.powi(-1000), 2f64.powi(-500) * 2f64.powi(-530));
+    let a = SparseMatrix::from_triplets(2, 2, [(0, 0, stiffness), (1, 1, 1.0)]).unwrap();
+    let schur = cholla::Schur::new(&a, &[1]).unwrap();
+    assert_eq!(schur.expand(&[load, 1.0], &[0.0]).unwrap(), [2f64.powi(-30), 0.0]);
+}
