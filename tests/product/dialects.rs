@@ -127,7 +127,7 @@ fn a_form_that_cannot_be_trusted_is_refused_with_its_cause() {
         (rhs, "1\n2\n-1,#IND\n4\n", 3, "line 3"),
         (rhs, "1\n2\n3 %\n4\n", 3, "`%`"),
         (rhs, "5 % \n6 % \n7 % \n8 % \n", 3, "`%`"),
-        (rhs, "\"x\"\n\"1\" 1,5\n\"2\" -2,25\n\"3\" 4\n\"4\" 4\n", 3, "line 1"),
+        (rhs, "\"x\"\n\"1\" 1,5\n\"2\" -2,25\n\"3\" 4\n\"4\" 4\n", 3, "line 3"),
         (rhs, "1,5 2,5\n1,5 2,5\n", 3, "decimal point"),
         (rhs, "1,5;2\n1,5\n1,5;2\n1,5;2\n", 3, "line 2"),
         (rhs, "1,5\n2\n3,5\n4,5\n", 3, "decimal marks"),

@@ -11,6 +11,11 @@ impl Error {
         }
     }
 
+    /// Takes the blame back, where the matrices are not the caller's own.
+    pub(crate) fn without_matrix(self) -> Self {
+        if let Self::InMatrix { error, .. } = self { *error } else { self }
+    }
+
     pub(crate) fn check_option(option: &'static str, is_valid: bool, rule: &str) -> Result<()> {
         if is_valid { Ok(()) } else { Err(Self::InvalidOption { option, reason: rule.into() }) }
     }

@@ -185,14 +185,9 @@ impl<T: Scalar> Inverse<T> {
             what: "A1 ⊗ B2 + B1 ⊗ A2, unless it is too badly scaled to diagonalise,",
         };
         blocks.refactor_values(&numbers.collect::<Result<Vec<_>>>()?).map_err(
-            |error| match error {
-                Error::InMatrix { error, .. } if matches!(*error, Error::NotFinite { .. }) => {
-                    Error::Overflow
-                }
-                Error::InMatrix { error, .. } if error.kind() == crate::ErrorKind::Resources => {
-                    *error
-                }
-                Error::InMatrix { .. } => indefinite,
+            |error| match error.without_matrix() {
+                Error::NotFinite { .. } => Error::Overflow,
+                error if error.kind() == crate::ErrorKind::Unsuitable => indefinite,
                 error => error,
             },
         )?;

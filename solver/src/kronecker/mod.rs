@@ -233,8 +233,8 @@ impl<T: Scalar> Kronecker<T> {
                     }
                     // B is finite, so a number that is not comes from the solve.
                     self.inverse.apply(x, &mut work, &mut buffers, executor).map_err(|error| {
-                        match error {
-                            Error::NotFinite { .. } | Error::InMatrix { .. } => Error::Overflow,
+                        match error.without_matrix() {
+                            Error::NotFinite { .. } => Error::Overflow,
                             error => error,
                         }
                     })
