@@ -59,6 +59,13 @@ pub fn push<T>(vector: &mut Vec<T>, value: T) -> Result<(), OutOfMemory> {
     Ok(())
 }
 
+/// Appends `more`.
+pub fn extend<T: Copy>(vector: &mut Vec<T>, more: &[T]) -> Result<(), OutOfMemory> {
+    reserve(vector, more.len())?;
+    vector.extend_from_slice(more);
+    Ok(())
+}
+
 /// The items of an iterator that knows its length.
 pub fn collect<I>(items: I) -> Result<Vec<I::Item>, OutOfMemory>
 where

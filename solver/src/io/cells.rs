@@ -5,6 +5,8 @@
 
 use std::borrow::Cow;
 
+use cholla_scheduler::memory;
+
 use super::number::parse_real;
 use super::text::{Lines, content};
 use crate::{Error, Result};
@@ -21,7 +23,7 @@ pub(super) struct Row<'a> {
 
 impl<'a> Row<'a> {
     /// Commas are decimal marks unless they `may_part` cells.
-    pub fn split(line: &'a [u8], may_part: bool) -> Self {
+    pub fn split(line: &'a [u8], may_part: bool) -> Result<Self> {
         // Tabs before the text stay, since they may close an empty cell.
         let end = line.len() - line.trim_ascii_start().len() + content(line).len();
         // Many languages write `5 %`, which must be reported and not read as 5.
@@ -49,15 +51,17 @@ impl<'a> Row<'a> {
 
         let mut is_open = openness();
         let parts = |byte: u8| separator.map_or(byte.is_ascii_whitespace(), |own| own == byte);
-        let cells = line.split(|&byte| is_open(byte) && parts(byte));
-        let cells = cells.filter(|cell| separator.is_some() || !cell.is_empty());
+        let pieces = line.split(|&byte| is_open(byte) && parts(byte));
         let unquoted = |cell: &'a [u8]| match cell.trim_ascii() {
             [b'"', inner @ .., b'"'] => inner.trim_ascii(),
             bare => bare,
         };
-        let mut cells: Vec<_> = cells.map(unquoted).collect();
+        let mut cells = Vec::new();
+        for piece in pieces.filter(|piece| separator.is_some() || !piece.is_empty()) {
+            memory::push(&mut cells, unquoted(piece))?;
+        }
         while cells.pop_if(|cell| cell.is_empty()).is_some() {}
-        Self { cells, separator }
+        Ok(Self { cells, separator })
     }
 }
 

@@ -20,7 +20,7 @@ pub(super) fn read(mut lines: Lines, keep_digits: bool) -> Result<MatrixFile> {
     let (mut rows, mut columns) = (0, 0);
     let (mut marks, mut commas_part) = (DecimalMarks::default(), true);
     loop {
-        let Row { cells: all_cells, separator } = Row::split(lines.line(), commas_part);
+        let Row { cells: all_cells, separator } = Row::split(lines.line(), commas_part)?;
         let cells = all_cells.get(labels..).unwrap_or_default();
         if rows == 0 {
             columns = cells.len();
@@ -151,7 +151,7 @@ fn skip_headers(lines: &mut Lines) -> Result<(usize, Doubts)> {
             )));
         }
         let (text, Row { cells, separator }) =
-            (content(lines.line()), Row::split(lines.line(), true));
+            (content(lines.line()), Row::split(lines.line(), true)?);
         if let [first, others @ ..] = &cells[..] {
             // R quotes its labels, and gives their column no cell in the header.
             let is_r_label = text.starts_with(b"\"")

@@ -139,16 +139,11 @@ impl Entries {
     }
 
     pub fn append(&mut self, more: &Self) -> Result<()> {
-        fn extend<T: Copy>(items: &mut Vec<T>, more: &[T]) -> Result<()> {
-            memory::reserve(items, more.len())?;
-            items.extend_from_slice(more);
-            Ok(())
-        }
         self.count += more.count;
-        extend(&mut self.row_of, &more.row_of)?;
-        extend(&mut self.column_of, &more.column_of)?;
-        extend(&mut self.parts, &more.parts)?;
-        extend(&mut self.digits, &more.digits)
+        memory::extend(&mut self.row_of, &more.row_of)?;
+        memory::extend(&mut self.column_of, &more.column_of)?;
+        memory::extend(&mut self.parts, &more.parts)?;
+        Ok(memory::extend(&mut self.digits, &more.digits)?)
     }
 
     pub fn release(self) {

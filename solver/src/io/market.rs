@@ -1,5 +1,7 @@
 //! Matrix Market: Boisvert, Pozo and Remington, NISTIR 5935 (1996), with its `vector` extension.
 
+use cholla_scheduler::memory::{self, OutOfMemory};
+
 use super::file::{Doubts, Entries, Field, Format, MatrixFile, Symmetry};
 use super::number::{ALL_DIGITS, is_rounded_off, parse_count, parse_real};
 use super::text::{Lines, content, expected, line_too_long, split_line, words};
@@ -20,7 +22,7 @@ pub(super) fn find_banner(lines: &mut Lines) -> Result<Option<Banner>> {
     let mut misspelt = None;
     while lines.advance()? {
         let line = lines.line().trim_ascii();
-        let lowercase = line.to_ascii_lowercase();
+        let lowercase = memory::collect(line.iter().map(u8::to_ascii_lowercase))?;
         let name = lowercase.iter().position(|&byte| byte != b'%').unwrap_or(line.len());
         let mut words = words(&lowercase[name..]);
         if words.next() == Some(b"matrixmarket") {
@@ -138,10 +140,11 @@ impl Grammar {
         mut text: &[u8],
         room: u64,
         entries: &mut Entries,
-    ) -> (u64, Option<String>) {
+    ) -> Result<(u64, Option<String>)> {
         let mut lines = 0;
         while !text.is_empty() {
             lines += 1;
+            self.make_room(entries)?;
             let is_full = entries.count as u64 == room;
             if !is_full && let Some(rest) = self.parse_usual_line(text, entries) {
                 text = rest;
@@ -149,6 +152,10 @@ impl Grammar {
             }
             let line;
             (line, text) = split_line(text);
+            if self.keep_digits {
+                // Each of two parts may gain an exponent's letter and a blank.
+                memory::reserve(&mut entries.digits, line.len() + 4)?;
+            }
             let verdict = match content(line) {
                 _ if line.len() > MAX_LINE => Err(line_too_long()),
                 [] => Ok(()),
@@ -159,10 +166,17 @@ impl Grammar {
                 line => self.parse_any_line(line, entries),
             };
             if let Err(problem) = verdict {
-                return (lines, Some(problem));
+                return Ok((lines, Some(problem)));
             }
         }
-        (lines, None)
+        Ok((lines, None))
+    }
+
+    #[inline(always)]
+    fn make_room(&self, entries: &mut Entries) -> Result<(), OutOfMemory> {
+        memory::reserve(&mut entries.row_of, 1)?;
+        memory::reserve(&mut entries.column_of, 1)?;
+        memory::reserve(&mut entries.parts, self.field.width())
     }
 
     /// Takes one entry written as C prints it, in a single pass, and returns what follows its

@@ -31,12 +31,16 @@ struct Slot {
     entries: Entries,
     lines: u64,
     problem: Option<String>,
+    refusal: Option<Error>,
 }
 
 impl Slot {
     fn parse(&mut self, grammar: &Grammar, room: u64) {
         self.entries.clear();
-        (self.lines, self.problem) = grammar.parse(&self.text, room, &mut self.entries);
+        match grammar.parse(&self.text, room, &mut self.entries) {
+            Ok(outcome) => (self.lines, self.problem) = outcome,
+            Err(error) => self.refusal = Some(error),
+        }
     }
 }
 
@@ -77,6 +81,7 @@ impl Output<'_> {
             // Only now is it known which line is one too many.
             slot.parse(grammar, room);
         }
+        slot.refusal.take().map_or(Ok(()), Err)?;
         self.lines += slot.lines;
         if let Some(problem) = slot.problem.take() {
             return Err(self.malformed(problem));

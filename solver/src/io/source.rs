@@ -3,6 +3,8 @@
 use std::io::{self, Cursor, Read};
 use std::path::Path;
 
+use cholla_scheduler::memory::OutOfMemory;
+
 use crate::{Error, Result};
 
 pub(crate) type Stream<'a> = Box<dyn Read + Send + 'a>;
@@ -60,6 +62,10 @@ pub(crate) fn is_damage(reason: &io::Error) -> bool {
 }
 
 pub(super) fn read_error(path: &Path, line: u64, reason: io::Error) -> Error {
+    let reason = match reason.downcast::<OutOfMemory>() {
+        Ok(refusal) => return refusal.into(),
+        Err(reason) => reason,
+    };
     let path = path.into();
     if is_damage(&reason) {
         let problem = format!("expected a whole and sound compressed file or archive: {reason}");

@@ -3,6 +3,8 @@
 use std::io::{self, Read};
 use std::path::Path;
 
+use cholla_scheduler::memory;
+
 use super::MAX_LINE;
 use super::source::{Stream, read_error};
 use crate::{Error, Result};
@@ -30,7 +32,7 @@ impl Blocks<'_> {
     pub fn read(&mut self, block: &mut Vec<u8>) -> io::Result<()> {
         // Old bytes are overwritten, not cleared, so that a reused block is never zeroed again.
         let mut len = self.carry.len();
-        block.resize(len + BLOCK, 0);
+        resize(block, len + BLOCK)?;
         block[..len].copy_from_slice(&self.carry);
         self.carry.clear();
         while !self.exhausted {
@@ -39,13 +41,13 @@ impl Blocks<'_> {
                 let last = block[..len - 1].iter().rposition(|&byte| is_line_end(byte));
                 if let Some(last) = last {
                     let cut = last + 1 + usize::from(block[last..last + 2] == *b"\r\n");
-                    self.carry.extend_from_slice(&block[cut..]);
+                    memory::extend(&mut self.carry, &block[cut..]).map_err(io::Error::other)?;
                     len = cut;
                     break;
                 } else if len > MAX_LINE + 1 {
                     break;
                 }
-                block.resize(len + BLOCK, 0);
+                resize(block, len + BLOCK)?;
             }
             match self.input.read(&mut block[len..]) {
                 Ok(0) => self.exhausted = true,
@@ -61,6 +63,12 @@ impl Blocks<'_> {
         block.truncate(len);
         Ok(())
     }
+}
+
+fn resize(block: &mut Vec<u8>, len: usize) -> io::Result<()> {
+    memory::reserve(block, len.saturating_sub(block.len())).map_err(io::Error::other)?;
+    block.resize(len, 0);
+    Ok(())
 }
 
 #[inline(always)]

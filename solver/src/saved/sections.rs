@@ -69,7 +69,7 @@ impl<'a> Sink<'a> {
     ) -> io::Result<()> {
         self.write_all(tag)?;
         put(self, &[bytes])?;
-        let mut payload = BufWriter::with_capacity(bytes.min(CHUNK as u64) as usize, &mut *self);
+        let mut payload = BufWriter::with_capacity(CHUNK, &mut *self);
         fill(&mut payload)?;
         payload.into_inner().map_err(io::IntoInnerError::into_error)?;
         self.output.write_all(&self.checksum.sum().to_le_bytes())
@@ -174,7 +174,7 @@ impl<'a> Source<'a> {
 
     /// The next `bytes` bytes, for many small reads.
     pub(super) fn payload(&mut self, bytes: u64) -> impl Read {
-        BufReader::with_capacity(bytes.min(CHUNK as u64) as usize, self.take(bytes))
+        BufReader::with_capacity(CHUNK, self.take(bytes))
     }
 
     /// Leaves a section that has been read to its end.
