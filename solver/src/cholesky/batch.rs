@@ -196,8 +196,8 @@ impl<T: Scalar> CholeskyBatch<T> {
         result
     }
 
-    /// Replaces each Bᵢ by Aᵢ⁻¹·Bᵢ. On an error in the input, none of them is changed. If some
-    /// solutions overflow, all are still solved, and the error names the first.
+    /// Replaces each Bᵢ by Aᵢ⁻¹·Bᵢ. On an error in the input or a lack of memory, none of them is
+    /// changed. If some solutions overflow, all are still solved, and the error names the first.
     pub fn solve_in_place(&self, b: &mut [impl AsDenseMut<T>]) -> Result<()> {
         Error::check_size("right-hand sides of the batch", self.factors.len(), b.len())?;
         self.solve_views(memory::collect(b.iter_mut().map(AsDenseMut::as_dense_mut))?)
@@ -213,11 +213,20 @@ impl<T: Scalar> CholeskyBatch<T> {
         let (shared, alone) = (self.analysis.executor(), Executor::new(1).ok());
         // Where the matrices are few, each solve also invites the idle workers.
         let executor = alone.as_ref().filter(|_| self.copies.is_none()).unwrap_or(shared);
+        // All workspaces are had before any B is overwritten.
+        let at_once = if self.copies.is_some() { b.len() } else { shared.threads().min(b.len()) };
+        let widest = b.iter().map(DenseMut::columns).max().unwrap_or(0);
+        let mut workspaces = memory::with_capacity(at_once)?;
+        for factor in &self.factors[..at_once] {
+            let solver = Solver { pool: &self.pool, executor, ..factor.solver()? };
+            workspaces.push(solver.take_workspace(widest)?);
+        }
+        let pool = Mutex::new(workspaces);
         let b = memory::collect(b.into_iter().map(Mutex::new))?;
         let options = RunOptions { serial: self.is_serial(), ..Default::default() };
         let first_overflow = Mutex::new((usize::MAX, Ok(())));
         shared.run(&self.whole, options, |member, _| {
-            let solver = Solver { pool: &self.pool, executor, ..self.factors[member].solver()? };
+            let solver = Solver { pool: &pool, executor, ..self.factors[member].solver()? };
             let mut b = b[member].lock().unwrap_or_else(PoisonError::into_inner);
             let outcome = solver.solve(None, b.as_dense_mut(), Stages::WHOLE);
             let Err(Error::NotFinite { .. }) = outcome else {
@@ -229,6 +238,8 @@ impl<T: Scalar> CholeskyBatch<T> {
             }
             Ok(())
         })?;
+        *self.pool.lock().unwrap_or_else(PoisonError::into_inner) =
+            pool.into_inner().unwrap_or_else(PoisonError::into_inner);
         first_overflow.into_inner().unwrap_or_else(PoisonError::into_inner).1
     }
 }

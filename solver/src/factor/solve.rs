@@ -73,9 +73,7 @@ impl<T: Scalar> Solver<'_, T> {
             // A later pass could not refuse its columns without the earlier ones being lost.
             given.check_finite(RIGHT_HAND_SIDE)?;
         }
-        let mut workspace =
-            self.pool.lock().unwrap_or_else(PoisonError::into_inner).pop().unwrap_or_default();
-        workspace.grow(workspace_rows(self.plan, self.executor.threads()) * self.stride(most))?;
+        let mut workspace = self.take_workspace(total)?;
 
         let serial = self.plan.regions.list.len() == 1;
         let (all, mut is_finite) = (0..self.plan.panels.len() as u32, true);
@@ -109,6 +107,15 @@ impl<T: Scalar> Solver<'_, T> {
         self.pool.lock().unwrap_or_else(PoisonError::into_inner).push(workspace);
         result?;
         if is_finite { Ok(()) } else { self.check_solution(x.as_dense(), stages) }
+    }
+
+    /// A workspace from the pool that is large enough to solve for so many columns.
+    pub fn take_workspace(&self, columns: usize) -> Result<Buffer<T>> {
+        let mut workspace =
+            self.pool.lock().unwrap_or_else(PoisonError::into_inner).pop().unwrap_or_default();
+        let stride = self.stride(self.columns_in_a_pass().min(columns));
+        workspace.grow(workspace_rows(self.plan, self.executor.threads()) * stride)?;
+        Ok(workspace)
     }
 
     /// Names an overflow by the row that the right-hand side has for it.

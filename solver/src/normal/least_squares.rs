@@ -141,9 +141,9 @@ impl<T: Scalar> LeastSquares<T> {
             (Products::new(&self.normal)?, memory::with_capacity(b.columns())?);
         let (mut steps, mut backward_error, mut change) = (0, 0.0f64, 0.0f64);
         for column in 0..b.columns() {
-            let (mut b, x) = (b.column(column)?, solution.column_mut(column));
+            let (b, x) = (b.column(column)?, solution.column_mut(column));
             let unit = power_of_two(largest(b.iter().map(|&entry| modulus(entry))));
-            b.to_mut().iter_mut().for_each(|entry| *entry = times(*entry, 1.0 / unit));
+            let b = memory::collect(b.iter().map(|&entry| times(entry, 1.0 / unit)))?;
             let end = self.correct(&mut products, &b, x)?;
             (steps, change) = (steps.max(end.0), change.max(end.1));
 

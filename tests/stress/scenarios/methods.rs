@@ -26,9 +26,9 @@ pub fn conjugate_gradients(p: &Problem, t: &mut Trial) {
 }
 
 pub fn modes(p: &Problem, t: &mut Trial) {
-    // Two modes lie far below the others, so few steps find them.
+    // Eight modes lie far below the others, so few steps find two and verify them.
     let mut a = line(p.order()).shifted(1e3).unwrap();
-    for row in [0, 2] {
+    for row in (0..16).step_by(2) {
         let place = a.position(row, row).unwrap();
         a.values_mut()[place] = 1.0 + row as f64;
     }

@@ -52,7 +52,7 @@ class NormalEquations(Recomputed, Inverse):
         return vector(d, np.finfo(self.dtype).dtype, "d", self._matrix.columns).copy()
 
     def refactor(self, d: ArrayLike | None = None, delta: float | None = None, *, A: Matrix | None = None) -> None:
-        """Factors again. What is not given stays as in the last success. A new A lies within the pattern of the first."""
+        """Factors again. What is not given stays as in the last success. A new A lies within the first pattern."""
         d, delta = self._d if d is None else self._diagonal(d), self._delta if delta is None else delta
         matrix = None if A is None else sparse(A, self.dtype).copy()
         # A new A that came with a failed refactorization is given again, in case the library refused it.
