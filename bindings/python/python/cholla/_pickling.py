@@ -14,14 +14,16 @@ from ._analysis import Analysis, Options, native_options, saved_bytes, usable_he
 from ._arguments import Path, sparse
 from ._operator import Inverse
 
+Savable = _native.Cholesky | _native.Ldlt
+
 
 class Saved(Inverse):
     """A factor that the library can save. It pickles as the bytes of such a file."""
 
-    _native: _native.Cholesky | _native.Ldlt
+    _native: Savable
     analysis: Analysis
 
-    def _adopt(self, native: "_native.Cholesky | _native.Ldlt", analysis: Analysis) -> Self:
+    def _adopt(self, native: Savable, analysis: Analysis) -> Self:
         Inverse.__init__(self, np.dtype(native.dtype()), analysis.shape[0])
         self._native, self.analysis = native, analysis
         return self
@@ -40,7 +42,7 @@ class Saved(Inverse):
         self._adopt(factor, analysis)
 
 
-def read_saved(source: bytes | str, options: Options) -> tuple[Analysis, _native.Cholesky | _native.Ldlt | None]:
+def read_saved(source: bytes | str, options: Options) -> tuple[Analysis, Savable | None]:
     """What some bytes hold, or the file that a string names."""
     analysis, factor, matrix = _native.load(source, native_options(options))
     if isinstance(factor, _native.Ldlt) and matrix is not None:
