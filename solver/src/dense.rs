@@ -204,6 +204,13 @@ impl<'a, T: Scalar> DenseMut<'a, T> {
         Ok(result)
     }
 
+    /// Takes the numbers of a matrix of the same shape.
+    pub(crate) fn copy_from(&mut self, other: DenseRef<T>) {
+        for column in 0..other.columns() {
+            (0..other.rows()).for_each(|row| self[(row, column)] = other[(row, column)]);
+        }
+    }
+
     /// The numbers, and a layout that stays within them and gives each entry its own place.
     pub(crate) fn into_parts(self) -> (&'a mut [T], Layout) {
         (self.values, self.layout)

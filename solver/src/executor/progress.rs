@@ -76,7 +76,7 @@ impl Executor {
     /// [`Error::Cancelled`](crate::Error::Cancelled). A cancelled refactorization leaves the factor
     /// as a failed one does.
     ///
-    /// Solves in place, which would lose the right-hand side, neither report nor stop. Nor do refined
+    /// A solve in place that would lose the right-hand side neither reports nor stops. Nor do refined
     /// solves, updates, and solves too small for threads. METIS cannot be interrupted, and a
     /// device finishes what it has queued.
     ///

@@ -106,7 +106,7 @@ impl<'a> Problem<'a> {
     fn lowest(&self, count: usize) -> Result<Modes> {
         let mut factor = Cholesky::allocate(&self.analysis, Kernels::best())?;
         let mut shift = factor.refactor_values(self.matrices.pair.a.values()).map(|()| 0.0);
-        if !matches!(shift, Err(Error::Cancelled))
+        if matches!(shift, Ok(_) | Err(Error::NotPositiveDefinite { .. }))
             && factor.weakest_pivot().is_none_or(|pivot| pivot.is_rounding())
         {
             for tried in MOVES.map(|share| -share * self.scale) {

@@ -8,7 +8,7 @@ mod terms;
 
 use std::fmt;
 
-use cholla_scheduler::{Meter, Worker, memory};
+use cholla_scheduler::{Worker, memory};
 
 pub use multiply::{Kronmult, KronmultItem};
 
@@ -200,12 +200,14 @@ impl<T: Scalar> Kronecker<T> {
         b: &(impl AsDense<T> + ?Sized),
         x: &mut (impl AsDenseMut<T> + ?Sized),
     ) -> Result<()> {
-        self.solve_views(Some(b.as_dense()), x.as_dense_mut())
+        self.solve_views(b.as_dense(), x.as_dense_mut())
     }
 
-    /// Replaces B by Q⁻¹·B.
+    /// Replaces B by Q⁻¹·B. Any stage may fail, so it works on a copy, and an error leaves B unchanged.
     pub fn solve_in_place(&self, b: &mut (impl AsDenseMut<T> + ?Sized)) -> Result<()> {
-        self.solve_views(None, b.as_dense_mut())
+        let x = self.solve(&b.as_dense())?;
+        b.as_dense_mut().copy_from(x.as_dense());
+        Ok(())
     }
 
     fn check_sides(&self, b: DenseRef<T>, x: DenseRef<T>) -> Result<()> {
@@ -219,18 +221,16 @@ impl<T: Scalar> Kronecker<T> {
         self.executor.inner().enter(self.order < LEAST_SHARED, work)
     }
 
-    fn solve_views(&self, b: Option<DenseRef<T>>, mut x: DenseMut<T>) -> Result<()> {
-        self.check_sides(b.unwrap_or(x.as_dense()), x.as_dense())?;
+    fn solve_views(&self, b: DenseRef<T>, mut x: DenseMut<T>) -> Result<()> {
+        self.check_sides(b, x.as_dense())?;
         let (mut work, mut buffers) = (memory::zeroed(self.order)?, Default::default());
         let executor = self.executor.inner();
-        let mut solve = |meter: Meter| {
+        self.executor.watch(Phase::Solve, |meter| {
             (0..x.columns()).try_for_each(|column| {
                 meter.advance(if column == 0 { 0.0 } else { 1.0 / x.columns() as f64 });
                 meter.check()?;
                 x.with_column(column, |x| {
-                    if let Some(b) = b {
-                        x.copy_from_slice(&b.column(column)?);
-                    }
+                    x.copy_from_slice(&b.column(column)?);
                     // B is finite, so a number that is not comes from the solve.
                     self.inverse.apply(x, &mut work, &mut buffers, executor).map_err(|error| {
                         match error.without_matrix() {
@@ -240,8 +240,7 @@ impl<T: Scalar> Kronecker<T> {
                     })
                 })
             })
-        };
-        if b.is_some() { self.executor.watch(Phase::Solve, solve) } else { solve(Meter::default()) }
+        })
     }
 
     /// ‖b − Q·x‖ / (‖Q‖·‖x‖ + ‖b‖) in the infinity norm, the worst over the columns. For ‖Q‖ it takes the

@@ -223,15 +223,19 @@ impl<T: Scalar> NormalEquations<T> {
         Error::check_size("rows of the right-hand side", self.diagonal.len(), b.rows())?;
         Error::check_size("rows of the solution", b.rows(), x.rows())?;
         Error::check_size("columns of the solution", b.columns(), x.columns())?;
-        for column in 0..b.columns() {
-            (0..b.rows()).for_each(|row| x[(row, column)] = b[(row, column)]);
-        }
+        x.copy_from(b);
         self.solve_view(x)
     }
 
     /// Replaces B by the solution.
     pub fn solve_in_place(&self, b: &mut (impl AsDenseMut<T> + ?Sized)) -> Result<()> {
-        self.solve_view(b.as_dense_mut())
+        if self.form.is_none() {
+            return self.solve_view(b.as_dense_mut());
+        }
+        // A later stage may fail, so B stays until the last has ended.
+        let x = self.solve(&b.as_dense())?;
+        b.as_dense_mut().copy_from(x.as_dense());
+        Ok(())
     }
 
     fn solve_view(&self, mut b: DenseMut<T>) -> Result<()> {

@@ -4,8 +4,9 @@ use super::as_numbers;
 use crate::problem::{Matrix, Problem, laplacian, line};
 use crate::trial::Trial;
 use cholla::{
-    Analysis, AnalysisBuilder, Cholesky, CholeskyBatch, DenseMatrix, Error, Ldlt, LeastSquares,
-    MixedCholesky, NormalEquations, Ordering, Result, Schur, SelectedInverse, SemidefiniteCholesky,
+    Analysis, AnalysisBuilder, Cholesky, CholeskyBatch, DenseMatrix, DenseMut, Error, Ldlt,
+    LeastSquares, MixedCholesky, NormalEquations, Ordering, Result, Schur, SelectedInverse,
+    SemidefiniteCholesky,
 };
 
 #[track_caller]
@@ -122,6 +123,9 @@ pub fn normal_equations(p: &Problem, t: &mut Trial) {
     let answer = &|normal: &mut NormalEquations<f64>| normal.solve(&p.b);
     t.change(&mut normal, answer, &|normal| normal.refactor_matrix(&a, &other, 1.0));
     t.numbers(|| Ok(normal.solve_refined(&p.b)?.into_solution()));
+    let mut x = p.b.repeat(2);
+    t.call(|| normal.solve_in_place(&mut DenseMut::row_major(&mut x, p.order(), 2)?));
+    t.keep(&x);
 }
 
 pub fn least_squares(p: &Problem, t: &mut Trial) {
