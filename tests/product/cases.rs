@@ -1,7 +1,7 @@
 //! Small inputs of the kinds that have tripped other solvers.
 //!
 //! Each row of `cases/expected.tsv` is a run of `cholla solve ARGUMENTS`: its exit status, the solution (column after
-//! column), the log-determinant, and text that the message holds in its own words, not merely in the file's name.
+//! column), the log-determinant, and text that the error or warning holds in its own words, not merely in the file's name.
 
 use crate::program::{
     Folder, array_values, assert_all_close, assert_close, figure, repository, table,
@@ -24,7 +24,9 @@ fn every_row_of_the_table_holds_in_little_memory() {
             let expected: Vec<f64> =
                 row["solution"].split_whitespace().map(|word| word.parse().unwrap()).collect();
             assert_all_close(&array_values(&folder.read("x.mtx")), &expected, arguments);
-            assert_eq!(outcome.stderr, "", "{arguments}");
+            let (said, warning) = (&outcome.stderr, &row["message_has"]);
+            assert!(said.contains(warning), "{arguments}: {said}");
+            assert_eq!(said.is_empty(), warning.is_empty(), "{arguments}: {said}");
             std::fs::remove_file(folder.path("x.mtx")).unwrap();
         } else {
             let name = arguments.split(' ').next().unwrap();

@@ -1,5 +1,6 @@
 //! From the bytes of a file to its text: compression, the collection's archives, byte-order marks.
 
+use std::io::ErrorKind::{InvalidData, InvalidInput, UnexpectedEof};
 use std::io::{self, Cursor, Read};
 use std::path::Path;
 
@@ -34,7 +35,7 @@ pub(super) fn with_text<R>(
         // An archive that ends within the last number would otherwise give another number.
         io::copy(&mut member, &mut io::sink()).map_err(failed)?;
         if member.limit() > 0 {
-            return Err(failed(io::ErrorKind::UnexpectedEof.into()));
+            return Err(failed(UnexpectedEof.into()));
         }
         // The checksum of a compressed stream comes at its very end.
         io::copy(&mut input, &mut io::sink()).map_err(failed)?;
@@ -56,7 +57,6 @@ pub(crate) fn decompressed(input: Stream) -> io::Result<(bool, Stream)> {
 
 /// Tells damaged content, which the decoders report, from a failure of the system.
 pub(crate) fn is_damage(reason: &io::Error) -> bool {
-    use io::ErrorKind::{InvalidData, InvalidInput, UnexpectedEof};
     reason.raw_os_error().is_none()
         && matches!(reason.kind(), InvalidData | InvalidInput | UnexpectedEof)
 }
@@ -87,18 +87,20 @@ fn peek(mut input: Stream) -> io::Result<(Vec<u8>, Stream)> {
 fn skip_to_matrix(input: &mut Stream) -> io::Result<u64> {
     let invalid = |error: io::Error| match error.raw_os_error() {
         Some(_) => error,
-        None => io::Error::new(io::ErrorKind::InvalidData, error),
+        // The message may quote a damaged header, whose bytes must not reach a terminal.
+        None => io::Error::new(InvalidData, error.to_string().escape_debug().to_string()),
     };
     for entry in tar::Archive::new(input).entries()? {
         let entry = entry.map_err(invalid)?;
-        let path = entry.path()?;
+        let path = entry.path().map_err(invalid)?;
         if path.extension().is_some_and(|extension| extension == "mtx" || extension == "rb")
             && path.file_stem() == path.parent().and_then(Path::file_name)
         {
             return Ok(entry.size());
         }
     }
-    Err(invalid(io::Error::other(
+    Err(io::Error::new(
+        InvalidData,
         "it has no NAME/NAME.mtx or NAME/NAME.rb, as the collection's archives do; unpack it",
-    )))
+    ))
 }

@@ -234,6 +234,9 @@ fn an_archive_yields_its_namesake() {
     }
     let archive = archive.into_inner().unwrap();
     assert_fails(read(&archive[..1024]), ErrorKind::Malformed, "NAME/NAME.mtx");
+    let mut damaged = archive.clone();
+    damaged[148..152].copy_from_slice(b"\x1b[2J");
+    assert_fails(read(damaged), ErrorKind::Malformed, r"\u{1b}[2J");
     let mut packed = gzipped(&archive);
     assert_eq!(lower(&packed).unwrap(), clean());
     let checksum = packed.len() - 8;
