@@ -1,6 +1,7 @@
 //! Published and closed-form values, with operators that owe nothing to the rest of cholla.
 
 use std::f64::consts::PI;
+use std::sync::LazyLock;
 
 use cholla_kernels::general::Store;
 use cholla_scheduler::Executor;
@@ -12,11 +13,8 @@ use crate::{Breakdown, Limits, Pencil, Scheme, Space, System, arnoldi, exponenti
 type Done = Result<(), Breakdown>;
 
 fn space(len: usize) -> Space<'static> {
-    Space {
-        executor: Box::leak(Box::new(Executor::new(1).unwrap())),
-        len,
-        meter: Default::default(),
-    }
+    static EXECUTOR: LazyLock<Executor> = LazyLock::new(|| Executor::new(1).unwrap());
+    Space { executor: &EXECUTOR, len, meter: Default::default() }
 }
 
 #[track_caller]

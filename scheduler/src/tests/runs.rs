@@ -195,13 +195,18 @@ fn no_task_starts_after_a_failure() {
 
 #[test]
 fn of_several_failures_the_lowest_task_is_reported() {
-    let arrived = AtomicUsize::new(0);
     let dag = dag_of(&[1.0, 2.0, 3.0], &[]);
-    let result = eager(3).run(&dag, RunOptions::default(), |task, _| {
-        meet(&arrived, 3);
-        Err(task)
-    });
-    assert_eq!(result, Err(Stopped::Failed(0)));
+    for last in 0..3 {
+        let arrived = AtomicUsize::new(0);
+        let result = eager(3).run(&dag, RunOptions::default(), |task, _| {
+            meet(&arrived, 3);
+            if task == last {
+                std::thread::sleep(std::time::Duration::from_millis(10));
+            }
+            Err(task)
+        });
+        assert_eq!(result, Err(Stopped::Failed(0)));
+    }
 }
 
 #[test]
