@@ -124,6 +124,10 @@ fn load(matrices: &[SparseMatrix<f64>], warm_rounds: u64, goes_on: &dyn Fn(u64) 
         scenarios::ALL.iter().map(|&(_, play)| Trial::play(play, &problem, Upset::None)).collect()
     };
     let expected: Vec<Vec<Trial>> = matrices.iter().map(answers).collect();
+    let is_sanitized = std::env::var_os("CHOLLA_TEST_SANITIZED").is_some();
+    if is_sanitized {
+        say("skipped the bound on resident memory: a sanitizer holds freed blocks back");
+    }
     let (counts, (running, end)) = (&Counts::default(), channel());
     thread::scope(|scope| {
         let _running = running;
@@ -147,7 +151,8 @@ fn load(matrices: &[SparseMatrix<f64>], warm_rounds: u64, goes_on: &dyn Fn(u64) 
                 say(&format!("round {rounds}, {:?} calls: {last:?}", counts.calls));
             }
             assert!(last.heap <= warm.heap + POOL_BYTES, "from {warm:?} to {last:?}");
-            assert!(last.resident <= warm.resident + RESIDENT_BYTES, "from {warm:?} to {last:?}");
+            let is_bounded = last.resident <= warm.resident + RESIDENT_BYTES;
+            assert!(is_bounded || is_sanitized, "from {warm:?} to {last:?}");
             assert!(last.helpers < WORKERS, "{last:?}");
         }
         assert!(last.helpers > 0 && counts.cancelled.load(Relaxed) > 0);
