@@ -5,6 +5,7 @@ use std::ops::Range;
 use cholla_kernels::MAX_LANES;
 
 use super::{CASES, Case, paths, plan_of, rows_of};
+use crate::plan::grain::LEAST_TASK;
 use crate::plan::tasks::LARGEST_BLOCK;
 use crate::plan::{Plan, Task, cost, light_subtrees};
 
@@ -180,22 +181,13 @@ fn costs_tend_to_the_count_of_operations() {
 
 #[test]
 fn tasks_are_as_fine_as_the_parallelism_needs_and_no_finer() {
-    for Case { name, plan, .. } in CASES.iter() {
-        let d = &plan.tasks.dag;
-        println!(
-            "{name} work {:.2e} par {:.2} tasks {} edges {} panels {} regions {} light {} par {:.2} slots {} n {}",
-            d.total_cost(),
-            plan.tasks.parallelism(),
-            d.len(),
-            d.edges(),
-            plan.panels.len(),
-            plan.regions.list.len(),
-            plan.regions.light,
-            plan.regions.dag.total_cost() / plan.regions.dag.longest_path(),
-            plan.regions.unknowns - plan.panels.order(),
-            plan.panels.order()
-        );
+    for name in ["plane", "cube", "solid", "dense", "forest"] {
+        let tasks = &plan_of(name).tasks;
+        assert!(!tasks.is_serial() && tasks.parallelism() > 3.0, "{name}");
+        assert!(tasks.dag.total_cost() / tasks.dag.len() as f64 >= LEAST_TASK, "{name}");
     }
+    // Each panel of a band waits for the one before.
+    assert!(plan_of("band").tasks.is_serial());
     for name in ["empty", "diagonal", "small"] {
         let tasks = &plan_of(name).tasks;
         assert!(tasks.list.len() <= 1 && tasks.is_serial() && tasks.parallelism() == 1.0);

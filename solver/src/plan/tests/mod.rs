@@ -34,6 +34,8 @@ static CASES: LazyLock<Vec<Case>> = LazyLock::new(|| {
         ("diagonal", band(40, 0), Method::Amd, unlimited),
         ("small", generate::poisson2d(12), Method::Amd, unlimited),
         ("band", generate::poisson2d(50), Method::Natural, unlimited),
+        // Enough entries to be dealt in several shares.
+        ("strip", band(2400, 30), Method::Natural, unlimited),
         ("plane", generate::poisson2d(90), Method::NestedDissection, unlimited),
         ("cube", generate::poisson3d(17), Method::NestedDissection, unlimited),
         ("solid", generate::elasticity(8), Method::NestedDissection, unlimited),
