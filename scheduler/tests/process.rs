@@ -90,16 +90,20 @@ fn run_on_two_threads(executor: &Executor) {
 
 #[cfg(target_os = "linux")]
 fn threads_start_late_and_end() {
-    let threads = || std::fs::read_dir("/proc/self/task").unwrap().count();
+    let tasks = || std::fs::read_dir("/proc/self/task").unwrap();
+    let threads = || tasks().count();
     let (before, executor) = (threads(), Executor::new(8).unwrap());
     run(&executor, &fan(100), true, |_, worker| worker.team(10, |_, _| ()));
     run(&executor, &fan(1), false, |_, worker| worker.team(1, |_, _| ()));
     executor.enter(true, |worker| worker.team(10, |_, _| ()));
     assert_eq!(threads(), before, "work for one thread started another");
     run_on_two_threads(&executor);
-    assert!(threads() > before);
+    // By name, since a sanitizer starts a thread of its own with the first helper.
+    let names = || tasks().flatten().flat_map(|task| std::fs::read(task.path().join("comm")));
+    let has_helper = || names().any(|name| name.starts_with(b"cholla-"));
+    assert!(has_helper());
     drop(executor);
-    wait_until(|| threads() == before);
+    wait_until(|| !has_helper());
 }
 
 fn runs_reuse_their_memory() {
