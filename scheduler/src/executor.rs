@@ -22,6 +22,7 @@ use crate::meter::tick;
 use crate::pool::Pool;
 use crate::run::{self, Body};
 use crate::sync::lock;
+use crate::threads::{available_cores, default_threads};
 use crate::{Dag, Meter, Trace, Worker};
 
 /// Runs DAGs and teams on the calling thread and on helper threads.
@@ -89,10 +90,10 @@ impl Executor {
         Self(Arc::new(Handle { threads, cores, pool: AtomicPtr::default() }))
     }
 
-    /// The process's default executor, with a worker for each core that it may use.
+    /// The process's default executor, with the [`default_threads`] of its first use.
     pub fn shared() -> Self {
         static SHARED: OnceBox<Executor> = OnceBox::new();
-        let make = || Box::new(Self::on_cores(available_cores().min(Self::MAX_THREADS), None));
+        let make = || Box::new(Self::on_cores(default_threads(), None));
         SHARED.get_or_init(make).clone()
     }
 
@@ -223,8 +224,4 @@ impl Drop for Handle {
             unsafe { Box::from_raw(pool) }.close();
         }
     }
-}
-
-fn available_cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
 }

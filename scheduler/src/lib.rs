@@ -56,6 +56,7 @@ mod sync;
 mod team;
 #[cfg(test)]
 mod tests;
+mod threads;
 mod trace;
 mod worker;
 
@@ -63,5 +64,6 @@ pub use dag::{Dag, DagBuilder};
 pub use executor::{Executor, RunOptions, Stopped};
 pub use lanes::{Handover, LaneDag};
 pub use meter::{Cancelled, Meter};
+pub use threads::default_threads;
 pub use trace::{Span, Trace};
 pub use worker::Worker;

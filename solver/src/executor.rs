@@ -9,8 +9,9 @@ pub use progress::{Phase, Progress};
 
 /// A pool of threads. Clones share it, and any number of threads may use it at once.
 ///
-/// The default one has a worker for each core that the process may use, and is shared by the
-/// whole process. Results have the same bits on any number of threads.
+/// The default one is shared by the whole process. It has as many workers as the environment
+/// variable `CHOLLA_NUM_THREADS` says when it is first used, or else `OMP_NUM_THREADS`, or else one
+/// for each core that the process may use. Results have the same bits on any number of threads.
 ///
 /// ```
 /// let executor = cholla::Executor::builder().threads(2).build()?;
@@ -60,7 +61,8 @@ pub struct ExecutorBuilder {
 
 impl ExecutorBuilder {
     /// The number of workers, the calling thread included. It may exceed the number of cores.
-    /// The default is the number of cores that the process may use.
+    /// The default is `CHOLLA_NUM_THREADS`, or else `OMP_NUM_THREADS`, or else the number of cores
+    /// that the process may use.
     pub fn threads(mut self, threads: usize) -> Self {
         self.threads = Some(threads);
         self
@@ -68,8 +70,7 @@ impl ExecutorBuilder {
 
     /// Makes the pool.
     pub fn build(&self) -> Result<Executor> {
-        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-        let threads = self.threads.unwrap_or_else(cores);
+        let threads = self.threads.unwrap_or_else(cholla_scheduler::default_threads);
         if threads == 0 {
             let reason = "at least one is needed".into();
             return Err(Error::InvalidOption { option: "number of threads", reason });

@@ -264,7 +264,8 @@ cholla_status cholla_options_set_reuse(struct cholla_options *options, int64_t f
 
 /**
  * Makes a pool of so many threads, the caller included, for everything that comes of these options.
- * The default is a pool that the process shares, with a thread for each core that it may use.
+ * The default is a pool that the process shares, with as many threads as `CHOLLA_NUM_THREADS` or
+ * else `OMP_NUM_THREADS` says, or else one for each core that it may use.
  */
 cholla_status cholla_options_set_threads(struct cholla_options *options, int64_t threads);
 

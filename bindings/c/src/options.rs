@@ -91,7 +91,8 @@ pub extern "C" fn cholla_options_set_reuse(
 }
 
 /// Makes a pool of so many threads, the caller included, for everything that comes of these options.
-/// The default is a pool that the process shares, with a thread for each core that it may use.
+/// The default is a pool that the process shares, with as many threads as `CHOLLA_NUM_THREADS` or
+/// else `OMP_NUM_THREADS` says, or else one for each core that it may use.
 #[no_mangle]
 pub extern "C" fn cholla_options_set_threads(
     options: Option<&mut Options>,

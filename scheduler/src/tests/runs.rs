@@ -232,7 +232,10 @@ fn the_number_of_threads_is_checked() {
         assert_eq!(Executor::new(threads).unwrap_err().kind(), std::io::ErrorKind::InvalidInput);
     }
     assert_eq!(Executor::new(5).unwrap().threads(), 5);
-    assert_eq!(Executor::shared().threads(), std::thread::available_parallelism().unwrap().get());
+    assert_eq!(Executor::shared().threads(), crate::default_threads());
+    if ["CHOLLA_NUM_THREADS", "OMP_NUM_THREADS"].iter().all(|name| std::env::var(name).is_err()) {
+        assert_eq!(crate::default_threads(), std::thread::available_parallelism().unwrap().get());
+    }
 }
 
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]

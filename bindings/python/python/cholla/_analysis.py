@@ -20,7 +20,8 @@ class Options(TypedDict, total=False):
     Attributes
     ----------
     threads
-        The number of workers, the calling thread included. By default one for each core that the process may use.
+        The number of workers, the calling thread included. By default ``CHOLLA_NUM_THREADS``, or else
+        ``OMP_NUM_THREADS``, or else one for each core that the process may use.
     ordering
         "auto" (the default), "amd", "nd" or "natural"; or the rows in the order to eliminate them; or the `Analysis`
         of a matrix that has since gained rows at its end, whose order is kept with the new rows last. Even a
