@@ -1,20 +1,22 @@
 //! How much memory this process may use, and giving back what it no longer does.
 
+mod control_groups;
+
+use std::path::Path;
 use std::sync::OnceLock;
 
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
-/// The least of what the machine has, what its container allows, and `ulimit -v`.
+/// The least of what the machine has, what its control groups allow, and `ulimit -v`.
 pub(crate) fn system_limit() -> u64 {
     static MACHINE: OnceLock<u64> = OnceLock::new();
     let machine = *MACHINE.get_or_init(|| {
         let system = System::new_with_specifics(
             RefreshKind::nothing().with_memory(MemoryRefreshKind::everything()),
         );
-        match system.total_memory() {
-            0 => u64::MAX, // The system does not say.
-            total => system.cgroup_limits().map_or(total, |limits| limits.total_memory),
-        }
+        // Zero means that the system does not say.
+        let total = Some(system.total_memory()).filter(|&total| total > 0);
+        total.into_iter().chain(control_groups::limit(Path::new("/"))).min().unwrap_or(u64::MAX)
     });
     machine.min(address_space())
 }
