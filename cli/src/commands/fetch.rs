@@ -1,5 +1,8 @@
 //! `cholla fetch`: a matrix of the SuiteSparse collection, downloaded once into a cache.
 
+mod connector;
+mod proxies;
+
 use crate::failure::{Failure, Result};
 use crate::interrupt::{self, Heeding};
 use crate::progress::Reading;
@@ -24,9 +27,9 @@ pub struct Fetch {
         long,
         value_name = "URL",
         env = "CHOLLA_MIRROR",
+        hide_env_values = true,
         default_value = "https://sparse.tamu.edu"
     )]
-    #[arg(value_parser = parse_mirror)]
     mirror: String,
     /// Where downloads are kept [default: cholla in the user's cache folder]
     #[arg(long, value_name = "FOLDER", env = "CHOLLA_CACHE")]
@@ -49,18 +52,31 @@ fn parse_name(text: &str) -> Result<(String, String), &'static str> {
     }
 }
 
-fn parse_mirror(text: &str) -> Result<String, &'static str> {
+/// Not a value parser, because clap would quote a refused address with its password.
+fn check_mirror(text: &str) -> Result<&str> {
     match text.parse::<ureq::http::Uri>() {
         Ok(address) if matches!(address.scheme_str(), Some("http" | "https")) => {
-            Ok(text.trim_end_matches('/').into())
+            Ok(text.trim_end_matches('/'))
         }
-        _ => Err("expected an address that starts with https:// or http://"),
+        _ => Err(Failure::usage(
+            "--mirror or CHOLLA_MIRROR must be a valid address that starts with https:// or http://",
+        )),
+    }
+}
+
+/// A message without the user and password of `address`. They are taken to reach the last `@`, in
+/// case the password has a `/` or an `@` of its own.
+fn without_credentials(message: &str, address: &str) -> String {
+    match address.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@')) {
+        Some((credentials, _)) => message.replace(&format!("{credentials}@"), "***@"),
+        None => message.into(),
     }
 }
 
 impl Fetch {
     pub fn run(&self) -> Result<Report> {
         let (group, name) = &self.matrix;
+        let mirror = check_mirror(&self.mirror)?;
         let cache = self.cache.clone().or_else(|| Some(dirs::cache_dir()?.join("cholla")));
         let cache = cache.ok_or_else(|| {
             Failure::usage("this user has no cache folder: name one with --cache")
@@ -75,7 +91,10 @@ impl Fetch {
             ));
         }
         if missing {
-            download(&format!("{}/MM/{group}/{name}.tar.gz", self.mirror), &folder, &path)?;
+            let address = format!("{mirror}/MM/{group}/{name}.tar.gz");
+            download(&address, &folder, &path).map_err(|Failure { kind, message }| {
+                Failure::new(kind, without_credentials(&message, &address))
+            })?;
         }
         let mut report = Report::default();
         report
@@ -102,10 +121,14 @@ fn download(address: &str, folder: &Path, path: &Path) -> Result<()> {
     let settings = ureq::Agent::config_builder()
         .timeout_connect(Some(PATIENCE))
         .timeout_per_read(Some(PATIENCE));
-    let body = settings.build().new_agent().get(address).call().map_err(|error| match error {
+    let body = connector::agent(settings).get(address).call().map_err(|error| match error {
         ureq::Error::StatusCode(404) => {
             unreachable("no such matrix (status 404); letter case matters".into())
         }
+        ureq::Error::StatusCode(407) => unreachable(
+            "the proxy wants another user and password in its address (status 407)".into(),
+        ),
+        ureq::Error::Io(error) => unreachable(error.to_string()),
         error => unreachable(error.to_string()),
     })?;
     let body = body.into_body();
