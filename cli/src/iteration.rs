@@ -4,6 +4,7 @@ use crate::failure::{Failure, Result};
 use crate::input::{MatrixOptions, blame, check_one_dash};
 use crate::planning::Job;
 use crate::units::parse_finite;
+use cholla::io::Part;
 use cholla::{Error, SparseMatrix};
 use clap::value_parser;
 use std::path::{Path, PathBuf};
@@ -46,7 +47,7 @@ impl Mass {
         let stiffness = k.hermitian(job.read(&k.path)?).and_then(|a| k.shifted(a));
         let read_mass = |path: &PathBuf| {
             MatrixOptions::unshifted(path, k.triangle)
-                .hermitian(job.read(path)?)
+                .hermitian(job.read_part(path, Part::Mass)?)
                 .map_err(blame(path))
         };
         Ok((stiffness.map_err(blame(&k.path))?, self.mass.as_ref().map(read_mass).transpose()?))

@@ -11,9 +11,11 @@ mod interrupt;
 mod iteration;
 mod output;
 mod page;
+mod place;
 mod planning;
 mod progress;
 mod report;
+mod underflow;
 mod units;
 
 use clap::{CommandFactory, FromArgMatches, Parser};

@@ -3,6 +3,7 @@
 use crate::failure::{Failure, Result, tell};
 use crate::input::is_dash;
 use crate::interrupt::{self, Heeding};
+use crate::place::Place;
 use crate::progress;
 use crate::report::Report;
 use std::io::{self, BufWriter, Write};
@@ -14,7 +15,12 @@ pub fn write(path: &Path, contents: impl FnOnce(&mut dyn Write) -> io::Result<()
     if !is_dash(path) {
         // A pipe or a device has no temporary file. It may block, or be the terminal.
         if path.metadata().is_ok_and(|found| !found.is_file()) {
-            return Ok(cholla::io::write_file(path, contents)?);
+            let is_standard =
+                Place::of_output(path).ok().flatten() == Some(Place::of_standard_output());
+            return match cholla::io::write_file(path, contents) {
+                Err(cholla::Error::Io { reason, .. }) if is_standard && has_left(&reason) => Ok(()),
+                outcome => Ok(outcome?),
+            };
         }
         progress::show("writing", None);
         let heeding = |output: &mut dyn Write| contents(&mut Heeding(output));
@@ -22,13 +28,17 @@ pub fn write(path: &Path, contents: impl FnOnce(&mut dyn Write) -> io::Result<()
     }
     let mut output = BufWriter::new(io::stdout().lock());
     match contents(&mut output).and_then(|()| output.flush()) {
-        // A reader such as `head` has all that it wants.
-        Err(reason) if reason.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        Err(reason) if has_left(&reason) => Ok(()),
         outcome => outcome.map_err(|reason| Failure::cannot_write("standard output", reason)),
     }
 }
 
-/// The same for a factor or an analysis, whose writing may fail for reasons of its own.
+/// Whether a reader such as `head` has all that it wants.
+fn has_left(reason: &io::Error) -> bool {
+    reason.kind() == io::ErrorKind::BrokenPipe
+}
+
+/// Like [`write`], for a factor or an analysis, whose writing may fail for reasons of its own.
 pub fn save(
     path: &Path,
     contents: impl FnOnce(&mut dyn Write) -> cholla::Result<()>,

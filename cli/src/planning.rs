@@ -4,10 +4,11 @@ mod describe;
 
 use crate::failure::{Failure, Result};
 use crate::input::{self, MatrixOptions, blame};
+use crate::place::Place;
 use crate::report::Report;
 use crate::units::parse_size;
 use crate::{output, progress};
-use cholla::io::{DenseFormat, MatrixFile, Reader, SavedFile, write_dense_to};
+use cholla::io::{DenseFormat, MatrixFile, Part, Reader, SavedFile, write_dense_to};
 use cholla::{
     Analysis, AnalysisBuilder, AsPattern, Cholesky, DenseMatrix, Device, Error, ErrorKind,
     Executor, Ordering, PatternRef, Scalar, SparseMatrix,
@@ -22,7 +23,7 @@ const MOST_THREADS: i64 = 4096;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Factorization")]
 pub struct PlanOptions {
-    /// Workers [default: the cores that the process may use]
+    /// Workers [default: CHOLLA_NUM_THREADS, OMP_NUM_THREADS, or the cores that the process may use]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=MOST_THREADS))]
     threads: Option<u32>,
     /// auto, amd, nd (nested dissection), metis, natural, or a file that lists the rows in elimination order
@@ -105,6 +106,31 @@ impl<'a> Job<'a> {
 
     pub fn read(&self, path: &Path) -> Result<MatrixFile> {
         input::read(&Reader::new().executor(&self.executor), path)
+    }
+
+    /// Reads right-hand sides or a mass matrix, which may be in the same file as A, but are not A.
+    pub fn read_part(&self, path: &Path, part: Part) -> Result<MatrixFile> {
+        let file = input::read(&Reader::new().executor(&self.executor).part(part), path)?;
+        let is_beside_a = || {
+            Place::of_input(path).is_some_and(|own| Some(own) == Place::of_input(&self.matrix.path))
+        };
+        if file.part() == Some(Part::Matrix) && is_beside_a() {
+            let (what, member, option) = match part {
+                Part::Mass => ("mass matrix", "NAME_M.mtx", "--mass"),
+                _ => ("right-hand side", "NAME_b.mtx", "--rhs"),
+            };
+            let message = format!(
+                "it holds the matrix but no {what} (an archive would have it as {member}); give \
+                 {option} another file"
+            );
+            return Err(Failure::new(ErrorKind::Unsuitable, message).in_file(path));
+        }
+        Ok(file)
+    }
+
+    /// The file of `--rhs`, if there is one.
+    pub fn read_rhs(&self, path: Option<&Path>) -> Result<Option<MatrixFile>> {
+        path.map(|path| self.read_part(path, Part::RightHandSide)).transpose()
     }
 
     pub fn lower_triangle<T: Scalar>(&self, file: MatrixFile) -> Result<SparseMatrix<T>> {

@@ -187,3 +187,101 @@ fn decimal_commas_beside_labels_are_kept_whole() {
     folder.write("f", "\"x\"\n\"1\" 4\n\"2\" 1,5\n");
     assert_eq!(array_values(&folder.run("convert f -o -").succeeds().stdout), [4.0, 1.5]);
 }
+
+#[test]
+fn an_empty_cell_in_a_list_of_rows_is_refused_and_an_empty_row_around_it_is_not() {
+    let folder = Folder::new();
+    let keep = |text: &str| {
+        folder.write("f", text);
+        folder.run("schur clean.mtx --keep f -o s.mtx --json")
+    };
+    for (text, line) in [
+        ("row\n1\n\"\"\n4\n", 3),
+        ("row\n\"\"\n1\n4\n", 2),
+        ("\"\"\n1\n4\n", 1),
+        ("1\r\n4\r\n\" \"\r\n", 3),
+        ("1;\n;\n4;\n", 2),
+        (",row\n0,\n1,4\n", 2),
+        ("\"\",\"x\"\n\"1\",\n\"2\",4\n", 2),
+        ("1,,4\n", 1),
+    ] {
+        keep(text).fails(3, &[&format!("line {line}")]);
+    }
+    for text in ["1\n\n4\n", "row;\n;\n1;\n4;\n;\n", "\"Part\"\n\"\"\n\"row\"\n1\n4\n"] {
+        assert_eq!(keep(text).json()["kept"], 2, "{text}");
+    }
+    folder.write("f", "1\n\"\"\n2\n3\n4\n");
+    folder.run("solve clean.mtx --rhs f").fails(3, &["line 2", "empty cell"]);
+}
+
+#[test]
+fn grouped_thousands_do_not_become_columns() {
+    let folder = Folder::new();
+    for text in [
+        "1,234.5\n",
+        "Load\n1,234.5\n-22,034.25\n",
+        "1,234\n5,678\n",
+        "1,234,567.5,\n7,654,321,\n",
+        "1,23,456.5\n12,34,567.5\n",
+        "999,5\n1.234,5\n",
+        "Load in kN\n1 234.5\n2 345\n",
+        "1,234.5\n12.5\n",
+        "12.5\n1,234.5\n",
+    ] {
+        folder.write("f", text);
+        folder.run("convert f -o -").fails(3, &["line", "thousands"]);
+    }
+    for (text, numbers) in [
+        ("node,load\n1,234.5\n2,345.5\n", &[1.0, 2.0, 234.5, 345.5][..]),
+        ("1,234.5\n2,34.5\n", &[1.0, 2.0, 234.5, 34.5]),
+        ("1, 234.5\n", &[1.0, 234.5]),
+        ("400,100.5\n100.5,300\n", &[400.0, 100.5, 100.5, 300.0]),
+        ("400,100\n100,300\n", &[400.0, 100.0, 100.0, 300.0]),
+        ("1 100\n2 200\n", &[1.0, 2.0, 100.0, 200.0]),
+        ("1,200,300\n", &[1.0, 200.0, 300.0]),
+    ] {
+        folder.write("f", text);
+        assert_eq!(array_values(&folder.run("convert f -o -").succeeds().stdout), numbers);
+    }
+
+    // What cholla writes is never in doubt.
+    for numbers in [[1.0, 2.0, 234.5, 345.0], [1.234, 2.0, 5.0, 6.0], [1.0, 2.0, 5.0, 6.0]] {
+        let x = cholla::DenseMatrix::from_vec(numbers.to_vec(), 2, 2).unwrap();
+        for name in ["x.csv", "x.txt"] {
+            cholla::io::write_dense(folder.path(name), &x).unwrap();
+            let outcome = folder.run(&format!("convert {name} -o -"));
+            assert_eq!(array_values(&outcome.succeeds().stdout), numbers);
+            assert!(!outcome.stderr.contains("warning"));
+        }
+    }
+}
+
+#[test]
+fn harwell_boeing_values_follow_fortrans_rules() {
+    let folder = Folder::new();
+    let convert = |format: &str, values: &str| {
+        let head =
+            format!("t\n3 1 1 1\nRSA 2 2 3 0\n(3I4) (3I4) {format}\n   1   3   4\n   1   2   2");
+        folder.write("f", format!("{head}\n{values}\n"));
+        folder.run("convert f -o -")
+    };
+    for (format, values) in [
+        ("(3F6.2)", "   400  -150   3.0"),
+        ("(3F4.3)", "4000-1.53000"),
+        ("(2F6.2)", "400   -150\n300"),
+        ("(1F6.1)", "    40\n   -15\n    30"),
+        ("(3E8.2E2)", "   400E0  -15D+1   30+01"),
+        ("(3G8.2)", "   0.4+1 -15E 01    3.q0"),
+        ("(1P,3E8.2)", "    4000   -15.0  3.0E00"),
+        ("(-1P3F6.2)", "    40  -.15 300E0"),
+        ("(3(2P,1X,F5.0))", "   400  -150  300."),
+        ("(3(1PES8.1))", "     400 -1.5E+0     30."),
+        // Fortran could not read these.
+        ("(3E20.12)", "4 -1.5 3"),
+        ("(2E20.12)", "4 -1.5\n3"),
+    ] {
+        let lines = crate::program::numeric_lines(&convert(format, values).succeeds().stdout);
+        assert_eq!([lines[1][2], lines[2][2], lines[3][2]], [4.0, -1.5, 3.0], "{format}");
+    }
+    convert("(1E20.12)", "4\n-1.5\n3").fails(3, &["line 7", "decimal point"]);
+}

@@ -8,13 +8,13 @@ use std::process::Command;
 use std::sync::mpsc::{Receiver, channel};
 
 pub struct Mirror {
-    address: String,
-    requests: Receiver<String>,
+    pub address: String,
+    requests: Receiver<Vec<String>>,
 }
 
 impl Mirror {
     /// Gives the `responses` in turn, one to each connection.
-    fn start(responses: Vec<Vec<u8>>) -> Self {
+    pub fn start(responses: Vec<Vec<u8>>) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = format!("http://{}", listener.local_addr().unwrap());
         let (record, requests) = channel();
@@ -23,7 +23,7 @@ impl Mirror {
                 let (mut stream, _) = listener.accept().unwrap();
                 let lines = BufReader::new(&stream).lines().map(Result::unwrap);
                 let head: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
-                record.send(head[0].clone()).unwrap();
+                record.send(head).unwrap();
                 stream.write_all(&response).unwrap();
             }
         });
@@ -44,26 +44,32 @@ impl Mirror {
         Outcome::of(&mut self.command(folder, arguments))
     }
 
-    fn command(&self, folder: &Folder, arguments: &str) -> Command {
+    pub fn command(&self, folder: &Folder, arguments: &str) -> Command {
         let mut command =
             folder.command(&format!("fetch {arguments} --cache cache --mirror {}/", self.address));
         without_proxies(&mut command);
         command
     }
 
-    fn requests(&self) -> Vec<String> {
+    /// The first line of each request since the last call.
+    pub fn requests(&self) -> Vec<String> {
+        self.heads().into_iter().map(|mut head| head.remove(0)).collect()
+    }
+
+    /// The same with the headers.
+    pub fn heads(&self) -> Vec<Vec<String>> {
         self.requests.try_iter().collect()
     }
 }
 
 fn without_proxies(command: &mut Command) -> &mut Command {
-    for proxy in ["ALL_PROXY", "HTTPS_PROXY", "HTTP_PROXY"] {
+    for proxy in ["ALL_PROXY", "HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY"] {
         command.env_remove(proxy).env_remove(proxy.to_lowercase());
     }
     command
 }
 
-fn response(status: &str, body: &[u8]) -> Vec<u8> {
+pub fn response(status: &str, body: &[u8]) -> Vec<u8> {
     [
         format!("HTTP/1.1 {status}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n", body.len())
             .as_bytes(),
@@ -73,7 +79,7 @@ fn response(status: &str, body: &[u8]) -> Vec<u8> {
 }
 
 /// As the collection packs a matrix: in a folder of its name, beside other files.
-fn archive(folder: &Folder) -> Vec<u8> {
+pub fn archive(folder: &Folder) -> Vec<u8> {
     let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
     archive.append_path_with_name(folder.path("b.mtx"), "small/small_b.mtx").unwrap();
     archive.append_path_with_name(folder.path("clean.mtx"), "small/small.mtx").unwrap();

@@ -43,3 +43,28 @@ fn single_precision_refuses_a_right_hand_side_below_its_range() {
     solve("single").fails(4, &["tiny.txt", "column 2", "mixed"]);
     assert!(figure(&solve("mixed").json(), "backward_error") < 1e-15);
 }
+
+#[test]
+fn no_command_writes_zeros_for_a_solution_that_underflowed() {
+    let folder = Folder::new();
+    folder.write("a", "2e100 -1e100\n-1e100 2e100\n");
+    folder.write("b", "0 1 1e-300\n0 1 1e-300\n");
+    let a = cholla::io::read_matrix::<f64>(folder.path("a")).unwrap();
+    cholla::Cholesky::new(&a).unwrap().save(folder.path("without_matrix")).unwrap();
+    for command in
+        ["kron sum a", "kron product a", "solve a --method normal", "solve without_matrix"]
+    {
+        folder.run(&format!("{command} --rhs b -o x")).fails(4, &["underflows"]);
+    }
+    for method in ["", "--method ldlt", "--method pcg", "--singular"] {
+        let outcome = folder.run(&format!("solve a --rhs b -o x {method}"));
+        assert!(matches!(outcome.status, Some(4 | 6)), "{outcome:#?}");
+    }
+    assert!(!folder.path("x").exists());
+
+    // Zero is the right fit to what is orthogonal to every column.
+    folder.write("a", "1\n1\n");
+    folder.write("b", "1\n-1\n");
+    folder.run("solve a --method normal --rhs b -o x.txt").succeeds();
+    assert_eq!(folder.read("x.txt").trim().parse(), Ok(0.0));
+}

@@ -28,6 +28,7 @@ mod size;
 mod spectral;
 
 // The command line.
+mod archives;
 mod cases;
 mod command_line;
 mod dialects;
@@ -35,11 +36,14 @@ mod fetch;
 mod formats;
 mod full_disk;
 mod losses;
+mod outputs;
 mod pictures;
+mod proxies;
 mod regression;
 mod saved_commands;
 mod structured_commands;
 mod terminal;
+mod threads;
 
 // The manual.
 mod manual;

@@ -21,7 +21,7 @@ pub struct Inverse {
     /// The file to write: the lower triangle, as Matrix Market
     #[arg(short, long, value_name = "Z")]
     output: PathBuf,
-    /// Write the diagonal alone, as one column: plain to a name that ends in .txt or .csv
+    /// Write the diagonal alone, as one column: Matrix Market, unless the name ends in .txt, .csv, .tsv or .npy
     #[arg(long)]
     diagonal: bool,
     #[command(flatten)]

@@ -66,10 +66,10 @@ struct Pair {
 
 #[derive(clap::Args)]
 struct Options {
-    /// The right-hand sides: Matrix Market, or plain columns of numbers [default: a column of ones]
+    /// The right-hand sides: Matrix Market, plain columns, or those in an archive or a Harwell-Boeing file [default: a column of ones]
     #[arg(long, value_name = "B")]
     rhs: Option<PathBuf>,
-    /// Write the solution: plain columns to a name that ends in .txt or .csv, Matrix Market to any other
+    /// Write the solution: Matrix Market, unless the name ends in .txt, .csv, .tsv or .npy
     #[arg(short, long, value_name = "X")]
     output: Option<PathBuf>,
     /// Use only this triangle of what each file lists
@@ -101,7 +101,7 @@ impl Kron {
         let first = MatrixOptions::unshifted(paths[0], options.triangle);
         let mut job = Job::new(&first, &options.plan, options.rhs.as_deref())?;
         let files = paths.iter().map(|path| job.read(path)).collect::<Result<Vec<_>>>()?;
-        let b = options.rhs.as_ref().map(|path| job.read(path)).transpose()?;
+        let b = job.read_rhs(options.rhs.as_deref())?;
         if files.iter().chain(&b).any(|file| file.field() == Field::Complex) {
             self.solve::<Complex64>(&mut job, files, b)?;
         } else {
@@ -151,6 +151,7 @@ impl Kron {
         };
         let (x, solve_s) = timed(|| q.solve(&b));
         let x = x?;
+        crate::underflow::check(&x, &b)?;
 
         let orders: Vec<usize> =
             a.iter().take(if is_pair { 2 } else { a.len() }).map(|a| a.rows()).collect();

@@ -23,7 +23,7 @@ pub struct Schur {
     /// The rows to keep, counted from 1, in one column or on one line; S follows their order
     #[arg(long, value_name = "FILE")]
     keep: PathBuf,
-    /// The file to write, with both triangles: plain columns to a name that ends in .txt or .csv, Matrix Market to any other
+    /// The file to write, with both triangles: Matrix Market, unless the name ends in .txt, .csv, .tsv or .npy
     #[arg(short, long, value_name = "S")]
     output: PathBuf,
     #[command(flatten)]

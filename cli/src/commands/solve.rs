@@ -52,10 +52,10 @@ enum Precision {
   cholla solve design.mtx --method normal --rhs observed.csv -o fit.csv
   cholla solve huge.mtx --method pcg --tolerance 1e-8")]
 pub struct Solve {
-    /// The right-hand sides: Matrix Market, or plain columns of numbers [default: a column of ones]
+    /// The right-hand sides: Matrix Market, plain columns, or those in an archive or a Harwell-Boeing file [default: a column of ones]
     #[arg(long, value_name = "B")]
     rhs: Option<PathBuf>,
-    /// Write the solution: plain columns to a name that ends in .txt or .csv, Matrix Market to any other
+    /// Write the solution: Matrix Market, unless the name ends in .txt, .csv, .tsv or .npy
     #[arg(short, long, value_name = "X")]
     output: Option<PathBuf>,
     /// How to solve [default: direct]
@@ -104,7 +104,7 @@ impl Solve {
             return self.saved(&mut job).map(|()| job.report);
         }
         let a = job.read(&self.matrix.path)?;
-        let b = self.rhs.as_ref().map(|path| job.read(path)).transpose()?;
+        let b = job.read_rhs(self.rhs.as_deref())?;
         let is_complex = b.iter().chain([&a]).any(|file| file.field() == Field::Complex);
         let files = Files { a, b };
         match (self.precision(), is_complex) {

@@ -1,12 +1,15 @@
 //! Assembled matrices in the Harwell-Boeing format (Duff, Grimes and Lewis, 1992) and its successor
 //! Rutherford-Boeing (1997): a header of four or five lines, then column starts, rows and values
-//! in fields of fixed width. Right-hand sides after the values are passed over.
+//! in fields of fixed width. Harwell-Boeing may add right-hand sides, whole or in the same form.
 
 use cholla_scheduler::memory;
 
-use super::file::{Doubts, Entries, Field, Format, MatrixFile, Symmetry};
-use super::number::{parse_count, parse_real, push_real};
-use super::text::{Lines, decoded, shortened, split_line, words};
+use super::comments::{decoded, shortened};
+use super::file::{Entries, Field, Format, MatrixFile, Symmetry};
+use super::fortran::Layout;
+use super::number::{parse_count, parse_real};
+use super::text::{Lines, split_line, words};
+use super::{Part, Reader};
 use crate::Result;
 use crate::matrix::{check_entries, check_shape};
 
@@ -39,19 +42,25 @@ fn parse_type(word: &[u8]) -> Option<(Field, Symmetry, bool)> {
     Some((field, symmetry, form == b'a'))
 }
 
-pub(super) fn read(mut lines: Lines, keep_digits: bool) -> Result<MatrixFile> {
+/// Whether the file that starts with `text` has right-hand sides after its matrix.
+pub(super) fn has_right_hand_sides(text: &[u8]) -> bool {
+    let line_counts = split_line(split_line(text).1).0;
+    is_header(text) && words(line_counts).nth(4).and_then(parse_count).unwrap_or(0) > 0
+}
+
+pub(super) fn read(mut lines: Lines, options: &Reader) -> Result<MatrixFile> {
+    let has_right_hand_sides = has_right_hand_sides(lines.ahead());
     lines.advance()?;
+    lines.keep_as_comment(|title| title)?;
     let comments = shortened(decoded(lines.line()));
     lines.advance()?;
-    let has_right_hand_sides = words(lines.line()).nth(4).and_then(parse_count).unwrap_or(0) > 0;
 
     lines.advance()?;
     let kind = words(lines.line()).next().unwrap_or_default();
     let Some((field, symmetry, true)) = parse_type(kind) else {
         return Err(lines.expected("an assembled matrix, not one given by elements", kind));
     };
-    let sizes: Option<Vec<u64>> = words(lines.line()).skip(1).map(parse_count).collect();
-    let Some(&[rows, columns, count, ..]) = sizes.as_deref() else {
+    let Some(&[rows, columns, count, ..]) = sizes(&lines).as_deref() else {
         return Err(lines.expected("the numbers of rows, columns and entries", lines.line()));
     };
     check_shape(rows, columns)?;
@@ -63,148 +72,122 @@ pub(super) fn read(mut lines: Lines, keep_digits: bool) -> Result<MatrixFile> {
     lines.advance()?;
     let mut formats = lines.line().split(|&byte| byte == b')').filter_map(Layout::parse);
     let mut next_format = |what| formats.next().ok_or_else(|| lines.expected(what, lines.line()));
-    let start_layout = next_format("a format such as (16I5) for the column starts")?;
-    let row_layout = next_format("a format such as (16I5) for the rows")?;
-    let value_layout = match field {
-        Field::Pattern => row_layout,
-        _ if count == 0 => row_layout,
-        _ => next_format("a format such as (4E20.12) for the values")?,
+    let starts = next_format("a format such as (16I5) for the column starts")?;
+    let indices = next_format("a format such as (16I5) for the rows")?;
+    let values = match next_format("a format such as (4E20.12) for the values") {
+        Err(_) if field == Field::Pattern || count == 0 => indices,
+        format => format?,
     };
-    if has_right_hand_sides {
+    let (shape, keep_digits) = ([rows, columns], options.keep_digits);
+    let matrix = Block { shape, field, count, is_dense: false, starts, indices, values };
+    let mut right_hand_sides = None;
+    if has_right_hand_sides && options.part == Part::RightHandSide {
+        let values = next_format("a format such as (4E20.12) for the right-hand sides")?;
+        lines.advance()?;
+        right_hand_sides = Some(Block { values, ..matrix }.for_right_hand_sides(&lines)?);
+    } else if has_right_hand_sides {
         lines.advance()?;
     }
 
-    let mut starts: Vec<u32> = Vec::new();
-    start_layout.read(&mut lines, columns + 1, "column starts", |word, lines| {
-        let (least, most) = match starts.last() {
-            _ if starts.len() as u64 == columns => (count + 1, count + 1),
-            Some(&last) => (last.into(), count + 1),
-            None => (1, 1),
-        };
-        let start = parse_count(word).filter(|start| (least..=most).contains(start));
-        let wrong = || lines.expected(&format!("a column start from {least} to {most}"), word);
-        Ok(memory::push(&mut starts, start.ok_or_else(wrong)? as u32)?)
-    })?;
-    if starts[0] != 1 {
-        return Err(lines.malformed("expected no entries in a matrix with no columns".into()));
-    }
-
-    let mut entries = Entries::default();
-    let mut column = 0;
-    row_layout.read(&mut lines, count, "rows", |word, lines| {
-        let row = parse_count(word).filter(|row| (1..=rows).contains(row));
-        let row = row.ok_or_else(|| lines.expected(&format!("a row from 1 to {rows}"), word))?;
-        entries.count += 1;
-        while starts[column + 1] as usize <= entries.count {
-            column += 1;
-        }
-        memory::push(&mut entries.row_of, row as u32 - 1)?;
-        Ok(memory::push(&mut entries.column_of, column as u32)?)
-    })?;
-
-    value_layout.read(&mut lines, count * field.width() as u64, "values", |word, lines| {
-        let word = value_layout.standard_form(word);
-        let number = parse_real(&word).filter(|number| field.holds(number.0));
-        let (value, digits) = number.ok_or_else(|| lines.expected("a number", &word))?;
-        if keep_digits {
-            memory::reserve(&mut entries.digits, digits.len() + 1)?;
-            entries.push_digits(&digits);
-        }
-        Ok(memory::push(&mut entries.parts, value)?)
-    })?;
-    if !has_right_hand_sides && lines.advance_to_content()? {
+    let mut file = MatrixFile { symmetry, ..matrix.read(&mut lines, keep_digits)? };
+    file.part = Some(Part::Matrix);
+    if let Some(block) = right_hand_sides {
+        drop(file);
+        file = block.read(&mut lines, keep_digits)?;
+        file.part = Some(Part::RightHandSide);
+    } else if has_right_hand_sides {
+        file.doubts.as_vectors = Some((lines.path.into(), "a matrix with its right-hand sides"));
+    } else if lines.advance_to_content()? {
         let what =
             format!("the end of the file after the {count} entries that the header declares");
         return Err(lines.expected(&what, lines.line()));
     }
-    let (rows, columns) = (rows as usize, columns as usize);
-    let format = Format::HarwellBoeing;
-    Ok(MatrixFile {
-        format,
-        rows,
-        columns,
-        field,
-        symmetry,
-        is_dense: false,
-        entries,
-        comments,
-        doubts: Doubts::default(),
-    })
+    file.entries.comments = lines.take_comments();
+    Ok(MatrixFile { comments, ..file })
 }
 
-/// A Fortran format such as `(16I5)` or `(1P,4D20.12)`.
+/// The numbers after the type on a line of the header.
+fn sizes(lines: &Lines) -> Option<Vec<u64>> {
+    words(lines.line()).skip(1).map(parse_count).collect()
+}
+
+/// What the header says of the matrix, or of the right-hand sides.
 #[derive(Clone, Copy)]
-struct Layout {
-    per_line: usize,
-    width: usize,
-    /// The `k` of `kP`: a number without an exponent was written 10ᵏ times too large.
-    scale: i32,
+struct Block {
+    shape: [u64; 2],
+    field: Field,
+    count: u64,
+    is_dense: bool,
+    starts: Layout,
+    indices: Layout,
+    values: Layout,
 }
 
-impl Layout {
-    /// Parses a format that has lost its closing parenthesis.
-    fn parse(text: &[u8]) -> Option<Self> {
-        let text = str::from_utf8(text).ok()?.to_ascii_uppercase().replace([' ', '\t', ','], "");
-        let text = text.strip_prefix('(')?;
-        let (scale, text) = text.split_once('P').unwrap_or(("0", text));
-        let (count, text) = text.split_once(['I', 'E', 'D', 'F', 'G'])?;
-        // A group such as `4(1X,E19.12)` puts blanks before each field.
-        let (count, blanks) = count.split_once('(').unwrap_or((count, ""));
-        let blanks: u16 = blanks.strip_suffix('X').map_or(Some(0), |count| count.parse().ok())?;
-        let width: u16 = text.trim_start_matches(['S', 'N']).split('.').next()?.parse().ok()?;
-        let per_line: u16 = if count.is_empty() { 1 } else { count.parse().ok()? };
-        (per_line > 0 && width > 0).then_some(Self {
-            per_line: per_line.into(),
-            width: usize::from(width) + usize::from(blanks),
-            scale: scale.parse::<i8>().ok()?.into(),
-        })
+impl Block {
+    /// By the header's fifth line, whose type starts with `F` for full or `M` for the matrix's form.
+    fn for_right_hand_sides(self, lines: &Lines) -> Result<Self> {
+        let (rows, sizes) = (self.shape[0], sizes(lines));
+        let (columns, count, is_dense) = match (lines.line().trim_ascii(), sizes.as_deref()) {
+            ([b'F' | b'f', ..], Some(&[columns, ..])) => {
+                (columns, rows.saturating_mul(columns), true)
+            }
+            ([b'M' | b'm', ..], Some(&[columns, count, ..])) => (columns, count, false),
+            _ => Err(lines.expected("F or M, and the number of right-hand sides", lines.line()))?,
+        };
+        check_shape(rows, columns)?;
+        check_entries(count)?;
+        let field = if self.field == Field::Complex { Field::Complex } else { Field::Real };
+        Ok(Self { shape: [rows, columns], field, count, is_dense, ..self })
     }
 
-    /// Passes the next `count` fields to `take`.
-    fn read(
-        self,
-        lines: &mut Lines,
-        count: u64,
-        what: &str,
-        mut take: impl FnMut(&[u8], &Lines) -> Result<()>,
-    ) -> Result<()> {
-        let mut left = count;
-        while left > 0 {
-            if !lines.advance_to_content()? {
-                let found = count - left;
-                let problem = format!("expected {count} {what}, but the file ends after {found}");
-                return Err(lines.malformed(problem));
+    fn read(self, lines: &mut Lines, keep_digits: bool) -> Result<MatrixFile> {
+        let Self { shape, field, count, is_dense, values, .. } = self;
+        let mut entries = if is_dense { Entries::default() } else { self.read_pattern(lines)? };
+        values.read(lines, count * field.width() as u64, "values", |word, spacing, lines| {
+            let doubt = "a decimal point, since a number that does not end its field may or may not have an implied one";
+            let text = values.standard_form(word, spacing).ok_or_else(|| lines.expected(doubt, word))?;
+            let number = parse_real(&text).filter(|number| field.holds(number.0));
+            let (value, digits) = number.ok_or_else(|| lines.expected("a number", word))?;
+            if keep_digits {
+                memory::reserve(&mut entries.digits, digits.len() + 1)?;
+                entries.push_digits(&digits);
             }
-            let (line, fields) = (lines.line(), left.min(self.per_line as u64) as usize);
-            // Fields that fill their width touch. Where none do, the blanks are the better guide,
-            // since some writers declare a width that they do not keep.
-            let separate = words(line).count();
-            if separate == fields {
-                words(line).try_for_each(|word| take(word, lines))?;
-            } else {
-                let mut cells = line.chunks(self.width).map(<[u8]>::trim_ascii);
-                (0..fields).try_for_each(|_| take(cells.next().unwrap_or_default(), lines))?;
-                // Past a full line, a punched card may carry a sequence number.
-                if cells.take(self.per_line - fields).any(|cell| !cell.is_empty()) {
-                    return Err(lines.malformed(format!("expected only {count} {what}")));
-                }
-            }
-            left -= fields as u64;
-        }
-        Ok(())
+            Ok(memory::push(&mut entries.parts, value)?)
+        })?;
+        entries.count = count as usize;
+        Ok(MatrixFile { is_dense, ..MatrixFile::new(Format::HarwellBoeing, shape, field, entries) })
     }
 
-    /// Drops the blank that old compilers put for an exponent's plus sign, and undoes the scale.
-    fn standard_form(self, word: &[u8]) -> Vec<u8> {
-        let mut number = word.to_vec();
-        if let Some(at) = word.windows(2).position(|pair| matches!(pair, b"E " | b"D ")) {
-            number[at + 1] = b'+';
+    fn read_pattern(self, lines: &mut Lines) -> Result<Entries> {
+        let Self { shape: [rows, columns], count, .. } = self;
+        let mut starts: Vec<u32> = Vec::new();
+        self.starts.read(lines, columns + 1, "column starts", |word, _, lines| {
+            let (least, most) = match starts.last() {
+                _ if starts.len() as u64 == columns => (count + 1, count + 1),
+                Some(&last) => (last.into(), count + 1),
+                None => (1, 1),
+            };
+            let start = parse_count(word).filter(|start| (least..=most).contains(start));
+            let wrong = || lines.expected(&format!("a column start from {least} to {most}"), word);
+            Ok(memory::push(&mut starts, start.ok_or_else(wrong)? as u32)?)
+        })?;
+        if starts[0] != 1 {
+            return Err(lines.malformed("expected no entries in a matrix with no columns".into()));
         }
-        let is_plain = |byte: &u8| byte.is_ascii_digit() || *byte == b'.';
-        if self.scale != 0 && word.contains(&b'.') && word[1..].iter().all(is_plain) {
-            number.push(b'e');
-            push_real(&mut number, f64::from(-self.scale));
-        }
-        number
+
+        let mut entries = Entries::default();
+        let mut column = 0;
+        self.indices.read(lines, count, "rows", |word, _, lines| {
+            let row = parse_count(word).filter(|row| (1..=rows).contains(row));
+            let row =
+                row.ok_or_else(|| lines.expected(&format!("a row from 1 to {rows}"), word))?;
+            entries.count += 1;
+            while starts[column + 1] as usize <= entries.count {
+                column += 1;
+            }
+            memory::push(&mut entries.row_of, row as u32 - 1)?;
+            Ok(memory::push(&mut entries.column_of, column as u32)?)
+        })?;
+        Ok(entries)
     }
 }

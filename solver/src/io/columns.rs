@@ -5,15 +5,22 @@
 use cholla_scheduler::memory;
 
 use super::cells::{DecimalMarks, Row, looks_numeric, parse_cell};
-use super::file::{Doubts, Entries, Field, Format, MatrixFile, Symmetry};
+use super::comments::CommentLines;
+use super::file::{Doubts, Entries, Field, Format, MatrixFile};
+use super::grouping::{Thousands, may_have_decimal_comma};
 use super::number::{ALL_DIGITS, is_rounded_off, parse_count};
 use super::text::{Lines, content, expected};
 use crate::Result;
 use crate::matrix::check_shape;
 
+const NO_COMMAS: &str = "; decimal marks must be points, and no marks may group thousands";
+
 /// Reads from the current line on.
 pub(super) fn read(mut lines: Lines, keep_digits: bool) -> Result<MatrixFile> {
-    let (labels, mut doubts) = skip_headers(&mut lines)?;
+    let Headers { labels, has_names, mut doubts } = skip_headers(&mut lines)?;
+    let mut thousands = Thousands::new(has_names || labels > 0);
+    let (mut label_lines, mut labels_count) = (CommentLines::default(), [true; 2]);
+    let (mut gap, mut commas_parted) = (None, false);
     // Row by row, with imaginary parts only from the first cell that has one.
     let (mut real, mut imaginary) = (Vec::new(), Vec::new());
     let mut digits: Vec<Box<[u8]>> = Vec::new();
@@ -22,8 +29,28 @@ pub(super) fn read(mut lines: Lines, keep_digits: bool) -> Result<MatrixFile> {
     loop {
         let Row { cells: all_cells, separator } = Row::split(lines.line(), commas_part)?;
         let cells = all_cells.get(labels..).unwrap_or_default();
+        if all_cells.is_empty() {
+            if is_missing_value(lines.line()) {
+                return Err(lines.malformed("expected a number, found an empty cell".into()));
+            }
+            gap = gap.or(Some(lines.number));
+        } else {
+            thousands.watch(&lines);
+            // Spreadsheets also save empty rows after the last number.
+            if let Some(line) = gap.take() {
+                doubts.empty_row.get_or_insert_with(|| (lines.path.into(), line));
+            }
+            if keep_digits && labels > 0 {
+                let label = all_cells[0];
+                label_lines.push(if label.is_empty() { b"%" } else { label })?;
+                for (first, counts) in labels_count.iter_mut().enumerate() {
+                    *counts &= parse_count(label) == Some((first + rows) as u64);
+                }
+            }
+        }
         if rows == 0 {
             columns = cells.len();
+            commas_parted = separator == Some(b',');
             commas_part = separator.map_or(labels == 0, |separator| separator == b',');
         }
         if separator == Some(b',') && cells.iter().any(|cell| is_padded(cell)) {
@@ -54,18 +81,18 @@ pub(super) fn read(mut lines: Lines, keep_digits: bool) -> Result<MatrixFile> {
         if cells.len() != columns && !all_cells.is_empty() {
             let found = cells.len();
             let advice = match separator {
-                Some(b',') => "; decimal marks must be points",
+                Some(b',') => NO_COMMAS,
                 None if lines.line().starts_with(b" ") && found < columns => {
                     "; a vector that wraps over lines must have one number on each"
                 }
-                _ if doubts.decimal_commas => "; decimal marks must be points",
+                _ if doubts.decimal_commas || commas_parted => NO_COMMAS,
                 _ => "",
             };
             return Err(lines.malformed(format!(
                 "expected as many numbers as on the lines above ({columns}), found {found}{advice}"
             )));
         }
-        doubts.decimal_commas &= cells.is_empty() || could_be_one_number(lines.line());
+        doubts.decimal_commas &= cells.is_empty() || may_have_decimal_comma(lines.line());
         rows += usize::from(!cells.is_empty());
         check_shape(rows as u64, columns as u64)?;
         if !lines.advance_to_content()? {
@@ -73,6 +100,15 @@ pub(super) fn read(mut lines: Lines, keep_digits: bool) -> Result<MatrixFile> {
         }
     }
     marks.finish()?;
+    // Symmetry shows that `400,100` above `100,300` is a matrix.
+    let is_mirrored = |(i, j): (usize, usize)| real[i * columns + j] == real[j * columns + i];
+    let mut pairs = (0..rows).flat_map(|i| (0..i).map(move |j| (i, j)));
+    if let Some(refusal) = thousands.refusal(rows)
+        && columns > 1
+        && !(rows == columns && pairs.all(is_mirrored))
+    {
+        return Err(refusal);
+    }
     doubts.decimal_commas &= rows > 1 && columns == 2;
 
     let field = if imaginary.is_empty() { Field::Real } else { Field::Complex };
@@ -88,34 +124,25 @@ pub(super) fn read(mut lines: Lines, keep_digits: bool) -> Result<MatrixFile> {
             }
         }
     }
-    let (format, symmetry) = (Format::Columns, Symmetry::General);
-    Ok(MatrixFile {
-        format,
-        rows,
-        columns,
-        field,
-        symmetry,
-        is_dense: true,
-        entries,
-        comments: String::new(),
-        doubts,
-    })
+    entries.comments = lines.take_comments();
+    // Labels that only number the rows say nothing.
+    if labels_count == [false; 2] {
+        entries.comments.push(b"The labels of the rows:")?;
+        entries.comments.append(&label_lines)?;
+    }
+    let file = MatrixFile::new(Format::Columns, [rows as u64, columns as u64], field, entries);
+    Ok(MatrixFile { is_dense: true, doubts, ..file })
 }
 
 /// A column with no rows.
 pub(super) fn empty() -> MatrixFile {
-    let (format, symmetry, entries) = (Format::Columns, Symmetry::General, Entries::default());
-    MatrixFile {
-        format,
-        comments: String::new(),
-        doubts: Doubts::default(),
-        rows: 0,
-        columns: 1,
-        field: Field::Real,
-        symmetry,
-        is_dense: true,
-        entries,
-    }
+    let file = MatrixFile::new(Format::Columns, [0, 1], Field::Real, Entries::default());
+    MatrixFile { is_dense: true, ..file }
+}
+
+/// Whether a line without text is one quoted cell, which is how CSV tells it from a blank line.
+fn is_missing_value(line: &[u8]) -> bool {
+    matches!(content(line), [b'"', inner @ .., b'"'] if inner.trim_ascii().is_empty())
 }
 
 /// No program pads a whole number with zeros: beside a comma, this is the tail of `1,05` or `1,000`.
@@ -123,22 +150,22 @@ fn is_padded(cell: &[u8]) -> bool {
     matches!(cell, [b'0', _, ..]) && cell.iter().all(u8::is_ascii_digit)
 }
 
-/// Whether a line of two cells is also one number, as a spreadsheet writes it with a decimal comma.
-fn could_be_one_number(line: &[u8]) -> bool {
-    let text = content(line);
-    let (whole, rest) = text.split_at(text.iter().position(|&byte| byte == b',').unwrap_or(0));
-    let is_whole = whole.strip_prefix(b"-").unwrap_or(whole).iter().all(u8::is_ascii_digit);
-    is_whole
-        && matches!(rest, [b',', b'0'..=b'9', ..])
-        && rest[1..].iter().all(|byte| b"0123456789Ee+-".contains(byte))
+/// What the lines before the numbers show.
+struct Headers {
+    /// How many columns of labels precede the numbers: 0 or 1.
+    labels: usize,
+    /// Whether the last of them has a cell for each column, parted as the numbers are.
+    has_names: bool,
+    doubts: Doubts,
 }
 
-/// Moves to the first line of numbers. Returns how many columns of labels precede them, 0 or 1, and
-/// the doubts that the lines skipped leave open.
-fn skip_headers(lines: &mut Lines) -> Result<(usize, Doubts)> {
+/// Moves to the first line of numbers.
+fn skip_headers(lines: &mut Lines) -> Result<Headers> {
     let what = "a Matrix Market banner, a Harwell-Boeing header or columns of numbers";
     let no_numbers = lines.expected(what, lines.line());
-    let mut doubts = Doubts { as_rows: None, decimal_commas: true };
+    let mut doubts = Doubts { decimal_commas: true, ..Doubts::default() };
+    // What parts the last line of text, and its width.
+    let mut names = None;
     // The widths of a header whose first cell is empty, and of one that starts with a quotation.
     let (mut cornered, mut quoted) = (None, None);
     // Text beside numbers is a title or a spoilt row, and only its width can tell which.
@@ -166,9 +193,20 @@ fn skip_headers(lines: &mut Lines) -> Result<(usize, Doubts)> {
             if cells.get(labels).is_some_and(|cell| looks_numeric(cell)) {
                 return match spoilt_row {
                     Some((width, error)) if width == cells.len() => Err(error),
-                    _ => Ok((labels, doubts)),
+                    _ => Ok(Headers {
+                        labels,
+                        has_names: names == Some((separator, cells.len())),
+                        doubts,
+                    }),
                 };
             }
+            // A label alone is a row whose number is missing.
+            if others.is_empty() && is_labelled {
+                doubts.empty_row.get_or_insert_with(|| (lines.path.into(), lines.number));
+            } else {
+                doubts.empty_row = None;
+            }
+            names = Some((separator, cells.len()));
             let has_numbers = others.iter().any(|cell| looks_numeric(cell));
             // pandas names columns 0, 1, 2 and so on.
             let counts = others.iter().zip(0..).all(|(cell, name)| parse_count(cell) == Some(name));
@@ -181,7 +219,10 @@ fn skip_headers(lines: &mut Lines) -> Result<(usize, Doubts)> {
             }
             quoted = text.starts_with(b"\"").then_some(cells.len());
             doubts.decimal_commas = others.is_empty() || separator != Some(b',');
+        } else if is_missing_value(text) {
+            doubts.empty_row.get_or_insert_with(|| (lines.path.into(), lines.number));
         }
+        let has_text = !cells.is_empty();
         let title = String::from_utf8_lossy(text);
         // Fortran fills a field that is too narrow with asterisks.
         let may_be_row = title.contains(char::is_numeric) || title.ends_with("**");
@@ -190,6 +231,9 @@ fn skip_headers(lines: &mut Lines) -> Result<(usize, Doubts)> {
             doubts.as_rows = Some(format!(
                 "{title:?} may be a title or a mistyped row; put # before a title that has digits"
             ));
+        }
+        if has_text {
+            lines.keep_as_comment(|title| title)?;
         }
         if !lines.advance_to_content()? {
             return Err(no_numbers);

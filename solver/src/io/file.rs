@@ -1,15 +1,14 @@
 //! What a file lists, before anyone has judged it.
 
 use std::fmt;
+use std::path::PathBuf;
 
 use cholla_scheduler::memory;
 
+use super::Part;
+use super::comments::CommentLines;
 use crate::matrix::release;
 use crate::{Complex64, DenseMatrix, Error, Real, Result, Scalar, SparseMatrix};
-
-/// Right-hand sides of all zeros that a sparse file may have for certain. A few are plausible;
-/// without a bound, the header alone could claim any amount of memory.
-const MAX_EMPTY_COLUMNS: usize = 1024;
 
 /// The syntax of a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -122,6 +121,8 @@ pub(super) struct Entries {
     pub parts: Vec<f64>,
     /// The text of each part, followed by a blank, if the digits are kept.
     pub digits: Vec<u8>,
+    /// Every comment, title and label, if the digits are kept.
+    pub comments: CommentLines,
 }
 
 impl Entries {
@@ -136,6 +137,7 @@ impl Entries {
         self.column_of.clear();
         self.parts.clear();
         self.digits.clear();
+        self.comments.0.clear();
     }
 
     pub fn append(&mut self, more: &Self) -> Result<()> {
@@ -143,7 +145,8 @@ impl Entries {
         memory::extend(&mut self.row_of, &more.row_of)?;
         memory::extend(&mut self.column_of, &more.column_of)?;
         memory::extend(&mut self.parts, &more.parts)?;
-        Ok(memory::extend(&mut self.digits, &more.digits)?)
+        memory::extend(&mut self.digits, &more.digits)?;
+        self.comments.append(&more.comments)
     }
 
     pub fn release(self) {
@@ -164,19 +167,50 @@ pub struct MatrixFile {
     pub(super) is_dense: bool,
     pub(super) entries: Entries,
     pub(super) comments: String,
+    pub(super) part: Option<Part>,
     pub(super) doubts: Doubts,
 }
 
-/// What plain columns leave open.
+/// What speaks against some uses of a file.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Doubts {
-    /// Why they cannot serve as a list of rows.
+    /// Why plain columns cannot serve as a list of rows.
     pub as_rows: Option<String>,
+    /// The file and line of a row of empty cells, which in a list of rows is a missing number.
+    pub empty_row: Option<(PathBuf, u64)>,
+    /// The file and what it holds, if this is the matrix of a whole problem.
+    pub as_vectors: Option<(PathBuf, &'static str)>,
     /// Whether two columns may be one with decimal commas.
     pub decimal_commas: bool,
 }
 
 impl MatrixFile {
+    /// A file of coordinates that declares no symmetry.
+    pub(super) fn new(
+        format: Format,
+        [rows, columns]: [u64; 2],
+        field: Field,
+        entries: Entries,
+    ) -> Self {
+        Self {
+            format,
+            rows: rows as usize,
+            columns: columns as usize,
+            field,
+            symmetry: Symmetry::General,
+            is_dense: false,
+            entries,
+            comments: String::new(),
+            part: None,
+            doubts: Doubts::default(),
+        }
+    }
+
+    /// Which part of an archive or a Harwell-Boeing file this is. Other files have no parts.
+    pub fn part(&self) -> Option<Part> {
+        self.part
+    }
+
     /// The syntax of the file.
     pub fn format(&self) -> Format {
         self.format
@@ -276,81 +310,6 @@ impl MatrixFile {
             dense[(row, column)] += narrow(value);
         }
         Ok(dense)
-    }
-
-    /// Finite right-hand sides for a matrix of order `rows`. A single row of that many numbers is
-    /// one column.
-    pub fn into_right_hand_side<T: Scalar>(mut self, rows: usize) -> Result<DenseMatrix<T>> {
-        if (self.rows, self.columns) == (1, rows) {
-            self.transpose_row();
-        }
-        let found = if self.rows == 1 && rows != 1 { self.columns } else { self.rows };
-        Error::check_size("rows of the right-hand side", rows, found)?;
-        let limit = self.entries().saturating_add(MAX_EMPTY_COLUMNS);
-        Error::check_limit("right-hand sides for so few entries", self.columns as u64, limit)?;
-        let dense = self.into_dense()?;
-        crate::AsDense::as_dense(&dense).check_finite("the right-hand side")?;
-        Ok(dense)
-    }
-
-    /// An elimination order for a matrix of order `rows`, counted from 0. The file lists the rows,
-    /// counted from 1, in one column or on one line.
-    pub fn into_permutation(mut self, rows: usize) -> Result<Vec<usize>> {
-        let invalid = |reason| Error::InvalidOrdering { reason };
-        self.make_column(invalid)?;
-        Error::check_size("rows in the ordering", rows, self.rows)?;
-        self.into_distinct_rows(rows, invalid)
-    }
-
-    /// Some distinct rows of a matrix of order `rows`, counted from 0. The file lists them as it
-    /// would an [elimination order](Self::into_permutation).
-    pub fn into_rows(mut self, rows: usize) -> Result<Vec<usize>> {
-        let invalid = |reason| Error::InvalidRows { reason };
-        // An ordering needs no such care: it must list every row, which shows a lost or wrong one.
-        if let Some(doubt) = self.doubts.as_rows.take() {
-            return Err(invalid(doubt));
-        } else if self.rows == 0 || self.columns == 0 {
-            return Ok(Vec::new());
-        }
-        self.make_column(invalid)?;
-        if self.rows > rows {
-            return Err(invalid(format!("it has {} rows, and the matrix only {rows}", self.rows)));
-        }
-        self.into_distinct_rows(rows, invalid)
-    }
-
-    fn make_column(&mut self, invalid: fn(String) -> Error) -> Result<()> {
-        if self.rows == 1 {
-            self.transpose_row();
-        }
-        if self.columns != 1 {
-            let (rows, columns) = (self.rows, self.columns);
-            return Err(invalid(format!(
-                "expected one column or one line, found {rows} x {columns}"
-            )));
-        }
-        Ok(())
-    }
-
-    fn into_distinct_rows(self, rows: usize, invalid: fn(String) -> Error) -> Result<Vec<usize>> {
-        let mut seen = memory::filled(rows, false)?;
-        let mut order = memory::with_capacity(self.rows)?;
-        for &number in self.into_dense::<f64>()?.values() {
-            if number.fract() != 0.0 || !(1.0..=rows as f64).contains(&number) {
-                return Err(invalid(format!("rows count from 1 to {rows}, but it lists {number}")));
-            }
-            let row = number as usize - 1;
-            if std::mem::replace(&mut seen[row], true) {
-                return Err(invalid(format!("row {number} is listed twice")));
-            }
-            order.push(row);
-        }
-        Ok(order)
-    }
-
-    fn transpose_row(&mut self) {
-        std::mem::swap(&mut self.rows, &mut self.columns);
-        std::mem::swap(&mut self.entries.row_of, &mut self.entries.column_of);
     }
 
     pub(super) fn check_has_values(&self) -> Result<()> {

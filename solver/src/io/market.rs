@@ -2,9 +2,9 @@
 
 use cholla_scheduler::memory::{self, OutOfMemory};
 
-use super::file::{Doubts, Entries, Field, Format, MatrixFile, Symmetry};
+use super::file::{Entries, Field, Format, MatrixFile, Symmetry};
 use super::number::{ALL_DIGITS, is_rounded_off, parse_count, parse_real};
-use super::text::{Lines, content, expected, line_too_long, split_line, words};
+use super::text::{Lines, content, expected, line_too_long, split_comment, split_line, words};
 use super::{MAX_LINE, Reader, pipeline};
 use crate::Result;
 use crate::matrix::check_shape;
@@ -26,7 +26,9 @@ pub(super) fn find_banner(lines: &mut Lines) -> Result<Option<Banner>> {
         let name = lowercase.iter().position(|&byte| byte != b'%').unwrap_or(line.len());
         let mut words = words(&lowercase[name..]);
         if words.next() == Some(b"matrixmarket") {
-            return parse_banner(words, lines).map(Some);
+            let banner = parse_banner(words, lines)?;
+            lines.keep_as_comment(|line| split_comment(&line.trim_ascii()[name..]).1)?;
+            return Ok(Some(banner));
         }
         let has_content = !content(line).is_empty();
         let is_buried = has_content && lowercase.windows(13).any(|part| part == b"%matrixmarket");
@@ -105,20 +107,12 @@ pub(super) fn read(mut lines: Lines, banner: Banner, options: &Reader) -> Result
     let indices = if is_dense { 0 } else { 2 - usize::from(is_vector) };
     let keep_digits = options.keep_digits;
     let grammar = Grammar { indices, shape: [rows, columns], field, count, keep_digits };
-    let entries = pipeline::read(lines, &grammar, options.executor.as_ref())?;
-    let (rows, columns) = (rows as usize, columns as usize);
-    let (format, comments) = (Format::MatrixMarket, String::new());
-    Ok(MatrixFile {
-        format,
-        rows,
-        columns,
-        field,
-        symmetry,
-        is_dense,
-        entries,
-        comments,
-        doubts: Doubts::default(),
-    })
+    let mut comments = lines.take_comments();
+    let mut entries = pipeline::read(lines, &grammar, options.executor.as_ref())?;
+    comments.append(&entries.comments)?;
+    entries.comments = comments;
+    let file = MatrixFile::new(Format::MatrixMarket, [rows, columns], field, entries);
+    Ok(MatrixFile { symmetry, is_dense, ..file })
 }
 
 /// What the lines of entries must look like.
@@ -155,6 +149,7 @@ impl Grammar {
             if self.keep_digits {
                 // Each of two parts may gain an exponent's letter and a blank.
                 memory::reserve(&mut entries.digits, line.len() + 4)?;
+                entries.comments.push(split_comment(line).1)?;
             }
             let verdict = match content(line) {
                 _ if line.len() > MAX_LINE => Err(line_too_long()),

@@ -17,12 +17,17 @@
 //! # Ok::<(), cholla::Error>(())
 //! ```
 
+mod archive;
 mod boeing;
 mod cells;
 mod columns;
+mod comments;
 mod file;
+mod fortran;
+mod grouping;
 mod hermitian;
 mod market;
+mod names;
 mod number;
 mod output;
 mod pipeline;
@@ -30,6 +35,7 @@ mod source;
 #[cfg(test)]
 mod tests;
 mod text;
+mod vectors;
 mod write;
 
 use std::fs::File;
@@ -37,12 +43,15 @@ use std::io::Read;
 use std::path::Path;
 
 pub use crate::saved::{Contents, SavedFile};
+pub use archive::Part;
 pub use file::{Field, Format, MatrixFile, Symmetry};
+pub use names::OutputKind;
 pub use output::write_file;
 pub(crate) use source::{decompressed, is_damage};
 pub use write::{DenseFormat, write_dense, write_dense_to, write_matrix, write_matrix_to};
 
 use crate::{DenseMatrix, Error, Executor, Result, Scalar, SparseMatrix};
+use source::Stream;
 use text::Lines;
 
 /// The longest line that a file may have, in bytes: 1 MiB.
@@ -60,7 +69,8 @@ pub fn read_matrix<T: Scalar>(path: impl AsRef<Path>) -> Result<SparseMatrix<T>>
     file.into_hermitian(None)
 }
 
-/// Reads a dense matrix or a vector, as [`MatrixFile::into_dense`] gives it.
+/// Reads a dense matrix or a vector, as [`MatrixFile::into_dense`] gives it. For the right-hand
+/// side in an archive, use [`Reader::part`].
 pub fn read_dense<T: Scalar>(path: impl AsRef<Path>) -> Result<DenseMatrix<T>> {
     Reader::new().read(path)?.into_dense()
 }
@@ -72,6 +82,7 @@ pub struct Reader {
     executor: Option<Executor>,
     keep_digits: bool,
     allow_empty: bool,
+    part: Part,
 }
 
 impl Reader {
@@ -86,8 +97,15 @@ impl Reader {
         self
     }
 
-    /// Keeps the text of each number as well, so that [`MatrixFile::write_to`] loses no digit even
-    /// of numbers that double precision cannot hold.
+    /// What to take from a file that holds a whole problem: an archive of the collection, or a
+    /// Harwell-Boeing file. One that lacks this part gives its matrix, as [`MatrixFile::part`] tells.
+    pub fn part(mut self, part: Part) -> Self {
+        self.part = part;
+        self
+    }
+
+    /// Keeps the text of each number as well, and every comment, title and label, so that
+    /// [`MatrixFile::write_to`] loses none of them, nor digits that double precision cannot hold.
     pub fn keep_digits(mut self, keep: bool) -> Self {
         self.keep_digits = keep;
         self
@@ -112,19 +130,29 @@ impl Reader {
         self.parse(Box::new(input), name.as_ref())
     }
 
-    fn parse(&self, input: source::Stream, path: &Path) -> Result<MatrixFile> {
-        source::with_text(input, path, |text| {
-            let mut lines = Lines::new(text, path)?;
-            if boeing::is_header(lines.ahead()) {
-                return boeing::read(lines, self.keep_digits);
-            }
-            let comments = text::opening_comments(lines.ahead());
-            let file = match market::find_banner(&mut lines)? {
-                Some(banner) => market::read(lines, banner, self),
-                None if self.allow_empty && lines.line().is_empty() => Ok(columns::empty()),
-                None => columns::read(lines, self.keep_digits),
-            }?;
-            Ok(MatrixFile { comments, ..file })
-        })
+    fn parse(&self, input: Stream, path: &Path) -> Result<MatrixFile> {
+        let (head, input) = source::open(input).map_err(|why| source::read_error(path, 1, why))?;
+        if head.starts_with(crate::saved::SIGNATURE) {
+            let (found, expected) = ("a saved factor or analysis".into(), "a matrix".into());
+            Err(Error::OtherContents { path: path.into(), found, expected })
+        } else if archive::is_header(&head) {
+            archive::read(input, path, self)
+        } else {
+            self.parse_text(input, path)
+        }
+    }
+
+    fn parse_text(&self, input: Stream, path: &Path) -> Result<MatrixFile> {
+        let mut lines = Lines::new(source::text(input), path, self.keep_digits)?;
+        if boeing::is_header(lines.ahead()) {
+            return boeing::read(lines, self);
+        }
+        let comments = comments::opening(lines.ahead());
+        let file = match market::find_banner(&mut lines)? {
+            Some(banner) => market::read(lines, banner, self),
+            None if self.allow_empty && lines.line().is_empty() => Ok(columns::empty()),
+            None => columns::read(lines, self.keep_digits),
+        }?;
+        Ok(MatrixFile { comments, ..file })
     }
 }

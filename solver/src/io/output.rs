@@ -11,6 +11,9 @@ use crate::{Error, Result};
 /// The text goes to a temporary file in the same folder, which takes the name only when it is
 /// complete: after a failure, whatever was at `path` is untouched. A name that ends in `.gz` or
 /// `.bz2` is compressed. A symbolic link is followed, and a device or a pipe is written directly.
+/// So is an open descriptor such as `/dev/stdout` or `/dev/fd/3`, from where it stands.
+///
+/// It does not know what is written. [`OutputKind::check`](super::OutputKind::check) judges a name.
 pub fn write_file(
     path: impl AsRef<Path>,
     write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
@@ -22,13 +25,16 @@ pub fn write_file(
 type Contents<'a> = Box<dyn FnOnce(&mut dyn Write) -> io::Result<()> + 'a>;
 
 fn replace(path: &Path, write: Contents) -> io::Result<()> {
+    if let Some(stream) = links(path).find_map(|link| open_descriptor(&link)) {
+        return fill(&stream?, path, write);
+    }
     let existing = match File::options().write(true).open(path) {
         Ok(file) if !file.metadata()?.is_file() => return fill(&file, path, write),
         Ok(file) => Some(file.metadata()?),
         Err(error) if error.kind() == io::ErrorKind::NotFound => None,
         Err(error) => return Err(error),
     };
-    let target = follow_links(path);
+    let target = links(path).last().unwrap_or_default();
     let folder = target.parent().unwrap_or(Path::new(""));
     // Made as any new file is, so that the umask decides who may read it.
     let temporary = tempfile::Builder::new()
@@ -43,14 +49,37 @@ fn replace(path: &Path, write: Contents) -> io::Result<()> {
     Ok(())
 }
 
-/// The end of a chain of links, which need not exist. Opening it has already ruled out a loop.
-fn follow_links(path: &Path) -> PathBuf {
-    let mut path = path.to_owned();
-    while let Ok(next) = fs::read_link(&path) {
-        path.pop();
-        path.push(next);
-    }
-    path
+/// `path`, and each name that its links lead to. The last need not exist.
+pub(super) fn links(path: &Path) -> impl Iterator<Item = PathBuf> {
+    /// More than any system follows, so that a loop is left for opening to report.
+    const MOST_LINKS: usize = 256;
+    let next = |link: &PathBuf| Some(link.parent()?.join(fs::read_link(link).ok()?));
+    std::iter::successors(Some(path.to_owned()), next).take(MOST_LINKS)
+}
+
+/// The number of the descriptor that `path` names, and whether it is this process's own.
+pub(super) fn descriptor(path: &Path) -> Option<(i32, bool)> {
+    let number = path.file_name()?.to_str()?.parse().ok()?;
+    let folder = Path::new(".").join(path.parent()?).canonicalize().ok()?;
+    let is_own = folder == Path::new("/dev/fd")
+        || Path::new("/proc/self").canonicalize().is_ok_and(|own| folder.starts_with(own));
+    (folder.ends_with("fd") && (is_own || folder.starts_with("/proc"))).then_some((number, is_own))
+}
+
+/// Linux shows a descriptor as a link to its file. To replace that file, or to open it again at its
+/// start, would lose what others write through the descriptor.
+fn open_descriptor(path: &Path) -> Option<io::Result<File>> {
+    Some(match descriptor(path)? {
+        #[cfg(unix)]
+        // SAFETY: `fcntl` takes any number, and nothing else owns the new descriptor that it returns.
+        (number, true) => unsafe {
+            match libc::fcntl(number, libc::F_DUPFD_CLOEXEC, 0) {
+                -1 => Err(io::Error::last_os_error()),
+                copy => Ok(std::os::fd::FromRawFd::from_raw_fd(copy)),
+            }
+        },
+        _ => File::options().append(true).open(path),
+    })
 }
 
 fn fill(file: &File, name: &Path, write: Contents) -> io::Result<()> {
@@ -69,6 +98,6 @@ fn fill(file: &File, name: &Path, write: Contents) -> io::Result<()> {
     Ok(())
 }
 
-pub(super) fn has_extension(path: &Path, extension: &str) -> bool {
+fn has_extension(path: &Path, extension: &str) -> bool {
     path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension))
 }

@@ -6,14 +6,12 @@ use std::path::Path;
 use cholla_scheduler::memory;
 
 use super::MAX_LINE;
+use super::comments::CommentLines;
 use super::source::{Stream, read_error};
 use crate::{Error, Result};
 
 /// Bytes read at a time. A block and the entries parsed from it stay in a core's second-level cache.
 pub(super) const BLOCK: usize = 1 << 18;
-
-/// The characters of a file's comments that are kept. A block holds at least so many.
-const MOST_COMMENTS: usize = 8192;
 
 pub(super) struct Blocks<'a> {
     input: Stream<'a>,
@@ -90,6 +88,11 @@ pub(super) fn split_line(text: &[u8]) -> (&[u8], &[u8]) {
 /// A comment starts at `%` or `#`, but `5%` is a percentage, `#N/A` a spreadsheet's failed cell and
 /// `1.#INF` an infinity from Windows: these stay, to be reported.
 pub(super) fn content(line: &[u8]) -> &[u8] {
+    split_comment(line).0.trim_ascii()
+}
+
+/// What comes before a line's comment, and the comment with its sign.
+pub(super) fn split_comment(line: &[u8]) -> (&[u8], &[u8]) {
     let starts_comment = |&at: &usize| match line[at] {
         b'%' => !line[..at].last().is_some_and(u8::is_ascii_digit),
         b'#' => {
@@ -98,7 +101,7 @@ pub(super) fn content(line: &[u8]) -> &[u8] {
         }
         _ => false,
     };
-    line[..(0..line.len()).find(starts_comment).unwrap_or(line.len())].trim_ascii()
+    line.split_at((0..line.len()).find(starts_comment).unwrap_or(line.len()))
 }
 
 /// Whether the text after a `#` starts as `N/A`, `DIV/0!` or `NAME?` do, in any language.
@@ -107,38 +110,6 @@ fn is_failed_cell(text: &[u8]) -> bool {
     match text.split_at(text.iter().take_while(in_name).count()) {
         (b"N/A" | b"N/B" | b"N/D" | b"NV", _) => true,
         (name, rest) => name.len() >= 3 && matches!(rest, [b'!' | b'?', ..]),
-    }
-}
-
-/// The comments before the first line with content, without their signs and without a banner.
-pub(super) fn opening_comments(mut text: &[u8]) -> String {
-    let mut comments = String::new();
-    while !text.is_empty() {
-        let line;
-        (line, text) = split_line(text);
-        if !content(line).is_empty() {
-            break;
-        }
-        let line = decoded(line.trim_ascii());
-        let comment = line.trim_start_matches(['%', '#']);
-        if !line.is_empty()
-            && !comment.trim_start().to_ascii_lowercase().starts_with("matrixmarket")
-        {
-            comments.extend([comment.strip_prefix(' ').unwrap_or(comment), "\n"]);
-        }
-    }
-    shortened(comments)
-}
-
-/// UTF-8, or else Latin-1.
-pub(super) fn decoded(line: &[u8]) -> String {
-    str::from_utf8(line).map_or_else(|_| line.iter().copied().map(char::from).collect(), Into::into)
-}
-
-pub(super) fn shortened(comments: String) -> String {
-    match comments.char_indices().nth(MOST_COMMENTS) {
-        Some((end, _)) => format!("{}…", &comments[..end]),
-        None => comments.trim_end().into(),
     }
 }
 
@@ -176,14 +147,28 @@ pub(super) struct Lines<'a> {
     /// The current line's number, from 1.
     pub number: u64,
     pub path: &'a Path,
+    /// The comments of the lines so far, if they are kept, and where the current line's starts.
+    comments: Option<CommentLines>,
+    own_comment: usize,
 }
 
 impl<'a> Lines<'a> {
-    pub fn new(input: Stream<'a>, path: &'a Path) -> Result<Self> {
+    pub fn new(input: Stream<'a>, path: &'a Path, keep_comments: bool) -> Result<Self> {
         let mut blocks = Blocks { input, carry: Vec::new(), exhausted: false };
         let mut block = Vec::new();
         blocks.read(&mut block).map_err(|reason| read_error(path, 1, reason))?;
-        Ok(Self { blocks, block, start: 0, end: 0, next: 0, number: 0, path })
+        let comments = keep_comments.then(CommentLines::default);
+        Ok(Self {
+            blocks,
+            block,
+            start: 0,
+            end: 0,
+            next: 0,
+            number: 0,
+            path,
+            comments,
+            own_comment: 0,
+        })
     }
 
     /// The lines after the current one that are already in memory.
@@ -210,7 +195,26 @@ impl<'a> Lines<'a> {
         (self.start, self.end) = (self.next, self.next + line.len());
         self.next = self.block.len() - rest.len();
         self.number += 1;
-        if line.len() > MAX_LINE { Err(self.malformed(line_too_long())) } else { Ok(true) }
+        if line.len() > MAX_LINE {
+            return Err(self.malformed(line_too_long()));
+        }
+        if let Some(comments) = &mut self.comments {
+            self.own_comment = comments.0.len();
+            comments.push(split_comment(line).1)?;
+        }
+        Ok(true)
+    }
+
+    /// Keeps this part of the current line among the comments, in place of what looked like one.
+    pub fn keep_as_comment(&mut self, part: impl FnOnce(&[u8]) -> &[u8]) -> Result<()> {
+        let Some(comments) = &mut self.comments else { return Ok(()) };
+        comments.0.truncate(self.own_comment);
+        comments.push(part(&self.block[self.start..self.end]))
+    }
+
+    /// The comments that were kept so far.
+    pub fn take_comments(&mut self) -> CommentLines {
+        self.comments.take().unwrap_or_default()
     }
 
     /// Moves to the next line that is neither blank nor a comment, if there is one.

@@ -1,14 +1,18 @@
-//! Matrix Market and plain columns, with the fewest digits that read back to the same bits.
+//! Matrix Market and plain columns, with the fewest digits that read back to the same bits, and
+//! NumPy's arrays.
 
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
+use super::comments::CommentLines;
 use super::file::{Field, MatrixFile, Symmetry};
+use super::grouping::is_ambiguous;
+use super::names::{Name, OutputKind};
 use super::number::{push_count, push_real};
-use super::output::{has_extension, write_file};
+use super::output::write_file;
 use super::text::words;
 use crate::error::widen;
-use crate::{AsDense, Complex64, Result, Scalar, SparseMatrix};
+use crate::{AsDense, Complex64, DenseRef, Result, Scalar, SparseMatrix};
 
 /// How a dense matrix is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,32 +24,34 @@ pub enum DenseFormat {
     Text,
     /// The same with commas.
     Csv,
+    /// The same with tabs.
+    Tsv,
+    /// NumPy's binary `.npy`, with two axes and the matrix's own scalar type. cholla does not read it.
+    Npy,
 }
 
 impl DenseFormat {
-    /// Plain columns for a name that ends in `.txt` or `.csv`, before any `.gz` or `.bz2`, and
-    /// Matrix Market for any other.
+    /// The format of a name that ends in `.txt`, `.csv`, `.tsv` or `.npy`, before any `.gz` or
+    /// `.bz2`, and Matrix Market for any other.
     pub fn of_path(path: impl AsRef<Path>) -> Self {
-        let mut path = path.as_ref().to_owned();
-        if has_extension(&path, "gz") || has_extension(&path, "bz2") {
-            path.set_extension("");
-        }
-        if has_extension(&path, "txt") {
-            Self::Text
-        } else if has_extension(&path, "csv") {
-            Self::Csv
-        } else {
-            Self::MatrixMarket
+        match &*Name::of(path.as_ref()).extension {
+            "txt" => Self::Text,
+            "csv" => Self::Csv,
+            "tsv" => Self::Tsv,
+            "npy" => Self::Npy,
+            _ => Self::MatrixMarket,
         }
     }
 }
 
-/// Writes a sparse matrix to a Matrix Market file, as [`write_matrix_to`] and [`write_file`] do.
+/// Writes a sparse matrix to a Matrix Market file, as [`write_matrix_to`] and [`write_file`] do,
+/// unless [`OutputKind::check`] refuses the name.
 pub fn write_matrix<T: Scalar>(
     path: impl AsRef<Path>,
     matrix: &SparseMatrix<T>,
     symmetry: Symmetry,
 ) -> Result<()> {
+    OutputKind::MatrixMarket.check(&path)?;
     write_file(path, |output| write_matrix_to(output, matrix, symmetry))
 }
 
@@ -74,7 +80,7 @@ pub fn write_matrix_to<T: Scalar>(
         other => other,
     };
     let (shape, count) = ((matrix.rows(), matrix.columns()), Some(listed.clone().count()));
-    let mut output = LineWriter::market(output, field_of::<T>(), symmetry, shape, count)?;
+    let mut output = LineWriter::market(output, field_of::<T>(), symmetry, &[], shape, count)?;
     for (row, column, value) in listed {
         output.push_place(row, column);
         output.push_value(widen(value), field_of::<T>());
@@ -84,11 +90,12 @@ pub fn write_matrix_to<T: Scalar>(
 }
 
 /// Writes a vector or a dense matrix in the format that [`DenseFormat::of_path`] picks, as
-/// [`write_file`] does.
+/// [`write_file`] does, unless [`OutputKind::check`] refuses the name.
 pub fn write_dense<T: Scalar>(
     path: impl AsRef<Path>,
     matrix: &(impl AsDense<T> + ?Sized),
 ) -> Result<()> {
+    OutputKind::Dense.check(&path)?;
     let format = DenseFormat::of_path(&path);
     write_file(path, |output| write_dense_to(output, matrix, format))
 }
@@ -104,7 +111,7 @@ pub fn write_dense_to<T: Scalar>(
     if format == DenseFormat::MatrixMarket {
         let field = field_of::<T>();
         let mut output =
-            LineWriter::market(output, field, Symmetry::General, (rows, columns), None)?;
+            LineWriter::market(output, field, Symmetry::General, &[], (rows, columns), None)?;
         for column in 0..columns {
             for row in 0..rows {
                 output.push_value(widen(matrix[(row, column)]), field);
@@ -113,6 +120,12 @@ pub fn write_dense_to<T: Scalar>(
         }
         return output.finish();
     }
+    let separator = match format {
+        DenseFormat::Npy => return write_npy(output, matrix),
+        DenseFormat::Csv => b',',
+        DenseFormat::Tsv => b'\t',
+        _ => b' ',
+    };
     let mut output = LineWriter::new(output);
     for row in 0..rows {
         for column in 0..columns {
@@ -123,20 +136,64 @@ pub fn write_dense_to<T: Scalar>(
                 push_real(line, value.im.abs());
                 line.push(b'j');
             }
-            line.push(if format == DenseFormat::Csv { b',' } else { b' ' });
+            line.push(separator);
+        }
+        // With `1.0,234.5` for `1,234.5` on the first line, no reader takes a line for one number.
+        let line = &mut output.line;
+        if row == 0
+            && columns > 1
+            && is_ambiguous(&line[..line.len() - 1])
+            && let Some(end) = line.iter().position(|&byte| byte == separator)
+        {
+            let zero: &[u8] = if line[..end].contains(&b'.') { b"0" } else { b".0" };
+            line.splice(end..end, zero.iter().copied());
         }
         output.end_line()?;
     }
     output.finish()
 }
 
+/// Version 1.0 of the format that `numpy.lib.format` describes.
+fn write_npy<T: Scalar>(output: impl Write, matrix: DenseRef<T>) -> io::Result<()> {
+    const START: &[u8] = b"\x93NUMPY\x01\x00";
+    let (rows, columns) = (matrix.rows(), matrix.columns());
+    let order = if cfg!(target_endian = "little") { '<' } else { '>' };
+    let (kind, bytes) = (if T::IS_COMPLEX { 'c' } else { 'f' }, size_of::<T>());
+    let header = format!(
+        "{{'descr': '{order}{kind}{bytes}', 'fortran_order': True, 'shape': ({rows}, {columns}), }}"
+    );
+    // Blanks and a newline bring the numbers to a multiple of 64 bytes.
+    let before = START.len() + size_of::<u16>();
+    let length = (before + header.len() + 1).next_multiple_of(64) - before;
+
+    let mut output = BufWriter::with_capacity(1 << 16, output);
+    output.write_all(START)?;
+    output.write_all(&(length as u16).to_le_bytes())?;
+    writeln!(output, "{header:0$}", length - 1)?;
+    for column in 0..columns {
+        for row in 0..rows {
+            output.write_all(bytemuck::bytes_of(&matrix[(row, column)]))?;
+        }
+    }
+    output.flush()
+}
+
 impl MatrixFile {
     /// Writes the listed entries as a Matrix Market `matrix`, in their order and judging nothing.
-    /// With [`Reader::keep_digits`](super::Reader::keep_digits) each number keeps all its digits;
-    /// without, it keeps its value in double precision.
+    /// With [`Reader::keep_digits`](super::Reader::keep_digits) each number keeps all its digits,
+    /// and every comment, title and label follows the banner. Without, each number keeps its value
+    /// in double precision, and the [opening comments](Self::comments) follow the banner.
     pub fn write_to(&self, output: impl Write) -> io::Result<()> {
         let (shape, count) = ((self.rows, self.columns), (!self.is_dense).then(|| self.entries()));
-        let mut output = LineWriter::market(output, self.field, self.symmetry, shape, count)?;
+        let (mut comments, mut opening) = (&self.entries.comments, CommentLines::default());
+        if comments.0.is_empty() {
+            for line in self.comments.lines() {
+                opening.push(line.as_bytes()).map_err(io::Error::other)?;
+            }
+            comments = &opening;
+        }
+        let mut output =
+            LineWriter::market(output, self.field, self.symmetry, &comments.0, shape, count)?;
         let mut digits = words(&self.entries.digits);
         for (row, column, value) in self.listed() {
             if !self.is_dense {
@@ -178,6 +235,7 @@ impl<W: Write> LineWriter<W> {
         output: W,
         field: Field,
         symmetry: Symmetry,
+        comments: &[u8],
         (rows, columns): (usize, usize),
         count: Option<usize>,
     ) -> io::Result<Self> {
@@ -187,6 +245,7 @@ impl<W: Write> LineWriter<W> {
             None => ("array", String::new()),
         };
         writeln!(writer.output, "%%MatrixMarket matrix {layout} {field} {symmetry}")?;
+        writer.output.write_all(comments)?;
         writeln!(writer.output, "{rows} {columns}{count}")?;
         Ok(writer)
     }

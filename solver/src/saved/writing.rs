@@ -57,7 +57,10 @@ impl Target<'_> {
             sink.flush()
         };
         match self {
-            Self::File(path) => crate::io::write_file(path, write),
+            Self::File(path) => {
+                crate::io::OutputKind::Saved.check(path)?;
+                crate::io::write_file(path, write)
+            }
             Self::Stream(output) => {
                 write(output).map_err(|reason| Error::Io { path: "the output".into(), reason })
             }

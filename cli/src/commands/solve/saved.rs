@@ -13,7 +13,7 @@ impl Solve {
         let (file, open_s) = timed(|| SavedFile::open(path));
         let file = file?;
         self.check_against(&file)?;
-        let b = self.rhs.as_ref().map(|path| job.read(path)).transpose()?;
+        let b = job.read_rhs(self.rhs.as_deref())?;
         let is_complex = file.is_complex() || b.iter().any(|b| b.field() == Field::Complex);
         match (file.is_single(), is_complex) {
             (false, false) => self.load_and_solve::<f64>(job, file, b, open_s),
@@ -81,6 +81,7 @@ impl Solve {
 
         let (x, solve_s) = timed(|| factor.solve(&b));
         let x = x.map_err(|error| self.explain(error))?;
+        crate::underflow::check(&x, &b)?;
         let (log_det, unknown) = (factor.log_det()?, None::<f64>);
         job.report.key("method", "direct").key("precision", super::direct::precision::<T>());
         report_solve(job, b.columns(), solve_s, None);
