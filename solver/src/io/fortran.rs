@@ -76,7 +76,8 @@ impl Layout {
             let (line, fields) = (lines.line(), left.min(self.per_line as u64) as usize);
             let mut cells = line.chunks(self.width).map(<[u8]>::trim_ascii);
             // Fields that fill their width touch. Where none do, the blanks are the better guide.
-            if words(line).count() == fields {
+            let has_split_exponent = || words(line).any(|word| matches!(word, [.., b'E' | b'D']));
+            if words(line).count() == fields && !has_split_exponent() {
                 if spacing == Spacing::Free || !words(line).eq(cells.take(fields)) {
                     spacing = Spacing::Free;
                 } else if fields > 1 || line.trim_ascii_end().len() == self.width {
