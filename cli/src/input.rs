@@ -139,7 +139,7 @@ impl MatrixOptions {
 
     pub fn shifted<T: Scalar>(&self, a: SparseMatrix<T>) -> cholla::Result<SparseMatrix<T>> {
         match self.shift.filter(|&shift| shift != 0.0) {
-            Some(shift) => a.shifted(T::Real::nearest(shift)),
+            Some(shift) => a.shifted(rounded_shift::<T>(shift)?),
             None => Ok(a),
         }
     }
@@ -155,6 +155,17 @@ impl MatrixOptions {
             Ok(pattern)
         }
     }
+}
+
+/// The shift in the precision of `T`, which must hold it to its last digit.
+fn rounded_shift<T: Scalar>(shift: f64) -> cholla::Result<T::Real> {
+    let rounded = T::Real::nearest(shift);
+    if (rounded.to_f64() - shift).abs() <= T::Real::EPSILON.to_f64() * shift.abs() {
+        return Ok(rounded);
+    }
+    let reason =
+        format!("{shift:e} is outside the range of single precision; use double precision");
+    Err(Error::InvalidOption { option: "shift", reason })
 }
 
 /// The whole matrix of a least squares problem.

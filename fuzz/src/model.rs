@@ -21,7 +21,7 @@ pub struct Model {
 }
 
 impl Model {
-    /// Sums duplicates, and takes from above the diagonal only what is not stored below it.
+    /// Sums duplicates, and takes the mean of two triangles.
     pub fn new(order: usize, entries: &[(usize, usize, f64)]) -> Self {
         let [mut lower, mut upper] = [BTreeMap::new(), BTreeMap::new()];
         for &(row, column, value) in entries {
@@ -30,6 +30,13 @@ impl Model {
         }
         let below = || lower.iter().filter(|((row, column), _)| row != column);
         let is_symmetric = upper.is_empty() || below().count() == 0 || below().eq(&upper);
+        if !is_symmetric {
+            let places: BTreeSet<_> = below().chain(&upper).map(|(&place, _)| place).collect();
+            for place in places {
+                let half = |of: &BTreeMap<_, f64>| of.get(&place).map_or(0.0, |value| value / 2.0);
+                lower.insert(place, half(&lower) + half(&upper));
+            }
+        }
         upper.append(&mut lower);
         Self { order, lower: upper, is_symmetric }
     }

@@ -51,10 +51,16 @@ pub fn matrix(input: &[u8]) -> bool {
     }
     let Ok(lower) = file.into_hermitian::<Complex64>(None) else { return true };
     assert!(lower.triplets().all(|(row, column, value)| row >= column && value.is_finite()));
-    for (&(row, column), &sum) in sums.iter().filter(|((row, column), _)| row >= column) {
+    for (row, column) in sums.keys().map(|&(row, column)| (row.max(column), row.min(column))) {
+        let sum = |place| sums.get(&place).copied().unwrap_or_default();
+        let (below, image) = (sum((row, column)), sum((column, row)).conj());
+        let mean = match row == column {
+            true => below.re.into(),
+            false if below == image => below,
+            false => below * 0.5 + image * 0.5,
+        };
         let found = lower.get(row, column).unwrap_or_default();
-        // A listed zero of a dense file is dropped, and a mirror image within rounding replaces it.
-        assert!(found == sum || sum == Complex64::ZERO, "({row}, {column}): {found}, not {sum}");
+        assert!(found == mean, "({row}, {column}): {found}, not {mean}");
     }
     let mut written = Vec::new();
     write_matrix_to(&mut written, &lower, Symmetry::Hermitian).unwrap();

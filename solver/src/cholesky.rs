@@ -66,7 +66,7 @@ impl<T: Scalar> Cholesky<T> {
     }
 
     /// Like [`refactor`](Self::refactor), for numbers in the analysed matrix's storage order. It
-    /// checks neither the pattern nor that two stored triangles agree.
+    /// saves the comparison of the patterns.
     pub fn refactor_values(&mut self, values: &[T]) -> Result<()> {
         self.factor.refactor_values(values)
     }

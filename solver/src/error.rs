@@ -127,6 +127,17 @@ pub enum Error {
         value: Complex64,
     },
 
+    /// A number in a file is too small for single precision, and so are those that it stands beside.
+    #[non_exhaustive]
+    Underflow {
+        /// The row of the entry.
+        row: usize,
+        /// The column of the entry.
+        column: usize,
+        /// The entry.
+        value: Complex64,
+    },
+
     /// A diagonal entry is not stored, so it is zero.
     MissingDiagonal {
         /// The first such row.

@@ -152,7 +152,7 @@ impl<T: Scalar> Ldlt<T> {
     }
 
     /// Like [`refactor`](Self::refactor), for numbers in the analysed matrix's storage order. It
-    /// checks neither the pattern nor that two stored triangles agree.
+    /// saves the comparison of the patterns.
     pub fn refactor_values(&mut self, values: &[T]) -> Result<()> {
         self.factor.with_widened(values, &mut |factor, values| {
             self.largest_entry = compute(factor, &mut self.pivoting, values, None)?;

@@ -98,7 +98,7 @@ impl<T: Scalar> Schur<T> {
     }
 
     /// Like [`refactor`](Self::refactor), for numbers in the analysed matrix's storage order. It
-    /// checks neither the pattern nor that two stored triangles agree.
+    /// saves the comparison of the patterns.
     pub fn refactor_values(&mut self, values: &[T]) -> Result<()> {
         let Self { factor, stop, complement, .. } = self;
         factor.with_widened(values, &mut |factor, values| {

@@ -34,17 +34,6 @@ fn a_mistyped_first_row_is_not_taken_for_a_title() {
 }
 
 #[test]
-fn single_precision_refuses_a_right_hand_side_below_its_range() {
-    let folder = Folder::new();
-    folder.write("tiny.txt", "1 1e-50\n1e-50 1e-50\n0 0\n0 0\n");
-    let solve = |precision| {
-        folder.run(&format!("solve clean.mtx --rhs tiny.txt --json --precision {precision}"))
-    };
-    solve("single").fails(4, &["tiny.txt", "column 2", "mixed"]);
-    assert!(figure(&solve("mixed").json(), "backward_error") < 1e-15);
-}
-
-#[test]
 fn no_command_writes_zeros_for_a_solution_that_underflowed() {
     let folder = Folder::new();
     folder.write("a", "2e100 -1e100\n-1e100 2e100\n");

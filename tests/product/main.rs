@@ -26,6 +26,7 @@ mod simd;
 mod singular;
 mod size;
 mod spectral;
+mod triangles;
 
 // The command line.
 mod archives;
@@ -41,6 +42,7 @@ mod pictures;
 mod proxies;
 mod regression;
 mod saved_commands;
+mod single_range;
 mod structured_commands;
 mod terminal;
 mod threads;

@@ -365,8 +365,8 @@ void cholla_factor_free(struct cholla_factor *factor);
 cholla_status cholla_factor_refactor(struct cholla_factor *factor, const struct cholla_matrix *a);
 
 /**
- * Refactors from numbers alone, one for each entry of the analysed matrix and in its order. It does
- * not check that two stored triangles agree.
+ * Refactors from numbers alone, one for each entry of the analysed matrix and in its order. It saves
+ * the comparison of the patterns.
  */
 cholla_status cholla_factor_refactor_values(struct cholla_factor *factor,
                                             cholla_scalar scalar,

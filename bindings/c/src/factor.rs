@@ -120,8 +120,8 @@ pub extern "C" fn cholla_factor_refactor(
     })
 }
 
-/// Refactors from numbers alone, one for each entry of the analysed matrix and in its order. It does
-/// not check that two stored triangles agree.
+/// Refactors from numbers alone, one for each entry of the analysed matrix and in its order. It saves
+/// the comparison of the patterns.
 #[no_mangle]
 pub unsafe extern "C" fn cholla_factor_refactor_values(
     factor: Option<&mut Factor>,

@@ -5,6 +5,7 @@ pub mod ldlt;
 mod normal;
 mod pcg;
 mod saved;
+mod single;
 mod singular;
 
 use crate::failure::{Failure, Result};
@@ -14,10 +15,8 @@ use crate::planning::{Job, PlanOptions};
 use crate::report::Report;
 use crate::units::{counted, seconds};
 use cholla::io::{Field, MatrixFile, SavedFile};
-use cholla::{
-    Complex32, Complex64, DenseMatrix, DoubleScalar, Error, ErrorKind, Scalar, SparseMatrix,
-};
-use std::path::{Path, PathBuf};
+use cholla::{Complex32, Complex64, DenseMatrix, DoubleScalar, Error, Scalar, SparseMatrix};
+use std::path::PathBuf;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Method {
@@ -179,12 +178,7 @@ impl Solve {
         rows: usize,
     ) -> Result<DenseMatrix<T>> {
         match file.zip(self.rhs.as_ref()) {
-            Some((file, path)) => {
-                if size_of::<T::Real>() == size_of::<f32>() {
-                    check_single_range(file.clone(), rows, path)?;
-                }
-                file.into_right_hand_side(rows).map_err(blame(path))
-            }
+            Some((file, path)) => file.into_right_hand_side(rows).map_err(blame(path)),
             None => Ok(DenseMatrix::from_fn(rows, 1, |_, _| T::ONE)?),
         }
     }
@@ -213,6 +207,7 @@ impl Solve {
                     "the solution overflows; scale the right-hand side down or the matrix up";
                 return Failure::new(error.kind(), message);
             }
+            Error::Underflow { .. } => " (--precision double or mixed)",
             Error::NotPositiveDefinite { .. } | Error::NotFinite { .. } if is_single => {
                 "; if single precision is the cause, use --precision mixed"
             }
@@ -240,24 +235,6 @@ impl Solve {
         failure.message += advice;
         failure
     }
-}
-
-/// Refuses a column of B that rounding to single precision would spoil, since errors are measured
-/// against the rounded one.
-fn check_single_range(file: MatrixFile, rows: usize, path: &Path) -> Result<()> {
-    let b = file.into_right_hand_side::<Complex64>(rows).map_err(blame(path))?;
-    for column in 0..b.columns() {
-        let size = b.column(column).iter().map(|entry| entry.l1_norm()).fold(0.0, f64::max);
-        if 0.0 < size && size < f32::MIN_POSITIVE.into() {
-            let message = format!(
-                "column {} is nowhere above {size:e}, which is too small for single precision; scale it, or use \
-                 --precision mixed",
-                column + 1
-            );
-            return Err(Failure::new(ErrorKind::Unsuitable, message).in_file(path));
-        }
-    }
-    Ok(())
 }
 
 /// Reports a solve, with the steps of its refinement if it had one.

@@ -128,7 +128,7 @@ impl<T: Scalar> CholeskyBatch<T> {
         let checked = self.analysis.executor().enter(self.is_serial(), |worker| {
             worker.try_map(inputs, |(input, scratch), worker| match input {
                 Input::Matrix(matrix) => pattern.values(matrix, scratch, worker),
-                Input::Values(values) => pattern.widened(values, scratch),
+                Input::Values(values) => pattern.values_alone(values, scratch, worker),
             })
         })?;
         let take = |(index, own): (usize, Result<_>)| {

@@ -40,6 +40,7 @@ impl Error {
             | Self::NotReal
             | Self::OtherContents { .. }
             | Self::NotFinite { .. }
+            | Self::Underflow { .. }
             | Self::MissingDiagonal { .. }
             | Self::NotPositiveDefinite { .. }
             | Self::Indefinite { .. }

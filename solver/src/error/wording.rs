@@ -53,6 +53,14 @@ impl fmt::Display for Error {
                 column + 1,
                 number(*value)
             ),
+            Self::Underflow { row, column, value } => write!(
+                out,
+                "entry ({}, {}) is {}, which is too small for single precision; scale the numbers up, \
+                 or use double precision",
+                row + 1,
+                column + 1,
+                number(*value)
+            ),
             Self::MissingDiagonal { row } => write!(
                 out,
                 "the matrix is not positive definite: row {} has no diagonal entry; check for an unknown \
@@ -195,7 +203,8 @@ fn not_symmetric(row: usize, column: usize, value: Complex64, mirror: Complex64)
         format!("{start}, but the diagonal must be real")
     } else {
         format!(
-            "{start} but entry ({column}, {row}) is {mirror}; if one triangle is right, use it alone"
+            "{start} but entry ({column}, {row}) is {mirror}, which rounding does not explain; if \
+             the matrix should be {property}, take the mean of its triangles, or one of them alone"
         )
     }
 }

@@ -90,7 +90,10 @@ impl<T: Scalar> Factor<T> {
     ) -> Result<()> {
         self.weakest = None;
         let mut gathered = std::mem::take(&mut self.gathered);
-        let values = self.analysis.pattern().widened(values, &mut gathered);
+        let (pattern, serial) =
+            (self.analysis.pattern(), self.analysis.plan().tasks.list.len() <= 1);
+        let values = (self.analysis.executor())
+            .enter(serial, |worker| pattern.values_alone(values, &mut gathered, worker));
         let result = values.and_then(|values| body(self, values));
         self.gathered = gathered;
         result

@@ -293,6 +293,7 @@ impl MatrixFile {
     /// the zeros of a dense file.
     pub fn into_sparse<T: Scalar>(self) -> Result<SparseMatrix<T>> {
         self.check_fits::<T>()?;
+        self.check_range::<T>()?;
         let stored = self.mirrored().filter(|entry| !self.is_dense || entry.2 != Complex64::ZERO);
         let triplets = stored.map(|(row, column, value)| (row, column, narrow(value)));
         SparseMatrix::from_triplets(self.rows, self.columns, triplets)
@@ -302,6 +303,7 @@ impl MatrixFile {
     pub fn into_dense<T: Scalar>(mut self) -> Result<DenseMatrix<T>> {
         self.check_has_values()?;
         self.check_fits::<T>()?;
+        self.check_range::<T>()?;
         if self.is_dense && self.symmetry == Symmetry::General {
             return DenseMatrix::from_vec(self.take_values()?, self.rows, self.columns);
         }
@@ -340,6 +342,6 @@ impl MatrixFile {
     }
 }
 
-fn narrow<T: Scalar>(value: Complex64) -> T {
+pub(super) fn narrow<T: Scalar>(value: Complex64) -> T {
     T::from_parts(T::Real::nearest(value.re), T::Real::nearest(value.im))
 }

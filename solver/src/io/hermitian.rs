@@ -3,8 +3,10 @@
 use cholla_scheduler::memory;
 
 use super::file::{Entries, Field, Format, MatrixFile, Symmetry};
-use crate::matrix::{check_mirror, check_square};
-use crate::{Complex64, Error, Result, Scalar, SparseMatrix, Triangle};
+use super::range::{is_single, rounded};
+use super::triangles::{mean, merge};
+use crate::matrix::{check_square, tolerance};
+use crate::{Complex64, DoubleScalar, Error, Result, Scalar, SparseMatrix, Triangle};
 
 impl MatrixFile {
     /// Checks that the matrix is square, has values and lists every diagonal entry. The memory
@@ -25,6 +27,7 @@ impl MatrixFile {
     }
 
     /// The lower triangle of a square, finite matrix that is symmetric or Hermitian up to rounding.
+    /// Of two triangles it is the mean. Sums and means are formed in double precision.
     ///
     /// With a `triangle`, the entries that the file lists outside it are ignored. Without one, two
     /// forms are refused as ambiguous: a `general` file that lists one triangle, and a symmetric
@@ -33,6 +36,18 @@ impl MatrixFile {
         self.check_square()?;
         self.check_has_values()?;
         self.check_fits::<T>()?;
+        if T::IS_COMPLEX {
+            converted(self.into_lower::<Complex64>(triangle, tolerance::<T>())?)
+        } else {
+            converted(self.into_lower::<f64>(triangle, tolerance::<T>())?)
+        }
+    }
+
+    fn into_lower<T: DoubleScalar>(
+        self,
+        triangle: Option<Triangle>,
+        tolerance: f64,
+    ) -> Result<SparseMatrix<T>> {
         let order = self.rows;
         let symmetry = match self.symmetry {
             Symmetry::General if triangle.is_some() => Symmetry::Hermitian,
@@ -53,7 +68,7 @@ impl MatrixFile {
         let lower = if below > 0 && above > 0 {
             let upper = listed.split_off_upper(above)?;
             let lower = listed.into_matrix(order)?;
-            merge(lower, &upper.transposed(mirror).into_matrix(order)?, symmetry)?
+            merge(lower, &upper.transposed(mirror).into_matrix(order)?, symmetry, tolerance)?
         } else if above > 0 {
             listed.transposed(mirror).into_matrix(order)?
         } else {
@@ -65,10 +80,7 @@ impl MatrixFile {
             check_finite(lower.triplets())?;
         }
         if T::IS_COMPLEX || symmetry == Symmetry::SkewSymmetric {
-            for (row, column, value) in lower.triplets() {
-                let implied = if row == column { value } else { mirror(value) };
-                check_mirror((row, column), value, implied, |row| diagonal(&lower, row))?;
-            }
+            return mean(lower, |_, _, value| mirror(value), tolerance);
         }
         Ok(lower)
     }
@@ -208,39 +220,9 @@ impl<T: Scalar> Coordinates<T> {
     }
 }
 
-/// Joins the entries listed below the diagonal with the mirror images of those listed above it.
-fn merge<T: Scalar>(
-    lower: SparseMatrix<T>,
-    images: &SparseMatrix<T>,
-    symmetry: Symmetry,
-) -> Result<SparseMatrix<T>> {
-    let check = |row, column, value: Option<T>, image: Option<T>| match (symmetry, value, image) {
-        (Symmetry::General, ..) => {
-            let (value, mirror) = (value.unwrap_or(T::ZERO), image.map_or(T::ZERO, T::conj));
-            check_mirror((row, column), value, mirror, |row| diagonal(&lower, row))
-        }
-        (_, Some(_), Some(_)) => Err(Error::BothTriangles { row, column }),
-        _ => Ok(()),
-    };
-    for (row, column, value) in lower.triplets().filter(|entry| entry.0 != entry.1) {
-        check(row, column, Some(value), images.get(row, column))?;
-    }
-    let alone = images.triplets().filter(|&(row, column, _)| lower.get(row, column).is_none());
-    let mut any_alone = false;
-    for (row, column, image) in alone.clone() {
-        check(row, column, None, Some(image))?;
-        any_alone = true;
-    }
-    if any_alone {
-        SparseMatrix::from_triplets(lower.rows(), lower.columns(), lower.triplets().chain(alone))
-    } else {
-        drop(alone);
-        Ok(lower)
-    }
-}
-
-fn diagonal<T: Scalar>(matrix: &SparseMatrix<T>, row: usize) -> T {
-    matrix.get(row, row).unwrap_or(T::ZERO)
+/// From double precision to `T`, which is complex if `W` is.
+fn converted<W: DoubleScalar, T: Scalar>(lower: SparseMatrix<W>) -> Result<SparseMatrix<T>> {
+    if is_single::<T>() { rounded(lower) } else { Ok(lower.cast()) }
 }
 
 fn check_finite<T: Scalar>(mut entries: impl Iterator<Item = (usize, usize, T)>) -> Result<()> {

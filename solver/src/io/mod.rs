@@ -31,10 +31,12 @@ mod names;
 mod number;
 mod output;
 mod pipeline;
+mod range;
 mod source;
 #[cfg(test)]
 mod tests;
 mod text;
+mod triangles;
 mod vectors;
 mod write;
 

@@ -1,53 +1,117 @@
-//! When two triangles count as mirror images.
+//! When two triangles count as mirror images, and the mean that stands for both.
+//!
+//! The entries aᵢⱼ and conj(aⱼᵢ) agree if they differ by at most [`tolerance`] times the size of the
+//! terms that an assembly may have summed into them. A sum that cancels keeps the rounding of its
+//! terms, so that size is the greatest of:
+//!
+//! - the two entries themselves;
+//! - the lesser of |aᵢᵢ| and |aⱼⱼ|;
+//! - |aᵢₖ|·|aⱼₖ|/|aₖₖ| for a row k that is joined to both, as the rows of one finite element are.
+//!   This is what the elimination of k adds to the entry. It is at most √|aᵢᵢ·aⱼⱼ| in a definite
+//!   matrix, and is held to that bound in any other, unless one of those two is zero.
+//!
+//! The first and the last follow the units of the rows. None grows with a penalty on row i or j, as
+//! √|aᵢᵢ·aⱼⱼ| itself would.
 
+use super::modulus;
 use crate::error::widen;
 use crate::{Error, Real, Result, Scalar};
 
-/// Checks that `value = A[row, column]` and `mirror = A[column, row]` are finite and agree up to
-/// the rounding of an assembly: |aᵢⱼ − conj(aⱼᵢ)| ≤ √ε · max(√|aᵢᵢ|·√|aⱼⱼ|, |aᵢⱼ|, |aⱼᵢ|).
+/// The relative difference that the rounding of an assembly explains: 9e-13, or 3e-5 in single
+/// precision.
 ///
-/// The diagonal enters because a sum that cancels to nearly zero keeps the rounding of its terms.
-/// An entry on the diagonal is its own mirror, and passes if it is real up to rounding. Exact
-/// mirror images pass at once, even infinite ones.
-#[inline(always)]
-pub(crate) fn check_mirror<T: Scalar>(
-    (row, column): (usize, usize),
-    value: T,
-    mirror: T,
-    diagonal: impl Fn(usize) -> T,
-) -> Result<()> {
-    if value == mirror.conj() {
-        return Ok(());
-    }
-    check_rounding(row, column, value, mirror, [diagonal(row), diagonal(column)])
+/// Finite elements and Aᵀ·D·A leave a few ε. A Galerkin product Pᵀ·K·P cancels more: about 30ε for
+/// a coarsening by 32 in each direction, and 700ε for one by 256. Single precision has too few
+/// digits to spare for the latter.
+pub(crate) fn tolerance<T: Scalar>() -> f64 {
+    let roundings = if size_of::<T::Real>() == size_of::<f32>() { 256.0 } else { 4096.0 };
+    roundings * T::Real::EPSILON.to_f64()
 }
 
-fn check_rounding<T: Scalar>(
-    row: usize,
-    column: usize,
-    value: T,
-    mirror: T,
-    diagonal: [T; 2],
-) -> Result<()> {
-    let involved = [
-        (row, column, value),
-        (column, row, mirror),
-        (row, row, diagonal[0]),
-        (column, column, diagonal[1]),
-    ];
-    if let Some(&(row, column, value)) = involved.iter().find(|entry| !entry.2.is_finite()) {
-        return Err(Error::not_finite("the matrix", row, column, value));
+/// An entry and its mirror image.
+#[derive(Clone, Copy)]
+pub(crate) struct Mirrored<T> {
+    pub row: usize,
+    pub column: usize,
+    /// `A[row, column]`.
+    pub value: T,
+    /// `A[column, row]`.
+    pub mirror: T,
+}
+
+impl<T: Scalar> Mirrored<T> {
+    /// The mean of the two, as seen from `(row, column)`, if they agree. Exact mirror images pass at
+    /// once, even infinite ones.
+    ///
+    /// `links` lists `[aᵢₖ, aⱼₖ, aₖₖ]` for the other rows k that are joined to both. It is called
+    /// only if nothing else explains the difference.
+    #[inline(always)]
+    pub fn checked_mean<Links: Iterator<Item = [T; 3]>>(
+        self,
+        tolerance: f64,
+        diagonal: impl Fn(usize) -> T,
+        links: impl FnOnce() -> Result<Links>,
+    ) -> Result<T> {
+        if self.value == self.mirror.conj() {
+            return Ok(self.value);
+        }
+        let needed = modulus(self.value - self.mirror.conj()) / tolerance;
+        if !(needed.is_finite() && needed <= modulus(self.value)) {
+            self.check_terms(needed, [diagonal(self.row), diagonal(self.column)], links)?;
+        }
+        Ok(self.mean())
     }
-    let size = |number: T| number.abs().to_f64();
-    let scale = size(diagonal[0]).sqrt() * size(diagonal[1]).sqrt();
-    let tolerance = T::Real::EPSILON.to_f64().sqrt() * scale.max(size(value)).max(size(mirror));
-    if size(value - mirror.conj()) <= tolerance {
-        return Ok(());
+
+    #[inline(always)]
+    pub fn mean(self) -> T {
+        let half = T::Real::nearest(0.5);
+        self.value.scale(half) + self.mirror.conj().scale(half)
     }
-    let (value, mirror) = (widen(value), widen(mirror));
-    Err(if row >= column {
-        Error::NotSymmetric { row, column, value, mirror }
-    } else {
-        Error::NotSymmetric { row: column, column: row, value: mirror, mirror: value }
-    })
+
+    /// Checks that the terms of the entry may have been as large as `needed`.
+    fn check_terms<Links: Iterator<Item = [T; 3]>>(
+        self,
+        needed: f64,
+        diagonal: [T; 2],
+        links: impl FnOnce() -> Result<Links>,
+    ) -> Result<()> {
+        let Self { row, column, value, mirror } = self;
+        let involved = [
+            (row, column, value),
+            (column, row, mirror),
+            (row, row, diagonal[0]),
+            (column, column, diagonal[1]),
+        ];
+        if let Some(&(row, column, value)) = involved.iter().find(|entry| !entry.2.is_finite()) {
+            return Err(Error::not_finite("the matrix", row, column, value));
+        }
+        let diagonal = diagonal.map(modulus);
+        if needed <= modulus(mirror).max(diagonal[0].min(diagonal[1])) {
+            return Ok(());
+        }
+        let bounds = diagonal.map(|size| if size == 0.0 { f64::INFINITY } else { size.sqrt() });
+        let suffices = |link: [T; 3]| {
+            let [left, right, pivot] = link.map(modulus);
+            let root = pivot.sqrt();
+            pivot > 0.0 && needed <= (left / root).min(bounds[0]) * (right / root).min(bounds[1])
+        };
+        let may_suffice = diagonal != [0.0; 2] && needed <= bounds[0] * bounds[1];
+        if may_suffice && links()?.any(suffices) {
+            return Ok(());
+        }
+        let (value, mirror) = (widen(value), widen(mirror));
+        Err(if row >= column {
+            Error::NotSymmetric { row, column, value, mirror }
+        } else {
+            Error::NotSymmetric { row: column, column: row, value: mirror, mirror: value }
+        })
+    }
+}
+
+/// The real part of a diagonal entry, if the rest is rounding. Such an entry is its own mirror image.
+#[inline(always)]
+pub(crate) fn real_diagonal<T: Scalar>(row: usize, value: T, tolerance: f64) -> Result<T> {
+    let entry = Mirrored { row, column: row, value, mirror: value };
+    entry.checked_mean(tolerance, |_| value, || Ok(std::iter::empty()))?;
+    Ok(T::from_real(value.re()))
 }

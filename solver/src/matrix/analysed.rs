@@ -19,8 +19,8 @@ pub(super) const PIECE: usize = 1 << 17;
 
 /// In place of a position: the entry is not stored.
 pub(super) const ABSENT: u32 = u32::MAX;
-/// In place of a mirror's position: this entry is above the diagonal, and its mirror is used.
-const UNUSED: u32 = u32::MAX - 1;
+/// In place of a mirror's position: this entry is above the diagonal, and its mirror stands for it.
+pub(super) const UNUSED: u32 = u32::MAX - 1;
 
 /// The most entries that an ordering takes. More are refused before any of them is copied.
 const MOST_ENTRIES: usize = 1_500_000_000;

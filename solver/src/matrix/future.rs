@@ -8,7 +8,7 @@ use cholla_scheduler::{Worker, memory};
 
 use super::analysed::AnalysedPattern;
 use super::pairs::Pairs;
-use super::{PatternRef, ValueScratch, check_entries};
+use super::{PatternRef, check_entries};
 use crate::{Error, Result, Scalar};
 
 #[derive(Debug)]
@@ -94,14 +94,12 @@ impl AnalysedPattern {
     }
 
     /// Numbers in the storage order of [`given`](Self::given), in that of this pattern.
-    pub fn widened<'a, T: Scalar>(
+    pub(super) fn widened<'a, T: Scalar>(
         &self,
         values: &'a [T],
-        scratch: &'a mut ValueScratch<T>,
+        wider: &'a mut Vec<T>,
     ) -> Result<&'a [T]> {
-        self.given().check_length(values)?;
         let Some(future) = &self.future else { return Ok(values) };
-        let wider = &mut scratch.sums;
         wider.clear();
         memory::reserve(wider, self.stored())?;
         for (zeros, &position) in future.positions.iter().enumerate() {

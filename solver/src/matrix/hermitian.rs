@@ -1,5 +1,6 @@
 //! Checked copies of a Hermitian matrix, for the methods that add or multiply with it.
 
+use std::cmp::Ordering;
 use std::ops::Range;
 
 use cholla_kernels::vectors::Entries;
@@ -40,7 +41,11 @@ pub(crate) fn lower_triangle<T: Scalar>(
         let value = values[position as usize];
         rows.push(row.max(column));
         columns.push(row.min(column));
-        lower.push(if row < column { value.conj() } else { value });
+        lower.push(match row.cmp(&column) {
+            Ordering::Less => value.conj(),
+            Ordering::Equal => T::from_real(value.re()),
+            Ordering::Greater => value,
+        });
     });
     SparseMatrix::from_coordinates(order, order, rows, columns, lower)
 }

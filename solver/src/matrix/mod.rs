@@ -7,10 +7,12 @@ mod agreement;
 mod analysed;
 mod future;
 mod hermitian;
+mod mean;
 mod owned;
 mod pairs;
 mod product;
 mod rounded;
+mod storage;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -18,7 +20,7 @@ mod view;
 
 use std::fmt;
 
-pub(crate) use agreement::check_mirror;
+pub(crate) use agreement::{Mirrored, real_diagonal, tolerance};
 pub(crate) use analysed::AnalysedPattern;
 pub(crate) use hermitian::{Pair, SparseRows, lower_triangle};
 pub use owned::SparseMatrix;

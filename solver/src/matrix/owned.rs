@@ -162,7 +162,8 @@ impl<T: Scalar> SparseMatrix<T> {
         &self.indices
     }
 
-    /// The number at each entry.
+    /// The number at each entry, column by column and with rows ascending. This is the order that a
+    /// `refactor_values` takes, and not that of the triplets which made the matrix.
     pub fn values(&self) -> &[T] {
         &self.values
     }
@@ -175,6 +176,12 @@ impl<T: Scalar> SparseMatrix<T> {
     /// Gives up the starts, the row indices and the values.
     pub fn into_parts(self) -> (Vec<u32>, Vec<u32>, Vec<T>) {
         (self.starts, self.indices, self.values)
+    }
+
+    /// The same matrix, for generic code that knows `U` to be `T`.
+    pub(crate) fn cast<U: Scalar>(self) -> SparseMatrix<U> {
+        let Self { rows, starts, indices, values } = self;
+        SparseMatrix { rows, starts, indices, values: bytemuck::cast_vec(values) }
     }
 
     #[inline]

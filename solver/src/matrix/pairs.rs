@@ -4,7 +4,7 @@
 use cholla_scheduler::memory;
 
 use super::PatternRef;
-use crate::Result;
+use crate::{Result, Scalar};
 
 /// One stored entry, filed under the lesser of its two indices.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -76,5 +76,25 @@ impl Pairs {
         let (members, greater) = (self.filed_under(row.min(column)), row.max(column));
         let first = members.partition_point(|member| member.greater_index() < greater);
         members.get(first).copied().filter(|member| member.greater_index() == greater)
+    }
+
+    /// The number of a pair's first member, or zero if the pair is not stored.
+    pub fn entry<T: Scalar>(&self, values: &[T], row: usize, column: usize) -> T {
+        self.find(row, column).map_or(T::ZERO, |member| values[member.position as usize])
+    }
+
+    /// The entries of the pairs (i, k), (j, k) and (k, k), for the other rows k that may be joined to
+    /// both i and j. They are found in `whole`, a valid pattern with both triangles.
+    pub fn links<T: Scalar>(
+        &self,
+        values: &[T],
+        whole: PatternRef,
+        i: usize,
+        j: usize,
+    ) -> Result<impl Iterator<Item = [T; 3]>> {
+        let fewer = std::cmp::min_by_key(whole.positions(i)?, whole.positions(j)?, |at| at.len());
+        let joined = fewer.map(move |position| whole.indices.get(position) as usize);
+        let others = joined.filter(move |&k| k != i && k != j);
+        Ok(others.map(move |k| [i, j, k].map(|row| self.entry(values, row, k))))
     }
 }

@@ -125,7 +125,7 @@ proptest! {
 
 #[test]
 fn triangles_may_differ_by_rounding_and_no_more() {
-    // The tolerance is √ε·√(100·4), about 3e-7.
+    // The tolerance is 4096ε·min(100, 4), about 3.6e-12.
     let with = |upper: &[f64]| {
         let mut triplets = vec![(0, 0, 100.0), (1, 0, 1.0), (1, 1, 4.0)];
         triplets.extend(upper.iter().map(|&value| (0, 1, value)));
@@ -134,9 +134,9 @@ fn triangles_may_differ_by_rounding_and_no_more() {
     let lower_only = analyse(&Raw::new(2, false, &with(&[])).view()).unwrap();
     for by_rows in [false, true] {
         for (upper, agrees) in [
-            (&[1.0 + 2e-7][..], true),
-            (&[1.0 + 4e-7], false),
-            (&[0.5, 0.5 + 2e-7], true),
+            (&[1.0 + 3e-12][..], true),
+            (&[1.0 + 4e-12], false),
+            (&[0.5, 0.5 + 3e-12], true),
             (&[1.0, 1.0], false),
             (&[f64::INFINITY], false),
             (&[f64::NAN], false),
@@ -144,7 +144,10 @@ fn triangles_may_differ_by_rounding_and_no_more() {
             let matrix = Raw::new(2, by_rows, &with(upper));
             for analysed in [&lower_only, &analyse(&matrix.view()).unwrap()] {
                 match seen(analysed, matrix.view()) {
-                    Ok((lower, _)) => assert!(agrees && lower.get(1, 0) == Some(1.0)),
+                    Ok((lower, _)) => {
+                        let mean = (1.0 + upper.iter().sum::<f64>()) / 2.0;
+                        assert!(agrees && lower.get(1, 0) == Some(mean))
+                    }
                     Err(Error::NotSymmetric { row: 1, column: 0, .. }) => assert!(!agrees),
                     Err(Error::NotFinite { row: 0, column: 1, .. }) => {
                         assert!(!upper[0].is_finite())
@@ -158,17 +161,17 @@ fn triangles_may_differ_by_rounding_and_no_more() {
 
 #[test]
 fn an_entry_without_a_mirror_must_be_negligible() {
-    for (value, agrees) in [(1e-12, true), (0.5, false)] {
+    for (value, agrees) in [(1e-13, true), (1e-11, false)] {
         let triplets = [(0, 0, 1.0), (1, 1, 1.0), (2, 2, 1.0), (1, 0, 0.0), (0, 2, value)];
         let matrix = Raw::new(3, false, &triplets);
         let lower = seen(&analyse(&matrix.view()).unwrap(), matrix.view());
-        assert_eq!(lower.ok().and_then(|lower| lower.0.get(2, 0)), agrees.then_some(value));
+        assert_eq!(lower.ok().and_then(|lower| lower.0.get(2, 0)), agrees.then_some(value / 2.0));
     }
 }
 
 #[test]
 fn a_complex_diagonal_must_be_real() {
-    for (imaginary, is_real) in [(1e-12, true), (1e-3, false)] {
+    for (imaginary, is_real) in [(1e-13, true), (1e-11, false)] {
         let matrix = Raw::new(1, false, &[(0, 0, Complex64::new(1.0, imaginary))]);
         let analysed = analyse(&matrix.view()).unwrap();
         let by_rows = Raw::new(1, true, &[(0, 0, matrix.values[0])]);

@@ -1,33 +1,34 @@
 //! The numbers of a matrix, in the storage order of an analysed pattern.
 //!
 //! A matrix with the very same pattern is compared at the speed of memory and lends its own
-//! numbers. Any other is gathered entry by entry, with a binary search for each.
+//! numbers, unless it has two triangles that are not exact mirror images. Any other is gathered entry
+//! by entry, with a binary search for each.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
 
 use cholla_scheduler::{Worker, memory};
 
-use super::agreement::check_mirror;
-use super::analysed::{ABSENT, AnalysedPattern, PIECE, piece_count, piece_majors};
+use super::agreement::{Mirrored, real_diagonal, tolerance};
+use super::analysed::{AnalysedPattern, PIECE};
 use super::{MatrixRef, PatternRef, check_square};
 use crate::{Error, Result, Scalar};
 
-/// Room to gather a matrix in. It stays empty as long as every matrix has the analysed pattern.
+/// Room to gather a matrix in. It stays empty as long as every matrix has the analysed pattern,
+/// and one triangle or two that are exact mirror images.
 #[derive(Debug)]
 pub(crate) struct ValueScratch<T> {
     /// For each pair, at its first member's position and as seen from that member's triangle:
     /// the sum of the matrix's entries that are on or below the diagonal, or in its only triangle.
-    pub(super) sums: Vec<T>,
+    sums: Vec<T>,
     /// Likewise the sum of those above the diagonal, if the matrix has both triangles.
     upper_sums: Vec<T>,
-    /// Whether `sums` had any term, if the matrix has both triangles.
-    has_lower: Vec<bool>,
+    /// The means of two triangles that are stored as the analysed ones were.
+    means: Vec<T>,
 }
 
 impl<T> Default for ValueScratch<T> {
     fn default() -> Self {
-        Self { sums: Vec::new(), upper_sums: Vec::new(), has_lower: Vec::new() }
+        Self { sums: Vec::new(), upper_sums: Vec::new(), means: Vec::new() }
     }
 }
 
@@ -35,6 +36,8 @@ impl AnalysedPattern {
     /// The numbers of `matrix` at the positions that `for_each_used_entry` names.
     ///
     /// Checks that the matrix lies within this pattern and is Hermitian, but not that it is finite.
+    /// Of two triangles the numbers are the means. A diagonal entry may keep an imaginary part of the
+    /// size of rounding, which every reader ignores.
     pub fn values<'a, T: Scalar>(
         &self,
         matrix: MatrixRef<'a, T>,
@@ -44,20 +47,36 @@ impl AnalysedPattern {
         check_square(matrix.rows(), matrix.columns())?;
         Error::check_size("rows of the matrix", self.order(), matrix.rows())?;
         matrix.check_lengths()?;
+        if self.given().is_identical(matrix.pattern(), worker) {
+            return self.values_alone(matrix.values(), scratch, worker);
+        }
+        self.gather(matrix, scratch)?;
+        Ok(&scratch.sums)
+    }
+
+    /// Like [`values`](Self::values), for numbers in the storage order of [`given`](Self::given).
+    pub fn values_alone<'a, T: Scalar>(
+        &self,
+        mut values: &'a [T],
+        scratch: &'a mut ValueScratch<T>,
+        worker: &Worker,
+    ) -> Result<&'a [T]> {
         let given = self.given();
-        if !given.is_identical(matrix.pattern(), worker) {
-            self.gather(matrix, scratch)?;
-            return Ok(&scratch.sums);
-        }
-        if T::IS_COMPLEX || given.mirrors.is_some() {
-            if given.has_duplicates {
-                // Only sums can be compared, and gathering forms them.
-                self.gather(matrix, scratch)?;
-            } else {
-                given.check_hermitian(matrix.values(), worker)?;
+        given.check_length(values)?;
+        if given.mirrors.is_some() && given.has_duplicates {
+            // Only sums can be compared, and gathering forms them.
+            if !self.gather(given.as_pattern().with_values(values), scratch)? {
+                return Ok(&scratch.sums);
             }
+        } else if let Some(mirrors) = &given.mirrors {
+            if !given.is_exactly_hermitian(mirrors, values, worker) {
+                given.take_means(mirrors, values, &mut scratch.means, worker)?;
+                values = &scratch.means;
+            }
+        } else if T::IS_COMPLEX {
+            given.check_real_diagonal(values)?;
         }
-        self.widened(matrix.values(), scratch)
+        self.widened(values, &mut scratch.sums)
     }
 
     /// Checks that another pattern lies within this one.
@@ -109,47 +128,19 @@ impl AnalysedPattern {
         identical.into_inner()
     }
 
-    /// Checks numbers on this very pattern, which has no duplicates. The error is that of the
-    /// first entry in storage order, whatever the timing.
-    fn check_hermitian<T: Scalar>(&self, values: &[T], worker: &Worker) -> Result<()> {
-        let at = |position| if position == ABSENT { T::ZERO } else { values[position as usize] };
-        let first: Mutex<Option<(u32, Error)>> = Mutex::new(None);
-        worker.team(piece_count(&self.starts), |piece, _| {
-            let mut failed = false;
-            let majors = piece_majors(&self.starts, piece);
-            self.for_each_used_entry(majors, |position, row, column| {
-                let (entry, value) = ((row as usize, column as usize), values[position as usize]);
-                let verdict = match &self.mirrors {
-                    _ if failed => return,
-                    Some(mirrors) => {
-                        let mirror = at(mirrors.of_entry[position as usize]);
-                        check_mirror(entry, value, mirror, |row| at(mirrors.diagonal[row]))
-                    }
-                    None if row == column => check_mirror(entry, value, value, |_| value),
-                    None => return,
-                };
-                if let Err(error) = verdict {
-                    failed = true;
-                    let mut first = first.lock().unwrap_or_else(PoisonError::into_inner);
-                    if first.as_ref().is_none_or(|earlier| position < earlier.0) {
-                        *first = Some((position, error));
-                    }
-                }
-            });
-        });
-        let first = first.into_inner().unwrap_or_else(PoisonError::into_inner);
-        first.map_or(Ok(()), |(_, error)| Err(error))
-    }
-
-    /// Leaves the checked numbers of `matrix` in `scratch.sums`.
-    fn gather<T: Scalar>(&self, matrix: MatrixRef<T>, scratch: &mut ValueScratch<T>) -> Result<()> {
-        let ValueScratch { sums, upper_sums, has_lower } = scratch;
+    /// Leaves the checked numbers of `matrix` in `scratch.sums`. Returns whether they were exactly
+    /// Hermitian, so that no mean was taken.
+    fn gather<T: Scalar>(
+        &self,
+        matrix: MatrixRef<T>,
+        scratch: &mut ValueScratch<T>,
+    ) -> Result<bool> {
+        let ValueScratch { sums, upper_sums, .. } = scratch;
         let pairs = self.pairs()?;
         let both_triangles = matrix.pattern().has_both_triangles()?;
         reset(sums, self.stored(), T::ZERO)?;
         if both_triangles {
             reset(upper_sums, self.stored(), T::ZERO)?;
-            reset(has_lower, self.stored(), false)?;
         }
         matrix.try_for_each(|row, column, value| {
             let Some(member) = pairs.find(row, column) else {
@@ -157,37 +148,35 @@ impl AnalysedPattern {
             };
             let value = if member.is_upper() == (row < column) { value } else { value.conj() };
             let position = member.position as usize;
-            if !both_triangles {
-                sums[position] += value;
-            } else if row < column {
+            if both_triangles && row < column {
                 upper_sums[position] += value;
             } else {
                 sums[position] += value;
-                has_lower[position] = true;
             }
             Ok(())
         })?;
         if !both_triangles && !T::IS_COMPLEX {
-            return Ok(());
+            return Ok(true);
         }
 
+        let mut is_exact = true;
         for (column, group) in pairs.groups() {
             let (row, position) = (group[0].greater_index(), group[0].position as usize);
             let from_below = |sum: T| if group[0].is_upper() { sum.conj() } else { sum };
             let value = from_below(sums[position]);
             if row == column {
-                check_mirror((row, column), value, value, |_| value)?;
-            } else if both_triangles {
+                real_diagonal(row, value, tolerance::<T>())?;
+            } else if both_triangles && sums[position] != upper_sums[position] {
                 let mirror = from_below(upper_sums[position]).conj();
-                check_mirror((row, column), value, mirror, |row| {
-                    pairs.find(row, row).map_or(T::ZERO, |member| sums[member.position as usize])
-                })?;
-                if !has_lower[position] {
-                    sums[position] = upper_sums[position];
-                }
+                let mean = Mirrored { row, column, value, mirror }.checked_mean(
+                    tolerance::<T>(),
+                    |row| pairs.entry(sums, row, row),
+                    || pairs.links(sums, matrix.pattern(), row, column),
+                )?;
+                (sums[position], is_exact) = (from_below(mean), false);
             }
         }
-        Ok(())
+        Ok(is_exact)
     }
 }
 

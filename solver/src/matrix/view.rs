@@ -208,8 +208,8 @@ impl<'a> PatternRef<'a> {
         Ok(())
     }
 
-    /// Whether there are entries both above and below the diagonal.
-    pub(crate) fn has_both_triangles(&self) -> Result<bool> {
+    /// Whether there are entries, even zeros, both above and below the diagonal.
+    pub fn has_both_triangles(&self) -> Result<bool> {
         let (mut below, mut above) = (false, false);
         self.try_for_each(|_, row, column| {
             below |= row > column;
@@ -224,8 +224,9 @@ impl<'a> PatternRef<'a> {
 ///
 /// Where a symmetric or Hermitian matrix is wanted, the view may hold its lower triangle, its
 /// upper triangle or both. Duplicates are summed, and stored zeros stay in the pattern. If both
-/// triangles are there the lower one is used, and they must agree up to rounding:
-/// |aᵢⱼ − conj(aⱼᵢ)| ≤ √ε · max(√|aᵢᵢ|·√|aⱼⱼ|, |aᵢⱼ|, |aⱼᵢ|).
+/// triangles are there their mean is used, and they must agree up to the rounding of an assembly:
+/// |aᵢⱼ − conj(aⱼᵢ)| is at most 4096ε, or 256ε in single precision, times the greatest of |aᵢⱼ|,
+/// |aⱼᵢ|, min(|aᵢᵢ|, |aⱼⱼ|) and |aᵢₖ·aⱼₖ/aₖₖ| for any other k.
 ///
 /// ```
 /// // The lower triangle of [4 1; 1 3].

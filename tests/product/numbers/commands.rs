@@ -55,10 +55,10 @@ fn a_solution_out_of_range_is_refused_and_not_written() {
     );
     let cases = [
         ("1 1e300", "", "overflows in row 2"),
-        ("1 1e30", "--precision single", "overflows in row 2"),
+        ("1 1e300", "--precision single", "overflows"),
         ("1 1e300", "--precision mixed", "overflows"),
         ("1e-300 0", "", "underflows"),
-        ("1e-30 0", "--precision single", "underflows"),
+        ("1e-300 0", "--precision single", "underflows"),
         ("1e-300 0", "--precision mixed", "underflows"),
     ];
     for (b, method, words) in cases {

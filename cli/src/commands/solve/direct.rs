@@ -1,5 +1,6 @@
 //! `--method direct`: a Cholesky factor, in any precision.
 
+use super::single::{Sides, diagonal};
 use super::{Files, Solve, report_condition, report_solve};
 use crate::failure::{Failure, Result};
 use crate::planning::{Job, WORST_BACKWARD_ERROR, timed, write_trace};
@@ -32,9 +33,10 @@ fn small_error<T: Scalar>(
 
 impl Solve {
     pub(super) fn direct<T: Scalar>(&self, job: &mut Job, files: Files) -> Result<()> {
-        let (a, b) = self.system::<T>(files)?;
+        let a = self.matrix.lower_triangle::<T>(files.a).map_err(|error| self.explain(error))?;
+        let sides = self.sides(files.b, a.rows(), &|row| diagonal(&a, row))?;
         let mut factor = job.factor_with(&a, &|error| self.explain(error))?;
-        self.solve_with(job, &factor, &a, &b)?;
+        self.solve_with(job, &factor, &a, &sides)?;
         self.trace.as_ref().map_or(Ok(()), |path| write_trace(path, &mut factor, &a))
     }
 
@@ -44,20 +46,21 @@ impl Solve {
         job: &mut Job,
         factor: &Cholesky<T>,
         a: &SparseMatrix<T>,
-        b: &DenseMatrix<T>,
+        sides: &Sides<T>,
     ) -> Result<()> {
+        let b = &sides.b;
         let (solved, solve_s) = timed(|| match self.refine {
             true => factor.solve_refined(a, b).map(|x| (Some(x.steps()), x.into_solution())),
             false => factor.solve(b).map(|x| (None, x)),
         });
         let (steps, x) = solved.map_err(|error| self.explain(error))?;
         job.report.key("method", "direct").key("precision", precision::<T>());
-        report_solve(job, b.columns(), solve_s, steps);
+        report_solve(job, sides.given, solve_s, steps);
         job.report_result(small_error(a, &x, b)?, factor.log_det()?);
         if self.condition {
             report_condition(job, factor.condition(a)?);
         }
-        job.write(self.output.as_deref(), &x)
+        sides.write(job, self.output.as_deref(), &x)
     }
 
     pub(super) fn mixed<T: DoubleScalar>(&self, job: &mut Job, files: Files) -> Result<()> {

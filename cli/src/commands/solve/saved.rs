@@ -1,5 +1,6 @@
 //! `cholla solve F.cholla`: a factor that was saved, in place of a matrix.
 
+use super::single::diagonal;
 use super::{Method, Precision, Solve, report_solve};
 use crate::failure::{Failure, Result};
 use crate::input::blame;
@@ -56,7 +57,7 @@ impl Solve {
         open_s: f64,
     ) -> Result<()> {
         let explain = blame(&self.matrix.path);
-        let b = self.right_hand_side::<T>(b, file.order())?;
+        let order = file.order();
         let a = file.take_matrix::<T>().map_err(&explain)?;
         let is_ldlt = file.contents() == Contents::Ldlt;
         if a.is_none() && (is_ldlt || self.refine || self.condition) {
@@ -66,6 +67,7 @@ impl Solve {
         }
         let options = job.machine_options();
         if let Some(a) = a.as_ref().filter(|_| is_ldlt) {
+            let b = self.right_hand_side::<T>(b, order)?;
             let (factor, load_s) = timed(|| file.into_ldlt::<T>(&options));
             let factor = factor.map_err(&explain)?;
             job.describe_loaded::<T>(factor.analysis(), open_s + load_s);
@@ -76,18 +78,22 @@ impl Solve {
         job.describe_loaded::<T>(factor.analysis(), open_s + load_s);
         job.warn_of_rounding(factor.weakest_pivot());
         if let Some(a) = a {
-            return self.solve_with(job, &factor, &a, &b);
+            let sides = self.sides(b, order, &|row| diagonal(&a, row))?;
+            return self.solve_with(job, &factor, &a, &sides);
         }
 
-        let (x, solve_s) = timed(|| factor.solve(&b));
+        // Without the matrix, the geometric mean of the pivots stands for its diagonal.
+        let pivot = (factor.log_det()? / order as f64).exp();
+        let sides = self.sides::<T>(b, order, &|_| pivot)?;
+        let (x, solve_s) = timed(|| factor.solve(&sides.b));
         let x = x.map_err(|error| self.explain(error))?;
-        crate::underflow::check(&x, &b)?;
+        crate::underflow::check(&x, &sides.b)?;
         let (log_det, unknown) = (factor.log_det()?, None::<f64>);
         job.report.key("method", "direct").key("precision", super::direct::precision::<T>());
-        report_solve(job, b.columns(), solve_s, None);
+        report_solve(job, sides.given, solve_s, None);
         job.report.key("backward_error", unknown).key("log_det", log_det);
         job.report
             .line("result", format!("log det {log_det}; no matrix was saved to check against"));
-        job.write(self.output.as_deref(), &x)
+        sides.write(job, self.output.as_deref(), &x)
     }
 }

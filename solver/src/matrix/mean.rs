@@ -1,0 +1,110 @@
+//! The Hermitian part of numbers that are stored just as the analysed pattern is.
+//!
+//! Two triangles that are exact mirror images cost one parallel pass, which only reads. That pass ends
+//! at the first pair that differs, and a second one then checks each pair and writes its mean. With
+//! one triangle only the diagonal is looked at.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use cholla_scheduler::{Worker, memory};
+
+use super::agreement::{Mirrored, real_diagonal, tolerance};
+use super::analysed::{ABSENT, AnalysedPattern, Mirrors, PIECE, UNUSED, piece_count, piece_majors};
+use crate::{Result, Scalar};
+
+#[inline(always)]
+fn at<T: Scalar>(values: &[T], position: u32) -> T {
+    if position == ABSENT { T::ZERO } else { values[position as usize] }
+}
+
+impl AnalysedPattern {
+    /// For a pattern without duplicates.
+    pub(super) fn is_exactly_hermitian<T: Scalar>(
+        &self,
+        mirrors: &Mirrors,
+        values: &[T],
+        worker: &Worker,
+    ) -> bool {
+        let is_exact = AtomicBool::new(true);
+        worker.team(self.stored().div_ceil(PIECE), |piece, _| {
+            let range = piece * PIECE..self.stored().min((piece + 1) * PIECE);
+            let mut entries = values[range.clone()].iter().zip(&mirrors.of_entry[range]);
+            let is_image = |(&value, &mirror): (&T, &u32)| {
+                mirror == UNUSED || value == at(values, mirror).conj()
+            };
+            if !(is_exact.load(Relaxed) && entries.all(is_image)) {
+                is_exact.store(false, Relaxed);
+            }
+        });
+        is_exact.into_inner()
+    }
+
+    /// Sets `means` to `values` with the mean in each used entry, for a pattern without duplicates.
+    /// The error is that of the first entry in storage order, whatever the timing.
+    pub(super) fn take_means<T: Scalar>(
+        &self,
+        mirrors: &Mirrors,
+        values: &[T],
+        means: &mut Vec<T>,
+        worker: &Worker,
+    ) -> Result<()> {
+        if means.len() != values.len() {
+            *means = memory::zeroed(values.len())?;
+        }
+        let mut rest = means.as_mut_slice();
+        let cut = |piece| {
+            let majors = piece_majors(&self.starts, piece);
+            let len = (self.starts[majors.end] - self.starts[majors.start]) as usize;
+            Some((majors, rest.split_off_mut(..len)?))
+        };
+        let pieces = (0..piece_count(&self.starts)).filter_map(cut).collect();
+        let each = |(majors, own), _: &Worker| self.means_of(majors, mirrors, values, own);
+        worker.map(pieces, each).into_iter().collect()
+    }
+
+    fn means_of<T: Scalar>(
+        &self,
+        majors: Range<usize>,
+        mirrors: &Mirrors,
+        values: &[T],
+        means: &mut [T],
+    ) -> Result<()> {
+        let first = self.starts[majors.start] as usize;
+        means.copy_from_slice(&values[first..first + means.len()]);
+        for major in majors {
+            for position in self.starts[major] as usize..self.starts[major + 1] as usize {
+                let (minor, mirror) = (self.indices[position] as usize, mirrors.of_entry[position]);
+                if mirror == UNUSED {
+                    continue;
+                }
+                let (row, column) = if self.by_rows { (major, minor) } else { (minor, major) };
+                let (value, mirror) = (values[position], at(values, mirror));
+                means[position - first] = Mirrored { row, column, value, mirror }.checked_mean(
+                    tolerance::<T>(),
+                    |row| at(values, mirrors.diagonal[row]),
+                    || self.pairs()?.links(values, self.as_pattern(), row, column),
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    /// For a pattern with one triangle. Where it is sorted, each major starts or ends on the diagonal.
+    pub(super) fn check_real_diagonal<T: Scalar>(&self, values: &[T]) -> Result<()> {
+        for (major, ends) in (0..).zip(self.starts.windows(2)) {
+            let range = ends[0] as usize..ends[1] as usize;
+            let (minors, values) = (&self.indices[range.clone()], &values[range]);
+            let value = if !self.has_duplicates && minors.first() == Some(&major) {
+                values[0]
+            } else if !self.has_duplicates && minors.last() == Some(&major) {
+                values[values.len() - 1]
+            } else {
+                let terms = minors.iter().zip(values).filter(|entry| *entry.0 == major);
+                terms.fold(T::ZERO, |sum, entry| sum + *entry.1)
+            };
+            real_diagonal(major as usize, value, tolerance::<T>())?;
+        }
+        Ok(())
+    }
+}

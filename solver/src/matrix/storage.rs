@@ -1,0 +1,66 @@
+//! Questions about how a matrix is stored, for callers who convert matrices or pass numbers alone.
+
+use super::{MatrixRef, PatternRef, SparseMatrix, Triangle, lower_triangle};
+use crate::{Analysis, Executor, Result, Scalar};
+
+impl Analysis {
+    /// The pattern as it was stored when it was analysed, without the entries declared for later.
+    /// Every `refactor_values` takes its numbers in this order.
+    pub fn stored_pattern(&self) -> PatternRef<'_> {
+        self.pattern().given().as_pattern()
+    }
+}
+
+impl PatternRef<'_> {
+    /// Whether the indices of each column or row rise strictly, so that none is repeated.
+    pub fn is_sorted(&self) -> Result<bool> {
+        let (mut last, mut is_sorted) = (None, true);
+        self.try_for_each(|_, row, column| {
+            let place = Some(if self.by_rows { (row, column) } else { (column, row) });
+            is_sorted &= last < place;
+            last = place;
+            Ok(())
+        })?;
+        Ok(is_sorted)
+    }
+
+    /// Whether the two have the same entries in the same order, and both by columns or both by rows.
+    pub fn is_stored_like(&self, other: PatternRef) -> Result<bool> {
+        self.check_lengths()?;
+        other.check_lengths()?;
+        let form = |of: &PatternRef| (of.rows(), of.columns(), of.by_rows, of.stored());
+        Ok(form(self) == form(&other)
+            && (0..self.starts.len()).all(|major| self.start(major) == other.start(major))
+            && (0..self.stored()).all(|at| self.indices.get(at) == other.indices.get(at)))
+    }
+}
+
+impl<T: Scalar> MatrixRef<'_, T> {
+    /// The triangle that holds every number that is not zero, if the matrix is triangular and not
+    /// diagonal. A factorization takes such a triangle to stand for a Hermitian matrix.
+    pub fn only_triangle(&self) -> Result<Option<Triangle>> {
+        self.check_lengths()?;
+        let (pattern, mut found) = (self.pattern(), None);
+        for major in 0..pattern.starts.len() - 1 {
+            for position in pattern.positions(major)? {
+                let minor = pattern.minor(major, position)?;
+                if minor != major && self.values()[position] != T::ZERO {
+                    let is_lower = (minor > major) != pattern.by_rows;
+                    let side = if is_lower { Triangle::Lower } else { Triangle::Upper };
+                    if *found.get_or_insert(side) != side {
+                        return Ok(None);
+                    }
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    /// The lower triangle of the finite Hermitian matrix that a factorization takes this one for.
+    ///
+    /// Two triangles are judged in the precision that they have, so call this before converting a
+    /// matrix that was assembled in single precision to double.
+    pub fn to_hermitian(&self) -> Result<SparseMatrix<T>> {
+        Executor::default().inner().enter(true, |worker| lower_triangle(*self, worker))
+    }
+}
