@@ -114,6 +114,16 @@ impl Analysis {
         run(py, || self.0.permutation().map(Owned::indices))
     }
 
+    /// Whether the analysed pattern is sorted, whether it has both triangles, and its entries.
+    fn storage(&self, py: Python) -> PyResult<(bool, bool, usize)> {
+        let pattern = self.0.stored_pattern();
+        run(py, || Ok((pattern.is_sorted()?, pattern.has_both_triangles()?, pattern.stored())))
+    }
+
+    fn is_stored_like(&self, py: Python, a: Sparse) -> PyResult<bool> {
+        run(py, || Ok(self.0.stored_pattern().is_stored_like(a.pattern()?).unwrap_or(false)))
+    }
+
     /// For the scalar type of `example`.
     fn factor_bytes(&self, py: Python, example: Array) -> PyResult<u64> {
         run(py, || Ok(with!(example.scalar_type()?, () => self.0.factor_bytes::<T>())))

@@ -14,6 +14,7 @@ mod kronecker;
 mod normal;
 mod saving;
 mod schur;
+mod storage;
 mod turns;
 mod typed;
 
@@ -31,6 +32,7 @@ mod _native {
         normal::{LeastSquares, Normal},
         saving::load,
         schur::Schur,
+        storage::{hermitian, only_triangle, triangle},
     };
 
     #[pymodule_export]

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from . import _native
-from ._arguments import Array, Matrix, Path, count, indices, pattern, places, scalar_type
+from ._arguments import Array, Matrix, Path, Sparse, count, indices, pattern, places, scalar_type
 from ._errors import DeviceError
+from ._storage import Source, Storage
 
 
 class Options(TypedDict, total=False):
@@ -111,8 +112,13 @@ class Analysis:
         The ordering that was used: "amd", "nd", "metis", "natural" or "given".
     """
 
+    # The analysed matrix, if it is known.
+    _sources: tuple[Source, ...] = ()
+
     def __init__(self, A: Matrix, **options: Unpack[Options]) -> None:
         self._adopt(_native.Analysis(pattern(A), native_options(options)), options)
+        if not isinstance(A, Sparse):
+            self._sources = (Source(A, is_analysed=True),)
 
     def _adopt(self, native: _native.Analysis, options: Options) -> Self:
         self._native = native
@@ -120,6 +126,10 @@ class Analysis:
         order, self.nnz_a, self.nnz_l, self.flops, self.ordering = native.figures()
         self.shape = order, order
         return self
+
+    @functools.cached_property
+    def _storage(self) -> Storage:
+        return Storage(self._native, *self._native.storage())
 
     @property
     def permutation(self) -> Array:
@@ -134,11 +144,13 @@ class Analysis:
         """Writes a file for `cholla.load` or the command line. It appears whole or not at all."""
         self._native.save(os.fsdecode(path))
 
-    def __getstate__(self) -> tuple[bytes, Options]:
-        return saved_bytes(self._native.save), self._options
+    def __getstate__(self) -> tuple[Any, ...]:
+        for source in self._sources:
+            source.settle(self._storage, is_real=False)
+        return saved_bytes(self._native.save), self._options, *self._sources
 
-    def __setstate__(self, state: tuple[bytes, Options]) -> None:
-        options = usable_here(state[1])
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        options, self._sources = usable_here(state[1]), state[2:]
         self._adopt(_native.load(state[0], native_options(options))[0], options)
 
     def __repr__(self) -> str:

@@ -1,13 +1,16 @@
 """Whatever users pass, as the contiguous arrays of four scalar types that the extension takes."""
 
+import copy
 import operator
 import os
-from collections.abc import Iterable
-from typing import Any, NamedTuple, SupportsIndex, TypeAlias
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, SupportsFloat, SupportsIndex, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from . import _native
 
 Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
@@ -29,39 +32,116 @@ def scalar_type(*dtypes: DTypeLike) -> DType:
     return np.dtype(letter.upper() if any(dtype.kind == "c" for dtype in kinds) else letter)
 
 
-def plain(array: Array, dtype: DType) -> Array:
-    """The same array if it is contiguous, aligned and of this type, and otherwise such a copy."""
+def narrows(given: DType, dtype: DType) -> bool:
+    """Whether the first is a floating-point type of a higher precision than the second."""
+    return given.kind in "fc" and given.itemsize >> (given.kind == "c") > dtype.itemsize >> (dtype.kind == "c")
+
+
+def largest(array: Array) -> Array:
+    """The greatest modulus in a vector, or in each column of a matrix."""
+    return np.asarray(abs(array).max(axis=0, initial=0))
+
+
+def rounded(array: Array, dtype: DType) -> Array | None:
+    """A copy in a lower precision, or None if a number overflows or underflows."""
+    try:
+        with np.errstate(over="raise", under="raise"):
+            return array.astype(dtype)
+    except FloatingPointError:
+        return None
+
+
+def plain(
+    array: Array, dtype: DType, name: str = "an argument", scale: Callable[[Array], ArrayLike] = largest
+) -> Array:
+    """The same array if it is contiguous, aligned and of this type, and otherwise such a copy.
+
+    A number may underflow only if that costs less than rounding does in its `scale`, which is found from the array.
+    """
     flags = array.flags
     if array.dtype == dtype and flags.forc and flags.aligned:
         return array
     if scalar_type(array.dtype).kind == "c" and dtype.kind != "c":
         raise TypeError(f"complex numbers do not fit the dtype {dtype}")
-    return array.astype(dtype)
+    if not narrows(array.dtype, dtype):
+        return array.astype(dtype)
+    if (result := rounded(array, dtype)) is not None:
+        return result
+    with np.errstate(all="ignore"):
+        result = array.astype(dtype)
+        is_lost = abs(result - array) > np.finfo(dtype).eps * np.maximum(abs(array), scale(array))
+        is_lost |= np.isfinite(array) & ~np.isfinite(result)
+    if is_lost.any():
+        raise ValueError(
+            f"{name} holds {array[is_lost][0]!s}, which is outside the finite range of {dtype}; scale the problem, or "
+            "factor a matrix of a higher precision"
+        )
+    return result
 
 
-def _as_array(given: ArrayLike | Matrix, name: str) -> Array:
-    if np.ma.is_masked(given):
+def _check_unmasked(given: object, name: str) -> None:
+    """NumPy drops a mask without a word, also from the rows of a list."""
+    parts: Iterable[object] = [given]
+    if isinstance(given, list | tuple) and given and isinstance(given[0], np.ndarray | list | tuple):
+        parts = given
+    if any(map(np.ma.is_masked, parts)):
         raise ValueError(f"{name} has masked entries; fill them first")
-    return np.asarray(given.toarray() if sp.issparse(given) else given)  # type: ignore[union-attr]
+
+
+def as_array(given: ArrayLike | Matrix, name: str) -> Array:
+    """Any number of dimensions."""
+    _check_unmasked(given, name)
+    return np.asarray(_summable(given).toarray() if sp.issparse(given) else given)
+
+
+def _summable(matrix: Matrix) -> Matrix:
+    """The same matrix, in floating point if it holds integers or booleans whose sums could wrap around."""
+    if matrix.dtype.kind not in "biu" or matrix.format not in ("bsr", "coo", "csc", "csr"):
+        return matrix
+    # SciPy's `astype` would sum the duplicates first, and in the caller's own arrays.
+    triplets = copy.copy(matrix.tocoo(copy=False))
+    integers = triplets.data
+    if not _exceeds_double(integers):
+        triplets.data = integers.astype(np.float64)
+        return triplets
+    # The upper and lower halves of the bits are summed apart, which is exact, so a sum is rounded once.
+    triplets.data = (integers >> 32) + 1j * (integers & 0xFFFFFFFF)
+    triplets.sum_duplicates()
+    triplets.data = triplets.data.real * 2.0**32 + triplets.data.imag
+    return triplets
+
+
+def _exceeds_double(values: Array) -> bool:
+    """Whether they are integers of which a sum of a few thousand may be rounded in double precision."""
+    is_wide = values.dtype.kind in "iu" and values.itemsize > 4
+    return is_wide and max(int(values.max(initial=0)), -int(values.min(initial=0))) > 2**40
 
 
 def dense(array: ArrayLike | Matrix, name: str) -> Array:
     """A vector, or a matrix of columns."""
     if type(array) is not np.ndarray:
-        array = _as_array(array, name)
+        array = as_array(array, name)
     if not 1 <= array.ndim <= 2:
         raise ValueError(f"{name} must have one or two dimensions, not {array.ndim}")
     return array
 
 
 def vector(array: ArrayLike, dtype: DTypeLike, name: str, length: int | None = None) -> Array:
-    """One dimension. With a `length`, a single number stands for so many."""
-    array = _as_array(array, name)
+    """One dimension. With a `length`, a single number stands for so many. None of them may underflow."""
+    array = as_array(array, name)
     if array.ndim == 0 and length is not None:
         array = np.broadcast_to(array, length)
     if array.ndim != 1:
         raise ValueError(f"{name} must have one dimension, not {array.ndim}")
-    return plain(array, np.dtype(dtype))
+    return plain(array, np.dtype(dtype), name, np.zeros_like)
+
+
+def real(number: SupportsFloat, name: str, dtype: DTypeLike = np.float64) -> float:
+    """A real number that the type can hold. `float` would drop the imaginary part of one of NumPy's."""
+    if np.iscomplexobj(number):  # type: ignore[arg-type]
+        raise TypeError(f"{name} must be real, not complex")
+    vector([float(number)], dtype, name)
+    return float(number)
 
 
 def count(number: SupportsIndex, name: str) -> int:
@@ -74,7 +154,7 @@ def count(number: SupportsIndex, name: str) -> int:
 
 
 def _checked_indices(listed: ArrayLike, name: str, length: int | None) -> Array:
-    array = _as_array(listed, name)
+    array = as_array(listed, name)
     if array.size and array.dtype.kind not in "iu":
         raise TypeError(f"{name} must hold integers, not {array.dtype}")
     limit = np.iinfo(np.int32).max if length is None else length
@@ -115,44 +195,67 @@ class Sparse(NamedTuple):
         return self._replace(starts=self.starts.copy(), indices=self.indices.copy(), values=self.values.copy())
 
     def astype(self, dtype: DType) -> "Sparse":
-        values = plain(self.values, dtype)
+        values = plain(self.values, dtype, "the matrix", self._scales)
         return self if values is self.values else self._replace(values=values)
+
+    def _scales(self, values: Array) -> Array:
+        """An entry may underflow beside a larger one in its row, unless it is on the diagonal of a square matrix."""
+        majors = np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+        rows, sizes = majors if self.by_rows else self.indices, np.zeros(self.rows, values.real.dtype)
+        np.maximum.at(sizes, rows, abs(values))
+        return np.where((majors == self.indices) & (self.rows == self.columns), 0, sizes[rows])
 
 
 def pattern(matrix: Matrix) -> Sparse:
-    """The arrays of a CSC or CSR matrix themselves, or those of any other's conversion. Values keep their type."""
+    """The arrays of a CSC or CSR matrix themselves, or those of any other's conversion. Floats keep their type."""
     if isinstance(matrix, Sparse):
         return matrix
     if not sp.issparse(matrix):
-        array = _as_array(matrix, "the matrix")
+        array = as_array(matrix, "the matrix")
         if array.dtype.kind not in "biufc":
             raise TypeError(f"expected a sparse or dense matrix of numbers, found {type(matrix).__name__}")
-        matrix = sp.csc_array(array.astype(scalar_type(array.dtype))) if array.ndim == 2 else array
+        dtype = np.promote_types(array.dtype, scalar_type(array.dtype))
+        matrix = sp.csc_array(array.astype(dtype)) if array.ndim == 2 else array
     if len(shape := matrix.shape) != 2:
         raise ValueError(f"a matrix must have two dimensions, not {len(shape)}")
     if matrix.format not in ("csc", "csr"):
-        matrix = matrix.tocsc()
-    starts, minors, values = matrix.indptr, matrix.indices, matrix.data
+        _check_unmasked(getattr(matrix, "data", None), "the matrix")
+        matrix = _summable(matrix).tocsc()
+    elif type(matrix.data) is not np.ndarray:
+        _check_unmasked(matrix.data, "the matrix")
+    if _exceeds_double(matrix.data) and not copy.copy(matrix).has_canonical_format:
+        matrix = _summable(matrix).asformat(matrix.format)
+    return compressed(shape, matrix.format == "csr", matrix.indptr, matrix.indices, matrix.data)
+
+
+def compressed(shape: tuple[int, int], by_rows: bool, starts: Array, minors: Array, values: Array) -> Sparse:
+    """The arrays themselves, if the extension can read them."""
     # SciPy allows unused room after the last entry.
     if len(starts) and 0 <= (stored := starts[-1]) < max(len(minors), len(values)):
         minors, values = minors[:stored], values[:stored]
     index_type = _INDEX_TYPES[starts.itemsize > 4 or minors.itemsize > 4]
     starts, minors = plain(starts, index_type), plain(minors, index_type)
     values = plain(values, values.dtype if values.dtype.isnative else values.dtype.newbyteorder())
-    return Sparse(shape[0], shape[1], matrix.format == "csr", starts, minors, values)
+    return Sparse(shape[0], shape[1], by_rows, starts, minors, values)
 
 
 def sparse(matrix: Matrix, dtype: DType | None = None) -> Sparse:
-    """Like `pattern`, with values of this type, or by default of the nearest of the four."""
+    """Like `pattern`, with values of the nearest of the four types. A Hermitian matrix may be given a `dtype`."""
     view = pattern(matrix)
-    return view.astype(scalar_type(view.values.dtype) if dtype is None else dtype)
+    if dtype is None:
+        return view.astype(scalar_type(view.values.dtype))
+    given = view.values.dtype.char
+    if dtype.char in "dD" and (given == "F" or (given == "f" and not _native.only_triangle(view))):
+        # What was rounded in single precision must be compared with its mirror image in that precision.
+        view = pattern(_native.hermitian(view))
+    return view.astype(dtype)
 
 
 def all_sparse(*matrices: Matrix) -> list[Sparse]:
-    """Matrices of one scalar type."""
+    """Hermitian matrices of one scalar type."""
     views = [pattern(matrix) for matrix in matrices]
     dtype = scalar_type(*(view.values.dtype for view in views))
-    return [view.astype(dtype) for view in views]
+    return [sparse(view, dtype) for view in views]
 
 
 def from_columns(rows: int, starts: Array, minors: Array, values: Array) -> Matrix:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from . import _native
 from ._analysis import Analysis, Options, chosen_analysis
 from ._arguments import Array, Matrix, Sparse, all_sparse, several, sparse
-from ._columns import Columns
+from ._columns import all_mapped
 from ._errors import warn_of_weak_pivot
 from ._pickling import Recomputed
 
@@ -57,10 +57,12 @@ class CholeskyBatch(Recomputed):
 
     def solve(self, sides: Iterable[ArrayLike]) -> list[Array]:
         """Solves with each matrix for its own vector, or matrix of columns."""
-        all_columns = [Columns(b, self.dtype) for b in sides]
-        solutions = [columns.array.copy(order="K") for columns in all_columns]
-        self._native.solve(solutions)
-        return [columns.result(x) for columns, x in zip(all_columns, solutions, strict=True)]
+
+        def step(solutions: list[Array]) -> list[Array]:
+            self._native.solve(solutions)
+            return solutions
+
+        return all_mapped(step, sides, self.dtype)
 
     def log_det(self) -> Array:
         """The natural logarithm of each matrix's determinant."""

@@ -1,6 +1,7 @@
 """The Cholesky factor."""
 
-from typing import Unpack
+from collections.abc import Iterable
+from typing import Any, Literal, Unpack
 
 import numpy as np
 import scipy.sparse as sp
@@ -8,10 +9,25 @@ from numpy.typing import ArrayLike
 
 from . import _native
 from ._analysis import Analysis, Options, chosen_analysis
-from ._arguments import Array, Matrix, Sparse, dense, indices, pattern, places, plain, scalar_type, sparse, vector
-from ._columns import Columns, solve_with
+from ._arguments import (
+    Array,
+    Matrix,
+    Sparse,
+    as_array,
+    dense,
+    indices,
+    narrows,
+    pattern,
+    places,
+    plain,
+    scalar_type,
+    sparse,
+    vector,
+)
+from ._columns import mapped, solve_with
 from ._errors import warn_of_weak_row
 from ._pickling import Saved
+from ._storage import Source, placed
 
 
 class Cholesky(Saved):
@@ -29,12 +45,30 @@ class Cholesky(Saved):
     """
 
     _native: _native.Cholesky
+    # The matrix that was last given, if it is known and is not the analysed one.
+    _sources: tuple[Source, ...] = ()
 
     def __init__(self, A: Matrix, analysis: Analysis | None = None, **options: Unpack[Options]) -> None:
         matrix = sparse(A)
+        source = Source(A, is_analysed=analysis is None)
         analysis = chosen_analysis(matrix, analysis, options)
+        self._keep([source], analysis)
         self._adopt(_native.Cholesky(analysis._native, matrix), analysis)
         warn_of_weak_row(self._native.weak_row())
+
+    def _keep(self, sources: Iterable[Source], analysis: Analysis) -> None:
+        for source in sources:
+            (analysis if source.is_analysed else self)._sources = (source,)
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        sources = *self.analysis._sources, *self._sources
+        for source in sources:
+            source.settle(self.analysis._storage, self.dtype.kind != "c")
+        return *Saved.__getstate__(self), *sources
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        Saved.__setstate__(self, state)
+        self._keep((item for item in state if isinstance(item, Source)), self.analysis)
 
     def solve(self, b: ArrayLike | Matrix, *, out: Array | None = None) -> Array:
         """Solves `A @ x = b`.
@@ -49,7 +83,7 @@ class Cholesky(Saved):
 
         Returns
         -------
-        A dense array with the shape of `b`, in the factor's precision.
+        A dense array with the shape of `b`, in the factor's precision, or in that of `b` if only that can hold it.
         """
         return solve_with(self._native.solve, b, self.dtype, out)
 
@@ -65,18 +99,26 @@ class Cholesky(Saved):
             If given, A differs from the factor's matrix only in these columns and their rows, and only what depends
             on them is computed. A change that is not listed is not noticed.
         """
+        matrix, self._sources = sparse(A, self.dtype), (Source(A, is_analysed=False),)
         if changed is None:
-            self._native.refactor(sparse(A, self.dtype))
+            self._native.refactor(matrix)
         else:
-            self._native.refactor_columns(sparse(A, self.dtype), indices(changed, "changed", self.shape[0]))
+            self._native.refactor_columns(matrix, indices(changed, "changed", self.shape[0]))
         warn_of_weak_row(self._native.weak_row())
 
     def refactor_values(self, values: ArrayLike) -> None:
         """Like `refactor`, from numbers in the order of the analysed CSC or CSR matrix's `data`.
 
-        It saves the checks of the pattern and of symmetry.
+        It saves the comparison of the patterns. The `data` array itself of the matrix that was analysed or last
+        factored is always read in its present order, and so are triplets with duplicates. Where the order is in doubt,
+        as after SciPy has sorted that matrix in place, it raises `ValueError`.
         """
-        self._native.refactor_values(vector(values, self.dtype, "values"))
+        values, sources = as_array(values, "values"), (*self.analysis._sources, *self._sources)
+        matrix = placed(values, self.analysis._storage, sources, self.dtype.kind != "c") if values.ndim == 1 else None
+        if matrix is None:
+            self._native.refactor_values(vector(values, self.dtype, "values"))
+        else:
+            self._native.refactor(sparse(matrix, self.dtype))
         warn_of_weak_row(self._native.weak_row())
 
     def log_det(self) -> float:
@@ -121,9 +163,16 @@ class Cholesky(Saved):
         """`solve(b)[rows]`, from only the part of L that those rows depend on. A sparse `b` saves more."""
         rows = indices(rows, "rows", self.shape[0])
         if sp.issparse(b) and np.ndim(b) == 2 and (self.dtype.kind == "c" or not np.iscomplexobj(b)):
-            return self._native.solve_rows(sparse(b, self.dtype), rows)
-        columns = Columns(b, self.dtype)
-        return columns.result(self._native.solve_rows(columns.array, rows))
+            matrix = pattern(b)
+            if not narrows(matrix.values.dtype, self.dtype):
+                return self._native.solve_rows(matrix.astype(self.dtype), rows)
+            if _is_of_one_size(matrix.values):
+                # As one column, the numbers are all scaled alike.
+                def step(values: Array) -> Array:
+                    return self._native.solve_rows(matrix._replace(values=values[:, 0]), rows)
+
+                return mapped(step, matrix.values[:, np.newaxis], self.dtype)
+        return mapped(lambda columns: self._native.solve_rows(columns, rows), b, self.dtype)
 
     def solve_refined(self, A: Matrix, b: ArrayLike) -> Array:
         """Solves `A @ x = b`, and refines x until each equation holds to the rounding of its own terms.
@@ -131,8 +180,8 @@ class Cholesky(Saved):
         A may differ a little from the matrix that was factored. It is taken in the factor's precision; `MixedCholesky`
         refines from single to double. If refinement stalls, `NotConvergedError` holds the best x.
         """
-        with Columns(b, self.dtype) as columns:
-            return columns.result(self._native.solve_refined(sparse(A, self.dtype), columns.array))
+        matrix = sparse(A, self.dtype)
+        return mapped(lambda columns: self._native.solve_refined(matrix, columns), b, self.dtype)
 
     def condition(self, A: Matrix) -> float:
         """An estimate of the 1-norm condition number of A, the matrix that was factored, from about five solves."""
@@ -155,7 +204,9 @@ class Cholesky(Saved):
         warn_of_weak_row(self._native.weak_row())
 
     def _change(self, W: ArrayLike | Matrix) -> Sparse:
-        return sparse(dense(W, "W")[:, np.newaxis] if np.ndim(W) == 1 else W, self.dtype)
+        matrix = pattern(dense(W, "W")[:, np.newaxis] if np.ndim(W) == 1 else W)
+        # An entry that underflows is far below the rounding of L, whose diagonal has the square root of A's range.
+        return matrix._replace(values=plain(matrix.values, self.dtype, "W", lambda _: np.inf))
 
     def selected_inverse(self, on: Matrix | None = None) -> Matrix:
         """Entries of the inverse of A as a `csc_array`, for about twice the work of a factorization.
@@ -179,6 +230,11 @@ class Cholesky(Saved):
         """`inv(A)[rows, columns]` for arrays that broadcast together, anywhere. Each distinct column costs a solve."""
         rows, columns = places(rows, columns, self.shape[0])
         return self._native.inverse_entries(rows.ravel(), columns.ravel()).reshape(rows.shape)
+
+
+def _is_of_one_size(values: Array) -> bool:
+    sizes = abs(values[values != 0])
+    return bool(sizes.max(initial=0) / 2.0**32 <= sizes.min(initial=np.inf))
 
 
 def cholesky(A: Matrix, analysis: Analysis | None = None, **options: Unpack[Options]) -> Cholesky:
@@ -211,15 +267,33 @@ def cholesky(A: Matrix, analysis: Analysis | None = None, **options: Unpack[Opti
     return Cholesky(A, analysis, **options)
 
 
-def solve(A: Matrix, b: ArrayLike | Matrix, **options: Unpack[Options]) -> Array:
+def solve(
+    A: Matrix, b: ArrayLike | Matrix, *, triangle: Literal["lower", "upper"] | None = None, **options: Unpack[Options]
+) -> Array:
     """Solves `A @ x = b` once, as `scipy.sparse.linalg.spsolve` does, for a positive definite A.
 
     It computes in double precision unless both are single, and x has the shape of b.
     See `cholesky` and `Cholesky.solve`.
+
+    Parameters
+    ----------
+    triangle
+        If given, this triangle of A stands for a Hermitian matrix, and the other is ignored. Without it A is taken as
+        it is, so a triangular matrix raises `ValueError`.
     """
     matrix, b = pattern(A), dense(b, "the right-hand side")
     dtype = scalar_type(matrix.values.dtype, np.finfo(scalar_type(b.dtype)).dtype)
-    return Cholesky(matrix.astype(dtype), **options).solve(b)
+    matrix = sparse(matrix)
+    if triangle in ("lower", "upper"):
+        matrix = pattern(_native.triangle(matrix, triangle == "lower"))
+    elif triangle is not None:
+        raise ValueError(f"triangle must be 'lower', 'upper' or None, not {triangle!r}")
+    elif matrix.rows == matrix.columns and (only := _native.only_triangle(matrix)):
+        raise ValueError(
+            f"the matrix is {only} triangular, and so not symmetric; if that triangle stands for a symmetric or "
+            f"Hermitian matrix, pass triangle={only!r}, and if not, use scipy.sparse.linalg.spsolve_triangular"
+        )
+    return Cholesky(sparse(matrix, dtype), **options).solve(b)
 
 
 def backward_error(A: Matrix, x: ArrayLike, b: ArrayLike) -> float:

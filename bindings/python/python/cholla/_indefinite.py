@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from . import _native
 from ._analysis import Analysis, Options, chosen_analysis
 from ._arguments import Array, Matrix, sparse, vector
-from ._columns import Columns, solve_with
+from ._columns import mapped, solve_with
 from ._operator import Inverse
 from ._pickling import Recomputed, Saved
 
@@ -38,8 +38,8 @@ class _Refining(Inverse):
         """
         if not refine:
             return solve_with(self._native.solve, b, self.dtype, None)
-        with Columns(b, self.dtype) as columns:
-            return columns.result(self._native.solve_refined(columns.array))
+        # A part of a consistent right-hand side need not be consistent.
+        return mapped(self._native.solve_refined, b, self.dtype, may_split=isinstance(self._native, _native.Ldlt))
 
     @property
     def permutation(self) -> Array:

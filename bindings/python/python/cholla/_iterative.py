@@ -120,7 +120,7 @@ def pcg(
         matrix = pattern(A)
         # A real matrix stays real, and takes the parts of a complex b in turn.
         dtype = scalar_type(matrix.values.dtype, np.finfo(scalar_type(b.dtype)).dtype)
-        operator = matrix.astype(dtype)
+        operator = sparse(matrix, dtype)
 
     inverse: _native.Cholesky | _native.Incomplete | Callable[[Array], Array] | None = None
     if isinstance(preconditioner, str):

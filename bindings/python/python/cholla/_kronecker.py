@@ -13,7 +13,7 @@ from ._analysis import Options, native_options
 from ._arguments import Array, Matrix, all_sparse, count, dense, plain, scalar_type, several
 from ._columns import by_vectors, solve_with
 from ._errors import warn_of_weak_pivot
-from ._operator import Inverse
+from ._operator import Inverse, Product
 from ._pickling import Recomputed
 
 
@@ -69,7 +69,7 @@ class Kronecker(Recomputed, Inverse):
         def multiply(x: Array) -> Array:
             return by_vectors(self._native.multiply, x, self.dtype)
 
-        return LinearOperator(self.shape, multiply, multiply, multiply, self.dtype, multiply)
+        return Product(multiply, self.dtype, self.shape[0])
 
 
 def kronmult(factors: Iterable[ArrayLike], x: ArrayLike, *, threads: int | None = None, device: str = "cpu") -> Array:

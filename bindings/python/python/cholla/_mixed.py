@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from . import _native
 from ._analysis import Analysis, Options, chosen_analysis
 from ._arguments import Array, Matrix, pattern, scalar_type, sparse
-from ._columns import Columns
+from ._columns import mapped
 from ._errors import warn_of_weak_row
 from ._operator import Inverse
 from ._pickling import Recomputed
@@ -23,7 +23,7 @@ class MixedCholesky(Recomputed, Inverse):
 
     def __init__(self, A: Matrix, analysis: Analysis | None = None, **options: Unpack[Options]) -> None:
         matrix = pattern(A)
-        matrix = matrix.astype(scalar_type(matrix.values.dtype, np.float64)).copy()
+        matrix = sparse(matrix, scalar_type(matrix.values.dtype, np.float64)).copy()
         self.analysis = chosen_analysis(matrix, analysis, options)
         self._native = _native.Mixed(self.analysis._native, matrix)
         Inverse.__init__(self, matrix.values.dtype, matrix.rows)
@@ -39,8 +39,7 @@ class MixedCholesky(Recomputed, Inverse):
 
     def solve(self, b: ArrayLike | Matrix) -> Array:
         """Solves `A @ x = b` to double precision. It may replace the factor, so threads take turns."""
-        with Columns(b, self.dtype) as columns:
-            x = columns.result(self._native.solve(columns.array))
+        x = mapped(self._native.solve, b, self.dtype)
         warn_of_weak_row(self._native.weak_row())
         return x
 

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from . import _native
 from ._analysis import Options, native_options
-from ._arguments import Array, Matrix, indices, sparse, vector
-from ._columns import Columns
+from ._arguments import Array, Matrix, indices, pattern, real, sparse, vector
+from ._columns import mapped
 from ._errors import warn_of_weak_row
 from ._operator import Inverse
 from ._pickling import Recomputed, refactored
@@ -43,6 +43,7 @@ class NormalEquations(Recomputed, Inverse):
         self._matrix = matrix = sparse(A).copy()
         Inverse.__init__(self, matrix.values.dtype, matrix.rows)
         d, apart = self._diagonal(d), _apart(dense_columns, "dense_columns", matrix.columns)
+        delta = real(delta, "delta", self.dtype)
         self._native = _native.Normal(matrix, d, delta, apart, native_options(options))
         self._remember(matrix, d, delta, dense_columns=apart, **options)
         self._first_recipe, self._d, self._delta = self._recipe, d, delta
@@ -53,8 +54,9 @@ class NormalEquations(Recomputed, Inverse):
 
     def refactor(self, d: ArrayLike | None = None, delta: float | None = None, *, A: Matrix | None = None) -> None:
         """Factors again. What is not given stays as in the last success. A new A lies within the first pattern."""
-        d, delta = self._d if d is None else self._diagonal(d), self._delta if delta is None else delta
-        matrix = None if A is None else sparse(A, self.dtype).copy()
+        d = self._d if d is None else self._diagonal(d)
+        delta = self._delta if delta is None else real(delta, "delta", self.dtype)
+        matrix = None if A is None else pattern(A).astype(self.dtype).copy()
         # A new A that came with a failed refactorization is given again, in case the library refused it.
         given = self._matrix if matrix is None and self._recipe is None else matrix
         self._recipe = None
@@ -66,8 +68,7 @@ class NormalEquations(Recomputed, Inverse):
 
     def solve(self, b: ArrayLike | Matrix, *, refine: bool = False) -> Array:
         """Solves for a vector, or for each column of a matrix. `refine` improves x by residuals from A and d."""
-        with Columns(b, self.dtype) as columns:
-            return columns.result(self._native.solve(columns.array, bool(refine)))
+        return mapped(lambda columns: self._native.solve(columns, bool(refine)), b, self.dtype)
 
     def log_det(self) -> float:
         """The natural logarithm of the determinant."""
@@ -102,8 +103,7 @@ class LeastSquares(Recomputed):
 
     def solve(self, b: ArrayLike | Matrix) -> Array:
         """The minimiser for a vector, or for each column of a matrix."""
-        with Columns(b, self.dtype) as columns:
-            return columns.result(self._native.solve(columns.array))
+        return mapped(self._native.solve, b, self.dtype)
 
 
 def _apart(listed: ArrayLike | None, name: str, length: int) -> Array | None:

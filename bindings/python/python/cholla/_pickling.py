@@ -32,10 +32,10 @@ class Saved(Inverse):
         """Writes a file for `cholla.load` or the command line. It appears whole or not at all."""
         self._native.save(os.fsdecode(path))
 
-    def __getstate__(self) -> tuple[bytes, Options]:
+    def __getstate__(self) -> tuple[Any, ...]:
         return saved_bytes(self._native.save), self.analysis._options
 
-    def __setstate__(self, state: tuple[bytes, Options]) -> None:
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
         analysis, factor = read_saved(state[0], usable_here(state[1]))
         if factor is None:
             raise ValueError("the pickle of a factor holds only an analysis")

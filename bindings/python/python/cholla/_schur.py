@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 
 from . import _native
 from ._analysis import Analysis, Options, chosen_analysis
-from ._arguments import Array, Matrix, Sparse, indices, sparse
-from ._columns import Columns, alike
+from ._arguments import Array, Matrix, Sparse, dense, indices, narrows, sparse
+from ._columns import alike, mapped
 from ._errors import warn_of_weak_row
 from ._pickling import Recomputed
 
@@ -64,10 +64,18 @@ class Schur(Recomputed):
 
     def condense(self, b: ArrayLike | Matrix) -> Array:
         """`b₂ − A₂₁·A₁₁⁻¹·b₁`, the right-hand side for S. `b` has a row for each of A's."""
-        columns = Columns(b, self.dtype)
-        return columns.result(self._native.condense(columns.array))
+        return mapped(self._native.condense, b, self.dtype)
 
     def expand(self, b: ArrayLike | Matrix, kept_solution: ArrayLike) -> Array:
         """The whole x, from the `b` that was condensed and x on the kept rows, which may also be prescribed values."""
-        columns, kept = alike(b, kept_solution, self.dtype, "the solution on the kept rows")
+        name = "the solution on the kept rows"
+        b, kept_solution = dense(b, "the right-hand side"), dense(kept_solution, name)
+        is_wide = narrows(b.dtype, self.dtype) or narrows(kept_solution.dtype, self.dtype)
+        if is_wide and b.shape[1:] == kept_solution.shape[1:]:
+            # The result is linear in both together, so they are scaled as one.
+            def step(both: Array) -> Array:
+                return self._native.expand(*map(np.ascontiguousarray, np.split(both, [len(b)])))
+
+            return mapped(step, np.concatenate([b, kept_solution]), self.dtype)
+        columns, kept = alike(b, kept_solution, self.dtype, name)
         return columns.result(self._native.expand(columns.array, kept.array))

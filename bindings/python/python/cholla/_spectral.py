@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from . import _arguments, _native
 from ._analysis import Options, native_options
-from ._arguments import Array, Matrix, sparse, vector
+from ._arguments import Array, Matrix, real, sparse, vector
 from ._columns import Columns
 from ._pickling import Recomputed
 
@@ -70,7 +70,7 @@ def modes(
     """
     search = {
         "count": _arguments.count(count, "count"),
-        "near": None if near is None else float(near),
+        "near": None if near is None else real(near, "near"),
         "verify": None if verify is None else bool(verify),
         "tolerance": float(tolerance),
         "max_iterations": _arguments.count(max_iterations, "max_iterations"),
@@ -107,7 +107,7 @@ class Evolution(Recomputed):
     ) -> None:
         stiffness, mass = _double(K).copy(), None if M is None else _double(M).copy()
         limits = tolerance, _arguments.count(max_iterations, "max_iterations")
-        self._native = _native.Evolution(stiffness, mass, time, limits, native_options(options))
+        self._native = _native.Evolution(stiffness, mass, real(time, "time"), limits, native_options(options))
         self._remember(stiffness, time, mass, tolerance=tolerance, max_iterations=max_iterations, **options)
 
     def apply(self, v: ArrayLike, *, phi: int = 0) -> Array:

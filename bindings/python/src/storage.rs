@@ -1,0 +1,31 @@
+//! The triangles of a matrix.
+
+use cholla::Triangle;
+use pyo3::prelude::*;
+
+use crate::arrays::{Owned, Sparse};
+use crate::call::run;
+use crate::typed::with;
+
+/// "lower" or "upper", for a triangular matrix that is not diagonal.
+#[pyfunction]
+pub fn only_triangle(py: Python, a: Sparse) -> PyResult<Option<String>> {
+    let found = run(py, || with!(a.scalar_type()?, () => a.matrix::<T>()?.only_triangle()))?;
+    Ok(found.map(|triangle| triangle.to_string()))
+}
+
+/// A copy of one triangle.
+#[pyfunction]
+pub fn triangle(py: Python, a: Sparse, is_lower: bool) -> PyResult<Owned> {
+    let triangle = if is_lower { Triangle::Lower } else { Triangle::Upper };
+    run(
+        py,
+        || with!(a.scalar_type()?, () => a.matrix::<T>()?.to_matrix()?.triangle(triangle).map(Owned::sparse)),
+    )
+}
+
+/// The lower triangle of the Hermitian matrix that `a` stands for.
+#[pyfunction]
+pub fn hermitian(py: Python, a: Sparse) -> PyResult<Owned> {
+    run(py, || with!(a.scalar_type()?, () => a.matrix::<T>()?.to_hermitian().map(Owned::sparse)))
+}
