@@ -33,13 +33,24 @@ fn not_ldlt() -> Error {
     invalid("factor", "must come from cholla_ldlt_new")
 }
 
-/// The shifts in the factor's precision.
+/// The shifts in the factor's precision, in which none of them may underflow.
 ///
 /// # Safety
 /// The pointer is null or leads to a number for each of `order` rows.
 unsafe fn rounded<R: Real>(shifts: *const f64, order: usize) -> Result<Vec<R>> {
     // SAFETY: The caller's promise is the same.
     let shifts = unsafe { array("shifts", shifts, order) }?;
+    let underflows = |&&shift: &&f64| {
+        let loss = (R::nearest(shift).to_f64() - shift).abs();
+        shift.abs() < 1.0 && loss > R::EPSILON.to_f64() * shift.abs()
+    };
+    if let Some(shift) = shifts.iter().find(underflows) {
+        let reason = format!(
+            "holds {shift:e}, which is too small for single precision; scale the matrix and the \
+             shifts up, or use double precision"
+        );
+        return Err(invalid("shifts", reason));
+    }
     Ok(memory::collect(shifts.iter().map(|&shift| R::nearest(shift)))?)
 }
 

@@ -173,6 +173,17 @@ static void bad_numbers(void) {
   AT(7, 2);
   FAILS(cholla_factor_refactor(factor, changed(7, 2, 1, BOTH)), CHOLLA_NOT_SYMMETRIC, "entry (8, 3)");
   AT(7, 2);
+  cholla_analysis *of_both = NULL;
+  cholla_factor *from_both = NULL;
+  OK(cholla_analysis_new(NULL, changed(7, 2, 1, BOTH), &of_both));
+  OK(cholla_cholesky_new(of_both, a, &from_both));
+  FAILS(cholla_factor_refactor_values(from_both, D, bad.stored, bad.values), CHOLLA_NOT_SYMMETRIC, "entry (8, 3)");
+  cholla_factor_free(from_both);
+  const dense in_single = model(CHOLLA_FLOAT, 0);
+  const double tiny_shifts[N] = {1e-46};
+  compress(&bad, &in_single, CHOLLA_FLOAT, CHOLLA_INT64, CHOLLA_COLUMNS, LOWER);
+  INVALID(cholla_ldlt_new(NULL, of_both, &bad.view, tiny_shifts, &no_factor), "too small for single");
+  cholla_analysis_free(of_both);
   FAILS(cholla_factor_refactor(factor, changed(20, 2, 1, LOWER)), CHOLLA_OUTSIDE_PATTERN, "entry (21, 3)");
   AT(20, 2);
   INVALID(cholla_factor_refactor_values(factor, D, good.stored - 1, good.values), "values of the matrix");
