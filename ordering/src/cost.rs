@@ -4,7 +4,7 @@
 use std::ops::AddAssign;
 
 /// A factorization's dense rate on two AVX2 cores: 55 GFLOP/s.
-const SECONDS_PER_OPERATION: f64 = 1.0 / 55e9;
+pub(crate) const SECONDS_PER_OPERATION: f64 = 1.0 / 55e9;
 
 /// What a factorization and a solve spend on each entry of L besides: clearing, indexing, reading.
 const SECONDS_PER_ENTRY: f64 = 4e-9;

@@ -2,7 +2,9 @@
 //! space.
 //!
 //! A separator is ordered after its two sides, and each side is treated in the same way, down to
-//! leaves that minimum degree orders with the separators around them in view.
+//! leaves that minimum degree orders with the separators around them in view. A leaf that turns out
+//! costly is dissected as well, a costly cut that is unlike a mesh's meets minimum degree as a
+//! rival, and the cheaper order is kept.
 //!
 //! The sides of a cut run side by side, and so do the candidates for one cut and the blocks of one
 //! coarsening. Each part writes only its own stretch of the order, and draws its random numbers
@@ -12,24 +14,29 @@ mod band;
 mod bisection;
 mod coarsening;
 mod cut;
+mod edges;
 mod effort;
 mod flow;
 mod halo;
+mod hubs;
 mod moves;
 mod multilevel;
 mod sweep;
 
 use cholla_scheduler::{Meter, Worker, memory};
 
-use crate::minimum_degree::{Score, minimum_degree};
+use crate::minimum_degree::{Greedy, Score, minimum_degree};
 use crate::random::Random;
 use crate::reduction::Core;
 use crate::{Error, NONE};
 #[cfg(test)]
 pub(crate) use band::lightest_in_band;
 pub(crate) use bisection::{Sources, bisect};
-pub(crate) use cut::{Cut, SEPARATOR, Weighted};
+#[cfg(test)]
+pub(crate) use cut::SEPARATOR;
+pub(crate) use cut::{Cut, Weighted};
 pub(crate) use effort::Effort;
+use effort::Shape;
 use halo::Whole;
 use sweep::Sweep;
 pub(crate) use sweep::breadth_first_order;
@@ -60,28 +67,39 @@ pub(crate) fn nested_dissection(
     worker: &Worker,
 ) -> Result<(Vec<u32>, Verdict), Error> {
     let root = Weighted::new(&core.graph, &core.weights);
-    if !effort.cuts(core.free, root.size(), None) {
-        let (order, _) =
-            minimum_degree(root.graph, root.weights, core.free, effort.score(), meter)?;
-        return Ok((order, Verdict::Greedy));
+    let mut greedy = None;
+    let is_leaf = !effort.cuts(core.free, root.size(), None, 0)
+        || effort.is_frugal() && hubs::dominate(root.graph);
+    if is_leaf {
+        let found = minimum_degree(root.graph, root.weights, core.free, effort.score(0), meter)?;
+        let weight = core.weights[..core.free].iter().sum();
+        if !effort.doubts_leaf(Shape { vertices: core.free, size: root.size(), weight }, &found) {
+            return Ok((found.order, Verdict::Greedy));
+        }
+        greedy = Some(found);
     }
+    let meter = if greedy.is_some() { meter.part(0.0) } else { meter };
     let mut order: Vec<u32> = memory::zeroed(core.free)?;
     let names = &memory::collect(0..root.weights.len() as u32)?;
     let dissection = Dissection { whole: Whole::new(root.graph, root.weights), effort };
-    let lineage = Lineage { depth: 0, seed, sources: Sources::Both, separator: None, meter };
+    let lineage = Lineage {
+        depth: 0,
+        seed,
+        sources: Sources::Both,
+        separator: None,
+        hubs: 0,
+        has_rival: greedy.is_some(),
+        meter,
+    };
     let verdict = if core.free == names.len() {
         dissection.dissect(root, names, lineage, &mut order, worker)?
     } else {
-        let mut labels = memory::filled(names.len(), SEPARATOR)?;
-        labels[..core.free].fill(0);
-        dissection.order_side(
-            Side { parent: root, names, labels: &labels, label: 0 },
-            lineage,
-            &mut order,
-            worker,
-        )?
+        let kept = memory::collect(0..core.free as u32)?;
+        dissection.dissect_within(root, kept, &names[..core.free], lineage, &mut order, worker)?
     };
-    Ok((order, verdict))
+    let Some(greedy) = greedy else { return Ok((order, verdict)) };
+    let verdict = dissection.keep_cheaper(&names[..core.free], &greedy, &mut order, worker)?;
+    Ok((order, if verdict == Verdict::Greedy { verdict } else { Verdict::Dissected }))
 }
 
 /// A guess at how much of a part's work its own cut is: every level takes as long, they go down to
@@ -103,6 +121,10 @@ struct Lineage<'a> {
     sources: Sources,
     /// A guess at the weight of the part's separator.
     separator: Option<u32>,
+    /// The weight of the hubs in the separators of its ancestors.
+    hubs: u32,
+    /// Whether minimum degree orders an ancestor too, and the cheaper order will be kept.
+    has_rival: bool,
     /// Counts the work on the part and on all within it.
     meter: Meter<'a>,
 }
@@ -129,13 +151,15 @@ impl Dissection<'_> {
     ) -> Result<Verdict, Error> {
         let meter = lineage.meter;
         let mut random = Random(lineage.seed);
-        let (Cut { labels, separator, sizes }, sources) = match self.effort {
-            Effort::Components => (Sweep::from(part, 0)?.into_components(part), lineage.sources),
-            _ => bisect(part, lineage.sources, self.effort, &mut random, meter, worker)?,
-        };
-        if sizes[0].min(sizes[1]) == 0 || cut::is_lopsided(sizes) && !separator.is_empty() {
-            return self.order_leaf(names, order, meter);
+        let (cut, sources) = self.cut(part, lineage, &mut random, worker)?;
+        if cut.is_useless() {
+            let score = self.effort.score(lineage.hubs);
+            order.copy_from_slice(&self.greedy_order(names, score, meter)?.order);
+            return Ok(Verdict::Greedy);
         }
+        let hubs = hubs::weight_in(part, &cut.separator);
+        let is_doubted = !lineage.has_rival && self.effort.doubts_cut(part, &cut, hubs);
+        let Cut { labels, separator, sizes } = cut;
         let spent = share_of_a_cut(names.len());
         meter.advance(spent);
         let for_a_vertex = (1.0 - spent) / (names.len() - separator.len()) as f64;
@@ -154,6 +178,8 @@ impl Dissection<'_> {
                 seed: seeds[usize::from(label)],
                 sources,
                 separator: guess.map(|weight| (weight as f32 * share.sqrt()) as u32),
+                hubs: lineage.hubs + hubs,
+                has_rival: lineage.has_rival || is_doubted,
                 meter: meter.part(for_a_vertex * order.len() as f64),
             };
             self.order_side(
@@ -170,14 +196,35 @@ impl Dissection<'_> {
             let larger = sides[usize::from(sizes[1] > sizes[0])];
             let is_mixed = larger == Verdict::Greedy && sides[0] != sides[1];
             Ok(if is_mixed { Verdict::Doubtful } else { larger })
-        } else if self.effort.is_thorough() && sides != [Verdict::Dissected; 2] && lineage.depth > 0
+        } else if lineage.depth > 0
+            && (is_doubted || self.effort.is_thorough() && sides != [Verdict::Dissected; 2])
         {
-            self.challenge(names, order, meter.part(0.0), worker)
+            let greedy = self.greedy_order(names, Score::MeanFill, meter.part(0.0))?;
+            self.keep_cheaper(names, &greedy, order, worker)
         } else {
             // No mesh, even in space, has a separator of several times n^⅔ vertices.
             let is_mesh = (separator.len() as u128).pow(3) <= 27 * (names.len() as u128).pow(2);
-            Ok(if is_mesh { Verdict::Dissected } else { Verdict::Doubtful })
+            Ok(if is_mesh && !is_doubted { Verdict::Dissected } else { Verdict::Doubtful })
         }
+    }
+
+    fn cut(
+        &self,
+        part: Weighted,
+        Lineage { sources, separator: guess, meter, .. }: Lineage,
+        random: &mut Random,
+        worker: &Worker,
+    ) -> Result<(Cut, Sources), Error> {
+        if matches!(self.effort, Effort::Components) {
+            return Ok((Sweep::from(part, 0)?.into_components(part), sources));
+        }
+        let found = bisect(part, sources, self.effort, random, meter, worker)?;
+        let is_heavy = guess.is_some_and(|guess| found.0.sizes[2] > guess + guess / 2);
+        // A part need not be a stencil because its parent looked like one.
+        if sources == Sources::Frontiers && (is_heavy || found.0.is_useless()) {
+            return bisect(part, Sources::Both, self.effort, random, meter, worker);
+        }
+        Ok(found)
     }
 
     fn order_side(
@@ -195,38 +242,60 @@ impl Dissection<'_> {
             count += usize::from(found == label);
         }
         kept.pop();
-        let pick = |from: &[u32]| memory::collect(kept.iter().map(|&vertex| from[vertex as usize]));
-        let names = &pick(names)?;
+        let names = &memory::collect(kept.iter().map(|&vertex| names[vertex as usize]))?;
         let size = (parent.size() as u128 * count as u128 / labels.len() as u128) as usize;
-        if lineage.depth == DEEPEST || !self.effort.cuts(count, size, lineage.separator) {
-            return self.order_leaf(names, order, lineage.meter);
+        if lineage.depth < DEEPEST && self.effort.cuts(count, size, lineage.separator, lineage.hubs)
+        {
+            return self.dissect_within(parent, kept, names, lineage, order, worker);
         }
-        let mut renamed = memory::filled(labels.len(), NONE)?;
+        let greedy = self.greedy_order(names, self.effort.score(lineage.hubs), lineage.meter)?;
+        let weight = kept.iter().map(|&vertex| parent.weights[vertex as usize]).sum();
+        let shape = Shape { vertices: count, size, weight };
+        if lineage.depth == DEEPEST || !self.effort.doubts_leaf(shape, &greedy) {
+            order.copy_from_slice(&greedy.order);
+            return Ok(Verdict::Greedy);
+        }
+        let meter = lineage.meter.part(0.0);
+        let lineage =
+            Lineage { sources: Sources::Both, separator: None, has_rival: true, meter, ..lineage };
+        self.dissect_within(parent, kept, names, lineage, order, worker)?;
+        self.keep_cheaper(names, &greedy, order, worker)
+    }
+
+    /// Dissects the subgraph of `parent` on the vertices `kept`, which have these `names`.
+    fn dissect_within(
+        &self,
+        parent: Weighted,
+        kept: Vec<u32>,
+        names: &[u32],
+        lineage: Lineage,
+        order: &mut [u32],
+        worker: &Worker,
+    ) -> Result<Verdict, Error> {
+        let mut renamed = memory::filled(parent.weights.len(), NONE)?;
         (0..).zip(&kept).for_each(|(name, &vertex)| renamed[vertex as usize] = name);
-        let (graph, weights) = (parent.graph.induced(&kept, &renamed)?, pick(parent.weights)?);
+        let graph = parent.graph.induced(&kept, &renamed)?;
+        let weights = memory::collect(kept.iter().map(|&vertex| parent.weights[vertex as usize]))?;
         drop((kept, renamed));
         self.dissect(Weighted::new(&graph, &weights), names, lineage, order, worker)
     }
 
-    fn order_leaf(&self, names: &[u32], order: &mut [u32], meter: Meter) -> Result<Verdict, Error> {
-        let part = self.whole.haloed(names, &[])?;
-        order.copy_from_slice(&part.greedy_order(self.effort.score(), meter)?.0);
-        Ok(Verdict::Greedy)
+    fn greedy_order(&self, names: &[u32], score: Score, meter: Meter) -> Result<Greedy, Error> {
+        self.whole.haloed(names, &[])?.greedy_order(score, meter)
     }
 
-    /// Replaces a dissected part's order by a greedy one, if that costs less.
-    fn challenge(
+    /// Replaces a dissected part's order by the greedy one, if that costs less.
+    fn keep_cheaper(
         &self,
         names: &[u32],
+        greedy: &Greedy,
         order: &mut [u32],
-        meter: Meter,
         worker: &Worker,
     ) -> Result<Verdict, Error> {
-        let part = self.whole.haloed(names, order)?;
-        let (greedy, cost) = part.greedy_order(Score::MeanFill, meter)?;
-        let ratio = cost.seconds() / part.rival_cost(worker)?.seconds();
+        let dissected = self.whole.haloed(names, order)?.rival_cost(worker)?;
+        let ratio = greedy.cost.seconds() / dissected.seconds();
         if ratio < 1.0 {
-            order.copy_from_slice(&greedy);
+            order.copy_from_slice(&greedy.order);
             return Ok(Verdict::Greedy);
         }
         Ok(if ratio < CLOSE { Verdict::Doubtful } else { Verdict::Dissected })

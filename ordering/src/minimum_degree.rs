@@ -1,64 +1,27 @@
 //! Approximate minimum degree: Amestoy, Davis and Duff, SIAM J. Matrix Anal. Appl. 17 (1996), with
-//! the halo of Pellegrini, Roman and Amestoy, Concurrency 12 (2000), and the fill scores of
-//! Rothberg and Eisenstat, SIAM J. Matrix Anal. Appl. 19 (1998). O(edges) space and time.
+//! the halo of Pellegrini, Roman and Amestoy, Concurrency 12 (2000). O(edges) space. The time is
+//! close to linear on meshes, and quadratic on an expander, as the size of its factor is.
 //!
 //! The partly eliminated matrix is a quotient graph. A *variable* is a set of indistinguishable
 //! vertices still to be eliminated. An *element* is an eliminated pivot, and stands for a clique on
 //! the variables that it lists. A variable lists its elements, then the variables joined to it by
 //! an edge that no element covers.
 
+mod hubs;
 mod queue;
+mod score;
 
 use cholla_scheduler::Meter;
 use cholla_scheduler::memory::{self, OutOfMemory};
 
 use crate::cost::Cost;
 use crate::{Error, Graph, NONE};
+use hubs::Hubs;
 use queue::Queue;
-
-/// Degrees are no longer updated after this much work for each vertex and end of an edge; the rest
-/// goes in the order of its last scores. Meshes need 5 to 15. An expander needs work in proportion
-/// to n, nearly all of it on variables that end in one clique whatever their order.
-const WORK_PER_ENTRY: usize = 40;
-
-/// Work that any graph may have besides: about a tenth of a second.
-const FREE_WORK: usize = 10_000_000;
+pub(crate) use score::Score;
 
 /// The work between two looks at the meter: about a millisecond.
 const WORK_PER_LOOK: usize = 100_000;
-
-/// What the next pivot minimizes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Score {
-    /// The weight of its neighbours.
-    Degree,
-    /// The fill that it makes outside its newest clique, for each row that it eliminates.
-    MeanFill,
-}
-
-impl Score {
-    /// For a variable of `weight` whose neighbours weigh `degree`, of which `clique` are known to
-    /// be joined to one another.
-    #[inline]
-    fn of(self, degree: u32, clique: u32, weight: u32) -> u64 {
-        let (degree, clique) = (u64::from(degree), u64::from(clique.min(degree)));
-        match self {
-            Self::Degree => degree,
-            Self::MeanFill => {
-                let twice_fill = (degree - clique) * (degree + clique).saturating_sub(1);
-                (twice_fill as f32 / (weight as f32).sqrt()) as u64
-            }
-        }
-    }
-
-    /// Degrees are kept exact up to 1,024. Fills span twice the range and are rougher estimates.
-    fn precision(self) -> u32 {
-        match self {
-            Self::Degree => 9,
-            Self::MeanFill => 5,
-        }
-    }
-}
 
 /// A variable or an element. Everything that the inner loops read shares half a cache line.
 #[derive(Clone, Copy)]
@@ -67,7 +30,8 @@ struct Node {
     /// The node's list is `pool[start..start + length]`.
     start: u32,
     length: u32,
-    /// How many entries at the front of a variable's list are elements.
+    /// How many entries at the front of a variable's list are elements, or `HUB`. How many at the
+    /// front of an element's were hubs when it was formed. For an absorbed element, its absorber.
     elements: u32,
     /// The rows that a variable stands for, negated while it is in the pivot's clique. Zero for an
     /// element, and for a variable that was merged or eliminated.
@@ -83,6 +47,9 @@ struct Node {
 }
 
 const ABSORBED: u64 = 0;
+
+/// Marks a variable whose list is not updated, and whose degree is a lower bound.
+const HUB: u32 = u32::MAX;
 
 impl Node {
     #[inline]
@@ -104,22 +71,31 @@ struct QuotientGraph {
     /// The lists. New elements are appended, and `collect_garbage` reclaims what dead lists held.
     pool: Vec<u32>,
     queue: Queue,
+    hubs: Hubs,
     score: Score,
     /// The variables from this one on are the halo.
     free: u32,
     clock: u64,
-    /// How many entries of variables' lists have been updated.
+    /// How many entries of lists have been written, for the meter.
     work: usize,
     /// The weight of all variables.
     remaining: u32,
     hashed: Vec<Hashed>,
     hash_heads: Vec<u32>,
-    order: Vec<u32>,
-    cost: Cost,
+    result: Greedy,
 }
 
-/// Orders the vertices below `free`, and returns the cost of their columns: exact, or a bound if
-/// the work ran out.
+/// An order by minimum degree, and what its columns cost.
+pub(crate) struct Greedy {
+    pub(crate) order: Vec<u32>,
+    pub(crate) cost: Cost,
+    /// The cost without the rows of the halo.
+    pub(crate) inner_cost: Cost,
+    /// The most rows in a column, again without the halo.
+    pub(crate) tallest: u32,
+}
+
+/// Orders the vertices below `free`.
 ///
 /// The others are constrained to come later. They form the halo: they count in degrees, but are not
 /// eliminated, and need not list their edges to one another.
@@ -129,36 +105,36 @@ pub(crate) fn minimum_degree(
     free: usize,
     score: Score,
     meter: Meter,
-) -> Result<(Vec<u32>, Cost), Error> {
+) -> Result<Greedy, Error> {
     let mut quotient = QuotientGraph::new(graph, weights, free, score)?;
     for (variable, node) in (0..).zip(&quotient.nodes[..free]) {
         quotient.queue.insert(variable, score.of(node.degree, 0, node.weight as u32));
     }
-    let allowance = FREE_WORK + WORK_PER_ENTRY * (graph.neighbours.len() + free);
     let (meter, mut counted, mut next_look) = (meter.part(1.0 / free.max(1) as f64), 0, 0);
     while let Some(pivot) = quotient.queue.pop() {
         if quotient.work >= next_look {
-            meter.advance((quotient.order.len() - counted) as f64);
+            let done = quotient.result.order.len();
+            meter.advance((done - counted) as f64);
             meter.check()?;
-            (counted, next_look) = (quotient.order.len(), quotient.work + WORK_PER_LOOK);
+            (counted, next_look) = (done, quotient.work + WORK_PER_LOOK);
         }
-        if quotient.work < allowance {
-            quotient.eliminate(pivot)?;
+        if quotient.hubs.is_empty() {
+            quotient.eliminate::<false>(pivot)?;
+        } else if quotient.nodes[pivot as usize].elements == HUB {
+            quotient.refresh(pivot);
         } else {
-            let eliminated = quotient.retire(pivot);
-            quotient.remaining -= eliminated;
-            quotient.cost += Cost::of_block(eliminated, quotient.remaining);
+            quotient.eliminate::<true>(pivot)?;
         }
     }
     meter.advance((free - counted) as f64);
-    Ok((quotient.order, quotient.cost))
+    Ok(quotient.result)
 }
 
 impl QuotientGraph {
     fn new(graph: &Graph, weights: &[u32], free: usize, score: Score) -> Result<Self, OutOfMemory> {
         let vertices = graph.vertices();
         let total: u32 = weights.iter().sum();
-        let nodes = memory::collect((0..vertices).map(|vertex| Node {
+        let mut nodes = memory::collect((0..vertices).map(|vertex| Node {
             start: graph.starts[vertex],
             length: graph.degree(vertex) as u32,
             elements: 0,
@@ -176,6 +152,7 @@ impl QuotientGraph {
         let mut pool = memory::with_capacity(room)?;
         pool.extend_from_slice(&graph.neighbours);
         Ok(Self {
+            hubs: Hubs::new(graph, &mut nodes)?,
             nodes,
             pool,
             queue: Queue::new(free, score.of(total, 0, 1), score.precision())?,
@@ -186,22 +163,34 @@ impl QuotientGraph {
             remaining: total,
             hashed: memory::with_capacity(vertices)?,
             hash_heads: memory::zeroed((2 * vertices).next_power_of_two())?,
-            order: memory::with_capacity(free)?,
-            cost: Cost::default(),
+            result: Greedy {
+                order: memory::with_capacity(free)?,
+                cost: Cost::default(),
+                inner_cost: Cost::default(),
+                tallest: 0,
+            },
         })
     }
 
-    fn eliminate(&mut self, pivot: u32) -> Result<(), OutOfMemory> {
+    /// A graph without `HUBS` is spared the tests for them.
+    fn eliminate<const HUBS: bool>(&mut self, pivot: u32) -> Result<(), OutOfMemory> {
         let mut eliminated = self.retire(pivot);
-        let mut clique_weight = self.form_element(pivot)?;
-        self.weigh_outside_parts(pivot);
-        let swallowed = self.update_lists(pivot);
+        let (mut clique_weight, halo_weight) = self.form_element(pivot)?;
+        self.weigh_outside_parts::<HUBS>(pivot);
+        let swallowed = self.update_lists::<HUBS>(pivot);
         (eliminated, clique_weight) = (eliminated + swallowed, clique_weight - swallowed);
         self.clock += u64::from(self.remaining) + 1;
         self.remaining -= eliminated;
         self.merge_indistinguishable();
+        self.pool.truncate(self.nodes[pivot as usize].start as usize);
+        if HUBS {
+            self.requeue_hubs(pivot, eliminated, clique_weight);
+        }
         self.requeue(pivot, clique_weight);
-        self.cost += Cost::of_block(eliminated, clique_weight);
+        let (result, inner) = (&mut self.result, clique_weight - halo_weight);
+        result.cost += Cost::of_block(eliminated, clique_weight);
+        result.inner_cost += Cost::of_block(eliminated, inner);
+        result.tallest = result.tallest.max(eliminated + inner);
         Ok(())
     }
 
@@ -210,7 +199,7 @@ impl QuotientGraph {
     fn retire(&mut self, variable: u32) -> u32 {
         let mut member = variable;
         loop {
-            self.order.push(member);
+            self.result.order.push(member);
             member = self.nodes[member as usize].next_member;
             if member == variable {
                 return std::mem::take(&mut self.nodes[variable as usize].weight).unsigned_abs();
@@ -218,17 +207,17 @@ impl QuotientGraph {
         }
     }
 
-    /// Replaces the pivot's list by its clique, absorbs its elements, and returns the clique's
-    /// weight.
+    /// Replaces the pivot's list by its clique, absorbs its elements, and returns the weights
+    /// of the clique and of its part in the halo.
     #[inline]
-    fn form_element(&mut self, pivot: u32) -> Result<u32, OutOfMemory> {
+    fn form_element(&mut self, pivot: u32) -> Result<(u32, u32), OutOfMemory> {
         let most = (self.nodes[pivot as usize].degree as usize).min(self.nodes.len());
         if self.pool.len() + most > self.pool.capacity() {
             self.collect_garbage()?;
         }
-        let Self { nodes, pool, queue, .. } = self;
+        let Self { nodes, pool, queue, free, .. } = self;
         let own = nodes[pivot as usize];
-        let (start, mut clique_weight) = (pool.len(), 0);
+        let (start, mut clique_weight, mut halo_weight) = (pool.len(), 0, 0);
         let first_variable = (own.start + own.elements) as usize;
         for index in own.start as usize..first_variable + 1 {
             let list = if index == first_variable {
@@ -236,7 +225,7 @@ impl QuotientGraph {
             } else {
                 let element = &mut nodes[pool[index] as usize];
                 let list = element.list();
-                (element.length, element.mark) = (0, ABSORBED);
+                (element.length, element.mark, element.elements) = (0, ABSORBED, pivot);
                 list
             };
             for index in list {
@@ -244,6 +233,7 @@ impl QuotientGraph {
                 let node = &mut nodes[variable as usize];
                 if node.weight > 0 {
                     clique_weight += node.weight as u32;
+                    halo_weight += node.weight as u32 * u32::from(variable >= *free);
                     node.weight = -node.weight;
                     pool.push(variable);
                     queue.remove(variable);
@@ -252,17 +242,26 @@ impl QuotientGraph {
         }
         let element = &mut nodes[pivot as usize];
         (element.start, element.length) = (start as u32, (pool.len() - start) as u32);
-        Ok(clique_weight)
+        self.work += element.length as usize;
+        Ok((clique_weight, halo_weight))
     }
 
     /// Marks each element that meets the pivot's clique with its weight outside that clique.
     #[inline]
-    fn weigh_outside_parts(&mut self, pivot: u32) {
+    fn weigh_outside_parts<const HUBS: bool>(&mut self, pivot: u32) {
         let (nodes, pool, clock) = (&mut self.nodes[..], &self.pool[..], self.clock);
         for &variable in &pool[nodes[pivot as usize].list()] {
             let Node { start, elements, weight, .. } = nodes[variable as usize];
+            if HUBS && elements == HUB {
+                continue;
+            }
             let weight = u64::from(weight.unsigned_abs());
             for &element in &pool[start as usize..(start + elements) as usize] {
+                if HUBS && (1..clock).contains(&nodes[element as usize].mark) {
+                    let node = nodes[element as usize];
+                    let shared = hubs::weight_in_clique(node, nodes, pool);
+                    nodes[element as usize].mark = clock + u64::from(node.degree) - shared;
+                }
                 let Node { mark, degree, .. } = &mut nodes[element as usize];
                 let whole = if *mark >= clock { *mark } else { clock + u64::from(*degree) };
                 *mark = if *mark == ABSORBED { ABSORBED } else { whole - weight };
@@ -274,13 +273,18 @@ impl QuotientGraph {
     /// element, and bounds their degrees outside it. A variable with no other neighbour is
     /// eliminated with the pivot; the weight of all such is returned.
     #[inline]
-    fn update_lists(&mut self, pivot: u32) -> u32 {
+    fn update_lists<const HUBS: bool>(&mut self, pivot: u32) -> u32 {
         let mut swallowed = 0;
         self.hashed.clear();
+        self.hubs.in_clique.clear();
         for index in self.nodes[pivot as usize].list() {
             let (nodes, clock) = (&mut self.nodes[..], self.clock);
             let variable = self.pool[index];
             let old = nodes[variable as usize];
+            if HUBS && old.elements == HUB {
+                self.hubs.in_clique.push(variable);
+                continue;
+            }
             let list = &mut self.pool[old.list()];
             self.work += list.len();
             let (mut kept, mut outside, mut hash) = (0, 0u64, 0u32);
@@ -290,6 +294,9 @@ impl QuotientGraph {
                 let reaches_outside = *mark > clock;
                 outside += mark.saturating_sub(clock);
                 *mark = if reaches_outside { *mark } else { ABSORBED };
+                if HUBS && !reaches_outside {
+                    nodes[element as usize].elements = pivot;
+                }
                 list[kept] = element;
                 kept += usize::from(reaches_outside);
                 hash = hash.wrapping_add(element * u32::from(reaches_outside));
@@ -371,8 +378,7 @@ impl QuotientGraph {
     /// Completes the degrees of the variables left in the clique, and queues them again.
     #[inline]
     fn requeue(&mut self, pivot: u32, clique_weight: u32) {
-        self.pool.truncate(self.nodes[pivot as usize].start as usize);
-        let start = self.pool.len();
+        let start = self.nodes[pivot as usize].start as usize;
         for &Hashed { variable, .. } in &self.hashed {
             let node = &mut self.nodes[variable as usize];
             if node.weight == 0 {

@@ -12,8 +12,9 @@ use crate::dissection::breadth_first_order;
 use crate::{Graph, NONE, Permutation};
 pub(crate) use twins::Twins;
 
-/// A vertex is dense if it has more than this many times √n neighbours, as in AMD. Minimum degree
-/// would read its list at almost every step, and it would land in the top separator anyway.
+/// A vertex is dense if it has more than this many times √n neighbours, as in AMD, and these are
+/// three quarters of all vertices. It then loses little by going last, unseen by the search. A
+/// sparser one may belong anywhere in the order, and is left to the search as a hub.
 const DENSE_FACTOR: f64 = 10.0;
 
 /// One vertex in this many is looked at to decide whether a step is worth its time. A prime, so as
@@ -53,7 +54,8 @@ impl<'a> Core<'a> {
             first: Vec::new(),
             last: Vec::new(),
         };
-        let most_neighbours = (DENSE_FACTOR * (vertices as f64).sqrt()) as usize;
+        let most_neighbours =
+            ((DENSE_FACTOR * (vertices as f64).sqrt()) as usize).max(vertices - vertices / 4);
         let is_dense = |vertex: usize| graph.degree(vertex) > most_neighbours;
         if kept_last.is_empty() && !(0..vertices).any(is_dense) {
             return Ok(core);

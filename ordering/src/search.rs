@@ -21,6 +21,10 @@ const MOST_RETRIES: usize = 3;
 /// separators are searched for harder.
 const LONGEST_RETRIES: f64 = 1.0;
 
+/// Minimum degree is no rival for a factor of more entries than this, which few machines can hold.
+/// It may take quadratic time, and the refusal should come soon.
+const LARGEST_WITH_A_RIVAL: u64 = 1 << 35;
+
 /// For the meter: the first attempt's share of a plain search, which seldom has a rival, and of a
 /// thorough one.
 const SHARES_OF_THE_FIRST: [f64; 2] = [0.9, 0.6];
@@ -59,7 +63,7 @@ pub(crate) fn search(
         let (order, verdict) = match rival {
             Rival::Dissection { seed } => nested_dissection(&core, effort, seed, meter, worker)?,
             Rival::Greedy(score) => (
-                minimum_degree(&core.graph, &core.weights, core.free, score, meter)?.0,
+                minimum_degree(&core.graph, &core.weights, core.free, score, meter)?.order,
                 Verdict::Greedy,
             ),
         };
@@ -84,7 +88,7 @@ pub(crate) fn search(
     let first = SHARES_OF_THE_FIRST[usize::from(effort.is_thorough())];
     let (mut best, verdict) = attempt(Rival::Dissection { seed: 0 }, meter.part(first), worker)?;
     let mut rivals = Vec::new();
-    if let Effort::Balanced(_) = effort {
+    if matches!(effort, Effort::Balanced(_)) && best.cost.entries <= LARGEST_WITH_A_RIVAL {
         if effort.is_thorough() {
             rivals.extend([Score::MeanFill, Score::Degree].map(Rival::Greedy));
         } else if verdict == Verdict::Doubtful {

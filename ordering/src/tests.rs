@@ -3,6 +3,7 @@
 mod families;
 mod graphs;
 mod orders;
+mod quality;
 mod reference;
 mod separators;
 

@@ -7,6 +7,7 @@ use cholla_scheduler::{Meter, Worker};
 use super::band::lightest_in_band;
 use super::cut::{Cut, Weighted, keep_best};
 use super::effort::{Effort, Search};
+use super::hubs::cut_around_hubs;
 use super::moves::Mover;
 use super::multilevel::multilevel_cut;
 use super::sweep::Sweep;
@@ -37,6 +38,17 @@ pub(crate) enum Sources {
 /// component of vertex 0 dominates, the graph is cut between components. A side may be empty, as
 /// for a clique.
 pub(crate) fn bisect(
+    graph: Weighted,
+    sources: Sources,
+    effort: Effort,
+    random: &mut Random,
+    meter: Meter,
+    worker: &Worker,
+) -> Result<(Cut, Sources), Error> {
+    cut_around_hubs(graph, |graph| best_cut(graph, sources, effort, random, meter, worker))
+}
+
+fn best_cut(
     graph: Weighted,
     sources: Sources,
     effort: Effort,
@@ -101,7 +113,7 @@ fn best_frontier(graph: Weighted, first: Sweep, twice: bool) -> Result<Cut, OutO
     if first.cost() <= second.cost() { first.into_cut() } else { second.into_cut() }
 }
 
-fn refined(graph: Weighted, mut cut: Cut) -> Result<Cut, OutOfMemory> {
+pub(super) fn refined(graph: Weighted, mut cut: Cut) -> Result<Cut, OutOfMemory> {
     Mover::new(graph.weights.len())?.refine(graph, &mut cut)?;
     Ok(cut)
 }

@@ -72,6 +72,12 @@ impl Cut {
         cost(self.sizes)
     }
 
+    /// Whether a side is empty, or too small to be worth a separator.
+    pub(super) fn is_useless(&self) -> bool {
+        let [one, other, separator] = self.sizes;
+        one.min(other) == 0 || is_lopsided(self.sizes) && separator > 0
+    }
+
     /// The same cut on a finer graph, whose vertices belong to the `aggregates` of this one's.
     pub(super) fn project(&self, aggregates: &[u32]) -> Result<Self, OutOfMemory> {
         let labels = memory::collect(aggregates.iter().map(|&v| self.labels[v as usize]))?;

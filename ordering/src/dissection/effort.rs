@@ -6,9 +6,9 @@
 
 use std::ops::RangeInclusive;
 
-use super::cut::Weighted;
-use crate::cost::Cost;
-use crate::minimum_degree::Score;
+use super::cut::{Cut, Weighted};
+use crate::cost::{Cost, SECONDS_PER_OPERATION};
+use crate::minimum_degree::{Greedy, Score};
 
 /// The time of one plain bisection for each unit of [`size`], measured on meshes.
 const SECONDS_PER_UNIT: f64 = 20e-9;
@@ -56,9 +56,40 @@ const FLOW_PRICE: f64 = 10.0;
 /// Moves of single vertices do as well as a narrower band, and a wider one finds nothing more.
 const BANDS: RangeInclusive<f64> = 2.0..=24.0;
 
+/// A leaf is dissected as well if its operations take as long as this many bisections, which is
+/// about three whole dissections.
+const COSTLY_LEAF: f64 = 20.0;
+
+/// The same with one row for each vertex. The leaves of plane meshes stay below 0.8. Solids pass
+/// this at about 4,000 vertices, where minimum degree begins to take 1.7 times the operations of a dissection.
+const SOLID_LEAF: f64 = 1.3;
+
+/// If the cube of the tallest column is this many times the operations, five sixths of them are in
+/// one dense block, as in an expander. Dissection has not been seen to win there.
+const ONE_BLOCK: f64 = 2.5;
+
+/// Minimum degree takes about as long as this many bisections.
+const GREEDY_PRICE: f64 = 4.0;
+
+/// A compact stencil or mesh in space has separators of no more than this many times n^⅔ vertices.
+const WIDEST_IN_A_MESH: f64 = 1.2;
+
+/// With so many hubs around it, a part is dissected in full. Minimum degree is slow there, and its
+/// cliques soon hold all of the hubs.
+const MANY_HUBS: u32 = 8;
+
 /// The work of a pass over a graph.
 pub(super) fn size(vertices: usize, ends: usize) -> usize {
     ends + UNITS_PER_VERTEX * vertices
+}
+
+/// How large a part is.
+#[derive(Clone, Copy)]
+pub(super) struct Shape {
+    pub(super) vertices: usize,
+    /// As [`size`] counts.
+    pub(super) size: usize,
+    pub(super) weight: u32,
 }
 
 /// What a dissection is for.
@@ -100,13 +131,15 @@ impl Effort {
     }
 
     /// Whether the time of the ordering itself is a main concern.
-    fn is_frugal(self) -> bool {
+    pub(super) fn is_frugal(self) -> bool {
         !matches!(self, Self::Full(_)) && !self.is_thorough()
     }
 
-    /// How leaves are ordered.
-    pub(super) fn score(self) -> Score {
-        if matches!(self, Self::Components) { Score::Degree } else { Score::MeanFill }
+    /// How leaves are ordered, given the weight of the hubs around them. The least fill comes from
+    /// growing one clique that holds all the hubs, which makes every column tall.
+    pub(super) fn score(self, hubs: u32) -> Score {
+        let is_plain = matches!(self, Self::Components) || hubs >= MANY_HUBS;
+        if is_plain { Score::Degree } else { Score::MeanFill }
     }
 
     /// On meshes, one more level saves about as much as the columns of its separator cost when they
@@ -117,17 +150,52 @@ impl Effort {
     }
 
     /// Whether to cut a part of so many `vertices` and this `size`. There is a guess at the weight
-    /// of its separator if an ancestor has had one.
-    pub(super) fn cuts(self, vertices: usize, size: usize, separator: Option<u32>) -> bool {
+    /// of its separator if an ancestor has had one, and `hubs` is their weight in all of those.
+    pub(super) fn cuts(
+        self,
+        vertices: usize,
+        size: usize,
+        separator: Option<u32>,
+        hubs: u32,
+    ) -> bool {
         let payoff = separator.map(|weight| self.payoff(size, weight));
         let pays = match self {
             Self::Components => false,
-            _ if self.is_frugal() => {
+            _ if self.is_frugal() && hubs < MANY_HUBS => {
                 payoff.map_or(size > SMALLEST_ROOT, |found| found > FRUGAL_PAYOFF)
             }
             _ => payoff.is_none_or(|found| found > FULL_PAYOFF),
         };
         vertices > ALWAYS_A_LEAF && (pays || size > LARGEST_LEAF)
+    }
+
+    /// Whether a leaf has turned out so costly that it should be dissected as well. The halo is
+    /// left out of account, since a cut saves little of it.
+    pub(super) fn doubts_leaf(self, leaf: Shape, greedy: &Greedy) -> bool {
+        if matches!(self, Self::Components) || leaf.vertices <= ALWAYS_A_LEAF {
+            return false;
+        }
+        // The operations that take as long as a bisection.
+        let price = |size: usize| size as f64 * SECONDS_PER_UNIT / SECONDS_PER_OPERATION;
+        let operations = greedy.inner_cost.operations;
+        // A solid that is a small part of the leaf still shows in the tallest column.
+        let peak = f64::from(greedy.tallest).powi(3);
+        let rows_of_a_vertex = f64::from(leaf.weight) / leaf.vertices as f64;
+        let share = operations / greedy.cost.operations;
+        let is_solid = share * operations.max(peak) / rows_of_a_vertex.powi(3)
+            > SOLID_LEAF * price(leaf.size.min(LARGEST_LEAF));
+        is_solid && peak < ONE_BLOCK * operations
+            || self.reuse() as f64 * operations > COSTLY_LEAF * price(leaf.size)
+    }
+
+    /// Whether minimum degree should order a part as well: if its cut is unlike a mesh's, and the
+    /// separator alone costs more than that. `hubs` is the weight of the separator's hubs.
+    pub(super) fn doubts_cut(self, part: Weighted, cut: &Cut, hubs: u32) -> bool {
+        let widest = WIDEST_IN_A_MESH * (part.weights.len() as f64).powf(2.0 / 3.0);
+        let price = GREEDY_PRICE * part.size() as f64 * SECONDS_PER_UNIT;
+        let is_costly = self.reuse() as f64 * Cost::of_block(cut.sizes[2], 0).seconds() > price;
+        let is_unlike_a_mesh = cut.separator.len() as f64 > widest || hubs > cut.sizes[2] / 2;
+        matches!(self, Self::Balanced(_)) && is_costly && is_unlike_a_mesh
     }
 
     pub(super) fn search(self, part: Weighted, separator: u32) -> Search {

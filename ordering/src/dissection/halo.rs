@@ -7,7 +7,7 @@ use cholla_scheduler::{Meter, Worker};
 
 use crate::cost::Cost;
 use crate::elimination::BlockElimination;
-use crate::minimum_degree::{Score, minimum_degree};
+use crate::minimum_degree::{Greedy, Score, minimum_degree};
 use crate::pieces::counts_to_starts;
 use crate::{Error, Graph};
 
@@ -89,17 +89,12 @@ impl<'a> Whole<'a> {
 }
 
 impl Haloed<'_> {
-    /// The part's vertices in a greedy order, as the whole graph names them, and their columns'
-    /// cost.
-    pub(super) fn greedy_order(
-        &self,
-        score: Score,
-        meter: Meter,
-    ) -> Result<(Vec<u32>, Cost), Error> {
-        let (mut order, cost) =
+    /// A greedy order of the part's vertices, as the whole graph names them.
+    pub(super) fn greedy_order(&self, score: Score, meter: Meter) -> Result<Greedy, Error> {
+        let mut greedy =
             minimum_degree(&self.graph, &self.weights, self.names.len(), score, meter)?;
-        order.iter_mut().for_each(|vertex| *vertex = self.names[*vertex as usize]);
-        Ok((order, cost))
+        greedy.order.iter_mut().for_each(|vertex| *vertex = self.names[*vertex as usize]);
+        Ok(greedy)
     }
 
     /// The cost of the part's columns in the rival order.

@@ -18,10 +18,10 @@ const BUCKETS: usize = u64::BITS as usize;
 const NEUTRAL_BUCKET: i64 = 48;
 
 /// The buckets that the mean weight of a vertex spans. Finer ones gave no better cuts.
-const BUCKETS_PER_VERTEX: i64 = 4;
+const BUCKETS_PER_VERTEX: u64 = 4;
 
 /// Few refinements need more passes, and those only creep along a slope of balance.
-const MOST_PASSES: usize = 10;
+pub(super) const MOST_PASSES: usize = 10;
 
 /// A pass has helped if it brings the cost below this share.
 const PROGRESS: f32 = 0.999;
@@ -33,7 +33,7 @@ const HIGHEST_CLIMB: f32 = 1.3;
 
 /// Vertices by gain, last in first out, so that a climb keeps to one place. A vertex whose gain
 /// rises is simply pushed again.
-struct Gains {
+pub(super) struct Gains {
     heads: [u32; BUCKETS],
     in_use: u64,
     /// A vertex, and the entry under it in its bucket.
@@ -43,8 +43,24 @@ struct Gains {
 }
 
 impl Gains {
+    /// A queue in which so many `buckets` span so many units of `gain`, but none less than one.
+    pub(super) fn new(buckets: u64, gain: u64) -> Self {
+        let mut queue = Self { heads: [NONE; BUCKETS], in_use: 0, entries: Vec::new(), scale: 0 };
+        queue.rescale(buckets, gain);
+        queue
+    }
+
+    fn rescale(&mut self, buckets: u64, gain: u64) {
+        self.scale = ((buckets << 16) / gain).clamp(1, 1 << 16) as i64;
+    }
+
+    pub(super) fn clear(&mut self) {
+        (self.heads, self.in_use) = ([NONE; BUCKETS], 0);
+        self.entries.clear();
+    }
+
     #[inline]
-    fn push(&mut self, vertex: u32, gain: i32) -> Result<(), OutOfMemory> {
+    pub(super) fn push(&mut self, vertex: u32, gain: i32) -> Result<(), OutOfMemory> {
         let bucket = NEUTRAL_BUCKET + ((i64::from(gain) * self.scale) >> 16);
         let bucket = bucket.clamp(0, BUCKETS as i64 - 1) as usize;
         let under = std::mem::replace(&mut self.heads[bucket], self.entries.len() as u32);
@@ -53,7 +69,7 @@ impl Gains {
     }
 
     #[inline]
-    fn pop(&mut self) -> Option<u32> {
+    pub(super) fn pop(&mut self) -> Option<u32> {
         let bucket = self.in_use.checked_ilog2()? as usize;
         let (vertex, under) = self.entries[self.heads[bucket] as usize];
         self.heads[bucket] = under;
@@ -72,14 +88,12 @@ pub(super) struct Mover {
 
 impl Mover {
     pub(super) fn new(vertices: usize) -> Result<Self, OutOfMemory> {
-        let queue = Gains { heads: [NONE; BUCKETS], in_use: 0, entries: Vec::new(), scale: 0 };
-        Ok(Self { queue, gains: memory::zeroed(vertices)?, moved: Vec::new() })
+        Ok(Self { queue: Gains::new(1, 1), gains: memory::zeroed(vertices)?, moved: Vec::new() })
     }
 
     /// Makes passes to either side in turn until neither helps.
     pub(super) fn refine(&mut self, graph: Weighted, cut: &mut Cut) -> Result<(), OutOfMemory> {
-        let scale = (BUCKETS_PER_VERTEX * graph.weights.len() as i64) << 16;
-        self.queue.scale = (scale / i64::from(graph.total)).clamp(1, 1 << 16);
+        self.queue.rescale(BUCKETS_PER_VERTEX * graph.weights.len() as u64, graph.total.into());
         let mut side = u8::from(cut.sizes[1] < cut.sizes[0]);
         let mut failures = 0;
         for _ in 0..MOST_PASSES {
@@ -105,8 +119,7 @@ impl Mover {
         let labels = &mut labels[..];
         let (weights, gains) = (&weights[..labels.len()], &mut gains[..labels.len()]);
         let from = to ^ 1;
-        (queue.heads, queue.in_use) = ([NONE; BUCKETS], 0);
-        queue.entries.clear();
+        queue.clear();
         moved.clear();
         for &vertex in separator.iter() {
             let pull = |&v: &u32| weights[v as usize] * u32::from(labels[v as usize] == from);

@@ -2,13 +2,15 @@
 //! every level. O(edges) time.
 //!
 //! The graph is coarsened until it is tiny, and several separators are grown there. Each is carried
-//! back level by level and refined; the worse half drops out at each level.
+//! back level by level and refined; the worse half drops out at each level. If the tiny graph is
+//! nearly complete, a cut of the edges competes with them.
 
 use cholla_scheduler::memory::OutOfMemory;
 use cholla_scheduler::{Meter, Worker};
 
 use super::coarsening::{Grouping, Level};
 use super::cut::{Cut, Weighted, keep_best};
+use super::edges::boundary_cut;
 use super::moves::Mover;
 use super::sweep::Sweep;
 use crate::Error;
@@ -25,6 +27,10 @@ const HEAVIEST_SHARE: u32 = COARSEST as u32 / 3;
 /// small share of the run.
 const VERTICES_PER_TRY: usize = 200;
 const MOST_TRIES: usize = 16;
+
+/// The coarsest graph of a mesh has a lower mean degree than this, even with a wide stencil in space.
+/// That of a mesh with enough long edges to mislead vertex separators has 25 to 40.
+const SMALL_WORLD_DEGREE: u64 = 20;
 
 /// A run with a seed shuffles the vertices and so differs from others; one without reads memory in
 /// the best order.
@@ -49,9 +55,15 @@ pub(super) fn multilevel_cut(
         levels.push(level);
     }
 
+    let mut mover = Mover::new(graph.weights.len())?;
+    let mut by_edges = None;
+    if levels.last().is_some_and(|level| is_small_world(level.weighted())) {
+        let mut cut = boundary_cut(graph, &levels, &mut Random(seed.unwrap_or(0)), meter)?;
+        mover.refine(graph, &mut cut)?;
+        by_edges = Some(cut);
+    }
     let tries = (graph.weights.len() / VERTICES_PER_TRY).clamp(2, MOST_TRIES);
     let mut cuts = grown_cuts(levels.last().map_or(graph, Level::weighted), tries, &mut random)?;
-    let mut mover = Mover::new(graph.weights.len())?;
     loop {
         for cut in &mut cuts {
             meter.check()?;
@@ -59,11 +71,23 @@ pub(super) fn multilevel_cut(
         }
         let half = cuts.len().div_ceil(2);
         keep_best(&mut cuts, half);
-        let Some(level) = levels.pop() else { return Ok(cuts.swap_remove(0)) };
+        let Some(level) = levels.pop() else {
+            cuts.extend(by_edges);
+            keep_best(&mut cuts, 1);
+            return Ok(cuts.swap_remove(0));
+        };
         for cut in &mut cuts {
             *cut = cut.project(&level.aggregates)?;
         }
     }
+}
+
+/// Whether a coarsest graph is far denser than a mesh's. Each vertex counts by its weight, so that
+/// stray components do not hide the rest.
+fn is_small_world(Weighted { graph, weights, total }: Weighted) -> bool {
+    let degrees = weights.iter().enumerate().map(|(v, &w)| graph.degree(v) as u64 * u64::from(w));
+    let nearly_complete = 3 * weights.len() as u64 / 4;
+    degrees.sum::<u64>() > SMALL_WORLD_DEGREE.min(nearly_complete) * u64::from(total)
 }
 
 /// Frontiers around random vertices or, if no component dominates, a cut between components.

@@ -23,6 +23,16 @@ pub(super) fn random_edges(vertices: usize, count: usize, random: &mut Random) -
     (0..count).map(|_| (random.below(vertices), random.below(vertices))).collect()
 }
 
+/// New vertices from `points` on, each joined to so many random vertices below that.
+pub(super) fn tie(
+    points: usize,
+    sizes: impl IntoIterator<Item = usize>,
+    random: &mut Random,
+) -> Edges {
+    let ends = (points..).zip(sizes).flat_map(|(hub, size)| vec![hub; size]);
+    ends.map(|hub| (random.below(points), hub)).collect()
+}
+
 pub(super) fn shuffled(count: usize, random: &mut Random) -> Vec<u32> {
     let mut order: Vec<u32> = (0..count as u32).collect();
     (1..count).for_each(|index| order.swap(index, random.below(index + 1)));
@@ -77,6 +87,8 @@ pub(super) fn all(size: usize, random: &mut Random) -> Vec<(&'static str, Graph)
         let (tail, head) = power_law[random.below(power_law.len())];
         power_law.push((vertex, if random.below(2) == 0 { tail } else { head }));
     }
+    let mut tied = grid_edges(&[side, side]);
+    tied.extend(tie(side * side, (2..14).map(|tier| side * side / tier), random));
     vec![
         ("no edges", graph(size, &[])),
         ("chain", grid(&[size])),
@@ -88,6 +100,7 @@ pub(super) fn all(size: usize, random: &mut Random) -> Vec<(&'static str, Graph)
         ("twins", with_twins(size, random)),
         ("grid", grid(&[side, side])),
         ("bordered", graph(side * side + 3, &bordered)),
+        ("tied", graph(side * side + 12, &tied)),
         ("islands", graph(side * side, &islands)),
         ("power law", graph(size, &power_law[1..])),
     ]

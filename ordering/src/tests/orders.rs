@@ -147,7 +147,7 @@ fn the_result_is_the_same_on_any_number_of_threads() {
 }
 
 #[test]
-fn an_expander_that_exhausts_minimum_degree_still_gets_an_order() {
+fn minimum_degree_orders_a_large_expander() {
     let graph = graph(90_000, &families::random_edges(90_000, 270_000, &mut Random(8)));
     let greedy = on_threads(3, |worker| {
         order(&graph, &Options { method: Method::Amd, ..Options::default() }, worker).unwrap()
