@@ -97,20 +97,20 @@ fn long_rows_need_not_come_last() {
 
 #[test]
 fn hubs_among_themselves_get_a_good_order() {
-    // Each point is seen by four cameras that are close together on a track.
-    let (points, cameras, random) = (20_000, 500, &mut Random(2));
+    // Each point is seen by eight cameras that are close together on a track.
+    let (points, cameras, random) = (30_000, 800, &mut Random(2));
     let mut edges = Edges::new();
     for point in 0..points {
         let first = points + random.below(cameras - 20);
-        edges.extend((0..4).map(|_| (point, first + random.below(21))));
+        edges.extend((0..8).map(|_| (point, first + random.below(21))));
     }
     check("cameras", &edges, &(0..points + cameras).collect::<Vec<_>>(), Some(2.0));
 }
 
 #[test]
 fn long_edges_do_not_hide_a_mesh() {
-    let (side, random) = (230, &mut Random(3));
-    let mut edges = random_edges(side * side, 1300, random);
+    let (side, random) = (300, &mut Random(3));
+    let mut edges = random_edges(side * side, 2200, random);
     let mut is_last = vec![false; side * side];
     edges.iter().for_each(|&(end, _)| is_last[end] = true);
     edges.extend(grid_edges(&[side, side]));
