@@ -1,12 +1,18 @@
 //! φₖ(−t·M⁻¹K)·v by shift-invert Lanczos: van den Eshof and Hochbruck, SIAM J. Sci. Comput. 27
 //! (2006). It takes about two solves for each digit, however fine the mesh and long the time.
+//!
+//! Lanczos's method fits its polynomial to the modes that are large in M's norm, and may be far off in
+//! the rows of small masses. Chebyshev's series is as accurate for every mode, and takes about half as
+//! many solves again.
+
+use std::f64::consts::PI;
 
 use cholla_scheduler::memory;
 
 use crate::gauge::Gauge;
 use crate::lanczos::Lanczos;
 use crate::space::magnitude;
-use crate::{Failure, Limits, Pencil, Progress, Space, phi};
+use crate::{Breakdown, Failure, Limits, Pencil, Progress, Space, phi};
 
 /// W must be M + (t / `TIME_OVER_SHIFT`)·K.
 pub const TIME_OVER_SHIFT: f64 = 10.0;
@@ -14,6 +20,25 @@ pub const TIME_OVER_SHIFT: f64 = 10.0;
 /// The first iterates of a rough vector may all be zero, and so agree, before a faint smooth part of
 /// it shows. Each step magnifies that part tenfold or more over those that decay completely.
 const LEAST_STEPS: usize = 10;
+
+/// A state that has decayed to less than this share of the first is held to a smaller error in step.
+const DECAYED: f64 = 0.1;
+
+/// That ends at this error, which is near what rounding leaves of the first state.
+const LEAST_ERROR: f64 = 1e-13;
+
+/// The coefficients of Chebyshev's series are below ε after about sixty terms.
+const TERMS: usize = 80;
+
+/// The function of an eigenvalue θ of W⁻¹M. One that rounding made negative stands for the fastest decay.
+fn of_theta(k: usize, theta: f64) -> f64 {
+    phi::scalar(k, TIME_OVER_SHIFT * (1.0 - 1.0 / theta.max(f64::MIN_POSITIVE)))
+}
+
+/// The error to aim at, for a result that has this share of the first state's length.
+fn goal(tolerance: f64, share: f64) -> f64 {
+    (tolerance * share / DECAYED).max(LEAST_ERROR).min(tolerance)
+}
 
 /// Replaces v by φₖ(−t·M⁻¹K)·v. The error is the last change, over the length of v, in M's norm.
 pub fn apply<E: Failure>(
@@ -35,17 +60,16 @@ pub fn apply<E: Failure>(
         let (ritz, m) = (basis.ritz()?, basis.expanded());
         let mut next = vec![0.0; m];
         for (&theta, pair) in ritz.values.iter().zip(ritz.weights.chunks_exact(m)) {
-            // A θ that rounding made negative stands for the fastest decay.
-            let value =
-                phi::scalar(k, TIME_OVER_SHIFT * (1.0 - 1.0 / theta.max(f64::MIN_POSITIVE)));
+            let value = of_theta(k, theta);
             next.iter_mut().zip(pair).for_each(|(sum, weight)| *sum += weight * value * pair[0]);
         }
         weights.push(0.0);
         let change = next.iter().zip(&weights).map(|(new, old)| (new - old).powi(2)).sum::<f64>();
         let error = if basis.pending() == 0 { 0.0 } else { change.sqrt() };
         let converged = error <= limits.tolerance && (m >= LEAST_STEPS || basis.pending() == 0);
+        let share = next.iter().map(|weight| weight * weight).sum::<f64>().sqrt();
         (weights, progress) = (next, Progress { iterations: m, error, converged });
-        if converged || m >= limits.iterations {
+        if converged && error <= goal(limits.tolerance, share) || m >= limits.iterations {
             break;
         }
         gauge.show(error, limits.tolerance)?;
@@ -54,4 +78,70 @@ pub fn apply<E: Failure>(
     basis.combine(&weights, v);
     space.scale(v, unit);
     Ok(progress)
+}
+
+/// Replaces v by φₖ(−t·M⁻¹K)·v, for rows of any sizes. The error is the sum of the coefficients that
+/// were left out, which bounds the relative error in the weight of each mode.
+///
+/// The series is applied to W⁻¹M·v, in which a load on a row with a penalty is no longer huge.
+pub fn apply_uniformly<E: Failure>(
+    space: Space,
+    pencil: &dyn Pencil<E>,
+    k: usize,
+    v: &mut [f64],
+    limits: Limits,
+) -> Result<Progress, E> {
+    let mut gauge = Gauge::new(space.meter);
+    let Some(unit) = magnitude(v) else {
+        return Ok(Progress { iterations: 0, error: 0.0, converged: true });
+    };
+    let coefficients = chebyshev(|theta| of_theta(k, theta) / theta);
+    let (mut old, mut term, mut image) = (space.zeros(1)?, space.zeros(1)?, space.zeros(1)?);
+    let length =
+        |x: &[f64], mx: &mut [f64]| pencil.mass(x, mx).map(|()| space.dot(x, mx).max(0.0).sqrt());
+    space.scale(v, 1.0 / unit);
+    pencil.mass(v, &mut term)?;
+    pencil.solve(&mut term)?;
+    v.fill(0.0);
+    let (mut first, mut iterations) = (0.0, 0);
+    let error = loop {
+        v.iter_mut().zip(&term).for_each(|(sum, term)| *sum += coefficients[iterations] * term);
+        iterations += 1;
+        let error: f64 = coefficients[iterations..].iter().map(|weight| weight.abs()).sum();
+        let is_done = error <= limits.tolerance
+            && error <= goal(limits.tolerance, length(v, &mut image)? / first);
+        if is_done || iterations >= limits.iterations.min(TERMS) {
+            break error;
+        }
+        gauge.show(error, limits.tolerance)?;
+        // No term is longer than the first while the eigenvalues lie between 0 and 1.
+        let own = length(&term, &mut image)?;
+        first = if iterations == 1 { own } else { first };
+        if own > 2.0 * first {
+            return Err(Breakdown::Indefinite("the stiffness matrix").into());
+        }
+        pencil.solve(&mut image)?;
+        let twice = if iterations == 1 { 1.0 } else { 2.0 };
+        for ((old, term), image) in old.iter_mut().zip(&term).zip(&image) {
+            *old = twice * (2.0 * image - term) - *old;
+        }
+        std::mem::swap(&mut old, &mut term);
+    };
+    space.scale(v, unit);
+    Ok(Progress { iterations, error, converged: error <= limits.tolerance })
+}
+
+/// The coefficients of a function on [0, 1] in Chebyshev's polynomials, from its values at their zeros.
+fn chebyshev(function: impl Fn(f64) -> f64) -> [f64; TERMS] {
+    const POINTS: usize = 2 * TERMS;
+    // Whole turns are taken out of the angle first, so that high degrees keep their accuracy.
+    let cosine = |degree: usize, point: usize| {
+        (PI * (degree * (2 * point + 1) % (4 * POINTS)) as f64 / (2 * POINTS) as f64).cos()
+    };
+    let values: [f64; POINTS] =
+        std::array::from_fn(|point| function((1.0 + cosine(1, point)) / 2.0));
+    std::array::from_fn(|degree| {
+        let sum: f64 = (0..POINTS).map(|point| values[point] * cosine(degree, point)).sum();
+        sum / POINTS as f64 * if degree == 0 { 1.0 } else { 2.0 }
+    })
 }

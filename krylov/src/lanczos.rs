@@ -9,15 +9,13 @@ use cholla_kernels::general::Store;
 use cholla_scheduler::memory;
 
 use crate::eigen::{self, Eigen};
-use crate::space::magnitude;
 use crate::{Breakdown, Failure, Space};
 
 /// A vector that keeps less than this of its length was in the basis already, but for rounding.
 const VANISHED: f64 = 1e-14;
 
-/// The same for a random vector. It is looser, since a null vector of a singular M has a computed
-/// length near √ε.
-const RANDOM_VANISHED: f64 = 1e-7;
+/// A square length that is negative by more than this share of the vector's is not rounding.
+const NEGATIVE: f64 = 1e-7;
 
 /// A vector that keeps less than this against its own block magnifies, by the inverse, what rounding
 /// left of the earlier blocks. It is then orthogonalised against those again.
@@ -34,6 +32,12 @@ pub trait Pencil<E> {
     /// The rows in which M is zero. No inner product sees them, so they are kept at zero in the
     /// basis, where they could otherwise grow without bound.
     fn massless(&self) -> &[u32] {
+        &[]
+    }
+
+    /// The roots of M's diagonal entries, or nothing if they are alike. Random vectors are divided by
+    /// them, so that a heavy row does not hide the others.
+    fn roots(&self) -> &[f64] {
         &[]
     }
 }
@@ -87,6 +91,13 @@ impl<'a, E: Failure> Lanczos<'a, E> {
     pub fn new(space: Space<'a>, pencil: &'a dyn Pencil<E>, random: Option<fastrand::Rng>) -> Self {
         let (vectors, columns, product) = (Vec::new(), Vec::new(), Vec::new());
         Self { space, pencil, vectors, locked: 0, columns, random, product }
+    }
+
+    /// Takes M-orthonormal vectors as the locked ones.
+    pub fn start_from(&mut self, known: &[f64]) -> Result<(), E> {
+        self.vectors = memory::collect(known.iter().copied())?;
+        self.locked = self.len();
+        Ok(())
     }
 
     pub fn len(&self) -> usize {
@@ -144,16 +155,12 @@ impl<'a, E: Failure> Lanczos<'a, E> {
     pub fn append_random(&mut self) -> Result<(), E> {
         let is_complete = self.is_complete();
         let Some(random) = self.random.as_mut().filter(|_| !is_complete) else { return Ok(()) };
-        let mut vector = memory::collect((0..self.space.len).map(|_| random.f64() - 0.5))?;
+        let root = |row: usize| self.pencil.roots().get(row).copied().unwrap_or(1.0);
+        let draw = |row| if root(row) > 0.0 { (random.f64() - 0.5) / root(row) } else { 0.0 };
+        let mut vector = memory::collect((0..self.space.len).map(draw))?;
         let weights = self.project_out(0, &mut vector)?;
         let length = self.length(&vector, &weights)?;
-        // With a diagonal M, however graded, there is a new direction until the basis is complete.
-        let scale = self.space.dot(&vector, &vector).sqrt();
-        let product = &self.product[..self.space.len];
-        let unit = magnitude(product).unwrap_or(1.0);
-        let weighed = product.iter().map(|value| (value / unit).powi(2)).sum::<f64>().sqrt() * unit;
-        let noise = RANDOM_VANISHED * (scale * weighed).sqrt();
-        if length > noise.max(VANISHED * squares(&weights).sqrt()) {
+        if length > VANISHED * squares(&weights).sqrt() {
             self.push(&mut vector, length)?;
         }
         Ok(())
@@ -195,7 +202,7 @@ impl<'a, E: Failure> Lanczos<'a, E> {
         self.weigh(vector)?;
         match self.space.dot(vector, &self.product[..vector.len()]) {
             square if !square.is_finite() => Err(Breakdown::NotFinite.into()),
-            square if square < -RANDOM_VANISHED * squares(lost) => {
+            square if square < -NEGATIVE * squares(lost) => {
                 Err(Breakdown::Indefinite("the mass matrix").into())
             }
             square => Ok(square.max(0.0).sqrt()),

@@ -9,6 +9,7 @@
 //! | `space` | Inner products and combinations of long vectors, by teams. |
 //! | `gauge` | The share of an iteration that is done. |
 //! | `eigen`, `phi` | Small dense matrices: eigenvectors, and the exponential with its φ-functions. |
+//! | `rows`, `levels` | The size of each row, for tests that no large row can deceive. |
 //! | `conjugate_gradients` | Positive definite systems. |
 //! | `gmres` | Any system, with a preconditioner that may vary. |
 //! | `lanczos` | The basis that `modes` and `exponential` share. |
@@ -23,8 +24,10 @@ mod gauge;
 pub mod gmres;
 pub mod integrator;
 mod lanczos;
+mod levels;
 pub mod modes;
 pub mod phi;
+pub mod rows;
 mod schemes;
 mod space;
 #[cfg(test)]
@@ -34,6 +37,7 @@ use cholla_scheduler::Cancelled;
 use cholla_scheduler::memory::OutOfMemory;
 
 pub use lanczos::Pencil;
+pub use levels::Levels;
 pub use schemes::{Scheme, System};
 pub use space::Space;
 

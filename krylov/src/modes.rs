@@ -15,6 +15,13 @@ use crate::{Failure, Limits, Pencil, Progress, Space};
 /// factor. The rigid motions of a floating structure thereby get a run of their own.
 const SPREAD: f64 = 1e5;
 
+/// A search gives up on the θ that are smaller than the operator's greatest by more than this factor.
+/// Rounding along the greatest would soon be all that it saw of them.
+const REACH: f64 = 1e12;
+
+/// A random vector may miss the greatest θ by the square root of its length, and this many steps do not.
+const STEPS_TO_TELL: usize = 3;
+
 /// For the meter, a run's share of the work that is left. Most searches have two runs, of which the
 /// second finds nothing and is the shorter.
 const SHARE_OF_A_RUN: f64 = 0.7;
@@ -22,12 +29,14 @@ const SHARE_OF_A_RUN: f64 = 0.7;
 /// What to look for.
 #[derive(Clone, Copy)]
 pub struct Search<'a> {
-    /// The number of pairs.
+    /// The number of pairs, with those that are known.
     pub count: usize,
     /// The vectors in a block.
     pub block: usize,
     /// The first vector of the first block, in place of a random one.
     pub start: Option<&'a [f64]>,
+    /// The θ and the M-orthonormal vectors of pairs that belong in the result, and need no search.
+    pub known: (&'a [f64], &'a [f64]),
     /// Whether θ counts by its magnitude, as for an indefinite W.
     pub either_sign: bool,
     /// A pair is accepted when its residual is at most tolerance·θ. An iteration is one block solve.
@@ -36,10 +45,13 @@ pub struct Search<'a> {
 
 /// What was found.
 pub struct Found {
-    /// θ, by descending magnitude. A search that converged has fewer than were asked for only if M's rank is less.
+    /// The new θ, by descending magnitude. A search that converged has fewer than were asked for only
+    /// if the rest are `beyond` its reach, or if M's rank is less.
     pub values: Vec<f64>,
-    /// The M-orthonormal vectors.
+    /// Their M-orthonormal vectors, which are zero in the massless rows.
     pub vectors: Vec<f64>,
+    /// About the next θ, or more, if it is wanted and too small to be found with this operator.
+    pub beyond: Option<f64>,
     /// The iterations of each run.
     pub runs: Vec<usize>,
     /// The error is the worst residual, over its θ, of the last run.
@@ -54,7 +66,10 @@ pub fn greatest<E: Failure>(
 ) -> Result<Found, E> {
     let mut basis = Lanczos::new(space, pencil, Some(fastrand::Rng::with_seed(1)));
     let mut progress = Progress { iterations: 0, error: 0.0, converged: true };
-    let (mut locked, mut runs) = (Vec::<f64>::new(), Vec::new());
+    let (mut locked, mut runs, mut beyond) = (Vec::<f64>::new(), Vec::new(), None);
+    let (known, mut top) = (search.known.0.len(), greatest_magnitude(search.known.0));
+    let search = Search { count: search.count - known, ..search };
+    basis.start_from(search.known.1)?;
     if let Some(start) = search.start {
         basis.append(&mut memory::collect(start.iter().copied())?)?;
     }
@@ -66,10 +81,15 @@ pub fn greatest<E: Failure>(
         let before = progress.iterations;
         let share = SHARE_OF_A_RUN * (1.0 - SHARE_OF_A_RUN).powi(runs.len() as i32);
         let gauge = Gauge::new(space.meter.part(share));
-        let (ritz, count) = run(&mut basis, &locked, search, &mut progress, gauge)?;
+        let (ritz, count) = run(&mut basis, &locked, top, search, &mut progress, gauge)?;
         runs.push(progress.iterations - before);
         basis.lock(&ritz, count)?;
         locked.extend_from_slice(&ritz.values[..count]);
+        let next = greatest_magnitude(&ritz.values);
+        if next * REACH < top && locked.len() < search.count {
+            beyond = Some(next.max(top / REACH / REACH));
+        }
+        top = top.max(next);
         if count == 0 || !progress.converged {
             break;
         }
@@ -78,17 +98,31 @@ pub fn greatest<E: Failure>(
     let mut order: Vec<usize> = (0..locked.len()).collect();
     order.sort_by(|&a, &b| locked[b].abs().total_cmp(&locked[a].abs()));
     order.truncate(search.count);
-    // One more product with the operator fills in the massless rows, and damps the rough part of the
-    // error, which K would magnify. It magnifies the part along lower modes, so that is taken out.
-    let mut block = space.zeros(order.len())?;
-    for (&pair, product) in order.iter().zip(block.chunks_exact_mut(space.len)) {
-        pencil.mass(&basis.vectors[pair * space.len..][..space.len], product)?;
+    let mut vectors = space.zeros(order.len())?;
+    for (&pair, vector) in order.iter().zip(vectors.chunks_exact_mut(space.len)) {
+        vector.copy_from_slice(&basis.vectors[(known + pair) * space.len..][..space.len]);
     }
-    basis = Lanczos::new(space, pencil, Some(fastrand::Rng::with_seed(2)));
-    pencil.solve(&mut block)?;
-    block.chunks_mut(search.block * space.len).try_for_each(|part| basis.append(part).map(drop))?;
-    let values = order.iter().take(basis.len()).map(|&pair| locked[pair]).collect();
-    Ok(Found { values, vectors: basis.vectors, runs, progress })
+    let values = order.iter().map(|&pair| locked[pair]).collect();
+    Ok(Found { values, vectors, beyond, runs, progress })
+}
+
+/// The M-orthonormal vectors that are known, and then those of the block, each made M-orthonormal to
+/// all before it. It takes `width` of them at a time.
+pub fn orthonormalize<E: Failure>(
+    space: Space,
+    pencil: &dyn Pencil<E>,
+    known: &[f64],
+    block: &mut [f64],
+    width: usize,
+) -> Result<Vec<f64>, E> {
+    let mut basis = Lanczos::new(space, pencil, Some(fastrand::Rng::with_seed(2)));
+    basis.start_from(known)?;
+    block.chunks_mut(width * space.len).try_for_each(|part| basis.append(part).map(drop))?;
+    Ok(basis.vectors)
+}
+
+fn greatest_magnitude(values: &[f64]) -> f64 {
+    values.iter().fold(0.0, |greatest, value| value.abs().max(greatest))
 }
 
 /// Grows one Krylov space until the pairs that belong in the result have converged, or until it is
@@ -96,6 +130,7 @@ pub fn greatest<E: Failure>(
 fn run<E: Failure>(
     basis: &mut Lanczos<E>,
     locked: &[f64],
+    top: f64,
     search: Search,
     progress: &mut Progress,
     mut gauge: Gauge,
@@ -103,7 +138,7 @@ fn run<E: Failure>(
     let Search { count, block, limits: Limits { tolerance, iterations }, .. } = search;
     // Twelve blocks beyond the wanted pairs let most searches end with no thick restart.
     let room = count + (2 * count).max(12 * block).max(40);
-    let mut next_look = count.saturating_sub(locked.len());
+    let (mut next_look, first) = (count.saturating_sub(locked.len()), progress.iterations);
     loop {
         gauge.check()?;
         if progress.iterations < iterations {
@@ -117,6 +152,12 @@ fn run<E: Failure>(
         let mut ritz = basis.ritz()?;
         if search.either_sign {
             ritz.sort_by_magnitude()?;
+        }
+        if greatest_magnitude(&ritz.values) * REACH < top && !is_last {
+            if progress.iterations - first >= STEPS_TO_TELL || basis.pending() == 0 {
+                return Ok((ritz, 0));
+            }
+            continue;
         }
         let size = |value: &f64| if search.either_sign { value.abs() } else { *value };
         let sizes: Vec<f64> = ritz.values.iter().map(size).collect();

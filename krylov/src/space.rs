@@ -56,6 +56,38 @@ impl<'a> Space<'a> {
         self.executor.enter(false, |worker| worker.map(items.collect(), |item, _| piece(item)))
     }
 
+    /// Sets each entry of a vector to a function of its row.
+    pub fn fill<T: Send>(self, vector: &mut [T], entry: impl Fn(usize) -> T + Sync) {
+        self.map(2, vector.chunks_mut(BAND).enumerate(), |(band, part)| {
+            part.iter_mut().enumerate().for_each(|(at, value)| *value = entry(band * BAND + at));
+        });
+    }
+
+    fn fold(
+        self,
+        term: impl Fn(usize) -> f64 + Sync,
+        join: impl Fn(f64, f64) -> f64 + Sync,
+    ) -> f64 {
+        let band = |top: usize| (top..self.len.min(top + BAND)).map(&term).fold(0.0, &join);
+        self.map(2, (0..self.len).step_by(BAND), band).into_iter().fold(0.0, &join)
+    }
+
+    /// The greatest of the rows' sizes, which are not negative.
+    pub fn greatest(self, size: impl Fn(usize) -> f64 + Sync) -> f64 {
+        self.fold(size, f64::max)
+    }
+
+    /// The sum of a term for each row.
+    pub fn sum(self, term: impl Fn(usize) -> f64 + Sync) -> f64 {
+        self.fold(term, |sum, term| sum + term)
+    }
+
+    /// The 2-norm of the rows' sizes. Their squares may be out of range.
+    pub fn norm(self, size: impl Fn(usize) -> f64 + Sync) -> f64 {
+        let unit = self.greatest(&size).max(f64::MIN_POSITIVE);
+        unit * self.sum(|row| (size(row) / unit).powi(2)).sqrt()
+    }
+
     fn block<T>(self, vectors: &[T]) -> Block<'_, T> {
         Block::new(vectors, self.len, vectors.len() / self.len)
     }

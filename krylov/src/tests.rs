@@ -99,8 +99,8 @@ fn three_modes_of_a_rod_take_twelve_solves() {
         let rod = Rod { n, mass: 0.0, stiffness: 1.0 };
         let start: Vec<f64> = (1..=n).map(|i| i as f64).collect();
         let limits = Limits { tolerance: 1e-8, iterations: 100 };
-        let search =
-            modes::Search { count: 3, block: 1, start: Some(&start), either_sign: false, limits };
+        let (start, known) = (Some(&start[..]), (&[][..], &[][..]));
+        let search = modes::Search { count: 3, block: 1, start, known, either_sign: false, limits };
         let found = modes::greatest(space(n), &rod, search).unwrap();
         assert!(found.progress.converged && found.runs.len() == 2);
         assert_eq!(found.runs[0], 12);
@@ -117,8 +117,8 @@ fn three_modes_of_a_rod_take_twelve_solves() {
 fn modes_that_the_start_misses_are_found_by_later_runs() {
     let (rod, start) = (Rod { n: 99, mass: 0.0, stiffness: 1.0 }, [1.0; 99]);
     let limits = Limits { tolerance: 1e-8, iterations: 200 };
-    let search =
-        modes::Search { count: 2, block: 1, start: Some(&start), either_sign: false, limits };
+    let (start, known) = (Some(&start[..]), (&[][..], &[][..]));
+    let search = modes::Search { count: 2, block: 1, start, known, either_sign: false, limits };
     let found = modes::greatest(space(99), &rod, search).unwrap();
     assert!(found.runs.len() > 2);
     (0..2).for_each(|j| assert_close(1.0 / found.values[j], rod.eigenvalue(j + 1), 1e-9));

@@ -7,6 +7,7 @@
 mod contraction;
 mod factors;
 mod fit;
+mod small_rows;
 mod steps;
 
 use crate::iterative::Unfinished;
@@ -175,7 +176,7 @@ impl<T: Scalar> Refiner<'_, T> {
         if b.rows() == 0 {
             return Ok(worst);
         }
-        let result = self.run(b, &mut x, &mut |column| {
+        let result = self.run(b, &mut x, true, &mut |column| {
             worst.steps = worst.steps.max(column.steps);
             worst.normwise = worst.normwise.max(column.fit.normwise);
             worst.componentwise = worst.componentwise.max(column.fit.componentwise);

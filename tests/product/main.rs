@@ -27,6 +27,7 @@ mod singular;
 mod size;
 mod spectral;
 mod triangles;
+mod units_methods;
 
 // The command line.
 mod archives;

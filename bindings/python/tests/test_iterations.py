@@ -101,3 +101,12 @@ def test_evolve(v):
     evolution = cholla.Evolution(K, 0.7, M, tolerance=1e-10)
     assert_close(evolution.apply(v), scipy.linalg.expm(Z) @ v, tolerance=1e-8)
     assert_close(evolution.apply(v, phi=1), solution(Z, scipy.linalg.expm(Z) @ v - v), tolerance=1e-8)
+
+
+@pytest.mark.parametrize("penalty", [1e8, 1e30])
+@pytest.mark.parametrize("wrap", [sp.csr_array, spla.aslinearoperator])
+@pytest.mark.parametrize("preconditioner", ["auto", None])
+def test_a_penalty_does_not_end_pcg_early(penalty, wrap, preconditioner):
+    held = penalty * (np.arange(63) < 7)
+    A, expected = K + sp.diags_array(held), V + 2
+    assert_close(cholla.pcg(wrap(A), A @ expected, preconditioner).x, expected, tolerance=1e-8)

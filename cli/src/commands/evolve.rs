@@ -14,7 +14,7 @@ use std::path::PathBuf;
 #[derive(clap::Args)]
 #[command(
     mut_arg("path", |path| path.value_name("K")),
-    mut_arg("tolerance", |tolerance| tolerance.help("On the last change, relative to V [default: 1e-8]")),
+    mut_arg("tolerance", |tolerance| tolerance.help("On the estimated error, relative to V [default: 1e-8]")),
     mut_arg("max_iterations", |most| most.help("The most solves for one column [default: 100]")),
     after_help = "K is real, symmetric and positive semidefinite, and M is positive definite.
 

@@ -1,5 +1,6 @@
 //! Preconditioned conjugate gradients, one column at a time.
 
+use cholla_krylov::rows::Rows;
 use cholla_krylov::{Limits, conjugate_gradients};
 
 use super::{Operator, Preconditioner, Unfinished, check_limits, iterate_on_columns};
@@ -37,7 +38,8 @@ impl Convergence {
         self.iterations
     }
 
-    /// ‖b − A·x‖₂/‖b‖₂, computed afresh. Rounding may hold it above a very small tolerance.
+    /// ‖b − A·x‖₂/‖b‖₂, computed afresh. Rounding may hold it above the tolerance, if that is very
+    /// small or the rows have very different units.
     pub fn residual(&self) -> f64 {
         self.residual
     }
@@ -64,7 +66,8 @@ impl ConjugateGradients {
         self
     }
 
-    /// It stops when the residual that it updates has ‖r‖₂ ≤ tolerance·‖b‖₂; by default 1e-10.
+    /// It stops when the residual that it updates has ‖r‖₂ ≤ tolerance·‖b‖₂, and each equation holds to
+    /// that share of its own terms; by default 1e-10.
     pub fn tolerance(mut self, tolerance: f64) -> Self {
         self.limits.tolerance = tolerance;
         self
@@ -112,12 +115,35 @@ impl ConjugateGradients {
         Error::check_size("columns of the solution", b.columns(), x.columns())?;
         b.check_finite("the right-hand side")?;
         x.as_dense().check_finite("the first guess")?;
+        let stored = a.stored().map(|a| &a.rows);
+        if let Some(stored) = stored {
+            Error::check_size("rows of the vector", stored.order(), b.rows())?;
+        }
+        let (mut rows, mut is_singular) = (None, false);
         let worst = iterate_on_columns(&self.executor, &mut x, |space, column, x| {
             let b = b.column(column)?;
             let mut apply = |x: &[T], y: &mut [T]| a.apply(x, y);
             let mut precondition = |r: &[T], z: &mut [T]| preconditioner.precondition(r, z);
-            conjugate_gradients::solve(space, &mut apply, &mut precondition, &b, x, self.limits)
+            let rows = match &mut rows {
+                Some(rows) => rows,
+                none => none.insert(Rows::new(space, &mut apply, stored.map(|a| a as _))?),
+            };
+            let inverse = (!preconditioner.is_identity()).then_some(&mut precondition as _);
+            let end =
+                conjugate_gradients::solve(space, (&mut apply, rows), inverse, &b, x, self.limits)?;
+            is_singular |= end.is_singular;
+            Ok(end.progress)
         })?;
+        if is_singular {
+            let message = format!(
+                "conjugate gradients did not converge: the matrix is singular or nearly so, as that of a \
+                 structure with a floating part is, and rounding decides the solution (the relative \
+                 residual is {:.1e}); hold that part, or use the semidefinite factor",
+                worst.error
+            );
+            let best = x.as_dense().to_matrix()?;
+            return Err(Unfinished::error(message, worst.iterations, worst.error, best));
+        }
         Unfinished::check(["conjugate gradients", "relative residual"], worst, self.limits, &x)?;
         Ok(Convergence { iterations: worst.iterations, residual: worst.error })
     }

@@ -2,15 +2,23 @@
 
 use std::fmt;
 
-use cholla_krylov::Limits;
 use cholla_krylov::exponential::{self, TIME_OVER_SHIFT};
+use cholla_krylov::{Levels, Limits, Space};
+use cholla_scheduler::memory;
 
+use super::mass::INDEFINITE;
 use super::pencil::{Matrices, Pencil};
 use super::{NO_WORK, Unfinished, check_limits, check_phi, check_time, iterate_on_columns};
 use crate::{
-    Analysis, AnalysisBuilder, AsDense, AsDenseMut, AsMatrix, DenseMut, DenseRef, Error, MatrixRef,
-    Result,
+    Analysis, AnalysisBuilder, AsDense, AsDenseMut, AsMatrix, Cholesky, DenseMut, DenseRef, Error,
+    MatrixRef, Result,
 };
+
+/// Lanczos's method serves while the masses, and the ratios Kᵢᵢ/Mᵢᵢ, differ by no more than this factor.
+const UNEVEN: f64 = 1e3;
+
+/// Rounding errors seldom all fall the same way, and the worst case is about this far above the truth.
+const PESSIMISM: f64 = 10.0;
 
 /// The options of an [`Evolution`].
 #[derive(Clone, Debug)]
@@ -34,7 +42,8 @@ impl<'a> EvolutionBuilder<'a> {
         self
     }
 
-    /// It stops when an iterate changes by at most tolerance·‖v‖, in M's norm; by default 1e-8.
+    /// The bound on the estimated error, relative to v; by default 1e-8. For a state that has decayed
+    /// it is relative to the result, as far as rounding allows.
     pub fn tolerance(mut self, tolerance: f64) -> Self {
         self.limits.tolerance = tolerance;
         self
@@ -59,26 +68,61 @@ impl<'a> EvolutionBuilder<'a> {
         check_limits(self.limits)?;
         check_time(time)?;
         let matrices = Matrices::new(stiffness, self.mass, &self.analysis)?;
-        if !matrices.massless().is_empty() {
-            return Err(Error::Indefinite { what: "the mass matrix" });
+        if matrices.finite() < stiffness.rows() {
+            return Err(INDEFINITE);
         }
+        let (ratios, roots) = (matrices.ratios()?, &matrices.mass.roots);
+        let is_wide = |sizes: &[f64], most: f64| {
+            sizes.iter().copied().fold(0.0, f64::max)
+                > most * sizes.iter().copied().fold(f64::MAX, f64::min)
+        };
+        let is_uneven = is_wide(&ratios, UNEVEN) || is_wide(roots, UNEVEN.sqrt());
         let mut factor = matrices.allocate(&self.analysis)?;
-        factor.refactor_values(&matrices.pair.combination(time / TIME_OVER_SHIFT, 1.0)?)?;
+        let values = matrices.pair.combination(time / TIME_OVER_SHIFT, 1.0)?;
+        factor.refactor_values(&values)?;
         // Where K is singular, a pivot is what rounding has left of M beside the multiple of K.
         let lost = factor.weakest_pivot().map_or(0.0, |pivot| f64::EPSILON / pivot.ratio());
-        if lost > (100.0 * self.limits.tolerance).max(f64::EPSILON.sqrt()) {
+        let allowed = (100.0 * self.limits.tolerance).max(f64::EPSILON.sqrt());
+        // A pivot does not show that where stiff and soft parts meet.
+        let bound = f64::EPSILON * time / TIME_OVER_SHIFT * ratios.last().unwrap_or(&0.0);
+        let lost = match lost <= allowed && bound > PESSIMISM * allowed {
+            true => rounding_in_slowest_mode(&matrices, &values, &factor)? / PESSIMISM,
+            false => lost,
+        };
+        if lost > allowed {
             let reason = format!(
-                "it is so long that rounding hides the mass beside a singular stiffness, and the result \
-                 would be off by about {lost:.0e}; take a shorter one, or a larger tolerance"
+                "it is so long that rounding hides the mass beside a singular stiffness or a stiff tie, \
+                 and the result would be off by about {lost:.0e}; take a shorter one, or a larger tolerance"
             );
             return Err(Error::InvalidOption { option: "time", reason });
         }
-        Ok(Evolution { pencil: matrices.into_pencil(factor), time, limits: self.limits })
+        Ok(Evolution { pencil: matrices.into_pencil(factor), time, limits: self.limits, is_uneven })
     }
 }
 
+/// The most that the rounding of W's entries does to the mode that is least beside W's diagonal,
+/// which inverse iteration finds. It counts by the share of that mode's energy that is mass, since a
+/// mode that decays at once leaves no error.
+fn rounding_in_slowest_mode(matrices: &Matrices, w: &[f64], factor: &Cholesky<f64>) -> Result<f64> {
+    let (starts, n) = (matrices.pair.a.starts(), factor.analysis().order());
+    let (space, mut random) =
+        (Space::new(factor.analysis().executor(), n), fastrand::Rng::with_seed(1));
+    let root = |row: usize| w[starts[row] as usize].sqrt();
+    let mut x = memory::collect((0..n).map(|row| (random.f64() - 0.5) / root(row)))?;
+    let (mut mx, mut growth) = (space.zeros(1)?, 0.0);
+    for _ in 0..3 {
+        x.iter_mut().enumerate().for_each(|(row, x)| *x = *x * root(row) * root(row));
+        factor.solve_in_place(&mut x)?;
+        growth = space.norm(|row| x[row].abs() * root(row));
+        space.scale(&mut x, 1.0 / growth);
+    }
+    matrices.mass.apply(&x, &mut mx)?;
+    Ok(f64::EPSILON * growth * (growth * space.sum(|row| x[row] * mx[row])))
+}
+
 /// The solution of M·y' = −K·y over a fixed time, by shift-invert Lanczos. Each vector takes about
-/// fifteen solves with one factor, however fine the mesh and however long the time.
+/// fifteen solves with one factor, however fine the mesh and however long the time. Where the masses or
+/// the stiffnesses of the rows differ greatly, Chebyshev's series takes its place, with about 25 solves.
 ///
 /// ```
 /// let k = cholla::SparseMatrix::from_triplets(2, 2, [(0, 0, 1.0), (1, 0, -1.0), (1, 1, 1.0)])?;
@@ -90,6 +134,8 @@ pub struct Evolution {
     pencil: Pencil,
     time: f64,
     limits: Limits,
+    /// Whether the rows differ too much for a test in M's norm.
+    is_uneven: bool,
 }
 
 impl Evolution {
@@ -138,10 +184,14 @@ impl Evolution {
             if self.time == 0.0 && k == 0 {
                 return Ok(NO_WORK);
             }
-            exponential::apply(space, &self.pencil, k, y, self.limits)
+            let size = |row: usize| y[row].abs() * self.pencil.mass.roots.get(row).unwrap_or(&1.0);
+            match self.is_uneven || Levels::new(space, size).has_gap() {
+                true => exponential::apply_uniformly(space, &self.pencil, k, y, self.limits),
+                false => exponential::apply(space, &self.pencil, k, y, self.limits),
+            }
         })?;
         y.as_dense().check_finite("the result").map_err(|_| Error::Overflow)?;
-        Unfinished::check(["the exponential", "last relative change"], worst, self.limits, &y)?;
+        Unfinished::check(["the exponential", "estimated error"], worst, self.limits, &y)?;
         Ok(worst.iterations)
     }
 }

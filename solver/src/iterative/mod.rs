@@ -14,8 +14,10 @@ mod arnoldi;
 mod conjugate_gradients;
 mod evolution;
 mod integrator;
+mod mass;
 mod mode_count;
 mod mode_search;
+mod mode_slice;
 mod modes;
 mod operator;
 mod pencil;
@@ -134,7 +136,7 @@ fn iterate<R>(
 fn iterate_on_columns<T: Scalar>(
     executor: &Executor,
     x: &mut DenseMut<T>,
-    method: impl Fn(Space, usize, &mut [T]) -> Result<Progress>,
+    mut method: impl FnMut(Space, usize, &mut [T]) -> Result<Progress>,
 ) -> Result<Progress> {
     iterate(executor, x.rows(), |space| {
         let space = space.part(1.0 / x.columns() as f64);

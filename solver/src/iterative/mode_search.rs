@@ -1,22 +1,37 @@
-//! The search for modes: the choice of a shift, and the checks of the result.
+//! The search for modes: the choice of the shifts, and the count of the result.
+//!
+//! One shift resolves modes whose distances from it differ by up to twelve orders of magnitude. A huge
+//! mass makes them differ by more. The nearest modes are then kept, and the shift moves away from them.
 
 use cholla_kernels::Kernels;
-use cholla_krylov::modes::{self, Search};
-use cholla_krylov::{Limits, Progress, Space};
+use cholla_krylov::modes::Search;
 use cholla_scheduler::memory;
 
-use super::mode_count::{Claim, Verification, factor_soundly};
-use super::pencil::{Matrices, Shifted};
-use super::{HermitianOperator, Modes, Operator, Unfinished};
+use super::mode_count::{Claim, factor_soundly};
+use super::mode_slice::Slice;
+use super::pencil::Matrices;
+use super::{HermitianOperator, Modes, Unfinished};
 use crate::refinement::{Approximate, refine_roughly};
 use crate::{Analysis, Cholesky, DenseMatrix, Error, Ldlt, Result};
 
-/// The moves of a shift to try, over a typical Kᵢᵢ/Mᵢᵢ. The first is far above the rounding in a
-/// singular K, and below the lowest elastic mode of all but extremely slender structures.
-const MOVES: [f64; 3] = [1e-10, 1e-7, 1e-4];
+/// The moves of a shift to try, over a Kᵢᵢ/Mᵢᵢ. The first is far above the rounding in a singular K, and
+/// below the lowest elastic mode of all but extremely slender structures. The last is only for a target.
+const MOVES: [f64; 4] = [1e-10, 1e-7, 1e-4, 1e-2];
+
+/// The moves to try after a slice, over the distance of the next mode.
+const FURTHER: [f64; 3] = [0.01, 0.03, 0.1];
+
+/// An eigenvalue that is this many times the greatest Kᵢᵢ/Mᵢᵢ is an infinite one, but for rounding.
+const INFINITE: f64 = 1e13;
+
+/// The first moves are relative to no more than this many times the least Kᵢᵢ/Mᵢᵢ.
+const ABOVE_LEAST: f64 = 1e4;
 
 /// What rounding may do to an eigenvalue, over the size of its terms: some hundreds of ε.
-const ROUNDING: f64 = 1e-13;
+pub(super) const ROUNDING: f64 = 1e-13;
+
+/// An eigenvalue below this share of the target is hardly told from its neighbours at the default tolerance.
+const BURIED: f64 = 1e-4;
 
 /// A solve with a factor that grew by more than this is refined.
 const GROWTH_TO_REFINE: f64 = 1e3;
@@ -24,28 +39,31 @@ const GROWTH_TO_REFINE: f64 = 1e3;
 /// How often a search is widened for the modes that the count says it missed.
 const RETRIES: usize = 2;
 
-const NAMES: [&str; 2] = ["the Lanczos iteration", "worst relative residual"];
-
 /// K and M, and how to search them.
 pub(super) struct Problem<'a> {
-    matrices: Matrices,
-    analysis: Analysis,
-    stiffness: HermitianOperator<f64>,
+    pub matrices: Matrices,
+    pub analysis: Analysis,
+    pub stiffness: HermitianOperator<f64>,
+    /// The infinity norms of K and M.
+    pub norms: [f64; 2],
     /// The median of |Kᵢᵢ|/Mᵢᵢ, which a few stiff springs or light nodes do not move.
-    scale: f64,
-    search: Search<'a>,
+    pub typical: f64,
+    /// The same, or less where a huge mass has lower modes, or most rows have penalties.
+    pub low: f64,
+    /// The greatest of those ratios.
+    high: f64,
+    pub search: Search<'a>,
 }
 
 impl<'a> Problem<'a> {
     pub fn new(matrices: Matrices, analysis: Analysis, search: Search<'a>) -> Result<Self> {
-        let (k, m) = (&matrices.pair.a, &matrices.pair.b);
-        let diagonal = k.starts()[..k.columns()].iter().map(|&start| start as usize);
-        let mut ratios = memory::collect(diagonal.map(|at| k.values()[at].abs() / m[at]))?;
-        ratios.retain(|&ratio| ratio > 0.0 && ratio.is_finite());
-        ratios.sort_unstable_by(f64::total_cmp);
-        let scale = ratios.get(ratios.len() / 2).copied().unwrap_or(1.0);
-        let stiffness = HermitianOperator::with_executor(k, analysis.watcher())?;
-        Ok(Self { matrices, analysis, stiffness, scale, search })
+        let ratios = matrices.ratios()?;
+        let [least, typical, high] = [0, ratios.len() / 2, ratios.len().saturating_sub(1)]
+            .map(|place| ratios.get(place).copied().unwrap_or(1.0));
+        let stiffness = HermitianOperator::with_executor(&matrices.pair.a, analysis.watcher())?;
+        let (norms, low) =
+            ([stiffness.rows.norm(), matrices.mass.norm()], typical.min(ABOVE_LEAST * least));
+        Ok(Self { matrices, analysis, stiffness, norms, typical, low, high, search })
     }
 
     /// The modes nearest to a target, or the lowest. `verify` says whether to count them by inertia.
@@ -57,6 +75,7 @@ impl<'a> Problem<'a> {
                 None => self.lowest(wanted)?,
             };
             modes.keep_nearest(target, self.search.count)?;
+            self.resolve_buried(&mut modes, target.unwrap_or(0.0))?;
             iterations += modes.iterations;
             modes.iterations = iterations;
             // A factorization runs several times as fast as solves with as many operations.
@@ -89,51 +108,90 @@ impl<'a> Problem<'a> {
         }
     }
 
+    /// The terms of a mode's eigenvalue, xᵀ·|diag(K)|·x, or the low scale if that is more.
+    fn terms(&self, modes: &Modes, mode: usize) -> f64 {
+        let k = &self.matrices.pair.a;
+        let diagonal = k.starts().iter().map(|&start| k.values()[start as usize].abs());
+        modes
+            .vectors
+            .column(mode)
+            .iter()
+            .zip(diagonal)
+            .map(|(x, k)| k * x * x)
+            .sum::<f64>()
+            .max(self.low)
+    }
+
     /// A distance well above the eigenvalues' errors, from the tolerance and from rounding.
     fn margin(&self, modes: &Modes) -> f64 {
-        let k = &self.matrices.pair.a;
-        let diagonal = || k.starts().iter().map(|&start| k.values()[start as usize].abs());
+        let share = (4.0 * self.search.limits.tolerance).max(1e-6);
         let of_mode = |(mode, value): (usize, &f64)| {
-            let terms: f64 =
-                modes.vectors.column(mode).iter().zip(diagonal()).map(|(x, k)| k * x * x).sum();
-            let share = (4.0 * self.search.limits.tolerance).max(1e-6);
-            share * (value - modes.shift).abs() + ROUNDING * (terms.max(self.scale) + value.abs())
+            share * (value - modes.shift).abs() + ROUNDING * (self.terms(modes, mode) + value.abs())
         };
         modes.eigenvalues.iter().enumerate().map(of_mode).fold(f64::MIN_POSITIVE, f64::max)
     }
 
-    /// The shift is zero unless K is singular.
+    /// The distances of the first shifts to try, below zero or the target.
+    fn first_moves(&self, target: Option<f64>) -> Vec<f64> {
+        let shares = &MOVES[..MOVES.len() - usize::from(target.is_none())];
+        let mut moves = vec![0.0];
+        for scale in [self.low, self.typical].map(|scale| scale.max(target.unwrap_or(0.0).abs())) {
+            let last = moves[moves.len() - 1];
+            moves.extend(shares.iter().map(|share| share * scale).filter(|&next| next > last));
+        }
+        moves
+    }
+
+    /// The distances of the shifts to try for the modes that lie beyond those that are known.
+    fn further_moves(&self, known: &Modes, beyond: f64) -> Result<Vec<f64>> {
+        if beyond > INFINITE * self.high {
+            let (count, finite) = (self.search.count, known.eigenvalues.len());
+            return Err(Error::TooManyModes { count, finite });
+        }
+        Ok(FURTHER.iter().map(|share| share * beyond).collect())
+    }
+
+    /// The first shift is zero unless K is singular.
     fn lowest(&self, count: usize) -> Result<Modes> {
         let mut factor = Cholesky::allocate(&self.analysis, Kernels::best())?;
-        let mut shift = factor.refactor_values(self.matrices.pair.a.values()).map(|()| 0.0);
-        if matches!(shift, Ok(_) | Err(Error::NotPositiveDefinite { .. }))
-            && factor.weakest_pivot().is_none_or(|pivot| pivot.is_rounding())
-        {
-            for tried in MOVES.map(|share| -share * self.scale) {
-                shift = factor
-                    .refactor_values(&self.matrices.pair.combination(1.0, -tried)?)
-                    .map(|()| tried);
-                if !matches!(shift, Err(Error::NotPositiveDefinite { .. })) {
+        let (mut known, mut moves) = (self.none()?, self.first_moves(None));
+        loop {
+            let mut shift = Ok(0.0);
+            for &distance in &moves {
+                let values = self.matrices.pair.combination(1.0, distance)?;
+                shift = factor.refactor_values(&values).map(|()| 0.0 - distance);
+                let is_singular = match shift {
+                    Ok(0.0) => factor.weakest_pivot().is_none_or(|pivot| pivot.is_rounding()),
+                    Err(Error::NotPositiveDefinite { .. }) => true,
+                    _ => false,
+                };
+                if !is_singular {
                     break;
                 }
             }
+            let found = known.eigenvalues.len();
+            if found > 0 && matches!(shift, Err(Error::NotPositiveDefinite { .. })) {
+                let message = format!(
+                    "the Lanczos iteration did not converge: the modes after the first {found} are so much \
+                     higher that rounding hides them beside a singular mass; ask for no more than {found}"
+                );
+                return Err(Unfinished::error(message, known.iterations, 1.0, known.vectors));
+            }
+            let solve: Approximate<f64> = &|mut b| factor.solve_in_place(&mut b);
+            let Slice { modes, beyond } =
+                self.slice(shift?, solve, &known, Search { count, ..self.search })?;
+            known = Modes { iterations: known.iterations + modes.iterations, ..modes };
+            let Some(beyond) = beyond else { return Ok(known) };
+            moves = self.further_moves(&known, beyond)?;
         }
-        self.iterate(
-            shift?,
-            &|mut b| factor.solve_in_place(&mut b),
-            Search { count, ..self.search },
-        )
     }
 
-    /// At least `count` modes, among them the nearest. The shift is the target unless that is an
+    /// At least `count` modes, among them the nearest. The first shift is the target unless that is an
     /// eigenvalue, or its factor is unsound.
     fn near(&self, target: f64, count: usize) -> Result<Modes> {
-        let (mut factor, size) =
-            (Ldlt::builder().allocate(&self.analysis)?, self.scale.max(target.abs()));
-        let mut iterations = 0;
-        'shifts: for shift in
-            [0.0].iter().chain(&MOVES).chain(&[1e-2]).map(|share| target - share * size)
-        {
+        let (mut factor, mut iterations) = (Ldlt::builder().allocate(&self.analysis)?, 0);
+        let (mut known, mut moves) = (self.none()?, self.first_moves(Some(target)).into_iter());
+        'shifts: while let Some(shift) = moves.next().map(|distance| target - distance) {
             let Some(growth) = factor_soundly(&self.matrices, shift, &mut factor)? else {
                 continue;
             };
@@ -142,26 +200,31 @@ impl<'a> Problem<'a> {
             let refined: Approximate<f64> =
                 &|b| refine_roughly(&self.analysis, self.matrices.with_values(&values), b, plain);
             let solve = if growth > GROWTH_TO_REFINE { refined } else { plain };
-            let mut wanted = count;
+            let mut wanted = count.max(known.eigenvalues.len() + 1);
             loop {
-                let modes = self.iterate(
-                    shift,
-                    solve,
-                    Search { count: wanted, either_sign: true, ..self.search },
-                )?;
+                let search = Search { count: wanted, either_sign: true, ..self.search };
+                let Slice { modes, beyond } = self.slice(shift, solve, &known, search)?;
                 iterations += modes.iterations;
                 let from =
                     |point: f64| modes.eigenvalues.iter().map(move |value| (value - point).abs());
-                if from(shift).any(|distance| distance < ROUNDING * size) {
+                let rounding =
+                    |mode| ROUNDING * self.terms(&modes, mode).min(self.typical).max(target.abs());
+                if from(shift).enumerate().any(|(mode, distance)| distance < rounding(mode)) {
                     continue 'shifts;
                 }
                 // Nothing was left out within `reach` of the shift, nor so within less of the target.
-                let reach = from(shift).fold(0.0, f64::max);
-                let covered = reach * (1.0 + self.search.limits.tolerance) + ROUNDING * size
-                    - (target - shift);
+                let reach = from(shift).fold(FURTHER[0] * beyond.unwrap_or(0.0), f64::max);
+                let slack = (0..modes.eigenvalues.len()).map(rounding).fold(0.0, f64::max);
+                let covered =
+                    reach * (1.0 + self.search.limits.tolerance) + slack - (target - shift);
                 let is_enough =
                     from(target).filter(|&distance| distance <= covered).count() >= count;
-                if is_enough || wanted == self.matrices.finite() {
+                if is_enough || modes.eigenvalues.len() == self.matrices.finite() {
+                    return Ok(Modes { iterations, ..modes });
+                } else if let Some(beyond) = beyond {
+                    (moves, known) = (self.further_moves(&modes, beyond)?.into_iter(), modes);
+                    continue 'shifts;
+                } else if wanted == self.matrices.finite() {
                     return Ok(Modes { iterations, ..modes });
                 }
                 wanted = self.matrices.finite().min(2 * wanted - count + 2);
@@ -170,65 +233,38 @@ impl<'a> Problem<'a> {
         Err(Error::NoSoundShift { target })
     }
 
-    /// The modes nearest to the shift, in the order of their distance. `solve` is with K − σM.
-    fn iterate(&self, shift: f64, solve: Approximate<f64>, search: Search) -> Result<Modes> {
-        let (n, limits, scale) = (self.analysis.order(), search.limits, self.scale);
-        // Seen from far outside the spectrum, all the eigenvalues differ only in their last digits.
-        let closer = (limits.tolerance * 10.0 * scale / shift.abs()).max(ROUNDING);
-        let limits_here = Limits { tolerance: limits.tolerance.min(closer), ..limits };
-        let search = Search { limits: limits_here, ..search };
-        let space = Space::new(self.analysis.executor(), n);
-        let pencil = Shifted { mass: &self.matrices.mass, space, scale, solve };
-        let found = super::iterate(self.analysis.watcher(), n, |space| {
-            modes::greatest(space, &pencil, search)
-        })?;
-        let mut vectors = DenseMatrix::from_vec(found.vectors, n, found.values.len())?;
-        Unfinished::check(NAMES, found.progress, limits, &vectors)?;
-        if found.values.len() < self.search.count {
-            return Err(Error::TooManyModes {
-                count: self.search.count,
-                finite: found.values.len(),
-            });
+    /// Seen from a target, the modes of huge masses all lie near zero, and are mixed. So they are searched
+    /// for again, from a point on the target's side of them that is no farther than they need.
+    fn resolve_buried(&self, modes: &mut Modes, mut target: f64) -> Result<()> {
+        let first = target;
+        loop {
+            let (values, least) = (&modes.eigenvalues, BURIED * target.abs());
+            let is_buried = |&mode: &usize| {
+                values[mode].abs() < least && self.terms(modes, mode) < target.abs()
+            };
+            let buried: Vec<f64> =
+                (0..values.len()).filter(is_buried).map(|mode| values[mode]).collect();
+            if buried.is_empty() {
+                break;
+            }
+            let top = buried.iter().fold(BURIED * least, |top, value| value.abs().max(top));
+            target = (2.0 * top).copysign(target);
+            let reach = buried.iter().fold(0.0, |reach, value| (value - target).abs().max(reach));
+            let group: Vec<usize> =
+                (0..values.len()).filter(|&mode| (values[mode] - target).abs() <= reach).collect();
+            let mut again = self.near(target, group.len())?;
+            again.keep_nearest(Some(target), group.len())?;
+            for (from, &to) in group.iter().enumerate() {
+                modes.eigenvalues[to] = again.eigenvalues[from];
+                modes.vectors.column_mut(to).copy_from_slice(again.vectors.column(from));
+            }
+            modes.iterations += again.iterations;
         }
-
-        let eigenvalues = memory::collect(found.values.iter().map(|theta| shift + scale / theta))?;
-        for x in vectors.values_mut().chunks_exact_mut(n) {
-            let largest = x.iter().copied().max_by(|a, b| a.abs().total_cmp(&b.abs()));
-            space.scale(x, largest.map_or(1.0, f64::signum));
+        if target != first {
+            modes.keep_nearest(None, self.search.count)?;
+            self.orthonormalize(modes)?;
         }
-        let residuals = self.residuals(space, &eigenvalues, &vectors)?;
-        // The iteration judged by estimates, which an M that is indefinite or singular could mislead.
-        let error = residuals.iter().copied().max_by(f64::total_cmp).unwrap_or(0.0);
-        let converged = error <= limits.tolerance.max(f64::EPSILON).sqrt();
-        Unfinished::check(
-            NAMES,
-            Progress { error, converged, ..found.progress },
-            limits,
-            &vectors,
-        )?;
-        let (iterations, analysis, count) =
-            (found.progress.iterations, self.analysis.clone(), Verification::Skipped);
-        Ok(Modes { eigenvalues, vectors, residuals, iterations, shift, count, analysis })
-    }
-
-    fn residuals(
-        &self,
-        space: Space,
-        eigenvalues: &[f64],
-        vectors: &DenseMatrix<f64>,
-    ) -> Result<Vec<f64>> {
-        let (mut kx, mut mx, mass) = (space.zeros(1)?, space.zeros(1)?, &self.matrices.mass);
-        let (norm_k, norm_m) = (self.stiffness.rows.norm(), mass.norm());
-        let residual = |(mode, &lambda): (usize, &f64)| {
-            let x = vectors.column(mode);
-            self.stiffness.apply(x, &mut kx)?;
-            mass.apply(x, &mut mx)?;
-            let worst =
-                kx.iter().zip(&mx).map(|(kx, mx)| (kx - lambda * mx).abs()).fold(0.0, f64::max);
-            let size = x.iter().fold(0.0, |size, entry| entry.abs().max(size));
-            Ok(if norm_k == 0.0 { worst } else { worst / size / (norm_k + lambda.abs() * norm_m) })
-        };
-        eigenvalues.iter().enumerate().map(residual).collect()
+        Ok(())
     }
 }
 

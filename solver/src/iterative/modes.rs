@@ -103,7 +103,8 @@ impl<'a> ModesBuilder<'a> {
         }
         let (analysis, start, limits) =
             (self.analysis.analyze(&matrices.pair.a)?, self.start, self.limits);
-        let search = Search { count, block: block.min(n), start, limits, either_sign: false };
+        let (block, known) = (block.min(n), (&[][..], &[][..]));
+        let search = Search { count, block, start, known, limits, either_sign: false };
         Problem::new(matrices, analysis, search)?.solve(target, self.verify)
     }
 }
@@ -111,8 +112,8 @@ impl<'a> ModesBuilder<'a> {
 /// The lowest eigenpairs of K·x = λ·M·x, or those near a point, by shift-invert block Lanczos. A
 /// repeated eigenvalue is there as often as it is repeated.
 ///
-/// K may be singular, as for a floating structure. M may have zeros on its diagonal, and there are
-/// then as many fewer finite eigenvalues.
+/// K may be singular, as for a floating structure. M may be singular too, and its rank is then the
+/// number of finite eigenvalues.
 ///
 /// ```
 /// let k = cholla::generate::poisson2d::<f64>(30)?;
@@ -172,7 +173,7 @@ impl Modes {
     }
 
     /// The σ of the matrix K − σM that was factored: zero or the target, or just below it where that
-    /// matrix is singular or its factor unsound.
+    /// matrix is singular or its factor unsound. If the modes took several shifts, it is the last.
     pub fn shift(&self) -> f64 {
         self.shift
     }

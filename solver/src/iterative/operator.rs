@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use crate::matrix::SparseRows;
+use cholla_krylov::rows::Entries;
+
+use crate::matrix::{SparseRows, modulus};
 use crate::{AsMatrix, Cholesky, Error, Executor, MatrixRef, NormalEquations, Result, Scalar};
 
 /// The entries in a team's piece of a product, on average: about 30 µs of reading.
@@ -12,6 +14,12 @@ const PIECE: usize = 1 << 15;
 pub trait Operator<T> {
     /// Sets y to A·x.
     fn apply(&self, x: &[T], y: &mut [T]) -> Result<()>;
+
+    /// The entries, if they are stored. Without them an iteration estimates the sizes of the rows.
+    #[doc(hidden)]
+    fn stored(&self) -> Option<&HermitianOperator<T>> {
+        None
+    }
 }
 
 /// A Hermitian positive definite guess at the inverse of a matrix. A Cholesky factor is one, even of
@@ -19,6 +27,12 @@ pub trait Operator<T> {
 pub trait Preconditioner<T> {
     /// Sets z to about A⁻¹·r.
     fn precondition(&self, r: &[T], z: &mut [T]) -> Result<()>;
+
+    /// Whether this stands for no preconditioner.
+    #[doc(hidden)]
+    fn is_identity(&self) -> bool {
+        false
+    }
 }
 
 impl<T, F: Fn(&[T], &mut [T]) -> Result<()>> Operator<T> for F {
@@ -45,7 +59,8 @@ impl<T: Scalar> Preconditioner<T> for NormalEquations<T> {
     }
 }
 
-/// No preconditioner.
+/// No preconditioner. Where the diagonal entries differ by more than a factor of 10⁴, conjugate
+/// gradients then scale the matrix by its diagonal.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Identity;
 
@@ -54,6 +69,10 @@ impl<T: Scalar> Preconditioner<T> for Identity {
         Error::check_size("rows of the solution", r.len(), z.len())?;
         z.copy_from_slice(r);
         Ok(())
+    }
+
+    fn is_identity(&self) -> bool {
+        true
     }
 }
 
@@ -96,6 +115,22 @@ impl<T: Scalar> Operator<T> for HermitianOperator<T> {
             })
         });
         Ok(())
+    }
+
+    fn stored(&self) -> Option<&Self> {
+        Some(self)
+    }
+}
+
+impl<T: Scalar> Entries<T> for SparseRows<T> {
+    fn diagonal(&self, row: usize) -> f64 {
+        let own = self.range(row).filter(|&at| self.columns[at] as usize == row);
+        modulus(own.fold(T::ZERO, |sum, at| sum + self.values[at]))
+    }
+
+    fn terms(&self, row: usize, x: &[T]) -> f64 {
+        let term = |at: usize| modulus(self.values[at]) * modulus(x[self.columns[at] as usize]);
+        self.range(row).map(term).sum()
     }
 }
 

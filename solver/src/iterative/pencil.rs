@@ -4,7 +4,7 @@ use cholla_kernels::Kernels;
 use cholla_krylov::Space;
 use cholla_scheduler::memory;
 
-use super::{HermitianOperator, Operator};
+use super::mass::Mass;
 use crate::matrix::{Pair, lower_triangle};
 use crate::refinement::Approximate;
 use crate::{
@@ -18,7 +18,7 @@ pub(super) struct Matrices {
 }
 
 impl Matrices {
-    /// Checks what can be seen of M's being positive semidefinite without factoring it.
+    /// Checks that M is positive semidefinite.
     pub fn new(
         k: MatrixRef<f64>,
         m: Option<MatrixRef<f64>>,
@@ -34,27 +34,22 @@ impl Matrices {
         };
         Error::check_size("rows of the mass matrix", n, m.rows())?;
         let m = lower(m).map_err(Error::in_matrix(1))?;
-        let root = |row: usize| m.get(row, row).unwrap_or(0.0).sqrt();
-        // A negative diagonal entry has no root, and fails the comparison too.
-        if !m.triplets().all(|(i, j, value)| value.abs() <= root(i) * root(j) * (1.0 + 1e-8)) {
-            return Err(Error::Indefinite { what: "the mass matrix" });
-        }
-        let mut massless = Vec::new();
-        for row in (0..n).filter(|&row| root(row) == 0.0) {
-            memory::push(&mut massless, row as u32)?;
-        }
-        let operator = Some(HermitianOperator::with_executor(&m, &executor)?);
-        Ok(Self { pair: Pair::new(&k, &m)?, mass: Mass { operator, massless } })
-    }
-
-    /// The rows in which M is zero.
-    pub fn massless(&self) -> &[u32] {
-        &self.mass.massless
+        Ok(Self { pair: Pair::new(&k, &m)?, mass: Mass::new(&m, options)? })
     }
 
     /// The most finite eigenvalues that there can be.
     pub fn finite(&self) -> usize {
-        self.pair.a.rows() - self.massless().len()
+        self.mass.rank(self.pair.a.rows())
+    }
+
+    /// Each |Kᵢᵢ|/Mᵢᵢ that is positive and finite, in ascending order.
+    pub fn ratios(&self) -> Result<Vec<f64>> {
+        let (k, m) = (&self.pair.a, &self.pair.b);
+        let diagonal = k.starts()[..k.columns()].iter().map(|&start| start as usize);
+        let mut ratios = memory::collect(diagonal.map(|at| k.values()[at].abs() / m[at]))?;
+        ratios.retain(|&ratio| ratio > 0.0 && ratio.is_finite());
+        ratios.sort_unstable_by(f64::total_cmp);
+        Ok(ratios)
     }
 
     /// The matrix that has the numbers of a combination.
@@ -73,33 +68,10 @@ impl Matrices {
     }
 }
 
-/// M, by default the identity.
-#[derive(Default)]
-pub(super) struct Mass {
-    operator: Option<HermitianOperator<f64>>,
-    massless: Vec<u32>,
-}
-
-impl Mass {
-    pub fn norm(&self) -> f64 {
-        self.operator.as_ref().map_or(1.0, |mass| mass.rows.norm())
-    }
-
-    /// Multiplies a block of vectors.
-    pub fn apply(&self, x: &[f64], product: &mut [f64]) -> Result<()> {
-        let Some(mass) = &self.operator else {
-            product.copy_from_slice(x);
-            return Ok(());
-        };
-        let n = mass.rows.order();
-        x.chunks(n).zip(product.chunks_mut(n)).try_for_each(|(x, product)| mass.apply(x, product))
-    }
-}
-
 /// M, and the factor of a positive definite W.
 pub(super) struct Pencil {
     pub factor: Cholesky<f64>,
-    mass: Mass,
+    pub mass: Mass,
 }
 
 impl Pencil {
@@ -117,10 +89,6 @@ impl cholla_krylov::Pencil<Error> for Pencil {
     fn solve(&self, x: &mut [f64]) -> Result<()> {
         let (n, len) = (self.space().len, x.len());
         self.factor.solve_in_place(&mut DenseMut::column_major(x, n, len / n)?)
-    }
-
-    fn massless(&self) -> &[u32] {
-        &self.mass.massless
     }
 }
 
@@ -145,5 +113,26 @@ impl cholla_krylov::Pencil<Error> for Shifted<'_> {
 
     fn massless(&self) -> &[u32] {
         &self.mass.massless
+    }
+
+    fn roots(&self) -> &[f64] {
+        &self.mass.roots
+    }
+}
+
+/// The operator `scale`·LᵀW⁻¹L, where M = L·Lᵀ. It has the same eigenvalues, without the zeros.
+pub(super) struct Reduced<'a>(pub &'a Shifted<'a>);
+
+impl cholla_krylov::Pencil<Error> for Reduced<'_> {
+    fn mass(&self, y: &[f64], product: &mut [f64]) -> Result<()> {
+        product.copy_from_slice(y);
+        Ok(())
+    }
+
+    fn solve(&self, y: &mut [f64]) -> Result<()> {
+        let mut x = self.0.mass.momenta(y)?;
+        self.0.solve(&mut x)?;
+        y.copy_from_slice(&self.0.mass.coordinates(&x)?);
+        Ok(())
     }
 }

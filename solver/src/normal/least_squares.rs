@@ -4,6 +4,9 @@
 //! Aᴴ·(b − A·x), formed in that order, and gains that factor again, down to about the error of a QR
 //! factorization. The backward error cannot show this, so the size of the corrections ends the steps.
 
+mod corrections;
+mod heavy_rows;
+
 use std::fmt;
 
 use cholla_scheduler::memory;
@@ -19,14 +22,12 @@ use crate::{
     Real, Result, Scalar, SparseMatrix,
 };
 
-/// Corrections that halve each time reach the last bit within so many steps.
-const MOST_STEPS: usize = 60;
-
 /// Minimises ‖A·x − b‖₂ for an A with independent columns, and so with at least as many rows.
 ///
 /// It factors Aᴴ·A, with any dense rows of A kept apart, and refines each solution on the residual
 /// b − A·x. That serves while A, with its columns scaled alike, has a condition number below about
-/// 10⁷, or 10³ in single precision.
+/// 10⁷, or 10³ in single precision. Rows of far greater weight than the rest, such as constraints, do
+/// not count toward that if they can all be met.
 ///
 /// ```
 /// // The line through (0, 1), (1, 2) and (2, 4).
@@ -38,10 +39,18 @@ const MOST_STEPS: usize = 60;
 /// # Ok::<(), cholla::Error>(())
 /// ```
 pub struct LeastSquares<T: Scalar> {
-    /// Of (A·S)ᴴ, where S has the `scales`.
+    /// Of (D·A·S)ᴴ, where D has the `shares` and S the `scales`.
     normal: NormalEquations<T>,
     /// Powers of two that bring each column's largest entry near one, so that no square overflows.
     scales: Vec<f64>,
+    /// Powers of two that scale heavy rows down. There are none if the whole weights serve.
+    shares: Vec<f64>,
+    /// If there are shares: what the factor without them gave, or the column that it found dependent.
+    whole_log_det: Result<f64, usize>,
+    /// The least scale over the greatest.
+    evenness: f64,
+    /// The share of an error that a correction leaves.
+    contraction: f64,
 }
 
 /// The minimisers of a [`LeastSquares`] problem, and how well they fit.
@@ -95,40 +104,60 @@ impl<T: Scalar> LeastSquares<T> {
         if rows < columns {
             return Err(Error::Underdetermined { rows, columns });
         }
-        let (a, mut scales) = (a.to_matrix()?, memory::zeroed::<f64>(columns)?);
-        check_finite(&a, a.values())?;
-        a.triplets()
-            .for_each(|(_, column, value)| scales[column] = scales[column].max(modulus(value)));
-        if let Some(column) = scales.iter().position(|&largest| largest == 0.0) {
-            return Err(Error::RankDeficient { column });
-        }
-        scales.iter_mut().for_each(|scale| *scale = 1.0 / power_of_two(*scale));
-        let flipped = a
-            .triplets()
-            .map(|(row, column, value)| (column, row, times(value.conj(), scales[column])));
-        let adjoint = SparseMatrix::from_triplets(columns, rows, flipped)?;
-        drop(a);
-
-        let mut normal = options.plan(adjoint)?;
-        normal.refactor(&memory::filled(rows, T::Real::ONE)?, T::Real::ZERO).map_err(|error| {
-            match error {
-                Error::NotPositiveDefinite { row, .. } => Error::RankDeficient { column: row },
-                error => error,
+        let (copy, mut scales) = (a.to_matrix()?, memory::zeroed(columns)?);
+        check_finite(&copy, copy.values())?;
+        let adjoint = scaled_adjoint(&copy, &[], &mut scales)?;
+        drop(copy);
+        let (normal, shares) = (options.plan(adjoint)?, Vec::new());
+        let (evenness, contraction, whole_log_det) = (1.0, 0.0, Ok(0.0));
+        let mut factor = Self { normal, scales, shares, evenness, contraction, whole_log_det };
+        match factor.factor(None) {
+            Err(Error::RankDeficient { column }) if factor.lighten(&a.to_matrix()?, false)? => {
+                factor.whole_log_det = Err(column);
             }
+            // Heavy rows may also leave a factor that barely serves.
+            Ok(()) if factor.contraction > corrections::BRISK => {
+                let a = a.to_matrix()?;
+                factor.whole_log_det = Ok(factor.log_det()?);
+                if !factor.lighten(&a, true)? && !factor.shares.is_empty() {
+                    factor.shares.clear();
+                    let adjoint = scaled_adjoint(&a, &[], &mut factor.scales)?;
+                    factor.factor(Some(&adjoint))?;
+                }
+            }
+            outcome => outcome?,
+        }
+        Ok(factor)
+    }
+
+    /// Factors the normal equations, of a new scaled matrix if there is one.
+    fn factor(&mut self, adjoint: Option<&SparseMatrix<T>>) -> Result<()> {
+        let ones = memory::filled(self.normal.d.len(), T::Real::ONE)?;
+        match adjoint {
+            Some(adjoint) => self.normal.refactor_matrix(adjoint, &ones, T::Real::ZERO),
+            None => self.normal.refactor(&ones, T::Real::ZERO),
+        }
+        .map_err(|error| match error {
+            Error::NotPositiveDefinite { row, .. } => Error::RankDeficient { column: row },
+            error => error,
         })?;
         // Without pivoting a dependent column need not leave a tiny pivot, so the factor is tried.
-        let mut products = Products::new(&normal)?;
-        let outcome = contraction(columns, &|_| 1.0, &mut |error, correction| {
+        let mut products = Products::new(&self.normal)?;
+        let outcome = contraction(self.scales.len(), &|_| 1.0, &mut |error, correction| {
             products.correction(error, &|_, sum| sum, correction)
         })?;
-        match outcome {
-            Contraction::Shrinks(_) => Ok(Self { normal, scales }),
-            Contraction::Persists(column) => Err(Error::RankDeficient { column }),
-        }
+        self.contraction = match outcome {
+            Contraction::Shrinks(share) => share,
+            Contraction::Persists(column) => return Err(Error::RankDeficient { column }),
+        };
+        let scales = || self.scales.iter().copied();
+        self.evenness = scales().fold(f64::MAX, f64::min) / largest(scales());
+        Ok(())
     }
 
     /// Minimises for each column of B. [`Error::NotConverged`] holds the best X if the corrections
-    /// stop shrinking while they are above ∛ε of it.
+    /// stop shrinking while they are above ∛ε of it, or if rows that outweigh the rest by more than
+    /// the normal equations can hold contradict one another.
     pub fn solve(&self, b: &(impl AsDense<T> + ?Sized)) -> Result<LeastSquaresSolution<T>> {
         self.solve_view(b.as_dense())
     }
@@ -139,27 +168,36 @@ impl<T: Scalar> LeastSquares<T> {
         let mut solution = DenseMatrix::zeros(self.scales.len(), b.columns())?;
         let (mut products, mut residual_norms) =
             (Products::new(&self.normal)?, memory::with_capacity(b.columns())?);
-        let (mut steps, mut backward_error, mut change) = (0, 0.0f64, 0.0f64);
+        let (mut steps, mut backward_error, mut change, mut unmet) = (0, 0.0f64, 0.0f64, 0.0f64);
+        let share = |row: usize| self.shares.get(row).copied().unwrap_or(1.0);
         for column in 0..b.columns() {
             let (b, x) = (b.column(column)?, solution.column_mut(column));
-            let unit = power_of_two(largest(b.iter().map(|&entry| modulus(entry))));
-            let b = memory::collect(b.iter().map(|&entry| times(entry, 1.0 / unit)))?;
-            let end = self.correct(&mut products, &b, x)?;
-            (steps, change) = (steps.max(end.0), change.max(end.1));
+            let unit = power_of_two(largest((0..b.len()).map(|row| modulus(b[row]) * share(row))));
+            let b = memory::collect((0..b.len()).map(|row| times(b[row], share(row) / unit)))?;
+            let (end, error) = match self.shares.is_empty() {
+                true => (self.correct(&mut products, &b, x)?, 0.0),
+                false => self.correct_with_multipliers(&mut products, &b, x)?,
+            };
+            (steps, change, unmet) =
+                (steps.max(end.steps), change.max(end.change), unmet.max(error));
 
             let size = largest(products.by_row.iter().map(|sum| sum.size)).max(f64::MIN_POSITIVE);
-            backward_error = backward_error
-                .max(largest(products.by_row.iter().map(|sum| modulus(sum.value))) / size);
-            residual_norms.push(
-                unit * products
-                    .by_column
-                    .iter()
-                    .fold(0.0, |norm: f64, r| norm.hypot(modulus(r.value))),
-            );
+            let gradient = largest(products.by_row.iter().map(|sum| modulus(sum.value)));
+            backward_error = backward_error.max(gradient / size).max(error);
+            let residuals = products.by_column.iter().enumerate();
+            let residuals = residuals.map(|(row, r)| modulus(r.value) / share(row));
+            residual_norms.push(unit * residuals.fold(0.0, f64::hypot));
             x.iter_mut().zip(&self.scales).for_each(|(x, scale)| *x = times(*x, unit * scale));
         }
         solution.as_dense().check_finite("the solution")?;
-        if change > T::Real::EPSILON.to_f64().cbrt() {
+        if unmet > heavy_rows::tolerance::<T>() {
+            let message = format!(
+                "least squares did not converge: some rows outweigh the rest by more than the normal \
+                 equations can hold, and they cannot all be met (one misses by {unmet:.1e} of its terms); \
+                 bring the weights of the rows closer together, or remove heavy rows that contradict others"
+            );
+            return Err(Unfinished::error(message, steps, unmet, solution));
+        } else if change > T::Real::EPSILON.to_f64().cbrt() {
             let message = format!(
                 "least squares did not converge: after {steps} steps a correction still changes the \
                  solution by {change:.1e} of its size; the columns of the matrix are too nearly dependent"
@@ -169,30 +207,12 @@ impl<T: Scalar> LeastSquares<T> {
         Ok(LeastSquaresSolution { solution, residual_norms, steps, backward_error })
     }
 
-    /// Takes x from zero to the minimiser, and leaves b − A·x and Aᴴ times that in `products`.
-    /// Returns the solves after the first, and the relative size of the correction that it left out.
-    fn correct(&self, products: &mut Products<T>, b: &[T], x: &mut [T]) -> Result<(usize, f64)> {
-        let size = |vector: &[T]| largest(vector.iter().map(|&entry| modulus(entry)));
-        let (mut correction, mut last, mut steps) =
-            (memory::zeroed::<T>(x.len())?, f64::INFINITY, 0);
-        loop {
-            let residual = |row: usize, sum| Sum::of(b[row]).plus(-T::ONE, sum);
-            products.correction(x, &residual, &mut correction)?;
-            let (change, whole) = (size(&correction), size(x));
-            if change <= T::Real::EPSILON.to_f64() * whole
-                || change > last / 2.0
-                || steps == MOST_STEPS
-            {
-                // b has the size one, and counts too, since x may be zero but for rounding.
-                return Ok((steps, change / (whole + 1.0)));
-            }
-            x.iter_mut().zip(&correction).for_each(|(x, &more)| *x += more);
-            (last, steps) = (change, steps + 1);
-        }
-    }
-
-    /// The natural logarithm of the determinant of Aᴴ·A.
+    /// The natural logarithm of the determinant of Aᴴ·A. It is an [`Error::RankDeficient`] if heavy rows
+    /// make that matrix singular to working precision, so that another was factored.
     pub fn log_det(&self) -> Result<f64> {
+        if !self.shares.is_empty() {
+            return self.whole_log_det.map_err(|column| Error::RankDeficient { column });
+        }
         Ok(self.scales.iter().fold(self.normal.log_det()?, |sum, scale| sum - 2.0 * scale.ln()))
     }
 
@@ -209,20 +229,6 @@ impl<T: Scalar> LeastSquares<T> {
     /// The device that shared the factorization, or [`Device::Cpu`] if none did.
     pub fn device(&self) -> Device {
         self.normal.device()
-    }
-}
-
-impl<T: Scalar> Products<'_, T> {
-    /// Multiplies, and solves with the normal equations for the result.
-    fn correction(
-        &mut self,
-        x: &[T],
-        between: &(dyn Fn(usize, Sum) -> Sum + Sync),
-        correction: &mut [T],
-    ) -> Result<()> {
-        self.multiply(x, between);
-        correction.iter_mut().zip(&self.by_row).for_each(|(entry, sum)| *entry = sum.rounded());
-        self.normal.solve_in_place(correction)
     }
 }
 
@@ -258,6 +264,27 @@ impl<T: Scalar> LeastSquaresSolution<T> {
     pub fn backward_error(&self) -> f64 {
         self.backward_error
     }
+}
+
+/// Sets the scales of the columns, and gives (D·A·S)ᴴ. No shares stand for ones.
+fn scaled_adjoint<T: Scalar>(
+    a: &SparseMatrix<T>,
+    shares: &[f64],
+    scales: &mut [f64],
+) -> Result<SparseMatrix<T>> {
+    let share = |row: usize| shares.get(row).copied().unwrap_or(1.0);
+    scales.fill(0.0);
+    for (row, column, value) in a.triplets() {
+        scales[column] = scales[column].max(modulus(value) * share(row));
+    }
+    if let Some(column) = scales.iter().position(|&largest| largest == 0.0) {
+        return Err(Error::RankDeficient { column });
+    }
+    scales.iter_mut().for_each(|scale| *scale = 1.0 / power_of_two(*scale));
+    let flip = |(row, column, value): (usize, usize, T)| {
+        (column, row, times(value.conj(), share(row) * scales[column]))
+    };
+    SparseMatrix::from_triplets(a.columns(), a.rows(), a.triplets().map(flip))
 }
 
 /// The product with a number that may be outside the range of `T`.

@@ -18,6 +18,9 @@ use crate::{Real, Result, Scalar};
 /// nothing of its row's units. It counts as no less than this share of the row: about √ε.
 const NEGLIGIBLE: f64 = 1e-8;
 
+/// The share of a held row's terms that lie off the diagonal, at most.
+const SLIGHT: f64 = 1e-3;
+
 /// The rows in a team's piece: about 20 µs of work.
 pub(crate) const BAND: usize = 8192;
 
@@ -31,7 +34,7 @@ pub(crate) struct Scales {
 }
 
 impl Scales {
-    /// Takes one product, or two for a matrix whose rows differ greatly in size.
+    /// Takes one product, or up to three for a matrix whose rows differ greatly in size.
     pub fn new<T: Scalar>(
         equations: &mut dyn Equations<T>,
         executor: &Executor,
@@ -62,10 +65,22 @@ impl Scales {
         // weight is raised past the one at which its scaled row sums to one.
         let mut caps = None;
         if heaviest * raised * NEGLIGIBLE > 1.0 {
+            let caps = caps.insert(Buffer::new(n)?);
+            // A row without a diagonal entry takes its units from the neighbours that have one.
+            if weights.contains(&0.0) {
+                let inverse = |weight: f64| if weight > 0.0 { 1.0 / weight } else { 0.0 };
+                space.fill(&mut x, |row| T::from_f64(inverse(weights[row])));
+                equations.residual(None, &x, &mut unused, caps);
+                for row in 0..n {
+                    if weights[row] == 0.0 && caps[row].is_normal() {
+                        (weights[row], sums[row]) = (caps[row], 0.0);
+                    }
+                }
+            }
             for (row, x) in x.iter_mut().enumerate() {
                 *x = T::from_f64(1.0 / weights[row].max(least_weight(sums[row])));
             }
-            equations.residual(None, &x, &mut unused, caps.insert(Buffer::new(n)?));
+            equations.residual(None, &x, &mut unused, caps);
         }
         for row in 0..if raised > 0.0 { n } else { 0 } {
             let cap = caps.as_ref().map_or(f64::MAX, |caps| caps[row].max(f64::MIN_POSITIVE));
@@ -84,11 +99,15 @@ fn least_weight(sum: f64) -> f64 {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Fit {
     pub componentwise: f64,
+    /// The same with no floor under the terms of a row.
+    pub without_floor: f64,
     /// ‖r‖ / (‖A‖·‖x‖ + ‖b‖) in the infinity norm.
     pub normwise: f64,
     /// ‖r‖/‖b‖ with the rows weighted, in the worse of the 1-norm and the infinity norm. Unlike a
     /// backward error it does not fall when x grows along a null vector.
     pub relative: f64,
+    /// Whether nearly all of the weighted b is on [held](is_held) rows, so that `relative` says little.
+    pub has_penalties: bool,
     /// The largest weighted unknown.
     pub size: f64,
 }
@@ -104,29 +123,48 @@ impl Fit {
         let (weights, epsilon) = (&scales.weights[..], T::Real::EPSILON.to_f64());
         let size = weighted_size(space, weights, x);
         let bands = space.map(5, (0..space.len).step_by(BAND), |top| {
-            let (mut greatest, mut sums) = ([0.0; 6], [0.0; 2]);
+            let (mut greatest, mut sums) = ([0.0; 7], [0.0; 3]);
             for row in top..space.len.min(top + BAND) {
                 let (r, b, inverse) = (modulus(r[row]), modulus(b[row]), 1.0 / weights[row]);
                 let error =
                     r / denominator::<T>(sizes[row] + b, weights[row], epsilon.sqrt() * size);
-                raise(&mut greatest, [error, r, b, modulus(x[row]), r * inverse, b * inverse]);
-                sums = [sums[0] + r * inverse, sums[1] + b * inverse];
+                let bare = r / denominator::<T>(sizes[row] + b, 0.0, 0.0);
+                raise(
+                    &mut greatest,
+                    [error, bare, r, b, modulus(x[row]), r * inverse, b * inverse],
+                );
+                let free = if is_held(weights[row], modulus(x[row]), sizes[row]) { 0.0 } else { b };
+                sums = [sums[0] + r * inverse, sums[1] + b * inverse, sums[2] + free * inverse];
             }
             (greatest, sums)
         });
-        let (mut greatest, mut sum_r, mut sum_b) = ([0.0; 6], 0.0, 0.0);
+        let (mut greatest, mut sum_r, mut sum_b, mut free) = ([0.0; 7], 0.0, 0.0, 0.0);
         for (band, sums) in bands {
             raise(&mut greatest, band);
-            (sum_r, sum_b) = (sum_r + sums[0], sum_b + sums[1]);
+            (sum_r, sum_b, free) = (sum_r + sums[0], sum_b + sums[1], free + sums[2]);
         }
-        let [componentwise, r, b, x, weighted_r, weighted_b] = greatest;
+        let [componentwise, without_floor, r, b, x, weighted_r, weighted_b] = greatest;
         if sum_r.is_nan() || r.is_infinite() || x.is_infinite() {
             let all = f64::INFINITY;
-            return Self { componentwise: all, normwise: all, relative: all, size: all };
+            return Self {
+                componentwise: all,
+                without_floor: all,
+                normwise: all,
+                relative: all,
+                has_penalties: false,
+                size: all,
+            };
         }
         let over = |a: f64, b: f64| if a == 0.0 { 0.0 } else { a / b.min(f64::MAX) };
         let relative = over(weighted_r, weighted_b).max(over(sum_r, sum_b));
-        Self { componentwise, normwise: over(r, scales.norm * x + b), relative, size }
+        Self {
+            componentwise,
+            without_floor,
+            normwise: over(r, scales.norm * x + b),
+            relative,
+            has_penalties: free < SLIGHT * sum_b,
+            size,
+        }
     }
 
     /// By what factor this improves on another. The backward error alone would show no progress
@@ -134,6 +172,12 @@ impl Fit {
     pub fn gain_over(self, other: Self) -> f64 {
         (other.componentwise / self.componentwise * (other.relative / self.relative)).sqrt()
     }
+}
+
+/// Whether a row's diagonal term is nearly all of its terms, as with a penalty.
+#[inline(always)]
+pub(super) fn is_held(weight: f64, x: f64, terms: f64) -> bool {
+    (weight * x * weight - terms).abs() < SLIGHT * terms
 }
 
 /// What a row's residual is held against, if no weighted unknown counts for less than `floor`.

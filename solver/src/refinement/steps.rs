@@ -13,10 +13,10 @@ use crate::{DenseMut, DenseRef, Error, Real, Result, Scalar};
 const GROUP: usize = 16;
 
 /// A backward error of so many ε is what rounding x and its residual leaves, so no step is tried.
-const GOAL: f64 = 4.0;
+pub(super) const GOAL: f64 = 4.0;
 
 /// One of so many ε is too near the goal to repay a Krylov space.
-const NEAR_GOAL: f64 = 64.0;
+pub(super) const NEAR_GOAL: f64 = 64.0;
 
 /// Plain steps go on while each gains this factor. GMRES costs little more, and is never slower.
 const BRISK: f64 = 8.0;
@@ -37,7 +37,7 @@ pub(super) struct Column {
     pub fit: Fit,
     pub steps: usize,
     /// The latest correction, kept or not, over x.
-    change: f64,
+    pub change: f64,
 }
 
 impl Column {
@@ -79,6 +79,7 @@ impl<'a, T: Scalar> Refiner<'a, T> {
         &mut self,
         b: DenseRef<T>,
         x: &mut DenseMut<T>,
+        with_small_rows: bool,
         report: &mut dyn FnMut(Column),
     ) -> Result<()> {
         let n = self.space().len;
@@ -124,6 +125,25 @@ impl<'a, T: Scalar> Refiner<'a, T> {
                         self.accelerate(&mut column, &sides[index], x, &mut block[..n], room)
                     })?;
                 }
+                let Fit { componentwise, without_floor, .. } = column.fit;
+                if with_small_rows
+                    && componentwise <= tolerance::<T>()
+                    && without_floor > tolerance::<T>()
+                {
+                    x.with_column(first + index, |x| {
+                        let (r, sizes) = (&mut block[..n], &mut room.sizes);
+                        self.settle_small_rows(&mut column, &sides[index], x, r, sizes)
+                    })?;
+                }
+                if with_small_rows
+                    && column.fit.has_penalties
+                    && column.fit.componentwise <= tolerance::<T>()
+                {
+                    x.with_column(first + index, |x| {
+                        let (r, sizes) = (&mut block[..n], &mut room.sizes);
+                        self.judge_without_penalties(&mut column, &sides[index], x, r, sizes)
+                    })?;
+                }
                 report(column);
             }
         }
@@ -139,7 +159,7 @@ impl<'a, T: Scalar> Refiner<'a, T> {
         (self.solve)(DenseMut::column_major(block, n, len / n)?)
     }
 
-    fn fit(&mut self, b: &[T], x: &[T], r: &mut [T], sizes: &mut [f64]) -> Fit {
+    pub(super) fn fit(&mut self, b: &[T], x: &[T], r: &mut [T], sizes: &mut [f64]) -> Fit {
         self.equations.residual(Some(b), x, r, sizes);
         Fit::new(self.space(), self.scales, [b, x, r], sizes)
     }

@@ -152,16 +152,14 @@ fn regularised_indefinite_systems_in_any_units<T: Scalar>() {
             entries.extend((first..first + 3).map(|j| (row, j, Complex64::from(1.0 + rng.f64()))));
             entries.push((row, row, Complex64::from(-dual)));
         }
-        // A row without a diagonal entry does not tell its units, so refinement may not vouch for x.
-        let is_well_posed = dual > 0.0 || units != Units::Scattered;
         let units = units.draw::<T>(rng, n);
         let (a, b) = (in_units::<T>(n, entries, &units), loads::<T>(rng, &units, 1.0));
         let shift = |row: usize| if row < ORDER { 1e-2 } else { -1e-2 } * units[row].powi(2);
         let shifts: Vec<T::Real> = (0..n).map(|row| Real::nearest(shift(row))).collect();
         let analysis = analyze(&a, Ordering::Amd, 1);
         let factor = Ldlt::builder().factor_shifted(&analysis, &a, &shifts).unwrap();
-        let x = factor.solve_refined(&a, &b).map(Refined::into_solution);
-        Judge::new(&a, &units).assert_stable_or_refused(x, (&b, is_well_posed), "LDLᵀ");
+        let x = factor.solve_refined(&a, &b).unwrap().into_solution();
+        Judge::new(&a, &units).assert_stable(&x, &b, "LDLᵀ");
     }
 }
 

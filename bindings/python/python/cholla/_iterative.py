@@ -101,10 +101,12 @@ def pcg(
     preconditioner
         A positive definite guess at the inverse of A: any factor of cholla, even of an earlier matrix, or any other
         `LinearOperator`, matrix or function. "auto" is `IncompleteCholesky(A)` if A is a matrix, and otherwise None.
+        None scales A by its diagonal where that is very uneven.
     x0
         The first guess; by default zero.
     tolerance
-        It stops when the residual that it updates is at most this times b, in the 2-norm.
+        It stops when the residual that it updates is at most this times b, in the 2-norm, and each equation holds to
+        this share of its own terms.
 
     Raises
     ------

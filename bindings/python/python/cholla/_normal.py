@@ -84,7 +84,8 @@ class LeastSquares(Recomputed):
     """Minimises `norm(A @ x - b)` for a sparse A with independent columns, by refined normal equations.
 
     That serves while A, with its columns scaled alike, has a condition number below about 1e7, or 1e3 in single
-    precision. A dependent column raises `LinAlgError`.
+    precision. Rows of far greater weight than the rest do not count toward that if they can all be met. A dependent
+    column raises `LinAlgError`.
 
     Parameters
     ----------

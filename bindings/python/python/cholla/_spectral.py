@@ -53,7 +53,7 @@ def modes(
     Parameters
     ----------
     K, M
-        Real, symmetric and positive semidefinite. M is the identity by default.
+        Real, symmetric and positive semidefinite. M is the identity by default, and its rank bounds `count`.
     near
         If given, the eigenvalues nearest to this are wanted, and K may be indefinite.
     verify
@@ -88,7 +88,7 @@ class Evolution(Recomputed):
     K, M
         Real and symmetric. K is positive semidefinite. M is positive definite, and the identity by default.
     tolerance
-        It stops when an iterate changes by at most this times the initial state, in the norm of M.
+        The bound on the estimated error, relative to the initial state, or to the result where that has decayed.
     max_iterations
         The most solves for one vector.
     **options

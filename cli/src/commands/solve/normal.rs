@@ -40,7 +40,7 @@ impl Solve {
 
         let (norms, error) = (solved.residual_norms(), solved.backward_error());
         job.report.key("residual_norms", norms).key("backward_error", error);
-        job.report.key("log_det", factor.log_det()?);
+        job.report.key("log_det", factor.log_det().ok());
         let worst = norms.iter().copied().fold(0.0, f64::max);
         job.report.line("result", format!("residual norm {worst:.6e}, backward error {error:.1e}"));
         job.write(self.output.as_deref(), solved.solution())
