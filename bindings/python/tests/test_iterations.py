@@ -110,3 +110,14 @@ def test_a_penalty_does_not_end_pcg_early(penalty, wrap, preconditioner):
     held = penalty * (np.arange(63) < 7)
     A, expected = K + sp.diags_array(held), V + 2
     assert_close(cholla.pcg(wrap(A), A @ expected, preconditioner).x, expected, tolerance=1e-8)
+
+
+@pytest.mark.parametrize("digits", [15, 12, 9])
+def test_modes_with_a_singular_mass_that_was_rounded(digits):
+    blocks = np.random.default_rng(0).normal(size=(21, 3, 2))
+    mass = scipy.linalg.block_diag(*(block @ block.T for block in blocks)).round(digits)
+    expected = 1 / scipy.linalg.eigvalsh(mass, exact(K))[::-1]
+    assert_close(cholla.modes(K, 30, mass).eigenvalues, expected[:30], tolerance=1e-6)
+    # Rounding leaves a few of the 21 null vectors with a tiny mass of their own.
+    with pytest.raises((ValueError, np.linalg.LinAlgError), match=r"only 4\d finite"):
+        cholla.modes(K, 60, mass)

@@ -68,7 +68,7 @@ impl<'a> EvolutionBuilder<'a> {
         check_limits(self.limits)?;
         check_time(time)?;
         let matrices = Matrices::new(stiffness, self.mass, &self.analysis)?;
-        if matrices.finite() < stiffness.rows() {
+        if matrices.finite() < stiffness.rows() || matrices.mass.raise > 0.0 {
             return Err(INDEFINITE);
         }
         let (ratios, roots) = (matrices.ratios()?, &matrices.mass.roots);

@@ -19,6 +19,13 @@ const TRIAL: Limits = Limits { tolerance: 1e-8, iterations: 200 };
 /// Inner products with M lose this factor of their accuracy at most, or it is factored.
 const MOST_CANCELLATION: f64 = 1e3;
 
+/// A singular M that was written with few digits is slightly indefinite. Its diagonal is raised by the
+/// first of these shares that lets it be factored, which moves an eigenvalue by about as much.
+const RAISES: [f64; 4] = [0.0, 1e-11, 1e-9, 1e-7];
+
+/// A mode that has more than this share of its mass from the raise is an infinite one of M itself.
+const MOST_RAISED: f64 = 1e-3;
+
 pub(super) const INDEFINITE: Error = Error::Indefinite { what: "the mass matrix" };
 
 /// M, by default the identity.
@@ -31,6 +38,8 @@ pub(super) struct Mass {
     pub roots: Vec<f64>,
     /// L, with as many columns as M's rank, if M is singular or nearly so beyond its massless rows.
     pub root: Option<SparseMatrix<f64>>,
+    /// The share by which the diagonal of L·Lᵀ is above that of M.
+    pub raise: f64,
 }
 
 impl Mass {
@@ -50,13 +59,19 @@ impl Mass {
         let operator = HermitianOperator::with_executor(m, &executor)?;
         let is_plain = m.triplets().all(|(i, j, value)| i == j || value == 0.0)
             || is_well_conditioned(Space::new(executor.inner(), m.rows()), &operator, &roots)?;
-        let root = (!is_plain).then(|| factor(m, options)).transpose()?;
-        Ok(Self { operator: Some(operator), massless, roots, root })
+        let (root, raise) = (!is_plain).then(|| factor(m, options)).transpose()?.unzip();
+        Ok(Self { operator: Some(operator), massless, roots, root, raise: raise.unwrap_or(0.0) })
     }
 
     /// The rank of M, which has this order.
     pub fn rank(&self, order: usize) -> usize {
         self.root.as_ref().map_or(order - self.massless.len(), SparseMatrix::columns)
+    }
+
+    /// Whether a mode of L·Lᵀ is one of M too. It has the [`coordinates`](Self::coordinates) of this length.
+    pub fn is_own(&self, x: &[f64], length: f64) -> bool {
+        let diagonal = x.iter().zip(&self.roots).map(|(x, root)| (x * root / length).powi(2));
+        self.raise == 0.0 || self.raise * diagonal.sum::<f64>() <= MOST_RAISED
     }
 
     pub fn norm(&self) -> f64 {
@@ -118,16 +133,19 @@ fn is_well_conditioned(space: Space, m: &HermitianOperator<f64>, roots: &[f64]) 
     }
 }
 
-/// The columns of M's semidefinite factor that are not pinned, with the rows in M's own order.
-fn factor(m: &SparseMatrix<f64>, options: &AnalysisBuilder) -> Result<SparseMatrix<f64>> {
-    let analysis = options.analyze(m)?;
-    let factor = SemidefiniteCholesky::builder().factor(&analysis, m).map_err(|error| {
-        if let Error::NotSemidefinite { .. } | Error::NotPositiveDefinite { .. } = error {
-            INDEFINITE
-        } else {
-            error
+/// The columns of M's semidefinite factor that are not pinned, with the rows in M's own order, and the
+/// share by which the diagonal was raised for it.
+fn factor(m: &SparseMatrix<f64>, options: &AnalysisBuilder) -> Result<(SparseMatrix<f64>, f64)> {
+    let (analysis, mut raises) = (options.analyze(m)?, RAISES.into_iter());
+    let (factor, raise) = loop {
+        let raise = raises.next().ok_or(INDEFINITE)?;
+        let raised = m.triplets().map(|(i, j, x)| (i, j, if i == j { x + raise * x } else { x }));
+        let raised = SparseMatrix::from_triplets(m.rows(), m.rows(), raised)?;
+        match SemidefiniteCholesky::builder().factor(&analysis, &raised) {
+            Err(Error::NotSemidefinite { .. } | Error::NotPositiveDefinite { .. }) => {}
+            outcome => break (outcome?, raise),
         }
-    })?;
+    };
     let (order, mut entries) = (analysis.plan().permutation.order(), Vec::new());
     let (mut rank, mut is_kept, mut outcome) = (0, false, Ok(()));
     factor.factor.for_each_entry(&mut |row, column, entry| {
@@ -140,5 +158,5 @@ fn factor(m: &SparseMatrix<f64>, options: &AnalysisBuilder) -> Result<SparseMatr
         }
     })?;
     outcome?;
-    SparseMatrix::from_triplets(m.rows(), rank, entries)
+    Ok((SparseMatrix::from_triplets(m.rows(), rank, entries)?, raise))
 }

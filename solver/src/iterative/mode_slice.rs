@@ -74,6 +74,14 @@ impl Problem<'_> {
         if !block.is_empty() {
             cholla_krylov::Pencil::solve(&pencil, &mut block)?;
         }
+        let own =
+            block.chunks(n).zip(&found.values).take_while(|(x, theta)| mass.is_own(x, **theta));
+        let own = own.count();
+        if own < found.values.len() && known.eigenvalues.len() + own < self.search.count {
+            let finite = known.eigenvalues.len() + own;
+            return Err(Error::TooManyModes { count: self.search.count, finite });
+        }
+        block.truncate(own * n);
         let all = modes::orthonormalize(
             space,
             &pencil,

@@ -33,7 +33,14 @@ impl Solve {
         let (solved, solve_s) = timed(|| {
             method.solve(&HermitianOperator::with_executor(a, job.executor())?, &factor, b)
         });
-        let (x, convergence) = solved?;
+        let most = self.limits.max_iterations.unwrap_or(10_000) as usize;
+        let (x, convergence) = solved.map_err(|error| match &error {
+            // More iterations would not help one that stopped of itself.
+            Error::NotConverged(end) if end.iterations() < most => {
+                Failure::new(error.kind(), error.to_string())
+            }
+            _ => error.into(),
+        })?;
 
         let (error, residual) = (cholla::backward_error(a, &x, b)?, convergence.residual());
         let shift = Some(factor.shift()?).filter(|&shift| shift > 0.0);
