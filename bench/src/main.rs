@@ -7,6 +7,7 @@ mod ldlt;
 mod measure;
 mod replay;
 mod scalars;
+mod singular;
 mod subnormal;
 mod threads;
 mod update;
@@ -28,6 +29,7 @@ enum Benchmark {
     Kronmult(kronmult::Kronmult),
     Update(update::Update),
     Subnormal(subnormal::Subnormal),
+    Singular(singular::Singular),
 }
 
 fn main() -> ExitCode {
@@ -40,6 +42,7 @@ fn main() -> ExitCode {
         Benchmark::Update(benchmark) => benchmark.run(),
         Benchmark::Ldlt(benchmark) => benchmark.run(),
         Benchmark::Subnormal(benchmark) => benchmark.run(),
+        Benchmark::Singular(benchmark) => benchmark.run(),
         Benchmark::Replay(benchmark) => benchmark.run(),
     };
     if let Err(error) = &outcome {

@@ -35,6 +35,9 @@ pub struct PlanOptions {
     /// Take the ordering and the supernodes from a file that `analyze -o` or `factor` saved
     #[arg(long, value_name = "FILE", conflicts_with_all = ["ordering", "reuse"])]
     analysis: Option<PathBuf>,
+    /// Factor a matrix that is singular to working precision, as long as its pivots are positive
+    #[arg(long)]
+    allow_singular: bool,
     /// The most that the factor may take, as in 512M or 4G [default: what the system allows]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     memory_limit: Option<u64>,
@@ -172,6 +175,7 @@ impl<'a> Job<'a> {
     /// Those of the options that also apply to a saved analysis.
     pub fn machine_options(&self) -> AnalysisBuilder {
         let mut builder = Analysis::builder().executor(&self.executor).device(self.plan.device);
+        builder = builder.allow_singular(self.plan.allow_singular);
         if let Some(limit) = self.plan.memory_limit {
             builder = builder.memory_limit(limit);
         }

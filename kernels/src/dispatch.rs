@@ -1,18 +1,21 @@
 //! Each kernel compiled for each scalar and instruction set, behind one safe type.
 
+use std::cell::Cell;
 use std::sync::OnceLock;
 
 use num_complex::Complex;
 
-use crate::dense::{finish, substitute, substitute_many, update};
+use crate::dense::{finish, probe, substitute, substitute_many, update};
 use crate::simd::{Complexes, Reals, Vector, portable::Lanes};
 use crate::{
-    Diagonal, Level, Open, Panel, Pivot, Scalar, Shape, Signs, Source, Step, Target, self_check,
+    Diagonal, Level, Open, Panel, Pivot, ProbeStep, Scalar, Shape, Signs, Source, Step, Target,
+    self_check,
 };
 
 type Outcome<T> = Result<(), Pivot<<T as Scalar>::Real>>;
 type Update<T> = unsafe fn(&mut Target<T>, &Source<T>, Option<&mut Signs<T>>);
 type Trsm<T> = unsafe fn(Open<T>, usize, Panel<T>, &[bool], &mut [T]);
+type Gemv<T> = unsafe fn(&[T], &[Cell<T>], &[u32], &[Cell<T>]);
 type Potrf<T> = unsafe fn(Open<T>, Shape, &mut [T], &mut Diagonal<T>) -> Outcome<T>;
 
 /// The kernels for one scalar type at one [`Level`].
@@ -26,6 +29,8 @@ pub struct Kernels<T: Scalar> {
     update: Update<T>,
     potrf: Potrf<T>,
     trsm: Trsm<T>,
+    gemv: Gemv<T>,
+    probe_narrow: unsafe fn(&ProbeStep<T>) -> T::Real,
     forward: unsafe fn(&Step<T>),
     backward: unsafe fn(&Step<T>),
     forward_many: unsafe fn(&Step<T>),
@@ -110,6 +115,20 @@ impl<T: Scalar> Kernels<T> {
         unsafe { (self.trsm)(open, rows, head, negative, finished) }
     }
 
+    /// gemv: subtracts the product of whole slivers with `x` from the listed `rows` of `all`.
+    #[inline(always)]
+    pub fn gemv(&self, slivers: &[T], x: &[Cell<T>], rows: &[u32], all: &[Cell<T>]) {
+        // SAFETY: the type's invariant.
+        unsafe { (self.gemv)(slivers, x, rows, all) }
+    }
+
+    /// Substitutes through a narrow panel, and returns the sum of the squares of its unknowns.
+    #[inline(always)]
+    pub fn probe_narrow(&self, step: &ProbeStep<T>) -> T::Real {
+        // SAFETY: the type's invariant.
+        unsafe { (self.probe_narrow)(step) }
+    }
+
     /// One step of solving with L. For one column of a narrow panel see [`crate::forward_narrow`].
     #[inline(always)]
     pub fn forward(&self, step: &Step<T>) {
@@ -153,6 +172,10 @@ macro_rules! compile {
                 (open: Open<T>, shape: Shape, finished: &mut [T], diagonal: &mut Diagonal<T>) -> Outcome<T>),
             trsm: compile!(@ trsm [$($features)?] finish::trsm::<V, FULL>,
                 (open: Open<T>, rows: usize, head: Panel<T>, negative: &[bool], finished: &mut [T])),
+            gemv: compile!(@ gemv [$($features)?] substitute::gemv::<V>,
+                (slivers: &[T], x: &[Cell<T>], rows: &[u32], all: &[Cell<T>])),
+            probe_narrow: compile!(@ probe_narrow [$($features)?] probe::probe_narrow::<V>,
+                (step: &ProbeStep<T>) -> <T as Scalar>::Real),
             forward: compile!(@ forward [$($features)?] substitute::forward::<V>, (step: &Step<T>)),
             backward: compile!(@ backward [$($features)?] substitute::backward::<V>, (step: &Step<T>)),
             forward_many: compile!(@ forward_many [$($features)?] substitute_many::forward::<V, FULL>, (step: &Step<T>)),

@@ -22,6 +22,7 @@ pub use dense::column::{Tail, finish_column, update_column, update_from_column};
 pub use dense::finish::Open;
 pub use dense::panel::{MAX_NARROW_WIDTH, MAX_WIDTH, Panel, Shape};
 pub use dense::pivots::{Diagonal, Pivot, PivotRule, Pivots};
+pub use dense::probe::{ProbeStep, random_entry};
 pub use dense::signs::{SIGNED_ROOM, Signs};
 pub use dense::substitute::{Step, backward_narrow, forward_narrow};
 pub use dense::update::{Source, Target};

@@ -38,6 +38,7 @@ pub struct AnalysisBuilder {
     last: Vec<usize>,
     reuse: usize,
     memory_limit: Option<u64>,
+    pub(crate) allows_singular: bool,
     pub(crate) device: DeviceOptions,
 }
 
@@ -88,6 +89,16 @@ impl AnalysisBuilder {
     /// `ulimit -v` allow.
     pub fn memory_limit(mut self, bytes: u64) -> Self {
         self.memory_limit = Some(bytes);
+        self
+    }
+
+    /// Whether the definite factors accept a matrix that is singular to working precision, as long
+    /// as its pivots are positive. By default they refuse it.
+    ///
+    /// An interior point method needs this: its last matrices are that ill-conditioned, and their
+    /// solutions still make good steps. The solutions are backward stable, but may have no right digit.
+    pub fn allow_singular(mut self, allow: bool) -> Self {
+        self.allows_singular = allow;
         self
     }
 
@@ -151,6 +162,7 @@ impl AnalysisBuilder {
             flops,
             ordering,
             memory_limit,
+            allows_singular: self.allows_singular,
             planned,
             offload,
         })))
@@ -232,6 +244,7 @@ struct Inner {
     flops: f64,
     ordering: &'static str,
     memory_limit: u64,
+    allows_singular: bool,
     planned: Planned,
     offload: Option<Offload>,
 }
@@ -309,6 +322,11 @@ impl Analysis {
     /// The most bytes that a factor may take.
     pub fn memory_limit(&self) -> u64 {
         self.0.memory_limit
+    }
+
+    /// Whether it was told to [`allow_singular`](AnalysisBuilder::allow_singular) matrices.
+    pub fn allows_singular(&self) -> bool {
+        self.0.allows_singular
     }
 
     /// Figures about the plan, or `None` if there is none because no factor would fit.

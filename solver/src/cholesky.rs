@@ -11,12 +11,14 @@ use cholla_scheduler::RunOptions;
 use crate::device::{self, Device};
 use crate::factor::solve::Solver;
 use crate::factor::sweeps::Sweeps;
-use crate::factor::{Factor, common_methods, rounding_level};
+use crate::factor::{Factor, common_methods, rounding_level, solve_methods};
 use crate::{Analysis, AsDenseMut, AsMatrix, Error, Real, Result, Scalar, SparseMatrix, Trace};
 pub use batch::CholeskyBatch;
 pub use inverse::SelectedInverse;
 
 /// The Cholesky factor P·A·Pᵀ = L·Lᴴ of a Hermitian (or real symmetric) positive definite matrix.
+///
+/// A matrix that is singular to working precision is refused, whatever the signs of its pivots.
 ///
 /// Solves take `&self`, so any number of threads can share a factor. After their first call,
 /// [`refactor`](Self::refactor) and the solves into the caller's memory allocate nothing that grows
@@ -51,6 +53,7 @@ impl<T: Scalar> Cholesky<T> {
     }
 
     common_methods!();
+    solve_methods!();
 
     /// The device that shares its factorizations, or [`Device::Cpu`] if none does.
     pub fn device(&self) -> Device {
@@ -60,7 +63,8 @@ impl<T: Scalar> Cholesky<T> {
     /// Factors another matrix whose pattern lies within the analysed one. It is fastest when the
     /// pattern is stored exactly as it was then.
     ///
-    /// After a failure the factor refuses to solve until a refactorization succeeds.
+    /// A matrix that is refused for its shape, pattern or symmetry leaves the factor as it was. After
+    /// any other failure the factor refuses to solve until a refactorization succeeds.
     pub fn refactor(&mut self, matrix: &(impl AsMatrix<T> + ?Sized)) -> Result<()> {
         self.factor.refactor(matrix.as_matrix(), RunOptions::default())
     }
@@ -135,18 +139,16 @@ impl<T: Scalar> Cholesky<T> {
 pub struct WeakPivot {
     pub(crate) row: usize,
     pub(crate) ratio: f64,
-    pub(crate) noise: f64,
+    pub(crate) is_rounding: bool,
 }
 
 impl WeakPivot {
     pub(crate) fn of<T: Scalar>(factor: &Factor<T>) -> Option<Self> {
         let Pivot { column, value } = factor.weakest?;
         let row = *factor.analysis.plan().permutation.order().get(column)? as usize;
-        Some(Self {
-            row,
-            ratio: value.to_f64(),
-            noise: rounding_level::<T>(factor.analysis.order()),
-        })
+        let ratio = value.to_f64();
+        let is_small = ratio <= rounding_level::<T>(factor.analysis.order());
+        Some(Self { row, ratio, is_rounding: is_small && !factor.is_nonsingular })
     }
 
     /// Its row in A.
@@ -161,8 +163,9 @@ impl WeakPivot {
     }
 
     /// Whether rounding alone could have made it positive, as in a floating structure or a graph
-    /// Laplacian. The matrix is then singular for all that this precision can tell.
+    /// Laplacian. Such a matrix is refused unless the analysis
+    /// [allows](crate::AnalysisBuilder::allow_singular) it. A singular matrix need not have such a pivot.
     pub fn is_rounding(&self) -> bool {
-        self.ratio <= self.noise
+        self.is_rounding
     }
 }

@@ -144,13 +144,21 @@ pub enum Error {
         row: usize,
     },
 
-    /// A pivot is zero or negative.
+    /// A pivot is zero or negative, or the matrix is singular to working precision: rounding alone
+    /// could have made a pivot positive.
     #[non_exhaustive]
     NotPositiveDefinite {
-        /// The first such row in elimination order.
+        /// The row of that pivot. Of those that are not positive it is the first in elimination order.
         row: usize,
-        /// The number whose square root was needed.
+        /// The number whose square root was needed. It is positive only for a singular matrix.
         pivot: f64,
+    },
+
+    /// A downdate would cancel nearly all of a diagonal entry, and leave mostly its rounding errors.
+    #[non_exhaustive]
+    Cancellation {
+        /// The row of that entry.
+        row: usize,
     },
 
     /// A null pivot has more than rounding beside it.
@@ -322,6 +330,15 @@ pub enum Error {
     #[non_exhaustive]
     FactorTooLarge {
         /// Bytes that the factor would take.
+        needed: u64,
+        /// Bytes allowed.
+        limit: u64,
+    },
+
+    /// A Kronecker form is too badly scaled to diagonalise, and too large to factor as a sparse matrix.
+    #[non_exhaustive]
+    TooBadlyScaled {
+        /// Bytes that the sparse matrix or its factor would take.
         needed: u64,
         /// Bytes allowed.
         limit: u64,

@@ -10,7 +10,7 @@ mod saving;
 use cholla_kernels::Kernels;
 use cholla_scheduler::{RunOptions, memory};
 
-use crate::factor::{Factor, common_methods};
+use crate::factor::{Factor, common_methods, solve_methods};
 use crate::{Analysis, AsMatrix, Error, MatrixRef, Real, Result, Scalar, SparseMatrix};
 pub use inertia::Inertia;
 use pivoting::Pivoting;
@@ -133,10 +133,12 @@ impl<T: Scalar> Ldlt<T> {
     }
 
     common_methods!();
+    solve_methods!();
 
     /// Factors another matrix whose pattern lies within the analysed one.
     ///
-    /// After a failure the factor refuses to solve until a refactorization succeeds.
+    /// A matrix that is refused for its shape, pattern or symmetry leaves the factor as it was. After
+    /// any other failure the factor refuses to solve until a refactorization succeeds.
     pub fn refactor(&mut self, matrix: &(impl AsMatrix<T> + ?Sized)) -> Result<()> {
         self.refactor_view(matrix.as_matrix(), None)
     }
@@ -205,7 +207,6 @@ fn compute<T: Scalar>(
     values: &[T],
     shifts: Option<&[T::Real]>,
 ) -> Result<f64> {
-    factor.weakest = None;
     let analysis = factor.analysis.clone();
     if let Some(shifts) = shifts {
         Error::check_size("shifts", analysis.order(), shifts.len())?;

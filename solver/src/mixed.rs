@@ -2,6 +2,8 @@
 //! Luszczek and Tomov, ACM TOMS 34 (2008). It takes half the memory and about half the time to
 //! factor, and each solve takes a few steps of refinement.
 
+mod determinant;
+
 use std::cell::RefCell;
 use std::fmt;
 
@@ -49,7 +51,7 @@ pub(crate) fn power_of_two(size: f64) -> f64 {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Fallback {
-    /// A pivot was not positive.
+    /// A pivot was not positive, or the matrix is singular to single precision.
     Breakdown,
     /// A number left the range of single precision.
     Overflow,
@@ -117,19 +119,13 @@ impl<T: DoubleScalar> MixedCholesky<T> {
     /// Factors another matrix whose pattern lies within the analysed one. It tries single precision
     /// again, whatever became of the last matrix.
     ///
-    /// After a failure the factor refuses to solve until a refactorization succeeds.
+    /// A matrix that is refused for its shape, pattern or symmetry leaves the factor as it was. After
+    /// any other failure the factor refuses to solve until a refactorization succeeds.
     pub fn refactor(&mut self, matrix: &(impl AsMatrix<T> + ?Sized)) -> Result<()> {
         self.refactor_matrix(matrix.as_matrix())
     }
 
     fn refactor_matrix(&mut self, matrix: MatrixRef<T>) -> Result<()> {
-        let mut single = match std::mem::replace(&mut self.stage, Stage::Failed) {
-            Stage::Single(single) => single,
-            other => {
-                drop(other);
-                Cholesky::allocate(&self.analysis, Kernels::best())?
-            }
-        };
         let (pattern, serial) =
             (self.analysis.pattern(), self.analysis.plan().tasks.list.len() <= 1);
         self.analysis.executor().enter(serial, |worker| {
@@ -138,6 +134,13 @@ impl<T: DoubleScalar> MixedCholesky<T> {
             pattern.round_to_single(values, results, worker);
             Ok::<(), Error>(())
         })?;
+        let mut single = match std::mem::replace(&mut self.stage, Stage::Failed) {
+            Stage::Single(single) => single,
+            other => {
+                drop(other);
+                Cholesky::allocate(&self.analysis, Kernels::best())?
+            }
+        };
         let cause = match single.factor.compute(&self.rounded, None, RunOptions::default()) {
             Ok(()) => {
                 self.stage = Stage::Single(single);
@@ -154,10 +157,14 @@ impl<T: DoubleScalar> MixedCholesky<T> {
     /// Frees the factor first, so that the two never take memory at once.
     fn fall_back(&mut self, cause: Fallback) -> Result<()> {
         self.stage = Stage::Failed;
+        self.stage = Stage::Double(self.factor_in_double()?, cause);
+        Ok(())
+    }
+
+    fn factor_in_double(&self) -> Result<Cholesky<T>> {
         let mut double = Cholesky::allocate(&self.analysis, Kernels::best())?;
         double.factor.compute(&self.values, None, RunOptions::default())?;
-        self.stage = Stage::Double(double, cause);
-        Ok(())
+        Ok(double)
     }
 
     /// Solves A·X = B, and refines X as [`Cholesky::solve_refined`] does. If that stalls, it
@@ -255,19 +262,6 @@ impl<T: DoubleScalar> MixedCholesky<T> {
             b.copy_from_slice(x.solution());
             Ok(())
         })
-    }
-
-    /// The natural logarithm of the determinant of A, to the precision of the factor: it is not refined.
-    pub fn log_det(&self) -> Result<f64> {
-        match &self.stage {
-            Stage::Single(single) => {
-                let exponents =
-                    self.scales.iter().map(|scale| (scale.to_bits() >> 52) as i64 - 1023);
-                Ok(single.log_det()? - 2.0 * std::f64::consts::LN_2 * exponents.sum::<i64>() as f64)
-            }
-            Stage::Double(double, _) => double.log_det(),
-            Stage::Failed => Err(Error::InvalidFactor),
-        }
     }
 
     /// The weakest pivot of the factor in double precision, if there is one.

@@ -85,7 +85,8 @@ impl<T: Scalar> Schur<T> {
     /// Becomes the Schur complement of another matrix whose pattern lies within the analysed one.
     /// After the first call it allocates nothing that grows with the matrix.
     ///
-    /// After a failure it gives no results until a refactorization succeeds.
+    /// A matrix that is refused for its shape, pattern or symmetry leaves it as it was. After
+    /// any other failure it gives no results until a refactorization succeeds.
     pub fn refactor(&mut self, matrix: &(impl AsMatrix<T> + ?Sized)) -> Result<()> {
         self.refactor_matrix(matrix.as_matrix())
     }

@@ -4,30 +4,40 @@
 //! out fixes its unknown at zero, as a support would (Farhat and Géradin, Int. J. Numer. Meth. Eng.
 //! 41, 1998). The engine stores reciprocals of the diagonal, so a stored zero does it.
 
-mod pins;
+mod null_pivots;
+mod null_space;
 mod refined;
 
 use cholla_kernels::Kernels;
-use cholla_ordering::NONE;
 use cholla_scheduler::memory;
 
+use crate::factor::solve::Stages;
 use crate::factor::sweeps::Sweeps;
 use crate::factor::{Factor, common_methods};
-use crate::{Analysis, AsMatrix, DenseMatrix, Error, Result, Scalar};
-use pins::compute;
+use crate::{Analysis, AsDense, AsDenseMut, AsMatrix, DenseMatrix, Error, Result, Scalar};
+use null_pivots::compute;
+use null_space::PinnedColumns;
 
 /// The options of a [`SemidefiniteCholesky`].
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct SemidefiniteCholeskyBuilder {
     threshold: Option<f64>,
+    pins_only_null_pivots: bool,
 }
 
 impl SemidefiniteCholeskyBuilder {
-    /// A pivot is null if its magnitude is at most this share of its diagonal entry. The default is
-    /// the lesser of 256·n·ε and √ε, and up to ∛ε where the pivot's null vector shows it to be rounding.
+    /// A pivot is null if its magnitude is at most this share of its diagonal entry. By default it
+    /// is null if rounding along its null vector could have made it, which does not suit a matrix
+    /// whose entries have larger errors than rounding.
     pub fn pivot_threshold(mut self, share: f64) -> Self {
         self.threshold = Some(share);
+        self
+    }
+
+    /// Pins no other row in place of a null pivot's, so that the columns that are kept give A = L·Lᴴ.
+    pub(crate) fn only_null_pivots(mut self) -> Self {
+        self.pins_only_null_pivots = true;
         self
     }
 
@@ -37,11 +47,14 @@ impl SemidefiniteCholeskyBuilder {
         analysis: &Analysis,
         matrix: &(impl AsMatrix<T> + ?Sized),
     ) -> Result<SemidefiniteCholesky<T>> {
-        let threshold = self.threshold;
-        let is_valid = threshold.is_none_or(|share| (0.0..1.0).contains(&share));
+        let is_valid = self.threshold.is_none_or(|share| (0.0..1.0).contains(&share));
         Error::check_option("pivot threshold", is_valid, "it must be at least 0 and under 1")?;
         let factor = Factor::allocate(analysis, Kernels::best())?;
-        let mut factor = SemidefiniteCholesky { factor, threshold };
+        let mut factor = SemidefiniteCholesky {
+            factor,
+            options: self.clone(),
+            pinned: PinnedColumns::default(),
+        };
         factor.refactor(matrix)?;
         Ok(factor)
     }
@@ -51,8 +64,8 @@ impl SemidefiniteCholeskyBuilder {
 /// structure or a graph Laplacian. Diagonal entries may be absent.
 ///
 /// The row of each null pivot is pinned: its unknown is zero in every solution, and its equation is
-/// left out. That solves a consistent system. [`solve_refined`](Self::solve_refined) also checks the
-/// equations left out, and so refuses an inconsistent one.
+/// left out. That solves a consistent system. The solves check the equations left out, and so refuse
+/// an inconsistent one.
 ///
 /// ```
 /// use cholla::{SemidefiniteCholesky, SparseMatrix};
@@ -69,7 +82,8 @@ impl SemidefiniteCholeskyBuilder {
 #[derive(Debug)]
 pub struct SemidefiniteCholesky<T: Scalar> {
     pub(crate) factor: Factor<T>,
-    threshold: Option<f64>,
+    options: SemidefiniteCholeskyBuilder,
+    pinned: PinnedColumns<T>,
 }
 
 impl SemidefiniteCholesky<f64> {
@@ -87,21 +101,60 @@ impl<T: Scalar> SemidefiniteCholesky<T> {
 
     common_methods!();
 
-    /// Factors another matrix whose pattern lies within the analysed one. Where it pins any row it
-    /// also takes half a solve, and a few vectors of memory, to check that nothing was lost by that.
+    /// Solves A·X = B. A slice gives a `Vec`, and a dense matrix a [`DenseMatrix`]. A column for which
+    /// there is no solution is an [`Error::Inconsistent`].
+    pub fn solve<B: AsDense<T> + ?Sized>(&self, b: &B) -> Result<B::Owned> {
+        let mut x = b.zeros_like()?;
+        self.solve_into(b, &mut x)?;
+        Ok(x)
+    }
+
+    /// Solves A·X = B into `x`.
+    pub fn solve_into(
+        &self,
+        b: &(impl AsDense<T> + ?Sized),
+        x: &mut (impl AsDenseMut<T> + ?Sized),
+    ) -> Result<()> {
+        self.generalized_inverse_into(b, x)?;
+        self.pinned.check_consistent(b.as_dense(), x.as_dense_mut().as_dense())
+    }
+
+    /// Replaces B by X. It works on a copy, so that an error leaves B unchanged.
+    pub fn solve_in_place(&self, b: &mut (impl AsDenseMut<T> + ?Sized)) -> Result<()> {
+        let mut x = b.as_dense().to_matrix()?;
+        self.factor.in_place(&mut x, true, Sweeps::Both, true)?;
+        self.pinned.check_consistent(b.as_dense(), x.as_dense())?;
+        b.as_dense_mut().copy_from(x.as_dense());
+        Ok(())
+    }
+
+    /// Sets `x` to A⁻·B, where A⁻ is the generalized inverse that is zero in the pinned rows and
+    /// columns. That is the solution where there is one, but any B is taken, as in FETI methods.
+    pub fn generalized_inverse_into(
+        &self,
+        b: &(impl AsDense<T> + ?Sized),
+        x: &mut (impl AsDenseMut<T> + ?Sized),
+    ) -> Result<()> {
+        self.factor.solver()?.solve(Some(b.as_dense()), x.as_dense_mut(), Stages::WHOLE)
+    }
+
+    /// Factors another matrix whose pattern lies within the analysed one. Finding the null pivots
+    /// takes a few solves and about twenty vectors of memory, and sometimes more factorizations.
     ///
-    /// After a failure the factor refuses to solve until a refactorization succeeds.
+    /// A matrix that is refused for its shape, pattern or symmetry leaves the factor as it was. After
+    /// any other failure the factor refuses to solve until a refactorization succeeds.
     pub fn refactor(&mut self, matrix: &(impl AsMatrix<T> + ?Sized)) -> Result<()> {
-        let threshold = self.threshold;
-        let mut body = |factor: &mut _, values: &[T]| compute(factor, values, threshold);
-        self.factor.with_values(matrix.as_matrix(), &mut body)
+        self.factor.with_values(matrix.as_matrix(), &mut |factor, values| {
+            compute(factor, values, &self.options).map(|pinned| self.pinned = pinned)
+        })
     }
 
     /// Like [`refactor`](Self::refactor), for numbers in the analysed matrix's storage order. It
     /// checks neither the pattern nor that two stored triangles agree.
     pub fn refactor_values(&mut self, values: &[T]) -> Result<()> {
-        self.factor
-            .with_widened(values, &mut |factor, values| compute(factor, values, self.threshold))
+        self.factor.with_widened(values, &mut |factor, values| {
+            compute(factor, values, &self.options).map(|pinned| self.pinned = pinned)
+        })
     }
 
     /// The order less the pinned rows.
@@ -111,7 +164,8 @@ impl<T: Scalar> SemidefiniteCholesky<T> {
 
     /// The pinned rows, ascending. Which they are depends on the ordering.
     pub fn pinned_rows(&self) -> Result<Vec<usize>> {
-        pinned_rows(&self.factor)
+        self.factor.storage()?;
+        Ok(memory::collect(self.pinned.rows.iter().copied())?)
     }
 
     /// A basis of the null space. Column `k` is 1 in the `k`th pinned row, and 0 in the other pinned
@@ -121,7 +175,7 @@ impl<T: Scalar> SemidefiniteCholesky<T> {
         let (order, limit) = (self.analysis().order(), self.analysis().memory_limit());
         let bytes = (order as u64 * pinned.len() as u64).saturating_mul(size_of::<T>() as u64);
         Error::check_limit("bytes for the null space", bytes, limit as usize)?;
-        null_vectors(&self.factor, &pinned, pinned.len(), &|pin| (pin, T::ONE))
+        self.pinned.null_vectors(&self.factor, pinned.len(), &|index| (index, T::ONE))
     }
 
     /// The natural logarithm of the determinant without the pinned rows and columns. For a connected
@@ -129,51 +183,4 @@ impl<T: Scalar> SemidefiniteCholesky<T> {
     pub fn log_det(&self) -> Result<f64> {
         self.factor.log_det()
     }
-}
-
-fn pinned_rows<T: Scalar>(factor: &Factor<T>) -> Result<Vec<usize>> {
-    let mut pinned = Vec::new();
-    for (entry, &row) in factor.diagonal()?.zip(factor.analysis.plan().permutation.order()) {
-        if entry.is_infinite() {
-            memory::push(&mut pinned, row as usize)?;
-        }
-    }
-    pinned.sort_unstable();
-    Ok(pinned)
-}
-
-/// Solutions of Lᴴ·z = 0. `setting` gives, for each pinned row in turn, the column where it is not
-/// zero and its value there.
-fn null_vectors<T: Scalar>(
-    factor: &Factor<T>,
-    pinned: &[usize],
-    columns: usize,
-    setting: &dyn Fn(usize) -> (usize, T),
-) -> Result<DenseMatrix<T>> {
-    let (plan, storage) = (factor.analysis.plan(), factor.storage()?);
-    let mut pin_of = memory::filled(plan.panels.order(), NONE)?;
-    for (pin, &row) in pinned.iter().enumerate() {
-        pin_of[plan.permutation.position()[row] as usize] = pin as u32;
-    }
-    let mut z = DenseMatrix::zeros(plan.panels.order(), columns)?;
-    for (index, &info) in plan.panels.infos.iter().enumerate() {
-        let panel = storage.panel(index, info.shape());
-        for place in 0..info.shape().height {
-            let pin = pin_of[plan.panels.row(info, place) as usize];
-            if pin != NONE {
-                let (vector, value) = setting(pin as usize);
-                let own = &mut z.column_mut(vector)[info.first_column()..];
-                for column in 0..info.width().min(place) {
-                    own[column] -=
-                        panel.entry(place, column, storage.kernels.lanes()).conj() * value;
-                }
-            }
-        }
-    }
-    factor.in_place(&mut z, false, Sweeps::Backward, true)?;
-    for (pin, &row) in pinned.iter().enumerate() {
-        let (vector, value) = setting(pin);
-        z.column_mut(vector)[row] = value;
-    }
-    Ok(z)
 }

@@ -195,16 +195,6 @@ fn a_solution_that_overflows_is_an_error() {
 }
 
 #[test]
-fn a_pivot_that_is_only_rounding_gives_a_warning() {
-    let folder = Folder::new();
-    let text = "%%MatrixMarket matrix coordinate real symmetric\n3 3 4\n1 1 1\n2 1 -1\n2 2 1.0000000000000002\n3 3 1\n";
-    folder.write("a.mtx", text);
-    let outcome = folder.run("solve a.mtx --ordering natural --json");
-    assert!(outcome.json()["log_det"].is_number());
-    assert!(outcome.stderr.contains("warning") && outcome.stderr.contains("row 2"), "{outcome:#?}");
-}
-
-#[test]
 fn a_dash_is_standard_input_or_output() {
     let folder = Folder::new();
     for (input, arguments) in

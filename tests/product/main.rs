@@ -27,7 +27,7 @@ mod singular;
 mod size;
 mod spectral;
 mod triangles;
-mod units_methods;
+mod units;
 
 // The command line.
 mod archives;

@@ -6,6 +6,7 @@ use crate::problems::{
 };
 use crate::program::skipped;
 use crate::regression::{in_matrix_folder, read_hermitian};
+use crate::units::network::parts;
 use cholla::{
     Error, Ordering, Real, Scalar, SemidefiniteCholesky, SparseMatrix, backward_error, generate,
 };
@@ -29,17 +30,6 @@ pub fn multiply<T: Scalar>(lower: &SparseMatrix<T>, x: &[T]) -> Vec<T> {
     y
 }
 
-/// The least vertex in each vertex's component.
-fn components(n: usize, edges: &[(usize, usize)]) -> Vec<usize> {
-    let mut label: Vec<usize> = (0..n).collect();
-    while edges.iter().any(|&(a, b)| label[a] != label[b]) {
-        for &(a, b) in edges {
-            (label[a], label[b]) = (label[a].min(label[b]), label[a].min(label[b]));
-        }
-    }
-    label
-}
-
 /// The Laplacian is turned by a phase at each vertex, which its null vectors then have too.
 fn laplacians_have_a_null_vector_for_each_component<T: Scalar>() {
     for seed in 0..26 {
@@ -57,7 +47,7 @@ fn laplacians_have_a_null_vector_for_each_component<T: Scalar>() {
         let analysis = analyze(&a, Ordering::Auto, 1 + seed % 2);
         let factor = SemidefiniteCholesky::builder().factor(&analysis, &a).unwrap();
 
-        let (label, pinned) = (components(n, &edges), factor.pinned_rows().unwrap());
+        let (label, pinned) = (parts(n, &edges), factor.pinned_rows().unwrap());
         let count = (0..n).filter(|&row| label[row] == row).count();
         assert_eq!((pinned.len(), factor.rank().unwrap()), (count, n - count));
         let expected = Dense::from_fn(n, count, |row, k| {

@@ -46,7 +46,9 @@ fn kron_solves_each_form() {
     }
     let floating = [(0, 0, 1.0), (1, 0, -1.0), (1, 1, 1.0 + f64::EPSILON)];
     save(&folder, "floating", &SparseMatrix::from_triplets(2, 2, floating).unwrap());
-    assert!(folder.run("kron product t3 floating").succeeds().stderr.contains("singular"));
+    folder.run("kron product t3 floating").fails(4, &["floating", "singular", "row 2"]);
+    let allowed = folder.run("kron product t3 floating --allow-singular");
+    assert!(allowed.succeeds().stderr.contains("singular"));
     folder.run("kron product t3 indefinite.mtx").fails(4, &["indefinite.mtx", "row"]);
     folder.run("kron sum t3 unsymmetric.mtx").fails(4, &["unsymmetric.mtx", "symmetric"]);
     folder.run("kron pair t3 b2 t4 t4").fails(4, &["t4", "expected 3, found 4"]);
@@ -148,12 +150,11 @@ fn no_meaningless_result_passes_in_silence() {
     ] {
         save(&folder, name, &a);
     }
-    for arguments in
-        ["kron sum penalised t3", "kron pair penalised i3 i8 t3", "kron pair stiff i3 i12 n3"]
-    {
-        let said = folder.run(arguments).stderr;
-        assert!(said.contains("badly scaled"), "{arguments}: {said}");
+    for arguments in ["kron sum penalised t3", "kron pair penalised i3 i8 t3"] {
+        assert_eq!(folder.run(&format!("{arguments} --json")).json()["weak_pivot"], false);
+        folder.run(&format!("{arguments} --memory-limit 2K")).fails(5, &["badly scaled"]);
     }
+    folder.run("kron pair stiff i3 i12 n3").fails(4, &["singular", "row"]);
     assert_eq!(folder.run("kron pair t8 i3 i8 n3 --json").json()["weak_pivot"], false);
     folder.run("solve barely --method pcg").fails(6, &["residual"]);
 

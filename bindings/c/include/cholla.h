@@ -118,7 +118,8 @@ typedef struct cholla_matrix {
 #define CHOLLA_INVALID_STORAGE 2
 
 /**
- * Status: a pivot is zero or negative, or a diagonal entry is not stored.
+ * Status: a pivot is zero or negative, a diagonal entry is not stored, or the matrix is singular to
+ * working precision.
  */
 #define CHOLLA_NOT_POSITIVE_DEFINITE 3
 
@@ -261,6 +262,13 @@ cholla_status cholla_options_set_given_ordering(struct cholla_options *options,
  * How many factorizations will share the analysis; by default one. More buy a better ordering.
  */
 cholla_status cholla_options_set_reuse(struct cholla_options *options, int64_t factorizations);
+
+/**
+ * If `allow` is not zero, Cholesky factors and Schur complements accept a matrix that is singular to
+ * working precision while its pivots are positive, as an interior point method needs. By default
+ * they refuse it with CHOLLA_NOT_POSITIVE_DEFINITE.
+ */
+cholla_status cholla_options_set_allow_singular(struct cholla_options *options, int32_t allow);
 
 /**
  * Makes a pool of so many threads, the caller included, for everything that comes of these options.

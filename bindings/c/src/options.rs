@@ -90,6 +90,17 @@ pub extern "C" fn cholla_options_set_reuse(
     set(options, AnalysisBuilder::reuse, || size("factorizations", factorizations))
 }
 
+/// If `allow` is not zero, Cholesky factors and Schur complements accept a matrix that is singular to
+/// working precision while its pivots are positive, as an interior point method needs. By default
+/// they refuse it with CHOLLA_NOT_POSITIVE_DEFINITE.
+#[no_mangle]
+pub extern "C" fn cholla_options_set_allow_singular(
+    options: Option<&mut Options>,
+    allow: i32,
+) -> Status {
+    set(options, AnalysisBuilder::allow_singular, || Ok(allow != 0))
+}
+
 /// Makes a pool of so many threads, the caller included, for everything that comes of these options.
 /// The default is a pool that the process shares, with as many threads as `CHOLLA_NUM_THREADS` or
 /// else `OMP_NUM_THREADS` says, or else one for each core that it may use.

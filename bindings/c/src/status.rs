@@ -15,7 +15,8 @@ pub const CHOLLA_OK: Status = 0;
 pub const CHOLLA_INVALID_ARGUMENT: Status = 1;
 /// Status: the starts or indices do not describe a matrix.
 pub const CHOLLA_INVALID_STORAGE: Status = 2;
-/// Status: a pivot is zero or negative, or a diagonal entry is not stored.
+/// Status: a pivot is zero or negative, a diagonal entry is not stored, or the matrix is singular to
+/// working precision.
 pub const CHOLLA_NOT_POSITIVE_DEFINITE: Status = 3;
 /// Status: two stored triangles disagree, or a diagonal entry is not real.
 pub const CHOLLA_NOT_SYMMETRIC: Status = 4;

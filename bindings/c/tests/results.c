@@ -268,7 +268,13 @@ static void small_pivots(void) {
   OK(cholla_cholesky_new(analysis, &a, &factor));
   CHECK(cholla_cholesky_weak_pivot_row(factor, &row) == CHOLLA_OK && row == -1);
   values[2] = 1 + 0x1p-50;
-  OK(cholla_factor_refactor(factor, &a));
+  CHECK(cholla_factor_refactor(factor, &a) == CHOLLA_NOT_POSITIVE_DEFINITE);
+  cholla_factor_free(factor);
+  cholla_analysis_free(analysis);
+
+  OK(cholla_options_set_allow_singular(options, 1));
+  OK(cholla_analysis_new(options, &a, &analysis));
+  OK(cholla_cholesky_new(analysis, &a, &factor));
   OK(cholla_analysis_permutation(analysis, 2, order));
   CHECK(cholla_cholesky_weak_pivot_row(factor, &row) == CHOLLA_OK && row == order[1]);
   cholla_factor_free(factor);

@@ -38,6 +38,7 @@ struct Choices {
     keep_last: Array,
     future_entries: (Array, Array),
     reuse: usize,
+    allow_singular: bool,
     memory_limit: Option<u64>,
     device: String,
     device_memory: Option<u64>,
@@ -67,6 +68,7 @@ impl Choices {
             .executor(&executor)
             .device(device)
             .reuse(self.reuse)
+            .allow_singular(self.allow_singular)
             .keep_last(self.keep_last.indices()?.to_vec())
             .future_entries(places(&self.future_entries.0, &self.future_entries.1)?);
         analysis = match &self.ordering {

@@ -50,15 +50,17 @@ fn describe(error: &Error, fields: &Bound<PyDict>) -> PyResult<&'static str> {
             "file"
         }
         Error::InvalidFactor
+        | Error::Cancellation { .. }
         | Error::Overflow
         | Error::PivotOverflow { .. }
         | Error::InertiaInDoubt { .. }
         | Error::Inconsistent { .. }
         | Error::NoSoundShift { .. }
         | Error::RankDeficient { .. } => "numerical",
-        Error::FactorTooLarge { .. } | Error::OutOfMemory { .. } | Error::TooLarge { .. } => {
-            "memory"
-        }
+        Error::FactorTooLarge { .. }
+        | Error::TooBadlyScaled { .. }
+        | Error::OutOfMemory { .. }
+        | Error::TooLarge { .. } => "memory",
         Error::NoDevice { .. }
         | Error::DeviceBudget { .. }
         | Error::DeviceOutOfMemory { .. }

@@ -157,7 +157,10 @@ impl Semidefinite {
     }
 
     fn solve(&self, py: Python, b: Array, mut x: Output) -> PyResult<()> {
-        self.0.read(py, |(f, _)| with!(f, f => f.solve_into(&b.dense()?, &mut x.dense()?)))
+        self.0.read(
+            py,
+            |(f, _)| with!(f, f => f.generalized_inverse_into(&b.dense()?, &mut x.dense()?)),
+        )
     }
 
     fn solve_refined(&self, py: Python, b: Array) -> PyResult<Owned> {

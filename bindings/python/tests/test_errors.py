@@ -56,10 +56,16 @@ def test_an_unfinished_iteration_pickles():
     assert (error.iterations, error.reached) == (2, caught.value.reached) and (error.best == caught.value.best).all()
 
 
-def test_a_pivot_of_rounding_warns_at_the_callers_line():
+def test_a_singular_matrix_is_refused_or_if_allowed_warns_at_the_callers_line():
+    a = floating(10) + sp.diags_array(np.r_[np.zeros(9), 2.0**-51])
+    with pytest.raises(cholla.NotPositiveDefiniteError, match="singular to working precision") as refusal:
+        cholla.cholesky(a, ordering="natural")
+    assert refusal.value.row == 9 and "SemidefiniteCholesky" in str(refusal.value)
     with pytest.warns(cholla.WeakPivotWarning, match="row 9,") as caught:
-        cholla.cholesky(floating(10) + sp.diags_array(np.r_[np.zeros(9), 2.0**-51]), ordering="natural")
+        factor = cholla.cholesky(a, ordering="natural", allow_singular=True)
     assert caught[0].filename == __file__
+    with pytest.warns(cholla.WeakPivotWarning):
+        pickle.loads(pickle.dumps(factor)).refactor(a)
 
 
 BAD_MATRICES = {
@@ -111,13 +117,15 @@ def test_a_failed_refactorization_never_leaves_a_wrong_solution(solver):
     for matrix, kind, words in [*BAD_MATRICES.values(), outside, (A[:9, :9], ValueError, "expected 30")]:
         with pytest.raises(kind, match=words):
             factor.refactor(matrix)
-        if sp.issparse(matrix):
+        # Only a factorization finds these. Any other refusal leaves the factor as it was.
+        if words == "finite":
             with pytest.raises(LinAlgError, match="last factorization failed"):
                 factor.solve(B)
             with pytest.raises(LinAlgError, match="last factorization failed"):
                 pickle.dumps(factor)
             factor.refactor(A)
         assert_close(factor.solve(B), solution(A, B))
+        assert_close(pickle.loads(pickle.dumps(factor)).solve(B), solution(A, B))
 
 
 BAD_CALLS = [

@@ -140,9 +140,8 @@ impl Kron {
         job.report.key("weak_pivot", q.has_weak_pivot());
         if q.has_weak_pivot() {
             tell(
-                "warning: a pivot or an eigenvalue is mostly rounding; the matrix may be singular or badly \
-                 scaled, and the solution meaningless. Check boundary conditions, and remove fixed \
-                 rows instead of penalising them\n",
+                "warning: a pivot or an eigenvalue is mostly rounding; the matrix may be singular, and \
+                 the solution meaningless. Check boundary conditions\n",
             );
         }
         let b = match b.zip(options.rhs.as_ref()) {

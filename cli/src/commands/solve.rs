@@ -211,10 +211,11 @@ impl Solve {
             Error::NotPositiveDefinite { .. } | Error::NotFinite { .. } if is_single => {
                 "; if single precision is the cause, use --precision mixed"
             }
-            Error::NotPositiveDefinite { .. } | Error::NotSemidefinite { .. } if self.singular => {
+            Error::NotPositiveDefinite { pivot, .. } if pivot > 0.0 => "",
+            Error::NotPositiveDefinite { .. } | Error::NotSemidefinite { .. } => {
                 "; for an indefinite matrix use --method ldlt"
             }
-            Error::NotPositiveDefinite { .. } | Error::MissingDiagonal { .. } => {
+            Error::MissingDiagonal { .. } => {
                 "; for an indefinite matrix use --method ldlt, and for a singular one --singular"
             }
             Error::InertiaInDoubt { .. } => {

@@ -144,8 +144,10 @@ impl Job<'_> {
         }
     }
 
-    pub fn report_result(&mut self, backward_error: f64, log_det: f64) {
+    pub fn report_result(&mut self, backward_error: f64, log_det: impl Into<Option<f64>>) {
+        let log_det = log_det.into();
         self.report.key("backward_error", backward_error).key("log_det", log_det);
+        let log_det = log_det.map_or("needs --precision double".into(), |known| known.to_string());
         self.report
             .line("result", format!("backward error {backward_error:.1e}, log det {log_det}"));
     }

@@ -4,6 +4,7 @@ pub(crate) mod column;
 pub(crate) mod finish;
 pub(crate) mod panel;
 pub(crate) mod pivots;
+pub(crate) mod probe;
 pub(crate) mod signs;
 pub(crate) mod substitute;
 pub(crate) mod substitute_many;

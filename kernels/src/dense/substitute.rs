@@ -199,24 +199,7 @@ pub(crate) unsafe fn forward<V: Vector>(step: &Step<V::Scalar>) {
                 continue;
             }
             let top = sliver * lanes;
-            let depth = shape.width.min(top);
-            let mut sums = [V::empty_sum(); 4];
-            for quad in 0..depth / 4 {
-                for i in 0..4 {
-                    let k = 4 * quad + i;
-                    sums[i] =
-                        V::load(values.add(k * lanes)).add_term(V::broadcast(own.add(k)), sums[i]);
-                }
-            }
-            for k in depth / 4 * 4..depth {
-                sums[0] =
-                    V::load(values.add(k * lanes)).add_term(V::broadcast(own.add(k)), sums[0]);
-            }
-            let halves = [
-                V::total(sums[0]).add(V::total(sums[1])),
-                V::total(sums[2]).add(V::total(sums[3])),
-            ];
-            let mut products = halves[0].add(halves[1]).to_array();
+            let mut products = sliver_times::<V>(values, own, shape.width.min(top));
             if top < shape.width {
                 for lane in 0..lanes {
                     if top + lane < shape.width {
@@ -234,6 +217,54 @@ pub(crate) unsafe fn forward<V: Vector>(step: &Step<V::Scalar>) {
             sliver += 1;
             values = values.add(shape.width.min(top + lanes) * lanes);
         }
+    }
+}
+
+/// gemv: subtracts the product of whole slivers with `x` from the listed `rows` of `all`.
+///
+/// # Safety
+/// The processor must have the instruction set of `V`. All else is checked.
+#[inline(always)]
+pub(crate) unsafe fn gemv<V: Vector>(
+    slivers: &[V::Scalar],
+    x: &[Cell<V::Scalar>],
+    rows: &[u32],
+    all: &[Cell<V::Scalar>],
+) {
+    let (width, x) = (x.len(), x.as_ptr().cast::<V::Scalar>());
+    assert!(width > 0 && slivers.len() == rows.len().next_multiple_of(V::LANES) * width);
+    for (sliver, rows) in slivers.chunks_exact(width * V::LANES).zip(rows.chunks(V::LANES)) {
+        // SAFETY: the sliver has a vector for each entry of `x`.
+        let products = unsafe { sliver_times::<V>(sliver.as_ptr(), x, width) };
+        for (&row, &product) in rows.iter().zip(&products) {
+            all[row as usize].set(all[row as usize].get() - product);
+        }
+    }
+}
+
+/// The product of the first `depth` columns of a sliver with as many unknowns.
+#[inline(always)]
+unsafe fn sliver_times<V: Vector>(
+    sliver: *const V::Scalar,
+    x: *const V::Scalar,
+    depth: usize,
+) -> [V::Scalar; MAX_LANES] {
+    // SAFETY: the caller vouches for the instruction set, the columns and the unknowns.
+    unsafe {
+        let mut sums = [V::empty_sum(); 4];
+        for quad in 0..depth / 4 {
+            for i in 0..4 {
+                let k = 4 * quad + i;
+                sums[i] =
+                    V::load(sliver.add(k * V::LANES)).add_term(V::broadcast(x.add(k)), sums[i]);
+            }
+        }
+        for k in depth / 4 * 4..depth {
+            sums[0] = V::load(sliver.add(k * V::LANES)).add_term(V::broadcast(x.add(k)), sums[0]);
+        }
+        let halves =
+            [V::total(sums[0]).add(V::total(sums[1])), V::total(sums[2]).add(V::total(sums[3]))];
+        halves[0].add(halves[1]).to_array()
     }
 }
 

@@ -35,6 +35,7 @@ impl AnalysisBuilder {
             flops,
             ordering,
             memory_limit,
+            allows_singular: self.allows_singular,
             planned: Planned::Ready(Box::new(plan)),
             offload,
         })))

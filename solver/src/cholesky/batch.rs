@@ -107,15 +107,13 @@ impl<T: Scalar> CholeskyBatch<T> {
     }
 
     /// Factors as many other matrices. One that is not positive definite leaves only its own factor
-    /// unusable; the error names the first such matrix.
+    /// unusable; the error names the first such matrix. Arguments that are refused leave all as they were.
     pub fn refactor(&mut self, matrices: &[impl AsMatrix<T>]) -> Result<()> {
-        self.factors.iter_mut().for_each(|factor| factor.factor.weakest = None);
         self.refactor_from(memory::collect(matrices.iter().map(|a| Input::Matrix(a.as_matrix())))?)
     }
 
     /// Like [`refactor`](Self::refactor), for numbers in the analysed matrix's storage order.
     pub fn refactor_values(&mut self, values: &[impl AsRef<[T]>]) -> Result<()> {
-        self.factors.iter_mut().for_each(|factor| factor.factor.weakest = None);
         self.refactor_from(memory::collect(values.iter().map(|a| Input::Values(a.as_ref())))?)
     }
 
@@ -148,6 +146,7 @@ impl<T: Scalar> CholeskyBatch<T> {
     }
 
     fn factor(&mut self, values: &[&[T]]) -> Result<()> {
+        self.factors.iter_mut().for_each(|factor| factor.factor.invalidate());
         // A matrix that is worth a device keeps it busy alone.
         if self.factors.iter().any(|factor| factor.factor.storage.device.is_some()) {
             let mut result = Ok(());
@@ -159,10 +158,10 @@ impl<T: Scalar> CholeskyBatch<T> {
         let (plan, executor) = (self.analysis.plan(), self.analysis.executor());
         let options =
             RunOptions { serial: self.is_serial(), flush_subnormals: true, ..Default::default() };
-        let members = self.factors.iter_mut().zip(values);
-        let members = memory::collect(members.map(|(factor, values)| {
-            Factorization::new(plan, values, &mut factor.factor.storage, &self.workspace)
-        }))?;
+        let mut members = memory::with_capacity(values.len())?;
+        for (factor, values) in self.factors.iter_mut().zip(values) {
+            members.push(factor.factor.start(values, None, Some(&self.workspace))?);
+        }
         let dag = &plan.tasks.dag;
         match &self.copies {
             Some(copies) => {
@@ -190,7 +189,8 @@ impl<T: Scalar> CholeskyBatch<T> {
             {
                 result = result.and(factor_alone(factor, values[index], index)?);
             } else if outcome.failure.is_none() {
-                factor.factor.weakest = Some(outcome.pivots.weakest);
+                let verdict = factor.factor.accept(values[index], outcome);
+                result = result.and(verdict.map_err(Error::in_matrix(index)));
             }
         }
         result

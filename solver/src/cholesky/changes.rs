@@ -34,19 +34,21 @@ impl<T: Scalar> Cholesky<T> {
     /// Makes this the factor of A − W·Wᴴ, by the rules of [`update`](Self::update) and in about twice
     /// its time.
     ///
-    /// If that matrix is not positive definite, the error is
-    /// [`Error::NotPositiveDefinite`](crate::Error::NotPositiveDefinite) and every bit of the factor
-    /// is as it was. [`weakest_pivot`](Self::weakest_pivot) tells if it succeeded only by rounding.
+    /// If that matrix is not positive definite, or is singular to working precision, the error is
+    /// [`Error::NotPositiveDefinite`](crate::Error::NotPositiveDefinite). If the downdate cancels nearly
+    /// all of a diagonal entry, it is [`Error::Cancellation`](crate::Error::Cancellation), and the new
+    /// matrix must be refactored. In both cases every bit of the factor is as it was.
     pub fn downdate(&mut self, w: &(impl AsMatrix<T> + ?Sized)) -> Result<Work> {
         self.factor.modify(w.as_matrix(), Direction::Down)
     }
 
     /// Like [`refactor`](Self::refactor), with the same bits, for a matrix that differs from the
-    /// factor's only in the listed columns and their rows. Only what depends on those is computed,
-    /// and what updates and downdates have touched.
+    /// factor's only in a few columns and their rows. Only what depends on those is computed, and what
+    /// updates and downdates have touched.
     ///
-    /// It is enough to list the row or the column of a changed entry. A change that is not listed is
-    /// not noticed. A factor that has failed, or that a device shares, is refactored whole.
+    /// One pass over the matrix finds any change that is not listed. A factor that has failed, or that
+    /// a device shares, is refactored whole. So is, at its first such call, one that was loaded or has
+    /// been refactored whole since it was made.
     pub fn refactor_columns(
         &mut self,
         matrix: &(impl AsMatrix<T> + ?Sized),

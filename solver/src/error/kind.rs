@@ -43,6 +43,7 @@ impl Error {
             | Self::Underflow { .. }
             | Self::MissingDiagonal { .. }
             | Self::NotPositiveDefinite { .. }
+            | Self::Cancellation { .. }
             | Self::Indefinite { .. }
             | Self::NotSemidefinite { .. }
             | Self::PivotOverflow { .. }
@@ -62,6 +63,7 @@ impl Error {
             Self::Cancelled
             | Self::TooLarge { .. }
             | Self::FactorTooLarge { .. }
+            | Self::TooBadlyScaled { .. }
             | Self::OutOfMemory { .. }
             | Self::NoDevice { .. }
             | Self::DeviceBudget { .. }

@@ -67,12 +67,25 @@ impl fmt::Display for Error {
                  that nothing constrains, or add a shift to the diagonal",
                 row + 1
             ),
+            Self::NotPositiveDefinite { row, pivot } if *pivot > 0.0 => write!(
+                out,
+                "the matrix is singular to working precision, and so not positive definite: the pivot of row \
+                 {} is {pivot:.1e}, which rounding alone could have made; check the boundary conditions of \
+                 the part that holds this row, or use the semidefinite factor",
+                row + 1
+            ),
             Self::NotPositiveDefinite { row, pivot } => write!(
                 out,
                 "the matrix is not positive definite: the pivot of row {} is {}; check signs and boundary \
-                 conditions, or add a shift to the diagonal",
+                 conditions, add a shift to the diagonal, or use the semidefinite factor if it is singular",
                 row + 1,
                 real(*pivot)
+            ),
+            Self::Cancellation { row } => write!(
+                out,
+                "the downdate would cancel nearly all of the diagonal entry of row {}, and leave mostly its \
+                 rounding errors; refactor the new matrix instead",
+                row + 1
             ),
             Self::NotSemidefinite { row } => write!(
                 out,
@@ -167,6 +180,13 @@ impl fmt::Display for Error {
             Self::FactorTooLarge { needed, limit } => write!(
                 out,
                 "the factor needs {} of memory, but the limit is {}",
+                size(*needed),
+                size(*limit)
+            ),
+            Self::TooBadlyScaled { needed, limit } => write!(
+                out,
+                "the Kronecker form is too badly scaled to diagonalise, and as a sparse matrix it needs {} of \
+                 memory, but the limit is {}; remove fixed rows instead of penalising them",
                 size(*needed),
                 size(*limit)
             ),

@@ -52,6 +52,22 @@ impl History {
         self.diagonal[step as usize]
     }
 
+    /// The greatest that each diagonal entry has been since its column was factored.
+    pub fn peaks(&self) -> &[f64] {
+        &self.peaks
+    }
+
+    /// Whether a downdate has left some diagonal entry under its peak.
+    pub fn has_fallen(&self) -> bool {
+        self.diagonal.iter().zip(&self.peaks).any(|(entry, peak)| entry < peak)
+    }
+
+    /// Takes the peaks of a factor that was saved.
+    pub fn restore_peaks<T: Scalar>(&mut self, plan: &Plan, storage: &Storage<T>, peaks: Vec<f64>) {
+        self.peaks = peaks;
+        self.weigh(plan, storage, &mut (0..plan.panels.len()));
+    }
+
     pub fn add_to_diagonal(&mut self, step: u32, change: f64) {
         let step = step as usize;
         self.diagonal[step] += change;

@@ -1,15 +1,19 @@
 //! The numbers of a factor, and the engine that computes and uses them.
 
 pub(crate) mod buffer;
-mod history;
+mod downdate;
+mod fingerprints;
+pub(crate) mod history;
 pub(crate) mod inverse;
 mod lift;
 pub(crate) mod numeric;
 mod partial;
+pub(crate) mod probe;
 mod pruned_solve;
 mod read;
 pub(crate) mod rotations;
 pub(crate) mod scratch;
+pub(crate) mod singularity;
 pub(crate) mod solve;
 mod sparse_columns;
 pub(crate) mod stopped;
@@ -27,8 +31,11 @@ use cholla_scheduler::RunOptions;
 
 use crate::matrix::ValueScratch;
 use crate::{Analysis, AsDenseMut, Error, MatrixRef, Phase, Real, Result, Scalar, device};
+use fingerprints::Fingerprints;
 use history::History;
-use numeric::{Outcome, Workspace};
+use numeric::{Factorization, Outcome, Workspace};
+use probe::ProbeVectors;
+use singularity::InverseIteration;
 use solve::{Pool, Solver, Stages};
 use storage::Storage;
 use subnormals::{Equilibrated, least_flushed_diagonal};
@@ -47,6 +54,13 @@ pub(crate) struct Factor<T: Scalar> {
     pub pool: Pool<T>,
     /// Present once the factor has been changed in parts, until it is next factored whole.
     pub history: Option<History>,
+    pub fingerprints: Fingerprints,
+    /// Whether a factorization without a pivot rule refuses a matrix that is singular to working precision.
+    pub refuses_singular: bool,
+    /// Whether the matrix has passed the test for that. One that was loaded has not been tested.
+    pub is_nonsingular: bool,
+    pub probe: ProbeVectors<T>,
+    pub inverse_iteration: InverseIteration<T>,
 }
 
 impl<T: Scalar> Factor<T> {
@@ -60,17 +74,21 @@ impl<T: Scalar> Factor<T> {
             workspace: Workspace::new(analysis.executor().threads())?,
             pool: Pool::default(),
             history: None,
+            fingerprints: Fingerprints::default(),
+            refuses_singular: !analysis.allows_singular(),
+            is_nonsingular: false,
+            probe: ProbeVectors::default(),
+            inverse_iteration: InverseIteration::default(),
         })
     }
 
-    /// Calls `body` with a matrix's numbers in the analysed storage order. The factor is unusable
-    /// from then until `body` has factored them.
+    /// Calls `body` with a matrix's numbers in the analysed storage order. A matrix of the wrong
+    /// shape or pattern leaves the factor as it was.
     pub fn with_values(
         &mut self,
         matrix: MatrixRef<T>,
         body: &mut dyn FnMut(&mut Self, &[T]) -> Result<()>,
     ) -> Result<()> {
-        self.weakest = None;
         let (analysis, mut gathered) = (self.analysis.clone(), std::mem::take(&mut self.gathered));
         let serial = analysis.plan().tasks.list.len() <= 1;
         let values = analysis
@@ -88,7 +106,6 @@ impl<T: Scalar> Factor<T> {
         values: &[T],
         body: &mut dyn FnMut(&mut Self, &[T]) -> Result<()>,
     ) -> Result<()> {
-        self.weakest = None;
         let mut gathered = std::mem::take(&mut self.gathered);
         let (pattern, serial) =
             (self.analysis.pattern(), self.analysis.plan().tasks.list.len() <= 1);
@@ -101,33 +118,70 @@ impl<T: Scalar> Factor<T> {
 
     /// Factors a positive definite matrix.
     pub fn refactor(&mut self, matrix: MatrixRef<T>, options: RunOptions) -> Result<()> {
-        self.with_values(matrix, &mut |factor, values| factor.compute(values, None, options))
+        self.with_values(matrix, &mut |factor, values| factor.compute_definite(values, options))
     }
 
     /// The same, from its numbers alone.
     pub fn refactor_values(&mut self, values: &[T]) -> Result<()> {
         self.with_widened(values, &mut |factor, values| {
-            factor.compute(values, None, RunOptions::default())
+            factor.compute_definite(values, RunOptions::default())
         })
     }
 
-    /// Factors numbers in the analysed storage order. Without a rule every pivot must be positive.
+    /// Like [`compute`](Self::compute), for a factor that may later be refactored in part.
+    fn compute_definite(&mut self, values: &[T], options: RunOptions) -> Result<()> {
+        self.compute(values, None, options)?;
+        self.fingerprints.renew(&self.analysis, values).inspect_err(|_| self.weakest = None)
+    }
+
+    /// Factors numbers in the analysed storage order. Without a rule the matrix must be positive definite.
     pub fn compute(
         &mut self,
         values: &[T],
         rule: Option<&PivotRule<T::Real>>,
         options: RunOptions,
     ) -> Result<()> {
-        (self.weakest, self.history) = (None, None);
         self.analysis.pattern().check_length(values)?;
+        self.invalidate();
         let outcome = self.run_in_range(values, rule, options)?;
         let Some(Pivot { column, value }) = outcome.failure else {
             self.weakest = Some(outcome.pivots.weakest);
-            return Ok(());
+            return if rule.is_some() { Ok(()) } else { self.accept(values, outcome) };
         };
         let row = self.analysis.plan().permutation.order()[column] as usize;
         let not_finite = self.analysis.pattern().first_not_finite(values);
         Err(not_finite.unwrap_or(Error::NotPositiveDefinite { row, pivot: value.to_f64() }))
+    }
+
+    /// Makes the factor unusable, before its numbers are overwritten.
+    pub fn invalidate(&mut self) {
+        (self.weakest, self.history, self.is_nonsingular) = (None, None, false);
+        self.fingerprints.forget();
+    }
+
+    /// Takes the outcome of a whole factorization with positive pivots, unless the matrix is singular.
+    pub fn accept(&mut self, values: &[T], outcome: Outcome<T::Real>) -> Result<()> {
+        self.weakest = Some(outcome.pivots.weakest);
+        self.probe.is_zero |= outcome.trace.is_some();
+        self.refuse_singular(values, self.analysis.order(), outcome.trace)
+    }
+
+    /// A whole factorization on the CPU, whose tasks are still to be run. It takes the factor's own
+    /// workspace unless it is given another.
+    pub fn start<'a>(
+        &'a mut self,
+        values: &'a [T],
+        rule: Option<&'a PivotRule<T::Real>>,
+        workspace: Option<&'a Workspace<T>>,
+    ) -> Result<Factorization<'a, T>> {
+        let (has_probe, plan) = (rule.is_none() && self.wants_probe(), self.analysis.plan());
+        let workspace = workspace.unwrap_or(&self.workspace);
+        let mut factorization = Factorization::new(plan, values, &mut self.storage, workspace);
+        factorization.run.rule = rule;
+        if has_probe {
+            factorization.probe = Some(self.probe.start(plan, self.analysis.executor().threads())?);
+        }
+        Ok(factorization)
     }
 
     /// Runs the plan once, on the CPU or with the device.
@@ -137,14 +191,15 @@ impl<T: Scalar> Factor<T> {
         rule: Option<&PivotRule<T::Real>>,
         options: RunOptions,
     ) -> Result<Outcome<T::Real>> {
-        let Self { analysis, storage, workspace, .. } = self;
-        let plan = analysis.plan();
+        let analysis = self.analysis.clone();
         analysis.watcher().watch(Phase::Factorization, |meter| {
-            let options = RunOptions { serial: plan.tasks.is_serial(), meter, ..options };
-            if storage.device.is_some() {
-                return device::run::factor(analysis, values, storage, workspace, options);
+            let options =
+                RunOptions { serial: analysis.plan().tasks.is_serial(), meter, ..options };
+            if self.storage.device.is_some() {
+                let Self { storage, workspace, .. } = self;
+                return device::run::factor(&analysis, values, storage, workspace, options);
             }
-            numeric::factor(plan, values, storage, workspace, rule, analysis.executor(), options)
+            self.start(values, rule, None)?.run_all(analysis.executor(), options)
         })
     }
 
@@ -199,7 +254,13 @@ macro_rules! common_methods {
         pub fn permutation(&self) -> $crate::Result<Vec<usize>> {
             self.factor.analysis.permutation()
         }
+    };
+}
+pub(crate) use common_methods;
 
+/// The solves of those types whose every system has a solution.
+macro_rules! solve_methods {
+    () => {
         /// Solves A·X = B. A slice gives a `Vec`, and a dense matrix a
         /// [`DenseMatrix`](crate::DenseMatrix). An X that overflows is an
         /// [`Error::NotFinite`](crate::Error::NotFinite), here as in every solve.
@@ -229,4 +290,4 @@ macro_rules! common_methods {
         }
     };
 }
-pub(crate) use common_methods;
+pub(crate) use solve_methods;

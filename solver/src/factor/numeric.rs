@@ -9,13 +9,14 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
-use cholla_kernels::{Pivot, PivotRule, Pivots};
+use cholla_kernels::{Pivot, Pivots};
 use cholla_scheduler::{Executor, RunOptions, Worker};
 
 use super::buffer::Shared;
+use super::probe::{Probe, TaskProbe};
 pub(crate) use super::scratch::Workspace;
 use super::storage::Storage;
-use super::tasks::Run;
+use super::tasks::{Record, Run};
 use crate::plan::{Plan, Task};
 use crate::{Result, Scalar};
 
@@ -24,31 +25,16 @@ use crate::{Result, Scalar};
 pub(crate) struct Outcome<R> {
     pub pivots: Pivots<R>,
     pub failure: Option<Pivot<R>>,
-}
-
-/// Factors the matrix with these values into `storage`.
-pub(crate) fn factor<T: Scalar>(
-    plan: &Plan,
-    a: &[T],
-    storage: &mut Storage<T>,
-    workspace: &Workspace<T>,
-    rule: Option<&PivotRule<T::Real>>,
-    executor: &Executor,
-    options: RunOptions,
-) -> Result<Outcome<T::Real>> {
-    if !options.serial {
-        workspace.prepare(plan)?;
-    }
-    let mut factorization = Factorization::new(plan, a, storage, workspace);
-    factorization.run.rule = rule;
-    executor.run(&plan.tasks.dag, options, |task, worker| factorization.task(task, worker))?;
-    Ok(factorization.outcome())
+    /// The estimate of the trace of the scaled inverse, if there was a probe.
+    pub trace: Option<f64>,
 }
 
 /// One factorization under way. Whoever holds it calls each task once, as the plan's DAG allows.
 pub(crate) struct Factorization<'a, T: Scalar> {
     pub run: Run<'a, T>,
     pub workspace: &'a Workspace<T>,
+    /// Only for a run of all the plan's tasks, without a pivot rule.
+    pub probe: Option<Probe<'a, T>>,
     outcome: Mutex<Outcome<T::Real>>,
 }
 
@@ -69,27 +55,53 @@ impl<'a, T: Scalar> Factorization<'a, T> {
             rule: None,
             failed_column: AtomicUsize::new(usize::MAX),
         };
-        let outcome = Mutex::new(Outcome { pivots: Pivots::default(), failure: None });
-        Self { run, workspace, outcome }
+        let outcome = Mutex::new(Outcome { pivots: Pivots::default(), failure: None, trace: None });
+        Self { run, workspace, probe: None, outcome }
+    }
+
+    /// Runs all of the plan's tasks.
+    pub fn run_all(self, executor: &Executor, options: RunOptions) -> Result<Outcome<T::Real>> {
+        if !options.serial {
+            self.workspace.prepare(self.run.plan)?;
+        }
+        executor.run(&self.run.plan.tasks.dag, options, |task, worker| self.task(task, worker))?;
+        Ok(self.outcome())
     }
 
     pub fn task(&self, task: usize, worker: &Worker) -> Result<()> {
-        self.perform(&self.run.plan.tasks.list[task], worker)
+        let tasks = &self.run.plan.tasks;
+        // SAFETY: the task runs on this worker, and the holder calls it as the DAG allows.
+        let part = |probe: &Probe<'a, T>| unsafe {
+            probe.for_task(worker.index(), task >= tasks.leaf_subtrees)
+        };
+        self.perform_with(&tasks.list[task], worker, self.probe.as_ref().map(part))
     }
 
     pub fn perform(&self, task: &Task, worker: &Worker) -> Result<()> {
+        self.perform_with(task, worker, None)
+    }
+
+    fn perform_with(
+        &self,
+        task: &Task,
+        worker: &Worker,
+        probe: Option<TaskProbe<T>>,
+    ) -> Result<()> {
         let run = &self.run;
         let scratch = &mut *self.workspace.scratch(worker.index(), run.plan)?;
-        let mut pivots = Pivots::default();
+        let mut record = Record { pivots: Pivots::default(), probe };
         let result = match task {
             Task::Panels(bundle) => {
-                bundle.runs.iter().try_for_each(|panels| run.panels(panels, scratch, &mut pivots))
+                bundle.runs.iter().try_for_each(|panels| run.panels(panels, scratch, &mut record))
             }
-            Task::Block(block) => run.block(block, scratch, &mut pivots),
+            Task::Block(block) => run.block(block, scratch, &mut record),
             Task::Join => return Ok(()),
         };
         let mut outcome = self.outcome.lock().unwrap_or_else(PoisonError::into_inner);
-        outcome.pivots.merge(pivots);
+        outcome.pivots.merge(record.pivots);
+        if let Some(probe) = record.probe {
+            *outcome.trace.get_or_insert(0.0) += probe.squares;
+        }
         if let Err(pivot) = result
             && pivot.column < run.failed_column.fetch_min(pivot.column, Relaxed)
         {

@@ -22,7 +22,7 @@ use crate::{MatrixRef, Phase, Real, Result, Scalar};
 const LEAST_SHARED_FLOPS: f64 = 8e6;
 
 impl<T: Scalar> Factor<T> {
-    /// Factors a matrix that differs from the present one only in these columns and their rows.
+    /// Factors a matrix again where it has changed, and in these columns and their rows.
     pub(crate) fn refactor_columns(
         &mut self,
         matrix: MatrixRef<T>,
@@ -30,24 +30,32 @@ impl<T: Scalar> Factor<T> {
     ) -> Result<Work> {
         let mut steps = steps_of(columns, self.analysis.plan(), "list of changed columns")?;
         steps.sort_unstable();
-        // A device rounds otherwise than the CPU, and its schedule is fixed.
-        let is_reusable = self.weakest.is_some() && self.storage.device.is_none();
         let mut work = Work::default();
         self.with_values(matrix, &mut |factor, a| {
-            if is_reusable && let Some(done) = factor.compute_stale(a, &steps)? {
+            let changed = factor.fingerprints.changed_panels(&factor.analysis, a)?;
+            // A device rounds otherwise than the CPU, and its schedule is fixed.
+            let is_reusable = factor.weakest.take().is_some() && factor.storage.device.is_none();
+            if let Some(changed) = changed.filter(|_| is_reusable)
+                && let Some(done) = factor.compute_stale(a, &steps, changed)?
+            {
                 work = done;
-                return Ok(());
+                return factor.refuse_singular(a, factor.analysis.order(), None);
             }
             let plan = factor.analysis.plan();
             work = work_of(plan, &mut (0..plan.panels.len()));
-            factor.compute(a, None, RunOptions::default())
+            factor.compute_definite(a, RunOptions::default())
         })?;
         Ok(work)
     }
 
     /// Factors the stale panels. `None` leaves the matter to a full factorization: a pivot has
     /// failed, or the diagonal is so small that flushing subnormal numbers could matter.
-    fn compute_stale(&mut self, a: &[T], steps: &[u32]) -> Result<Option<Work>> {
+    fn compute_stale(
+        &mut self,
+        a: &[T],
+        steps: &[u32],
+        changed: Vec<usize>,
+    ) -> Result<Option<Work>> {
         let plan = self.analysis.plan();
         let history = match &mut self.history {
             Some(history) => history,
@@ -58,8 +66,10 @@ impl<T: Scalar> Factor<T> {
         if history.least_diagonal < 2.0 * least.to_f64() {
             return Ok(None);
         }
-        let changed = panels_with_entries(plan, steps)?;
-        let stale = Pruned::new(&plan.panels, &mut changed.into_iter().chain(history.updated()))?;
+        let listed = panels_with_entries(plan, steps)?;
+        let mut starts = listed.into_iter().chain(changed).chain(history.updated());
+        let stale = Pruned::new(&plan.panels, &mut starts)?;
+        drop(starts);
         let work = work_of(plan, &mut stale.panels());
         let serial = plan.tasks.is_serial() || work.flops < LEAST_SHARED_FLOPS;
         if !serial {

@@ -62,6 +62,11 @@ impl<T: Scalar> Rotation<T> {
         Ok(Self { w_kept, l_into_w, l_kept, w_into_l })
     }
 
+    /// The old pivot over the new.
+    pub fn shrinking(&self) -> f64 {
+        self.w_kept.to_f64().powi(2)
+    }
+
     /// The new l and the new w.
     #[inline(always)]
     fn apply(&self, l: T, w: T, direction: Direction) -> (T, T) {

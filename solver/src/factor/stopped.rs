@@ -91,8 +91,8 @@ impl Stop {
         values: &[T],
         complement: &mut [T],
     ) -> Result<()> {
-        factor.weakest = None;
         factor.analysis.pattern().check_length(values)?;
+        factor.invalidate();
         let kept = factor.analysis.order() - self.first_column;
         let watcher = factor.analysis.watcher().clone();
         let mut run = |complement: &mut [T], flush| {
@@ -117,7 +117,7 @@ impl Stop {
                 None => {
                     self.write_identity(factor);
                     factor.weakest = Some(outcome.pivots.weakest);
-                    return Ok(());
+                    return factor.refuse_singular(values, self.first_column, None);
                 }
             },
         };

@@ -7,7 +7,7 @@ use cholla_scheduler::memory;
 
 use super::buffer::Buffer;
 use crate::device::run::Attached;
-use crate::plan::Plan;
+use crate::plan::{Panels, Plan};
 use crate::{Result, Scalar};
 
 pub(crate) struct Storage<T: Scalar> {
@@ -31,6 +31,14 @@ impl<T: Scalar> Storage<T> {
     #[inline(always)]
     pub fn panel(&self, panel: usize, shape: Shape) -> Panel<'_, T> {
         Panel { shape, values: &self.values[self.offsets[panel]..] }
+    }
+
+    /// The reciprocal of a column's diagonal entry.
+    pub fn reciprocal_diagonal(&mut self, panels: &Panels, column: usize) -> &mut T {
+        let panel = panels.holding(column as u32);
+        let (info, lanes) = (panels.infos[panel], self.kernels.lanes());
+        let place = column - info.first_column();
+        &mut self.values[self.offsets[panel] + info.shape().index(place, place, lanes)]
     }
 }
 

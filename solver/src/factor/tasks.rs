@@ -19,6 +19,7 @@ use cholla_kernels::{
 };
 
 use super::buffer::Shared;
+use super::probe::TaskProbe;
 use super::scratch::Scratch;
 use super::storage::head_excess;
 use crate::Scalar;
@@ -36,6 +37,12 @@ pub(crate) struct Run<'a, T: Scalar> {
     pub failed_column: AtomicUsize,
 }
 
+/// What one task learns about the matrix.
+pub(crate) struct Record<'a, T: Scalar> {
+    pub pivots: Pivots<T::Real>,
+    pub probe: Option<TaskProbe<'a, T>>,
+}
+
 type Pivoted<T> = Result<(), Pivot<<T as Scalar>::Real>>;
 
 /// How many entries of A, or updates, lie between a prefetch and its use.
@@ -48,7 +55,7 @@ impl<T: Scalar> Run<'_, T> {
         &self,
         panels: &Range<u32>,
         scratch: &mut Scratch<T>,
-        pivots: &mut Pivots<T::Real>,
+        record: &mut Record<T>,
     ) -> Pivoted<T> {
         let (plan, lanes) = (self.plan, self.kernels.lanes());
         let (row_map, room) = (&mut scratch.row_map[..], &mut scratch.signed[..]);
@@ -61,7 +68,7 @@ impl<T: Scalar> Run<'_, T> {
             }
             let shape = info.shape();
             if shape.width == 1 && !shape.packed {
-                self.column(panel, info, row_map, scratch, room, pivots)?;
+                self.column(panel, info, row_map, scratch, room, record)?;
                 continue;
             }
             let stride = (shape.height + lanes - 1) & !(lanes - 1);
@@ -83,15 +90,18 @@ impl<T: Scalar> Run<'_, T> {
                     room,
                 );
             }
-            let mut diagonal = self.diagonal(info, &diagonal, pivots);
             // SAFETY: this task owns the panel and what it reaches.
             let finished = unsafe { self.l.write(self.offsets[panel], shape.reach(lanes)) };
             self.kernels.potrf(
                 Open { values: target.values, stride },
                 shape,
                 finished,
-                &mut diagonal,
+                &mut self.diagonal(info, &diagonal, &mut record.pivots),
             )?;
+            if let Some(probe) = &mut record.probe {
+                let rows = (Panel { shape, values: finished }, plan.panels.below(info));
+                probe.first_rows(self.kernels, info, rows, &diagonal);
+            }
         }
         Ok(())
     }
@@ -105,7 +115,7 @@ impl<T: Scalar> Run<'_, T> {
         row_map: &mut [u32],
         scratch: &mut [T],
         room: &mut [T],
-        pivots: &mut Pivots<T::Real>,
+        record: &mut Record<T>,
     ) -> Pivoted<T> {
         let plan = self.plan;
         let values = &mut scratch[..info.below() + 1];
@@ -127,7 +137,13 @@ impl<T: Scalar> Run<'_, T> {
         }
         // SAFETY: this task owns the panel.
         let finished = unsafe { self.l.write(self.offsets[panel], values.len()) };
-        finish_column(values, finished, &mut self.diagonal(info, &diagonal, pivots))
+        finish_column(values, finished, &mut self.diagonal(info, &diagonal, &mut record.pivots))?;
+        if let Some(probe) = &mut record.probe {
+            let shape = Shape { width: 1, height: finished.len(), packed: false };
+            let rows = (Panel { shape, values: finished }, plan.panels.below(info));
+            probe.first_rows(self.kernels, info, rows, &diagonal);
+        }
+        Ok(())
     }
 
     /// One step of a block. It waits in its own part of L between steps, and is finished from the scratch.
@@ -135,7 +151,7 @@ impl<T: Scalar> Run<'_, T> {
         &self,
         task: &BlockTask,
         scratch: &mut Scratch<T>,
-        pivots: &mut Pivots<T::Real>,
+        record: &mut Record<T>,
     ) -> Pivoted<T> {
         let (plan, lanes, panel) = (self.plan, self.kernels.lanes(), task.panel as usize);
         let info = plan.panels.infos[panel];
@@ -211,6 +227,10 @@ impl<T: Scalar> Run<'_, T> {
             };
             let (head, negative) = (Panel { shape: head, values }, self.signs(info));
             self.kernels.trsm_signed(open, rows.len(), head, negative.unwrap_or(&[]), finished);
+            if let Some(probe) = &record.probe {
+                let rows = &plan.panels.below(info)[rows.start - width..rows.end - width];
+                probe.later_rows(self.kernels, info, finished, rows);
+            }
             return Ok(());
         }
         let mut diagonal = [T::Real::ZERO; MAX_WIDTH];
@@ -221,14 +241,16 @@ impl<T: Scalar> Run<'_, T> {
                 }
             });
         }
-        let mut diagonal = self.diagonal(info, &diagonal, pivots);
         // SAFETY: this task owns the block.
-        self.kernels.potrf(
-            open,
-            head,
-            unsafe { self.l.write(start, head.len(lanes)) },
-            &mut diagonal,
-        )
+        let finished = unsafe { self.l.write(start, head.len(lanes)) };
+        let mut pivots = self.diagonal(info, &diagonal, &mut record.pivots);
+        self.kernels.potrf(open, head, finished, &mut pivots)?;
+        if let Some(probe) = &mut record.probe {
+            let below = &plan.panels.below(info)[..head.height - width];
+            let rows = (Panel { shape: head, values: finished }, below);
+            probe.first_rows(self.kernels, info, rows, &diagonal);
+        }
+        Ok(())
     }
 
     /// What potrf needs to settle the pivots of a panel whose head this task is finishing.

@@ -9,7 +9,7 @@
 //!
 //! Everything is checked and allocated before L is touched. Only the numbers can tell whether a
 //! downdate will succeed, so it is first rehearsed on copies in the workers' scratch. The real sweep
-//! repeats that arithmetic, and so cannot fail.
+//! repeats that arithmetic, and so cannot fail. `downdate` has the checks on what is left.
 //!
 //! # Who owns what
 //!
@@ -25,6 +25,7 @@ use cholla_scheduler::{RunOptions, Worker, memory};
 
 use super::Factor;
 use super::buffer::Shared;
+use super::downdate::cancellation;
 use super::history::History;
 use super::rotations::{Direction, Passage, Rotation};
 use super::scratch::Workspace;
@@ -46,25 +47,70 @@ impl<T: Scalar> Factor<T> {
     /// Adds or subtracts W·Wᴴ. On an error the factor is as it was.
     pub(crate) fn modify(&mut self, w: MatrixRef<T>, direction: Direction) -> Result<Work> {
         self.storage()?;
-        let (plan, executor) = (self.analysis.plan(), self.analysis.executor());
+        let analysis = self.analysis.clone();
+        let plan = analysis.plan();
         Error::check_size("rows of the vectors", plan.panels.order(), w.rows())?;
         let entries = entries_of(w, plan, "the vectors")?;
         if entries.is_empty() {
             return Ok(Work::default());
         }
-        let fronts = Fronts::new(plan, &entries)?;
+        let mut fronts = Fronts::new(plan, &entries)?;
         let pruned = Pruned::new(&plan.panels, &mut fronts.starts())?;
         let history = match &mut self.history {
             Some(history) => history,
             none => none.insert(History::new(plan, &self.storage)?),
         };
         let squares = squared_rows(&entries)?;
-        if direction == Direction::Up {
+        let work = if direction == Direction::Up {
             check_range::<T>(plan, history, &squares)?;
+            self.rotate(&mut fronts, &pruned, direction, false)?
         } else {
-            self.workspace.prepare(plan)?;
-        }
+            let cancelled = cancellation::<T>(plan, history, &squares);
+            self.downdate(&mut fronts, &pruned, cancelled)?
+        };
 
+        let history = self.history.as_mut().expect("it was made above");
+        fronts.starts().for_each(|panel| history.mark_updated(panel));
+        for (step, square) in squares {
+            history
+                .add_to_diagonal(step, if direction == Direction::Up { square } else { -square });
+        }
+        self.weakest = Some(history.weigh(plan, &self.storage, &mut pruned.panels()));
+        Ok(work)
+    }
+
+    /// `cancelled` is the error for a diagonal entry that the downdate cancels, if there is one.
+    fn downdate(
+        &mut self,
+        fronts: &mut Fronts<T>,
+        pruned: &Pruned,
+        cancelled: Option<Error>,
+    ) -> Result<Work> {
+        self.workspace.prepare(self.analysis.plan())?;
+        let is_updated =
+            self.history.as_ref().is_some_and(|history| history.updated().next().is_some());
+        let rehearsed = match (self.rotate(fronts, pruned, Direction::Down, true), cancelled) {
+            // Where an update is cancelled, the sign of what is left is a matter of rounding.
+            (rehearsed, Some(error)) if rehearsed.is_ok() || is_updated => return Err(error),
+            (rehearsed, _) => rehearsed?,
+        };
+        let shrinking = fronts.list.iter().map(|front| front.shrinking).fold(1.0, f64::max);
+        let backup = self.back_up_if_suspect(pruned, shrinking)?;
+        let mut work = self.rotate(fronts, pruned, Direction::Down, false)?;
+        backup.map_or(Ok(()), |backup| self.undo_if_singular(backup))?;
+        work.flops += rehearsed.flops;
+        Ok(work)
+    }
+
+    /// Takes the vectors along their paths. A rehearsal changes nothing.
+    fn rotate(
+        &mut self,
+        fronts: &mut Fronts<T>,
+        pruned: &Pruned,
+        direction: Direction,
+        is_rehearsal: bool,
+    ) -> Result<Work> {
+        let (plan, executor) = (self.analysis.plan(), self.analysis.executor());
         let is_short = |panel: usize| {
             let shape = plan.panels.infos[panel].shape();
             shape.width * shape.height < 2 * PIECE
@@ -79,29 +125,14 @@ impl<T: Scalar> Factor<T> {
             offsets: &self.storage.offsets,
             l: Shared::new(&mut self.storage.values),
             direction,
-            rehearsal: None,
+            rehearsal: is_rehearsal.then_some(&self.workspace),
         };
         let state = Mutex::new((fronts, Work::default()));
-        executor.run(&ONE_TASK, options, |_, worker| -> Result<()> {
+        executor.run(&ONE_TASK, options, |_, worker| {
             let (fronts, work) = &mut *state.lock().unwrap_or_else(PoisonError::into_inner);
-            let mut rehearsed = Work::default();
-            if direction == Direction::Down {
-                rehearsed =
-                    Sweep { rehearsal: Some(&self.workspace), ..sweep }.run(fronts, worker)?;
-            }
-            *work = sweep.run(fronts, worker)?;
-            work.flops += rehearsed.flops;
-            Ok(())
+            sweep.run(fronts, worker).map(|done| *work = done)
         })?;
-
-        let (fronts, work) = state.into_inner().unwrap_or_else(PoisonError::into_inner);
-        fronts.starts().for_each(|panel| history.mark_updated(panel));
-        for (step, square) in squares {
-            history
-                .add_to_diagonal(step, if direction == Direction::Up { square } else { -square });
-        }
-        self.weakest = Some(history.weigh(plan, &self.storage, &mut pruned.panels()));
-        Ok(work)
+        Ok(state.into_inner().unwrap_or_else(PoisonError::into_inner).1)
     }
 }
 
@@ -139,6 +170,8 @@ struct Front<'a, T> {
     /// Where its numbers and its rotations start, among those of all.
     values: usize,
     rotations: usize,
+    /// The factor by which it has divided the determinant in a rehearsal.
+    shrinking: f64,
 }
 
 /// All vectors, with all the memory that a sweep needs.
@@ -166,7 +199,7 @@ impl<'a, T: Scalar> Fronts<'a, T> {
                     .map(|entry| plan.permutation.order()[entry.step as usize] as usize);
                 return Err(Error::OutsideFactor { row: a.max(b), column: a.min(b) });
             }
-            memory::push(&mut list, Front { entries, start, values, rotations })?;
+            memory::push(&mut list, Front { entries, start, values, rotations, shrinking: 1.0 })?;
             let path = std::iter::successors(Some(start), |&panel| panels.next_on_path(panel));
             let shapes = path.map(|panel| panels.infos[panel].shape());
             let (tallest, widest) = shapes.fold((0, 0), |(tallest, widest), shape| {
@@ -213,6 +246,15 @@ impl<'a, T: Scalar> Fronts<'a, T> {
             self.present.push((vector, own.iter().take_while(|&&w| w == T::ZERO).count()));
         }
         Some(panel)
+    }
+
+    /// Takes in the rotations that the present vectors have had in a panel of this width.
+    fn note_shrinking(&mut self, width: usize) {
+        for &(vector, first) in &self.present {
+            let front = &mut self.list[vector];
+            let rotations = &self.rotations[front.rotations..][first..width];
+            front.shrinking *= rotations.iter().map(Rotation::shrinking).product::<f64>();
+        }
     }
 
     /// Moves the present vectors from the rows of this panel to those of the next on their path.
@@ -262,6 +304,9 @@ impl<T: Scalar> Sweep<'_, T> {
                 let entries = firsts.map(|first| trapezoid(width - first, height - first));
                 work.flops += FLOPS_FOR_AN_ENTRY * entries.sum::<f64>();
                 self.panel(self.offsets[panel], info, fronts, worker)?;
+                if self.rehearsal.is_some() {
+                    fronts.note_shrinking(width);
+                }
             }
             fronts.climb(panels, panel);
         }

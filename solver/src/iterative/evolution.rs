@@ -77,7 +77,8 @@ impl<'a> EvolutionBuilder<'a> {
                 > most * sizes.iter().copied().fold(f64::MAX, f64::min)
         };
         let is_uneven = is_wide(&ratios, UNEVEN) || is_wide(roots, UNEVEN.sqrt());
-        let mut factor = matrices.allocate(&self.analysis)?;
+        // The test below is stricter than that for a singular matrix, and names the time as the cause.
+        let mut factor = matrices.allocate(&self.analysis.clone().allow_singular(true))?;
         let values = matrices.pair.combination(time / TIME_OVER_SHIFT, 1.0)?;
         factor.refactor_values(&values)?;
         // Where K is singular, a pivot is what rounding has left of M beside the multiple of K.

@@ -141,7 +141,7 @@ fn factor(m: &SparseMatrix<f64>, options: &AnalysisBuilder) -> Result<(SparseMat
         let raise = raises.next().ok_or(INDEFINITE)?;
         let raised = m.triplets().map(|(i, j, x)| (i, j, if i == j { x + raise * x } else { x }));
         let raised = SparseMatrix::from_triplets(m.rows(), m.rows(), raised)?;
-        match SemidefiniteCholesky::builder().factor(&analysis, &raised) {
+        match SemidefiniteCholesky::builder().only_null_pivots().factor(&analysis, &raised) {
             Err(Error::NotSemidefinite { .. } | Error::NotPositiveDefinite { .. }) => {}
             outcome => break (outcome?, raise),
         }

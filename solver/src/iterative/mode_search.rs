@@ -155,13 +155,16 @@ impl<'a> Problem<'a> {
     fn lowest(&self, count: usize) -> Result<Modes> {
         let mut factor = Cholesky::allocate(&self.analysis, Kernels::best())?;
         let (mut known, mut moves) = (self.none()?, self.first_moves(None));
+        let weak = crate::factor::rounding_level::<f64>(self.analysis.order());
         loop {
             let mut shift = Ok(0.0);
             for &distance in &moves {
                 let values = self.matrices.pair.combination(1.0, distance)?;
+                // A nearly singular factor serves inverse iteration well, but K itself should have a shift.
+                factor.factor.refuses_singular = distance == 0.0;
                 shift = factor.refactor_values(&values).map(|()| 0.0 - distance);
                 let is_singular = match shift {
-                    Ok(0.0) => factor.weakest_pivot().is_none_or(|pivot| pivot.is_rounding()),
+                    Ok(0.0) => factor.weakest_pivot().is_none_or(|pivot| pivot.ratio() <= weak),
                     Err(Error::NotPositiveDefinite { .. }) => true,
                     _ => false,
                 };

@@ -26,14 +26,43 @@ const LARGEST_DENSE: usize = 4096;
 const PIECE: usize = 1 << 15;
 const LEAST_COLUMNS: usize = 32;
 
-/// Takes the lower triangles, none of them empty, and gives the inverse and the log determinant.
-pub(super) type Invert<T> = fn(&[SparseMatrix<T>], &AnalysisBuilder) -> Result<(Inverse<T>, f64)>;
+/// A form counts as badly scaled where the diagonal entries of what is diagonalised differ by this factor.
+const WIDE_SPREAD: f64 = 100.0;
+
+/// The inverse and the log determinant, or `None` for a form that is too badly scaled to diagonalise.
+pub(super) type Inverted<T> = Result<Option<(Inverse<T>, f64)>>;
+
+/// Takes the lower triangles, none of them empty.
+pub(super) type Invert<T> = fn(&[SparseMatrix<T>], &AnalysisBuilder) -> Inverted<T>;
+
+/// What the rounding of a dense factor's eigenvalues does to a solution.
+#[derive(Clone, Copy)]
+pub(super) struct Accuracy {
+    /// A bound on its relative error.
+    pub error: f64,
+    /// Whether a sparse factor would do much better, since it does not mind the scaling.
+    pub is_badly_scaled: bool,
+}
+
+impl Accuracy {
+    /// Whether the solution keeps under a third of its digits, for the scaling alone.
+    fn is_lost<T: Scalar>(self) -> bool {
+        self.is_badly_scaled && self.error > T::Real::EPSILON.to_f64().cbrt()
+    }
+
+    /// The steps of refinement that win back what the scaling has cost. Each gains the factor `error`.
+    pub fn steps<T: Scalar>(self) -> usize {
+        let epsilon = T::Real::EPSILON.to_f64();
+        let levels = [epsilon.powf(0.75), epsilon.sqrt()].into_iter();
+        levels.filter(|&level| self.is_badly_scaled && self.error > level).count()
+    }
+}
 
 pub(super) enum Inverse<T: Scalar> {
     Empty,
     Product(Vec<Cholesky<T>>),
-    Sum { bases: Vec<Basis<T>>, eigenvalues: Vec<Vec<f64>>, is_doubtful: bool },
-    Pair { basis: Basis<T>, blocks: Box<CholeskyBatch<T>>, is_doubtful: bool },
+    Sum { bases: Vec<Basis<T>>, eigenvalues: Vec<Vec<f64>>, accuracy: Accuracy },
+    Pair { basis: Basis<T>, blocks: Box<CholeskyBatch<T>>, accuracy: Accuracy },
 }
 
 /// V and Vᴴ.
@@ -43,6 +72,12 @@ impl<T: Scalar> Basis<T> {
     fn new(v: DenseMatrix<T>) -> Result<Self> {
         let adjoint = adjoint(&v)?;
         Ok(Self([v, adjoint]))
+    }
+
+    /// The row in which the first eigenvector is largest.
+    fn leading_row(&self) -> usize {
+        let first = self.0[0].column(0);
+        (0..first.len()).fold(0, |a, b| if first[b].abs() > first[a].abs() { b } else { a })
     }
 
     fn block(&self, is_adjoint: bool) -> Block<'_, T> {
@@ -68,9 +103,13 @@ fn uncertainty<T: Scalar>(values: &[f64]) -> f64 {
     4.0 * T::Real::EPSILON.to_f64() * values[0].abs().max(values[values.len() - 1].abs())
 }
 
-/// Whether a relative error leaves under a third of the digits.
-fn is_too_much<T: Scalar>(error: f64) -> bool {
-    error > T::Real::EPSILON.to_f64().cbrt()
+/// The least and the greatest of some numbers.
+fn extremes(numbers: impl Iterator<Item = f64>) -> [f64; 2] {
+    numbers.fold([f64::INFINITY, f64::NEG_INFINITY], |[low, high], x| [low.min(x), high.max(x)])
+}
+
+fn diagonal<T: Scalar>(a: &SparseMatrix<T>) -> impl Iterator<Item = f64> {
+    (0..a.rows()).map(|row| a.get(row, row).map_or(0.0, |entry| entry.re().to_f64()))
 }
 
 /// The relative change of a solution with S = A₂ + λ·B₂ for a unit change of λ: the largest eigenvalue
@@ -110,7 +149,7 @@ fn sum_at(eigenvalues: &[Vec<f64>], mut at: usize) -> f64 {
 }
 
 impl<T: Scalar> Inverse<T> {
-    pub fn product(factors: &[SparseMatrix<T>], options: &AnalysisBuilder) -> Result<(Self, f64)> {
+    pub fn product(factors: &[SparseMatrix<T>], options: &AnalysisBuilder) -> Inverted<T> {
         let order: usize = factors.iter().map(SparseMatrix::rows).product();
         let (mut all, mut log_det) = (Vec::new(), 0.0);
         for (index, a) in factors.iter().enumerate() {
@@ -118,10 +157,10 @@ impl<T: Scalar> Inverse<T> {
             all.push(factor.map_err(Error::in_matrix(index))?);
             log_det += (order / a.rows()) as f64 * all[index].log_det()?;
         }
-        Ok((Self::Product(all), log_det))
+        Ok(Some((Self::Product(all), log_det)))
     }
 
-    pub fn sum(factors: &[SparseMatrix<T>], options: &AnalysisBuilder) -> Result<(Self, f64)> {
+    pub fn sum(factors: &[SparseMatrix<T>], options: &AnalysisBuilder) -> Inverted<T> {
         for (index, a) in factors.iter().enumerate() {
             check_dense(a.rows()).map_err(Error::in_matrix(index))?;
         }
@@ -146,20 +185,28 @@ impl<T: Scalar> Inverse<T> {
                 all.into_iter().collect()
             })?;
         let noise: f64 = eigenvalues.iter().map(|values| uncertainty::<T>(values)).sum();
-        if sum_at(&eigenvalues, 0) <= noise {
-            return Err(Error::Indefinite {
-                what: "the Kronecker sum, unless it is too badly scaled to diagonalise,",
-            });
+        let least = sum_at(&eigenvalues, 0);
+        let ends = factors.iter().map(|a| extremes(diagonal(a)));
+        let [low, high] = ends.fold([0.0; 2], |[low, high], own| [low + own[0], high + own[1]]);
+        let accuracy =
+            Accuracy { error: noise / least.max(0.0), is_badly_scaled: high > WIDE_SPREAD * low };
+        if least < -noise {
+            return Err(Error::Indefinite { what: "the Kronecker sum" });
+        } else if accuracy.is_lost::<T>() {
+            return Ok(None);
+        } else if least <= if options.allows_singular { 0.0 } else { noise } {
+            let digits = bases.iter().zip(factors);
+            let row = digits.fold(0, |row, (basis, a)| row * a.rows() + basis.leading_row());
+            return Err(Error::NotPositiveDefinite { row, pivot: least });
         }
         let (last, earlier) = (&eigenvalues[factors.len() - 1], &eigenvalues[..factors.len() - 1]);
         let lines = (0..earlier.iter().map(Vec::len).product()).map(|at| sum_at(earlier, at));
         let log_det =
             lines.map(|sum| last.iter().map(|value| (sum + value).ln()).sum::<f64>()).sum();
-        let is_doubtful = is_too_much::<T>(noise / sum_at(&eigenvalues, 0));
-        Ok((Self::Sum { bases, eigenvalues, is_doubtful }, log_det))
+        Ok(Some((Self::Sum { bases, eigenvalues, accuracy }, log_det)))
     }
 
-    pub fn pair(factors: &[SparseMatrix<T>], options: &AnalysisBuilder) -> Result<(Self, f64)> {
+    pub fn pair(factors: &[SparseMatrix<T>], options: &AnalysisBuilder) -> Inverted<T> {
         let [a1, b2, b1, a2] = factors else { unreachable!("a pair has four matrices") };
         let n = a1.rows();
         check_dense(n).map_err(Error::in_matrix(0))?;
@@ -181,23 +228,45 @@ impl<T: Scalar> Inverse<T> {
         let mut blocks =
             Box::new(CholeskyBatch::allocate(&options.clone().reuse(n).analyze(&large.a)?, n)?);
         let numbers = values.iter().map(|&lambda| large.combination(1.0, lambda));
-        let indefinite = Error::Indefinite {
-            what: "A1 ⊗ B2 + B1 ⊗ A2, unless it is too badly scaled to diagonalise,",
+        let [low, high] = extremes(diagonal(a1).zip(diagonal(b1)).map(|(a, b)| a.abs() / b));
+        let is_badly_scaled = high > WIDE_SPREAD * low
+            || small.weakest_pivot().is_some_and(|pivot| pivot.ratio() * WIDE_SPREAD < 1.0);
+        let basis = Basis::new(v)?;
+        let singular = |row, pivot| Error::NotPositiveDefinite {
+            row: basis.leading_row() * a2.rows() + row,
+            pivot,
         };
-        blocks.refactor_values(&numbers.collect::<Result<Vec<_>>>()?).map_err(
-            |error| match error.without_matrix() {
+        if let Err(error) = blocks.refactor_values(&numbers.collect::<Result<Vec<_>>>()?) {
+            return Err(match error.without_matrix() {
                 Error::NotFinite { .. } => Error::Overflow,
-                error if error.kind() == crate::ErrorKind::Unsuitable => indefinite,
-                error => error,
-            },
-        )?;
+                error if error.kind() != crate::ErrorKind::Unsuitable => error,
+                _ if is_badly_scaled => return Ok(None),
+                Error::NotPositiveDefinite { row, pivot } => singular(row, pivot),
+                _ => Error::Indefinite { what: "A1 ⊗ B2 + B1 ⊗ A2" },
+            });
+        }
+        let first = &blocks.factors()[0];
+        let error = uncertainty::<T>(&values) * sensitivity(first, b2)?;
+        let accuracy = Accuracy { error, is_badly_scaled };
+        if accuracy.is_lost::<T>() {
+            return Ok(None);
+        } else if error >= 1.0
+            && !options.allows_singular
+            && let Error::NotPositiveDefinite { row, pivot } = first.factor.singular_at(None)
+        {
+            return Err(singular(row, pivot));
+        }
         let of_blocks = blocks.factors().iter().map(Cholesky::log_det).sum::<Result<f64>>()?;
-        let is_doubtful = small.weakest_pivot().is_some_and(|pivot| pivot.is_rounding())
-            || is_too_much::<T>(uncertainty::<T>(&values) * sensitivity(&blocks.factors()[0], b2)?);
-        Ok((
-            Self::Pair { basis: Basis::new(v)?, blocks, is_doubtful },
-            a2.rows() as f64 * small.log_det()? + of_blocks,
-        ))
+        let log_det = a2.rows() as f64 * small.log_det()? + of_blocks;
+        Ok(Some((Self::Pair { basis, blocks, accuracy }, log_det)))
+    }
+
+    /// That of a form that is diagonalised.
+    pub fn accuracy(&self) -> Option<Accuracy> {
+        match self {
+            Self::Sum { accuracy, .. } | Self::Pair { accuracy, .. } => Some(*accuracy),
+            Self::Empty | Self::Product(_) => None,
+        }
     }
 
     /// Replaces x by Q⁻¹·x. `work` is as long.

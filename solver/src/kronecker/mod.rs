@@ -1,6 +1,7 @@
 //! Matrices with Kronecker structure, which are solved with and never formed.
 
 mod device;
+mod formed;
 mod inverse;
 mod multiply;
 mod sweep;
@@ -18,7 +19,7 @@ use crate::{
     AnalysisBuilder, AsDense, AsDenseMut, AsMatrix, DenseMut, DenseRef, Error, Executor, MatrixRef,
     Phase, Result, Scalar, SparseMatrix,
 };
-use inverse::Inverse;
+use inverse::{Accuracy, Inverse};
 use terms::Terms;
 
 const MOST_FACTORS: usize = 6;
@@ -105,10 +106,18 @@ impl KroneckerBuilder {
         let order = orders.iter().copied().fold(1, usize::saturating_mul);
         Error::check_limit("rows of a Kronecker product", order as u64, crate::MAX_ORDER)?;
         let executor = self.analysis.chosen_executor();
+        let inverted =
+            if order == 0 { Some((Inverse::Empty, 0.0)) } else { invert(factors, &self.analysis)? };
+        let (inverse, log_det) = match inverted {
+            Some(inverted) => inverted,
+            None => {
+                let factor = formed::factor(factors, &orders, &terms, &self.analysis)?;
+                let log_det = factor.log_det()?;
+                (Inverse::Product(vec![factor]), log_det)
+            }
+        };
         let terms =
             executor.inner().enter(true, |worker| Terms::new(factors, orders, terms, worker))?;
-        let (inverse, log_det) =
-            if order == 0 { (Inverse::Empty, 0.0) } else { invert(factors, &self.analysis)? };
         Ok(Kronecker { executor, order, terms, inverse, log_det })
     }
 }
@@ -117,6 +126,9 @@ impl KroneckerBuilder {
 ///
 /// The index of the last factor varies fastest, as in NumPy's `kron`. Each factor is Hermitian, and may
 /// hold one triangle or both. Q is also an [`Operator`], and its inverse a [`Preconditioner`].
+///
+/// A sum or a pair that is too badly scaled to diagonalise, as with large penalties, is formed and
+/// factored as a sparse matrix.
 ///
 /// ```
 /// // The Laplacian on a 20³ grid, from that of a line.
@@ -172,14 +184,13 @@ impl<T: Scalar> Kronecker<T> {
         Ok(self.log_det)
     }
 
-    /// Whether a sparse factor has a pivot that [rounding alone](crate::WeakPivot::is_rounding) could
-    /// have made positive, or the rounding of a dense factor's eigenvalues, which serve as pivots too,
-    /// may cost a solution two thirds of its digits. Q is then singular, or too badly scaled.
+    /// Whether rounding alone could have made a pivot positive, or an eigenvalue of a dense factor. Q is
+    /// then singular, and is refused unless the options [allow](AnalysisBuilder::allow_singular) it.
     pub fn has_weak_pivot(&self) -> bool {
+        if self.inverse.accuracy().is_some_and(|accuracy| accuracy.error >= 1.0) {
+            return true;
+        }
         let factors = match &self.inverse {
-            Inverse::Sum { is_doubtful: true, .. } | Inverse::Pair { is_doubtful: true, .. } => {
-                return true;
-            }
             Inverse::Product(factors) => factors,
             Inverse::Pair { blocks, .. } => blocks.factors(),
             Inverse::Empty | Inverse::Sum { .. } => &[],
@@ -224,20 +235,31 @@ impl<T: Scalar> Kronecker<T> {
     fn solve_views(&self, b: DenseRef<T>, mut x: DenseMut<T>) -> Result<()> {
         self.check_sides(b, x.as_dense())?;
         let (mut work, mut buffers) = (memory::zeroed(self.order)?, Default::default());
-        let executor = self.executor.inner();
+        let steps = self.inverse.accuracy().map_or(0, Accuracy::steps::<T>);
+        let mut correction = memory::zeroed(if steps > 0 { self.order } else { 0 })?;
+        // B is finite, so a number that is not comes from the solve.
+        let mut apply = |x: &mut [T]| {
+            let result = self.inverse.apply(x, &mut work, &mut buffers, self.executor.inner());
+            result.map_err(|error| match error.without_matrix() {
+                Error::NotFinite { .. } => Error::Overflow,
+                error => error,
+            })
+        };
         self.executor.watch(Phase::Solve, |meter| {
             (0..x.columns()).try_for_each(|column| {
                 meter.advance(if column == 0 { 0.0 } else { 1.0 / x.columns() as f64 });
                 meter.check()?;
                 x.with_column(column, |x| {
-                    x.copy_from_slice(&b.column(column)?);
-                    // B is finite, so a number that is not comes from the solve.
-                    self.inverse.apply(x, &mut work, &mut buffers, executor).map_err(|error| {
-                        match error.without_matrix() {
-                            Error::NotFinite { .. } => Error::Overflow,
-                            error => error,
-                        }
-                    })
+                    let b = b.column(column)?;
+                    x.copy_from_slice(&b);
+                    apply(x)?;
+                    for _ in 0..steps {
+                        self.enter(|worker| self.terms.multiply(x, &mut correction, worker))?;
+                        correction.iter_mut().zip(b.iter()).for_each(|(r, &b)| *r = b - *r);
+                        apply(&mut correction)?;
+                        x.iter_mut().zip(&correction).for_each(|(x, &more)| *x += more);
+                    }
+                    Ok(())
                 })
             })
         })

@@ -6,6 +6,9 @@
 //! formula of Sherman, Morrison and Woodbury, this stays accurate where L is nearly singular.
 //! It takes O(k²·n) time, 2·k·n numbers, and O(k·n) for a solve.
 
+use std::iter::Zip;
+use std::slice::ChunksExact;
+
 use cholla_scheduler::memory;
 
 use crate::{DenseMut, Real, Result, Scalar};
@@ -89,22 +92,43 @@ impl<T: Scalar> ProductForm<T> {
 
     /// Replaces x by (I + P·Pᴴ)⁻¹·x.
     pub fn solve(&self, x: &mut [T]) -> Result<()> {
-        let rows = || self.p.chunks_exact(self.count).zip(self.beta.chunks_exact(self.count));
+        self.forward(x)?;
+        self.divide(x, |lambda| lambda);
+        self.backward(x)
+    }
+
+    /// Solves with L₁ ⋯ Lₖ.
+    pub fn forward(&self, x: &mut [T]) -> Result<()> {
         let mut sums = memory::zeroed::<T>(self.count)?;
-        for (((p, beta), x), &lambda) in rows().zip(&mut *x).zip(&self.lambda) {
+        for ((p, beta), x) in self.rows().zip(x) {
             for ((&p, beta), sum) in p.iter().zip(beta).zip(&mut sums) {
                 *x -= p * *sum;
                 *sum += beta.conj() * *x;
             }
-            *x = x.scale(T::Real::ONE / lambda);
         }
-        sums.fill(T::ZERO);
-        for ((p, beta), x) in rows().zip(x).rev() {
+        Ok(())
+    }
+
+    /// Divides by a function of Λ.
+    pub fn divide(&self, x: &mut [T], of: impl Fn(T::Real) -> T::Real) {
+        x.iter_mut()
+            .zip(&self.lambda)
+            .for_each(|(x, &lambda)| *x = x.scale(T::Real::ONE / of(lambda)));
+    }
+
+    /// Solves with Lₖᴴ ⋯ L₁ᴴ.
+    pub fn backward(&self, x: &mut [T]) -> Result<()> {
+        let mut sums = memory::zeroed::<T>(self.count)?;
+        for ((p, beta), x) in self.rows().zip(x).rev() {
             for ((p, &beta), sum) in p.iter().zip(beta).zip(&mut sums).rev() {
                 *x -= beta * *sum;
                 *sum += p.conj() * *x;
             }
         }
         Ok(())
+    }
+
+    fn rows(&self) -> Zip<ChunksExact<'_, T>, ChunksExact<'_, T>> {
+        self.p.chunks_exact(self.count).zip(self.beta.chunks_exact(self.count))
     }
 }

@@ -4,12 +4,14 @@ mod dense_columns;
 mod least_squares;
 mod product;
 mod rectangle;
+mod singularity;
 
 use std::fmt;
 
 use cholla_kernels::Kernels;
 use cholla_scheduler::{Executor, memory};
 
+use crate::factor::singularity::InverseIteration;
 use crate::factor::{buffer::Buffer, rounding_level};
 use crate::matrix::modulus;
 use crate::refinement::{Equations, MOST_STEPS, Refined, Refiner, Scales};
@@ -60,6 +62,7 @@ impl NormalEquationsBuilder {
         let a = a.as_matrix().to_matrix()?;
         check_finite(&a, a.values())?;
         let mut normal = self.plan(a)?;
+        normal.test = (!normal.analysis().allows_singular()).then(Default::default);
         normal.refactor(d, delta)?;
         Ok(normal)
     }
@@ -77,11 +80,24 @@ impl NormalEquationsBuilder {
         let (a, executor) = (Rectangle::new(a)?, self.analysis.chosen_executor());
         let product =
             Product::new(&a, &dense, executor.inner(), self.analysis.chosen_memory_limit())?;
-        let sparse =
+        let mut sparse =
             Cholesky::allocate(&self.analysis.analyze(&product.pattern())?, Kernels::best())?;
+        // The test is on the whole matrix, and has A itself to go by.
+        sparse.factor.refuses_singular = false;
         let form = (!dense.is_empty()).then(|| ProductForm::new(n, dense.len())).transpose()?;
         let (diagonal, delta) = (memory::zeroed(n)?, T::Real::ZERO);
-        Ok(NormalEquations { a, d, delta, diagonal, dense, product, sparse, form, raise: None })
+        Ok(NormalEquations {
+            a,
+            d,
+            delta,
+            diagonal,
+            dense,
+            product,
+            sparse,
+            form,
+            raise: None,
+            test: None,
+        })
     }
 }
 
@@ -123,6 +139,8 @@ pub struct NormalEquations<T: Scalar> {
     form: Option<ProductForm<T>>,
     /// The share by which the product's diagonal was raised, or `None` if the numbers are not a factor.
     raise: Option<f64>,
+    /// The vectors of the test for a singular matrix, if such a matrix is refused.
+    test: Option<InverseIteration<T>>,
 }
 
 impl<T: Scalar> NormalEquations<T> {
@@ -133,10 +151,11 @@ impl<T: Scalar> NormalEquations<T> {
 
     /// Factors again, with a new D and δ.
     ///
-    /// After a failure the factor refuses to solve until a refactorization succeeds.
+    /// Arguments that are refused leave the factor as it was. After any other failure it refuses to
+    /// solve until a refactorization succeeds.
     pub fn refactor(&mut self, d: &[T::Real], delta: T::Real) -> Result<()> {
-        self.raise = None;
         check_weights(self.d.len(), d, delta)?;
+        self.raise = None;
         self.d.copy_from_slice(d);
         self.delta = delta;
         self.product.form(&self.a, d, delta, self.sparse.analysis().executor())?;
@@ -158,7 +177,7 @@ impl<T: Scalar> NormalEquations<T> {
             return Err(Error::NotPositiveDefinite { row, pivot: 0.0 });
         }
         self.raise = Some(raise);
-        Ok(())
+        self.refuse_singular(raise).inspect_err(|_| self.raise = None)
     }
 
     /// Like [`refactor`](Self::refactor), with a new A whose pattern lies within that of the first.
@@ -168,7 +187,7 @@ impl<T: Scalar> NormalEquations<T> {
         d: &[T::Real],
         delta: T::Real,
     ) -> Result<()> {
-        self.raise = None;
+        check_weights(self.d.len(), d, delta)?;
         self.a.set_values(a.as_matrix())?;
         self.refactor(d, delta)
     }
@@ -267,10 +286,14 @@ impl<T: Scalar> NormalEquations<T> {
     }
 
     /// The pivot of the whole matrix that lost most to cancellation, or `None` for an empty or
-    /// failed factor. One that is only rounding shows that A·D·Aᴴ is singular and δ too small.
+    /// failed factor. Where singular matrices are allowed, one that is only rounding shows that δ is too small.
     pub fn weakest_pivot(&self) -> Option<WeakPivot> {
         let raise = self.raise?;
-        let Some(form) = &self.form else { return self.sparse.weakest_pivot() };
+        let tested = |pivot: WeakPivot| WeakPivot {
+            is_rounding: pivot.is_rounding && self.test.is_none(),
+            ..pivot
+        };
+        let Some(form) = &self.form else { return self.sparse.weakest_pivot().map(tested) };
         let order = self.analysis().plan().permutation.order();
         let pivots = self.sparse.factor.diagonal().ok()?.zip(&form.lambda).zip(order);
         let ratios = pivots.map(|((root, lambda), &row)| {
@@ -279,11 +302,8 @@ impl<T: Scalar> NormalEquations<T> {
         let (row, ratio) = ratios.min_by(|a, b| a.1.total_cmp(&b.1))?;
         // The raise of each row may reach the last pivot, as its rounding may.
         let multiple = (raise / T::Real::EPSILON.to_f64()) as usize;
-        Some(WeakPivot {
-            row,
-            ratio,
-            noise: rounding_level::<T>(order.len().saturating_mul(multiple)),
-        })
+        let noise = rounding_level::<T>(order.len().saturating_mul(multiple));
+        Some(tested(WeakPivot { row, ratio, is_rounding: ratio <= noise }))
     }
 
     /// The columns of A that are kept out of the sparse factor, in ascending order.

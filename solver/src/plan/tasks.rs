@@ -31,6 +31,8 @@ pub(crate) enum Task {
 pub(crate) struct Tasks {
     pub list: Vec<Task>,
     pub dag: Dag,
+    /// How many of the first tasks are whole subtrees, and so have no predecessors.
+    pub leaf_subtrees: usize,
     pub block_updates: Vec<BlockUpdate>,
     /// The scalars that hold any open block, with any instruction set.
     pub scratch_len: usize,
@@ -112,7 +114,13 @@ impl Tasks {
             Task::Join => None,
         });
         let scratch_len = largest.max().unwrap_or(0) + MAX_LANES;
-        Ok(Self { list: planner.list, dag, block_updates: planner.block_updates, scratch_len })
+        Ok(Self {
+            list: planner.list,
+            dag,
+            leaf_subtrees: light,
+            block_updates: planner.block_updates,
+            scratch_len,
+        })
     }
 
     /// All the work over that of the longest path.

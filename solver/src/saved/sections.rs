@@ -111,6 +111,8 @@ pub(crate) struct Source<'a> {
     checksum: Crc,
     /// The whole input's length, where that is known. No section can be longer.
     length: Option<u64>,
+    /// The tag and the length of the next section, if they have been read ahead.
+    next: Option<([u8; 4], u64)>,
 }
 
 impl<'a> Source<'a> {
@@ -119,7 +121,7 @@ impl<'a> Source<'a> {
         path: PathBuf,
         length: Option<u64>,
     ) -> Result<Self> {
-        let mut source = Self { input, path, checksum: Crc::new(), length };
+        let mut source = Self { input, path, checksum: Crc::new(), length, next: None };
         let is_saved = source.fixed::<8>()? == *SIGNATURE;
         source.require(is_saved, "it does not start as a saved factor or analysis does")?;
         match u32::from_le_bytes(source.fixed()?) {
@@ -157,9 +159,18 @@ impl<'a> Source<'a> {
 
     /// Enters the next section, and returns its tag and the bytes that it claims.
     fn enter_any(&mut self) -> Result<([u8; 4], u64)> {
+        if let Some(next) = self.next.take() {
+            return Ok(next);
+        }
         let (tag, bytes) = (self.fixed()?, u64::from_le_bytes(self.fixed()?));
         self.require(self.length.is_none_or(|length| bytes <= length), "it ends too early")?;
         Ok((tag, bytes))
+    }
+
+    /// Whether the next section has this tag.
+    pub(crate) fn is_next(&mut self, tag: Tag) -> Result<bool> {
+        let next = self.enter_any()?;
+        Ok(self.next.insert(next).0 == *tag)
     }
 
     /// Enters the next section, which must have this tag, and returns the bytes that it claims.

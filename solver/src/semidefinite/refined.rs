@@ -6,7 +6,8 @@
 
 use cholla_scheduler::memory;
 
-use super::{SemidefiniteCholesky, null_vectors};
+use super::SemidefiniteCholesky;
+use crate::factor::sweeps::Sweeps;
 use crate::matrix::modulus;
 use crate::refinement::{Equations, MOST_STEPS, Outcome, Refined, Refiner, with_product};
 use crate::{
@@ -44,8 +45,8 @@ impl<T: Scalar> SemidefiniteCholesky<T> {
 
     fn refine(&self, a: MatrixRef<T>, b: DenseRef<T>, mut x: DenseMut<T>) -> Result<Outcome> {
         let (pinned, executor) = (&self.pinned_rows()?, self.analysis().executor());
-        let (solve, mut outcome) =
-            (&|mut b: DenseMut<T>| self.solve_in_place(&mut b), Outcome::default());
+        let solve = &|mut b: DenseMut<T>| self.factor.in_place(&mut b, true, Sweeps::Both, true);
+        let mut outcome = Outcome::default();
         with_product(self.analysis(), a, &mut |all, scales| {
             let equations = &mut Unpinned { all, pinned };
             let mut refiner =
@@ -66,7 +67,9 @@ impl<T: Scalar> SemidefiniteCholesky<T> {
                 };
                 let allowed = rounding(&|row| 1.0 / weights[row]);
                 for &row in pinned.iter().filter(|&&row| modulus(r[row]) > allowed * weights[row]) {
-                    let z = null_vectors(&self.factor, &[row], 1, &|_| (0, T::ONE))?.into_vec();
+                    let own =
+                        |index: usize| (0, if pinned[index] == row { T::ONE } else { T::ZERO });
+                    let z = self.pinned.null_vectors(&self.factor, 1, &own)?.into_vec();
                     if modulus(r[row]) > rounding(&|row| modulus(z[row])) {
                         return Err(Error::Inconsistent { row, column, residual: modulus(r[row]) });
                     }

@@ -71,7 +71,11 @@ fn it_falls_back_to_double_for_each_cause_and_then_tries_single_again() {
     ];
     for (a, cause) in cases {
         let b = random_dense::<f64>(&mut Rng::with_seed(1), a.rows(), 1);
-        let analysis = analyze(&a, Ordering::Natural, 1);
+        // By default the test for a singular matrix finds each of these before any solve.
+        let by_default = analyze(&a, Ordering::Natural, 1).factor_mixed(&a);
+        assert!(by_default.is_err() || by_default.unwrap().fallback() == Some(Fallback::Breakdown));
+        let options = Analysis::builder().ordering(Ordering::Natural).allow_singular(true);
+        let analysis = options.analyze(&a).unwrap();
         let mut factor = analysis.factor_mixed(&a).unwrap();
         let x = factor.solve_refined(&b).unwrap().into_solution();
         assert_eq!(factor.fallback(), Some(cause));

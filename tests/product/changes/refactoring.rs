@@ -103,6 +103,37 @@ fn only_ancestors_are_touched() {
 }
 
 #[test]
+fn a_change_that_is_not_listed_is_found() {
+    let (mut a, mut factor) = arrow();
+    for (round, position) in [0, a.stored() / 2, a.stored() - 1, 1].into_iter().enumerate() {
+        if round == 3 {
+            factor.refactor(&a).unwrap();
+        }
+        a.values_mut()[position] = a.values()[position].next_up();
+        assert!((1..=2 * BLOCK).contains(&factor.refactor_columns(&a, &[]).unwrap().columns()));
+        assert_is_fresh(&factor, &a);
+    }
+    // A whole refactorization before any partial one keeps no hashes.
+    let (original, mut factor) = arrow();
+    factor.refactor(&a).unwrap();
+    assert_eq!(factor.refactor_columns(&original, &[]).unwrap().columns(), a.rows());
+    assert_is_fresh(&factor, &original);
+}
+
+#[test]
+fn a_matrix_that_is_refused_leaves_the_factor_as_it_was() {
+    let a = poisson2d::<f64>(6).unwrap();
+    let outside = SparseMatrix::from_triplets(36, 36, a.triplets().chain([(35, 0, 0.1)])).unwrap();
+    let mut factor = Cholesky::new(&a).unwrap();
+    for wrong in [outside, poisson2d(5).unwrap()] {
+        factor.refactor(&wrong).unwrap_err();
+        factor.refactor_values(wrong.values()).unwrap_err();
+        factor.refactor_columns(&wrong, &[0]).unwrap_err();
+        assert_is_fresh(&factor, &a);
+    }
+}
+
+#[test]
 fn a_failure_is_that_of_a_whole_refactorization() {
     let a = poisson2d::<f64>(20).unwrap();
     let mut factor = Cholesky::new(&a).unwrap();

@@ -208,8 +208,28 @@ fn the_weakest_pivot_follows_the_changes() {
     assert!(found.row() == expected.row() && (found.ratio() / expected.ratio() - 1.0).abs() < 1e-6);
 
     factor.refactor(&a).unwrap();
+    let refusal = factor.downdate(&anchor(1.0 - 1e-14)).unwrap_err();
+    assert!(refusal.to_string().contains("singular to working precision"), "{refusal}");
+
+    let analysis = cholla::Analysis::builder().allow_singular(true).analyze(&a).unwrap();
+    let mut factor = analysis.factor(&a).unwrap();
     factor.downdate(&anchor(1.0 - 1e-14)).unwrap();
     assert!(factor.weakest_pivot().unwrap().is_rounding());
     factor.update(&anchor(1.0)).unwrap();
     assert!(factor.weakest_pivot().unwrap().ratio() > 1e-3);
+}
+
+#[test]
+fn a_copy_refuses_the_downdate_that_its_original_does() {
+    let a = cholla::generate::poisson2d::<f64>(5).unwrap();
+    let (mut factor, mut bytes) = (Cholesky::new(&a).unwrap(), Vec::new());
+    let springs = [1e5, 1e2].map(|size| vector(25, &[(7, size)]));
+    springs.iter().for_each(|spring| _ = factor.update(spring).unwrap());
+    factor.downdate(&springs[0]).unwrap();
+    factor.write_to(&mut bytes).unwrap();
+    for mut factor in [Cholesky::read_from(&bytes[..]).unwrap(), factor] {
+        assert!(matches!(factor.downdate(&springs[1]), Err(Error::Cancellation { row: 7, .. })));
+        factor.refactor_columns(&a, &[]).unwrap();
+        assert_eq!(factor.l().unwrap().values(), Cholesky::new(&a).unwrap().l().unwrap().values());
+    }
 }

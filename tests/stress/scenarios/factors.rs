@@ -103,10 +103,33 @@ pub fn semidefinite(p: &Problem, t: &mut Trial) {
     }
     let mut factor = t.call(|| SemidefiniteCholesky::builder().factor(&p.analysis, &p.a));
     t.numbers(|| Ok(factor.solve_refined(&p.a, &p.b)?.into_solution()));
-    t.change(&mut factor, &|factor| factor.solve(&p.b), &|factor| factor.refactor(&a));
+    let apply = |factor: &mut SemidefiniteCholesky<f64>| {
+        let mut x = cholla::AsDense::zeros_like(&p.b)?;
+        factor.generalized_inverse_into(&p.b, &mut x).map(|()| x)
+    };
+    t.change(&mut factor, &apply, &|factor| factor.refactor(&a));
     let pinned = t.call(|| factor.pinned_rows());
     t.keep(&as_numbers(&pinned));
     t.numbers(|| Ok(factor.null_space()?.into_vec()));
+}
+
+/// Matrices that take the whole test for a singular one.
+pub fn nearly_singular(p: &Problem, t: &mut Trial) {
+    let n = p.order();
+    let mut a = laplacian(n, (1..n).map(|row| (row, row - 1)), 0.0);
+    a.values_mut()[0] += 1.0;
+    let analysis = p.options.analyze(&a).unwrap();
+    let anchor = |size: f64| Matrix::from_triplets(n, 1, [(0, 0, size)]).unwrap();
+    let (most, all) = (anchor(1.0 - 1e-9), anchor(1.0 - 1e-15));
+    let mut factor = t.call(|| analysis.factor(&a));
+    let answer = &|factor: &mut Cholesky<f64>| factor.solve(&p.b);
+    t.numbers(|| refusal(factor.downdate(&all)));
+    t.change(&mut factor, answer, &|factor| factor.downdate(&most).map(drop));
+
+    a.values_mut()[0] -= 1.0 - 1e-9;
+    t.change(&mut factor, answer, &|factor| factor.refactor(&a));
+    a.values_mut()[0] = 1.0 + 1e-14;
+    t.numbers(|| refusal(factor.refactor(&a)));
 }
 
 pub fn mixed(p: &Problem, t: &mut Trial) {

@@ -33,6 +33,9 @@ class Options(TypedDict, total=False):
         Rows to eliminate after all others, in this order.
     future_entries
         `(rows, columns)` of entries that the matrix does not store yet, but that an update or `refactor` may bring.
+    allow_singular
+        Whether definite factors accept a matrix that is singular to working precision while its pivots are positive,
+        as an interior point method needs. By default they raise `NotPositiveDefiniteError`.
     memory_limit
         The most bytes that a factor may take. By default what the system allows.
     device
@@ -50,6 +53,7 @@ class Options(TypedDict, total=False):
     reuse: int
     keep_last: ArrayLike
     future_entries: tuple[ArrayLike, ArrayLike]
+    allow_singular: bool
     memory_limit: int | None
     device: str
     device_memory: int | None
@@ -84,6 +88,7 @@ def native_options(options: Options, known: Collection[str] = tuple(Options.__an
         "reuse": count(given.get("reuse", 1), "reuse"),
         "keep_last": indices(given.get("keep_last", ()), "keep_last"),
         "future_entries": tuple(each.ravel() for each in places(*future)),
+        "allow_singular": bool(given.get("allow_singular", False)),
         "device": str(given.get("device", "cpu")),
         "device_threshold": None if threshold is None else float(threshold),
     }

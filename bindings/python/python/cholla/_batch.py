@@ -50,9 +50,10 @@ class CholeskyBatch(Recomputed):
         return self._length
 
     def refactor(self, matrices: Iterable[Matrix]) -> None:
-        """Factors as many other matrices. After a failure the batch refuses to solve until this succeeds."""
-        views, self._recipe = [sparse(A, self.dtype).copy() for A in several(matrices, "matrices")], None
-        self._native.refactor(views)
+        """Factors as many other matrices. If one cannot be factored, the batch refuses to solve until this succeeds."""
+        views = [sparse(A, self.dtype).copy() for A in several(matrices, "matrices")]
+        with self._refactoring(self._native.log_det):
+            self._native.refactor(views)
         self._finish(views)
 
     def solve(self, sides: Iterable[ArrayLike]) -> list[Array]:

@@ -90,14 +90,15 @@ class Cholesky(Saved):
     def refactor(self, A: Matrix, *, changed: ArrayLike | None = None) -> None:
         """Factors another matrix, whose pattern lies within the analysed one.
 
-        That is fastest for a matrix stored just as the analysed one was. After a failure or an interruption the factor
-        refuses to solve until a refactorization succeeds.
+        That is fastest for a matrix stored just as the analysed one was. A matrix that is refused for its shape,
+        pattern or symmetry leaves the factor as it was. After any other failure, or an interruption, the factor refuses
+        to solve until a refactorization succeeds.
 
         Parameters
         ----------
         changed
             If given, A differs from the factor's matrix only in these columns and their rows, and only what depends
-            on them is computed. A change that is not listed is not noticed.
+            on them is computed. A change that is not listed is found too.
         """
         matrix, self._sources = sparse(A, self.dtype), (Source(A, is_analysed=False),)
         if changed is None:

@@ -13,14 +13,14 @@ from scipy.linalg import LinAlgWarning
 
 
 class NotPositiveDefiniteError(LinAlgError):
-    """A matrix that must be positive definite is not.
+    """A matrix that must be positive definite is not, or is singular to working precision.
 
     Attributes
     ----------
     row
         The row whose pivot failed first, counted from 0 in the caller's numbering. None if no one row is to blame.
     pivot
-        The number whose square root was needed, if it is known.
+        The number whose square root was needed, if it is known. It is positive only for a singular matrix.
     matrix
         Which of several matrices it is, in a batch or a Kronecker form. Otherwise None.
     """
@@ -57,7 +57,7 @@ class DeviceError(RuntimeError):
 
 
 class WeakPivotWarning(LinAlgWarning):  # type: ignore[misc]
-    """A pivot is positive only by rounding, so the matrix is singular for all that its precision can tell."""
+    """With `allow_singular`, a pivot is positive only by rounding: the matrix is singular to working precision."""
 
 
 _PLAIN: dict[str, type[Exception]] = {
@@ -73,6 +73,7 @@ def exception(cause: str, message: str, **fields: Any) -> Exception:  # noqa: AN
     """The exception for an error of the library. The extension calls this."""
     error: Exception
     if cause == "indefinite":
+        message = message.replace("the semidefinite factor", "the semidefinite factor (cholla.SemidefiniteCholesky)")
         error = NotPositiveDefiniteError(message, **fields)
     elif cause == "unconverged":
         error = NotConvergedError(message, fields["iterations"], fields["reached"], fields["best"])

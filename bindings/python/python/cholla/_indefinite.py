@@ -138,7 +138,8 @@ class SemidefiniteCholesky(Recomputed, _Refining):
     A, analysis, **options
         As for `cholesky`. Diagonal entries may be absent.
     pivot_threshold
-        A pivot is null if it is at most this share of its diagonal entry; by default the lesser of 256·n·ε and √ε.
+        A pivot is null if it is at most this share of its diagonal entry. By default it is null if rounding could have
+        made it, which does not suit a matrix whose entries have larger errors.
     """
 
     _native: _native.Semidefinite
@@ -159,8 +160,9 @@ class SemidefiniteCholesky(Recomputed, _Refining):
 
     def refactor(self, A: Matrix) -> None:
         """Factors another matrix within the analysed pattern."""
-        matrix, self._recipe = sparse(A, self.dtype).copy(), None
-        self._native.refactor(matrix)
+        matrix = sparse(A, self.dtype).copy()
+        with self._refactoring(self._native.log_det):
+            self._native.refactor(matrix)
         self._remember(matrix, self.analysis, pivot_threshold=self._pivot_threshold)
 
     @property

@@ -16,6 +16,9 @@ from ._errors import warn_of_weak_pivot
 from ._operator import Inverse, Product
 from ._pickling import Recomputed
 
+# A sum has no sparse factor to order, or to put on a device.
+_OF_A_SUM = "threads", "memory_limit", "allow_singular"
+
 
 class Kronecker(Recomputed, Inverse):
     """A solver for a positive definite Q with Kronecker structure; see `product`, `sum` and `pair`.
@@ -28,8 +31,7 @@ class Kronecker(Recomputed, Inverse):
         self, form: Literal["product", "sum", "pair"], factors: Iterable[Matrix], **options: Unpack[Options]
     ) -> None:
         views = [view.copy() for view in all_sparse(*several(factors, "factors"))]
-        # A sum has no sparse factor to order, or to put on a device.
-        choices = native_options(options, ("threads", "memory_limit")) if form == "sum" else native_options(options)
+        choices = native_options(options, _OF_A_SUM) if form == "sum" else native_options(options)
         self._native = _native.Kronecker(form, views, choices)
         Inverse.__init__(self, views[0].values.dtype, self._native.order())
         self._remember(form, views, **options)

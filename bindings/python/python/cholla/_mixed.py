@@ -32,8 +32,9 @@ class MixedCholesky(Recomputed, Inverse):
 
     def refactor(self, A: Matrix) -> None:
         """Factors another matrix within the analysed pattern, and tries single precision again."""
-        matrix, self._recipe = sparse(A, self.dtype).copy(), None
-        self._native.refactor(matrix)
+        matrix = sparse(A, self.dtype).copy()
+        with self._refactoring(lambda: self.solve(np.empty((self.shape[0], 0)))):
+            self._native.refactor(matrix)
         self._remember(matrix, self.analysis)
         warn_of_weak_row(self._native.weak_row())
 
@@ -49,5 +50,8 @@ class MixedCholesky(Recomputed, Inverse):
         return self._native.fallback()
 
     def log_det(self) -> float:
-        """The natural logarithm of the determinant of A, to the precision of the factor."""
+        """The natural logarithm of the determinant of A.
+
+        Where single precision cannot give it to six digits and to within 0.01, this factors in double for the moment.
+        """
         return self._native.log_det()

@@ -59,8 +59,8 @@ class NormalEquations(Recomputed, Inverse):
         matrix = None if A is None else pattern(A).astype(self.dtype).copy()
         # A new A that came with a failed refactorization is given again, in case the library refused it.
         given = self._matrix if matrix is None and self._recipe is None else matrix
-        self._recipe = None
-        self._native.refactor(d, delta, given)
+        with self._refactoring(self._native.log_det):
+            self._native.refactor(d, delta, given)
         self._matrix, self._d, self._delta = given or self._matrix, d, delta
         assert self._first_recipe
         self._recipe = functools.partial(refactored, self._first_recipe, d, delta, A=self._matrix)

@@ -1,9 +1,10 @@
 """The two ways in which a solver pickles: as its saved factor, or as its inputs."""
 
+import contextlib
 import copy
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -60,6 +61,18 @@ class Recomputed:
         """Notes the arguments of the constructor."""
         copies = {name: copy.deepcopy(value) for name, value in options.items()}
         self._recipe = functools.partial(type(self), *arguments, **copies)
+
+    @contextlib.contextmanager
+    def _refactoring(self, use: Callable[[], object]) -> Iterator[None]:
+        """Forgets the recipe, unless the arguments are refused and `use` shows that the factor is as it was."""
+        recipe, self._recipe = self._recipe, None
+        try:
+            yield
+        except (TypeError, ValueError):
+            with contextlib.suppress(LinAlgError):
+                use()
+                self._recipe = recipe
+            raise
 
     def __reduce__(self) -> tuple[Callable[[], Any], tuple[()]]:
         if self._recipe is None:

@@ -48,8 +48,9 @@ class Schur(Recomputed):
 
     def refactor(self, A: Matrix) -> None:
         """Becomes the Schur complement of another matrix within the analysed pattern."""
-        matrix, self._recipe = sparse(A, self.dtype).copy(), None
-        self._native.refactor(matrix)
+        matrix = sparse(A, self.dtype).copy()
+        with self._refactoring(self._native.complement):
+            self._native.refactor(matrix)
         self._finish(matrix)
 
     @property

@@ -88,7 +88,7 @@ impl Solve {
         let cause = fallback.map(|cause| format!(" (fallback after {cause} in single)"));
         job.report.line("precision", format!("{precision}{}", cause.unwrap_or_default()));
         report_solve(job, b.columns(), solve_s, Some(solved.steps()));
-        job.report_result(small_error(&a, solved.solution(), &b)?, factor.log_det()?);
+        job.report_result(small_error(&a, solved.solution(), &b)?, factor.log_det_if_known()?);
         if self.condition {
             report_condition(job, factor.condition()?);
         }

@@ -1,10 +1,11 @@
 //! The DAGs lack no edge: any order that they allow gives the same bits.
 
-use cholla_kernels::Kernels;
+use cholla_kernels::{Kernels, random_entry};
 use cholla_scheduler::RunOptions;
 
 use super::random_components;
-use crate::factor::numeric::{Workspace, factor};
+use crate::factor::numeric::{Factorization, Workspace};
+use crate::factor::probe::ProbeVectors;
 use crate::factor::storage::Storage;
 use crate::factor::sweeps::{Sweeps, substitute, workspace_rows};
 use crate::plan::Task;
@@ -18,12 +19,20 @@ fn bits(analysis: &Analysis, a: &SparseMatrix<f64>, seed: Option<u64>) -> Vec<u6
     let order = seed.map(|seed| plan.tasks.dag.random_order(seed));
     let options = RunOptions { order: order.as_deref(), ..RunOptions::default() };
     let workspace = Workspace::new(executor.threads()).unwrap();
-    assert!(
-        factor(plan, a.values(), &mut storage, &workspace, None, executor, options)
-            .unwrap()
-            .failure
-            .is_none()
-    );
+    let mut vectors = ProbeVectors::default();
+    let mut factorization = Factorization::new(plan, a.values(), &mut storage, &workspace);
+    factorization.probe = Some(vectors.start(plan, executor.threads()).unwrap());
+    let outcome = factorization.run_all(executor, options).unwrap();
+    assert!(outcome.failure.is_none());
+
+    // The probe gives what a forward substitution after the factorization does.
+    let mut y = vec![f64::NAN; workspace_rows(plan, executor.threads())];
+    for (column, &row) in plan.permutation.order().iter().enumerate() {
+        y[column] = random_entry(column) * a.get(row as usize, row as usize).unwrap().sqrt();
+    }
+    substitute(plan, &storage, &mut y, 1, Sweeps::Forward, executor, RunOptions::default());
+    let squares: f64 = y[..a.rows()].iter().map(|y| y * y).sum();
+    assert!((outcome.trace.unwrap() / squares - 1.0).abs() < 1e-10);
 
     let mut x = vec![f64::NAN; workspace_rows(plan, executor.threads())];
     x[..a.rows()].fill(1.0);

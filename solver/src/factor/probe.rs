@@ -1,0 +1,138 @@
+//! A forward substitution with a random right-hand side, done during the factorization while each
+//! panel is still in the cache.
+//!
+//! Let D be the diagonal of A, H = D^-½·A·D^-½, and let g have independent entries of variance one.
+//! Then ‖L⁻¹·D^½·g‖² = gᴴ·H⁻¹·g is an estimate of the trace of H⁻¹ (Hutchinson, Commun. Stat.
+//! Simul. Comput. 19, 1990). Where it is small, `singularity` needs no solve of its own.
+//!
+//! # Who owns what
+//!
+//! Each worker subtracts what its panels send to later rows from a vector of its own. The task that
+//! factors a diagonal block takes its rows from those vectors and leaves zeros. It has waited for
+//! every task that writes these rows, since each of those finishes a source of the block. The other
+//! blocks of a panel wait for that task, and read the panel's unknowns from one more vector.
+//!
+//! The order of these sums depends on which worker ran which task. No number of the factor does:
+//! the estimate only decides whether the full test runs.
+
+use std::cell::Cell;
+
+use cholla_kernels::{Kernels, Panel, ProbeStep, Step};
+
+use super::buffer::{Buffer, Shared};
+use crate::error::widen;
+use crate::plan::{PanelInfo, Plan};
+use crate::{Real, Result, Scalar};
+
+/// The vectors of a factor's probe.
+pub(crate) struct ProbeVectors<T> {
+    values: Buffer<T>,
+    /// A run that fails or is stopped leaves sums that nothing has taken.
+    pub is_zero: bool,
+}
+
+impl<T> Default for ProbeVectors<T> {
+    fn default() -> Self {
+        Self { values: Buffer::default(), is_zero: true }
+    }
+}
+
+impl<T: Scalar> ProbeVectors<T> {
+    /// The probe for one run of the plan on so many threads.
+    pub fn start(&mut self, plan: &Plan, threads: usize) -> Result<Probe<'_, T>> {
+        let (order, workers) =
+            (plan.panels.order(), if plan.tasks.list.len() > 1 { threads } else { 1 });
+        self.values.grow(order.saturating_mul(workers + 1))?;
+        if !std::mem::take(&mut self.is_zero) {
+            self.values.fill(T::ZERO);
+        }
+        Ok(Probe { vectors: Shared::new(&mut self.values), order, workers })
+    }
+}
+
+/// The probe of one factorization.
+pub(crate) struct Probe<'a, T> {
+    vectors: Shared<'a, T>,
+    order: usize,
+    workers: usize,
+}
+
+impl<'a, T: Scalar> Probe<'a, T> {
+    /// A task's part. A task without predecessors has all its sums in its own worker's vector.
+    ///
+    /// # Safety
+    /// The task must run on that worker, when the plan's DAG allows.
+    pub unsafe fn for_task(&self, worker: usize, has_predecessors: bool) -> TaskProbe<'a, T> {
+        // SAFETY: see "Who owns what".
+        let (all, unknowns) = unsafe { self.vectors.cells() }.split_at(self.workers * self.order);
+        let own = &all[worker % self.workers * self.order..][..self.order];
+        TaskProbe { own, others: if has_predecessors { all } else { &[] }, unknowns, squares: 0.0 }
+    }
+}
+
+/// The part of a probe that one task does.
+pub(crate) struct TaskProbe<'a, T> {
+    own: &'a [Cell<T>],
+    /// All workers' vectors, or none if only this task has written to its columns.
+    others: &'a [Cell<T>],
+    /// The unknowns of panels that are cut in blocks.
+    unknowns: &'a [Cell<T>],
+    /// The sum of the squares of the unknowns that this task has solved for.
+    pub squares: f64,
+}
+
+impl<T: Scalar> TaskProbe<'_, T> {
+    /// Substitutes through the first rows of a panel, which hold its diagonal block. `below` lists
+    /// those under that block, and `diagonal` has the panel's diagonal entries of A.
+    #[inline(always)]
+    pub fn first_rows(
+        &mut self,
+        kernels: &Kernels<T>,
+        info: PanelInfo,
+        (panel, below): (Panel<T>, &[u32]),
+        diagonal: &[T::Real],
+    ) {
+        let (first_column, shape) = (info.first_column(), panel.shape);
+        if !self.others.is_empty() {
+            self.collect(first_column, shape.width);
+        }
+        let step = ProbeStep { panel, first_column, below, diagonal, sums: self.own };
+        self.squares += match (shape.packed, shape.width) {
+            (false, 1) => step.single_column().to_f64(),
+            (false, _) => kernels.probe_narrow(&step).to_f64(),
+            (true, _) => self.packed(kernels, step, shape.height < info.shape().height),
+        };
+    }
+
+    /// Returns the sum of the squares of the unknowns, which it keeps if the panel `has_later_rows`.
+    fn packed(&self, kernels: &Kernels<T>, step: ProbeStep<T>, has_later_rows: bool) -> f64 {
+        let ProbeStep { panel, first_column, below, .. } = step;
+        let (own, rows) = (&self.own[first_column..][..panel.shape.width], 0..panel.shape.height);
+        own.iter().enumerate().for_each(|(column, sum)| sum.set(sum.get() + step.side(column)));
+        kernels.forward(&Step { panel, rows, below, own, all: self.own, columns: 1 });
+        if has_later_rows {
+            self.unknowns[first_column..].iter().zip(own).for_each(|(to, from)| to.set(from.get()));
+        }
+        own.iter().map(|y| widen(y.replace(T::ZERO)).norm_sqr()).sum()
+    }
+
+    /// Substitutes through a block of slivers under the first rows of a panel.
+    pub fn later_rows(&self, kernels: &Kernels<T>, info: PanelInfo, slivers: &[T], rows: &[u32]) {
+        let unknowns = &self.unknowns[info.first_column()..][..info.width()];
+        kernels.gemv(slivers, unknowns, rows, self.own);
+    }
+
+    /// Moves every worker's sums for these columns into this worker's vector.
+    #[inline(never)]
+    fn collect(&self, first: usize, width: usize) {
+        for vector in self.others.chunks_exact(self.own.len()) {
+            for (from, to) in vector[first..][..width].iter().zip(&self.own[first..]) {
+                // Most are zero, and writing them would take the cache line from its worker.
+                if from.get() != T::ZERO {
+                    let sum = from.replace(T::ZERO);
+                    to.set(to.get() + sum);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,250 @@
+//! The test for a matrix that has a Cholesky factor and yet is singular to working precision.
+//!
+//! Rounding, in the assembly of A and in its factorization, changes zᴴ·A·z by up to about zᴴ·N·z,
+//! where N is diagonal with nᵢᵢ = (4 + kᵢ/4)·ε·aᵢᵢ for a row of kᵢ entries. So the test is on the least
+//! eigenvalue μ of A·z = μ·N·z, which does not depend on the units of the rows (Demmel, LAPACK
+//! Working Note 14, 1989). No pivot need be small when μ is, so μ is found by inverse iteration.
+//!
+//! The iteration stops as soon as a random vector has failed to grow, which usually takes one
+//! forward substitution. A whole factorization on the CPU has done that already: see `probe`.
+
+use cholla_kernels::random_entry;
+
+use super::Factor;
+use super::buffer::Buffer;
+use super::solve::{Solver, Stages};
+use super::sweeps::Sweeps;
+use crate::error::widen;
+use crate::matrix::AnalysedPattern;
+use crate::{AsDenseMut, Error, Real, Result, Scalar};
+
+/// A random vector has a component under 2e-4, the root of this, along a given direction with a
+/// probability of 2e-4. Only then can a singular matrix pass, and only if it has no weak pivot.
+const LEAST_COMPONENT: f64 = 5e-8;
+
+/// A pivot under √ε of its diagonal entry makes the test stricter by this factor.
+const AFTER_WEAK_PIVOT: f64 = 1e-8;
+
+/// A probe that gives more than this for each row leads to the full test, which small matrices can afford.
+const MOST_TRACE_FOR_A_ROW: f64 = 1e5;
+
+/// The most substitutions of one inverse iteration. It ends with a backward one.
+const MOST_SWEEPS: usize = 8;
+
+/// Up to this μ, about ε in the scaling of the diagonal, a matrix is always singular.
+const SURELY_SINGULAR: f64 = 0.2;
+
+/// Between that and one, μ is a rounded zero unless the next eigenvalue is above one and within this
+/// factor of it. The eigenvalues of a very fine mesh follow each other so: for a cantilever the
+/// factor is 39, and for a clamped beam 8.
+const WIDEST_GAP: f64 = 50.0;
+
+/// The entry of N for a row of so many entries, over its diagonal entry of A. Adding k equal numbers
+/// one by one can be wrong by k·ε/6 of their sum, since every addition then rounds the same way.
+pub(crate) fn relative_noise<T: Scalar>(entries: f64) -> f64 {
+    (4.0 + entries / 4.0) * T::Real::EPSILON.to_f64()
+}
+
+/// Writes the square roots of the diagonal of N, in the caller's order. `diagonal` receives that of A.
+pub(crate) fn noise_roots<T: Scalar>(
+    pattern: &AnalysedPattern,
+    values: &[T],
+    diagonal: &mut [T],
+    roots: &mut [f64],
+) {
+    diagonal.fill(T::ZERO);
+    roots.fill(1.0);
+    pattern.for_each_used_entry(0..pattern.order(), |position, row, column| {
+        let value = values[position as usize];
+        if row == column {
+            diagonal[row as usize] += value;
+        } else if value != T::ZERO {
+            roots[row as usize] += 1.0;
+            roots[column as usize] += 1.0;
+        }
+    });
+    for (root, entry) in roots.iter_mut().zip(diagonal) {
+        *root = relative_noise::<T>(*root).sqrt() * entry.re().to_f64().abs().sqrt();
+    }
+}
+
+/// Replaces x by G⁻¹·x or by G⁻ᴴ·x, where A = G·Gᴴ. G⁻¹·x is in elimination order.
+pub(crate) type HalfSolve<'a, T> = &'a dyn Fn(&mut [T], Sweeps) -> Result<()>;
+
+/// An estimate of the least eigenvalue μ, from above.
+#[derive(Clone, Copy)]
+pub(crate) struct Least {
+    pub value: f64,
+    /// The column whose pivot has most of its eigenvector, unless the iteration overflowed.
+    pub column: Option<usize>,
+}
+
+/// The vectors of the test. They stay empty until a matrix needs it.
+pub(crate) struct InverseIteration<T> {
+    /// The square roots of the diagonal of N, which the caller writes.
+    pub roots: Buffer<f64>,
+    /// The iterate, N^½·z.
+    pub x: Buffer<T>,
+    /// The first eigenvector, while the second is sought.
+    first: Buffer<T>,
+}
+
+impl<T> Default for InverseIteration<T> {
+    fn default() -> Self {
+        Self { roots: Buffer::default(), x: Buffer::default(), first: Buffer::default() }
+    }
+}
+
+impl<T: Scalar> InverseIteration<T> {
+    pub fn prepare(&mut self, order: usize) -> Result<()> {
+        self.roots.grow(order)?;
+        self.x.grow(order)
+    }
+
+    /// The least eigenvalue, if the matrix is singular to working precision.
+    pub fn find(&mut self, solve: HalfSolve<T>, has_weak_pivot: bool) -> Result<Option<Least>> {
+        let Some(least) = self.least(solve, has_weak_pivot)? else { return Ok(None) };
+        if least.value <= SURELY_SINGULAR {
+            return Ok(Some(least));
+        }
+        self.first.grow(self.x.len())?;
+        std::mem::swap(&mut self.first, &mut self.x);
+        let second = self.iterate(solve, 0.0, true)?.map_or(f64::INFINITY, |second| second.value);
+        Ok((second <= 1.0 || second > WIDEST_GAP * least.value).then_some(least))
+    }
+
+    /// The least eigenvalue if it is at most one. `x` then holds its eigenvector.
+    pub fn least(&mut self, solve: HalfSolve<T>, has_weak_pivot: bool) -> Result<Option<Least>> {
+        let tolerance = LEAST_COMPONENT * if has_weak_pivot { AFTER_WEAK_PIVOT } else { 1.0 };
+        Ok(self.iterate(solve, tolerance, false)?.filter(|least| least.value <= 1.0))
+    }
+
+    /// After h sweeps the squared length of the iterate is at least γ²/μʰ, where γ is the start's
+    /// component along the eigenvector. So μ is well above one if that length is within `tolerance`.
+    fn iterate(
+        &mut self,
+        solve: HalfSolve<T>,
+        mut tolerance: f64,
+        deflates: bool,
+    ) -> Result<Option<Least>> {
+        let Self { roots, x, first } = self;
+        let offset = if deflates { x.len() } else { 0 };
+        x.iter_mut().zip(offset..).for_each(|(x, index)| *x = T::from_f64(random_entry(index)));
+        let weigh = |x: &mut [T]| {
+            x.iter_mut().zip(roots.iter()).for_each(|(x, &root)| *x = x.scale(Real::nearest(root)));
+        };
+        let first: &[T] = if deflates { first } else { &[] };
+        let deflate = |x: &mut [T]| {
+            let pairs = first.iter().zip(&*x);
+            let along = pairs.fold(T::ZERO, |sum, (&first, &x)| sum + first.conj() * x);
+            x.iter_mut().zip(first.iter()).for_each(|(x, &first)| *x -= first * along);
+        };
+        let (mut least, mut growth) = (Least { value: f64::INFINITY, column: None }, 1.0);
+        for sweep in 0..MOST_SWEEPS {
+            let is_forward = sweep % 2 == 0;
+            if is_forward {
+                deflate(x);
+                weigh(x);
+            }
+            match solve(x, if is_forward { Sweeps::Forward } else { Sweeps::Backward }) {
+                Err(Error::NotFinite { .. }) => return Ok(Some(Least { value: 0.0, ..least })),
+                other => other?,
+            }
+            if !is_forward {
+                weigh(x);
+            }
+            let square: f64 = x.iter().map(|&x| widen(x).norm_sqr()).sum();
+            // Rounding seldom reaches a quarter of its bound, so later sweeps may ask less.
+            (growth, tolerance) = (growth * square, 4.0 * tolerance);
+            if growth <= tolerance {
+                return Ok(None);
+            }
+            if is_forward {
+                let size = |column: usize| widen(x[column]).norm_sqr();
+                least.column = (0..x.len()).max_by(|&a, &b| size(a).total_cmp(&size(b)));
+            }
+            let unit = T::Real::nearest(1.0 / square.sqrt());
+            x.iter_mut().for_each(|x| *x = x.scale(unit));
+            least.value = 1.0 / square;
+            if !square.is_finite() || (!is_forward && least.value <= SURELY_SINGULAR) {
+                break;
+            }
+        }
+        Ok(Some(least))
+    }
+}
+
+impl<T: Scalar> Solver<'_, T> {
+    /// A [`HalfSolve`] with L.
+    pub fn half_solve(&self, x: &mut [T], sweeps: Sweeps) -> Result<()> {
+        let permute = sweeps == Sweeps::Forward;
+        self.solve(None, x.as_dense_mut(), Stages { permute, sweeps, unpermute: !permute })
+    }
+}
+
+impl<T: Scalar> Factor<T> {
+    /// Whether a factorization should carry a probe. In single precision none could be small enough.
+    pub(crate) fn wants_probe(&self) -> bool {
+        self.refuses_singular && self.most_trace() > self.analysis.order() as f64
+    }
+
+    fn most_trace(&self) -> f64 {
+        let sure = 4.0 * LEAST_COMPONENT / (SURELY_SINGULAR * relative_noise::<T>(4.0));
+        sure.min(MOST_TRACE_FOR_A_ROW * self.analysis.order() as f64)
+    }
+
+    pub(crate) fn has_weak_pivot(&self) -> bool {
+        self.weakest.is_some_and(|pivot| pivot.value < T::Real::EPSILON.sqrt())
+    }
+
+    /// Refuses the first `columns` columns of the matrix just factored if they are singular, and then
+    /// leaves the factor unusable. `trace` is what its probe gave.
+    pub(crate) fn refuse_singular(
+        &mut self,
+        values: &[T],
+        columns: usize,
+        trace: Option<f64>,
+    ) -> Result<()> {
+        let is_clear = trace.is_some_and(|trace| trace <= self.most_trace());
+        if self.refuses_singular && (!is_clear || self.has_weak_pivot()) {
+            let analysis = self.analysis.clone();
+            self.test_for_singularity(columns, &|test| {
+                noise_roots(analysis.pattern(), values, &mut test.x, &mut test.roots);
+            })
+            .inspect_err(|_| self.weakest = None)?;
+        }
+        self.is_nonsingular = self.refuses_singular;
+        Ok(())
+    }
+
+    /// The full test of the first `columns` columns. `set_roots` writes the roots of N.
+    pub(super) fn test_for_singularity(
+        &mut self,
+        columns: usize,
+        set_roots: &dyn Fn(&mut InverseIteration<T>),
+    ) -> Result<()> {
+        self.inverse_iteration.prepare(self.analysis.order())?;
+        let mut test = std::mem::take(&mut self.inverse_iteration);
+        set_roots(&mut test);
+        let rows = self.analysis.plan().permutation.order();
+        rows[columns..].iter().for_each(|&row| test.roots[row as usize] = 0.0);
+        let solve = |x: &mut [T], sweeps| {
+            self.solver()?.half_solve(x, sweeps)?;
+            if sweeps == Sweeps::Forward {
+                x[columns..].fill(T::ZERO);
+            }
+            Ok(())
+        };
+        let found = test.find(&solve, self.has_weak_pivot());
+        self.inverse_iteration = test;
+        found?.map_or(Ok(()), |least| Err(self.singular_at(least.column)))
+    }
+
+    /// The error for a pivot that is positive only by rounding: that of `column`, or else the weakest.
+    pub(crate) fn singular_at(&self, column: Option<usize>) -> Error {
+        let column = column.or(self.weakest.map(|pivot| pivot.column)).unwrap_or(0);
+        let root = self.diagonal().ok().and_then(|mut roots| roots.nth(column)).unwrap_or(0.0);
+        let row = self.analysis.plan().permutation.order()[column] as usize;
+        Error::NotPositiveDefinite { row, pivot: root * root }
+    }
+}
