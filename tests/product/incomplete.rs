@@ -109,6 +109,9 @@ fn a_breakdown_restarts_with_a_growing_shift() {
     for (row, expected) in [3.0, 5.0 / 3.0, 3.0 / 5.0, -5.0 + 6.0].into_iter().enumerate() {
         assert_close(pivot(&shifted, row), expected, 1e-12, "a pivot of IC(0)");
     }
+    let outside = SparseMatrix::from_triplets(4, 4, KERSHAW.into_iter().chain([(2, 0, 0.1)]));
+    shifted.refactor(&outside.unwrap()).unwrap_err();
+    assert_close(pivot(&shifted, 3), 1.0, 1e-12, "a pivot after a matrix was refused");
     let error = shifted.refactor(&a.shifted(-4.0).unwrap()).unwrap_err();
     assert!(matches!(error, Error::NotPositiveDefinite { row: 0, .. }));
     assert!(shifted.precondition(&[1.0; 4], &mut [0.0; 4]).is_err());

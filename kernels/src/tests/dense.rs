@@ -245,6 +245,43 @@ fn check_substitution<T: Scalar>(
     }
 }
 
+/// The kernels that substitute during a factorization: all of a narrow panel, or later rows of a packed one.
+fn check_probe<T: Scalar>(
+    kernels: &Kernels<T>,
+    problem: &Problem<T>,
+    panel: Panel<T>,
+    random: &mut Random,
+) {
+    let shape @ Shape { width, height, packed } = panel.shape;
+    let first = random.below(3);
+    let row = |place: usize| first + if place < width { place } else { 2 * place };
+    let rows = Vec::from_iter((0..height).map(|place| row(place) as u32));
+    let before: Vec<T> = (0..first + 2 * height).map(|_| random.scalar()).collect();
+    let sums = Vec::from_iter(before.iter().copied().map(Cell::new));
+    let mut y = Mat::from_fn(width, 1, |i, _| widen(before[row(i)]));
+    let mut expected = Vec::from_iter(before.iter().map(|&sum| widen(sum)));
+    let start = if packed { width.next_multiple_of(MAX_LANES).min(height) } else { width };
+    if !packed {
+        let diagonal = vec![T::Real::nearest(4.0); width];
+        (0..width).for_each(|i| y[(i, 0)] += 2.0 * random_entry(row(i)));
+        problem.l.subrows(0, width).solve_lower_triangular_in_place(&mut y);
+        expected[first..][..width].fill(c64::ZERO);
+        let (below, diagonal) = (&rows[width..], &diagonal[..]);
+        let step = ProbeStep { panel, first_column: first, below, diagonal, sums: &sums };
+        let is_scalar = width == 1 && random.below(2) == 0;
+        let squares = if is_scalar { step.single_column() } else { kernels.probe_narrow(&step) };
+        assert_close(T::from_real(squares), y.squared_norm_l2().into(), width, shape);
+    } else if start < height {
+        let head = Shape { height: start, ..shape }.len(kernels.lanes());
+        kernels.gemv(&panel.values[head..], &sums[first..][..width], &rows[start..], &sums);
+    }
+    let products = &problem.l * &y;
+    (start..height).for_each(|place| expected[row(place)] -= products[(place, 0)]);
+    for (sum, expected) in sums.iter().zip(expected) {
+        assert_close(sum.get(), expected, width, shape);
+    }
+}
+
 pub fn agree_with_faer<T: Scalar>(all_kernels: &[&Kernels<T>]) {
     let random = &mut Random(1);
     for (shape, signed) in shapes().flat_map(|shape| [(shape, false), (shape, true)]) {
@@ -258,6 +295,7 @@ pub fn agree_with_faer<T: Scalar>(all_kernels: &[&Kernels<T>]) {
                 check_finish(kernels, &problem, panel);
                 check_update(kernels, &problem, panel, random);
                 check_substitution(kernels, &problem, panel, random);
+                check_probe(kernels, &problem, panel, random);
             }
         }
     }

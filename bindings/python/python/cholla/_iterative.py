@@ -43,8 +43,9 @@ class IncompleteCholesky(Recomputed, Inverse):
 
     def refactor(self, A: Matrix) -> None:
         """Factors another matrix whose pattern lies within the first one's."""
-        matrix, self._recipe = sparse(A, self.dtype).copy(), None
-        self._native.refactor(matrix)
+        matrix = sparse(A, self.dtype).copy()
+        with self._refactoring(self._native.shift):
+            self._native.refactor(matrix)
         assert self._first_recipe
         self._recipe = functools.partial(refactored, self._first_recipe, matrix)
 
