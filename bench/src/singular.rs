@@ -6,6 +6,9 @@ use cholla::{Analysis, Ordering, Scalar, SparseMatrix};
 use std::path::PathBuf;
 use std::time::Instant;
 
+/// How often both factors are made.
+const ROUNDS: usize = 8;
+
 /// Refactoring with the test for a singular matrix, over refactoring without it
 #[derive(clap::Args)]
 pub struct Singular {
@@ -43,23 +46,28 @@ impl Singular {
         Ok(())
     }
 
-    /// The median over pairs of runs, which take turns, since a machine's speed drifts.
+    /// The median over pairs of runs. They take turns, since a machine's speed drifts, and the factors
+    /// are made anew several times, since it also depends on where their pages lie.
     fn ratio<T: Scalar>(&self, a: &SparseMatrix<T>, order: Vec<usize>) -> Result<f64> {
         let options = Analysis::builder().executor(&executor(self.threads)?);
         let options = options.ordering(Ordering::Given(order));
         let analyze = |allow| options.clone().allow_singular(allow).analyze(a);
-        let mut factors = [analyze(false)?.factor(a)?, analyze(true)?.factor(a)?];
-        let (start, mut ratios) = (Instant::now(), Vec::new());
-        while ratios.len() < 5 || start.elapsed().as_secs_f64() < self.seconds {
-            let mut times = [0.0; 2];
-            for (time, factor) in times.iter_mut().zip(&mut factors) {
-                let before = Instant::now();
-                factor.refactor(a)?;
-                *time = before.elapsed().as_secs_f64();
+        let (analyses, mut ratios) = ([analyze(false)?, analyze(true)?], Vec::new());
+        for round in 0..ROUNDS {
+            let tested = round % 2;
+            let mut factors = [analyses[tested].factor(a)?, analyses[1 - tested].factor(a)?];
+            let start = Instant::now();
+            while start.elapsed().as_secs_f64() < self.seconds / ROUNDS as f64 {
+                let mut times = [0.0; 2];
+                for (time, factor) in times.iter_mut().zip(&mut factors) {
+                    let before = Instant::now();
+                    factor.refactor(a)?;
+                    *time = before.elapsed().as_secs_f64();
+                }
+                ratios.push(times[tested] / times[1 - tested]);
             }
-            ratios.push(times[0] / times[1]);
+            factors.iter().try_for_each(|factor| check(a, factor))?;
         }
-        factors.iter().try_for_each(|factor| check(a, factor))?;
         ratios.sort_by(f64::total_cmp);
         Ok(ratios[ratios.len() / 2])
     }

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use num_complex::Complex;
 
-use crate::dense::{finish, probe, substitute, substitute_many, update};
+use crate::dense::{finish, substitute, substitute_many, update};
 use crate::simd::{Complexes, Reals, Vector, portable::Lanes};
 use crate::{
     Diagonal, Level, Open, Panel, Pivot, ProbeStep, Scalar, Shape, Signs, Source, Step, Target,
@@ -16,7 +16,8 @@ type Outcome<T> = Result<(), Pivot<<T as Scalar>::Real>>;
 type Update<T> = unsafe fn(&mut Target<T>, &Source<T>, Option<&mut Signs<T>>);
 type Trsm<T> = unsafe fn(Open<T>, usize, Panel<T>, &[bool], &mut [T]);
 type Gemv<T> = unsafe fn(&[T], &[Cell<T>], &[u32], &[Cell<T>]);
-type Potrf<T> = unsafe fn(Open<T>, Shape, &mut [T], &mut Diagonal<T>) -> Outcome<T>;
+type Potrf<T> =
+    unsafe fn(Open<T>, Shape, &mut [T], &mut Diagonal<T>, Option<&mut ProbeStep<T>>) -> Outcome<T>;
 
 /// The kernels for one scalar type at one [`Level`].
 ///
@@ -30,7 +31,6 @@ pub struct Kernels<T: Scalar> {
     potrf: Potrf<T>,
     trsm: Trsm<T>,
     gemv: Gemv<T>,
-    probe_narrow: unsafe fn(&ProbeStep<T>) -> T::Real,
     forward: unsafe fn(&Step<T>),
     backward: unsafe fn(&Step<T>),
     forward_many: unsafe fn(&Step<T>),
@@ -91,8 +91,21 @@ impl<T: Scalar> Kernels<T> {
         finished: &mut [T],
         diagonal: &mut Diagonal<T>,
     ) -> Outcome<T> {
+        self.potrf_with_probe(open, shape, finished, diagonal, None)
+    }
+
+    /// The same, and a forward substitution if there is a probe. The panel must then be narrow.
+    #[inline(always)]
+    pub fn potrf_with_probe(
+        &self,
+        open: Open<T>,
+        shape: Shape,
+        finished: &mut [T],
+        diagonal: &mut Diagonal<T>,
+        probe: Option<&mut ProbeStep<T>>,
+    ) -> Outcome<T> {
         // SAFETY: the type's invariant.
-        unsafe { (self.potrf)(open, shape, finished, diagonal) }
+        unsafe { (self.potrf)(open, shape, finished, diagonal, probe) }
     }
 
     /// trsm: solves `rows` further rows against the triangle of `head`, and writes their slivers.
@@ -120,13 +133,6 @@ impl<T: Scalar> Kernels<T> {
     pub fn gemv(&self, slivers: &[T], x: &[Cell<T>], rows: &[u32], all: &[Cell<T>]) {
         // SAFETY: the type's invariant.
         unsafe { (self.gemv)(slivers, x, rows, all) }
-    }
-
-    /// Substitutes through a narrow panel, and returns the sum of the squares of its unknowns.
-    #[inline(always)]
-    pub fn probe_narrow(&self, step: &ProbeStep<T>) -> T::Real {
-        // SAFETY: the type's invariant.
-        unsafe { (self.probe_narrow)(step) }
     }
 
     /// One step of solving with L. For one column of a narrow panel see [`crate::forward_narrow`].
@@ -169,13 +175,11 @@ macro_rules! compile {
             update: compile!(@ update [$($features)?] update::update::<V, FULL, HALF>,
                 (target: &mut Target<T>, source: &Source<T>, signs: Option<&mut Signs<T>>)),
             potrf: compile!(@ potrf [$($features)?] finish::potrf::<V, FULL>,
-                (open: Open<T>, shape: Shape, finished: &mut [T], diagonal: &mut Diagonal<T>) -> Outcome<T>),
+                (open: Open<T>, shape: Shape, finished: &mut [T], diagonal: &mut Diagonal<T>, probe: Option<&mut ProbeStep<T>>) -> Outcome<T>),
             trsm: compile!(@ trsm [$($features)?] finish::trsm::<V, FULL>,
                 (open: Open<T>, rows: usize, head: Panel<T>, negative: &[bool], finished: &mut [T])),
             gemv: compile!(@ gemv [$($features)?] substitute::gemv::<V>,
                 (slivers: &[T], x: &[Cell<T>], rows: &[u32], all: &[Cell<T>])),
-            probe_narrow: compile!(@ probe_narrow [$($features)?] probe::probe_narrow::<V>,
-                (step: &ProbeStep<T>) -> <T as Scalar>::Real),
             forward: compile!(@ forward [$($features)?] substitute::forward::<V>, (step: &Step<T>)),
             backward: compile!(@ backward [$($features)?] substitute::backward::<V>, (step: &Step<T>)),
             forward_many: compile!(@ forward_many [$($features)?] substitute_many::forward::<V, FULL>, (step: &Step<T>)),

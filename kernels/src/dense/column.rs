@@ -4,6 +4,7 @@
 //! vector would cost more than the arithmetic. These routines are inlined into their caller.
 
 use super::pivots::{Diagonal, Pivot};
+use super::probe::{ProbeStep, subtract};
 use super::update::Target;
 use crate::Scalar;
 
@@ -44,11 +45,21 @@ pub fn finish_column<T: Scalar>(
     open: &[T],
     finished: &mut [T],
     diagonal: &mut Diagonal<T>,
+    probe: Option<&mut ProbeStep<T>>,
 ) -> Result<(), Pivot<T::Real>> {
     let reciprocal = diagonal.reciprocal_root(0, open[0].re())?;
-    let factor = if diagonal.negative == [true] { -reciprocal } else { reciprocal };
-    for (to, from) in finished.iter_mut().zip(open) {
-        *to = from.scale(factor);
+    if let Some(probe) = probe {
+        let [y] = probe.unknowns(&[T::from_real(reciprocal)], diagonal);
+        let sums = probe.sums;
+        for ((to, from), &row) in finished[1..].iter_mut().zip(&open[1..]).zip(probe.below) {
+            *to = from.scale(reciprocal);
+            subtract(sums, row, *to * y);
+        }
+    } else {
+        let factor = if diagonal.negative == [true] { -reciprocal } else { reciprocal };
+        for (to, from) in finished.iter_mut().zip(open) {
+            *to = from.scale(factor);
+        }
     }
     finished[0] = T::from_real(reciprocal);
     Ok(())

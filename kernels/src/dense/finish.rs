@@ -9,6 +9,7 @@ use std::mem::MaybeUninit;
 
 use super::panel::{MAX_WIDTH, Panel, Shape, triangle, with_narrow_width};
 use super::pivots::{Diagonal, Pivot};
+use super::probe::{ProbeStep, subtract};
 use super::signs::apply_signs;
 use super::tile::{Operands, for_each_column, next_tile_vectors, tile};
 use crate::Scalar;
@@ -34,7 +35,8 @@ impl<T> Open<'_, T> {
     }
 }
 
-/// Factors the triangle at the top of `open` and solves for the rows under it.
+/// Factors the triangle at the top of `open` and solves for the rows under it. Only a narrow panel
+/// takes a probe.
 ///
 /// # Safety
 /// The processor must have the instruction set of `V`. All else is checked.
@@ -44,6 +46,7 @@ pub(crate) unsafe fn potrf<V: Vector, const COLUMNS: usize>(
     shape: Shape,
     finished: &mut [V::Scalar],
     diagonal: &mut Diagonal<V::Scalar>,
+    probe: Option<&mut ProbeStep<V::Scalar>>,
 ) -> Result<(), Failure<V>> {
     shape.check(finished.len(), V::LANES);
     assert!(diagonal.negative.is_empty() || diagonal.negative.len() == shape.width);
@@ -52,9 +55,10 @@ pub(crate) unsafe fn potrf<V: Vector, const COLUMNS: usize>(
         open.check(shape.height, shape.width, V::LANES);
         // SAFETY: both sizes are checked.
         return unsafe {
-            with_narrow_width!(shape.width, WIDTH => potrf_narrow::<V, WIDTH>(open, shape.height, finished, diagonal))
+            with_narrow_width!(shape.width, WIDTH => potrf_narrow::<V, WIDTH>(open, shape.height, finished, diagonal, probe))
         };
     }
+    assert!(probe.is_none());
     let slivers = shape.height.div_ceil(V::LANES);
     open.check(slivers * V::LANES, shape.width, 0);
     let sweep = Sweep { open, triangle: finished.cast_const(), shape };
@@ -297,6 +301,7 @@ unsafe fn potrf_narrow<V: Vector, const WIDTH: usize>(
     height: usize,
     finished: *mut V::Scalar,
     diagonal: &mut Diagonal<V::Scalar>,
+    probe: Option<&mut ProbeStep<V::Scalar>>,
 ) -> Result<(), Failure<V>> {
     let from = open.values.as_ptr();
     let mut signs = [<V::Scalar as Scalar>::Real::ONE; WIDTH];
@@ -322,6 +327,11 @@ unsafe fn potrf_narrow<V: Vector, const WIDTH: usize>(
                 *row_i.add(j) = entry.scale(reciprocal * signs[j]);
             }
         }
+        let (mut y, mut rows, mut sums) = ([V::Scalar::ZERO; WIDTH], &[][..], &[][..]);
+        if let Some(probe) = probe {
+            y = probe.unknowns(std::slice::from_raw_parts(finished, triangle(WIDTH)), diagonal);
+            (rows, sums) = (probe.below, probe.sums);
+        }
         // The last vector goes first: where it runs into the next column, that is written over.
         let below = height - WIDTH;
         for vector in (0..below.div_ceil(V::LANES)).rev() {
@@ -340,6 +350,18 @@ unsafe fn potrf_narrow<V: Vector, const WIDTH: usize>(
                     .sub(V::total_conjugated(sum))
                     .scale((*row_j.add(j)).re());
                 solved[j].scale(signs[j]).store(to.add(j * below));
+            }
+            if let Some((earlier, last)) = rows.split_at_checked(vector * V::LANES)
+                && !last.is_empty()
+            {
+                let mut sum = V::empty_sum();
+                for k in 0..WIDTH {
+                    sum = solved[k].add_term(V::broadcast(&y[k]), sum);
+                }
+                for (&row, product) in last.iter().zip(&V::total(sum).to_array()[..V::LANES]) {
+                    subtract(sums, row, *product);
+                }
+                rows = earlier;
             }
         }
     }

@@ -262,15 +262,29 @@ fn check_probe<T: Scalar>(
     let mut expected = Vec::from_iter(before.iter().map(|&sum| widen(sum)));
     let start = if packed { width.next_multiple_of(MAX_LANES).min(height) } else { width };
     if !packed {
-        let diagonal = vec![T::Real::nearest(4.0); width];
         (0..width).for_each(|i| y[(i, 0)] += 2.0 * random_entry(row(i)));
         problem.l.subrows(0, width).solve_lower_triangular_in_place(&mut y);
         expected[first..][..width].fill(c64::ZERO);
-        let (below, diagonal) = (&rows[width..], &diagonal[..]);
-        let step = ProbeStep { panel, first_column: first, below, diagonal, sums: &sums };
-        let is_scalar = width == 1 && random.below(2) == 0;
-        let squares = if is_scalar { step.single_column() } else { kernels.probe_narrow(&step) };
-        assert_close(T::from_real(squares), y.squared_norm_l2().into(), width, shape);
+        let mut diagonal = Diagonal {
+            first_column: first,
+            entries: &vec![T::Real::nearest(4.0); width],
+            pivots: &mut Pivots::default(),
+            rule: None,
+            negative: &mut [],
+        };
+        let mut step = ProbeStep { below: &rows[width..], sums: &sums, squares: Scalar::ZERO };
+        let mut values = Guarded::spoiled(shape.reach(kernels.lanes()));
+        let (open, probe) =
+            (Open { values: &problem.open, stride: problem.stride }, Some(&mut step));
+        if width == 1 && random.below(2) == 0 {
+            finish_column(&open.values[..height], &mut values[..height], &mut diagonal, probe)
+        } else {
+            kernels.potrf_with_probe(open, shape, &mut values, &mut diagonal, probe)
+        }
+        .unwrap();
+        let len = shape.len(kernels.lanes());
+        assert!(values[..len] == panel.values[..len], "the probe changed L in {shape:?}");
+        assert_close(T::from_real(step.squares), y.squared_norm_l2().into(), width, shape);
     } else if start < height {
         let head = Shape { height: start, ..shape }.len(kernels.lanes());
         kernels.gemv(&panel.values[head..], &sums[first..][..width], &rows[start..], &sums);
@@ -295,7 +309,9 @@ pub fn agree_with_faer<T: Scalar>(all_kernels: &[&Kernels<T>]) {
                 check_finish(kernels, &problem, panel);
                 check_update(kernels, &problem, panel, random);
                 check_substitution(kernels, &problem, panel, random);
-                check_probe(kernels, &problem, panel, random);
+                if !signed {
+                    check_probe(kernels, &problem, panel, random);
+                }
             }
         }
     }

@@ -33,7 +33,7 @@ fn a_column_is_finished_with_its_sign() {
         let rule = (!negative.is_empty()).then_some(&keep_sign as &PivotRule<f64>);
         let (mut finished, pivots) = ([f64::NAN; 3], &mut Pivots::default());
         let mut diagonal = Diagonal { first_column: 3, entries: &[20.0], pivots, rule, negative };
-        finish_column(&[pivot, 8.0, -2.0], &mut finished, &mut diagonal).map(|()| finished)
+        finish_column(&[pivot, 8.0, -2.0], &mut finished, &mut diagonal, None).map(|()| finished)
     };
     assert_eq!(finish(16.0, &mut []), Ok([0.25, 2.0, -0.5]));
     assert_eq!(finish(-16.0, &mut []), Err(Pivot { column: 3, value: -16.0 }));

@@ -17,12 +17,12 @@
 
 use std::cell::Cell;
 
-use cholla_kernels::{Kernels, Panel, ProbeStep, Step};
+use cholla_kernels::{Diagonal, Kernels, Panel, ProbeStep, Shape, Step};
 
 use super::buffer::{Buffer, Shared};
 use crate::error::widen;
 use crate::plan::{PanelInfo, Plan};
-use crate::{Real, Result, Scalar};
+use crate::{Result, Scalar};
 
 /// The vectors of a factor's probe.
 pub(crate) struct ProbeVectors<T> {
@@ -82,38 +82,35 @@ pub(crate) struct TaskProbe<'a, T> {
 }
 
 impl<T: Scalar> TaskProbe<'_, T> {
-    /// Substitutes through the first rows of a panel, which hold its diagonal block. `below` lists
-    /// those under that block, and `diagonal` has the panel's diagonal entries of A.
+    /// The step for the kernel that finishes a narrow panel, whose `squares` the caller then adds.
     #[inline(always)]
+    pub fn narrow_step<'a>(&'a self, info: PanelInfo, below: &'a [u32]) -> ProbeStep<'a, T> {
+        if !self.others.is_empty() {
+            self.collect(info);
+        }
+        ProbeStep { below, sums: self.own, squares: Scalar::ZERO }
+    }
+
+    /// Substitutes through the first rows of a packed panel, which hold its diagonal block. `below`
+    /// lists the panel's rows under that block.
     pub fn first_rows(
         &mut self,
         kernels: &Kernels<T>,
         info: PanelInfo,
         (panel, below): (Panel<T>, &[u32]),
-        diagonal: &[T::Real],
+        diagonal: &Diagonal<T>,
     ) {
-        let (first_column, shape) = (info.first_column(), panel.shape);
-        if !self.others.is_empty() {
-            self.collect(first_column, shape.width);
+        self.collect(info);
+        let (first, Shape { width, height, .. }) = (info.first_column(), panel.shape);
+        let (own, below) = (&self.own[first..][..width], &below[..height - width]);
+        for (column, sum) in own.iter().enumerate() {
+            sum.set(sum.get() + diagonal.random_side(column));
         }
-        let step = ProbeStep { panel, first_column, below, diagonal, sums: self.own };
-        self.squares += match (shape.packed, shape.width) {
-            (false, 1) => step.single_column().to_f64(),
-            (false, _) => kernels.probe_narrow(&step).to_f64(),
-            (true, _) => self.packed(kernels, step, shape.height < info.shape().height),
-        };
-    }
-
-    /// Returns the sum of the squares of the unknowns, which it keeps if the panel `has_later_rows`.
-    fn packed(&self, kernels: &Kernels<T>, step: ProbeStep<T>, has_later_rows: bool) -> f64 {
-        let ProbeStep { panel, first_column, below, .. } = step;
-        let (own, rows) = (&self.own[first_column..][..panel.shape.width], 0..panel.shape.height);
-        own.iter().enumerate().for_each(|(column, sum)| sum.set(sum.get() + step.side(column)));
-        kernels.forward(&Step { panel, rows, below, own, all: self.own, columns: 1 });
-        if has_later_rows {
-            self.unknowns[first_column..].iter().zip(own).for_each(|(to, from)| to.set(from.get()));
+        kernels.forward(&Step { panel, rows: 0..height, below, own, all: self.own, columns: 1 });
+        if height < info.shape().height {
+            self.unknowns[first..].iter().zip(own).for_each(|(to, from)| to.set(from.get()));
         }
-        own.iter().map(|y| widen(y.replace(T::ZERO)).norm_sqr()).sum()
+        self.squares += own.iter().map(|y| widen(y.replace(T::ZERO)).norm_sqr()).sum::<f64>();
     }
 
     /// Substitutes through a block of slivers under the first rows of a panel.
@@ -122,9 +119,10 @@ impl<T: Scalar> TaskProbe<'_, T> {
         kernels.gemv(slivers, unknowns, rows, self.own);
     }
 
-    /// Moves every worker's sums for these columns into this worker's vector.
+    /// Moves every worker's sums for a panel's columns into this worker's vector.
     #[inline(never)]
-    fn collect(&self, first: usize, width: usize) {
+    fn collect(&self, info: PanelInfo) {
+        let (first, width) = (info.first_column(), info.width());
         for vector in self.others.chunks_exact(self.own.len()) {
             for (from, to) in vector[first..][..width].iter().zip(&self.own[first..]) {
                 // Most are zero, and writing them would take the cache line from its worker.

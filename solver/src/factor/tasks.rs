@@ -14,16 +14,16 @@ use std::ptr::null;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use cholla_kernels::{
-    Diagonal, Kernels, MAX_WIDTH, Open, Panel, Pivot, PivotRule, Pivots, Shape, Signs, Source,
-    Tail, Target, finish_column, prefetch, update_column, update_from_column,
+    Diagonal, Kernels, MAX_WIDTH, Open, Panel, Pivot, PivotRule, Pivots, ProbeStep, Shape, Signs,
+    Source, Tail, Target, finish_column, prefetch, update_column, update_from_column,
 };
 
 use super::buffer::Shared;
 use super::probe::TaskProbe;
 use super::scratch::Scratch;
 use super::storage::head_excess;
-use crate::Scalar;
 use crate::plan::{BlockTask, Entries, PanelInfo, Plan};
+use crate::{Real, Scalar};
 
 /// What all the tasks of one factorization share.
 pub(crate) struct Run<'a, T: Scalar> {
@@ -92,16 +92,8 @@ impl<T: Scalar> Run<'_, T> {
             }
             // SAFETY: this task owns the panel and what it reaches.
             let finished = unsafe { self.l.write(self.offsets[panel], shape.reach(lanes)) };
-            self.kernels.potrf(
-                Open { values: target.values, stride },
-                shape,
-                finished,
-                &mut self.diagonal(info, &diagonal, &mut record.pivots),
-            )?;
-            if let Some(probe) = &mut record.probe {
-                let rows = (Panel { shape, values: finished }, plan.panels.below(info));
-                probe.first_rows(self.kernels, info, rows, &diagonal);
-            }
+            let open = Open { values: target.values, stride };
+            self.potrf(info, (open, shape), finished, &diagonal, record)?;
         }
         Ok(())
     }
@@ -137,13 +129,9 @@ impl<T: Scalar> Run<'_, T> {
         }
         // SAFETY: this task owns the panel.
         let finished = unsafe { self.l.write(self.offsets[panel], values.len()) };
-        finish_column(values, finished, &mut self.diagonal(info, &diagonal, &mut record.pivots))?;
-        if let Some(probe) = &mut record.probe {
-            let shape = Shape { width: 1, height: finished.len(), packed: false };
-            let rows = (Panel { shape, values: finished }, plan.panels.below(info));
-            probe.first_rows(self.kernels, info, rows, &diagonal);
-        }
-        Ok(())
+        self.finish_narrow(info, &diagonal, record, |diagonal, probe| {
+            finish_column(values, finished, diagonal, probe)
+        })
     }
 
     /// One step of a block. It waits in its own part of L between steps, and is finished from the scratch.
@@ -243,12 +231,47 @@ impl<T: Scalar> Run<'_, T> {
         }
         // SAFETY: this task owns the block.
         let finished = unsafe { self.l.write(start, head.len(lanes)) };
-        let mut pivots = self.diagonal(info, &diagonal, &mut record.pivots);
-        self.kernels.potrf(open, head, finished, &mut pivots)?;
+        self.potrf(info, (open, head), finished, &diagonal, record)
+    }
+
+    /// Finishes the first rows of a panel, which have this shape, and takes the probe through them.
+    #[inline(always)]
+    fn potrf(
+        &self,
+        info: PanelInfo,
+        (open, shape): (Open<T>, Shape),
+        finished: &mut [T],
+        entries: &[T::Real],
+        record: &mut Record<T>,
+    ) -> Pivoted<T> {
+        if !shape.packed {
+            return self.finish_narrow(info, entries, record, |diagonal, probe| {
+                self.kernels.potrf_with_probe(open, shape, finished, diagonal, probe)
+            });
+        }
+        let mut diagonal = self.diagonal(info, entries, &mut record.pivots);
+        self.kernels.potrf(open, shape, finished, &mut diagonal)?;
         if let Some(probe) = &mut record.probe {
-            let below = &plan.panels.below(info)[..head.height - width];
-            let rows = (Panel { shape: head, values: finished }, below);
+            let rows = (Panel { shape, values: finished }, self.plan.panels.below(info));
             probe.first_rows(self.kernels, info, rows, &diagonal);
+        }
+        Ok(())
+    }
+
+    /// Calls a kernel that finishes a narrow panel, and takes the probe through it on the way.
+    #[inline(always)]
+    fn finish_narrow(
+        &self,
+        info: PanelInfo,
+        entries: &[T::Real],
+        record: &mut Record<T>,
+        kernel: impl FnOnce(&mut Diagonal<T>, Option<&mut ProbeStep<T>>) -> Pivoted<T>,
+    ) -> Pivoted<T> {
+        let below = self.plan.panels.below(info);
+        let mut step = record.probe.as_ref().map(|probe| probe.narrow_step(info, below));
+        kernel(&mut self.diagonal(info, entries, &mut record.pivots), step.as_mut())?;
+        if let (Some(squares), Some(probe)) = (step.map(|step| step.squares), &mut record.probe) {
+            probe.squares += squares.to_f64();
         }
         Ok(())
     }
