@@ -112,7 +112,8 @@ fn the_mean_is_factored_on_every_route() {
 fn the_other_solvers_see_the_mean() {
     let (a, exact) = (matrix(&line(500, 3e-13)), mean(&matrix(&line(500, 3e-13))));
     let b = vec![1.0; 500];
-    let solvers: [&dyn Fn(&SparseMatrix<f64>) -> Result<Vec<f64>>; 4] = [
+    type Solver<'a> = &'a dyn Fn(&SparseMatrix<f64>) -> Result<Vec<f64>>;
+    let solvers: [Solver; 4] = [
         &|a| Ldlt::new(a)?.solve(&b),
         &|a| Ok(Analysis::new(a)?.factor_mixed(a)?.solve_refined(&b)?.into_solution()),
         &|a| Ok(Cholesky::new(&exact)?.solve_refined(a, &b)?.into_solution()),
