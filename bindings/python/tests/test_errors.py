@@ -114,11 +114,12 @@ def test_a_bad_matrix(solver, name):
 def test_a_failed_refactorization_never_leaves_a_wrong_solution(solver):
     factor = REFACTORED[solver](A)
     outside = sp.csc_array(np.ones((30, 30))) + 40 * sp.eye_array(30), ValueError, "outside"
-    for matrix, kind, words in [*BAD_MATRICES.values(), outside, (A[:9, :9], ValueError, "expected 30")]:
+    others = {"outside": outside, "smaller": (A[:9, :9], ValueError, "expected 30")}
+    for name, (matrix, kind, words) in (BAD_MATRICES | others).items():
         with pytest.raises(kind, match=words):
             factor.refactor(matrix)
-        # Only a factorization finds these. Any other refusal leaves the factor as it was.
-        if words == "finite":
+        # Only a factorization finds this one. The NaN is met when the triangles are compared.
+        if name == "infinite":
             with pytest.raises(LinAlgError, match="last factorization failed"):
                 factor.solve(B)
             with pytest.raises(LinAlgError, match="last factorization failed"):

@@ -145,8 +145,8 @@ impl<T: Scalar> IncompleteCholesky<T> {
 
     /// Factors another matrix whose pattern lies within the first one's.
     ///
-    /// A matrix that is refused for its shape, pattern or symmetry, or is not finite, leaves the factor
-    /// as it was. After any other failure it refuses to precondition until a refactorization succeeds.
+    /// A matrix that is refused for its shape, pattern or symmetry leaves the factor as it was. After
+    /// any other failure the factor refuses to precondition until a refactorization succeeds.
     pub fn refactor(&mut self, matrix: &(impl AsMatrix<T> + ?Sized)) -> Result<()> {
         self.refactor_matrix(matrix.as_matrix())
     }
@@ -155,9 +155,10 @@ impl<T: Scalar> IncompleteCholesky<T> {
         let (watcher, mut scratch) = (self.executor.clone(), Default::default());
         let executor = watcher.inner();
         let serial = self.lower.len() < LEAST_SHARED;
-        let values = executor
-            .enter(serial, |worker| self.pattern.finite_values(matrix, &mut scratch, worker))?;
+        let values =
+            executor.enter(serial, |worker| self.pattern.values(matrix, &mut scratch, worker))?;
         self.shift = None;
+        self.pattern.check_finite(values)?;
         let mut shift = 0.0;
         loop {
             executor.enter(serial, |worker| self.assemble(values, shift, worker))?;

@@ -19,10 +19,15 @@ impl AnalysedPattern {
         worker: &Worker,
     ) -> Result<&'a [T]> {
         let values = self.values(matrix, scratch, worker)?;
+        self.check_finite(values).map(|()| values)
+    }
+
+    /// Checks that the numbers which are used are finite.
+    pub fn check_finite<T: Scalar>(&self, values: &[T]) -> Result<()> {
         if values.iter().all(|value| value.is_finite()) {
-            return Ok(values);
+            return Ok(());
         }
-        self.first_not_finite(values).map_or(Ok(values), Err)
+        self.first_not_finite(values).map_or(Ok(()), Err)
     }
 }
 
