@@ -58,7 +58,9 @@ impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         // The library names the remedy, and this names its option.
         let option = match error {
-            Error::NotPositiveDefinite { pivot, .. } if pivot > 0.0 => " (solve --singular)",
+            Error::NotPositiveDefinite { pivot, .. } if pivot > 0.0 => {
+                " (solve --singular, --allow-singular)"
+            }
             Error::NotPositiveDefinite { .. } => " (--shift, solve --singular)",
             Error::MissingDiagonal { .. } => " (--shift)",
             Error::NotSymmetric { row, column, .. } if row != column => " (--triangle)",

@@ -135,7 +135,7 @@ impl Kron {
             Error::InMatrix { index, error, .. } => {
                 Failure::without_shift(*error).in_file(paths[index])
             }
-            error => error.into(),
+            error => Failure::without_shift(error),
         })?;
         job.report.key("weak_pivot", q.has_weak_pivot());
         if q.has_weak_pivot() {

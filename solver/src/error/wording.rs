@@ -71,7 +71,8 @@ impl fmt::Display for Error {
                 out,
                 "the matrix is singular to working precision, and so not positive definite: the pivot of row \
                  {} is {pivot:.1e}, which rounding alone could have made; check the boundary conditions of \
-                 the part that holds this row, or use the semidefinite factor",
+                 the part that holds this row, or use the semidefinite factor; if no part floats, the matrix is too \
+                 ill-conditioned for this precision, and allowing a singular matrix gives its factor all the same",
                 row + 1
             ),
             Self::NotPositiveDefinite { row, pivot } => write!(

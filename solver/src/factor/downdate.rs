@@ -2,7 +2,8 @@
 //!
 //! A factor has rounding errors in proportion to the greatest that each diagonal entry has been. A
 //! downdate keeps those errors, however small the matrix that is left. So it is refused if it cancels
-//! nearly all of a diagonal entry, or if those errors could make the new matrix singular.
+//! nearly all of a diagonal entry, if those errors could make the new matrix singular, or if they would
+//! cost a solution many more digits than a fresh factor does.
 
 use std::ops::Range;
 
@@ -18,6 +19,11 @@ use crate::{Error, Real, Result, Scalar};
 /// A diagonal entry may fall to ε to this power of its peak: 5e-7 in double precision, which leaves
 /// it nine digits, and 2e-3 in single precision, which leaves it four.
 const CANCELLED: f64 = 0.4;
+
+/// An entry that has fallen by more than this factor may change a solution by ε to the power of the
+/// second figure, which is 1e-6 in double precision, through the rounding errors of its peak.
+const STEEP_FALL: f64 = 100.0;
+const TOLERATED: f64 = 0.375;
 
 /// A vector that divides the determinant by more than this leads to the test for a singular matrix.
 const SUSPECT_SHRINKING: f64 = 1e3;
@@ -70,16 +76,16 @@ impl<T: Scalar> Factor<T> {
         Ok(Some(Backup { ranges, values }))
     }
 
-    /// Puts the panels back if the downdate has left the matrix singular, or if that cannot be told.
-    pub(super) fn undo_if_singular(&mut self, backup: Backup<T>) -> Result<()> {
-        let (analysis, history) = (self.analysis.clone(), self.history.take());
-        let peaks = history.as_ref().map_or(&[][..], History::peaks);
-        let noise = relative_noise::<T>(4.0).sqrt();
-        let result = self.test_for_singularity(analysis.order(), &|test| {
-            for (&row, peak) in analysis.plan().permutation.order().iter().zip(peaks) {
-                test.roots[row as usize] = noise * peak.sqrt();
-            }
-        });
+    /// Puts the panels back if subtracting `squares` from the diagonal has left the matrix singular or
+    /// the factor inaccurate, or if that cannot be told.
+    pub(super) fn undo_if_spoiled(
+        &mut self,
+        backup: Backup<T>,
+        squares: &[(u32, f64)],
+    ) -> Result<()> {
+        let history = self.history.take();
+        let result =
+            history.as_ref().map_or(Ok(()), |history| self.test_downdate(history, squares));
         self.history = history;
         if result.is_err() {
             let mut kept = &backup.values[..];
@@ -90,5 +96,38 @@ impl<T: Scalar> Factor<T> {
             }
         }
         result
+    }
+
+    fn test_downdate(&mut self, history: &History, squares: &[(u32, f64)]) -> Result<()> {
+        let (analysis, peaks) = (self.analysis.clone(), history.peaks());
+        let (rows, noise) = (analysis.plan().permutation.order(), relative_noise::<T>(4.0));
+        let mut test_with = |share: &dyn Fn(usize) -> f64| {
+            self.test_for_singularity(rows.len(), &|test| {
+                for (column, &row) in rows.iter().enumerate() {
+                    test.roots[row as usize] =
+                        (noise * share(column)).sqrt() * peaks[column].sqrt();
+                }
+                1.0
+            })
+        };
+        test_with(&|_| 1.0)?;
+
+        let left = |column: usize| {
+            let place = squares.binary_search_by_key(&(column as u32), |&(step, _)| step);
+            (history.diagonal(column as u32) - place.map_or(0.0, |at| squares[at].1))
+                / peaks[column]
+        };
+        let has_fallen = |column: usize| left(column) * STEEP_FALL < 1.0;
+        let fallen = (0..rows.len()).filter(|&column| has_fallen(column));
+        let Some(steepest) = fallen.min_by(|&a, &b| left(a).total_cmp(&left(b))) else {
+            return Ok(());
+        };
+        let magnified = T::Real::EPSILON.to_f64().powf(-TOLERATED);
+        match test_with(&|column| if has_fallen(column) { magnified } else { 0.0 }) {
+            Err(Error::NotPositiveDefinite { .. }) => {
+                Err(Error::Cancellation { row: rows[steepest] as usize })
+            }
+            other => other,
+        }
     }
 }

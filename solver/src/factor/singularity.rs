@@ -34,10 +34,17 @@ const MOST_SWEEPS: usize = 8;
 /// Up to this μ, about ε in the scaling of the diagonal, a matrix is always singular.
 const SURELY_SINGULAR: f64 = 0.2;
 
-/// Between that and one, μ is a rounded zero unless the next eigenvalue is above one and within this
-/// factor of it. The eigenvalues of a very fine mesh follow each other so: for a cantilever the
-/// factor is 39, and for a clamped beam 8.
-const WIDEST_GAP: f64 = 50.0;
+/// Entries that come from long sums, or from a file with 15 digits, may be wrong by about so many ε
+/// more than N allows for. Eigenvalues up to there are doubtful.
+const FURTHER_ROUNDINGS: f64 = 36.0;
+
+/// Doubtful eigenvalues are rounded zeros if the next one is greater by more than this factor: the
+/// first if μ is at most one, and otherwise the second. The eigenvalues of a very fine mesh follow
+/// each other closely. For a cantilever the factor is 39, and for a clamped beam 8.
+const WIDEST_GAPS: [f64; 2] = [50.0, 1e4];
+
+/// The most doubtful eigenvalues that are found. Those of a symmetric structure come in twos or threes.
+const MOST_DOUBTFUL: usize = 3;
 
 /// The entry of N for a row of so many entries, over its diagonal entry of A. Adding k equal numbers
 /// one by one can be wrong by k·ε/6 of their sum, since every addition then rounds the same way.
@@ -45,13 +52,14 @@ pub(crate) fn relative_noise<T: Scalar>(entries: f64) -> f64 {
     (4.0 + entries / 4.0) * T::Real::EPSILON.to_f64()
 }
 
-/// Writes the square roots of the diagonal of N, in the caller's order. `diagonal` receives that of A.
+/// Writes the square roots of the diagonal of N, in the caller's order, and returns the greatest
+/// eigenvalue that is doubtful. `diagonal` receives that of A.
 pub(crate) fn noise_roots<T: Scalar>(
     pattern: &AnalysedPattern,
     values: &[T],
     diagonal: &mut [T],
     roots: &mut [f64],
-) {
+) -> f64 {
     diagonal.fill(T::ZERO);
     roots.fill(1.0);
     pattern.for_each_used_entry(0..pattern.order(), |position, row, column| {
@@ -63,9 +71,11 @@ pub(crate) fn noise_roots<T: Scalar>(
             roots[column as usize] += 1.0;
         }
     });
+    let mean = relative_noise::<T>(roots.iter().sum::<f64>() / roots.len().max(1) as f64);
     for (root, entry) in roots.iter_mut().zip(diagonal) {
         *root = relative_noise::<T>(*root).sqrt() * entry.re().to_f64().abs().sqrt();
     }
+    1.0 + FURTHER_ROUNDINGS * T::Real::EPSILON.to_f64() / mean
 }
 
 /// Replaces x by G⁻¹·x or by G⁻ᴴ·x, where A = G·Gᴴ. G⁻¹·x is in elimination order.
@@ -85,13 +95,13 @@ pub(crate) struct InverseIteration<T> {
     pub roots: Buffer<f64>,
     /// The iterate, N^½·z.
     pub x: Buffer<T>,
-    /// The first eigenvector, while the second is sought.
-    first: Buffer<T>,
+    /// The eigenvectors found, while a further one is sought.
+    found: [Buffer<T>; MOST_DOUBTFUL],
 }
 
 impl<T> Default for InverseIteration<T> {
     fn default() -> Self {
-        Self { roots: Buffer::default(), x: Buffer::default(), first: Buffer::default() }
+        Self { roots: Buffer::default(), x: Buffer::default(), found: Default::default() }
     }
 }
 
@@ -101,43 +111,65 @@ impl<T: Scalar> InverseIteration<T> {
         self.x.grow(order)
     }
 
-    /// The least eigenvalue, if the matrix is singular to working precision.
-    pub fn find(&mut self, solve: HalfSolve<T>, has_weak_pivot: bool) -> Result<Option<Least>> {
-        let Some(least) = self.least(solve, has_weak_pivot)? else { return Ok(None) };
+    /// The least eigenvalue, if the matrix is singular to working precision. Eigenvalues are doubtful
+    /// up to `limit`, which is at least one.
+    pub fn find(
+        &mut self,
+        solve: HalfSolve<T>,
+        has_weak_pivot: bool,
+        limit: f64,
+    ) -> Result<Option<Least>> {
+        let Some(least) = self.least(solve, has_weak_pivot, limit)? else { return Ok(None) };
         if least.value <= SURELY_SINGULAR {
             return Ok(Some(least));
         }
-        self.first.grow(self.x.len())?;
-        std::mem::swap(&mut self.first, &mut self.x);
-        let second = self.iterate(solve, 0.0, true)?.map_or(f64::INFINITY, |second| second.value);
-        Ok((second <= 1.0 || second > WIDEST_GAP * least.value).then_some(least))
+        let (widest_gap, mut last) = (WIDEST_GAPS[usize::from(least.value > 1.0)], least.value);
+        for count in 0..MOST_DOUBTFUL {
+            self.found[count].grow(self.x.len())?;
+            std::mem::swap(&mut self.found[count], &mut self.x);
+            let next =
+                self.iterate(solve, 0.0, count + 1)?.map_or(f64::INFINITY, |next| next.value);
+            if next > limit {
+                return Ok((next > widest_gap * last).then_some(least));
+            }
+            last = next;
+        }
+        Ok((last <= 1.0).then_some(least))
     }
 
-    /// The least eigenvalue if it is at most one. `x` then holds its eigenvector.
-    pub fn least(&mut self, solve: HalfSolve<T>, has_weak_pivot: bool) -> Result<Option<Least>> {
+    /// The least eigenvalue if it is at most `limit`. `x` then holds its eigenvector.
+    pub fn least(
+        &mut self,
+        solve: HalfSolve<T>,
+        has_weak_pivot: bool,
+        limit: f64,
+    ) -> Result<Option<Least>> {
         let tolerance = LEAST_COMPONENT * if has_weak_pivot { AFTER_WEAK_PIVOT } else { 1.0 };
-        Ok(self.iterate(solve, tolerance, false)?.filter(|least| least.value <= 1.0))
+        Ok(self.iterate(solve, tolerance, 0)?.filter(|least| least.value <= limit))
     }
 
+    /// The least eigenvalue but for so many that have been found.
+    ///
     /// After h sweeps the squared length of the iterate is at least γ²/μʰ, where γ is the start's
     /// component along the eigenvector. So μ is well above one if that length is within `tolerance`.
     fn iterate(
         &mut self,
         solve: HalfSolve<T>,
         mut tolerance: f64,
-        deflates: bool,
+        deflated: usize,
     ) -> Result<Option<Least>> {
-        let Self { roots, x, first } = self;
-        let offset = if deflates { x.len() } else { 0 };
+        let Self { roots, x, found } = self;
+        let offset = deflated * x.len();
         x.iter_mut().zip(offset..).for_each(|(x, index)| *x = T::from_f64(random_entry(index)));
         let weigh = |x: &mut [T]| {
             x.iter_mut().zip(roots.iter()).for_each(|(x, &root)| *x = x.scale(Real::nearest(root)));
         };
-        let first: &[T] = if deflates { first } else { &[] };
         let deflate = |x: &mut [T]| {
-            let pairs = first.iter().zip(&*x);
-            let along = pairs.fold(T::ZERO, |sum, (&first, &x)| sum + first.conj() * x);
-            x.iter_mut().zip(first.iter()).for_each(|(x, &first)| *x -= first * along);
+            for vector in &found[..deflated] {
+                let pairs = vector.iter().zip(&*x);
+                let along = pairs.fold(T::ZERO, |sum, (&entry, &x)| sum + entry.conj() * x);
+                x.iter_mut().zip(vector.iter()).for_each(|(x, &entry)| *x -= entry * along);
+            }
         };
         let (mut least, mut growth) = (Least { value: f64::INFINITY, column: None }, 1.0);
         for sweep in 0..MOST_SWEEPS {
@@ -209,7 +241,7 @@ impl<T: Scalar> Factor<T> {
         if self.refuses_singular && (!is_clear || self.has_weak_pivot()) {
             let analysis = self.analysis.clone();
             self.test_for_singularity(columns, &|test| {
-                noise_roots(analysis.pattern(), values, &mut test.x, &mut test.roots);
+                noise_roots(analysis.pattern(), values, &mut test.x, &mut test.roots)
             })
             .inspect_err(|_| self.weakest = None)?;
         }
@@ -217,15 +249,16 @@ impl<T: Scalar> Factor<T> {
         Ok(())
     }
 
-    /// The full test of the first `columns` columns. `set_roots` writes the roots of N.
+    /// The full test of the first `columns` columns. `set_roots` writes the roots of N, and returns
+    /// the greatest eigenvalue that is doubtful.
     pub(super) fn test_for_singularity(
         &mut self,
         columns: usize,
-        set_roots: &dyn Fn(&mut InverseIteration<T>),
+        set_roots: &dyn Fn(&mut InverseIteration<T>) -> f64,
     ) -> Result<()> {
         self.inverse_iteration.prepare(self.analysis.order())?;
         let mut test = std::mem::take(&mut self.inverse_iteration);
-        set_roots(&mut test);
+        let limit = set_roots(&mut test);
         let rows = self.analysis.plan().permutation.order();
         rows[columns..].iter().for_each(|&row| test.roots[row as usize] = 0.0);
         let solve = |x: &mut [T], sweeps| {
@@ -235,7 +268,7 @@ impl<T: Scalar> Factor<T> {
             }
             Ok(())
         };
-        let found = test.find(&solve, self.has_weak_pivot());
+        let found = test.find(&solve, self.has_weak_pivot(), limit);
         self.inverse_iteration = test;
         found?.map_or(Ok(()), |least| Err(self.singular_at(least.column)))
     }

@@ -66,7 +66,7 @@ impl<T: Scalar> Factor<T> {
             self.rotate(&mut fronts, &pruned, direction, false)?
         } else {
             let cancelled = cancellation::<T>(plan, history, &squares);
-            self.downdate(&mut fronts, &pruned, cancelled)?
+            self.downdate(&mut fronts, &pruned, &squares, cancelled)?
         };
 
         let history = self.history.as_mut().expect("it was made above");
@@ -84,6 +84,7 @@ impl<T: Scalar> Factor<T> {
         &mut self,
         fronts: &mut Fronts<T>,
         pruned: &Pruned,
+        squares: &[(u32, f64)],
         cancelled: Option<Error>,
     ) -> Result<Work> {
         self.workspace.prepare(self.analysis.plan())?;
@@ -97,7 +98,7 @@ impl<T: Scalar> Factor<T> {
         let shrinking = fronts.list.iter().map(|front| front.shrinking).fold(1.0, f64::max);
         let backup = self.back_up_if_suspect(pruned, shrinking)?;
         let mut work = self.rotate(fronts, pruned, Direction::Down, false)?;
-        backup.map_or(Ok(()), |backup| self.undo_if_singular(backup))?;
+        backup.map_or(Ok(()), |backup| self.undo_if_spoiled(backup, squares))?;
         work.flops += rehearsed.flops;
         Ok(work)
     }

@@ -3,6 +3,7 @@
 //! No refinement mends a determinant. Rounding errors E change its logarithm by about the trace of
 //! A⁻¹·E, which is up to the unit roundoff times the trace of the inverse of A scaled to a unit
 //! diagonal. A few random vectors estimate that trace (Hutchinson, Commun. Stat. Simul. Comput. 19, 1990).
+//! The root of each pivot and its reciprocal add up to four more roundings for each row.
 
 use cholla_kernels::random_entry;
 use cholla_scheduler::memory;
@@ -41,7 +42,8 @@ impl<T: DoubleScalar> MixedCholesky<T> {
         let exponents = self.scales.iter().map(|scale| (scale.to_bits() >> 52) as i64 - 1023);
         let found =
             single.log_det()? - 2.0 * std::f64::consts::LN_2 * exponents.sum::<i64>() as f64;
-        let error = f64::from(f32::EPSILON) / 2.0 * self.trace_of_inverse(single)?;
+        let roundings = self.trace_of_inverse(single)? + 4.0 * self.analysis.order() as f64;
+        let error = f64::from(f32::EPSILON) / 2.0 * roundings;
         Ok((error <= TOLERANCES[0].min(TOLERANCES[1] * found.abs().max(1.0))).then_some(found))
     }
 

@@ -11,6 +11,7 @@ use cholla_scheduler::memory::{self, Zeroable};
 use cholla_scheduler::{Executor, Worker};
 
 use super::rectangle::{InRow, Rectangle};
+use crate::error::widen;
 use crate::matrix::check_entries;
 use crate::{Error, MatrixRef, PatternRef, Real, Result, Scalar};
 
@@ -18,17 +19,20 @@ use crate::{Error, MatrixRef, PatternRef, Real, Result, Scalar};
 const PIECE: usize = 1 << 16;
 
 /// A vector of zeros for each worker, made when it is first wanted.
-struct Scratch<T>(Vec<Mutex<Vec<T>>>);
+struct Scratch<T> {
+    vectors: Vec<Mutex<Vec<T>>>,
+    len: usize,
+}
 
 impl<T: Zeroable> Scratch<T> {
-    fn new(executor: &Executor) -> Self {
-        Self((0..executor.threads()).map(|_| Mutex::default()).collect())
+    fn new(executor: &Executor, len: usize) -> Self {
+        Self { vectors: (0..executor.threads()).map(|_| Mutex::default()).collect(), len }
     }
 
-    fn with(&self, worker: &Worker, len: usize, body: impl FnOnce(&mut [T])) -> Result<()> {
-        let mut own = self.0[worker.index()].lock().unwrap_or_else(PoisonError::into_inner);
-        if own.len() < len {
-            *own = memory::zeroed(len)?;
+    fn with(&self, worker: &Worker, body: impl FnOnce(&mut [T])) -> Result<()> {
+        let mut own = self.vectors[worker.index()].lock().unwrap_or_else(PoisonError::into_inner);
+        if own.len() < self.len {
+            *own = memory::zeroed(self.len)?;
         }
         body(&mut own);
         Ok(())
@@ -43,7 +47,8 @@ pub(super) struct Product<T> {
     starts: Vec<u32>,
     rows: Vec<u32>,
     pub values: Vec<T>,
-    sums: Scratch<T>,
+    /// The parts of a column's sums, in double precision, since a sum may have millions of terms.
+    sums: Scratch<f64>,
 }
 
 impl<T: Scalar> Product<T> {
@@ -74,7 +79,7 @@ impl<T: Scalar> Product<T> {
             }
         };
 
-        let (mut starts, marks) = (memory::zeroed::<u32>(n + 1)?, Scratch::new(executor));
+        let (mut starts, marks) = (memory::zeroed::<u32>(n + 1)?, Scratch::new(executor, n));
         share(
             executor,
             &pieces,
@@ -95,7 +100,7 @@ impl<T: Scalar> Product<T> {
         check_entries(total)?;
         (0..n).for_each(|column| starts[column + 1] += starts[column]);
 
-        let (mut rows, marks) = (memory::zeroed::<u32>(total as usize)?, Scratch::new(executor));
+        let (mut rows, marks) = (memory::zeroed::<u32>(total as usize)?, Scratch::new(executor, n));
         share(
             executor,
             &pieces,
@@ -111,7 +116,8 @@ impl<T: Scalar> Product<T> {
                 }
             },
         )?;
-        let (values, sums) = (memory::zeroed(rows.len())?, Scratch::new(executor));
+        let (values, sums) =
+            (memory::zeroed(rows.len())?, Scratch::new(executor, parts::<T>() * n));
         Ok(Self { is_dense, pieces, starts, rows, values, sums })
     }
 
@@ -125,6 +131,7 @@ impl<T: Scalar> Product<T> {
     ) -> Result<()> {
         let Self { is_dense, pieces, starts, rows, values, sums } = self;
         let (a_rows, a_values) = (a.columns.row_indices(), a.columns.values());
+
         share(
             executor,
             pieces,
@@ -132,7 +139,7 @@ impl<T: Scalar> Product<T> {
             &|column| starts[column] as usize,
             sums,
             &|columns, values, sums| {
-                let mut values = values.iter_mut();
+                let (mut values, parts) = (values.iter_mut(), parts::<T>());
                 for column in columns {
                     for entry in sparse_entries(a, is_dense, column) {
                         let weight = a_values[entry.position as usize]
@@ -141,13 +148,21 @@ impl<T: Scalar> Product<T> {
                         for (&row, &value) in
                             a_rows[a.tail(entry)].iter().zip(&a_values[a.tail(entry)])
                         {
-                            sums[row as usize] += value * weight;
+                            let product = widen(value * weight);
+                            sums[parts * row as usize] += product.re;
+                            if T::IS_COMPLEX {
+                                sums[parts * row as usize + 1] += product.im;
+                            }
                         }
                     }
-                    sums[column] = T::from_real(sums[column].re() + delta);
+                    sums[parts * column] += delta.to_f64();
+                    sums[parts * column + 1..parts * (column + 1)].fill(0.0);
                     let rows = &rows[starts[column] as usize..starts[column + 1] as usize];
                     for (&row, value) in rows.iter().zip(&mut values) {
-                        *value = std::mem::replace(&mut sums[row as usize], T::ZERO);
+                        let sum = &mut sums[parts * row as usize..][..parts];
+                        *value =
+                            T::from_parts(Real::nearest(sum[0]), Real::nearest(sum[parts - 1]));
+                        sum.fill(0.0);
                     }
                 }
             },
@@ -168,6 +183,11 @@ impl<T: Scalar> Product<T> {
     }
 }
 
+/// The real numbers in a scalar.
+const fn parts<T: Scalar>() -> usize {
+    if T::IS_COMPLEX { 2 } else { 1 }
+}
+
 fn sparse_entries<'a, T: Scalar>(
     a: &'a Rectangle<T>,
     is_dense: &'a [bool],
@@ -176,25 +196,24 @@ fn sparse_entries<'a, T: Scalar>(
     a.row(row).iter().copied().filter(|entry| !is_dense[entry.column as usize])
 }
 
-type Body<'a, T> = &'a (dyn Fn(Range<usize>, &mut [T], &mut [T]) + Sync);
+type Body<'a, T, S> = &'a (dyn Fn(Range<usize>, &mut [T], &mut [S]) + Sync);
 
 /// Gives each piece its columns, their part of `output`, and its worker's scratch.
-fn share<T: Zeroable + Send>(
+fn share<T: Send, S: Zeroable + Send>(
     executor: &Executor,
     pieces: &[Range<usize>],
     mut output: &mut [T],
     start: &dyn Fn(usize) -> usize,
-    scratch: &Scratch<T>,
-    body: Body<T>,
+    scratch: &Scratch<S>,
+    body: Body<T, S>,
 ) -> Result<()> {
-    let n = pieces.last().map_or(0, |columns| columns.end);
     let cut = |columns: &Range<usize>| {
         Some((columns.clone(), output.split_off_mut(..start(columns.end) - start(columns.start))?))
     };
     let parts = pieces.iter().filter_map(cut).collect();
     let results = executor.enter(pieces.len() < 2, |worker| {
         worker.map(parts, |(columns, part), worker| {
-            scratch.with(worker, n, |own| body(columns, part, own))
+            scratch.with(worker, |own| body(columns, part, own))
         })
     });
     results.into_iter().collect()

@@ -32,7 +32,7 @@ impl<T: Scalar> NormalEquations<T> {
         }
         let (solve, factor) =
             (&|x: &mut [T], sweeps| self.half_solve(x, sweeps), &self.sparse.factor);
-        let Some(least) = test.least(solve, factor.has_weak_pivot())? else { return Ok(()) };
+        let Some(least) = test.least(solve, factor.has_weak_pivot(), 1.0)? else { return Ok(()) };
         if self.is_accurate()? {
             return Ok(());
         }

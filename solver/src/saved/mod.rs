@@ -158,8 +158,8 @@ impl<'a> SavedFile<'a> {
         matrix.transpose().map_err(|error| self.blame(error))
     }
 
-    /// The analysis, which a saved factor has too. Of the options, the executor, the memory limit
-    /// and those of the device apply. An analysis whose factor could not fit is refused.
+    /// The analysis, which a saved factor has too. Of the options, the executor, the memory limit,
+    /// `allow_singular` and those of the device apply. An analysis whose factor could not fit is refused.
     pub fn into_analysis(mut self, options: &AnalysisBuilder) -> Result<Analysis> {
         self.source.skip_through(END)?;
         self.check_end()?;

@@ -36,12 +36,19 @@ const VECTORS: usize = 8;
 const PASSES: usize = 2;
 
 /// A positive pivot is null up to so many times its bound, or the second figure if the first guess
-/// agrees. That covers matrices that were printed with 15 digits.
+/// agrees.
 const MARGINS: [f64; 2] = [2.0, 8.0];
 
+/// The last pivot of a tree is null up to this many times its bound, if the first guess agrees and every
+/// pivot that the tree uses lies farther above its own bound by the second figure. That covers
+/// Schur complements, and matrices that were printed with 14 digits.
+const LAST_MARGIN: f64 = 64.0;
+const GAP: f64 = 1e3;
+
 /// A pinned row is replaced where the squares of z, in the scaling of the diagonal, average so many
-/// times that of its own entry. Up to there the solutions lose at most six more digits.
-const POOR_SUPPORT: f64 = 1e6;
+/// times that of its own entry, for the solutions lose about as many digits. In a mesh the levers alone
+/// give about the number of rows, so the limit is a hundred times that, between these figures.
+const POOR_SUPPORT: [f64; 2] = [1e4, 1e6];
 
 /// The most factorizations that replace pinned rows, and the most in all.
 const MOST_REPLACING: usize = 16;
@@ -160,7 +167,14 @@ impl<T: Scalar> Search<T> {
         let most_squares = T::Real::EPSILON.to_f64().powf(-0.625);
         let (mut is_settled, mut poor) = (true, Vec::<usize>::new());
         self.longest = 0.0;
+        // The least pivot over its bound that the present tree uses.
+        let (mut least_used, mut tree_ends) = (f64::INFINITY, self.tree_ends()?);
         for (column, &row) in rows.iter().enumerate() {
+            let is_last = tree_ends.pop_if(|end| *end == column + 1).is_some();
+            let least_before = least_used;
+            if is_last {
+                least_used = f64::INFINITY;
+            }
             let (entry, root) =
                 (self.diagonal[row as usize].re().to_f64(), self.roots[row as usize]);
             if self.choices[column] == Choice::Support || root == 0.0 {
@@ -172,20 +186,38 @@ impl<T: Scalar> Search<T> {
             if is_settled && -pivot > (WIDE_MARGIN * bound).max(self.guess) {
                 return Err(Error::NotPositiveDefinite { row: row as usize, pivot: pivot * entry });
             }
-            let is_null = pivot <= MARGINS[usize::from(pivot <= self.guess)] * bound;
+            let mut margin = MARGINS[usize::from(pivot <= self.guess)];
+            if is_last && pivot <= self.guess {
+                margin = (least_before / GAP).clamp(margin, LAST_MARGIN);
+            }
+            let is_null = pivot <= margin * bound;
+            if !is_null && !is_last {
+                least_used = least_used.min(pivot / bound);
+            }
             self.choices[column] = if is_null { Choice::Null } else { Choice::Free };
             is_settled &= is_null == is_pinned[column];
             self.longest = self.longest.max(if is_null { bound / own } else { 0.0 });
 
             let first = self.firsts[column] as usize;
-            let is_poor =
-                bound / own > most_squares.min(POOR_SUPPORT * (column + 1 - first) as f64);
+            let count = (column + 1 - first) as f64;
+            let average = (100.0 * count).clamp(POOR_SUPPORT[0], POOR_SUPPORT[1]);
+            let is_poor = bound / own > most_squares.min(average * count);
             // Subtrees that do not overlap can share one substitution.
             if is_null && is_poor && may_replace && poor.last().is_none_or(|&last| last < first) {
                 memory::push(&mut poor, column)?;
             }
         }
         Ok(!self.replace(factor, &poor)? && is_settled)
+    }
+
+    /// The column after each tree of the forest, in descending order.
+    fn tree_ends(&self) -> Result<Vec<usize>> {
+        let (mut ends, mut end) = (Vec::new(), self.firsts.len());
+        while end > 0 {
+            memory::push(&mut ends, end)?;
+            end = self.firsts[end - 1] as usize;
+        }
+        Ok(ends)
     }
 
     /// For each column, the mean square of its entry of L⁻¹·N^½·g over some random g.

@@ -17,6 +17,10 @@ use crate::{
 /// So many ε of each term may reach a pinned row.
 const ROUNDINGS: f64 = 16.0;
 
+/// Past ε to this power of the load, which is 1e-6 in double precision, a residual is an imbalance
+/// unless one rounding of each term explains it, or the above with random signs.
+const VISIBLE: f64 = 0.375;
+
 /// The equations that are not pinned.
 struct Unpinned<'a, T> {
     all: &'a mut dyn Equations<T>,
@@ -61,9 +65,15 @@ impl<T: Scalar> SemidefiniteCholesky<T> {
                     (b.column(column)?, x.as_dense().column(column)?, &scales.weights);
                 all.residual(Some(&b), &x, &mut r, &mut sizes);
                 let rounding = |weight: &dyn Fn(usize) -> f64| {
-                    let terms =
-                        (0..b.len()).map(|row| (sizes[row] + modulus(b[row])) * weight(row));
-                    ROUNDINGS * T::Real::EPSILON.to_f64() * terms.sum::<f64>()
+                    let (mut load, mut sum, mut length) = (0.0, 0.0, 0f64);
+                    for row in 0..b.len() {
+                        let term = (sizes[row] + modulus(b[row])) * weight(row);
+                        load += modulus(b[row]) * weight(row);
+                        (sum, length) = (sum + term, length.hypot(term));
+                    }
+                    let epsilon = T::Real::EPSILON.to_f64();
+                    let likely = epsilon * (sum + ROUNDINGS * length);
+                    likely.max(epsilon.powf(VISIBLE) * load).min(ROUNDINGS * epsilon * sum)
                 };
                 let allowed = rounding(&|row| 1.0 / weights[row]);
                 for &row in pinned.iter().filter(|&&row| modulus(r[row]) > allowed * weights[row]) {

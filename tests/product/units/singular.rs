@@ -6,7 +6,8 @@ use crate::problems::{Edges, analyze, edges_of};
 use crate::program::Folder;
 use cholla::generate::{poisson2d, poisson3d};
 use cholla::{
-    Analysis, Cholesky, Complex64, Error, Kronecker, Ordering, SemidefiniteCholesky, SparseMatrix,
+    Analysis, Cholesky, Complex64, Error, Kronecker, NormalEquations, Ordering, Schur,
+    SemidefiniteCholesky, SparseMatrix,
 };
 use fastrand::Rng;
 
@@ -92,15 +93,93 @@ fn a_hub_whose_sum_always_rounds_one_way_is_refused() {
     assert!(by_the_test > 1, "only {by_the_test} had positive pivots");
 }
 
+/// Uncoupled copies of a beam of order `n` that is clamped at both ends.
+fn beams(n: usize, copies: usize) -> SparseMatrix<f64> {
+    let band =
+        |(k, value)| (0..copies * n).filter(move |i| i % n >= k).map(move |i| (i, i - k, value));
+    let entries = [(0, 6.0), (1, -4.0), (2, 1.0)].into_iter().flat_map(band);
+    SparseMatrix::from_triplets(copies * n, copies * n, entries).unwrap()
+}
+
 /// Its least eigenvalue is 2ε of the diagonal, but the next is 8 times that.
 #[test]
 fn a_very_fine_beam_is_solved() {
     let n = 10_000;
-    let bands = [(0, 6.0), (1, -4.0), (2, 1.0)];
-    let entries = bands.into_iter().flat_map(|(k, value)| (k..n).map(move |i| (i, i - k, value)));
-    let a = SparseMatrix::from_triplets(n, n, entries).unwrap();
-    let x = Cholesky::new(&a).unwrap().solve(&vec![1.0; n]).unwrap();
-    assert!((x[n / 2] / ((n as f64).powi(4) / 384.0) - 1.0).abs() < 0.2);
+    for copies in 1..=2 {
+        let x = Cholesky::new(&beams(n, copies)).unwrap().solve(&vec![1.0; copies * n]).unwrap();
+        assert!((x[n / 2] / ((n as f64).powi(4) / 384.0) - 1.0).abs() < 0.2);
+    }
+}
+
+#[test]
+fn entries_with_several_roundings_do_not_support_a_structure() {
+    let mut by_the_test = 0;
+    for seed in 0..60 {
+        let stiffness = |a: usize, _| 1.0 + Rng::with_seed(100 * seed + a as u64).f64();
+        let exact = floating(31, &chain(31), stiffness).matrix::<f64>();
+        let printed = |digits: usize| {
+            let (mut a, places) = (exact.clone(), digits - 1);
+            a.values_mut().iter_mut().for_each(|x| *x = format!("{x:.places$e}").parse().unwrap());
+            a
+        };
+        by_the_test +=
+            usize::from(is_refused_by_the_test(&Analysis::new(&exact).unwrap(), &printed(15)));
+
+        let schur = Schur::new(&exact, &[0, 30]).unwrap();
+        let s = schur.complement().unwrap();
+        let condensed = [(0, 0), (1, 0), (1, 1)].map(|(i, j)| (i, j, s[(i, j)]));
+        for a in [printed(14), SparseMatrix::from_triplets(2, 2, condensed).unwrap()] {
+            assert_eq!(
+                SemidefiniteCholesky::new(&a).unwrap().rank().unwrap(),
+                a.rows() - 1,
+                "{seed}"
+            );
+        }
+    }
+    assert!(by_the_test > 10, "only {by_the_test} had positive pivots");
+}
+
+#[test]
+fn stiff_springs_hide_no_unbalanced_load() {
+    let a = floating(301, &chain(301), |a, _| if a % 3 == 2 { 1.0 } else { 1e8 }).matrix::<f64>();
+    let (factor, mut b) = (SemidefiniteCholesky::new(&a).unwrap(), [0.0; 301]);
+    (b[0], b[300]) = (1.0, -1.0);
+    let x = factor.solve_refined(&a, &b).unwrap().into_solution();
+    assert!((x[0] - x[300] - 100.0).abs() < 0.01);
+    b[300] = -0.99;
+    assert!(matches!(factor.solve_refined(&a, &b), Err(Error::Inconsistent { .. })));
+}
+
+/// The rounding errors of the heavy spring would stay in the factor, and the beam would magnify them.
+#[test]
+fn a_heavy_spring_cannot_be_taken_from_a_slender_beam() {
+    let (a, b) = (beams(1000, 1), [1.0; 1000]);
+    let spring = |size: f64| SparseMatrix::from_triplets(1000, 1, [(500, 0, size)]).unwrap();
+    let mut factor = Cholesky::new(&a).unwrap();
+    let fresh = factor.solve(&b).unwrap()[500];
+    factor.update(&spring(3.0)).unwrap();
+    factor.downdate(&spring(3.0)).unwrap();
+    assert!((factor.solve(&b).unwrap()[500] / fresh - 1.0).abs() < 1e-6);
+
+    factor.update(&spring(1e3)).unwrap();
+    let held = factor.solve(&b).unwrap();
+    assert!(matches!(factor.downdate(&spring(1e3)), Err(Error::Cancellation { row: 500, .. })));
+    assert_eq!(factor.solve(&b).unwrap(), held);
+}
+
+#[test]
+fn single_precision_survives_long_sums_and_many_pivots() {
+    let count = 400_000;
+    let row = SparseMatrix::from_triplets(1, count, (0..count).map(|k| (0, k, 1.1f32))).unwrap();
+    let x = NormalEquations::new(&row, &vec![1.0; count], 0.0).unwrap().solve(&[1.21f32]).unwrap();
+    assert!((x[0] * count as f32 - 1.0).abs() < 1e-6);
+
+    for n in [1000, 100_000] {
+        let a = SparseMatrix::from_triplets(n, n, (0..n).map(|k| (k, k, 3.3))).unwrap();
+        let factor = Analysis::new(&a).unwrap().factor_mixed(&a).unwrap();
+        assert_eq!(factor.log_det_if_known().unwrap().is_some(), n == 1000);
+        assert!((factor.log_det().unwrap() - n as f64 * 3.3f64.ln()).abs() < 0.01);
+    }
 }
 
 #[test]

@@ -15,8 +15,8 @@ def load(path: Path, **options: Unpack[Options]) -> Cholesky | Ldlt | Analysis:
     """Reads what the `save` of a `Cholesky`, an `Ldlt` or an `Analysis`, or the command `cholla factor`, wrote.
 
     Unlike a pickle, such a file cannot run code, and a damaged one raises `ValueError`. Of the options, those for
-    threads, memory and the device apply. An `Ldlt` that the Rust library saved without its matrix solves only with
-    `refine=False`, until it is refactored.
+    threads, memory and the device apply, and `allow_singular` for later refactorizations. An `Ldlt` that the Rust
+    library saved without its matrix solves only with `refine=False`, until it is refactored.
     """
     analysis, factor = read_saved(os.fsdecode(path), options)
     if factor is None:
