@@ -50,9 +50,10 @@ const GAP: f64 = 1e3;
 /// give about the number of rows, so the limit is a hundred times that, between these figures.
 const POOR_SUPPORT: [f64; 2] = [1e4, 1e6];
 
-/// The most factorizations that replace pinned rows, and the most in all.
-const MOST_REPLACING: usize = 16;
-const MOST_FACTORIZATIONS: usize = 48;
+/// The most factorizations that replace pinned rows, and the most in all. Meshes need a few, but
+/// a random matrix with dozens of null vectors that overlap may need dozens.
+const MOST_REPLACING: usize = 96;
+const MOST_FACTORIZATIONS: usize = 128;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Choice {
@@ -165,7 +166,7 @@ impl<T: Scalar> Search<T> {
     fn judge(&mut self, factor: &Factor<T>, is_pinned: &[bool], may_replace: bool) -> Result<bool> {
         let (rows, squares) = (factor.analysis.plan().permutation.order(), self.sample(factor)?);
         let most_squares = T::Real::EPSILON.to_f64().powf(-0.625);
-        let (mut is_settled, mut poor) = (true, Vec::<usize>::new());
+        let (mut is_settled, mut poor) = (true, Vec::<(usize, f64)>::new());
         self.longest = 0.0;
         // The least pivot over its bound that the present tree uses.
         let (mut least_used, mut tree_ends) = (f64::INFINITY, self.tree_ends()?);
@@ -202,9 +203,13 @@ impl<T: Scalar> Search<T> {
             let count = (column + 1 - first) as f64;
             let average = (100.0 * count).clamp(POOR_SUPPORT[0], POOR_SUPPORT[1]);
             let is_poor = bound / own > most_squares.min(average * count);
-            // Subtrees that do not overlap can share one substitution.
-            if is_null && is_poor && may_replace && poor.last().is_none_or(|&last| last < first) {
-                memory::push(&mut poor, column)?;
+            if is_null && is_poor && may_replace {
+                // Subtrees that do not overlap can share one substitution. Of others the poorest goes first.
+                let apart = poor.partition_point(|&(earlier, _)| earlier < first);
+                if poor[apart..].iter().all(|&(_, squares)| squares < bound / own) {
+                    poor.truncate(apart);
+                    memory::push(&mut poor, (column, bound / own))?;
+                }
             }
         }
         Ok(!self.replace(factor, &poor)? && is_settled)
@@ -246,19 +251,19 @@ impl<T: Scalar> Search<T> {
 
     /// Pins the largest entry of each of these columns' null vectors, where that is much larger than
     /// its own. Tells whether there was any.
-    fn replace(&mut self, factor: &Factor<T>, poor: &[usize]) -> Result<bool> {
+    fn replace(&mut self, factor: &Factor<T>, poor: &[(usize, f64)]) -> Result<bool> {
         if poor.is_empty() {
             return Ok(false);
         }
         let mut z: Vec<T> = memory::zeroed(self.roots.len())?;
-        poor.iter().for_each(|&column| z[column] = T::ONE);
+        poor.iter().for_each(|&(column, _)| z[column] = T::ONE);
         match factor.in_place(&mut z, false, Sweeps::Backward, false) {
             Err(Error::NotFinite { .. }) => {}
             other => other?,
         }
         let (rows, mut any) = (factor.analysis.plan().permutation.order(), false);
         let size = |column: usize| z[column].abs().to_f64() * self.roots[rows[column] as usize];
-        for &column in poor {
+        for &(column, _) in poor {
             let subtree = (self.firsts[column] as usize..column).filter(|&at| size(at).is_finite());
             let largest = subtree.max_by(|&a, &b| size(a).total_cmp(&size(b)));
             if let Some(largest) = largest.filter(|&largest| size(largest) > 16.0 * size(column)) {

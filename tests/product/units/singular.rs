@@ -4,6 +4,7 @@ use super::factors::assert_finds_floating_parts;
 use super::network::{Network, Supports, parts};
 use crate::problems::{Edges, analyze, edges_of};
 use crate::program::Folder;
+use crate::singular::multiply;
 use cholla::generate::{poisson2d, poisson3d};
 use cholla::{
     Analysis, Cholesky, Complex64, Error, Kronecker, NormalEquations, Ordering, Schur,
@@ -137,6 +138,26 @@ fn entries_with_several_roundings_do_not_support_a_structure() {
         }
     }
     assert!(by_the_test > 10, "only {by_the_test} had positive pivots");
+}
+
+/// Bᴴ·B for a random sparse B with fewer rows than columns.
+#[test]
+fn many_null_vectors_that_overlap_leave_small_residuals() {
+    for seed in 0..60 {
+        let (n, rng, mut entries) = (200, &mut Rng::with_seed(seed), Vec::new());
+        for _ in 0..130 {
+            let row = [(); 4].map(|()| (rng.usize(..n), rng.f64() - 0.5));
+            for ((i, left), (j, right)) in
+                row.into_iter().flat_map(|one| row.map(|other| (one, other)))
+            {
+                entries.extend((i >= j).then_some((i, j, left * right)));
+            }
+        }
+        let a = SparseMatrix::from_triplets(n, n, entries).unwrap();
+        let b = multiply(&a, &Vec::from_iter((0..n).map(|_| rng.f64())));
+        let x = SemidefiniteCholesky::new(&a).unwrap().solve(&b).unwrap();
+        assert!(multiply(&a, &x).iter().zip(&b).all(|(ax, b)| (ax - b).abs() < 1e-8), "{seed}");
+    }
 }
 
 #[test]
