@@ -1,4 +1,4 @@
-//! Shows that the analysis takes close to linear time on graphs of many shapes.
+//! Shows how the time of the analysis grows on graphs of many shapes.
 //!
 //! `cargo bench -p cholla-ordering` prints, for each shape and method, the time from the pattern to
 //! the supernode tree at a quarter of a million entries and at a million. Linear time is a ratio of

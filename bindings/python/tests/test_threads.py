@@ -83,6 +83,15 @@ def test_a_signal_stops_a_long_call(name, slow_factor):
     assert slow_factor.log_det() > 0
 
 
+@pytest.fixture
+def ctrl_c_raises():
+    """A shell's background job starts with SIGINT ignored, and Python then installs no handler."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
+@pytest.mark.usefixtures("ctrl_c_raises")
 def test_ctrl_c_from_a_thread_that_runs_meanwhile_stops_a_refactorization(slow_factor):
     with pytest.raises(KeyboardInterrupt), meanwhile(lambda: signal.raise_signal(signal.SIGINT)):
         slow_factor.refactor(SLOW)
