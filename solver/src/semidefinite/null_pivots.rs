@@ -18,7 +18,7 @@ use cholla_kernels::random_entry;
 use cholla_scheduler::{RunOptions, memory};
 
 use super::SemidefiniteCholeskyBuilder;
-use super::null_space::{PinnedColumns, WIDE_MARGIN};
+use super::null_space::{PinnedColumns, WIDE_MARGIN, trees};
 use crate::error::widen;
 use crate::factor::singularity::noise_roots;
 use crate::factor::sweeps::Sweeps;
@@ -168,8 +168,10 @@ impl<T: Scalar> Search<T> {
         let most_squares = T::Real::EPSILON.to_f64().powf(-0.625);
         let (mut is_settled, mut poor) = (true, Vec::<(usize, f64)>::new());
         self.longest = 0.0;
+        let mut tree_ends = Vec::new();
+        trees(&self.firsts).try_for_each(|tree| memory::push(&mut tree_ends, tree.end))?;
         // The least pivot over its bound that the present tree uses.
-        let (mut least_used, mut tree_ends) = (f64::INFINITY, self.tree_ends()?);
+        let mut least_used = f64::INFINITY;
         for (column, &row) in rows.iter().enumerate() {
             let is_last = tree_ends.pop_if(|end| *end == column + 1).is_some();
             let least_before = least_used;
@@ -213,16 +215,6 @@ impl<T: Scalar> Search<T> {
             }
         }
         Ok(!self.replace(factor, &poor)? && is_settled)
-    }
-
-    /// The column after each tree of the forest, in descending order.
-    fn tree_ends(&self) -> Result<Vec<usize>> {
-        let (mut ends, mut end) = (Vec::new(), self.firsts.len());
-        while end > 0 {
-            memory::push(&mut ends, end)?;
-            end = self.firsts[end - 1] as usize;
-        }
-        Ok(ends)
     }
 
     /// For each column, the mean square of its entry of L⁻¹·N^½·g over some random g.

@@ -3,6 +3,8 @@
 //! Let p stand for the pinned rows and r for the others. A null vector has any z_p, and
 //! z_r = −A_rr⁻¹·A_rp·z_p, which takes one solve.
 
+use std::ops::Range;
+
 use cholla_kernels::random_entry;
 use cholla_ordering::NONE;
 use cholla_scheduler::memory;
@@ -16,6 +18,13 @@ use crate::{Complex64, DenseMatrix, DenseRef, Error, Result, Scalar};
 
 /// Where the only other choice is an error, so many times the bound on rounding may still be rounding.
 pub(super) const WIDE_MARGIN: f64 = 256.0;
+
+/// The columns of each tree of the forest, from the last. `firsts` has the first column of each
+/// column's subtree.
+pub(super) fn trees(firsts: &[u32]) -> impl Iterator<Item = Range<usize>> {
+    let before = |end: usize| Some(firsts[end.checked_sub(1)?] as usize..end);
+    std::iter::successors(before(firsts.len()), move |tree| before(tree.start))
+}
 
 /// The columns of A whose rows are pinned.
 #[derive(Debug)]
@@ -130,12 +139,10 @@ impl<T: Scalar> PinnedColumns<T> {
 
         // Rounding reaches a row only from its own connected component.
         let permutation = &factor.analysis.plan().permutation;
-        let (mut squares, mut end): (Vec<f64>, _) = (memory::zeroed(z.len())?, z.len());
-        while end > 0 {
-            let tree = firsts[end - 1] as usize..end;
+        let mut squares: Vec<f64> = memory::zeroed(z.len())?;
+        for tree in trees(firsts) {
             let rows = permutation.order()[tree.clone()].iter().map(|&row| row as usize);
             let sum: f64 = rows.map(|row| (modulus(z[row]) * self.weights[row]).powi(2)).sum();
-            end = tree.start;
             squares[tree].fill(sum);
         }
         for (&row, product) in self.rows.iter().zip(self.rows_times(&z)?) {
