@@ -1,10 +1,15 @@
 //! A hash of the entries of A in each panel, by which a partial refactorization finds the changes
-//! that it was not told of. One pass over A; two panels' entries collide with probability 2⁻⁶⁴.
+//! that it was not told of. Two panels' entries collide with probability 2⁻⁶⁴.
+//!
+//! The hash is a sum over the entries, so a factorization takes it while it assembles them, whichever
+//! way the panel is cut into blocks. A partial refactorization takes it in one pass over A.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use cholla_scheduler::memory;
 
 use crate::error::widen;
-use crate::plan::Plan;
+use crate::plan::{Entries, Plan};
 use crate::{Analysis, Result, Scalar};
 
 /// The panels in a team's piece are at least so many, and the pieces at most so many.
@@ -17,22 +22,30 @@ const MOST_PIECES: usize = 64;
 /// refactored in part. Whole refactorizations alone then cost nothing more.
 #[derive(Default)]
 pub(crate) struct Fingerprints {
-    hashes: Vec<u64>,
+    hashes: Vec<AtomicU64>,
     is_current: bool,
+    has_been_taken: bool,
     is_used: bool,
 }
 
 impl Fingerprints {
-    /// Notes that the factor is being computed whole from the values `a`.
-    pub fn renew<T: Scalar>(&mut self, analysis: &Analysis, a: &[T]) -> Result<()> {
-        self.is_current = false;
-        if self.hashes.is_empty() || self.is_used {
-            self.replace(analysis, a)?;
+    /// The zeros to which a whole factorization adds its hashes, if they are wanted.
+    pub fn start(&mut self, plan: &Plan) -> Result<Option<&[AtomicU64]>> {
+        if self.has_been_taken && !self.is_used {
+            return Ok(None);
         }
-        Ok(())
+        self.hashes.clear();
+        memory::reserve(&mut self.hashes, plan.panels.len())?;
+        self.hashes.resize_with(plan.panels.len(), AtomicU64::default);
+        Ok(Some(&self.hashes))
     }
 
-    /// Notes that the factor is being computed from values that were not hashed.
+    /// Notes that the factorization which took them has ended with every panel assembled.
+    pub fn accept(&mut self) {
+        (self.is_current, self.has_been_taken) = (true, true);
+    }
+
+    /// Notes that the factor is being computed anew.
     pub fn forget(&mut self) {
         self.is_current = false;
     }
@@ -45,23 +58,21 @@ impl Fingerprints {
         a: &[T],
     ) -> Result<Option<Vec<usize>>> {
         self.is_used = true;
-        self.is_current.then(|| self.replace(analysis, a)).transpose()
-    }
-
-    /// Lists changes only where the hashes were current.
-    fn replace<T: Scalar>(&mut self, analysis: &Analysis, a: &[T]) -> Result<Vec<usize>> {
-        let (plan, compares) = (analysis.plan(), std::mem::take(&mut self.is_current));
-        if self.hashes.is_empty() {
-            self.hashes = memory::zeroed(plan.panels.len())?;
+        if !std::mem::take(&mut self.is_current) {
+            return Ok(None);
         }
+        let plan = analysis.plan();
         let step = plan.panels.len().div_ceil(MOST_PIECES).max(LEAST_PANELS);
-        let pieces = self.hashes.chunks_mut(step).enumerate().collect();
+        let pieces = self.hashes.chunks(step).enumerate().collect();
         let lists = analysis.executor().enter(plan.tasks.is_serial(), |worker| {
             worker.map(pieces, |(piece, hashes), _| -> Result<_> {
                 let mut changed = Vec::new();
-                for (kept, panel) in hashes.iter_mut().zip(piece * step..) {
-                    let hash = hash_panel(plan, panel, a);
-                    if std::mem::replace(kept, hash) != hash && compares {
+                for (kept, panel) in hashes.iter().zip(piece * step..) {
+                    let terms = plan.entries.list(panel).iter();
+                    let terms = terms.map(|&entries| visit_and_hash(entries, a, |_, _, _| ()));
+                    let hash = terms.fold(0, u64::wrapping_add);
+                    if kept.load(Relaxed) != hash {
+                        kept.store(hash, Relaxed);
                         memory::push(&mut changed, panel)?;
                     }
                 }
@@ -73,25 +84,31 @@ impl Fingerprints {
             list?.into_iter().try_for_each(|panel| memory::push(&mut changed, panel))?;
         }
         self.is_current = true;
-        Ok(changed)
+        Ok(Some(changed))
     }
 }
 
-fn hash_panel<T: Scalar>(plan: &Plan, panel: usize, a: &[T]) -> u64 {
-    let (mut hash, mut key) = (0u64, 0u64);
+/// Like [`Entries::for_each`], and returns what the entries add to the hash of their panel.
+#[inline(always)]
+pub(super) fn visit_and_hash<T: Scalar>(
+    entries: Entries,
+    a: &[T],
+    mut visit: impl FnMut(usize, usize, T),
+) -> u64 {
+    const KEY_STEP: u64 = 0x9e37_79b9_7f4a_7c15;
+    let (mut hash, mut key) = (0u64, (2 * entries.position() as u64).wrapping_mul(KEY_STEP));
     let mut add = |part: f64| {
-        // Folding a product of 128 bits makes every bit of the number and of its place matter.
-        key = key.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        // Folding a product of 128 bits makes every bit of the number and of its position matter.
+        key = key.wrapping_add(KEY_STEP);
         let product = u128::from(part.to_bits() ^ key) * 0xbf58_476d_1ce4_e5b9;
         hash = hash.wrapping_add((product >> 64) as u64 ^ product as u64);
     };
-    for entries in plan.entries.list(panel) {
-        entries.for_each(a, |_, _, value| {
-            add(widen(value).re);
-            if T::IS_COMPLEX {
-                add(widen(value).im);
-            }
-        });
-    }
+    entries.for_each(a, |row, column, value| {
+        visit(row, column, value);
+        add(widen(value).re);
+        if T::IS_COMPLEX {
+            add(widen(value).im);
+        }
+    });
     hash
 }

@@ -118,20 +118,14 @@ impl<T: Scalar> Factor<T> {
 
     /// Factors a positive definite matrix.
     pub fn refactor(&mut self, matrix: MatrixRef<T>, options: RunOptions) -> Result<()> {
-        self.with_values(matrix, &mut |factor, values| factor.compute_definite(values, options))
+        self.with_values(matrix, &mut |factor, values| factor.compute(values, None, options))
     }
 
     /// The same, from its numbers alone.
     pub fn refactor_values(&mut self, values: &[T]) -> Result<()> {
         self.with_widened(values, &mut |factor, values| {
-            factor.compute_definite(values, RunOptions::default())
+            factor.compute(values, None, RunOptions::default())
         })
-    }
-
-    /// Like [`compute`](Self::compute), for a factor that may later be refactored in part.
-    fn compute_definite(&mut self, values: &[T], options: RunOptions) -> Result<()> {
-        self.compute(values, None, options)?;
-        self.fingerprints.renew(&self.analysis, values).inspect_err(|_| self.weakest = None)
     }
 
     /// Factors numbers in the analysed storage order. Without a rule the matrix must be positive definite.
@@ -163,6 +157,9 @@ impl<T: Scalar> Factor<T> {
     pub fn accept(&mut self, values: &[T], outcome: Outcome<T::Real>) -> Result<()> {
         self.weakest = Some(outcome.pivots.weakest);
         self.probe.is_zero |= outcome.trace.is_some();
+        if outcome.is_hashed {
+            self.fingerprints.accept();
+        }
         self.refuse_singular(values, self.analysis.order(), outcome.trace)
     }
 
@@ -178,6 +175,9 @@ impl<T: Scalar> Factor<T> {
         let workspace = workspace.unwrap_or(&self.workspace);
         let mut factorization = Factorization::new(plan, values, &mut self.storage, workspace);
         factorization.run.rule = rule;
+        if rule.is_none() {
+            factorization.run.hashes = self.fingerprints.start(plan)?;
+        }
         if has_probe {
             factorization.probe = Some(self.probe.start(plan, self.analysis.executor().threads())?);
         }

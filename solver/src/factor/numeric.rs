@@ -27,6 +27,8 @@ pub(crate) struct Outcome<R> {
     pub failure: Option<Pivot<R>>,
     /// The estimate of the trace of the scaled inverse, if there was a probe.
     pub trace: Option<f64>,
+    /// Whether the hashes of A were taken.
+    pub is_hashed: bool,
 }
 
 /// One factorization under way. Whoever holds it calls each task once, as the plan's DAG allows.
@@ -53,9 +55,15 @@ impl<'a, T: Scalar> Factorization<'a, T> {
             l: Shared::new(&mut storage.values),
             negative: storage.negative.as_deref_mut().map(Shared::new),
             rule: None,
+            hashes: None,
             failed_column: AtomicUsize::new(usize::MAX),
         };
-        let outcome = Mutex::new(Outcome { pivots: Pivots::default(), failure: None, trace: None });
+        let outcome = Mutex::new(Outcome {
+            pivots: Pivots::default(),
+            failure: None,
+            trace: None,
+            is_hashed: false,
+        });
         Self { run, workspace, probe: None, outcome }
     }
 
@@ -111,6 +119,7 @@ impl<'a, T: Scalar> Factorization<'a, T> {
     }
 
     pub fn outcome(self) -> Outcome<T::Real> {
-        self.outcome.into_inner().unwrap_or_else(PoisonError::into_inner)
+        let outcome = self.outcome.into_inner().unwrap_or_else(PoisonError::into_inner);
+        Outcome { is_hashed: self.run.hashes.is_some(), ..outcome }
     }
 }

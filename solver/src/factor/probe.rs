@@ -27,13 +27,14 @@ use crate::{Result, Scalar};
 /// The vectors of a factor's probe.
 pub(crate) struct ProbeVectors<T> {
     values: Buffer<T>,
-    /// A run that fails or is stopped leaves sums that nothing has taken.
+    /// A run that fails or is stopped leaves sums that nothing has taken. New vectors are written
+    /// too: a task reads before it writes, and a fresh page would then fault twice.
     pub is_zero: bool,
 }
 
 impl<T> Default for ProbeVectors<T> {
     fn default() -> Self {
-        Self { values: Buffer::default(), is_zero: true }
+        Self { values: Buffer::default(), is_zero: false }
     }
 }
 
@@ -44,7 +45,7 @@ impl<T: Scalar> ProbeVectors<T> {
             (plan.panels.order(), if plan.tasks.list.len() > 1 { threads } else { 1 });
         self.values.grow(order.saturating_mul(workers + 1))?;
         if !std::mem::take(&mut self.is_zero) {
-            self.values.fill(T::ZERO);
+            self.values[..order * workers].fill(T::ZERO);
         }
         Ok(Probe { vectors: Shared::new(&mut self.values), order, workers })
     }

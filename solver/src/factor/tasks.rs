@@ -11,7 +11,7 @@
 
 use std::ops::Range;
 use std::ptr::null;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use cholla_kernels::{
     Diagonal, Kernels, MAX_WIDTH, Open, Panel, Pivot, PivotRule, Pivots, ProbeStep, Shape, Signs,
@@ -19,6 +19,7 @@ use cholla_kernels::{
 };
 
 use super::buffer::Shared;
+use super::fingerprints::visit_and_hash;
 use super::probe::TaskProbe;
 use super::scratch::Scratch;
 use super::storage::head_excess;
@@ -34,6 +35,8 @@ pub(crate) struct Run<'a, T: Scalar> {
     pub l: Shared<'a, T>,
     pub negative: Option<Shared<'a, bool>>,
     pub rule: Option<&'a PivotRule<'a, T::Real>>,
+    /// The hash of each panel's entries of A, if they are wanted. They start as zeros.
+    pub hashes: Option<&'a [AtomicU64]>,
     pub failed_column: AtomicUsize,
 }
 
@@ -75,7 +78,7 @@ impl<T: Scalar> Run<'_, T> {
             let values = &mut scratch[..stride * shape.width + lanes];
             values.fill(T::ZERO);
             plan.panels.map_rows(info, 0..shape.height, row_map);
-            self.assemble(plan.entries.range(panel), values, 0, stride);
+            self.assemble_panel(panel, values, stride);
             for column in 0..shape.width {
                 diagonal[column] = values[column * stride + column].re();
             }
@@ -115,7 +118,7 @@ impl<T: Scalar> Run<'_, T> {
         for (place, &row) in plan.panels.below(info).iter().enumerate() {
             (values[place + 1], row_map[row as usize]) = (T::ZERO, place as u32 + 1);
         }
-        self.assemble(plan.entries.range(panel), values, 0, 0);
+        self.assemble_panel(panel, values, 0);
         let diagonal = [values[0].re()];
         for update in plan.updates.list(panel) {
             let (source, rows) = (update.source as usize, update.rows);
@@ -162,7 +165,10 @@ impl<T: Scalar> Run<'_, T> {
             first_entry + task.entries.start as usize..first_entry + task.entries.end as usize;
         if task.assembles {
             values.fill(T::ZERO);
-            self.assemble(entries.clone(), values, rows.start, stride);
+            let hash = self.assemble(entries.clone(), values, rows.start, stride);
+            if let Some(hashes) = self.hashes {
+                hashes[panel].fetch_add(hash, Relaxed);
+            }
         } else if task.finishes {
             values.copy_from_slice(home());
         }
@@ -304,17 +310,39 @@ impl<T: Scalar> Run<'_, T> {
         negative.iter().fold(false, |any, &one| any | one).then_some(negative)
     }
 
-    /// Adds entries of A to an open block that starts at row `top` of its panel.
+    /// Adds its entries of A to a whole open panel.
     #[inline(always)]
-    fn assemble(&self, range: Range<usize>, block: &mut [T], top: usize, stride: usize) {
-        let entries: &[Entries] = self.plan.entries.items();
-        for index in range {
-            if let Some(later) = entries.get(index + ENTRIES_AHEAD) {
+    fn assemble_panel(&self, panel: usize, values: &mut [T], stride: usize) {
+        let hash = self.assemble(self.plan.entries.range(panel), values, 0, stride);
+        if let Some(hashes) = self.hashes {
+            hashes[panel].store(hash, Relaxed);
+        }
+    }
+
+    /// Adds entries of A to an open block that starts at row `top` of its panel. Returns their hash,
+    /// if that is wanted.
+    #[inline(always)]
+    fn assemble(&self, range: Range<usize>, block: &mut [T], top: usize, stride: usize) -> u64 {
+        let all: &[Entries] = self.plan.entries.items();
+        let entries = range.map(|index| {
+            if let Some(later) = all.get(index + ENTRIES_AHEAD) {
                 prefetch(self.a.as_ptr().wrapping_add(later.position()));
             }
-            entries[index]
-                .for_each(self.a, |row, column, value| block[column * stride + row - top] += value);
+            all[index]
+        });
+        let mut add =
+            |row: usize, column: usize, value| block[column * stride + row - top] += value;
+        let mut hash = 0u64;
+        if self.hashes.is_some() {
+            for entries in entries {
+                hash = hash.wrapping_add(visit_and_hash(entries, self.a, &mut add));
+            }
+        } else {
+            for entries in entries {
+                entries.for_each(self.a, &mut add);
+            }
         }
+        hash
     }
 
     /// Applies one source. Its rows count back from its last. Only signs need the `room`.

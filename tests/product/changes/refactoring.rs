@@ -121,6 +121,34 @@ fn a_change_that_is_not_listed_is_found() {
 }
 
 #[test]
+fn a_change_is_found_in_panels_that_are_cut_into_blocks() {
+    let mut a = poisson3d::<f64>(16).unwrap();
+    let analysis = analyze(&a, Ordering::NestedDissection, 4);
+    let last = *analysis.permutation().unwrap().last().unwrap();
+    let mut factor = analysis.factor(&a).unwrap();
+    assert_eq!(factor.refactor_columns(&a, &[]).unwrap().columns(), 0);
+    let entry = a.position(last, last).unwrap();
+    a.values_mut()[entry] += 1.0;
+    assert!((1..=256).contains(&factor.refactor_columns(&a, &[]).unwrap().columns()));
+    assert_is_fresh(&factor, &a);
+}
+
+#[test]
+fn a_tiny_matrix_is_not_taken_for_its_scaled_copy() {
+    let a = poisson2d::<f64>(8).unwrap();
+    let times = |scale: f64| {
+        let mut scaled = a.clone();
+        scaled.values_mut().iter_mut().for_each(|value| *value *= scale);
+        scaled
+    };
+    // Scaled to a diagonal of ones, the first matrix is the second.
+    let (tiny, unit) = (times(0.5f64.powi(1000)), times(0.25));
+    let mut factor = Cholesky::new(&tiny).unwrap();
+    factor.refactor_columns(&unit, &[]).unwrap();
+    assert_is_fresh(&factor, &unit);
+}
+
+#[test]
 fn a_matrix_that_is_refused_leaves_the_factor_as_it_was() {
     let a = poisson2d::<f64>(6).unwrap();
     let outside = SparseMatrix::from_triplets(36, 36, a.triplets().chain([(35, 0, 0.1)])).unwrap();
