@@ -23,26 +23,30 @@ const MOST_PIECES: usize = 64;
 #[derive(Default)]
 pub(crate) struct Fingerprints {
     hashes: Vec<AtomicU64>,
+    is_requested: bool,
+    /// Whether the last run took them. They are complete only if it gave a factor.
     is_current: bool,
-    has_been_taken: bool,
     is_used: bool,
 }
 
 impl Fingerprints {
-    /// The zeros to which a whole factorization adds its hashes, if they are wanted.
+    /// Asks the next run to take the hashes, if they are of use. A second attempt, whose numbers may
+    /// be scaled, takes none.
+    pub fn request(&mut self) {
+        self.is_requested = self.hashes.is_empty() || self.is_used;
+    }
+
+    /// The zeros to which a run adds its hashes, if they were requested.
     pub fn start(&mut self, plan: &Plan) -> Result<Option<&[AtomicU64]>> {
-        if self.has_been_taken && !self.is_used {
+        self.is_current = false;
+        if !std::mem::take(&mut self.is_requested) {
             return Ok(None);
         }
         self.hashes.clear();
         memory::reserve(&mut self.hashes, plan.panels.len())?;
         self.hashes.resize_with(plan.panels.len(), AtomicU64::default);
+        self.is_current = true;
         Ok(Some(&self.hashes))
-    }
-
-    /// Notes that the factorization which took them has ended with every panel assembled.
-    pub fn accept(&mut self) {
-        (self.is_current, self.has_been_taken) = (true, true);
     }
 
     /// Notes that the factor is being computed anew.

@@ -118,14 +118,20 @@ impl<T: Scalar> Factor<T> {
 
     /// Factors a positive definite matrix.
     pub fn refactor(&mut self, matrix: MatrixRef<T>, options: RunOptions) -> Result<()> {
-        self.with_values(matrix, &mut |factor, values| factor.compute(values, None, options))
+        self.with_values(matrix, &mut |factor, values| factor.compute_definite(values, options))
     }
 
     /// The same, from its numbers alone.
     pub fn refactor_values(&mut self, values: &[T]) -> Result<()> {
         self.with_widened(values, &mut |factor, values| {
-            factor.compute(values, None, RunOptions::default())
+            factor.compute_definite(values, RunOptions::default())
         })
+    }
+
+    /// Like [`compute`](Self::compute), for a factor that may later be refactored in part.
+    fn compute_definite(&mut self, values: &[T], options: RunOptions) -> Result<()> {
+        self.fingerprints.request();
+        self.compute(values, None, options)
     }
 
     /// Factors numbers in the analysed storage order. Without a rule the matrix must be positive definite.
@@ -157,9 +163,6 @@ impl<T: Scalar> Factor<T> {
     pub fn accept(&mut self, values: &[T], outcome: Outcome<T::Real>) -> Result<()> {
         self.weakest = Some(outcome.pivots.weakest);
         self.probe.is_zero |= outcome.trace.is_some();
-        if outcome.is_hashed {
-            self.fingerprints.accept();
-        }
         self.refuse_singular(values, self.analysis.order(), outcome.trace)
     }
 
@@ -175,9 +178,7 @@ impl<T: Scalar> Factor<T> {
         let workspace = workspace.unwrap_or(&self.workspace);
         let mut factorization = Factorization::new(plan, values, &mut self.storage, workspace);
         factorization.run.rule = rule;
-        if rule.is_none() {
-            factorization.run.hashes = self.fingerprints.start(plan)?;
-        }
+        factorization.run.hashes = self.fingerprints.start(plan)?;
         if has_probe {
             factorization.probe = Some(self.probe.start(plan, self.analysis.executor().threads())?);
         }

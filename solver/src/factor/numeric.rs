@@ -27,8 +27,6 @@ pub(crate) struct Outcome<R> {
     pub failure: Option<Pivot<R>>,
     /// The estimate of the trace of the scaled inverse, if there was a probe.
     pub trace: Option<f64>,
-    /// Whether the hashes of A were taken.
-    pub is_hashed: bool,
 }
 
 /// One factorization under way. Whoever holds it calls each task once, as the plan's DAG allows.
@@ -58,12 +56,7 @@ impl<'a, T: Scalar> Factorization<'a, T> {
             hashes: None,
             failed_column: AtomicUsize::new(usize::MAX),
         };
-        let outcome = Mutex::new(Outcome {
-            pivots: Pivots::default(),
-            failure: None,
-            trace: None,
-            is_hashed: false,
-        });
+        let outcome = Mutex::new(Outcome { pivots: Pivots::default(), failure: None, trace: None });
         Self { run, workspace, probe: None, outcome }
     }
 
@@ -119,7 +112,6 @@ impl<'a, T: Scalar> Factorization<'a, T> {
     }
 
     pub fn outcome(self) -> Outcome<T::Real> {
-        let outcome = self.outcome.into_inner().unwrap_or_else(PoisonError::into_inner);
-        Outcome { is_hashed: self.run.hashes.is_some(), ..outcome }
+        self.outcome.into_inner().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -43,7 +43,7 @@ impl<T: Scalar> Factor<T> {
             }
             let plan = factor.analysis.plan();
             work = work_of(plan, &mut (0..plan.panels.len()));
-            factor.compute(a, None, RunOptions::default())
+            factor.compute_definite(a, RunOptions::default())
         })?;
         Ok(work)
     }

@@ -102,8 +102,7 @@ impl<T: Scalar> Factor<T> {
         scaled.grow(values.len())?;
         executor.enter(true, |_| equilibrate(analysis.pattern(), values, scales, scaled));
 
-        // The hashes are those of the scaled numbers.
-        let mut outcome = Outcome { is_hashed: false, ..self.run(scaled, rule, options)? };
+        let mut outcome = self.run(scaled, rule, options)?;
         if let Some(pivot) = &mut outcome.failure {
             let scale = scales[plan.permutation.order()[pivot.column] as usize];
             pivot.value = T::Real::nearest(pivot.value.to_f64() / scale / scale);
