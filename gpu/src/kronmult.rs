@@ -9,7 +9,7 @@ use std::ptr::null_mut;
 use std::sync::Arc;
 
 use cholla_kernels::Scalar;
-use cholla_scheduler::memory::{self, OutOfMemory};
+use cholla_support::memory::{self, OutOfMemory};
 use cudarc::driver::sys::{self as driver, CUdeviceptr, CUresult};
 
 use crate::error::{Status, call};

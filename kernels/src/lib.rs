@@ -10,6 +10,7 @@ mod dispatch;
 pub mod general;
 pub mod kronecker;
 mod level;
+pub mod magnitude;
 pub mod masked;
 mod scalar;
 mod self_check;

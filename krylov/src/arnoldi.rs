@@ -4,7 +4,7 @@
 //! Rainwater and Tokman, J. Comput. Phys. 372 (2018).
 
 use cholla_kernels::general::Store;
-use cholla_scheduler::memory;
+use cholla_support::memory;
 
 use crate::space::magnitude;
 use crate::{Apply, Breakdown, Failure, Limits, Progress, Space, phi};

@@ -9,7 +9,7 @@
 
 use cholla_kernels::vectors::{advance_and_turn, subtract_and_measure};
 use cholla_kernels::{Real, Scalar};
-use cholla_scheduler::memory;
+use cholla_support::memory;
 
 use crate::gauge::Gauge;
 use crate::rows::Rows;

@@ -3,7 +3,8 @@
 //! About 9n³ operations and 2n² scalars.
 
 use cholla_kernels::{Real, Scalar};
-use cholla_scheduler::{Meter, memory};
+use cholla_scheduler::Meter;
+use cholla_support::memory;
 
 use crate::Breakdown;
 use crate::space::magnitude;

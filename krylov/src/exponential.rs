@@ -7,7 +7,7 @@
 
 use std::f64::consts::PI;
 
-use cholla_scheduler::memory;
+use cholla_support::memory;
 
 use crate::gauge::Gauge;
 use crate::lanczos::Lanczos;

@@ -5,7 +5,7 @@
 //! precision, or from an unstable factor, is not.
 
 use cholla_kernels::{Real, Scalar};
-use cholla_scheduler::memory;
+use cholla_support::memory;
 
 use crate::space::{BAND, magnitude};
 use crate::{Apply, Failure, Limits, Progress, Space};

@@ -6,7 +6,7 @@
 //! is in the basis, and *pending* ones whose image is not.
 
 use cholla_kernels::general::Store;
-use cholla_scheduler::memory;
+use cholla_support::memory;
 
 use crate::eigen::{self, Eigen};
 use crate::{Breakdown, Failure, Space};

@@ -34,7 +34,7 @@ mod space;
 mod tests;
 
 use cholla_scheduler::Cancelled;
-use cholla_scheduler::memory::OutOfMemory;
+use cholla_support::memory::OutOfMemory;
 
 pub use lanczos::Pencil;
 pub use levels::Levels;

@@ -5,7 +5,7 @@
 //! each *run* locks the pairs that it finds, and the next starts from fresh random vectors that are
 //! orthogonal to them. The search ends with a run that finds nothing better.
 
-use cholla_scheduler::memory;
+use cholla_support::memory;
 
 use crate::gauge::Gauge;
 use crate::lanczos::{Lanczos, Ritz};

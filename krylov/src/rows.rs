@@ -5,7 +5,7 @@
 //! four products, and any other about forty.
 
 use cholla_kernels::{Real, Scalar};
-use cholla_scheduler::memory;
+use cholla_support::memory;
 
 use crate::{Apply, Breakdown, Failure, Space};
 

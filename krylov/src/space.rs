@@ -2,8 +2,8 @@
 
 use cholla_kernels::general::{Block, BlockMut, Products, Store};
 use cholla_kernels::{Real, Scalar};
-use cholla_scheduler::memory::{self, OutOfMemory};
 use cholla_scheduler::{Executor, Meter};
+use cholla_support::memory::{self, OutOfMemory};
 
 /// The rows in a team's piece. Eight vectors of them take 256 KiB of `f64`, and so stay in a
 /// second-level cache while a basis streams past.

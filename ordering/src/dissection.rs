@@ -23,12 +23,17 @@ mod moves;
 mod multilevel;
 mod sweep;
 
-use cholla_scheduler::{Meter, Worker, memory};
+use cholla_scheduler::{Meter, Worker};
+use cholla_support::memory;
 
 use crate::minimum_degree::{Greedy, Score, minimum_degree};
 use crate::random::Random;
 use crate::reduction::Core;
 use crate::{Error, NONE};
+use effort::Shape;
+use halo::Whole;
+use sweep::Sweep;
+
 #[cfg(test)]
 pub(crate) use band::lightest_in_band;
 pub(crate) use bisection::{Sources, bisect};
@@ -36,9 +41,6 @@ pub(crate) use bisection::{Sources, bisect};
 pub(crate) use cut::SEPARATOR;
 pub(crate) use cut::{Cut, Weighted};
 pub(crate) use effort::Effort;
-use effort::Shape;
-use halo::Whole;
-use sweep::Sweep;
 pub(crate) use sweep::breadth_first_order;
 
 /// Bounds the recursion. Even cuts of 5 to 2 bring 2³¹ vertices down to a leaf in 51 levels.

@@ -4,11 +4,12 @@ mod counts;
 mod tree;
 
 use cholla_scheduler::Worker;
-use cholla_scheduler::memory::{self, OutOfMemory};
+use cholla_support::memory::{self, OutOfMemory};
 
 use crate::cost::Cost;
 use crate::reduction::Twins;
 use crate::{Graph, NONE, Permutation};
+
 pub(crate) use tree::first_descendants;
 
 /// A postordered elimination order, its tree, and the exact size of its factor.

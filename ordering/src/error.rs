@@ -3,7 +3,7 @@
 use std::fmt;
 
 use cholla_scheduler::Cancelled;
-use cholla_scheduler::memory::OutOfMemory;
+use cholla_support::memory::OutOfMemory;
 
 use crate::InvalidPermutation;
 

@@ -5,7 +5,7 @@ mod build;
 use std::ops::Range;
 
 use cholla_scheduler::Worker;
-use cholla_scheduler::memory::{self, OutOfMemory};
+use cholla_support::memory::{self, OutOfMemory};
 
 use crate::{Error, NONE, pieces};
 

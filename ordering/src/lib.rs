@@ -23,7 +23,6 @@ mod dissection;
 mod elimination;
 mod error;
 mod graph;
-mod jagged;
 mod method;
 #[cfg(feature = "metis")]
 mod metis;
@@ -40,7 +39,6 @@ mod tests;
 pub use elimination::Elimination;
 pub use error::Error;
 pub use graph::Graph;
-pub use jagged::Jagged;
 pub use method::{Method, Options, order, order_with_meter};
 pub use permutation::{InvalidPermutation, Permutation};
 pub use supernodes::SupernodeTree;

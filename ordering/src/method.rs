@@ -1,6 +1,7 @@
 //! The choice of a method, and the path from a graph to its [`Elimination`].
 
-use cholla_scheduler::{Meter, Worker, memory};
+use cholla_scheduler::{Meter, Worker};
+use cholla_support::memory;
 
 use crate::dissection::Effort;
 use crate::elimination::BlockElimination;

@@ -3,7 +3,7 @@
 use std::ptr::null_mut;
 use std::sync::{Mutex, PoisonError};
 
-use cholla_scheduler::memory::{self, OutOfMemory};
+use cholla_support::memory::{self, OutOfMemory};
 use metis_sys::{METIS_NodeND, idx_t, rstatus_et_METIS_ERROR_MEMORY, rstatus_et_METIS_OK};
 
 use crate::error::{Error, check_limit};

@@ -12,12 +12,13 @@ mod queue;
 mod score;
 
 use cholla_scheduler::Meter;
-use cholla_scheduler::memory::{self, OutOfMemory};
+use cholla_support::memory::{self, OutOfMemory};
 
 use crate::cost::Cost;
 use crate::{Error, Graph, NONE};
 use hubs::Hubs;
 use queue::Queue;
+
 pub(crate) use score::Score;
 
 /// The work between two looks at the meter: about a millisecond.

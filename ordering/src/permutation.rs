@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use cholla_scheduler::memory::{self, OutOfMemory};
+use cholla_support::memory::{self, OutOfMemory};
 
 use crate::{Error, NONE};
 

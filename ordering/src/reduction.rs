@@ -6,10 +6,11 @@ mod twins;
 use std::borrow::Cow;
 
 use cholla_scheduler::Worker;
-use cholla_scheduler::memory::{self, OutOfMemory};
+use cholla_support::memory::{self, OutOfMemory};
 
 use crate::dissection::breadth_first_order;
 use crate::{Graph, NONE, Permutation};
+
 pub(crate) use twins::Twins;
 
 /// A vertex is dense if it has more than this many times √n neighbours, as in AMD, and these are

@@ -1,6 +1,7 @@
 //! cholla's own orderings: reduce the graph, order its core in one or more ways, keep the cheapest.
 
-use cholla_scheduler::{Meter, Worker, memory};
+use cholla_scheduler::{Meter, Worker};
+use cholla_support::memory;
 
 use crate::dissection::{Effort, Verdict, Weighted, nested_dissection};
 use crate::elimination::BlockElimination;

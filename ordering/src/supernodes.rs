@@ -9,9 +9,10 @@ mod rows;
 use std::ops::Range;
 
 use cholla_scheduler::Worker;
+use cholla_support::Jagged;
 
 use crate::elimination::first_descendants;
-use crate::{Elimination, Error, Graph, Jagged, NONE, Permutation, pieces};
+use crate::{Elimination, Error, Graph, NONE, Permutation, pieces};
 use partition::Partition;
 
 /// Postordered supernodes. Each is a dense lower triangle on its columns, with full rows below.

@@ -10,11 +10,10 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::io::{self, Write};
 
+use cholla_support::memory::{self, OutOfMemory};
 use petgraph::algo::toposort;
 use petgraph::dot::{Config, Dot};
 use petgraph::graph::{DiGraph, NodeIndex};
-
-use crate::memory::{self, OutOfMemory};
 
 /// Collects tasks and edges. If memory is refused for one, [`build`](Self::build) says so.
 #[derive(Clone, Debug, Default)]

@@ -16,7 +16,8 @@
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::{io, panic, thread};
 
-use crate::memory::{self, OutOfMemory};
+use cholla_support::memory::{self, OutOfMemory};
+
 use crate::meter::{longest_sleep, tick};
 use crate::{Dag, DagBuilder, Executor, RunOptions, Stopped, Worker};
 

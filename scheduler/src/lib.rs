@@ -47,7 +47,6 @@ mod dag;
 mod executor;
 mod float_mode;
 mod lanes;
-pub mod memory;
 mod meter;
 mod pool;
 mod replay;

@@ -27,13 +27,13 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
 
+use cholla_support::memory::{self, OutOfMemory};
 use crossbeam_deque::{Steal, Stealer, Worker as Deque};
 use crossbeam_utils::CachePadded;
 
 use crate::backlog::Backlog;
 use crate::bell::publish;
 use crate::float_mode::with_float_mode;
-use crate::memory::{self, OutOfMemory};
 use crate::pool::Seat;
 use crate::sync::lock;
 use crate::{Dag, Worker};

@@ -4,7 +4,8 @@ use std::fmt;
 use std::ptr::NonNull;
 use std::sync::Mutex;
 
-use crate::memory::{self, OutOfMemory};
+use cholla_support::memory::{self, OutOfMemory};
+
 use crate::meter::tick;
 use crate::pool::Seat;
 use crate::sync::lock;

@@ -37,62 +37,48 @@
 //! | solve a system too large to factor | [`IncompleteCholesky`] and [`iterative`] |
 //! | solve one too large to form | [`Kronecker`] |
 
+mod accuracy;
 mod analysis;
-mod cholesky;
-mod condition;
-mod dense;
 mod device;
 mod error;
-mod executor;
 mod factor;
-pub mod generate;
-mod incomplete;
-mod interop;
+mod factors;
 pub mod io;
-pub mod iterative;
-mod kronecker;
-mod ldlt;
 mod matrix;
-mod mixed;
-mod normal;
+mod methods;
 mod plan;
-mod refinement;
-mod residual;
+mod runtime;
 mod saved;
-mod schur;
-mod semidefinite;
-mod structure;
-mod system_memory;
-mod trace;
 
 pub use cholla_kernels::{Real, Scalar};
 pub use num_complex::{Complex32, Complex64};
 
+pub use accuracy::refinement::Refined;
+pub use accuracy::residual::backward_error;
+pub use analysis::structure::Supernode;
+pub use analysis::trace::{Trace, TracedTask};
 pub use analysis::{Analysis, AnalysisBuilder, Ordering, PlanSummary};
-pub use cholesky::{Cholesky, CholeskyBatch, SelectedInverse, WeakPivot};
-pub use dense::{AsDense, AsDenseMut, DenseMatrix, DenseMut, DenseRef};
 pub use device::{Device, DeviceInfo, DeviceSummary, devices};
 pub use error::{Error, ErrorKind, Result};
-pub use executor::{Executor, ExecutorBuilder, Phase, Progress};
 pub use factor::work::Work;
-pub use incomplete::{IncompleteCholesky, IncompleteCholeskyBuilder};
-pub use kronecker::{Kronecker, KroneckerBuilder, Kronmult, KronmultItem};
-pub use ldlt::{Inertia, Ldlt, LdltBuilder, Sign};
+pub use factors::cholesky::{Cholesky, CholeskyBatch, SelectedInverse, WeakPivot};
+pub use factors::incomplete::{IncompleteCholesky, IncompleteCholeskyBuilder};
+pub use factors::ldlt::{Inertia, Ldlt, LdltBuilder, Sign};
+pub use factors::mixed::{DoubleScalar, Fallback, MixedCholesky};
+pub use factors::schur::Schur;
+pub use factors::semidefinite::{SemidefiniteCholesky, SemidefiniteCholeskyBuilder};
+pub use matrix::dense::{AsDense, AsDenseMut, DenseMatrix, DenseMut, DenseRef};
 pub use matrix::{
     AsMatrix, AsPattern, Index, MAX_ENTRIES, MAX_ORDER, MatrixRef, PatternRef, SparseMatrix,
-    Triangle,
+    Triangle, generate,
 };
-pub use mixed::{DoubleScalar, Fallback, MixedCholesky};
-pub use normal::{
+pub use methods::iterative;
+pub use methods::kronecker::{Kronecker, KroneckerBuilder, Kronmult, KronmultItem};
+pub use methods::normal::{
     LeastSquares, LeastSquaresBuilder, LeastSquaresSolution, NormalEquations,
     NormalEquationsBuilder,
 };
-pub use refinement::Refined;
-pub use residual::backward_error;
-pub use schur::Schur;
-pub use semidefinite::{SemidefiniteCholesky, SemidefiniteCholeskyBuilder};
-pub use structure::Supernode;
-pub use trace::{Trace, TracedTask};
+pub use runtime::{Executor, ExecutorBuilder, Phase, Progress};
 
 /// The instruction set of the kernels in use: `"avx512"`, `"avx2"`, `"neon"` or `"portable"`.
 ///

@@ -8,7 +8,7 @@ use std::mem::MaybeUninit;
 use std::{ptr, slice};
 
 use cholla::{Error, Result};
-use cholla_scheduler::memory;
+use cholla_support::memory;
 
 use crate::status::{call, Status};
 

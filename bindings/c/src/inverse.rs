@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
 use cholla::{Real, Scalar, SelectedInverse};
-use cholla_scheduler::memory;
+use cholla_support::memory;
 
 use crate::arguments::{array_mut, fill, free, given, index_list, make, one_for_each_row};
 use crate::factor::Factor;

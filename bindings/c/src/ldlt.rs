@@ -3,7 +3,7 @@
 use std::mem::MaybeUninit;
 
 use cholla::{Error, Ldlt, Real, Result, Scalar};
-use cholla_scheduler::memory;
+use cholla_support::memory;
 
 use crate::analysis::Analysis;
 use crate::arguments::{answer, array, array_mut, fill, given, invalid, make, one_for_each_row};

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::ffi::c_void;
 
 use cholla::{Error, MatrixRef, PatternRef, Result, Scalar, SparseMatrix, MAX_ENTRIES, MAX_ORDER};
-use cholla_scheduler::memory;
+use cholla_support::memory;
 
 use crate::arguments::{array, invalid, size};
 use crate::scalar::ScalarType;

@@ -4,7 +4,7 @@ use std::ffi::c_char;
 use std::mem::{take, MaybeUninit};
 
 use cholla::{AnalysisBuilder, Executor, LdltBuilder, Ordering, Result, Sign};
-use cholla_scheduler::memory;
+use cholla_support::memory;
 
 use crate::arguments::{array, free, given, index_list, invalid, make, size, text};
 use crate::status::{call, Status};

@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
-use cholla_scheduler::memory;
+use cholla_support::memory;
 
 use crate::arguments::{free, given, index_list, make};
 use crate::dense::Dense;

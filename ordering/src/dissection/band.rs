@@ -5,7 +5,7 @@
 //! Each vertex of the band becomes an entrance and an exit, joined by an arc with room for the
 //! vertex's weight. Each edge leads from either exit to the other entrance, with unlimited room.
 
-use cholla_scheduler::memory::{self, OutOfMemory};
+use cholla_support::memory::{self, OutOfMemory};
 
 use super::cut::{Cut, SEPARATOR, Weighted, cost};
 use super::flow::{Arc, Network};

@@ -1,8 +1,8 @@
 //! Finds one separator: the best of multilevel runs and of breadth-first frontiers, straightened by
 //! minimum cuts where that pays. O(edges) time for each candidate.
 
-use cholla_scheduler::memory::OutOfMemory;
 use cholla_scheduler::{Meter, Worker};
+use cholla_support::memory::OutOfMemory;
 
 use super::band::lightest_in_band;
 use super::cut::{Cut, Weighted, keep_best};

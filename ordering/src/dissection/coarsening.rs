@@ -8,7 +8,7 @@
 use std::ops::Range;
 
 use cholla_scheduler::Worker;
-use cholla_scheduler::memory::{self, OutOfMemory};
+use cholla_support::memory::{self, OutOfMemory};
 
 use super::cut::Weighted;
 use crate::{Graph, NONE, pieces};

@@ -1,7 +1,7 @@
 //! A vertex separator with its two sides, and how good it is.
 
 use cholla_scheduler::Worker;
-use cholla_scheduler::memory::{self, OutOfMemory};
+use cholla_support::memory::{self, OutOfMemory};
 
 use super::effort;
 use crate::Graph;

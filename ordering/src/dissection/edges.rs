@@ -6,7 +6,7 @@
 //! chosen by the edges between them, and a separator is formed only on the finest graph.
 
 use cholla_scheduler::Meter;
-use cholla_scheduler::memory::{self, OutOfMemory};
+use cholla_support::memory::{self, OutOfMemory};
 
 use super::coarsening::Level;
 use super::cut::{Cut, SEPARATOR, Weighted, is_lopsided};

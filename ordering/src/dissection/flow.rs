@@ -3,7 +3,7 @@
 
 use std::collections::VecDeque;
 
-use cholla_scheduler::memory::{self, OutOfMemory};
+use cholla_support::memory::{self, OutOfMemory};
 
 use crate::NONE;
 

@@ -2,8 +2,8 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use cholla_scheduler::memory::{self, OutOfMemory};
 use cholla_scheduler::{Meter, Worker};
+use cholla_support::memory::{self, OutOfMemory};
 
 use crate::cost::Cost;
 use crate::elimination::BlockElimination;

@@ -8,7 +8,7 @@
 
 use std::cmp::Reverse;
 
-use cholla_scheduler::memory;
+use cholla_support::memory;
 
 use super::bisection::{Sources, refined};
 use super::cut::{Cut, SEPARATOR, Weighted};

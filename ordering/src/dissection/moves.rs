@@ -6,7 +6,7 @@
 //! into the separator. Within a pass all moves go the same way, so no vertex moves twice and no
 //! gain ever falls. The pass then returns to the best cut that it saw.
 
-use cholla_scheduler::memory::{self, OutOfMemory};
+use cholla_support::memory::{self, OutOfMemory};
 
 use super::cut::{Cut, SEPARATOR, Weighted, cost};
 use crate::NONE;

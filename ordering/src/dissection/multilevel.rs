@@ -5,8 +5,8 @@
 //! back level by level and refined; the worse half drops out at each level. If the tiny graph is
 //! nearly complete, a cut of the edges competes with them.
 
-use cholla_scheduler::memory::OutOfMemory;
 use cholla_scheduler::{Meter, Worker};
+use cholla_support::memory::OutOfMemory;
 
 use super::coarsening::{Grouping, Level};
 use super::cut::{Cut, Weighted, keep_best};

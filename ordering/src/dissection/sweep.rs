@@ -3,7 +3,7 @@
 //! At any moment the queue separates the vertices that have left it from those not yet reached.
 //! On a stencil these frontiers are the diagonal cuts, which coarsening hides.
 
-use cholla_scheduler::memory::{self, OutOfMemory};
+use cholla_support::memory::{self, OutOfMemory};
 
 use super::cut::{Cut, SEPARATOR, Weighted, cost};
 use crate::Graph;

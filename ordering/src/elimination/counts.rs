@@ -11,7 +11,7 @@
 use std::ops::Range;
 
 use cholla_scheduler::Worker;
-use cholla_scheduler::memory::{self, OutOfMemory};
+use cholla_support::memory::{self, OutOfMemory};
 
 use super::first_descendants;
 use crate::Graph;

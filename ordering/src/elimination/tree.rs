@@ -1,7 +1,7 @@
 //! Elimination tree and postorder: Liu, SIAM J. Matrix Anal. Appl. 11 (1990).
 //! O(edges · log n) time, O(n) space.
 
-use cholla_scheduler::memory::{self, OutOfMemory};
+use cholla_support::memory::{self, OutOfMemory};
 
 use crate::{Graph, NONE, Permutation};
 

@@ -3,7 +3,8 @@
 
 use std::ops::Range;
 
-use cholla_scheduler::{Worker, memory};
+use cholla_scheduler::Worker;
+use cholla_support::memory;
 
 use super::Graph;
 use crate::error::{Error, check_limit};

@@ -5,7 +5,7 @@
 //! own list goes stale, and its score rests on a lower bound for its degree. Both are brought up to
 //! date when that score is the least. A hub is thus eliminated as early as it deserves.
 
-use cholla_scheduler::memory::{self, OutOfMemory};
+use cholla_support::memory::{self, OutOfMemory};
 
 use super::{ABSORBED, HUB, Node, QuotientGraph};
 use crate::Graph;

@@ -1,6 +1,6 @@
 //! A bucket queue of variables by score: constant time to insert and remove, last in first out.
 
-use cholla_scheduler::memory::{self, OutOfMemory};
+use cholla_support::memory::{self, OutOfMemory};
 
 use crate::NONE;
 

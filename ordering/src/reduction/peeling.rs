@@ -6,7 +6,7 @@
 //! vertex with a neighbour in another block waits until all blocks are done.
 
 use cholla_scheduler::Worker;
-use cholla_scheduler::memory::{self, OutOfMemory};
+use cholla_support::memory::{self, OutOfMemory};
 
 use super::SAMPLE_STRIDE;
 use crate::pieces::{self, GRAIN};

@@ -3,9 +3,10 @@
 //! neighbours. O(edges) time.
 
 use cholla_scheduler::Worker;
-use cholla_scheduler::memory::{self, OutOfMemory};
+use cholla_support::Jagged;
+use cholla_support::memory::{self, OutOfMemory};
 
-use crate::{Graph, Jagged, NONE, pieces};
+use crate::{Graph, NONE, pieces};
 
 /// A new graph is built if at least one vertex in this many would go. Fewer twins save less than
 /// the copy costs, and minimum degree finds them anyway.

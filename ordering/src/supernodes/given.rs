@@ -1,10 +1,10 @@
 //! Supernodes that come from outside, such as from a file. They are trusted only once they have been
 //! shown to hold every entry of the factor. O(edges + rows + supernodes · log supernodes) time.
 
-use cholla_scheduler::memory;
+use cholla_support::{Jagged, memory};
 
 use super::SupernodeTree;
-use crate::{Error, Graph, Jagged, NONE, Permutation};
+use crate::{Error, Graph, NONE, Permutation};
 
 impl SupernodeTree {
     /// The tree with these [parts](Self::into_parts), if they are postordered supernodes of a factor

@@ -2,7 +2,7 @@
 //! SIAM J. Matrix Anal. Appl. 14 (1993)), then children into parents (Ashcraft and Grimes, ACM TOMS
 //! 15 (1989)). O(n log n) time from the tree and the counts alone.
 
-use cholla_scheduler::memory::{self, OutOfMemory};
+use cholla_support::memory::{self, OutOfMemory};
 
 use super::merging::should_merge;
 use crate::{Elimination, NONE};

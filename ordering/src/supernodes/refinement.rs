@@ -10,10 +10,11 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use cholla_scheduler::Worker;
-use cholla_scheduler::memory::{self, OutOfMemory};
+use cholla_support::Jagged;
+use cholla_support::memory::{self, OutOfMemory};
 
+use crate::NONE;
 use crate::pieces::{self, GRAIN, counts_to_starts};
-use crate::{Jagged, NONE};
 
 /// Shorter lists are most of all lists, and have no long runs to gain.
 const FEWEST_ROWS: usize = 8;

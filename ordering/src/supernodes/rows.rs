@@ -7,11 +7,12 @@
 use std::ops::Range;
 
 use cholla_scheduler::Worker;
-use cholla_scheduler::memory::{self, OutOfMemory};
+use cholla_support::Jagged;
+use cholla_support::memory::{self, OutOfMemory};
 
 use super::partition::Partition;
+use crate::Graph;
 use crate::pieces::{self, GRAIN};
-use crate::{Graph, Jagged};
 
 struct Symbolic<'a> {
     graph: &'a Graph,

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use cholla_support::memory::{self, OutOfMemory};
+
 use super::{dag_of, random_graph};
 use crate::DagBuilder;
-use crate::memory::{self, OutOfMemory};
 
 #[test]
 fn a_dag_agrees_with_its_edge_list() {

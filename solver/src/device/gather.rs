@@ -9,9 +9,9 @@ use cholla_gpu::Sweep;
 use cholla_kernels::{MAX_LANES, Shape, Target};
 use cholla_ordering::NONE;
 use cholla_scheduler::Worker;
+use cholla_support::Shared;
 
 use super::split::{GATHERED_AT_ONCE, Gather, Split};
-use crate::factor::buffer::Shared;
 use crate::factor::numeric::Factorization;
 use crate::factor::scratch::Scratch;
 use crate::{Result, Scalar};

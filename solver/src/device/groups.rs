@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use cholla_gpu::{Block, WIDE};
 use cholla_ordering::NONE;
-use cholla_scheduler::memory;
+use cholla_support::memory;
 
 use super::split::Split;
 use crate::Result;

@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use cholla_gpu::WIDE;
 use cholla_ordering::{NONE, SupernodeTree};
-use cholla_scheduler::memory;
+use cholla_support::memory;
 
 use crate::Result;
 use crate::plan::{Bundle, light_subtrees, supernode_cost};

@@ -10,12 +10,12 @@ use std::sync::Arc;
 
 use cholla_gpu::{Card, Lease, Needs};
 use cholla_kernels::Pivots;
-use cholla_scheduler::{Handover, RunOptions, Worker, memory};
+use cholla_scheduler::{Handover, RunOptions, Worker};
+use cholla_support::{Shared, memory};
 
 use super::check::check_once;
 use super::gather::Gatherer;
 use super::schedule::{Schedule, Task};
-use crate::factor::buffer::Shared;
 use crate::factor::numeric::{Factorization, Outcome, Workspace};
 use crate::factor::storage::Storage;
 use crate::{Analysis, Device, Error, Result, Scalar};

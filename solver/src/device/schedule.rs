@@ -23,7 +23,8 @@ use std::ops::Range;
 use cholla_gpu::{Block, Image, Op, SmallUpdate, Sweep, Target, WIDE};
 use cholla_kernels::Shape;
 use cholla_ordering::NONE;
-use cholla_scheduler::{Dag, DagBuilder, LaneDag, memory};
+use cholla_scheduler::{Dag, DagBuilder, LaneDag};
+use cholla_support::memory;
 
 use super::arena::Arena;
 use super::groups::{ALIGNMENT, Group, GroupUpdate, block, room};

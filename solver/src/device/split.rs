@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use cholla_kernels::MAX_LANES;
 use cholla_ordering::NONE;
-use cholla_scheduler::memory;
+use cholla_support::memory;
 
 use super::placement::Cut;
 use crate::Result;

@@ -1,6 +1,8 @@
 //! The checks and errors that many modules share.
 
-use crate::{Complex64, Error, Real, Result, Scalar};
+use cholla_kernels::magnitude::widen;
+
+use crate::{Error, Result, Scalar};
 
 impl Error {
     /// Blames one of several matrices.
@@ -37,9 +39,4 @@ impl Error {
         let limit = limit as u64;
         if size <= limit { Ok(()) } else { Err(Self::TooLarge { what, size, limit }) }
     }
-}
-
-/// The same number in the type that holds every scalar.
-pub(crate) fn widen<T: Scalar>(value: T) -> Complex64 {
-    Complex64::new(value.re().to_f64(), value.im().to_f64())
 }

@@ -2,7 +2,8 @@
 //! these conversions are hidden.
 
 use cholla_krylov::Breakdown;
-use cholla_scheduler::{Cancelled, Stopped, memory::OutOfMemory};
+use cholla_scheduler::{Cancelled, Stopped};
+use cholla_support::memory::OutOfMemory;
 
 use super::Error;
 

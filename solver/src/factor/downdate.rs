@@ -7,7 +7,7 @@
 
 use std::ops::Range;
 
-use cholla_scheduler::memory;
+use cholla_support::memory;
 
 use super::Factor;
 use super::history::History;

@@ -4,11 +4,12 @@
 //! The hash is a sum over the entries, so a factorization takes it while it assembles them, whichever
 //! way the panel is cut into blocks. A partial refactorization takes it in one pass over A.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
-use cholla_scheduler::memory;
+use cholla_kernels::magnitude::widen;
+use cholla_support::memory;
 
-use crate::error::widen;
 use crate::plan::{Entries, Plan};
 use crate::{Analysis, Result, Scalar};
 

@@ -5,11 +5,11 @@
 //! first change reads L once to find the diagonal of A. Later ones take time in proportion to the
 //! columns that they touch.
 
+use cholla_kernels::magnitude::widen;
 use cholla_kernels::{MAX_LANES, Pivot};
-use cholla_scheduler::memory;
+use cholla_support::memory;
 
 use super::storage::Storage;
-use crate::error::widen;
 use crate::plan::{Plan, Pruned};
 use crate::{Real, Result, Scalar};
 

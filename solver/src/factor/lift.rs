@@ -10,10 +10,10 @@
 use std::ops::Range;
 
 use cholla_kernels::MAX_LANES;
+use cholla_kernels::magnitude::{Scale, exponent, larger_part};
 
 use super::solve::Solver;
 use super::sweeps::Sweeps;
-use crate::residual::{Scale, exponent, larger_part};
 use crate::{Real, Scalar};
 
 /// The exponent of a column of zeros.

@@ -1,6 +1,5 @@
 //! The numbers of a factor, and the engine that computes and uses them.
 
-pub(crate) mod buffer;
 mod downdate;
 mod fingerprints;
 pub(crate) mod history;
@@ -38,8 +37,8 @@ use probe::ProbeVectors;
 use singularity::InverseIteration;
 use solve::{Pool, Solver, Stages};
 use storage::Storage;
+pub(crate) use subnormals::needs_subnormals;
 use subnormals::{Equilibrated, least_flushed_diagonal};
-pub(crate) use subnormals::{needs_subnormals, unit_scale};
 use sweeps::Sweeps;
 
 /// What every kind of factor is made of. The public types differ in what they allow a pivot to be.

@@ -6,19 +6,21 @@
 //! A bad pivot does not stop the DAG. It lowers a bound, and panels past that bound are skipped. No
 //! panel before it depends on them, so the pivot reported is the first in elimination order.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, PoisonError};
 
 use cholla_kernels::{Pivot, Pivots};
 use cholla_scheduler::{Executor, RunOptions, Worker};
+use cholla_support::Shared;
 
-use super::buffer::Shared;
 use super::probe::{Probe, TaskProbe};
-pub(crate) use super::scratch::Workspace;
 use super::storage::Storage;
 use super::tasks::{Record, Run};
 use crate::plan::{Plan, Task};
 use crate::{Result, Scalar};
+
+pub(crate) use super::scratch::Workspace;
 
 /// What became of the pivots.
 #[derive(Clone, Copy)]

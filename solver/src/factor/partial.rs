@@ -8,7 +8,8 @@
 use std::ops::Range;
 
 use cholla_kernels::MAX_LANES;
-use cholla_scheduler::{RunOptions, Worker, memory};
+use cholla_scheduler::{RunOptions, Worker};
+use cholla_support::memory;
 
 use super::history::History;
 use super::numeric::Factorization;

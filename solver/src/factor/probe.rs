@@ -17,10 +17,10 @@
 
 use std::cell::Cell;
 
+use cholla_kernels::magnitude::widen;
 use cholla_kernels::{Diagonal, Kernels, Panel, ProbeStep, Shape, Step};
+use cholla_support::{Buffer, Shared};
 
-use super::buffer::{Buffer, Shared};
-use crate::error::widen;
 use crate::plan::{PanelInfo, Plan};
 use crate::{Result, Scalar};
 

@@ -1,6 +1,6 @@
 //! What can be read off a factor's entries.
 
-use cholla_scheduler::memory;
+use cholla_support::memory;
 
 use super::Factor;
 use crate::{Error, MAX_ENTRIES, Real, Result, Scalar, SparseMatrix};

@@ -9,9 +9,9 @@
 //! packed panel is taken sliver by sliver, as it lies, with that part of w in registers, and the
 //! way in which rows are shared out changes no bit.
 
+use cholla_kernels::magnitude::widen;
 use cholla_kernels::{Kernels, MAX_LANES, Pivot, Shape, prefetch};
 
-use crate::error::widen;
 use crate::{Real, Scalar};
 
 /// Which way a factor changes.

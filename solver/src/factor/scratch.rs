@@ -3,9 +3,8 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use cholla_kernels::SIGNED_ROOM;
-use cholla_scheduler::memory;
+use cholla_support::{Buffer, memory};
 
-use super::buffer::Buffer;
 use crate::plan::Plan;
 use crate::{Result, Scalar};
 
@@ -43,7 +42,11 @@ impl<T: Scalar> Workspace<T> {
     /// Gives every worker the room that signs need.
     pub fn prepare_signs(&mut self) -> Result<()> {
         self.0.iter_mut().try_for_each(|scratch| {
-            scratch.get_mut().unwrap_or_else(PoisonError::into_inner).signed.grow(SIGNED_ROOM)
+            Ok(scratch
+                .get_mut()
+                .unwrap_or_else(PoisonError::into_inner)
+                .signed
+                .grow(SIGNED_ROOM)?)
         })
     }
 

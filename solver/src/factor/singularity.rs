@@ -8,13 +8,13 @@
 //! The iteration stops as soon as a random vector has failed to grow, which usually takes one
 //! forward substitution. A whole factorization on the CPU has done that already: see `probe`.
 
+use cholla_kernels::magnitude::widen;
 use cholla_kernels::random_entry;
+use cholla_support::Buffer;
 
 use super::Factor;
-use super::buffer::Buffer;
 use super::solve::{Solver, Stages};
 use super::sweeps::Sweeps;
-use crate::error::widen;
 use crate::matrix::AnalysedPattern;
 use crate::{AsDenseMut, Error, Real, Result, Scalar};
 
@@ -108,7 +108,7 @@ impl<T> Default for InverseIteration<T> {
 impl<T: Scalar> InverseIteration<T> {
     pub fn prepare(&mut self, order: usize) -> Result<()> {
         self.roots.grow(order)?;
-        self.x.grow(order)
+        Ok(self.x.grow(order)?)
     }
 
     /// The least eigenvalue, if the matrix is singular to working precision. Eigenvalues are doubtful

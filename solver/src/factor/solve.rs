@@ -3,16 +3,17 @@
 //! The columns go through in passes. Each pass permutes some of them into a workspace, side by
 //! side, sweeps the factor once for all of them, and permutes them back.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, PoisonError};
 
 use cholla_kernels::prefetch;
 use cholla_scheduler::{Executor, Meter, RunOptions};
+use cholla_support::{Buffer, Shared};
 
-use super::buffer::{Buffer, Shared};
 use super::storage::Storage;
 use super::sweeps::{Sweeps, substitute, workspace_rows};
-use crate::dense::Layout;
+use crate::matrix::dense::Layout;
 use crate::plan::Plan;
 use crate::{AsDense, DenseMut, DenseRef, Error, Phase, Result, Scalar};
 

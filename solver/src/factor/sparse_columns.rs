@@ -1,6 +1,6 @@
 //! A caller's sparse columns, checked and in elimination order. O(e log e) time for e entries.
 
-use cholla_scheduler::memory;
+use cholla_support::memory;
 
 use crate::plan::Plan;
 use crate::{Error, MatrixRef, Result, Scalar};

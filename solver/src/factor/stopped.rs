@@ -11,9 +11,9 @@ use std::ptr::null;
 use std::sync::atomic::Ordering::Relaxed;
 
 use cholla_kernels::{Pivot, Target};
-use cholla_scheduler::{Dag, DagBuilder, Meter, RunOptions, memory};
+use cholla_scheduler::{Dag, DagBuilder, Meter, RunOptions};
+use cholla_support::{Shared, memory};
 
-use super::buffer::Shared;
 use super::numeric::{Factorization, Outcome};
 use super::scratch::Scratch;
 use super::tasks::Run;

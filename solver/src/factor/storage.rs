@@ -3,9 +3,8 @@
 use std::num::NonZeroU32;
 
 use cholla_kernels::{Kernels, Panel, Shape};
-use cholla_scheduler::memory;
+use cholla_support::{Buffer, memory};
 
-use super::buffer::Buffer;
 use crate::device::run::Attached;
 use crate::plan::{Panels, Plan};
 use crate::{Result, Scalar};

@@ -9,14 +9,14 @@ use std::convert::Infallible;
 use std::sync::{LazyLock, Mutex, PoisonError};
 
 use cholla_kernels::PivotRule;
+use cholla_kernels::magnitude::unit_scale;
 use cholla_scheduler::{Dag, DagBuilder, RunOptions};
+use cholla_support::Buffer;
 
 use super::Factor;
-use super::buffer::Buffer;
 use super::numeric::Outcome;
 use super::storage::Storage;
 use crate::matrix::AnalysedPattern;
-use crate::mixed::power_of_two;
 use crate::plan::Plan;
 use crate::{Real, Result, Scalar};
 
@@ -126,11 +126,6 @@ fn equilibrate<T: Scalar>(pattern: &AnalysedPattern, a: &[T], scales: &mut [f64]
         let [left, right] = [row, column].map(|index| T::Real::nearest(scales[index as usize]));
         to[position as usize] = a[position as usize].scale(left).scale(right);
     });
-}
-
-/// The power of two whose square brings a positive diagonal entry between 1 and 4, and else 1.
-pub(crate) fn unit_scale(entry: f64) -> f64 {
-    if entry > 0.0 { 1.0 / power_of_two(entry.sqrt()) } else { 1.0 }
 }
 
 /// Turns the factor of S·A·S into that of A.

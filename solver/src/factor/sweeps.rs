@@ -14,8 +14,8 @@ use std::ops::Range;
 
 use cholla_kernels::{MAX_LANES, MAX_WIDTH, Shape, Step, backward_narrow, forward_narrow};
 use cholla_scheduler::{Executor, RunOptions, Worker};
+use cholla_support::Shared;
 
-use super::buffer::Shared;
 use super::storage::Storage;
 use crate::Scalar;
 use crate::plan::{PanelInfo, Plan, common_runs};

@@ -11,14 +11,15 @@
 
 use std::ops::Range;
 use std::ptr::null;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use cholla_kernels::{
     Diagonal, Kernels, MAX_WIDTH, Open, Panel, Pivot, PivotRule, Pivots, ProbeStep, Shape, Signs,
     Source, Tail, Target, finish_column, prefetch, update_column, update_from_column,
 };
+use cholla_support::Shared;
 
-use super::buffer::Shared;
 use super::fingerprints::visit_and_hash;
 use super::probe::TaskProbe;
 use super::scratch::Scratch;

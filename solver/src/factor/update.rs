@@ -20,11 +20,12 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::sync::{Mutex, PoisonError};
 
+use cholla_kernels::magnitude::widen;
 use cholla_kernels::{Kernels, MAX_LANES, Shape};
-use cholla_scheduler::{RunOptions, Worker, memory};
+use cholla_scheduler::{RunOptions, Worker};
+use cholla_support::{Shared, memory};
 
 use super::Factor;
-use super::buffer::Shared;
 use super::downdate::cancellation;
 use super::history::History;
 use super::rotations::{Direction, Passage, Rotation};
@@ -32,7 +33,6 @@ use super::scratch::Workspace;
 use super::sparse_columns::{Entry, entries_of};
 use super::subnormals::ONE_TASK;
 use super::work::Work;
-use crate::error::widen;
 use crate::plan::{PanelInfo, Panels, Plan, Pruned, trapezoid};
 use crate::{Error, MatrixRef, Result, Scalar};
 

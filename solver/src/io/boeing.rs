@@ -2,7 +2,7 @@
 //! Rutherford-Boeing (1997): a header of four or five lines, then column starts, rows and values
 //! in fields of fixed width. Harwell-Boeing may add right-hand sides, whole or in the same form.
 
-use cholla_scheduler::memory;
+use cholla_support::memory;
 
 use super::comments::{decoded, shortened};
 use super::file::{Entries, Field, Format, MatrixFile, Symmetry};

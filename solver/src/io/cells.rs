@@ -5,7 +5,7 @@
 
 use std::borrow::Cow;
 
-use cholla_scheduler::memory;
+use cholla_support::memory;
 
 use super::number::parse_real;
 use super::text::{Lines, content};

@@ -2,7 +2,7 @@
 //!
 //! Lines of text may come before the numbers, and may mark the first column as labels of the rows.
 
-use cholla_scheduler::memory;
+use cholla_support::memory;
 
 use super::cells::{DecimalMarks, Row, looks_numeric, parse_cell};
 use super::comments::CommentLines;

@@ -1,6 +1,6 @@
 //! The comments and titles of a file, which hold the credit for it.
 
-use cholla_scheduler::memory;
+use cholla_support::memory;
 
 use super::MAX_LINE;
 use super::text::{content, split_line};

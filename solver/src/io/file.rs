@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use cholla_scheduler::memory;
+use cholla_support::memory;
 
 use super::Part;
 use super::comments::CommentLines;

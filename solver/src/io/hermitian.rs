@@ -1,6 +1,6 @@
 //! From what a file lists to the lower triangle of a Hermitian matrix, with every check on the way.
 
-use cholla_scheduler::memory;
+use cholla_support::memory;
 
 use super::file::{Entries, Field, Format, MatrixFile, Symmetry};
 use super::range::{is_single, rounded};

@@ -1,6 +1,6 @@
 //! Matrix Market: Boisvert, Pozo and Remington, NISTIR 5935 (1996), with its `vector` extension.
 
-use cholla_scheduler::memory::{self, OutOfMemory};
+use cholla_support::memory::{self, OutOfMemory};
 
 use super::file::{Entries, Field, Format, MatrixFile, Symmetry};
 use super::number::{ALL_DIGITS, is_rounded_off, parse_count, parse_real};

@@ -2,11 +2,10 @@
 //!
 //! A number may underflow where that costs no more than the rounding of the numbers beside it.
 
-use cholla_scheduler::memory;
+use cholla_kernels::magnitude::{modulus, widen};
+use cholla_support::memory;
 
 use super::file::{MatrixFile, narrow};
-use crate::error::widen;
-use crate::matrix::modulus;
 use crate::{Complex64, Error, Real, Result, Scalar, SparseMatrix};
 
 pub(super) fn is_single<T: Scalar>() -> bool {

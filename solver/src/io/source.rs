@@ -4,7 +4,7 @@ use std::io::ErrorKind::{InvalidData, InvalidInput, UnexpectedEof};
 use std::io::{self, Cursor, Read};
 use std::path::Path;
 
-use cholla_scheduler::memory::OutOfMemory;
+use cholla_support::memory::OutOfMemory;
 
 use crate::Error;
 

@@ -3,7 +3,7 @@
 use std::io::{self, Read};
 use std::path::Path;
 
-use cholla_scheduler::memory;
+use cholla_support::memory;
 
 use super::MAX_LINE;
 use super::comments::CommentLines;

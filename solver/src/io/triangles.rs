@@ -5,7 +5,7 @@
 
 use std::cell::{LazyCell, OnceCell};
 
-use cholla_scheduler::memory;
+use cholla_support::memory;
 
 use super::file::Symmetry;
 use crate::matrix::{Mirrored, real_diagonal};

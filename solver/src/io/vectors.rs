@@ -1,6 +1,6 @@
 //! A file as right-hand sides, an ordering or a list of rows.
 
-use cholla_scheduler::memory;
+use cholla_support::memory;
 
 use super::file::MatrixFile;
 use crate::{DenseMatrix, Error, Result, Scalar};

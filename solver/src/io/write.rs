@@ -4,6 +4,8 @@
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
+use cholla_kernels::magnitude::widen;
+
 use super::comments::CommentLines;
 use super::file::{Field, MatrixFile, Symmetry};
 use super::grouping::is_ambiguous;
@@ -11,7 +13,6 @@ use super::names::{Name, OutputKind};
 use super::number::{push_count, push_real};
 use super::output::write_file;
 use super::text::words;
-use crate::error::widen;
 use crate::{AsDense, Complex64, DenseRef, Result, Scalar, SparseMatrix};
 
 /// How a dense matrix is written.

@@ -13,8 +13,8 @@
 //! The first and the last follow the units of the rows. None grows with a penalty on row i or j, as
 //! √|aᵢᵢ·aⱼⱼ| itself would.
 
-use super::modulus;
-use crate::error::widen;
+use cholla_kernels::magnitude::{modulus, widen};
+
 use crate::{Error, Real, Result, Scalar};
 
 /// The relative difference that the rounding of an assembly explains: 9e-13, or 3e-5 in single

@@ -7,7 +7,8 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use cholla_ordering::Graph;
-use cholla_scheduler::{Worker, memory};
+use cholla_scheduler::Worker;
+use cholla_support::memory;
 
 use super::future::Future;
 use super::pairs::Pairs;

@@ -4,7 +4,8 @@
 //! and any matrix may hold them. The pattern as it was given is kept too. A matrix that is stored
 //! just so needs no search: its numbers are copied in runs, with a zero for each declared entry.
 
-use cholla_scheduler::{Worker, memory};
+use cholla_scheduler::Worker;
+use cholla_support::memory;
 
 use super::analysed::AnalysedPattern;
 use super::pairs::Pairs;

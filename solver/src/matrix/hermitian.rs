@@ -4,10 +4,10 @@ use std::cmp::Ordering;
 use std::ops::Range;
 
 use cholla_kernels::vectors::Entries;
-use cholla_scheduler::{Worker, memory};
+use cholla_scheduler::Worker;
+use cholla_support::{Buffer, memory};
 
 use super::{AnalysedPattern, MatrixRef, SparseMatrix, ValueScratch, check_entries};
-use crate::factor::buffer::Buffer;
 use crate::{Error, Real, Result, Scalar};
 
 impl AnalysedPattern {

@@ -5,9 +5,11 @@
 //! one triangle only the diagonal is looked at.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
-use cholla_scheduler::{Worker, memory};
+use cholla_scheduler::Worker;
+use cholla_support::memory;
 
 use super::agreement::{Mirrored, real_diagonal, tolerance};
 use super::analysed::{ABSENT, AnalysedPattern, Mirrors, PIECE, UNUSED, piece_count, piece_majors};

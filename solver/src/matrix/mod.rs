@@ -5,8 +5,11 @@
 
 mod agreement;
 mod analysed;
+pub(crate) mod dense;
 mod future;
+pub mod generate;
 mod hermitian;
+mod interop;
 mod mean;
 mod owned;
 mod pairs;
@@ -24,7 +27,7 @@ pub(crate) use agreement::{Mirrored, real_diagonal, tolerance};
 pub(crate) use analysed::AnalysedPattern;
 pub(crate) use hermitian::{Pair, SparseRows, lower_triangle};
 pub use owned::SparseMatrix;
-pub(crate) use product::{HermitianProduct, modulus};
+pub(crate) use product::HermitianProduct;
 pub(crate) use values::ValueScratch;
 pub use view::{AsMatrix, AsPattern, Index, MatrixRef, PatternRef};
 

@@ -2,10 +2,12 @@
 
 use std::ops::Range;
 
-use cholla_scheduler::memory;
+use cholla_support::memory;
 
-use super::{AsMatrix, AsPattern, MatrixRef, PatternRef, Triangle};
-use super::{check_entries, check_shape, check_square, release};
+use super::{
+    AsMatrix, AsPattern, MatrixRef, PatternRef, Triangle, check_entries, check_shape, check_square,
+    release,
+};
 use crate::{DenseMatrix, Error, Result, Scalar};
 
 /// Compressed columns with 32-bit indices, sorted and without duplicates.

@@ -1,7 +1,7 @@
 //! The entries of a square pattern, grouped by the pair {(i, j), (j, i)} that each belongs to.
 //! O(nnz log(longest column)) time, 8 bytes an entry.
 
-use cholla_scheduler::memory;
+use cholla_support::memory;
 
 use super::PatternRef;
 use crate::{Result, Scalar};

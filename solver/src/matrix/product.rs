@@ -7,12 +7,12 @@
 
 use std::ops::Range;
 
+use cholla_kernels::magnitude::{modulus, widen};
 use cholla_scheduler::Executor;
+use cholla_support::Buffer;
 
 use super::AnalysedPattern;
-use crate::error::widen;
-use crate::factor::buffer::Buffer;
-use crate::refinement::{Equations, Scales};
+use crate::accuracy::refinement::{Equations, Scales};
 use crate::{Complex64, Real, Result, Scalar};
 
 /// The least entries in a piece: about 100 µs of work.
@@ -171,15 +171,4 @@ fn survey(
         pieces = pieces.chunks(2).map(join).collect();
     }
     pieces
-}
-
-/// The modulus, by a plain root wherever the squares stay in range. `hypot` takes ten times as long.
-#[inline(always)]
-pub(crate) fn modulus<T: Scalar>(value: T) -> f64 {
-    let value = widen(value);
-    if !T::IS_COMPLEX {
-        return value.re.abs();
-    }
-    let square = value.norm_sqr();
-    if square.is_normal() { square.sqrt() } else { value.norm() }
 }

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
+use cholla_kernels::magnitude::unit_scale;
 use cholla_scheduler::Worker;
 
 use super::analysed::{AnalysedPattern, piece_count, piece_majors};
-use crate::factor::unit_scale;
-use crate::mixed::{DoubleScalar, round};
+use crate::factors::mixed::{DoubleScalar, round};
 
 impl AnalysedPattern {
     /// Sets `scales` to the powers of two that bring the diagonal of S·A·S between 1 and 4, `rounded`

@@ -4,9 +4,11 @@
 //! numbers, unless it has two triangles that are not exact mirror images. Any other is gathered entry
 //! by entry, with a binary search for each.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
-use cholla_scheduler::{Worker, memory};
+use cholla_scheduler::Worker;
+use cholla_support::memory;
 
 use super::agreement::{Mirrored, real_diagonal, tolerance};
 use super::analysed::{AnalysedPattern, PIECE};

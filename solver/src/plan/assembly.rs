@@ -4,8 +4,9 @@ use std::ops::RangeInclusive;
 use std::sync::{Mutex, PoisonError};
 
 use cholla_kernels::MAX_LANES;
-use cholla_ordering::{Jagged, Permutation};
-use cholla_scheduler::{Worker, memory};
+use cholla_ordering::Permutation;
+use cholla_scheduler::Worker;
+use cholla_support::{Jagged, memory};
 
 use super::Panels;
 use crate::matrix::AnalysedPattern;

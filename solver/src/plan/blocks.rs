@@ -9,7 +9,7 @@
 use std::ops::Range;
 
 use cholla_kernels::MAX_LANES;
-use cholla_scheduler::memory;
+use cholla_support::memory;
 
 use super::grain::LEAST_TASK;
 use super::tasks::{LARGEST_BLOCK, Planner, Task};

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use cholla_ordering::NONE;
-use cholla_scheduler::memory;
+use cholla_support::memory;
 
 use crate::Result;
 

@@ -6,7 +6,7 @@
 
 use cholla_kernels::MAX_WIDTH;
 use cholla_ordering::SupernodeTree;
-use cholla_scheduler::memory;
+use cholla_support::memory;
 
 use super::cost;
 use crate::Result;

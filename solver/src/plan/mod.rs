@@ -18,8 +18,13 @@ mod updates;
 
 use std::num::NonZeroU32;
 
-use cholla_ordering::{Jagged, Permutation, SupernodeTree};
-use cholla_scheduler::{Worker, memory};
+use cholla_ordering::{Permutation, SupernodeTree};
+use cholla_scheduler::Worker;
+use cholla_support::{Jagged, memory};
+
+use crate::Result;
+use crate::matrix::AnalysedPattern;
+use grain::Grain;
 
 pub(crate) use assembly::Entries;
 pub(crate) use blocks::BlockTask;
@@ -30,10 +35,6 @@ pub(crate) use pruned::{Pruned, common_runs};
 pub(crate) use regions::Regions;
 pub(crate) use tasks::{Task, Tasks};
 pub(crate) use updates::Update;
-
-use crate::Result;
-use crate::matrix::AnalysedPattern;
-use grain::Grain;
 
 /// How to factor one pattern, and how to solve with the factor.
 pub(crate) struct Plan {

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use cholla_kernels::{MAX_LANES, MAX_NARROW_WIDTH, Shape};
-use cholla_ordering::{Jagged, NONE};
-use cholla_scheduler::memory;
+use cholla_ordering::NONE;
+use cholla_support::{Jagged, memory};
 
 use super::grain::Grain;
 use crate::Result;

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::ops::Range;
 
-use cholla_scheduler::memory;
+use cholla_support::memory;
 
 use super::{PanelInfo, Panels};
 use crate::Result;

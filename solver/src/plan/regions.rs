@@ -7,7 +7,8 @@
 //! the plan's order. Going backward, a region only reads the rows above it.
 
 use cholla_ordering::NONE;
-use cholla_scheduler::{Dag, DagBuilder, memory};
+use cholla_scheduler::{Dag, DagBuilder};
+use cholla_support::memory;
 
 use super::bundles::{Bundle, light_subtrees};
 use super::{PanelInfo, Panels, cost};

@@ -5,8 +5,9 @@
 //! workers as it goes, and so knows when each source will be ready.
 
 use cholla_kernels::MAX_LANES;
-use cholla_ordering::{Jagged, NONE};
-use cholla_scheduler::{Dag, DagBuilder, memory};
+use cholla_ordering::NONE;
+use cholla_scheduler::{Dag, DagBuilder};
+use cholla_support::{Jagged, memory};
 
 use super::blocks::{self, BlockTask, BlockUpdate};
 use super::bundles::{Bundle, light_subtrees};

@@ -1,7 +1,6 @@
 //! Which panels update which: the rows of the panels, transposed. O(rows of all panels) time.
 
-use cholla_ordering::Jagged;
-use cholla_scheduler::memory;
+use cholla_support::{Jagged, memory};
 
 use super::{Panels, cost};
 use crate::Result;

@@ -6,7 +6,7 @@
 use std::io;
 
 use cholla_kernels::Shape;
-use cholla_scheduler::memory;
+use cholla_support::memory;
 
 use super::sections::{Sink, Source, Tag, get, put};
 use crate::factor::storage::Storage;

@@ -6,7 +6,7 @@ use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::path::PathBuf;
 
 use bytemuck::Pod;
-use cholla_scheduler::memory;
+use cholla_support::memory;
 use flate2::Crc;
 
 use crate::{Error, Result};

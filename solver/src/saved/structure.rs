@@ -5,8 +5,9 @@
 
 use std::io;
 
-use cholla_ordering::{Jagged, Permutation, SupernodeTree};
-use cholla_scheduler::{Worker, memory};
+use cholla_ordering::{Permutation, SupernodeTree};
+use cholla_scheduler::Worker;
+use cholla_support::{Jagged, memory};
 
 use super::sections::{Sink, Source, put};
 use crate::analysis::LEAST_SHARED_ENTRIES;

@@ -4,10 +4,10 @@
 use std::ops::Range;
 
 use cholla_kernels::prefetch;
+use cholla_support::Shared;
 
 use super::dense::TILE;
 use crate::Scalar;
-use crate::factor::buffer::Shared;
 use crate::plan::{PanelInfo, Panels};
 
 /// From this mean length, runs of consecutive rows are copied whole. A call costs a dozen scalars.

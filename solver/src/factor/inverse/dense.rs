@@ -19,10 +19,10 @@ use std::ops::Range;
 use cholla_kernels::general::{Block, BlockMut, Store};
 use cholla_kernels::{MAX_LANES, Panel};
 use cholla_scheduler::Worker;
+use cholla_support::Shared;
 
 use super::{Run, Scratch, lock};
 use crate::Scalar;
-use crate::factor::buffer::Shared;
 use crate::plan::Panels;
 
 /// The most rows and columns in a tile of Z. A strip of that depth takes 24 KiB with AVX-512, and

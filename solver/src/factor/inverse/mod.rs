@@ -19,13 +19,14 @@
 mod ancestors;
 mod dense;
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use cholla_kernels::general::Products;
-use cholla_scheduler::{Meter, RunOptions, Worker, memory};
+use cholla_scheduler::{Meter, RunOptions, Worker};
+use cholla_support::{Buffer, Shared, memory};
 
-use super::buffer::{Buffer, Shared};
 use super::storage::Storage;
 use crate::plan::{PanelInfo, Panels};
 use crate::{Analysis, Error, Phase, Real, Result, Scalar};

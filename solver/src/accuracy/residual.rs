@@ -1,0 +1,154 @@
+//! The normwise backward error of Rigal and Gaches, J. ACM 14 (1967).
+//! O(nnz) time for each column, O(n) space.
+
+use cholla_kernels::magnitude::{Scale, exponent, larger_part};
+use cholla_support::memory;
+
+use crate::matrix::check_square;
+use crate::{AsDense, AsMatrix, Complex64, DenseRef, Error, MatrixRef, Result, Scalar};
+
+/// ‖b − A·x‖ / (‖A‖·‖x‖ + ‖b‖) in the infinity norm: the least relative change to A and b that
+/// makes x exact. The result is the worst over the columns, and a column where b = 0 counts as 0.
+///
+/// One triangle stands for a Hermitian matrix; a matrix with both is taken as it is. The sums are
+/// in double precision and scaled by powers of two, so they never overflow. A number that is not
+/// finite is an error.
+///
+/// ```
+/// let a = cholla::SparseMatrix::from_triplets(1, 1, [(0, 0, 2.0)])?;
+/// assert_eq!(cholla::backward_error(&a, &[1.0], &[6.0])?, 0.5);
+/// # Ok::<(), cholla::Error>(())
+/// ```
+pub fn backward_error<T: Scalar>(
+    a: &(impl AsMatrix<T> + ?Sized),
+    x: &(impl AsDense<T> + ?Sized),
+    b: &(impl AsDense<T> + ?Sized),
+) -> Result<f64> {
+    of_views(a.as_matrix(), x.as_dense(), b.as_dense())
+}
+
+fn of_views<T: Scalar>(a: MatrixRef<T>, x: DenseRef<T>, b: DenseRef<T>) -> Result<f64> {
+    let order = a.rows();
+    check_square(order, a.columns())?;
+    Error::check_size("rows of the right-hand side", order, b.rows())?;
+    Error::check_size("rows of the solution", order, x.rows())?;
+    Error::check_size("columns of the solution", b.columns(), x.columns())?;
+    let mut largest_a = 0.0f64;
+    a.try_for_each(|row, column, value| {
+        largest_a = largest_a.max(larger_part(value));
+        let not_finite = || Error::not_finite("the matrix", row, column, value);
+        value.is_finite().then_some(()).ok_or_else(not_finite)
+    })?;
+    b.check_finite("the right-hand side")?;
+    x.check_finite("the solution")?;
+
+    let is_mirrored = !a.pattern().has_both_triangles()?;
+    let scale_a = Scale::new(-exponent(largest_a));
+    let mut residual = memory::zeroed(order)?;
+    let norm_a = norm(a, is_mirrored, scale_a, &mut residual)?;
+    let mut worst = 0.0f64;
+    for side in 0..b.columns() {
+        let largest = |of: DenseRef<T>| maximum((0..order).map(|row| larger_part(of[(row, side)])));
+        let (largest_x, largest_b) = (largest(x), largest(b));
+        if largest_b == 0.0 {
+            continue;
+        } else if largest_a == 0.0 || largest_x == 0.0 {
+            return Ok(1.0);
+        }
+        // Everything is divided by about the larger term of the denominator.
+        let common = (exponent(largest_a) + exponent(largest_x)).max(exponent(largest_b));
+        let (scale_x, scale_b) = (Scale::new(exponent(largest_a) - common), Scale::new(-common));
+        let scaled_x = |row: usize| scale_x.of(x[(row, side)]);
+        for row in 0..order {
+            residual[row] = scale_b.of(b[(row, side)]);
+        }
+        let norm_b = maximum(residual.iter().map(|&entry| modulus(entry)));
+        let norm_x = maximum((0..order).map(|row| modulus(scaled_x(row))));
+        a.try_for_each(|row, column, value| {
+            let value = scale_a.of(value);
+            residual[row] -= value * scaled_x(column);
+            if is_mirrored && row != column {
+                residual[column] -= value.conj() * scaled_x(row);
+            }
+            Ok(())
+        })?;
+        let norm_residual = maximum(residual.iter().map(|&entry| modulus(entry)));
+        worst = worst.max(norm_residual / (norm_a * norm_x + norm_b));
+    }
+    Ok(worst)
+}
+
+/// The infinity norm of the scaled matrix. Duplicates meet in `sums`, which is zero before and after.
+fn norm<T: Scalar>(
+    a: MatrixRef<T>,
+    is_mirrored: bool,
+    scale: Scale,
+    sums: &mut [Complex64],
+) -> Result<f64> {
+    let pattern = a.pattern();
+    let mut row_norms: Vec<f64> = memory::zeroed(a.rows())?;
+    for major in 0..a.rows() {
+        for position in pattern.positions(major)? {
+            sums[pattern.minor(major, position)?] += scale.of(a.values()[position]);
+        }
+        for position in pattern.positions(major)? {
+            let minor = pattern.minor(major, position)?;
+            let size = modulus(std::mem::take(&mut sums[minor]));
+            let (row, column) = if pattern.by_rows { (major, minor) } else { (minor, major) };
+            row_norms[row] += size;
+            if is_mirrored && row != column {
+                row_norms[column] += size;
+            }
+        }
+    }
+    Ok(maximum(row_norms.into_iter()))
+}
+
+fn modulus(value: Complex64) -> f64 {
+    if value.im == 0.0 { value.re.abs() } else { value.norm() }
+}
+
+fn maximum(sizes: impl Iterator<Item = f64>) -> f64 {
+    sizes.fold(0.0, f64::max)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A = [4 −1; −1 2] with 4 stored as 7 − 3, x = (1, 2), b = (2, 4): 1 / (5·2 + 4).
+    fn scaled(a: f64, x: f64, b: f64) -> f64 {
+        let values = [7.0 * a, -a, -3.0 * a, 2.0 * a];
+        let matrix = MatrixRef::from_rows(2, 2, &[0, 3, 4], &[0, 1, 0, 1], &values);
+        backward_error(&matrix, &[x, 2.0 * x], &[2.0 * b, 4.0 * b]).unwrap()
+    }
+
+    #[test]
+    fn the_result_is_free_of_the_scale() {
+        for (a, x) in [(0, 0), (1021, 0), (0, 1021), (1000, -1000), (-1000, 1022), (-520, -520)] {
+            let power =
+                |exponent: i32| 2f64.powi(exponent / 2) * 2f64.powi(exponent - exponent / 2);
+            assert_eq!(scaled(power(a), power(x), power(a + x)), 1.0 / 14.0, "{a} {x}");
+        }
+        assert_eq!(scaled(2f64.powi(1000), 2f64.powi(1000), 1.0), 0.3);
+        assert_eq!(scaled(1e-300, 1e-300, 1e300), 1.0);
+        assert_eq!((scaled(1.0, 1.0, 0.0), scaled(1.0, 0.0, 1.0)), (0.0, 1.0));
+    }
+
+    #[test]
+    fn a_triangle_is_mirrored_with_conjugates() {
+        let (one, i) = (Complex64::ONE, Complex64::I);
+        let triplets = [(0, 0, 2.0 * one), (1, 0, i), (1, 1, 2.0 * one)];
+        let lower = crate::SparseMatrix::from_triplets(2, 2, triplets).unwrap();
+        let x = [one; 4];
+        let b = [2.0 - i, 2.0 + i, 2.0 - i, 2.0 - i];
+        let (x, b) = (DenseRef::column_major(&x, 2, 2), DenseRef::column_major(&b, 2, 2));
+        let (x, b) = (x.unwrap(), b.unwrap());
+        for a in [lower.mirrored().unwrap(), lower.adjoint().unwrap(), lower] {
+            assert_eq!(backward_error(&a, &[one, one], &[2.0 - i, 2.0 + i]).unwrap(), 0.0);
+            let worst = backward_error(&a, &x, &b).unwrap();
+            assert!((worst - 2.0 / (3.0 + 5f64.sqrt())).abs() < 1e-15);
+            assert!(backward_error(&a, &[one, one * f64::NAN], &[one, one]).is_err());
+        }
+    }
+}

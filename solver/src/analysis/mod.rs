@@ -1,0 +1,427 @@
+//! The analysis: all that follows from a pattern, before there are any numbers.
+
+mod ordering;
+mod restore;
+pub(crate) mod structure;
+pub(crate) mod trace;
+
+use std::fmt;
+use std::sync::Arc;
+
+use cholla_kernels::Kernels;
+use cholla_ordering::{
+    Elimination, Graph, Method, Options, Permutation, SupernodeTree, order_with_meter,
+};
+use cholla_scheduler::Worker;
+use cholla_support::memory;
+
+use crate::device::{self, DeviceOptions, Offload};
+use crate::factor::storage::lay_out;
+use crate::matrix::AnalysedPattern;
+use crate::plan::Plan;
+use crate::runtime::system_memory::{release_freed, system_limit};
+use crate::{AsMatrix, AsPattern, Cholesky, Error, Executor, PatternRef, Phase, Result, Scalar};
+
+pub use ordering::Ordering;
+
+/// Below so many stored entries the analysis takes under a millisecond, and wakes no thread.
+pub(crate) const LEAST_SHARED_ENTRIES: usize = 10_000;
+
+/// From so many stored entries an analysis frees megabytes, which are worth giving back.
+const LEAST_RELEASING_ENTRIES: usize = 100_000;
+
+/// The options of an [`Analysis`].
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct AnalysisBuilder {
+    executor: Option<Executor>,
+    ordering: Ordering,
+    /// An analysis of the first rows, whose order overrules `ordering`.
+    earlier: Option<Analysis>,
+    future: Vec<(usize, usize)>,
+    last: Vec<usize>,
+    reuse: usize,
+    memory_limit: Option<u64>,
+    pub(crate) allows_singular: bool,
+    pub(crate) device: DeviceOptions,
+}
+
+impl AnalysisBuilder {
+    /// The threads for the analysis, its factors and their solves. The default has one for each core.
+    pub fn executor(mut self, executor: &Executor) -> Self {
+        self.executor = Some(executor.clone());
+        self
+    }
+
+    /// The order of elimination. A natural or given one is only postordered, which keeps its fill.
+    pub fn ordering(mut self, ordering: Ordering) -> Self {
+        (self.ordering, self.earlier) = (ordering, None);
+        self
+    }
+
+    /// The ordering for a matrix that has gained rows and columns at its end: the permutation of
+    /// its earlier analysis, and then the new rows. That saves the search for one, but the fill
+    /// grows with each step. Like any given ordering it is postordered.
+    pub fn grown_from(mut self, earlier: &Analysis) -> Self {
+        self.earlier = Some(earlier.clone());
+        self
+    }
+
+    /// Entries `(row, column)`, from either triangle, that the matrix does not store yet but that
+    /// an [update](Cholesky::update) or a refactorization may bring. The analysis counts them as
+    /// stored zeros. An incomplete factor ignores this.
+    pub fn future_entries(mut self, entries: Vec<(usize, usize)>) -> Self {
+        self.future = entries;
+        self
+    }
+
+    /// Rows to eliminate after all others, in this order, whatever the ordering: the interface of a
+    /// substructure, or the newest poses of a map. Their part of L is stored as dense. An incomplete
+    /// factor ignores this.
+    pub fn keep_last(mut self, rows: Vec<usize>) -> Self {
+        self.last = rows;
+        self
+    }
+
+    /// How many factorizations will share the analysis; by default one. More buy a better ordering.
+    pub fn reuse(mut self, factorizations: usize) -> Self {
+        self.reuse = factorizations;
+        self
+    }
+
+    /// The most bytes that a factor may take. The default is what the system, its container and
+    /// `ulimit -v` allow.
+    pub fn memory_limit(mut self, bytes: u64) -> Self {
+        self.memory_limit = Some(bytes);
+        self
+    }
+
+    /// Whether the definite factors accept a matrix that is singular to working precision, as long
+    /// as its pivots are positive. By default they refuse it.
+    ///
+    /// An interior point method needs this: its last matrices are that ill-conditioned, and their
+    /// solutions still make good steps. The solutions are backward stable, but may have no right digit.
+    pub fn allow_singular(mut self, allow: bool) -> Self {
+        self.allows_singular = allow;
+        self
+    }
+
+    /// Orders the pattern of a square matrix, and plans its factorization. The matrix may hold its
+    /// lower triangle, its upper triangle or both.
+    ///
+    /// A factor that will not fit is no error yet: the analysis stops at its size, and
+    /// [`Analysis::factor`] refuses.
+    pub fn analyze(&self, matrix: &(impl AsPattern + ?Sized)) -> Result<Analysis> {
+        self.analyze_view(matrix.as_pattern())
+    }
+
+    fn analyze_view(&self, pattern: PatternRef) -> Result<Analysis> {
+        let executor = self.chosen_executor();
+        let serial = pattern.stored() < LEAST_SHARED_ENTRIES;
+        let analysis =
+            executor.inner().enter(serial, |worker| self.analyze_on(pattern, &executor, worker));
+        if pattern.stored() >= LEAST_RELEASING_ENTRIES {
+            release_freed();
+        }
+        analysis
+    }
+
+    fn analyze_on(
+        &self,
+        pattern: PatternRef,
+        executor: &Executor,
+        worker: &Worker,
+    ) -> Result<Analysis> {
+        let (card, mut offload) = (self.device.demand()?, None);
+        let pattern = AnalysedPattern::new(pattern, worker)?.with_future(&self.future, worker)?;
+        let options = Options {
+            method: self.method(pattern.order())?,
+            reuse: self.reuse.max(1),
+            last: narrowed(&self.last, pattern.order())?,
+        };
+        let graph = pattern.graph(worker)?;
+        let elimination = order(&graph, &options, executor, worker)?;
+        let (nnz_l, flops, ordering) =
+            (elimination.nnz_l(), elimination.flops(), elimination.method_name());
+        let memory_limit = self.chosen_memory_limit();
+        let planned = if nnz_l.saturating_mul(size_of::<f32>() as u64) > memory_limit {
+            Planned::TooLarge(memory::collect(elimination.permutation().order().iter().copied())?)
+        } else {
+            let plan;
+            (plan, offload) = executor.watch(Phase::Analysis, |meter| {
+                let tree = SupernodeTree::new(&graph, &elimination, worker)?;
+                drop((graph, elimination));
+                // The tree and the plan take about as long as each other.
+                meter.advance(0.5);
+                meter.check()?;
+                device::plan(&pattern, tree, &self.device, card, options.reuse, worker)
+            })?;
+            Planned::Ready(Box::new(plan))
+        };
+        let executor = executor.clone();
+        Ok(Analysis(Arc::new(Inner {
+            executor,
+            pattern,
+            nnz_l,
+            flops,
+            ordering,
+            memory_limit,
+            allows_singular: self.allows_singular,
+            planned,
+            offload,
+        })))
+    }
+
+    pub(crate) fn chosen_executor(&self) -> Executor {
+        self.executor.clone().unwrap_or_default()
+    }
+
+    pub(crate) fn chosen_memory_limit(&self) -> u64 {
+        self.memory_limit.unwrap_or_else(system_limit)
+    }
+
+    pub(crate) fn method(&self, order: usize) -> Result<Method> {
+        if let Some(earlier) = &self.earlier {
+            return given(&earlier.permutation()?, order.saturating_sub(earlier.order()), order);
+        }
+        Ok(match &self.ordering {
+            Ordering::Auto => Method::Auto,
+            Ordering::Amd => Method::Amd,
+            Ordering::NestedDissection => Method::NestedDissection,
+            Ordering::Metis => Method::Metis,
+            Ordering::Natural => Method::Natural,
+            Ordering::Given(rows) => given(rows, 0, order)?,
+        })
+    }
+}
+
+/// The listed rows, and then so many new ones in their own order.
+fn given(rows: &[usize], new_rows: usize, order: usize) -> Result<Method> {
+    Error::check_size("rows in the ordering", order, rows.len() + new_rows)?;
+    let mut all = narrowed(rows, order)?;
+    memory::reserve(&mut all, new_rows)?;
+    all.extend((rows.len()..order).map(|row| row as u32));
+    Ok(Method::Given(Permutation::new(all).map_err(cholla_ordering::Error::from)?))
+}
+
+/// Orders a graph, as a phase of its own.
+pub(crate) fn order(
+    graph: &Graph,
+    options: &Options,
+    executor: &Executor,
+    worker: &Worker,
+) -> Result<Elimination> {
+    executor.watch(Phase::Ordering, |meter| Ok(order_with_meter(graph, options, meter, worker)?))
+}
+
+/// The caller's rows as 32-bit indices, if they all exist.
+fn narrowed(rows: &[usize], order: usize) -> Result<Vec<u32>> {
+    if let Some(&row) = rows.iter().find(|&&row| row >= order) {
+        let reason = format!("it names row {}, of {order} rows", row as u128 + 1);
+        return Err(Error::InvalidOrdering { reason });
+    }
+    Ok(memory::collect(rows.iter().map(|&row| row as u32))?)
+}
+
+/// The ordering and the plan for one pattern. It serves any number of factors, of any scalar type,
+/// and is cheap to clone.
+///
+/// ```
+/// let mut a = cholla::generate::poisson2d::<f64>(30)?;
+/// let analysis = cholla::Analysis::builder().reuse(100).analyze(&a)?;
+/// assert!(analysis.factor_bytes::<f64>() >= 8 * analysis.nnz_l());
+///
+/// let mut factor = analysis.factor(&a)?;
+/// let before = factor.log_det()?;
+/// a.values_mut().iter_mut().for_each(|value| *value *= 2.0);
+/// factor.refactor(&a)?;
+/// assert!((factor.log_det()? - before - 900.0 * 2f64.ln()).abs() < 1e-9);
+/// # Ok::<(), cholla::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Analysis(Arc<Inner>);
+
+struct Inner {
+    executor: Executor,
+    pattern: AnalysedPattern,
+    nnz_l: u64,
+    flops: f64,
+    ordering: &'static str,
+    memory_limit: u64,
+    allows_singular: bool,
+    planned: Planned,
+    offload: Option<Offload>,
+}
+
+enum Planned {
+    Ready(Box<Plan>),
+    /// No factor would fit, so there is only the order of elimination.
+    TooLarge(Vec<u32>),
+}
+
+impl Analysis {
+    /// Analyses with the default options.
+    pub fn new(matrix: &(impl AsPattern + ?Sized)) -> Result<Self> {
+        Self::builder().analyze(matrix)
+    }
+
+    /// The options of an analysis.
+    pub fn builder() -> AnalysisBuilder {
+        AnalysisBuilder::default()
+    }
+
+    /// Factors a matrix whose pattern lies within the analysed one.
+    pub fn factor<T: Scalar>(&self, matrix: &(impl AsMatrix<T> + ?Sized)) -> Result<Cholesky<T>> {
+        let mut factor = Cholesky::allocate(self, Kernels::best())?;
+        factor.refactor(matrix)?;
+        Ok(factor)
+    }
+
+    /// The number of rows.
+    pub fn order(&self) -> usize {
+        self.0.pattern.order()
+    }
+
+    /// The distinct entries of one triangle of the matrix, with the diagonal.
+    pub fn nnz_a(&self) -> usize {
+        self.0.pattern.nnz_triangle()
+    }
+
+    /// `Σ cⱼ`, where `cⱼ` counts column `j` of the exact factor with its diagonal.
+    pub fn nnz_l(&self) -> u64 {
+        self.0.nnz_l
+    }
+
+    /// `Σ cⱼ²`: very nearly the additions and multiplications of the exact factorization.
+    pub fn flops(&self) -> f64 {
+        self.0.flops
+    }
+
+    /// The ordering that was used: `"amd"`, `"nd"`, `"metis"`, `"natural"` or `"given"`.
+    pub fn ordering(&self) -> &'static str {
+        self.0.ordering
+    }
+
+    /// The rows in elimination order: row `k` of L stands for row `permutation()[k]` of A.
+    pub fn permutation(&self) -> Result<Vec<usize>> {
+        let order = match &self.0.planned {
+            Planned::Ready(plan) => plan.permutation.order(),
+            Planned::TooLarge(order) => order,
+        };
+        Ok(memory::collect(order.iter().map(|&row| row as usize))?)
+    }
+
+    /// The bytes that a factor will take on this processor. Where no factor fits within the
+    /// [`memory_limit`](Self::memory_limit) this counts the exact factor, without stored zeros.
+    pub fn factor_bytes<T: Scalar>(&self) -> u64 {
+        match &self.0.planned {
+            Planned::Ready(plan) => {
+                let scalars = lay_out(plan, Kernels::<T>::best().lanes(), |_| ()) as u64;
+                scalars * size_of::<T>() as u64 + (plan.panels.len() * size_of::<usize>()) as u64
+            }
+            Planned::TooLarge(_) => self.0.nnz_l.saturating_mul(size_of::<T>() as u64),
+        }
+    }
+
+    /// The most bytes that a factor may take.
+    pub fn memory_limit(&self) -> u64 {
+        self.0.memory_limit
+    }
+
+    /// Whether it was told to [`allow_singular`](AnalysisBuilder::allow_singular) matrices.
+    pub fn allows_singular(&self) -> bool {
+        self.0.allows_singular
+    }
+
+    /// Figures about the plan, or `None` if there is none because no factor would fit.
+    pub fn plan_summary(&self) -> Option<PlanSummary> {
+        let Planned::Ready(plan) = &self.0.planned else { return None };
+        let shapes = plan.panels.infos.iter().map(|info| info.shape());
+        Some(PlanSummary {
+            supernodes: plan.supernodes,
+            tasks: plan.tasks.list.len(),
+            stored_entries: shapes
+                .map(|shape| cholla_kernels::Shape { packed: false, ..shape }.len(1) as u64)
+                .sum(),
+            parallelism: plan.tasks.parallelism(),
+        })
+    }
+
+    /// The plan, if a factor of this type fits.
+    pub(crate) fn plan_for<T: Scalar>(&self) -> Result<&Plan> {
+        let (needed, limit) = (self.factor_bytes::<T>(), self.0.memory_limit);
+        if needed > limit { Err(Error::FactorTooLarge { needed, limit }) } else { Ok(self.plan()) }
+    }
+
+    /// Refuses unless a factor of this type and so many more numbers fit together.
+    pub(crate) fn check_room_beside_factor<T: Scalar>(&self, numbers: usize) -> Result<()> {
+        let more = (numbers as u64).saturating_mul(size_of::<T>() as u64);
+        let (needed, limit) = (self.factor_bytes::<T>().saturating_add(more), self.0.memory_limit);
+        if needed > limit { Err(Error::FactorTooLarge { needed, limit }) } else { Ok(()) }
+    }
+
+    /// The plan of an analysis that has a factor.
+    pub(crate) fn plan(&self) -> &Plan {
+        match &self.0.planned {
+            Planned::Ready(plan) => plan,
+            Planned::TooLarge(_) => unreachable!("a factor is refused before it asks for the plan"),
+        }
+    }
+
+    pub(crate) fn offload(&self) -> Option<&Offload> {
+        self.0.offload.as_ref()
+    }
+
+    pub(crate) fn pattern(&self) -> &AnalysedPattern {
+        &self.0.pattern
+    }
+
+    pub(crate) fn executor(&self) -> &cholla_scheduler::Executor {
+        self.0.executor.inner()
+    }
+
+    /// The same threads, with the callback that hears of their progress.
+    pub(crate) fn watcher(&self) -> &Executor {
+        &self.0.executor
+    }
+}
+
+impl fmt::Debug for Analysis {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = formatter.debug_struct("Analysis");
+        fields.field("order", &self.order()).field("ordering", &self.ordering());
+        fields.field("nnz_l", &self.nnz_l()).field("flops", &self.flops()).finish_non_exhaustive()
+    }
+}
+
+/// Figures about the plan of an [`Analysis`].
+#[derive(Clone, Copy, Debug)]
+pub struct PlanSummary {
+    supernodes: usize,
+    tasks: usize,
+    stored_entries: u64,
+    parallelism: f64,
+}
+
+impl PlanSummary {
+    /// The supernodes, after merging.
+    pub fn supernodes(&self) -> usize {
+        self.supernodes
+    }
+
+    /// The tasks of a factorization.
+    pub fn tasks(&self) -> usize {
+        self.tasks
+    }
+
+    /// The entries of L with the zeros that merging adds, but without the kernels' padding.
+    pub fn stored_entries(&self) -> u64 {
+        self.stored_entries
+    }
+
+    /// The plan's operations over those of its longest path: a bound on the gain from threads. A
+    /// task counts whole, with its fixed costs as operations of equal time.
+    pub fn parallelism(&self) -> f64 {
+        self.parallelism
+    }
+}

@@ -1,0 +1,266 @@
+//! Entries of A⁻¹, and draws whose covariance it is.
+
+use std::fmt;
+
+use cholla_scheduler::Meter;
+use cholla_support::memory;
+
+use crate::factor::inverse::Inverse;
+use crate::factor::solve::Stages;
+use crate::factor::sweeps::Sweeps;
+use crate::matrix::{check_entries, check_square};
+use crate::{
+    AsDense, AsDenseMut, AsPattern, Cholesky, DenseMatrix, Error, PatternRef, Phase, Result,
+    Scalar, SparseMatrix,
+};
+
+/// The columns of A⁻¹ that are solved for at once: as many as one pass over the factor takes.
+const COLUMNS_AT_ONCE: usize = 16;
+
+impl<T: Scalar> Cholesky<T> {
+    /// The entries of A⁻¹ on the pattern of the factor, which holds that of A. They take twice the
+    /// operations of a factorization, and about as much memory as the factor. The two together
+    /// must fit within the analysis's memory limit.
+    pub fn selected_inverse(&self) -> Result<SelectedInverse<T>> {
+        let storage = self.factor.storage()?;
+        let mut inverse = Inverse::allocate(self.analysis())?;
+        inverse.compute(storage)?;
+        Ok(SelectedInverse { inverse, is_usable: true })
+    }
+
+    /// The entries of A⁻¹ at any `(row, column)`, in the order given. Entries that share a row or
+    /// a column share one solve. For many columns see [`selected_inverse`](Self::selected_inverse).
+    pub fn inverse_entries(&self, places: &[(usize, usize)]) -> Result<Vec<T>> {
+        self.analysis().watcher().watch(Phase::Inversion, |meter| self.solve_for(places, meter))
+    }
+
+    fn solve_for(&self, places: &[(usize, usize)], meter: Meter) -> Result<Vec<T>> {
+        let (solver, order) = (self.factor.solver()?, self.analysis().order());
+        let requests = by_column(places, order)?;
+        let mut entries: Vec<T> = memory::zeroed(places.len())?;
+        let mut columns = requests.chunk_by(|a, b| a.column == b.column);
+        let count = columns.clone().count();
+        loop {
+            let batch: Vec<&[Request]> = columns.by_ref().take(COLUMNS_AT_ONCE).collect();
+            if batch.is_empty() {
+                return Ok(entries);
+            }
+            let mut x = DenseMatrix::zeros(order, batch.len())?;
+            for (slot, requests) in batch.iter().enumerate() {
+                x[(requests[0].column, slot)] = T::ONE;
+            }
+            match solver.solve(None, x.as_dense_mut(), Stages::WHOLE) {
+                // An overflow counts only in an entry that was asked for.
+                Err(Error::NotFinite { .. }) => {}
+                other => other?,
+            }
+            meter.advance(batch.len() as f64 / count as f64);
+            meter.check()?;
+            for (slot, requests) in batch.iter().enumerate() {
+                for &Request { row, column, index } in *requests {
+                    let (value, place) = (x[(row, slot)], places[index]);
+                    if !value.is_finite() {
+                        return Err(Error::not_finite("the inverse", place.0, place.1, value));
+                    }
+                    entries[index] = match place.0 {
+                        _ if row == column => T::from_real(value.re()),
+                        asked if asked == row => value,
+                        _ => value.conj(),
+                    };
+                }
+            }
+        }
+    }
+
+    /// Turns independent standard normal `draws` into draws with mean zero and precision A, which
+    /// is to say covariance A⁻¹. Each column is one draw: Pᵀ·L⁻ᴴ·z.
+    ///
+    /// [`solve_lh_and_unpermute_in_place`](Self::solve_lh_and_unpermute_in_place) does the same in place.
+    pub fn sample<B: AsDense<T> + ?Sized>(&self, draws: &B) -> Result<B::Owned> {
+        let mut x = draws.zeros_like()?;
+        let stages = Stages { permute: false, sweeps: Sweeps::Backward, unpermute: true };
+        self.factor.solver()?.solve(Some(draws.as_dense()), x.as_dense_mut(), stages)?;
+        Ok(x)
+    }
+}
+
+/// An entry to read from a solved column: the one at `index` among those asked for, or its mirror.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Request {
+    column: usize,
+    row: usize,
+    index: usize,
+}
+
+/// Sorts entries by the column to solve for, which is the more often named of their two indices.
+fn by_column(places: &[(usize, usize)], order: usize) -> Result<Vec<Request>> {
+    check_places(places, order)?;
+    let mut named: Vec<usize> = memory::zeroed(order)?;
+    for &(row, column) in places {
+        named[row] += 1;
+        named[column] += 1;
+    }
+    let mut requests = memory::collect(places.iter().enumerate().map(|(index, &(a, b))| {
+        let (row, column) = if (named[a], a) > (named[b], b) { (b, a) } else { (a, b) };
+        Request { column, row, index }
+    }))?;
+    requests.sort_unstable();
+    Ok(requests)
+}
+
+fn check_places(places: &[(usize, usize)], order: usize) -> Result<()> {
+    let Some(&(row, column)) = places.iter().find(|&&(row, column)| row.max(column) >= order)
+    else {
+        return Ok(());
+    };
+    let (row, column) = (row as u128 + 1, column as u128 + 1);
+    let reason = format!("({row}, {column}) is outside a matrix of order {order}");
+    Err(Error::InvalidOption { option: "entry", reason })
+}
+
+/// The entries of A⁻¹ where L or Lᴴ has one, in the caller's numbering. They include every entry of
+/// the analysed pattern, so storing a zero there asks for one more.
+///
+/// ```
+/// let a = cholla::generate::poisson2d::<f64>(20)?;
+/// let mut factor = cholla::Cholesky::new(&a)?;
+/// let mut inverse = factor.selected_inverse()?;
+/// let variances = inverse.diagonal()?;
+/// assert_eq!(inverse.get(7, 7), Some(variances[7]));
+///
+/// factor.refactor(&a.shifted(1.0)?)?;
+/// inverse.recompute(&factor)?;
+/// assert!(inverse.diagonal()?[7] < variances[7]);
+/// # Ok::<(), cholla::Error>(())
+/// ```
+pub struct SelectedInverse<T: Scalar> {
+    inverse: Inverse<T>,
+    is_usable: bool,
+}
+
+impl<T: Scalar> SelectedInverse<T> {
+    /// Becomes the selected inverse of `factor`. If that follows the same analysis as the last one,
+    /// nothing is allocated that grows with the matrix.
+    ///
+    /// After a failure it gives no entries until a call succeeds.
+    pub fn recompute(&mut self, factor: &Cholesky<T>) -> Result<()> {
+        self.is_usable = false;
+        let storage = factor.factor.storage()?;
+        if !self.shares_analysis(factor) {
+            self.inverse = Inverse::allocate(factor.analysis())?;
+        }
+        self.inverse.compute(storage)?;
+        self.is_usable = true;
+        Ok(())
+    }
+
+    /// The number of rows.
+    pub fn order(&self) -> usize {
+        self.inverse.analysis.order()
+    }
+
+    /// The entry of A⁻¹, in either triangle, if it is among the selected ones.
+    pub fn get(&self, row: usize, column: usize) -> Option<T> {
+        let (inverse, steps) = (self.usable().ok()?, self.steps());
+        let (row, column) = (*steps.get(row)? as usize, *steps.get(column)? as usize);
+        let entry = inverse.get(row.max(column), row.min(column))?;
+        Some(if row < column { entry.conj() } else { entry })
+    }
+
+    /// The diagonal of A⁻¹: the marginal variances, where A is a precision matrix.
+    pub fn diagonal(&self) -> Result<Vec<T::Real>> {
+        let inverse = self.usable()?;
+        Ok(memory::collect(self.steps().iter().map(|&step| inverse.diagonal(step as usize).re()))?)
+    }
+
+    /// The entries of A⁻¹ wherever `pattern` stores one, in either triangle. A itself will do. An
+    /// entry that is not among the selected ones is an error.
+    pub fn on_pattern(&self, pattern: &(impl AsPattern + ?Sized)) -> Result<SparseMatrix<T>> {
+        self.on_view(pattern.as_pattern())
+    }
+
+    fn on_view(&self, pattern: PatternRef) -> Result<SparseMatrix<T>> {
+        self.usable()?;
+        check_square(pattern.rows(), pattern.columns())?;
+        Error::check_size("rows of the pattern", self.order(), pattern.rows())?;
+        // Duplicates would be summed, so the numbers come after they are gone.
+        pattern.check_lengths()?;
+        let zeros: Vec<T> = memory::zeroed(pattern.stored())?;
+        let mut matrix = pattern.with_values(&zeros).to_matrix()?;
+        drop(zeros);
+        for column in 0..self.order() {
+            for at in matrix.starts()[column] as usize..matrix.starts()[column + 1] as usize {
+                let row = matrix.row_indices()[at] as usize;
+                let Some(entry) = self.get(row, column) else {
+                    return Err(Error::OutsidePattern { row, column });
+                };
+                matrix.values_mut()[at] = entry;
+            }
+        }
+        Ok(matrix)
+    }
+
+    /// The entries of A⁻¹ at any `(row, column)`, in the order given. Those that are not among the
+    /// selected ones come from [solves](Cholesky::inverse_entries) with `factor`, which must be the
+    /// one that this was last computed from, unchanged since.
+    pub fn entries(&self, factor: &Cholesky<T>, places: &[(usize, usize)]) -> Result<Vec<T>> {
+        self.usable()?;
+        let rule = "it is not the one that the selected inverse was computed from";
+        Error::check_option("factor", self.shares_analysis(factor), rule)?;
+        let mut entries: Vec<T> = memory::zeroed(places.len())?;
+        let (mut others, mut indices) = (Vec::new(), Vec::new());
+        for (index, &(row, column)) in places.iter().enumerate() {
+            if let Some(entry) = self.get(row, column) {
+                entries[index] = entry;
+            } else {
+                memory::push(&mut others, (row, column))?;
+                memory::push(&mut indices, index)?;
+            }
+        }
+        for (index, entry) in indices.into_iter().zip(factor.inverse_entries(&others)?) {
+            entries[index] = entry;
+        }
+        Ok(entries)
+    }
+
+    /// The lower triangle of all the selected entries, as an ordinary sparse matrix.
+    pub fn to_matrix(&self) -> Result<SparseMatrix<T>> {
+        let (inverse, analysis) = (self.usable()?, &self.inverse.analysis);
+        let count = analysis.plan_summary().map_or(0, |plan| plan.stored_entries());
+        check_entries(count)?;
+        let mut rows = memory::with_capacity(count as usize)?;
+        let mut columns = memory::with_capacity(count as usize)?;
+        let mut values = memory::with_capacity(count as usize)?;
+        let names = analysis.plan().permutation.order();
+        for (step, &column) in names.iter().enumerate() {
+            for (row, value) in inverse.entries(step) {
+                let row = names[row as usize];
+                rows.push(row.max(column));
+                columns.push(row.min(column));
+                values.push(if row < column { value.conj() } else { value });
+            }
+        }
+        SparseMatrix::from_coordinates(names.len(), names.len(), rows, columns, values)
+    }
+
+    fn usable(&self) -> Result<&Inverse<T>> {
+        if self.is_usable { Ok(&self.inverse) } else { Err(Error::InvalidFactor) }
+    }
+
+    /// Where each of the caller's rows comes in the elimination order.
+    fn steps(&self) -> &[u32] {
+        self.inverse.analysis.plan().permutation.position()
+    }
+
+    fn shares_analysis(&self, factor: &Cholesky<T>) -> bool {
+        std::ptr::eq(self.inverse.analysis.plan(), factor.analysis().plan())
+    }
+}
+
+impl<T: Scalar> fmt::Debug for SelectedInverse<T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = formatter.debug_struct("SelectedInverse");
+        fields.field("order", &self.order()).field("usable", &self.is_usable);
+        fields.finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,237 @@
+//! The factor P·A·Pᵀ = L·D·Lᴴ of an indefinite matrix, with pivots in the analysed order.
+//!
+//! A quasi-definite matrix has one in every order (Vanderbei, SIAM J. Optim. 5, 1995). The engine
+//! holds it as a Cholesky factor with signs: L·|D|^½, and the signs of D.
+
+mod inertia;
+mod pivoting;
+mod saving;
+
+use cholla_kernels::Kernels;
+use cholla_scheduler::RunOptions;
+use cholla_support::memory;
+
+use crate::factor::{Factor, common_methods, solve_methods};
+use crate::{Analysis, AsMatrix, Error, MatrixRef, Real, Result, Scalar, SparseMatrix};
+use pivoting::Pivoting;
+
+pub use inertia::Inertia;
+
+/// The sign that a row's pivot should have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sign {
+    /// As in a row of the primal block.
+    Positive,
+    /// As in a row of the constraints.
+    Negative,
+    /// Whichever it comes to have.
+    Either,
+}
+
+/// The options of an [`Ldlt`].
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct LdltBuilder {
+    signs: Option<Vec<Sign>>,
+    threshold: Option<f64>,
+    replacement: Option<f64>,
+}
+
+impl LdltBuilder {
+    /// The sign that each row's pivot should have. A pivot of the other sign is replaced.
+    pub fn signs(mut self, signs: Vec<Sign>) -> Self {
+        self.signs = Some(signs);
+        self
+    }
+
+    /// A pivot is too small if it is at most this share of its diagonal entry, shift included, or
+    /// of its row's scale where that entry is zero. The default is 4ε.
+    ///
+    /// The scale of row `i` is the greatest of `|aᵢᵢ|` and all `|aᵢⱼ|²/max(|aⱼⱼ|, |aᵢⱼ|)`: what
+    /// eliminating one neighbour would leave on its diagonal.
+    pub fn pivot_threshold(mut self, share: f64) -> Self {
+        self.threshold = Some(share);
+        self
+    }
+
+    /// The least magnitude of a replaced pivot, as a share of its row's scale. The default is √ε,
+    /// which balances the change to the matrix against the rounding that a small pivot causes.
+    pub fn pivot_replacement(mut self, share: f64) -> Self {
+        self.replacement = Some(share);
+        self
+    }
+
+    /// Factors a matrix whose pattern lies within the analysed one. It runs on the CPU.
+    pub fn factor<T: Scalar>(
+        &self,
+        analysis: &Analysis,
+        matrix: &(impl AsMatrix<T> + ?Sized),
+    ) -> Result<Ldlt<T>> {
+        let mut factor = self.allocate(analysis)?;
+        factor.refactor(matrix)?;
+        Ok(factor)
+    }
+
+    /// The same with shifts, as in [`Ldlt::refactor_shifted`].
+    pub fn factor_shifted<T: Scalar>(
+        &self,
+        analysis: &Analysis,
+        matrix: &(impl AsMatrix<T> + ?Sized),
+        shifts: &[T::Real],
+    ) -> Result<Ldlt<T>> {
+        let mut factor = self.allocate(analysis)?;
+        factor.refactor_shifted(matrix, shifts)?;
+        Ok(factor)
+    }
+
+    pub(crate) fn allocate<T: Scalar>(&self, analysis: &Analysis) -> Result<Ldlt<T>> {
+        let pivoting = Pivoting::new(self, analysis.order(), T::Real::EPSILON.to_f64())?;
+        let mut factor = Factor::allocate(analysis, Kernels::best())?;
+        factor.storage.negative = Some(memory::filled(analysis.order(), false)?);
+        factor.workspace.prepare_signs()?;
+        Ok(Ldlt { factor, pivoting, largest_entry: 0.0 })
+    }
+}
+
+/// The factor P·A·Pᵀ = L·D·Lᴴ of a Hermitian (or real symmetric) matrix that may be indefinite, with
+/// D diagonal. Diagonal entries of A may be absent.
+///
+/// There is no numerical pivoting, which suits the quasi-definite systems of interior point methods.
+/// A pivot that is too small or has the wrong sign is replaced, so the factor may be that of a
+/// nearby matrix, and a small pivot may cost accuracy. [`solve_refined`](Self::solve_refined) mends
+/// both, or returns an error. The other solves use the factor as it is.
+///
+/// ```
+/// use cholla::{Ldlt, SparseMatrix};
+///
+/// // The least x² + y² with x + y = 2.
+/// let entries = [(0, 0, 2.0), (1, 1, 2.0), (2, 0, 1.0), (2, 1, 1.0)];
+/// let a = SparseMatrix::from_triplets(3, 3, entries)?;
+/// let factor = Ldlt::<f64>::new(&a)?;
+/// let x = factor.solve_refined(&a, &[0.0, 0.0, 2.0])?.into_solution();
+/// assert!((x[0] - 1.0).abs() < 1e-14 && (x[1] - 1.0).abs() < 1e-14);
+/// assert_eq!(factor.verify_inertia(&a)?.negative, 1);
+/// # Ok::<(), cholla::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Ldlt<T: Scalar> {
+    pub(crate) factor: Factor<T>,
+    pub(crate) pivoting: Pivoting,
+    /// The greatest real or imaginary part in the matrix that was factored, or in its shifts.
+    pub(crate) largest_entry: f64,
+}
+
+impl Ldlt<f64> {
+    /// The options of a factor, of any scalar type.
+    pub fn builder() -> LdltBuilder {
+        LdltBuilder::default()
+    }
+}
+
+impl<T: Scalar> Ldlt<T> {
+    /// Analyses with the default options, and factors.
+    pub fn new(matrix: &(impl AsMatrix<T> + ?Sized)) -> Result<Self> {
+        LdltBuilder::default().factor(&Analysis::new(matrix)?, matrix)
+    }
+
+    common_methods!();
+    solve_methods!();
+
+    /// Factors another matrix whose pattern lies within the analysed one.
+    ///
+    /// A matrix that is refused for its shape, pattern or symmetry leaves the factor as it was. After
+    /// any other failure the factor refuses to solve until a refactorization succeeds.
+    pub fn refactor(&mut self, matrix: &(impl AsMatrix<T> + ?Sized)) -> Result<()> {
+        self.refactor_view(matrix.as_matrix(), None)
+    }
+
+    /// Factors the matrix with `shifts[i]` added to the diagonal of row `i`, stored or not. They
+    /// regularise the factor: refinement against the matrix itself takes them out again.
+    pub fn refactor_shifted(
+        &mut self,
+        matrix: &(impl AsMatrix<T> + ?Sized),
+        shifts: &[T::Real],
+    ) -> Result<()> {
+        self.refactor_view(matrix.as_matrix(), Some(shifts))
+    }
+
+    /// Like [`refactor`](Self::refactor), for numbers in the analysed matrix's storage order. It
+    /// saves the comparison of the patterns.
+    pub fn refactor_values(&mut self, values: &[T]) -> Result<()> {
+        self.factor.with_widened(values, &mut |factor, values| {
+            self.largest_entry = compute(factor, &mut self.pivoting, values, None)?;
+            Ok(())
+        })
+    }
+
+    fn refactor_view(&mut self, matrix: MatrixRef<T>, shifts: Option<&[T::Real]>) -> Result<()> {
+        self.factor.with_values(matrix, &mut |factor, values| {
+            self.largest_entry = compute(factor, &mut self.pivoting, values, shifts)?;
+            Ok(())
+        })
+    }
+
+    /// How many pivots of the last factorization were replaced.
+    pub fn perturbed_pivots(&self) -> usize {
+        self.pivoting.replaced().count()
+    }
+
+    /// The natural logarithm of the magnitude of the determinant, as factored. Its sign is that of
+    /// −1 to the power of the negative [`inertia`](Self::inertia).
+    pub fn log_det(&self) -> Result<f64> {
+        self.factor.log_det()
+    }
+
+    /// The diagonal of D, in elimination order.
+    pub fn d(&self) -> Result<Vec<T::Real>> {
+        let signed = |(root, &negative): (f64, &bool)| {
+            T::Real::nearest(if negative { -root * root } else { root * root })
+        };
+        let mut d = memory::with_capacity(self.analysis().order())?;
+        d.extend(self.factor.diagonal()?.zip(self.negative()?).map(signed));
+        Ok(d)
+    }
+
+    /// L with its unit diagonal, in elimination order, without the entries that are zero.
+    pub fn l(&self) -> Result<SparseMatrix<T>> {
+        self.factor.l(true)
+    }
+
+    fn negative(&self) -> Result<&[bool]> {
+        Ok(self.factor.storage()?.negative.as_deref().unwrap_or_default())
+    }
+}
+
+/// Factors, and returns the greatest part of any number that went in.
+fn compute<T: Scalar>(
+    factor: &mut Factor<T>,
+    pivoting: &mut Pivoting,
+    values: &[T],
+    shifts: Option<&[T::Real]>,
+) -> Result<f64> {
+    let analysis = factor.analysis.clone();
+    if let Some(shifts) = shifts {
+        Error::check_size("shifts", analysis.order(), shifts.len())?;
+        if let Some(row) = shifts.iter().position(|shift| !shift.is_finite()) {
+            return Err(Error::not_finite("the shifts", row, 0, shifts[row]));
+        }
+    }
+    let rule = pivoting.rule(&analysis, values, shifts);
+    factor.compute(values, Some(&rule), RunOptions::default()).map_err(|error| match error {
+        Error::NotPositiveDefinite { row, .. } => Error::PivotOverflow { row },
+        other => other,
+    })?;
+    let shifts = shifts.unwrap_or_default();
+    Ok(largest::<T::Real>(bytemuck::cast_slice(values)).max(largest(shifts)))
+}
+
+/// The greatest magnitude. Several maxima run side by side, so that the loop is vectorised.
+fn largest<R: Real>(numbers: &[R]) -> f64 {
+    let mut maxima = [R::ZERO; 16];
+    for chunk in numbers.chunks(maxima.len()) {
+        for (maximum, number) in maxima.iter_mut().zip(chunk) {
+            *maximum = if number.abs() > *maximum { number.abs() } else { *maximum };
+        }
+    }
+    maxima.into_iter().map(R::to_f64).fold(0.0, f64::max)
+}

@@ -1,0 +1,127 @@
+//! Static pivoting: which pivots of an LDLᴴ are replaced, and by what.
+
+use std::fmt;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+use cholla_support::memory;
+
+use super::{LdltBuilder, Sign};
+use crate::matrix::AnalysedPattern;
+use crate::{Analysis, Error, Real, Result, Scalar};
+
+/// The caller's options, and what the last factorization did with them.
+pub(crate) struct Pivoting {
+    pub signs: Option<Vec<Sign>>,
+    pub threshold: f64,
+    pub replacement: f64,
+    /// Whether each row's pivot was replaced.
+    pub is_replaced: Vec<AtomicBool>,
+    /// Room for the rows' scales. Its pages stay untouched unless a pivot needs them.
+    scales: Vec<f64>,
+}
+
+impl Pivoting {
+    pub(super) fn new(options: &LdltBuilder, order: usize, epsilon: f64) -> Result<Self> {
+        let threshold = options.threshold.unwrap_or(4.0 * epsilon);
+        let replacement = options.replacement.unwrap_or(epsilon.sqrt());
+        let rule = "it must be at least 0 and under 1";
+        Error::check_option("pivot threshold", (0.0..1.0).contains(&threshold), rule)?;
+        let is_valid = replacement > 0.0 && replacement.is_finite();
+        Error::check_option("pivot replacement", is_valid, "it must be positive and finite")?;
+        if let Some(signs) = &options.signs {
+            Error::check_size("signs", order, signs.len())?;
+        }
+        Ok(Self {
+            signs: options.signs.clone(),
+            threshold,
+            replacement,
+            is_replaced: memory::collect((0..order).map(|_| AtomicBool::new(false)))?,
+            scales: memory::zeroed(2 * order)?,
+        })
+    }
+
+    /// The rows whose pivots were replaced.
+    pub fn replaced(&self) -> impl Iterator<Item = usize> {
+        (0..self.is_replaced.len()).filter(|&row| self.is_replaced[row].load(Relaxed))
+    }
+
+    /// The rule for the pivots of one factorization.
+    ///
+    /// A shift changes nothing of its column but the pivot, so it is added here, not assembled.
+    pub(super) fn rule<'a, T: Scalar>(
+        &'a mut self,
+        analysis: &'a Analysis,
+        values: &'a [T],
+        shifts: Option<&'a [T::Real]>,
+    ) -> impl Fn(usize, T::Real, T::Real) -> Option<T::Real> + Sync + 'a {
+        let Self { signs, threshold, replacement, is_replaced, scales } = self;
+        let (signs, is_replaced) = (signs.as_deref(), &*is_replaced);
+        let (threshold, replacement) = (*threshold, *replacement);
+        let (room, scales) = (Mutex::new(&mut scales[..]), OnceLock::new());
+        let rows = analysis.plan().permutation.order();
+        move |column, pivot, entry| {
+            let row = rows[column] as usize;
+            let scale = || {
+                scales.get_or_init(|| {
+                    let mut room = room.lock().unwrap_or_else(PoisonError::into_inner);
+                    row_scales(analysis.pattern(), values, std::mem::take(&mut *room))
+                })[row]
+            };
+            let shift = shifts.map_or(0.0, |shifts| shifts[row].to_f64());
+            let (mut pivot, entry) = (pivot.to_f64() + shift, entry.to_f64() + shift);
+            if !pivot.is_finite() {
+                return None;
+            }
+            let floor = threshold * if entry == 0.0 { scale() } else { entry }.abs();
+            let is_small = pivot.abs() <= floor;
+            let sign = match signs.map_or(Sign::Either, |signs| signs[row]) {
+                Sign::Positive => 1.0,
+                Sign::Negative => -1.0,
+                Sign::Either => if is_small { scale() } else { pivot }.signum(),
+            };
+            let replace = is_small || sign * pivot < 0.0;
+            is_replaced[row].store(replace, Relaxed);
+            if replace {
+                pivot = pivot.abs().max(replacement * scale().abs().max(entry.abs()));
+            }
+            let reciprocal = T::Real::nearest(sign / pivot.abs().sqrt());
+            (reciprocal.is_finite() && reciprocal != T::Real::ZERO).then_some(reciprocal)
+        }
+    }
+}
+
+/// The size that each row's pivot would naturally have (see [`LdltBuilder::pivot_threshold`]), with the
+/// sign that would make the matrix quasi-definite: that of its diagonal entry, or else the opposite
+/// of its strongest neighbour's. An empty row has 1. `room` has two numbers for each row.
+pub(super) fn row_scales<'a, T: Scalar>(
+    pattern: &AnalysedPattern,
+    values: &[T],
+    room: &'a mut [f64],
+) -> &'a [f64] {
+    let order = pattern.order();
+    let (diagonal, scales) = room.split_at_mut(order);
+    pattern.diagonal(values, diagonal);
+    scales.copy_from_slice(diagonal);
+    pattern.for_each_used_entry(0..order, |position, row, column| {
+        let entry = values[position as usize].abs().to_f64();
+        for (own, other) in [(row as usize, column as usize), (column as usize, row as usize)] {
+            let left = entry / diagonal[other].abs().max(entry) * entry;
+            if own != other && left > scales[own].abs() {
+                let sign = if diagonal[own] == 0.0 { -diagonal[other] } else { diagonal[own] };
+                scales[own] = left.copysign(sign);
+            }
+        }
+    });
+    scales.iter_mut().filter(|scale| **scale == 0.0).for_each(|scale| *scale = 1.0);
+    scales
+}
+
+impl fmt::Debug for Pivoting {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = formatter.debug_struct("Pivoting");
+        fields.field("threshold", &self.threshold).field("replacement", &self.replacement);
+        fields.field("replaced", &self.replaced().count()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,290 @@
+//! A factor in single precision whose solutions are refined to double: Buttari, Dongarra, Kurzak,
+//! Luszczek and Tomov, ACM TOMS 34 (2008). It takes half the memory and about half the time to
+//! factor, and each solve takes a few steps of refinement.
+
+mod determinant;
+
+use std::cell::RefCell;
+use std::fmt;
+
+use cholla_kernels::Kernels;
+use cholla_kernels::magnitude::{modulus, power_of_two};
+use cholla_krylov::Space;
+use cholla_scheduler::RunOptions;
+use cholla_support::Buffer;
+
+use crate::accuracy::condition;
+use crate::accuracy::refinement::{BAND, Outcome, Refined, Refiner};
+use crate::matrix::{HermitianProduct, ValueScratch};
+use crate::{
+    Analysis, AsDense, AsDenseMut, AsMatrix, Cholesky, Complex32, Complex64, DenseMut, DenseRef,
+    Device, Error, MatrixRef, Result, Scalar, WeakPivot,
+};
+
+/// A column that needs so many steps has stalled. A large factorization takes about as long as so
+/// many solves, and every later column would take as many again.
+const MOST_STEPS: usize = 30;
+
+/// `f64` or [`Complex64`].
+pub trait DoubleScalar: Scalar<Real = f64> {
+    /// The same kind of number in single precision.
+    type Single: Scalar<Real = f32>;
+}
+
+impl DoubleScalar for f64 {
+    type Single = f32;
+}
+
+impl DoubleScalar for Complex64 {
+    type Single = Complex32;
+}
+
+#[inline(always)]
+pub(crate) fn round<T: DoubleScalar>(value: T) -> T::Single {
+    T::Single::from_parts(value.re() as f32, value.im() as f32)
+}
+
+/// Why a [`MixedCholesky`] gave up its factor in single precision.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Fallback {
+    /// A pivot was not positive, or the matrix is singular to single precision.
+    Breakdown,
+    /// A number left the range of single precision.
+    Overflow,
+    /// Refinement did not reach double precision.
+    Stall,
+}
+
+enum Stage<T: DoubleScalar> {
+    Single(Cholesky<T::Single>),
+    Double(Cholesky<T>, Fallback),
+    Failed,
+}
+
+/// A Cholesky factor in single precision that solves to double precision.
+///
+/// It pays where the factorization takes much longer than a solve, there are few right-hand sides,
+/// and A, scaled to a unit diagonal, has a condition number below about 10⁷. Where single precision
+/// does not do, it factors again in double, and is then as accurate as a [`Cholesky`]. It keeps a
+/// copy of A's numbers.
+///
+/// ```
+/// let a = cholla::generate::poisson3d::<f64>(10)?;
+/// let mut factor = cholla::MixedCholesky::new(&a)?;
+/// let x = factor.solve_refined(&[1.0; 1000])?;
+/// assert!(x.backward_error() < 1e-15 && factor.fallback().is_none());
+/// # Ok::<(), cholla::Error>(())
+/// ```
+pub struct MixedCholesky<T: DoubleScalar> {
+    analysis: Analysis,
+    stage: Stage<T>,
+    /// A, in the analysed order of storage, with zeros for any future entries.
+    values: Buffer<T>,
+    /// The factor in single precision is that of S·A·S, where S has these powers of two.
+    scales: Buffer<f64>,
+    rounded: Buffer<T::Single>,
+    gathered: ValueScratch<T>,
+}
+
+impl Analysis {
+    /// Like [`factor`](Self::factor), in single precision where that can serve for double.
+    pub fn factor_mixed<T: DoubleScalar>(
+        &self,
+        matrix: &(impl AsMatrix<T> + ?Sized),
+    ) -> Result<MixedCholesky<T>> {
+        let stage = Stage::Single(Cholesky::allocate(self, Kernels::best())?);
+        let mut factor = MixedCholesky {
+            analysis: self.clone(),
+            stage,
+            values: Buffer::new(self.pattern().stored())?,
+            scales: Buffer::new(self.order())?,
+            rounded: Buffer::new(self.pattern().stored())?,
+            gathered: ValueScratch::default(),
+        };
+        factor.refactor(matrix)?;
+        Ok(factor)
+    }
+}
+
+impl<T: DoubleScalar> MixedCholesky<T> {
+    /// Analyses with the default options, and factors.
+    pub fn new(matrix: &(impl AsMatrix<T> + ?Sized)) -> Result<Self> {
+        Analysis::new(matrix)?.factor_mixed(matrix)
+    }
+
+    /// Factors another matrix whose pattern lies within the analysed one. It tries single precision
+    /// again, whatever became of the last matrix.
+    ///
+    /// A matrix that is refused for its shape, pattern or symmetry leaves the factor as it was. After
+    /// any other failure the factor refuses to solve until a refactorization succeeds.
+    pub fn refactor(&mut self, matrix: &(impl AsMatrix<T> + ?Sized)) -> Result<()> {
+        self.refactor_matrix(matrix.as_matrix())
+    }
+
+    fn refactor_matrix(&mut self, matrix: MatrixRef<T>) -> Result<()> {
+        let (pattern, serial) =
+            (self.analysis.pattern(), self.analysis.plan().tasks.list.len() <= 1);
+        self.analysis.executor().enter(serial, |worker| {
+            let values = pattern.values(matrix, &mut self.gathered, worker)?;
+            let results = (&mut *self.values, &mut *self.scales, &mut *self.rounded);
+            pattern.round_to_single(values, results, worker);
+            Ok::<(), Error>(())
+        })?;
+        let mut single = match std::mem::replace(&mut self.stage, Stage::Failed) {
+            Stage::Single(single) => single,
+            other => {
+                drop(other);
+                Cholesky::allocate(&self.analysis, Kernels::best())?
+            }
+        };
+        let cause = match single.factor.compute(&self.rounded, None, RunOptions::default()) {
+            Ok(()) => {
+                self.stage = Stage::Single(single);
+                return Ok(());
+            }
+            Err(Error::NotPositiveDefinite { .. }) => Fallback::Breakdown,
+            Err(Error::NotFinite { .. }) => Fallback::Overflow,
+            Err(error) => return Err(error),
+        };
+        drop(single);
+        self.fall_back(cause)
+    }
+
+    /// Frees the factor first, so that the two never take memory at once.
+    fn fall_back(&mut self, cause: Fallback) -> Result<()> {
+        self.stage = Stage::Failed;
+        self.stage = Stage::Double(self.factor_in_double()?, cause);
+        Ok(())
+    }
+
+    fn factor_in_double(&self) -> Result<Cholesky<T>> {
+        let mut double = Cholesky::allocate(&self.analysis, Kernels::best())?;
+        double.factor.compute(&self.values, None, RunOptions::default())?;
+        Ok(double)
+    }
+
+    /// Solves A·X = B, and refines X as [`Cholesky::solve_refined`] does. If that stalls, it
+    /// replaces the factor by one in double precision, and then returns the best X that it finds.
+    pub fn solve_refined<B: AsDense<T> + ?Sized>(&mut self, b: &B) -> Result<Refined<B::Owned>> {
+        let mut x = b.zeros_like()?;
+        let outcome = self.solve_views(b.as_dense(), x.as_dense_mut())?;
+        Ok(Refined::new(x, outcome.steps, outcome.normwise))
+    }
+
+    fn solve_views(&mut self, b: DenseRef<T>, mut x: DenseMut<T>) -> Result<Outcome> {
+        let result = self.refine(b, x.as_dense_mut());
+        let cause = match (&self.stage, &result) {
+            (Stage::Single(_), Err(Error::Overflow)) => Fallback::Overflow,
+            (Stage::Single(_), Ok(end)) if !end.is_converged::<T>() || end.steps >= MOST_STEPS => {
+                Fallback::Stall
+            }
+            _ => return result,
+        };
+        self.fall_back(cause)?;
+        self.refine(b, x)
+    }
+
+    fn refine(&self, b: DenseRef<T>, x: DenseMut<T>) -> Result<Outcome> {
+        let (executor, room) = (self.analysis.executor(), RefCell::default());
+        let solve = &|mut b: DenseMut<T>| match &self.stage {
+            Stage::Single(single) => self.solve_in_single(single, b, &mut room.borrow_mut()),
+            Stage::Double(double, _) => double.solve_in_place(&mut b),
+            Stage::Failed => Err(Error::InvalidFactor),
+        };
+        let (equations, scales) = &mut self.product()?;
+        Refiner { equations, scales, executor, solve, most_steps: MOST_STEPS }.solve_into(b, x)
+    }
+
+    fn product(&self) -> Result<(HermitianProduct<'_, T>, crate::accuracy::refinement::Scales)> {
+        if let Stage::Failed = self.stage {
+            return Err(Error::InvalidFactor);
+        }
+        HermitianProduct::new(self.analysis.pattern(), &self.values, self.analysis.executor())
+    }
+
+    /// Each column is brought to a size near one before it is rounded, since residuals are tiny.
+    fn solve_in_single(
+        &self,
+        factor: &Cholesky<T::Single>,
+        mut b: DenseMut<T>,
+        room: &mut Buffer<T::Single>,
+    ) -> Result<()> {
+        let (n, count) = (b.rows(), b.columns());
+        let (space, scales) = (Space::new(self.analysis.executor(), n), &self.scales);
+        room.grow(n * count)?;
+        let mut units = Vec::new();
+        for (column, rounded) in room.chunks_exact_mut(n).take(count).enumerate() {
+            let b = b.as_dense().column(column)?;
+            let bands = || b.chunks(BAND).zip(scales.chunks(BAND));
+            let sums = space.map(2, bands(), |(b, scales)| {
+                b.iter().zip(scales).map(|(&b, scale)| modulus(b) * scale).sum::<f64>()
+            });
+            let unit = power_of_two(sums.iter().sum::<f64>() / n as f64);
+            space.map(3, rounded.chunks_mut(BAND).zip(bands()), |(rounded, (b, scales))| {
+                for (rounded, (b, &scale)) in rounded.iter_mut().zip(b.iter().zip(scales)) {
+                    *rounded = round(b.scale(scale).scale(1.0 / unit));
+                }
+            });
+            units.push(unit);
+        }
+        factor.solve_in_place(&mut DenseMut::column_major(&mut room[..n * count], n, count)?)?;
+        for (column, (solved, unit)) in room.chunks_exact(n).zip(units).enumerate() {
+            b.with_column(column, |x| {
+                let bands = x.chunks_mut(BAND).zip(solved.chunks(BAND).zip(scales.chunks(BAND)));
+                space.map(3, bands, |(x, (solved, scales))| {
+                    for (x, (solved, &scale)) in x.iter_mut().zip(solved.iter().zip(scales)) {
+                        *x = T::from_parts(solved.re().into(), solved.im().into())
+                            .scale(unit)
+                            .scale(scale);
+                    }
+                });
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Why the factor is now in double precision, or `None` if it is not.
+    pub fn fallback(&self) -> Option<Fallback> {
+        if let Stage::Double(_, cause) = self.stage { Some(cause) } else { None }
+    }
+
+    /// An estimate of ‖A‖₁·‖A⁻¹‖₁, as from [`Cholesky::condition`]. Its solves are refined, and may
+    /// cause a fallback.
+    pub fn condition(&mut self) -> Result<f64> {
+        let norm = self.product()?.1.norm;
+        condition::estimate(self.analysis.order(), norm, &mut |b: &mut [T]| {
+            let x = self.solve_refined(&*b)?;
+            b.copy_from_slice(x.solution());
+            Ok(())
+        })
+    }
+
+    /// The weakest pivot of the factor in double precision, if there is one.
+    pub fn weakest_pivot(&self) -> Option<WeakPivot> {
+        if let Stage::Double(double, _) = &self.stage { double.weakest_pivot() } else { None }
+    }
+
+    /// The analysis that this factor follows.
+    pub fn analysis(&self) -> &Analysis {
+        &self.analysis
+    }
+
+    /// The device that shares its factorizations, or [`Device::Cpu`] if none does.
+    pub fn device(&self) -> Device {
+        match &self.stage {
+            Stage::Single(single) => single.device(),
+            Stage::Double(double, _) => double.device(),
+            Stage::Failed => Device::Cpu,
+        }
+    }
+}
+
+impl<T: DoubleScalar> fmt::Debug for MixedCholesky<T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = formatter.debug_struct("MixedCholesky");
+        fields.field("analysis", &self.analysis).field("fallback", &self.fallback());
+        fields.finish_non_exhaustive()
+    }
+}

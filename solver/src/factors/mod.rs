@@ -1,0 +1,8 @@
+//! The public factors.
+
+pub(crate) mod cholesky;
+pub(crate) mod incomplete;
+pub(crate) mod ldlt;
+pub(crate) mod mixed;
+pub(crate) mod schur;
+pub(crate) mod semidefinite;

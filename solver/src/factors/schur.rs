@@ -1,0 +1,195 @@
+//! The Schur complement of a Hermitian matrix on some of its rows.
+
+use std::fmt;
+
+use cholla_kernels::Kernels;
+use cholla_support::memory;
+
+use crate::factor::Factor;
+use crate::factor::solve::Stages;
+use crate::factor::stopped::Stop;
+use crate::factor::sweeps::Sweeps;
+use crate::{
+    Analysis, AsDense, AsDenseMut, AsMatrix, DenseMatrix, DenseMut, DenseRef, Error, MatrixRef,
+    Result, Scalar, WeakPivot,
+};
+
+/// S = A₂₂ − A₂₁·A₁₁⁻¹·A₁₂, where 2 stands for the *kept* rows of A and 1 for the others.
+///
+/// A₁₁ must be positive definite. S may be singular or indefinite, and kept rows need no diagonal
+/// entries. To solve A·x = b, [`condense`](Self::condense) b, solve with S by any means, and
+/// [`expand`](Self::expand) that solution. The work is done on the CPU.
+///
+/// ```
+/// use cholla::{Schur, SparseMatrix};
+///
+/// // Two springs of stiffness 2 in a row act on their ends as one of stiffness 1.
+/// let entries = [(0, 0, 2.0), (1, 0, -2.0), (1, 1, 4.0), (2, 1, -2.0), (2, 2, 2.0)];
+/// let schur = Schur::new(&SparseMatrix::from_triplets(3, 3, entries)?, &[0, 2])?;
+/// assert_eq!(schur.complement()?.values(), [1.0, -1.0, -1.0, 1.0]);
+///
+/// let load = [0.0, 8.0, 0.0];
+/// assert_eq!(schur.condense(&load)?.values(), [4.0, 4.0]);
+/// assert_eq!(schur.expand(&load, &[0.0, 2.0])?, [0.0, 3.0, 2.0]);
+/// # Ok::<(), cholla::Error>(())
+/// ```
+pub struct Schur<T: Scalar> {
+    /// L₁₁ and L₂₁, with the identity for L₂₂.
+    factor: Factor<T>,
+    stop: Stop,
+    kept: Vec<usize>,
+    complement: DenseMatrix<T>,
+}
+
+impl Analysis {
+    /// Eliminates all rows but the `kept` ones, as [`Schur::new`] does. The analysis must have been
+    /// told to [`keep_last`](crate::AnalysisBuilder::keep_last) just these rows. The factor and S
+    /// together must fit within its memory limit.
+    pub fn factor_schur<T: Scalar>(
+        &self,
+        matrix: &(impl AsMatrix<T> + ?Sized),
+        kept: &[usize],
+    ) -> Result<Schur<T>> {
+        let mut schur = Schur::allocate(self, kept)?;
+        schur.refactor(matrix)?;
+        Ok(schur)
+    }
+}
+
+impl<T: Scalar> Schur<T> {
+    /// Analyses with the default options, and eliminates all rows but the `kept` ones. Row `k` of S
+    /// stands for row `kept[k]` of A.
+    pub fn new(matrix: &(impl AsMatrix<T> + ?Sized), kept: &[usize]) -> Result<Self> {
+        check_distinct(kept, matrix.as_matrix().rows())?;
+        let last = memory::collect(kept.iter().copied())?;
+        Analysis::builder().keep_last(last).analyze(matrix)?.factor_schur(matrix, kept)
+    }
+
+    fn allocate(analysis: &Analysis, kept: &[usize]) -> Result<Self> {
+        check_distinct(kept, analysis.order())?;
+        analysis.check_room_beside_factor::<T>(kept.len().saturating_pow(2))?;
+        let (plan, first) = (analysis.plan_for::<T>()?, analysis.order() - kept.len());
+        let last = plan.permutation.order()[first..].iter().map(|&row| row as usize);
+        let Some(stop) = Stop::new(plan, first)?.filter(|_| last.eq(kept.iter().copied())) else {
+            let reason = "it must keep last the rows of the Schur complement, and no others".into();
+            return Err(Error::InvalidOption { option: "analysis", reason });
+        };
+        Ok(Self {
+            factor: Factor::allocate(analysis, Kernels::best())?,
+            stop,
+            kept: memory::collect(kept.iter().copied())?,
+            complement: DenseMatrix::zeros(kept.len(), kept.len())?,
+        })
+    }
+
+    /// Becomes the Schur complement of another matrix whose pattern lies within the analysed one.
+    /// After the first call it allocates nothing that grows with the matrix.
+    ///
+    /// A matrix that is refused for its shape, pattern or symmetry leaves it as it was. After
+    /// any other failure it gives no results until a refactorization succeeds.
+    pub fn refactor(&mut self, matrix: &(impl AsMatrix<T> + ?Sized)) -> Result<()> {
+        self.refactor_matrix(matrix.as_matrix())
+    }
+
+    fn refactor_matrix(&mut self, matrix: MatrixRef<T>) -> Result<()> {
+        let Self { factor, stop, complement, .. } = self;
+        factor.with_values(matrix, &mut |factor, values| {
+            stop.compute(factor, values, complement.values_mut())
+        })
+    }
+
+    /// Like [`refactor`](Self::refactor), for numbers in the analysed matrix's storage order. It
+    /// saves the comparison of the patterns.
+    pub fn refactor_values(&mut self, values: &[T]) -> Result<()> {
+        let Self { factor, stop, complement, .. } = self;
+        factor.with_widened(values, &mut |factor, values| {
+            stop.compute(factor, values, complement.values_mut())
+        })
+    }
+
+    /// S, with both triangles.
+    pub fn complement(&self) -> Result<&DenseMatrix<T>> {
+        self.factor.storage().map(|_| &self.complement)
+    }
+
+    /// The rows of A that those of S stand for.
+    pub fn kept_rows(&self) -> &[usize] {
+        &self.kept
+    }
+
+    /// The analysis that it follows.
+    pub fn analysis(&self) -> &Analysis {
+        &self.factor.analysis
+    }
+
+    /// The pivot of A₁₁ that lost most to cancellation, or `None` if there is none or it failed.
+    pub fn weakest_pivot(&self) -> Option<WeakPivot> {
+        WeakPivot::of(&self.factor).filter(|_| self.first_kept() > 0)
+    }
+
+    /// B₂ − A₂₁·A₁₁⁻¹·B₁: the right-hand sides for S. B has a row for each of A's.
+    pub fn condense(&self, b: &(impl AsDense<T> + ?Sized)) -> Result<DenseMatrix<T>> {
+        // L₁₁⁻¹·B₁ above the condensed B, in elimination order.
+        let (mut swept, first) = (b.as_dense().zeros_like()?, self.first_kept());
+        self.factor.solver()?.solve(Some(b.as_dense()), swept.as_dense_mut(), Stages::FORWARD)?;
+        DenseMatrix::from_fn(self.kept.len(), swept.columns(), |row, column| {
+            swept[(first + row, column)]
+        })
+    }
+
+    /// The whole X, from the B that was condensed and the solution X₂ on the kept rows. The other
+    /// rows get A₁₁⁻¹·(B₁ − A₁₂·X₂). B₂ plays no part, so X₂ may also be prescribed values.
+    pub fn expand<B: AsDense<T> + ?Sized>(
+        &self,
+        b: &B,
+        kept_solution: &(impl AsDense<T> + ?Sized),
+    ) -> Result<B::Owned> {
+        let mut x = b.zeros_like()?;
+        self.expand_into(b.as_dense(), kept_solution.as_dense(), x.as_dense_mut())?;
+        Ok(x)
+    }
+
+    fn expand_into(&self, b: DenseRef<T>, known: DenseRef<T>, x: DenseMut<T>) -> Result<()> {
+        Error::check_size("rows of the solution on the kept rows", self.kept.len(), known.rows())?;
+        Error::check_size("columns of the solution", b.columns(), known.columns())?;
+        known.check_finite("the solution on the kept rows")?;
+        Error::check_size("rows of the right-hand side", self.analysis().order(), b.rows())?;
+        b.check_finite("the right-hand side")?;
+        // A large B₂ would hide that B₁ needs to be lifted clear of subnormal numbers.
+        let (mut swept, first) = (b.to_matrix()?, self.first_kept());
+        for column in 0..b.columns() {
+            self.kept.iter().for_each(|&row| swept[(row, column)] = T::ZERO);
+        }
+        self.factor.solver()?.solve(None, swept.as_dense_mut(), Stages::FORWARD)?;
+        for column in 0..known.columns() {
+            (0..known.rows()).for_each(|row| swept[(first + row, column)] = known[(row, column)]);
+        }
+        let stages = Stages { permute: false, sweeps: Sweeps::Backward, unpermute: true };
+        self.factor.solver()?.solve(Some(swept.as_dense()), x, stages)
+    }
+
+    /// Where the kept rows start in the elimination order.
+    fn first_kept(&self) -> usize {
+        self.analysis().order() - self.kept.len()
+    }
+}
+
+/// Refuses a row that does not exist, or comes twice.
+fn check_distinct(rows: &[usize], order: usize) -> Result<()> {
+    let mut sorted = memory::collect(rows.iter().copied())?;
+    sorted.sort_unstable();
+    let reason = match (sorted.last(), sorted.windows(2).find(|pair| pair[0] == pair[1])) {
+        (Some(&row), _) if row >= order => format!("it names row {}, of {order}", row as u128 + 1),
+        (_, Some(pair)) => format!("row {} is listed twice", pair[0] + 1),
+        _ => return Ok(()),
+    };
+    Err(Error::InvalidRows { reason })
+}
+
+impl<T: Scalar> fmt::Debug for Schur<T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = formatter.debug_struct("Schur");
+        fields.field("factor", &self.factor).field("kept", &self.kept.len());
+        fields.finish_non_exhaustive()
+    }
+}

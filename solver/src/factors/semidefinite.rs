@@ -1,0 +1,186 @@
+//! The Cholesky factor of a positive semidefinite matrix, with its null pivots pinned.
+//!
+//! In exact arithmetic a zero pivot of such a matrix has a zero column under it. Striking that column
+//! out fixes its unknown at zero, as a support would (Farhat and Géradin, Int. J. Numer. Meth. Eng.
+//! 41, 1998). The engine stores reciprocals of the diagonal, so a stored zero does it.
+
+mod null_pivots;
+mod null_space;
+mod refined;
+
+use cholla_kernels::Kernels;
+use cholla_support::memory;
+
+use crate::factor::solve::Stages;
+use crate::factor::sweeps::Sweeps;
+use crate::factor::{Factor, common_methods};
+use crate::{Analysis, AsDense, AsDenseMut, AsMatrix, DenseMatrix, Error, Result, Scalar};
+use null_pivots::compute;
+use null_space::PinnedColumns;
+
+/// The options of a [`SemidefiniteCholesky`].
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct SemidefiniteCholeskyBuilder {
+    threshold: Option<f64>,
+    pins_only_null_pivots: bool,
+}
+
+impl SemidefiniteCholeskyBuilder {
+    /// A pivot is null if its magnitude is at most this share of its diagonal entry. By default it
+    /// is null if rounding along its null vector could have made it, which does not suit a matrix
+    /// whose entries have larger errors than rounding.
+    pub fn pivot_threshold(mut self, share: f64) -> Self {
+        self.threshold = Some(share);
+        self
+    }
+
+    /// Pins no other row in place of a null pivot's, so that the columns that are kept give A = L·Lᴴ.
+    pub(crate) fn only_null_pivots(mut self) -> Self {
+        self.pins_only_null_pivots = true;
+        self
+    }
+
+    /// Factors a matrix whose pattern lies within the analysed one. It runs on the CPU.
+    pub fn factor<T: Scalar>(
+        &self,
+        analysis: &Analysis,
+        matrix: &(impl AsMatrix<T> + ?Sized),
+    ) -> Result<SemidefiniteCholesky<T>> {
+        let is_valid = self.threshold.is_none_or(|share| (0.0..1.0).contains(&share));
+        Error::check_option("pivot threshold", is_valid, "it must be at least 0 and under 1")?;
+        let factor = Factor::allocate(analysis, Kernels::best())?;
+        let mut factor = SemidefiniteCholesky {
+            factor,
+            options: self.clone(),
+            pinned: PinnedColumns::default(),
+        };
+        factor.refactor(matrix)?;
+        Ok(factor)
+    }
+}
+
+/// The Cholesky factor of a matrix that may be singular, such as the stiffness of a floating
+/// structure or a graph Laplacian. Diagonal entries may be absent.
+///
+/// The row of each null pivot is pinned: its unknown is zero in every solution, and its equation is
+/// left out. That solves a consistent system. The solves check the equations left out, and so refuse
+/// an inconsistent one.
+///
+/// ```
+/// use cholla::{SemidefiniteCholesky, SparseMatrix};
+///
+/// // A spring with two free ends.
+/// let a = SparseMatrix::from_triplets(2, 2, [(0, 0, 4.0), (1, 0, -4.0), (1, 1, 4.0)])?;
+/// let factor = SemidefiniteCholesky::<f64>::new(&a)?;
+/// assert_eq!(factor.rank()?, 1);
+/// assert_eq!(factor.null_space()?.values(), [1.0, 1.0]);
+/// let x = factor.solve(&[-8.0, 8.0])?;
+/// assert_eq!(x[1] - x[0], 2.0);
+/// # Ok::<(), cholla::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct SemidefiniteCholesky<T: Scalar> {
+    pub(crate) factor: Factor<T>,
+    options: SemidefiniteCholeskyBuilder,
+    pinned: PinnedColumns<T>,
+}
+
+impl SemidefiniteCholesky<f64> {
+    /// The options of a factor, of any scalar type.
+    pub fn builder() -> SemidefiniteCholeskyBuilder {
+        SemidefiniteCholeskyBuilder::default()
+    }
+}
+
+impl<T: Scalar> SemidefiniteCholesky<T> {
+    /// Analyses with the default options, and factors.
+    pub fn new(matrix: &(impl AsMatrix<T> + ?Sized)) -> Result<Self> {
+        SemidefiniteCholeskyBuilder::default().factor(&Analysis::new(matrix)?, matrix)
+    }
+
+    common_methods!();
+
+    /// Solves A·X = B. A slice gives a `Vec`, and a dense matrix a [`DenseMatrix`]. A column for which
+    /// there is no solution is an [`Error::Inconsistent`].
+    pub fn solve<B: AsDense<T> + ?Sized>(&self, b: &B) -> Result<B::Owned> {
+        let mut x = b.zeros_like()?;
+        self.solve_into(b, &mut x)?;
+        Ok(x)
+    }
+
+    /// Solves A·X = B into `x`.
+    pub fn solve_into(
+        &self,
+        b: &(impl AsDense<T> + ?Sized),
+        x: &mut (impl AsDenseMut<T> + ?Sized),
+    ) -> Result<()> {
+        self.generalized_inverse_into(b, x)?;
+        self.pinned.check_consistent(b.as_dense(), x.as_dense_mut().as_dense())
+    }
+
+    /// Replaces B by X. It works on a copy, so that an error leaves B unchanged.
+    pub fn solve_in_place(&self, b: &mut (impl AsDenseMut<T> + ?Sized)) -> Result<()> {
+        let mut x = b.as_dense().to_matrix()?;
+        self.factor.in_place(&mut x, true, Sweeps::Both, true)?;
+        self.pinned.check_consistent(b.as_dense(), x.as_dense())?;
+        b.as_dense_mut().copy_from(x.as_dense());
+        Ok(())
+    }
+
+    /// Sets `x` to A⁻·B, where A⁻ is the generalized inverse that is zero in the pinned rows and
+    /// columns. That is the solution where there is one, but any B is taken, as in FETI methods.
+    pub fn generalized_inverse_into(
+        &self,
+        b: &(impl AsDense<T> + ?Sized),
+        x: &mut (impl AsDenseMut<T> + ?Sized),
+    ) -> Result<()> {
+        self.factor.solver()?.solve(Some(b.as_dense()), x.as_dense_mut(), Stages::WHOLE)
+    }
+
+    /// Factors another matrix whose pattern lies within the analysed one. Finding the null pivots
+    /// takes a few solves and about twenty vectors of memory, and sometimes more factorizations.
+    ///
+    /// A matrix that is refused for its shape, pattern or symmetry leaves the factor as it was. After
+    /// any other failure the factor refuses to solve until a refactorization succeeds.
+    pub fn refactor(&mut self, matrix: &(impl AsMatrix<T> + ?Sized)) -> Result<()> {
+        self.factor.with_values(matrix.as_matrix(), &mut |factor, values| {
+            compute(factor, values, &self.options).map(|pinned| self.pinned = pinned)
+        })
+    }
+
+    /// Like [`refactor`](Self::refactor), for numbers in the analysed matrix's storage order. It
+    /// checks neither the pattern nor that two stored triangles agree.
+    pub fn refactor_values(&mut self, values: &[T]) -> Result<()> {
+        self.factor.with_widened(values, &mut |factor, values| {
+            compute(factor, values, &self.options).map(|pinned| self.pinned = pinned)
+        })
+    }
+
+    /// The order less the pinned rows.
+    pub fn rank(&self) -> Result<usize> {
+        Ok(self.factor.diagonal()?.filter(|entry| entry.is_finite()).count())
+    }
+
+    /// The pinned rows, ascending. Which they are depends on the ordering.
+    pub fn pinned_rows(&self) -> Result<Vec<usize>> {
+        self.factor.storage()?;
+        Ok(memory::collect(self.pinned.rows.iter().copied())?)
+    }
+
+    /// A basis of the null space. Column `k` is 1 in the `k`th pinned row, and 0 in the other pinned
+    /// rows. For a graph Laplacian it marks one connected component.
+    pub fn null_space(&self) -> Result<DenseMatrix<T>> {
+        let pinned = self.pinned_rows()?;
+        let (order, limit) = (self.analysis().order(), self.analysis().memory_limit());
+        let bytes = (order as u64 * pinned.len() as u64).saturating_mul(size_of::<T>() as u64);
+        Error::check_limit("bytes for the null space", bytes, limit as usize)?;
+        self.pinned.null_vectors(&self.factor, pinned.len(), &|index| (index, T::ONE))
+    }
+
+    /// The natural logarithm of the determinant without the pinned rows and columns. For a connected
+    /// graph's Laplacian that is the logarithm of the number of spanning trees.
+    pub fn log_det(&self) -> Result<f64> {
+        self.factor.log_det()
+    }
+}

@@ -1,0 +1,185 @@
+//! The null vectors of a semidefinite factor, and the checks on the equations of its pinned rows.
+//!
+//! Let p stand for the pinned rows and r for the others. A null vector has any z_p, and
+//! z_r = −A_rr⁻¹·A_rp·z_p, which takes one solve.
+
+use std::ops::Range;
+
+use cholla_kernels::magnitude::{modulus, widen};
+use cholla_kernels::random_entry;
+use cholla_ordering::NONE;
+use cholla_support::memory;
+
+use crate::factor::Factor;
+use crate::factor::singularity::relative_noise;
+use crate::factor::sweeps::Sweeps;
+use crate::{Complex64, DenseMatrix, DenseRef, Error, Result, Scalar};
+
+/// Where the only other choice is an error, so many times the bound on rounding may still be rounding.
+pub(super) const WIDE_MARGIN: f64 = 256.0;
+
+/// The columns of each tree of the forest, from the last. `firsts` has the first column of each
+/// column's subtree.
+pub(super) fn trees(firsts: &[u32]) -> impl Iterator<Item = Range<usize>> {
+    let before = |end: usize| Some(firsts[end.checked_sub(1)?] as usize..end);
+    std::iter::successors(before(firsts.len()), move |tree| before(tree.start))
+}
+
+/// The columns of A whose rows are pinned.
+#[derive(Debug)]
+pub(super) struct PinnedColumns<T> {
+    /// Ascending.
+    pub rows: Vec<usize>,
+    /// The summands of their entries: the row, the column as an index into `rows`, and the value.
+    entries: Vec<(u32, u32, T)>,
+    /// For every row, the square root of its entry of N over the least that this can be, which is
+    /// about the square root of its diagonal entry.
+    weights: Vec<f64>,
+    /// With those weights, yᴴ·A·z may differ from zero by this times ‖y‖·‖z‖ if y is a null vector.
+    tolerance: f64,
+    /// With those weights, about the greatest length of a null vector whose pinned entry is one.
+    reach: f64,
+}
+
+impl<T> Default for PinnedColumns<T> {
+    fn default() -> Self {
+        Self {
+            rows: Vec::new(),
+            entries: Vec::new(),
+            weights: Vec::new(),
+            tolerance: 0.0,
+            reach: 0.0,
+        }
+    }
+}
+
+impl<T: Scalar> PinnedColumns<T> {
+    /// Those of the matrix just factored. `roots` are those of N, a pivot was null up to `threshold`
+    /// in any case, and `longest` is the square of the greatest length that a null vector was found to have.
+    pub fn new(
+        factor: &Factor<T>,
+        values: &[T],
+        mut roots: Vec<f64>,
+        threshold: f64,
+        longest: f64,
+    ) -> Result<Self> {
+        let (mut pinned, pattern) = (Self::default(), factor.analysis.pattern());
+        for (entry, &row) in factor.diagonal()?.zip(factor.analysis.plan().permutation.order()) {
+            if entry.is_infinite() {
+                memory::push(&mut pinned.rows, row as usize)?;
+            }
+        }
+        if pinned.rows.is_empty() {
+            return Ok(pinned);
+        }
+        pinned.rows.sort_unstable();
+        let least = relative_noise::<T>(0.0);
+        roots.iter_mut().for_each(|root| *root /= least.sqrt());
+        pinned.weights = roots;
+        pinned.tolerance = WIDE_MARGIN * least + 16.0 * threshold;
+        pinned.reach = longest.max(pattern.order() as f64).sqrt();
+        let mut index_of = memory::filled(pattern.order(), NONE)?;
+        pinned.rows.iter().enumerate().for_each(|(index, &row)| index_of[row] = index as u32);
+        let mut result = Ok(());
+        let mut add = |row: u32, column: u32, value: T| {
+            let index = index_of[column as usize];
+            if index != NONE && value != T::ZERO && result.is_ok() {
+                result = memory::push(&mut pinned.entries, (row, index, value));
+            }
+        };
+        pattern.for_each_used_entry(0..pattern.order(), |position, row, column| {
+            add(row, column, values[position as usize]);
+            if row != column {
+                add(column, row, values[position as usize].conj());
+            }
+        });
+        Ok(result.map(|()| pinned)?)
+    }
+
+    /// Null vectors. `setting` gives, for each pinned row in turn, the one vector in which it is not
+    /// zero, and its value there.
+    pub fn null_vectors(
+        &self,
+        factor: &Factor<T>,
+        count: usize,
+        setting: &dyn Fn(usize) -> (usize, T),
+    ) -> Result<DenseMatrix<T>> {
+        let mut z = DenseMatrix::zeros(factor.analysis.order(), count)?;
+        for &(row, index, entry) in &self.entries {
+            let (vector, value) = setting(index as usize);
+            z[(row as usize, vector)] -= entry * value;
+        }
+        factor.in_place(&mut z, true, Sweeps::Both, true)?;
+        for (index, &row) in self.rows.iter().enumerate() {
+            let (vector, value) = setting(index);
+            z[(row, vector)] = value;
+        }
+        Ok(z)
+    }
+
+    /// Refuses a matrix such as [0 1; 1 0], whose pinned rows do not follow from the others.
+    ///
+    /// For a null vector z, the pinned rows of A·z are S·z_p, where S is the Schur complement on those
+    /// rows. One random z tries all of S at once. `firsts` has the first column of each column's subtree.
+    pub fn check_semidefinite(&self, factor: &Factor<T>, firsts: &[u32]) -> Result<()> {
+        if self.rows.is_empty() {
+            return Ok(());
+        }
+        // An entry beside a zero of the diagonal is never rounding, however small it is.
+        let mut rows = self.entries.iter().map(|&(_, index, _)| self.rows[index as usize]);
+        if let Some(row) = rows.find(|&row| self.weights[row] == 0.0) {
+            return Err(Error::NotSemidefinite { row });
+        }
+        let setting = |index: usize| {
+            let (draw, weight) = (random_entry(index), self.weights[self.rows[index]]);
+            (0, T::from_f64(if weight == 0.0 { 0.0 } else { (draw + draw.signum()) / weight }))
+        };
+        let z = self.null_vectors(factor, 1, &setting)?.into_vec();
+
+        // Rounding reaches a row only from its own connected component.
+        let permutation = &factor.analysis.plan().permutation;
+        let mut squares: Vec<f64> = memory::zeroed(z.len())?;
+        for tree in trees(firsts) {
+            let rows = permutation.order()[tree.clone()].iter().map(|&row| row as usize);
+            let sum: f64 = rows.map(|row| (modulus(z[row]) * self.weights[row]).powi(2)).sum();
+            squares[tree].fill(sum);
+        }
+        for (&row, product) in self.rows.iter().zip(self.rows_times(&z)?) {
+            let squares = squares[permutation.position()[row] as usize];
+            if product.norm() > self.tolerance * squares * self.weights[row] {
+                return Err(Error::NotSemidefinite { row });
+            }
+        }
+        Ok(())
+    }
+
+    /// Refuses a solution that misses the equation of a pinned row by more than rounding.
+    pub fn check_consistent(&self, b: DenseRef<T>, x: DenseRef<T>) -> Result<()> {
+        for column in 0..if self.rows.is_empty() { 0 } else { b.columns() } {
+            let (b, x) = (b.column(column)?, x.column(column)?);
+            let sizes = || x.iter().zip(&self.weights).map(|(&x, weight)| modulus(x) * weight);
+            let unit = sizes().fold(f64::MIN_POSITIVE, f64::max);
+            let length = unit * sizes().map(|size| (size / unit).powi(2)).sum::<f64>().sqrt();
+            let largest = b.iter().map(|&b| modulus(b)).fold(0.0, f64::max);
+            for (&row, product) in self.rows.iter().zip(self.rows_times(&x)?) {
+                // A row of zeros has no units, and is held against the rest of b.
+                let weight = self.weights[row];
+                let size = if weight == 0.0 { largest } else { self.reach * length * weight };
+                let residual = (widen(b[row]) - product).norm();
+                if residual > self.tolerance * size {
+                    return Err(Error::Inconsistent { row, column, residual });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The pinned rows of A·x.
+    fn rows_times(&self, x: &[T]) -> Result<Vec<Complex64>> {
+        let mut products = memory::filled(self.rows.len(), Complex64::ZERO)?;
+        for &(row, index, entry) in &self.entries {
+            products[index as usize] += widen(entry).conj() * widen(x[row as usize]);
+        }
+        Ok(products)
+    }
+}

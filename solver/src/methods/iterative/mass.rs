@@ -1,0 +1,162 @@
+//! A mass matrix: its products, its rank, and coordinates in which it is the identity.
+//!
+//! Lanczos's method takes inner products with M. Where M is singular they do not see the part of a
+//! vector in its null space, which then grows until its rounding spoils them: Nour-Omid, Parlett,
+//! Ericsson and Jensen, Math. Comp. 48 (1987). A row without mass is simply kept at zero. Any other
+//! singular M is factored as L·Lᵀ, and the method works on Lᵀ·x.
+
+use cholla_krylov::rows::Rows;
+use cholla_krylov::{Limits, Space, conjugate_gradients};
+use cholla_support::memory;
+
+use super::{HermitianOperator, Operator};
+use crate::{AnalysisBuilder, Error, Result, SemidefiniteCholesky, SparseMatrix};
+
+/// Conjugate gradients solve with the consistent mass of usual elements in a few dozen steps. A random
+/// load has far more than this tolerance of its length along any null vector.
+const TRIAL: Limits = Limits { tolerance: 1e-8, iterations: 200 };
+
+/// Inner products with M lose this factor of their accuracy at most, or it is factored.
+const MOST_CANCELLATION: f64 = 1e3;
+
+/// A singular M that was written with few digits is slightly indefinite. Its diagonal is raised by the
+/// first of these shares that lets it be factored, which moves an eigenvalue by about as much.
+const RAISES: [f64; 4] = [0.0, 1e-11, 1e-9, 1e-7];
+
+/// A mode that has more than this share of its mass from the raise is an infinite one of M itself.
+const MOST_RAISED: f64 = 1e-3;
+
+pub(super) const INDEFINITE: Error = Error::Indefinite { what: "the mass matrix" };
+
+/// M, by default the identity.
+#[derive(Default)]
+pub(super) struct Mass {
+    pub operator: Option<HermitianOperator<f64>>,
+    /// The rows in which M is zero.
+    pub massless: Vec<u32>,
+    /// The roots of the diagonal entries. The identity lists none.
+    pub roots: Vec<f64>,
+    /// L, with as many columns as M's rank, if M is singular or nearly so beyond its massless rows.
+    pub root: Option<SparseMatrix<f64>>,
+    /// The share by which the diagonal of L·Lᵀ is above that of M.
+    pub raise: f64,
+}
+
+impl Mass {
+    /// Takes the lower triangle of M, and checks that it is positive semidefinite.
+    pub fn new(m: &SparseMatrix<f64>, options: &AnalysisBuilder) -> Result<Self> {
+        let roots =
+            memory::collect((0..m.rows()).map(|row| m.get(row, row).unwrap_or(0.0).sqrt()))?;
+        // A negative diagonal entry has no root, and fails the comparison too.
+        if !m.triplets().all(|(i, j, value)| value.abs() <= roots[i] * roots[j] * (1.0 + 1e-8)) {
+            return Err(INDEFINITE);
+        }
+        let mut massless = Vec::new();
+        for row in (0..m.rows()).filter(|&row| roots[row] == 0.0) {
+            memory::push(&mut massless, row as u32)?;
+        }
+        let executor = options.chosen_executor();
+        let operator = HermitianOperator::with_executor(m, &executor)?;
+        let is_plain = m.triplets().all(|(i, j, value)| i == j || value == 0.0)
+            || is_well_conditioned(Space::new(executor.inner(), m.rows()), &operator, &roots)?;
+        let (root, raise) = (!is_plain).then(|| factor(m, options)).transpose()?.unzip();
+        Ok(Self { operator: Some(operator), massless, roots, root, raise: raise.unwrap_or(0.0) })
+    }
+
+    /// The rank of M, which has this order.
+    pub fn rank(&self, order: usize) -> usize {
+        self.root.as_ref().map_or(order - self.massless.len(), SparseMatrix::columns)
+    }
+
+    /// Whether a mode of L·Lᵀ is one of M too. It has the [`coordinates`](Self::coordinates) of this length.
+    pub fn is_own(&self, x: &[f64], length: f64) -> bool {
+        let diagonal = x.iter().zip(&self.roots).map(|(x, root)| (x * root / length).powi(2));
+        self.raise == 0.0 || self.raise * diagonal.sum::<f64>() <= MOST_RAISED
+    }
+
+    pub fn norm(&self) -> f64 {
+        self.operator.as_ref().map_or(1.0, |mass| mass.rows.norm())
+    }
+
+    /// Multiplies a block of vectors.
+    pub fn apply(&self, x: &[f64], product: &mut [f64]) -> Result<()> {
+        let Some(mass) = &self.operator else {
+            product.copy_from_slice(x);
+            return Ok(());
+        };
+        let n = mass.rows.order();
+        x.chunks(n).zip(product.chunks_mut(n)).try_for_each(|(x, product)| mass.apply(x, product))
+    }
+
+    /// The block that Lanczos's method works on in place of X: Lᵀ·X, or X itself.
+    pub fn coordinates(&self, x: &[f64]) -> Result<Vec<f64>> {
+        let Some(l) = &self.root else { return Ok(memory::collect(x.iter().copied())?) };
+        let mut y = memory::zeroed::<f64>(x.len() / l.rows() * l.columns())?;
+        for (x, y) in x.chunks(l.rows()).zip(y.chunks_mut(l.columns())) {
+            l.triplets().for_each(|(row, column, value)| y[column] += value * x[row]);
+        }
+        Ok(y)
+    }
+
+    /// M·X, from the [`coordinates`](Self::coordinates) of X.
+    pub fn momenta(&self, y: &[f64]) -> Result<Vec<f64>> {
+        let Some(l) = &self.root else {
+            let mut product = memory::zeroed(y.len())?;
+            return self.apply(y, &mut product).map(|()| product);
+        };
+        let mut product = memory::zeroed::<f64>(y.len() / l.columns() * l.rows())?;
+        for (y, product) in y.chunks(l.columns()).zip(product.chunks_mut(l.rows())) {
+            l.triplets().for_each(|(row, column, value)| product[row] += value * y[column]);
+        }
+        Ok(product)
+    }
+}
+
+/// Whether M, scaled to a unit diagonal and without its massless rows, answers a random load quickly
+/// and with a solution of moderate size.
+fn is_well_conditioned(space: Space, m: &HermitianOperator<f64>, roots: &[f64]) -> Result<bool> {
+    let mut random = fastrand::Rng::with_seed(1);
+    let b = memory::collect(roots.iter().map(|root| root * (random.f64() - 0.5)))?;
+    let (mut x, mut apply) = (space.zeros(1)?, |x: &[f64], y: &mut [f64]| m.apply(x, y));
+    let mut diagonal = |r: &[f64], z: &mut [f64]| {
+        space.fill(z, |row| if roots[row] > 0.0 { r[row] / roots[row] / roots[row] } else { 0.0 });
+        Ok(())
+    };
+    let rows = Rows::new(space, &mut apply, Some(&m.rows))?;
+    let matrix = (&mut apply as _, &rows);
+    match conjugate_gradients::solve(space, matrix, Some(&mut diagonal), &b, &mut x, TRIAL) {
+        Ok(end) => Ok(end.progress.converged
+            && space.sum(|row| (roots[row] * x[row]).powi(2))
+                <= MOST_CANCELLATION * space.sum(|row| b[row] * x[row])),
+        Err(Error::Indefinite { .. } | Error::Overflow) => Ok(false),
+        Err(error) => Err(error),
+    }
+}
+
+/// The columns of M's semidefinite factor that are not pinned, with the rows in M's own order, and the
+/// share by which the diagonal was raised for it.
+fn factor(m: &SparseMatrix<f64>, options: &AnalysisBuilder) -> Result<(SparseMatrix<f64>, f64)> {
+    let (analysis, mut raises) = (options.analyze(m)?, RAISES.into_iter());
+    let (factor, raise) = loop {
+        let raise = raises.next().ok_or(INDEFINITE)?;
+        let raised = m.triplets().map(|(i, j, x)| (i, j, if i == j { x + raise * x } else { x }));
+        let raised = SparseMatrix::from_triplets(m.rows(), m.rows(), raised)?;
+        match SemidefiniteCholesky::builder().only_null_pivots().factor(&analysis, &raised) {
+            Err(Error::NotSemidefinite { .. } | Error::NotPositiveDefinite { .. }) => {}
+            outcome => break (outcome?, raise),
+        }
+    };
+    let (order, mut entries) = (analysis.plan().permutation.order(), Vec::new());
+    let (mut rank, mut is_kept, mut outcome) = (0, false, Ok(()));
+    factor.factor.for_each_entry(&mut |row, column, entry| {
+        if row == column {
+            is_kept = entry.is_finite();
+            rank += usize::from(is_kept);
+        }
+        if is_kept && entry != 0.0 && outcome.is_ok() {
+            outcome = memory::push(&mut entries, (order[row] as usize, rank - 1, entry));
+        }
+    })?;
+    outcome?;
+    Ok((SparseMatrix::from_triplets(m.rows(), rank, entries)?, raise))
+}

@@ -1,0 +1,293 @@
+//! The search for modes: the choice of the shifts, and the count of the result.
+//!
+//! One shift resolves modes whose distances from it differ by up to twelve orders of magnitude. A huge
+//! mass makes them differ by more. The nearest modes are then kept, and the shift moves away from them.
+
+use cholla_kernels::Kernels;
+use cholla_krylov::modes::Search;
+use cholla_support::memory;
+
+use super::mode_count::{Claim, factor_soundly};
+use super::mode_slice::Slice;
+use super::pencil::Matrices;
+use super::{HermitianOperator, Modes, Unfinished};
+use crate::accuracy::refinement::{Approximate, refine_roughly};
+use crate::{Analysis, Cholesky, DenseMatrix, Error, Ldlt, Result};
+
+/// The moves of a shift to try, over a Kᵢᵢ/Mᵢᵢ. The first is far above the rounding in a singular K, and
+/// below the lowest elastic mode of all but extremely slender structures. The last is only for a target.
+const MOVES: [f64; 4] = [1e-10, 1e-7, 1e-4, 1e-2];
+
+/// The moves to try after a slice, over the distance of the next mode.
+const FURTHER: [f64; 3] = [0.01, 0.03, 0.1];
+
+/// An eigenvalue that is this many times the greatest Kᵢᵢ/Mᵢᵢ is an infinite one, but for rounding.
+const INFINITE: f64 = 1e13;
+
+/// The first moves are relative to no more than this many times the least Kᵢᵢ/Mᵢᵢ.
+const ABOVE_LEAST: f64 = 1e4;
+
+/// What rounding may do to an eigenvalue, over the size of its terms: some hundreds of ε.
+pub(super) const ROUNDING: f64 = 1e-13;
+
+/// An eigenvalue below this share of the target is hardly told from its neighbours at the default tolerance.
+const BURIED: f64 = 1e-4;
+
+/// A solve with a factor that grew by more than this is refined.
+const GROWTH_TO_REFINE: f64 = 1e3;
+
+/// How often a search is widened for the modes that the count says it missed.
+const RETRIES: usize = 2;
+
+/// K and M, and how to search them.
+pub(super) struct Problem<'a> {
+    pub matrices: Matrices,
+    pub analysis: Analysis,
+    pub stiffness: HermitianOperator<f64>,
+    /// The infinity norms of K and M.
+    pub norms: [f64; 2],
+    /// The median of |Kᵢᵢ|/Mᵢᵢ, which a few stiff springs or light nodes do not move.
+    pub typical: f64,
+    /// The same, or less where a huge mass has lower modes, or most rows have penalties.
+    pub low: f64,
+    /// The greatest of those ratios.
+    high: f64,
+    pub search: Search<'a>,
+}
+
+impl<'a> Problem<'a> {
+    pub fn new(matrices: Matrices, analysis: Analysis, search: Search<'a>) -> Result<Self> {
+        let ratios = matrices.ratios()?;
+        let [least, typical, high] = [0, ratios.len() / 2, ratios.len().saturating_sub(1)]
+            .map(|place| ratios.get(place).copied().unwrap_or(1.0));
+        let stiffness = HermitianOperator::with_executor(&matrices.pair.a, analysis.watcher())?;
+        let (norms, low) =
+            ([stiffness.rows.norm(), matrices.mass.norm()], typical.min(ABOVE_LEAST * least));
+        Ok(Self { matrices, analysis, stiffness, norms, typical, low, high, search })
+    }
+
+    /// The modes nearest to a target, or the lowest. `verify` says whether to count them by inertia.
+    pub fn solve(&self, target: Option<f64>, verify: Option<bool>) -> Result<Modes> {
+        let (mut wanted, mut retries, mut iterations) = (self.search.count, 0, 0);
+        loop {
+            let mut modes = match target {
+                Some(target) => self.near(target, wanted)?,
+                None => self.lowest(wanted)?,
+            };
+            modes.keep_nearest(target, self.search.count)?;
+            self.resolve_buried(&mut modes, target.unwrap_or(0.0))?;
+            iterations += modes.iterations;
+            modes.iterations = iterations;
+            // A factorization runs several times as fast as solves with as many operations.
+            let solves =
+                4.0 * self.analysis.nnz_l() as f64 * (iterations * self.search.block) as f64;
+            let is_cheap = self.analysis.flops() <= solves && self.analysis.offload().is_none();
+            if !verify.unwrap_or(target.is_some() || is_cheap) {
+                return Ok(modes);
+            }
+            let claim =
+                Claim { eigenvalues: &modes.eigenvalues, target, margin: self.margin(&modes) };
+            match claim.check(&self.matrices, &mut Ldlt::builder().allocate(&self.analysis)?)? {
+                Ok(count) => return Ok(Modes { count, ..modes }),
+                Err(missed) if retries < RETRIES => {
+                    (wanted, retries) = (self.matrices.finite().min(wanted + missed), retries + 1);
+                }
+                Err(missed) => {
+                    let message = format!(
+                        "the Lanczos iteration did not converge: a count by inertia shows that it missed \
+                         {missed} of the modes"
+                    );
+                    return Err(Unfinished::error(
+                        message,
+                        iterations,
+                        missed as f64,
+                        modes.vectors,
+                    ));
+                }
+            }
+        }
+    }
+
+    /// The terms of a mode's eigenvalue, xᵀ·|diag(K)|·x, or the low scale if that is more.
+    fn terms(&self, modes: &Modes, mode: usize) -> f64 {
+        let k = &self.matrices.pair.a;
+        let diagonal = k.starts().iter().map(|&start| k.values()[start as usize].abs());
+        modes
+            .vectors
+            .column(mode)
+            .iter()
+            .zip(diagonal)
+            .map(|(x, k)| k * x * x)
+            .sum::<f64>()
+            .max(self.low)
+    }
+
+    /// A distance well above the eigenvalues' errors, from the tolerance and from rounding.
+    fn margin(&self, modes: &Modes) -> f64 {
+        let share = (4.0 * self.search.limits.tolerance).max(1e-6);
+        let of_mode = |(mode, value): (usize, &f64)| {
+            share * (value - modes.shift).abs() + ROUNDING * (self.terms(modes, mode) + value.abs())
+        };
+        modes.eigenvalues.iter().enumerate().map(of_mode).fold(f64::MIN_POSITIVE, f64::max)
+    }
+
+    /// The distances of the first shifts to try, below zero or the target.
+    fn first_moves(&self, target: Option<f64>) -> Vec<f64> {
+        let shares = &MOVES[..MOVES.len() - usize::from(target.is_none())];
+        let mut moves = vec![0.0];
+        for scale in [self.low, self.typical].map(|scale| scale.max(target.unwrap_or(0.0).abs())) {
+            let last = moves[moves.len() - 1];
+            moves.extend(shares.iter().map(|share| share * scale).filter(|&next| next > last));
+        }
+        moves
+    }
+
+    /// The distances of the shifts to try for the modes that lie beyond those that are known.
+    fn further_moves(&self, known: &Modes, beyond: f64) -> Result<Vec<f64>> {
+        if beyond > INFINITE * self.high {
+            let (count, finite) = (self.search.count, known.eigenvalues.len());
+            return Err(Error::TooManyModes { count, finite });
+        }
+        Ok(FURTHER.iter().map(|share| share * beyond).collect())
+    }
+
+    /// The first shift is zero unless K is singular.
+    fn lowest(&self, count: usize) -> Result<Modes> {
+        let mut factor = Cholesky::allocate(&self.analysis, Kernels::best())?;
+        let (mut known, mut moves) = (self.none()?, self.first_moves(None));
+        let weak = crate::factor::rounding_level::<f64>(self.analysis.order());
+        loop {
+            let mut shift = Ok(0.0);
+            for &distance in &moves {
+                let values = self.matrices.pair.combination(1.0, distance)?;
+                // A nearly singular factor serves inverse iteration well, but K itself should have a shift.
+                factor.factor.refuses_singular = distance == 0.0;
+                shift = factor.refactor_values(&values).map(|()| 0.0 - distance);
+                let is_singular = match shift {
+                    Ok(0.0) => factor.weakest_pivot().is_none_or(|pivot| pivot.ratio() <= weak),
+                    Err(Error::NotPositiveDefinite { .. }) => true,
+                    _ => false,
+                };
+                if !is_singular {
+                    break;
+                }
+            }
+            let found = known.eigenvalues.len();
+            if found > 0 && matches!(shift, Err(Error::NotPositiveDefinite { .. })) {
+                let message = format!(
+                    "the Lanczos iteration did not converge: the modes after the first {found} are so much \
+                     higher that rounding hides them beside a singular mass; ask for no more than {found}"
+                );
+                return Err(Unfinished::error(message, known.iterations, 1.0, known.vectors));
+            }
+            let solve: Approximate<f64> = &|mut b| factor.solve_in_place(&mut b);
+            let Slice { modes, beyond } =
+                self.slice(shift?, solve, &known, Search { count, ..self.search })?;
+            known = Modes { iterations: known.iterations + modes.iterations, ..modes };
+            let Some(beyond) = beyond else { return Ok(known) };
+            moves = self.further_moves(&known, beyond)?;
+        }
+    }
+
+    /// At least `count` modes, among them the nearest. The first shift is the target unless that is an
+    /// eigenvalue, or its factor is unsound.
+    fn near(&self, target: f64, count: usize) -> Result<Modes> {
+        let (mut factor, mut iterations) = (Ldlt::builder().allocate(&self.analysis)?, 0);
+        let (mut known, mut moves) = (self.none()?, self.first_moves(Some(target)).into_iter());
+        'shifts: while let Some(shift) = moves.next().map(|distance| target - distance) {
+            let Some(growth) = factor_soundly(&self.matrices, shift, &mut factor)? else {
+                continue;
+            };
+            let values = self.matrices.pair.combination(1.0, -shift)?;
+            let plain: Approximate<f64> = &|mut b| factor.solve_in_place(&mut b);
+            let refined: Approximate<f64> =
+                &|b| refine_roughly(&self.analysis, self.matrices.with_values(&values), b, plain);
+            let solve = if growth > GROWTH_TO_REFINE { refined } else { plain };
+            let mut wanted = count.max(known.eigenvalues.len() + 1);
+            loop {
+                let search = Search { count: wanted, either_sign: true, ..self.search };
+                let Slice { modes, beyond } = self.slice(shift, solve, &known, search)?;
+                iterations += modes.iterations;
+                let from =
+                    |point: f64| modes.eigenvalues.iter().map(move |value| (value - point).abs());
+                let rounding =
+                    |mode| ROUNDING * self.terms(&modes, mode).min(self.typical).max(target.abs());
+                if from(shift).enumerate().any(|(mode, distance)| distance < rounding(mode)) {
+                    continue 'shifts;
+                }
+                // Nothing was left out within `reach` of the shift, nor so within less of the target.
+                let reach = from(shift).fold(FURTHER[0] * beyond.unwrap_or(0.0), f64::max);
+                let slack = (0..modes.eigenvalues.len()).map(rounding).fold(0.0, f64::max);
+                let covered =
+                    reach * (1.0 + self.search.limits.tolerance) + slack - (target - shift);
+                let is_enough =
+                    from(target).filter(|&distance| distance <= covered).count() >= count;
+                if is_enough || modes.eigenvalues.len() == self.matrices.finite() {
+                    return Ok(Modes { iterations, ..modes });
+                } else if let Some(beyond) = beyond {
+                    (moves, known) = (self.further_moves(&modes, beyond)?.into_iter(), modes);
+                    continue 'shifts;
+                } else if wanted == self.matrices.finite() {
+                    return Ok(Modes { iterations, ..modes });
+                }
+                wanted = self.matrices.finite().min(2 * wanted - count + 2);
+            }
+        }
+        Err(Error::NoSoundShift { target })
+    }
+
+    /// Seen from a target, the modes of huge masses all lie near zero, and are mixed. So they are searched
+    /// for again, from a point on the target's side of them that is no farther than they need.
+    fn resolve_buried(&self, modes: &mut Modes, mut target: f64) -> Result<()> {
+        let first = target;
+        loop {
+            let (values, least) = (&modes.eigenvalues, BURIED * target.abs());
+            let is_buried = |&mode: &usize| {
+                values[mode].abs() < least && self.terms(modes, mode) < target.abs()
+            };
+            let buried: Vec<f64> =
+                (0..values.len()).filter(is_buried).map(|mode| values[mode]).collect();
+            if buried.is_empty() {
+                break;
+            }
+            let top = buried.iter().fold(BURIED * least, |top, value| value.abs().max(top));
+            target = (2.0 * top).copysign(target);
+            let reach = buried.iter().fold(0.0, |reach, value| (value - target).abs().max(reach));
+            let group: Vec<usize> =
+                (0..values.len()).filter(|&mode| (values[mode] - target).abs() <= reach).collect();
+            let mut again = self.near(target, group.len())?;
+            again.keep_nearest(Some(target), group.len())?;
+            for (from, &to) in group.iter().enumerate() {
+                modes.eigenvalues[to] = again.eigenvalues[from];
+                modes.vectors.column_mut(to).copy_from_slice(again.vectors.column(from));
+            }
+            modes.iterations += again.iterations;
+        }
+        if target != first {
+            modes.keep_nearest(None, self.search.count)?;
+            self.orthonormalize(modes)?;
+        }
+        Ok(())
+    }
+}
+
+impl Modes {
+    /// Keeps so many of the modes nearest to a target, or of the lowest, in ascending order.
+    fn keep_nearest(&mut self, target: Option<f64>, count: usize) -> Result<()> {
+        let values = &self.eigenvalues;
+        let distance =
+            |mode: usize| target.map_or(values[mode], |target| (values[mode] - target).abs());
+        let mut kept = memory::collect(0..values.len())?;
+        kept.sort_by(|&a, &b| distance(a).total_cmp(&distance(b)));
+        kept.truncate(count);
+        kept.sort_by(|&a, &b| values[a].total_cmp(&values[b]));
+        if !kept.iter().copied().eq(0..values.len()) {
+            let pick = |figures: &[f64]| memory::collect(kept.iter().map(|&mode| figures[mode]));
+            (self.eigenvalues, self.residuals) = (pick(values)?, pick(&self.residuals)?);
+            let old = &self.vectors;
+            self.vectors =
+                DenseMatrix::from_fn(old.rows(), kept.len(), |row, mode| old[(row, kept[mode])])?;
+        }
+        Ok(())
+    }
+}

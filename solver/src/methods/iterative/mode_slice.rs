@@ -1,0 +1,182 @@
+//! The modes that one shift can find, and the check that they satisfy their equation.
+
+use cholla_krylov::modes::{self, Search};
+use cholla_krylov::rows::Entries;
+use cholla_krylov::{Limits, Progress, Space};
+use cholla_support::memory;
+
+use super::mass::Mass;
+use super::mode_search::{Problem, ROUNDING};
+use super::pencil::{Reduced, Shifted};
+use super::{Modes, Operator, Unfinished, Verification};
+use crate::accuracy::refinement::Approximate;
+use crate::{DenseMatrix, Error, Result};
+
+const NAMES: [&str; 2] = ["the Lanczos iteration", "worst relative residual"];
+
+/// The outcome of a search from one shift.
+pub(super) struct Slice {
+    /// The modes that were known, and then the new ones in the order of their distance.
+    pub modes: Modes,
+    /// If there are too few, since the next is too far from the shift: a guess at its distance, which
+    /// may be much too low.
+    pub beyond: Option<f64>,
+}
+
+impl Problem<'_> {
+    /// No modes yet.
+    pub(super) fn none(&self) -> Result<Modes> {
+        Ok(Modes {
+            eigenvalues: Vec::new(),
+            vectors: DenseMatrix::zeros(self.analysis.order(), 0)?,
+            residuals: Vec::new(),
+            iterations: 0,
+            shift: 0.0,
+            count: Verification::Skipped,
+            analysis: self.analysis.clone(),
+        })
+    }
+
+    /// Adds the modes nearest to the shift to the known ones, up to the count of the search. `solve`
+    /// is with K − σM.
+    pub(super) fn slice(
+        &self,
+        shift: f64,
+        solve: Approximate<f64>,
+        known: &Modes,
+        search: Search,
+    ) -> Result<Slice> {
+        let (n, limits, mass) = (self.analysis.order(), search.limits, &self.matrices.mass);
+        let (space, scale) = (Space::new(self.analysis.executor(), n), self.low.max(shift.abs()));
+        // Seen from far outside the spectrum, all the eigenvalues differ only in their last digits.
+        let closer = (limits.tolerance * 10.0 * self.typical / shift.abs()).max(ROUNDING);
+        let start = search.start.map(|start| mass.coordinates(start)).transpose()?;
+        let thetas =
+            memory::collect(known.eigenvalues.iter().map(|value| scale / (value - shift)))?;
+        let search = Search {
+            limits: Limits { tolerance: limits.tolerance.min(closer), ..limits },
+            start: start.as_deref(),
+            known: (&thetas, &mass.coordinates(known.vectors.values())?),
+            ..search
+        };
+        let pencil = Shifted { mass, space, scale, solve };
+        let rank = mass.root.as_ref().map(|root| root.columns());
+        let found =
+            super::iterate(self.analysis.watcher(), rank.unwrap_or(n), |space| match rank {
+                Some(_) => modes::greatest(space, &Reduced(&pencil), search),
+                None => modes::greatest(space, &pencil, search),
+            })?;
+
+        // One more product with the operator fills in the part that M does not see, and damps the rough
+        // part of the error, which K would magnify. It magnifies the part along lower modes, so that is
+        // taken out.
+        let mut block = mass.momenta(&found.vectors)?;
+        if !block.is_empty() {
+            cholla_krylov::Pencil::solve(&pencil, &mut block)?;
+        }
+        let own =
+            block.chunks(n).zip(&found.values).take_while(|(x, theta)| mass.is_own(x, **theta));
+        let own = own.count();
+        if own < found.values.len() && known.eigenvalues.len() + own < self.search.count {
+            let finite = known.eigenvalues.len() + own;
+            return Err(Error::TooManyModes { count: self.search.count, finite });
+        }
+        block.truncate(own * n);
+        let all = modes::orthonormalize(
+            space,
+            &pencil,
+            known.vectors.values(),
+            &mut block,
+            search.block,
+        )?;
+        let columns = all.len() / n;
+        let mut vectors = DenseMatrix::from_vec(all, n, columns)?;
+        Unfinished::check(NAMES, found.progress, limits, &vectors)?;
+        if columns < self.search.count.min(search.count) && found.beyond.is_none() {
+            return Err(Error::TooManyModes { count: self.search.count, finite: columns });
+        }
+        turn_upright(space, &mut vectors);
+
+        let (mut eigenvalues, mut residuals) = (known.eigenvalues.clone(), known.residuals.clone());
+        let mut error = 0.0f64;
+        for (mode, theta) in (eigenvalues.len()..columns).zip(&found.values) {
+            let value = shift + scale / theta;
+            let [normwise, rowwise] = self.residuals(space, value, shift, vectors.column(mode))?;
+            memory::push(&mut eigenvalues, value)?;
+            memory::push(&mut residuals, normwise)?;
+            error = error.max(rowwise);
+        }
+        // The iteration judged by estimates, which rounding could mislead.
+        let converged = error <= limits.tolerance.max(f64::EPSILON).sqrt();
+        Unfinished::check(
+            NAMES,
+            Progress { error, converged, ..found.progress },
+            limits,
+            &vectors,
+        )?;
+        let iterations = found.progress.iterations;
+        let modes = Modes { eigenvalues, vectors, residuals, iterations, shift, ..self.none()? };
+        Ok(Slice { modes, beyond: found.beyond.map(|theta| scale / theta) })
+    }
+
+    /// Makes modes that came from separate searches M-orthonormal, and measures their residuals.
+    pub(super) fn orthonormalize(&self, modes: &mut Modes) -> Result<()> {
+        let (n, count) = (self.analysis.order(), modes.eigenvalues.len());
+        let (space, mass) = (Space::new(self.analysis.executor(), n), &self.matrices.mass);
+        let pencil = Shifted { mass, space, scale: 1.0, solve: &|_| Ok(()) };
+        let all = modes::orthonormalize(space, &pencil, &[], modes.vectors.values_mut(), 1)?;
+        modes.vectors = DenseMatrix::from_vec(all, n, count)?;
+        turn_upright(space, &mut modes.vectors);
+        for (mode, &value) in modes.eigenvalues.iter().enumerate() {
+            [modes.residuals[mode], _] =
+                self.residuals(space, value, 0.0, modes.vectors.column(mode))?;
+        }
+        Ok(())
+    }
+
+    /// Two measures of K·x − λ·M·x. The first is in the infinity norm. The second does not depend on
+    /// the units of the rows: it compares each with the terms that it would have if, with K − σM scaled
+    /// to a unit diagonal, every unknown were as large as the largest.
+    fn residuals(&self, space: Space, value: f64, shift: f64, x: &[f64]) -> Result<[f64; 2]> {
+        let (k, mass @ Mass { operator, roots, .. }) = (&self.stiffness, &self.matrices.mass);
+        let (mut kx, mut mx, mut full) = (space.zeros(1)?, space.zeros(1)?, space.zeros(1)?);
+        k.apply(x, &mut kx)?;
+        mass.apply(x, &mut mx)?;
+        let residual = |row: usize| (kx[row] - value * mx[row]).abs();
+
+        let rate = value.abs() + shift.abs();
+        let weight = |row: usize| {
+            let own = k.rows.diagonal(row);
+            let rate = if own > 0.0 { rate } else { rate + self.low };
+            own.sqrt().hypot(rate.sqrt() * roots.get(row).unwrap_or(&1.0))
+        };
+        space.fill(&mut full, weight);
+        let size = space.greatest(|row| full[row] * x[row].abs());
+        for (full, x) in full.iter_mut().zip(x) {
+            *full = if *full > 0.0 { size / *full } else { x.abs() };
+        }
+        let inertia = |row| operator.as_ref().map_or(full[row], |m| m.rows.terms(row, &full));
+        let terms = |row| (k.rows.terms(row, &full) + rate * inertia(row)).max(f64::MIN_POSITIVE);
+        let is_finite = kx.iter().chain(&mx).all(|entry| entry.is_finite()) && value.is_finite();
+        let rowwise = if is_finite {
+            space.greatest(|row| residual(row) / terms(row))
+        } else {
+            f64::INFINITY
+        };
+
+        let (worst, size) = (space.greatest(residual), space.greatest(|row| x[row].abs()));
+        let [norm_k, norm_m] = self.norms;
+        Ok([
+            if norm_k == 0.0 { worst } else { worst / size / (norm_k + value.abs() * norm_m) },
+            rowwise,
+        ])
+    }
+}
+
+/// Makes the largest entry of each vector positive.
+fn turn_upright(space: Space, vectors: &mut DenseMatrix<f64>) {
+    for x in vectors.values_mut().chunks_exact_mut(space.len) {
+        let largest = x.iter().copied().max_by(|a, b| a.abs().total_cmp(&b.abs()));
+        space.scale(x, largest.map_or(1.0, f64::signum));
+    }
+}

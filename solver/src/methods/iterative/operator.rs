@@ -1,0 +1,143 @@
+//! What an iteration needs of a matrix: its product with a vector, or a guess at its inverse's.
+
+use std::fmt;
+
+use cholla_kernels::magnitude::modulus;
+use cholla_krylov::rows::Entries;
+
+use crate::matrix::SparseRows;
+use crate::{AsMatrix, Cholesky, Error, Executor, MatrixRef, NormalEquations, Result, Scalar};
+
+/// The entries in a team's piece of a product, on average: about 30 µs of reading.
+const PIECE: usize = 1 << 15;
+
+/// A square matrix, known by its products. A closure `|x: &[T], y: &mut [T]| -> Result<()>` is one.
+pub trait Operator<T> {
+    /// Sets y to A·x.
+    fn apply(&self, x: &[T], y: &mut [T]) -> Result<()>;
+
+    /// The entries, if they are stored. Without them an iteration estimates the sizes of the rows.
+    #[doc(hidden)]
+    fn stored(&self) -> Option<&HermitianOperator<T>> {
+        None
+    }
+}
+
+/// A Hermitian positive definite guess at the inverse of a matrix. A Cholesky factor is one, even of
+/// an earlier matrix or a simpler one, and so is a closure `|r: &[T], z: &mut [T]| -> Result<()>`.
+pub trait Preconditioner<T> {
+    /// Sets z to about A⁻¹·r.
+    fn precondition(&self, r: &[T], z: &mut [T]) -> Result<()>;
+
+    /// Whether this stands for no preconditioner.
+    #[doc(hidden)]
+    fn is_identity(&self) -> bool {
+        false
+    }
+}
+
+impl<T, F: Fn(&[T], &mut [T]) -> Result<()>> Operator<T> for F {
+    fn apply(&self, x: &[T], y: &mut [T]) -> Result<()> {
+        self(x, y)
+    }
+}
+
+impl<T, F: Fn(&[T], &mut [T]) -> Result<()>> Preconditioner<T> for F {
+    fn precondition(&self, r: &[T], z: &mut [T]) -> Result<()> {
+        self(r, z)
+    }
+}
+
+impl<T: Scalar> Preconditioner<T> for Cholesky<T> {
+    fn precondition(&self, r: &[T], z: &mut [T]) -> Result<()> {
+        self.solve_into(r, z)
+    }
+}
+
+impl<T: Scalar> Preconditioner<T> for NormalEquations<T> {
+    fn precondition(&self, r: &[T], z: &mut [T]) -> Result<()> {
+        self.solve_into(r, z)
+    }
+}
+
+/// No preconditioner. Where the diagonal entries differ by more than a factor of 10⁴, conjugate
+/// gradients then scale the matrix by its diagonal.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Identity;
+
+impl<T: Scalar> Preconditioner<T> for Identity {
+    fn precondition(&self, r: &[T], z: &mut [T]) -> Result<()> {
+        Error::check_size("rows of the solution", r.len(), z.len())?;
+        z.copy_from_slice(r);
+        Ok(())
+    }
+
+    fn is_identity(&self) -> bool {
+        true
+    }
+}
+
+/// A copy of a sparse Hermitian matrix that multiplies on many threads.
+pub struct HermitianOperator<T> {
+    executor: Executor,
+    pub(super) rows: SparseRows<T>,
+}
+
+impl<T: Scalar> HermitianOperator<T> {
+    /// Takes the lower triangle, the upper triangle or both, for the default executor.
+    pub fn new(matrix: &(impl AsMatrix<T> + ?Sized)) -> Result<Self> {
+        Self::with_executor(matrix, &Executor::default())
+    }
+
+    /// Like [`new`](Self::new), for these threads.
+    pub fn with_executor(
+        matrix: &(impl AsMatrix<T> + ?Sized),
+        executor: &Executor,
+    ) -> Result<Self> {
+        Self::of_view(matrix.as_matrix(), executor)
+    }
+
+    fn of_view(matrix: MatrixRef<T>, executor: &Executor) -> Result<Self> {
+        let serial = matrix.values().len() < 2 * PIECE;
+        let rows = executor.inner().enter(serial, |worker| SparseRows::whole(matrix, worker))?;
+        Ok(Self { executor: executor.clone(), rows })
+    }
+}
+
+impl<T: Scalar> Operator<T> for HermitianOperator<T> {
+    fn apply(&self, x: &[T], y: &mut [T]) -> Result<()> {
+        let (rows, order) = (&self.rows, self.rows.order());
+        Error::check_size("rows of the vector", order, x.len())?;
+        Error::check_size("rows of the product", order, y.len())?;
+        let height = order.div_ceil(rows.values.len() / PIECE + 1).max(1);
+        self.executor.inner().enter(rows.values.len() < 2 * PIECE, |worker| {
+            worker.map(y.chunks_mut(height).enumerate().collect(), |(piece, y), _| {
+                rows.multiply(piece * height, x, y);
+            })
+        });
+        Ok(())
+    }
+
+    fn stored(&self) -> Option<&Self> {
+        Some(self)
+    }
+}
+
+impl<T: Scalar> Entries<T> for SparseRows<T> {
+    fn diagonal(&self, row: usize) -> f64 {
+        let own = self.range(row).filter(|&at| self.columns[at] as usize == row);
+        modulus(own.fold(T::ZERO, |sum, at| sum + self.values[at]))
+    }
+
+    fn terms(&self, row: usize, x: &[T]) -> f64 {
+        let term = |at: usize| modulus(self.values[at]) * modulus(x[self.columns[at] as usize]);
+        self.range(row).map(term).sum()
+    }
+}
+
+impl<T: Scalar> fmt::Debug for HermitianOperator<T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = formatter.debug_struct("HermitianOperator");
+        fields.field("order", &self.rows.order()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,126 @@
+//! A batch of kronmult on a CUDA card: loads go to two streams in turn, so that the card works on one
+//! while the host gathers the next.
+
+use std::any::TypeId;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use cholla_gpu::{Card, CardInfo, KronmultStream, LARGEST_LOAD, Load};
+use cholla_support::memory;
+
+use super::{Kronmult, KronmultItem};
+use crate::{AsDenseMut, DenseMut, DenseRef, Error, Real, Result, Scalar};
+
+/// The scalars of a load: a millisecond of copying, against some tens of microseconds of calls.
+const LOAD: usize = 1 << 21;
+
+/// The most items in one sum on the card, where a thread takes them one after another.
+const LONGEST_SUM: usize = 32;
+
+struct Lane<T> {
+    stream: KronmultStream<T>,
+    /// The output and the column of each sum of the load under way.
+    targets: Vec<[usize; 2]>,
+}
+
+impl<T: Scalar> Lane<T> {
+    fn finish(&mut self, outputs: &mut [DenseMut<T>]) -> Result<()> {
+        if self.targets.is_empty() {
+            return Ok(());
+        }
+        let mut sums =
+            memory::zeroed(self.targets.iter().map(|target| outputs[target[0]].rows()).sum())?;
+        self.stream.finish(&mut sums)?;
+        let mut sums = sums.into_iter();
+        self.targets.drain(..).try_for_each(|[output, column]| {
+            outputs[output].with_column(column, |y| {
+                y.iter_mut().zip(&mut sums).for_each(|(y, sum)| *y += sum);
+                Ok(())
+            })
+        })
+    }
+}
+
+fn column<T: Scalar>(a: DenseRef<T>, column: usize) -> impl Iterator<Item = T> {
+    (0..a.rows()).map(move |row| a[(row, column)])
+}
+
+/// Adds the items, which fit their outputs and have work to do, and come in the order of their outputs.
+pub(super) fn add<T: Scalar>(
+    info: &CardInfo,
+    items: &[&KronmultItem<T>],
+    outputs: &mut [DenseMut<T>],
+) -> Result<()> {
+    for item in items {
+        let size = |of: fn(u64, u64) -> u64| {
+            item.factors.iter().map(move |a| of(a.rows() as u64, a.columns() as u64))
+        };
+        let scalars =
+            size(|m, n| m * n).fold(3 * size(u64::max).product::<u64>(), u64::saturating_add);
+        Error::check_limit(
+            "numbers of one Kronecker product on a card",
+            scalars,
+            LARGEST_LOAD - LOAD,
+        )?;
+    }
+    let card = Card::open(info)?;
+    check_once::<T>(&card, info.index)?;
+    add_on(&card, items, outputs)
+}
+
+fn add_on<T: Scalar>(
+    card: &Arc<Card>,
+    items: &[&KronmultItem<T>],
+    outputs: &mut [DenseMut<T>],
+) -> Result<()> {
+    let lane =
+        || KronmultStream::new(Arc::clone(card)).map(|stream| Lane { stream, targets: Vec::new() });
+    let (mut lanes, mut load) = ([lane()?, lane()?], Load::default());
+    let same_output =
+        items.chunk_by(|a, b| a.output == b.output).flat_map(|same| same.chunks(LONGEST_SUM));
+    let mut terms = same_output
+        .flat_map(|sum| {
+            (0..sum[0].x.columns())
+                .flat_map(move |at| sum.iter().enumerate().map(move |term| (term, at)))
+        })
+        .peekable();
+    while let Some(((index, item), at)) = terms.next() {
+        let shapes: Vec<_> = item.factors.iter().map(|a| [a.rows(), a.columns()]).collect();
+        let factors =
+            item.factors.iter().flat_map(|&a| (0..a.columns()).flat_map(move |j| column(a, j)));
+        let starts_sum = index == 0 || lanes[0].targets.is_empty();
+        if starts_sum {
+            memory::push(&mut lanes[0].targets, [item.output, at])?;
+        }
+        load.push(&shapes, factors.chain(column(item.x, at)), starts_sum)?;
+        if load.scalars() >= LOAD || terms.peek().is_none() {
+            lanes[0].stream.start(std::mem::take(&mut load))?;
+            lanes.swap(0, 1);
+            lanes[0].finish(outputs)?;
+        }
+    }
+    lanes[1].finish(outputs)
+}
+
+/// Multiplies some small integers, once in a process for each card and scalar type. Compilers and
+/// drivers vary from machine to machine, and a wrong product would pass in silence.
+fn check_once<T: Scalar>(card: &Arc<Card>, index: usize) -> Result<()> {
+    static PASSED: Mutex<Vec<(usize, TypeId)>> = Mutex::new(Vec::new());
+    let mut passed = PASSED.lock().unwrap_or_else(PoisonError::into_inner);
+    if passed.contains(&(index, TypeId::of::<T>())) {
+        return Ok(());
+    }
+    let part = |value: usize| T::Real::nearest((value % 5) as f64 - 2.0);
+    let numbers: Vec<T> = (0..24).map(|at| T::from_parts(part(at), part(at / 2))).collect();
+    let view = |rows, columns| DenseRef::column_major(&numbers[..rows * columns], rows, columns);
+    let (factors, mut found, mut expected) =
+        ([view(3, 2)?, view(2, 4)?, view(4, 3)?], [T::ZERO; 24], [T::ZERO; 24]);
+    let item = KronmultItem::new(&factors, view(24, 1)?, 0)?;
+    add_on(card, &[&item, &item], &mut [found.as_dense_mut()])?;
+    Kronmult::new().apply_to_views(&[item, item], &mut [expected.as_dense_mut()])?;
+    if found != expected {
+        let reason = format!("a trial of kronmult on cuda:{index} does not agree with the CPU's");
+        return Err(Error::DeviceFailed { reason });
+    }
+    passed.push((index, TypeId::of::<T>()));
+    Ok(())
+}

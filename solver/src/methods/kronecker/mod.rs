@@ -1,0 +1,304 @@
+//! Matrices with Kronecker structure, which are solved with and never formed.
+
+mod device;
+mod formed;
+mod inverse;
+mod multiply;
+mod sweep;
+mod terms;
+
+use std::fmt;
+
+use cholla_scheduler::Worker;
+use cholla_support::memory;
+
+use crate::iterative::{Operator, Preconditioner};
+use crate::matrix::lower_triangle;
+use crate::{
+    AnalysisBuilder, AsDense, AsDenseMut, AsMatrix, DenseMut, DenseRef, Error, Executor, MatrixRef,
+    Phase, Result, Scalar, SparseMatrix,
+};
+use inverse::{Accuracy, Inverse};
+use terms::Terms;
+
+pub use multiply::{Kronmult, KronmultItem};
+
+const MOST_FACTORS: usize = 6;
+
+/// Below so many unknowns a solve takes under 100 µs, and wakes no thread.
+const LEAST_SHARED: usize = 1 << 13;
+
+fn check_factor_count(count: usize) -> Result<()> {
+    let is_valid = (1..=MOST_FACTORS).contains(&count);
+    Error::check_option("number of Kronecker factors", is_valid, "there must be one to six")
+}
+
+/// The options of a [`Kronecker`] solver.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct KroneckerBuilder {
+    analysis: AnalysisBuilder,
+}
+
+impl KroneckerBuilder {
+    /// The executor and the memory limit, and the ordering of the matrices that stay sparse.
+    pub fn analysis(mut self, options: AnalysisBuilder) -> Self {
+        self.analysis = options;
+        self
+    }
+
+    /// See [`Kronecker::product`].
+    pub fn product<T: Scalar>(&self, factors: &[impl AsMatrix<T>]) -> Result<Kronecker<T>> {
+        let (factors, orders) = self.check(factors.iter().map(AsMatrix::as_matrix).collect())?;
+        let term = (0..factors.len()).map(Some).collect();
+        self.finish(&factors, orders, vec![term], Inverse::product)
+    }
+
+    /// See [`Kronecker::sum`].
+    pub fn sum<T: Scalar>(&self, factors: &[impl AsMatrix<T>]) -> Result<Kronecker<T>> {
+        let (factors, orders) = self.check(factors.iter().map(AsMatrix::as_matrix).collect())?;
+        let term = |k: usize| (0..factors.len()).map(|index| (index == k).then_some(k)).collect();
+        self.finish(&factors, orders, (0..factors.len()).map(term).collect(), Inverse::sum)
+    }
+
+    /// See [`Kronecker::pair`].
+    pub fn pair<T: Scalar, A: AsMatrix<T> + ?Sized>(
+        &self,
+        a1: &A,
+        b2: &A,
+        b1: &A,
+        a2: &A,
+    ) -> Result<Kronecker<T>> {
+        let (factors, mut orders) = self.check([a1, b2, b1, a2].map(A::as_matrix).to_vec())?;
+        Error::check_size("rows of B1, as of A1", orders[0], orders[2])
+            .map_err(Error::in_matrix(2))?;
+        Error::check_size("rows of A2, as of B2", orders[1], orders[3])
+            .map_err(Error::in_matrix(3))?;
+        orders.truncate(2);
+        self.finish(
+            &factors,
+            orders,
+            vec![vec![Some(0), Some(1)], vec![Some(2), Some(3)]],
+            Inverse::pair,
+        )
+    }
+
+    /// The lower triangles, and their orders.
+    fn check<T: Scalar>(
+        &self,
+        factors: Vec<MatrixRef<T>>,
+    ) -> Result<(Vec<SparseMatrix<T>>, Vec<usize>)> {
+        check_factor_count(factors.len())?;
+        let lower = self.analysis.chosen_executor().inner().enter(true, |worker| {
+            let lower =
+                |index| lower_triangle(factors[index], worker).map_err(Error::in_matrix(index));
+            (0..factors.len()).map(lower).collect::<Result<Vec<_>>>()
+        })?;
+        Ok((lower, factors.iter().map(MatrixRef::rows).collect()))
+    }
+
+    fn finish<T: Scalar>(
+        &self,
+        factors: &[SparseMatrix<T>],
+        orders: Vec<usize>,
+        terms: Vec<Vec<Option<usize>>>,
+        invert: inverse::Invert<T>,
+    ) -> Result<Kronecker<T>> {
+        let order = orders.iter().copied().fold(1, usize::saturating_mul);
+        Error::check_limit("rows of a Kronecker product", order as u64, crate::MAX_ORDER)?;
+        let executor = self.analysis.chosen_executor();
+        let inverted =
+            if order == 0 { Some((Inverse::Empty, 0.0)) } else { invert(factors, &self.analysis)? };
+        let (inverse, log_det) = match inverted {
+            Some(inverted) => inverted,
+            None => {
+                let factor = formed::factor(factors, &orders, &terms, &self.analysis)?;
+                let log_det = factor.log_det()?;
+                (Inverse::Product(vec![factor]), log_det)
+            }
+        };
+        let terms =
+            executor.inner().enter(true, |worker| Terms::new(factors, orders, terms, worker))?;
+        Ok(Kronecker { executor, order, terms, inverse, log_det })
+    }
+}
+
+/// A Hermitian positive definite matrix Q with Kronecker structure, ready to solve with.
+///
+/// The index of the last factor varies fastest, as in NumPy's `kron`. Each factor is Hermitian, and may
+/// hold one triangle or both. Q is also an [`Operator`], and its inverse a [`Preconditioner`].
+///
+/// A sum or a pair that is too badly scaled to diagonalise, as with large penalties, is formed and
+/// factored as a sparse matrix.
+///
+/// ```
+/// // The Laplacian on a 20³ grid, from that of a line.
+/// let entries = (0..20).map(|i| (i, i, 2.0)).chain((1..20).map(|i| (i, i - 1, -1.0)));
+/// let line = cholla::SparseMatrix::from_triplets(20, 20, entries)?;
+/// let q = cholla::Kronecker::sum(&[&line, &line, &line])?;
+/// let b = vec![1.0; 8000];
+/// let x = q.solve(&b)?;
+/// assert!(cholla::backward_error(&cholla::generate::poisson3d::<f64>(20)?, &x, &b)? < 1e-14);
+/// assert!((q.log_det()? - 13463.730367841237).abs() < 1e-8);
+/// # Ok::<(), cholla::Error>(())
+/// ```
+pub struct Kronecker<T: Scalar> {
+    executor: Executor,
+    order: usize,
+    terms: Terms<T>,
+    inverse: Inverse<T>,
+    log_det: f64,
+}
+
+impl Kronecker<f64> {
+    /// The options, which serve any scalar type.
+    pub fn builder() -> KroneckerBuilder {
+        KroneckerBuilder::default()
+    }
+}
+
+impl<T: Scalar> Kronecker<T> {
+    /// Q = A₁ ⊗ … ⊗ A_d, from the sparse factors of one to six positive definite matrices.
+    pub fn product(factors: &[impl AsMatrix<T>]) -> Result<Self> {
+        Kronecker::builder().product(factors)
+    }
+
+    /// Q = Σ I ⊗ … ⊗ Aₖ ⊗ … ⊗ I, from the eigenvectors of one to six matrices of order at most 4096.
+    /// Only Q need be positive definite.
+    pub fn sum(factors: &[impl AsMatrix<T>]) -> Result<Self> {
+        Kronecker::builder().sum(factors)
+    }
+
+    /// Q = A₁ ⊗ B₂ + B₁ ⊗ A₂, from one sparse factor for each row of A₁. A₁ and the positive definite
+    /// B₁ have a small order, at most 4096; A₂ and B₂ may be large.
+    pub fn pair<A: AsMatrix<T> + ?Sized>(a1: &A, b2: &A, b1: &A, a2: &A) -> Result<Self> {
+        Kronecker::builder().pair(a1, b2, b1, a2)
+    }
+
+    /// The number of rows of Q.
+    pub fn order(&self) -> usize {
+        self.order
+    }
+
+    /// The natural logarithm of the determinant of Q.
+    pub fn log_det(&self) -> Result<f64> {
+        Ok(self.log_det)
+    }
+
+    /// Whether rounding alone could have made a pivot positive, or an eigenvalue of a dense factor. Q is
+    /// then singular, and is refused unless the options [allow](AnalysisBuilder::allow_singular) it.
+    pub fn has_weak_pivot(&self) -> bool {
+        if self.inverse.accuracy().is_some_and(|accuracy| accuracy.error >= 1.0) {
+            return true;
+        }
+        let factors = match &self.inverse {
+            Inverse::Product(factors) => factors,
+            Inverse::Pair { blocks, .. } => blocks.factors(),
+            Inverse::Empty | Inverse::Sum { .. } => &[],
+        };
+        factors.iter().filter_map(|factor| factor.weakest_pivot()).any(|pivot| pivot.is_rounding())
+    }
+
+    /// Solves Q·X = B. A slice gives a `Vec`, and a dense matrix a [`DenseMatrix`](crate::DenseMatrix).
+    pub fn solve<B: AsDense<T> + ?Sized>(&self, b: &B) -> Result<B::Owned> {
+        let mut x = b.zeros_like()?;
+        self.solve_into(b, &mut x)?;
+        Ok(x)
+    }
+
+    /// Solves Q·X = B into `x`.
+    pub fn solve_into(
+        &self,
+        b: &(impl AsDense<T> + ?Sized),
+        x: &mut (impl AsDenseMut<T> + ?Sized),
+    ) -> Result<()> {
+        self.solve_views(b.as_dense(), x.as_dense_mut())
+    }
+
+    /// Replaces B by Q⁻¹·B. Any stage may fail, so it works on a copy, and an error leaves B unchanged.
+    pub fn solve_in_place(&self, b: &mut (impl AsDenseMut<T> + ?Sized)) -> Result<()> {
+        let x = self.solve(&b.as_dense())?;
+        b.as_dense_mut().copy_from(x.as_dense());
+        Ok(())
+    }
+
+    fn check_sides(&self, b: DenseRef<T>, x: DenseRef<T>) -> Result<()> {
+        Error::check_size("rows of the right-hand side", self.order, b.rows())?;
+        Error::check_size("rows of the solution", self.order, x.rows())?;
+        Error::check_size("columns of the solution", b.columns(), x.columns())?;
+        b.check_finite("the right-hand side")
+    }
+
+    fn enter<R>(&self, work: impl FnOnce(&Worker) -> R) -> R {
+        self.executor.inner().enter(self.order < LEAST_SHARED, work)
+    }
+
+    fn solve_views(&self, b: DenseRef<T>, mut x: DenseMut<T>) -> Result<()> {
+        self.check_sides(b, x.as_dense())?;
+        let (mut work, mut buffers) = (memory::zeroed(self.order)?, Default::default());
+        let steps = self.inverse.accuracy().map_or(0, Accuracy::steps::<T>);
+        let mut correction = memory::zeroed(if steps > 0 { self.order } else { 0 })?;
+        // B is finite, so a number that is not comes from the solve.
+        let mut apply = |x: &mut [T]| {
+            let result = self.inverse.apply(x, &mut work, &mut buffers, self.executor.inner());
+            result.map_err(|error| match error.without_matrix() {
+                Error::NotFinite { .. } => Error::Overflow,
+                error => error,
+            })
+        };
+        self.executor.watch(Phase::Solve, |meter| {
+            (0..x.columns()).try_for_each(|column| {
+                meter.advance(if column == 0 { 0.0 } else { 1.0 / x.columns() as f64 });
+                meter.check()?;
+                x.with_column(column, |x| {
+                    let b = b.column(column)?;
+                    x.copy_from_slice(&b);
+                    apply(x)?;
+                    for _ in 0..steps {
+                        self.enter(|worker| self.terms.multiply(x, &mut correction, worker))?;
+                        correction.iter_mut().zip(b.iter()).for_each(|(r, &b)| *r = b - *r);
+                        apply(&mut correction)?;
+                        x.iter_mut().zip(&correction).for_each(|(x, &more)| *x += more);
+                    }
+                    Ok(())
+                })
+            })
+        })
+    }
+
+    /// ‖b − Q·x‖ / (‖Q‖·‖x‖ + ‖b‖) in the infinity norm, the worst over the columns. For ‖Q‖ it takes the
+    /// sum of the norms of Q's terms, which is the same unless they cancel.
+    pub fn backward_error(
+        &self,
+        x: &(impl AsDense<T> + ?Sized),
+        b: &(impl AsDense<T> + ?Sized),
+    ) -> Result<f64> {
+        let (x, b) = (x.as_dense(), b.as_dense());
+        self.check_sides(b, x)?;
+        x.check_finite("the solution")?;
+        (0..b.columns()).try_fold(0.0f64, |worst, column| {
+            let (x, b) = (x.column(column)?, b.column(column)?);
+            Ok(worst.max(self.enter(|worker| self.terms.backward_error(&x, &b, worker))?))
+        })
+    }
+}
+
+impl<T: Scalar> Operator<T> for Kronecker<T> {
+    fn apply(&self, x: &[T], y: &mut [T]) -> Result<()> {
+        Error::check_size("rows of the vector", self.order, x.len())?;
+        Error::check_size("rows of the product", self.order, y.len())?;
+        self.enter(|worker| self.terms.multiply(x, y, worker))
+    }
+}
+
+impl<T: Scalar> Preconditioner<T> for Kronecker<T> {
+    fn precondition(&self, r: &[T], z: &mut [T]) -> Result<()> {
+        self.solve_into(r, z)
+    }
+}
+
+impl<T: Scalar> fmt::Debug for Kronecker<T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Kronecker").field("order", &self.order).finish_non_exhaustive()
+    }
+}

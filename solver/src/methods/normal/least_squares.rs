@@ -1,0 +1,296 @@
+//! min ‖A·x − b‖₂ by the corrected seminormal equations: Björck, Linear Algebra Appl. 88/89 (1987).
+//!
+//! The normal equations alone leave an error of κ²·ε in x. Each correction solves with them for
+//! Aᴴ·(b − A·x), formed in that order, and gains that factor again, down to about the error of a QR
+//! factorization. The backward error cannot show this, so the size of the corrections ends the steps.
+
+mod corrections;
+mod heavy_rows;
+
+use std::fmt;
+
+use cholla_kernels::magnitude::{modulus, power_of_two};
+use cholla_support::memory;
+
+use super::rectangle::{Sum, check_finite};
+use super::{NormalEquations, NormalEquationsBuilder, Products};
+use crate::accuracy::refinement::{Contraction, contraction};
+use crate::iterative::Unfinished;
+use crate::{
+    Analysis, AnalysisBuilder, AsDense, AsMatrix, DenseMatrix, DenseRef, Device, Error, MatrixRef,
+    Real, Result, Scalar, SparseMatrix,
+};
+
+/// Minimises ‖A·x − b‖₂ for an A with independent columns, and so with at least as many rows.
+///
+/// It factors Aᴴ·A, with any dense rows of A kept apart, and refines each solution on the residual
+/// b − A·x. That serves while A, with its columns scaled alike, has a condition number below about
+/// 10⁷, or 10³ in single precision. Rows of far greater weight than the rest, such as constraints, do
+/// not count toward that if they can all be met.
+///
+/// ```
+/// // The line through (0, 1), (1, 2) and (2, 4).
+/// let entries = [(0, 0, 1.0), (1, 0, 1.0), (2, 0, 1.0), (1, 1, 1.0), (2, 1, 2.0)];
+/// let a = cholla::SparseMatrix::<f64>::from_triplets(3, 2, entries)?;
+/// let line = cholla::LeastSquares::new(&a)?.solve(&[1.0, 2.0, 4.0])?;
+/// assert!((line.solution()[(1, 0)] - 1.5).abs() < 1e-15);
+/// assert!((line.residual_norms()[0] - (1.0f64 / 6.0).sqrt()).abs() < 1e-15);
+/// # Ok::<(), cholla::Error>(())
+/// ```
+pub struct LeastSquares<T: Scalar> {
+    /// Of (D·A·S)ᴴ, where D has the `shares` and S the `scales`.
+    normal: NormalEquations<T>,
+    /// Powers of two that bring each column's largest entry near one, so that no square overflows.
+    scales: Vec<f64>,
+    /// Powers of two that scale heavy rows down. There are none if the whole weights serve.
+    shares: Vec<f64>,
+    /// If there are shares: what the factor without them gave, or the column that it found dependent.
+    whole_log_det: Result<f64, usize>,
+    /// The least scale over the greatest.
+    evenness: f64,
+    /// The share of an error that a correction leaves.
+    contraction: f64,
+}
+
+/// The minimisers of a [`LeastSquares`] problem, and how well they fit.
+#[derive(Clone, Debug)]
+pub struct LeastSquaresSolution<T> {
+    solution: DenseMatrix<T>,
+    residual_norms: Vec<f64>,
+    steps: usize,
+    backward_error: f64,
+}
+
+/// The options of [`LeastSquares`].
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct LeastSquaresBuilder(NormalEquationsBuilder);
+
+impl LeastSquaresBuilder {
+    /// The executor, the ordering, the memory limit and the device, for Aᴴ·A.
+    pub fn analysis(self, options: AnalysisBuilder) -> Self {
+        Self(self.0.analysis(options))
+    }
+
+    /// The rows of A to keep out of the sparse factor. By default they are as many of the longest as
+    /// make the estimated work least.
+    pub fn dense_rows(self, rows: Vec<usize>) -> Self {
+        Self(self.0.dense_columns(rows))
+    }
+
+    /// Factors for the least squares problems of A. A column that depends on the others, as far as
+    /// Aᴴ·A can tell, is an [`Error::RankDeficient`].
+    pub fn factor<T: Scalar>(&self, a: &(impl AsMatrix<T> + ?Sized)) -> Result<LeastSquares<T>> {
+        LeastSquares::of_view(&self.0, a.as_matrix())
+    }
+}
+
+impl LeastSquares<f64> {
+    /// The options, for any scalar type.
+    pub fn builder() -> LeastSquaresBuilder {
+        LeastSquaresBuilder::default()
+    }
+}
+
+impl<T: Scalar> LeastSquares<T> {
+    /// Factors with the default options.
+    pub fn new(a: &(impl AsMatrix<T> + ?Sized)) -> Result<Self> {
+        LeastSquares::builder().factor(a)
+    }
+
+    fn of_view(options: &NormalEquationsBuilder, a: MatrixRef<T>) -> Result<Self> {
+        let (rows, columns) = (a.rows(), a.columns());
+        if rows < columns {
+            return Err(Error::Underdetermined { rows, columns });
+        }
+        let (copy, mut scales) = (a.to_matrix()?, memory::zeroed(columns)?);
+        check_finite(&copy, copy.values())?;
+        let adjoint = scaled_adjoint(&copy, &[], &mut scales)?;
+        drop(copy);
+        let (normal, shares) = (options.plan(adjoint)?, Vec::new());
+        let (evenness, contraction, whole_log_det) = (1.0, 0.0, Ok(0.0));
+        let mut factor = Self { normal, scales, shares, evenness, contraction, whole_log_det };
+        match factor.factor(None) {
+            Err(Error::RankDeficient { column }) if factor.lighten(&a.to_matrix()?, false)? => {
+                factor.whole_log_det = Err(column);
+            }
+            // Heavy rows may also leave a factor that barely serves.
+            Ok(()) if factor.contraction > corrections::BRISK => {
+                let a = a.to_matrix()?;
+                factor.whole_log_det = Ok(factor.log_det()?);
+                if !factor.lighten(&a, true)? && !factor.shares.is_empty() {
+                    factor.shares.clear();
+                    let adjoint = scaled_adjoint(&a, &[], &mut factor.scales)?;
+                    factor.factor(Some(&adjoint))?;
+                }
+            }
+            outcome => outcome?,
+        }
+        Ok(factor)
+    }
+
+    /// Factors the normal equations, of a new scaled matrix if there is one.
+    fn factor(&mut self, adjoint: Option<&SparseMatrix<T>>) -> Result<()> {
+        let ones = memory::filled(self.normal.d.len(), T::Real::ONE)?;
+        match adjoint {
+            Some(adjoint) => self.normal.refactor_matrix(adjoint, &ones, T::Real::ZERO),
+            None => self.normal.refactor(&ones, T::Real::ZERO),
+        }
+        .map_err(|error| match error {
+            Error::NotPositiveDefinite { row, .. } => Error::RankDeficient { column: row },
+            error => error,
+        })?;
+        // Without pivoting a dependent column need not leave a tiny pivot, so the factor is tried.
+        let mut products = Products::new(&self.normal)?;
+        let outcome = contraction(self.scales.len(), &|_| 1.0, &mut |error, correction| {
+            products.correction(error, &|_, sum| sum, correction)
+        })?;
+        self.contraction = match outcome {
+            Contraction::Shrinks(share) => share,
+            Contraction::Persists(column) => return Err(Error::RankDeficient { column }),
+        };
+        let scales = || self.scales.iter().copied();
+        self.evenness = scales().fold(f64::MAX, f64::min) / largest(scales());
+        Ok(())
+    }
+
+    /// Minimises for each column of B. [`Error::NotConverged`] holds the best X if the corrections
+    /// stop shrinking while they are above ∛ε of it, or if rows that outweigh the rest by more than
+    /// the normal equations can hold contradict one another.
+    pub fn solve(&self, b: &(impl AsDense<T> + ?Sized)) -> Result<LeastSquaresSolution<T>> {
+        self.solve_view(b.as_dense())
+    }
+
+    fn solve_view(&self, b: DenseRef<T>) -> Result<LeastSquaresSolution<T>> {
+        Error::check_size("rows of the right-hand side", self.normal.d.len(), b.rows())?;
+        b.check_finite("the right-hand side")?;
+        let mut solution = DenseMatrix::zeros(self.scales.len(), b.columns())?;
+        let (mut products, mut residual_norms) =
+            (Products::new(&self.normal)?, memory::with_capacity(b.columns())?);
+        let (mut steps, mut backward_error, mut change, mut unmet) = (0, 0.0f64, 0.0f64, 0.0f64);
+        let share = |row: usize| self.shares.get(row).copied().unwrap_or(1.0);
+        for column in 0..b.columns() {
+            let (b, x) = (b.column(column)?, solution.column_mut(column));
+            let unit = power_of_two(largest((0..b.len()).map(|row| modulus(b[row]) * share(row))));
+            let b = memory::collect((0..b.len()).map(|row| times(b[row], share(row) / unit)))?;
+            let (end, error) = match self.shares.is_empty() {
+                true => (self.correct(&mut products, &b, x)?, 0.0),
+                false => self.correct_with_multipliers(&mut products, &b, x)?,
+            };
+            (steps, change, unmet) =
+                (steps.max(end.steps), change.max(end.change), unmet.max(error));
+
+            let size = largest(products.by_row.iter().map(|sum| sum.size)).max(f64::MIN_POSITIVE);
+            let gradient = largest(products.by_row.iter().map(|sum| modulus(sum.value)));
+            backward_error = backward_error.max(gradient / size).max(error);
+            let residuals = products.by_column.iter().enumerate();
+            let residuals = residuals.map(|(row, r)| modulus(r.value) / share(row));
+            residual_norms.push(unit * residuals.fold(0.0, f64::hypot));
+            x.iter_mut().zip(&self.scales).for_each(|(x, scale)| *x = times(*x, unit * scale));
+        }
+        solution.as_dense().check_finite("the solution")?;
+        if unmet > heavy_rows::tolerance::<T>() {
+            let message = format!(
+                "least squares did not converge: some rows outweigh the rest by more than the normal \
+                 equations can hold, and they cannot all be met (one misses by {unmet:.1e} of its terms); \
+                 bring the weights of the rows closer together, or remove heavy rows that contradict others"
+            );
+            return Err(Unfinished::error(message, steps, unmet, solution));
+        } else if change > T::Real::EPSILON.to_f64().cbrt() {
+            let message = format!(
+                "least squares did not converge: after {steps} steps a correction still changes the \
+                 solution by {change:.1e} of its size; the columns of the matrix are too nearly dependent"
+            );
+            return Err(Unfinished::error(message, steps, change, solution));
+        }
+        Ok(LeastSquaresSolution { solution, residual_norms, steps, backward_error })
+    }
+
+    /// The natural logarithm of the determinant of Aᴴ·A. It is an [`Error::RankDeficient`] if heavy rows
+    /// make that matrix singular to working precision, so that another was factored.
+    pub fn log_det(&self) -> Result<f64> {
+        if !self.shares.is_empty() {
+            return self.whole_log_det.map_err(|column| Error::RankDeficient { column });
+        }
+        Ok(self.scales.iter().fold(self.normal.log_det()?, |sum, scale| sum - 2.0 * scale.ln()))
+    }
+
+    /// The rows of A that are kept out of the sparse factor, in ascending order.
+    pub fn dense_rows(&self) -> &[usize] {
+        self.normal.dense_columns()
+    }
+
+    /// The analysis of Aᴴ·A over the other rows.
+    pub fn analysis(&self) -> &Analysis {
+        self.normal.analysis()
+    }
+
+    /// The device that shared the factorization, or [`Device::Cpu`] if none did.
+    pub fn device(&self) -> Device {
+        self.normal.device()
+    }
+}
+
+impl<T: Scalar> fmt::Debug for LeastSquares<T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("LeastSquares").field("normal", &self.normal).finish_non_exhaustive()
+    }
+}
+
+impl<T: Scalar> LeastSquaresSolution<T> {
+    /// X, with a column for each of B.
+    pub fn solution(&self) -> &DenseMatrix<T> {
+        &self.solution
+    }
+
+    /// Gives up X.
+    pub fn into_solution(self) -> DenseMatrix<T> {
+        self.solution
+    }
+
+    /// ‖b − A·x‖₂ for each column.
+    pub fn residual_norms(&self) -> &[f64] {
+        &self.residual_norms
+    }
+
+    /// The solves after the first, in the column that took most.
+    pub fn steps(&self) -> usize {
+        self.steps
+    }
+
+    /// ‖Aᴴ·(b − A·x)‖ / ‖|Aᴴ|·(|b| + |A|·|x|)‖ in the infinity norm, with A's columns scaled alike:
+    /// the worst over the columns of B.
+    pub fn backward_error(&self) -> f64 {
+        self.backward_error
+    }
+}
+
+/// Sets the scales of the columns, and gives (D·A·S)ᴴ. No shares stand for ones.
+fn scaled_adjoint<T: Scalar>(
+    a: &SparseMatrix<T>,
+    shares: &[f64],
+    scales: &mut [f64],
+) -> Result<SparseMatrix<T>> {
+    let share = |row: usize| shares.get(row).copied().unwrap_or(1.0);
+    scales.fill(0.0);
+    for (row, column, value) in a.triplets() {
+        scales[column] = scales[column].max(modulus(value) * share(row));
+    }
+    if let Some(column) = scales.iter().position(|&largest| largest == 0.0) {
+        return Err(Error::RankDeficient { column });
+    }
+    scales.iter_mut().for_each(|scale| *scale = 1.0 / power_of_two(*scale));
+    let flip = |(row, column, value): (usize, usize, T)| {
+        (column, row, times(value.conj(), share(row) * scales[column]))
+    };
+    SparseMatrix::from_triplets(a.columns(), a.rows(), a.triplets().map(flip))
+}
+
+/// The product with a number that may be outside the range of `T`.
+fn times<T: Scalar>(value: T, factor: f64) -> T {
+    Sum { value: cholla_kernels::magnitude::widen(value) * factor, size: 0.0 }.rounded()
+}
+
+fn largest(sizes: impl Iterator<Item = f64>) -> f64 {
+    sizes.fold(0.0, f64::max)
+}

@@ -1,0 +1,74 @@
+//! The test for normal equations that are singular to working precision.
+//!
+//! The bound on rounding of `factor::singularity` also counts the terms of the product here, and the
+//! raise of its diagonal. That is pessimistic, but A and D give residuals that have neither error.
+//! So a matrix within the bound is refused only if the factor does not stand for it in some direction.
+
+use cholla_support::memory;
+
+use super::{NormalEquations, Products};
+use crate::accuracy::refinement::{Contraction, Equations, contraction};
+use crate::factor::singularity::{InverseIteration, relative_noise};
+use crate::factor::sweeps::Sweeps;
+use crate::{AsDenseMut, Error, Real, Result, Scalar};
+
+/// The greatest share of an error that a step of refinement may leave.
+const MOST_LEFT: f64 = 0.3;
+
+impl<T: Scalar> NormalEquations<T> {
+    /// Tests the factor just made, whose sparse part had its diagonal raised by the share `raise`.
+    pub(super) fn refuse_singular(&mut self, raise: f64) -> Result<()> {
+        let Some(mut test) = self.test.take() else { return Ok(()) };
+        let result = self.run_test(&mut test, raise);
+        self.test = Some(test);
+        result
+    }
+
+    fn run_test(&self, test: &mut InverseIteration<T>, raise: f64) -> Result<()> {
+        test.prepare(self.diagonal.len())?;
+        for (row, root) in test.roots.iter_mut().enumerate() {
+            let noise = relative_noise::<T>(4.0 * self.a.row(row).len() as f64) + 2.0 * raise;
+            *root = noise.sqrt() * self.diagonal[row].sqrt();
+        }
+        let (solve, factor) =
+            (&|x: &mut [T], sweeps| self.half_solve(x, sweeps), &self.sparse.factor);
+        let Some(least) = test.least(solve, factor.has_weak_pivot(), 1.0)? else { return Ok(()) };
+        if self.is_accurate()? {
+            return Ok(());
+        }
+        let mut error = factor.singular_at(least.column);
+        if let (Error::NotPositiveDefinite { pivot, .. }, Some(form), Some(column)) =
+            (&mut error, &self.form, least.column)
+        {
+            *pivot *= form.lambda[column].to_f64();
+        }
+        Err(error)
+    }
+
+    /// Solves with the factor L·L₁ ⋯ Lₖ·Λ^½ of the whole matrix, or with its adjoint.
+    fn half_solve(&self, x: &mut [T], sweeps: Sweeps) -> Result<()> {
+        let form = self.form.as_ref();
+        if let Some(form) = form.filter(|_| sweeps == Sweeps::Backward) {
+            form.divide(x, Real::sqrt);
+            form.backward(x)?;
+        }
+        self.sparse.solver()?.half_solve(x, sweeps)?;
+        if let Some(form) = form.filter(|_| sweeps == Sweeps::Forward) {
+            form.forward(x)?;
+            form.divide(x, Real::sqrt);
+        }
+        Ok(())
+    }
+
+    /// Whether refinement with the factor would shrink every error briskly.
+    fn is_accurate(&self) -> Result<bool> {
+        let order = self.diagonal.len();
+        let (mut products, mut sizes) = (Products::new(self)?, memory::zeroed(order)?);
+        let outcome = contraction(order, &|row| self.diagonal[row].sqrt(), &mut |error, taken| {
+            products.residual(None, error, taken, &mut sizes);
+            taken.iter_mut().for_each(|entry| *entry = -*entry);
+            self.solve_view(taken.as_dense_mut())
+        })?;
+        Ok(matches!(outcome, Contraction::Shrinks(left) if left <= MOST_LEFT))
+    }
+}
