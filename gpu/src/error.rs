@@ -13,7 +13,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// Why a call failed.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
-    /// A library or the card is missing. The text names which.
+    /// A library or the GPU is missing. The text names which.
     #[error("{0}")]
     Unavailable(String),
 

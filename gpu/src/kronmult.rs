@@ -1,6 +1,6 @@
 //! Batched kronmult on a stream.
 //!
-//! A [`Load`] is part of a batch with all its numbers. It takes one copy to the card, one launch for
+//! A [`Load`] is part of a batch with all its numbers. It takes one copy to the GPU, one launch for
 //! each factor of its longest item, and one copy back. Items end together, and the last launch adds
 //! those of one sum in order, so there are no atomics and results repeat bit for bit.
 
@@ -15,7 +15,7 @@ use cudarc::driver::sys::{self as driver, CUdeviceptr, CUresult};
 use crate::error::{Status, call};
 use crate::library::Kind;
 use crate::program::Kernel;
-use crate::{Card, Error, Result};
+use crate::{Error, Gpu, Result};
 
 /// As in `kernels.cu`.
 const THREADS: usize = 256;
@@ -23,7 +23,7 @@ const THREADS: usize = 256;
 /// The most factors of an item.
 const STEPS: usize = 6;
 
-/// The most scalars that a load may take on the card, since its offsets have 32 bits.
+/// The most scalars that a load may take on the GPU, since its offsets have 32 bits.
 pub const LARGEST_LOAD: usize = u32::MAX as usize;
 
 /// One product along one index. In the kernel it is five words, in this order.
@@ -98,7 +98,7 @@ impl<T: Scalar> Load<T> {
         Ok(())
     }
 
-    /// The scalars that it takes on the card: its inputs, and two places for the steps to alternate in.
+    /// The scalars that it takes on the GPU: its inputs, and two places for the steps to alternate in.
     pub fn scalars(&self) -> usize {
         self.inputs.len() + 2 * self.widest()
     }
@@ -129,7 +129,7 @@ impl<T: Scalar> Load<T> {
 
 /// A stream and its memory, which work on one load at a time.
 pub struct KronmultStream<T> {
-    card: Arc<Card>,
+    gpu: Arc<Gpu>,
     stream: driver::CUstream,
     memory: CUdeviceptr,
     bytes: usize,
@@ -139,20 +139,20 @@ pub struct KronmultStream<T> {
 
 impl<T: Scalar> KronmultStream<T> {
     /// An idle stream.
-    pub fn new(card: Arc<Card>) -> Result<Self> {
-        let (_entered, mut stream) = (card.context.enter()?, null_mut());
+    pub fn new(gpu: Arc<Gpu>) -> Result<Self> {
+        let (_entered, mut stream) = (gpu.context.enter()?, null_mut());
         let non_blocking = driver::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
         // SAFETY: the context is current, and the result goes to a local.
         unsafe { call!(driver::cuStreamCreateWithPriority(&mut stream, non_blocking, 0))? };
-        Ok(Self { card, stream, memory: 0, bytes: 0, started: None })
+        Ok(Self { gpu, stream, memory: 0, bytes: 0, started: None })
     }
 
     /// Queues a load, and does not wait for it. Panics unless the stream is idle, and the load has some
     /// scalars but no more than [`LARGEST_LOAD`].
     pub fn start(&mut self, load: Load<T>) -> Result<()> {
         assert!(self.started.is_none() && (1..=LARGEST_LOAD).contains(&load.scalars()));
-        let entered = self.card.context.enter()?;
-        let kernel = self.card.program(Kind::of::<T>(), &entered)?.function(Kernel::KronmultStep);
+        let entered = self.gpu.context.enter()?;
+        let kernel = self.gpu.program(Kind::of::<T>(), &entered)?.function(Kernel::KronmultStep);
         let (words, scalar_bytes) = (load.words(), load.scalars() * size_of::<T>());
         self.reserve(scalar_bytes + size_of_val(&words[..]))?;
         let (scalars, stream, table) =
@@ -210,7 +210,7 @@ impl<T: Scalar> KronmultStream<T> {
     pub fn finish(&mut self, sums: &mut [T]) -> Result<()> {
         let (load, _) = self.started.as_ref().expect("a load was started");
         assert!(sums.len() == load.steps[0].len());
-        let (_entered, bytes) = (self.card.context.enter()?, size_of_val(sums));
+        let (_entered, bytes) = (self.gpu.context.enter()?, size_of_val(sums));
         let from = self.memory + (load.place(0) * size_of::<T>()) as u64;
         // SAFETY: both arrays have these bytes, and the copy ends before the borrow does.
         unsafe {
@@ -253,7 +253,7 @@ impl<T: Scalar> KronmultStream<T> {
 impl<T> Drop for KronmultStream<T> {
     /// Failures are ignored: they mean that the context is lost, and all of this with it.
     fn drop(&mut self) {
-        let Ok(_entered) = self.card.context.enter() else { return };
+        let Ok(_entered) = self.gpu.context.enter() else { return };
         // SAFETY: each handle is alive, and ends after the stream's last work.
         unsafe {
             driver::cuStreamSynchronize(self.stream);

@@ -1,13 +1,13 @@
 //! The operations, as plain data, and what a list of them costs.
 //!
-//! A [`Lease`](crate::Lease) has four arrays, and an operation names places in them by offset:
+//! A [`DeviceWorkspace`](crate::DeviceWorkspace) has four arrays, and an operation names places in them by offset:
 //! the device's scalars, the host's scalars, the device's `u32` indices and the device's pivots.
 
 use std::ops::Range;
 
 use cholla_kernels::Shape;
 
-/// The width from which a library call pays for its launch and fills the card's tiles.
+/// The width from which a library call pays for its launch and fills the GPU's tiles.
 pub const WIDE: usize = 128;
 
 /// Up to this order cholla's kernel factors a triangle, in one launch for cuSOLVER's three or more.
@@ -56,7 +56,7 @@ pub struct Target {
 
 /// A panel in the host's layout, on its way to or from a block.
 #[derive(Clone, Copy, Debug)]
-pub struct Image {
+pub struct StagedPanel {
     /// Where it starts among the host's scalars.
     pub host: usize,
     /// Where it passes through the device's.
@@ -67,7 +67,7 @@ pub struct Image {
     pub lanes: usize,
 }
 
-impl Image {
+impl StagedPanel {
     /// The part of the panel that holds its rows from `first_row` on.
     pub fn part(&self, first_row: usize) -> Range<usize> {
         let top = if self.shape.packed { first_row / self.lanes * self.lanes } else { 0 };
@@ -104,9 +104,9 @@ pub enum Op {
     Clear(Block),
     /// Copies the rows of `image` from `first_row` on into `block`: one after another, or each to
     /// the row that the indices from `places` on give it.
-    Upload { image: Image, first_row: usize, places: Option<usize>, block: Block },
+    Upload { staged: StagedPanel, first_row: usize, places: Option<usize>, block: Block },
     /// Copies the finished panel in `block` to the host.
-    Download { block: Block, image: Image },
+    Download { block: Block, staged: StagedPanel },
     /// The lower triangle of `c` becomes `c − a·aᴴ`, or `−a·aᴴ` unless it `accumulates`.
     Herk { a: Block, c: Block, accumulates: bool },
     /// `c` becomes `c − a·bᴴ`, or `−a·bᴴ` unless it `accumulates`.
@@ -146,13 +146,13 @@ impl Totals {
         let volume = |c: Block, depth: usize| (c.rows * c.columns) as f64 * depth as f64;
         let (flops, width) = match *op {
             Op::Clear(_) | Op::Scatter { .. } => return,
-            Op::Upload { image, first_row, .. } => {
+            Op::Upload { staged, first_row, .. } => {
                 self.copies += 1;
-                return self.uploaded += image.part(first_row).len() as u64;
+                return self.uploaded += staged.part(first_row).len() as u64;
             }
-            Op::Download { image, .. } => {
+            Op::Download { staged, .. } => {
                 self.copies += 1;
-                return self.downloaded += image.part(0).len() as u64;
+                return self.downloaded += staged.part(0).len() as u64;
             }
             Op::Herk { a, c, .. } => (volume(c, a.columns), a.columns.min(c.columns)),
             Op::Gemm { a, c, .. } => (2.0 * volume(c, a.columns), a.columns.min(c.columns)),

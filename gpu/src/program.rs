@@ -1,6 +1,6 @@
 //! Compiles `kernels.cu` with NVRTC, and loads it.
 //!
-//! The result is machine code for the card at hand, not PTX, which a driver older than the compiler
+//! The result is machine code for the GPU at hand, not PTX, which a driver older than the compiler
 //! would refuse.
 
 use std::ffi::{CStr, CString};
@@ -10,7 +10,7 @@ use cholla_kernels::Scalar;
 use cudarc::driver::sys as driver;
 use cudarc::nvrtc::sys as nvrtc;
 
-use crate::card::Entered;
+use crate::device::Entered;
 use crate::error::call;
 use crate::library::Kind;
 use crate::{Error, Result};
@@ -48,11 +48,11 @@ unsafe impl Send for Program {}
 
 impl Program {
     pub fn load(kind: Kind, capability: (u32, u32), _: &Entered) -> Result<Self> {
-        let image = compile_kind(kind, capability)?;
+        let staged = compile_kind(kind, capability)?;
         let (mut module, mut functions) = (null_mut(), [null_mut(); NAMES.len()]);
         // SAFETY: the image is the compiler's own, and this thread holds the context.
         unsafe {
-            call!(driver::cuModuleLoadData(&mut module, image.as_ptr().cast()))?;
+            call!(driver::cuModuleLoadData(&mut module, staged.as_ptr().cast()))?;
             for (function, name) in functions.iter_mut().zip(NAMES) {
                 call!(driver::cuModuleGetFunction(function, module, name.as_ptr()))?;
             }
@@ -65,7 +65,7 @@ impl Program {
     }
 }
 
-/// The machine code of cholla's kernels for a compute capability. This needs NVRTC, but no card.
+/// The machine code of cholla's kernels for a compute capability. This needs NVRTC, but no GPU.
 pub fn compile<T: Scalar>(capability: (u32, u32)) -> Result<Vec<u8>> {
     compile_kind(Kind::of::<T>(), capability)
 }
@@ -101,13 +101,13 @@ fn compile_kind(kind: Kind, (major, minor): (u32, u32)) -> Result<Vec<u8>> {
                 )));
             }
             call!(nvrtc::nvrtcGetCUBINSize(program, &mut size))?;
-            let mut image = vec![0u8; size];
-            call!(nvrtc::nvrtcGetCUBIN(program, image.as_mut_ptr().cast()))?;
-            Ok(image)
+            let mut staged = vec![0u8; size];
+            call!(nvrtc::nvrtcGetCUBIN(program, staged.as_mut_ptr().cast()))?;
+            Ok(staged)
         };
-        let image = output();
+        let staged = output();
         nvrtc::nvrtcDestroyProgram(&mut program);
-        image
+        staged
     }
 }
 
@@ -130,12 +130,15 @@ mod tests {
         assert_eq!(SOURCE.matches("\nKERNEL ").count(), NAMES.len());
         for kind in [Kind::Single, Kind::Double, Kind::SingleComplex, Kind::DoubleComplex] {
             for capability in [(8, 0), (9, 0)] {
-                let image =
+                let staged =
                     compile_kind(kind, capability).unwrap_or_else(|error| panic!("{error}"));
-                assert!(image.starts_with(b"\x7fELF"));
+                assert!(staged.starts_with(b"\x7fELF"));
                 for name in NAMES {
                     let section = [b".text.", name.to_bytes_with_nul()].concat();
-                    assert!(image.windows(section.len()).any(|bytes| bytes == section), "{name:?}");
+                    assert!(
+                        staged.windows(section.len()).any(|bytes| bytes == section),
+                        "{name:?}"
+                    );
                 }
             }
         }

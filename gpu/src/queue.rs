@@ -5,11 +5,11 @@ use std::ptr::null_mut;
 
 use cudarc::driver::sys as driver;
 
-use crate::card::Entered;
+use crate::device::Entered;
 use crate::error::call;
 use crate::op::SMALL_TRIANGLE;
 use crate::program::Kernel;
-use crate::{Block, Image, Lease, Op, Result, SmallUpdate, Target};
+use crate::{Block, DeviceWorkspace, Op, Result, SmallUpdate, StagedPanel, Target};
 
 // As in `kernels.cu`, which gives the reasons.
 const THREADS: usize = 256;
@@ -18,47 +18,59 @@ const TILE: usize = 64;
 
 /// A lease's streams, on the thread that holds its context.
 pub struct Queue<'a> {
-    lease: &'a Lease,
+    device_workspace: &'a DeviceWorkspace,
     _entered: Entered,
 }
 
 impl<'a> Queue<'a> {
-    pub(crate) fn new(lease: &'a Lease) -> Result<Self> {
-        Ok(Self { lease, _entered: lease.card.context.enter()? })
+    pub(crate) fn new(device_workspace: &'a DeviceWorkspace) -> Result<Self> {
+        Ok(Self { device_workspace, _entered: device_workspace.gpu.context.enter()? })
     }
 
     /// Makes `event` stand for all that `stream` has been given so far.
     pub fn signal(&self, stream: usize, event: usize) -> Result<()> {
-        let lease = self.lease;
+        let device_workspace = self.device_workspace;
         // SAFETY: both handles are alive.
-        unsafe { call!(driver::cuEventRecord(lease.events[event], lease.streams[stream])) }
+        unsafe {
+            call!(driver::cuEventRecord(
+                device_workspace.events[event],
+                device_workspace.streams[stream]
+            ))
+        }
     }
 
     /// Holds back the later work of `stream` until what `event` now stands for is done.
     pub fn wait(&self, stream: usize, event: usize) -> Result<()> {
-        let lease = self.lease;
+        let device_workspace = self.device_workspace;
         // SAFETY: both handles are alive.
-        unsafe { call!(driver::cuStreamWaitEvent(lease.streams[stream], lease.events[event], 0)) }
+        unsafe {
+            call!(driver::cuStreamWaitEvent(
+                device_workspace.streams[stream],
+                device_workspace.events[event],
+                0
+            ))
+        }
     }
 
     /// Queues an operation.
     ///
     /// # Safety
-    /// Until the run ends, the host must not touch the scalars of an [`Image`]. The indices must
+    /// Until the run ends, the host must not touch the scalars of an [`StagedPanel`]. The indices must
     /// hold what the operation says that they do; all other places are checked.
     pub unsafe fn push(&self, stream: usize, op: &Op) -> Result<()> {
-        let Lease { scalars, indices, libraries, .. } = self.lease;
+        let DeviceWorkspace { scalars, indices, libraries, .. } = self.device_workspace;
         let operand = |block| scalars.operand(block);
         match *op {
             Op::Clear(block) => {
-                let (bytes, stream) = (self.bytes(block.span()), self.lease.streams[stream]);
+                let (bytes, stream) =
+                    (self.bytes(block.span()), self.device_workspace.streams[stream]);
                 // SAFETY: the block is checked.
                 unsafe { call!(driver::cuMemsetD8Async(operand(block).address, 0, bytes, stream)) }
             }
-            Op::Upload { image, first_row, places, block } => {
-                self.upload(stream, image, first_row, places, block)
+            Op::Upload { staged, first_row, places, block } => {
+                self.upload(stream, staged, first_row, places, block)
             }
-            Op::Download { block, image } => self.download(stream, block, image),
+            Op::Download { block, staged } => self.download(stream, block, staged),
             Op::Herk { a, c, accumulates } => {
                 libraries[stream].herk(operand(a), operand(c), accumulates)
             }
@@ -93,49 +105,65 @@ impl<'a> Queue<'a> {
     fn upload(
         &self,
         stream: usize,
-        image: Image,
+        staged: StagedPanel,
         first_row: usize,
         places: Option<usize>,
         block: Block,
     ) -> Result<()> {
-        let (lease, part, shape) = (self.lease, image.part(first_row), image.shape);
+        let (device_workspace, part, shape) =
+            (self.device_workspace, staged.part(first_row), staged.shape);
         assert!(shape.width <= block.columns && shape.height - first_row <= block.rows);
-        let from = lease.host.at(image.host + part.start, part.len());
-        let staging = lease.scalars.at(image.staging, part.len());
-        let (bytes, handle) = (self.bytes(part.len()), lease.streams[stream]);
+        let from = device_workspace.host.at(staged.host + part.start, part.len());
+        let staging = device_workspace.scalars.at(staged.staging, part.len());
+        let (bytes, handle) = (self.bytes(part.len()), device_workspace.streams[stream]);
         // SAFETY: both ranges are checked, and the caller of `push` vouches for the host's.
         unsafe { call!(driver::cuMemcpyHtoDAsync_v2(staging, from as _, bytes, handle))? };
-        let places = places.map_or(0, |places| lease.indices.at(places, shape.height));
+        let places = places.map_or(0, |places| device_workspace.indices.at(places, shape.height));
         let rows = [part.start as u64, first_row as u64, places];
         let grid = strips(shape.height - first_row, shape.width);
-        let words: [&[u64]; 4] = [&[staging], &layout(image), &rows, &self.block(block)];
+        let words: [&[u64]; 4] = [&[staging], &layout(staged), &rows, &self.block(block)];
         self.launch(stream, Kernel::Unpack, grid, &words)
     }
 
-    fn download(&self, stream: usize, block: Block, image: Image) -> Result<()> {
-        let (lease, len, shape) = (self.lease, image.part(0).len(), image.shape);
+    fn download(&self, stream: usize, block: Block, staged: StagedPanel) -> Result<()> {
+        let (device_workspace, len, shape) =
+            (self.device_workspace, staged.part(0).len(), staged.shape);
         assert!(shape.width == block.columns && shape.height == block.rows);
-        let (staging, to) = (lease.scalars.at(image.staging, len), lease.host.at(image.host, len));
-        let grid = strips(shape.height.next_multiple_of(image.lanes), shape.width);
-        self.launch(stream, Kernel::Pack, grid, &[&[staging], &layout(image), &self.block(block)])?;
-        let (bytes, handle) = (self.bytes(len), lease.streams[stream]);
+        let (staging, to) = (
+            device_workspace.scalars.at(staged.staging, len),
+            device_workspace.host.at(staged.host, len),
+        );
+        let grid = strips(shape.height.next_multiple_of(staged.lanes), shape.width);
+        self.launch(
+            stream,
+            Kernel::Pack,
+            grid,
+            &[&[staging], &layout(staged), &self.block(block)],
+        )?;
+        let (bytes, handle) = (self.bytes(len), device_workspace.streams[stream]);
         // SAFETY: both ranges are checked, and the caller of `push` vouches for the host's.
         unsafe { call!(driver::cuMemcpyDtoHAsync_v2(to as _, staging, bytes, handle)) }
     }
 
     fn potrf(&self, stream: usize, triangle: Block, scratch: usize, pivots: usize) -> Result<()> {
-        let (lease, order) = (self.lease, triangle.rows);
+        let (device_workspace, order) = (self.device_workspace, triangle.rows);
         assert_eq!(triangle.columns, order);
-        let (block, (info, workspace)) = (self.block(triangle), lease.workspaces[stream]);
+        let (block, (info, workspace)) =
+            (self.block(triangle), device_workspace.workspaces[stream]);
         let mut saved = 0;
         if order > SMALL_TRIANGLE {
-            saved = lease.scalars.at(scratch, order * order);
+            saved = device_workspace.scalars.at(scratch, order * order);
             let words: [&[u64]; 2] = [&block, &[order as u64, saved]];
             self.launch(stream, Kernel::SaveTriangle, strips(order, order), &words)?;
-            let triangle = lease.scalars.operand(triangle);
-            lease.libraries[stream].potrf(triangle, workspace, lease.workspace_len, info)?;
+            let triangle = device_workspace.scalars.operand(triangle);
+            device_workspace.libraries[stream].potrf(
+                triangle,
+                workspace,
+                device_workspace.workspace_len,
+                info,
+            )?;
         }
-        let rest = [order as u64, saved, info, lease.pivots.at(pivots, order)];
+        let rest = [order as u64, saved, info, device_workspace.pivots.at(pivots, order)];
         self.launch(stream, Kernel::FactorTriangle, [1, 1], &[&block, &rest])
     }
 
@@ -152,8 +180,8 @@ impl<'a> Queue<'a> {
             parameters[index] = std::ptr::from_ref(word).cast_mut().cast();
         }
         let (function, [x, y]) =
-            (self.lease.program.function(kernel), grid.map(|side| side as u32));
-        let (stream, parameters) = (self.lease.streams[stream], parameters.as_mut_ptr());
+            (self.device_workspace.program.function(kernel), grid.map(|side| side as u32));
+        let (stream, parameters) = (self.device_workspace.streams[stream], parameters.as_mut_ptr());
         // SAFETY: each parameter is a 64-bit word, which the driver copies during the call.
         unsafe {
             call!(driver::cuLaunchKernel(
@@ -173,22 +201,22 @@ impl<'a> Queue<'a> {
     }
 
     fn bytes(&self, scalars: usize) -> usize {
-        scalars * self.lease.kind.bytes()
+        scalars * self.device_workspace.kind.bytes()
     }
 
     fn block(&self, block: Block) -> [u64; 2] {
-        [self.lease.scalars.operand(block).address, block.stride as u64]
+        [self.device_workspace.scalars.operand(block).address, block.stride as u64]
     }
 
     fn target(&self, Target { block, rows }: Target) -> [u64; 4] {
         let [address, stride] = self.block(block);
-        [address, stride, self.lease.indices.at(rows, block.rows), block.rows as u64]
+        [address, stride, self.device_workspace.indices.at(rows, block.rows), block.rows as u64]
     }
 
     /// Waits for every stream, even after one has failed.
     pub(crate) fn drain(&self) -> Result<()> {
         let mut result = Ok(());
-        for &stream in &self.lease.streams {
+        for &stream in &self.device_workspace.streams {
             // SAFETY: the stream is alive.
             result = result.and(unsafe { call!(driver::cuStreamSynchronize(stream)) });
         }
@@ -208,6 +236,6 @@ fn strips(rows: usize, columns: usize) -> [usize; 2] {
     [rows.div_ceil(THREADS), columns.div_ceil(STRIP)]
 }
 
-fn layout(Image { shape, lanes, .. }: Image) -> [u64; 3] {
+fn layout(StagedPanel { shape, lanes, .. }: StagedPanel) -> [u64; 3] {
     [shape.width as u64, shape.height as u64, if shape.packed { lanes as u64 } else { 0 }]
 }

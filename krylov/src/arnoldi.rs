@@ -41,7 +41,7 @@ impl<'a> Arnoldi<'a> {
         let (space, n) = (self.space, self.space.len);
         let goal = (self.columns.len() * 4 / 3 + 1).min(MOST_VECTORS);
         for m in self.columns.len() + 1..=goal {
-            space.meter.check().map_err(Breakdown::from)?;
+            space.progress.check().map_err(Breakdown::from)?;
             memory::reserve(&mut self.vectors, n)?;
             self.vectors.resize((m + 1) * n, 0.0);
             let (basis, next) = self.vectors.split_at_mut(m * n);
@@ -157,7 +157,7 @@ fn in_steps<E: Failure>(
             (weights, error) = arnoldi.evaluate((0, step));
         }
         arnoldi.combine(&weights, u);
-        space.meter.advance(step);
+        space.progress.advance(step);
         progress.converged &= is_within(error, step);
         (left, total) = (if error.is_finite() { left - step } else { 0.0 }, total + error / unit);
     }

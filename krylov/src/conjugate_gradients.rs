@@ -49,7 +49,7 @@ pub fn solve<T: Scalar, E: Failure>(
     x: &mut [T],
     limits: Limits,
 ) -> Result<Outcome, E> {
-    let mut gauge = Gauge::new(space.meter);
+    let mut gauge = Gauge::new(space.progress);
     if b.iter().all(|&entry| entry == T::ZERO) {
         x.fill(T::ZERO);
         let progress = Progress { iterations: 0, error: 0.0, converged: true };

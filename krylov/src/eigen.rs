@@ -3,13 +3,13 @@
 //! About 9n³ operations and 2n² scalars.
 
 use cholla_kernels::{Real, Scalar};
-use cholla_scheduler::Meter;
+use cholla_scheduler::ProgressCounter;
 use cholla_support::memory;
 
 use crate::Breakdown;
 use crate::space::magnitude;
 
-/// For the meter: the shares of the reduction, the accumulation and the QR steps in the operations.
+/// For the progress counter: the shares of the reduction, the accumulation and the QR steps in the operations.
 const SHARES: [f64; 3] = [0.15, 0.15, 0.7];
 
 /// A = U·diag(λ)·Uᴴ.
@@ -21,17 +21,21 @@ pub struct Eigen<T> {
 }
 
 /// Decomposes the matrix of order `n` whose lower triangle is that of `a`, which lies by columns.
-pub fn hermitian<T: Scalar>(mut a: Vec<T>, n: usize, meter: Meter) -> Result<Eigen<T>, Breakdown> {
+pub fn hermitian<T: Scalar>(
+    mut a: Vec<T>,
+    n: usize,
+    progress: ProgressCounter,
+) -> Result<Eigen<T>, Breakdown> {
     if !a.iter().all(|value| value.is_finite()) {
         return Err(Breakdown::NotFinite);
     }
     let unit = magnitude(&a).unwrap_or(1.0);
     a.iter_mut().for_each(|value| *value = value.scale(T::Real::nearest(1.0 / unit)));
-    let mut below = reduce(&mut a, n, meter.part(SHARES[0]))?;
+    let mut below = reduce(&mut a, n, progress.part(SHARES[0]))?;
     let mut diagonal: Vec<f64> = (0..n).map(|i| a[i * n + i].re().to_f64()).collect();
-    let mut u = accumulate(&a, &below, n, meter.part(SHARES[1]))?;
+    let mut u = accumulate(&a, &below, n, progress.part(SHARES[1]))?;
     let mut beside: Vec<f64> = below.drain(..).map(|value| value.abs().to_f64()).collect();
-    diagonalize(&mut diagonal, &mut beside, &mut u, meter.part(SHARES[2]))?;
+    diagonalize(&mut diagonal, &mut beside, &mut u, progress.part(SHARES[2]))?;
 
     let mut order: Vec<usize> = (0..n).collect();
     order.sort_by(|&i, &j| diagonal[i].total_cmp(&diagonal[j]));
@@ -53,10 +57,14 @@ fn dot<T: Scalar>(a: &[T], b: &[T]) -> T {
 
 /// Makes A tridiagonal and returns its subdiagonal. Under the diagonal, each column is left holding
 /// the v of its reflection I − v·vᴴ, which is zero if it needed none.
-fn reduce<T: Scalar>(a: &mut [T], n: usize, meter: Meter) -> Result<Vec<T>, Breakdown> {
+fn reduce<T: Scalar>(
+    a: &mut [T],
+    n: usize,
+    progress: ProgressCounter,
+) -> Result<Vec<T>, Breakdown> {
     let mut below = Vec::with_capacity(n);
     for k in 1..n {
-        count_column(k, n, meter)?;
+        count_column(k, n, progress)?;
         let (done, rest) = a.split_at_mut(k * n);
         let v = &mut done[(k - 1) * n + k..];
         let tail = dot(&v[1..], &v[1..]).re();
@@ -92,9 +100,9 @@ fn reduce<T: Scalar>(a: &mut [T], n: usize, meter: Meter) -> Result<Vec<T>, Brea
 }
 
 /// Counts a step whose work is the square of the rows from `k` on.
-fn count_column(k: usize, n: usize, meter: Meter) -> Result<(), Breakdown> {
-    meter.advance(3.0 * ((n - k) as f64 / n as f64).powi(2) / n as f64);
-    Ok(meter.check()?)
+fn count_column(k: usize, n: usize, progress: ProgressCounter) -> Result<(), Breakdown> {
+    progress.advance(3.0 * ((n - k) as f64 / n as f64).powi(2) / n as f64);
+    Ok(progress.check()?)
 }
 
 /// The product of the reflections, times the phases that make the subdiagonal real.
@@ -102,7 +110,7 @@ fn accumulate<T: Scalar>(
     reflections: &[T],
     below: &[T],
     n: usize,
-    meter: Meter,
+    progress: ProgressCounter,
 ) -> Result<Vec<T>, Breakdown> {
     let mut u = memory::zeroed::<T>(n * n)?;
     let mut way = T::ONE;
@@ -111,7 +119,7 @@ fn accumulate<T: Scalar>(
         way = below.get(k).map_or(way, |&entry| phase(way * phase(entry)));
     }
     for k in (1..n).rev() {
-        count_column(k, n, meter)?;
+        count_column(k, n, progress)?;
         let v = &reflections[(k - 1) * n + k..k * n];
         if v[0] != T::ZERO {
             for column in u[k * n..].chunks_exact_mut(n) {
@@ -128,7 +136,7 @@ fn diagonalize<T: Scalar>(
     d: &mut [f64],
     e: &mut [f64],
     u: &mut [T],
-    meter: Meter,
+    progress: ProgressCounter,
 ) -> Result<(), Breakdown> {
     let n = d.len();
     // The matrix has a norm near one, so the second term only ends a block of zeros.
@@ -140,11 +148,11 @@ fn diagonalize<T: Scalar>(
     while last > 0 {
         let first = (0..last).rfind(|&i| is_negligible(d, e, i)).map_or(0, |i| i + 1);
         if first == last {
-            meter.advance(2.0 * last as f64 / (n * n) as f64);
+            progress.advance(2.0 * last as f64 / (n * n) as f64);
             last -= 1;
             continue;
         }
-        meter.check()?;
+        progress.check()?;
         steps_left = steps_left.checked_sub(1).ok_or(Breakdown::NotFinite)?;
         let (gap, corner) = ((d[last - 1] - d[last]) / 2.0, e[last - 1]);
         let shift = d[last] - corner * corner / (gap + gap.hypot(corner).copysign(gap));

@@ -49,7 +49,7 @@ pub fn apply<E: Failure>(
     limits: Limits,
 ) -> Result<Progress, E> {
     let mut progress = Progress { iterations: 0, error: 0.0, converged: true };
-    let mut gauge = Gauge::new(space.meter);
+    let mut gauge = Gauge::new(space.progress);
     let Some(unit) = magnitude(v) else { return Ok(progress) };
     let mut basis = Lanczos::new(space, pencil, None);
     let mut start = memory::collect(v.iter().map(|value| value / unit))?;
@@ -91,7 +91,7 @@ pub fn apply_uniformly<E: Failure>(
     v: &mut [f64],
     limits: Limits,
 ) -> Result<Progress, E> {
-    let mut gauge = Gauge::new(space.meter);
+    let mut gauge = Gauge::new(space.progress);
     let Some(unit) = magnitude(v) else {
         return Ok(Progress { iterations: 0, error: 0.0, converged: true });
     };

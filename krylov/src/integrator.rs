@@ -52,7 +52,7 @@ pub fn integrate<E: Failure>(
     let mut proposed = equal_steps.map_or(control.first_step, |steps| end / steps as f64);
     let (mut reached, root_n) = (Reached::default(), (space.len as f64).sqrt());
     while reached.time < end && reached.accepted + reached.rejected < control.most_steps {
-        space.meter.check().map_err(Breakdown::from)?;
+        space.progress.check().map_err(Breakdown::from)?;
         let left = end - reached.time;
         let is_last = equal_steps.map_or(proposed >= left, |steps| reached.accepted + 1 == steps);
         let h = if is_last { left } else { proposed };
@@ -80,7 +80,7 @@ pub fn integrate<E: Failure>(
             y.copy_from_slice(&next);
             reached.time = if is_last { end } else { reached.time + h };
             reached.accepted += 1;
-            space.meter.advance(h / end);
+            space.progress.advance(h / end);
         } else {
             reached.rejected += 1;
         }

@@ -217,7 +217,7 @@ impl<'a, E: Failure> Lanczos<'a, E> {
             (j..m).for_each(|i| negated[j * m + i] = -entry(i, j));
         }
         let Eigen { values, vectors: weights } =
-            eigen::hermitian(negated, m, self.space.meter.part(0.0))?;
+            eigen::hermitian(negated, m, self.space.progress.part(0.0))?;
         let residual = |weights: &[f64]| {
             let on = |i: usize| (0..m).map(|j| entry(i, j) * weights[j]).sum();
             (m..m + self.pending()).map(on).collect()

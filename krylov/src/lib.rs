@@ -54,7 +54,7 @@ pub enum Breakdown {
     Indefinite(&'static str),
     /// A number became infinite or NaN.
     NotFinite,
-    /// The meter said to stop.
+    /// The progress counter said to stop.
     Cancelled,
 }
 

@@ -22,7 +22,7 @@ const REACH: f64 = 1e12;
 /// A random vector may miss the greatest θ by the square root of its length, and this many steps do not.
 const STEPS_TO_TELL: usize = 3;
 
-/// For the meter, a run's share of the work that is left. Most searches have two runs, of which the
+/// For the progress counter, a run's share of the work that is left. Most searches have two runs, of which the
 /// second finds nothing and is the shorter.
 const SHARE_OF_A_RUN: f64 = 0.7;
 
@@ -80,7 +80,7 @@ pub fn greatest<E: Failure>(
         }
         let before = progress.iterations;
         let share = SHARE_OF_A_RUN * (1.0 - SHARE_OF_A_RUN).powi(runs.len() as i32);
-        let gauge = Gauge::new(space.meter.part(share));
+        let gauge = Gauge::new(space.progress.part(share));
         let (ritz, count) = run(&mut basis, &locked, top, search, &mut progress, gauge)?;
         runs.push(progress.iterations - before);
         basis.lock(&ritz, count)?;

@@ -118,7 +118,7 @@ pub fn probe<T: Scalar, E: Failure>(
     let (mut vector, mut product) = (space.zeros::<T>(1)?, space.zeros::<T>(1)?);
     sizes.fill(0.0);
     for _ in 0..probes {
-        space.meter.check().map_err(Breakdown::from)?;
+        space.progress.check().map_err(Breakdown::from)?;
         for (row, entry) in vector.iter_mut().enumerate() {
             let draw = random.f64();
             *entry = x(row).scale(T::Real::nearest(if draw < 0.5 { draw - 1.0 } else { draw }));

@@ -2,7 +2,7 @@
 
 use cholla_kernels::general::{Block, BlockMut, Products, Store};
 use cholla_kernels::{Real, Scalar};
-use cholla_scheduler::{Executor, Meter};
+use cholla_scheduler::{Executor, ProgressCounter};
 use cholla_support::memory::{self, OutOfMemory};
 
 /// The rows in a team's piece. Eight vectors of them take 256 KiB of `f64`, and so stay in a
@@ -23,19 +23,19 @@ pub struct Space<'a> {
     /// The length, which is not zero.
     pub len: usize,
     /// Hears how far a method in this space has come, and may stop it.
-    pub meter: Meter<'a>,
+    pub progress: ProgressCounter<'a>,
 }
 
 impl<'a> Space<'a> {
     /// Vectors of this length, in work that nobody watches.
     pub fn new(executor: &'a Executor, len: usize) -> Self {
-        Self { executor, len, meter: Meter::default() }
+        Self { executor, len, progress: ProgressCounter::default() }
     }
 
     /// The same space, for a step that is this share of the work.
     #[must_use]
     pub fn part(self, share: f64) -> Self {
-        Self { meter: self.meter.part(share), ..self }
+        Self { progress: self.progress.part(share), ..self }
     }
 
     /// A block of `count` zero vectors.

@@ -14,7 +14,7 @@ type Done = Result<(), Breakdown>;
 
 fn space(len: usize) -> Space<'static> {
     static EXECUTOR: LazyLock<Executor> = LazyLock::new(|| Executor::new(1).unwrap());
-    Space { executor: &EXECUTOR, len, meter: Default::default() }
+    Space { executor: &EXECUTOR, len, progress: Default::default() }
 }
 
 #[track_caller]

@@ -23,7 +23,7 @@ mod moves;
 mod multilevel;
 mod sweep;
 
-use cholla_scheduler::{Meter, Worker};
+use cholla_scheduler::{ProgressCounter, Worker};
 use cholla_support::memory;
 
 use crate::minimum_degree::{Greedy, Score, minimum_degree};
@@ -65,7 +65,7 @@ pub(crate) fn nested_dissection(
     core: &Core,
     effort: Effort,
     seed: u64,
-    meter: Meter,
+    progress: ProgressCounter,
     worker: &Worker,
 ) -> Result<(Vec<u32>, Verdict), Error> {
     let root = Weighted::new(&core.graph, &core.weights);
@@ -73,14 +73,14 @@ pub(crate) fn nested_dissection(
     let is_leaf = !effort.cuts(core.free, root.size(), None, 0)
         || effort.is_frugal() && hubs::dominate(root.graph);
     if is_leaf {
-        let found = minimum_degree(root.graph, root.weights, core.free, effort.score(0), meter)?;
+        let found = minimum_degree(root.graph, root.weights, core.free, effort.score(0), progress)?;
         let weight = core.weights[..core.free].iter().sum();
         if !effort.doubts_leaf(Shape { vertices: core.free, size: root.size(), weight }, &found) {
             return Ok((found.order, Verdict::Greedy));
         }
         greedy = Some(found);
     }
-    let meter = if greedy.is_some() { meter.part(0.0) } else { meter };
+    let progress = if greedy.is_some() { progress.part(0.0) } else { progress };
     let mut order: Vec<u32> = memory::zeroed(core.free)?;
     let names = &memory::collect(0..root.weights.len() as u32)?;
     let dissection = Dissection { whole: Whole::new(root.graph, root.weights), effort };
@@ -91,7 +91,7 @@ pub(crate) fn nested_dissection(
         separator: None,
         hubs: 0,
         has_rival: greedy.is_some(),
-        meter,
+        progress,
     };
     let verdict = if core.free == names.len() {
         dissection.dissect(root, names, lineage, &mut order, worker)?
@@ -128,7 +128,7 @@ struct Lineage<'a> {
     /// Whether minimum degree orders an ancestor too, and the cheaper order will be kept.
     has_rival: bool,
     /// Counts the work on the part and on all within it.
-    meter: Meter<'a>,
+    progress: ProgressCounter<'a>,
 }
 
 /// The vertices of a graph that have one label.
@@ -151,19 +151,19 @@ impl Dissection<'_> {
         order: &mut [u32],
         worker: &Worker,
     ) -> Result<Verdict, Error> {
-        let meter = lineage.meter;
+        let progress = lineage.progress;
         let mut random = Random(lineage.seed);
         let (cut, sources) = self.cut(part, lineage, &mut random, worker)?;
         if cut.is_useless() {
             let score = self.effort.score(lineage.hubs);
-            order.copy_from_slice(&self.greedy_order(names, score, meter)?.order);
+            order.copy_from_slice(&self.greedy_order(names, score, progress)?.order);
             return Ok(Verdict::Greedy);
         }
         let hubs = hubs::weight_in(part, &cut.separator);
         let is_doubted = !lineage.has_rival && self.effort.doubts_cut(part, &cut, hubs);
         let Cut { labels, separator, sizes } = cut;
         let spent = share_of_a_cut(names.len());
-        meter.advance(spent);
+        progress.advance(spent);
         let for_a_vertex = (1.0 - spent) / (names.len() - separator.len()) as f64;
         let (sides, last) = order.split_at_mut(names.len() - separator.len());
         last.iter_mut().zip(&separator).for_each(|(slot, &vertex)| *slot = names[vertex as usize]);
@@ -182,7 +182,7 @@ impl Dissection<'_> {
                 separator: guess.map(|weight| (weight as f32 * share.sqrt()) as u32),
                 hubs: lineage.hubs + hubs,
                 has_rival: lineage.has_rival || is_doubted,
-                meter: meter.part(for_a_vertex * order.len() as f64),
+                progress: progress.part(for_a_vertex * order.len() as f64),
             };
             self.order_side(
                 Side { parent: part, names, labels: &labels, label },
@@ -201,7 +201,7 @@ impl Dissection<'_> {
         } else if lineage.depth > 0
             && (is_doubted || self.effort.is_thorough() && sides != [Verdict::Dissected; 2])
         {
-            let greedy = self.greedy_order(names, Score::MeanFill, meter.part(0.0))?;
+            let greedy = self.greedy_order(names, Score::MeanFill, progress.part(0.0))?;
             self.keep_cheaper(names, &greedy, order, worker)
         } else {
             // No mesh, even in space, has a separator of several times n^⅔ vertices.
@@ -213,18 +213,18 @@ impl Dissection<'_> {
     fn cut(
         &self,
         part: Weighted,
-        Lineage { sources, separator: guess, meter, .. }: Lineage,
+        Lineage { sources, separator: guess, progress, .. }: Lineage,
         random: &mut Random,
         worker: &Worker,
     ) -> Result<(Cut, Sources), Error> {
         if matches!(self.effort, Effort::Components) {
             return Ok((Sweep::from(part, 0)?.into_components(part), sources));
         }
-        let found = bisect(part, sources, self.effort, random, meter, worker)?;
+        let found = bisect(part, sources, self.effort, random, progress, worker)?;
         let is_heavy = guess.is_some_and(|guess| found.0.sizes[2] > guess + guess / 2);
         // A part need not be a stencil because its parent looked like one.
         if sources == Sources::Frontiers && (is_heavy || found.0.is_useless()) {
-            return bisect(part, Sources::Both, self.effort, random, meter, worker);
+            return bisect(part, Sources::Both, self.effort, random, progress, worker);
         }
         Ok(found)
     }
@@ -236,7 +236,7 @@ impl Dissection<'_> {
         order: &mut [u32],
         worker: &Worker,
     ) -> Result<Verdict, Error> {
-        lineage.meter.check()?;
+        lineage.progress.check()?;
         let mut kept: Vec<u32> = memory::zeroed(order.len() + 1)?;
         let mut count = 0;
         for (vertex, &found) in (0..).zip(labels) {
@@ -250,16 +250,21 @@ impl Dissection<'_> {
         {
             return self.dissect_within(parent, kept, names, lineage, order, worker);
         }
-        let greedy = self.greedy_order(names, self.effort.score(lineage.hubs), lineage.meter)?;
+        let greedy = self.greedy_order(names, self.effort.score(lineage.hubs), lineage.progress)?;
         let weight = kept.iter().map(|&vertex| parent.weights[vertex as usize]).sum();
         let shape = Shape { vertices: count, size, weight };
         if lineage.depth == DEEPEST || !self.effort.doubts_leaf(shape, &greedy) {
             order.copy_from_slice(&greedy.order);
             return Ok(Verdict::Greedy);
         }
-        let meter = lineage.meter.part(0.0);
-        let lineage =
-            Lineage { sources: Sources::Both, separator: None, has_rival: true, meter, ..lineage };
+        let progress = lineage.progress.part(0.0);
+        let lineage = Lineage {
+            sources: Sources::Both,
+            separator: None,
+            has_rival: true,
+            progress,
+            ..lineage
+        };
         self.dissect_within(parent, kept, names, lineage, order, worker)?;
         self.keep_cheaper(names, &greedy, order, worker)
     }
@@ -282,8 +287,13 @@ impl Dissection<'_> {
         self.dissect(Weighted::new(&graph, &weights), names, lineage, order, worker)
     }
 
-    fn greedy_order(&self, names: &[u32], score: Score, meter: Meter) -> Result<Greedy, Error> {
-        self.whole.haloed(names, &[])?.greedy_order(score, meter)
+    fn greedy_order(
+        &self,
+        names: &[u32],
+        score: Score,
+        progress: ProgressCounter,
+    ) -> Result<Greedy, Error> {
+        self.whole.haloed(names, &[])?.greedy_order(score, progress)
     }
 
     /// Replaces a dissected part's order by the greedy one, if that costs less.

@@ -48,7 +48,7 @@ pub enum Error {
     MetisNotBuilt,
     /// METIS returned this status.
     MetisFailed(i32),
-    /// The meter said to stop.
+    /// The progress counter said to stop.
     Cancelled,
 }
 

@@ -39,7 +39,7 @@ mod tests;
 pub use elimination::Elimination;
 pub use error::Error;
 pub use graph::Graph;
-pub use method::{Method, Options, order, order_with_meter};
+pub use method::{Method, Options, order, order_with_progress};
 pub use permutation::{InvalidPermutation, Permutation};
 pub use supernodes::SupernodeTree;
 

@@ -1,6 +1,6 @@
 //! The choice of a method, and the path from a graph to its [`Elimination`].
 
-use cholla_scheduler::{Meter, Worker};
+use cholla_scheduler::{ProgressCounter, Worker};
 use cholla_support::memory;
 
 use crate::dissection::Effort;
@@ -45,14 +45,14 @@ impl Default for Options {
 
 /// Orders a graph for elimination. The result does not depend on the number of threads.
 pub fn order(graph: &Graph, options: &Options, worker: &Worker) -> Result<Elimination, Error> {
-    order_with_meter(graph, options, Meter::default(), worker)
+    order_with_progress(graph, options, ProgressCounter::default(), worker)
 }
 
-/// Like [`order`], but tells `meter` roughly how far it is, and stops when told. METIS does neither.
-pub fn order_with_meter(
+/// Like [`order`], but tells `progress` roughly how far it is, and stops when told. METIS does neither.
+pub fn order_with_progress(
     graph: &Graph,
     options: &Options,
-    meter: Meter,
+    progress: ProgressCounter,
     worker: &Worker,
 ) -> Result<Elimination, Error> {
     let is_last = membership(&options.last, graph.vertices())?;
@@ -64,7 +64,7 @@ pub fn order_with_meter(
         let blocks = BlockElimination::new(graph, &ones, order, options.last.len(), name, worker)?;
         Ok(blocks.expand(None, true)?)
     };
-    let search = |effort| search(graph, effort, &options.last, meter, worker);
+    let search = |effort| search(graph, effort, &options.last, progress, worker);
     match &options.method {
         Method::Natural => fixed(&mut (0..graph.vertices() as u32), "natural"),
         Method::Given(given) if given.len() != graph.vertices() => {

@@ -11,7 +11,7 @@ mod hubs;
 mod queue;
 mod score;
 
-use cholla_scheduler::Meter;
+use cholla_scheduler::ProgressCounter;
 use cholla_support::memory::{self, OutOfMemory};
 
 use crate::cost::Cost;
@@ -21,7 +21,7 @@ use queue::Queue;
 
 pub(crate) use score::Score;
 
-/// The work between two looks at the meter: about a millisecond.
+/// The work between two looks at the progress counter: about a millisecond.
 const WORK_PER_LOOK: usize = 100_000;
 
 /// A variable or an element. Everything that the inner loops read shares half a cache line.
@@ -77,7 +77,7 @@ struct QuotientGraph {
     /// The variables from this one on are the halo.
     free: u32,
     clock: u64,
-    /// How many entries of lists have been written, for the meter.
+    /// How many entries of lists have been written, for the progress counter.
     work: usize,
     /// The weight of all variables.
     remaining: u32,
@@ -105,18 +105,18 @@ pub(crate) fn minimum_degree(
     weights: &[u32],
     free: usize,
     score: Score,
-    meter: Meter,
+    progress: ProgressCounter,
 ) -> Result<Greedy, Error> {
     let mut quotient = QuotientGraph::new(graph, weights, free, score)?;
     for (variable, node) in (0..).zip(&quotient.nodes[..free]) {
         quotient.queue.insert(variable, score.of(node.degree, 0, node.weight as u32));
     }
-    let (meter, mut counted, mut next_look) = (meter.part(1.0 / free.max(1) as f64), 0, 0);
+    let (progress, mut counted, mut next_look) = (progress.part(1.0 / free.max(1) as f64), 0, 0);
     while let Some(pivot) = quotient.queue.pop() {
         if quotient.work >= next_look {
             let done = quotient.result.order.len();
-            meter.advance((done - counted) as f64);
-            meter.check()?;
+            progress.advance((done - counted) as f64);
+            progress.check()?;
             (counted, next_look) = (done, quotient.work + WORK_PER_LOOK);
         }
         if quotient.hubs.is_empty() {
@@ -127,7 +127,7 @@ pub(crate) fn minimum_degree(
             quotient.eliminate::<true>(pivot)?;
         }
     }
-    meter.advance((free - counted) as f64);
+    progress.advance((free - counted) as f64);
     Ok(quotient.result)
 }
 

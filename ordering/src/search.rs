@@ -1,6 +1,6 @@
 //! cholla's own orderings: reduce the graph, order its core in one or more ways, keep the cheapest.
 
-use cholla_scheduler::{Meter, Worker};
+use cholla_scheduler::{ProgressCounter, Worker};
 use cholla_support::memory;
 
 use crate::dissection::{Effort, Verdict, Weighted, nested_dissection};
@@ -26,7 +26,7 @@ const LONGEST_RETRIES: f64 = 1.0;
 /// It may take quadratic time, and the refusal should come soon.
 const LARGEST_WITH_A_RIVAL: u64 = 1 << 35;
 
-/// For the meter: the first attempt's share of a plain search, which seldom has a rival, and of a
+/// For the progress counter: the first attempt's share of a plain search, which seldom has a rival, and of a
 /// thorough one.
 const SHARES_OF_THE_FIRST: [f64; 2] = [0.9, 0.6];
 
@@ -40,7 +40,7 @@ pub(crate) fn search(
     graph: &Graph,
     effort: Effort,
     last: &[u32],
-    meter: Meter,
+    progress: ProgressCounter,
     worker: &Worker,
 ) -> Result<Elimination, Error> {
     let twins = Twins::find(graph, last, worker)?;
@@ -54,21 +54,21 @@ pub(crate) fn search(
             (graph, memory::filled(graph.vertices(), 1)?, memory::collect(last.iter().copied())?)
         }
     };
-    meter.check()?;
+    progress.check()?;
     let mut core = Core::new(graph, &weights, &last)?.peel(worker)?;
-    meter.check()?;
+    progress.check()?;
     if !matches!(effort, Effort::Components) {
         core = core.localize()?;
     }
-    let attempt = |rival, meter: Meter, worker: &Worker| -> Result<_, Error> {
+    let attempt = |rival, progress: ProgressCounter, worker: &Worker| -> Result<_, Error> {
         let (order, verdict) = match rival {
-            Rival::Dissection { seed } => nested_dissection(&core, effort, seed, meter, worker)?,
+            Rival::Dissection { seed } => nested_dissection(&core, effort, seed, progress, worker)?,
             Rival::Greedy(score) => (
-                minimum_degree(&core.graph, &core.weights, core.free, score, meter)?.order,
+                minimum_degree(&core.graph, &core.weights, core.free, score, progress)?.order,
                 Verdict::Greedy,
             ),
         };
-        meter.check()?;
+        progress.check()?;
         let name = match (effort, verdict) {
             (Effort::Components, _) | (Effort::Balanced(_), Verdict::Greedy) => "amd",
             _ => "nd",
@@ -87,7 +87,7 @@ pub(crate) fn search(
     };
 
     let first = SHARES_OF_THE_FIRST[usize::from(effort.is_thorough())];
-    let (mut best, verdict) = attempt(Rival::Dissection { seed: 0 }, meter.part(first), worker)?;
+    let (mut best, verdict) = attempt(Rival::Dissection { seed: 0 }, progress.part(first), worker)?;
     let mut rivals = Vec::new();
     if matches!(effort, Effort::Balanced(_)) && best.cost.entries <= LARGEST_WITH_A_RIVAL {
         if effort.is_thorough() {
@@ -102,7 +102,7 @@ pub(crate) fn search(
         let retries = ((gain.min(LONGEST_RETRIES) / price) as usize).min(MOST_RETRIES);
         rivals.extend((1..=retries as u64).map(|seed| Rival::Dissection { seed }));
     }
-    let each = meter.part((1.0 - first) / rivals.len().max(1) as f64);
+    let each = progress.part((1.0 - first) / rivals.len().max(1) as f64);
     let attempt = |rival, worker: &Worker| attempt(rival, each, worker);
     for rival in Weighted::new(&core.graph, &core.weights).map(worker, rivals, attempt) {
         let (rival, _): (BlockElimination, _) = rival?;

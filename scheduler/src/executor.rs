@@ -17,13 +17,12 @@ use std::{fmt, io};
 
 use once_cell::race::OnceBox;
 
-use crate::float_mode::with_float_mode;
-use crate::meter::tick;
 use crate::pool::Pool;
+use crate::progress::tick;
 use crate::run::{self, Body};
 use crate::sync::lock;
 use crate::threads::{available_cores, default_threads};
-use crate::{Dag, Meter, Trace, Worker};
+use crate::{Dag, ProgressCounter, Trace, Worker};
 
 /// Runs DAGs and teams on the calling thread and on helper threads.
 ///
@@ -47,11 +46,8 @@ pub struct RunOptions<'a> {
     /// Use the calling thread alone, teams included. It always takes the ready task with the lowest
     /// number, wakes nobody and allocates nothing.
     pub serial: bool,
-    /// Have the processor take subnormal inputs and results as zero, on x86-64 and AArch64. The
-    /// compiler does not know of this, so it may still fold constants to subnormal values.
-    pub flush_subnormals: bool,
     /// Count each task here by its cost, and start none once this says to stop.
-    pub meter: Meter<'a>,
+    pub progress: ProgressCounter<'a>,
     /// Record each task here.
     pub trace: Option<&'a Trace>,
     /// For tests: run serially, and exactly these tasks in this order, whatever the edges say.
@@ -64,7 +60,7 @@ pub enum Stopped<E> {
     /// A task returned this error. Of several that did, it is the one with the lowest number, but
     /// which tasks had started by then depends on timing.
     Failed(E),
-    /// The meter kept a task from starting, and none failed.
+    /// The progress counter kept a task from starting, and none failed.
     Cancelled,
 }
 
@@ -134,11 +130,11 @@ impl Executor {
     /// All of a run that does not depend on its types. Says whether it was cancelled.
     fn run_erased(&self, dag: &Dag, options: RunOptions, body: &Body) -> bool {
         let cancelled = AtomicBool::new(false);
-        let meter = options.meter.part(dag.total_cost().recip());
+        let progress = options.progress.part(dag.total_cost().recip());
         let step = |task: usize, worker: &Worker| {
-            // Not `check`: a run without a meter may still be part of some watched work.
+            // Not `check`: a run without a progress counter may still be part of some watched work.
             tick();
-            if meter.is_stopped() {
+            if progress.is_stopped() {
                 cancelled.store(true, Relaxed);
                 return false;
             }
@@ -146,29 +142,26 @@ impl Executor {
                 Some(trace) => trace.record(task, worker.index(), || body(task, worker)),
                 None => body(task, worker),
             };
-            if meter.is_counting() {
-                meter.advance(dag.cost(task));
+            if progress.is_counting() {
+                progress.advance(dag.cost(task));
             }
             succeeded
         };
-        let flush = options.flush_subnormals;
         let parallel = !options.serial && options.order.is_none() && self.threads() > 1;
-        let shared = || self.0.pool().with_session(|seat| run::run(seat, dag, flush, &step));
+        let shared = || self.0.pool().with_session(|seat| run::run(seat, dag, &step));
         // A serial run needs no memory, so it also stands in when the counters cannot be had.
         if !parallel || shared().is_err() {
             let alone = |task| step(task, &Worker::ALONE);
-            with_float_mode(flush, &mut || {
-                match options.order {
-                    Some(order) => order.iter().all(|&task| alone(task)),
-                    None => dag.serial_order.iter().all(|&task| alone(task as usize)),
-                };
-            });
+            match options.order {
+                Some(order) => order.iter().all(|&task| alone(task)),
+                None => dag.serial_order.iter().all(|&task| alone(task as usize)),
+            };
         }
         cancelled.into_inner()
     }
 
     /// Makes the caller a worker for the length of `f`, so that it can form teams outside a DAG.
-    /// With `serial` they run on the caller alone. Subnormal numbers are not flushed.
+    /// With `serial` they run on the caller alone.
     pub fn enter<R>(&self, serial: bool, f: impl FnOnce(&Worker) -> R) -> R {
         let (mut f, mut result) = (Some(f), None);
         self.enter_erased(serial, &mut |worker| result = f.take().map(|f| f(worker)));
@@ -176,13 +169,11 @@ impl Executor {
     }
 
     fn enter_erased(&self, serial: bool, f: &mut dyn FnMut(&Worker)) {
-        with_float_mode(false, &mut || {
-            if serial || self.threads() == 1 {
-                f(&Worker::ALONE);
-            } else {
-                self.0.pool().with_session(|seat| Worker::lend(seat, None, false, &mut *f));
-            }
-        });
+        if serial || self.threads() == 1 {
+            f(&Worker::ALONE);
+        } else {
+            self.0.pool().with_session(|seat| Worker::lend(seat, None, &mut *f));
+        }
     }
 }
 

@@ -34,23 +34,21 @@
 //! | `executor`, `worker` | The interface. |
 //! | `pool` | The helper threads, and the sessions in which they meet a caller. |
 //! | `run`, `backlog` | Which task a worker takes next, and when a run is over. |
-//! | `lanes` | Tasks that run on a device's streams. |
+//! | `streams` | Tasks that run on a device's streams. |
 //! | `team` | Loops shared among workers. |
 //! | `bell`, `crew` | How a worker sleeps, and whom new work wakes. |
-//! | `meter` | Reports of progress, and stopping on request. |
-//! | `float_mode` | One floating-point mode on every worker. |
+//! | `progress` | Reports of progress, and stopping on request. |
 
 mod backlog;
 mod bell;
 mod crew;
 mod dag;
 mod executor;
-mod float_mode;
-mod lanes;
-mod meter;
 mod pool;
+mod progress;
 mod replay;
 mod run;
+mod streams;
 mod sync;
 mod team;
 #[cfg(test)]
@@ -61,8 +59,8 @@ mod worker;
 
 pub use dag::{Dag, DagBuilder};
 pub use executor::{Executor, RunOptions, Stopped};
-pub use lanes::{Handover, LaneDag};
-pub use meter::{Cancelled, Meter};
+pub use progress::{Cancelled, ProgressCounter};
+pub use streams::{Handover, StreamDag};
 pub use threads::default_threads;
 pub use trace::{Span, Trace};
 pub use worker::Worker;

@@ -19,7 +19,7 @@ use crossbeam_utils::CachePadded;
 
 use crate::bell::{Bell, Patience, State, publish};
 use crate::crew::{Crew, Workplace};
-use crate::meter;
+use crate::progress;
 use crate::run::{self, Tasks};
 use crate::team::{self, Teams};
 
@@ -65,8 +65,11 @@ impl Seat<'_> {
 
     /// Waits at this thread's `bell`, but not so long that its observer would miss a turn.
     pub fn wait(self, bell: &Bell, ready: impl FnOnce() -> bool) {
-        bell.wait(Patience { timeout: meter::longest_sleep(), ..self.pool.crew.patience() }, ready);
-        meter::tick();
+        bell.wait(
+            Patience { timeout: progress::longest_sleep(), ..self.pool.crew.patience() },
+            ready,
+        );
+        progress::tick();
     }
 
     /// Does some of the session's work, and says whether there was any. Tasks come before teams,
@@ -138,7 +141,7 @@ impl Pool {
 
     /// The life of a helper thread.
     fn serve(self: &Arc<Self>, helper: usize) {
-        meter::become_helper();
+        progress::become_helper();
         self.crew.arrive(helper, self);
         while !self.closed.load(Relaxed) {
             let seat = |session| Seat { pool: self, session, index: helper + 1 };

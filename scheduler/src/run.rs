@@ -33,7 +33,6 @@ use crossbeam_utils::CachePadded;
 
 use crate::backlog::Backlog;
 use crate::bell::publish;
-use crate::float_mode::with_float_mode;
 use crate::pool::Seat;
 use crate::sync::lock;
 use crate::{Dag, Worker};
@@ -78,7 +77,6 @@ struct Storage {
 struct Job<'a> {
     dag: &'a Dag,
     body: &'a Body<'a>,
-    flush_subnormals: bool,
     unmet: &'a [AtomicU32],
     backlog: Backlog<'a>,
     stopped: AtomicBool,
@@ -96,7 +94,7 @@ enum Claim {
 
 /// Runs `dag` with the caller in `seat`, and resumes a task's panic. If there is no memory for the
 /// counters, no task has run.
-pub fn run(seat: Seat, dag: &Dag, flush_subnormals: bool, body: &Body) -> Result<(), OutOfMemory> {
+pub fn run(seat: Seat, dag: &Dag, body: &Body) -> Result<(), OutOfMemory> {
     let Some((&first, others)) = dag.sources.split_first() else { return Ok(()) };
     let (session, tasks) = (seat.session, &seat.session.tasks);
     let mut storage = lock(&tasks.storage);
@@ -105,7 +103,6 @@ pub fn run(seat: Seat, dag: &Dag, flush_subnormals: bool, body: &Body) -> Result
     let job = Job {
         dag,
         body,
-        flush_subnormals,
         unmet: &storage.unmet,
         backlog: Backlog::new(&storage.backlog, dag.len(), others.iter().map(rank)),
         stopped: AtomicBool::new(false),
@@ -140,9 +137,7 @@ fn work_from(seat: Seat, claim: Claim) {
     // stored the pointer before it released any task, and the claim acquired one. The last use of
     // `job` comes before the units are given back.
     let job = unsafe { &*tasks.job.load(Relaxed) };
-    let mut first = Some(claim);
-    let mut units = 0;
-    with_float_mode(job.flush_subnormals, &mut || units = job.work(seat, first.take()));
+    let units = job.work(seat, Some(claim));
     if tasks.outstanding.fetch_sub(units, AcqRel) == units {
         publish();
         seat.session.caller.ring();
@@ -181,8 +176,7 @@ impl Job<'_> {
         if self.stopped.load(Relaxed) {
             return false;
         }
-        let call =
-            || Worker::lend(seat, None, self.flush_subnormals, |worker| (self.body)(task, worker));
+        let call = || Worker::lend(seat, None, |worker| (self.body)(task, worker));
         let succeeded = catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|payload| {
             lock(&self.panics).push(payload);
             false

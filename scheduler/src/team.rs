@@ -28,9 +28,8 @@ use crossbeam_utils::CachePadded;
 
 use crate::Worker;
 use crate::bell::{Bell, State, publish};
-use crate::float_mode::with_float_mode;
-use crate::meter::tick;
 use crate::pool::Seat;
+use crate::progress::tick;
 use crate::sync::lock;
 
 /// Runs one piece.
@@ -43,7 +42,6 @@ pub struct Team<'a> {
     /// The team in whose piece this one was formed.
     parent: Option<&'a Team<'a>>,
     owner: usize,
-    flush_subnormals: bool,
     /// The lowest piece that nobody has taken.
     next: AtomicUsize,
     guests: AtomicUsize,
@@ -71,19 +69,12 @@ pub struct Teams(Box<[Board]>);
 
 /// Runs at least two pieces with the worker in `seat` as their owner, who takes piece 0. Resumes a
 /// piece's panic once all guests have gone.
-pub fn lead(
-    seat: Seat,
-    parent: Option<&Team>,
-    flush_subnormals: bool,
-    pieces: usize,
-    piece: &Piece,
-) {
+pub fn lead(seat: Seat, parent: Option<&Team>, pieces: usize, piece: &Piece) {
     let team = Team {
         piece,
         pieces,
         parent,
         owner: seat.index,
-        flush_subnormals,
         next: AtomicUsize::new(1),
         guests: AtomicUsize::new(0),
         panics: Mutex::default(),
@@ -123,9 +114,7 @@ pub fn help(seat: Seat, within: Option<&Team>) -> bool {
     // until its guests have gone. Leaving is the last use.
     let team = unsafe { team.as_ref() };
     let owner = &teams.0[team.owner];
-    with_float_mode(team.flush_subnormals, &mut || {
-        team.take_pieces(seat, team.next.fetch_add(1, Relaxed));
-    });
+    team.take_pieces(seat, team.next.fetch_add(1, Relaxed));
     if team.guests.fetch_sub(1, Release) == 1 {
         publish();
         owner.bell.ring();
@@ -144,7 +133,7 @@ impl Team<'_> {
                 number = self.next.fetch_add(1, Relaxed);
             }
         };
-        let call = || Worker::lend(seat, Some(self), self.flush_subnormals, take);
+        let call = || Worker::lend(seat, Some(self), take);
         if let Err(payload) = catch_unwind(AssertUnwindSafe(call)) {
             self.next.fetch_max(self.pieces, Relaxed);
             lock(&self.panics).push(payload);

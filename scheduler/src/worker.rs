@@ -6,8 +6,8 @@ use std::sync::Mutex;
 
 use cholla_support::memory::{self, OutOfMemory};
 
-use crate::meter::tick;
 use crate::pool::Seat;
+use crate::progress::tick;
 use crate::sync::lock;
 use crate::team::{self, Team};
 
@@ -22,7 +22,6 @@ struct Context<'a> {
     seat: Seat<'a>,
     /// The team whose piece is running.
     team: Option<&'a Team<'a>>,
-    flush_subnormals: bool,
 }
 
 impl Worker {
@@ -30,13 +29,8 @@ impl Worker {
     pub(crate) const ALONE: Self = Self { context: None };
 
     /// Lends `call` a worker of a parallel run.
-    pub(crate) fn lend<R>(
-        seat: Seat,
-        team: Option<&Team>,
-        flush_subnormals: bool,
-        call: impl FnOnce(&Self) -> R,
-    ) -> R {
-        let context = Context { seat, team, flush_subnormals };
+    pub(crate) fn lend<R>(seat: Seat, team: Option<&Team>, call: impl FnOnce(&Self) -> R) -> R {
+        let context = Context { seat, team };
         call(&Self { context: Some(NonNull::from(&context).cast()) })
     }
 
@@ -72,7 +66,7 @@ impl Worker {
     fn share(&self, pieces: usize, piece: &team::Piece) {
         match self.context() {
             Some(context) if pieces > 1 => {
-                team::lead(context.seat, context.team, context.flush_subnormals, pieces, piece);
+                team::lead(context.seat, context.team, pieces, piece);
             }
             _ => (0..pieces).for_each(|number| {
                 tick();

@@ -1,7 +1,7 @@
 //! Finds one separator: the best of multilevel runs and of breadth-first frontiers, straightened by
 //! minimum cuts where that pays. O(edges) time for each candidate.
 
-use cholla_scheduler::{Meter, Worker};
+use cholla_scheduler::{ProgressCounter, Worker};
 use cholla_support::memory::OutOfMemory;
 
 use super::band::lightest_in_band;
@@ -42,10 +42,10 @@ pub(crate) fn bisect(
     sources: Sources,
     effort: Effort,
     random: &mut Random,
-    meter: Meter,
+    progress: ProgressCounter,
     worker: &Worker,
 ) -> Result<(Cut, Sources), Error> {
-    cut_around_hubs(graph, |graph| best_cut(graph, sources, effort, random, meter, worker))
+    cut_around_hubs(graph, |graph| best_cut(graph, sources, effort, random, progress, worker))
 }
 
 fn best_cut(
@@ -53,21 +53,21 @@ fn best_cut(
     sources: Sources,
     effort: Effort,
     random: &mut Random,
-    meter: Meter,
+    progress: ProgressCounter,
     worker: &Worker,
 ) -> Result<(Cut, Sources), Error> {
     let first = Sweep::from(graph, 0)?;
     if !first.reached_most(graph) {
         return Ok((first.into_components(graph), sources));
     }
-    meter.check()?;
+    progress.check()?;
     let (frontier, multilevel) = if sources == Sources::Frontiers {
         (best_frontier(graph, first, true)?, None)
     } else {
         let (frontier, multilevel) = graph.join(
             worker,
             |_| best_frontier(graph, first, sources == Sources::Both),
-            |worker| multilevel_cut(graph, None, meter, worker),
+            |worker| multilevel_cut(graph, None, progress, worker),
         );
         (frontier?, Some(multilevel?))
     };
@@ -93,12 +93,12 @@ fn best_cut(
     };
     let seeds = (0..search.extra_runs).map(|_| random.next()).collect();
     for cut in
-        graph.map(worker, seeds, |seed, worker| multilevel_cut(graph, Some(seed), meter, worker))
+        graph.map(worker, seeds, |seed, worker| multilevel_cut(graph, Some(seed), progress, worker))
     {
         cuts.push(cut?);
     }
     keep_best(&mut cuts, 1 + search.extra_runs / 3);
-    let cuts = graph.map(worker, cuts, |cut, _| straightened(graph, cut, search, meter));
+    let cuts = graph.map(worker, cuts, |cut, _| straightened(graph, cut, search, progress));
     let mut cuts = cuts.into_iter().collect::<Result<Vec<Cut>, _>>()?;
     keep_best(&mut cuts, 1);
     Ok((cuts.swap_remove(0), if effort.is_thorough() { sources } else { next_sources }))
@@ -120,10 +120,15 @@ pub(super) fn refined(graph: Weighted, mut cut: Cut) -> Result<Cut, OutOfMemory>
 
 /// Replaces a cut by the lightest in a band around it. If that one is too uneven to be better, the
 /// next band is narrower.
-fn straightened(graph: Weighted, mut cut: Cut, search: Search, meter: Meter) -> Result<Cut, Error> {
+fn straightened(
+    graph: Weighted,
+    mut cut: Cut,
+    search: Search,
+    progress: ProgressCounter,
+) -> Result<Cut, Error> {
     let mut scale = 1.0;
     for _ in 0..search.flows {
-        meter.check()?;
+        progress.check()?;
         let reach = [0, 1].map(|side| {
             let spare = cut.sizes[side] as f32 - KEPT_SHARE * graph.total as f32;
             (scale * spare.min(search.band * cut.sizes[2] as f32)) as u32

@@ -5,7 +5,7 @@
 //! separators to speak of. The strengths of their edges still show where to cut. So the sides are
 //! chosen by the edges between them, and a separator is formed only on the finest graph.
 
-use cholla_scheduler::Meter;
+use cholla_scheduler::ProgressCounter;
 use cholla_support::memory::{self, OutOfMemory};
 
 use super::coarsening::Level;
@@ -44,7 +44,7 @@ pub(super) fn boundary_cut(
     finest: Weighted,
     levels: &[Level],
     random: &mut Random,
-    meter: Meter,
+    progress: ProgressCounter,
 ) -> Result<Cut, Error> {
     let sides = |depth: usize, labels| match levels[..depth].last() {
         Some(level) => Sides::new(level.weighted(), &level.strengths, labels),
@@ -58,14 +58,14 @@ pub(super) fn boundary_cut(
     };
     let mut best = grow()?;
     for _ in 1..TRIES {
-        meter.check()?;
+        progress.check()?;
         let other = grow()?;
         if other.cost() < best.cost() {
             best = other;
         }
     }
     for (depth, level) in levels.iter().enumerate().rev() {
-        meter.check()?;
+        progress.check()?;
         let labels = memory::collect(level.aggregates.iter().map(|&v| best.labels[v as usize]))?;
         best = sides(depth, labels)?.refined()?;
     }

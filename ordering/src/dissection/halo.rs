@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use cholla_scheduler::{Meter, Worker};
+use cholla_scheduler::{ProgressCounter, Worker};
 use cholla_support::memory::{self, OutOfMemory};
 
 use crate::cost::Cost;
@@ -90,9 +90,13 @@ impl<'a> Whole<'a> {
 
 impl Haloed<'_> {
     /// A greedy order of the part's vertices, as the whole graph names them.
-    pub(super) fn greedy_order(&self, score: Score, meter: Meter) -> Result<Greedy, Error> {
+    pub(super) fn greedy_order(
+        &self,
+        score: Score,
+        progress: ProgressCounter,
+    ) -> Result<Greedy, Error> {
         let mut greedy =
-            minimum_degree(&self.graph, &self.weights, self.names.len(), score, meter)?;
+            minimum_degree(&self.graph, &self.weights, self.names.len(), score, progress)?;
         greedy.order.iter_mut().for_each(|vertex| *vertex = self.names[*vertex as usize]);
         Ok(greedy)
     }

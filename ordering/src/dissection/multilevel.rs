@@ -5,7 +5,7 @@
 //! back level by level and refined; the worse half drops out at each level. If the tiny graph is
 //! nearly complete, a cut of the edges competes with them.
 
-use cholla_scheduler::{Meter, Worker};
+use cholla_scheduler::{ProgressCounter, Worker};
 use cholla_support::memory::OutOfMemory;
 
 use super::coarsening::{Grouping, Level};
@@ -37,7 +37,7 @@ const SMALL_WORLD_DEGREE: u64 = 20;
 pub(super) fn multilevel_cut(
     graph: Weighted,
     seed: Option<u64>,
-    meter: Meter,
+    progress: ProgressCounter,
     worker: &Worker,
 ) -> Result<Cut, Error> {
     let mut random = Random(seed.unwrap_or(0));
@@ -48,7 +48,7 @@ pub(super) fn multilevel_cut(
         if fine.weights.len() <= COARSEST {
             break;
         }
-        meter.check()?;
+        progress.check()?;
         let shuffle = seed.map_or(0, |_| random.next());
         let grouping = Grouping { heaviest: graph.total / HEAVIEST_SHARE, shuffle };
         let Some(level) = Level::new(fine, strengths, grouping, worker)? else { break };
@@ -58,7 +58,7 @@ pub(super) fn multilevel_cut(
     let mut mover = Mover::new(graph.weights.len())?;
     let mut by_edges = None;
     if levels.last().is_some_and(|level| is_small_world(level.weighted())) {
-        let mut cut = boundary_cut(graph, &levels, &mut Random(seed.unwrap_or(0)), meter)?;
+        let mut cut = boundary_cut(graph, &levels, &mut Random(seed.unwrap_or(0)), progress)?;
         mover.refine(graph, &mut cut)?;
         by_edges = Some(cut);
     }
@@ -66,7 +66,7 @@ pub(super) fn multilevel_cut(
     let mut cuts = grown_cuts(levels.last().map_or(graph, Level::weighted), tries, &mut random)?;
     loop {
         for cut in &mut cuts {
-            meter.check()?;
+            progress.check()?;
             mover.refine(levels.last().map_or(graph, Level::weighted), cut)?;
         }
         let half = cuts.len().div_ceil(2);

@@ -1,7 +1,7 @@
 //! The operations on graphs that mislead a search, against an order known from their construction
 //! and, where it is built, against METIS.
 
-use cholla_scheduler::Meter;
+use cholla_scheduler::ProgressCounter;
 
 use super::families::{Edges, graph, grid_edges, random_edges, shuffled, tie};
 use super::{on_threads, reference, serially};
@@ -144,7 +144,8 @@ fn minimum_degree_forms_the_true_cliques_around_hubs() {
         let (graph, ones) = (graph(plain + hubs, &edges), vec![1; plain + hubs]);
         let free = plain + random.below(hubs + 1);
         for score in [Score::Degree, Score::MeanFill] {
-            let mut greedy = minimum_degree(&graph, &ones, free, score, Meter::default()).unwrap();
+            let mut greedy =
+                minimum_degree(&graph, &ones, free, score, ProgressCounter::default()).unwrap();
             greedy.order.extend(free as u32..(plain + hubs) as u32);
             let columns = &reference::factor(&graph, &greedy.order, 0)[..free];
             // Vertices that go in one step count as one dense block, which bounds their columns.

@@ -2,10 +2,10 @@
 
 mod crews;
 mod graphs;
-mod lanes;
-mod meters;
 mod model;
+mod progress;
 mod runs;
+mod streams;
 mod teams;
 
 use std::sync::atomic::AtomicUsize;

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use cholla_kernels::Kernels;
 use cholla_ordering::{
-    Elimination, Graph, Method, Options, Permutation, SupernodeTree, order_with_meter,
+    Elimination, Graph, Method, Options, Permutation, SupernodeTree, order_with_progress,
 };
 use cholla_scheduler::Worker;
 use cholla_support::memory;
@@ -132,7 +132,7 @@ impl AnalysisBuilder {
         executor: &Executor,
         worker: &Worker,
     ) -> Result<Analysis> {
-        let (card, mut offload) = (self.device.demand()?, None);
+        let (gpu, mut offload) = (self.device.demand()?, None);
         let pattern = AnalysedPattern::new(pattern, worker)?.with_future(&self.future, worker)?;
         let options = Options {
             method: self.method(pattern.order())?,
@@ -148,13 +148,13 @@ impl AnalysisBuilder {
             Planned::TooLarge(memory::collect(elimination.permutation().order().iter().copied())?)
         } else {
             let plan;
-            (plan, offload) = executor.watch(Phase::Analysis, |meter| {
+            (plan, offload) = executor.in_phase(Phase::Analysis, |progress| {
                 let tree = SupernodeTree::new(&graph, &elimination, worker)?;
                 drop((graph, elimination));
                 // The tree and the plan take about as long as each other.
-                meter.advance(0.5);
-                meter.check()?;
-                device::plan(&pattern, tree, &self.device, card, options.reuse, worker)
+                progress.advance(0.5);
+                progress.check()?;
+                device::plan(&pattern, tree, &self.device, gpu, options.reuse, worker)
             })?;
             Planned::Ready(Box::new(plan))
         };
@@ -211,7 +211,9 @@ pub(crate) fn order(
     executor: &Executor,
     worker: &Worker,
 ) -> Result<Elimination> {
-    executor.watch(Phase::Ordering, |meter| Ok(order_with_meter(graph, options, meter, worker)?))
+    executor.in_phase(Phase::Ordering, |progress| {
+        Ok(order_with_progress(graph, options, progress, worker)?)
+    })
 }
 
 /// The caller's rows as 32-bit indices, if they all exist.
@@ -381,7 +383,7 @@ impl Analysis {
     }
 
     /// The same threads, with the callback that hears of their progress.
-    pub(crate) fn watcher(&self) -> &Executor {
+    pub(crate) fn public_executor(&self) -> &Executor {
         &self.0.executor
     }
 }

@@ -19,7 +19,7 @@ impl AnalysisBuilder {
         worker: &Worker,
     ) -> Result<Analysis> {
         let Checked { pattern, tree, nnz_l, flops, ordering, entries } = saved;
-        let (card, memory_limit) = (self.device.demand()?, self.chosen_memory_limit());
+        let (gpu, memory_limit) = (self.device.demand()?, self.chosen_memory_limit());
         let needed = entries.saturating_mul(scalar_bytes as u64);
         if needed > memory_limit {
             return Err(Error::FactorTooLarge { needed, limit: memory_limit });
@@ -27,7 +27,7 @@ impl AnalysisBuilder {
         let mut options = self.device.clone();
         options.largest_panel = largest_panel;
         let (plan, offload) =
-            device::plan(&pattern, tree, &options, card, self.reuse.max(1), worker)?;
+            device::plan(&pattern, tree, &options, gpu, self.reuse.max(1), worker)?;
         Ok(Analysis(Arc::new(Inner {
             executor: executor.clone(),
             pattern,

@@ -1,4 +1,4 @@
-//! A trial of a card against the CPU, once in a process for each card and scalar type.
+//! A trial of a GPU against the CPU, once in a process for each GPU and scalar type.
 //!
 //! Drivers, libraries and compilers vary from machine to machine, and a wrong factor would pass in
 //! silence. The trial's matrix is made to call every kernel and every library function.
@@ -21,38 +21,38 @@ const BORDER: [usize; 2] = [256, 128];
 /// The matrix is well conditioned, so two right solutions differ by a few roundings.
 const TOLERATED_ROUNDINGS: f64 = 200.0;
 
-pub(super) fn check_once<T: Scalar>(card: usize) -> Result<()> {
+pub(super) fn check_once<T: Scalar>(gpu: usize) -> Result<()> {
     static PASSED: Mutex<Vec<(usize, TypeId)>> = Mutex::new(Vec::new());
     let (passed, key) =
-        (|| PASSED.lock().unwrap_or_else(PoisonError::into_inner), (card, TypeId::of::<T>()));
+        (|| PASSED.lock().unwrap_or_else(PoisonError::into_inner), (gpu, TypeId::of::<T>()));
     if !passed().contains(&key) {
-        check::<T>(card)?;
+        check::<T>(gpu)?;
         passed().push(key);
     }
     Ok(())
 }
 
-fn check<T: Scalar>(card: usize) -> Result<()> {
+fn check<T: Scalar>(gpu: usize) -> Result<()> {
     let a = matrix::<T>()?;
     let b = vec![T::ONE; a.rows()];
     let on_cpu = Analysis::builder()
         .executor(&Executor::builder().threads(1).build()?)
         .ordering(Ordering::Natural);
     let threshold = 2.0 * supernode_cost(BLOCKS[3], (BORDER[0] + BORDER[1]) / 2);
-    let mut on_card =
-        on_cpu.clone().device(Device::Cuda(card)).device_streams(2).device_threshold(threshold);
-    on_card.device.is_trial = true;
+    let mut on_gpu =
+        on_cpu.clone().device(Device::Cuda(gpu)).device_streams(2).device_threshold(threshold);
+    on_gpu.device.is_trial = true;
 
     let expected: Vec<T> = on_cpu.analyze(&a)?.factor(&a)?.solve(&b)?;
     let tolerance = T::Real::EPSILON * T::Real::nearest(TOLERATED_ROUNDINGS);
-    let agrees = match on_card.analyze(&a)?.factor(&a) {
+    let agrees = match on_gpu.analyze(&a)?.factor(&a) {
         Err(Error::NotPositiveDefinite { .. }) => false,
         factor => {
             let found: Vec<T> = factor?.solve(&b)?;
             found.iter().zip(&expected).all(|(&x, &y)| (x - y).abs() <= tolerance * y.abs())
         }
     };
-    let reason = format!("a trial factorization on cuda:{card} does not agree with the CPU's");
+    let reason = format!("a trial factorization on cuda:{gpu} does not agree with the CPU's");
     if agrees { Ok(()) } else { Err(Error::DeviceFailed { reason }) }
 }
 

@@ -22,7 +22,7 @@ const WIDEST_GROUP: usize = 1024;
 /// one for all the scratch, and the rest so that copies can run ahead.
 const PARTS: usize = 8;
 
-/// The most scalars in a stream's scratch. A product this large keeps any card busy for long.
+/// The most scalars in a stream's scratch. A product this large keeps any GPU busy for long.
 const LARGEST_SCRATCH: usize = 1 << 24;
 
 /// The most scalars in a group, which keeps every offset in a library call within 31 bits.

@@ -8,7 +8,7 @@
 //! | `groups`, `layout` | The device's blocks, and how its memory is shared out. | the scalar and the budget |
 //! | `schedule`, `arena` | Every operation, address and edge. | |
 //! | `run`, `gather` | One factorization. | the numbers |
-//! | `check` | A trial against the CPU, at first use. | the card |
+//! | `check` | A trial against the CPU, at first use. | the GPU |
 //!
 //! The factor comes back in the usual layout, so nothing else knows where it was computed.
 
@@ -24,7 +24,7 @@ mod schedule;
 mod split;
 mod summary;
 
-use cholla_gpu::CardInfo;
+use cholla_gpu::GpuInfo;
 use cholla_ordering::SupernodeTree;
 use cholla_scheduler::Worker;
 
@@ -39,23 +39,23 @@ use crate::{Error, Result, Scalar};
 use placement::Cut;
 use split::Split;
 
-/// The default budget is this share of a card's memory. The rest is for the context, the libraries'
+/// The default budget is this share of a GPU's memory. The rest is for the context, the libraries'
 /// workspaces and other users. What happens to be free plays no part, so that results repeat.
 const DEFAULT_SHARE: f64 = 0.8;
 
 /// The device's part of an analysis.
 pub(crate) struct Offload {
-    card: CardInfo,
+    gpu: GpuInfo,
     options: DeviceOptions,
     split: Split,
 }
 
-/// The plan for a tree, and the device's part if it has one. `card` is from [`DeviceOptions::demand`].
+/// The plan for a tree, and the device's part if it has one. `gpu` is from [`DeviceOptions::demand`].
 pub(crate) fn plan(
     pattern: &AnalysedPattern,
     tree: SupernodeTree,
     options: &DeviceOptions,
-    card: Option<CardInfo>,
+    gpu: Option<GpuInfo>,
     reuse: usize,
     worker: &Worker,
 ) -> Result<(Plan, Option<Offload>)> {
@@ -65,8 +65,7 @@ pub(crate) fn plan(
         Device::Cuda(_) => Cut::choose(&tree, options.threshold, None)?,
     };
     // A problem that stays on the CPU under `Auto` never loads CUDA.
-    let Some((cut, card)) = cut.and_then(|cut| Some((cut, card.or_else(options::find_card)?)))
-    else {
+    let Some((cut, gpu)) = cut.and_then(|cut| Some((cut, gpu.or_else(options::find_gpu)?))) else {
         return Ok((Plan::new(pattern, tree, options.largest_panel, worker)?, None));
     };
     let largest_panel =
@@ -75,14 +74,14 @@ pub(crate) fn plan(
     let split = Split::new(&plan, &cut)?;
     plan.find_gaps(&split.bundles)?;
     plan.tasks.scratch_len = plan.tasks.scratch_len.max(split.scratch_len);
-    Ok((plan, Some(Offload { card, options: options.clone(), split })))
+    Ok((plan, Some(Offload { gpu, options: options.clone(), split })))
 }
 
 impl Offload {
-    /// The bytes that a factor may take on the card.
+    /// The bytes that a factor may take on the GPU.
     fn budget(&self) -> u64 {
-        let default = (self.card.memory as f64 * DEFAULT_SHARE) as u64;
-        self.options.memory.map_or(default, |bytes| bytes.min(self.card.memory))
+        let default = (self.gpu.memory as f64 * DEFAULT_SHARE) as u64;
+        self.options.memory.map_or(default, |bytes| bytes.min(self.gpu.memory))
     }
 
     /// The schedule for one scalar type, or `None` if the budget is too small and the CPU may do.

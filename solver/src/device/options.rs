@@ -3,17 +3,17 @@
 use std::fmt;
 use std::str::FromStr;
 
-use cholla_gpu::CardInfo;
+use cholla_gpu::GpuInfo;
 
 use crate::{AnalysisBuilder, Error, Result};
 
-/// Enough for the updates of the next blocks to fill the card while one block is being factored.
+/// Enough for the updates of the next blocks to fill the GPU while one block is being factored.
 const DEFAULT_STREAMS: usize = 4;
 
-/// A card has at most this many hardware queues.
+/// A GPU has at most this many hardware queues.
 const MOST_STREAMS: usize = 32;
 
-/// A card that is more than this many times slower in double precision than in single is made for
+/// A GPU that is more than this many times slower in double precision than in single is made for
 /// graphics (32 or 64 times), and is no faster than the CPU that the cost model has in mind.
 const SLOWEST_DOUBLE: u32 = 4;
 
@@ -26,10 +26,10 @@ pub enum Device {
     /// The CPU alone. No CUDA library is loaded.
     #[default]
     Cpu,
-    /// The first card with fast double precision, if there is one and
+    /// The first GPU with fast double precision, if there is one and
     /// [`reuse`](AnalysisBuilder::reuse) factorizations would pay for starting it. Else the CPU.
     Auto,
-    /// The card of this number, which must be usable. A small problem still stays on the CPU.
+    /// The GPU of this number, which must be usable. A small problem still stays on the CPU.
     Cuda(usize),
 }
 
@@ -58,9 +58,9 @@ impl fmt::Display for Device {
     }
 }
 
-/// A CUDA card.
+/// A CUDA GPU.
 #[derive(Clone, Debug)]
-pub struct DeviceInfo(CardInfo);
+pub struct DeviceInfo(GpuInfo);
 
 impl DeviceInfo {
     /// How to ask for it.
@@ -89,15 +89,14 @@ impl DeviceInfo {
     }
 }
 
-/// The CUDA cards, at least one; or else [`Error::NoDevice`], which names what is missing.
+/// The CUDA GPUs, at least one; or else [`Error::NoDevice`], which names what is missing.
 pub fn devices() -> Result<Vec<DeviceInfo>> {
-    let cards =
-        cholla_gpu::cards().map_err(|error| Error::NoDevice { reason: error.to_string() })?;
-    Ok(cards.into_iter().map(DeviceInfo).collect())
+    let gpus = cholla_gpu::gpus().map_err(|error| Error::NoDevice { reason: error.to_string() })?;
+    Ok(gpus.into_iter().map(DeviceInfo).collect())
 }
 
-/// The card for [`Device::Auto`].
-pub(super) fn find_card() -> Option<CardInfo> {
+/// The GPU for [`Device::Auto`].
+pub(super) fn find_gpu() -> Option<GpuInfo> {
     devices().ok()?.into_iter().find(DeviceInfo::has_fast_double).map(|device| device.0)
 }
 
@@ -122,8 +121,8 @@ impl Default for DeviceOptions {
 }
 
 impl DeviceOptions {
-    /// Checks the options, and finds the card that they name, if they name one.
-    pub fn demand(&self) -> Result<Option<CardInfo>> {
+    /// Checks the options, and finds the GPU that they name, if they name one.
+    pub fn demand(&self) -> Result<Option<GpuInfo>> {
         if !(1..=MOST_STREAMS).contains(&self.streams) {
             let reason = format!("it must be from 1 to {MOST_STREAMS}");
             return Err(Error::InvalidOption { option: "number of streams", reason });
@@ -148,7 +147,7 @@ impl AnalysisBuilder {
     ///
     /// let a = cholla::generate::poisson3d::<f64>(10)?;
     /// let factor = Analysis::builder().device(Device::Auto).reuse(100).analyze(&a)?.factor(&a)?;
-    /// assert_eq!(factor.device(), Device::Cpu); // Too small to be worth a card.
+    /// assert_eq!(factor.device(), Device::Cpu); // Too small to be worth a GPU.
     /// # Ok::<(), cholla::Error>(())
     /// ```
     pub fn device(mut self, device: Device) -> Self {
@@ -157,7 +156,7 @@ impl AnalysisBuilder {
     }
 
     /// The most bytes that a factor may take on the device, beside CUDA's own context and library
-    /// workspaces. The default is four fifths of the card's memory. A larger factor passes through
+    /// workspaces. The default is four fifths of the GPU's memory. A larger factor passes through
     /// in pieces.
     pub fn device_memory(mut self, bytes: u64) -> Self {
         self.device.memory = Some(bytes);

@@ -19,7 +19,7 @@ use crate::plan::{Bundle, light_subtrees, supernode_cost};
 const CORE_RATE: f64 = 3e10;
 const CORES: f64 = 16.0;
 
-/// Operations a second in library calls (half the card's peak), and in cholla's own kernel.
+/// Operations a second in library calls (half the GPU's peak), and in cholla's own kernel.
 const WIDE_RATE: f64 = 3e13;
 const NARROW_RATE: f64 = 3e12;
 

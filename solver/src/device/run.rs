@@ -8,7 +8,7 @@
 
 use std::sync::Arc;
 
-use cholla_gpu::{Card, Lease, Needs};
+use cholla_gpu::{DeviceWorkspace, Gpu, Needs};
 use cholla_kernels::Pivots;
 use cholla_scheduler::{Handover, RunOptions, Worker};
 use cholla_support::{Shared, memory};
@@ -24,7 +24,7 @@ use crate::{Analysis, Device, Error, Result, Scalar};
 pub(crate) struct Attached<T: Scalar> {
     pub device: Device,
     pub schedule: Arc<Schedule>,
-    lease: Lease,
+    device_workspace: DeviceWorkspace,
     /// For each of the device's columns, the diagonal entry of A and the pivot that it became.
     diagonal: Vec<T::Real>,
     pivots: Vec<T::Real>,
@@ -36,7 +36,7 @@ pub(crate) fn attach<T: Scalar>(analysis: &Analysis, storage: &mut Storage<T>) -
     let Some(schedule) = offload.schedule::<T>(analysis.plan(), storage.kernels.lanes())? else {
         return Ok(());
     };
-    match if offload.options.is_trial { Ok(()) } else { check_once::<T>(offload.card.index) } {
+    match if offload.options.is_trial { Ok(()) } else { check_once::<T>(offload.gpu.index) } {
         Err(_) if offload.options.device == Device::Auto => return Ok(()),
         checked => checked?,
     }
@@ -52,14 +52,14 @@ pub(crate) fn attach<T: Scalar>(analysis: &Analysis, storage: &mut Storage<T>) -
     };
     storage.values.align_to_page()?;
     // SAFETY: the storage drops its device before its values, which start a page and never move.
-    let start = |card| unsafe { Lease::new(card, needs, &mut storage.values) };
-    let lease = match Card::open(&offload.card).and_then(start) {
+    let start = |gpu| unsafe { DeviceWorkspace::new(gpu, needs, &mut storage.values) };
+    let device_workspace = match Gpu::open(&offload.gpu).and_then(start) {
         Err(_) if offload.options.device == Device::Auto => return Ok(()),
-        lease => lease?,
+        device_workspace => device_workspace?,
     };
     storage.device = Some(Box::new(Attached {
-        lease,
-        device: Device::Cuda(offload.card.index),
+        device_workspace,
+        device: Device::Cuda(offload.gpu.index),
         schedule: Arc::new(schedule),
         diagonal: memory::zeroed(columns)?,
         pivots: memory::zeroed(columns)?,
@@ -88,7 +88,7 @@ fn share<T: Scalar>(
     attached: &mut Attached<T>,
     options: RunOptions,
 ) -> Result<Outcome<T::Real>> {
-    let Attached { schedule, lease, diagonal, pivots, .. } = attached;
+    let Attached { schedule, device_workspace, diagonal, pivots, .. } = attached;
     let split = &analysis.offload().expect("the device came from it").split;
     let (plan, schedule) = (analysis.plan(), &**schedule);
     let gatherer =
@@ -96,21 +96,21 @@ fn share<T: Scalar>(
     let work = |task: usize, worker: &Worker| match &schedule.tasks[task] {
         Task::Bundle(panels) => factorization.perform(panels, worker),
         Task::Gather(gather) => gatherer.gather(&split.gathers[*gather], worker),
-        Task::Device(..) => unreachable!("a lane has it"),
+        Task::Device(..) => unreachable!("a stream has it"),
     };
     let executor = analysis.executor();
-    let stopped = executor.run_with_lanes(&schedule.dag, options, work, |tasks| {
-        Ok(lease.run(pivots, |queue| {
-            for Handover { task, lane, waits, signal } in tasks {
+    let stopped = executor.run_with_streams(&schedule.dag, options, work, |tasks| {
+        Ok(device_workspace.run(pivots, |queue| {
+            for Handover { task, stream, waits, signal } in tasks {
                 let Task::Device(_, ops) = &schedule.tasks[task] else {
-                    unreachable!("it has a lane")
+                    unreachable!("it has a stream")
                 };
-                waits.iter().try_for_each(|&event| queue.wait(lane, event as usize))?;
+                waits.iter().try_for_each(|&event| queue.wait(stream, event as usize))?;
                 for op in &schedule.ops[ops.clone()] {
                     // SAFETY: a panel's gather has ended, and no other task of the CPU touches it.
-                    unsafe { queue.push(lane, op)? };
+                    unsafe { queue.push(stream, op)? };
                 }
-                signal.map_or(Ok(()), |event| queue.signal(lane, event as usize))?;
+                signal.map_or(Ok(()), |event| queue.signal(stream, event as usize))?;
             }
             Ok(())
         })?)

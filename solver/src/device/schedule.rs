@@ -1,29 +1,29 @@
-//! Every operation of a factorization on the device, with its addresses, its lane and its edges.
+//! Every operation of a factorization on the device, with its addresses, its stream and its edges.
 //!
 //! The method is left-looking, like the CPU's. Each group goes through a chain of tasks:
 //!
 //! ```text
 //! bundles ─► gathers ─► load ─► update ─► … ─► update ─► finish ─► store
-//!    CPU        CPU    lane in  └────── one compute lane ──────┘   lane out
+//!    CPU        CPU    stream in  └────── one compute stream ──────┘   stream out
 //! ```
 //!
 //! An update also waits for its sources: for their finish, or for their reload if they were evicted.
-//! The chain fixes the order of sums. Consecutive groups take turns on the compute lanes, so the next
+//! The chain fixes the order of sums. Consecutive groups take turns on the compute streams, so the next
 //! groups gather their early sources while this one is factored, which is look-ahead.
 //!
 //! # Who owns what
 //!
-//! Staging and scratch belong to a lane, and hold nothing between its tasks. Whatever overwrites
+//! Staging and scratch belong to a stream, and hold nothing between its tasks. Whatever overwrites
 //! memory of the arena waits for every task that used it, the store included. On the host a panel's
 //! place in L is written by its gather, read by the load, written by the store and read by reloads,
 //! with an edge between each and the next.
 
 use std::ops::Range;
 
-use cholla_gpu::{Block, Image, Op, SmallUpdate, Sweep, Target, WIDE};
+use cholla_gpu::{Block, Op, SmallUpdate, StagedPanel, Sweep, Target, WIDE};
 use cholla_kernels::Shape;
 use cholla_ordering::NONE;
-use cholla_scheduler::{Dag, DagBuilder, LaneDag};
+use cholla_scheduler::{Dag, DagBuilder, StreamDag};
 use cholla_support::memory;
 
 use super::arena::Arena;
@@ -50,7 +50,7 @@ pub(super) enum Task {
 #[derive(Debug)]
 pub(crate) struct Schedule {
     pub(super) tasks: Vec<Task>,
-    pub(super) dag: LaneDag,
+    pub(super) dag: StreamDag,
     pub(super) ops: Vec<Op>,
     /// The split's indices, and then the small updates.
     pub(super) indices: Vec<u32>,
@@ -78,7 +78,7 @@ impl Schedule {
             stores: Vec::new(),
             bundle_tasks: Vec::new(),
             tasks: Vec::new(),
-            lanes: Vec::new(),
+            streams: Vec::new(),
             dag: DagBuilder::new(),
             ops: Vec::new(),
             ops_taken: 0,
@@ -88,8 +88,8 @@ impl Schedule {
         (0..groups.len()).try_for_each(|group| planner.add_group(group))?;
         planner.add_bundles(plan.panels.len())?;
 
-        let Planner { tasks, lanes, dag, ops, indices, evictions, .. } = planner;
-        let dag = LaneDag::new(dag, lanes)?;
+        let Planner { tasks, streams, dag, ops, indices, evictions, .. } = planner;
+        let dag = StreamDag::new(dag, streams)?;
         let scalars = layout.scalars();
         let bytes = scalars * sizes.scalar_bytes
             + size_of_val(&indices[..])
@@ -138,7 +138,7 @@ struct Planner<'a> {
     stores: Vec<u32>,
     bundle_tasks: Vec<u32>,
     tasks: Vec<Task>,
-    lanes: Vec<Option<u8>>,
+    streams: Vec<Option<u8>>,
     dag: DagBuilder,
     ops: Vec<Op>,
     /// The operations before this one belong to tasks.
@@ -178,9 +178,9 @@ impl Planner<'_> {
             self.push(Op::Trsm { triangle, rows })?;
         }
         let finish = self.add_device_task("finish", stream, [open.last])?;
-        for (_, image, columns) in self.images(group, self.layout.staging_out()) {
+        for (_, staged, columns) in self.staged_panels(group, self.layout.staging_out()) {
             let block = whole.row_range(columns.start..whole.rows).column_range(columns);
-            self.push(Op::Download { block, image })?;
+            self.push(Op::Download { block, staged })?;
         }
         let store = self.add_device_task("store", self.sizes.streams + 1, [finish])?;
         self.residents[index] = Some(Resident { block: whole, ready: finish });
@@ -195,7 +195,7 @@ impl Planner<'_> {
         let (whole, mut after) =
             self.place(index, group.rows.len()).expect("nothing is held between groups");
         self.push(Op::Clear(whole))?;
-        for (gather, image, columns) in self.images(group, self.layout.staging_in()) {
+        for (gather, staged, columns) in self.staged_panels(group, self.layout.staging_in()) {
             let (bundles, places) = (&split.gathers[gather].bundles, &split.gathers[gather].places);
             let bundles: Vec<_> =
                 bundles.iter().map(|&own| self.bundle_tasks[own as usize]).collect();
@@ -205,9 +205,9 @@ impl Planner<'_> {
                 split.gathers[gather].cost,
                 bundles,
             )?);
-            let shape = Shape { height: places.len(), packed: false, ..image.shape };
+            let shape = Shape { height: places.len(), packed: false, ..staged.shape };
             self.push(Op::Upload {
-                image: Image { shape, ..image },
+                staged: StagedPanel { shape, ..staged },
                 first_row: 0,
                 places: Some(places.start),
                 block: whole.row_range(columns.start..whole.rows).column_range(columns),
@@ -327,12 +327,12 @@ impl Planner<'_> {
         let Some((block, mut after)) = self.place(update.source, update.rows) else {
             return Ok(None);
         };
-        for (_, image, columns) in
-            self.images(&self.groups[update.source], self.layout.staging_in())
+        for (_, staged, columns) in
+            self.staged_panels(&self.groups[update.source], self.layout.staging_in())
         {
-            let first_row = image.shape.height - update.rows;
+            let first_row = staged.shape.height - update.rows;
             self.push(Op::Upload {
-                image,
+                staged,
                 first_row,
                 places: None,
                 block: block.column_range(columns),
@@ -365,19 +365,23 @@ impl Planner<'_> {
     }
 
     /// For each panel of a group: its gather, its finished image and its columns in the group.
-    fn images(&self, group: &Group, staging: usize) -> Vec<(usize, Image, Range<usize>)> {
+    fn staged_panels(
+        &self,
+        group: &Group,
+        staging: usize,
+    ) -> Vec<(usize, StagedPanel, Range<usize>)> {
         let gathers = &self.split.gathers;
-        let image = |gather: usize| {
+        let staged = |gather: usize| {
             let panel = gathers[gather].panel;
             let (host, shape) = (self.offsets[panel], self.plan.panels.infos[panel].shape());
             let first = gathers[gather].first_pivot - gathers[group.gathers.start].first_pivot;
             (
                 gather,
-                Image { host, staging, shape, lanes: self.sizes.lanes },
+                StagedPanel { host, staging, shape, lanes: self.sizes.lanes },
                 first..first + shape.width,
             )
         };
-        group.gathers.clone().map(image).collect()
+        group.gathers.clone().map(staged).collect()
     }
 
     /// Adds the bundles that start before a panel.
@@ -402,22 +406,22 @@ impl Planner<'_> {
     fn add_device_task(
         &mut self,
         name: &'static str,
-        lane: usize,
+        stream: usize,
         after: impl IntoIterator<Item = u32>,
     ) -> Result<u32> {
         let ops = std::mem::replace(&mut self.ops_taken, self.ops.len())..self.ops.len();
-        self.add_task(Task::Device(name, ops), Some(lane as u8), 0.0, after)
+        self.add_task(Task::Device(name, ops), Some(stream as u8), 0.0, after)
     }
 
     fn add_task(
         &mut self,
         task: Task,
-        lane: Option<u8>,
+        stream: Option<u8>,
         cost: f64,
         after: impl IntoIterator<Item = u32>,
     ) -> Result<u32> {
         memory::push(&mut self.tasks, task)?;
-        memory::push(&mut self.lanes, lane)?;
+        memory::push(&mut self.streams, stream)?;
         let task = self.dag.add_task(cost);
         after.into_iter().for_each(|earlier| self.dag.add_edge(earlier as usize, task));
         Ok(task as u32)

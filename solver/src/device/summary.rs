@@ -28,7 +28,7 @@ impl Analysis {
             schedule.ops.iter().for_each(|op| totals.add(op));
             let flops = totals.flops + offload.split.cpu_flops;
             DeviceSummary {
-                device: Device::Cuda(offload.card.index),
+                device: Device::Cuda(offload.gpu.index),
                 share: totals.flops / flops,
                 wide_share: totals.wide_flops / flops,
                 device_bytes: schedule.bytes,
@@ -41,7 +41,7 @@ impl Analysis {
 }
 
 impl DeviceSummary {
-    /// The card.
+    /// The GPU.
     pub fn device(&self) -> Device {
         self.device
     }

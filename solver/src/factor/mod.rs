@@ -192,9 +192,9 @@ impl<T: Scalar> Factor<T> {
         options: RunOptions,
     ) -> Result<Outcome<T::Real>> {
         let analysis = self.analysis.clone();
-        analysis.watcher().watch(Phase::Factorization, |meter| {
+        analysis.public_executor().in_phase(Phase::Factorization, |progress| {
             let options =
-                RunOptions { serial: analysis.plan().tasks.is_serial(), meter, ..options };
+                RunOptions { serial: analysis.plan().tasks.is_serial(), progress, ..options };
             if self.storage.device.is_some() {
                 let Self { storage, workspace, .. } = self;
                 return device::run::factor(&analysis, values, storage, workspace, options);
@@ -210,8 +210,8 @@ impl<T: Scalar> Factor<T> {
 
     pub fn solver(&self) -> Result<Solver<'_, T>> {
         let (plan, executor) = (self.analysis.plan(), self.analysis.executor());
-        let watcher = Some(self.analysis.watcher());
-        Ok(Solver { plan, storage: self.storage()?, pool: &self.pool, executor, watcher })
+        let reporter = Some(self.analysis.public_executor());
+        Ok(Solver { plan, storage: self.storage()?, pool: &self.pool, executor, reporter })
     }
 
     pub fn in_place(

@@ -76,7 +76,7 @@ impl<T: Scalar> Factor<T> {
         if !serial {
             self.workspace.prepare(plan)?;
         }
-        let options = RunOptions { serial, flush_subnormals: true, ..RunOptions::default() };
+        let options = RunOptions { serial, ..RunOptions::default() };
         let factorization = Factorization::new(plan, a, &mut self.storage, &self.workspace);
         self.analysis.run(Phase::Factorization, &plan.tasks.dag, options, &|task, worker| {
             match &plan.tasks.list[task] {

@@ -197,7 +197,7 @@ impl<T: Scalar> Pass<'_, T> {
         let Solver { plan, storage, executor, .. } = *self.solver;
         let flops = sweep_flops(&plan.panels, &mut paths.panels(), self.columns.len());
         let serial = plan.regions.list.len() == 1 || flops < LEAST_SHARED_FLOPS;
-        let options = RunOptions { serial, flush_subnormals: true, ..RunOptions::default() };
+        let options = RunOptions { serial, ..RunOptions::default() };
         let (swept, stride) = ((sweep, &paths.runs[..]), self.stride);
         self.solver.with_lift(self.values, self.columns.len(), swept, &mut |x| {
             substitute_within(plan, storage, x, stride, swept, executor, options);

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, PoisonError};
 
 use cholla_kernels::prefetch;
-use cholla_scheduler::{Executor, Meter, RunOptions};
+use cholla_scheduler::{Executor, ProgressCounter, RunOptions};
 use cholla_support::{Buffer, Shared};
 
 use super::storage::Storage;
@@ -54,7 +54,7 @@ pub(crate) struct Solver<'a, T: Scalar> {
     pub pool: &'a Pool<T>,
     pub executor: &'a Executor,
     /// Who hears of a solve's progress. `None` for one that is a step of other work.
-    pub watcher: Option<&'a crate::Executor>,
+    pub reporter: Option<&'a crate::Executor>,
 }
 
 impl<T: Scalar> Solver<'_, T> {
@@ -79,12 +79,11 @@ impl<T: Scalar> Solver<'_, T> {
         let serial = self.plan.regions.list.len() == 1;
         let (all, mut is_finite) = (0..self.plan.panels.len() as u32, true);
         let swept = (stages.sweeps, std::slice::from_ref(&all));
-        let mut passes = |meter: Meter| {
+        let mut passes = |progress: ProgressCounter| {
             (0..total).step_by(most).try_for_each(|first| {
                 let count = most.min(total - first);
-                let meter = meter.part(count as f64 / total as f64);
-                let options =
-                    RunOptions { serial, flush_subnormals: true, meter, ..RunOptions::default() };
+                let progress = progress.part(count as f64 / total as f64);
+                let options = RunOptions { serial, progress, ..RunOptions::default() };
                 let pass = Pass { solver: self, first, count, stride: self.stride(count), serial };
                 let given = b.unwrap_or(x.as_dense());
                 if !pass.load(given, &mut workspace, stages.permute) {
@@ -94,16 +93,16 @@ impl<T: Scalar> Solver<'_, T> {
                     let Self { plan, storage, executor, .. } = *self;
                     substitute(plan, storage, x, pass.stride, stages.sweeps, executor, options);
                 });
-                meter.check()?;
+                progress.check()?;
                 let (values, layout) = crate::AsDenseMut::as_dense_mut(&mut x).into_parts();
                 is_finite &= pass.store(&workspace, Shared::new(values), layout, stages.unpermute);
                 Ok(())
             })
         };
         // A stop would lose a B that is solved in place, and a small solve is over before anyone asks.
-        let result = match self.watcher.filter(|_| b.is_some() && (!serial || most < total)) {
-            Some(watcher) => watcher.watch(Phase::Solve, passes),
-            None => passes(Meter::default()),
+        let result = match self.reporter.filter(|_| b.is_some() && (!serial || most < total)) {
+            Some(reporter) => reporter.in_phase(Phase::Solve, passes),
+            None => passes(ProgressCounter::default()),
         };
         self.pool.lock().unwrap_or_else(PoisonError::into_inner).push(workspace);
         result?;

@@ -11,7 +11,7 @@ use std::ptr::null;
 use std::sync::atomic::Ordering::Relaxed;
 
 use cholla_kernels::{Pivot, Target};
-use cholla_scheduler::{Dag, DagBuilder, Meter, RunOptions};
+use cholla_scheduler::{Dag, DagBuilder, ProgressCounter, RunOptions};
 use cholla_support::{Shared, memory};
 
 use super::numeric::{Factorization, Outcome};
@@ -94,10 +94,11 @@ impl Stop {
         factor.analysis.pattern().check_length(values)?;
         factor.invalidate();
         let kept = factor.analysis.order() - self.first_column;
-        let watcher = factor.analysis.watcher().clone();
+        let reporter = factor.analysis.public_executor().clone();
         let mut run = |complement: &mut [T], flush| {
-            let work = |meter: Meter| self.run(factor, values, complement, flush, meter);
-            watcher.watch(Phase::Factorization, work)
+            let work =
+                |progress: ProgressCounter| self.run(factor, values, complement, flush, progress);
+            reporter.in_phase(Phase::Factorization, work)
         };
         let mut outcome = run(complement, true)?;
         if needs_subnormals(&outcome, values)
@@ -130,20 +131,15 @@ impl Stop {
         values: &[T],
         complement: &mut [T],
         flush_subnormals: bool,
-        meter: Meter,
+        progress: ProgressCounter,
     ) -> Result<Outcome<T::Real>> {
         let Factor { analysis, storage, workspace, .. } = factor;
         let (plan, executor) = (analysis.plan(), analysis.executor());
         let serial = plan.tasks.is_serial();
         // The shortened tasks count only as the blocks are gathered, which is most of their work.
         let share = |task: usize| plan.tasks.dag.cost(task) / plan.tasks.dag.total_cost();
-        let gathering = meter.part(self.shortened.iter().map(|&(task, _)| share(task)).sum());
-        let options = RunOptions {
-            serial,
-            flush_subnormals,
-            meter: meter.part(0.0),
-            ..RunOptions::default()
-        };
+        let gathering = progress.part(self.shortened.iter().map(|&(task, _)| share(task)).sum());
+        let options = RunOptions { serial, progress: progress.part(0.0), ..RunOptions::default() };
         if !serial {
             workspace.prepare(plan)?;
         }
@@ -151,14 +147,14 @@ impl Stop {
         executor.run(&plan.tasks.dag, options, |task, worker| {
             match self.shortened.binary_search_by_key(&task, |&(task, _)| task) {
                 Ok(at) => factorization.perform(&self.shortened[at].1, worker),
-                Err(_) => factorization.task(task, worker).map(|()| meter.advance(share(task))),
+                Err(_) => factorization.task(task, worker).map(|()| progress.advance(share(task))),
             }
         })?;
         if factorization.run.failed_column.load(Relaxed) == usize::MAX {
             let complement = Shared::new(complement);
             executor.run(
                 &self.dag,
-                RunOptions { meter: gathering, ..options },
+                RunOptions { progress: gathering, ..options },
                 |block, worker| {
                     let scratch = &mut *factorization.workspace.scratch(worker.index(), plan)?;
                     self.gather(&factorization.run, &self.blocks[block], scratch, complement);

@@ -69,7 +69,7 @@ impl<T: Scalar> Factor<T> {
         rule: Option<&PivotRule<T::Real>>,
         options: RunOptions,
     ) -> Result<Outcome<T::Real>> {
-        let flushing = RunOptions { flush_subnormals: true, ..options };
+        let flushing = RunOptions { ..options };
         // A rule would replace or pin a pivot that was flushed, and leave no sign of it.
         if rule.is_none() || !has_tiny_diagonal(self.analysis.pattern(), values) {
             let outcome = self.run(values, rule, flushing)?;
@@ -109,8 +109,8 @@ impl<T: Scalar> Factor<T> {
             return Ok(outcome);
         }
         let storage = Mutex::new(&mut self.storage);
-        let options = RunOptions { serial: true, flush_subnormals: true, ..RunOptions::default() };
-        // The task cannot fail, and no meter can stop it.
+        let options = RunOptions { serial: true, ..RunOptions::default() };
+        // The task cannot fail, and no progress counter can stop it.
         let _ = executor.run(&ONE_TASK, options, |_, _| {
             divide_rows(plan, &mut storage.lock().unwrap_or_else(PoisonError::into_inner), scales);
             Ok::<(), Infallible>(())

@@ -66,7 +66,7 @@ pub(super) fn substitute_within<T: Scalar>(
 ) {
     let solve = Solve { plan, storage, x: Shared::new(x), columns, swept };
     let regions = plan.regions.list.len();
-    // No task can fail, and a caller that gave a meter asks it whether the run was stopped.
+    // No task can fail, and a caller that gave a progress counter asks it whether the run was stopped.
     let _ = executor.run(&plan.regions.dag, options, |task, worker| {
         if task < regions && sweeps != Sweeps::Backward {
             solve.forward(task, worker);

@@ -119,7 +119,7 @@ impl<T: Scalar> Factor<T> {
         let serial = pruned.panels().all(is_short);
         // A front often decays into subnormal numbers. Entries of L and W are on the scale of
         // square roots, so none that matters is that small.
-        let options = RunOptions { serial, flush_subnormals: true, ..RunOptions::default() };
+        let options = RunOptions { serial, ..RunOptions::default() };
         let sweep = Sweep {
             plan,
             kernels: self.storage.kernels,

@@ -1,13 +1,13 @@
 //! Reports of progress, and stopping on request.
 //!
-//! Work that takes long goes through [`Executor::watch`], or through `Analysis::run` if it is one
-//! DAG. The scheduler's `meter` says how the callback comes to be called on the right thread.
+//! Work that takes long goes through [`Executor::in_phase`], or through `Analysis::run` if it is one
+//! DAG. The scheduler's `progress` says how the callback comes to be called on the right thread.
 
 use std::fmt;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use cholla_scheduler::{Cancelled, Dag, Meter, RunOptions, Worker};
+use cholla_scheduler::{Cancelled, Dag, ProgressCounter, RunOptions, Worker};
 
 use crate::{Executor, Result};
 
@@ -105,22 +105,28 @@ impl Executor {
     ///
     /// Once the callback has said to stop, the result is `Error::Cancelled` even if `work` ended
     /// well. So whatever marks a result as usable comes after this call.
-    pub(crate) fn watch<R>(
+    pub(crate) fn in_phase<R>(
         &self,
         phase: Phase,
-        work: impl FnOnce(Meter) -> Result<R>,
+        work: impl FnOnce(ProgressCounter) -> Result<R>,
     ) -> Result<R> {
         let (mut work, mut result) = (Some(work), None);
-        self.watch_erased(phase, &mut |meter| result = work.take().map(|work| work(meter)))?;
+        self.in_phase_erased(phase, &mut |progress| {
+            result = work.take().map(|work| work(progress))
+        })?;
         result.expect("work that is not cancelled is done once")
     }
 
-    fn watch_erased(&self, phase: Phase, work: &mut dyn FnMut(Meter)) -> Result<(), Cancelled> {
+    fn in_phase_erased(
+        &self,
+        phase: Phase,
+        work: &mut dyn FnMut(ProgressCounter),
+    ) -> Result<(), Cancelled> {
         let Some(callback) = &self.callback else {
-            work(Meter::default());
+            work(ProgressCounter::default());
             return Ok(());
         };
-        Meter::watch(&|share| callback(Progress { phase, share }).is_continue(), work)
+        ProgressCounter::watch(&|share| callback(Progress { phase, share }).is_continue(), work)
     }
 }
 
@@ -133,8 +139,8 @@ impl crate::Analysis {
         options: RunOptions,
         body: &(dyn Fn(usize, &Worker) -> Result<()> + Sync),
     ) -> Result<()> {
-        self.watcher().watch(phase, |meter| {
-            Ok(self.executor().run(dag, RunOptions { meter, ..options }, body)?)
+        self.public_executor().in_phase(phase, |progress| {
+            Ok(self.executor().run(dag, RunOptions { progress, ..options }, body)?)
         })
     }
 }

@@ -97,7 +97,7 @@ impl<'a, T: Scalar> Step<'a, T> {
         (0..self.strips).for_each(|strip| self.invert_head(strip));
         (0..self.bands).for_each(|band| self.multiply_by_inverse(band));
         for left in 0..self.bands {
-            if left > 0 && self.run.meter.check().is_err() {
+            if left > 0 && self.run.progress.check().is_err() {
                 return;
             }
             for band in left..self.bands {
@@ -119,7 +119,7 @@ impl<'a, T: Scalar> Step<'a, T> {
         worker.team(self.strips, |strip, _| self.invert_head(strip));
         worker.team(self.bands, |band, _| self.multiply_by_inverse(band));
         worker.team(self.bands, |band, worker| {
-            if self.run.meter.check().is_err() {
+            if self.run.progress.check().is_err() {
                 return;
             }
             let tile = &mut lock(&scratch[worker.index()].tile)[..];

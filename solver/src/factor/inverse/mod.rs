@@ -24,7 +24,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use cholla_kernels::general::Products;
-use cholla_scheduler::{Meter, RunOptions, Worker};
+use cholla_scheduler::{ProgressCounter, RunOptions, Worker};
 use cholla_support::{Buffer, Shared, memory};
 
 use super::storage::Storage;
@@ -37,7 +37,7 @@ use dense::{Step, TILE, scratch_lens};
 /// team and a second reading of `Z[R, R]`.
 const LEAST_SHARED: usize = 1 << 21;
 
-/// The multiply-adds between two reports to the meter, which all workers write: about 50 µs.
+/// The multiply-adds between two reports to the progress counter, which all workers write: about 50 µs.
 const REPORTED_WORK: f64 = 1e6;
 
 /// The numbers of Z, in elimination order, and the room to compute them again.
@@ -99,8 +99,9 @@ impl<T: Scalar> Inverse<T> {
     /// Entries far from the diagonal decay into subnormal numbers, as those of L do, and are
     /// flushed to zero. If the diagonal spans so much that this could matter, the work is done again.
     pub fn compute(&mut self, l: &Storage<T>) -> Result<()> {
-        let watcher = self.analysis.watcher().clone();
-        let mut run = |flush| watcher.watch(Phase::Inversion, |meter| self.run(l, flush, meter));
+        let reporter = self.analysis.public_executor().clone();
+        let mut run =
+            |flush| reporter.in_phase(Phase::Inversion, |progress| self.run(l, flush, progress));
         if !run(true)? {
             return Ok(());
         }
@@ -117,7 +118,12 @@ impl<T: Scalar> Inverse<T> {
     }
 
     /// Tells whether a diagonal entry was extreme.
-    fn run(&mut self, l: &Storage<T>, flush_subnormals: bool, meter: Meter) -> Result<bool> {
+    fn run(
+        &mut self,
+        l: &Storage<T>,
+        flush_subnormals: bool,
+        progress: ProgressCounter,
+    ) -> Result<bool> {
         let plan = self.analysis.plan();
         let z = Ancestors {
             panels: &plan.panels,
@@ -125,16 +131,11 @@ impl<T: Scalar> Inverse<T> {
             owners: &self.owners,
             values: Shared::new(&mut self.values),
         };
-        let run = Run { z, l, products: Products::of(l.kernels), scratch: &self.scratch, meter };
+        let run = Run { z, l, products: Products::of(l.kernels), scratch: &self.scratch, progress };
         let (regions, extreme) = (&plan.regions, AtomicBool::new(false));
         let serial = self.scratch.len() == 1;
         // The DAG's costs are those of a solve, so its tasks count their own work.
-        let options = RunOptions {
-            serial,
-            flush_subnormals,
-            meter: meter.part(0.0),
-            ..RunOptions::default()
-        };
+        let options = RunOptions { serial, progress: progress.part(0.0), ..RunOptions::default() };
         self.analysis.executor().run(&regions.dag, options, |task, worker| {
             // The first half of the tasks is the forward sweep's.
             let Some(region) = task.checked_sub(regions.list.len()) else { return Ok(()) };
@@ -148,11 +149,11 @@ impl<T: Scalar> Inverse<T> {
                 }
                 done += work_of(&plan.panels.infos[panel]);
                 if done >= REPORTED_WORK {
-                    meter.advance(std::mem::take(&mut done) / self.work);
-                    meter.check()?;
+                    progress.advance(std::mem::take(&mut done) / self.work);
+                    progress.check()?;
                 }
             }
-            meter.advance(done / self.work);
+            progress.advance(done / self.work);
             Ok::<(), Error>(())
         })?;
         Ok(extreme.into_inner())
@@ -200,7 +201,7 @@ struct Run<'a, T: Scalar> {
     products: Products<T>,
     scratch: &'a [Scratch<T>],
     /// A large panel looks at it between its bands, and is left unfinished if it says to stop.
-    meter: Meter<'a>,
+    progress: ProgressCounter<'a>,
 }
 
 impl<T: Scalar> Run<'_, T> {

@@ -157,8 +157,7 @@ impl<T: Scalar> CholeskyBatch<T> {
             return result;
         }
         let (plan, executor) = (self.analysis.plan(), self.analysis.executor());
-        let options =
-            RunOptions { serial: self.is_serial(), flush_subnormals: true, ..Default::default() };
+        let options = RunOptions { serial: self.is_serial(), ..Default::default() };
         let mut members = memory::with_capacity(values.len())?;
         for (factor, values) in self.factors.iter_mut().zip(values) {
             members.push(factor.factor.start(values, None, Some(&self.workspace))?);
@@ -170,12 +169,14 @@ impl<T: Scalar> CholeskyBatch<T> {
                     members[task / dag.len()].task(task % dag.len(), worker)
                 })
             }
-            None => self.analysis.watcher().watch(Phase::Factorization, |meter| {
-                let meter = meter.part(1.0 / (dag.total_cost() * members.len() as f64));
+            None => self.analysis.public_executor().in_phase(Phase::Factorization, |progress| {
+                let progress = progress.part(1.0 / (dag.total_cost() * members.len() as f64));
                 Ok(executor.run(&self.whole, options, |member, worker| {
                     dag.serial_order().iter().map(|&task| task as usize).try_for_each(|task| {
-                        meter.check()?;
-                        members[member].task(task, worker).map(|()| meter.advance(dag.cost(task)))
+                        progress.check()?;
+                        members[member]
+                            .task(task, worker)
+                            .map(|()| progress.advance(dag.cost(task)))
                     })
                 })?)
             }),

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use cholla_scheduler::Meter;
+use cholla_scheduler::ProgressCounter;
 use cholla_support::memory;
 
 use crate::factor::inverse::Inverse;
@@ -31,10 +31,12 @@ impl<T: Scalar> Cholesky<T> {
     /// The entries of A⁻¹ at any `(row, column)`, in the order given. Entries that share a row or
     /// a column share one solve. For many columns see [`selected_inverse`](Self::selected_inverse).
     pub fn inverse_entries(&self, places: &[(usize, usize)]) -> Result<Vec<T>> {
-        self.analysis().watcher().watch(Phase::Inversion, |meter| self.solve_for(places, meter))
+        self.analysis()
+            .public_executor()
+            .in_phase(Phase::Inversion, |progress| self.solve_for(places, progress))
     }
 
-    fn solve_for(&self, places: &[(usize, usize)], meter: Meter) -> Result<Vec<T>> {
+    fn solve_for(&self, places: &[(usize, usize)], progress: ProgressCounter) -> Result<Vec<T>> {
         let (solver, order) = (self.factor.solver()?, self.analysis().order());
         let requests = by_column(places, order)?;
         let mut entries: Vec<T> = memory::zeroed(places.len())?;
@@ -54,8 +56,8 @@ impl<T: Scalar> Cholesky<T> {
                 Err(Error::NotFinite { .. }) => {}
                 other => other?,
             }
-            meter.advance(batch.len() as f64 / count as f64);
-            meter.check()?;
+            progress.advance(batch.len() as f64 / count as f64);
+            progress.check()?;
             for (slot, requests) in batch.iter().enumerate() {
                 for &Request { row, column, index } in *requests {
                     let (value, place) = (x[(row, slot)], places[index]);

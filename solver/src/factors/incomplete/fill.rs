@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, PoisonError};
 
 use cholla_ordering::{Graph, Method, Options, Permutation};
-use cholla_scheduler::{Meter, Worker};
+use cholla_scheduler::{ProgressCounter, Worker};
 use cholla_support::{Jagged, memory};
 
 use crate::{Error, Executor, MAX_ENTRIES, Phase, Result};
@@ -66,7 +66,7 @@ impl Fill {
             Error::check_limit("entries of an incomplete factor", entries, MAX_ENTRIES)
         };
         let marks = memory::collect((0..worker.threads()).map(|_| Mutex::new(Vec::new())))?;
-        let find_piece = |first: usize, meter: Meter, worker: &Worker| {
+        let find_piece = |first: usize, progress: ProgressCounter, worker: &Worker| {
             let mut marks = marks[worker.index()].lock().unwrap_or_else(PoisonError::into_inner);
             if marks.is_empty() {
                 *marks = memory::zeroed(n)?;
@@ -74,23 +74,23 @@ impl Fill {
             let (mut starts, mut rows, mut queue, mut counted) =
                 (vec![0], Vec::new(), Vec::new(), 0);
             count(0)?;
-            meter.check()?;
+            progress.check()?;
             for step in first..n.min(first + PIECE) {
                 search(graph, &permutation, step, level, &mut marks, &mut queue, &mut rows)?;
                 memory::push(&mut starts, rows.len())?;
                 if rows.len() - counted >= COUNTED_EVERY {
-                    meter.check()?;
+                    progress.check()?;
                     count(rows.len() - std::mem::replace(&mut counted, rows.len()))?;
                 }
             }
             count(rows.len() - counted)?;
-            meter.advance((starts.len() - 1) as f64 / n as f64);
+            progress.advance((starts.len() - 1) as f64 / n as f64);
             Ok(Jagged::from_parts(starts, rows))
         };
-        let pieces = executor.watch(Phase::Analysis, |meter| {
+        let pieces = executor.in_phase(Phase::Analysis, |progress| {
             let firsts = (0..n).step_by(PIECE).collect();
             worker
-                .map(firsts, |first, worker| find_piece(first, meter, worker))
+                .map(firsts, |first, worker| find_piece(first, progress, worker))
                 .into_iter()
                 .collect()
         })?;

@@ -15,7 +15,7 @@ use std::fmt;
 use std::sync::{Mutex, PoisonError};
 
 use cholla_kernels::masked;
-use cholla_scheduler::{Meter, RunOptions, Stopped, Worker};
+use cholla_scheduler::{ProgressCounter, RunOptions, Stopped, Worker};
 use cholla_support::{Buffer, Shared, memory};
 
 use crate::factor::solve::Pool;
@@ -152,8 +152,8 @@ impl<T: Scalar> IncompleteCholesky<T> {
     }
 
     fn refactor_matrix(&mut self, matrix: MatrixRef<T>) -> Result<()> {
-        let (watcher, mut scratch) = (self.executor.clone(), Default::default());
-        let executor = watcher.inner();
+        let (reporter, mut scratch) = (self.executor.clone(), Default::default());
+        let executor = reporter.inner();
         let serial = self.lower.len() < LEAST_SHARED;
         let values =
             executor.enter(serial, |worker| self.pattern.values(matrix, &mut scratch, worker))?;
@@ -162,7 +162,7 @@ impl<T: Scalar> IncompleteCholesky<T> {
         let mut shift = 0.0;
         loop {
             executor.enter(serial, |worker| self.assemble(values, shift, worker))?;
-            match watcher.watch(Phase::Factorization, |meter| self.eliminate(meter)) {
+            match reporter.in_phase(Phase::Factorization, |progress| self.eliminate(progress)) {
                 Ok(()) => break,
                 // Past n, the shift makes any positive definite matrix diagonally dominant.
                 Err(Error::NotPositiveDefinite { .. }) if shift > self.order() as f64 => {
@@ -212,9 +212,9 @@ impl<T: Scalar> IncompleteCholesky<T> {
         RunOptions { serial, ..RunOptions::default() }
     }
 
-    fn eliminate(&mut self, meter: Meter) -> Result<(), Error> {
+    fn eliminate(&mut self, progress: ProgressCounter) -> Result<(), Error> {
         let (blocks, executor, options) =
-            (&self.blocks, self.executor.inner(), RunOptions { meter, ..self.options() });
+            (&self.blocks, self.executor.inner(), RunOptions { progress, ..self.options() });
         let spreads =
             memory::collect((0..executor.threads()).map(|_| Mutex::new(Buffer::default())))?;
         let (lower, diagonal) = (Shared::new(&mut self.lower), Shared::new(&mut self.diagonal));

@@ -70,7 +70,7 @@ impl<T: Scalar> Ldlt<T> {
             .executor()
             .enter(true, |worker| analysis.pattern().values(matrix, &mut gathered, worker))?;
         let scales = row_scales(analysis.pattern(), values, &mut room);
-        let operator = HermitianOperator::with_executor(&matrix, analysis.watcher())?;
+        let operator = HermitianOperator::with_executor(&matrix, analysis.public_executor())?;
         contraction(order, &|row| scales[row].abs().sqrt(), &mut |error, correction| {
             operator.apply(error, correction)?;
             self.solve_in_place(correction)

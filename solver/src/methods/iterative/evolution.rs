@@ -180,17 +180,19 @@ impl Evolution {
         Error::check_size("rows of the result", v.rows(), y.rows())?;
         Error::check_size("columns of the result", v.columns(), y.columns())?;
         v.check_finite("the initial state")?;
-        let worst = iterate_on_columns(self.analysis().watcher(), &mut y, |space, column, y| {
-            y.copy_from_slice(&v.column(column)?);
-            if self.time == 0.0 && k == 0 {
-                return Ok(NO_WORK);
-            }
-            let size = |row: usize| y[row].abs() * self.pencil.mass.roots.get(row).unwrap_or(&1.0);
-            match self.is_uneven || Levels::new(space, size).has_gap() {
-                true => exponential::apply_uniformly(space, &self.pencil, k, y, self.limits),
-                false => exponential::apply(space, &self.pencil, k, y, self.limits),
-            }
-        })?;
+        let worst =
+            iterate_on_columns(self.analysis().public_executor(), &mut y, |space, column, y| {
+                y.copy_from_slice(&v.column(column)?);
+                if self.time == 0.0 && k == 0 {
+                    return Ok(NO_WORK);
+                }
+                let size =
+                    |row: usize| y[row].abs() * self.pencil.mass.roots.get(row).unwrap_or(&1.0);
+                match self.is_uneven || Levels::new(space, size).has_gap() {
+                    true => exponential::apply_uniformly(space, &self.pencil, k, y, self.limits),
+                    false => exponential::apply(space, &self.pencil, k, y, self.limits),
+                }
+            })?;
         y.as_dense().check_finite("the result").map_err(|_| Error::Overflow)?;
         Unfinished::check(["the exponential", "estimated error"], worst, self.limits, &y)?;
         Ok(worst.iterations)

@@ -128,8 +128,9 @@ fn iterate<R>(
     len: usize,
     method: impl FnOnce(Space) -> Result<R>,
 ) -> Result<R> {
-    executor
-        .watch(Phase::Iteration, |meter| method(Space { executor: executor.inner(), len, meter }))
+    executor.in_phase(Phase::Iteration, |progress| {
+        method(Space { executor: executor.inner(), len, progress })
+    })
 }
 
 /// Runs a method on each column in turn, all as one phase, and returns how the worst went.

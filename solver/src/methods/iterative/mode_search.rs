@@ -60,7 +60,8 @@ impl<'a> Problem<'a> {
         let ratios = matrices.ratios()?;
         let [least, typical, high] = [0, ratios.len() / 2, ratios.len().saturating_sub(1)]
             .map(|place| ratios.get(place).copied().unwrap_or(1.0));
-        let stiffness = HermitianOperator::with_executor(&matrices.pair.a, analysis.watcher())?;
+        let stiffness =
+            HermitianOperator::with_executor(&matrices.pair.a, analysis.public_executor())?;
         let (norms, low) =
             ([stiffness.rows.norm(), matrices.mass.norm()], typical.min(ABOVE_LEAST * least));
         Ok(Self { matrices, analysis, stiffness, norms, typical, low, high, search })

@@ -62,10 +62,14 @@ impl Problem<'_> {
         let pencil = Shifted { mass, space, scale, solve };
         let rank = mass.root.as_ref().map(|root| root.columns());
         let found =
-            super::iterate(self.analysis.watcher(), rank.unwrap_or(n), |space| match rank {
-                Some(_) => modes::greatest(space, &Reduced(&pencil), search),
-                None => modes::greatest(space, &pencil, search),
-            })?;
+            super::iterate(
+                self.analysis.public_executor(),
+                rank.unwrap_or(n),
+                |space| match rank {
+                    Some(_) => modes::greatest(space, &Reduced(&pencil), search),
+                    None => modes::greatest(space, &pencil, search),
+                },
+            )?;
 
         // One more product with the operator fills in the part that M does not see, and damps the rough
         // part of the error, which K would magnify. It magnifies the part along lower modes, so that is

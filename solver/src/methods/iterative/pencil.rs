@@ -77,7 +77,7 @@ pub(super) struct Pencil {
 impl Pencil {
     pub fn space(&self) -> Space<'_> {
         let analysis = self.factor.analysis();
-        Space { executor: analysis.executor(), len: analysis.order(), meter: Default::default() }
+        Space { executor: analysis.executor(), len: analysis.order(), progress: Default::default() }
     }
 }
 

@@ -1,10 +1,10 @@
-//! A batch of kronmult on a CUDA card: loads go to two streams in turn, so that the card works on one
+//! A batch of kronmult on a CUDA GPU: loads go to two streams in turn, so that the GPU works on one
 //! while the host gathers the next.
 
 use std::any::TypeId;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use cholla_gpu::{Card, CardInfo, KronmultStream, LARGEST_LOAD, Load};
+use cholla_gpu::{Gpu, GpuInfo, KronmultStream, LARGEST_LOAD, Load};
 use cholla_support::memory;
 
 use super::{Kronmult, KronmultItem};
@@ -13,7 +13,7 @@ use crate::{AsDenseMut, DenseMut, DenseRef, Error, Real, Result, Scalar};
 /// The scalars of a load: a millisecond of copying, against some tens of microseconds of calls.
 const LOAD: usize = 1 << 21;
 
-/// The most items in one sum on the card, where a thread takes them one after another.
+/// The most items in one sum on the GPU, where a thread takes them one after another.
 const LONGEST_SUM: usize = 32;
 
 struct Lane<T> {
@@ -46,7 +46,7 @@ fn column<T: Scalar>(a: DenseRef<T>, column: usize) -> impl Iterator<Item = T> {
 
 /// Adds the items, which fit their outputs and have work to do, and come in the order of their outputs.
 pub(super) fn add<T: Scalar>(
-    info: &CardInfo,
+    info: &GpuInfo,
     items: &[&KronmultItem<T>],
     outputs: &mut [DenseMut<T>],
 ) -> Result<()> {
@@ -57,23 +57,23 @@ pub(super) fn add<T: Scalar>(
         let scalars =
             size(|m, n| m * n).fold(3 * size(u64::max).product::<u64>(), u64::saturating_add);
         Error::check_limit(
-            "numbers of one Kronecker product on a card",
+            "numbers of one Kronecker product on a GPU",
             scalars,
             LARGEST_LOAD - LOAD,
         )?;
     }
-    let card = Card::open(info)?;
-    check_once::<T>(&card, info.index)?;
-    add_on(&card, items, outputs)
+    let gpu = Gpu::open(info)?;
+    check_once::<T>(&gpu, info.index)?;
+    add_on(&gpu, items, outputs)
 }
 
 fn add_on<T: Scalar>(
-    card: &Arc<Card>,
+    gpu: &Arc<Gpu>,
     items: &[&KronmultItem<T>],
     outputs: &mut [DenseMut<T>],
 ) -> Result<()> {
     let lane =
-        || KronmultStream::new(Arc::clone(card)).map(|stream| Lane { stream, targets: Vec::new() });
+        || KronmultStream::new(Arc::clone(gpu)).map(|stream| Lane { stream, targets: Vec::new() });
     let (mut lanes, mut load) = ([lane()?, lane()?], Load::default());
     let same_output =
         items.chunk_by(|a, b| a.output == b.output).flat_map(|same| same.chunks(LONGEST_SUM));
@@ -101,9 +101,9 @@ fn add_on<T: Scalar>(
     lanes[1].finish(outputs)
 }
 
-/// Multiplies some small integers, once in a process for each card and scalar type. Compilers and
+/// Multiplies some small integers, once in a process for each GPU and scalar type. Compilers and
 /// drivers vary from machine to machine, and a wrong product would pass in silence.
-fn check_once<T: Scalar>(card: &Arc<Card>, index: usize) -> Result<()> {
+fn check_once<T: Scalar>(gpu: &Arc<Gpu>, index: usize) -> Result<()> {
     static PASSED: Mutex<Vec<(usize, TypeId)>> = Mutex::new(Vec::new());
     let mut passed = PASSED.lock().unwrap_or_else(PoisonError::into_inner);
     if passed.contains(&(index, TypeId::of::<T>())) {
@@ -115,7 +115,7 @@ fn check_once<T: Scalar>(card: &Arc<Card>, index: usize) -> Result<()> {
     let (factors, mut found, mut expected) =
         ([view(3, 2)?, view(2, 4)?, view(4, 3)?], [T::ZERO; 24], [T::ZERO; 24]);
     let item = KronmultItem::new(&factors, view(24, 1)?, 0)?;
-    add_on(card, &[&item, &item], &mut [found.as_dense_mut()])?;
+    add_on(gpu, &[&item, &item], &mut [found.as_dense_mut()])?;
     Kronmult::new().apply_to_views(&[item, item], &mut [expected.as_dense_mut()])?;
     if found != expected {
         let reason = format!("a trial of kronmult on cuda:{index} does not agree with the CPU's");

@@ -7,7 +7,7 @@
 
 use cholla_kernels::general::{Block, Store};
 use cholla_krylov::eigen::{self, Eigen};
-use cholla_scheduler::{Executor, Meter};
+use cholla_scheduler::{Executor, ProgressCounter};
 use cholla_support::{Buffer, memory};
 
 use super::{LEAST_SHARED, sweep};
@@ -169,18 +169,20 @@ impl<T: Scalar> Inverse<T> {
         if needed > limit {
             return Err(Error::FactorTooLarge { needed, limit });
         }
-        let diagonalise = |a: &SparseMatrix<T>, meter: Meter| -> Result<_> {
+        let diagonalise = |a: &SparseMatrix<T>, progress: ProgressCounter| -> Result<_> {
             let Eigen { values, vectors } =
-                eigen::hermitian(a.to_dense()?.into_vec(), a.rows(), meter)?;
+                eigen::hermitian(a.to_dense()?.into_vec(), a.rows(), progress)?;
             Ok((Basis::new(DenseMatrix::from_vec(vectors, a.rows(), a.rows())?)?, values))
         };
         let (executor, work) =
             (options.chosen_executor(), |a: &SparseMatrix<T>| (a.rows() as f64).powi(3));
         let (bases, eigenvalues): (Vec<_>, Vec<_>) =
-            executor.watch(Phase::Factorization, |meter| {
-                let meter = meter.part(1.0 / factors.iter().map(work).sum::<f64>());
+            executor.in_phase(Phase::Factorization, |progress| {
+                let progress = progress.part(1.0 / factors.iter().map(work).sum::<f64>());
                 let all = executor.inner().enter(scalars < LEAST_SHARED, |worker| {
-                    worker.map(factors.iter().collect(), |a, _| diagonalise(a, meter.part(work(a))))
+                    worker.map(factors.iter().collect(), |a, _| {
+                        diagonalise(a, progress.part(work(a)))
+                    })
                 });
                 all.into_iter().collect()
             })?;
@@ -218,8 +220,8 @@ impl<T: Scalar> Inverse<T> {
         let mut reduced = adjoint(&half)?;
         small.permute_and_solve_l_in_place(&mut reduced)?;
         let Eigen { values, vectors } =
-            options.chosen_executor().watch(Phase::Factorization, |meter| {
-                Ok(eigen::hermitian(reduced.into_vec(), n, meter)?)
+            options.chosen_executor().in_phase(Phase::Factorization, |progress| {
+                Ok(eigen::hermitian(reduced.into_vec(), n, progress)?)
             })?;
         let mut v = DenseMatrix::from_vec(vectors, n, n)?;
         small.solve_lh_and_unpermute_in_place(&mut v)?;
@@ -340,7 +342,7 @@ fn solve_first_index<T: Scalar>(factor: &Cholesky<T>, b: &[T], x: &mut [T]) -> R
             let b = DenseRef::strided(&b[piece * width..], n, count, columns, 1)?;
             let solver = Solver {
                 executor: alone.as_ref().unwrap_or(shared),
-                watcher: None,
+                reporter: None,
                 ..factor.solver()?
             };
             solver.solve(Some(b), DenseMut::column_major(x, n, count)?, stages)

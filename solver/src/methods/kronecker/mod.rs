@@ -246,10 +246,10 @@ impl<T: Scalar> Kronecker<T> {
                 error => error,
             })
         };
-        self.executor.watch(Phase::Solve, |meter| {
+        self.executor.in_phase(Phase::Solve, |progress| {
             (0..x.columns()).try_for_each(|column| {
-                meter.advance(if column == 0 { 0.0 } else { 1.0 / x.columns() as f64 });
-                meter.check()?;
+                progress.advance(if column == 0 { 0.0 } else { 1.0 / x.columns() as f64 });
+                progress.check()?;
                 x.with_column(column, |x| {
                     let b = b.column(column)?;
                     x.copy_from_slice(&b);

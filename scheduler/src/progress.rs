@@ -1,9 +1,9 @@
 //! How far some work has come, and whether it should go on.
 //!
-//! Any worker may add to a [`Meter`] and read its stop flag, but the *observer* is called only by
+//! Any worker may add to a [`ProgressCounter`] and read its stop flag, but the *observer* is called only by
 //! the thread that began the watch: a host such as Python hears of signals on no other. That thread
 //! finds its watch in a thread-local, and [`tick`]s it before each task and piece, at each
-//! [`check`](Meter::check), and whenever a wait for other threads has lasted a [`PERIOD`].
+//! [`check`](ProgressCounter::check), and whenever a wait for other threads has lasted a [`PERIOD`].
 //!
 //! A tick may come where nothing is allowed to unwind, so an observer's panic only stops the work.
 //! It is resumed when the watch ends.
@@ -15,8 +15,6 @@ use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
-
-use crate::float_mode::with_float_mode;
 
 /// The time from one call of an observer to the next. No person notices it, and an observer that
 /// takes 10 µs costs one worker a thousandth of its time.
@@ -32,7 +30,7 @@ pub struct Cancelled;
 /// Counts some part of the work of a [`watch`](Self::watch). The default one counts nothing and
 /// never stops.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Meter<'a> {
+pub struct ProgressCounter<'a> {
     tally: Option<&'a Tally>,
     /// This part's share of the whole.
     weight: f64,
@@ -64,8 +62,8 @@ thread_local! {
     static ROLE: Cell<Role> = const { Cell::new(Role::Unwatched) };
 }
 
-impl Meter<'_> {
-    /// Calls `work` with a meter. Meanwhile `observer` gets the share done, on this thread: at once,
+impl ProgressCounter<'_> {
+    /// Calls `work` with a progress counter. Meanwhile `observer` gets the share done, on this thread: at once,
     /// and then a hundred times a second. It says whether to go on, and is not called again once it
     /// has said no. Whatever `work` then made of it, the result is [`Cancelled`].
     ///
@@ -76,7 +74,7 @@ impl Meter<'_> {
     /// Resumes the observer's panic.
     pub fn watch(
         observer: &dyn Fn(f64) -> bool,
-        work: &mut dyn FnMut(Meter),
+        work: &mut dyn FnMut(ProgressCounter),
     ) -> Result<(), Cancelled> {
         struct Unwatch;
         impl Drop for Unwatch {
@@ -84,29 +82,32 @@ impl Meter<'_> {
                 ROLE.set(Role::Unwatched);
             }
         }
-        let mut attempt = |meter: Meter| {
-            meter.check()?;
-            work(meter);
-            if meter.is_stopped() { Err(Cancelled) } else { Ok(()) }
+        let mut attempt = |progress: ProgressCounter| {
+            progress.check()?;
+            work(progress);
+            if progress.is_stopped() { Err(Cancelled) } else { Ok(()) }
         };
         match ROLE.get() {
-            Role::Helper => attempt(Meter::default()),
+            Role::Helper => attempt(ProgressCounter::default()),
             Role::Watching(outer) => {
                 // SAFETY: by the invariant of `Role::Watching`.
-                attempt(Meter { tally: Some(unsafe { outer.as_ref() }.tally), weight: 0.0 })
+                attempt(ProgressCounter {
+                    tally: Some(unsafe { outer.as_ref() }.tally),
+                    weight: 0.0,
+                })
             }
             Role::Unwatched => {
                 let (tally, due) = (&Tally::default(), Instant::now().into());
                 let watch = Watch { tally, observer, due, panic: Cell::default() };
                 let _unwatch = Unwatch;
                 ROLE.set(Role::Watching(NonNull::from(&watch).cast()));
-                let outcome = attempt(Meter { tally: Some(tally), weight: 1.0 });
+                let outcome = attempt(ProgressCounter { tally: Some(tally), weight: 1.0 });
                 watch.panic.take().map_or(outcome, |payload| resume_unwind(payload))
             }
         }
     }
 
-    /// A meter for a step that is this share of the work.
+    /// A progress counter for a step that is this share of the work.
     #[must_use]
     pub fn part(self, share: f64) -> Self {
         Self { weight: self.weight * share, ..self }
@@ -146,14 +147,12 @@ impl Watch<'_> {
         if self.tally.stopped.load(Relaxed) || Instant::now() < self.due.get() {
             return;
         }
-        // The observer is the host's code, so it gets subnormal numbers, and may make calls of its own.
+        // The observer is the host's code, so it may make calls of its own.
         let role = ROLE.replace(Role::Unwatched);
-        with_float_mode(false, &mut || {
-            let share = (self.tally.done.load(Relaxed) as f64 / WHOLE).min(1.0);
-            let answer = catch_unwind(AssertUnwindSafe(|| (self.observer)(share)));
-            self.tally.stopped.store(!matches!(answer, Ok(true)), Relaxed);
-            self.panic.set(answer.err());
-        });
+        let share = (self.tally.done.load(Relaxed) as f64 / WHOLE).min(1.0);
+        let answer = catch_unwind(AssertUnwindSafe(|| (self.observer)(share)));
+        self.tally.stopped.store(!matches!(answer, Ok(true)), Relaxed);
+        self.panic.set(answer.err());
         ROLE.set(role);
         self.due.set(Instant::now() + PERIOD);
     }

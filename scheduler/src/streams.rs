@@ -1,73 +1,73 @@
 //! Lanes: queues, such as a device's streams, that take a task at once and finish it later.
 //!
-//! A lane runs its tasks in the order that it was given them. So a lane's task can be *handed over*
-//! as soon as the workers' tasks before it have ended and the lanes' tasks before it have been
-//! handed over. The lane's own order then keeps an edge within a lane, and an *event* keeps an edge
-//! between lanes: the earlier task signals it, and the later one waits for it.
+//! A stream runs its tasks in the order that it was given them. So a stream's task can be *handed over*
+//! as soon as the workers' tasks before it have ended and the streams' tasks before it have been
+//! handed over. The stream's own order then keeps an edge within a stream, and an *event* keeps an edge
+//! between streams: the earlier task signals it, and the later one waits for it.
 //!
 //! To a worker, handing over is one push on a channel. A *feeder* thread takes the tasks from there
 //! and talks to the device, whose calls block when its queues are full. So no worker ever waits for
-//! a lane. The channel's order is topological, and each event is therefore signalled, in this run,
-//! before any lane is told to wait for it.
+//! a stream. The channel's order is topological, and each event is therefore signalled, in this run,
+//! before any stream is told to wait for it.
 //!
-//! Work flows one way: no worker's task follows a lane's. The run ends when the feeder has seen its
-//! lanes drain.
+//! Work flows one way: no worker's task follows a stream's. The run ends when the feeder has seen its
+//! streams drain.
 
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::{io, panic, thread};
 
 use cholla_support::memory::{self, OutOfMemory};
 
-use crate::meter::{longest_sleep, tick};
+use crate::progress::{longest_sleep, tick};
 use crate::{Dag, DagBuilder, Executor, RunOptions, Stopped, Worker};
 
-/// A DAG with some of its tasks on lanes.
+/// A DAG with some of its tasks on streams.
 ///
 /// The ready task with the lowest number goes first, whatever its urgency. By urgency the workers
-/// would finish every leaf before they fed a lane anything.
+/// would finish every leaf before they fed a stream anything.
 #[derive(Clone, Debug)]
-pub struct LaneDag {
+pub struct StreamDag {
     dag: Dag,
-    lanes: Vec<Option<u8>>,
+    streams: Vec<Option<u8>>,
     waits: Vec<Vec<u32>>,
     signals: Vec<Option<u32>>,
     events: usize,
 }
 
-/// A task for a lane.
+/// A task for a stream.
 #[derive(Clone, Copy, Debug)]
 pub struct Handover<'a> {
     /// The task's number.
     pub task: usize,
-    /// Its lane.
-    pub lane: usize,
-    /// The events that the lane must wait for first.
+    /// Its stream.
+    pub stream: usize,
+    /// The events that the stream must wait for first.
     pub waits: &'a [u32],
-    /// The event that the lane must signal afterwards.
+    /// The event that the stream must signal afterwards.
     pub signal: Option<u32>,
 }
 
-impl LaneDag {
-    /// Gives each task of `builder` its lane, or `None` for the workers.
+impl StreamDag {
+    /// Gives each task of `builder` its stream, or `None` for the workers.
     ///
     /// # Panics
-    /// If there is not one entry for each task, or a worker's task waits for a lane's.
-    pub fn new(builder: DagBuilder, lanes: Vec<Option<u8>>) -> Result<Self, OutOfMemory> {
+    /// If there is not one entry for each task, or a worker's task waits for a stream's.
+    pub fn new(builder: DagBuilder, streams: Vec<Option<u8>>) -> Result<Self, OutOfMemory> {
         let dag = builder.build_ranked(false)?;
-        assert_eq!(lanes.len(), dag.len());
+        assert_eq!(streams.len(), dag.len());
         let mut waits = memory::filled(dag.len(), Vec::new())?;
         let mut signals = memory::filled(dag.len(), None)?;
         let mut events = 0;
-        for task in (0..dag.len()).filter(|&task| lanes[task].is_some()) {
+        for task in (0..dag.len()).filter(|&task| streams[task].is_some()) {
             for next in dag.successors(task).iter().map(|&next| next as usize) {
-                assert!(lanes[next].is_some(), "a worker's task follows a lane's");
-                if lanes[next] != lanes[task] {
+                assert!(streams[next].is_some(), "a worker's task follows a stream's");
+                if streams[next] != streams[task] {
                     memory::push(&mut waits[next], *signals[task].insert(events))?;
                 }
             }
             events += u32::from(signals[task].is_some());
         }
-        Ok(Self { dag, lanes, waits, signals, events: events as usize })
+        Ok(Self { dag, streams, waits, signals, events: events as usize })
     }
 
     /// All the tasks and edges.
@@ -81,38 +81,38 @@ impl LaneDag {
     }
 
     fn handover(&self, task: usize) -> Option<Handover<'_>> {
-        let lane = self.lanes[task]?.into();
-        Some(Handover { task, lane, waits: &self.waits[task], signal: self.signals[task] })
+        let stream = self.streams[task]?.into();
+        Some(Handover { task, stream, waits: &self.waits[task], signal: self.signals[task] })
     }
 }
 
 impl Executor {
     /// Like [`run`](Self::run), but `body` gets only the workers' tasks. `feeder` runs meanwhile, on
-    /// a thread of its own. It must pass each task to its lane, and return when the lanes have
-    /// drained. If it fails, the workers stop. A lane's task counts as done when the feeder takes it,
+    /// a thread of its own. It must pass each task to its stream, and return when the streams have
+    /// drained. If it fails, the workers stop. A stream's task counts as done when the feeder takes it,
     /// and a cancelled run gives the feeder no more.
     ///
     /// # Errors
     /// The outer error is the system's refusal of the thread; no task has run then.
-    pub fn run_with_lanes<'a, E: Send>(
+    pub fn run_with_streams<'a, E: Send>(
         &self,
-        dag: &'a LaneDag,
+        dag: &'a StreamDag,
         options: RunOptions,
         body: impl Fn(usize, &Worker) -> Result<(), E> + Sync,
         feeder: impl FnOnce(&mut dyn Iterator<Item = Handover<'a>>) -> Result<(), E> + Send,
     ) -> io::Result<Result<(), Stopped<E>>> {
         thread::scope(|scope| {
-            let meter = options.meter.part(dag.dag.total_cost().recip());
-            let count = move |task: usize| meter.advance(dag.dag.cost(task));
+            let progress = options.progress.part(dag.dag.total_cost().recip());
+            let count = move |task: usize| progress.advance(dag.dag.cost(task));
             let ((sender, receiver), (alive, ended)) = (channel::<Handover>(), channel::<()>());
             let feed = move || {
                 let _alive = alive;
-                let wanted = receiver.into_iter().take_while(|_| !meter.is_stopped());
+                let wanted = receiver.into_iter().take_while(|_| !progress.is_stopped());
                 feeder(&mut wanted.inspect(|handover| count(handover.task)))
             };
             let feeder =
-                thread::Builder::new().name("cholla-lanes".into()).spawn_scoped(scope, feed)?;
-            let options = RunOptions { meter: meter.part(0.0), ..options };
+                thread::Builder::new().name("cholla-streams".into()).spawn_scoped(scope, feed)?;
+            let options = RunOptions { progress: progress.part(0.0), ..options };
             let worked = self.run(&dag.dag, options, |task, worker| match dag.handover(task) {
                 Some(handover) => sender.send(handover).map_err(|_| None),
                 None => body(task, worker).map(|()| count(task)).map_err(Some),
@@ -128,7 +128,7 @@ impl Executor {
                 (Err(Stopped::Failed(Some(error))), _) | (_, Err(error)) => {
                     Err(Stopped::Failed(error))
                 }
-                _ if meter.is_stopped() => Err(Stopped::Cancelled),
+                _ if progress.is_stopped() => Err(Stopped::Cancelled),
                 (Err(_), _) => panic!("the feeder left tasks behind"),
                 (Ok(()), Ok(())) => Ok(()),
             })

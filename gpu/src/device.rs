@@ -1,6 +1,6 @@
-//! Finds the libraries and the cards, and keeps one context for each card.
+//! Finds the libraries and the GPUs, and keeps one context for each GPU.
 //!
-//! The context is the card's primary one, which other libraries in the process share. A thread
+//! The context is the GPU's primary one, which other libraries in the process share. A thread
 //! holds it only for the length of [`Context::enter`], and then has whichever it had before.
 
 use std::ffi::{CStr, c_int};
@@ -19,10 +19,10 @@ use crate::{Error, Result};
 /// CUDA 12.0, as the driver counts.
 const OLDEST_DRIVER: c_int = 12_000;
 
-/// What a card says of itself.
+/// What a GPU says of itself.
 #[derive(Clone, Debug)]
-pub struct CardInfo {
-    /// Its number among the cards that the process can see.
+pub struct GpuInfo {
+    /// Its number among the GPUs that the process can see.
     pub index: usize,
     /// The product's name.
     pub name: String,
@@ -34,8 +34,8 @@ pub struct CardInfo {
     pub single_to_double: u32,
 }
 
-/// Every card, or what is missing for any to be used. This creates no context.
-pub fn cards() -> Result<Vec<CardInfo>> {
+/// Every GPU, or what is missing for any to be used. This creates no context.
+pub fn gpus() -> Result<Vec<GpuInfo>> {
     let unavailable = |reason: String| Err(Error::Unavailable(reason));
     // SAFETY: loading NVIDIA's libraries has no preconditions. cudarc panics on a library that is
     // absent, so each is asked for first. Every result goes to a local of the right type.
@@ -47,7 +47,7 @@ pub fn cards() -> Result<Vec<CardInfo>> {
         call!(driver::cuDriverGetVersion(&mut version))?;
         if let Err(error) = call!(driver::cuInit(0)) {
             return unavailable(format!(
-                "the NVIDIA driver found no card that it can use ({error})"
+                "the NVIDIA driver found no GPU that it can use ({error})"
             ));
         }
         if version < OLDEST_DRIVER {
@@ -58,7 +58,7 @@ pub fn cards() -> Result<Vec<CardInfo>> {
         }
         call!(driver::cuDeviceGetCount(&mut count))?;
         if count == 0 {
-            return unavailable("the NVIDIA driver found no card".into());
+            return unavailable("the NVIDIA driver found no GPU".into());
         }
         // cudarc also panics on an absent function, so each library must have the newest one used.
         macro_rules! missing {
@@ -96,7 +96,7 @@ fn handle(index: usize) -> Result<driver::CUdevice> {
     Ok(device)
 }
 
-fn describe(index: usize) -> Result<CardInfo> {
+fn describe(index: usize) -> Result<GpuInfo> {
     let (device, mut name, mut memory) = (handle(index)?, [0u8; 256], 0);
     // SAFETY: the name has more room than the length given.
     unsafe {
@@ -109,7 +109,7 @@ fn describe(index: usize) -> Result<CardInfo> {
         unsafe { call!(driver::cuDeviceGetAttribute(&mut value, attribute, device)) }
             .map(|()| value as u32)
     };
-    Ok(CardInfo {
+    Ok(GpuInfo {
         index,
         name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into(),
         memory: memory as u64,
@@ -123,29 +123,29 @@ fn describe(index: usize) -> Result<CardInfo> {
     })
 }
 
-/// A card with its context and its compiled kernels. These take about a second to make, so they
+/// A GPU with its context and its compiled kernels. These take about a second to make, so they
 /// last as long as the process.
-pub struct Card {
-    info: CardInfo,
+pub struct Gpu {
+    info: GpuInfo,
     pub(crate) context: Context,
     programs: Mutex<[Option<Program>; 4]>,
 }
 
-impl Card {
-    /// Opens one of the [`cards`], or finds it open.
-    pub fn open(info: &CardInfo) -> Result<Arc<Self>> {
-        static OPEN: Mutex<Vec<Arc<Card>>> = Mutex::new(Vec::new());
+impl Gpu {
+    /// Opens one of the [`gpus`], or finds it open.
+    pub fn open(info: &GpuInfo) -> Result<Arc<Self>> {
+        static OPEN: Mutex<Vec<Arc<Gpu>>> = Mutex::new(Vec::new());
         let mut open = lock(&OPEN);
-        if let Some(card) = open.iter().find(|card| card.info.index == info.index) {
-            return Ok(Arc::clone(card));
+        if let Some(gpu) = open.iter().find(|gpu| gpu.info.index == info.index) {
+            return Ok(Arc::clone(gpu));
         }
         let mut context = null_mut();
         // SAFETY: the result goes to a local.
         unsafe { call!(driver::cuDevicePrimaryCtxRetain(&mut context, handle(info.index)?))? };
         let (info, context) = (info.clone(), Context(context));
-        let card = Arc::new(Self { info, context, programs: Mutex::default() });
-        open.push(Arc::clone(&card));
-        Ok(card)
+        let gpu = Arc::new(Self { info, context, programs: Mutex::default() });
+        open.push(Arc::clone(&gpu));
+        Ok(gpu)
     }
 
     /// The kernels for one scalar type, compiled at first use.

@@ -1,4 +1,4 @@
-//! All that one factor holds on a card: memory, streams, events and library handles.
+//! All that one factor holds on a GPU: memory, streams, events and library handles.
 //!
 //! Everything is made at the start, so running the operations again allocates nothing.
 
@@ -13,7 +13,7 @@ use crate::error::{Status, call};
 use crate::library::{Kind, Libraries, Operand};
 use crate::op::SMALL_TRIANGLE;
 use crate::program::Program;
-use crate::{Block, Card, Error, Op, Queue, Result};
+use crate::{Block, Error, Gpu, Op, Queue, Result};
 
 /// The alignment of what `cuMemAlloc` returns, and so the most that a library can expect.
 const ALIGNMENT: usize = 256;
@@ -64,9 +64,9 @@ impl Array {
     }
 }
 
-/// Memory, streams and events on one card, for one scalar type.
-pub struct Lease {
-    pub(crate) card: Arc<Card>,
+/// Memory, streams and events on one GPU, for one scalar type.
+pub struct DeviceWorkspace {
+    pub(crate) gpu: Arc<Gpu>,
     pub(crate) kind: Kind,
     pub(crate) program: Program,
     pub(crate) scalars: Array,
@@ -85,21 +85,21 @@ pub struct Lease {
 }
 
 // SAFETY: the handles belong to the context, not to a thread, and each use enters the context.
-unsafe impl Send for Lease {}
+unsafe impl Send for DeviceWorkspace {}
 // SAFETY: every public method takes `&mut self`.
-unsafe impl Sync for Lease {}
+unsafe impl Sync for DeviceWorkspace {}
 
-impl Lease {
+impl DeviceWorkspace {
     /// Allocates what is needed, and pins `host` so that copies go straight to and from it.
     ///
     /// # Safety
     /// `host` stays allocated until the lease is dropped, and shares no page with the `host` of
     /// another lease.
-    pub unsafe fn new<T: Scalar>(card: Arc<Card>, needs: Needs, host: &mut [T]) -> Result<Self> {
-        let (kind, entered) = (Kind::of::<T>(), card.context.enter()?);
-        let mut lease = Self {
-            program: card.program(kind, &entered)?,
-            card,
+    pub unsafe fn new<T: Scalar>(gpu: Arc<Gpu>, needs: Needs, host: &mut [T]) -> Result<Self> {
+        let (kind, entered) = (Kind::of::<T>(), gpu.context.enter()?);
+        let mut device_workspace = Self {
+            program: gpu.program(kind, &entered)?,
+            gpu,
             kind,
             scalars: Array::default(),
             indices: Array::default(),
@@ -112,13 +112,14 @@ impl Lease {
             workspace_len: 0,
             allocations: Vec::new(),
         };
-        lease.make_streams(needs)?;
-        lease.make_arrays(needs)?;
+        device_workspace.make_streams(needs)?;
+        device_workspace.make_arrays(needs)?;
         let (start, bytes) = (host.as_mut_ptr(), size_of_val(host));
         // SAFETY: the caller vouches for the memory.
         unsafe { call!(driver::cuMemHostRegister_v2(start.cast(), bytes, 0))? };
-        lease.host = Array { address: start as u64, len: host.len(), item_bytes: kind.bytes() };
-        Ok(lease)
+        device_workspace.host =
+            Array { address: start as u64, len: host.len(), item_bytes: kind.bytes() };
+        Ok(device_workspace)
     }
 
     fn make_streams(&mut self, needs: Needs) -> Result<()> {
@@ -211,10 +212,10 @@ impl Lease {
     }
 }
 
-impl Drop for Lease {
+impl Drop for DeviceWorkspace {
     /// Failures are ignored: they mean that the context is lost, and all of this with it.
     fn drop(&mut self) {
-        let Ok(_entered) = self.card.context.enter() else {
+        let Ok(_entered) = self.gpu.context.enter() else {
             return std::mem::forget(std::mem::take(&mut self.libraries));
         };
         self.libraries.clear();

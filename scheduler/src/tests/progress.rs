@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::thread;
 
 use super::{dag_of, eager, meet, wait_until};
-use crate::{Cancelled, DagBuilder, LaneDag, Meter, RunOptions, Stopped, Worker};
+use crate::{Cancelled, DagBuilder, ProgressCounter, RunOptions, Stopped, StreamDag, Worker};
 
 #[test]
 fn a_caller_that_waits_for_a_task_a_guest_or_a_lane_still_reports() {
@@ -24,9 +24,9 @@ fn a_caller_that_waits_for_a_task_a_guest_or_a_lane_still_reports() {
             (worker.index() > 0).then(linger);
             Ok::<(), ()>(())
         };
-        let watched = Meter::watch(&observer, &mut |meter| {
-            let options = RunOptions { meter, ..Default::default() };
-            let none = LaneDag::new(DagBuilder::new(), Vec::new()).unwrap();
+        let watched = ProgressCounter::watch(&observer, &mut |progress| {
+            let options = RunOptions { progress, ..Default::default() };
+            let none = StreamDag::new(DagBuilder::new(), Vec::new()).unwrap();
             let feeder = |_: &mut dyn Iterator<Item = _>| {
                 linger();
                 Ok(())
@@ -34,7 +34,7 @@ fn a_caller_that_waits_for_a_task_a_guest_or_a_lane_still_reports() {
             match way {
                 0 => executor.run(&dag_of(&[1.0; 2], &[]), options, body).unwrap(),
                 1 => executor.enter(false, |worker| worker.team(2, |n, w| body(n, w).unwrap())),
-                _ => executor.run_with_lanes(&none, options, body, feeder).unwrap().unwrap(),
+                _ => executor.run_with_streams(&none, options, body, feeder).unwrap().unwrap(),
             }
         });
         assert_eq!(watched, Ok(()));
@@ -49,10 +49,11 @@ fn tasks_count_by_cost_and_none_starts_after_a_stop() {
         shares.borrow_mut().push(share);
         share < 0.25
     };
-    let watched = Meter::watch(&observer, &mut |meter| {
-        let options = RunOptions { meter: meter.part(0.5), serial: true, ..Default::default() };
+    let watched = ProgressCounter::watch(&observer, &mut |progress| {
+        let options =
+            RunOptions { progress: progress.part(0.5), serial: true, ..Default::default() };
         let result = eager(1).run(&dag, options, |_, _| {
-            thread::sleep(crate::meter::longest_sleep().unwrap());
+            thread::sleep(crate::progress::longest_sleep().unwrap());
             ran.fetch_add(1, SeqCst);
             Ok::<(), ()>(())
         });
@@ -66,14 +67,17 @@ fn tasks_count_by_cost_and_none_starts_after_a_stop() {
 #[test]
 fn an_inner_watch_is_silent_and_stops_with_the_outer_one() {
     let calls = Cell::new(0);
-    let watched = Meter::watch(&|_| calls.replace(calls.get() + 1) < 2, &mut |_| {
-        let inner = Meter::watch(&|_| unreachable!(), &mut |meter| {
-            wait_until(|| meter.check().is_err());
+    let watched = ProgressCounter::watch(&|_| calls.replace(calls.get() + 1) < 2, &mut |_| {
+        let inner = ProgressCounter::watch(&|_| unreachable!(), &mut |progress| {
+            wait_until(|| progress.check().is_err());
         });
         assert_eq!(inner, Err(Cancelled));
     });
     assert_eq!((watched, calls.get()), (Err(Cancelled), 3));
-    assert_eq!(Meter::watch(&|_| true, &mut |meter| meter.check().unwrap()), Ok(()));
+    assert_eq!(
+        ProgressCounter::watch(&|_| true, &mut |progress| progress.check().unwrap()),
+        Ok(())
+    );
 }
 
 #[test]
@@ -81,10 +85,10 @@ fn an_observer_s_panic_waits_until_the_team_has_ended() {
     let (executor, arrived, ended) = (eager(2), AtomicUsize::new(0), AtomicUsize::new(0));
     let observer = |_| arrived.load(SeqCst) < 2 || resume_unwind(Box::new(7));
     let payload = catch_unwind(AssertUnwindSafe(|| {
-        Meter::watch(&observer, &mut |meter| {
+        ProgressCounter::watch(&observer, &mut |progress| {
             let piece = |number, _: &Worker| {
                 meet(&arrived, 2);
-                wait_until(|| number == 0 || meter.check().is_err());
+                wait_until(|| number == 0 || progress.check().is_err());
                 ended.fetch_add(1, SeqCst);
             };
             executor.enter(false, |worker| worker.team(2, piece));
@@ -100,7 +104,7 @@ fn a_watch_on_a_helper_is_silent() {
         worker.map(vec![(); 2], |(), _| {
             meet(&arrived, 2);
             let is_called = Cell::new(false);
-            Meter::watch(&|_| (is_called.set(true), true).1, &mut |_| ()).unwrap();
+            ProgressCounter::watch(&|_| (is_called.set(true), true).1, &mut |_| ()).unwrap();
             is_called.get()
         })
     });
@@ -111,17 +115,17 @@ fn a_watch_on_a_helper_is_silent() {
 fn tasks_on_lanes_count_once_like_the_others() {
     let mut builder = DagBuilder::new();
     [1.0, 3.0, 4.0].into_iter().for_each(|cost| _ = builder.add_task(cost));
-    let dag = LaneDag::new(builder, vec![None, Some(0), Some(1)]).unwrap();
+    let dag = StreamDag::new(builder, vec![None, Some(0), Some(1)]).unwrap();
     let last = Cell::new(0.0);
-    let watched = Meter::watch(&|share| (last.set(share), true).1, &mut |meter| {
-        let options = RunOptions { meter: meter.part(0.5), ..Default::default() };
+    let watched = ProgressCounter::watch(&|share| (last.set(share), true).1, &mut |progress| {
+        let options = RunOptions { progress: progress.part(0.5), ..Default::default() };
         let feeder = |tasks: &mut dyn Iterator<Item = _>| {
             assert_eq!(tasks.count(), 2);
             Ok::<(), ()>(())
         };
-        eager(1).run_with_lanes(&dag, options, |_, _| Ok(()), feeder).unwrap().unwrap();
-        thread::sleep(crate::meter::longest_sleep().unwrap());
-        meter.check().unwrap();
+        eager(1).run_with_streams(&dag, options, |_, _| Ok(()), feeder).unwrap().unwrap();
+        thread::sleep(crate::progress::longest_sleep().unwrap());
+        progress.check().unwrap();
     });
     assert_eq!((watched, last.get()), (Ok(()), 0.5));
 }

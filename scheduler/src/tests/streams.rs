@@ -4,18 +4,18 @@ use std::cell::Cell;
 use std::sync::{Barrier, Mutex};
 
 use super::wait_until;
-use crate::{DagBuilder, Executor, LaneDag, Meter, RunOptions, Stopped};
+use crate::{DagBuilder, Executor, ProgressCounter, RunOptions, Stopped, StreamDag};
 
-/// 20 tasks for the workers and then 40 on three lanes, with edges all over.
-fn tangle() -> (LaneDag, Vec<(usize, usize)>) {
+/// 20 tasks for the workers and then 40 on three streams, with edges all over.
+fn tangle() -> (StreamDag, Vec<(usize, usize)>) {
     let mut builder = DagBuilder::new();
-    let lanes = (0..60).map(|task| (task >= 20).then_some(task % 3)).collect();
+    let streams = (0..60).map(|task| (task >= 20).then_some(task % 3)).collect();
     let pairs = (0..60).flat_map(|after| (0..after).map(move |before| (before, after)));
     let edges: Vec<_> =
         pairs.filter(|(before, after)| (before * 7 + after * 5) % 11 == 0).collect();
     (0..60).for_each(|_| _ = builder.add_task(1.0));
     edges.iter().for_each(|&(before, after)| builder.add_edge(before, after));
-    (LaneDag::new(builder, lanes).unwrap(), edges)
+    (StreamDag::new(builder, streams).unwrap(), edges)
 }
 
 #[test]
@@ -24,7 +24,7 @@ fn each_edge_is_kept_by_a_worker_a_lane_or_an_event() {
     for threads in [1, 4] {
         let (seen, mut handed) = (Mutex::new(Vec::new()), Vec::new());
         let note = |task| seen.lock().unwrap().push(task);
-        let result = Executor::new(threads).unwrap().run_with_lanes::<()>(
+        let result = Executor::new(threads).unwrap().run_with_streams::<()>(
             &dag,
             RunOptions::default(),
             |task, _| {
@@ -45,7 +45,7 @@ fn each_edge_is_kept_by_a_worker_a_lane_or_an_event() {
             assert!(place(before) < place(after));
             if let (Some(before), Some(after)) = (handover(before), handover(after)) {
                 let waits = before.signal.is_some_and(|event| after.waits.contains(&event));
-                assert_eq!(waits, before.lane != after.lane);
+                assert_eq!(waits, before.stream != after.stream);
             }
         }
         let mut signals: Vec<_> = handed.iter().filter_map(|handover| handover.signal).collect();
@@ -58,9 +58,9 @@ fn each_edge_is_kept_by_a_worker_a_lane_or_an_event() {
 fn one_worker_goes_on_while_the_feeder_is_stuck() {
     let mut builder = DagBuilder::new();
     (0..101).for_each(|_| _ = builder.add_task(1.0));
-    let dag = LaneDag::new(builder, (0..101).map(|task| (task < 100).then_some(0)).collect());
+    let dag = StreamDag::new(builder, (0..101).map(|task| (task < 100).then_some(0)).collect());
     let last_task = Barrier::new(2);
-    let result = Executor::new(1).unwrap().run_with_lanes(
+    let result = Executor::new(1).unwrap().run_with_streams(
         &dag.unwrap(),
         RunOptions::default(),
         |_, _| {
@@ -80,7 +80,7 @@ fn either_side_can_stop_the_run() {
     let (dag, executor) = (tangle().0, Executor::new(2).unwrap());
     let run =
         |options: RunOptions, worked: Result<(), &'static str>, fed: Result<(), &'static str>| {
-            executor.run_with_lanes(
+            executor.run_with_streams(
                 &dag,
                 options,
                 |_, _| worked,
@@ -89,10 +89,10 @@ fn either_side_can_stop_the_run() {
         };
     let (plain, is_first) = (RunOptions::default(), Cell::new(true));
     assert_eq!(run(plain, Err("worker"), Ok(())).unwrap(), Err(Stopped::Failed("worker")));
-    assert_eq!(run(plain, Ok(()), Err("lane")).unwrap(), Err(Stopped::Failed("lane")));
-    let watched = Meter::watch(&|_| is_first.take(), &mut |meter| {
-        wait_until(|| meter.check().is_err());
-        let cancelled = RunOptions { meter, ..plain };
+    assert_eq!(run(plain, Ok(()), Err("stream")).unwrap(), Err(Stopped::Failed("stream")));
+    let watched = ProgressCounter::watch(&|_| is_first.take(), &mut |progress| {
+        wait_until(|| progress.check().is_err());
+        let cancelled = RunOptions { progress, ..plain };
         assert_eq!(run(cancelled, Ok(()), Ok(())).unwrap(), Err(Stopped::Cancelled));
     });
     assert!(watched.is_err() && !is_first.get());
