@@ -2,6 +2,9 @@
 
 use std::ops::Range;
 
+use crate::Counts;
+use crate::memory::{self, OutOfMemory};
+
 /// Lists stored end to end. `starts` runs from 0 to `items.len()` and never decreases.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Jagged<T> {
@@ -18,6 +21,25 @@ impl<T> Jagged<T> {
         assert!(starts.first() == Some(&0) && starts.last() == Some(&items.len()));
         assert!(starts.is_sorted());
         Self { starts, items }
+    }
+
+    /// Sorts `(list, item)` pairs into `lists` lists by a counting sort. Each list keeps its items in the order given.
+    ///
+    /// # Panics
+    /// If a pair names a list that does not exist.
+    pub fn grouped(
+        lists: usize,
+        pairs: impl Iterator<Item = (usize, T)> + Clone,
+    ) -> Result<Self, OutOfMemory>
+    where
+        T: Clone + Default,
+    {
+        let mut counts = Counts::new(lists)?;
+        pairs.clone().for_each(|(list, _)| counts.count(list));
+        let mut cursors = counts.into_cursors();
+        let mut items = memory::filled(cursors.total(), T::default())?;
+        pairs.for_each(|(list, item)| items[cursors.next(list)] = item);
+        Ok(Self { starts: cursors.into_starts(), items })
     }
 
     /// The starts and the items.
