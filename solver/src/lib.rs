@@ -43,6 +43,7 @@ mod device;
 mod error;
 mod factor;
 mod factors;
+mod files;
 pub mod io;
 mod matrix;
 mod methods;
@@ -59,18 +60,18 @@ pub use analysis::structure::Supernode;
 pub use analysis::trace::{Trace, TracedTask};
 pub use analysis::{Analysis, AnalysisBuilder, Ordering, PlanSummary};
 pub use device::{Device, DeviceInfo, DeviceSummary, devices};
-pub use error::{Error, ErrorKind, Result};
+pub use error::{Error, ErrorKind, Result, Triangle};
 pub use factor::work::Work;
 pub use factors::cholesky::{Cholesky, CholeskyBatch, SelectedInverse, WeakPivot};
 pub use factors::incomplete::{IncompleteCholesky, IncompleteCholeskyBuilder};
 pub use factors::ldlt::{Inertia, Ldlt, LdltBuilder, Sign};
-pub use factors::mixed::{DoubleScalar, Fallback, MixedCholesky};
+pub use factors::mixed::{Fallback, MixedCholesky};
 pub use factors::schur::Schur;
 pub use factors::semidefinite::{SemidefiniteCholesky, SemidefiniteCholeskyBuilder};
 pub use matrix::dense::{AsDense, AsDenseMut, DenseMatrix, DenseMut, DenseRef};
 pub use matrix::{
-    AsMatrix, AsPattern, Index, MAX_ENTRIES, MAX_ORDER, MatrixRef, PatternRef, SparseMatrix,
-    Triangle, generate,
+    AsMatrix, AsPattern, DoubleScalar, Index, MAX_ENTRIES, MAX_ORDER, MatrixRef, PatternRef,
+    SparseMatrix, generate,
 };
 pub use methods::iterative;
 pub use methods::kronecker::{Kronecker, KroneckerBuilder, Kronmult, KronmultItem};

@@ -10,7 +10,7 @@ mod fit;
 mod small_rows;
 mod steps;
 
-use crate::iterative::Unfinished;
+use crate::error::Unfinished;
 use crate::matrix::{AnalysedPattern, HermitianProduct, ValueScratch};
 use crate::{Analysis, AsDense, AsDenseMut, DenseMut, DenseRef, Error, MatrixRef, Result, Scalar};
 pub(crate) use contraction::{Contraction, contraction};
@@ -27,6 +27,26 @@ pub(crate) type Approximate<'a, T> = &'a dyn Fn(DenseMut<T>) -> Result<()>;
 pub(crate) trait Equations<T> {
     /// Sets r to b − A·x, where no b stands for zero, and `sizes` to |A|·|x|.
     fn residual(&mut self, b: Option<&[T]>, x: &[T], r: &mut [T], sizes: &mut [f64]);
+}
+
+impl<T: Scalar> Equations<T> for HermitianProduct<'_, T> {
+    fn residual(&mut self, b: Option<&[T]>, x: &[T], r: &mut [T], sizes: &mut [f64]) {
+        HermitianProduct::residual(self, b, x, r, sizes);
+    }
+}
+
+/// The product with numbers in the pattern's storage order, which must be finite, and its scales.
+pub(crate) fn hermitian_equations<'a, T: Scalar>(
+    pattern: &'a AnalysedPattern,
+    values: &'a [T],
+    executor: &'a cholla_scheduler::Executor,
+) -> Result<(HermitianProduct<'a, T>, Scales)> {
+    let (mut product, diagonal) = HermitianProduct::new(pattern, values, executor)?;
+    let scales = Scales::new(&mut product, executor, diagonal)?;
+    if scales.norm == f64::MAX {
+        pattern.check_finite(values)?;
+    }
+    Ok((product, scales))
 }
 
 /// A solution that has been refined, and how that went.
@@ -106,7 +126,7 @@ pub(crate) fn with_product<T: Scalar>(
     let mut on = |pattern: &AnalysedPattern| {
         let scratch = &mut ValueScratch::default();
         let values = executor.enter(serial, |worker| pattern.values(a, scratch, worker))?;
-        let (mut product, scales) = HermitianProduct::new(pattern, values, executor)?;
+        let (mut product, scales) = hermitian_equations(pattern, values, executor)?;
         body(&mut product, &scales)
     };
     match on(analysis.pattern()) {

@@ -44,6 +44,12 @@ impl Supernode<'_> {
 }
 
 impl Analysis {
+    /// The pattern as it was stored when it was analysed, without the entries declared for later.
+    /// Every `refactor_values` takes its numbers in this order.
+    pub fn stored_pattern(&self) -> crate::PatternRef<'_> {
+        self.pattern().given().as_pattern()
+    }
+
     /// The supernodes in elimination order. An analysis has none if it stopped because no factor
     /// would fit, and then gives [`Error::FactorTooLarge`](crate::Error::FactorTooLarge).
     ///

@@ -2,6 +2,7 @@
 
 mod checks;
 mod conversions;
+mod details;
 mod kind;
 mod wording;
 
@@ -10,6 +11,7 @@ use std::path::PathBuf;
 
 use num_complex::Complex64;
 
+pub use details::{Triangle, Unfinished};
 pub use kind::ErrorKind;
 
 /// The result of any call that can fail.
@@ -95,7 +97,7 @@ pub enum Error {
     #[non_exhaustive]
     OnlyOneTriangle {
         /// The one that it lists.
-        triangle: crate::Triangle,
+        triangle: Triangle,
     },
 
     /// A file is marked symmetric but lists an entry and its mirror image: they may be summands.
@@ -245,7 +247,7 @@ pub enum Error {
     },
 
     /// An iteration stopped short of its goal. This holds its best iterate.
-    NotConverged(Box<crate::iterative::Unfinished>),
+    NotConverged(Box<Unfinished>),
 
     /// One of several matrices, in a batch or a Kronecker form, is at fault.
     #[non_exhaustive]

@@ -14,35 +14,16 @@ use cholla_scheduler::RunOptions;
 use cholla_support::Buffer;
 
 use crate::accuracy::condition;
-use crate::accuracy::refinement::{BAND, Outcome, Refined, Refiner};
-use crate::matrix::{HermitianProduct, ValueScratch};
+use crate::accuracy::refinement::{BAND, Outcome, Refined, Refiner, hermitian_equations};
+use crate::matrix::{DoubleScalar, HermitianProduct, ValueScratch, round};
 use crate::{
-    Analysis, AsDense, AsDenseMut, AsMatrix, Cholesky, Complex32, Complex64, DenseMut, DenseRef,
-    Device, Error, MatrixRef, Result, Scalar, WeakPivot,
+    Analysis, AsDense, AsDenseMut, AsMatrix, Cholesky, DenseMut, DenseRef, Device, Error,
+    MatrixRef, Result, Scalar, WeakPivot,
 };
 
 /// A column that needs so many steps has stalled. A large factorization takes about as long as so
 /// many solves, and every later column would take as many again.
 const MOST_STEPS: usize = 30;
-
-/// `f64` or [`Complex64`].
-pub trait DoubleScalar: Scalar<Real = f64> {
-    /// The same kind of number in single precision.
-    type Single: Scalar<Real = f32>;
-}
-
-impl DoubleScalar for f64 {
-    type Single = f32;
-}
-
-impl DoubleScalar for Complex64 {
-    type Single = Complex32;
-}
-
-#[inline(always)]
-pub(crate) fn round<T: DoubleScalar>(value: T) -> T::Single {
-    T::Single::from_parts(value.re() as f32, value.im() as f32)
-}
 
 /// Why a [`MixedCholesky`] gave up its factor in single precision.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -200,7 +181,7 @@ impl<T: DoubleScalar> MixedCholesky<T> {
         if let Stage::Failed = self.stage {
             return Err(Error::InvalidFactor);
         }
-        HermitianProduct::new(self.analysis.pattern(), &self.values, self.analysis.executor())
+        hermitian_equations(self.analysis.pattern(), &self.values, self.analysis.executor())
     }
 
     /// Each column is brought to a size near one before it is rounded, since residuals are tiny.

@@ -195,7 +195,7 @@ impl AnalysedPattern {
         });
     }
 
-    pub(super) fn as_pattern(&self) -> PatternRef<'_> {
+    pub fn as_pattern(&self) -> PatternRef<'_> {
         let view = if self.by_rows { PatternRef::from_rows } else { PatternRef::from_columns };
         view(self.order(), self.order(), &self.starts[..], &self.indices[..])
     }

@@ -5,6 +5,7 @@ use std::ops::{Index, IndexMut};
 
 use cholla_support::memory;
 
+use crate::error::Unfinished;
 use crate::{Error, Result, Scalar};
 
 /// Entry `(i, j)` is at `i * row_stride + j * column_stride`.
@@ -393,6 +394,22 @@ impl<T: Scalar, B: AsDense<T> + ?Sized> AsDense<T> for &B {
 
     fn zeros_like(&self) -> Result<B::Owned> {
         B::zeros_like(self)
+    }
+}
+
+impl Unfinished {
+    /// The best iterate, shaped like the result. `None` if the problem had another scalar type.
+    pub fn best<T: Scalar>(&self) -> Option<&DenseMatrix<T>> {
+        self.best.downcast_ref()
+    }
+
+    pub(crate) fn error<T: Scalar>(
+        message: String,
+        iterations: usize,
+        reached: f64,
+        best: DenseMatrix<T>,
+    ) -> Error {
+        Error::NotConverged(Box::new(Self { message, iterations, reached, best: Box::new(best) }))
     }
 }
 

@@ -21,16 +21,17 @@ mod tests;
 mod values;
 mod view;
 
-use std::fmt;
-
 pub(crate) use agreement::{Mirrored, real_diagonal, tolerance};
 pub(crate) use analysed::AnalysedPattern;
 pub(crate) use hermitian::{Pair, SparseRows, lower_triangle};
 pub use owned::SparseMatrix;
 pub(crate) use product::HermitianProduct;
+pub use rounded::DoubleScalar;
+pub(crate) use rounded::round;
 pub(crate) use values::ValueScratch;
 pub use view::{AsMatrix, AsPattern, Index, MatrixRef, PatternRef};
 
+pub use crate::error::Triangle;
 use crate::{Error, Result};
 
 /// The most rows or columns that a matrix may have: 2³¹ − 1.
@@ -38,35 +39,6 @@ pub const MAX_ORDER: usize = i32::MAX as usize;
 
 /// The most entries that a sparse matrix may store: 2³² − 2. A factor may hold more.
 pub const MAX_ENTRIES: usize = u32::MAX as usize - 1;
-
-/// One half of a square matrix, with the diagonal.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Triangle {
-    /// The entries whose row is at least their column.
-    Lower,
-    /// The entries whose row is at most their column.
-    Upper,
-}
-
-impl Triangle {
-    /// Whether the entry lies in this triangle.
-    #[inline]
-    pub fn contains(self, row: usize, column: usize) -> bool {
-        match self {
-            Self::Lower => row >= column,
-            Self::Upper => row <= column,
-        }
-    }
-}
-
-impl fmt::Display for Triangle {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(match self {
-            Self::Lower => "lower",
-            Self::Upper => "upper",
-        })
-    }
-}
 
 pub(crate) fn check_shape(rows: u64, columns: u64) -> Result<()> {
     Error::check_limit("rows", rows, MAX_ORDER)?;

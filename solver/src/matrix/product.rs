@@ -12,7 +12,6 @@ use cholla_scheduler::Executor;
 use cholla_support::Buffer;
 
 use super::AnalysedPattern;
-use crate::accuracy::refinement::{Equations, Scales};
 use crate::{Complex64, Real, Result, Scalar};
 
 /// The least entries in a piece: about 100 µs of work.
@@ -43,24 +42,18 @@ impl<'a, T: Scalar> HermitianProduct<'a, T> {
     /// The sum of the terms' moduli, and the parts of the sum of the terms.
     const WIDTH: usize = 2 + T::IS_COMPLEX as usize;
 
-    /// Takes numbers in the pattern's storage order, and checks that they are finite.
+    /// Takes numbers in the pattern's storage order. Also returns the real parts of the diagonal.
     pub fn new(
         pattern: &'a AnalysedPattern,
         values: &'a [T],
         executor: &'a Executor,
-    ) -> Result<(Self, Scales)> {
+    ) -> Result<(Self, Buffer<f64>)> {
         let order = pattern.order();
         let mut diagonal = Buffer::new(order)?;
         let pieces = survey(pattern, executor, &mut diagonal, &|at| values[at].re().to_f64());
         let rows: usize = pieces.iter().map(|piece| piece.window.len()).sum();
         let sums = Buffer::new(rows * Self::WIDTH)?;
-        let mut product = Self { pattern, values, executor, pieces, sums };
-
-        let scales = Scales::new(&mut product, executor, diagonal)?;
-        if scales.norm == f64::MAX {
-            pattern.first_not_finite(values).map_or(Ok(()), Err)?;
-        }
-        Ok((product, scales))
+        Ok((Self { pattern, values, executor, pieces, sums }, diagonal))
     }
 
     fn sum_piece(pattern: &AnalysedPattern, values: &[T], piece: &Piece, x: &[T], to: &mut [f64]) {
@@ -95,10 +88,9 @@ impl<'a, T: Scalar> HermitianProduct<'a, T> {
             add(major, sum, size);
         }
     }
-}
 
-impl<T: Scalar> Equations<T> for HermitianProduct<'_, T> {
-    fn residual(&mut self, b: Option<&[T]>, x: &[T], r: &mut [T], sizes: &mut [f64]) {
+    /// Sets r to b − A·x, where no b stands for zero, and `sizes` to |A|·|x|.
+    pub fn residual(&mut self, b: Option<&[T]>, x: &[T], r: &mut [T], sizes: &mut [f64]) {
         let (pattern, values, pieces, width) =
             (self.pattern, self.values, &self.pieces, Self::WIDTH);
         self.executor.enter(pattern.stored() < 2 * LEAST_PIECE, |worker| {

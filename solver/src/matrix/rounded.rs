@@ -6,7 +6,26 @@ use cholla_kernels::magnitude::unit_scale;
 use cholla_scheduler::Worker;
 
 use super::analysed::{AnalysedPattern, piece_count, piece_majors};
-use crate::factors::mixed::{DoubleScalar, round};
+use crate::{Complex32, Complex64, Scalar};
+
+/// `f64` or [`Complex64`].
+pub trait DoubleScalar: Scalar<Real = f64> {
+    /// The same kind of number in single precision.
+    type Single: Scalar<Real = f32>;
+}
+
+impl DoubleScalar for f64 {
+    type Single = f32;
+}
+
+impl DoubleScalar for Complex64 {
+    type Single = Complex32;
+}
+
+#[inline(always)]
+pub(crate) fn round<T: DoubleScalar>(value: T) -> T::Single {
+    T::Single::from_parts(value.re() as f32, value.im() as f32)
+}
 
 impl AnalysedPattern {
     /// Sets `scales` to the powers of two that bring the diagonal of S·A·S between 1 and 4, `rounded`

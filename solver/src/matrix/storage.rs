@@ -1,15 +1,7 @@
 //! Questions about how a matrix is stored, for callers who convert matrices or pass numbers alone.
 
 use super::{MatrixRef, PatternRef, SparseMatrix, Triangle, lower_triangle};
-use crate::{Analysis, Executor, Result, Scalar};
-
-impl Analysis {
-    /// The pattern as it was stored when it was analysed, without the entries declared for later.
-    /// Every `refactor_values` takes its numbers in this order.
-    pub fn stored_pattern(&self) -> PatternRef<'_> {
-        self.pattern().given().as_pattern()
-    }
-}
+use crate::{Executor, Result, Scalar};
 
 impl PatternRef<'_> {
     /// Whether the indices of each column or row rise strictly, so that none is repeated.

@@ -21,9 +21,10 @@ use std::path::Path;
 
 use cholla_kernels::Pivot;
 
+use crate::files::SAVED_SIGNATURE;
 use crate::{Analysis, AnalysisBuilder, Error, ErrorKind, Real, Result, Scalar, SparseMatrix};
 use numbers::{FACTOR, Matrix, parts_in};
-pub(crate) use sections::{SIGNATURE, Sink, Source};
+pub(crate) use sections::{Sink, Source};
 pub(crate) use structure::Checked;
 use structure::Structure;
 use writing::END;
@@ -89,7 +90,7 @@ impl SavedFile<'static> {
         let failed = |reason| Error::Io { path: path.into(), reason };
         let file = File::open(path).map_err(failed)?;
         let metadata = file.metadata().map_err(failed)?;
-        let (is_compressed, input) = crate::io::decompressed(Box::new(file)).map_err(failed)?;
+        let (is_compressed, input) = crate::files::decompressed(Box::new(file)).map_err(failed)?;
         let length = (metadata.is_file() && !is_compressed).then_some(metadata.len());
         SavedFile::start(Source::start(input, path.into(), length)?, true)
     }
@@ -97,9 +98,9 @@ impl SavedFile<'static> {
     /// Whether this is a regular file that starts as a saved one does. A pipe is not looked into.
     pub fn is_at(path: impl AsRef<Path>) -> bool {
         let starts_so = |path: &Path| {
-            let (_, mut input) = crate::io::decompressed(Box::new(File::open(path)?))?;
-            let mut start = [0; SIGNATURE.len()];
-            input.read_exact(&mut start).map(|()| start == *SIGNATURE)
+            let (_, mut input) = crate::files::decompressed(Box::new(File::open(path)?))?;
+            let mut start = [0; SAVED_SIGNATURE.len()];
+            input.read_exact(&mut start).map(|()| start == *SAVED_SIGNATURE)
         };
         path.as_ref().is_file() && starts_so(path.as_ref()).unwrap_or(false)
     }

@@ -9,10 +9,8 @@ use bytemuck::Pod;
 use cholla_support::memory;
 use flate2::Crc;
 
+use crate::files::SAVED_SIGNATURE;
 use crate::{Error, Result};
-
-/// No text starts with the first byte, and a transfer that changes line ends spoils the last.
-pub(crate) const SIGNATURE: &[u8; 8] = b"\x89cholla\n";
 
 const VERSION: u32 = 1;
 
@@ -55,7 +53,7 @@ pub(super) type Payload<'a, 'b> = BufWriter<&'a mut Sink<'b>>;
 impl<'a> Sink<'a> {
     pub(super) fn start(output: &'a mut dyn Write) -> io::Result<Self> {
         let mut sink = Self { output, checksum: Crc::new() };
-        sink.write_all(SIGNATURE)?;
+        sink.write_all(SAVED_SIGNATURE)?;
         put(&mut sink, &[VERSION])?;
         Ok(sink)
     }
@@ -122,7 +120,7 @@ impl<'a> Source<'a> {
         length: Option<u64>,
     ) -> Result<Self> {
         let mut source = Self { input, path, checksum: Crc::new(), length, next: None };
-        let is_saved = source.fixed::<8>()? == *SIGNATURE;
+        let is_saved = source.fixed::<8>()? == *SAVED_SIGNATURE;
         source.require(is_saved, "it does not start as a saved factor or analysis does")?;
         match u32::from_le_bytes(source.fixed()?) {
             VERSION => Ok(source),
@@ -144,7 +142,7 @@ impl<'a> Source<'a> {
     pub(super) fn failed(&self, reason: io::Error) -> Error {
         if reason.kind() == io::ErrorKind::UnexpectedEof {
             self.flaw("it ends too early")
-        } else if crate::io::is_damage(&reason) {
+        } else if crate::files::is_damage(&reason) {
             self.flaw(format!("its compression is damaged: {reason}"))
         } else {
             Error::Io { path: self.path.clone(), reason }

@@ -58,8 +58,8 @@ impl Target<'_> {
         };
         match self {
             Self::File(path) => {
-                crate::io::OutputKind::Saved.check(path)?;
-                crate::io::write_file(path, write)
+                crate::files::OutputKind::Saved.check(path)?;
+                crate::files::write_file(path, write)
             }
             Self::Stream(output) => {
                 write(output).map_err(|reason| Error::Io { path: "the output".into(), reason })
@@ -135,17 +135,17 @@ macro_rules! saving_methods {
             /// [`SavedFile`](crate::io::SavedFile) takes others. It can do all that the saved one
             /// could, and with the same version and instruction set its solves have the same bits.
             pub fn load(path: impl AsRef<std::path::Path>) -> $crate::Result<Self> {
-                $crate::io::SavedFile::open(path)?.$into(&$crate::Analysis::builder())
+                $crate::saved::SavedFile::open(path)?.$into(&$crate::Analysis::builder())
             }
 
             /// Like [`load`](Self::load), from a stream, which is left just after the factor.
             pub fn read_from(input: impl std::io::Read) -> $crate::Result<Self> {
-                let file = $crate::io::SavedFile::read_from(input, "the input")?;
+                let file = $crate::saved::SavedFile::read_from(input, "the input")?;
                 file.$into(&$crate::Analysis::builder())
             }
         }
 
-        impl $crate::io::SavedFile<'_> {
+        impl $crate::saved::SavedFile<'_> {
             #[doc = concat!("The [`", stringify!($type), "`], which must have the precision of `T`.")]
             /// A real factor may be loaded as complex. The options are as for
             /// [`into_analysis`](Self::into_analysis).

@@ -160,7 +160,6 @@ impl Integrator {
         let message = format!(
             "the integration stopped at time {reached} of {time}, after {iterations} steps"
         );
-        let best = Box::new(y.as_dense().to_matrix()?);
-        Err(Error::NotConverged(Box::new(Unfinished { message, iterations, reached, best })))
+        Err(Unfinished::error(message, iterations, reached, y.as_dense().to_matrix()?))
     }
 }

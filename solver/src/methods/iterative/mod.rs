@@ -22,11 +22,9 @@ mod modes;
 mod operator;
 mod pencil;
 
-use std::any::Any;
-use std::fmt;
-
 use cholla_krylov::{Limits, Progress, Space};
 
+pub use crate::error::Unfinished;
 pub use arnoldi::Arnoldi;
 pub use conjugate_gradients::{ConjugateGradients, Convergence};
 pub use evolution::{Evolution, EvolutionBuilder};
@@ -35,32 +33,9 @@ pub use mode_count::Verification;
 pub use modes::{Modes, ModesBuilder};
 pub use operator::{HermitianOperator, Identity, Operator, Preconditioner};
 
-use crate::{AsDense, DenseMatrix, DenseMut, Error, Executor, Phase, Result, Scalar};
-
-/// How far an iteration got before it gave up.
-pub struct Unfinished {
-    message: String,
-    iterations: usize,
-    reached: f64,
-    best: Box<dyn Any + Send + Sync>,
-}
+use crate::{AsDense, DenseMut, Error, Executor, Phase, Result, Scalar};
 
 impl Unfinished {
-    /// The iterations or steps that it made.
-    pub fn iterations(&self) -> usize {
-        self.iterations
-    }
-
-    /// The figure that its tolerance bounds, or for an [`Integrator`] the time.
-    pub fn reached(&self) -> f64 {
-        self.reached
-    }
-
-    /// The best iterate, shaped like the result. `None` if the problem had another scalar type.
-    pub fn best<T: Scalar>(&self) -> Option<&DenseMatrix<T>> {
-        self.best.downcast_ref()
-    }
-
     /// Passes a method that converged, and otherwise keeps a copy of its result in the error.
     fn check<T: Scalar>(
         [method, measure]: [&str; 2],
@@ -79,27 +54,6 @@ impl Unfinished {
             limits.tolerance
         );
         Err(Self::error(message, iterations, error, best.as_dense().to_matrix()?))
-    }
-
-    pub(crate) fn error<T: Scalar>(
-        message: String,
-        iterations: usize,
-        reached: f64,
-        best: DenseMatrix<T>,
-    ) -> Error {
-        Error::NotConverged(Box::new(Self { message, iterations, reached, best: Box::new(best) }))
-    }
-}
-
-impl fmt::Display for Unfinished {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.message)
-    }
-}
-
-impl fmt::Debug for Unfinished {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Unfinished").field("message", &self.message).finish_non_exhaustive()
     }
 }
 

@@ -1,21 +1,4 @@
-//! Matrices, right-hand sides and orderings in files.
-//!
-//! The readers go by content, not by name. They take Matrix Market in every variant,
-//! Harwell-Boeing, Rutherford-Boeing and plain columns of numbers; plain, gzipped, bzipped, or in a
-//! SuiteSparse collection archive. [`read_matrix`] and [`read_dense`] serve most callers. A
-//! [`Reader`] gives a [`MatrixFile`], which can be inspected before it is turned into numbers.
-//!
-//! Written numbers read back to the same bits, and a written file appears whole or not at all.
-//!
-//! ```
-//! use cholla::io::Reader;
-//!
-//! let text = "%%MatrixMarket matrix coordinate real symmetric\n2 2 3\n1 1 4\n1 2 1\n2 2 3\n";
-//! let file = Reader::new().read_from(text.as_bytes(), "example")?;
-//! let lower = file.into_hermitian::<f64>(None)?;
-//! assert_eq!(lower.get(1, 0), Some(1.0));
-//! # Ok::<(), cholla::Error>(())
-//! ```
+//! The readers and writers of matrices. Their public path is [`crate::io`].
 
 mod archive;
 mod boeing;
@@ -44,7 +27,6 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-pub use crate::saved::{Contents, SavedFile};
 pub use archive::Part;
 pub use file::{Field, Format, MatrixFile, Symmetry};
 pub use names::OutputKind;
@@ -58,6 +40,10 @@ use text::Lines;
 
 /// The longest line that a file may have, in bytes: 1 MiB.
 pub const MAX_LINE: usize = 1 << 20;
+
+/// The first bytes of a saved factor or analysis. No text starts with the first of them, and a
+/// transfer that changes line ends spoils the last.
+pub(crate) const SAVED_SIGNATURE: &[u8; 8] = b"\x89cholla\n";
 
 /// Reads a symmetric or Hermitian matrix, as its lower triangle.
 ///
@@ -134,7 +120,7 @@ impl Reader {
 
     fn parse(&self, input: Stream, path: &Path) -> Result<MatrixFile> {
         let (head, input) = source::open(input).map_err(|why| source::read_error(path, 1, why))?;
-        if head.starts_with(crate::saved::SIGNATURE) {
+        if head.starts_with(SAVED_SIGNATURE) {
             let (found, expected) = ("a saved factor or analysis".into(), "a matrix".into());
             Err(Error::OtherContents { path: path.into(), found, expected })
         } else if archive::is_header(&head) {
