@@ -1,4 +1,4 @@
-//! The panel iterator: walks a block in chunks that fit a budget.
+//! Cuts the rows or columns of a block into chunks that fit a memory budget.
 
 use std::ops::Range;
 
@@ -20,17 +20,17 @@ pub enum Side {
     Right,
 }
 
-/// The direction of a walk.
+/// The order in which the chunks are visited.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sweep {
+pub enum ChunkOrder {
     /// From the first index to the last.
     Forward,
     /// From the last to the first.
     Backward,
 }
 
-impl Sweep {
-    /// The direction in which each chunk of a triangular solve needs only the chunks before it.
+impl ChunkOrder {
+    /// The order in which each chunk of a triangular solve needs only the chunks before it.
     pub fn of_solve(triangle: Triangle, side: Side) -> Self {
         match (triangle, side) {
             (Triangle::Lower, Side::Left) | (Triangle::Upper, Side::Right) => Self::Forward,
@@ -39,7 +39,8 @@ impl Sweep {
     }
 
     /// Cuts `range` into chunks of as many indices as fit in `budget` when each takes `size`, and at
-    /// least one. The cuts start where the sweep does, so the short chunk comes last either way.
+    /// least one. The cuts start at the end that is visited first, so the short chunk comes last in
+    /// either order.
     pub fn chunks(
         self,
         range: Range<usize>,
@@ -63,10 +64,10 @@ mod tests {
 
     #[test]
     fn the_short_chunk_comes_last() {
-        assert!(Sweep::Forward.chunks(0..10, 3, 14).eq([0..4, 4..8, 8..10]));
-        assert!(Sweep::Backward.chunks(0..10, 3, 14).eq([6..10, 2..6, 0..2]));
-        assert!(Sweep::Backward.chunks(5..7, 9, 0).eq([6..7, 5..6]));
-        assert_eq!(Sweep::Forward.chunks(3..3, 1, usize::MAX).count(), 0);
+        assert!(ChunkOrder::Forward.chunks(0..10, 3, 14).eq([0..4, 4..8, 8..10]));
+        assert!(ChunkOrder::Backward.chunks(0..10, 3, 14).eq([6..10, 2..6, 0..2]));
+        assert!(ChunkOrder::Backward.chunks(5..7, 9, 0).eq([6..7, 5..6]));
+        assert_eq!(ChunkOrder::Forward.chunks(3..3, 1, usize::MAX).count(), 0);
     }
 
     /// An unknown that is used before its chunk has been solved is still NaN.
@@ -80,11 +81,11 @@ mod tests {
                     Side::Left => own != other && has(own, other),
                     Side::Right => own != other && has(other, own),
                 };
-                let sweep = Sweep::of_solve(triangle, side);
+                let order = ChunkOrder::of_solve(triangle, side);
                 for width in 1..=ORDER + 1 {
                     let mut x = [f64::NAN; ORDER];
-                    for chunk in sweep.chunks(0..ORDER, 1, width) {
-                        for own in sweep.chunks(chunk, 1, 1).flatten() {
+                    for chunk in order.chunks(0..ORDER, 1, width) {
+                        for own in order.chunks(chunk, 1, 1).flatten() {
                             let others = || (0..ORDER).filter(|&other| needs(own, other));
                             let b = 1.0 + others().count() as f64;
                             x[own] = b - others().map(|other| x[other]).sum::<f64>();

@@ -1,7 +1,8 @@
 //! Finds the libraries and the GPUs, and keeps one context for each GPU.
 //!
-//! The context is the GPU's primary one, which other libraries in the process share. A thread
-//! holds it only for the length of [`Context::enter`], and then has whichever it had before.
+//! The context is the GPU's primary one, which other libraries in the process share. It is current on a
+//! thread only while the result of [`Context::enter`] lives. After that the thread's earlier context is
+//! current again.
 
 use std::ffi::{CStr, c_int};
 use std::marker::PhantomData;
@@ -16,10 +17,10 @@ use crate::library::Kind;
 use crate::program::Program;
 use crate::{Error, Result};
 
-/// CUDA 12.0, as the driver counts.
+/// CUDA 12.0, in the driver's encoding of versions.
 const OLDEST_DRIVER: c_int = 12_000;
 
-/// What a GPU says of itself.
+/// The properties of a GPU, as its driver reports them.
 #[derive(Clone, Debug)]
 pub struct GpuInfo {
     /// Its number among the GPUs that the process can see.
@@ -98,7 +99,7 @@ fn handle(index: usize) -> Result<driver::CUdevice> {
 
 fn describe(index: usize) -> Result<GpuInfo> {
     let (device, mut name, mut memory) = (handle(index)?, [0u8; 256], 0);
-    // SAFETY: the name has more room than the length given.
+    // SAFETY: the name is longer than the length given.
     unsafe {
         call!(driver::cuDeviceGetName(name.as_mut_ptr().cast(), 255, device))?;
         call!(driver::cuDeviceTotalMem_v2(&mut memory, device))?;
@@ -132,7 +133,7 @@ pub struct Gpu {
 }
 
 impl Gpu {
-    /// Opens one of the [`gpus`], or finds it open.
+    /// Opens one of the [`gpus`], or returns it if it is open already.
     pub fn open(info: &GpuInfo) -> Result<Arc<Self>> {
         static OPEN: Mutex<Vec<Arc<Gpu>>> = Mutex::new(Vec::new());
         let mut open = lock(&OPEN);

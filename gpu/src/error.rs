@@ -1,4 +1,4 @@
-//! What can go wrong on a device, and the four libraries' ways of saying so.
+//! What can go wrong on a device, and how the status codes of the four CUDA libraries become errors.
 
 use std::fmt::Debug;
 
@@ -20,9 +20,9 @@ pub enum Error {
     /// The device refused an allocation.
     #[error("the device refused {needed} bytes, with {free} free")]
     OutOfMemory {
-        /// All that the lease takes.
+        /// The bytes that the whole device workspace needs.
         needed: u64,
-        /// What was free before it took any.
+        /// The bytes that were free before any of it was allocated.
         free: u64,
     },
 

@@ -1,8 +1,8 @@
 // cholla's own kernels, compiled once for each scalar type: REAL is float or double, COMPLEX 0 or 1.
 //
-// Blocks lie by columns. Every parameter is a pointer or a Long, so a launch passes 64-bit words.
-// Each entry has one writer at a time and takes its terms in a fixed order. There are no atomics,
-// and so results repeat bit for bit. The constants here are also in queue.rs.
+// Blocks are stored by columns. Every parameter is a pointer or a Long, so a launch passes 64-bit
+// words. Each entry has one writer at a time and takes its terms in a fixed order. There are no
+// atomics, and so results repeat bit for bit. The constants here are also in queue.rs.
 
 typedef REAL Real;
 typedef long long Long;
@@ -14,7 +14,7 @@ constexpr int THREADS = 256;
 // spreads the cost of finding the row. A warp reads and writes consecutive rows.
 constexpr int STRIP = 16;
 // update_many's tile: 16 x 16 threads with 4 x 4 sums each, fed DEPTH columns at a time. Its operands
-// take 32 KiB of shared memory in double complex, within the 48 KiB that every card allows.
+// take 32 KiB of shared memory in double complex, within the 48 KiB that every GPU allows.
 constexpr int TILE = 64, SIDE = 16, SUMS = TILE / SIDE, DEPTH = 16;
 
 #define KERNEL extern "C" __global__ void __launch_bounds__(THREADS)
@@ -54,34 +54,34 @@ INLINE int count_less(const Row* rows, int count, Row row) {
 
 // Where a row of a panel lies in the host's layout (panel.rs of cholla-kernels), and how far apart
 // its entries are. `lanes` is the height of a sliver, or 0 for the layout without padding.
-struct Line { Long start, step; };
+struct Line { Long start, stride; };
 INLINE Line line_of(Long row, Long width, Long height, Long lanes) {
     if (lanes == 0) return row < width ? Line{triangle(row), 1} : Line{triangle(width) + row - width, height - width};
     Long sliver = row / lanes, shorter = least(sliver, width / lanes);
     return {(triangle(shorter) * lanes + (sliver - shorter) * width) * lanes + row % lanes, lanes};
 }
 
-// Assembly: spreads a panel's rows from `first_row` on into a block, at `places` or else one after
-// another. The image lacks the panel's first `skipped` scalars.
-KERNEL unpack(const Scalar* image, Long width, Long height, Long lanes, Long skipped, Long first_row,
-              const Row* places, Scalar* block, Long stride) {
+// Assembly: spreads a panel's rows from `first_row` on into a block, at `relative_indices` or else one
+// after another. `staged` lacks the panel's first `skipped` scalars.
+KERNEL unpack(const Scalar* staged, Long width, Long height, Long lanes, Long skipped, Long first_row,
+              const Row* relative_indices, Scalar* block, Long stride) {
     Long row = first_row + own_row();
     if (row >= height) return;
     Line line = line_of(row, width, height, lanes);
-    Long place = places ? places[row] : row - first_row;
+    Long relative_index = relative_indices ? relative_indices[row] : row - first_row;
     for (Long column = own_strip(); column < least(own_strip() + STRIP, least(width, row + 1)); column++)
-        block[place + column * stride] = image[line.start - skipped + column * line.step];
+        block[relative_index + column * stride] = staged[line.start - skipped + column * line.stride];
 }
 
-// Writes a finished panel as the host keeps it: reciprocals on the diagonal, and zeros as padding.
-KERNEL pack(Scalar* image, Long width, Long height, Long lanes, const Scalar* block, Long stride) {
+// Writes a factored panel as the host keeps it: reciprocals on the diagonal, and zeros as padding.
+KERNEL pack(Scalar* staged, Long width, Long height, Long lanes, const Scalar* block, Long stride) {
     Long row = own_row();
     Long first = lanes ? row / lanes * lanes : row, last = lanes ? first + lanes - 1 : row;
     if (first >= height) return;
     Line line = line_of(row, width, height, lanes);
     for (Long column = own_strip(); column < least(own_strip() + STRIP, least(width, last + 1)); column++) {
         Scalar value = row < height && column <= row ? block[row + column * stride] : from_real(0);
-        image[line.start + column * line.step] = row == column ? from_real(1 / real_part(value)) : value;
+        staged[line.start + column * line.stride] = row == column ? from_real(1 / real_part(value)) : value;
     }
 }
 
@@ -92,10 +92,10 @@ KERNEL scatter(const Scalar* product, Long product_stride, const Row* rows, Long
     Long own = own_row();
     if (own >= row_count) return;
     Row row = rows[own];
-    Long place = count_less(target_rows, height, row);
+    Long relative_index = count_less(target_rows, height, row);
     for (Long column = own_strip(); column < least(own_strip() + STRIP, column_count); column++) {
         if (columns[column] > row) break;
-        Scalar* entry = target + place + (columns[column] - target_rows[0]) * stride;
+        Scalar* entry = target + relative_index + (columns[column] - target_rows[0]) * stride;
         *entry = *entry + product[own + column * product_stride];
     }
 }
@@ -104,7 +104,8 @@ KERNEL scatter(const Scalar* product, Long product_stride, const Row* rows, Long
 struct Update { Row start_low, start_high, stride, depth, rows, row_count; };
 
 // Subtracts many products S * S^H from one target. A block of threads owns a tile of the target and
-// applies to it, in order, the part of each update that lands there, so no two blocks meet.
+// applies to it, in order, the part of each update that lands there, so no two blocks write the same
+// entry.
 KERNEL update_many(Scalar* values, const Row* indices, const Update* updates, Long count, Scalar* target,
                    Long stride, const Row* target_rows, Long height, Long width) {
     struct Part { int first_row, rows, first_column, columns; };
@@ -160,12 +161,14 @@ KERNEL update_many(Scalar* values, const Row* indices, const Update* updates, Lo
 #pragma unroll
             for (int i = 0; i < SUMS; i++) {
                 if (!works || x + i * SIDE >= part.rows) continue;
-                const Long place = top + count_less(tile_rows, tile_height, rows[part.first_row + x + i * SIDE]);
+                const Long relative_index =
+                    top + count_less(tile_rows, tile_height, rows[part.first_row + x + i * SIDE]);
 #pragma unroll
                 for (int j = 0; j < SUMS; j++) {
                     if (y + j * SIDE >= part.columns) continue;
                     const Long column = rows[part.first_column + y + j * SIDE] - origin;
-                    if (column <= place) target[place + column * stride] = target[place + column * stride] + sums[j][i];
+                    Scalar* entry = target + relative_index + column * stride;
+                    if (column <= relative_index) *entry = *entry + sums[j][i];
                 }
             }
         }
@@ -173,9 +176,9 @@ KERNEL update_many(Scalar* values, const Row* indices, const Update* updates, Lo
     }
 }
 
-// Copies a triangle before cuSOLVER factors it, and drops what rounding left in the imaginary part of
-// its diagonal.
-KERNEL save_triangle(Scalar* block, Long stride, Long order, Scalar* saved) {
+// Copies a diagonal block before cuSOLVER factors it, and drops what rounding left in the imaginary
+// part of its diagonal.
+KERNEL save_diagonal_block(Scalar* block, Long stride, Long order, Scalar* saved) {
     Long row = own_row();
     if (row >= order) return;
     for (Long column = own_strip(); column < least(own_strip() + STRIP, row + 1); column++) {
@@ -185,30 +188,32 @@ KERNEL save_triangle(Scalar* block, Long stride, Long order, Scalar* saved) {
     }
 }
 
-// Positive and finite: infinity less itself is NaN.
+// Positive and finite: infinity minus itself is NaN.
 INLINE bool is_pivot(Real x) { return x > 0 && x - x == 0; }
 
-// Leaves a triangle's Cholesky factor in its place, and its pivots in `pivots`, up to the first bad
-// one. It runs as one block of threads.
+// Overwrites a diagonal block by its Cholesky factor, and stores its pivots in `pivots`, up to the
+// first bad one. It runs as one block of threads.
 //
-// If `saved` is given, cuSOLVER has been at work, and only its diagonal is read. But cuSOLVER does not
-// say what a failed pivot was, what it leaves behind, or that it notices NaN. So on any doubt the
-// triangle is restored and factored here.
-KERNEL factor_triangle(Scalar* block, Long stride, Long order, const Scalar* saved, const int* info, Real* pivots) {
-    __shared__ bool doubt;
+// If `saved` is given, cuSOLVER has factored the block, and only its diagonal is read. But cuSOLVER
+// does not report the value of a failed pivot, and its manual promises nothing about the block after a
+// failure or about NaN. So if anything looks wrong, the block is restored from `saved` and factored
+// here.
+KERNEL factor_diagonal_block(Scalar* block, Long stride, Long order, const Scalar* saved, const int* info,
+                             Real* pivots) {
+    __shared__ bool must_redo;
     __shared__ Real pivot;
     const int thread = threadIdx.x;
     if (saved) {
-        if (thread == 0) doubt = *info != 0;
+        if (thread == 0) must_redo = *info != 0;
         __syncthreads();
         for (Long column = thread; column < order; column += THREADS) {
             const Real root = real_part(block[column + column * stride]);
             pivots[column] = root * root;
             // Of several writes of one value, CUDA promises that one lands.
-            if (!is_pivot(root * root)) doubt = true;
+            if (!is_pivot(root * root)) must_redo = true;
         }
         __syncthreads();
-        if (!doubt) return;
+        if (!must_redo) return;
         for (Long column = 0; column < order; column++)
             for (Long row = column + thread; row < order; row += THREADS)
                 block[row + column * stride] = saved[row + column * order];

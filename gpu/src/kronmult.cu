@@ -13,8 +13,8 @@ INLINE Scalar plus_product(Scalar sum, Scalar x, Scalar y) { return sum + x * y;
 #endif
 
 // One step of every item. Its results are `count` vectors end to end from `first`, and a thread takes
-// one entry, so items of any sizes fill the card alike. Vector v ends at ends[v], and is the sum of
-// the terms up to term_ends[v]. Neighbouring threads read neighbouring entries of x or of A.
+// one entry, so items of any sizes fill the GPU equally well. Vector v ends at ends[v], and is the sum
+// of the terms up to term_ends[v]. Neighbouring threads read neighbouring entries of x or of A.
 KERNEL kronmult_step(Scalar* scalars, Long first, const Row* ends, const Row* term_ends, Long count,
                      const Term* terms) {
     Long entry = own_row();

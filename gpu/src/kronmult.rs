@@ -1,8 +1,9 @@
 //! Batched kronmult on a stream.
 //!
 //! A [`Load`] is part of a batch with all its numbers. It takes one copy to the GPU, one launch for
-//! each factor of its longest item, and one copy back. Items end together, and the last launch adds
-//! those of one sum in order, so there are no atomics and results repeat bit for bit.
+//! each factor of its longest item, and one copy back. Shorter items start in a later launch, so that
+//! all end in the last one. That launch adds the items of one sum in order, so there are no atomics and
+//! results repeat bit for bit.
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -38,15 +39,16 @@ struct Term {
     is_input: bool,
 }
 
-/// One launch. Invariant: every term of a vector has that vector's length, and reads only what exists.
+/// One launch, which multiplies each item by one of its factors (a mode product). Invariant: every term
+/// of a vector has that vector's length, and reads only what exists.
 #[derive(Default)]
-struct Step {
+struct ModeProduct {
     /// For each vector that it makes, where that ends and where its terms end.
     vectors: Vec<[usize; 2]>,
     terms: Vec<Term>,
 }
 
-impl Step {
+impl ModeProduct {
     fn len(&self) -> usize {
         self.vectors.last().map_or(0, |vector| vector[0])
     }
@@ -56,7 +58,7 @@ impl Step {
 pub struct Load<T> {
     inputs: Vec<T>,
     /// The first makes the sums, and runs last.
-    steps: [Step; STEPS],
+    steps: [ModeProduct; STEPS],
 }
 
 impl<T: Scalar> Default for Load<T> {
@@ -98,24 +100,24 @@ impl<T: Scalar> Load<T> {
         Ok(())
     }
 
-    /// The scalars that it takes on the GPU: its inputs, and two places for the steps to alternate in.
+    /// The scalars that it takes on the GPU: its inputs, and two buffers in which the steps alternate.
     pub fn scalars(&self) -> usize {
         self.inputs.len() + 2 * self.widest()
     }
 
     fn widest(&self) -> usize {
-        self.steps.iter().map(Step::len).max().unwrap_or(0)
+        self.steps.iter().map(ModeProduct::len).max().unwrap_or(0)
     }
 
     /// Where the results of a step lie.
-    fn place(&self, step: usize) -> usize {
+    fn result_offset(&self, step: usize) -> usize {
         self.inputs.len() + step % 2 * self.widest()
     }
 
     /// For each step in turn: its vectors' ends, their terms' ends, and the terms.
     fn words(&self) -> Vec<u32> {
-        let of_step = |(index, step): (usize, &Step)| {
-            let before = self.place(index + 1);
+        let of_step = |(index, step): (usize, &ModeProduct)| {
+            let before = self.result_offset(index + 1);
             let ends = (0..2).flat_map(|part| step.vectors.iter().map(move |vector| vector[part]));
             let terms = step.terms.iter().flat_map(|term| {
                 let x = if term.is_input { term.x } else { before + term.x };
@@ -158,7 +160,7 @@ impl<T: Scalar> KronmultStream<T> {
         let (scalars, stream, table) =
             (self.memory, self.stream, self.memory + scalar_bytes as u64);
         let (load, words) = &*self.started.insert((load, words));
-        // SAFETY: the memory has room for both, and `started` keeps them until the stream is idle.
+        // SAFETY: the memory is large enough for both, and `started` keeps them until the stream is idle.
         unsafe {
             let (inputs, input_bytes) =
                 (load.inputs.as_ptr().cast(), size_of_val(&load.inputs[..]));
@@ -176,7 +178,7 @@ impl<T: Scalar> KronmultStream<T> {
             ends -= 4 * (2 * count + 5 * step.terms.len() as u64);
             let values = [
                 scalars,
-                load.place(index) as u64,
+                load.result_offset(index) as u64,
                 ends,
                 ends + 4 * count,
                 count,
@@ -211,7 +213,7 @@ impl<T: Scalar> KronmultStream<T> {
         let (load, _) = self.started.as_ref().expect("a load was started");
         assert!(sums.len() == load.steps[0].len());
         let (_entered, bytes) = (self.gpu.context.enter()?, size_of_val(sums));
-        let from = self.memory + (load.place(0) * size_of::<T>()) as u64;
+        let from = self.memory + (load.result_offset(0) * size_of::<T>()) as u64;
         // SAFETY: both arrays have these bytes, and the copy ends before the borrow does.
         unsafe {
             let copy = call!(driver::cuMemcpyDtoHAsync_v2(
@@ -226,13 +228,13 @@ impl<T: Scalar> KronmultStream<T> {
         Ok(())
     }
 
-    /// Makes room while the stream is idle and the context is current.
+    /// Grows the device memory. The stream must be idle, and the context current.
     fn reserve(&mut self, bytes: usize) -> Result<()> {
         if bytes <= self.bytes {
             return Ok(());
         }
         let (old, mut free, mut total) = (std::mem::take(&mut self.memory), 0, 0);
-        // SAFETY: nothing uses the old memory, and the results go to places of the right types.
+        // SAFETY: nothing uses the old memory, and the results go to variables of the right types.
         unsafe {
             if std::mem::take(&mut self.bytes) > 0 {
                 call!(driver::cuMemFree_v2(old))?;

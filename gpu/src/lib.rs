@@ -2,18 +2,18 @@
 //!
 //! NVIDIA's libraries are loaded when first needed, so a build needs none of them and runs with or
 //! without a GPU. The caller plans its work as plain data: a list of [`Op`]s on one array of device
-//! scalars. A [`DeviceWorkspace`] allocates that array once, and queues the operations on its streams as
-//! often as it is asked. Nothing here knows of trees.
+//! scalars. A [`DeviceWorkspace`] allocates that array once, and queues the operations on its streams
+//! as often as it is asked. This crate knows nothing of the elimination tree.
 //!
 //! | file | its job |
 //! | --- | --- |
-//! | `gpu` | Finds the libraries and the GPUs; one context for each. |
+//! | `device` | Finds the libraries and the GPUs; one context for each. |
 //! | `op` | The operations, and what a list of them costs. |
-//! | `lease`, `queue` | Memory, streams and events; from an operation to its calls. |
+//! | `workspace`, `queue` | Memory, streams and events; from an operation to its calls. |
 //! | `library` | cuBLAS and cuSOLVER for the four scalar types. |
 //! | `program`, `kernels.cu` | cholla's own kernels, and their compilation by NVRTC. |
 //! | `kronmult`, `kronmult.cu` | Batches of Kronecker products, on streams of their own. |
-//! | `chunks` | The panel iterator. |
+//! | `chunks` | Cuts a block into chunks that fit a memory budget. |
 
 mod chunks;
 mod device;
@@ -25,11 +25,11 @@ mod program;
 mod queue;
 mod workspace;
 
-pub use chunks::{Side, Sweep, Triangle};
+pub use chunks::{ChunkOrder, Side, Triangle};
 pub use device::{Gpu, GpuInfo, gpus};
 pub use error::{Error, Result};
 pub use kronmult::{KronmultStream, LARGEST_LOAD, Load};
-pub use op::{Block, Op, SmallUpdate, StagedPanel, Target, Totals, WIDE};
+pub use op::{Block, Op, SmallUpdate, StagedPanel, TargetBlock, Totals, WIDE};
 pub use program::compile;
 pub use queue::Queue;
 pub use workspace::{DeviceWorkspace, Needs};

@@ -1,8 +1,8 @@
 //! cuBLAS and cuSOLVER for the four scalar types.
 //!
-//! Each stream has its own handles, which is the condition under which cuBLAS repeats its results.
-//! Its defaults are kept: no atomics, and no reduced precision. Factors such as α are read from the
-//! host during the call. Only lower triangles are used.
+//! Each stream has its own handles, which is the condition under which cuBLAS gives reproducible
+//! results. Its defaults are kept: no atomics, and no reduced precision. Multipliers such as α are read
+//! from the host during the call. Only lower triangles are used.
 
 use std::ffi::c_int;
 use std::ptr::null_mut;
@@ -126,7 +126,8 @@ impl Libraries {
     pub fn herk(&self, a: Operand, c: Operand, accumulates: bool) -> Result<()> {
         assert!(a.rows == c.rows && c.rows == c.columns);
         let (kind, alpha, beta) = (self.kind, Constant::new(-1), Constant::new(accumulates.into()));
-        // SAFETY: by the type's conditions. herk's factors are real, as these can be read.
+        // SAFETY: by the type's conditions. herk takes a real α and β, and a `Constant` can be read as
+        // a real number.
         unsafe {
             typed!(kind, cublas::[cublasSsyrk_v2, cublasDsyrk_v2, cublasCherk_v2, cublasZherk_v2](
                 self.blas, LOWER, PLAIN, c.rows, a.columns,
@@ -149,8 +150,8 @@ impl Libraries {
         }
     }
 
-    pub fn trsm(&self, triangle: Operand, rows: Operand) -> Result<()> {
-        assert!(triangle.rows == triangle.columns && triangle.rows == rows.columns);
+    pub fn trsm(&self, diagonal: Operand, rows: Operand) -> Result<()> {
+        assert!(diagonal.rows == diagonal.columns && diagonal.rows == rows.columns);
         let (kind, one) = (self.kind, Constant::new(1));
         let right = cublas::cublasSideMode_t::CUBLAS_SIDE_RIGHT;
         let non_unit = cublas::cublasDiagType_t::CUBLAS_DIAG_NON_UNIT;
@@ -158,21 +159,21 @@ impl Libraries {
         unsafe {
             typed!(kind, cublas::[cublasStrsm_v2, cublasDtrsm_v2, cublasCtrsm_v2, cublasZtrsm_v2](
                 self.blas, right, LOWER, kind.adjoint(), non_unit, rows.rows, rows.columns,
-                one.pointer(kind), triangle.address as _, triangle.stride,
+                one.pointer(kind), diagonal.address as _, diagonal.stride,
                 rows.address as _, rows.stride,
             ))
         }
     }
 
-    /// The scalars, not bytes, of workspace that potrf wants for this triangle.
-    pub fn potrf_workspace(&self, triangle: Operand) -> Result<c_int> {
+    /// The scalars, not bytes, of workspace that potrf needs for this diagonal block.
+    pub fn potrf_workspace(&self, diagonal: Operand) -> Result<c_int> {
         let mut len = 0;
         // SAFETY: by the type's conditions.
         unsafe {
             typed!(self.kind, cusolver::[
                 cusolverDnSpotrf_bufferSize, cusolverDnDpotrf_bufferSize,
                 cusolverDnCpotrf_bufferSize, cusolverDnZpotrf_bufferSize
-            ](self.solver, SOLVER_LOWER, triangle.rows, triangle.address as _, triangle.stride, &mut len))?;
+            ](self.solver, SOLVER_LOWER, diagonal.rows, diagonal.address as _, diagonal.stride, &mut len))?;
         }
         Ok(len)
     }
@@ -180,7 +181,7 @@ impl Libraries {
     /// `info` is an `int` on the device. `workspace` has `len` scalars.
     pub fn potrf(
         &self,
-        triangle: Operand,
+        diagonal: Operand,
         workspace: CUdeviceptr,
         len: c_int,
         info: CUdeviceptr,
@@ -188,7 +189,7 @@ impl Libraries {
         // SAFETY: by the type's conditions.
         unsafe {
             typed!(self.kind, cusolver::[cusolverDnSpotrf, cusolverDnDpotrf, cusolverDnCpotrf, cusolverDnZpotrf](
-                self.solver, SOLVER_LOWER, triangle.rows, triangle.address as _, triangle.stride,
+                self.solver, SOLVER_LOWER, diagonal.rows, diagonal.address as _, diagonal.stride,
                 workspace as _, len, info as _,
             ))
         }

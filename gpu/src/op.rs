@@ -1,7 +1,8 @@
 //! The operations, as plain data, and what a list of them costs.
 //!
-//! A [`DeviceWorkspace`](crate::DeviceWorkspace) has four arrays, and an operation names places in them by offset:
-//! the device's scalars, the host's scalars, the device's `u32` indices and the device's pivots.
+//! A [`DeviceWorkspace`](crate::DeviceWorkspace) has four arrays, and an operation refers to them by
+//! offsets: the device's scalars, the host's scalars, the device's `u32` indices and the device's
+//! pivots.
 
 use std::ops::Range;
 
@@ -10,15 +11,16 @@ use cholla_kernels::Shape;
 /// The width from which a library call pays for its launch and fills the GPU's tiles.
 pub const WIDE: usize = 128;
 
-/// Up to this order cholla's kernel factors a triangle, in one launch for cuSOLVER's three or more.
-pub(crate) const SMALL_TRIANGLE: usize = 32;
+/// Up to this order cholla's kernel factors a diagonal block. It takes one launch, where cuSOLVER takes
+/// three or more.
+pub(crate) const SMALL_DIAGONAL_BLOCK: usize = 32;
 
 /// A matrix among the device's scalars, by columns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Block {
     /// Its first entry.
     pub start: usize,
-    /// From one column to the next.
+    /// The leading dimension: the distance from one column to the next.
     pub stride: usize,
     /// Its rows.
     pub rows: usize,
@@ -45,12 +47,12 @@ impl Block {
     }
 }
 
-/// A block that gathers updates. Its columns are its first rows, which are consecutive.
+/// A block that receives updates. Its column indices are its first row indices, which are consecutive.
 #[derive(Clone, Copy, Debug)]
-pub struct Target {
+pub struct TargetBlock {
     /// Its entries.
     pub block: Block,
-    /// Where its rows, ascending and as numbered in the whole matrix, start among the indices.
+    /// Where the list of its rows starts in the index array. The list holds ascending permuted indices.
     pub rows: usize,
 }
 
@@ -59,7 +61,7 @@ pub struct Target {
 pub struct StagedPanel {
     /// Where it starts among the host's scalars.
     pub host: usize,
-    /// Where it passes through the device's.
+    /// Where its staging buffer starts among the device's scalars.
     pub staging: usize,
     /// Its size and layout. One that is not packed may have any width.
     pub shape: Shape,
@@ -80,12 +82,12 @@ impl StagedPanel {
 pub struct SmallUpdate {
     /// The source S, from its first row that is a column of the target.
     pub source: Block,
-    /// Where those rows start among the indices.
+    /// Where the list of those rows starts in the index array.
     pub rows: usize,
 }
 
 impl SmallUpdate {
-    /// The indices that one takes.
+    /// The entries of the index array that one update takes.
     pub const WORDS: usize = 6;
 
     /// The update as the kernel reads it.
@@ -102,24 +104,26 @@ impl SmallUpdate {
 pub enum Op {
     /// Sets a block, and what lies between its columns, to zero.
     Clear(Block),
-    /// Copies the rows of `image` from `first_row` on into `block`: one after another, or each to
-    /// the row that the indices from `places` on give it.
-    Upload { staged: StagedPanel, first_row: usize, places: Option<usize>, block: Block },
-    /// Copies the finished panel in `block` to the host.
+    /// Copies the rows of `staged` from `first_row` on into `block`. They go to consecutive rows, or
+    /// else to the rows listed in the index array from `relative_indices` on.
+    Upload { staged: StagedPanel, first_row: usize, relative_indices: Option<usize>, block: Block },
+    /// Copies the factored panel in `block` to the host.
     Download { block: Block, staged: StagedPanel },
     /// The lower triangle of `c` becomes `c − a·aᴴ`, or `−a·aᴴ` unless it `accumulates`.
     Herk { a: Block, c: Block, accumulates: bool },
     /// `c` becomes `c − a·bᴴ`, or `−a·bᴴ` unless it `accumulates`.
     Gemm { a: Block, b: Block, c: Block, accumulates: bool },
-    /// Adds `product` to `target`. Its `rows` and `columns` start there among the indices.
-    Scatter { product: Block, rows: usize, columns: usize, target: Target },
+    /// Adds `product` to `target`. The lists of its rows and columns start at `rows` and `columns` in
+    /// the index array.
+    Scatter { product: Block, rows: usize, columns: usize, target: TargetBlock },
     /// Applies to `target` the [`SmallUpdate`]s in the indices `updates`, which take `flops`.
-    UpdateMany { updates: Range<usize>, target: Target, flops: f64 },
-    /// Factors `triangle`, with a square of scalars at `scratch`. Its pivots go to `pivots` and on,
-    /// up to the first that is not finite and positive. After such a one, all else is undefined.
-    Potrf { triangle: Block, scratch: usize, pivots: usize },
-    /// `rows` becomes `rows·triangle⁻ᴴ`.
-    Trsm { triangle: Block, rows: Block },
+    UpdateMany { updates: Range<usize>, target: TargetBlock, flops: f64 },
+    /// Factors the diagonal block, with a square workspace of the same order at `scratch`. The pivots
+    /// are stored from offset `pivots` on, up to the first that is not finite and positive. After such
+    /// a pivot, all other results are undefined.
+    Potrf { diagonal: Block, scratch: usize, pivots: usize },
+    /// `rows` becomes `rows·diagonal⁻ᴴ`, where `diagonal` is a factored diagonal block.
+    Trsm { diagonal: Block, rows: Block },
 }
 
 /// What some operations cost.
@@ -157,9 +161,9 @@ impl Totals {
             Op::Herk { a, c, .. } => (volume(c, a.columns), a.columns.min(c.columns)),
             Op::Gemm { a, c, .. } => (2.0 * volume(c, a.columns), a.columns.min(c.columns)),
             Op::UpdateMany { flops, .. } => (flops, 0),
-            Op::Potrf { triangle, .. } => {
-                self.launches += if triangle.rows > SMALL_TRIANGLE { 2 } else { 0 };
-                (volume(triangle, triangle.rows) / 3.0, triangle.rows)
+            Op::Potrf { diagonal, .. } => {
+                self.launches += if diagonal.rows > SMALL_DIAGONAL_BLOCK { 2 } else { 0 };
+                (volume(diagonal, diagonal.rows) / 3.0, diagonal.rows)
             }
             Op::Trsm { rows, .. } => (volume(rows, rows.columns), rows.columns),
         };

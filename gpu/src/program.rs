@@ -24,8 +24,8 @@ pub(crate) enum Kernel {
     Pack,
     Scatter,
     UpdateMany,
-    SaveTriangle,
-    FactorTriangle,
+    SaveDiagonalBlock,
+    FactorDiagonalBlock,
     KronmultStep,
 }
 
@@ -34,8 +34,8 @@ const NAMES: [&CStr; 7] = [
     c"pack",
     c"scatter",
     c"update_many",
-    c"save_triangle",
-    c"factor_triangle",
+    c"save_diagonal_block",
+    c"factor_diagonal_block",
     c"kronmult_step",
 ];
 
@@ -48,11 +48,11 @@ unsafe impl Send for Program {}
 
 impl Program {
     pub fn load(kind: Kind, capability: (u32, u32), _: &Entered) -> Result<Self> {
-        let staged = compile_kind(kind, capability)?;
+        let cubin = compile_kind(kind, capability)?;
         let (mut module, mut functions) = (null_mut(), [null_mut(); NAMES.len()]);
-        // SAFETY: the image is the compiler's own, and this thread holds the context.
+        // SAFETY: the machine code comes straight from NVRTC, and this thread holds the context.
         unsafe {
-            call!(driver::cuModuleLoadData(&mut module, staged.as_ptr().cast()))?;
+            call!(driver::cuModuleLoadData(&mut module, cubin.as_ptr().cast()))?;
             for (function, name) in functions.iter_mut().zip(NAMES) {
                 call!(driver::cuModuleGetFunction(function, module, name.as_ptr()))?;
             }
@@ -101,13 +101,13 @@ fn compile_kind(kind: Kind, (major, minor): (u32, u32)) -> Result<Vec<u8>> {
                 )));
             }
             call!(nvrtc::nvrtcGetCUBINSize(program, &mut size))?;
-            let mut staged = vec![0u8; size];
-            call!(nvrtc::nvrtcGetCUBIN(program, staged.as_mut_ptr().cast()))?;
-            Ok(staged)
+            let mut cubin = vec![0u8; size];
+            call!(nvrtc::nvrtcGetCUBIN(program, cubin.as_mut_ptr().cast()))?;
+            Ok(cubin)
         };
-        let staged = output();
+        let cubin = output();
         nvrtc::nvrtcDestroyProgram(&mut program);
-        staged
+        cubin
     }
 }
 
@@ -130,15 +130,12 @@ mod tests {
         assert_eq!(SOURCE.matches("\nKERNEL ").count(), NAMES.len());
         for kind in [Kind::Single, Kind::Double, Kind::SingleComplex, Kind::DoubleComplex] {
             for capability in [(8, 0), (9, 0)] {
-                let staged =
+                let cubin =
                     compile_kind(kind, capability).unwrap_or_else(|error| panic!("{error}"));
-                assert!(staged.starts_with(b"\x7fELF"));
+                assert!(cubin.starts_with(b"\x7fELF"));
                 for name in NAMES {
                     let section = [b".text.", name.to_bytes_with_nul()].concat();
-                    assert!(
-                        staged.windows(section.len()).any(|bytes| bytes == section),
-                        "{name:?}"
-                    );
+                    assert!(cubin.windows(section.len()).any(|bytes| bytes == section), "{name:?}");
                 }
             }
         }

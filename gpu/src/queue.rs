@@ -1,4 +1,4 @@
-//! From an operation to the calls that put it on a stream. None of them waits for the device.
+//! Turns each operation into the calls that put it on a stream. None of them waits for the device.
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -7,68 +7,58 @@ use cudarc::driver::sys as driver;
 
 use crate::device::Entered;
 use crate::error::call;
-use crate::op::SMALL_TRIANGLE;
+use crate::op::SMALL_DIAGONAL_BLOCK;
 use crate::program::Kernel;
-use crate::{Block, DeviceWorkspace, Op, Result, SmallUpdate, StagedPanel, Target};
+use crate::{Block, DeviceWorkspace, Op, Result, SmallUpdate, StagedPanel, TargetBlock};
 
 // As in `kernels.cu`, which gives the reasons.
 const THREADS: usize = 256;
 const STRIP: usize = 16;
 const TILE: usize = 64;
 
-/// A lease's streams, on the thread that holds its context.
+/// The streams of a [`DeviceWorkspace`], on the thread that holds its context.
 pub struct Queue<'a> {
-    device_workspace: &'a DeviceWorkspace,
+    workspace: &'a DeviceWorkspace,
     _entered: Entered,
 }
 
 impl<'a> Queue<'a> {
-    pub(crate) fn new(device_workspace: &'a DeviceWorkspace) -> Result<Self> {
-        Ok(Self { device_workspace, _entered: device_workspace.gpu.context.enter()? })
+    pub(crate) fn new(workspace: &'a DeviceWorkspace) -> Result<Self> {
+        Ok(Self { workspace, _entered: workspace.gpu.context.enter()? })
     }
 
-    /// Makes `event` stand for all that `stream` has been given so far.
+    /// Records `event` after all the work that `stream` has been given so far.
     pub fn signal(&self, stream: usize, event: usize) -> Result<()> {
-        let device_workspace = self.device_workspace;
+        let workspace = self.workspace;
         // SAFETY: both handles are alive.
-        unsafe {
-            call!(driver::cuEventRecord(
-                device_workspace.events[event],
-                device_workspace.streams[stream]
-            ))
-        }
+        unsafe { call!(driver::cuEventRecord(workspace.events[event], workspace.streams[stream])) }
     }
 
-    /// Holds back the later work of `stream` until what `event` now stands for is done.
+    /// Makes the later work of `stream` wait until the last recording of `event` is reached.
     pub fn wait(&self, stream: usize, event: usize) -> Result<()> {
-        let device_workspace = self.device_workspace;
+        let workspace = self.workspace;
         // SAFETY: both handles are alive.
         unsafe {
-            call!(driver::cuStreamWaitEvent(
-                device_workspace.streams[stream],
-                device_workspace.events[event],
-                0
-            ))
+            call!(driver::cuStreamWaitEvent(workspace.streams[stream], workspace.events[event], 0))
         }
     }
 
     /// Queues an operation.
     ///
     /// # Safety
-    /// Until the run ends, the host must not touch the scalars of an [`StagedPanel`]. The indices must
-    /// hold what the operation says that they do; all other places are checked.
+    /// Until the run ends, the host must not touch the scalars of a [`StagedPanel`]. The index array
+    /// must hold what the operation says that it does. All other offsets are checked.
     pub unsafe fn push(&self, stream: usize, op: &Op) -> Result<()> {
-        let DeviceWorkspace { scalars, indices, libraries, .. } = self.device_workspace;
+        let DeviceWorkspace { scalars, indices, libraries, .. } = self.workspace;
         let operand = |block| scalars.operand(block);
         match *op {
             Op::Clear(block) => {
-                let (bytes, stream) =
-                    (self.bytes(block.span()), self.device_workspace.streams[stream]);
+                let (bytes, stream) = (self.bytes(block.span()), self.workspace.streams[stream]);
                 // SAFETY: the block is checked.
                 unsafe { call!(driver::cuMemsetD8Async(operand(block).address, 0, bytes, stream)) }
             }
-            Op::Upload { staged, first_row, places, block } => {
-                self.upload(stream, staged, first_row, places, block)
+            Op::Upload { staged, first_row, relative_indices, block } => {
+                self.upload(stream, staged, first_row, relative_indices, block)
             }
             Op::Download { block, staged } => self.download(stream, block, staged),
             Op::Herk { a, c, accumulates } => {
@@ -77,7 +67,7 @@ impl<'a> Queue<'a> {
             Op::Gemm { a, b, c, accumulates } => {
                 libraries[stream].gemm(operand(a), operand(b), operand(c), accumulates)
             }
-            Op::Trsm { triangle, rows } => libraries[stream].trsm(operand(triangle), operand(rows)),
+            Op::Trsm { diagonal, rows } => libraries[stream].trsm(operand(diagonal), operand(rows)),
             Op::Scatter { product, rows, columns, target } => {
                 let rows = [indices.at(rows, product.rows), product.rows as u64];
                 let columns = [indices.at(columns, product.columns), product.columns as u64];
@@ -96,8 +86,8 @@ impl<'a> Queue<'a> {
                     [&arrays, &updates, &self.target(target), &[columns as u64]];
                 self.launch(stream, Kernel::UpdateMany, grid, &words)
             }
-            Op::Potrf { triangle, scratch, pivots } => {
-                self.potrf(stream, triangle, scratch, pivots)
+            Op::Potrf { diagonal, scratch, pivots } => {
+                self.potrf(stream, diagonal, scratch, pivots)
             }
         }
     }
@@ -107,32 +97,29 @@ impl<'a> Queue<'a> {
         stream: usize,
         staged: StagedPanel,
         first_row: usize,
-        places: Option<usize>,
+        relative_indices: Option<usize>,
         block: Block,
     ) -> Result<()> {
-        let (device_workspace, part, shape) =
-            (self.device_workspace, staged.part(first_row), staged.shape);
+        let (workspace, part, shape) = (self.workspace, staged.part(first_row), staged.shape);
         assert!(shape.width <= block.columns && shape.height - first_row <= block.rows);
-        let from = device_workspace.host.at(staged.host + part.start, part.len());
-        let staging = device_workspace.scalars.at(staged.staging, part.len());
-        let (bytes, handle) = (self.bytes(part.len()), device_workspace.streams[stream]);
-        // SAFETY: both ranges are checked, and the caller of `push` vouches for the host's.
+        let from = workspace.host.at(staged.host + part.start, part.len());
+        let staging = workspace.scalars.at(staged.staging, part.len());
+        let (bytes, handle) = (self.bytes(part.len()), workspace.streams[stream]);
+        // SAFETY: both ranges are checked, and the caller of `push` keeps the host away from its range.
         unsafe { call!(driver::cuMemcpyHtoDAsync_v2(staging, from as _, bytes, handle))? };
-        let places = places.map_or(0, |places| device_workspace.indices.at(places, shape.height));
-        let rows = [part.start as u64, first_row as u64, places];
+        let relative_indices = relative_indices
+            .map_or(0, |relative_indices| workspace.indices.at(relative_indices, shape.height));
+        let rows = [part.start as u64, first_row as u64, relative_indices];
         let grid = strips(shape.height - first_row, shape.width);
         let words: [&[u64]; 4] = [&[staging], &layout(staged), &rows, &self.block(block)];
         self.launch(stream, Kernel::Unpack, grid, &words)
     }
 
     fn download(&self, stream: usize, block: Block, staged: StagedPanel) -> Result<()> {
-        let (device_workspace, len, shape) =
-            (self.device_workspace, staged.part(0).len(), staged.shape);
+        let (workspace, len, shape) = (self.workspace, staged.part(0).len(), staged.shape);
         assert!(shape.width == block.columns && shape.height == block.rows);
-        let (staging, to) = (
-            device_workspace.scalars.at(staged.staging, len),
-            device_workspace.host.at(staged.host, len),
-        );
+        let (staging, to) =
+            (workspace.scalars.at(staged.staging, len), workspace.host.at(staged.host, len));
         let grid = strips(shape.height.next_multiple_of(staged.lanes), shape.width);
         self.launch(
             stream,
@@ -140,31 +127,30 @@ impl<'a> Queue<'a> {
             grid,
             &[&[staging], &layout(staged), &self.block(block)],
         )?;
-        let (bytes, handle) = (self.bytes(len), device_workspace.streams[stream]);
-        // SAFETY: both ranges are checked, and the caller of `push` vouches for the host's.
+        let (bytes, handle) = (self.bytes(len), workspace.streams[stream]);
+        // SAFETY: both ranges are checked, and the caller of `push` keeps the host away from its range.
         unsafe { call!(driver::cuMemcpyDtoHAsync_v2(to as _, staging, bytes, handle)) }
     }
 
-    fn potrf(&self, stream: usize, triangle: Block, scratch: usize, pivots: usize) -> Result<()> {
-        let (device_workspace, order) = (self.device_workspace, triangle.rows);
-        assert_eq!(triangle.columns, order);
-        let (block, (info, workspace)) =
-            (self.block(triangle), device_workspace.workspaces[stream]);
+    fn potrf(&self, stream: usize, diagonal: Block, scratch: usize, pivots: usize) -> Result<()> {
+        let (workspace, order) = (self.workspace, diagonal.rows);
+        assert_eq!(diagonal.columns, order);
+        let (block, (info, buffer)) = (self.block(diagonal), workspace.potrf_buffers[stream]);
         let mut saved = 0;
-        if order > SMALL_TRIANGLE {
-            saved = device_workspace.scalars.at(scratch, order * order);
+        if order > SMALL_DIAGONAL_BLOCK {
+            saved = workspace.scalars.at(scratch, order * order);
             let words: [&[u64]; 2] = [&block, &[order as u64, saved]];
-            self.launch(stream, Kernel::SaveTriangle, strips(order, order), &words)?;
-            let triangle = device_workspace.scalars.operand(triangle);
-            device_workspace.libraries[stream].potrf(
-                triangle,
-                workspace,
-                device_workspace.workspace_len,
+            self.launch(stream, Kernel::SaveDiagonalBlock, strips(order, order), &words)?;
+            let diagonal = workspace.scalars.operand(diagonal);
+            workspace.libraries[stream].potrf(
+                diagonal,
+                buffer,
+                workspace.potrf_buffer_len,
                 info,
             )?;
         }
-        let rest = [order as u64, saved, info, device_workspace.pivots.at(pivots, order)];
-        self.launch(stream, Kernel::FactorTriangle, [1, 1], &[&block, &rest])
+        let rest = [order as u64, saved, info, workspace.pivots.at(pivots, order)];
+        self.launch(stream, Kernel::FactorDiagonalBlock, [1, 1], &[&block, &rest])
     }
 
     /// The kernel's parameters are the `words`, end to end.
@@ -180,8 +166,8 @@ impl<'a> Queue<'a> {
             parameters[index] = std::ptr::from_ref(word).cast_mut().cast();
         }
         let (function, [x, y]) =
-            (self.device_workspace.program.function(kernel), grid.map(|side| side as u32));
-        let (stream, parameters) = (self.device_workspace.streams[stream], parameters.as_mut_ptr());
+            (self.workspace.program.function(kernel), grid.map(|side| side as u32));
+        let (stream, parameters) = (self.workspace.streams[stream], parameters.as_mut_ptr());
         // SAFETY: each parameter is a 64-bit word, which the driver copies during the call.
         unsafe {
             call!(driver::cuLaunchKernel(
@@ -201,22 +187,22 @@ impl<'a> Queue<'a> {
     }
 
     fn bytes(&self, scalars: usize) -> usize {
-        scalars * self.device_workspace.kind.bytes()
+        scalars * self.workspace.kind.bytes()
     }
 
     fn block(&self, block: Block) -> [u64; 2] {
-        [self.device_workspace.scalars.operand(block).address, block.stride as u64]
+        [self.workspace.scalars.operand(block).address, block.stride as u64]
     }
 
-    fn target(&self, Target { block, rows }: Target) -> [u64; 4] {
+    fn target(&self, TargetBlock { block, rows }: TargetBlock) -> [u64; 4] {
         let [address, stride] = self.block(block);
-        [address, stride, self.device_workspace.indices.at(rows, block.rows), block.rows as u64]
+        [address, stride, self.workspace.indices.at(rows, block.rows), block.rows as u64]
     }
 
     /// Waits for every stream, even after one has failed.
     pub(crate) fn drain(&self) -> Result<()> {
         let mut result = Ok(());
-        for &stream in &self.device_workspace.streams {
+        for &stream in &self.workspace.streams {
             // SAFETY: the stream is alive.
             result = result.and(unsafe { call!(driver::cuStreamSynchronize(stream)) });
         }
@@ -225,7 +211,7 @@ impl<'a> Queue<'a> {
 }
 
 impl Drop for Queue<'_> {
-    /// No copy may outlive the run, and a failure has been reported by now.
+    /// Waits, because no copy may outlive the run. Any failure has been reported already.
     fn drop(&mut self) {
         self.drain().ok();
     }

@@ -11,14 +11,14 @@ use cudarc::driver::sys::{self as driver, CUdeviceptr, CUresult};
 
 use crate::error::{Status, call};
 use crate::library::{Kind, Libraries, Operand};
-use crate::op::SMALL_TRIANGLE;
+use crate::op::SMALL_DIAGONAL_BLOCK;
 use crate::program::Program;
 use crate::{Block, Error, Gpu, Op, Queue, Result};
 
 /// The alignment of what `cuMemAlloc` returns, and so the most that a library can expect.
 const ALIGNMENT: usize = 256;
 
-/// What a lease must have.
+/// The sizes of a [`DeviceWorkspace`].
 #[derive(Clone, Copy, Debug)]
 pub struct Needs<'a> {
     /// The device's scalars.
@@ -27,9 +27,10 @@ pub struct Needs<'a> {
     pub indices: &'a [u32],
     /// The device's pivots.
     pub pivots: usize,
-    /// Streams that can do anything. They are numbered first.
+    /// Streams that may run any operation. They are numbered first.
     pub compute_streams: usize,
-    /// Streams that call no library. Their short kernels go first, to keep the copies flowing.
+    /// Streams that call no library. They have the highest priority, so that their short kernels do not
+    /// hold up the copies.
     pub copy_streams: usize,
     /// Events.
     pub events: usize,
@@ -72,15 +73,15 @@ pub struct DeviceWorkspace {
     pub(crate) scalars: Array,
     pub(crate) indices: Array,
     pub(crate) pivots: Array,
-    /// Empty until it is pinned.
+    /// The host's scalars. Empty until they are pinned (page-locked).
     pub(crate) host: Array,
     pub(crate) streams: Vec<driver::CUstream>,
     pub(crate) events: Vec<driver::CUevent>,
     /// For each compute stream.
     pub(crate) libraries: Vec<Libraries>,
-    /// For each compute stream, cuSOLVER's `info` and its workspace of `workspace_len` scalars.
-    pub(crate) workspaces: Vec<(CUdeviceptr, CUdeviceptr)>,
-    pub(crate) workspace_len: c_int,
+    /// For each compute stream, cuSOLVER's `info` and its workspace of `potrf_buffer_len` scalars.
+    pub(crate) potrf_buffers: Vec<(CUdeviceptr, CUdeviceptr)>,
+    pub(crate) potrf_buffer_len: c_int,
     allocations: Vec<CUdeviceptr>,
 }
 
@@ -90,14 +91,14 @@ unsafe impl Send for DeviceWorkspace {}
 unsafe impl Sync for DeviceWorkspace {}
 
 impl DeviceWorkspace {
-    /// Allocates what is needed, and pins `host` so that copies go straight to and from it.
+    /// Allocates what is needed, and pins (page-locks) `host` so that copies go straight to and from it.
     ///
     /// # Safety
-    /// `host` stays allocated until the lease is dropped, and shares no page with the `host` of
-    /// another lease.
+    /// `host` stays allocated until the workspace is dropped, and shares no page with the `host` of
+    /// another workspace.
     pub unsafe fn new<T: Scalar>(gpu: Arc<Gpu>, needs: Needs, host: &mut [T]) -> Result<Self> {
         let (kind, entered) = (Kind::of::<T>(), gpu.context.enter()?);
-        let mut device_workspace = Self {
+        let mut workspace = Self {
             program: gpu.program(kind, &entered)?,
             gpu,
             kind,
@@ -108,30 +109,29 @@ impl DeviceWorkspace {
             streams: Vec::new(),
             events: Vec::new(),
             libraries: Vec::new(),
-            workspaces: Vec::new(),
-            workspace_len: 0,
+            potrf_buffers: Vec::new(),
+            potrf_buffer_len: 0,
             allocations: Vec::new(),
         };
-        device_workspace.make_streams(needs)?;
-        device_workspace.make_arrays(needs)?;
+        workspace.make_streams(needs)?;
+        workspace.make_arrays(needs)?;
         let (start, bytes) = (host.as_mut_ptr(), size_of_val(host));
-        // SAFETY: the caller vouches for the memory.
+        // SAFETY: the caller keeps the memory allocated for as long as it is registered.
         unsafe { call!(driver::cuMemHostRegister_v2(start.cast(), bytes, 0))? };
-        device_workspace.host =
-            Array { address: start as u64, len: host.len(), item_bytes: kind.bytes() };
-        Ok(device_workspace)
+        workspace.host = Array { address: start as u64, len: host.len(), item_bytes: kind.bytes() };
+        Ok(workspace)
     }
 
     fn make_streams(&mut self, needs: Needs) -> Result<()> {
         let non_blocking = driver::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
         let untimed = driver::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32;
-        let (mut ordinary, mut urgent) = (0, 0);
+        let (mut ordinary, mut highest) = (0, 0);
         // SAFETY: the context is current, and `drop` ends the libraries before their streams.
         unsafe {
-            call!(driver::cuCtxGetStreamPriorityRange(&mut ordinary, &mut urgent))?;
+            call!(driver::cuCtxGetStreamPriorityRange(&mut ordinary, &mut highest))?;
             for index in 0..needs.compute_streams + needs.copy_streams {
                 let (mut stream, computes) = (null_mut(), index < needs.compute_streams);
-                let priority = if computes { ordinary } else { urgent };
+                let priority = if computes { ordinary } else { highest };
                 call!(driver::cuStreamCreateWithPriority(&mut stream, non_blocking, priority))?;
                 self.streams.push(stream);
                 if computes {
@@ -159,17 +159,17 @@ impl DeviceWorkspace {
         self.pivots = self.allocate(needs.pivots, kind.real_bytes(), &refusal)?;
 
         for op in needs.ops {
-            if let Op::Potrf { triangle, .. } = *op
-                && triangle.rows > SMALL_TRIANGLE
+            if let Op::Potrf { diagonal, .. } = *op
+                && diagonal.rows > SMALL_DIAGONAL_BLOCK
             {
-                let len = self.libraries[0].potrf_workspace(self.scalars.operand(triangle))?;
-                self.workspace_len = self.workspace_len.max(len);
+                let len = self.libraries[0].potrf_workspace(self.scalars.operand(diagonal))?;
+                self.potrf_buffer_len = self.potrf_buffer_len.max(len);
             }
         }
         for _ in 0..needs.compute_streams {
-            let bytes = ALIGNMENT + self.workspace_len.max(1) as usize * kind.bytes();
+            let bytes = ALIGNMENT + self.potrf_buffer_len.max(1) as usize * kind.bytes();
             let array = self.allocate(bytes, 1, &refusal)?;
-            self.workspaces.push((array.at(0, 4), array.at(ALIGNMENT, 0)));
+            self.potrf_buffers.push((array.at(0, 4), array.at(ALIGNMENT, 0)));
         }
 
         let (from, to, stream) = (needs.indices.as_ptr(), self.indices.address, self.streams[0]);

@@ -1,9 +1,9 @@
-// A stand-in for libcuda, libcublas, libcusolver and libnvrtc, for tests on Linux with no card.
+// A stand-in for libcuda, libcublas, libcusolver and libnvrtc, for tests on Linux with no GPU.
 //
-// It is one library under four names, which the unchanged product loads. It is as hostile as NVIDIA's
-// documents allow: work runs late and in a seeded random order, new memory is NaN, and whatever they
-// leave undefined is spoiled. A call that breaks one of their rules aborts the process with the rule.
-// It has only the functions, and the forms of them, that cholla uses.
+// It is one library under four names, which the unchanged product loads. It is as unforgiving as
+// NVIDIA's documents allow: work runs late and in a seeded random order, new memory is NaN, and
+// whatever they leave undefined is spoiled. A call that breaks one of their rules aborts the process
+// with the rule. It has only the functions, and the forms of them, that cholla uses.
 
 #include <cstdio>
 #include <cstdlib>
@@ -22,10 +22,12 @@ extern thread_local int contexts_held;
 #define LOCK std::lock_guard<std::mutex> guard(the_lock)
 #define ENTER LOCK; REQUIRE(contexts_held > 0)
 
-// Whether a setting of n, which counts down, has come to its nth occasion.
+// Counts a setting down, and says whether it has just reached zero. So a setting of n fires on the nth
+// call.
 bool is_due(const char* name);
 
-// Any call may be refused, but for those that free something. Each library has some failure with the number 1.
+// Any call may be refused, except those that free something. The status 1 is a failure in all four
+// libraries.
 #define MAY_FAIL if (is_due("refuse_call")) return 1
 
 struct Stream;

@@ -49,7 +49,7 @@ template <class T> struct Matrix {
     }
 };
 
-// A factor is read from the host during the call.
+// A multiplier such as alpha is read from the host during the call.
 template <class T> T factor(const T* pointer) {
     REQUIRE(!on_device(pointer, 1) && (size_t)pointer % alignof(T) == 0);
     return *pointer;
@@ -106,7 +106,7 @@ template <class T> int trsm(Handle* handle, int side, int fill, int operation, i
     });
 }
 
-// Deliberately not monotonic: nothing says that a larger triangle needs the larger workspace.
+// Deliberately not monotonic: nothing says that a larger matrix needs the larger workspace.
 static int workspace_for(int n) { return 1 + n * 37 % 101; }
 
 template <class T> int potrf_size(Handle* handle, int fill, int n, T* a, int lda, int* length) {

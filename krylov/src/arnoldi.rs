@@ -133,7 +133,7 @@ pub fn apply<E: Failure>(
     Ok(progress)
 }
 
-/// Replaces u by exp(J)·u, in steps that each make their share of the error allowed.
+/// Replaces u by exp(J)·u, in substeps. The error allowed in each is proportional to its length.
 fn in_steps<E: Failure>(
     space: Space,
     j: Apply<f64, E>,

@@ -1,41 +1,42 @@
 //! Preconditioned conjugate gradients: Hestenes and Stiefel, J. Res. NBS 49 (1952). An iteration
 //! takes one product, one preconditioning and four passes over vectors. It holds six vectors.
 //!
-//! A *run* of iterations reduces the norm of the residual. A norm sees only the largest rows, and
-//! beside a penalty those converge in one step. So after a run each row's residual is compared with
-//! that row's own terms, as in the componentwise backward error of Oettli and Prager, Numer. Math. 6
-//! (1964). If a row fails, another run starts from the residual, without the entries that are only
-//! rounding. Most problems take one run.
+//! A *run* of iterations reduces the norm of the residual. But a norm measures only the largest rows,
+//! and the rows of a penalty converge in one step. So after a run, each row's residual is compared with
+//! that row of |A|·|x| + |b| (its *terms*). This is the componentwise backward error of Oettli and
+//! Prager, Numer. Math. 6 (1964). If a row fails the test, the method restarts from the true residual,
+//! after zeroing the entries that are only rounding error. Most problems take one run.
 
 use cholla_kernels::vectors::{advance_and_turn, subtract_and_measure};
 use cholla_kernels::{Real, Scalar};
 use cholla_support::memory;
 
-use crate::gauge::Gauge;
-use crate::rows::Rows;
+use crate::convergence::ConvergenceProgress;
+use crate::rows::RowScales;
 use crate::space::BAND;
-use crate::{Apply, Breakdown, Failure, Levels, Limits, Progress, Space};
+use crate::{Apply, Breakdown, Failure, Limits, MagnitudeGroups, Progress, Space};
 
-/// Where no preconditioner is given, the diagonal serves if the weights are less even than this.
+/// If no preconditioner is given, the diagonal (Jacobi) one is used when the least row scale is below
+/// this fraction of the greatest.
 const UNEVEN: f64 = 1e-2;
 
-/// A residual of so many ε of its row's terms is rounding.
+/// A row's residual counts as rounding error if it is at most this many times ε times the row's terms.
 const ROUNDING: f64 = 4.0;
 
-/// The plain norm of the residual depends on the units of the rows. A run stops waiting for it once
-/// the scaled norm is this far below its own goal.
-const WAIVER: f64 = 1e-6;
+/// The unscaled norm of the residual depends on the units of the rows. A run ignores it once the scaled
+/// norm has fallen to this fraction of its own goal.
+const SCALED_MARGIN: f64 = 1e-6;
 
-/// So many runs in a row that gain nothing show that rounding is all that is left.
+/// After this many consecutive runs without improvement, only rounding error is taken to be left.
 const MOST_STALLS: usize = 2;
 
 /// How a solve ended.
 #[derive(Clone, Copy, Debug)]
-pub struct Outcome {
+pub struct Termination {
     /// The error is ‖b − A·x‖₂/‖b‖₂, computed afresh. If the solve failed, it is the greater of that
     /// and the worst row's relative residual.
     pub progress: Progress,
-    /// Whether it failed because x grew along a vector that A takes to little more than rounding.
+    /// Whether it failed because x grew along a numerical null vector of A.
     pub is_singular: bool,
 }
 
@@ -43,17 +44,17 @@ pub struct Outcome {
 /// to a unit diagonal, and each equation holds to the tolerance of its own terms.
 pub fn solve<T: Scalar, E: Failure>(
     space: Space,
-    (a, rows): (Apply<T, E>, &Rows<T>),
+    (a, rows): (Apply<T, E>, &RowScales<T>),
     precondition: Option<Apply<T, E>>,
     b: &[T],
     x: &mut [T],
     limits: Limits,
-) -> Result<Outcome, E> {
-    let mut gauge = Gauge::new(space.progress);
+) -> Result<Termination, E> {
+    let mut convergence = ConvergenceProgress::new(space.progress);
     if b.iter().all(|&entry| entry == T::ZERO) {
         x.fill(T::ZERO);
         let progress = Progress { iterations: 0, error: 0.0, converged: true };
-        return Ok(Outcome { progress, is_singular: false });
+        return Ok(Termination { progress, is_singular: false });
     }
     let (epsilon, tolerance) = (T::Real::EPSILON.to_f64(), limits.tolerance);
     let mut diagonal = |r: &[T], z: &mut [T]| {
@@ -75,42 +76,42 @@ pub fn solve<T: Scalar, E: Failure>(
 
     let of_b = state.norms(|row| modulus(b[row]));
     state.residual()?;
-    let mut end = state.run(precondition, of_b.times(tolerance), &mut gauge)?;
-    let (mut fit, mut best, mut stalls) = (state.fit()?, [f64::INFINITY; 2], 0);
-    while end == End::Reached && fit.error > state.row_tolerance() {
-        if let Some(passed) = state.fit_without_remnants(fit)? {
-            fit = passed;
+    let mut end = state.run(precondition, of_b.times(tolerance), &mut convergence)?;
+    let (mut errors, mut best, mut stalls) = (state.backward_errors()?, [f64::INFINITY; 2], 0);
+    while end == RunEnd::Reached && errors.error > state.row_tolerance() {
+        if let Some(passed) = state.try_zero_in_failing_rows(errors)? {
+            errors = passed;
             break;
         }
-        let gains = fit.error < best[0] / 2.0 || fit.failing.scaled < best[1] / 2.0;
+        let gains = errors.error < best[0] / 2.0 || errors.failing.scaled < best[1] / 2.0;
         stalls = if gains { 0 } else { stalls + 1 };
-        best = [best[0].min(fit.error), best[1].min(fit.failing.scaled)];
+        best = [best[0].min(errors.error), best[1].min(errors.failing.scaled)];
         if stalls == MOST_STALLS {
             break;
         }
         state.drop_rounding();
-        let reduction = state.row_tolerance() * (0.25 / fit.error).max(1.0);
-        end = match state.run(precondition, fit.failing.times(reduction), &mut gauge)? {
+        let reduction = state.row_tolerance() * (0.25 / errors.error).max(1.0);
+        end = match state.run(precondition, errors.failing.times(reduction), &mut convergence)? {
             // The next run starts from a smaller residual, and so can go further.
-            End::Exhausted => End::Reached,
+            RunEnd::Exhausted => RunEnd::Reached,
             end => end,
         };
-        fit = state.fit()?;
+        errors = state.backward_errors()?;
     }
 
-    // Rounding keeps the true residual above the updated one, by about the condition number times ε.
-    // On a singular matrix they part altogether, and the small one means nothing.
-    let worst = fit.error.max(fit.whole.scaled / of_b.scaled);
-    let converged = end == End::Reached && worst <= (10.0 * tolerance).max(epsilon.powf(0.25));
-    let plain = fit.whole.plain / of_b.plain;
-    let error = if converged { plain } else { plain.max(fit.error) };
+    // Rounding keeps the true residual above the recursively updated one, by about the condition number
+    // times ε. On a singular matrix the two are unrelated, and a small updated residual means nothing.
+    let worst = errors.error.max(errors.whole.scaled / of_b.scaled);
+    let converged = end == RunEnd::Reached && worst <= (10.0 * tolerance).max(epsilon.powf(0.25));
+    let plain = errors.whole.plain / of_b.plain;
+    let error = if converged { plain } else { plain.max(errors.error) };
     let progress = Progress { iterations: state.iterations, error, converged };
-    Ok(Outcome { progress, is_singular: end == End::Singular })
+    Ok(Termination { progress, is_singular: end == RunEnd::Singular })
 }
 
 /// Why a run ended.
 #[derive(Clone, Copy, PartialEq)]
-enum End {
+enum RunEnd {
     Reached,
     /// The residual fell as far as one run can take it, and its goal is lower still.
     Exhausted,
@@ -132,22 +133,22 @@ impl Norms {
     }
 }
 
-/// How well an iterate fits the equations.
+/// The componentwise backward error of an iterate, and the norms of its residual.
 #[derive(Clone, Copy)]
-struct Fit {
-    /// The greatest residual of a row, over its terms and its floor.
+struct BackwardErrors {
+    /// The greatest ratio of a row's residual to the sum of its terms and its floor.
     error: f64,
     whole: Norms,
-    /// Of the rows whose error is above the tolerance.
+    /// The norms over only those rows whose error is above the tolerance.
     failing: Norms,
-    /// The top of the highest group that has such a row.
+    /// The greatest magnitude in any group that has such a row.
     level: f64,
 }
 
 struct State<'a, T, E> {
     space: Space<'a>,
     a: Apply<'a, T, E>,
-    rows: &'a Rows<'a, T>,
+    rows: &'a RowScales<'a, T>,
     b: &'a [T],
     x: &'a mut [T],
     r: Vec<T>,
@@ -156,7 +157,7 @@ struct State<'a, T, E> {
     work: Vec<T>,
     /// An earlier x.
     before: Vec<T>,
-    /// |A|·|x| + |b|, as of the last fit.
+    /// |A|·|x| + |b|, as last computed by `backward_errors`.
     terms: Vec<f64>,
     limits: Limits,
     iterations: usize,
@@ -169,7 +170,7 @@ impl<T: Scalar, E: Failure> State<'_, T, E> {
     }
 
     fn norms(&self, size: impl Fn(usize) -> f64 + Sync) -> Norms {
-        let Rows { weights, middle, evenness, .. } = self.rows;
+        let RowScales { weights, middle, evenness, .. } = self.rows;
         let plain = self.space.norm(&size);
         let scaled = || self.space.norm(|row| size(row) * (middle / weights[row]));
         Norms { plain, scaled: if *evenness == 1.0 || plain == 0.0 { plain } else { scaled() } }
@@ -187,13 +188,13 @@ impl<T: Scalar, E: Failure> State<'_, T, E> {
     }
 
     /// Computes the residual and the terms afresh.
-    fn fit(&mut self) -> Result<Fit, E> {
+    fn backward_errors(&mut self) -> Result<BackwardErrors, E> {
         self.residual()?;
         self.rows.terms(self.space, self.a, self.x, &mut self.terms)?;
         self.terms.iter_mut().zip(self.b).for_each(|(terms, &b)| *terms += modulus(b));
         let (space, r, terms, weights) = (self.space, &self.r, &self.terms, &self.rows.weights);
-        let levels = Levels::new(space, |row| terms[row] / weights[row]);
-        let top = |row: usize| levels.top(terms[row] / weights[row]);
+        let groups = MagnitudeGroups::new(space, |row| terms[row] / weights[row]);
+        let top = |row: usize| groups.top(terms[row] / weights[row]);
         // Rows of one group may still differ by as much as their weights, as in a graded material.
         let (evenness, tolerance) = (self.rows.evenness, self.row_tolerance());
         let underflow = 16.0 * T::Real::MIN_POSITIVE.to_f64();
@@ -204,53 +205,69 @@ impl<T: Scalar, E: Failure> State<'_, T, E> {
         };
         let (worst, whole) = (space.greatest(error), self.norms(|row| modulus(r[row])));
         if worst <= tolerance {
-            return Ok(Fit { error: worst, whole, failing: whole.times(0.0), level: 0.0 });
+            return Ok(BackwardErrors {
+                error: worst,
+                whole,
+                failing: whole.times(0.0),
+                level: 0.0,
+            });
         }
         let if_failing = |row: usize, size: f64| if error(row) > tolerance { size } else { 0.0 };
         let failing = self.norms(|row| if_failing(row, modulus(r[row])));
         let level = space.greatest(|row| if_failing(row, top(row)));
-        Ok(Fit { error: worst, whole, failing, level })
+        Ok(BackwardErrors { error: worst, whole, failing, level })
     }
 
-    /// Where the solution is exactly zero, as in a part without a load, no other value satisfies the
-    /// rows. So this tries zero in the failing groups. It keeps that x if it passes.
-    fn fit_without_remnants(&mut self, fit: Fit) -> Result<Option<Fit>, E> {
+    /// Where the solution is exactly zero, as in a part of a structure that carries no load, no other
+    /// value passes the componentwise test. So this sets x to zero in the failing groups, and keeps
+    /// that x if it passes.
+    fn try_zero_in_failing_rows(
+        &mut self,
+        errors: BackwardErrors,
+    ) -> Result<Option<BackwardErrors>, E> {
         self.before.copy_from_slice(self.x);
         let (b, before, weights) = (self.b, &self.before, &self.rows.weights);
-        let is_remnant =
-            |row: usize| b[row] == T::ZERO && modulus(before[row]) * weights[row] < 8.0 * fit.level;
-        self.space.fill(self.x, |row| if is_remnant(row) { T::ZERO } else { before[row] });
+        let may_be_zero = |row: usize| {
+            b[row] == T::ZERO && modulus(before[row]) * weights[row] < 8.0 * errors.level
+        };
+        self.space.fill(self.x, |row| if may_be_zero(row) { T::ZERO } else { before[row] });
         if self.x == before {
             return Ok(None);
         }
-        let trial = self.fit();
+        let trial = self.backward_errors();
         if trial.as_ref().is_ok_and(|trial| {
-            trial.error <= self.row_tolerance() && trial.whole.scaled <= 2.0 * fit.whole.scaled
+            trial.error <= self.row_tolerance() && trial.whole.scaled <= 2.0 * errors.whole.scaled
         }) {
             return trial.map(Some);
         }
         self.x.copy_from_slice(&self.before);
-        trial.and_then(|_| self.fit()).map(|_| None)
+        trial.and_then(|_| self.backward_errors()).map(|_| None)
     }
 
-    /// The rounding of a huge row would otherwise be all that the next run sees.
+    /// Zeroes the entries of r that are only rounding error. Those of a very large row would otherwise
+    /// dominate the next run.
     fn drop_rounding(&mut self) {
-        let share = ROUNDING * T::Real::EPSILON.to_f64();
+        let fraction = ROUNDING * T::Real::EPSILON.to_f64();
         for (r, terms) in self.r.iter_mut().zip(&self.terms) {
-            *r = if modulus(*r) <= share * terms { T::ZERO } else { *r };
+            *r = if modulus(*r) <= fraction * terms { T::ZERO } else { *r };
         }
     }
 
-    /// Adds the solution for r to x, until the updated r is within the goal. Each iterate is nearer
-    /// than the one before, in the norm of A.
-    fn run(&mut self, precondition: Apply<T, E>, goal: Norms, gauge: &mut Gauge) -> Result<End, E> {
+    /// Adds the solution for r to x, until the updated r is within the goal. The error falls at each
+    /// step in the A-norm.
+    fn run(
+        &mut self,
+        precondition: Apply<T, E>,
+        goal: Norms,
+        convergence: &mut ConvergenceProgress,
+    ) -> Result<RunEnd, E> {
         let (space, epsilon, rows) = (self.space, T::Real::EPSILON.to_f64(), self.rows);
         let start = self.norms(|row| modulus(self.r[row]));
         // `r`, `p` and `work` are in units of a power of two, so that no square overflows or vanishes.
         let least = T::Real::MIN_POSITIVE.to_f64();
         let unit = f64::from_bits(start.scaled.clamp(least, 1.0 / least).to_bits() >> 52 << 52);
         let (goal, mut now) = (goal.times(1.0 / unit), start.times(1.0 / unit));
-        // Far below this the products of residuals vanish, long after x has stopped changing.
+        // Far below this the inner products of residuals underflow, long after x has stopped changing.
         let floor = epsilon * epsilon * now.scaled;
         space.scale(&mut self.r, 1.0 / unit);
         self.before.copy_from_slice(self.x);
@@ -262,21 +279,23 @@ impl<T: Scalar, E: Failure> State<'_, T, E> {
             squares.iter().sum::<f64>().sqrt()
         };
 
-        // A correction d has the energy dᴴ·A·d, of which rounding in A could make ε·dᴴ·diag(A)·d.
-        let most_doubt = 10.0 * self.limits.tolerance.max(epsilon.powf(0.25));
-        let is_in_doubt =
-            |length: f64, energy: f64| epsilon * (length / energy.sqrt()).powi(2) > most_doubt;
+        // A correction d has the energy dᴴ·A·d. Rounding errors in A may change that by ε·dᴴ·diag(A)·d,
+        // and d is a numerical null vector if this change is significant.
+        let most_rounding = 10.0 * self.limits.tolerance.max(epsilon.powf(0.25));
+        let is_numerically_null =
+            |length: f64, energy: f64| epsilon * (length / energy.sqrt()).powi(2) > most_rounding;
         let (mut alpha, mut old_rho, mut energy) = (0.0, f64::INFINITY, 0.0);
         let end = loop {
-            let is_waived = now.scaled <= (WAIVER * goal.scaled).max(floor);
-            if now.scaled <= goal.scaled && (now.plain <= goal.plain || is_waived) {
-                break End::Reached;
+            let ignores_plain = now.scaled <= (SCALED_MARGIN * goal.scaled).max(floor);
+            if now.scaled <= goal.scaled && (now.plain <= goal.plain || ignores_plain) {
+                break RunEnd::Reached;
             } else if now.scaled <= floor {
-                break End::Exhausted;
+                break RunEnd::Exhausted;
             } else if self.iterations >= self.limits.iterations {
-                break End::OutOfIterations;
+                break RunEnd::OutOfIterations;
             }
-            gauge.show(self.limits.tolerance * now.plain / goal.plain, self.limits.tolerance)?;
+            convergence
+                .report(self.limits.tolerance * now.plain / goal.plain, self.limits.tolerance)?;
             precondition(&self.r, &mut self.work)?;
             let rho = positive(space.dot(&self.r, &self.work), "the preconditioner")?;
             // The step along the last direction is taken here, where that direction is read anyway.
@@ -289,13 +308,14 @@ impl<T: Scalar, E: Failure> State<'_, T, E> {
             now.plain = subtract(&mut self.r, alpha, &self.work);
             (energy, self.iterations) = (energy + alpha * rho, self.iterations + 1);
 
-            // The energy of a penalty may hide that of the rest in the sum, though not in each step.
+            // A penalty may dominate the total energy and hide a null vector, so each step is tested too.
             let step = |row: usize| (modulus(self.p[row]) * rows.weights[row] * alpha).powi(2);
-            if rows.evenness < UNEVEN && is_in_doubt(space.sum(step).sqrt(), alpha * rho) {
-                break End::Singular;
+            if rows.evenness < UNEVEN && is_numerically_null(space.sum(step).sqrt(), alpha * rho) {
+                break RunEnd::Singular;
             }
 
-            // The scaled norm takes a pass of its own, so a bound stands in while it cannot matter.
+            // The scaled norm takes an extra pass, so an upper bound is used while the stopping test
+            // cannot pass anyway.
             let r = &self.r;
             let scaled = |row: usize| modulus(r[row]) * (rows.middle / rows.weights[row]);
             let is_due = now.plain <= goal.plain || rows.evenness < UNEVEN;
@@ -308,7 +328,7 @@ impl<T: Scalar, E: Failure> State<'_, T, E> {
 
         let (x, before) = (&*self.x, &self.before);
         let length = space.norm(|row| modulus(x[row] - before[row]) / unit * rows.weights[row]);
-        Ok(if is_in_doubt(length, energy) { End::Singular } else { end })
+        Ok(if is_numerically_null(length, energy) { RunEnd::Singular } else { end })
     }
 }
 

@@ -9,8 +9,8 @@ use cholla_support::memory;
 use crate::Breakdown;
 use crate::space::magnitude;
 
-/// For the progress counter: the shares of the reduction, the accumulation and the QR steps in the operations.
-const SHARES: [f64; 3] = [0.15, 0.15, 0.7];
+/// For the progress counter: the fractions of the work in the reduction, the accumulation and the QR steps.
+const FRACTIONS: [f64; 3] = [0.15, 0.15, 0.7];
 
 /// A = U·diag(λ)·Uᴴ.
 pub struct Eigen<T> {
@@ -20,7 +20,7 @@ pub struct Eigen<T> {
     pub vectors: Vec<T>,
 }
 
-/// Decomposes the matrix of order `n` whose lower triangle is that of `a`, which lies by columns.
+/// Decomposes the matrix of order `n` whose lower triangle is that of `a`, which is stored by columns.
 pub fn hermitian<T: Scalar>(
     mut a: Vec<T>,
     n: usize,
@@ -31,11 +31,11 @@ pub fn hermitian<T: Scalar>(
     }
     let unit = magnitude(&a).unwrap_or(1.0);
     a.iter_mut().for_each(|value| *value = value.scale(T::Real::nearest(1.0 / unit)));
-    let mut below = reduce(&mut a, n, progress.part(SHARES[0]))?;
+    let mut below = reduce(&mut a, n, progress.part(FRACTIONS[0]))?;
     let mut diagonal: Vec<f64> = (0..n).map(|i| a[i * n + i].re().to_f64()).collect();
-    let mut u = accumulate(&a, &below, n, progress.part(SHARES[1]))?;
+    let mut u = accumulate(&a, &below, n, progress.part(FRACTIONS[1]))?;
     let mut beside: Vec<f64> = below.drain(..).map(|value| value.abs().to_f64()).collect();
-    diagonalize(&mut diagonal, &mut beside, &mut u, progress.part(SHARES[2]))?;
+    diagonalize(&mut diagonal, &mut beside, &mut u, progress.part(FRACTIONS[2]))?;
 
     let mut order: Vec<usize> = (0..n).collect();
     order.sort_by(|&i, &j| diagonal[i].total_cmp(&diagonal[j]));
@@ -45,7 +45,7 @@ pub fn hermitian<T: Scalar>(
     Ok(Eigen { values: order.iter().map(|&i| diagonal[i] * unit).collect(), vectors: a })
 }
 
-/// The number of modulus one that points the same way.
+/// The complex sign: value / |value|, or 1 for zero.
 fn phase<T: Scalar>(value: T) -> T {
     let size = value.abs();
     if size == T::Real::ZERO { T::ONE } else { T::from_parts(value.re() / size, value.im() / size) }
@@ -73,11 +73,11 @@ fn reduce<T: Scalar>(
             v.fill(T::ZERO);
             continue;
         }
-        let (head, way) = (v[0].abs(), phase(v[0]));
-        let norm = (head * head + tail).sqrt();
-        below.push(-way.scale(norm));
-        v[0] += way.scale(norm);
-        let factor = T::Real::ONE / (norm * (norm + head)).sqrt();
+        let (leading, sign) = (v[0].abs(), phase(v[0]));
+        let norm = (leading * leading + tail).sqrt();
+        below.push(-sign.scale(norm));
+        v[0] += sign.scale(norm);
+        let factor = T::Real::ONE / (norm * (norm + leading)).sqrt();
         v.iter_mut().for_each(|value| *value = value.scale(factor));
 
         // With w = A·v − (vᴴ·A·v / 2)·v, the reflected matrix is A − v·wᴴ − w·vᴴ.
@@ -99,7 +99,7 @@ fn reduce<T: Scalar>(
     Ok(below)
 }
 
-/// Counts a step whose work is the square of the rows from `k` on.
+/// Reports the progress of a step whose work is proportional to (n − k)².
 fn count_column(k: usize, n: usize, progress: ProgressCounter) -> Result<(), Breakdown> {
     progress.advance(3.0 * ((n - k) as f64 / n as f64).powi(2) / n as f64);
     Ok(progress.check()?)
@@ -113,10 +113,10 @@ fn accumulate<T: Scalar>(
     progress: ProgressCounter,
 ) -> Result<Vec<T>, Breakdown> {
     let mut u = memory::zeroed::<T>(n * n)?;
-    let mut way = T::ONE;
+    let mut sign = T::ONE;
     for k in 0..n {
-        u[k * n + k] = way;
-        way = below.get(k).map_or(way, |&entry| phase(way * phase(entry)));
+        u[k * n + k] = sign;
+        sign = below.get(k).map_or(sign, |&entry| phase(sign * phase(entry)));
     }
     for k in (1..n).rev() {
         count_column(k, n, progress)?;

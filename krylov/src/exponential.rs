@@ -2,14 +2,14 @@
 //! (2006). It takes about two solves for each digit, however fine the mesh and long the time.
 //!
 //! Lanczos's method fits its polynomial to the modes that are large in M's norm, and may be far off in
-//! the rows of small masses. Chebyshev's series is as accurate for every mode, and takes about half as
-//! many solves again.
+//! the rows of small masses. Chebyshev's series is as accurate for every mode, and takes about 1.5
+//! times as many solves.
 
 use std::f64::consts::PI;
 
 use cholla_support::memory;
 
-use crate::gauge::Gauge;
+use crate::convergence::ConvergenceProgress;
 use crate::lanczos::Lanczos;
 use crate::space::magnitude;
 use crate::{Breakdown, Failure, Limits, Pencil, Progress, Space, phi};
@@ -17,14 +17,15 @@ use crate::{Breakdown, Failure, Limits, Pencil, Progress, Space, phi};
 /// W must be M + (t / `TIME_OVER_SHIFT`)·K.
 pub const TIME_OVER_SHIFT: f64 = 10.0;
 
-/// The first iterates of a rough vector may all be zero, and so agree, before a faint smooth part of
-/// it shows. Each step magnifies that part tenfold or more over those that decay completely.
+/// For a rough vector with a small smooth component, the first iterates may all be nearly zero, and so
+/// seem to have converged. Each step magnifies the smooth component at least tenfold relative to the
+/// components that decay completely.
 const LEAST_STEPS: usize = 10;
 
-/// A state that has decayed to less than this share of the first is held to a smaller error in step.
+/// If the result is smaller than this fraction of the initial state, the tolerance shrinks in proportion.
 const DECAYED: f64 = 0.1;
 
-/// That ends at this error, which is near what rounding leaves of the first state.
+/// The tolerance shrinks no further than this, which is near the rounding error of the initial state.
 const LEAST_ERROR: f64 = 1e-13;
 
 /// The coefficients of Chebyshev's series are below ε after about sixty terms.
@@ -35,9 +36,9 @@ fn of_theta(k: usize, theta: f64) -> f64 {
     phi::scalar(k, TIME_OVER_SHIFT * (1.0 - 1.0 / theta.max(f64::MIN_POSITIVE)))
 }
 
-/// The error to aim at, for a result that has this share of the first state's length.
-fn goal(tolerance: f64, share: f64) -> f64 {
-    (tolerance * share / DECAYED).max(LEAST_ERROR).min(tolerance)
+/// The error to aim at, for a result that has this fraction of the initial state's norm.
+fn goal(tolerance: f64, fraction: f64) -> f64 {
+    (tolerance * fraction / DECAYED).max(LEAST_ERROR).min(tolerance)
 }
 
 /// Replaces v by φₖ(−t·M⁻¹K)·v. The error is the last change, over the length of v, in M's norm.
@@ -49,7 +50,7 @@ pub fn apply<E: Failure>(
     limits: Limits,
 ) -> Result<Progress, E> {
     let mut progress = Progress { iterations: 0, error: 0.0, converged: true };
-    let mut gauge = Gauge::new(space.progress);
+    let mut convergence = ConvergenceProgress::new(space.progress);
     let Some(unit) = magnitude(v) else { return Ok(progress) };
     let mut basis = Lanczos::new(space, pencil, None);
     let mut start = memory::collect(v.iter().map(|value| value / unit))?;
@@ -67,12 +68,12 @@ pub fn apply<E: Failure>(
         let change = next.iter().zip(&weights).map(|(new, old)| (new - old).powi(2)).sum::<f64>();
         let error = if basis.pending() == 0 { 0.0 } else { change.sqrt() };
         let converged = error <= limits.tolerance && (m >= LEAST_STEPS || basis.pending() == 0);
-        let share = next.iter().map(|weight| weight * weight).sum::<f64>().sqrt();
+        let fraction = next.iter().map(|weight| weight * weight).sum::<f64>().sqrt();
         (weights, progress) = (next, Progress { iterations: m, error, converged });
-        if converged && error <= goal(limits.tolerance, share) || m >= limits.iterations {
+        if converged && error <= goal(limits.tolerance, fraction) || m >= limits.iterations {
             break;
         }
-        gauge.show(error, limits.tolerance)?;
+        convergence.report(error, limits.tolerance)?;
     }
     weights.iter_mut().for_each(|weight| *weight *= length);
     basis.combine(&weights, v);
@@ -91,12 +92,12 @@ pub fn apply_uniformly<E: Failure>(
     v: &mut [f64],
     limits: Limits,
 ) -> Result<Progress, E> {
-    let mut gauge = Gauge::new(space.progress);
+    let mut convergence = ConvergenceProgress::new(space.progress);
     let Some(unit) = magnitude(v) else {
         return Ok(Progress { iterations: 0, error: 0.0, converged: true });
     };
     let coefficients = chebyshev(|theta| of_theta(k, theta) / theta);
-    let (mut old, mut term, mut image) = (space.zeros(1)?, space.zeros(1)?, space.zeros(1)?);
+    let (mut old, mut term, mut product) = (space.zeros(1)?, space.zeros(1)?, space.zeros(1)?);
     let length =
         |x: &[f64], mx: &mut [f64]| pencil.mass(x, mx).map(|()| space.dot(x, mx).max(0.0).sqrt());
     space.scale(v, 1.0 / unit);
@@ -109,21 +110,21 @@ pub fn apply_uniformly<E: Failure>(
         iterations += 1;
         let error: f64 = coefficients[iterations..].iter().map(|weight| weight.abs()).sum();
         let is_done = error <= limits.tolerance
-            && error <= goal(limits.tolerance, length(v, &mut image)? / first);
+            && error <= goal(limits.tolerance, length(v, &mut product)? / first);
         if is_done || iterations >= limits.iterations.min(TERMS) {
             break error;
         }
-        gauge.show(error, limits.tolerance)?;
+        convergence.report(error, limits.tolerance)?;
         // No term is longer than the first while the eigenvalues lie between 0 and 1.
-        let own = length(&term, &mut image)?;
+        let own = length(&term, &mut product)?;
         first = if iterations == 1 { own } else { first };
         if own > 2.0 * first {
             return Err(Breakdown::Indefinite("the stiffness matrix").into());
         }
-        pencil.solve(&mut image)?;
+        pencil.solve(&mut product)?;
         let twice = if iterations == 1 { 1.0 } else { 2.0 };
-        for ((old, term), image) in old.iter_mut().zip(&term).zip(&image) {
-            *old = twice * (2.0 * image - term) - *old;
+        for ((old, term), product) in old.iter_mut().zip(&term).zip(&product) {
+            *old = twice * (2.0 * product - term) - *old;
         }
         std::mem::swap(&mut old, &mut term);
     };

@@ -1,8 +1,8 @@
 //! One cycle of flexible GMRES: Saad, SIAM J. Sci. Comput. 14 (1993). For m iterations it takes m
 //! products, m solves, O(n·m²) further time and 2m vectors.
 //!
-//! It keeps each preconditioned vector, so the preconditioner need not be linear. One in lower
-//! precision, or from an unstable factor, is not.
+//! It keeps each preconditioned vector, so the preconditioner need not be linear. A solve in lower
+//! precision, or with an unstable factor, is not linear.
 
 use cholla_kernels::{Real, Scalar};
 use cholla_support::memory;
@@ -67,7 +67,7 @@ fn subtract<T: Scalar>(space: Space, block: &[T], weights: &[T], from: &mut [T])
 
 /// The problem min ‖e₁ − H·y‖₂ for a growing Hessenberg matrix H, made triangular by rotations.
 struct Projection<T> {
-    /// The columns of the triangle. Its diagonal is real.
+    /// The columns of the triangular factor R. Its diagonal is real.
     columns: Vec<Vec<T>>,
     /// Each (c, s) stands for the rows (c̄, s) and (−s, c), where s is real.
     rotations: Vec<(T, T)>,

@@ -8,8 +8,8 @@ use crate::schemes::Stepper;
 use crate::space::BAND;
 use crate::{Breakdown, Failure, Scheme, Space, System};
 
-/// The share of a step's allowed error that each φ-function may make. Their weights add up to 79.
-const KRYLOV_SHARE: f64 = 1e-3;
+/// The fraction of a step's allowed error that each φ-function may make. Their weights add up to 79.
+const KRYLOV_FRACTION: f64 = 1e-3;
 
 /// How the steps are chosen.
 #[derive(Clone, Copy, Debug)]
@@ -20,7 +20,7 @@ pub struct Control {
     pub relative: f64,
     /// The length of the first step to try.
     pub first_step: f64,
-    /// So many steps of one length, whatever their errors, in place of adaptive ones.
+    /// If given, this many equal steps are taken, whatever their errors, in place of adaptive ones.
     pub equal_steps: Option<usize>,
     /// The most steps to try.
     pub most_steps: usize,
@@ -33,7 +33,7 @@ pub struct Reached {
     pub time: f64,
     /// Steps taken.
     pub accepted: usize,
-    /// Steps tried in vain.
+    /// Steps that were tried and rejected.
     pub rejected: usize,
 }
 
@@ -60,7 +60,7 @@ pub fn integrate<E: Failure>(
             break;
         }
         let least = y.iter().fold(f64::INFINITY, |least, value| least.min(value.abs()));
-        let accuracy = KRYLOV_SHARE * root_n * (absolute + relative * least) / h;
+        let accuracy = KRYLOV_FRACTION * root_n * (absolute + relative * least) / h;
         let mut error = f64::INFINITY;
         if stepper.prepare(system, y, h, accuracy)? {
             next.copy_from_slice(y);

@@ -11,14 +11,17 @@ use cholla_support::memory;
 use crate::eigen::{self, Eigen};
 use crate::{Breakdown, Failure, Space};
 
-/// A vector that keeps less than this of its length was in the basis already, but for rounding.
+/// If orthogonalisation leaves less than this fraction of a vector's norm, the vector was in the span
+/// of the basis already, and is deflated.
 const VANISHED: f64 = 1e-14;
 
-/// A square length that is negative by more than this share of the vector's is not rounding.
+/// A squared M-norm that is negative by more than this fraction of the vector's original one cannot be
+/// rounding error.
 const NEGATIVE: f64 = 1e-7;
 
-/// A vector that keeps less than this against its own block magnifies, by the inverse, what rounding
-/// left of the earlier blocks. It is then orthogonalised against those again.
+/// If orthogonalisation within its own block leaves less than this fraction of a vector, the
+/// cancellation magnifies its rounding errors along the earlier blocks. It is then reorthogonalised
+/// against those.
 const CANCELLED: f64 = 0.05;
 
 /// The two operators of a shift-invert method. Both take blocks of vectors.
@@ -35,14 +38,14 @@ pub trait Pencil<E> {
         &[]
     }
 
-    /// The roots of M's diagonal entries, or nothing if they are alike. Random vectors are divided by
-    /// them, so that a heavy row does not hide the others.
+    /// The square roots of M's diagonal entries, or nothing if they are alike. Random vectors are
+    /// divided by them, so that a heavy row does not hide the others.
     fn roots(&self) -> &[f64] {
         &[]
     }
 }
 
-/// Eigenpairs of the projection, with the greatest first.
+/// Ritz pairs: the eigenpairs of the projection, with the greatest first.
 pub(crate) struct Ritz {
     pub values: Vec<f64>,
     /// For each pair, its weights on the expanded vectors.
@@ -81,9 +84,9 @@ pub(crate) struct Lanczos<'a, E> {
     pub locked: usize,
     /// For each expanded vector, its image's weights on itself and on the later vectors.
     columns: Vec<Vec<f64>>,
-    /// Replaces vectors that vanish. Without it the block shrinks.
+    /// Draws a replacement for each deflated vector. Without it the block shrinks.
     random: Option<fastrand::Rng>,
-    /// Room for M times a block.
+    /// Workspace for M times a block.
     product: Vec<f64>,
 }
 
@@ -177,7 +180,7 @@ impl<'a, E: Failure> Lanczos<'a, E> {
         Ok(())
     }
 
-    fn weigh(&mut self, block: &[f64]) -> Result<(), E> {
+    fn apply_mass(&mut self, block: &[f64]) -> Result<(), E> {
         if self.product.len() < block.len() {
             self.product = memory::zeroed(block.len())?;
         }
@@ -188,7 +191,7 @@ impl<'a, E: Failure> Lanczos<'a, E> {
     fn project_out(&mut self, first: usize, block: &mut [f64]) -> Result<Vec<f64>, E> {
         let mut total = vec![0.0; (self.len() - first) * (block.len() / self.space.len)];
         for _ in 0..if total.is_empty() { 0 } else { 2 } {
-            self.weigh(block)?;
+            self.apply_mass(block)?;
             let basis = &self.vectors[first * self.space.len..];
             let weights = self.space.inner(basis, &self.product[..block.len()]);
             self.space.subtract(basis, &weights, block);
@@ -197,9 +200,9 @@ impl<'a, E: Failure> Lanczos<'a, E> {
         Ok(total)
     }
 
-    /// The length of what is left of a vector that has lost these weights.
+    /// The M-norm of a vector from which projections with the weights `lost` have been subtracted.
     fn length(&mut self, vector: &[f64], lost: &[f64]) -> Result<f64, E> {
-        self.weigh(vector)?;
+        self.apply_mass(vector)?;
         match self.space.dot(vector, &self.product[..vector.len()]) {
             square if !square.is_finite() => Err(Breakdown::NotFinite.into()),
             square if square < -NEGATIVE * squares(lost) => {
@@ -235,7 +238,7 @@ impl<'a, E: Failure> Lanczos<'a, E> {
 
     /// Replaces the expanded vectors by the first `count` Ritz vectors: the thick restart of Wu and
     /// Simon, SIAM J. Matrix Anal. Appl. 22 (2000).
-    pub fn compress(&mut self, ritz: &Ritz, count: usize) -> Result<(), E> {
+    pub fn thick_restart(&mut self, ritz: &Ritz, count: usize) -> Result<(), E> {
         let (n, m, mut kept) = (self.space.len, self.expanded(), self.space.zeros(count)?);
         self.combine(&ritz.weights[..m * count], &mut kept);
         self.vectors[self.locked * n..][..count * n].copy_from_slice(&kept);
@@ -249,7 +252,7 @@ impl<'a, E: Failure> Lanczos<'a, E> {
 
     /// Locks the first `count` Ritz vectors, and drops all that is not locked.
     pub fn lock(&mut self, ritz: &Ritz, count: usize) -> Result<(), E> {
-        self.compress(ritz, count)?;
+        self.thick_restart(ritz, count)?;
         self.locked += count;
         self.vectors.truncate(self.locked * self.space.len);
         self.columns.clear();

@@ -7,9 +7,9 @@
 //! | file | its job |
 //! | --- | --- |
 //! | `space` | Inner products and combinations of long vectors, by teams. |
-//! | `gauge` | The share of an iteration that is done. |
+//! | `convergence` | Progress reports from the digits that an iteration has gained. |
 //! | `eigen`, `phi` | Small dense matrices: eigenvectors, and the exponential with its φ-functions. |
-//! | `rows`, `levels` | The size of each row, for tests that no large row can deceive. |
+//! | `rows`, `magnitude_groups` | The scale of each row, for componentwise stopping tests. |
 //! | `conjugate_gradients` | Positive definite systems. |
 //! | `gmres` | Any system, with a preconditioner that may vary. |
 //! | `lanczos` | The basis that `modes` and `exponential` share. |
@@ -18,13 +18,13 @@
 
 pub mod arnoldi;
 pub mod conjugate_gradients;
+mod convergence;
 pub mod eigen;
 pub mod exponential;
-mod gauge;
 pub mod gmres;
 pub mod integrator;
 mod lanczos;
-mod levels;
+mod magnitude_groups;
 pub mod modes;
 pub mod phi;
 pub mod rows;
@@ -37,15 +37,15 @@ use cholla_scheduler::Cancelled;
 use cholla_support::memory::OutOfMemory;
 
 pub use lanczos::Pencil;
-pub use levels::Levels;
+pub use magnitude_groups::MagnitudeGroups;
 pub use schemes::{Scheme, System};
 pub use space::Space;
 
 /// Sets its second argument to an operator times its first.
 pub type Apply<'a, T, E> = &'a mut dyn FnMut(&[T], &mut [T]) -> Result<(), E>;
 
-/// Why a method stopped with nothing to show. An iteration that merely runs out of steps returns
-/// its last iterate, marked as not converged.
+/// Why a method stopped without a result. An iteration that merely runs out of steps returns its last
+/// iterate, marked as not converged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Breakdown {
     /// An allocation failed.
@@ -78,7 +78,7 @@ impl From<Cancelled> for Breakdown {
 /// When an iteration stops.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
-    /// On the method's own measure of its error.
+    /// The bound on the method's own measure of its error.
     pub tolerance: f64,
     /// The most iterations.
     pub iterations: usize,

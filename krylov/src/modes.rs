@@ -7,24 +7,26 @@
 
 use cholla_support::memory;
 
-use crate::gauge::Gauge;
+use crate::convergence::ConvergenceProgress;
 use crate::lanczos::{Lanczos, Ritz};
 use crate::{Failure, Limits, Pencil, Progress, Space};
 
-/// A run knows its θ only to ε times its greatest, so it locks none that is smaller by more than this
-/// factor. The rigid motions of a floating structure thereby get a run of their own.
+/// A run computes each θ with an absolute error of ε times its greatest θ. So it locks none that is
+/// smaller by more than this factor. The rigid-body modes of a floating structure thereby get a run of
+/// their own.
 const SPREAD: f64 = 1e5;
 
 /// A search gives up on the θ that are smaller than the operator's greatest by more than this factor.
-/// Rounding along the greatest would soon be all that it saw of them.
+/// Rounding errors along the dominant eigenvector would swamp them.
 const REACH: f64 = 1e12;
 
-/// A random vector may miss the greatest θ by the square root of its length, and this many steps do not.
-const STEPS_TO_TELL: usize = 3;
+/// The steps that a run takes before it gives up. The first Ritz value of a random vector may
+/// underestimate the greatest θ by a factor of √n, but a few steps correct that.
+const LEAST_STEPS: usize = 3;
 
-/// For the progress counter, a run's share of the work that is left. Most searches have two runs, of which the
+/// For the progress counter, a run's fraction of the work that is left. Most searches have two runs, of which the
 /// second finds nothing and is the shorter.
-const SHARE_OF_A_RUN: f64 = 0.7;
+const FRACTION_PER_RUN: f64 = 0.7;
 
 /// What to look for.
 #[derive(Clone, Copy)]
@@ -50,7 +52,8 @@ pub struct Found {
     pub values: Vec<f64>,
     /// Their M-orthonormal vectors, which are zero in the massless rows.
     pub vectors: Vec<f64>,
-    /// About the next θ, or more, if it is wanted and too small to be found with this operator.
+    /// An estimate of the next θ, which may be too high. It is given if that θ is wanted but too small
+    /// to be found with this operator.
     pub beyond: Option<f64>,
     /// The iterations of each run.
     pub runs: Vec<usize>,
@@ -79,9 +82,9 @@ pub fn greatest<E: Failure>(
             break;
         }
         let before = progress.iterations;
-        let share = SHARE_OF_A_RUN * (1.0 - SHARE_OF_A_RUN).powi(runs.len() as i32);
-        let gauge = Gauge::new(space.progress.part(share));
-        let (ritz, count) = run(&mut basis, &locked, top, search, &mut progress, gauge)?;
+        let fraction = FRACTION_PER_RUN * (1.0 - FRACTION_PER_RUN).powi(runs.len() as i32);
+        let convergence = ConvergenceProgress::new(space.progress.part(fraction));
+        let (ritz, count) = run(&mut basis, &locked, top, search, &mut progress, convergence)?;
         runs.push(progress.iterations - before);
         basis.lock(&ritz, count)?;
         locked.extend_from_slice(&ritz.values[..count]);
@@ -133,20 +136,20 @@ fn run<E: Failure>(
     top: f64,
     search: Search,
     progress: &mut Progress,
-    mut gauge: Gauge,
+    mut convergence: ConvergenceProgress,
 ) -> Result<(Ritz, usize), E> {
     let Search { count, block, limits: Limits { tolerance, iterations }, .. } = search;
     // Twelve blocks beyond the wanted pairs let most searches end with no thick restart.
-    let room = count + (2 * count).max(12 * block).max(40);
-    let (mut next_look, first) = (count.saturating_sub(locked.len()), progress.iterations);
+    let largest_basis = count + (2 * count).max(12 * block).max(40);
+    let (mut next_test, first) = (count.saturating_sub(locked.len()), progress.iterations);
     loop {
-        gauge.check()?;
+        convergence.check()?;
         if progress.iterations < iterations {
             basis.step()?;
             progress.iterations += 1;
         }
         let is_last = progress.iterations >= iterations;
-        if basis.expanded() < next_look.min(room) && basis.pending() > 0 && !is_last {
+        if basis.expanded() < next_test.min(largest_basis) && basis.pending() > 0 && !is_last {
             continue;
         }
         let mut ritz = basis.ritz()?;
@@ -154,7 +157,7 @@ fn run<E: Failure>(
             ritz.sort_by_magnitude()?;
         }
         if greatest_magnitude(&ritz.values) * REACH < top && !is_last {
-            if progress.iterations - first >= STEPS_TO_TELL || basis.pending() == 0 {
+            if progress.iterations - first >= LEAST_STEPS || basis.pending() == 0 {
                 return Ok((ritz, 0));
             }
             continue;
@@ -176,20 +179,21 @@ fn run<E: Failure>(
         let goal = match near {
             // Only the value matters, whose error is about the square of the residual.
             0 => tolerance.sqrt() / 10.0,
-            // What these vectors miss stays in the operator, where far smaller θ are yet to be found.
+            // The errors of these vectors are not deflated, and would disturb the far smaller θ that
+            // are yet to be found.
             _ if near < wanted => tolerance / SPREAD,
             _ => tolerance,
         };
-        gauge.show(progress.error, goal)?;
+        convergence.report(progress.error, goal)?;
         if progress.error <= goal || basis.pending() == 0 {
             return Ok((ritz, near));
         } else if is_last {
             progress.converged = false;
             return Ok((ritz, wanted));
-        } else if basis.expanded() >= room {
-            basis.compress(&ritz, (wanted + room) / 2 - block)?;
+        } else if basis.expanded() >= largest_basis {
+            basis.thick_restart(&ritz, (wanted + largest_basis) / 2 - block)?;
         }
-        // The projection's eigenvectors cost m³, so a large one is looked at less often.
-        next_look = basis.expanded() + basis.expanded().saturating_sub(64) / 4;
+        // The projection's eigenvectors cost m³, so a large one is tested for convergence less often.
+        next_test = basis.expanded() + basis.expanded().saturating_sub(64) / 4;
     }
 }

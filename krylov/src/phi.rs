@@ -20,7 +20,7 @@ pub fn scalar(k: usize, z: f64) -> f64 {
 
 /// φₖ(H)·e₁ for k = 0 to `highest`, side by side, where H has order `m` and the given entries.
 ///
-/// They are columns of the exponential of H bordered by a chain of integrators (Sidje, ACM TOMS 24,
+/// They are columns of the exponential of H bordered by a nilpotent Jordan block (Sidje, ACM TOMS 24,
 /// 1998), so H may be singular. A matrix that is not finite gives NaN.
 pub fn of_matrix(m: usize, entry: impl Fn(usize, usize) -> f64, highest: usize) -> Vec<f64> {
     let n = m + highest;

@@ -9,7 +9,7 @@ use cholla_support::memory;
 
 use crate::{Apply, Breakdown, Failure, Space};
 
-/// The products in an estimate. One may cancel in a row, but hardly all.
+/// The number of random products in an estimate. One may cancel in some row, but all of them hardly will.
 const PROBES: usize = 4;
 
 /// Estimates of rows that are alike differ by less than this factor, even among a million rows.
@@ -18,8 +18,8 @@ const ALIKE: f64 = 1e3;
 /// Each round halves the logarithm of a weight's error, so these bring 10¹⁵⁰ down to under 2.
 const ROUNDS: usize = 10;
 
-/// What a stored matrix can tell beyond its products.
-pub trait Entries<T> {
+/// Access to the entries of an operator that is an explicitly stored matrix.
+pub trait StoredMatrix<T> {
     /// The modulus of a diagonal entry.
     fn diagonal(&self, row: usize) -> f64;
 
@@ -28,9 +28,9 @@ pub trait Entries<T> {
 }
 
 /// The scale of each row of an operator.
-pub struct Rows<'a, T> {
-    entries: Option<&'a (dyn Entries<T> + Sync)>,
-    /// The roots of the diagonal entries. All are positive.
+pub struct RowScales<'a, T> {
+    entries: Option<&'a (dyn StoredMatrix<T> + Sync)>,
+    /// The square roots of the diagonal entries. All are positive.
     pub(crate) weights: Vec<f64>,
     /// The least weight over the greatest.
     pub(crate) evenness: f64,
@@ -38,12 +38,12 @@ pub struct Rows<'a, T> {
     pub(crate) middle: f64,
 }
 
-impl<'a, T: Scalar> Rows<'a, T> {
+impl<'a, T: Scalar> RowScales<'a, T> {
     /// Reads the entries, or without them probes the operator.
     pub fn new<E: Failure>(
         space: Space,
         a: Apply<T, E>,
-        entries: Option<&'a (dyn Entries<T> + Sync)>,
+        entries: Option<&'a (dyn StoredMatrix<T> + Sync)>,
     ) -> Result<Self, E> {
         let mut weights = memory::zeroed(space.len)?;
         match entries {

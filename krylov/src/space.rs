@@ -1,4 +1,4 @@
-//! Long vectors, worked on by teams in bands of rows.
+//! Operations on long vectors. A team of threads divides the rows into bands of a fixed size.
 
 use cholla_kernels::general::{Block, BlockMut, Products, Store};
 use cholla_kernels::{Real, Scalar};
@@ -10,7 +10,7 @@ use cholla_support::memory::{self, OutOfMemory};
 pub(crate) const BAND: usize = 4096;
 
 /// Below so many scalars an operation takes under 20 µs, and wakes no thread.
-const LEAST_SHARED: usize = 1 << 16;
+const LEAST_PARALLEL: usize = 1 << 16;
 
 /// The vectors of a basis that are read side by side: no more than a processor will prefetch.
 const STREAMS: usize = 12;
@@ -22,20 +22,20 @@ pub struct Space<'a> {
     pub executor: &'a Executor,
     /// The length, which is not zero.
     pub len: usize,
-    /// Hears how far a method in this space has come, and may stop it.
+    /// Counts how far a method in this space has come, and may cancel it.
     pub progress: ProgressCounter<'a>,
 }
 
 impl<'a> Space<'a> {
-    /// Vectors of this length, in work that nobody watches.
+    /// Vectors of this length, for work that reports no progress.
     pub fn new(executor: &'a Executor, len: usize) -> Self {
         Self { executor, len, progress: ProgressCounter::default() }
     }
 
-    /// The same space, for a step that is this share of the work.
+    /// The same space, for a step that is this fraction of the work.
     #[must_use]
-    pub fn part(self, share: f64) -> Self {
-        Self { progress: self.progress.part(share), ..self }
+    pub fn part(self, fraction: f64) -> Self {
+        Self { progress: self.progress.part(fraction), ..self }
     }
 
     /// A block of `count` zero vectors.
@@ -43,14 +43,15 @@ impl<'a> Space<'a> {
         memory::zeroed(self.len.saturating_mul(count))
     }
 
-    /// A team with a piece for each item, for an operation on about `vectors` vectors.
+    /// Calls `piece` on each item. The calls run in parallel if an operation on about `vectors` vectors
+    /// is large enough for that to pay.
     pub fn map<I: Send, R: Send>(
         self,
         vectors: usize,
         items: impl Iterator<Item = I>,
         piece: impl Fn(I) -> R + Sync,
     ) -> Vec<R> {
-        if self.len * vectors < LEAST_SHARED {
+        if self.len * vectors < LEAST_PARALLEL {
             return items.map(piece).collect();
         }
         self.executor.enter(false, |worker| worker.map(items.collect(), |item, _| piece(item)))
@@ -82,7 +83,7 @@ impl<'a> Space<'a> {
         self.fold(term, |sum, term| sum + term)
     }
 
-    /// The 2-norm of the rows' sizes. Their squares may be out of range.
+    /// The 2-norm of the rows' sizes. It is right even if their squares would overflow or underflow.
     pub fn norm(self, size: impl Fn(usize) -> f64 + Sync) -> f64 {
         let unit = self.greatest(&size).max(f64::MIN_POSITIVE);
         unit * self.sum(|row| (size(row) / unit).powi(2)).sqrt()

@@ -63,7 +63,7 @@ impl DagBuilder {
         let (starts, successors) = distinct_successors(tasks, edges)?;
         let mut dag = Dag {
             total_cost: costs.iter().fold(0.0, |sum, cost| sum + cost),
-            longest_path: 0.0,
+            critical_path: 0.0,
             costs,
             starts,
             successors,
@@ -90,7 +90,7 @@ impl DagBuilder {
             let following = dag.successors(task).iter().map(|&next| urgency[next as usize]);
             urgency[task] = dag.costs[task] + following.fold(0.0, f64::max);
         }
-        dag.longest_path = urgency.iter().copied().fold(0.0, f64::max);
+        dag.critical_path = urgency.iter().copied().fold(0.0, f64::max);
         if by_urgency {
             dag.by_rank.sort_unstable_by(|&a, &b| {
                 urgency[b as usize].total_cmp(&urgency[a as usize]).then(a.cmp(&b))
@@ -153,7 +153,7 @@ pub struct Dag {
     starts: Vec<u32>,
     successors: Vec<u32>,
     total_cost: f64,
-    longest_path: f64,
+    critical_path: f64,
     /// The number of distinct edges into each task.
     pub(crate) in_degrees: Vec<u32>,
     /// Each task's rank.
@@ -193,8 +193,8 @@ impl Dag {
     }
 
     /// The greatest sum of costs along a path.
-    pub fn longest_path(&self) -> f64 {
-        self.longest_path
+    pub fn critical_path(&self) -> f64 {
+        self.critical_path
     }
 
     /// The tasks that wait for `task`, each once, the most urgent first.

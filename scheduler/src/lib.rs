@@ -60,7 +60,7 @@ mod worker;
 pub use dag::{Dag, DagBuilder};
 pub use executor::{Executor, RunOptions, Stopped};
 pub use progress::{Cancelled, ProgressCounter};
-pub use streams::{Handover, StreamDag};
+pub use streams::{StreamDag, StreamTask};
 pub use threads::default_threads;
 pub use trace::{Span, Trace};
 pub use worker::Worker;

@@ -36,7 +36,7 @@ pub struct StreamDag {
 
 /// A task for a stream.
 #[derive(Clone, Copy, Debug)]
-pub struct Handover<'a> {
+pub struct StreamTask<'a> {
     /// The task's number.
     pub task: usize,
     /// Its stream.
@@ -80,9 +80,9 @@ impl StreamDag {
         self.events
     }
 
-    fn handover(&self, task: usize) -> Option<Handover<'_>> {
+    fn handover(&self, task: usize) -> Option<StreamTask<'_>> {
         let stream = self.streams[task]?.into();
-        Some(Handover { task, stream, waits: &self.waits[task], signal: self.signals[task] })
+        Some(StreamTask { task, stream, waits: &self.waits[task], signal: self.signals[task] })
     }
 }
 
@@ -99,12 +99,12 @@ impl Executor {
         dag: &'a StreamDag,
         options: RunOptions,
         body: impl Fn(usize, &Worker) -> Result<(), E> + Sync,
-        feeder: impl FnOnce(&mut dyn Iterator<Item = Handover<'a>>) -> Result<(), E> + Send,
+        feeder: impl FnOnce(&mut dyn Iterator<Item = StreamTask<'a>>) -> Result<(), E> + Send,
     ) -> io::Result<Result<(), Stopped<E>>> {
         thread::scope(|scope| {
             let progress = options.progress.part(dag.dag.total_cost().recip());
             let count = move |task: usize| progress.advance(dag.dag.cost(task));
-            let ((sender, receiver), (alive, ended)) = (channel::<Handover>(), channel::<()>());
+            let ((sender, receiver), (alive, ended)) = (channel::<StreamTask>(), channel::<()>());
             let feed = move || {
                 let _alive = alive;
                 let wanted = receiver.into_iter().take_while(|_| !progress.is_stopped());

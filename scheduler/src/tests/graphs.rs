@@ -16,7 +16,7 @@ fn a_dag_agrees_with_its_edge_list() {
         while let Some(&(a, b)) = edges.iter().find(|&&(a, b)| longest[a] < costs[a] + longest[b]) {
             longest[a] = costs[a] + longest[b];
         }
-        assert_eq!(dag.longest_path(), longest.iter().copied().fold(0.0, f64::max));
+        assert_eq!(dag.critical_path(), longest.iter().copied().fold(0.0, f64::max));
         assert_eq!(dag.total_cost(), costs.iter().sum::<f64>());
         assert_eq!((dag.len(), dag.edges()), (costs.len(), BTreeSet::from_iter(&edges).len()));
         for task in 0..costs.len() {
@@ -50,7 +50,7 @@ fn a_long_chain_needs_no_deep_stack() {
         [|step| step, |step| TASKS - 1 - step, |step| step ^ 1];
     for task in numberings {
         let edges: Vec<_> = (1..TASKS).map(|step| (task(step - 1), task(step))).collect();
-        assert_eq!(dag_of(&vec![1.0; TASKS], &edges).longest_path(), TASKS as f64);
+        assert_eq!(dag_of(&vec![1.0; TASKS], &edges).critical_path(), TASKS as f64);
     }
 }
 
@@ -79,7 +79,7 @@ fn a_replay_keeps_within_grahams_bounds() {
     for seed in 0..40 {
         let (costs, edges) = random_graph(seed);
         let dag = dag_of(&costs, &edges);
-        let (total, path) = (dag.total_cost(), dag.longest_path());
+        let (total, path) = (dag.total_cost(), dag.critical_path());
         assert_eq!(dag.replay(&costs, 1), total);
         assert_eq!(dag.replay(&costs, costs.len()), path);
         let makespan = dag.replay(&costs, 4);

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, PoisonError};
 
-use cholla_gpu::Sweep;
+use cholla_gpu::ChunkOrder;
 use cholla_kernels::{MAX_LANES, Shape, Target};
 use cholla_ordering::NONE;
 use cholla_scheduler::Worker;
@@ -33,7 +33,7 @@ impl<T: Scalar> Gatherer<'_, T> {
         }
         // Whole vectors of rows, so that the padding fits too.
         let (size, vectors) = (MAX_LANES * info.width(), gather.places.len().div_ceil(MAX_LANES));
-        let chunks = || Sweep::Forward.chunks(0..vectors, size, GATHERED_AT_ONCE - MAX_LANES);
+        let chunks = || ChunkOrder::Forward.chunks(0..vectors, size, GATHERED_AT_ONCE - MAX_LANES);
         let failure = Mutex::new(Ok(()));
         worker.team(chunks().count(), |piece, worker| {
             let chunk = chunks().nth(piece).expect("each piece is a chunk");

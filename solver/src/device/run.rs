@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use cholla_gpu::{DeviceWorkspace, Gpu, Needs};
 use cholla_kernels::Pivots;
-use cholla_scheduler::{Handover, RunOptions, Worker};
+use cholla_scheduler::{RunOptions, StreamTask, Worker};
 use cholla_support::{Shared, memory};
 
 use super::check::check_once;
@@ -101,7 +101,7 @@ fn share<T: Scalar>(
     let executor = analysis.executor();
     let stopped = executor.run_with_streams(&schedule.dag, options, work, |tasks| {
         Ok(device_workspace.run(pivots, |queue| {
-            for Handover { task, stream, waits, signal } in tasks {
+            for StreamTask { task, stream, waits, signal } in tasks {
                 let Task::Device(_, ops) = &schedule.tasks[task] else {
                     unreachable!("it has a stream")
                 };

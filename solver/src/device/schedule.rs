@@ -20,7 +20,7 @@
 
 use std::ops::Range;
 
-use cholla_gpu::{Block, Op, SmallUpdate, StagedPanel, Sweep, Target, WIDE};
+use cholla_gpu::{Block, ChunkOrder, Op, SmallUpdate, StagedPanel, TargetBlock, WIDE};
 use cholla_kernels::Shape;
 use cholla_ordering::NONE;
 use cholla_scheduler::{Dag, DagBuilder, StreamDag};
@@ -119,7 +119,7 @@ struct Resident {
 
 /// The group that is gathering its updates.
 struct Open {
-    target: Target,
+    target: TargetBlock,
     stream: usize,
     /// The end of its chain so far.
     last: u32,
@@ -173,9 +173,13 @@ impl Planner<'_> {
         let (triangle, rows) =
             (whole.row_range(0..group.width), whole.row_range(group.width..whole.rows));
         let pivots = self.split.gathers[group.gathers.start].first_pivot;
-        self.push(Op::Potrf { triangle, scratch: self.layout.scratch_of(stream), pivots })?;
+        self.push(Op::Potrf {
+            diagonal: triangle,
+            scratch: self.layout.scratch_of(stream),
+            pivots,
+        })?;
         if rows.rows > 0 {
-            self.push(Op::Trsm { triangle, rows })?;
+            self.push(Op::Trsm { diagonal: triangle, rows })?;
         }
         let finish = self.add_device_task("finish", stream, [open.last])?;
         for (_, staged, columns) in self.staged_panels(group, self.layout.staging_out()) {
@@ -209,12 +213,12 @@ impl Planner<'_> {
             self.push(Op::Upload {
                 staged: StagedPanel { shape, ..staged },
                 first_row: 0,
-                places: Some(places.start),
+                relative_indices: Some(places.start),
                 block: whole.row_range(columns.start..whole.rows).column_range(columns),
             })?;
         }
         Ok(Open {
-            target: Target { block: whole, rows: group.rows.start },
+            target: TargetBlock { block: whole, rows: group.rows.start },
             stream: index % self.sizes.streams,
             last: self.add_device_task("load", self.sizes.streams, after)?,
         })
@@ -286,7 +290,7 @@ impl Planner<'_> {
             return self.multiply(sources, 0, product, true);
         }
         let most_rows = self.layout.scratch / columns / ALIGNMENT * ALIGNMENT;
-        for chunk in Sweep::Forward.chunks(0..rows, columns, most_rows * columns) {
+        for chunk in ChunkOrder::Forward.chunks(0..rows, columns, most_rows * columns) {
             let product = block(self.layout.scratch_of(open.stream), chunk.len(), columns);
             self.multiply(sources, chunk.start, product, false)?;
             self.push(Op::Scatter { product, rows: list + chunk.start, columns: list, target })?;
@@ -334,7 +338,7 @@ impl Planner<'_> {
             self.push(Op::Upload {
                 staged,
                 first_row,
-                places: None,
+                relative_indices: None,
                 block: block.column_range(columns),
             })?;
         }

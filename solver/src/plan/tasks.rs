@@ -126,7 +126,7 @@ impl Tasks {
 
     /// All the work over that of the longest path.
     pub fn parallelism(&self) -> f64 {
-        if self.list.is_empty() { 1.0 } else { self.dag.total_cost() / self.dag.longest_path() }
+        if self.list.is_empty() { 1.0 } else { self.dag.total_cost() / self.dag.critical_path() }
     }
 
     /// Whether a second thread would find too little to do to pay for moving data to it.

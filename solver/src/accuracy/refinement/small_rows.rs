@@ -5,7 +5,7 @@
 //! fails, the residual without its entries of mere rounding is solved for as a system of its own.
 
 use cholla_kernels::magnitude::modulus;
-use cholla_krylov::{Levels, Space};
+use cholla_krylov::{MagnitudeGroups, Space};
 use cholla_support::memory;
 
 use super::Refiner;
@@ -120,7 +120,7 @@ impl<T: Scalar> Refiner<'_, T> {
         let fit = self.fit(b, x, r, sizes);
         let (space, weights) = (Space::new(self.executor, x.len()), &self.scales.weights[..]);
         let terms = |row: usize| sizes[row] + modulus(b[row]);
-        let levels = Levels::new(space, |row| terms(row) / weights[row]);
+        let levels = MagnitudeGroups::new(space, |row| terms(row) / weights[row]);
         let top = |row: usize| levels.top(terms(row) / weights[row]);
         // Rows of one group may still differ by as much as their weights, as in a graded material.
         let spread = space.greatest(|row| weights[row]) * space.greatest(|row| 1.0 / weights[row]);

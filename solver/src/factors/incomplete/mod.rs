@@ -208,7 +208,8 @@ impl<T: Scalar> IncompleteCholesky<T> {
 
     fn options(&self) -> RunOptions<'static> {
         let dag = &self.blocks.factor_dag;
-        let serial = self.lower.len() < LEAST_SHARED || dag.total_cost() < 1.2 * dag.longest_path();
+        let serial =
+            self.lower.len() < LEAST_SHARED || dag.total_cost() < 1.2 * dag.critical_path();
         RunOptions { serial, ..RunOptions::default() }
     }
 

@@ -1,6 +1,6 @@
 //! Preconditioned conjugate gradients, one column at a time.
 
-use cholla_krylov::rows::Rows;
+use cholla_krylov::rows::RowScales;
 use cholla_krylov::{Limits, conjugate_gradients};
 
 use super::{Operator, Preconditioner, Unfinished, check_limits, iterate_on_columns};
@@ -126,7 +126,7 @@ impl ConjugateGradients {
             let mut precondition = |r: &[T], z: &mut [T]| preconditioner.precondition(r, z);
             let rows = match &mut rows {
                 Some(rows) => rows,
-                none => none.insert(Rows::new(space, &mut apply, stored.map(|a| a as _))?),
+                none => none.insert(RowScales::new(space, &mut apply, stored.map(|a| a as _))?),
             };
             let inverse = (!preconditioner.is_identity()).then_some(&mut precondition as _);
             let end =

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use cholla_krylov::exponential::{self, TIME_OVER_SHIFT};
-use cholla_krylov::{Levels, Limits, Space};
+use cholla_krylov::{Limits, MagnitudeGroups, Space};
 use cholla_support::memory;
 
 use super::mass::INDEFINITE;
@@ -188,7 +188,7 @@ impl Evolution {
                 }
                 let size =
                     |row: usize| y[row].abs() * self.pencil.mass.roots.get(row).unwrap_or(&1.0);
-                match self.is_uneven || Levels::new(space, size).has_gap() {
+                match self.is_uneven || MagnitudeGroups::new(space, size).has_gap() {
                     true => exponential::apply_uniformly(space, &self.pencil, k, y, self.limits),
                     false => exponential::apply(space, &self.pencil, k, y, self.limits),
                 }

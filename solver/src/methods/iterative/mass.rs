@@ -5,7 +5,7 @@
 //! Ericsson and Jensen, Math. Comp. 48 (1987). A row without mass is simply kept at zero. Any other
 //! singular M is factored as L·Lᵀ, and the method works on Lᵀ·x.
 
-use cholla_krylov::rows::Rows;
+use cholla_krylov::rows::RowScales;
 use cholla_krylov::{Limits, Space, conjugate_gradients};
 use cholla_support::memory;
 
@@ -122,7 +122,7 @@ fn is_well_conditioned(space: Space, m: &HermitianOperator<f64>, roots: &[f64]) 
         space.fill(z, |row| if roots[row] > 0.0 { r[row] / roots[row] / roots[row] } else { 0.0 });
         Ok(())
     };
-    let rows = Rows::new(space, &mut apply, Some(&m.rows))?;
+    let rows = RowScales::new(space, &mut apply, Some(&m.rows))?;
     let matrix = (&mut apply as _, &rows);
     match conjugate_gradients::solve(space, matrix, Some(&mut diagonal), &b, &mut x, TRIAL) {
         Ok(end) => Ok(end.progress.converged

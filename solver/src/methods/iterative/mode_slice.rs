@@ -1,7 +1,7 @@
 //! The modes that one shift can find, and the check that they satisfy their equation.
 
 use cholla_krylov::modes::{self, Search};
-use cholla_krylov::rows::Entries;
+use cholla_krylov::rows::StoredMatrix;
 use cholla_krylov::{Limits, Progress, Space};
 use cholla_support::memory;
 

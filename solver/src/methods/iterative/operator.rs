@@ -3,7 +3,7 @@
 use std::fmt;
 
 use cholla_kernels::magnitude::modulus;
-use cholla_krylov::rows::Entries;
+use cholla_krylov::rows::StoredMatrix;
 
 use crate::matrix::SparseRows;
 use crate::{AsMatrix, Cholesky, Error, Executor, MatrixRef, NormalEquations, Result, Scalar};
@@ -123,7 +123,7 @@ impl<T: Scalar> Operator<T> for HermitianOperator<T> {
     }
 }
 
-impl<T: Scalar> Entries<T> for SparseRows<T> {
+impl<T: Scalar> StoredMatrix<T> for SparseRows<T> {
     fn diagonal(&self, row: usize) -> f64 {
         let own = self.range(row).filter(|&at| self.columns[at] as usize == row);
         modulus(own.fold(T::ZERO, |sum, at| sum + self.values[at]))

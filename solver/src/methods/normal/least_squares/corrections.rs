@@ -6,7 +6,7 @@
 //! rounding, since that of a huge row would swamp the others.
 
 use cholla_kernels::magnitude::modulus;
-use cholla_krylov::{Levels, Space};
+use cholla_krylov::{MagnitudeGroups, Space};
 use cholla_support::memory;
 
 use super::super::Products;
@@ -94,7 +94,7 @@ impl<T: Scalar> LeastSquares<T> {
     /// relative change of the others. An unknown counts as no smaller than the floor of its group.
     fn changes(&self, x: &[T], correction: &[T], share: f64) -> [f64; 2] {
         let space = Space::new(self.normal.executor(), x.len());
-        let levels = Levels::new(space, |column| modulus(x[column]));
+        let levels = MagnitudeGroups::new(space, |column| modulus(x[column]));
         x.iter().zip(correction).fold([0.0f64; 2], |[above, below], (&x, &change)| {
             let (x, change) = (modulus(x), modulus(change));
             let size = x + self.evenness * levels.top(x) + T::Real::MIN_POSITIVE.to_f64() / share;

@@ -1,26 +1,27 @@
 //! Groups the rows of a problem by their size, so that a large group cannot hide a small one.
 //!
-//! A test of convergence needs a floor under each row, or it would chase a solution that decays down
-//! to the least floating-point number. One floor for all rows fails beside a penalty, whose row is
-//! many orders of magnitude larger than the rest. The two differ in that a decay passes through every
-//! size on its way down, and a penalty leaves a gap. So only rows that no gap parts share a floor.
+//! A componentwise stopping test needs a lower bound (a floor) on each row's denominator. Without one
+//! it would try to resolve a solution that decays down to the least floating-point number. One floor
+//! for all rows fails if the problem has a penalty, whose row is many orders of magnitude larger than
+//! the rest. The two cases can be told apart: a decaying solution passes through every magnitude,
+//! whereas a penalty leaves a gap. So rows have the same floor only if no gap lies between them.
 
 use crate::Space;
 use crate::space::BAND;
 
-/// So many binary exponents without a row make a gap: a factor of about a thousand.
+/// The number of consecutive unused binary exponents that counts as a gap: a factor of about a thousand.
 const GAP: usize = 10;
 
 /// The binary exponents of `f64`.
 const EXPONENTS: usize = 1 << 11;
 
-/// The groups of some sizes, which are not negative.
-pub struct Levels {
+/// A partition of non-negative numbers into groups that are separated by gaps.
+pub struct MagnitudeGroups {
     /// For each biased exponent, the greatest one in its group.
     tops: [u16; EXPONENTS],
 }
 
-impl Levels {
+impl MagnitudeGroups {
     /// Groups the sizes of all the rows of a space.
     pub fn new(space: Space, size: impl Fn(usize) -> f64 + Sync) -> Self {
         let bands = space.map(2, (0..space.len).step_by(4 * BAND), |top| {
