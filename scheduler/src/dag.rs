@@ -1,15 +1,16 @@
 //! A task DAG in flat arrays. `petgraph` finds its cycles and draws it, but cannot hold it, because
 //! a graph of `petgraph` aborts when it cannot grow.
 //!
-//! A task's *urgency* is the cost of the longest path that starts with it (Hu, Operations Research
-//! 9, 1961). Its *rank* is its place among all tasks by falling urgency, then by rising number, so
-//! rank 0 goes first. Building takes O(E log d + V log V) time for V tasks and E edges, at most d
-//! of which leave one task.
+//! Tasks are scheduled by the critical-path rule: a task's *priority* is its bottom level, the cost of
+//! the longest path that starts with it (Hu, Operations Research 9, 1961). Its *rank* is its position
+//! among all tasks, sorted by falling priority and then by rising number, so rank 0 goes first.
+//! Building takes O(E log d + V log V) time for V tasks and E edges, at most d of which leave one task.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::io::{self, Write};
 
+use cholla_support::Counts;
 use cholla_support::memory::{self, OutOfMemory};
 use petgraph::algo::toposort;
 use petgraph::dot::{Config, Dot};
@@ -55,8 +56,8 @@ impl DagBuilder {
         self.build_ranked(true)
     }
 
-    /// Ranks the tasks by urgency, or else by number alone.
-    pub(crate) fn build_ranked(self, by_urgency: bool) -> Result<Dag, OutOfMemory> {
+    /// Ranks the tasks by priority, or else by number alone.
+    pub(crate) fn build_ranked(self, by_priority: bool) -> Result<Dag, OutOfMemory> {
         let Self { tasks, costs, edges, refusal } = self;
         refusal.map_or(Ok(()), Err)?;
         assert!(u32::try_from(tasks.max(edges.len())).is_ok(), "a DAG is too large");
@@ -85,15 +86,15 @@ impl DagBuilder {
             panic!("task {} depends on itself", cycle.node_id().index());
         }
 
-        let mut urgency = memory::zeroed::<f64>(tasks)?;
+        let mut priority = memory::zeroed::<f64>(tasks)?;
         for task in dag.serial_order.iter().rev().map(|&task| task as usize) {
-            let following = dag.successors(task).iter().map(|&next| urgency[next as usize]);
-            urgency[task] = dag.costs[task] + following.fold(0.0, f64::max);
+            let following = dag.successors(task).iter().map(|&next| priority[next as usize]);
+            priority[task] = dag.costs[task] + following.fold(0.0, f64::max);
         }
-        dag.critical_path = urgency.iter().copied().fold(0.0, f64::max);
-        if by_urgency {
+        dag.critical_path = priority.iter().copied().fold(0.0, f64::max);
+        if by_priority {
             dag.by_rank.sort_unstable_by(|&a, &b| {
-                urgency[b as usize].total_cmp(&urgency[a as usize]).then(a.cmp(&b))
+                priority[b as usize].total_cmp(&priority[a as usize]).then(a.cmp(&b))
             });
         }
         for (rank, &task) in dag.by_rank.iter().enumerate() {
@@ -113,27 +114,21 @@ fn distinct_successors(
     tasks: usize,
     edges: Vec<(u32, u32)>,
 ) -> Result<(Vec<u32>, Vec<u32>), OutOfMemory> {
-    let mut starts = memory::zeroed::<u32>(tasks + 1)?;
-    for &(before, _) in &edges {
-        starts[before as usize] += 1;
-    }
-    for task in 0..tasks {
-        starts[task + 1] += starts[task];
-    }
-    let mut successors = memory::zeroed(edges.len())?;
+    let mut counts = Counts::<u32>::new(tasks)?;
+    edges.iter().for_each(|&(before, _)| counts.count(before as usize));
+    let (mut cursors, mut successors) = (counts.into_cursors(), memory::zeroed(edges.len())?);
     for (before, after) in edges {
-        let free = &mut starts[before as usize];
-        *free -= 1;
-        successors[*free as usize] = after;
+        successors[cursors.next(before as usize)] = after;
     }
+    let mut starts = cursors.into_starts();
 
     let mut last_seen_from = memory::filled(tasks, usize::MAX)?;
     let mut kept = 0;
     for task in 0..tasks {
         let with_repeats = starts[task] as usize..starts[task + 1] as usize;
         starts[task] = kept as u32;
-        for place in with_repeats {
-            let next = successors[place];
+        for position in with_repeats {
+            let next = successors[position];
             if std::mem::replace(&mut last_seen_from[next as usize], task) != task {
                 successors[kept] = next;
                 kept += 1;
@@ -192,12 +187,12 @@ impl Dag {
         self.total_cost
     }
 
-    /// The greatest sum of costs along a path.
+    /// The length of the critical path: the greatest sum of costs along any path.
     pub fn critical_path(&self) -> f64 {
         self.critical_path
     }
 
-    /// The tasks that wait for `task`, each once, the most urgent first.
+    /// The tasks that wait for `task`, each once, the highest priority first.
     pub fn successors(&self, task: usize) -> &[u32] {
         &self.successors[self.starts[task] as usize..self.starts[task + 1] as usize]
     }
@@ -245,7 +240,7 @@ impl Dag {
     }
 
     /// The topological order that always takes the lowest number. One thread gains nothing from
-    /// urgency, and tasks tend to be added in the order in which their data lies in memory.
+    /// priorities, and tasks tend to be added in the order in which their data lies in memory.
     ///
     /// It lacks the tasks on a cycle, and those after them.
     fn lowest_first_order(&self) -> Result<Vec<u32>, OutOfMemory> {
@@ -260,12 +255,12 @@ impl Dag {
         Ok(order)
     }
 
-    /// Counts the edges out of `task` as met, and passes each task that this frees to `freed`.
-    pub(crate) fn release(&self, task: usize, unmet: &mut [u32], mut freed: impl FnMut(u32)) {
+    /// Counts the edges out of `task` as met, and passes each task that becomes ready to `ready`.
+    pub(crate) fn release(&self, task: usize, unmet: &mut [u32], mut ready: impl FnMut(u32)) {
         for &next in self.successors(task) {
             unmet[next as usize] -= 1;
             if unmet[next as usize] == 0 {
-                freed(next);
+                ready(next);
             }
         }
     }

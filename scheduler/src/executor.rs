@@ -2,13 +2,13 @@
 //!
 //! # After a fork
 //!
-//! The child has a copy of the pool but none of its threads, and any of its locks may be held for
-//! good. So a pool records its process, and a handle that finds a foreign pool abandons it untouched
-//! and makes a new one. Nothing on the way from a handle to its pool takes a lock.
+//! The child has a copy of the pool but none of its threads, and any of its locks may be held forever.
+//! So a pool records its process, and a handle that finds a foreign pool abandons it untouched and
+//! makes a new one. Nothing on the way from a handle to its pool takes a lock.
 //!
-//! What the libraries underneath keep for the whole process is beyond this: the allocator must
-//! survive a fork, as the system's does, and a fork must not land in the instant in which the
-//! process's first steal sets up `crossbeam`'s collector.
+//! This does not cover the global state of other libraries: the allocator must survive a fork, as the
+//! system's does, and a fork must not land in the instant in which the process's first steal sets up
+//! `crossbeam`'s collector.
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicPtr};
@@ -30,9 +30,9 @@ use crate::{Dag, ProgressCounter, Trace, Worker};
 /// last clone is dropped. Any thread may call at any time: several at once, from another pool, from
 /// inside a task, or in the child of a `fork` made outside any task.
 #[derive(Clone)]
-pub struct Executor(Arc<Handle>);
+pub struct Executor(Arc<Inner>);
 
-struct Handle {
+struct Inner {
     threads: usize,
     /// The cores to assume, where not those of the process.
     cores: Option<usize>,
@@ -46,7 +46,7 @@ pub struct RunOptions<'a> {
     /// Use the calling thread alone, teams included. It always takes the ready task with the lowest
     /// number, wakes nobody and allocates nothing.
     pub serial: bool,
-    /// Count each task here by its cost, and start none once this says to stop.
+    /// Each task advances this counter by its cost, and none starts once the counter is cancelled.
     pub progress: ProgressCounter<'a>,
     /// Record each task here.
     pub trace: Option<&'a Trace>,
@@ -83,7 +83,7 @@ impl Executor {
     }
 
     pub(crate) fn on_cores(threads: usize, cores: Option<usize>) -> Self {
-        Self(Arc::new(Handle { threads, cores, pool: AtomicPtr::default() }))
+        Self(Arc::new(Inner { threads, cores, pool: AtomicPtr::default() }))
     }
 
     /// The process's default executor, with the [`default_threads`] of its first use.
@@ -131,8 +131,9 @@ impl Executor {
     fn run_erased(&self, dag: &Dag, options: RunOptions, body: &Body) -> bool {
         let cancelled = AtomicBool::new(false);
         let progress = options.progress.part(dag.total_cost().recip());
-        let step = |task: usize, worker: &Worker| {
-            // Not `check`: a run without a progress counter may still be part of some watched work.
+        let run_task = |task: usize, worker: &Worker| {
+            // This is not `progress.check()`, because a run without a progress counter may still be
+            // part of a larger call that has an observer.
             tick();
             if progress.is_stopped() {
                 cancelled.store(true, Relaxed);
@@ -148,10 +149,10 @@ impl Executor {
             succeeded
         };
         let parallel = !options.serial && options.order.is_none() && self.threads() > 1;
-        let shared = || self.0.pool().with_session(|seat| run::run(seat, dag, &step));
-        // A serial run needs no memory, so it also stands in when the counters cannot be had.
+        let shared = || self.0.pool().with_arena(|handle| run::run(handle, dag, &run_task));
+        // A serial run needs no memory, so it is also the fallback when the counters cannot be allocated.
         if !parallel || shared().is_err() {
-            let alone = |task| step(task, &Worker::ALONE);
+            let alone = |task| run_task(task, &Worker::ALONE);
             match options.order {
                 Some(order) => order.iter().all(|&task| alone(task)),
                 None => dag.serial_order.iter().all(|&task| alone(task as usize)),
@@ -172,7 +173,7 @@ impl Executor {
         if serial || self.threads() == 1 {
             f(&Worker::ALONE);
         } else {
-            self.0.pool().with_session(|seat| Worker::lend(seat, None, &mut *f));
+            self.0.pool().with_arena(|handle| Worker::lend(handle, None, &mut *f));
         }
     }
 }
@@ -183,7 +184,7 @@ impl fmt::Debug for Executor {
     }
 }
 
-impl Handle {
+impl Inner {
     /// This process's pool, made at first use.
     fn pool(&self) -> &Arc<Pool> {
         loop {
@@ -207,7 +208,7 @@ impl Handle {
     }
 }
 
-impl Drop for Handle {
+impl Drop for Inner {
     fn drop(&mut self) {
         let pool = *self.pool.get_mut();
         if self.if_native(pool).is_some() {

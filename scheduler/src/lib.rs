@@ -1,8 +1,8 @@
 //! A work-stealing executor for task DAGs.
 //!
 //! A [`Dag`] is built once and run many times by an [`Executor`]. The calling thread is one of the
-//! workers, the task with the longest path ahead of it goes first, and a task may cut a loop into
-//! a [team](Worker::team) that idle workers join.
+//! workers, the task with the highest priority (the longest remaining critical path) goes first, and a
+//! task may cut a loop into a [team](Worker::team) that idle workers join.
 //!
 //! ```
 //! use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -32,22 +32,22 @@
 //! | --- | --- |
 //! | `dag`, `replay`, `trace` | The graph and its priorities; simulated and recorded runs. |
 //! | `executor`, `worker` | The interface. |
-//! | `pool` | The helper threads, and the sessions in which they meet a caller. |
-//! | `run`, `backlog` | Which task a worker takes next, and when a run is over. |
+//! | `pool` | The helper threads, and the task arenas in which they work for a caller. |
+//! | `run`, `ready_queue` | Which task a worker takes next, and when a run is over. |
 //! | `streams` | Tasks that run on a device's streams. |
 //! | `team` | Loops shared among workers. |
-//! | `bell`, `crew` | How a worker sleeps, and whom new work wakes. |
-//! | `progress` | Reports of progress, and stopping on request. |
+//! | `parker`, `sleep` | How a worker parks, and which workers are woken for new work. |
+//! | `progress` | Progress counters and cancellation. |
 
-mod backlog;
-mod bell;
-mod crew;
 mod dag;
 mod executor;
+mod parker;
 mod pool;
 mod progress;
+mod ready_queue;
 mod replay;
 mod run;
+mod sleep;
 mod streams;
 mod sync;
 mod team;

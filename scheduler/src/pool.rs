@@ -1,14 +1,13 @@
-//! The helper threads, and the sessions in which they meet a caller.
+//! The helper threads, and the task arenas in which they work for a caller.
 //!
-//! Each call of `run` or `enter` borrows a *session*: queues, counters and bells that belong to the
-//! pool and are used again by later calls. The caller is worker 0 of its session and works in no
-//! other. Helper `h` is worker `h + 1` of every session, and goes wherever there is work. Calls
-//! from several threads, or from inside a task, therefore share the helpers and never wait for one
-//! another.
+//! Each call of `run` or `enter` borrows a *task arena*: queues, counters and parkers that belong to
+//! the pool and are used again by later calls. The caller is worker 0 of its arena and works in no
+//! other. Helper `h` is worker `h + 1` of every arena, and goes wherever there is work. Calls from
+//! several threads, or from inside a task, therefore share the helpers and never wait for one another.
 //!
-//! A helper that is searching touches only what the pool owns. It reaches into the caller's stack
-//! only after it has claimed a task or joined a team, which keeps that call from returning. So a
-//! call never waits for idle helpers to check out.
+//! A helper that is searching touches only what the pool owns. It reaches into the caller's stack only
+//! after it has claimed a task or joined a team, which keeps that call from returning. So a call never
+//! waits for idle helpers to leave its arena.
 
 use std::iter::successors;
 use std::sync::atomic::AtomicBool;
@@ -17,10 +16,10 @@ use std::sync::{Arc, OnceLock};
 
 use crossbeam_utils::CachePadded;
 
-use crate::bell::{Bell, Patience, State, publish};
-use crate::crew::{Crew, Workplace};
+use crate::parker::{Parker, SpinLimit, State, publish};
 use crate::progress;
 use crate::run::{self, Tasks};
+use crate::sleep::{HelperPool, SleepState};
 use crate::team::{self, Teams};
 
 /// As much as a main thread has on Linux, so that a task that fits on the caller fits on a helper.
@@ -31,60 +30,60 @@ pub struct Pool {
     pub threads: usize,
     /// The process whose threads these are.
     pub process: u32,
-    pub crew: Crew,
+    pub sleep_state: SleepState,
     closed: AtomicBool,
     /// A list that grows to the greatest number of calls at once, and is read without a lock.
-    sessions: OnceLock<Box<Session>>,
+    arenas: OnceLock<Box<TaskArena>>,
 }
 
 /// What the workers of one call share.
-pub struct Session {
+pub struct TaskArena {
     pub tasks: Tasks,
     pub teams: Teams,
-    /// Where the caller waits when it would take any task or piece of this session.
-    pub caller: CachePadded<Bell>,
+    /// Where the caller waits when it would take any task or piece of this arena.
+    pub caller: CachePadded<Parker>,
     taken: CachePadded<AtomicBool>,
-    next: OnceLock<Box<Session>>,
+    next: OnceLock<Box<TaskArena>>,
 }
 
-/// One thread's place in a session.
+/// A thread's handle as a worker of one arena.
 #[derive(Clone, Copy)]
-pub struct Seat<'a> {
+pub struct WorkerHandle<'a> {
     pub pool: &'a Arc<Pool>,
-    pub session: &'a Session,
+    pub arena: &'a TaskArena,
     pub index: usize,
 }
 
-impl Seat<'_> {
+impl WorkerHandle<'_> {
     /// Finds workers for `count` tasks or pieces that this one has just made visible.
     pub fn offer(self, count: usize) {
         publish();
-        let caller_comes = self.session.caller.ring() != State::Busy;
-        self.pool.crew.summon(count - usize::from(caller_comes), self.pool);
+        let caller_comes = self.arena.caller.unpark() != State::Busy;
+        self.pool.sleep_state.wake_helpers(count - usize::from(caller_comes), self.pool);
     }
 
-    /// Waits at this thread's `bell`, but not so long that its observer would miss a turn.
-    pub fn wait(self, bell: &Bell, ready: impl FnOnce() -> bool) {
-        bell.wait(
-            Patience { timeout: progress::longest_sleep(), ..self.pool.crew.patience() },
+    /// Waits at this thread's `parker`, but wakes up in time to call its progress observer.
+    pub fn wait(self, parker: &Parker, ready: impl FnOnce() -> bool) {
+        parker.wait(
+            SpinLimit { timeout: progress::longest_sleep(), ..self.pool.sleep_state.spin_limit() },
             ready,
         );
         progress::tick();
     }
 
-    /// Does some of the session's work, and says whether there was any. Tasks come before teams,
+    /// Does some of the arena's work, and says whether there was any. Tasks come before teams,
     /// because a team that nobody joins loses nothing but time.
     pub fn work(self) -> bool {
         run::work(self) || team::help(self, None)
     }
 }
 
-impl Session {
+impl TaskArena {
     fn new(threads: usize) -> Box<Self> {
         Box::new(Self {
             tasks: Tasks::new(threads),
             teams: Teams::new(threads),
-            caller: Bell::new(State::Busy).into(),
+            caller: Parker::new(State::Busy).into(),
             taken: AtomicBool::new(false).into(),
             next: OnceLock::new(),
         })
@@ -101,66 +100,66 @@ impl Pool {
         Self {
             threads,
             process: std::process::id(),
-            crew: Crew::new(threads - 1, cores),
+            sleep_state: SleepState::new(threads - 1, cores),
             closed: AtomicBool::new(false),
-            sessions: OnceLock::new(),
+            arenas: OnceLock::new(),
         }
     }
 
-    /// Seats the calling thread in a session of its own for the length of `call`.
-    pub fn with_session<R>(self: &Arc<Self>, call: impl FnOnce(Seat) -> R) -> R {
-        struct Vacate<'a>(&'a Session);
-        impl Drop for Vacate<'_> {
+    /// Makes the calling thread worker 0 of an unused arena for the length of `call`.
+    pub fn with_arena<R>(self: &Arc<Self>, call: impl FnOnce(WorkerHandle) -> R) -> R {
+        struct ReleaseOnDrop<'a>(&'a TaskArena);
+        impl Drop for ReleaseOnDrop<'_> {
             fn drop(&mut self) {
                 self.0.taken.store(false, Release);
             }
         }
 
-        let mut link = &self.sessions;
+        let mut link = &self.arenas;
         loop {
-            let session = link.get_or_init(|| Session::new(self.threads));
-            if !session.taken.swap(true, Acquire) {
-                let _vacate = Vacate(session);
-                return call(Seat { pool: self, session, index: 0 });
+            let arena = link.get_or_init(|| TaskArena::new(self.threads));
+            if !arena.taken.swap(true, Acquire) {
+                let _release = ReleaseOnDrop(arena);
+                return call(WorkerHandle { pool: self, arena, index: 0 });
             }
-            link = &session.next;
+            link = &arena.next;
         }
     }
 
     /// Tells the helpers to end, and does not wait for them.
     pub fn close(&self) {
         self.closed.store(true, Relaxed);
-        self.crew.dismiss();
+        self.sleep_state.wake_all();
     }
 
-    fn sessions_in_use(&self) -> impl Iterator<Item = &Session> {
-        successors(self.sessions.get(), |session| session.next.get())
+    fn arenas_in_use(&self) -> impl Iterator<Item = &TaskArena> {
+        successors(self.arenas.get(), |arena| arena.next.get())
             .map(Box::as_ref)
-            .filter(|session| session.taken.load(Relaxed))
+            .filter(|arena| arena.taken.load(Relaxed))
     }
 
-    /// The life of a helper thread.
+    /// The main loop of a helper thread.
     fn serve(self: &Arc<Self>, helper: usize) {
         progress::become_helper();
-        self.crew.arrive(helper, self);
+        self.sleep_state.after_waking(helper, self);
         while !self.closed.load(Relaxed) {
-            let seat = |session| Seat { pool: self, session, index: helper + 1 };
-            if !self.sessions_in_use().map(seat).any(Seat::work) {
-                self.crew.rest(helper, self);
+            let handle = |arena| WorkerHandle { pool: self, arena, index: helper + 1 };
+            if !self.arenas_in_use().map(handle).any(WorkerHandle::work) {
+                self.sleep_state.wait_for_work(helper, self);
             }
         }
     }
 }
 
-impl Workplace for Arc<Pool> {
+impl HelperPool for Arc<Pool> {
     fn has_work(&self) -> bool {
-        self.closed.load(Relaxed) || self.sessions_in_use().any(Session::has_work)
+        self.closed.load(Relaxed) || self.arenas_in_use().any(TaskArena::has_work)
     }
 
     fn start(&self, helper: usize) {
         let pool = Arc::clone(self);
-        // If the system refuses the thread, its bell reads `Busy` for good, and the other workers
-        // get the same results without it.
+        // If the system refuses the thread, its parker stays `Busy` forever, and the other workers get
+        // the same results without it.
         let _ = std::thread::Builder::new()
             .name(format!("cholla-{}", helper + 1))
             .stack_size(STACK_BYTES)

@@ -1,9 +1,10 @@
-//! How far some work has come, and whether it should go on.
+//! Progress counters, which also serve as cancellation tokens.
 //!
-//! Any worker may add to a [`ProgressCounter`] and read its stop flag, but the *observer* is called only by
-//! the thread that began the watch: a host such as Python hears of signals on no other. That thread
-//! finds its watch in a thread-local, and [`tick`]s it before each task and piece, at each
-//! [`check`](ProgressCounter::check), and whenever a wait for other threads has lasted a [`PERIOD`].
+//! Any worker may add to a [`ProgressCounter`] and read its stop flag. But the *observer*, the caller's
+//! callback, runs only on the thread that called [`watch`](ProgressCounter::watch), because a host such
+//! as Python receives signals on no other. That thread finds its observer in a thread-local. It calls
+//! [`tick`] before each task and piece, at each [`check`](ProgressCounter::check), and whenever a wait
+//! for other threads has lasted a [`PERIOD`].
 //!
 //! A tick may come where nothing is allowed to unwind, so an observer's panic only stops the work.
 //! It is resumed when the watch ends.
@@ -20,7 +21,7 @@ use std::time::{Duration, Instant};
 /// takes 10 µs costs one worker a thousandth of its time.
 const PERIOD: Duration = Duration::from_millis(10);
 
-/// Shares are summed as multiples of 2⁻⁴⁸, so that one atomic addition does it.
+/// Fractions are summed as multiples of 2⁻⁴⁸, so that one atomic addition does it.
 const WHOLE: f64 = (1u64 << 48) as f64;
 
 /// The observer has asked for the work to stop.
@@ -32,7 +33,7 @@ pub struct Cancelled;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ProgressCounter<'a> {
     tally: Option<&'a Tally>,
-    /// This part's share of the whole.
+    /// This part's fraction of the whole.
     weight: f64,
 }
 
@@ -63,9 +64,9 @@ thread_local! {
 }
 
 impl ProgressCounter<'_> {
-    /// Calls `work` with a progress counter. Meanwhile `observer` gets the share done, on this thread: at once,
-    /// and then a hundred times a second. It says whether to go on, and is not called again once it
-    /// has said no. Whatever `work` then made of it, the result is [`Cancelled`].
+    /// Calls `work` with a progress counter. Meanwhile `observer` gets the fraction done, on this thread:
+    /// at once, and then a hundred times a second. It says whether to go on, and is not called again
+    /// once it has said no. The result is then [`Cancelled`], even if `work` ran to its end.
     ///
     /// Work that is part of another watch, or of a helper's task, leaves the reporting to the outer
     /// call, and `observer` is not used.
@@ -107,22 +108,22 @@ impl ProgressCounter<'_> {
         }
     }
 
-    /// A progress counter for a step that is this share of the work.
+    /// A progress counter for a step that is this fraction of the work.
     #[must_use]
-    pub fn part(self, share: f64) -> Self {
-        Self { weight: self.weight * share, ..self }
+    pub fn part(self, fraction: f64) -> Self {
+        Self { weight: self.weight * fraction, ..self }
     }
 
-    /// Notes that this much more of the work is done, as a share of it.
+    /// Notes that this much more of the work is done, as a fraction of it.
     #[inline]
-    pub fn advance(self, share: f64) {
+    pub fn advance(self, fraction: f64) {
         if let Some(tally) = self.tally.filter(|_| self.is_counting()) {
-            // The cast turns a negative share or a NaN into nothing.
-            tally.done.fetch_add((self.weight * share * WHOLE) as u64, Relaxed);
+            // The cast turns a negative fraction or a NaN into nothing.
+            tally.done.fetch_add((self.weight * fraction * WHOLE) as u64, Relaxed);
         }
     }
 
-    /// Gives the observer its turn, if that is due and this is its thread, and says whether to stop.
+    /// Calls the observer, if a call is due and this is its thread. Fails if the work has been cancelled.
     #[inline]
     pub fn check(self) -> Result<(), Cancelled> {
         if self.tally.is_some() {
@@ -149,8 +150,8 @@ impl Watch<'_> {
         }
         // The observer is the host's code, so it may make calls of its own.
         let role = ROLE.replace(Role::Unwatched);
-        let share = (self.tally.done.load(Relaxed) as f64 / WHOLE).min(1.0);
-        let answer = catch_unwind(AssertUnwindSafe(|| (self.observer)(share)));
+        let fraction = (self.tally.done.load(Relaxed) as f64 / WHOLE).min(1.0);
+        let answer = catch_unwind(AssertUnwindSafe(|| (self.observer)(fraction)));
         self.tally.stopped.store(!matches!(answer, Ok(true)), Relaxed);
         self.panic.set(answer.err());
         ROLE.set(role);
@@ -167,12 +168,12 @@ pub fn tick() {
     }
 }
 
-/// How long this thread may sleep before it owes a [`tick`].
+/// How long this thread may sleep before its next [`tick`] is due.
 pub fn longest_sleep() -> Option<Duration> {
     matches!(ROLE.get(), Role::Watching(_)).then_some(PERIOD)
 }
 
-/// Marks this thread as a pool's helper, for good.
+/// Marks this thread permanently as a pool's helper.
 pub fn become_helper() {
     ROLE.set(Role::Helper);
 }

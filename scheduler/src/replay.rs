@@ -1,4 +1,4 @@
-//! List scheduling on simulated workers: Graham, Bell System Technical Journal 45 (1966).
+//! List scheduling on simulated workers: Graham, Parker System Technical Journal 45 (1966).
 //! O(E + V log V) time for V tasks and E edges.
 
 use std::cmp::Reverse;
@@ -7,9 +7,9 @@ use std::collections::BinaryHeap;
 use crate::Dag;
 
 impl Dag {
-    /// The time that `workers` simulated workers need when task `i` takes `durations[i]`, in the
-    /// same unit. A free worker takes the most urgent ready task, judged by the DAG's costs as in a
-    /// real run. A task counts whole, team or not, and handing it over costs nothing.
+    /// The time that `workers` simulated workers need when task `i` takes `durations[i]`, in the same
+    /// unit. A free worker takes the ready task of highest priority, judged by the DAG's costs as in a
+    /// real run. Each task runs on one worker, even if it forms a team, and scheduling takes no time.
     ///
     /// # Panics
     /// Unless there is a worker, and one non-negative duration for each task.

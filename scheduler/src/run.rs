@@ -1,25 +1,27 @@
 //! One run of a DAG: which task a worker takes next, and when the run is over.
 //!
-//! Each task has a count of unmet edges, and whoever takes it to zero has *freed* the task. Those
-//! decrements acquire and release, so a task sees all that its predecessors wrote.
+//! Each task has a count of unmet dependencies, and the worker that takes it to zero has *released* the
+//! task, which is then ready. The decrements have acquire and release ordering, so a task sees all that
+//! its predecessors wrote.
 //!
 //! # The next task
 //!
-//! A worker goes on with the most urgent task that it has just freed, whose inputs are in its
-//! cache. It keeps a few more in its deque (Chase and Lev, SPAA 2005), and puts the rest in the
-//! backlog, where the DAG's sources start. Having freed none, it takes one from its deque or steals
-//! one, and trades it for the backlog's first if that is more urgent. Urgency only falls along a
-//! path, so the deques are first in, first out.
+//! Of the tasks that it has just released, a worker continues with the one of highest priority, whose
+//! inputs are in its cache. It keeps a few more in its work-stealing deque (Chase and Lev, SPAA 2005),
+//! and puts the rest in the shared ready queue, where the DAG's sources start. If it has released none,
+//! it takes one from its deque or steals one. It exchanges that task for the first of the ready queue
+//! if the latter has a higher priority. Priority only falls along a path, so the deques are first in,
+//! first out.
 //!
-//! # The end
+//! # Termination
 //!
-//! `outstanding` is at least the number of tasks that are ready or running, and the caller returns
-//! when it is zero. A worker holds one unit of it for each task that it has claimed. It hands a unit
-//! to each task that it frees, drawing new ones when it runs short, and gives back what is left
-//! when it finds nothing to do. Only while it holds a unit may it touch the [`Job`].
+//! `outstanding` is at least the number of tasks that are ready or running, and the caller returns when
+//! it is zero. A worker holds one unit of it for each task that it has claimed. It hands a unit to each
+//! task that it releases, drawing new ones when it runs short, and gives back what is left when it
+//! finds nothing to do. Only while it holds a unit may it touch the [`Job`].
 //!
-//! After a failure, a panic or a cancellation, claimed tasks are dropped unrun and free nothing. So
-//! every run leaves the queues empty, and no task is running when the caller returns.
+//! After a failure, a panic or a cancellation, claimed tasks are dropped without running and release
+//! nothing. So every run leaves the queues empty, and no task is running when the caller returns.
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -31,25 +33,25 @@ use cholla_support::memory::{self, OutOfMemory};
 use crossbeam_deque::{Steal, Stealer, Worker as Deque};
 use crossbeam_utils::CachePadded;
 
-use crate::backlog::Backlog;
-use crate::bell::publish;
-use crate::pool::Seat;
+use crate::parker::publish;
+use crate::pool::WorkerHandle;
+use crate::ready_queue::ReadyQueue;
 use crate::sync::lock;
 use crate::{Dag, Worker};
 
 /// The most tasks in one deque. Two hold a small fan-out, as in a tree, without touching the shared
-/// backlog. A deque ignores urgency, and longer ones fell behind exact list scheduling in
+/// ready queue. A deque ignores priorities, and longer ones fell behind exact list scheduling in
 /// simulations of tiled factorizations on many workers. So short a deque also never allocates.
-const KEPT: usize = 2;
+const DEQUE_CAPACITY: usize = 2;
 
 /// Runs one task, and says whether the run may go on.
 pub type Body<'a> = dyn Fn(usize, &Worker) -> bool + Sync + 'a;
 
-/// The part of a run that outlives it, in a session. Tasks are queued by rank.
+/// The queues and counters of an arena, which are used again by later runs. Tasks are queued by rank.
 pub struct Tasks {
-    queues: Box<[CachePadded<Queue>]>,
-    /// The ranks in the backlog that nobody has spoken for.
-    tickets: CachePadded<AtomicUsize>,
+    queues: Box<[CachePadded<WorkerQueue>]>,
+    /// The number of tasks in the ready queue that no worker has claimed.
+    unclaimed: CachePadded<AtomicUsize>,
     outstanding: CachePadded<AtomicUsize>,
     /// Dangles between runs.
     job: AtomicPtr<Job<'static>>,
@@ -58,19 +60,19 @@ pub struct Tasks {
 }
 
 /// One worker's deque.
-struct Queue {
+struct WorkerQueue {
     /// Only its worker locks it.
     deque: CachePadded<Mutex<Deque<u32>>>,
     stealer: Stealer<u32>,
     /// True if the deque may hold a task. It spares thieves the fence in asking the deque itself.
-    stocked: AtomicBool,
+    may_have_task: AtomicBool,
 }
 
 /// The arrays of the largest DAG so far.
 #[derive(Default)]
 struct Storage {
     unmet: Vec<AtomicU32>,
-    backlog: Vec<AtomicU64>,
+    ready_queue: Vec<AtomicU64>,
 }
 
 /// The part of a run that lives on the caller's stack.
@@ -78,7 +80,7 @@ struct Job<'a> {
     dag: &'a Dag,
     body: &'a Body<'a>,
     unmet: &'a [AtomicU32],
-    backlog: Backlog<'a>,
+    ready_queue: ReadyQueue<'a>,
     stopped: AtomicBool,
     /// All are kept until the end, because dropping one might panic again.
     panics: Mutex<Vec<Box<dyn Any + Send>>>,
@@ -88,15 +90,15 @@ struct Job<'a> {
 enum Claim {
     /// The task of this rank.
     Rank(u32),
-    /// Whichever task is first in the backlog.
-    Ticket,
+    /// Whichever task is first in the ready queue.
+    FirstReady,
 }
 
-/// Runs `dag` with the caller in `seat`, and resumes a task's panic. If there is no memory for the
-/// counters, no task has run.
-pub fn run(seat: Seat, dag: &Dag, body: &Body) -> Result<(), OutOfMemory> {
+/// Runs `dag` with the caller as the worker `handle`, and resumes a task's panic. If there is no memory
+/// for the counters, no task has run.
+pub fn run(handle: WorkerHandle, dag: &Dag, body: &Body) -> Result<(), OutOfMemory> {
     let Some((&first, others)) = dag.sources.split_first() else { return Ok(()) };
-    let (session, tasks) = (seat.session, &seat.session.tasks);
+    let (arena, tasks) = (handle.arena, &handle.arena.tasks);
     let mut storage = lock(&tasks.storage);
     storage.prepare(dag)?;
     let rank = |&task: &u32| dag.ranks[task as usize];
@@ -104,79 +106,79 @@ pub fn run(seat: Seat, dag: &Dag, body: &Body) -> Result<(), OutOfMemory> {
         dag,
         body,
         unmet: &storage.unmet,
-        backlog: Backlog::new(&storage.backlog, dag.len(), others.iter().map(rank)),
+        ready_queue: ReadyQueue::new(&storage.ready_queue, dag.len(), others.iter().map(rank)),
         stopped: AtomicBool::new(false),
         panics: Mutex::default(),
     };
     tasks.job.store((&raw const job).cast_mut().cast(), Relaxed);
     tasks.outstanding.store(dag.sources.len(), Relaxed);
     if !others.is_empty() {
-        tasks.tickets.store(others.len(), Release);
-        seat.offer(others.len());
+        tasks.unclaimed.store(others.len(), Release);
+        handle.offer(others.len());
     }
 
-    work_from(seat, Claim::Rank(rank(&first)));
+    work_from(handle, Claim::Rank(rank(&first)));
     let over = || tasks.outstanding.load(Acquire) == 0;
     while !over() {
-        if !seat.work() {
-            seat.wait(&session.caller, || over() || session.has_work());
+        if !handle.work() {
+            handle.wait(&arena.caller, || over() || arena.has_work());
         }
     }
     let panic = lock(&job.panics).drain(..).next();
     panic.map_or(Ok(()), |payload| resume_unwind(payload))
 }
 
-/// Runs the session's tasks until none is ready, and says whether there was one.
-pub fn work(seat: Seat) -> bool {
-    seat.session.tasks.claim(seat.index).map(|claim| work_from(seat, claim)).is_some()
+/// Runs the arena's tasks until none is ready, and says whether there was one.
+pub fn work(handle: WorkerHandle) -> bool {
+    handle.arena.tasks.claim(handle.index).map(|claim| work_from(handle, claim)).is_some()
 }
 
-fn work_from(seat: Seat, claim: Claim) {
-    let tasks = &seat.session.tasks;
+fn work_from(handle: WorkerHandle, claim: Claim) {
+    let tasks = &handle.arena.tasks;
     // SAFETY: the claim holds a unit of `outstanding`, so its run has not returned. The caller
     // stored the pointer before it released any task, and the claim acquired one. The last use of
     // `job` comes before the units are given back.
     let job = unsafe { &*tasks.job.load(Relaxed) };
-    let units = job.work(seat, Some(claim));
+    let units = job.work(handle, Some(claim));
     if tasks.outstanding.fetch_sub(units, AcqRel) == units {
         publish();
-        seat.session.caller.ring();
+        handle.arena.caller.unpark();
     }
 }
 
 impl Job<'_> {
     /// Runs tasks until none is ready, and returns the units of `outstanding` left over.
-    fn work(&self, seat: Seat, mut claim: Option<Claim>) -> usize {
-        let tasks = &seat.session.tasks;
-        let queue = &tasks.queues[seat.index];
+    fn work(&self, handle: WorkerHandle, mut claim: Option<Claim>) -> usize {
+        let tasks = &handle.arena.tasks;
+        let queue = &tasks.queues[handle.index];
         let deque = lock(&queue.deque);
         let mut units = 0;
         while let Some(claimed) = claim {
             let rank = match claimed {
-                Claim::Rank(rank) => self.backlog.trade(rank),
-                Claim::Ticket => self.backlog.take(),
+                Claim::Rank(rank) => self.ready_queue.exchange(rank),
+                Claim::FirstReady => self.ready_queue.take(),
             };
             let mut next = Some(self.dag.by_rank[rank as usize] as usize);
             while let Some(task) = next
-                && self.execute(seat, task)
+                && self.execute(handle, task)
             {
-                next = self.free_successors(seat, task, &deque, &mut units);
+                next = self.release_successors(handle, task, &deque, &mut units);
             }
             units += 1;
             claim = deque.pop().map(Claim::Rank).or_else(|| {
-                queue.set_stocked(false);
-                tasks.claim(seat.index)
+                queue.set_may_have_task(false);
+                tasks.claim(handle.index)
             });
         }
         units
     }
 
     /// Says whether `task` ran and succeeded.
-    fn execute(&self, seat: Seat, task: usize) -> bool {
+    fn execute(&self, handle: WorkerHandle, task: usize) -> bool {
         if self.stopped.load(Relaxed) {
             return false;
         }
-        let call = || Worker::lend(seat, None, |worker| (self.body)(task, worker));
+        let call = || Worker::lend(handle, None, |worker| (self.body)(task, worker));
         let succeeded = catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|payload| {
             lock(&self.panics).push(payload);
             false
@@ -187,46 +189,46 @@ impl Job<'_> {
         succeeded
     }
 
-    /// Returns the most urgent task that `task` frees, which inherits its unit, and queues the
-    /// others with one of the spare `units` each.
-    fn free_successors(
+    /// Of the tasks that `task` releases, returns the one of highest priority, which inherits its unit.
+    /// Queues the others, with one of the spare `units` each.
+    fn release_successors(
         &self,
-        seat: Seat,
+        handle: WorkerHandle,
         task: usize,
         deque: &Deque<u32>,
         units: &mut usize,
     ) -> Option<usize> {
-        let tasks = &seat.session.tasks;
+        let tasks = &handle.arena.tasks;
         let successors = self.dag.successors(task);
-        let mut freed = successors.iter().map(|&next| next as usize).filter(|&next| {
+        let mut released = successors.iter().map(|&next| next as usize).filter(|&next| {
             self.dag.in_degrees[next] == 1 || self.unmet[next].fetch_sub(1, AcqRel) == 1
         });
-        let most_urgent = freed.next()?;
-        let (mut kept, mut shelved) = (0, 0);
-        for next in freed {
+        let first = released.next()?;
+        let (mut kept, mut shared) = (0, 0);
+        for next in released {
             if *units == 0 {
                 *units = successors.len();
                 tasks.outstanding.fetch_add(*units, Relaxed);
             }
             *units -= 1;
-            if deque.len() < KEPT {
+            if deque.len() < DEQUE_CAPACITY {
                 deque.push(self.dag.ranks[next]);
                 kept += 1;
             } else {
-                self.backlog.put(self.dag.ranks[next]);
-                shelved += 1;
+                self.ready_queue.put(self.dag.ranks[next]);
+                shared += 1;
             }
         }
         if kept > 0 {
-            tasks.queues[seat.index].set_stocked(true);
+            tasks.queues[handle.index].set_may_have_task(true);
         }
-        if shelved > 0 {
-            tasks.tickets.fetch_add(shelved, Release);
+        if shared > 0 {
+            tasks.unclaimed.fetch_add(shared, Release);
         }
-        if kept + shelved > 0 {
-            seat.offer(kept + shelved);
+        if kept + shared > 0 {
+            handle.offer(kept + shared);
         }
-        Some(most_urgent)
+        Some(first)
     }
 }
 
@@ -235,11 +237,12 @@ impl Tasks {
         let queue = |_| {
             let deque = Deque::new_fifo();
             let stealer = deque.stealer();
-            Queue { deque: Mutex::new(deque).into(), stealer, stocked: false.into() }.into()
+            WorkerQueue { deque: Mutex::new(deque).into(), stealer, may_have_task: false.into() }
+                .into()
         };
         Self {
             queues: (0..threads).map(queue).collect(),
-            tickets: CachePadded::default(),
+            unclaimed: CachePadded::default(),
             outstanding: CachePadded::default(),
             job: AtomicPtr::default(),
             storage: CachePadded::default(),
@@ -247,30 +250,30 @@ impl Tasks {
     }
 
     pub fn any_ready(&self) -> bool {
-        self.tickets.load(Relaxed) > 0 || self.queues.iter().any(|queue| queue.has_task())
+        self.unclaimed.load(Relaxed) > 0 || self.queues.iter().any(|queue| queue.has_task())
     }
 
-    /// Steals a task, or else speaks for one in the backlog. Each thief starts at its neighbour, so
+    /// Steals a task, or else claims one of the ready queue. Each thief starts at its neighbour, so
     /// that thieves spread out.
     fn claim(&self, thief: usize) -> Option<Claim> {
         let mut victims = self.queues[thief + 1..].iter().chain(&self.queues[..thief]);
         victims.find_map(|queue| queue.steal()).map(Claim::Rank).or_else(|| {
-            let taken = self.tickets.fetch_update(Acquire, Relaxed, |left| left.checked_sub(1));
-            taken.ok().map(|_| Claim::Ticket)
+            let taken = self.unclaimed.fetch_update(Acquire, Relaxed, |left| left.checked_sub(1));
+            taken.ok().map(|_| Claim::FirstReady)
         })
     }
 }
 
-impl Queue {
+impl WorkerQueue {
     /// Writes only a change, so that the thieves' copies of the flag stay valid.
-    fn set_stocked(&self, stocked: bool) {
-        if self.stocked.load(Relaxed) != stocked {
-            self.stocked.store(stocked, Relaxed);
+    fn set_may_have_task(&self, may_have_task: bool) {
+        if self.may_have_task.load(Relaxed) != may_have_task {
+            self.may_have_task.store(may_have_task, Relaxed);
         }
     }
 
     fn has_task(&self) -> bool {
-        self.stocked.load(Relaxed) && !self.stealer.is_empty()
+        self.may_have_task.load(Relaxed) && !self.stealer.is_empty()
     }
 
     fn steal(&self) -> Option<u32> {
@@ -284,15 +287,15 @@ impl Queue {
 }
 
 impl Storage {
-    /// Makes room for `dag`, and sets each task's count of unmet edges.
+    /// Grows the arrays for `dag`, and sets each task's count of unmet dependencies.
     fn prepare(&mut self, dag: &Dag) -> Result<(), OutOfMemory> {
         self.unmet.clear();
         memory::reserve(&mut self.unmet, dag.len())?;
         self.unmet.extend(dag.in_degrees.iter().map(|&edges| AtomicU32::new(edges)));
-        let words = Backlog::storage(dag.len());
-        if let Some(more) = words.checked_sub(self.backlog.len()) {
-            memory::reserve(&mut self.backlog, more)?;
-            self.backlog.resize_with(words, AtomicU64::default);
+        let words = ReadyQueue::storage(dag.len());
+        if let Some(more) = words.checked_sub(self.ready_queue.len()) {
+            memory::reserve(&mut self.ready_queue, more)?;
+            self.ready_queue.resize_with(words, AtomicU64::default);
         }
         Ok(())
     }

@@ -1,17 +1,17 @@
-//! Lanes: queues, such as a device's streams, that take a task at once and finish it later.
+//! Tasks that run on streams: asynchronous in-order queues, such as those of a GPU.
 //!
-//! A stream runs its tasks in the order that it was given them. So a stream's task can be *handed over*
-//! as soon as the workers' tasks before it have ended and the streams' tasks before it have been
-//! handed over. The stream's own order then keeps an edge within a stream, and an *event* keeps an edge
-//! between streams: the earlier task signals it, and the later one waits for it.
+//! A stream runs its tasks in the order in which they were submitted. So a stream's task can be
+//! submitted as soon as its predecessors on workers have ended and its predecessors on streams have
+//! been submitted. The stream's own order then enforces an edge within a stream, and an *event*
+//! enforces an edge between streams: the earlier task signals it, and the later one waits for it.
 //!
-//! To a worker, handing over is one push on a channel. A *feeder* thread takes the tasks from there
-//! and talks to the device, whose calls block when its queues are full. So no worker ever waits for
-//! a stream. The channel's order is topological, and each event is therefore signalled, in this run,
+//! A worker submits a task by one push on a channel. A *feeder* thread takes the tasks from there and
+//! talks to the device, whose calls block when its queues are full. So no worker ever waits for a
+//! stream. The channel's order is topological, and each event is therefore signalled, in this run,
 //! before any stream is told to wait for it.
 //!
-//! Work flows one way: no worker's task follows a stream's. The run ends when the feeder has seen its
-//! streams drain.
+//! Work flows one way: no worker's task follows a stream's. The run ends when the feeder has waited for
+//! all streams to become idle.
 
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::{io, panic, thread};
@@ -23,8 +23,8 @@ use crate::{Dag, DagBuilder, Executor, RunOptions, Stopped, Worker};
 
 /// A DAG with some of its tasks on streams.
 ///
-/// The ready task with the lowest number goes first, whatever its urgency. By urgency the workers
-/// would finish every leaf before they fed a stream anything.
+/// The ready task with the lowest number goes first, whatever its priority. With critical-path
+/// priorities the workers would finish every leaf before they submitted anything to a stream.
 #[derive(Clone, Debug)]
 pub struct StreamDag {
     dag: Dag,
@@ -80,7 +80,7 @@ impl StreamDag {
         self.events
     }
 
-    fn handover(&self, task: usize) -> Option<StreamTask<'_>> {
+    fn stream_task(&self, task: usize) -> Option<StreamTask<'_>> {
         let stream = self.streams[task]?.into();
         Some(StreamTask { task, stream, waits: &self.waits[task], signal: self.signals[task] })
     }
@@ -108,13 +108,13 @@ impl Executor {
             let feed = move || {
                 let _alive = alive;
                 let wanted = receiver.into_iter().take_while(|_| !progress.is_stopped());
-                feeder(&mut wanted.inspect(|handover| count(handover.task)))
+                feeder(&mut wanted.inspect(|stream_task| count(stream_task.task)))
             };
             let feeder =
                 thread::Builder::new().name("cholla-streams".into()).spawn_scoped(scope, feed)?;
             let options = RunOptions { progress: progress.part(0.0), ..options };
-            let worked = self.run(&dag.dag, options, |task, worker| match dag.handover(task) {
-                Some(handover) => sender.send(handover).map_err(|_| None),
+            let worked = self.run(&dag.dag, options, |task, worker| match dag.stream_task(task) {
+                Some(stream_task) => sender.send(stream_task).map_err(|_| None),
                 None => body(task, worker).map(|()| count(task)).map_err(Some),
             });
             drop(sender);

@@ -1,4 +1,4 @@
-//! Everything that `bell`, `crew` and `backlog` ask of the machine.
+//! Everything that `parker`, `sleep` and `ready_queue` need from the machine.
 //!
 //! Those files reach threads, atomics and the clock only through `super::sync`, so the tests can
 //! compile the same source against a model checker.
@@ -11,12 +11,12 @@ pub use std::thread::sleep;
 use std::sync::{MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-/// Polls between looks at the clock, which takes about as long as one poll.
-const POLLS_PER_LOOK: usize = 8;
+/// The number of polls between two readings of the clock. One reading takes about as long as one poll.
+const POLLS_PER_READING: usize = 8;
 
 /// Polls until `done`, and says whether that came within `limit`. After `spin` it offers the core
 /// to other threads between polls.
-pub fn watch(spin: Duration, limit: Duration, done: impl Fn() -> bool) -> bool {
+pub fn poll(spin: Duration, limit: Duration, done: impl Fn() -> bool) -> bool {
     let start = Instant::now();
     loop {
         let waited = start.elapsed();
@@ -26,7 +26,7 @@ pub fn watch(spin: Duration, limit: Duration, done: impl Fn() -> bool) -> bool {
         if waited >= spin {
             std::thread::yield_now();
         }
-        for _ in 0..POLLS_PER_LOOK {
+        for _ in 0..POLLS_PER_READING {
             if done() {
                 return true;
             }

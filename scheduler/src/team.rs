@@ -1,20 +1,21 @@
-//! Loops whose pieces idle workers share.
+//! Teams: parallel loops whose pieces idle workers may take.
 //!
-//! A team lives on its owner's stack. The owner posts it on its board, takes pieces until none is
-//! left, takes it down, and waits until its *guests* have gone. A guest joins while it holds the
-//! board's lock, so either the owner sees the guest or the guest does not see the team. A guest
-//! leaves with a release that the owner acquires, so the owner sees what every piece wrote.
+//! A team lives on its owner's stack. The owner adds it to its team list, takes pieces until none is
+//! left, removes it from the list, and waits until its *helpers*, the other workers that joined it,
+//! have left. A helper joins while it holds the list's lock, so either the owner sees the helper or the
+//! helper does not see the team. A helper leaves with a release that the owner acquires, so the owner
+//! sees what every piece wrote.
 //!
-//! A board lists its teams from the outermost in, and a guest joins the first that has a piece
-//! left: in a recursion, that is the largest.
+//! A team list runs from the outermost team inwards, and a helper joins the first team that has a piece
+//! left. In a recursion, that is the largest.
 //!
 //! # Waiting
 //!
-//! An owner that waits helps only teams nested in the one that it waits for ("leapfrogging": Wagner
-//! and Calder, PPoPP 1993). It thus runs nothing that it might not have run had nobody joined. Its
-//! stack is no deeper than the recursion, it is never re-entered by an unrelated task that wants the
-//! same scratch, and no cycle of waits can form. The last guest to leave rings the owner, and a new
-//! team rings the owners of all teams around it.
+//! An owner that waits helps only teams nested in the one that it waits for ("leapfrogging": Wagner and
+//! Calder, PPoPP 1993). It thus runs nothing that it might not have run had nobody joined. Its stack is
+//! no deeper than the recursion, it is never re-entered by an unrelated task that wants the same
+//! scratch, and no cycle of waits can form. The last helper to leave unparks the owner, and a new team
+//! unparks the owners of all teams around it.
 
 use std::any::Any;
 use std::iter::successors;
@@ -27,8 +28,8 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use crossbeam_utils::CachePadded;
 
 use crate::Worker;
-use crate::bell::{Bell, State, publish};
-use crate::pool::Seat;
+use crate::parker::{Parker, State, publish};
+use crate::pool::WorkerHandle;
 use crate::progress::tick;
 use crate::sync::lock;
 
@@ -44,56 +45,56 @@ pub struct Team<'a> {
     owner: usize,
     /// The lowest piece that nobody has taken.
     next: AtomicUsize,
-    guests: AtomicUsize,
+    helpers: AtomicUsize,
     /// All are kept until the end, because dropping one might panic again.
     panics: Mutex<Vec<Box<dyn Any + Send>>>,
 }
 
-/// A team on a board. Invariant: the team is alive for as long as it is there.
-struct Posted(NonNull<Team<'static>>);
+/// A team in a team list. Invariant: the team is alive for as long as it is there.
+struct TeamRef(NonNull<Team<'static>>);
 
 // SAFETY: it stands for a `&Team`, and all of a team's fields are `Sync`.
-unsafe impl Send for Posted {}
+unsafe impl Send for TeamRef {}
 
 /// One worker's teams.
-struct Board {
-    posted: Mutex<Vec<Posted>>,
-    /// Whether `posted` holds anything, so that a search need not lock empty boards.
+struct TeamList {
+    listed: Mutex<Vec<TeamRef>>,
+    /// Whether `listed` holds anything, so that a search need not lock empty lists.
     in_use: AtomicBool,
-    /// Where the worker waits for guests.
-    bell: CachePadded<Bell>,
+    /// Where the worker waits for helpers.
+    parker: CachePadded<Parker>,
 }
 
-/// The boards of a session's workers.
-pub struct Teams(Box<[Board]>);
+/// The team lists of an arena's workers.
+pub struct Teams(Box<[TeamList]>);
 
-/// Runs at least two pieces with the worker in `seat` as their owner, who takes piece 0. Resumes a
-/// piece's panic once all guests have gone.
-pub fn lead(seat: Seat, parent: Option<&Team>, pieces: usize, piece: &Piece) {
+/// Runs at least two pieces with the worker `handle` as their owner, who takes piece 0. Resumes a
+/// piece's panic once all helpers have gone.
+pub fn lead(handle: WorkerHandle, parent: Option<&Team>, pieces: usize, piece: &Piece) {
     let team = Team {
         piece,
         pieces,
         parent,
-        owner: seat.index,
+        owner: handle.index,
         next: AtomicUsize::new(1),
-        guests: AtomicUsize::new(0),
+        helpers: AtomicUsize::new(0),
         panics: Mutex::default(),
     };
-    let teams = &seat.session.teams;
-    let board = &teams.0[seat.index];
+    let teams = &handle.arena.teams;
+    let list = &teams.0[handle.index];
     // Nothing unwinds from here to the end of the wait, since `take_pieces` catches panics.
-    board.edit(|posted| posted.push(Posted(NonNull::from(&team).cast())));
-    seat.offer(pieces - 1);
+    list.edit(|listed| listed.push(TeamRef(NonNull::from(&team).cast())));
+    handle.offer(pieces - 1);
     for outer in team.ancestors() {
-        teams.0[outer.owner].bell.ring();
+        teams.0[outer.owner].parker.unpark();
     }
-    team.take_pieces(seat, 0);
-    board.edit(|posted| _ = posted.pop());
+    team.take_pieces(handle, 0);
+    list.edit(|listed| _ = listed.pop());
 
-    let alone = || team.guests.load(Acquire) == 0;
+    let alone = || team.helpers.load(Acquire) == 0;
     while !alone() {
-        if !help(seat, Some(&team)) {
-            seat.wait(&board.bell, || alone() || teams.any_open(Some(&team)));
+        if !help(handle, Some(&team)) {
+            handle.wait(&list.parker, || alone() || teams.any_open(Some(&team)));
         }
     }
     let panic = lock(&team.panics).drain(..).next();
@@ -103,28 +104,28 @@ pub fn lead(seat: Seat, parent: Option<&Team>, pieces: usize, piece: &Piece) {
 }
 
 /// Works in one team, which must be nested in `within` if that is given. Says whether it found one.
-pub fn help(seat: Seat, within: Option<&Team>) -> bool {
-    let teams = &seat.session.teams;
+pub fn help(handle: WorkerHandle, within: Option<&Team>) -> bool {
+    let teams = &handle.arena.teams;
     let join = |team: &Team| {
-        team.guests.fetch_add(1, Relaxed);
+        team.helpers.fetch_add(1, Relaxed);
         NonNull::from(team).cast::<Team>()
     };
-    let Some(team) = teams.find_open(seat.index, within, join) else { return false };
-    // SAFETY: this thread became a guest while the team was posted, and the owner keeps the team
-    // until its guests have gone. Leaving is the last use.
+    let Some(team) = teams.find_open(handle.index, within, join) else { return false };
+    // SAFETY: this thread became a helper while the team was listed, and the owner keeps the team until
+    // its helpers have gone. Leaving is the last use.
     let team = unsafe { team.as_ref() };
     let owner = &teams.0[team.owner];
-    team.take_pieces(seat, team.next.fetch_add(1, Relaxed));
-    if team.guests.fetch_sub(1, Release) == 1 {
+    team.take_pieces(handle, team.next.fetch_add(1, Relaxed));
+    if team.helpers.fetch_sub(1, Release) == 1 {
         publish();
-        owner.bell.ring();
+        owner.parker.unpark();
     }
     true
 }
 
 impl Team<'_> {
     /// Runs piece `first`, if there is such a one, and then any that are left.
-    fn take_pieces(&self, seat: Seat, first: usize) {
+    fn take_pieces(&self, handle: WorkerHandle, first: usize) {
         let take = |worker: &Worker| {
             let mut number = first;
             while number < self.pieces {
@@ -133,7 +134,7 @@ impl Team<'_> {
                 number = self.next.fetch_add(1, Relaxed);
             }
         };
-        let call = || Worker::lend(seat, Some(self), take);
+        let call = || Worker::lend(handle, Some(self), take);
         if let Err(payload) = catch_unwind(AssertUnwindSafe(call)) {
             self.next.fetch_max(self.pieces, Relaxed);
             lock(&self.panics).push(payload);
@@ -150,22 +151,22 @@ impl Team<'_> {
     }
 }
 
-impl Board {
-    fn edit(&self, change: impl FnOnce(&mut Vec<Posted>)) {
-        let mut posted = lock(&self.posted);
-        change(&mut posted);
-        self.in_use.store(!posted.is_empty(), Relaxed);
+impl TeamList {
+    fn edit(&self, change: impl FnOnce(&mut Vec<TeamRef>)) {
+        let mut listed = lock(&self.listed);
+        change(&mut listed);
+        self.in_use.store(!listed.is_empty(), Relaxed);
     }
 }
 
 impl Teams {
     pub fn new(threads: usize) -> Self {
-        let board = |_| Board {
-            posted: Mutex::default(),
+        let list = |_| TeamList {
+            listed: Mutex::default(),
             in_use: AtomicBool::new(false),
-            bell: Bell::new(State::Busy).into(),
+            parker: Parker::new(State::Busy).into(),
         };
-        Self((0..threads).map(board).collect())
+        Self((0..threads).map(list).collect())
     }
 
     /// Whether [`help`] would find a team.
@@ -173,20 +174,20 @@ impl Teams {
         self.find_open(0, within, |_| ()).is_some()
     }
 
-    /// Searches the boards from `start` on for a team with a piece left, and calls `visit` on it
-    /// while it cannot be taken down.
+    /// Searches the team lists from `start` on for a team with a piece left, and calls `visit` on it
+    /// while it cannot be removed.
     fn find_open<R>(
         &self,
         start: usize,
         within: Option<&Team>,
         visit: impl Fn(&Team) -> R,
     ) -> Option<R> {
-        let boards = self.0[start..].iter().chain(&self.0[..start]);
-        boards.filter(|board| board.in_use.load(Relaxed)).find_map(|board| {
-            let posted = lock(&board.posted);
-            // SAFETY: the lock keeps these teams on the board, hence alive. So are their ancestors,
-            // each of which has a piece in progress.
-            let mut teams = posted.iter().map(|team| unsafe { team.0.as_ref() });
+        let lists = self.0[start..].iter().chain(&self.0[..start]);
+        lists.filter(|list| list.in_use.load(Relaxed)).find_map(|list| {
+            let listed = lock(&list.listed);
+            // SAFETY: the lock keeps these teams in the list, hence alive. So are their ancestors, each
+            // of which has a piece in progress.
+            let mut teams = listed.iter().map(|team| unsafe { team.0.as_ref() });
             teams.find(|team| team.is_open(within)).map(&visit)
         })
     }

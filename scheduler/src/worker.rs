@@ -6,7 +6,7 @@ use std::sync::Mutex;
 
 use cholla_support::memory::{self, OutOfMemory};
 
-use crate::pool::Seat;
+use crate::pool::WorkerHandle;
 use crate::progress::tick;
 use crate::sync::lock;
 use crate::team::{self, Team};
@@ -19,7 +19,7 @@ pub struct Worker {
 }
 
 struct Context<'a> {
-    seat: Seat<'a>,
+    handle: WorkerHandle<'a>,
     /// The team whose piece is running.
     team: Option<&'a Team<'a>>,
 }
@@ -29,8 +29,12 @@ impl Worker {
     pub(crate) const ALONE: Self = Self { context: None };
 
     /// Lends `call` a worker of a parallel run.
-    pub(crate) fn lend<R>(seat: Seat, team: Option<&Team>, call: impl FnOnce(&Self) -> R) -> R {
-        let context = Context { seat, team };
+    pub(crate) fn lend<R>(
+        handle: WorkerHandle,
+        team: Option<&Team>,
+        call: impl FnOnce(&Self) -> R,
+    ) -> R {
+        let context = Context { handle, team };
         call(&Self { context: Some(NonNull::from(&context).cast()) })
     }
 
@@ -42,12 +46,12 @@ impl Worker {
     /// A number below [`threads`](Self::threads) that no other thread of this run has. The caller's
     /// is 0. A run started from inside a task numbers its workers afresh.
     pub fn index(&self) -> usize {
-        self.context().map_or(0, |context| context.seat.index)
+        self.context().map_or(0, |context| context.handle.index)
     }
 
     /// The most threads that may work on this run: 1 if it is serial, else the executor's.
     pub fn threads(&self) -> usize {
-        self.context().map_or(1, |context| context.seat.pool.threads)
+        self.context().map_or(1, |context| context.handle.pool.threads)
     }
 
     /// Calls `piece` once for each number below `pieces`, and returns when all calls have. Pieces
@@ -60,13 +64,13 @@ impl Worker {
     /// # Panics
     /// Resumes a piece's panic, after the pieces that had started have ended.
     pub fn team(&self, pieces: usize, piece: impl Fn(usize, &Worker) + Sync) {
-        self.share(pieces, &piece);
+        self.run_team(pieces, &piece);
     }
 
-    fn share(&self, pieces: usize, piece: &team::Piece) {
+    fn run_team(&self, pieces: usize, piece: &team::Piece) {
         match self.context() {
             Some(context) if pieces > 1 => {
-                team::lead(context.seat, context.team, pieces, piece);
+                team::lead(context.handle, context.team, pieces, piece);
             }
             _ => (0..pieces).for_each(|number| {
                 tick();

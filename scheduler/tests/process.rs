@@ -10,10 +10,10 @@ use cholla_scheduler::{Dag, DagBuilder, Executor, RunOptions, Worker};
 static ALLOCATED: AtomicUsize = AtomicUsize::new(0);
 static LARGEST_ALLOWED: AtomicUsize = AtomicUsize::new(usize::MAX);
 
-struct Metered;
+struct Counting;
 
 // SAFETY: every request is either refused or passed on to the system's allocator.
-unsafe impl GlobalAlloc for Metered {
+unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         if layout.size() > LARGEST_ALLOWED.load(SeqCst) {
             return std::ptr::null_mut();
@@ -30,7 +30,7 @@ unsafe impl GlobalAlloc for Metered {
 }
 
 #[global_allocator]
-static ALLOCATOR: Metered = Metered;
+static ALLOCATOR: Counting = Counting;
 
 fn main() {
     let check = |name: &str, test: fn()| {

@@ -65,7 +65,7 @@ fn random_orders_are_all_the_topological_ones() {
 }
 
 #[test]
-fn a_replay_starts_the_longest_path_first() {
+fn a_replay_starts_the_critical_path_first() {
     // Taking 0 and 1 first would end at 7.
     let dag = dag_of(&[2.0, 2.0, 1.0, 4.0], &[(2, 3)]);
     assert_eq!(dag.replay(&[2.0, 2.0, 1.0, 4.0], 2), 5.0);

@@ -1,12 +1,12 @@
 //! The crate's tests. Those that need a process to themselves are in `tests/process.rs`.
 
-mod crews;
 mod graphs;
 mod model;
 mod progress;
 mod runs;
 mod streams;
 mod teams;
+mod waking;
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
@@ -19,7 +19,7 @@ fn eager(threads: usize) -> Executor {
     Executor::on_cores(threads, Some(threads))
 }
 
-/// One of each kind: serial, small, large enough to relay wake-ups, and with reserves.
+/// One of each kind: serial, small, large enough for cascading wake-ups, and oversubscribed.
 fn executors() -> [Executor; 4] {
     [eager(1), eager(2), eager(8), Executor::on_cores(8, Some(2))]
 }
@@ -47,7 +47,7 @@ fn random_graph(seed: u64) -> (Vec<f64>, Vec<(usize, usize)>) {
     (1..tasks).for_each(|last| names.swap(last, below(last + 1)));
     let edges = (0..below(4 * tasks)).map(|_| {
         let after = 1 + below(tasks - 1);
-        // A third of the edges leave one task, which then frees more than a deque keeps.
+        // A third of the edges leave one task, which then releases more than a deque keeps.
         let before = if below(3) == 0 { 0 } else { below(after) };
         (names[before], names[after])
     });

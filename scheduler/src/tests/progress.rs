@@ -1,4 +1,4 @@
-//! An observer hears of the work on the caller's thread, also while that thread waits.
+//! The observer is called on the caller's thread, also while that thread waits.
 
 use std::cell::{Cell, RefCell};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -10,7 +10,7 @@ use super::{dag_of, eager, meet, wait_until};
 use crate::{Cancelled, DagBuilder, ProgressCounter, RunOptions, Stopped, StreamDag, Worker};
 
 #[test]
-fn a_caller_that_waits_for_a_task_a_guest_or_a_lane_still_reports() {
+fn a_caller_that_waits_for_a_task_a_helper_or_a_stream_still_reports() {
     let (executor, caller) = (eager(2), thread::current().id());
     for way in 0..3 {
         let (calls, arrived) = (AtomicUsize::new(0), AtomicUsize::new(0));
@@ -44,10 +44,10 @@ fn a_caller_that_waits_for_a_task_a_guest_or_a_lane_still_reports() {
 #[test]
 fn tasks_count_by_cost_and_none_starts_after_a_stop() {
     let dag = dag_of(&[1.0, 3.0, 4.0, 8.0], &[(0, 1), (1, 2), (2, 3)]);
-    let (shares, ran) = (RefCell::new(Vec::new()), AtomicUsize::new(0));
-    let observer = |share| {
-        shares.borrow_mut().push(share);
-        share < 0.25
+    let (fractions, ran) = (RefCell::new(Vec::new()), AtomicUsize::new(0));
+    let observer = |fraction| {
+        fractions.borrow_mut().push(fraction);
+        fraction < 0.25
     };
     let watched = ProgressCounter::watch(&observer, &mut |progress| {
         let options =
@@ -59,9 +59,9 @@ fn tasks_count_by_cost_and_none_starts_after_a_stop() {
         });
         assert_eq!(result, Err(Stopped::Cancelled));
     });
-    shares.borrow_mut().dedup();
+    fractions.borrow_mut().dedup();
     assert_eq!((watched, ran.into_inner()), (Err(Cancelled), 3));
-    assert_eq!(shares.into_inner(), [0.0, 0.03125, 0.125, 0.25]);
+    assert_eq!(fractions.into_inner(), [0.0, 0.03125, 0.125, 0.25]);
 }
 
 #[test]
@@ -112,20 +112,21 @@ fn a_watch_on_a_helper_is_silent() {
 }
 
 #[test]
-fn tasks_on_lanes_count_once_like_the_others() {
+fn tasks_on_streams_count_once_like_the_others() {
     let mut builder = DagBuilder::new();
     [1.0, 3.0, 4.0].into_iter().for_each(|cost| _ = builder.add_task(cost));
     let dag = StreamDag::new(builder, vec![None, Some(0), Some(1)]).unwrap();
     let last = Cell::new(0.0);
-    let watched = ProgressCounter::watch(&|share| (last.set(share), true).1, &mut |progress| {
-        let options = RunOptions { progress: progress.part(0.5), ..Default::default() };
-        let feeder = |tasks: &mut dyn Iterator<Item = _>| {
-            assert_eq!(tasks.count(), 2);
-            Ok::<(), ()>(())
-        };
-        eager(1).run_with_streams(&dag, options, |_, _| Ok(()), feeder).unwrap().unwrap();
-        thread::sleep(crate::progress::longest_sleep().unwrap());
-        progress.check().unwrap();
-    });
+    let watched =
+        ProgressCounter::watch(&|fraction| (last.set(fraction), true).1, &mut |progress| {
+            let options = RunOptions { progress: progress.part(0.5), ..Default::default() };
+            let feeder = |tasks: &mut dyn Iterator<Item = _>| {
+                assert_eq!(tasks.count(), 2);
+                Ok::<(), ()>(())
+            };
+            eager(1).run_with_streams(&dag, options, |_, _| Ok(()), feeder).unwrap().unwrap();
+            thread::sleep(crate::progress::longest_sleep().unwrap());
+            progress.check().unwrap();
+        });
     assert_eq!((watched, last.get()), (Ok(()), 0.5));
 }

@@ -72,7 +72,7 @@ fn callers_may_be_many_and_may_be_tasks() {
 }
 
 #[test]
-fn every_worker_comes_whether_unstarted_watching_or_parked() {
+fn every_worker_comes_whether_unstarted_spinning_or_parked() {
     for executor in executors() {
         let threads = executor.threads();
         let sources = dag_of(&vec![1.0; threads], &[]);
@@ -117,14 +117,14 @@ fn order_on_one_free_worker(dag: &Dag) -> Vec<usize> {
 }
 
 #[test]
-fn urgent_tasks_go_first() {
-    // Enough sources for several words of the backlog's summary.
+fn tasks_of_high_priority_go_first() {
+    // Enough sources for several words of the ready queue's summary.
     let costs = Vec::from_iter((0..10_000).map(|task| (task * 7919 % 10_000) as f64));
     let mut expected = Vec::from_iter(0..10_000);
     expected.sort_by_key(|&task| -costs[task] as i64);
     assert_eq!(order_on_one_free_worker(&dag_of(&costs, &[])), expected);
 
-    // Task 0 frees 1, 2 and 3, and goes on with 2. Source 4 beats 3, which beats source 5.
+    // Task 0 releases 1, 2 and 3, and goes on with 2. Source 4 beats 3, which beats source 5.
     let dag = dag_of(&[9.0, 1.0, 5.0, 3.0, 8.0, 2.0], &[(0, 1), (0, 2), (0, 3)]);
     assert_eq!(order_on_one_free_worker(&dag), [0, 2, 4, 3, 5, 1]);
 }

@@ -1,4 +1,4 @@
-//! Lanes keep every edge, and never hold up a worker.
+//! Streams enforce every edge, and never hold up a worker.
 
 use std::cell::Cell;
 use std::sync::{Barrier, Mutex};
@@ -19,7 +19,7 @@ fn tangle() -> (StreamDag, Vec<(usize, usize)>) {
 }
 
 #[test]
-fn each_edge_is_kept_by_a_worker_a_lane_or_an_event() {
+fn each_edge_is_kept_by_a_worker_a_stream_or_an_event() {
     let (dag, edges) = tangle();
     for threads in [1, 4] {
         let (seen, mut handed) = (Mutex::new(Vec::new()), Vec::new());
@@ -32,23 +32,24 @@ fn each_edge_is_kept_by_a_worker_a_lane_or_an_event() {
                 Ok(())
             },
             |tasks| {
-                handed.extend(tasks.inspect(|handover| note(handover.task)));
+                handed.extend(tasks.inspect(|stream_task| note(stream_task.task)));
                 Ok(())
             },
         );
         assert_eq!(result.unwrap(), Ok(()));
         let seen = seen.into_inner().unwrap();
         assert_eq!((seen.len(), handed.len()), (60, 40));
-        let place = |task| seen.iter().position(|&other| other == task).unwrap();
-        let handover = |task| handed.iter().find(|handover| handover.task == task);
+        let position = |task| seen.iter().position(|&other| other == task).unwrap();
+        let stream_task = |task| handed.iter().find(|stream_task| stream_task.task == task);
         for &(before, after) in &edges {
-            assert!(place(before) < place(after));
-            if let (Some(before), Some(after)) = (handover(before), handover(after)) {
+            assert!(position(before) < position(after));
+            if let (Some(before), Some(after)) = (stream_task(before), stream_task(after)) {
                 let waits = before.signal.is_some_and(|event| after.waits.contains(&event));
                 assert_eq!(waits, before.stream != after.stream);
             }
         }
-        let mut signals: Vec<_> = handed.iter().filter_map(|handover| handover.signal).collect();
+        let mut signals: Vec<_> =
+            handed.iter().filter_map(|stream_task| stream_task.signal).collect();
         signals.sort_unstable();
         assert!(signals.into_iter().eq(0..dag.events() as u32));
     }

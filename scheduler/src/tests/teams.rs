@@ -73,7 +73,7 @@ fn a_parked_owner_wakes_to_help_a_nested_team() {
 
 #[test]
 fn a_waiting_owner_starts_no_unrelated_task_or_piece() {
-    // Worker A owns a team in task 0, whose guest B lingers. Meanwhile C ends task 1, which frees
+    // Worker A owns a team in task 0, whose helper B lingers. Meanwhile C ends task 1, which releases
     // 2 and 3, and lingers in a team of its own in task 2. Only A is free, and it must stay so.
     let dag = dag_of(&[9.0, 1.0, 2.0, 1.0], &[(1, 2), (1, 3)]);
     let scratch: [Mutex<()>; 3] = Default::default();

@@ -1,4 +1,4 @@
-//! Model checks of `bell`, `crew` and `backlog` with loom, which tries the interleavings of a few
+//! Model checks of `parker`, `sleep` and `ready_queue` with loom, which tries the interleavings of a few
 //! threads and the stale values that the memory model allows.
 //!
 //! Each module below compiles the product's own source files, and the scenarios, against a `sync`
@@ -13,12 +13,12 @@ macro_rules! protocol {
     ($name:ident { $($replacement:item)* }) => {
         #[path = "."]
         mod $name {
-            #[path = "../../backlog.rs"]
-            mod backlog;
-            #[path = "../../bell.rs"]
-            mod bell;
-            #[path = "../../crew.rs"]
-            mod crew;
+            #[path = "../../ready_queue.rs"]
+            mod ready_queue;
+            #[path = "../../parker.rs"]
+            mod parker;
+            #[path = "../../sleep.rs"]
+            mod sleep;
             pub mod scenarios;
             mod sync {
                 pub use crate::tests::model::loom_sync::*;
@@ -39,7 +39,7 @@ mod loom_sync {
     pub fn sleep(_: Duration) {}
 
     /// One poll stands for any number, since those that fail change nothing.
-    pub fn watch(_: Duration, _: Duration, done: impl Fn() -> bool) -> bool {
+    pub fn poll(_: Duration, _: Duration, done: impl Fn() -> bool) -> bool {
         done()
     }
 }
@@ -52,7 +52,7 @@ protocol!(weak_fences {
     }
 });
 
-// Each `lock` gets a mutex of its own, so a ringer can notify before the owner is parked.
+// Each `lock` gets a mutex of its own, so a waker can notify before the owner is parked.
 protocol!(no_exclusion {
     pub struct Mutex<T>([loom::sync::Mutex<T>; 8], std::sync::atomic::AtomicUsize);
 
@@ -81,40 +81,40 @@ fn assert_deadlocks(check: fn()) {
 }
 
 #[test]
-fn a_bell_loses_no_ring() {
-    faithful::scenarios::two_ringers();
+fn a_parker_loses_no_unpark() {
+    faithful::scenarios::two_wakers();
 }
 
 #[test]
-fn work_reaches_regulars_and_reserves() {
-    faithful::scenarios::summons(1, 2);
-    faithful::scenarios::summons(2, 3);
-    faithful::scenarios::summons(2, 2);
-    faithful::scenarios::summons(2, 1);
+fn work_reaches_helpers_with_and_without_a_core() {
+    faithful::scenarios::wake_ups(1, 2);
+    faithful::scenarios::wake_ups(2, 3);
+    faithful::scenarios::wake_ups(2, 2);
+    faithful::scenarios::wake_ups(2, 1);
 }
 
 #[test]
-fn a_relay_reaches_the_third_sleeper() {
-    faithful::scenarios::summons(3, 4);
+fn a_cascade_reaches_the_third_sleeper() {
+    faithful::scenarios::wake_ups(3, 4);
 }
 
 #[test]
-fn dismissal_reaches_every_helper() {
-    faithful::scenarios::dismissal();
+fn closing_reaches_every_helper() {
+    faithful::scenarios::closing();
 }
 
 #[test]
-fn the_backlog_loses_and_repeats_no_rank() {
-    faithful::scenarios::backlog();
+fn the_ready_queue_loses_and_repeats_no_rank() {
+    faithful::scenarios::ready_queue();
 }
 
 #[test]
 fn weaker_fences_are_caught() {
-    assert_deadlocks(weak_fences::scenarios::two_ringers);
-    assert_deadlocks(|| weak_fences::scenarios::summons(1, 2));
+    assert_deadlocks(weak_fences::scenarios::two_wakers);
+    assert_deadlocks(|| weak_fences::scenarios::wake_ups(1, 2));
 }
 
 #[test]
 fn parking_without_the_mutex_is_caught() {
-    assert_deadlocks(no_exclusion::scenarios::two_ringers);
+    assert_deadlocks(no_exclusion::scenarios::two_wakers);
 }

@@ -7,58 +7,58 @@ use std::sync::{Arc, Mutex};
 use loom::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use loom::thread;
 
-use super::backlog::Backlog;
-use super::bell::{Bell, Patience, State, publish};
-use super::crew::{Crew, Workplace};
+use super::ready_queue::ReadyQueue;
+use super::parker::{Parker, SpinLimit, State, publish};
+use super::sleep::{SleepState, HelperPool};
 use crate::tests::model::explore;
 
 /// An owner waits for two events, as a caller does for new work and for the end of its run.
-pub fn two_ringers() {
+pub fn two_wakers() {
     explore(Some(3), || {
-        let shared = Arc::new((Bell::new(State::Busy), [false, false].map(AtomicBool::new)));
+        let shared = Arc::new((Parker::new(State::Busy), [false, false].map(AtomicBool::new)));
         for event in 0..2 {
             let shared = Arc::clone(&shared);
             thread::spawn(move || {
                 shared.1[event].store(true, Relaxed);
                 publish();
-                shared.0.ring();
+                shared.0.unpark();
             });
         }
         let both = || shared.1.iter().all(|event| event.load(Relaxed));
         while !both() {
-            shared.0.wait(Patience::default(), both);
+            shared.0.wait(SpinLimit::default(), both);
         }
     });
 }
 
-/// A pool in which each helper takes one item and ends, as if the item kept it busy for good.
-struct Shop {
-    crew: Crew,
-    /// One flag for each item that has been put out.
-    stocked: Vec<AtomicBool>,
+/// A pool in which each helper takes one item and ends, as if the item kept it busy forever.
+struct ModelPool {
+    sleep_state: SleepState,
+    /// One flag for each item that has been published.
+    published: Vec<AtomicBool>,
     taken: AtomicUsize,
     closed: AtomicBool,
     /// Outside the model, which runs one thread at a time.
     threads: Mutex<Vec<thread::JoinHandle<()>>>,
 }
 
-impl Shop {
+impl ModelPool {
     /// Starts some of the helpers with nothing to do, so that work meets them in every state.
     fn open(helpers: usize, cores: usize, early: usize) -> Arc<Self> {
-        let shop = Arc::new(Self {
-            crew: Crew::new(helpers, cores),
-            stocked: (0..helpers).map(|_| AtomicBool::new(false)).collect(),
+        let pool = Arc::new(Self {
+            sleep_state: SleepState::new(helpers, cores),
+            published: (0..helpers).map(|_| AtomicBool::new(false)).collect(),
             taken: AtomicUsize::new(0),
             closed: AtomicBool::new(false),
             threads: Mutex::default(),
         });
-        shop.crew.summon(early, &shop);
-        shop
+        pool.sleep_state.wake_helpers(early, &pool);
+        pool
     }
 
     fn next_item(&self) -> Option<usize> {
         let next = self.taken.load(Relaxed);
-        self.stocked.get(next)?.load(Relaxed).then_some(next)
+        self.published.get(next)?.load(Relaxed).then_some(next)
     }
 
     fn take(&self) -> bool {
@@ -74,17 +74,17 @@ impl Shop {
     }
 }
 
-impl Workplace for Arc<Shop> {
+impl HelperPool for Arc<ModelPool> {
     fn has_work(&self) -> bool {
         self.closed.load(Relaxed) || self.next_item().is_some()
     }
 
     fn start(&self, helper: usize) {
-        let shop = Arc::clone(self);
+        let pool = Arc::clone(self);
         let thread = thread::spawn(move || {
-            shop.crew.arrive(helper, &shop);
-            while !shop.closed.load(Relaxed) && !shop.take() {
-                shop.crew.rest(helper, &shop);
+            pool.sleep_state.after_waking(helper, &pool);
+            while !pool.closed.load(Relaxed) && !pool.take() {
+                pool.sleep_state.wait_for_work(helper, &pool);
             }
         });
         self.threads.lock().unwrap().push(thread);
@@ -92,42 +92,42 @@ impl Workplace for Arc<Shop> {
 }
 
 /// As many items as helpers appear at once, and every helper must get one.
-pub fn summons(helpers: usize, cores: usize) {
+pub fn wake_ups(helpers: usize, cores: usize) {
     for early in [0, helpers] {
         explore(Some(4 - helpers), move || {
-            let shop = Shop::open(helpers, cores, early);
-            shop.stocked.iter().for_each(|item| item.store(true, Relaxed));
+            let pool = ModelPool::open(helpers, cores, early);
+            pool.published.iter().for_each(|item| item.store(true, Relaxed));
             publish();
-            shop.crew.summon(helpers, &shop);
-            shop.join_all();
-            assert_eq!(shop.taken.load(Relaxed), helpers);
+            pool.sleep_state.wake_helpers(helpers, &pool);
+            pool.join_all();
+            assert_eq!(pool.taken.load(Relaxed), helpers);
         });
     }
 }
 
-/// A regular and a reserve end when the pool closes.
-pub fn dismissal() {
+/// A helper with a core and a surplus one both end when the pool closes.
+pub fn closing() {
     explore(Some(2), || {
-        let shop = Shop::open(2, 2, 2);
-        shop.closed.store(true, Relaxed);
-        shop.crew.dismiss();
-        shop.join_all();
+        let pool = ModelPool::open(2, 2, 2);
+        pool.closed.store(true, Relaxed);
+        pool.sleep_state.wake_all();
+        pool.join_all();
     });
 }
 
 /// One thread puts a rank in a word while another finds that word empty and clears its summary.
-pub fn backlog() {
+pub fn ready_queue() {
     explore(None, || {
-        let storage = Vec::from_iter((0..Backlog::storage(128)).map(|_| AtomicU64::new(0)));
+        let storage = Vec::from_iter((0..ReadyQueue::storage(128)).map(|_| AtomicU64::new(0)));
         // A model thread cannot borrow from its parent.
-        let set = Arc::new(Backlog::new(storage.leak(), 128, [1, 70].into_iter()));
+        let set = Arc::new(ReadyQueue::new(storage.leak(), 128, [1, 70].into_iter()));
         assert_eq!(set.take(), 1);
         let other = Arc::clone(&set);
         let putter = thread::spawn(move || other.put(2));
-        let traded = set.trade(100);
+        let exchanged = set.exchange(100);
         putter.join().unwrap();
         let left = [set.take(), set.take()];
-        assert_eq!(left, [if traded == 2 { 70 } else { 2 }, 100]);
-        assert!([2, 70].contains(&traded) && set.trade(127) == 127);
+        assert_eq!(left, [if exchanged == 2 { 70 } else { 2 }, 100]);
+        assert!([2, 70].contains(&exchanged) && set.exchange(127) == 127);
     });
 }

@@ -1,13 +1,15 @@
-//! The ready tasks that no worker keeps: a set of ranks that gives up its lowest first.
+//! The shared priority queue of ready tasks, for those that are in no worker's deque. It is a set of
+//! ranks, and the lowest rank is taken first.
 //!
 //! It is a bitmap with a summary that has one bit for each word, so it takes no lock and never
 //! grows. Finding the lowest of V ranks reads at most V / 4096 words of the summary.
 //!
-//! Whoever puts a rank in an empty word then sets the word's summary bit. Whoever meets a summary
-//! bit over an empty word clears the bit, looks at the word again, and restores the bit if need be.
-//! Both changes are read-modify-writes of one summary word: if the clearing comes second, it sees
-//! the new rank; if first, the setting undoes it. So a rank may be hidden for a moment, never for
-//! good. A caller of `take` knows from a count kept elsewhere that there is a rank for it.
+//! A thread that puts a rank in an empty word then sets the word's summary bit. A thread that finds a
+//! summary bit set for an empty word clears the bit, reads the word again, and restores the bit if the
+//! word is no longer empty. Both changes are read-modify-writes of one summary word. If the clearing
+//! comes second, that thread sees the new rank. If it comes first, the setting undoes it. So a rank may
+//! be hidden for a moment, but never permanently. A caller of `take` knows from a count kept elsewhere
+//! that there is a rank for it.
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
@@ -16,12 +18,12 @@ use super::sync::{AtomicU64, spin_loop};
 const BITS: usize = u64::BITS as usize;
 
 /// A set of ranks in borrowed words.
-pub struct Backlog<'a> {
+pub struct ReadyQueue<'a> {
     summary: &'a [AtomicU64],
     words: &'a [AtomicU64],
 }
 
-impl<'a> Backlog<'a> {
+impl<'a> ReadyQueue<'a> {
     /// The length of the storage for a set of ranks below `bound`.
     pub fn storage(bound: usize) -> usize {
         bound.div_ceil(BITS * BITS) + bound.div_ceil(BITS)
@@ -34,7 +36,7 @@ impl<'a> Backlog<'a> {
         storage.iter().for_each(|word| word.store(0, Relaxed));
         let (summary, words) = storage.split_at(bound.div_ceil(BITS * BITS));
         // Nobody shares the set yet, so a bit needs no atomic read-modify-write.
-        let set = |word: &AtomicU64, place| word.store(word.load(Relaxed) | bit(place), Relaxed);
+        let set = |word: &AtomicU64, index| word.store(word.load(Relaxed) | bit(index), Relaxed);
         for rank in members.map(|rank| rank as usize) {
             set(&words[rank / BITS], rank);
             set(&summary[rank / BITS / BITS], rank / BITS);
@@ -61,7 +63,7 @@ impl<'a> Backlog<'a> {
     }
 
     /// Swaps `rank` for a lower one, if there is one. The size of the set stays the same.
-    pub fn trade(&self, rank: u32) -> u32 {
+    pub fn exchange(&self, rank: u32) -> u32 {
         match self.lowest() {
             Some(lower) if lower < rank && self.remove(lower) => {
                 self.put(rank);
@@ -100,7 +102,7 @@ impl<'a> Backlog<'a> {
     }
 }
 
-/// The mask of `place` within its word.
-fn bit(place: usize) -> u64 {
-    1 << (place % BITS)
+/// The mask of bit `index` within its word.
+fn bit(index: usize) -> u64 {
+    1 << (index % BITS)
 }
