@@ -7,6 +7,7 @@
 //! Prager, Numer. Math. 6 (1964). If a row fails the test, the method restarts from the true residual,
 //! after zeroing the entries that are only rounding error. Most problems take one run.
 
+use cholla_kernels::magnitude::{modulus, power_of_two_in};
 use cholla_kernels::vectors::{advance_and_turn, subtract_and_measure};
 use cholla_kernels::{Real, Scalar};
 use cholla_support::memory;
@@ -264,8 +265,7 @@ impl<T: Scalar, E: Failure> State<'_, T, E> {
         let (space, epsilon, rows) = (self.space, T::Real::EPSILON.to_f64(), self.rows);
         let start = self.norms(|row| modulus(self.r[row]));
         // `r`, `p` and `work` are in units of a power of two, so that no square overflows or vanishes.
-        let least = T::Real::MIN_POSITIVE.to_f64();
-        let unit = f64::from_bits(start.scaled.clamp(least, 1.0 / least).to_bits() >> 52 << 52);
+        let unit = power_of_two_in::<T>(start.scaled);
         let (goal, mut now) = (goal.times(1.0 / unit), start.times(1.0 / unit));
         // Far below this the inner products of residuals underflow, long after x has stopped changing.
         let floor = epsilon * epsilon * now.scaled;
@@ -330,10 +330,6 @@ impl<T: Scalar, E: Failure> State<'_, T, E> {
         let length = space.norm(|row| modulus(x[row] - before[row]) / unit * rows.weights[row]);
         Ok(if is_numerically_null(length, energy) { RunEnd::Singular } else { end })
     }
-}
-
-fn modulus<T: Scalar>(value: T) -> f64 {
-    value.abs().to_f64()
 }
 
 fn positive(value: f64, what: &'static str) -> Result<f64, Breakdown> {

@@ -1,6 +1,7 @@
 //! Operations on long vectors. A team of threads divides the rows into bands of a fixed size.
 
 use cholla_kernels::general::{Block, BlockMut, Products, Store};
+use cholla_kernels::magnitude::{largest_part, power_of_two_in};
 use cholla_kernels::{Real, Scalar};
 use cholla_scheduler::{Executor, ProgressCounter};
 use cholla_support::memory::{self, OutOfMemory};
@@ -149,9 +150,6 @@ impl<'a> Space<'a> {
 /// A power of two near the largest entry, or `None` for a zero vector. Dividing by it is exact, and
 /// keeps sums of squares from overflowing or vanishing.
 pub(crate) fn magnitude<T: Scalar>(vector: &[T]) -> Option<f64> {
-    let size = |value: &T| value.re().to_f64().abs().max(value.im().to_f64().abs());
-    let largest = vector.iter().map(size).fold(0.0, f64::max);
-    let least = T::Real::MIN_POSITIVE.to_f64();
-    let exponent = largest.clamp(least, 1.0 / least).to_bits() >> 52;
-    (!vector.iter().all(|&value| value == T::ZERO)).then_some(f64::from_bits(exponent << 52))
+    let unit = power_of_two_in::<T>(largest_part(vector));
+    vector.iter().any(|&value| value != T::ZERO).then_some(unit)
 }

@@ -1,7 +1,7 @@
 //! The normwise backward error of Rigal and Gaches, J. ACM 14 (1967).
 //! O(nnz) time for each column, O(n) space.
 
-use cholla_kernels::magnitude::{Scale, exponent, larger_part};
+use cholla_kernels::magnitude::{Scale, exponent, largest, largest_part, modulus};
 use cholla_support::memory;
 
 use crate::matrix::check_square;
@@ -27,58 +27,69 @@ pub fn backward_error<T: Scalar>(
     of_views(a.as_matrix(), x.as_dense(), b.as_dense())
 }
 
-fn of_views<T: Scalar>(a: MatrixRef<T>, x: DenseRef<T>, b: DenseRef<T>) -> Result<f64> {
-    let order = a.rows();
-    check_square(order, a.columns())?;
+/// The quotient of Rigal and Gaches from the four norms. It is zero for a zero residual.
+pub(crate) fn normwise(norm_r: f64, norm_a: f64, norm_x: f64, norm_b: f64) -> f64 {
+    if norm_r == 0.0 { 0.0 } else { norm_r / (norm_a * norm_x + norm_b).min(f64::MAX) }
+}
+
+/// A vector, and the power of two to multiply it by.
+type Scaled<'a, T> = (&'a [T], Scale);
+
+/// The greatest backward error of the columns, for a matrix A of any form whose norm is
+/// `norm_a`·2^`exponent_a`. `residual_norm(x, b)` is ‖b − 2^−`exponent_a`·A·x‖ for the scaled x and b.
+pub(crate) fn worst_column<T: Scalar>(
+    (order, norm_a, exponent_a): (usize, f64, i32),
+    x: DenseRef<T>,
+    b: DenseRef<T>,
+    residual_norm: &mut dyn FnMut(Scaled<T>, Scaled<T>) -> Result<f64>,
+) -> Result<f64> {
     Error::check_size("rows of the right-hand side", order, b.rows())?;
     Error::check_size("rows of the solution", order, x.rows())?;
     Error::check_size("columns of the solution", b.columns(), x.columns())?;
-    let mut largest_a = 0.0f64;
-    a.try_for_each(|row, column, value| {
-        largest_a = largest_a.max(larger_part(value));
-        let not_finite = || Error::not_finite("the matrix", row, column, value);
-        value.is_finite().then_some(()).ok_or_else(not_finite)
-    })?;
     b.check_finite("the right-hand side")?;
     x.check_finite("the solution")?;
-
-    let is_mirrored = !a.pattern().has_both_triangles()?;
-    let scale_a = Scale::new(-exponent(largest_a));
-    let mut residual = memory::zeroed(order)?;
-    let norm_a = norm(a, is_mirrored, scale_a, &mut residual)?;
     let mut worst = 0.0f64;
-    for side in 0..b.columns() {
-        let largest = |of: DenseRef<T>| maximum((0..order).map(|row| larger_part(of[(row, side)])));
-        let (largest_x, largest_b) = (largest(x), largest(b));
+    for column in 0..b.columns() {
+        let (x, b) = (x.column(column)?, b.column(column)?);
+        let (largest_x, largest_b) = (largest_part(&x), largest_part(&b));
         if largest_b == 0.0 {
             continue;
-        } else if largest_a == 0.0 || largest_x == 0.0 {
+        } else if norm_a == 0.0 || largest_x == 0.0 {
             return Ok(1.0);
         }
         // Everything is divided by about the larger term of the denominator.
-        let common = (exponent(largest_a) + exponent(largest_x)).max(exponent(largest_b));
-        let (scale_x, scale_b) = (Scale::new(exponent(largest_a) - common), Scale::new(-common));
-        let scaled_x = |row: usize| scale_x.of(x[(row, side)]);
-        for row in 0..order {
-            residual[row] = scale_b.of(b[(row, side)]);
-        }
-        let norm_b = maximum(residual.iter().map(|&entry| modulus(entry)));
-        let norm_x = maximum((0..order).map(|row| modulus(scaled_x(row))));
-        a.try_for_each(|row, column, value| {
-            let value = scale_a.of(value);
-            residual[row] -= value * scaled_x(column);
-            if is_mirrored && row != column {
-                residual[column] -= value.conj() * scaled_x(row);
-            }
-            Ok(())
-        })?;
-        let norm_residual = maximum(residual.iter().map(|&entry| modulus(entry)));
-        worst = worst.max(norm_residual / (norm_a * norm_x + norm_b));
+        let common = (exponent_a + exponent(largest_x)).max(exponent(largest_b));
+        let (x, b) = ((&*x, Scale::new(exponent_a - common)), (&*b, Scale::new(-common)));
+        let norm = |(of, scale): Scaled<T>| largest(of.iter().map(|&x| size::<T>(scale.of(x))));
+        worst = worst.max(normwise(residual_norm(x, b)?, norm_a, norm(x), norm(b)));
     }
     Ok(worst)
 }
 
-/// The infinity norm of the scaled matrix. Duplicates meet in `sums`, which is zero before and after.
+/// This has a product of its own, so that it checks a solution independently of the code that made
+/// it. It also takes a matrix that is not Hermitian, copies nothing, and cannot overflow.
+fn of_views<T: Scalar>(a: MatrixRef<T>, x: DenseRef<T>, b: DenseRef<T>) -> Result<f64> {
+    check_square(a.rows(), a.columns())?;
+    a.check_finite()?;
+    let is_mirrored = !a.pattern().has_both_triangles()?;
+    let exponent_a = exponent(largest_part(a.values()));
+    let (scale_a, mut residual) = (Scale::new(-exponent_a), memory::zeroed(a.rows())?);
+    let norm_a = norm(a, is_mirrored, scale_a, &mut residual)?;
+    worst_column((a.rows(), norm_a, exponent_a), x, b, &mut |(x, scale_x), (b, scale_b)| {
+        residual.iter_mut().zip(b).for_each(|(entry, &b)| *entry = scale_b.of(b));
+        a.try_for_each(|row, column, value| {
+            let value = scale_a.of(value);
+            residual[row] -= value * scale_x.of(x[column]);
+            if is_mirrored && row != column {
+                residual[column] -= value.conj() * scale_x.of(x[row]);
+            }
+            Ok(())
+        })?;
+        Ok(largest(residual.iter().map(|&entry| size::<T>(entry))))
+    })
+}
+
+/// The infinity norm of the scaled matrix. Duplicates are added up in `sums`, which is zero before and after.
 fn norm<T: Scalar>(
     a: MatrixRef<T>,
     is_mirrored: bool,
@@ -93,7 +104,7 @@ fn norm<T: Scalar>(
         }
         for position in pattern.positions(major)? {
             let minor = pattern.minor(major, position)?;
-            let size = modulus(std::mem::take(&mut sums[minor]));
+            let size = size::<T>(std::mem::take(&mut sums[minor]));
             let (row, column) = if pattern.by_rows { (major, minor) } else { (minor, major) };
             row_norms[row] += size;
             if is_mirrored && row != column {
@@ -101,15 +112,12 @@ fn norm<T: Scalar>(
             }
         }
     }
-    Ok(maximum(row_norms.into_iter()))
+    Ok(largest(row_norms))
 }
 
-fn modulus(value: Complex64) -> f64 {
-    if value.im == 0.0 { value.re.abs() } else { value.norm() }
-}
-
-fn maximum(sizes: impl Iterator<Item = f64>) -> f64 {
-    sizes.fold(0.0, f64::max)
+/// The modulus of a number that is real if `T` is.
+fn size<T: Scalar>(value: Complex64) -> f64 {
+    if T::IS_COMPLEX { modulus(value) } else { value.re.abs() }
 }
 
 #[cfg(test)]

@@ -31,6 +31,14 @@ impl Error {
         Self::NotFinite { what, row, column, value: widen(value) }
     }
 
+    pub(crate) fn check_finite_entry<T: Scalar>(row: usize, column: usize, value: T) -> Result<()> {
+        if value.is_finite() {
+            Ok(())
+        } else {
+            Err(Self::not_finite("the matrix", row, column, value))
+        }
+    }
+
     pub(crate) fn check_size(what: &'static str, expected: usize, found: usize) -> Result<()> {
         if expected == found { Ok(()) } else { Err(Self::SizeMismatch { what, expected, found }) }
     }

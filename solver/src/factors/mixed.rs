@@ -8,17 +8,17 @@ use std::cell::RefCell;
 use std::fmt;
 
 use cholla_kernels::Kernels;
-use cholla_kernels::magnitude::{modulus, power_of_two};
+use cholla_kernels::magnitude::{modulus, nearest, power_of_two};
 use cholla_krylov::Space;
 use cholla_scheduler::RunOptions;
 use cholla_support::Buffer;
 
 use crate::accuracy::condition;
 use crate::accuracy::refinement::{BAND, Outcome, Refined, Refiner, hermitian_equations};
-use crate::matrix::{DoubleScalar, HermitianProduct, ValueScratch, round};
+use crate::matrix::{DoubleScalar, HermitianProduct, ValueScratch};
 use crate::{
     Analysis, AsDense, AsDenseMut, AsMatrix, Cholesky, DenseMut, DenseRef, Device, Error,
-    MatrixRef, Result, Scalar, WeakPivot,
+    MatrixRef, Result, WeakPivot,
 };
 
 /// A column that needs so many steps has stalled. A large factorization takes about as long as so
@@ -204,7 +204,7 @@ impl<T: DoubleScalar> MixedCholesky<T> {
             let unit = power_of_two(sums.iter().sum::<f64>() / n as f64);
             space.map(3, rounded.chunks_mut(BAND).zip(bands()), |(rounded, (b, scales))| {
                 for (rounded, (b, &scale)) in rounded.iter_mut().zip(b.iter().zip(scales)) {
-                    *rounded = round(b.scale(scale).scale(1.0 / unit));
+                    *rounded = nearest(b.scale(scale).scale(1.0 / unit));
                 }
             });
             units.push(unit);
@@ -215,9 +215,7 @@ impl<T: DoubleScalar> MixedCholesky<T> {
                 let bands = x.chunks_mut(BAND).zip(solved.chunks(BAND).zip(scales.chunks(BAND)));
                 space.map(3, bands, |(x, (solved, scales))| {
                     for (x, (solved, &scale)) in x.iter_mut().zip(solved.iter().zip(scales)) {
-                        *x = T::from_parts(solved.re().into(), solved.im().into())
-                            .scale(unit)
-                            .scale(scale);
+                        *x = nearest::<T>(*solved).scale(unit).scale(scale);
                     }
                 });
                 Ok(())

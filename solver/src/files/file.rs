@@ -3,12 +3,13 @@
 use std::fmt;
 use std::path::PathBuf;
 
+use cholla_kernels::magnitude::nearest;
 use cholla_support::memory;
 
 use super::Part;
 use super::comments::CommentLines;
 use crate::matrix::release;
-use crate::{Complex64, DenseMatrix, Error, Real, Result, Scalar, SparseMatrix};
+use crate::{Complex64, DenseMatrix, Error, Result, Scalar, SparseMatrix};
 
 /// The syntax of a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -295,7 +296,7 @@ impl MatrixFile {
         self.check_fits::<T>()?;
         self.check_range::<T>()?;
         let stored = self.mirrored().filter(|entry| !self.is_dense || entry.2 != Complex64::ZERO);
-        let triplets = stored.map(|(row, column, value)| (row, column, narrow(value)));
+        let triplets = stored.map(|(row, column, value)| (row, column, nearest(value)));
         SparseMatrix::from_triplets(self.rows, self.columns, triplets)
     }
 
@@ -309,7 +310,7 @@ impl MatrixFile {
         }
         let mut dense = DenseMatrix::zeros(self.rows, self.columns)?;
         for (row, column, value) in self.mirrored() {
-            dense[(row, column)] += narrow(value);
+            dense[(row, column)] += nearest(value);
         }
         Ok(dense)
     }
@@ -336,12 +337,8 @@ impl MatrixFile {
                 Err((_, parts)) => self.entries.parts = parts,
             }
         }
-        let values = memory::collect(self.listed().map(|entry| narrow(entry.2)))?;
+        let values = memory::collect(self.listed().map(|entry| nearest(entry.2)))?;
         release(std::mem::take(&mut self.entries.parts));
         Ok(values)
     }
-}
-
-pub(super) fn narrow<T: Scalar>(value: Complex64) -> T {
-    T::from_parts(T::Real::nearest(value.re), T::Real::nearest(value.im))
 }

@@ -6,7 +6,7 @@ use super::file::{Entries, Field, Format, MatrixFile, Symmetry};
 use super::range::{is_single, rounded};
 use super::triangles::{mean, merge};
 use crate::matrix::{check_square, tolerance};
-use crate::{Complex64, DoubleScalar, Error, Result, Scalar, SparseMatrix, Triangle};
+use crate::{AsMatrix, Complex64, DoubleScalar, Error, Result, Scalar, SparseMatrix, Triangle};
 
 impl MatrixFile {
     /// Checks that the matrix is square, has values and lists every diagonal entry. The memory
@@ -54,7 +54,7 @@ impl MatrixFile {
             declared => declared,
         };
         let mut listed = self.into_coordinates::<T>(triangle)?;
-        check_finite(listed.iter())?;
+        listed.iter().try_for_each(|(i, j, value)| Error::check_finite_entry(i, j, value))?;
         let (below, above) = (listed.count(|i, j| i > j), listed.count(|i, j| i < j));
         if symmetry == Symmetry::General && (below == 0 || above == 0) {
             // Stored zeros mean the same whether they are mirrored or not.
@@ -76,9 +76,7 @@ impl MatrixFile {
         };
 
         // Duplicates may overflow when they are summed.
-        if !lower.values().iter().all(|value| value.is_finite()) {
-            check_finite(lower.triplets())?;
-        }
+        lower.as_matrix().check_finite()?;
         if T::IS_COMPLEX || symmetry == Symmetry::SkewSymmetric {
             return mean(lower, |_, _, value| mirror(value), tolerance);
         }
@@ -223,11 +221,4 @@ impl<T: Scalar> Coordinates<T> {
 /// From double precision to `T`, which is complex if `W` is.
 fn converted<W: DoubleScalar, T: Scalar>(lower: SparseMatrix<W>) -> Result<SparseMatrix<T>> {
     if is_single::<T>() { rounded(lower) } else { Ok(lower.cast()) }
-}
-
-fn check_finite<T: Scalar>(mut entries: impl Iterator<Item = (usize, usize, T)>) -> Result<()> {
-    match entries.find(|entry| !entry.2.is_finite()) {
-        Some((row, column, value)) => Err(Error::not_finite("the matrix", row, column, value)),
-        None => Ok(()),
-    }
 }

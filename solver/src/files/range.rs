@@ -2,10 +2,10 @@
 //!
 //! A number may underflow where that costs no more than the rounding of the numbers beside it.
 
-use cholla_kernels::magnitude::{modulus, widen};
+use cholla_kernels::magnitude::{modulus, nearest, widen};
 use cholla_support::memory;
 
-use super::file::{MatrixFile, narrow};
+use super::file::MatrixFile;
 use crate::{Complex64, Error, Real, Result, Scalar, SparseMatrix};
 
 pub(super) fn is_single<T: Scalar>() -> bool {
@@ -16,7 +16,7 @@ pub(super) fn is_single<T: Scalar>() -> bool {
 fn underflows<T: Scalar>(value: Complex64, scale: impl FnOnce() -> f64) -> bool {
     let (size, epsilon) = (modulus(value), T::Real::EPSILON.to_f64());
     size < T::Real::MIN_POSITIVE.to_f64() && {
-        let loss = modulus(value - widen(narrow::<T>(value)));
+        let loss = modulus(value - widen(nearest::<T>(value)));
         loss > epsilon * size && loss > epsilon * scale()
     }
 }
@@ -27,12 +27,12 @@ pub(super) fn rounded<W: Scalar, T: Scalar>(lower: SparseMatrix<W>) -> Result<Sp
     let mut values = memory::with_capacity(lower.stored())?;
     for (row, column, value) in lower.triplets() {
         let value = widen(value);
-        if !narrow::<T>(value).is_finite() {
+        if !nearest::<T>(value).is_finite() {
             return Err(Error::not_finite("the matrix", row, column, value));
         } else if underflows::<T>(value, || root(row) * root(column)) {
             return Err(Error::Underflow { row, column, value });
         }
-        values.push(narrow(value));
+        values.push(nearest(value));
     }
     let order = lower.rows();
     let (starts, rows, _) = lower.into_parts();

@@ -66,7 +66,7 @@ fn changes<T: DoubleScalar>(
     tolerance: f64,
 ) -> Result<Vec<(usize, T)>> {
     let at = |i: usize, j: usize| lower.get(i.max(j), i.min(j)).unwrap_or(T::ZERO);
-    let whole = OnceCell::new();
+    let whole = OnceCell::<SparseMatrix<T>>::new();
     let most_digits = LazyCell::new(|| {
         let parts = lower.values().iter().flat_map(|value| [value.re(), value.im()]);
         parts.map(|part| decimal_places(part).0).max().unwrap_or(0)
@@ -77,7 +77,7 @@ fn changes<T: DoubleScalar>(
             if whole.get().is_none() {
                 let _ = whole.set(lower.mirrored()?);
             }
-            let joined = |to| whole.get().map_or(&[][..], |whole| rows_in(whole, to));
+            let joined = |to| whole.get().map_or(&[][..], |a| &a.row_indices()[a.positions(to)]);
             let fewer = std::cmp::min_by_key(joined(row), joined(column), |rows| rows.len());
             let others =
                 fewer.iter().map(|&k| k as usize).filter(move |&k| k != row && k != column);
@@ -99,10 +99,6 @@ fn changes<T: DoubleScalar>(
         }
     }
     Ok(changes)
-}
-
-fn rows_in<T: DoubleScalar>(matrix: &SparseMatrix<T>, column: usize) -> &[u32] {
-    &matrix.row_indices()[matrix.starts()[column] as usize..matrix.starts()[column + 1] as usize]
 }
 
 /// Whether the two differ by one in the last digit of a file that was printed with so many.

@@ -76,15 +76,10 @@ impl<T: Scalar> Mirrored<T> {
         links: impl FnOnce() -> Result<Links>,
     ) -> Result<()> {
         let Self { row, column, value, mirror } = self;
-        let involved = [
-            (row, column, value),
-            (column, row, mirror),
-            (row, row, diagonal[0]),
-            (column, column, diagonal[1]),
-        ];
-        if let Some(&(row, column, value)) = involved.iter().find(|entry| !entry.2.is_finite()) {
-            return Err(Error::not_finite("the matrix", row, column, value));
-        }
+        Error::check_finite_entry(row, column, value)?;
+        Error::check_finite_entry(column, row, mirror)?;
+        Error::check_finite_entry(row, row, diagonal[0])?;
+        Error::check_finite_entry(column, column, diagonal[1])?;
         let diagonal = diagonal.map(modulus);
         if needed <= modulus(mirror).max(diagonal[0].min(diagonal[1])) {
             return Ok(());

@@ -72,17 +72,9 @@ impl AnalysedPattern {
         }
 
         let mut indices = memory::zeroed(pattern.stored())?;
-        let mut rest = indices.as_mut_slice();
-        let pieces = (0..piece_count(&starts)).map(|piece| {
-            let majors = piece_majors(&starts, piece);
-            let len = (starts[majors.end] - starts[majors.start]) as usize;
-            let own;
-            (own, rest) = std::mem::take(&mut rest).split_at_mut(len);
-            (majors, own)
-        });
         let copy = |(majors, own), _: &Worker| copy_indices(pattern, majors, own);
         let mut whole = Survey::default();
-        for part in worker.map(pieces.collect(), copy) {
+        for part in worker.map(pieces(&starts, &mut indices), copy) {
             let part = part?;
             whole.before_diagonal |= part.before_diagonal;
             whole.after_diagonal |= part.after_diagonal;
@@ -187,10 +179,20 @@ impl AnalysedPattern {
 
     /// Writes the real parts of the diagonal entries, with zero where one is absent.
     pub fn diagonal<T: Scalar>(&self, values: &[T], diagonal: &mut [f64]) {
+        self.diagonal_from(0, values, diagonal);
+    }
+
+    /// The same for the rows from `first` on.
+    pub(super) fn diagonal_from<T: Scalar>(
+        &self,
+        first: usize,
+        values: &[T],
+        diagonal: &mut [f64],
+    ) {
         diagonal.fill(0.0);
-        self.for_each_used_entry(0..self.order(), |position, row, column| {
+        self.for_each_used_entry(first..first + diagonal.len(), |position, row, column| {
             if row == column {
-                diagonal[row as usize] += values[position as usize].re().to_f64();
+                diagonal[row as usize - first] += values[position as usize].re().to_f64();
             }
         });
     }
@@ -209,15 +211,19 @@ impl AnalysedPattern {
     }
 }
 
-pub(super) fn piece_count(starts: &[u32]) -> usize {
-    starts[starts.len() - 1] as usize / PIECE + 1
-}
-
-/// The majors that start within the given stretch of `PIECE` positions.
-pub(super) fn piece_majors(starts: &[u32], piece: usize) -> Range<usize> {
-    let starts = &starts[..starts.len() - 1];
-    let first = |piece| starts.partition_point(|&start| start as usize / PIECE < piece);
-    first(piece)..first(piece + 1)
+/// Cuts an array with an item for each entry into pieces for a team, each with its majors. A piece has
+/// the majors that start within one range of `PIECE` positions.
+pub(super) fn pieces<'a, T>(
+    starts: &[u32],
+    mut items: &'a mut [T],
+) -> Vec<(Range<usize>, &'a mut [T])> {
+    let (count, firsts) = (items.len() / PIECE + 1, &starts[..starts.len() - 1]);
+    let first = |piece| firsts.partition_point(|&start| start as usize / PIECE < piece);
+    let cut = |majors: Range<usize>| {
+        let own = items.split_off_mut(..(starts[majors.end] - starts[majors.start]) as usize)?;
+        Some((majors, own))
+    };
+    (0..count).map(|piece| first(piece)..first(piece + 1)).filter_map(cut).collect()
 }
 
 /// Checks the indices of `majors` and copies them to `copy`, which has just the room.

@@ -12,7 +12,7 @@ use cholla_scheduler::Worker;
 use cholla_support::memory;
 
 use super::agreement::{Mirrored, real_diagonal, tolerance};
-use super::analysed::{ABSENT, AnalysedPattern, Mirrors, PIECE, UNUSED, piece_count, piece_majors};
+use super::analysed::{ABSENT, AnalysedPattern, Mirrors, PIECE, UNUSED, pieces};
 use crate::{Result, Scalar};
 
 #[inline(always)]
@@ -54,15 +54,8 @@ impl AnalysedPattern {
         if means.len() != values.len() {
             *means = memory::zeroed(values.len())?;
         }
-        let mut rest = means.as_mut_slice();
-        let cut = |piece| {
-            let majors = piece_majors(&self.starts, piece);
-            let len = (self.starts[majors.end] - self.starts[majors.start]) as usize;
-            Some((majors, rest.split_off_mut(..len)?))
-        };
-        let pieces = (0..piece_count(&self.starts)).filter_map(cut).collect();
         let each = |(majors, own), _: &Worker| self.means_of(majors, mirrors, values, own);
-        worker.map(pieces, each).into_iter().collect()
+        worker.map(pieces(&self.starts, means), each).into_iter().collect()
     }
 
     fn means_of<T: Scalar>(

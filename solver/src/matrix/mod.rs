@@ -23,11 +23,10 @@ mod view;
 
 pub(crate) use agreement::{Mirrored, real_diagonal, tolerance};
 pub(crate) use analysed::AnalysedPattern;
-pub(crate) use hermitian::{Pair, SparseRows, lower_triangle};
+pub(crate) use hermitian::{Pair, lower_triangle};
 pub use owned::SparseMatrix;
-pub(crate) use product::HermitianProduct;
+pub(crate) use product::{HermitianProduct, InRow, Rectangle, SparseRows, Sum};
 pub use rounded::DoubleScalar;
-pub(crate) use rounded::round;
 pub(crate) use values::ValueScratch;
 pub use view::{AsMatrix, AsPattern, Index, MatrixRef, PatternRef};
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use cholla_support::memory;
+use cholla_support::{Counts, memory};
 
 use super::{
     AsMatrix, AsPattern, MatrixRef, PatternRef, Triangle, check_entries, check_shape, check_square,
@@ -82,25 +82,21 @@ impl<T: Scalar> SparseMatrix<T> {
         mut values: Vec<T>,
     ) -> Result<Self> {
         check_entries(values.len() as u64)?;
-        let mut starts: Vec<u32> = memory::zeroed(columns + 1)?;
-        for &column in &column_of {
-            starts[column as usize] += 1;
-        }
-        for column in 0..columns {
-            starts[column + 1] += starts[column];
-        }
-        if column_of.is_sorted() {
-            starts.rotate_right(1);
-            starts[0] = 0;
+        let starts = if column_of.is_sorted() {
+            let mut start = 0;
+            memory::collect((0..columns as u32 + 1).map(|column| {
+                start += column_of[start..].iter().take_while(|&&other| other < column).count();
+                start as u32
+            }))?
         } else {
-            for entry in column_of.iter_mut().rev() {
-                let end = &mut starts[*entry as usize];
-                *end -= 1;
-                *entry = *end;
-            }
+            let mut counts = Counts::new(columns)?;
+            column_of.iter().for_each(|&column| counts.count(column as usize));
+            let mut cursors = counts.into_cursors();
+            column_of.iter_mut().for_each(|entry| *entry = cursors.next(*entry as usize) as u32);
             indices = scattered(indices, &column_of)?;
             values = scattered(values, &column_of)?;
-        }
+            cursors.into_starts()
+        };
         release(column_of);
         Self { rows, starts, indices, values }.tidied()
     }
@@ -186,8 +182,9 @@ impl<T: Scalar> SparseMatrix<T> {
         SparseMatrix { rows, starts, indices, values: bytemuck::cast_vec(values) }
     }
 
+    /// Where a column lies among the entries.
     #[inline]
-    fn positions(&self, column: usize) -> Range<usize> {
+    pub(crate) fn positions(&self, column: usize) -> Range<usize> {
         self.starts[column] as usize..self.starts[column + 1] as usize
     }
 
@@ -275,10 +272,9 @@ impl<T: Scalar> MatrixRef<'_, T> {
         self.check_lengths()?;
         let mut row_of = memory::with_capacity(self.values().len())?;
         let mut column_of = memory::with_capacity(self.values().len())?;
-        self.try_for_each(|row, column, _| {
+        self.pattern().for_each(|_, row, column| {
             row_of.push(row as u32);
             column_of.push(column as u32);
-            Ok(())
         })?;
         let values = memory::collect(self.values().iter().copied())?;
         SparseMatrix::from_coordinates(self.rows(), self.columns(), row_of, column_of, values)

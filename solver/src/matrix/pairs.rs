@@ -1,7 +1,7 @@
 //! The entries of a square pattern, grouped by the pair {(i, j), (j, i)} that each belongs to.
 //! O(nnz log(longest column)) time, 8 bytes an entry.
 
-use cholla_support::memory;
+use cholla_support::{Counts, memory};
 
 use super::PatternRef;
 use crate::{Result, Scalar};
@@ -32,24 +32,15 @@ pub(super) struct Pairs {
 
 impl Pairs {
     pub fn new(pattern: PatternRef) -> Result<Self> {
-        // Counts sit two places up, so that filling leaves each start where it belongs.
-        let mut starts: Vec<u32> = memory::zeroed(pattern.rows() + 2)?;
-        pattern.try_for_each(|_, row, column| {
-            starts[row.min(column) + 2] += 1;
-            Ok(())
-        })?;
-        for index in 1..starts.len() {
-            starts[index] += starts[index - 1];
-        }
+        let mut counts = Counts::<u32>::new(pattern.rows())?;
+        pattern.for_each(|_, row, column| counts.count(row.min(column)))?;
+        let mut cursors = counts.into_cursors();
         let mut members = memory::filled(pattern.stored(), Member { key: 0, position: 0 })?;
-        pattern.try_for_each(|position, row, column| {
-            let next = &mut starts[row.min(column) + 1];
+        pattern.for_each(|position, row, column| {
             let key = 2 * row.max(column) as u32 + u32::from(row < column);
-            members[*next as usize] = Member { key, position: position as u32 };
-            *next += 1;
-            Ok(())
+            members[cursors.next(row.min(column))] = Member { key, position: position as u32 };
         })?;
-        starts.pop();
+        let starts = cursors.into_starts();
         for range in starts.windows(2) {
             members[range[0] as usize..range[1] as usize].sort_unstable();
         }

@@ -7,11 +7,10 @@ impl PatternRef<'_> {
     /// Whether the indices of each column or row rise strictly, so that none is repeated.
     pub fn is_sorted(&self) -> Result<bool> {
         let (mut last, mut is_sorted) = (None, true);
-        self.try_for_each(|_, row, column| {
+        self.for_each(|_, row, column| {
             let place = Some(if self.by_rows { (row, column) } else { (column, row) });
             is_sorted &= last < place;
             last = place;
-            Ok(())
         })?;
         Ok(is_sorted)
     }

@@ -96,6 +96,14 @@ impl AnalysedPattern {
         Error::check_size("values of the matrix", self.stored(), values.len())
     }
 
+    /// Checks that the numbers which are used are finite.
+    pub fn check_finite<T: Scalar>(&self, values: &[T]) -> Result<()> {
+        if values.iter().all(|value| value.is_finite()) {
+            return Ok(());
+        }
+        self.first_not_finite(values).map_or(Ok(()), Err)
+    }
+
     /// Names the first used entry that is NaN or infinite.
     pub fn first_not_finite<T: Scalar>(&self, values: &[T]) -> Option<Error> {
         let mut first = None;

@@ -208,14 +208,19 @@ impl<'a> PatternRef<'a> {
         Ok(())
     }
 
+    /// Like [`try_for_each`](Self::try_for_each), for a visitor that cannot fail.
+    #[inline]
+    pub(crate) fn for_each(&self, mut visit: impl FnMut(usize, usize, usize)) -> Result<()> {
+        self.try_for_each(|position, row, column| {
+            visit(position, row, column);
+            Ok(())
+        })
+    }
+
     /// Whether there are entries, even zeros, both above and below the diagonal.
     pub fn has_both_triangles(&self) -> Result<bool> {
         let (mut below, mut above) = (false, false);
-        self.try_for_each(|_, row, column| {
-            below |= row > column;
-            above |= row < column;
-            Ok(())
-        })?;
+        self.for_each(|_, i, j| (below, above) = (below | (i > j), above | (i < j)))?;
         Ok(below && above)
     }
 }
@@ -286,6 +291,14 @@ impl<'a, T: Scalar> MatrixRef<'a, T> {
     pub(crate) fn check_lengths(&self) -> Result<()> {
         self.pattern.check_lengths()?;
         Error::check_size("values of the matrix", self.pattern.stored(), self.values.len())
+    }
+
+    /// Names the first stored entry that is NaN or infinite.
+    pub(crate) fn check_finite(&self) -> Result<()> {
+        if self.values.iter().all(|value| value.is_finite()) {
+            return self.check_lengths();
+        }
+        self.try_for_each(|row, column, value| Error::check_finite_entry(row, column, value))
     }
 
     /// Calls `visit(row, column, value)` in storage order, checking the storage on the way.

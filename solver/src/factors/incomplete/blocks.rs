@@ -9,7 +9,7 @@
 use std::ops::Range;
 
 use cholla_scheduler::{Dag, DagBuilder, Worker};
-use cholla_support::{Shared, memory};
+use cholla_support::{Counts, Shared, memory};
 
 use super::fill::Fill;
 use crate::Result;
@@ -39,19 +39,16 @@ impl Triangle {
     /// The rows of the result are sorted.
     fn transposed(&self) -> Result<Self> {
         let order = self.starts.len() - 1;
-        // The count of row i goes to place i + 2, so that filling leaves its end at i + 1.
-        let mut starts: Vec<u32> = memory::zeroed(order + 2)?;
-        self.columns.iter().for_each(|&column| starts[column as usize + 2] += 1);
-        (2..order + 2).for_each(|row| starts[row] += starts[row - 1]);
-        let mut columns = memory::zeroed(self.columns.len())?;
+        let mut counts = Counts::new(order)?;
+        self.columns.iter().for_each(|&column| counts.count(column as usize));
+        let (mut cursors, mut columns) =
+            (counts.into_cursors(), memory::zeroed(self.columns.len())?);
         for row in 0..order {
             for &column in &self.columns[self.range(row)] {
-                columns[starts[column as usize + 1] as usize] = row as u32;
-                starts[column as usize + 1] += 1;
+                columns[cursors.next(column as usize)] = row as u32;
             }
         }
-        starts.pop();
-        Ok(Self { starts, columns })
+        Ok(Self { starts: cursors.into_starts(), columns })
     }
 }
 

@@ -5,7 +5,7 @@
 //! diagonal. A few random vectors estimate that trace (Hutchinson, Commun. Stat. Simul. Comput. 19, 1990).
 //! The root of each pivot and its reciprocal add up to four more roundings for each row.
 
-use cholla_kernels::magnitude::widen;
+use cholla_kernels::magnitude::{exponent, widen};
 use cholla_kernels::random_entry;
 use cholla_support::memory;
 
@@ -39,7 +39,7 @@ impl<T: DoubleScalar> MixedCholesky<T> {
             Stage::Double(double, _) => return double.log_det().map(Some),
             Stage::Failed => return Err(Error::InvalidFactor),
         };
-        let exponents = self.scales.iter().map(|scale| (scale.to_bits() >> 52) as i64 - 1023);
+        let exponents = self.scales.iter().map(|&scale| i64::from(exponent(scale)));
         let found =
             single.log_det()? - 2.0 * std::f64::consts::LN_2 * exponents.sum::<i64>() as f64;
         let roundings = self.trace_of_inverse(single)? + 4.0 * self.analysis.order() as f64;

@@ -6,10 +6,7 @@ use cholla_kernels::magnitude::modulus;
 use cholla_krylov::rows::StoredMatrix;
 
 use crate::matrix::SparseRows;
-use crate::{AsMatrix, Cholesky, Error, Executor, MatrixRef, NormalEquations, Result, Scalar};
-
-/// The entries in a team's piece of a product, on average: about 30 µs of reading.
-const PIECE: usize = 1 << 15;
+use crate::{AsMatrix, Cholesky, Error, Executor, NormalEquations, Result, Scalar};
 
 /// A square matrix, known by its products. A closure `|x: &[T], y: &mut [T]| -> Result<()>` is one.
 pub trait Operator<T> {
@@ -94,12 +91,7 @@ impl<T: Scalar> HermitianOperator<T> {
         matrix: &(impl AsMatrix<T> + ?Sized),
         executor: &Executor,
     ) -> Result<Self> {
-        Self::of_view(matrix.as_matrix(), executor)
-    }
-
-    fn of_view(matrix: MatrixRef<T>, executor: &Executor) -> Result<Self> {
-        let serial = matrix.values().len() < 2 * PIECE;
-        let rows = executor.inner().enter(serial, |worker| SparseRows::whole(matrix, worker))?;
+        let rows = SparseRows::whole(matrix.as_matrix(), executor.inner())?;
         Ok(Self { executor: executor.clone(), rows })
     }
 }
@@ -109,12 +101,7 @@ impl<T: Scalar> Operator<T> for HermitianOperator<T> {
         let (rows, order) = (&self.rows, self.rows.order());
         Error::check_size("rows of the vector", order, x.len())?;
         Error::check_size("rows of the product", order, y.len())?;
-        let height = order.div_ceil(rows.values.len() / PIECE + 1).max(1);
-        self.executor.inner().enter(rows.values.len() < 2 * PIECE, |worker| {
-            worker.map(y.chunks_mut(height).enumerate().collect(), |(piece, y), _| {
-                rows.multiply(piece * height, x, y);
-            })
-        });
+        rows.multiply(self.executor.inner(), x, y);
         Ok(())
     }
 

@@ -6,6 +6,7 @@
 //! block diagonal in V ⊗ I, with blocks A₂ + λⱼ·B₂.
 
 use cholla_kernels::general::{Block, Store};
+use cholla_kernels::magnitude::infinity_norm;
 use cholla_krylov::eigen::{self, Eigen};
 use cholla_scheduler::{Executor, ProgressCounter};
 use cholla_support::{Buffer, memory};
@@ -13,10 +14,10 @@ use cholla_support::{Buffer, memory};
 use super::{LEAST_SHARED, sweep};
 use crate::factor::solve::{Solver, Stages};
 use crate::factor::sweeps::Sweeps;
-use crate::matrix::Pair;
+use crate::matrix::{Pair, SparseRows};
 use crate::{
-    AnalysisBuilder, Cholesky, CholeskyBatch, DenseMatrix, DenseMut, DenseRef, Error, Ordering,
-    Phase, Real, Result, Scalar, SparseMatrix,
+    AnalysisBuilder, AsMatrix, Cholesky, CholeskyBatch, DenseMatrix, DenseMut, DenseRef, Error,
+    Ordering, Phase, Real, Result, Scalar, SparseMatrix,
 };
 
 /// The greatest order of a factor that is diagonalised. Its 9n³ operations then take minutes.
@@ -116,20 +117,16 @@ fn diagonal<T: Scalar>(a: &SparseMatrix<T>) -> impl Iterator<Item = f64> {
 /// of S⁻¹·B₂, by two steps of the power method. `b2` is a lower triangle.
 fn sensitivity<T: Scalar>(s: &Cholesky<T>, b2: &SparseMatrix<T>) -> Result<f64> {
     let mut x = memory::collect((0..b2.rows()).map(|row| T::from_f64(2.0 + (row as f64).sin())))?;
-    let mut growth = 0.0;
+    let (executor, mut growth) = (s.analysis().executor(), 0.0);
+    let b2 = SparseRows::whole(b2.as_matrix(), executor)?;
     for _ in 0..2 {
-        let mut y = memory::filled(x.len(), T::ZERO)?;
-        for (row, column, value) in b2.triplets() {
-            y[row] += value * x[column];
-            if row != column {
-                y[column] += value.conj() * x[row];
-            }
-        }
+        let mut y = memory::zeroed(x.len())?;
+        b2.multiply(executor, &x, &mut y);
         match s.solve_in_place(&mut y) {
             Err(Error::NotFinite { .. }) => return Ok(f64::INFINITY),
             other => other?,
         }
-        growth = y.iter().map(|value| value.abs().to_f64()).fold(0.0, f64::max);
+        growth = infinity_norm(&y);
         if !growth.is_normal() {
             break;
         }

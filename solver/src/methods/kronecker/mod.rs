@@ -9,9 +9,11 @@ mod terms;
 
 use std::fmt;
 
+use cholla_kernels::magnitude::{Scale, exponent, largest, modulus, nearest};
 use cholla_scheduler::Worker;
 use cholla_support::memory;
 
+use crate::accuracy::residual::worst_column;
 use crate::iterative::{Operator, Preconditioner};
 use crate::matrix::lower_triangle;
 use crate::{
@@ -117,8 +119,7 @@ impl KroneckerBuilder {
                 (Inverse::Product(vec![factor]), log_det)
             }
         };
-        let terms =
-            executor.inner().enter(true, |worker| Terms::new(factors, orders, terms, worker))?;
+        let terms = Terms::new(factors, orders, terms, executor.inner())?;
         Ok(Kronecker { executor, order, terms, inverse, log_det })
     }
 }
@@ -273,12 +274,15 @@ impl<T: Scalar> Kronecker<T> {
         x: &(impl AsDense<T> + ?Sized),
         b: &(impl AsDense<T> + ?Sized),
     ) -> Result<f64> {
-        let (x, b) = (x.as_dense(), b.as_dense());
-        self.check_sides(b, x)?;
-        x.check_finite("the solution")?;
-        (0..b.columns()).try_fold(0.0f64, |worst, column| {
-            let (x, b) = (x.column(column)?, b.column(column)?);
-            Ok(worst.max(self.enter(|worker| self.terms.backward_error(&x, &b, worker))?))
+        let (norm, mut product) = (self.terms.norm(), memory::zeroed(self.order)?);
+        let scale_q = Scale::new(-exponent(norm));
+        let sizes = (self.order, scale_q.of(norm).re, exponent(norm));
+        worst_column(sizes, x.as_dense(), b.as_dense(), &mut |(x, scale_x), (b, scale_b)| {
+            let x = memory::collect(x.iter().map(|&x| nearest(scale_x.of(x))))?;
+            self.apply(&x, &mut product)?;
+            product.as_dense().check_finite("the product").map_err(|_| Error::Overflow)?;
+            let residual = |(&b, &y): (&T, &T)| modulus(scale_b.of(b) - scale_q.of(y));
+            Ok(largest(b.iter().zip(&product).map(residual)))
         })
     }
 }

@@ -1,10 +1,10 @@
 //! Products with a sum of Kronecker products of sparse matrices.
 
-use cholla_scheduler::Worker;
+use cholla_scheduler::{Executor, Worker};
 use cholla_support::memory;
 
 use crate::matrix::SparseRows;
-use crate::{AsMatrix, Error, Real, Result, Scalar, SparseMatrix};
+use crate::{AsMatrix, Result, Scalar, SparseMatrix};
 
 /// The entries of a product in a team's piece: some tens of microseconds.
 const PIECE: usize = 1 << 13;
@@ -22,9 +22,10 @@ impl<T: Scalar> Terms<T> {
         matrices: &[SparseMatrix<T>],
         orders: Vec<usize>,
         terms: Vec<Vec<Option<usize>>>,
-        worker: &Worker,
+        executor: &Executor,
     ) -> Result<Self> {
-        let matrices = matrices.iter().map(|matrix| SparseRows::whole(matrix.as_matrix(), worker));
+        let matrices =
+            matrices.iter().map(|matrix| SparseRows::whole(matrix.as_matrix(), executor));
         Ok(Self { matrices: matrices.collect::<Result<_>>()?, orders, terms })
     }
 
@@ -49,28 +50,11 @@ impl<T: Scalar> Terms<T> {
         Ok(())
     }
 
-    pub fn backward_error(&self, x: &[T], b: &[T], worker: &Worker) -> Result<f64> {
-        let norm =
-            |vector: &[T]| vector.iter().map(|entry| entry.abs().to_f64()).fold(0.0, f64::max);
-        let (norm_x, norm_b) = (norm(x), norm(b));
-        if norm_b == 0.0 || norm_x == 0.0 {
-            return Ok(if norm_b == 0.0 { 0.0 } else { 1.0 });
-        }
-        // Both vectors are divided by ‖x‖, so that only a ‖Q‖ out of range can overflow.
-        let unit = T::Real::nearest(norm_x);
-        let scaled = |value: &T| T::from_parts(value.re() / unit, value.im() / unit);
-        let mut residual = memory::zeroed(x.len())?;
-        self.multiply(&memory::collect(x.iter().map(scaled))?, &mut residual, worker)?;
-        residual.iter_mut().zip(b).for_each(|(entry, b)| *entry -= scaled(b));
+    /// The sum of the infinity norms of the terms.
+    pub fn norm(&self) -> f64 {
         let of_term = |term: &Vec<Option<usize>>| {
             term.iter().flatten().map(|&matrix| self.matrices[matrix].norm()).product::<f64>()
         };
-        let error =
-            norm(&residual) / (self.terms.iter().map(of_term).sum::<f64>() + norm_b / norm_x);
-        if residual.iter().all(|entry| entry.is_finite()) {
-            Ok(error)
-        } else {
-            Err(Error::Overflow)
-        }
+        self.terms.iter().map(of_term).sum()
     }
 }

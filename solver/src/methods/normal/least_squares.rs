@@ -9,10 +9,9 @@ mod heavy_rows;
 
 use std::fmt;
 
-use cholla_kernels::magnitude::{modulus, power_of_two};
+use cholla_kernels::magnitude::{largest, modulus, nearest, power_of_two, widen};
 use cholla_support::memory;
 
-use super::rectangle::{Sum, check_finite};
 use super::{NormalEquations, NormalEquationsBuilder, Products};
 use crate::accuracy::refinement::{Contraction, contraction};
 use crate::iterative::Unfinished;
@@ -104,7 +103,7 @@ impl<T: Scalar> LeastSquares<T> {
             return Err(Error::Underdetermined { rows, columns });
         }
         let (copy, mut scales) = (a.to_matrix()?, memory::zeroed(columns)?);
-        check_finite(&copy, copy.values())?;
+        copy.as_matrix().check_finite()?;
         let adjoint = scaled_adjoint(&copy, &[], &mut scales)?;
         drop(copy);
         let (normal, shares) = (options.plan(adjoint)?, Vec::new());
@@ -288,9 +287,5 @@ fn scaled_adjoint<T: Scalar>(
 
 /// The product with a number that may be outside the range of `T`.
 fn times<T: Scalar>(value: T, factor: f64) -> T {
-    Sum { value: cholla_kernels::magnitude::widen(value) * factor, size: 0.0 }.rounded()
-}
-
-fn largest(sizes: impl Iterator<Item = f64>) -> f64 {
-    sizes.fold(0.0, f64::max)
+    nearest(widen(value) * factor)
 }

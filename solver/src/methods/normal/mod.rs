@@ -3,26 +3,25 @@
 mod dense_columns;
 mod least_squares;
 mod product;
-mod rectangle;
 mod singularity;
 
 use std::fmt;
 
 use cholla_kernels::Kernels;
-use cholla_kernels::magnitude::modulus;
+use cholla_kernels::magnitude::{modulus, nearest, widen};
 use cholla_scheduler::Executor;
 use cholla_support::{Buffer, memory};
 
 use crate::accuracy::refinement::{Equations, MOST_STEPS, Refined, Refiner, Scales};
 use crate::factor::rounding_level;
 use crate::factor::singularity::InverseIteration;
+use crate::matrix::{Rectangle, Sum};
 use crate::{
     Analysis, AnalysisBuilder, AsDense, AsDenseMut, AsMatrix, Cholesky, DenseMut, Device, Error,
     Real, Result, Scalar, SparseMatrix, WeakPivot,
 };
 use dense_columns::ProductForm;
 use product::Product;
-use rectangle::{Rectangle, Sum, check_finite};
 
 pub use least_squares::{LeastSquares, LeastSquaresBuilder, LeastSquaresSolution};
 
@@ -62,7 +61,7 @@ impl NormalEquationsBuilder {
     ) -> Result<NormalEquations<T>> {
         check_weights(a.as_matrix().columns(), d, delta)?;
         let a = a.as_matrix().to_matrix()?;
-        check_finite(&a, a.values())?;
+        a.as_matrix().check_finite()?;
         let mut normal = self.plan(a)?;
         normal.test = (!normal.analysis().allows_singular()).then(Default::default);
         normal.refactor(d, delta)?;
@@ -203,7 +202,7 @@ impl<T: Scalar> NormalEquations<T> {
             (memory::collect(diagonal.iter().copied())?, T::Real::EPSILON.to_f64());
         let (mut p, a) = (form.clear()?, &a.columns);
         for (index, &column) in dense.iter().enumerate() {
-            for position in a.starts()[column] as usize..a.starts()[column + 1] as usize {
+            for position in a.positions(column) {
                 let row = a.row_indices()[position] as usize;
                 p[(row, index)] = a.values()[position].scale(d[column].sqrt());
                 diagonal[row] += modulus(p[(row, index)]).powi(2);
@@ -374,7 +373,7 @@ impl<T: Scalar> Equations<T> for Products<'_, T> {
         self.multiply(x, &|column, sum| Sum::default().plus(T::from_real(d[column]), sum));
         for (row, sum) in self.by_row.iter().enumerate() {
             let sum = sum.plus(T::from_real(*delta), Sum::of(x[row]));
-            r[row] = Sum::of(b.map_or(T::ZERO, |b| b[row])).plus(-T::ONE, sum).rounded();
+            r[row] = nearest(widen(b.map_or(T::ZERO, |b| b[row])) - sum.value);
             sizes[row] = sum.size;
         }
     }

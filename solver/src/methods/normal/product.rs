@@ -7,13 +7,12 @@
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
-use cholla_kernels::magnitude::widen;
+use cholla_kernels::magnitude::{nearest, widen};
 use cholla_scheduler::{Executor, Worker};
 use cholla_support::memory::{self, Zeroable};
 
-use super::rectangle::{InRow, Rectangle};
-use crate::matrix::check_entries;
-use crate::{Error, MatrixRef, PatternRef, Real, Result, Scalar};
+use crate::matrix::{InRow, Rectangle, check_entries};
+use crate::{Complex64, Error, MatrixRef, PatternRef, Real, Result, Scalar};
 
 /// The least multiplications in a piece: about 100 µs of work.
 const PIECE: usize = 1 << 16;
@@ -160,8 +159,7 @@ impl<T: Scalar> Product<T> {
                     let rows = &rows[starts[column] as usize..starts[column + 1] as usize];
                     for (&row, value) in rows.iter().zip(&mut values) {
                         let sum = &mut sums[parts * row as usize..][..parts];
-                        *value =
-                            T::from_parts(Real::nearest(sum[0]), Real::nearest(sum[parts - 1]));
+                        *value = nearest(Complex64::new(sum[0], sum[parts - 1]));
                         sum.fill(0.0);
                     }
                 }

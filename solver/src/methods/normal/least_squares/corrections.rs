@@ -5,13 +5,13 @@
 //! still changes, a second stage watches the small ones. It also drops each residual that is only
 //! rounding, since that of a huge row would swamp the others.
 
-use cholla_kernels::magnitude::modulus;
+use cholla_kernels::magnitude::{infinity_norm, modulus, nearest};
 use cholla_krylov::{MagnitudeGroups, Space};
 use cholla_support::memory;
 
 use super::super::Products;
-use super::super::rectangle::Sum;
-use super::{LeastSquares, largest};
+use super::LeastSquares;
+use crate::matrix::Sum;
 use crate::{Real, Result, Scalar};
 
 /// Corrections that halve each time reach the last bit within so many steps.
@@ -38,7 +38,6 @@ pub(super) struct End {
 impl<T: Scalar> LeastSquares<T> {
     /// Takes x to the minimiser for a b of size one, and leaves b − A·x and Aᴴ times that in `products`.
     pub(super) fn correct(&self, products: &mut Products<T>, b: &[T], x: &mut [T]) -> Result<End> {
-        let size = |vector: &[T]| largest(vector.iter().map(|&entry| modulus(entry)));
         let add =
             |x: &mut [T], more: &[T]| x.iter_mut().zip(more).for_each(|(x, &more)| *x += more);
         let (epsilon, mut correction) = (T::Real::EPSILON.to_f64(), memory::zeroed::<T>(x.len())?);
@@ -46,7 +45,7 @@ impl<T: Scalar> LeastSquares<T> {
         let (mut last, mut steps) = (f64::INFINITY, 0);
         let (change, whole) = loop {
             products.correction(x, &residual, &mut correction)?;
-            let (change, whole) = (size(&correction), size(x));
+            let (change, whole) = (infinity_norm(&correction), infinity_norm(x));
             if change <= epsilon * whole || change > last / 2.0 || steps == MOST_STEPS {
                 break (change, whole);
             }
@@ -85,7 +84,8 @@ impl<T: Scalar> LeastSquares<T> {
         };
         let is_in_doubt =
             rough > 0.0 && (self.contraction > BRISK || end.steps == steps + MOST_STEPS);
-        end.change = if is_in_doubt { 1.0 } else { size(&correction) / (size(x) + 1.0) };
+        end.change =
+            if is_in_doubt { 1.0 } else { infinity_norm(&correction) / (infinity_norm(x) + 1.0) };
         products.multiply(x, &residual);
         Ok(end)
     }
@@ -116,7 +116,10 @@ impl<T: Scalar> Products<'_, T> {
         correction: &mut [T],
     ) -> Result<()> {
         self.multiply(x, between);
-        correction.iter_mut().zip(&self.by_row).for_each(|(entry, sum)| *entry = sum.rounded());
+        correction
+            .iter_mut()
+            .zip(&self.by_row)
+            .for_each(|(entry, sum)| *entry = nearest(sum.value));
         self.normal.solve_in_place(correction)
     }
 }

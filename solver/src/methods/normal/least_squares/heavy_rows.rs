@@ -7,13 +7,12 @@
 //! its last change of s is a backward error in b. So the choice of the shares, which is a heuristic,
 //! decides only whether there is a result.
 
-use cholla_kernels::magnitude::{modulus, widen};
+use cholla_kernels::magnitude::{largest, modulus, nearest, widen};
 use cholla_support::memory;
 
 use super::super::Products;
-use super::super::rectangle::Sum;
+use super::LeastSquares;
 use super::corrections::{BRISK, End, MOST_STEPS};
-use super::{LeastSquares, largest};
 use crate::{Error, Real, Result, Scalar, SparseMatrix};
 
 /// Rows whose weights differ by less than this power of two are alike.
@@ -104,7 +103,7 @@ impl<T: Scalar> LeastSquares<T> {
                 let next = sum.value * (1.0 - self.shares[row] * self.shares[row]);
                 let terms = sum.size + if b[row] == T::ZERO { floor } else { 0.0 };
                 error = error.max(modulus(next - shift) / terms.max(f64::MIN_POSITIVE));
-                moved[row] = b[row] + Sum { value: next, size: 0.0 }.rounded();
+                moved[row] = b[row] + nearest(next);
                 sum.value -= shift;
             }
             if error <= epsilon || error > 0.75 * last || rounds == MOST_STEPS {

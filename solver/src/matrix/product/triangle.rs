@@ -7,15 +7,13 @@
 
 use std::ops::Range;
 
-use cholla_kernels::magnitude::{modulus, widen};
+use cholla_kernels::magnitude::{nearest, widen};
 use cholla_scheduler::Executor;
 use cholla_support::Buffer;
 
-use super::AnalysedPattern;
+use super::{PIECE, Sum};
+use crate::matrix::AnalysedPattern;
 use crate::{Complex64, Real, Result, Scalar};
-
-/// The least entries in a piece: about 100 µs of work.
-const LEAST_PIECE: usize = 1 << 15;
 
 /// Memory bounds the product, and more threads than this add no bandwidth.
 const MOST_PIECES: usize = 16;
@@ -58,34 +56,29 @@ impl<'a, T: Scalar> HermitianProduct<'a, T> {
 
     fn sum_piece(pattern: &AnalysedPattern, values: &[T], piece: &Piece, x: &[T], to: &mut [f64]) {
         to.fill(0.0);
-        let mut add = |row: usize, term: Complex64, size: f64| {
+        let mut add = |row: usize, term: Sum| {
             let sums = &mut to[(row - piece.window.start) * Self::WIDTH..][..Self::WIDTH];
-            sums[0] += size;
-            sums[1] += term.re;
+            sums[0] += term.size;
+            sums[1] += term.value.re;
             if T::IS_COMPLEX {
-                sums[2] += term.im;
+                sums[2] += term.value.im;
             }
         };
-        let times = |a: Complex64, b: T| match T::IS_COMPLEX {
-            true => a * widen(b),
-            false => (a.re * b.re().to_f64()).into(),
-        };
+        let conj = |entry: Sum| Sum { value: entry.value.conj(), ..entry };
         for major in piece.majors.clone() {
-            let (own, own_size) = (x[major], modulus(x[major]));
-            let (mut sum, mut size) = (Complex64::ZERO, 0.0);
+            let (own, mut sum) = (Sum::of(x[major]), Sum::default());
             pattern.for_each_used_entry(major..major + 1, |position, row, column| {
-                let (minor, value) = ((row ^ column) as usize ^ major, values[position as usize]);
-                let (mut in_row, entry_size) = (widen(value), modulus(value));
+                let minor = (row ^ column) as usize ^ major;
+                let mut in_row = Sum::of(values[position as usize]);
                 if minor == major {
-                    in_row.im = 0.0;
+                    in_row.value.im = 0.0;
                 } else {
-                    in_row = if pattern.by_rows { in_row } else { in_row.conj() };
-                    add(minor, times(in_row.conj(), own), entry_size * own_size);
+                    in_row = if pattern.by_rows { in_row } else { conj(in_row) };
+                    add(minor, conj(in_row).times::<T>(own));
                 }
-                sum += times(in_row, x[minor]);
-                size += entry_size * modulus(x[minor]);
+                sum = sum + in_row.times::<T>(Sum::of(x[minor]));
             });
-            add(major, sum, size);
+            add(major, sum);
         }
     }
 
@@ -93,7 +86,7 @@ impl<'a, T: Scalar> HermitianProduct<'a, T> {
     pub fn residual(&mut self, b: Option<&[T]>, x: &[T], r: &mut [T], sizes: &mut [f64]) {
         let (pattern, values, pieces, width) =
             (self.pattern, self.values, &self.pieces, Self::WIDTH);
-        self.executor.enter(pattern.stored() < 2 * LEAST_PIECE, |worker| {
+        self.executor.enter(pattern.stored() < 2 * PIECE, |worker| {
             let mut rest = &mut self.sums[..];
             let cut = |piece: &Piece| rest.split_off_mut(..piece.window.len() * width);
             let windows = pieces.iter().filter_map(cut).zip(pieces).collect();
@@ -116,8 +109,7 @@ impl<'a, T: Scalar> HermitianProduct<'a, T> {
                 }
                 for (row, totals) in totals.chunks_exact(width).take(r.len()).enumerate() {
                     let b = b.map_or(Complex64::ZERO, |b| widen(b[top + row]));
-                    let (re, im) = (b.re - totals[1], b.im - totals[width - 1]);
-                    r[row] = T::from_parts(T::Real::nearest(re), T::Real::nearest(im));
+                    r[row] = nearest(b - Complex64::new(totals[1], totals[width - 1]));
                     sizes[row] = totals[0];
                 }
             });
@@ -133,7 +125,7 @@ fn survey(
     real_part: &(dyn Fn(usize) -> f64 + Sync),
 ) -> Vec<Piece> {
     let (order, stored) = (pattern.order(), pattern.stored());
-    let count = (stored / LEAST_PIECE).clamp(1, MOST_PIECES);
+    let count = (stored / PIECE).clamp(1, MOST_PIECES);
     let first = |piece: usize| match piece == count {
         true => order,
         false => pattern.starts.partition_point(|&start| (start as usize) < stored / count * piece),
