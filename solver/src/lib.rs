@@ -37,19 +37,31 @@
 //! | solve a system too large to factor | [`IncompleteCholesky`] and [`iterative`] |
 //! | solve one too large to form | [`Kronecker`] |
 
-mod accuracy;
-mod analysis;
-mod device;
+// Each module imports only those above it, which `tests/product/layout.rs` checks. The blank lines
+// keep rustfmt from sorting them.
 mod error;
-mod factor;
-mod factors;
-mod files;
-pub mod io;
-mod matrix;
-mod methods;
-mod plan;
+
 mod runtime;
+
+mod matrix;
+
+mod files;
+
+mod device;
+mod factor;
+mod plan;
+
+mod analysis;
+
+mod accuracy;
+
 mod saved;
+
+mod factors;
+
+mod methods;
+
+pub mod io;
 
 pub use cholla_kernels::{Real, Scalar};
 pub use num_complex::{Complex32, Complex64};

@@ -48,5 +48,6 @@ mod structured_commands;
 mod terminal;
 mod threads;
 
-// The manual.
+// The manual and the sources.
+mod layout;
 mod manual;
