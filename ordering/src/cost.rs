@@ -6,7 +6,8 @@ use std::ops::AddAssign;
 /// A factorization's dense rate on two AVX2 cores: 55 GFLOP/s.
 pub(crate) const SECONDS_PER_OPERATION: f64 = 1.0 / 55e9;
 
-/// What a factorization and a solve spend on each entry of L besides: clearing, indexing, reading.
+/// What a factorization and a solve spend on each entry of L apart from arithmetic: clearing, indexing,
+/// reading.
 const SECONDS_PER_ENTRY: f64 = 4e-9;
 
 /// Σcⱼ and Σcⱼ² over some columns of L, where cⱼ counts column j with its diagonal.
@@ -17,7 +18,7 @@ pub(crate) struct Cost {
 }
 
 impl Cost {
-    /// The cost of a dense triangle of `columns` with `below` full rows under it.
+    /// The cost of a dense diagonal block of order `columns`, with `below` full rows under it.
     #[inline]
     pub(crate) fn of_block(columns: u32, below: u32) -> Self {
         let (width, height) = (u64::from(columns), u64::from(below));

@@ -1,17 +1,18 @@
 //! Nested dissection: George, SIAM J. Numer. Anal. 10 (1973). O(edges · log n) time, O(edges)
 //! space.
 //!
-//! A separator is ordered after its two sides, and each side is treated in the same way, down to
-//! leaves that minimum degree orders with the separators around them in view. A leaf that turns out
-//! costly is dissected as well, a costly cut that is unlike a mesh's meets minimum degree as a
-//! rival, and the cheaper order is kept.
+//! A separator is ordered after its two sides, and each side is treated in the same way. The leaves of
+//! this recursion are ordered by minimum degree with a halo: the separators around them. Two kinds of
+//! part are ordered both ways, and keep the cheaper order: a leaf whose factor turns out to be costly,
+//! and a part whose separator is costly and larger than a mesh would have.
 //!
-//! The sides of a cut run side by side, and so do the candidates for one cut and the blocks of one
-//! coarsening. Each part writes only its own stretch of the order, and draws its random numbers
-//! from a seed that its parent chose, so the result does not depend on the threads.
+//! The two sides of a cut are ordered in parallel. So are the candidates for one cut, and the blocks of
+//! one coarsening. Each part writes only its own range of the order, and draws its random numbers from
+//! a seed that its parent chose, so the result does not depend on the threads.
 
 mod band;
 mod bisection;
+mod breadth_first;
 mod coarsening;
 mod cut;
 mod edges;
@@ -21,7 +22,6 @@ mod halo;
 mod hubs;
 mod moves;
 mod multilevel;
-mod sweep;
 
 use cholla_scheduler::{ProgressCounter, Worker};
 use cholla_support::memory;
@@ -30,20 +30,21 @@ use crate::minimum_degree::{Greedy, Score, minimum_degree};
 use crate::random::Random;
 use crate::reduction::Core;
 use crate::{Error, NONE};
-use effort::Shape;
+use breadth_first::BreadthFirstSearch;
+use effort::PartSize;
 use halo::Whole;
-use sweep::Sweep;
 
 #[cfg(test)]
 pub(crate) use band::lightest_in_band;
 pub(crate) use bisection::{Sources, bisect};
+pub(crate) use breadth_first::breadth_first_order;
 #[cfg(test)]
 pub(crate) use cut::SEPARATOR;
 pub(crate) use cut::{Cut, Weighted};
 pub(crate) use effort::Effort;
-pub(crate) use sweep::breadth_first_order;
 
-/// Bounds the recursion. Even cuts of 5 to 2 bring 2³¹ vertices down to a leaf in 51 levels.
+/// Bounds the recursion. Even cuts with sides in the ratio 5:2 bring 2³¹ vertices down to a leaf in 51
+/// levels.
 const DEEPEST: usize = 64;
 
 /// Minimum degree is tried on a part's parent too if it came within this factor on the part.
@@ -51,11 +52,11 @@ const CLOSE: f64 = 1.03;
 
 /// How a part was ordered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Verdict {
+pub(crate) enum PartOutcome {
     /// By minimum degree alone.
     Greedy,
     /// By a cut, but minimum degree may do as well.
-    Doubtful,
+    Inconclusive,
     /// By a cut.
     Dissected,
 }
@@ -67,7 +68,7 @@ pub(crate) fn nested_dissection(
     seed: u64,
     progress: ProgressCounter,
     worker: &Worker,
-) -> Result<(Vec<u32>, Verdict), Error> {
+) -> Result<(Vec<u32>, PartOutcome), Error> {
     let root = Weighted::new(&core.graph, &core.weights);
     let mut greedy = None;
     let is_leaf = !effort.cuts(core.free, root.size(), None, 0)
@@ -75,38 +76,49 @@ pub(crate) fn nested_dissection(
     if is_leaf {
         let found = minimum_degree(root.graph, root.weights, core.free, effort.score(0), progress)?;
         let weight = core.weights[..core.free].iter().sum();
-        if !effort.doubts_leaf(Shape { vertices: core.free, size: root.size(), weight }, &found) {
-            return Ok((found.order, Verdict::Greedy));
+        if !effort.should_also_dissect(
+            PartSize { vertices: core.free, size: root.size(), weight },
+            &found,
+        ) {
+            return Ok((found.order, PartOutcome::Greedy));
         }
         greedy = Some(found);
     }
     let progress = if greedy.is_some() { progress.part(0.0) } else { progress };
     let mut order: Vec<u32> = memory::zeroed(core.free)?;
-    let names = &memory::collect(0..root.weights.len() as u32)?;
+    let global_ids = &memory::collect(0..root.weights.len() as u32)?;
     let dissection = Dissection { whole: Whole::new(root.graph, root.weights), effort };
-    let lineage = Lineage {
+    let inherited = Inherited {
         depth: 0,
         seed,
         sources: Sources::Both,
         separator: None,
         hubs: 0,
-        has_rival: greedy.is_some(),
+        is_compared: greedy.is_some(),
         progress,
     };
-    let verdict = if core.free == names.len() {
-        dissection.dissect(root, names, lineage, &mut order, worker)?
+    let outcome = if core.free == global_ids.len() {
+        dissection.dissect(root, global_ids, inherited, &mut order, worker)?
     } else {
         let kept = memory::collect(0..core.free as u32)?;
-        dissection.dissect_within(root, kept, &names[..core.free], lineage, &mut order, worker)?
+        dissection.dissect_within(
+            root,
+            kept,
+            &global_ids[..core.free],
+            inherited,
+            &mut order,
+            worker,
+        )?
     };
-    let Some(greedy) = greedy else { return Ok((order, verdict)) };
-    let verdict = dissection.keep_cheaper(&names[..core.free], &greedy, &mut order, worker)?;
-    Ok((order, if verdict == Verdict::Greedy { verdict } else { Verdict::Dissected }))
+    let Some(greedy) = greedy else { return Ok((order, outcome)) };
+    let outcome = dissection.keep_cheaper(&global_ids[..core.free], &greedy, &mut order, worker)?;
+    Ok((order, if outcome == PartOutcome::Greedy { outcome } else { PartOutcome::Dissected }))
 }
 
-/// A guess at how much of a part's work its own cut is: every level takes as long, they go down to
-/// leaves of a thousand vertices, and the leaves take as long as three levels.
-fn share_of_a_cut(vertices: usize) -> f64 {
+/// Estimates the fraction of a part's work that its own cut takes. The model is that all levels take
+/// equally long, that the leaves have a thousand vertices, and that ordering them takes as long as
+/// three levels.
+fn fraction_for_cut(vertices: usize) -> f64 {
     1.0 / f64::from(4 + (vertices / 2000).max(1).ilog2())
 }
 
@@ -115,9 +127,9 @@ struct Dissection<'a> {
     effort: Effort,
 }
 
-/// What a part learns from its parent.
+/// What a part inherits from its parent.
 #[derive(Clone, Copy)]
-struct Lineage<'a> {
+struct Inherited<'a> {
     depth: usize,
     seed: u64,
     sources: Sources,
@@ -126,7 +138,7 @@ struct Lineage<'a> {
     /// The weight of the hubs in the separators of its ancestors.
     hubs: u32,
     /// Whether minimum degree orders an ancestor too, and the cheaper order will be kept.
-    has_rival: bool,
+    is_compared: bool,
     /// Counts the work on the part and on all within it.
     progress: ProgressCounter<'a>,
 }
@@ -135,58 +147,63 @@ struct Lineage<'a> {
 #[derive(Clone, Copy)]
 struct Side<'a> {
     parent: Weighted<'a>,
-    /// The vertex of the whole graph behind each of the parent's.
-    names: &'a [u32],
+    /// For each vertex of the parent, its number in the whole graph.
+    global_ids: &'a [u32],
     labels: &'a [u8],
     label: u8,
 }
 
 impl Dissection<'_> {
-    /// Fills `order` with `names`, the vertices of the whole graph behind those of `part`.
+    /// Fills `order` with a permutation of `global_ids`, which are the numbers in the whole graph of
+    /// the vertices of `part`.
     fn dissect(
         &self,
         part: Weighted,
-        names: &[u32],
-        lineage: Lineage,
+        global_ids: &[u32],
+        inherited: Inherited,
         order: &mut [u32],
         worker: &Worker,
-    ) -> Result<Verdict, Error> {
-        let progress = lineage.progress;
-        let mut random = Random(lineage.seed);
-        let (cut, sources) = self.cut(part, lineage, &mut random, worker)?;
+    ) -> Result<PartOutcome, Error> {
+        let progress = inherited.progress;
+        let mut random = Random(inherited.seed);
+        let (cut, sources) = self.cut(part, inherited, &mut random, worker)?;
         if cut.is_useless() {
-            let score = self.effort.score(lineage.hubs);
-            order.copy_from_slice(&self.greedy_order(names, score, progress)?.order);
-            return Ok(Verdict::Greedy);
+            let score = self.effort.score(inherited.hubs);
+            order.copy_from_slice(&self.greedy_order(global_ids, score, progress)?.order);
+            return Ok(PartOutcome::Greedy);
         }
         let hubs = hubs::weight_in(part, &cut.separator);
-        let is_doubted = !lineage.has_rival && self.effort.doubts_cut(part, &cut, hubs);
+        let also_greedy =
+            !inherited.is_compared && self.effort.should_also_try_greedy(part, &cut, hubs);
         let Cut { labels, separator, sizes } = cut;
-        let spent = share_of_a_cut(names.len());
+        let spent = fraction_for_cut(global_ids.len());
         progress.advance(spent);
-        let for_a_vertex = (1.0 - spent) / (names.len() - separator.len()) as f64;
-        let (sides, last) = order.split_at_mut(names.len() - separator.len());
-        last.iter_mut().zip(&separator).for_each(|(slot, &vertex)| *slot = names[vertex as usize]);
+        let for_a_vertex = (1.0 - spent) / (global_ids.len() - separator.len()) as f64;
+        let (sides, last) = order.split_at_mut(global_ids.len() - separator.len());
+        last.iter_mut()
+            .zip(&separator)
+            .for_each(|(slot, &vertex)| *slot = global_ids[vertex as usize]);
         let (one, other) = sides.split_at_mut(labels.iter().filter(|&&label| label == 0).count());
         let seeds = [random.next(), random.next()];
         let side = |label: u8, order: &mut [u32], worker: &Worker| {
-            // Separators grow as the square root of a plane mesh, and a little faster in space.
-            let share = sizes[usize::from(label)] as f32 / part.total as f32;
-            // A cut at a thin waist says little about the sides, so the last guess still counts.
-            let guess =
-                (sizes[2] > 0).then_some(sizes[2]).max(lineage.separator.map(|old| old - old / 5));
-            let lineage = Lineage {
-                depth: lineage.depth + 1,
+            // A separator grows as the square root of the size of a 2D mesh, and a little faster in 3D.
+            let fraction = sizes[usize::from(label)] as f32 / part.total as f32;
+            // A cut at a narrow neck says little about the sides, so the previous guess still counts.
+            let guess = (sizes[2] > 0)
+                .then_some(sizes[2])
+                .max(inherited.separator.map(|old| old - old / 5));
+            let inherited = Inherited {
+                depth: inherited.depth + 1,
                 seed: seeds[usize::from(label)],
                 sources,
-                separator: guess.map(|weight| (weight as f32 * share.sqrt()) as u32),
-                hubs: lineage.hubs + hubs,
-                has_rival: lineage.has_rival || is_doubted,
+                separator: guess.map(|weight| (weight as f32 * fraction.sqrt()) as u32),
+                hubs: inherited.hubs + hubs,
+                is_compared: inherited.is_compared || also_greedy,
                 progress: progress.part(for_a_vertex * order.len() as f64),
             };
             self.order_side(
-                Side { parent: part, names, labels: &labels, label },
-                lineage,
+                Side { parent: part, global_ids, labels: &labels, label },
+                inherited,
                 order,
                 worker,
             )
@@ -196,29 +213,34 @@ impl Dissection<'_> {
 
         if separator.is_empty() {
             let larger = sides[usize::from(sizes[1] > sizes[0])];
-            let is_mixed = larger == Verdict::Greedy && sides[0] != sides[1];
-            Ok(if is_mixed { Verdict::Doubtful } else { larger })
-        } else if lineage.depth > 0
-            && (is_doubted || self.effort.is_thorough() && sides != [Verdict::Dissected; 2])
+            let is_mixed = larger == PartOutcome::Greedy && sides[0] != sides[1];
+            Ok(if is_mixed { PartOutcome::Inconclusive } else { larger })
+        } else if inherited.depth > 0
+            && (also_greedy || self.effort.is_thorough() && sides != [PartOutcome::Dissected; 2])
         {
-            let greedy = self.greedy_order(names, Score::MeanFill, progress.part(0.0))?;
-            self.keep_cheaper(names, &greedy, order, worker)
+            let greedy = self.greedy_order(global_ids, Score::MeanFill, progress.part(0.0))?;
+            self.keep_cheaper(global_ids, &greedy, order, worker)
         } else {
-            // No mesh, even in space, has a separator of several times n^⅔ vertices.
-            let is_mesh = (separator.len() as u128).pow(3) <= 27 * (names.len() as u128).pow(2);
-            Ok(if is_mesh && !is_doubted { Verdict::Dissected } else { Verdict::Doubtful })
+            // No mesh, even in 3D, has a separator of several times n^⅔ vertices.
+            let is_mesh =
+                (separator.len() as u128).pow(3) <= 27 * (global_ids.len() as u128).pow(2);
+            Ok(if is_mesh && !also_greedy {
+                PartOutcome::Dissected
+            } else {
+                PartOutcome::Inconclusive
+            })
         }
     }
 
     fn cut(
         &self,
         part: Weighted,
-        Lineage { sources, separator: guess, progress, .. }: Lineage,
+        Inherited { sources, separator: guess, progress, .. }: Inherited,
         random: &mut Random,
         worker: &Worker,
     ) -> Result<(Cut, Sources), Error> {
         if matches!(self.effort, Effort::Components) {
-            return Ok((Sweep::from(part, 0)?.into_components(part), sources));
+            return Ok((BreadthFirstSearch::from(part, 0)?.into_components(part), sources));
         }
         let found = bisect(part, sources, self.effort, random, progress, worker)?;
         let is_heavy = guess.is_some_and(|guess| found.0.sizes[2] > guess + guess / 2);
@@ -231,12 +253,12 @@ impl Dissection<'_> {
 
     fn order_side(
         &self,
-        Side { parent, names, labels, label }: Side,
-        lineage: Lineage,
+        Side { parent, global_ids, labels, label }: Side,
+        inherited: Inherited,
         order: &mut [u32],
         worker: &Worker,
-    ) -> Result<Verdict, Error> {
-        lineage.progress.check()?;
+    ) -> Result<PartOutcome, Error> {
+        inherited.progress.check()?;
         let mut kept: Vec<u32> = memory::zeroed(order.len() + 1)?;
         let mut count = 0;
         for (vertex, &found) in (0..).zip(labels) {
@@ -244,72 +266,74 @@ impl Dissection<'_> {
             count += usize::from(found == label);
         }
         kept.pop();
-        let names = &memory::collect(kept.iter().map(|&vertex| names[vertex as usize]))?;
+        let global_ids = &memory::collect(kept.iter().map(|&vertex| global_ids[vertex as usize]))?;
         let size = (parent.size() as u128 * count as u128 / labels.len() as u128) as usize;
-        if lineage.depth < DEEPEST && self.effort.cuts(count, size, lineage.separator, lineage.hubs)
+        if inherited.depth < DEEPEST
+            && self.effort.cuts(count, size, inherited.separator, inherited.hubs)
         {
-            return self.dissect_within(parent, kept, names, lineage, order, worker);
+            return self.dissect_within(parent, kept, global_ids, inherited, order, worker);
         }
-        let greedy = self.greedy_order(names, self.effort.score(lineage.hubs), lineage.progress)?;
+        let greedy =
+            self.greedy_order(global_ids, self.effort.score(inherited.hubs), inherited.progress)?;
         let weight = kept.iter().map(|&vertex| parent.weights[vertex as usize]).sum();
-        let shape = Shape { vertices: count, size, weight };
-        if lineage.depth == DEEPEST || !self.effort.doubts_leaf(shape, &greedy) {
+        let leaf = PartSize { vertices: count, size, weight };
+        if inherited.depth == DEEPEST || !self.effort.should_also_dissect(leaf, &greedy) {
             order.copy_from_slice(&greedy.order);
-            return Ok(Verdict::Greedy);
+            return Ok(PartOutcome::Greedy);
         }
-        let progress = lineage.progress.part(0.0);
-        let lineage = Lineage {
+        let progress = inherited.progress.part(0.0);
+        let inherited = Inherited {
             sources: Sources::Both,
             separator: None,
-            has_rival: true,
+            is_compared: true,
             progress,
-            ..lineage
+            ..inherited
         };
-        self.dissect_within(parent, kept, names, lineage, order, worker)?;
-        self.keep_cheaper(names, &greedy, order, worker)
+        self.dissect_within(parent, kept, global_ids, inherited, order, worker)?;
+        self.keep_cheaper(global_ids, &greedy, order, worker)
     }
 
-    /// Dissects the subgraph of `parent` on the vertices `kept`, which have these `names`.
+    /// Dissects the subgraph of `parent` on the vertices `kept`, which have these `global_ids`.
     fn dissect_within(
         &self,
         parent: Weighted,
         kept: Vec<u32>,
-        names: &[u32],
-        lineage: Lineage,
+        global_ids: &[u32],
+        inherited: Inherited,
         order: &mut [u32],
         worker: &Worker,
-    ) -> Result<Verdict, Error> {
-        let mut renamed = memory::filled(parent.weights.len(), NONE)?;
-        (0..).zip(&kept).for_each(|(name, &vertex)| renamed[vertex as usize] = name);
-        let graph = parent.graph.induced(&kept, &renamed)?;
+    ) -> Result<PartOutcome, Error> {
+        let mut local_ids = memory::filled(parent.weights.len(), NONE)?;
+        (0..).zip(&kept).for_each(|(id, &vertex)| local_ids[vertex as usize] = id);
+        let graph = parent.graph.induced(&kept, &local_ids)?;
         let weights = memory::collect(kept.iter().map(|&vertex| parent.weights[vertex as usize]))?;
-        drop((kept, renamed));
-        self.dissect(Weighted::new(&graph, &weights), names, lineage, order, worker)
+        drop((kept, local_ids));
+        self.dissect(Weighted::new(&graph, &weights), global_ids, inherited, order, worker)
     }
 
     fn greedy_order(
         &self,
-        names: &[u32],
+        global_ids: &[u32],
         score: Score,
         progress: ProgressCounter,
     ) -> Result<Greedy, Error> {
-        self.whole.haloed(names, &[])?.greedy_order(score, progress)
+        self.whole.haloed(global_ids, &[])?.greedy_order(score, progress)
     }
 
     /// Replaces a dissected part's order by the greedy one, if that costs less.
     fn keep_cheaper(
         &self,
-        names: &[u32],
+        global_ids: &[u32],
         greedy: &Greedy,
         order: &mut [u32],
         worker: &Worker,
-    ) -> Result<Verdict, Error> {
-        let dissected = self.whole.haloed(names, order)?.rival_cost(worker)?;
+    ) -> Result<PartOutcome, Error> {
+        let dissected = self.whole.haloed(global_ids, order)?.candidate_cost(worker)?;
         let ratio = greedy.cost.seconds() / dissected.seconds();
         if ratio < 1.0 {
             order.copy_from_slice(&greedy.order);
-            return Ok(Verdict::Greedy);
+            return Ok(PartOutcome::Greedy);
         }
-        Ok(if ratio < CLOSE { Verdict::Doubtful } else { Verdict::Dissected })
+        Ok(if ratio < CLOSE { PartOutcome::Inconclusive } else { PartOutcome::Dissected })
     }
 }

@@ -7,7 +7,7 @@ use cholla_scheduler::Worker;
 use cholla_support::memory::{self, OutOfMemory};
 
 use crate::cost::Cost;
-use crate::reduction::Twins;
+use crate::reduction::Supervariables;
 use crate::{Graph, NONE, Permutation};
 
 pub(crate) use tree::first_descendants;
@@ -22,24 +22,24 @@ pub struct Elimination {
     counts: Vec<u32>,
     cost: Cost,
     method_name: &'static str,
-    /// The steps from this one on were placed by the caller, and must not be reordered.
+    /// The columns from this one on were ordered by the caller, and must not be reordered.
     pub(crate) first_fixed: usize,
     /// The number of rows kept last.
     pub(crate) kept_last: usize,
 }
 
 impl Elimination {
-    /// The order. Every subtree of the elimination tree is a run of consecutive steps.
+    /// The order. Every subtree of the elimination tree is a run of consecutive columns.
     pub fn permutation(&self) -> &Permutation {
         &self.permutation
     }
 
     /// The first row below the diagonal in a column of L, if it has any.
-    pub fn parent(&self, step: usize) -> Option<usize> {
-        Some(self.parents[step]).filter(|&parent| parent != NONE).map(|parent| parent as usize)
+    pub fn parent(&self, column: usize) -> Option<usize> {
+        Some(self.parents[column]).filter(|&parent| parent != NONE).map(|parent| parent as usize)
     }
 
-    /// The parent of each step, with [`NONE`] for roots.
+    /// The parent of each column, with [`NONE`] for roots.
     pub fn parents(&self) -> &[u32] {
         &self.parents
     }
@@ -87,24 +87,24 @@ impl BlockElimination {
         method_name: &'static str,
         worker: &Worker,
     ) -> Result<Self, OutOfMemory> {
-        let steps = order.len();
+        let columns = order.len();
         let permutation = Permutation::from_order(order)?;
         let mut unordered_parents = tree::elimination_tree(graph, &permutation)?;
-        // As a chain of youngest children, the rows kept last end the postorder too.
-        for step in steps - kept_last + 1..steps {
-            unordered_parents[step - 1] = step as u32;
+        // Each row kept last becomes the last child of the next one, so they end the postorder too.
+        for column in columns - kept_last + 1..columns {
+            unordered_parents[column - 1] = column as u32;
         }
-        let places = tree::postorder(&unordered_parents)?;
+        let post = tree::postorder(&unordered_parents)?;
         let (mut order, mut position) = permutation.into_parts();
-        for (vertex, step) in (0..).zip(&mut position) {
-            *step = places[*step as usize];
-            order[*step as usize] = vertex;
+        for (vertex, column) in (0..).zip(&mut position) {
+            *column = post[*column as usize];
+            order[*column as usize] = vertex;
         }
-        let mut parents = memory::zeroed(steps)?;
-        for (&place, parent) in places.iter().zip(unordered_parents) {
-            parents[place as usize] = places.get(parent as usize).copied().unwrap_or(NONE);
+        let mut parents = memory::zeroed(columns)?;
+        for (&new_index, parent) in post.iter().zip(unordered_parents) {
+            parents[new_index as usize] = post.get(parent as usize).copied().unwrap_or(NONE);
         }
-        drop(places);
+        drop(post);
 
         let mut below = counts::weights_below(graph, weights, &order, &position, &parents, worker)?;
         for (later, below) in (0..).zip(below.iter_mut().rev().take(kept_last)) {
@@ -131,13 +131,13 @@ impl BlockElimination {
     /// Replaces each block by its rows. An order that `is_fixed` is never changed afterwards.
     pub(crate) fn expand(
         self,
-        twins: Option<&Twins>,
+        supervariables: Option<&Supervariables>,
         is_fixed: bool,
     ) -> Result<Elimination, OutOfMemory> {
         let Self { mut order, mut parents, below: mut counts, kept_last, cost, method_name } = self;
-        if let Some(twins) = twins {
+        if let Some(supervariables) = supervariables {
             let (blocks, block_parents, below) = (order, parents, counts);
-            let members = |block: &u32| twins.members.list(*block as usize);
+            let members = |block: &u32| supervariables.members.list(*block as usize);
             let mut firsts = memory::collect(blocks.iter().map(|b| members(b).len() as u32))?;
             let rows = crate::pieces::counts_to_starts(&mut firsts) as usize;
             order = memory::with_capacity(rows)?;

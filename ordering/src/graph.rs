@@ -12,8 +12,8 @@ use crate::{Error, NONE, pieces};
 /// An undirected graph. Each edge is listed once at each of its two distinct ends.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Graph {
-    /// Runs from 0 to `neighbours.len()`. Half the width of a `Jagged`'s starts, because ordering
-    /// is bound by memory.
+    /// Runs from 0 to `neighbours.len()`. They have 32 bits, unlike a `Jagged`'s starts, because
+    /// ordering is limited by memory bandwidth.
     pub(crate) starts: Vec<u32>,
     /// Sorted within each list in every graph that leaves this crate.
     pub(crate) neighbours: Vec<u32>,
@@ -62,13 +62,14 @@ impl Graph {
         self.starts[vertex] as usize..self.starts[vertex + 1] as usize
     }
 
-    /// For a loop at `order[step]` that reads `table` at each neighbour. Each vertex costs it three
-    /// cache misses in a row, so those of later steps are started here, one stage apart.
+    /// Prefetches for a loop that is at `order[index]` and reads `table` at each neighbour. Each vertex
+    /// costs that loop three dependent cache misses, so those of later vertices are started here, one
+    /// stage apart.
     #[inline(always)]
-    pub(crate) fn fetch_ahead(&self, order: &[u32], step: usize, table: &[u32]) {
+    pub(crate) fn prefetch(&self, order: &[u32], index: usize, table: &[u32]) {
         const STAGE: usize = 6;
-        let Some(&farthest) = order.get(step + 3 * STAGE) else { return };
-        let start = |stages: usize| self.starts[order[step + stages * STAGE] as usize] as usize;
+        let Some(&farthest) = order.get(index + 3 * STAGE) else { return };
+        let start = |stages: usize| self.starts[order[index + stages * STAGE] as usize] as usize;
         memory::prefetch(&self.starts, farthest as usize);
         memory::prefetch(&self.neighbours, start(2));
         if let Some(first) = self.neighbours[start(1)..].first_chunk::<3>() {
@@ -81,18 +82,18 @@ impl Graph {
         pieces::even_ranges(self.vertices(), |v| self.starts[v] as usize + v, worker)
     }
 
-    /// The subgraph on `kept`, in which `kept[i]` becomes `i`. `renamed` is the inverse of `kept`,
+    /// The subgraph on `kept`, in which `kept[i]` becomes `i`. `local_ids` is the inverse of `kept`,
     /// and `NONE` for every other vertex.
-    pub(crate) fn induced(&self, kept: &[u32], renamed: &[u32]) -> Result<Self, OutOfMemory> {
+    pub(crate) fn induced(&self, kept: &[u32], local_ids: &[u32]) -> Result<Self, OutOfMemory> {
         let most: usize = kept.iter().map(|&vertex| self.degree(vertex as usize)).sum();
         let mut starts = memory::zeroed(kept.len() + 1)?;
         let mut neighbours = memory::zeroed(most)?;
         let mut length = 0;
         for (&vertex, end) in kept.iter().zip(&mut starts[1..]) {
             for &neighbour in self.neighbours(vertex as usize) {
-                let name = renamed[neighbour as usize];
-                neighbours[length] = name;
-                length += usize::from(name != NONE);
+                let id = local_ids[neighbour as usize];
+                neighbours[length] = id;
+                length += usize::from(id != NONE);
             }
             *end = length as u32;
         }

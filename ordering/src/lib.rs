@@ -1,5 +1,5 @@
-//! Fill-reducing orderings and supernode trees: everything about a Cholesky factor that follows
-//! from the pattern alone.
+//! Fill-reducing orderings and supernode trees: everything about a Cholesky factor that follows from
+//! the pattern alone. This is the symbolic analysis.
 //!
 //! ```
 //! use cholla_ordering::{Graph, Options, SupernodeTree, order};
@@ -17,6 +17,15 @@
 //! })?;
 //! # Ok::<(), cholla_ordering::Error>(())
 //! ```
+//!
+//! | file | its job |
+//! | --- | --- |
+//! | `graph`, `permutation` | The input and the output. |
+//! | `method`, `search`, `cost` | The choice among candidate orderings. |
+//! | `reduction` | Supervariables, dense rows, and vertices that cause hardly any fill. |
+//! | `minimum_degree`, `dissection`, `metis` | The orderings. |
+//! | `elimination` | The elimination tree, its postorder, and the column counts. |
+//! | `supernodes` | Fundamental supernodes, relaxed amalgamation, and the rows of each supernode. |
 
 mod cost;
 mod dissection;

@@ -14,16 +14,16 @@ static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
 
 /// Orders the vertices below `free`, as if the others were not there.
 pub(crate) fn nested_dissection(graph: &Graph, free: usize) -> Result<Vec<u32>, Error> {
-    let names = (0..graph.vertices() as u32).map(|v| if (v as usize) < free { v } else { NONE });
-    let renamed = memory::collect(names)?;
+    let ids = (0..graph.vertices() as u32).map(|v| if (v as usize) < free { v } else { NONE });
+    let local_ids = memory::collect(ids)?;
     // METIS takes mutable pointers, so it gets a copy even when there is no halo to drop.
-    let mut graph = graph.induced(&renamed[..free], &renamed)?;
+    let mut graph = graph.induced(&local_ids[..free], &local_ids)?;
     let mut order = memory::collect(0..free as u32)?;
     if graph.edges() == 0 {
         return Ok(order);
     }
     check_limit("off-diagonal pairs for METIS", graph.edges(), idx_t::MAX as usize / 2)?;
-    let mut position = renamed;
+    let mut position = local_ids;
     let mut vertices = free as idx_t;
     const _: () = assert!(size_of::<idx_t>() == size_of::<u32>());
     let _alone = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);

@@ -2,10 +2,10 @@
 //! the halo of Pellegrini, Roman and Amestoy, Concurrency 12 (2000). O(edges) space. The time is
 //! close to linear on meshes, and quadratic on an expander, as the size of its factor is.
 //!
-//! The partly eliminated matrix is a quotient graph. A *variable* is a set of indistinguishable
-//! vertices still to be eliminated. An *element* is an eliminated pivot, and stands for a clique on
-//! the variables that it lists. A variable lists its elements, then the variables joined to it by
-//! an edge that no element covers.
+//! The partly eliminated matrix is a quotient graph. A *variable* is a supervariable: a set of
+//! indistinguishable vertices that are still to be eliminated. An *element* is an eliminated pivot, and
+//! stands for a clique on the variables that it lists. A variable lists its elements, then the
+//! variables joined to it by an edge that no element covers.
 
 mod hubs;
 mod queue;
@@ -21,8 +21,8 @@ use queue::Queue;
 
 pub(crate) use score::Score;
 
-/// The work between two looks at the progress counter: about a millisecond.
-const WORK_PER_LOOK: usize = 100_000;
+/// The work between two checks of the progress counter: about a millisecond.
+const WORK_PER_CHECK: usize = 100_000;
 
 /// A variable or an element. Everything that the inner loops read shares half a cache line.
 #[derive(Clone, Copy)]
@@ -31,8 +31,9 @@ struct Node {
     /// The node's list is `pool[start..start + length]`.
     start: u32,
     length: u32,
-    /// How many entries at the front of a variable's list are elements, or `HUB`. How many at the
-    /// front of an element's were hubs when it was formed. For an absorbed element, its absorber.
+    /// For a variable, the number of elements at the start of its list, or `HUB`. For an element, the
+    /// number of variables at the start of its list that were hubs when it was formed. For an absorbed
+    /// element, the element that absorbed it.
     elements: u32,
     /// The rows that a variable stands for, negated while it is in the pivot's clique. Zero for an
     /// element, and for a variable that was merged or eliminated.
@@ -40,7 +41,7 @@ struct Node {
     /// For a variable, a bound on the weight of its neighbours. For an element, its clique's
     /// weight.
     degree: u32,
-    /// The next vertex in the ring of those that the variable stands for.
+    /// The next vertex in the circular list of those that the variable stands for.
     next_member: u32,
     /// For an element that the current pivot has touched, `clock` plus the weight of its clique
     /// outside the pivot's. `ABSORBED` once another element covers it. Otherwise below `clock`.
@@ -111,13 +112,13 @@ pub(crate) fn minimum_degree(
     for (variable, node) in (0..).zip(&quotient.nodes[..free]) {
         quotient.queue.insert(variable, score.of(node.degree, 0, node.weight as u32));
     }
-    let (progress, mut counted, mut next_look) = (progress.part(1.0 / free.max(1) as f64), 0, 0);
+    let (progress, mut counted, mut next_check) = (progress.part(1.0 / free.max(1) as f64), 0, 0);
     while let Some(pivot) = quotient.queue.pop() {
-        if quotient.work >= next_look {
+        if quotient.work >= next_check {
             let done = quotient.result.order.len();
             progress.advance((done - counted) as f64);
             progress.check()?;
-            (counted, next_look) = (done, quotient.work + WORK_PER_LOOK);
+            (counted, next_check) = (done, quotient.work + WORK_PER_CHECK);
         }
         if quotient.hubs.is_empty() {
             quotient.eliminate::<false>(pivot)?;
@@ -148,9 +149,9 @@ impl QuotientGraph {
             next_member: vertex as u32,
             mark: 1,
         }))?;
-        // Live lists never outgrow the graph. The rest is room to make collections rare.
-        let room = (2 * graph.neighbours.len() + vertices).min(u32::MAX as usize);
-        let mut pool = memory::with_capacity(room)?;
+        // Live lists never outgrow the graph. The rest is elbow room, which makes garbage collections rare.
+        let capacity = (2 * graph.neighbours.len() + vertices).min(u32::MAX as usize);
+        let mut pool = memory::with_capacity(capacity)?;
         pool.extend_from_slice(&graph.neighbours);
         Ok(Self {
             hubs: Hubs::new(graph, &mut nodes)?,
@@ -175,11 +176,12 @@ impl QuotientGraph {
 
     /// A graph without `HUBS` is spared the tests for them.
     fn eliminate<const HUBS: bool>(&mut self, pivot: u32) -> Result<(), OutOfMemory> {
-        let mut eliminated = self.retire(pivot);
+        let mut eliminated = self.append_to_order(pivot);
         let (mut clique_weight, halo_weight) = self.form_element(pivot)?;
         self.weigh_outside_parts::<HUBS>(pivot);
-        let swallowed = self.update_lists::<HUBS>(pivot);
-        (eliminated, clique_weight) = (eliminated + swallowed, clique_weight - swallowed);
+        let mass_eliminated = self.update_lists::<HUBS>(pivot);
+        (eliminated, clique_weight) =
+            (eliminated + mass_eliminated, clique_weight - mass_eliminated);
         self.clock += u64::from(self.remaining) + 1;
         self.remaining -= eliminated;
         self.merge_indistinguishable();
@@ -197,7 +199,7 @@ impl QuotientGraph {
 
     /// Appends a variable's vertices to the order, and returns their weight.
     #[inline]
-    fn retire(&mut self, variable: u32) -> u32 {
+    fn append_to_order(&mut self, variable: u32) -> u32 {
         let mut member = variable;
         loop {
             self.result.order.push(member);
@@ -271,11 +273,11 @@ impl QuotientGraph {
     }
 
     /// Drops from the lists of the clique's variables whatever the new element covers, adds that
-    /// element, and bounds their degrees outside it. A variable with no other neighbour is
-    /// eliminated with the pivot; the weight of all such is returned.
+    /// element, and bounds their degrees outside it. A variable with no other neighbour is eliminated
+    /// with the pivot (mass elimination). Returns the total weight of those.
     #[inline]
     fn update_lists<const HUBS: bool>(&mut self, pivot: u32) -> u32 {
-        let mut swallowed = 0;
+        let mut mass_eliminated = 0;
         self.hashed.clear();
         self.hubs.in_clique.clear();
         for index in self.nodes[pivot as usize].list() {
@@ -314,10 +316,10 @@ impl QuotientGraph {
             let node = &mut nodes[variable as usize];
             if kept == 0 && variable < self.free {
                 node.length = 0;
-                swallowed += self.retire(variable);
+                mass_eliminated += self.append_to_order(variable);
                 continue;
             }
-            // There is room, for the list has lost the pivot or an element that the pivot absorbed.
+            // There is space, because the list has lost the pivot or an element that the pivot absorbed.
             list[kept] = list[elements];
             list[elements] = list[0];
             list[0] = pivot;
@@ -325,10 +327,11 @@ impl QuotientGraph {
             node.degree = outside.min(u64::from(old.degree)) as u32;
             self.hashed.push(Hashed { variable, hash, next: NONE });
         }
-        swallowed
+        mass_eliminated
     }
 
-    /// Merges variables of the clique that have equal lists, unless just one is in the halo.
+    /// Supervariable detection: merges variables of the clique that have equal lists, unless just one
+    /// is in the halo.
     #[inline]
     fn merge_indistinguishable(&mut self) {
         if self.hashed.len() < 2 {

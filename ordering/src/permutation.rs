@@ -6,7 +6,8 @@ use cholla_support::memory::{self, OutOfMemory};
 
 use crate::{Error, NONE};
 
-/// A one-to-one map between elimination steps and the caller's rows.
+/// A one-to-one map between permuted indices, which count in the order of elimination, and the caller's
+/// rows.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Permutation {
     order: Vec<u32>,
@@ -41,15 +42,15 @@ impl fmt::Display for InvalidPermutation {
 impl std::error::Error for InvalidPermutation {}
 
 impl Permutation {
-    /// The permutation that eliminates row `order[step]` at each step.
+    /// The permutation that gives row `order[k]` the permuted index `k`.
     pub fn new(order: Vec<u32>) -> Result<Self, InvalidPermutation> {
         let rows = order.len();
         let mut position = memory::filled(rows, NONE).map_err(InvalidPermutation::OutOfMemory)?;
-        for (step, &row) in order.iter().enumerate() {
+        for (index, &row) in order.iter().enumerate() {
             let row = row as usize;
             match position.get_mut(row) {
                 None => return Err(InvalidPermutation::OutOfRange { row, rows }),
-                Some(slot) if *slot == NONE => *slot = step as u32,
+                Some(slot) if *slot == NONE => *slot = index as u32,
                 Some(_) => return Err(InvalidPermutation::Repeated { row }),
             }
         }
@@ -66,7 +67,7 @@ impl Permutation {
 
     /// An order and its inverse.
     pub(crate) fn from_parts(order: Vec<u32>, position: Vec<u32>) -> Self {
-        debug_assert!((0..).zip(&order).all(|(step, &row)| position[row as usize] == step));
+        debug_assert!((0..).zip(&order).all(|(index, &row)| position[row as usize] == index));
         Self { order, position }
     }
 
@@ -86,13 +87,13 @@ impl Permutation {
         self.order.is_empty()
     }
 
-    /// For each step, the caller's row that it eliminates.
+    /// For each permuted index, the caller's row.
     #[inline]
     pub fn order(&self) -> &[u32] {
         &self.order
     }
 
-    /// For each of the caller's rows, the step that eliminates it.
+    /// For each of the caller's rows, its permuted index.
     #[inline]
     pub fn position(&self) -> &[u32] {
         &self.position

@@ -4,9 +4,10 @@ use std::ops::Range;
 
 use cholla_scheduler::Worker;
 
-/// The least number of array entries worth a piece: about 100 µs of work, several times the cost
-/// of waking a thread. A loop over fewer than twice as many stays on the calling thread.
-pub(crate) const GRAIN: usize = 1 << 16;
+/// The task granularity, or the least number of array entries that is worth a piece: about 100 µs of
+/// work, several times the cost of waking a thread. A loop over fewer than twice as many stays on the
+/// calling thread.
+pub(crate) const GRANULARITY: usize = 1 << 16;
 
 /// More pieces than threads, so that an uneven piece or a late thread delays the rest little.
 const PIECES_PER_THREAD: usize = 4;
@@ -19,7 +20,7 @@ pub(crate) fn even_ranges(
     worker: &Worker,
 ) -> Vec<Range<usize>> {
     let most = if worker.threads() == 1 { 1 } else { PIECES_PER_THREAD * worker.threads() };
-    cut(lists, (before(lists) / GRAIN).clamp(1, most), before)
+    cut(lists, (before(lists) / GRANULARITY).clamp(1, most), before)
 }
 
 /// Like [`even_ranges`], into a stated number of ranges.
@@ -28,13 +29,13 @@ pub(crate) fn cut(
     pieces: usize,
     before: impl Fn(usize) -> usize,
 ) -> Vec<Range<usize>> {
-    let share = before(lists).div_ceil(pieces);
+    let per_piece = before(lists).div_ceil(pieces);
     let mut start = 0;
     let next_range = |piece: usize| {
         let (mut low, mut high) = (if piece == pieces { lists } else { start }, lists);
         while low < high {
             let middle = (low + high) / 2;
-            if before(middle) < piece * share { low = middle + 1 } else { high = middle }
+            if before(middle) < piece * per_piece { low = middle + 1 } else { high = middle }
         }
         std::mem::replace(&mut start, low)..low
     };

@@ -1,7 +1,7 @@
 //! Shrinks a graph to the part that needs a search for its order.
 
 mod peeling;
-mod twins;
+mod supervariables;
 
 use std::borrow::Cow;
 
@@ -11,28 +11,28 @@ use cholla_support::memory::{self, OutOfMemory};
 use crate::dissection::breadth_first_order;
 use crate::{Graph, NONE, Permutation};
 
-pub(crate) use twins::Twins;
+pub(crate) use supervariables::Supervariables;
 
-/// A vertex is dense if it has more than this many times √n neighbours, as in AMD, and these are
-/// three quarters of all vertices. It then loses little by going last, unseen by the search. A
+/// A vertex is dense if it has more than this many times √n neighbours, as in AMD, and these are three
+/// quarters of all vertices. It then costs little to order it last, and the search does not see it. A
 /// sparser one may belong anywhere in the order, and is left to the search as a hub.
 const DENSE_FACTOR: f64 = 10.0;
 
-/// One vertex in this many is looked at to decide whether a step is worth its time. A prime, so as
-/// not to fall in step with a grid.
+/// One vertex in this many is looked at to decide whether a reduction is worth its time. It is a prime,
+/// so that it is unlikely to divide the side of a grid.
 const SAMPLE_STRIDE: usize = 61;
 
 /// The lists of about so many vertices fit a second-level cache, however they are numbered.
 const CACHED_VERTICES: usize = 8_000;
 
-/// What remains of a graph once the vertices with an obvious place have been taken out.
+/// What remains of a graph once the vertices with an obvious position in the order have been taken out.
 pub(crate) struct Core<'a> {
     pub(crate) graph: Cow<'a, Graph>,
     pub(crate) weights: Cow<'a, [u32]>,
     /// The vertices from this one on are kept last: a halo, which is seen but not ordered.
     pub(crate) free: usize,
-    /// The vertex of the whole graph behind each of the core's, unless they are the same.
-    names: Option<Vec<u32>>,
+    /// For each vertex of the core, its number in the whole graph. `None` if the numbers are the same.
+    global_ids: Option<Vec<u32>>,
     /// The peeled vertices, which precede the core.
     first: Vec<u32>,
     /// The dense vertices, then those kept last.
@@ -51,7 +51,7 @@ impl<'a> Core<'a> {
             graph: Cow::Borrowed(graph),
             weights: Cow::Borrowed(weights),
             free: vertices,
-            names: None,
+            global_ids: None,
             first: Vec::new(),
             last: Vec::new(),
         };
@@ -61,10 +61,10 @@ impl<'a> Core<'a> {
         if kept_last.is_empty() && !(0..vertices).any(is_dense) {
             return Ok(core);
         }
-        let mut renamed: Vec<u32> = memory::zeroed(vertices)?;
-        kept_last.iter().for_each(|&vertex| renamed[vertex as usize] = NONE);
+        let mut local_ids: Vec<u32> = memory::zeroed(vertices)?;
+        kept_last.iter().for_each(|&vertex| local_ids[vertex as usize] = NONE);
         let mut kept = memory::with_capacity(vertices)?;
-        for vertex in (0..vertices).filter(|&vertex| renamed[vertex] != NONE) {
+        for vertex in (0..vertices).filter(|&vertex| local_ids[vertex] != NONE) {
             memory::push(if is_dense(vertex) { &mut core.last } else { &mut kept }, vertex as u32)?;
         }
         core.last.sort_unstable_by_key(|&vertex| (graph.degree(vertex as usize), vertex));
@@ -72,9 +72,9 @@ impl<'a> Core<'a> {
         core.last.extend_from_slice(kept_last);
         core.free = kept.len();
         kept.extend(kept_last.iter().filter(|&&vertex| !is_dense(vertex as usize)));
-        renamed.fill(NONE);
-        (0..).zip(&kept).for_each(|(name, &vertex)| renamed[vertex as usize] = name);
-        core.shrink_to(graph.induced(&kept, &renamed)?, kept)?;
+        local_ids.fill(NONE);
+        (0..).zip(&kept).for_each(|(id, &vertex)| local_ids[vertex as usize] = id);
+        core.shrink_to(graph.induced(&kept, &local_ids)?, kept)?;
         Ok(core)
     }
 
@@ -113,7 +113,7 @@ impl<'a> Core<'a> {
 
     /// The order of the whole graph, given that of the core's free vertices.
     pub(crate) fn complete(&self, mut order: Vec<u32>) -> Result<Vec<u32>, OutOfMemory> {
-        if self.names.is_none() {
+        if self.global_ids.is_none() {
             return Ok(order);
         }
         self.rename(&mut order);
@@ -127,13 +127,13 @@ impl<'a> Core<'a> {
         self.graph = Cow::Owned(graph);
         self.weights = memory::collect(kept.iter().map(|&v| self.weights[v as usize]))?.into();
         self.rename(&mut kept);
-        self.names = Some(kept);
+        self.global_ids = Some(kept);
         Ok(())
     }
 
     fn rename(&self, vertices: &mut [u32]) {
-        if let Some(names) = &self.names {
-            vertices.iter_mut().for_each(|vertex| *vertex = names[*vertex as usize]);
+        if let Some(global_ids) = &self.global_ids {
+            vertices.iter_mut().for_each(|vertex| *vertex = global_ids[*vertex as usize]);
         }
     }
 }

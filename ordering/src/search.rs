@@ -3,13 +3,13 @@
 use cholla_scheduler::{ProgressCounter, Worker};
 use cholla_support::memory;
 
-use crate::dissection::{Effort, Verdict, Weighted, nested_dissection};
+use crate::dissection::{Effort, PartOutcome, Weighted, nested_dissection};
 use crate::elimination::BlockElimination;
 use crate::minimum_degree::{Score, minimum_degree};
-use crate::reduction::{Core, Twins};
+use crate::reduction::{Core, Supervariables};
 use crate::{Elimination, Error, Graph};
 
-/// The share of a factorization's time that one more dissection, from another seed, may save.
+/// The fraction of a factorization's time that one more dissection, from another seed, may save.
 const GAIN_OF_A_RETRY: f64 = 0.01;
 
 /// The time of a thorough dissection on two cores, for each vertex and each end of an edge.
@@ -22,16 +22,18 @@ const MOST_RETRIES: usize = 3;
 /// separators are searched for harder.
 const LONGEST_RETRIES: f64 = 1.0;
 
-/// Minimum degree is no rival for a factor of more entries than this, which few machines can hold.
-/// It may take quadratic time, and the refusal should come soon.
-const LARGEST_WITH_A_RIVAL: u64 = 1 << 35;
+/// Minimum degree is not tried as a candidate if the factor has more entries than this. Few machines
+/// can hold such a factor, so the analysis should fail soon, and minimum degree may take quadratic
+/// time.
+const LARGEST_COMPARED: u64 = 1 << 35;
 
-/// For the progress counter: the first attempt's share of a plain search, which seldom has a rival, and of a
-/// thorough one.
-const SHARES_OF_THE_FIRST: [f64; 2] = [0.9, 0.6];
+/// For the progress counter: the first candidate's fraction of the work in a plain search, which seldom
+/// has a second candidate, and in a thorough one.
+const FRACTIONS_OF_THE_FIRST: [f64; 2] = [0.9, 0.6];
 
+/// A candidate ordering of the core.
 #[derive(Clone, Copy)]
-enum Rival {
+enum Candidate {
     Greedy(Score),
     Dissection { seed: u64 },
 }
@@ -43,9 +45,9 @@ pub(crate) fn search(
     progress: ProgressCounter,
     worker: &Worker,
 ) -> Result<Elimination, Error> {
-    let twins = Twins::find(graph, last, worker)?;
-    let (graph, weights, last) = match &twins {
-        Some(Twins { graph, members, classes }) => (
+    let supervariables = Supervariables::find(graph, last, worker)?;
+    let (graph, weights, last) = match &supervariables {
+        Some(Supervariables { graph, members, classes }) => (
             graph,
             memory::collect((0..members.len()).map(|class| members.range(class).len() as u32))?,
             memory::collect(last.iter().map(|&row| classes[row as usize]))?,
@@ -60,17 +62,19 @@ pub(crate) fn search(
     if !matches!(effort, Effort::Components) {
         core = core.localize()?;
     }
-    let attempt = |rival, progress: ProgressCounter, worker: &Worker| -> Result<_, Error> {
-        let (order, verdict) = match rival {
-            Rival::Dissection { seed } => nested_dissection(&core, effort, seed, progress, worker)?,
-            Rival::Greedy(score) => (
+    let attempt = |candidate, progress: ProgressCounter, worker: &Worker| -> Result<_, Error> {
+        let (order, outcome) = match candidate {
+            Candidate::Dissection { seed } => {
+                nested_dissection(&core, effort, seed, progress, worker)?
+            }
+            Candidate::Greedy(score) => (
                 minimum_degree(&core.graph, &core.weights, core.free, score, progress)?.order,
-                Verdict::Greedy,
+                PartOutcome::Greedy,
             ),
         };
         progress.check()?;
-        let name = match (effort, verdict) {
-            (Effort::Components, _) | (Effort::Balanced(_), Verdict::Greedy) => "amd",
+        let name = match (effort, outcome) {
+            (Effort::Components, _) | (Effort::Balanced(_), PartOutcome::Greedy) => "amd",
             _ => "nd",
         };
         Ok((
@@ -82,34 +86,35 @@ pub(crate) fn search(
                 name,
                 worker,
             )?,
-            verdict,
+            outcome,
         ))
     };
 
-    let first = SHARES_OF_THE_FIRST[usize::from(effort.is_thorough())];
-    let (mut best, verdict) = attempt(Rival::Dissection { seed: 0 }, progress.part(first), worker)?;
-    let mut rivals = Vec::new();
-    if matches!(effort, Effort::Balanced(_)) && best.cost.entries <= LARGEST_WITH_A_RIVAL {
+    let first = FRACTIONS_OF_THE_FIRST[usize::from(effort.is_thorough())];
+    let (mut best, outcome) =
+        attempt(Candidate::Dissection { seed: 0 }, progress.part(first), worker)?;
+    let mut candidates = Vec::new();
+    if matches!(effort, Effort::Balanced(_)) && best.cost.entries <= LARGEST_COMPARED {
         if effort.is_thorough() {
-            rivals.extend([Score::MeanFill, Score::Degree].map(Rival::Greedy));
-        } else if verdict == Verdict::Doubtful {
-            rivals.push(Rival::Greedy(Score::MeanFill));
+            candidates.extend([Score::MeanFill, Score::Degree].map(Candidate::Greedy));
+        } else if outcome == PartOutcome::Inconclusive {
+            candidates.push(Candidate::Greedy(Score::MeanFill));
         }
     }
     if effort.is_thorough() {
         let gain = GAIN_OF_A_RETRY * effort.reuse() as f64 * best.cost.seconds();
         let price = SECONDS_OF_A_RETRY * (core.free + core.graph.neighbours.len()) as f64;
         let retries = ((gain.min(LONGEST_RETRIES) / price) as usize).min(MOST_RETRIES);
-        rivals.extend((1..=retries as u64).map(|seed| Rival::Dissection { seed }));
+        candidates.extend((1..=retries as u64).map(|seed| Candidate::Dissection { seed }));
     }
-    let each = progress.part((1.0 - first) / rivals.len().max(1) as f64);
-    let attempt = |rival, worker: &Worker| attempt(rival, each, worker);
-    for rival in Weighted::new(&core.graph, &core.weights).map(worker, rivals, attempt) {
-        let (rival, _): (BlockElimination, _) = rival?;
-        if rival.cost.seconds() < best.cost.seconds() {
-            best = rival;
+    let each = progress.part((1.0 - first) / candidates.len().max(1) as f64);
+    let attempt = |candidate, worker: &Worker| attempt(candidate, each, worker);
+    for candidate in Weighted::new(&core.graph, &core.weights).map(worker, candidates, attempt) {
+        let (candidate, _): (BlockElimination, _) = candidate?;
+        if candidate.cost.seconds() < best.cost.seconds() {
+            best = candidate;
         }
     }
     drop(core);
-    Ok(best.expand(twins.as_ref(), false)?)
+    Ok(best.expand(supervariables.as_ref(), false)?)
 }

@@ -1,7 +1,7 @@
 //! The supernode tree: L as dense blocks of consecutive columns that share their rows.
 
+mod amalgamation;
 mod given;
-mod merging;
 mod partition;
 mod refinement;
 mod rows;
@@ -15,7 +15,7 @@ use crate::elimination::first_descendants;
 use crate::{Elimination, Error, Graph, NONE, Permutation, pieces};
 use partition::Partition;
 
-/// Postordered supernodes. Each is a dense lower triangle on its columns, with full rows below.
+/// Postordered supernodes. Each has a dense diagonal block, with full rows below it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SupernodeTree {
     permutation: Permutation,
@@ -25,25 +25,30 @@ pub struct SupernodeTree {
 }
 
 impl SupernodeTree {
-    /// Finds the supernodes of an elimination of `graph`, merges small ones, and reorders the
-    /// columns inside each. A natural or given order stays as it is, and so do rows kept last,
-    /// which form the final supernode.
+    /// Finds the supernodes of an elimination of `graph`, merges small ones by relaxed amalgamation,
+    /// and reorders the columns inside each. A natural or given order stays as it is, and so do rows
+    /// kept last, which form the final supernode.
     pub fn new(graph: &Graph, elimination: &Elimination, worker: &Worker) -> Result<Self, Error> {
         let partition = Partition::new(elimination)?;
         let firsts = first_descendants(&partition.parents)?;
         let rows = rows::unsorted_rows(graph, &partition, &firsts, worker)?;
         let Partition { mut order, mut position, first_columns, parents, .. } = partition;
 
-        let places =
-            refinement::places(&first_columns, &firsts, &rows, elimination.first_fixed, worker)?;
+        let new_positions = refinement::new_positions(
+            &first_columns,
+            &firsts,
+            &rows,
+            elimination.first_fixed,
+            worker,
+        )?;
         for (row, column) in (0..).zip(&mut position) {
-            *column = places[*column as usize];
+            *column = new_positions[*column as usize];
             order[*column as usize] = row;
         }
         let (starts, mut items) = rows.into_parts();
         let ranges = pieces::even_ranges(parents.len(), |supernode| starts[supernode], worker);
         let sort = |supernodes: Range<usize>, mut lists: &mut [u32]| {
-            lists.iter_mut().for_each(|row| *row = places[*row as usize]);
+            lists.iter_mut().for_each(|row| *row = new_positions[*row as usize]);
             for supernode in supernodes {
                 let list;
                 (list, lists) = lists.split_at_mut(starts[supernode + 1] - starts[supernode]);

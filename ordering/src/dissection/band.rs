@@ -1,10 +1,12 @@
 //! The lightest separator within a band around a given one, as a minimum cut: Sanders and Schulz,
-//! "Advanced multilevel node separator algorithms", SEA 2016. It straightens bends that are too
-//! wide for moves of single vertices.
+//! "Advanced multilevel node separator algorithms", SEA 2016. This flow-based refinement straightens
+//! bends that are too wide for moves of single vertices.
 //!
-//! Each vertex of the band becomes an entrance and an exit, joined by an arc with room for the
-//! vertex's weight. Each edge leads from either exit to the other entrance, with unlimited room.
+//! Each vertex of the band becomes an entrance node and an exit node, joined by an arc whose capacity
+//! is the vertex's weight. Each edge becomes two arcs of unlimited capacity, from the exit of either
+//! end to the entrance of the other.
 
+use cholla_support::Counts;
 use cholla_support::memory::{self, OutOfMemory};
 
 use super::cut::{Cut, SEPARATOR, Weighted, cost};
@@ -14,8 +16,9 @@ use crate::NONE;
 /// More than all weights together, yet it cannot overflow when flow is added to it.
 const UNLIMITED: u32 = 1 << 31;
 
-/// The better extreme of the lightest cuts in a band that takes up to `reach` of weight from each
-/// side of `cut`. It may be less even than `cut`, and so cost more.
+/// A minimum-weight separator within a band that takes up to `reach` of weight from each side of `cut`.
+/// Of the two minimum cuts nearest to the sources and to the sinks, it is the one of lower cost. It may
+/// be less balanced than `cut`, and so cost more.
 pub(crate) fn lightest_in_band(
     graph: Weighted,
     cut: &Cut,
@@ -80,11 +83,11 @@ fn network(
     band: &[u32],
     numbers: &[u32],
 ) -> Result<Option<Network>, OutOfMemory> {
-    let mut starts: Vec<u32> = memory::zeroed(2 * band.len() + 1)?;
+    let mut counts = Counts::<u32>::new(2 * band.len())?;
     let mut excess: Vec<i64> = memory::zeroed(2 * band.len())?;
     let mut total = 0;
     for (index, &vertex) in band.iter().enumerate() {
-        // More than can pass the vertex, so that no minimum cut falls outside the band.
+        // More than can flow through the vertex, so that no minimum cut falls outside the band.
         let plenty = i64::from(weights[vertex as usize]) + 1;
         let mut arcs = 1;
         for &neighbour in graph.neighbours(vertex as usize) {
@@ -94,19 +97,18 @@ fn network(
                 _ => arcs += 1,
             }
         }
-        // Each entry moves from its node's first arc to the next one's, as the arcs are written.
-        (starts[2 * index + 1], starts[2 * index + 2]) = (total as u32, (total + arcs) as u32);
+        counts.add(2 * index, arcs as u32);
+        counts.add(2 * index + 1, arcs as u32);
         total += 2 * arcs;
     }
     if total > u32::MAX as usize {
         return Ok(None);
     }
-    let mut arcs = memory::filled(total, Arc::default())?;
-    let mut add = |tail: u32, head: u32, room: u32| {
-        let (forward, backward) = (starts[tail as usize + 1], starts[head as usize + 1]);
-        arcs[forward as usize] = Arc { head, reverse: backward, room };
-        arcs[backward as usize] = Arc { head: tail, reverse: forward, room: 0 };
-        (starts[tail as usize + 1], starts[head as usize + 1]) = (forward + 1, backward + 1);
+    let (mut cursors, mut arcs) = (counts.into_cursors(), memory::filled(total, Arc::default())?);
+    let mut add = |tail: u32, head: u32, capacity: u32| {
+        let (forward, backward) = (cursors.next(tail as usize), cursors.next(head as usize));
+        arcs[forward] = Arc { head, reverse: backward as u32, capacity };
+        arcs[backward] = Arc { head: tail, reverse: forward as u32, capacity: 0 };
     };
     for (number, &vertex) in (0..).zip(band) {
         add(2 * number, 2 * number + 1, weights[vertex as usize]);
@@ -115,5 +117,5 @@ fn network(
             add(2 * number + 1, 2 * other, UNLIMITED);
         }
     }
-    Ok(Some(Network { starts, arcs, excess }))
+    Ok(Some(Network { starts: cursors.into_starts(), arcs, excess }))
 }

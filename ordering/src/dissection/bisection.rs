@@ -1,16 +1,16 @@
-//! Finds one separator: the best of multilevel runs and of breadth-first frontiers, straightened by
-//! minimum cuts where that pays. O(edges) time for each candidate.
+//! Finds one separator: the best of multilevel runs and of breadth-first frontiers, refined by minimum
+//! cuts where that pays. O(edges) time for each candidate.
 
 use cholla_scheduler::{ProgressCounter, Worker};
 use cholla_support::memory::OutOfMemory;
 
 use super::band::lightest_in_band;
+use super::breadth_first::BreadthFirstSearch;
 use super::cut::{Cut, Weighted, keep_best};
 use super::effort::{Effort, Search};
 use super::hubs::cut_around_hubs;
-use super::moves::Mover;
+use super::moves::FmRefiner;
 use super::multilevel::multilevel_cut;
-use super::sweep::Sweep;
 use crate::Error;
 use crate::random::Random;
 
@@ -18,19 +18,21 @@ use crate::random::Random;
 /// meshes it costs about twice as much, and never catches up.
 const NEAR: f32 = 1.4;
 
-/// A frontier that costs at most this share of the multilevel cut marks the graph as a stencil.
+/// A frontier that costs at most this fraction of the multilevel cut shows that the graph is a regular
+/// grid (a stencil).
 const AHEAD: f32 = 0.97;
 
-/// A band leaves each side at least this share of the graph, so that its cuts are of some use.
-const KEPT_SHARE: f32 = 0.22;
+/// A band leaves each side at least this fraction of the graph, so that its cuts are of some use.
+const KEPT_FRACTION: f32 = 0.22;
 
-/// Where to look for separators. A part resembles its parent, so a source that was far behind
+/// Which methods to try for a separator. A part resembles its parent, so a method that did much worse
 /// there is not tried again.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Sources {
     Both,
     Frontiers,
-    /// With the frontiers of just one search, which find the straight cuts of a structured mesh.
+    /// Multilevel runs, and the frontiers of just one breadth-first search, which find the straight
+    /// cuts of a structured mesh.
     Multilevel,
 }
 
@@ -56,7 +58,7 @@ fn best_cut(
     progress: ProgressCounter,
     worker: &Worker,
 ) -> Result<(Cut, Sources), Error> {
-    let first = Sweep::from(graph, 0)?;
+    let first = BreadthFirstSearch::from(graph, 0)?;
     if !first.reached_most(graph) {
         return Ok((first.into_components(graph), sources));
     }
@@ -104,21 +106,26 @@ fn best_cut(
     Ok((cuts.swap_remove(0), if effort.is_thorough() { sources } else { next_sources }))
 }
 
-/// The best frontier of the first search and, if `twice`, of another that starts where it ended.
-fn best_frontier(graph: Weighted, first: Sweep, twice: bool) -> Result<Cut, OutOfMemory> {
+/// The best frontier of the first search and, if `twice`, of another that starts from the first one's
+/// farthest vertex, which is pseudo-peripheral.
+fn best_frontier(
+    graph: Weighted,
+    first: BreadthFirstSearch,
+    twice: bool,
+) -> Result<Cut, OutOfMemory> {
     if !twice {
         return first.into_cut();
     }
-    let second = Sweep::from(graph, first.farthest())?;
+    let second = BreadthFirstSearch::from(graph, first.farthest())?;
     if first.cost() <= second.cost() { first.into_cut() } else { second.into_cut() }
 }
 
 pub(super) fn refined(graph: Weighted, mut cut: Cut) -> Result<Cut, OutOfMemory> {
-    Mover::new(graph.weights.len())?.refine(graph, &mut cut)?;
+    FmRefiner::new(graph.weights.len())?.refine(graph, &mut cut)?;
     Ok(cut)
 }
 
-/// Replaces a cut by the lightest in a band around it. If that one is too uneven to be better, the
+/// Replaces a cut by the lightest in a band around it. If that one is too unbalanced to be better, the
 /// next band is narrower.
 fn straightened(
     graph: Weighted,
@@ -130,7 +137,7 @@ fn straightened(
     for _ in 0..search.flows {
         progress.check()?;
         let reach = [0, 1].map(|side| {
-            let spare = cut.sizes[side] as f32 - KEPT_SHARE * graph.total as f32;
+            let spare = cut.sizes[side] as f32 - KEPT_FRACTION * graph.total as f32;
             (scale * spare.min(search.band * cut.sizes[2] as f32)) as u32
         });
         let Some(lightest) = lightest_in_band(graph, &cut, reach)? else { break };

@@ -1,9 +1,9 @@
-//! Contracts small groups of neighbours into single vertices, along heavy edges: Karypis and Kumar,
-//! SIAM J. Sci. Comput. 20 (1998). O(edges) time.
+//! Coarsening by heavy-edge matching and aggregation. It contracts small groups of neighbours into
+//! single vertices: Karypis and Kumar, SIAM J. Sci. Comput. 20 (1998). O(edges) time.
 //!
-//! Vertices are visited nearly in storage order, so that memory is read in order. A large graph is
-//! cut into blocks of consecutive vertices, which no aggregate crosses and a team shares out. The
-//! blocks depend on the graph alone.
+//! Vertices are visited nearly in storage order, so that memory is read in order. A large graph is cut
+//! into blocks of consecutive vertices, which no aggregate crosses and which are processed in parallel.
+//! The blocks depend on the graph alone.
 
 use std::ops::Range;
 
@@ -31,8 +31,8 @@ pub(super) struct Level {
     graph: Graph,
     weights: Vec<u32>,
     total: u32,
-    /// For each end of an edge, how many edges of the finest graph it stands for.
-    pub(super) strengths: Vec<u32>,
+    /// For each end of an edge, its weight: the number of edges of the finest graph that it stands for.
+    pub(super) edge_weights: Vec<u32>,
     /// For each vertex of the finer graph, the vertex here that holds it.
     pub(super) aggregates: Vec<u32>,
 }
@@ -55,10 +55,10 @@ struct Block {
 }
 
 impl Level {
-    /// `None` if the graph hardly shrinks. Empty `strengths` stand for ones.
+    /// `None` if the graph hardly shrinks. Empty `edge_weights` stand for ones.
     pub(super) fn new(
         fine: Weighted,
-        strengths: &[u32],
+        edge_weights: &[u32],
         grouping: Grouping,
         worker: &Worker,
     ) -> Result<Option<Self>, OutOfMemory> {
@@ -68,7 +68,7 @@ impl Level {
             aggregates.fill(NONE);
             let ranges = pieces::cut(vertices, count, |vertex| vertex);
             let group =
-                |block, names: &mut _| group(fine, strengths, grouping, adopts, block, names);
+                |block, ids: &mut _| group(fine, edge_weights, grouping, adopts, block, ids);
             let blocks =
                 pieces::map_parts(&ranges, &mut aggregates, |vertex| vertex, worker, group);
             let blocks = blocks.into_iter().collect::<Result<Vec<Block>, OutOfMemory>>()?;
@@ -77,17 +77,17 @@ impl Level {
         };
         let mut blocks = try_grouping((vertices / BLOCK_VERTICES).clamp(1, MOST_BLOCKS), false)?;
         if blocks.is_none() {
-            // Most neighbours were in other blocks, as in an expander, or taken, as around a hub.
+            // Most neighbours were in other blocks, as in an expander, or matched already, as around a hub.
             blocks = try_grouping(1, true)?;
         }
         let Some(blocks) = blocks else { return Ok(None) };
         let mut size = blocks[0].leaders.len();
         for block in &blocks[1..] {
-            aggregates[block.vertices.clone()].iter_mut().for_each(|name| *name += size as u32);
+            aggregates[block.vertices.clone()].iter_mut().for_each(|id| *id += size as u32);
             size += block.leaders.len();
         }
 
-        let contract = |block, _: &Worker| contract(fine, strengths, &aggregates, size, block);
+        let contract = |block, _: &Worker| contract(fine, edge_weights, &aggregates, size, block);
         let mut parts = fine.map(worker, blocks, contract).into_iter();
         let mut level = parts.next().expect("there is a block")?;
         for part in parts {
@@ -107,7 +107,7 @@ impl Level {
         self.graph.starts.extend(part.graph.starts[1..].iter().map(|end| end + offset));
         for (whole, part) in [
             (&mut self.graph.neighbours, part.graph.neighbours),
-            (&mut self.strengths, part.strengths),
+            (&mut self.edge_weights, part.edge_weights),
             (&mut self.weights, part.weights),
         ] {
             memory::reserve(whole, part.len())?;
@@ -117,17 +117,17 @@ impl Level {
     }
 }
 
-/// Numbers the aggregates of a block from 0, in `names`. If it `adopts`, a vertex whose neighbours
-/// are all taken joins one of their aggregates, which costs some quality on meshes.
+/// Numbers the aggregates of a block from 0, in `ids`. If it `adopts`, a vertex whose neighbours are
+/// all matched joins one of their aggregates, which costs some quality on meshes.
 fn group(
     Weighted { graph, weights, .. }: Weighted,
-    strengths: &[u32],
+    edge_weights: &[u32],
     Grouping { heaviest, shuffle }: Grouping,
     adopts: bool,
     vertices: Range<usize>,
-    names: &mut [u32],
+    ids: &mut [u32],
 ) -> Result<Block, OutOfMemory> {
-    let (first, size) = (vertices.start, names.len());
+    let (first, size) = (vertices.start, ids.len());
     let weights = &weights[first..][..size];
     let mut block = Block {
         vertices,
@@ -137,65 +137,66 @@ fn group(
     };
     let window = WINDOW.min(size.next_power_of_two());
     let (stride, shift) = (shuffle as usize | 1, (shuffle >> 32) as usize);
-    for step in 0..size.next_multiple_of(window) {
+    for visit in 0..size.next_multiple_of(window) {
         let leader =
-            step & !(window - 1) | step.wrapping_mul(stride).wrapping_add(shift) & (window - 1);
-        if names.get(leader) != Some(&NONE) {
+            visit & !(window - 1) | visit.wrapping_mul(stride).wrapping_add(shift) & (window - 1);
+        if ids.get(leader) != Some(&NONE) {
             continue;
         }
-        let (name, range) = (block.leaders.len() as u32, graph.range(first + leader));
+        let (id, range) = (block.leaders.len() as u32, graph.range(first + leader));
         let neighbours = &graph.neighbours[range.clone()];
         let local = |neighbour: u32| (neighbour as usize).wrapping_sub(first);
         let mut weight = weights[leader];
-        let mut enlist = |member: usize, leader: usize| {
+        let mut add_member = |member: usize, leader: usize| {
             block.next[member] = std::mem::replace(&mut block.next[leader], member as u32);
         };
-        if strengths.is_empty() {
-            let mut room = FIRST_MEMBERS - 1;
+        if edge_weights.is_empty() {
+            let mut vacancies = FIRST_MEMBERS - 1;
             for member in neighbours.iter().map(|&neighbour| local(neighbour)) {
-                if names.get(member) == Some(&NONE) && weight + weights[member] <= heaviest {
-                    (names[member], weight, room) = (name, weight + weights[member], room - 1);
-                    enlist(member, leader);
-                    if room == 0 {
+                if ids.get(member) == Some(&NONE) && weight + weights[member] <= heaviest {
+                    (ids[member], weight, vacancies) =
+                        (id, weight + weights[member], vacancies - 1);
+                    add_member(member, leader);
+                    if vacancies == 0 {
                         break;
                     }
                 }
             }
         } else {
             let (mut best, mut best_rating) = (usize::MAX, 0.0);
-            for (&neighbour, &strength) in neighbours.iter().zip(&strengths[range.clone()]) {
+            for (&neighbour, &edge_weight) in neighbours.iter().zip(&edge_weights[range.clone()]) {
                 let member = local(neighbour);
                 if member < size {
-                    let is_free = (names[member] == NONE) & (weight + weights[member] <= heaviest);
-                    let rating =
-                        (strength * u32::from(is_free)) as f32 / (weight + weights[member]) as f32;
+                    let is_free = (ids[member] == NONE) & (weight + weights[member] <= heaviest);
+                    let rating = (edge_weight * u32::from(is_free)) as f32
+                        / (weight + weights[member]) as f32;
                     (best, best_rating) =
                         if rating > best_rating { (member, rating) } else { (best, best_rating) };
                 }
             }
             if best < size {
-                (names[best], weight) = (name, weight + weights[best]);
-                enlist(best, leader);
+                (ids[best], weight) = (id, weight + weights[best]);
+                add_member(best, leader);
             }
         }
         if adopts && weight == weights[leader] {
             let (mut best, mut best_rating) = (usize::MAX, 0.0);
             for (index, &neighbour) in range.zip(neighbours) {
-                let name = names.get(local(neighbour)).map_or(usize::MAX, |&name| name as usize);
-                if let Some(&host) = block.weights.get(name).filter(|&&w| w + weight <= heaviest) {
-                    let rating = strengths.get(index).map_or(1.0, |&s| s as f32) / host as f32;
+                let id = ids.get(local(neighbour)).map_or(usize::MAX, |&id| id as usize);
+                if let Some(&host) = block.weights.get(id).filter(|&&w| w + weight <= heaviest) {
+                    let rating = edge_weights.get(index).map_or(1.0, |&s| s as f32) / host as f32;
                     if rating > best_rating {
-                        (best, best_rating) = (name, rating);
+                        (best, best_rating) = (id, rating);
                     }
                 }
             }
             if let Some(host) = block.weights.get_mut(best) {
-                (names[leader], *host) = (best as u32, *host + weight);
-                enlist(leader, block.leaders[best] as usize);
+                (ids[leader], *host) = (best as u32, *host + weight);
+                add_member(leader, block.leaders[best] as usize);
                 continue;
             }
         }
-        names[leader] = name;
+        ids[leader] = id;
         block.leaders.push(leader as u32);
         block.weights.push(weight);
     }
@@ -205,7 +206,7 @@ fn group(
 /// The lists of one block's aggregates, in a coarse graph of `size` vertices.
 fn contract(
     fine: Weighted,
-    fine_strengths: &[u32],
+    fine_edge_weights: &[u32],
     aggregates: &[u32],
     size: usize,
     Block { vertices, leaders, weights, next }: Block,
@@ -215,38 +216,38 @@ fn contract(
     let mut starts = memory::zeroed(leaders.len() + 1)?;
     // The final entry collects the edges inside aggregates.
     let mut neighbours: Vec<u32> = memory::zeroed(most + 1)?;
-    let mut strengths: Vec<u32> = memory::zeroed(most + 1)?;
+    let mut edge_weights: Vec<u32> = memory::zeroed(most + 1)?;
     // One past where each aggregate was last listed.
-    let mut places: Vec<u32> = memory::zeroed(size)?;
+    let mut positions: Vec<u32> = memory::zeroed(size)?;
     let mut length = 0;
     for (&leader, end) in leaders.iter().zip(&mut starts[1..]) {
         let (own, start) = (aggregates[vertices.start + leader as usize] as usize, length);
-        places[own] = most as u32 + 1;
-        let mut add = |neighbour: u32, strength: u32| {
+        positions[own] = most as u32 + 1;
+        let mut add = |neighbour: u32, edge_weight: u32| {
             let aggregate = aggregates[neighbour as usize];
-            let place = &mut places[aggregate as usize];
-            let is_new = *place <= start;
+            let position = &mut positions[aggregate as usize];
+            let is_new = *position <= start;
             length += u32::from(is_new);
-            *place = std::hint::select_unpredictable(is_new, length, *place);
-            let index = *place as usize - 1;
+            *position = std::hint::select_unpredictable(is_new, length, *position);
+            let index = *position as usize - 1;
             neighbours[index] = aggregate;
-            strengths[index] = strengths[index].wrapping_add(strength);
+            edge_weights[index] = edge_weights[index].wrapping_add(edge_weight);
         };
         let mut member = leader;
         while member != NONE {
             let range = graph.range(vertices.start + member as usize);
             let list = graph.neighbours[range.clone()].iter();
-            if fine_strengths.is_empty() {
+            if fine_edge_weights.is_empty() {
                 list.for_each(|&neighbour| add(neighbour, 1));
             } else {
-                list.zip(&fine_strengths[range]).for_each(|(&neighbour, &s)| add(neighbour, s));
+                list.zip(&fine_edge_weights[range]).for_each(|(&neighbour, &s)| add(neighbour, s));
             }
             member = next[member as usize];
         }
-        (places[own], *end) = (0, length);
+        (positions[own], *end) = (0, length);
     }
     neighbours.truncate(length as usize);
-    strengths.truncate(length as usize);
+    edge_weights.truncate(length as usize);
     let graph = Graph { starts, neighbours };
-    Ok(Level { graph, weights, total: fine.total, strengths, aggregates: Vec::new() })
+    Ok(Level { graph, weights, total: fine.total, edge_weights, aggregates: Vec::new() })
 }

@@ -6,8 +6,8 @@ use cholla_support::memory::{self, OutOfMemory};
 use super::effort;
 use crate::Graph;
 
-/// A smaller graph is bisected in about 200 µs, which is too little to share with another thread.
-const SHARED_SIZE: usize = 12_000;
+/// A smaller graph is bisected in about 200 µs, which is too little to be worth a second thread.
+const PARALLEL_SIZE: usize = 12_000;
 
 /// The label of a separator's vertices. Those of the sides are 0 and 1.
 pub(crate) const SEPARATOR: u8 = 2;
@@ -30,28 +30,28 @@ impl<'a> Weighted<'a> {
         effort::size(self.graph.vertices(), self.graph.neighbours.len())
     }
 
-    /// Runs two jobs on this graph, side by side if it is large.
+    /// Runs two jobs on this graph, in parallel if it is large.
     pub(super) fn join<A: Send, B: Send>(
         self,
         worker: &Worker,
         one: impl FnOnce(&Worker) -> A + Send,
         other: impl FnOnce(&Worker) -> B + Send,
     ) -> (A, B) {
-        if self.size() >= SHARED_SIZE {
+        if self.size() >= PARALLEL_SIZE {
             worker.join(one, other)
         } else {
             (one(worker), other(worker))
         }
     }
 
-    /// Runs any number of jobs on this graph, side by side if it is large.
+    /// Runs any number of jobs on this graph, in parallel if it is large.
     pub(crate) fn map<I: Send, R: Send>(
         self,
         worker: &Worker,
         items: Vec<I>,
         job: impl Fn(I, &Worker) -> R + Sync,
     ) -> Vec<R> {
-        if self.size() >= SHARED_SIZE && items.len() > 1 {
+        if self.size() >= PARALLEL_SIZE && items.len() > 1 {
             return worker.map(items, job);
         }
         items.into_iter().map(|item| job(item, worker)).collect()
@@ -94,13 +94,13 @@ impl Cut {
     }
 }
 
-/// The separator's weight, scaled up as the sides grow uneven: |S| / (|A| · |B|) but for a
-/// constant. Sides of 5 to 2 must save a fifth of the separator, and a lopsided cut loses to any
+/// The separator's weight, scaled up as the sides become unbalanced: |S| / (|A| · |B|) up to a constant
+/// factor. Sides in the ratio 5:2 must save a fifth of the separator, and a lopsided cut loses to any
 /// other.
 #[inline]
 pub(super) fn cost(sizes: [u32; 3]) -> f32 {
     let [one, other, separator] = sizes;
-    // The small terms make an empty side very costly, even behind an empty separator.
+    // The small terms make an empty side very costly, even with an empty separator.
     let (one, other, separator) =
         (one as f32 + 0.001, other as f32 + 0.001, separator as f32 + 0.1);
     let total = one + other + separator;
@@ -108,7 +108,7 @@ pub(super) fn cost(sizes: [u32; 3]) -> f32 {
     separator * total * total / (4.0 * one * other) + penalty
 }
 
-/// Whether one side is so small that the cut only chips at the graph, and would waste a level.
+/// Whether one side is so small that the cut would waste a level of the dissection.
 #[inline]
 pub(super) fn is_lopsided([one, other, _]: [u32; 3]) -> bool {
     one.min(other) <= (one + other) / 16

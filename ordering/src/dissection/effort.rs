@@ -28,40 +28,43 @@ const LARGEST_LEAF: usize = 600_000;
 const SMALLEST_ROOT: usize = 100_000;
 
 /// The payoff from which a part is cut to save time in all. It is below 1 because the sides of cuts
-/// run side by side, and because minimum degree is faster on smaller leaves.
+/// run in parallel, and because minimum degree is faster on smaller leaves.
 const FRUGAL_PAYOFF: f64 = 0.3;
 
-/// The payoff from which a full dissection cuts a part. Leaves of plane meshes then have about
-/// 1,000 vertices; smaller ones save under 2% of the operations, for a third more time.
+/// The payoff from which a full dissection cuts a part. Leaves of 2D meshes then have about 1,000
+/// vertices; smaller ones save under 2% of the operations, for a third more time.
 const FULL_PAYOFF: f64 = 0.02;
 
-/// The payoff that buys one more bisection's worth of search, which saves about a twentieth of what
-/// the first one does.
+/// The payoff at which it is worth searching for as long as one more bisection takes. That search saves
+/// about a twentieth of what the first bisection does.
 const EXTRA_PAYOFF: f64 = 20.0;
 
-/// The same for a thorough search. It is far lower, for a better separator also shortens every
-/// column under it, and whoever refactors often solves often too.
+/// The same for a thorough search. It is far lower, because a better separator also shortens every
+/// column of its descendants, and a program that refactors often also solves often.
 const THOROUGH_PAYOFF: f64 = 0.5;
 
-/// The least extra work for a separator of a full dissection, in plain bisections. It buys a narrow
-/// band at the top of a plane mesh, which saves a fifth of the operations on a triangulation.
+/// The least extra work for a separator of a full dissection, in plain bisections. It pays for a narrow
+/// band around the top separators of a 2D mesh, which saves a fifth of the operations on a
+/// triangulation.
 const SMALLEST_BUDGET: f64 = 0.6;
 
 /// The most extra work for one separator, in plain bisections. More brought under 1%.
 const LARGEST_BUDGET: f64 = 8.0;
 
 /// A minimum cut takes as long as this many bisections of its band.
-const FLOW_PRICE: f64 = 10.0;
+const FLOW_COST: f64 = 10.0;
 
-/// Moves of single vertices do as well as a narrower band, and a wider one finds nothing more.
+/// The range of a band's weight, as a multiple of the separator's. Below it, moves of single vertices
+/// do as well. Above it, nothing more is found.
 const BANDS: RangeInclusive<f64> = 2.0..=24.0;
 
 /// A leaf is dissected as well if its operations take as long as this many bisections, which is
 /// about three whole dissections.
 const COSTLY_LEAF: f64 = 20.0;
 
-/// The same with one row for each vertex. The leaves of plane meshes stay below 0.8. Solids pass
-/// this at about 4,000 vertices, where minimum degree begins to take 1.7 times the operations of a dissection.
+/// The same threshold for the operations that the leaf would take with one row for each vertex. The
+/// leaves of 2D meshes stay below 0.8. 3D meshes (solids) pass this value at about 4,000 vertices,
+/// where minimum degree begins to take 1.7 times the operations of a dissection.
 const SOLID_LEAF: f64 = 1.3;
 
 /// If the cube of the tallest column is this many times the operations, five sixths of them are in
@@ -69,23 +72,23 @@ const SOLID_LEAF: f64 = 1.3;
 const ONE_BLOCK: f64 = 2.5;
 
 /// Minimum degree takes about as long as this many bisections.
-const GREEDY_PRICE: f64 = 4.0;
+const GREEDY_COST: f64 = 4.0;
 
-/// A compact stencil or mesh in space has separators of no more than this many times n^⅔ vertices.
+/// A compact stencil or mesh in 3D has separators of no more than this many times n^⅔ vertices.
 const WIDEST_IN_A_MESH: f64 = 1.2;
 
 /// With so many hubs around it, a part is dissected in full. Minimum degree is slow there, and its
 /// cliques soon hold all of the hubs.
 const MANY_HUBS: u32 = 8;
 
-/// The work of a pass over a graph.
+/// The work of one pass over a graph with this many vertices and ends of edges.
 pub(super) fn size(vertices: usize, ends: usize) -> usize {
     ends + UNITS_PER_VERTEX * vertices
 }
 
 /// How large a part is.
 #[derive(Clone, Copy)]
-pub(super) struct Shape {
+pub(super) struct PartSize {
     pub(super) vertices: usize,
     /// As [`size`] counts.
     pub(super) size: usize,
@@ -95,7 +98,7 @@ pub(super) struct Shape {
 /// What a dissection is for.
 #[derive(Clone, Copy)]
 pub(crate) enum Effort {
-    /// Only to hand the components of a large graph to minimum degree side by side.
+    /// Only to hand the components of a large graph to minimum degree in parallel.
     Components,
     /// The least total time, with this many factorizations.
     Balanced(usize),
@@ -103,7 +106,7 @@ pub(crate) enum Effort {
     Full(usize),
 }
 
-/// How hard to search for one separator, once a first one has shown what is at stake.
+/// How hard to search for one separator, given the weight of a first one.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Search {
     /// Further multilevel runs.
@@ -115,7 +118,7 @@ pub(super) struct Search {
 }
 
 impl Effort {
-    /// From so many factorizations on, dissection and minimum degree are both tried in earnest.
+    /// From so many factorizations on, dissection and minimum degree are both run on the whole graph.
     const THOROUGH: usize = 10;
 
     pub(crate) fn reuse(self) -> usize {
@@ -149,8 +152,9 @@ impl Effort {
         self.reuse() as f64 * saved / (size as f64 * SECONDS_PER_UNIT)
     }
 
-    /// Whether to cut a part of so many `vertices` and this `size`. There is a guess at the weight
-    /// of its separator if an ancestor has had one, and `hubs` is their weight in all of those.
+    /// Whether to cut a part of so many `vertices` and this `size`. There is a guess at the weight of
+    /// its separator if an ancestor has had one, and `hubs` is the weight of the hubs in all the
+    /// ancestors' separators.
     pub(super) fn cuts(
         self,
         vertices: usize,
@@ -171,7 +175,7 @@ impl Effort {
 
     /// Whether a leaf has turned out so costly that it should be dissected as well. The halo is
     /// left out of account, since a cut saves little of it.
-    pub(super) fn doubts_leaf(self, leaf: Shape, greedy: &Greedy) -> bool {
+    pub(super) fn should_also_dissect(self, leaf: PartSize, greedy: &Greedy) -> bool {
         if matches!(self, Self::Components) || leaf.vertices <= ALWAYS_A_LEAF {
             return false;
         }
@@ -181,18 +185,19 @@ impl Effort {
         // A solid that is a small part of the leaf still shows in the tallest column.
         let peak = f64::from(greedy.tallest).powi(3);
         let rows_of_a_vertex = f64::from(leaf.weight) / leaf.vertices as f64;
-        let share = operations / greedy.cost.operations;
-        let is_solid = share * operations.max(peak) / rows_of_a_vertex.powi(3)
+        let fraction = operations / greedy.cost.operations;
+        let is_solid = fraction * operations.max(peak) / rows_of_a_vertex.powi(3)
             > SOLID_LEAF * price(leaf.size.min(LARGEST_LEAF));
         is_solid && peak < ONE_BLOCK * operations
             || self.reuse() as f64 * operations > COSTLY_LEAF * price(leaf.size)
     }
 
-    /// Whether minimum degree should order a part as well: if its cut is unlike a mesh's, and the
-    /// separator alone costs more than that. `hubs` is the weight of the separator's hubs.
-    pub(super) fn doubts_cut(self, part: Weighted, cut: &Cut, hubs: u32) -> bool {
+    /// Whether minimum degree should order a part as well. It should if the cut is unlike a mesh's, and
+    /// factoring the separator alone takes longer than running minimum degree. `hubs` is the weight of
+    /// the separator's hubs.
+    pub(super) fn should_also_try_greedy(self, part: Weighted, cut: &Cut, hubs: u32) -> bool {
         let widest = WIDEST_IN_A_MESH * (part.weights.len() as f64).powf(2.0 / 3.0);
-        let price = GREEDY_PRICE * part.size() as f64 * SECONDS_PER_UNIT;
+        let price = GREEDY_COST * part.size() as f64 * SECONDS_PER_UNIT;
         let is_costly = self.reuse() as f64 * Cost::of_block(cut.sizes[2], 0).seconds() > price;
         let is_unlike_a_mesh = cut.separator.len() as f64 > widest || hubs > cut.sizes[2] / 2;
         matches!(self, Self::Balanced(_)) && is_costly && is_unlike_a_mesh
@@ -204,7 +209,7 @@ impl Effort {
         let least = if self.is_frugal() { 0.0 } else { SMALLEST_BUDGET };
         // The extra work, in plain bisections. Its returns diminish.
         let budget = worth.min(worth.sqrt()).clamp(least, LARGEST_BUDGET);
-        let band = budget / FLOW_PRICE * f64::from(part.total) / (2.0 * f64::from(separator));
+        let band = budget / FLOW_COST * f64::from(part.total) / (2.0 * f64::from(separator));
         Search {
             extra_runs: budget as usize / 2,
             flows: if band < *BANDS.start() { 0 } else { 1 + budget as usize / 4 },

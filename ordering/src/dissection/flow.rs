@@ -1,5 +1,5 @@
-//! Maximum flow by pushing and relabelling, first in first out, with global relabelling: Goldberg
-//! and Tarjan, J. ACM 35 (1988). O(nodes³) at worst, and a few dozen sweeps on a band of a mesh.
+//! Maximum flow by the FIFO push-relabel method, with global relabelling: Goldberg and Tarjan, J. ACM
+//! 35 (1988). O(nodes³) at worst, and a few dozen passes on a band of a mesh.
 
 use std::collections::VecDeque;
 
@@ -12,8 +12,8 @@ pub(super) struct Arc {
     pub(super) head: u32,
     /// The index of the opposite arc.
     pub(super) reverse: u32,
-    /// How much more it can carry.
-    pub(super) room: u32,
+    /// The residual capacity: how much more flow it can carry.
+    pub(super) capacity: u32,
 }
 
 /// A residual network with any number of sources and sinks.
@@ -21,7 +21,7 @@ pub(super) struct Network {
     /// The arcs out of node `v` are `arcs[starts[v]..starts[v + 1]]`.
     pub(super) starts: Vec<u32>,
     pub(super) arcs: Vec<Arc>,
-    /// What a node has to give or, if negative, may still take.
+    /// Each node's excess flow. A negative value marks a sink, and is the flow that it can still absorb.
     pub(super) excess: Vec<i64>,
 }
 
@@ -40,7 +40,7 @@ impl Network {
             if active.is_empty() {
                 break;
             }
-            // Heights that rise one by one fall behind the true distances.
+            // Local relabelling underestimates the distances more and more, so a global one follows.
             let mut relabels = queue.len().div_ceil(2);
             while let Some(node) = active.pop_front().filter(|_| relabels > 0) {
                 relabels -= usize::from(self.discharge(node as usize, &mut heights, &mut active));
@@ -56,15 +56,15 @@ impl Network {
     fn discharge(&mut self, node: usize, heights: &mut [u32], active: &mut VecDeque<u32>) -> bool {
         let (height, mut lowest) = (heights[node], NONE);
         for index in self.starts[node] as usize..self.starts[node + 1] as usize {
-            let Arc { head, reverse, room } = self.arcs[index];
-            let head_height = if room > 0 { heights[head as usize] } else { NONE };
+            let Arc { head, reverse, capacity } = self.arcs[index];
+            let head_height = if capacity > 0 { heights[head as usize] } else { NONE };
             if head_height >= height {
                 lowest = lowest.min(head_height);
                 continue;
             }
-            let amount = self.excess[node].min(i64::from(room));
-            self.arcs[index].room -= amount as u32;
-            self.arcs[reverse as usize].room += amount as u32;
+            let amount = self.excess[node].min(i64::from(capacity));
+            self.arcs[index].capacity -= amount as u32;
+            self.arcs[reverse as usize].capacity += amount as u32;
             self.excess[node] -= amount;
             self.excess[head as usize] += amount;
             if (1..=amount).contains(&self.excess[head as usize]) {
@@ -81,8 +81,8 @@ impl Network {
         true
     }
 
-    /// Distances along arcs with room, to the sinks or from the excess, and `NONE` where there is
-    /// no path. Leaves the nodes reached in `queue`, the nearest first.
+    /// Distances along arcs with residual capacity, to the sinks or from the excess, and `NONE` where
+    /// there is no path. Leaves the nodes reached in `queue`, the nearest first.
     fn distances(&self, to_sinks: bool, distances: &mut [u32], queue: &mut Vec<u32>) {
         queue.clear();
         for (node, (distance, &excess)) in (0..).zip(distances.iter_mut().zip(&self.excess)) {
@@ -97,9 +97,12 @@ impl Network {
             let node = node as usize;
             for arc in &self.arcs[self.starts[node] as usize..self.starts[node + 1] as usize] {
                 if distances[arc.head as usize] == NONE {
-                    let room =
-                        if to_sinks { self.arcs[arc.reverse as usize].room } else { arc.room };
-                    if room > 0 {
+                    let capacity = if to_sinks {
+                        self.arcs[arc.reverse as usize].capacity
+                    } else {
+                        arc.capacity
+                    };
+                    if capacity > 0 {
                         distances[arc.head as usize] = distances[node] + 1;
                         queue.push(arc.head);
                     }

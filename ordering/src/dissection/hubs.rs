@@ -1,9 +1,9 @@
-//! Separators of a graph with *hubs*: vertices with far more neighbours than the rest have, after
-//! Dollar and Scott, Numer. Linear Algebra Appl. 17 (2010).
+//! Separators of a graph with *hubs* (quasi-dense rows): vertices with far more neighbours than the
+//! rest have, after Dollar and Scott, Numer. Linear Algebra Appl. 17 (2010).
 //!
 //! A few hubs bring all vertices close together, which spoils both coarsening and breadth-first
 //! search. So the graph is cut without them. They then join the separator, and refinement releases
-//! those that touch one side only. If the hubs that stay are a small share of the separator, no cut
+//! those that touch one side only. If the hubs that stay are a small fraction of the separator, no cut
 //! of the whole graph can be much lighter. Otherwise the search is repeated with fewer hubs.
 
 use std::cmp::Reverse;
@@ -17,16 +17,16 @@ use crate::{Error, Graph, NONE};
 /// The vertices of an irregular mesh may have so many neighbours, however few the others have.
 const PLAIN_DEGREE: usize = 24;
 
-/// A hub has more than this many times the mean degree of the vertices that are no hubs.
+/// A hub has more than this many times the mean degree of the vertices that are not hubs.
 const HUB_OVER_MEAN: usize = 4;
 
-/// Hubs may be one part in this many of a separator without casting doubt on it.
-const HARMLESS_SHARE: u32 = 4;
+/// A separator is accepted if hubs make up at most 1 / this of its weight.
+const HARMLESS_DIVISOR: u32 = 4;
 
 /// Each round leaves out the hubs found so far. The mean hardly falls after so many.
 const MOST_ROUNDS: usize = 4;
 
-/// The highest degree of a vertex that is no hub.
+/// The highest degree of a vertex that is not a hub.
 fn plain_degree(graph: &Graph) -> usize {
     let degrees = || graph.starts.windows(2).map(|ends| (ends[1] - ends[0]) as usize);
     let mut limit = degrees().max().unwrap_or(0);
@@ -80,13 +80,13 @@ pub(super) fn cut_around_hubs(
         let weight = |hub: &u32| graph.weights[*hub as usize];
         let stayed = hubs.iter().filter(|&&hub| found.0.labels[hub as usize] == SEPARATOR);
         let stayed: u32 = stayed.map(weight).sum();
-        let is_sure = stayed <= found.0.sizes[2] / HARMLESS_SHARE;
+        let is_sure = stayed <= found.0.sizes[2] / HARMLESS_DIVISOR;
         let kept = best.filter(|best| best.0.cost() <= found.0.cost()).unwrap_or(found);
         if is_sure {
             return Ok(kept);
         }
-        let mut room = (kept.0.sizes[2] / HARMLESS_SHARE).min(stayed / 2);
-        let fits = |hub: &&u32| room.checked_sub(weight(hub)).map(|left| room = left).is_some();
+        let mut budget = (kept.0.sizes[2] / HARMLESS_DIVISOR).min(stayed / 2);
+        let fits = |hub: &&u32| budget.checked_sub(weight(hub)).map(|left| budget = left).is_some();
         hubs.truncate(hubs.iter().take_while(fits).count());
         best = Some(kept);
     }
@@ -98,20 +98,20 @@ fn cut_without(
     bisect: &mut impl FnMut(Weighted) -> Result<(Cut, Sources), Error>,
 ) -> Result<(Cut, Sources), Error> {
     let vertices = graph.weights.len();
-    let mut renamed: Vec<u32> = memory::zeroed(vertices)?;
-    hubs.iter().for_each(|&hub| renamed[hub as usize] = NONE);
+    let mut local_ids: Vec<u32> = memory::zeroed(vertices)?;
+    hubs.iter().for_each(|&hub| local_ids[hub as usize] = NONE);
     let mut kept = memory::with_capacity(vertices - hubs.len())?;
-    for (vertex, name) in (0..).zip(&mut renamed).filter(|(_, name)| **name != NONE) {
-        *name = kept.len() as u32;
+    for (vertex, id) in (0..).zip(&mut local_ids).filter(|(_, id)| **id != NONE) {
+        *id = kept.len() as u32;
         kept.push(vertex);
     }
-    let rest = graph.graph.induced(&kept, &renamed)?;
+    let rest = graph.graph.induced(&kept, &local_ids)?;
     let weights = memory::collect(kept.iter().map(|&vertex| graph.weights[vertex as usize]))?;
     let rest = Weighted::new(&rest, &weights);
     let (Cut { labels, mut separator, mut sizes }, sources) = bisect(rest)?;
 
-    let label = |&name: &u32| labels.get(name as usize).copied().unwrap_or(SEPARATOR);
-    let labels = memory::collect(renamed.iter().map(label))?;
+    let label = |&id: &u32| labels.get(id as usize).copied().unwrap_or(SEPARATOR);
+    let labels = memory::collect(local_ids.iter().map(label))?;
     separator.iter_mut().for_each(|vertex| *vertex = kept[*vertex as usize]);
     memory::reserve(&mut separator, hubs.len())?;
     separator.extend_from_slice(hubs);

@@ -20,20 +20,20 @@ const NEUTRAL_BUCKET: i64 = 48;
 /// The buckets that the mean weight of a vertex spans. Finer ones gave no better cuts.
 const BUCKETS_PER_VERTEX: u64 = 4;
 
-/// Few refinements need more passes, and those only creep along a slope of balance.
+/// Few refinements need more passes, and those only improve the balance slightly.
 pub(super) const MOST_PASSES: usize = 10;
 
-/// A pass has helped if it brings the cost below this share.
+/// A pass has helped if it brings the cost below this fraction of what it was.
 const PROGRESS: f32 = 0.999;
 
-/// A pass ends after so many moves without a better cut, or at this multiple of the best cost.
-/// Climbs almost never come down from farther.
+/// A pass ends after so many moves without a better cut, or at this multiple of the best cost. Hill
+/// climbing almost never finds a better cut beyond that.
 const LONGEST_CLIMB: usize = 1000;
 const HIGHEST_CLIMB: f32 = 1.3;
 
-/// Vertices by gain, last in first out, so that a climb keeps to one place. A vertex whose gain
-/// rises is simply pushed again.
-pub(super) struct Gains {
+/// The gain buckets. Each is last in first out, so that hill climbing stays in one region of the graph.
+/// A vertex whose gain rises is simply pushed again.
+pub(super) struct GainBuckets {
     heads: [u32; BUCKETS],
     in_use: u64,
     /// A vertex, and the entry under it in its bucket.
@@ -42,7 +42,7 @@ pub(super) struct Gains {
     scale: i64,
 }
 
-impl Gains {
+impl GainBuckets {
     /// A queue in which so many `buckets` span so many units of `gain`, but none less than one.
     pub(super) fn new(buckets: u64, gain: u64) -> Self {
         let mut queue = Self { heads: [NONE; BUCKETS], in_use: 0, entries: Vec::new(), scale: 0 };
@@ -78,17 +78,21 @@ impl Gains {
     }
 }
 
-/// Workspace for graphs up to a given size.
-pub(super) struct Mover {
-    queue: Gains,
+/// The workspace of Fiduccia–Mattheyses refinement, for graphs up to a given size.
+pub(super) struct FmRefiner {
+    queue: GainBuckets,
     /// For a vertex of the separator, by how much its move would lighten the separator.
     gains: Vec<i32>,
     moved: Vec<u32>,
 }
 
-impl Mover {
+impl FmRefiner {
     pub(super) fn new(vertices: usize) -> Result<Self, OutOfMemory> {
-        Ok(Self { queue: Gains::new(1, 1), gains: memory::zeroed(vertices)?, moved: Vec::new() })
+        Ok(Self {
+            queue: GainBuckets::new(1, 1),
+            gains: memory::zeroed(vertices)?,
+            moved: Vec::new(),
+        })
     }
 
     /// Makes passes to either side in turn until neither helps.

@@ -1,35 +1,35 @@
 //! One multilevel run: Karypis and Kumar, SIAM J. Sci. Comput. 20 (1998), with vertex separators at
 //! every level. O(edges) time.
 //!
-//! The graph is coarsened until it is tiny, and several separators are grown there. Each is carried
-//! back level by level and refined; the worse half drops out at each level. If the tiny graph is
-//! nearly complete, a cut of the edges competes with them.
+//! The graph is coarsened until it is tiny, and several separators are grown there. Each is projected
+//! back level by level and refined; the worse half drops out at each level. If the tiny graph is nearly
+//! complete, a cut of the edges competes with them.
 
 use cholla_scheduler::{ProgressCounter, Worker};
 use cholla_support::memory::OutOfMemory;
 
+use super::breadth_first::BreadthFirstSearch;
 use super::coarsening::{Grouping, Level};
 use super::cut::{Cut, Weighted, keep_best};
 use super::edges::boundary_cut;
-use super::moves::Mover;
-use super::sweep::Sweep;
+use super::moves::FmRefiner;
 use crate::Error;
 use crate::random::Random;
 
 /// Coarsening stops at this many vertices. More gave no better cuts.
 const COARSEST: usize = 60;
 
-/// The most that an aggregate may weigh, as a share of the graph: three times a coarsest vertex's
-/// due.
-const HEAVIEST_SHARE: u32 = COARSEST as u32 / 3;
+/// An aggregate may weigh at most 1 / this of the graph, which is three times the mean weight of a
+/// vertex of the coarsest graph.
+const HEAVIEST_DIVISOR: u32 = COARSEST as u32 / 3;
 
-/// One separator is grown for so many vertices of the finest graph, which keeps the tries to a
-/// small share of the run.
+/// One separator is grown for so many vertices of the finest graph, which keeps the tries to a small
+/// fraction of the run.
 const VERTICES_PER_TRY: usize = 200;
 const MOST_TRIES: usize = 16;
 
-/// The coarsest graph of a mesh has a lower mean degree than this, even with a wide stencil in space.
-/// That of a mesh with enough long edges to mislead vertex separators has 25 to 40.
+/// The coarsest graph of a mesh has a lower mean degree than this, even with a wide stencil in 3D. That
+/// of a mesh with enough long edges to mislead vertex separators has 25 to 40.
 const SMALL_WORLD_DEGREE: u64 = 20;
 
 /// A run with a seed shuffles the vertices and so differs from others; one without reads memory in
@@ -43,23 +43,23 @@ pub(super) fn multilevel_cut(
     let mut random = Random(seed.unwrap_or(0));
     let mut levels: Vec<Level> = Vec::new();
     loop {
-        let (fine, strengths) =
-            levels.last().map_or((graph, &[][..]), |l| (l.weighted(), &l.strengths));
+        let (fine, edge_weights) =
+            levels.last().map_or((graph, &[][..]), |l| (l.weighted(), &l.edge_weights));
         if fine.weights.len() <= COARSEST {
             break;
         }
         progress.check()?;
         let shuffle = seed.map_or(0, |_| random.next());
-        let grouping = Grouping { heaviest: graph.total / HEAVIEST_SHARE, shuffle };
-        let Some(level) = Level::new(fine, strengths, grouping, worker)? else { break };
+        let grouping = Grouping { heaviest: graph.total / HEAVIEST_DIVISOR, shuffle };
+        let Some(level) = Level::new(fine, edge_weights, grouping, worker)? else { break };
         levels.push(level);
     }
 
-    let mut mover = Mover::new(graph.weights.len())?;
+    let mut refiner = FmRefiner::new(graph.weights.len())?;
     let mut by_edges = None;
     if levels.last().is_some_and(|level| is_small_world(level.weighted())) {
         let mut cut = boundary_cut(graph, &levels, &mut Random(seed.unwrap_or(0)), progress)?;
-        mover.refine(graph, &mut cut)?;
+        refiner.refine(graph, &mut cut)?;
         by_edges = Some(cut);
     }
     let tries = (graph.weights.len() / VERTICES_PER_TRY).clamp(2, MOST_TRIES);
@@ -67,7 +67,7 @@ pub(super) fn multilevel_cut(
     loop {
         for cut in &mut cuts {
             progress.check()?;
-            mover.refine(levels.last().map_or(graph, Level::weighted), cut)?;
+            refiner.refine(levels.last().map_or(graph, Level::weighted), cut)?;
         }
         let half = cuts.len().div_ceil(2);
         keep_best(&mut cuts, half);
@@ -93,11 +93,11 @@ fn is_small_world(Weighted { graph, weights, total }: Weighted) -> bool {
 /// Frontiers around random vertices or, if no component dominates, a cut between components.
 fn grown_cuts(graph: Weighted, tries: usize, random: &mut Random) -> Result<Vec<Cut>, OutOfMemory> {
     let heaviest = (0..graph.weights.len()).max_by_key(|&vertex| graph.weights[vertex]);
-    let first = Sweep::from(graph, heaviest.unwrap_or(0) as u32)?;
+    let first = BreadthFirstSearch::from(graph, heaviest.unwrap_or(0) as u32)?;
     if !first.reached_most(graph) {
         return Ok(vec![first.into_components(graph)]);
     }
     let mut starts = vec![first.farthest()];
     starts.extend((1..tries).map(|_| first.reached()[random.below(first.reached().len())]));
-    starts.into_iter().map(|start| Sweep::from(graph, start)?.into_cut()).collect()
+    starts.into_iter().map(|start| BreadthFirstSearch::from(graph, start)?.into_cut()).collect()
 }

@@ -8,11 +8,11 @@ use cholla_support::memory;
 
 use super::Graph;
 use crate::error::{Error, check_limit};
-use crate::pieces::{self, GRAIN};
+use crate::pieces::{self, GRANULARITY};
 
 const MOST_VERTICES: usize = i32::MAX as usize;
 
-/// Each entry is listed at both ends, and minimum degree needs some room to spare below 2³².
+/// Each entry is listed at both ends, and minimum degree needs some elbow room below 2³².
 const MOST_ENTRIES: usize = 1_500_000_000;
 
 /// Consecutive columns, and a range of vertices that holds them and all their entries.
@@ -90,7 +90,7 @@ pub(super) fn from_compressed(
     let pattern = checked_pattern(vertices, starts, indices, worker)?;
     let work_before = |column: usize| (starts[column] - starts[0]) as usize + column;
     // One range for each thread, since without locality every range reads the whole pattern.
-    let owners = (work_before(vertices) / GRAIN).clamp(1, worker.threads());
+    let owners = (work_before(vertices) / GRANULARITY).clamp(1, worker.threads());
     let ranges = pieces::cut(vertices, owners, work_before);
 
     let mut ends: Vec<u32> = memory::zeroed(vertices + 1)?;

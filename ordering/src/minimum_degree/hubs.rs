@@ -1,16 +1,16 @@
-//! Variables with long lists, such as rows that are nearly dense, whose updates are put off.
+//! Variables with long lists, such as quasi-dense rows, whose updates are deferred.
 //!
-//! To update a *hub* costs the length of its list at each step that touches it, which is quadratic
-//! in all. So a hub joins cliques and counts in its neighbours' degrees like any variable, but its
-//! own list goes stale, and its score rests on a lower bound for its degree. Both are brought up to
-//! date when that score is the least. A hub is thus eliminated as early as it deserves.
+//! To update a *hub* costs the length of its list at each step that touches it, which is quadratic in
+//! all. So a hub joins cliques and counts in its neighbours' degrees like any variable, but its own
+//! list goes stale, and its score rests on a lower bound for its degree. Both are brought up to date
+//! when that score is the least. A hub is thus eliminated as early as its true degree allows.
 
 use cholla_support::memory::{self, OutOfMemory};
 
 use super::{ABSORBED, HUB, Node, QuotientGraph};
 use crate::Graph;
 
-/// No list of so few entries is worth putting off.
+/// A list of at most this many entries is always updated at once.
 const SHORT_LIST: usize = 32;
 
 /// A hub's list is more than this many times as long as the mean.
@@ -58,8 +58,8 @@ pub(super) fn weight_in_clique(element: Node, nodes: &[Node], pool: &[u32]) -> u
 }
 
 impl QuotientGraph {
-    /// Lists the clique's hubs at the front of the new element, and queues them again. Each has
-    /// lost no more than the `eliminated` weight, and has the rest of the clique as neighbours.
+    /// Lists the clique's hubs at the start of the new element, and queues them again. Each has lost no
+    /// more than the `eliminated` weight, and has the rest of the clique as neighbours.
     pub(super) fn requeue_hubs(&mut self, pivot: u32, eliminated: u32, clique_weight: u32) {
         for &hub in &self.hubs.in_clique {
             let node = &mut self.nodes[hub as usize];
@@ -75,8 +75,8 @@ impl QuotientGraph {
         self.nodes[pivot as usize].elements = self.hubs.in_clique.len() as u32;
     }
 
-    /// Gives a hub a true list and its exact degree, and queues it again. It becomes a plain
-    /// variable once that is cheaper, as it is if it has missed no update.
+    /// Brings a hub's list and degree up to date, and queues it again. It becomes a plain variable if
+    /// deferring its updates has saved less work than this refresh took.
     pub(super) fn refresh(&mut self, hub: u32) {
         let Self { nodes, pool, hubs, clock, .. } = self;
         let Node { start, weight, .. } = nodes[hub as usize];

@@ -2,23 +2,23 @@
 //! already, and a vertex of degree two, which becomes an edge. Ost, Schulz and Strash, arXiv
 //! 2004.11315. Only short lists are ever searched, so the time is O(edges).
 //!
-//! Blocks of consecutive vertices, which depend on the graph alone, are peeled side by side. A
+//! Blocks of consecutive vertices, which depend on the graph alone, are peeled in parallel. A
 //! vertex with a neighbour in another block waits until all blocks are done.
 
 use cholla_scheduler::Worker;
 use cholla_support::memory::{self, OutOfMemory};
 
 use super::SAMPLE_STRIDE;
-use crate::pieces::{self, GRAIN};
+use crate::pieces::{self, GRANULARITY};
 use crate::{Graph, NONE};
 
 /// Vertices of higher degree are not tested: the test is quadratic in the degree.
 const MOST_NEIGHBOURS: usize = 8;
 
-/// Longer lists are not searched, so that a hub costs nothing for each of its spokes.
+/// Longer lists are not searched, so that a hub costs nothing for each of its neighbours.
 const LONGEST_SEARCH: usize = 64;
 
-/// Peeling copies the graph, which pays if one vertex of the sample in this many would go at once.
+/// Peeling copies the graph, which pays if one vertex of the sample in this many can be eliminated at once.
 const WORTHWHILE: usize = 16;
 
 /// More blocks would leave more vertices waiting.
@@ -48,7 +48,7 @@ fn is_clique<'a>(vertices: &[u32], list: impl Fn(u32) -> &'a [u32]) -> bool {
 
 #[derive(Clone, Copy)]
 struct Vertex {
-    /// Its list is this stretch of the graph's, and may still hold peeled vertices.
+    /// Its list is this range of the graph's, and may still hold peeled vertices.
     start: u32,
     length: u32,
     /// The number of neighbours that remain, or `NONE` once it is peeled.
@@ -60,7 +60,7 @@ struct Rules<'a> {
     weights: &'a [u32],
     /// No vertex from this one on is peeled.
     free: u32,
-    /// Whether vertices of degree two go, even if they are not simplicial.
+    /// Whether vertices of degree two are eliminated, even if they are not simplicial.
     may_fill: bool,
 }
 
@@ -89,7 +89,8 @@ pub(super) fn peel(
         degree: ends[1] - ends[0],
     }))?;
     let mut lists = memory::collect(graph.neighbours.iter().copied())?;
-    let blocks = pieces::cut(free, (graph.neighbours.len() / GRAIN).clamp(1, MOST_BLOCKS), |v| v);
+    let blocks =
+        pieces::cut(free, (graph.neighbours.len() / GRANULARITY).clamp(1, MOST_BLOCKS), |v| v);
     let mut peeled = memory::with_capacity(free)?;
     // Vertices that cost no fill go first, so that a tree is peeled from its leaves.
     for may_fill in [false, true] {
@@ -168,14 +169,14 @@ impl<'a> Peeler<'a> {
     }
 
     #[inline]
-    fn place(&self, vertex: u32) -> std::ops::Range<usize> {
+    fn range(&self, vertex: u32) -> std::ops::Range<usize> {
         let Vertex { start, length, .. } = self.vertex(vertex);
         (start - self.first_end) as usize..(start - self.first_end + length) as usize
     }
 
     #[inline]
     fn list(&self, vertex: u32) -> &[u32] {
-        &self.lists[self.place(vertex)]
+        &self.lists[self.range(vertex)]
     }
 
     /// Drops peeled vertices from a list, unless more than `most` others remain. Says whether it
@@ -187,8 +188,8 @@ impl<'a> Peeler<'a> {
             return false;
         }
         if length != degree {
-            let place = self.place(vertex);
-            let list = &mut self.lists[place];
+            let range = self.range(vertex);
+            let list = &mut self.lists[range];
             let mut kept = 0;
             for index in 0..list.len() {
                 let other = self.vertices.get(list[index].wrapping_sub(self.first) as usize);
@@ -203,7 +204,7 @@ impl<'a> Peeler<'a> {
     #[inline]
     fn try_peel(&mut self, vertex: u32) -> bool {
         if is_clique(self.list(vertex), |other| self.list(other)) {
-            for index in self.place(vertex) {
+            for index in self.range(vertex) {
                 self.vertices[(self.lists[index] - self.first) as usize].degree -= 1;
             }
         } else if !(self.rules.may_fill && self.try_bypass(vertex)) {
@@ -224,8 +225,8 @@ impl<'a> Peeler<'a> {
             return false;
         }
         for (end, opposite) in [(one, other), (other, one)] {
-            let place = self.place(end);
-            for listed in &mut self.lists[place] {
+            let range = self.range(end);
+            for listed in &mut self.lists[range] {
                 *listed = if *listed == vertex { opposite } else { *listed };
             }
         }
@@ -239,11 +240,11 @@ fn remainder(
     mut neighbours: Vec<u32>,
     count: usize,
 ) -> Result<(Vec<u32>, Graph), OutOfMemory> {
-    // Each remaining vertex's degree gives way to its new number.
+    // Each remaining vertex's degree is overwritten by its new number.
     let mut kept = memory::with_capacity(count)?;
-    for (name, vertex) in (0..).zip(&mut vertices).filter(|(_, vertex)| vertex.degree != NONE) {
+    for (id, vertex) in (0..).zip(&mut vertices).filter(|(_, vertex)| vertex.degree != NONE) {
         vertex.degree = kept.len() as u32;
-        kept.push(name);
+        kept.push(id);
     }
     let mut starts = memory::zeroed(count + 1)?;
     let mut written = 0;

@@ -47,12 +47,12 @@ impl SupernodeTree {
         // For each row, the last supernode that holds it.
         let mut holders = memory::filled(order.len(), NONE)?;
         // The supernodes whose parent is still to come. In postorder, its children are then on top.
-        let mut orphans: Vec<usize> = Vec::new();
+        let mut pending: Vec<usize> = Vec::new();
         for supernode in 0..self.len() {
-            let (name, end) = (supernode as u32, self.first_columns[supernode + 1]);
-            self.rows(supernode).iter().for_each(|&row| holders[row as usize] = name);
-            let holds = |row: u32| row < end || holders[row as usize] == name;
-            while let Some(child) = orphans.pop_if(|child| self.parents[*child] == name) {
+            let (id, end) = (supernode as u32, self.first_columns[supernode + 1]);
+            self.rows(supernode).iter().for_each(|&row| holders[row as usize] = id);
+            let holds = |row: u32| row < end || holders[row as usize] == id;
+            while let Some(child) = pending.pop_if(|child| self.parents[*child] == id) {
                 let is_closed = self.rows(child).iter().all(|&row| holds(row));
                 require(is_closed, "a supernode lacks a row of its child")?;
             }
@@ -62,10 +62,10 @@ impl SupernodeTree {
                 require(is_covered, "a supernode lacks a row of the matrix")?;
             }
             let parent = self.parents[supernode];
-            let is_nested = orphans.last().is_none_or(|&older| parent <= self.parents[older]);
+            let is_nested = pending.last().is_none_or(|&older| parent <= self.parents[older]);
             require(is_nested, "the supernodes are not in postorder")?;
             if parent != NONE {
-                memory::push(&mut orphans, supernode)?;
+                memory::push(&mut pending, supernode)?;
             }
         }
         Ok(())

@@ -1,6 +1,7 @@
-//! Reorders the columns inside each supernode so that its descendants' rows form long runs, which
-//! changes no block's size: Jacquelin, Ng and Peyton, SIAM Workshop on Combinatorial Scientific
-//! Computing (2018), and arXiv 2409.13090. Time in proportion to the lists of rows.
+//! Partition refinement. It reorders the columns inside each supernode so that its descendants' rows
+//! form long runs, which changes no block's size: Jacquelin, Ng and Peyton, SIAM Workshop on
+//! Combinatorial Scientific Computing (2018), and arXiv 2409.13090. Time in proportion to the lists of
+//! rows.
 //!
 //! The columns start as one part for each supernode. Each list of rows, the costliest first, splits
 //! every part into the columns that it holds and the rest. Parts never move afterwards, so a later
@@ -14,18 +15,18 @@ use cholla_support::Jagged;
 use cholla_support::memory::{self, OutOfMemory};
 
 use crate::NONE;
-use crate::pieces::{self, GRAIN, counts_to_starts};
+use crate::pieces::{self, GRANULARITY};
 
-/// Shorter lists are most of all lists, and have no long runs to gain.
+/// Most lists are shorter than this, and those cannot form long runs anyway.
 const FEWEST_ROWS: usize = 8;
 
-/// A team shares ranges of supernodes, which depend on the tree alone. A range that holds the root
-/// reads all lists, so many more would cost more than they save.
+/// Ranges of supernodes, which depend on the tree alone, are refined in parallel. A range that holds
+/// the root reads all lists, so many more would cost more than they save.
 const MOST_RANGES: usize = 8;
 
 #[derive(Clone, Copy)]
 struct Column {
-    place: u32,
+    position: u32,
     part: u32,
 }
 
@@ -35,41 +36,41 @@ struct Part {
     end: u32,
     /// How many of its columns the current list holds.
     held: u32,
-    /// While it is split: the new part for the held columns, and the next place to give them.
-    heir: u32,
+    /// While it is split: the new part for the held columns, and the next position to give them.
+    new_part: u32,
     cursor: u32,
 }
 
 impl Part {
     fn new(start: u32, end: u32) -> Self {
-        Self { start, end, held: 0, heir: NONE, cursor: 0 }
+        Self { start, end, held: 0, new_part: NONE, cursor: 0 }
     }
 }
 
-/// Columns and places count from `first`.
+/// Columns and positions count from `first`.
 struct Refiner {
     first: u32,
     columns: Vec<Column>,
-    /// The column at each place.
-    occupants: Vec<u32>,
+    /// The column at each position.
+    column_at: Vec<u32>,
     parts: Vec<Part>,
     /// The start and the index of each part that the current list meets.
     touched: Vec<(u32, u32)>,
 }
 
-/// The new place of each column. Those from `first_fixed` on stay where they are.
-pub(super) fn places(
+/// The new position of each column. Those from `first_fixed` on stay where they are.
+pub(super) fn new_positions(
     first_columns: &[u32],
     first_descendants: &[u32],
     rows: &Jagged<u32>,
     first_fixed: usize,
     worker: &Worker,
 ) -> Result<Vec<u32>, OutOfMemory> {
-    let mut places = memory::collect(0..first_columns[rows.len()])?;
+    let mut positions = memory::collect(0..first_columns[rows.len()])?;
     let movable = first_columns[1..].partition_point(|&end| end as usize <= first_fixed);
-    let count = (rows.starts()[movable] / (2 * GRAIN)).clamp(1, MOST_RANGES);
+    let count = (rows.starts()[movable] / (2 * GRANULARITY)).clamp(1, MOST_RANGES);
     let ranges = pieces::cut(movable, count, |supernode| rows.starts()[supernode] + supernode);
-    let refine = |targets: Range<usize>, places: &mut [u32]| {
+    let refine = |targets: Range<usize>, positions: &mut [u32]| {
         // The lists that reach a supernode are those of its descendants.
         let first =
             first_descendants[targets.clone()].iter().min().map_or(targets.end, |&s| s as usize);
@@ -77,16 +78,16 @@ pub(super) fn places(
         if !sources.is_empty() {
             let mut refiner = Refiner::new(&first_columns[targets.start..=targets.end])?;
             sources.iter().for_each(|&source| refiner.split_by(rows.list(source as usize)));
-            for (place, column) in places.iter_mut().zip(&refiner.columns) {
-                *place = refiner.first + column.place;
+            for (position, column) in positions.iter_mut().zip(&refiner.columns) {
+                *position = refiner.first + column.position;
             }
         }
         Ok(())
     };
     let first_column = |supernode: usize| first_columns[supernode] as usize;
-    let refined = pieces::map_parts(&ranges, &mut places, first_column, worker, refine);
+    let refined = pieces::map_parts(&ranges, &mut positions, first_column, worker, refine);
     refined.into_iter().collect::<Result<(), OutOfMemory>>()?;
-    Ok(places)
+    Ok(positions)
 }
 
 /// Those of `supernodes` with enough rows, by the magnitude of their updates' operation count.
@@ -108,16 +109,8 @@ fn costliest_first(
         let height = rows.range(supernode).len() as u64;
         (height * height).saturating_mul(width).leading_zeros() as usize
     };
-    let mut cursors = [0; u64::BITS as usize + 1];
-    tall[..count].iter().for_each(|&supernode| cursors[class(supernode)] += 1);
-    counts_to_starts(&mut cursors);
-    let mut sorted = memory::zeroed(count)?;
-    for &supernode in &tall[..count] {
-        let cursor = &mut cursors[class(supernode)];
-        sorted[*cursor as usize] = supernode;
-        *cursor += 1;
-    }
-    Ok(sorted)
+    let pairs = tall[..count].iter().map(|&supernode| (class(supernode), supernode));
+    Ok(Jagged::grouped(u64::BITS as usize + 1, pairs)?.into_parts().1)
 }
 
 impl Refiner {
@@ -129,17 +122,17 @@ impl Refiner {
         let mut parts = memory::with_capacity(count as usize)?;
         for ends in first_columns.windows(2) {
             let (start, end, part) = (ends[0] - first, ends[1] - first, parts.len() as u32);
-            columns.extend((start..end).map(|place| Column { place, part }));
+            columns.extend((start..end).map(|position| Column { position, part }));
             parts.push(Part::new(start, end));
         }
-        let (occupants, touched) =
+        let (column_at, touched) =
             (memory::collect(0..count)?, memory::with_capacity(count as usize)?);
-        Ok(Self { first, columns, occupants, parts, touched })
+        Ok(Self { first, columns, column_at, parts, touched })
     }
 
     fn split_by(&mut self, rows: &[u32]) {
-        let Self { first, columns, occupants, parts, touched } = self;
-        let count = occupants.len() as u32;
+        let Self { first, columns, column_at, parts, touched } = self;
+        let count = column_at.len() as u32;
         let rows = rows.iter().map(|row| row.wrapping_sub(*first)).filter(|&row| row < count);
         touched.clear();
         for row in rows.clone() {
@@ -157,7 +150,7 @@ impl Refiner {
             // Where the run of held columns to the right of the present part starts.
             let mut run_start = NONE;
             for &(start, index) in touched.iter() {
-                let heir = parts.len() as u32;
+                let new_part = parts.len() as u32;
                 let part = &mut parts[index as usize];
                 if !is_cut(part) {
                     run_start = start;
@@ -171,24 +164,24 @@ impl Refiner {
                     part.start += part.held;
                     Part::new(start, part.start)
                 };
-                (part.heir, part.cursor, run_start) = (heir, held.start, held.start);
+                (part.new_part, part.cursor, run_start) = (new_part, held.start, held.start);
                 parts.push(held);
             }
             for row in rows {
-                let Column { place, part } = columns[row as usize];
+                let Column { position, part } = columns[row as usize];
                 let part = &mut parts[part as usize];
-                if part.heir != NONE {
-                    let displaced = std::mem::replace(&mut occupants[part.cursor as usize], row);
-                    occupants[place as usize] = displaced;
-                    columns[displaced as usize].place = place;
-                    columns[row as usize] = Column { place: part.cursor, part: part.heir };
+                if part.new_part != NONE {
+                    let displaced = std::mem::replace(&mut column_at[part.cursor as usize], row);
+                    column_at[position as usize] = displaced;
+                    columns[displaced as usize].position = position;
+                    columns[row as usize] = Column { position: part.cursor, part: part.new_part };
                     part.cursor += 1;
                 }
             }
         }
         for &(_, index) in touched.iter() {
             let part = &mut parts[index as usize];
-            (part.held, part.heir) = (0, NONE);
+            (part.held, part.new_part) = (0, NONE);
         }
     }
 }

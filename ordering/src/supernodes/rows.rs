@@ -12,7 +12,7 @@ use cholla_support::memory::{self, OutOfMemory};
 
 use super::partition::Partition;
 use crate::Graph;
-use crate::pieces::{self, GRAIN};
+use crate::pieces::{self, GRANULARITY};
 
 struct Symbolic<'a> {
     graph: &'a Graph,
@@ -36,7 +36,7 @@ pub(super) fn unsorted_rows(
     let mut rows: Vec<u32> = memory::zeroed(starts[supernodes])?;
     let symbolic = Symbolic { graph, partition, first_descendants, starts: &starts };
     let work_before = |supernode: usize| starts[supernode] + supernode;
-    let threads = (work_before(supernodes) / GRAIN).clamp(1, worker.threads());
+    let threads = (work_before(supernodes) / GRANULARITY).clamp(1, worker.threads());
     let ranges = pieces::cut(supernodes, threads, work_before);
     let is_inside = |supernode: usize, range: &Range<usize>| {
         first_descendants[supernode] as usize >= range.start
@@ -63,8 +63,8 @@ impl Symbolic<'_> {
         lists: &mut [u32],
         offset: usize,
     ) -> Result<(), OutOfMemory> {
-        let Partition { order, position, starts_chain, first_columns, .. } = self.partition;
-        let place =
+        let Partition { order, position, starts_fundamental, first_columns, .. } = self.partition;
+        let range =
             |supernode: usize| self.starts[supernode] - offset..self.starts[supernode + 1] - offset;
         // For each row, the end of the last supernode seen to hold it.
         let mut holders: Vec<u32> = memory::zeroed(order.len())?;
@@ -81,18 +81,18 @@ impl Symbolic<'_> {
             let mut unvisited = supernode;
             while unvisited > self.first_descendants[supernode] as usize {
                 let child = unvisited - 1;
-                lists[place(child)].iter().for_each(|&row| add(row));
+                lists[range(child)].iter().for_each(|&row| add(row));
                 unvisited = self.first_descendants[child] as usize;
             }
             for column in first as usize..end as usize {
-                self.graph.fetch_ahead(order, column, position);
-                if starts_chain[column] {
+                self.graph.prefetch(order, column, position);
+                if starts_fundamental[column] {
                     let neighbours = self.graph.neighbours(order[column] as usize);
                     neighbours.iter().for_each(|&neighbour| add(position[neighbour as usize]));
                 }
             }
-            assert_eq!(length, place(supernode).len(), "the elimination is of another graph");
-            lists[place(supernode)].copy_from_slice(&list[..length]);
+            assert_eq!(length, range(supernode).len(), "the elimination is of another graph");
+            lists[range(supernode)].copy_from_slice(&list[..length]);
         }
         Ok(())
     }

@@ -61,7 +61,7 @@ pub(super) fn forest(vertices: usize, random: &mut Random) -> Graph {
 }
 
 /// One to four unknowns at each node of a random graph, numbered at random.
-fn with_twins(vertices: usize, random: &mut Random) -> Graph {
+fn with_supervariables(vertices: usize, random: &mut Random) -> Graph {
     let nodes = vertices.div_ceil(3);
     let mut members = vec![Vec::new(); nodes];
     (0..vertices).for_each(|vertex| members[random.below(nodes)].push(vertex));
@@ -97,7 +97,7 @@ pub(super) fn all(size: usize, random: &mut Random) -> Vec<(&'static str, Graph)
         ("forest", forest(size, random)),
         ("sparse", graph(size, &random_edges(size, 3 * size / 2, random))),
         ("random", graph(size, &random_edges(size, 4 * size, random))),
-        ("twins", with_twins(size, random)),
+        ("supervariables", with_supervariables(size, random)),
         ("grid", grid(&[side, side])),
         ("bordered", graph(side * side + 3, &bordered)),
         ("tied", graph(side * side + 12, &tied)),

@@ -108,7 +108,7 @@ fn dissection_beats_minimum_degree_on_grids_and_auto_takes_the_better() {
 }
 
 #[test]
-fn merging_stores_few_zeros_and_rows_form_long_runs() {
+fn amalgamation_stores_few_zeros_and_rows_form_long_runs() {
     let graph = grid(&[24, 24, 24]);
     let elimination = ordered(&graph, Method::Amd);
     let count = |tree: &SupernodeTree| {

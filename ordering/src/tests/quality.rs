@@ -35,10 +35,10 @@ fn geometric_order(sides: &[usize]) -> Vec<usize> {
 /// Numbers the vertices at random. Then `auto` and `nd` must come within twice the operations of
 /// the `known` order and of METIS, and `amd` within the factor stated, if any.
 fn check(name: &str, edges: &Edges, known: &[usize], for_amd: Option<f64>) {
-    let names = shuffled(known.len(), &mut Random(1));
-    let rename = |&(a, b): &(usize, usize)| (names[a] as usize, names[b] as usize);
+    let ids = shuffled(known.len(), &mut Random(1));
+    let rename = |&(a, b): &(usize, usize)| (ids[a] as usize, ids[b] as usize);
     let graph = graph(known.len(), &edges.iter().map(rename).collect::<Edges>());
-    let known = Permutation::new(known.iter().map(|&vertex| names[vertex]).collect()).unwrap();
+    let known = Permutation::new(known.iter().map(|&vertex| ids[vertex]).collect()).unwrap();
     let mut best = operations(&graph, Method::Given(known), 1);
     if cfg!(feature = "metis") {
         let metis = operations(&graph, Method::Metis, 1);
@@ -120,7 +120,7 @@ fn long_edges_do_not_hide_a_mesh() {
 }
 
 #[test]
-fn a_solid_behind_a_thin_waist_is_dissected() {
+fn a_solid_behind_a_narrow_neck_is_dissected() {
     let (strip, sides) = (6 * 3000, [10; 4]);
     let mut edges = grid_edges(&[6, 3000]);
     edges.extend(grid_edges(&sides).iter().map(|&(a, b)| (strip + a, strip + b)));
@@ -148,7 +148,7 @@ fn minimum_degree_forms_the_true_cliques_around_hubs() {
                 minimum_degree(&graph, &ones, free, score, ProgressCounter::default()).unwrap();
             greedy.order.extend(free as u32..(plain + hubs) as u32);
             let columns = &reference::factor(&graph, &greedy.order, 0)[..free];
-            // Vertices that go in one step count as one dense block, which bounds their columns.
+            // Vertices that are eliminated together count as one dense block, which bounds their columns.
             let entries = columns.iter().map(|rows| rows.len() as u64 + 1).sum::<u64>();
             assert!((entries..entries + entries / 50).contains(&greedy.cost.entries));
         }

@@ -6,17 +6,17 @@ use crate::{Elimination, Graph, SupernodeTree};
 pub(super) fn factor(graph: &Graph, order: &[u32], kept_last: usize) -> Vec<Vec<u32>> {
     let size = graph.vertices();
     let mut position = vec![None; size];
-    order.iter().enumerate().for_each(|(step, &row)| position[row as usize] = Some(step));
+    order.iter().enumerate().for_each(|(index, &row)| position[row as usize] = Some(index));
     assert!(order.len() == size && position.iter().all(Option::is_some), "not a permutation");
     let mut table = vec![vec![false; size]; size];
     let mut columns = Vec::new();
-    for step in 0..size {
-        for &neighbour in graph.neighbours(order[step] as usize) {
-            table[step][position[neighbour as usize].unwrap()] = true;
+    for index in 0..size {
+        for &neighbour in graph.neighbours(order[index] as usize) {
+            table[index][position[neighbour as usize].unwrap()] = true;
         }
-        let is_kept = step >= size - kept_last;
+        let is_kept = index >= size - kept_last;
         let rows: Vec<usize> =
-            (step + 1..size).filter(|&row| is_kept || table[step][row]).collect();
+            (index + 1..size).filter(|&row| is_kept || table[index][row]).collect();
         // The first row passes the others on to the rest in its turn.
         rows.iter().for_each(|&row| table[rows[0]][row] = true);
         columns.push(rows.into_iter().map(|row| row as u32).collect());
@@ -40,14 +40,14 @@ pub(super) fn check_elimination(graph: &Graph, elimination: &Elimination, last: 
     let order = elimination.permutation().order();
     assert!(order.ends_with(last));
     let columns = factor(graph, order, last.len());
-    for (step, column) in columns.iter().enumerate() {
-        assert_eq!(elimination.counts()[step] as usize, column.len() + 1);
-        assert_eq!(elimination.parent(step), column.first().map(|&row| row as usize));
+    for (index, column) in columns.iter().enumerate() {
+        assert_eq!(elimination.counts()[index] as usize, column.len() + 1);
+        assert_eq!(elimination.parent(index), column.first().map(|&row| row as usize));
     }
     let counts = columns.iter().map(|column| column.len() as u64 + 1);
     assert_eq!(elimination.nnz_l(), counts.clone().sum::<u64>());
     assert_eq!(elimination.flops(), counts.map(|count| count * count).sum::<u64>() as f64);
-    assert_postordered(order.len(), |step| elimination.parent(step));
+    assert_postordered(order.len(), |index| elimination.parent(index));
 }
 
 /// The blocks must hold the factor, and each one's rows must be just those that its columns need.

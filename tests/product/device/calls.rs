@@ -86,7 +86,7 @@ fn each_refused_call_of_a_factor_is_an_error(backend: Backend) {
             Ok(fresh) => assert_eq!(answer(&fresh).unwrap(), expected),
             Err(error) => blamed.add(&error),
         }
-        // Where the CPU may do, it takes over from a card that cannot be set up.
+        // Where the CPU may do, it takes over from a GPU that cannot be set up.
         let outcome = refusing("refuse_call", nth, || either.factor(&a)).unwrap();
         fallbacks += usize::from(outcome.is_ok_and(|fresh| fresh.device() == Device::Cpu));
         assert_eq!(get("alive"), alive, "call {nth}");

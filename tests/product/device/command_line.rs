@@ -1,4 +1,4 @@
-//! `--device`, `--device-memory` and `cholla devices`, with a card, without one, and in between.
+//! `--device`, `--device-memory` and `cholla devices`, with a GPU, without one, and in between.
 
 use super::rig::stand_in;
 use crate::program::{Folder, Outcome, figure, skipped};

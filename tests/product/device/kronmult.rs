@@ -28,7 +28,7 @@ fn mixed_batch<T: Scalar>(backend: Backend) {
             let widths: Vec<usize> = splits[item % 6].iter().map(|_| rng.usize(1..=3)).collect();
             let shapes = splits[item % 6].iter().zip(&widths);
             let factors: Vec<_> = shapes.map(|(&m, &n)| integers::<T>(&mut rng, m, n)).collect();
-            // Output 1 has more items than one sum on the card takes, and output 0 has none.
+            // Output 1 has more items than one sum on the GPU takes, and output 0 has none.
             let output = if item % 2 == 0 { 1 } else { rng.usize(2..9) };
             (factors, integers::<T>(&mut rng, widths.iter().product(), 2), output)
         })

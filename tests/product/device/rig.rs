@@ -24,7 +24,7 @@ const SOURCES: [(&str, &str); 5] =
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Backend {
     Cpu,
-    Card,
+    Gpu,
     StandIn,
 }
 
@@ -57,14 +57,14 @@ pub fn mode() -> String {
 pub fn everywhere(path: &str, body: fn(Backend)) {
     if std::env::var_os(ON_STAND_IN).is_none() {
         if mode() == "card" {
-            return body(Backend::Card);
+            return body(Backend::Gpu);
         }
         body(Backend::Cpu);
         static TOLD: Once = Once::new();
         match cholla::devices() {
-            Ok(_) => body(Backend::Card),
+            Ok(_) => body(Backend::Gpu),
             Err(error) => {
-                TOLD.call_once(|| skipped(&format!("the device tests on a card: {error}")))
+                TOLD.call_once(|| skipped(&format!("the device tests on a GPU: {error}")))
             }
         }
     }

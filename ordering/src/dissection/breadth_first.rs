@@ -1,7 +1,8 @@
 //! Breadth-first search, as a source of separators and of components. O(edges) time.
 //!
-//! At any moment the queue separates the vertices that have left it from those not yet reached.
-//! On a stencil these frontiers are the diagonal cuts, which coarsening hides.
+//! At any moment the queue is a *frontier*: it separates the vertices that have left it from those not
+//! yet reached. The levels of a rooted level structure (George and Liu) are special cases. On a stencil
+//! these frontiers are the diagonal cuts, which coarsening hides.
 
 use cholla_support::memory::{self, OutOfMemory};
 
@@ -10,12 +11,11 @@ use crate::Graph;
 
 const UNREACHED: u8 = 1;
 
-/// Components that together weigh less than one part in this many are not worth a level of their
-/// own.
-const STRAY_SHARE: u32 = 10;
+/// Components that together weigh less than 1 / this of the graph are not worth a level of their own.
+const STRAY_DIVISOR: u32 = 10;
 
 /// A search that may go on from further starts.
-pub(super) struct Sweep {
+pub(super) struct BreadthFirstSearch {
     /// 0 or `UNREACHED`.
     labels: Vec<u8>,
     /// The vertices in the order reached, and a spare entry.
@@ -27,7 +27,7 @@ pub(super) struct Sweep {
     sizes: [u32; 3],
 }
 
-impl Sweep {
+impl BreadthFirstSearch {
     fn new(vertices: usize) -> Result<Self, OutOfMemory> {
         let (labels, queue) = (memory::filled(vertices, UNREACHED)?, memory::zeroed(vertices + 1)?);
         Ok(Self { labels, queue, reached: 0, unreached_weight: 0, frontier: (0, 0), sizes: [0; 3] })
@@ -35,14 +35,14 @@ impl Sweep {
 
     /// Searches the component of `start`, and notes its best frontier.
     pub(super) fn from(graph: Weighted, start: u32) -> Result<Self, OutOfMemory> {
-        let mut sweep = Self::new(graph.weights.len())?;
-        let Self { labels, queue, .. } = &mut sweep;
+        let mut search = Self::new(graph.weights.len())?;
+        let Self { labels, queue, .. } = &mut search;
         (queue[0], labels[start as usize]) = (start, 0);
         let (mut head, mut tail, mut weighed) = (0usize, 1usize, 0);
         let (mut behind, mut ahead) = (0, graph.total);
         let mut best = (f32::INFINITY, (0, 0), [0, graph.total, 0]);
         while head < tail {
-            // Frontiers a few steps apart differ little, so only some are judged.
+            // Frontiers a few steps apart differ little, so only some are evaluated.
             for _ in 0..(tail - head).div_ceil(8) {
                 behind += graph.weights[queue[head] as usize];
                 tail = visit(graph.graph, labels, queue, head, tail);
@@ -55,9 +55,9 @@ impl Sweep {
                 best = (cost(sizes), (head, tail), sizes);
             }
         }
-        (sweep.reached, sweep.frontier, sweep.sizes) = (tail, best.1, best.2);
-        sweep.unreached_weight = ahead;
-        Ok(sweep)
+        (search.reached, search.frontier, search.sizes) = (tail, best.1, best.2);
+        search.unreached_weight = ahead;
+        Ok(search)
     }
 
     /// The vertices of the component searched.
@@ -67,7 +67,7 @@ impl Sweep {
 
     /// Whether the other components are so light that they may simply join a side of any cut.
     pub(super) fn reached_most(&self, graph: Weighted) -> bool {
-        self.unreached_weight <= graph.total / STRAY_SHARE
+        self.unreached_weight <= graph.total / STRAY_DIVISOR
     }
 
     /// The last vertex reached, which is among the farthest from the start.
@@ -103,7 +103,7 @@ impl Sweep {
         }
     }
 
-    /// The components, dealt to two sides of about equal size. One is empty if the graph is
+    /// The components, distributed over two sides of about equal size. One is empty if the graph is
     /// connected.
     pub(super) fn into_components(mut self, graph: Weighted) -> Cut {
         let vertices = self.labels.len();
@@ -124,10 +124,10 @@ impl Sweep {
 
 /// All vertices in breadth-first order, which keeps neighbours close together.
 pub(crate) fn breadth_first_order(graph: &Graph) -> Result<Vec<u32>, OutOfMemory> {
-    let mut sweep = Sweep::new(graph.vertices())?;
-    sweep.finish(graph, |_| ());
-    sweep.queue.pop();
-    Ok(sweep.queue)
+    let mut search = BreadthFirstSearch::new(graph.vertices())?;
+    search.finish(graph, |_| ());
+    search.queue.pop();
+    Ok(search.queue)
 }
 
 /// Queues the unreached neighbours of the vertex at `head`, and returns the new tail.
