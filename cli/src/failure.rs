@@ -29,8 +29,9 @@ impl Failure {
     /// For a command that has no `--shift` to offer.
     pub fn without_shift(error: Error) -> Self {
         match error {
-            Error::NotPositiveDefinite { .. } => Self::new(error.kind(), error.to_string()),
-            Error::MissingDiagonal { .. } => Self::new(error.kind(), error.to_string()),
+            Error::NotPositiveDefinite { .. } | Error::MissingDiagonal { .. } => {
+                Self::new(error.kind(), error.to_string())
+            }
             error => error.into(),
         }
     }

@@ -15,7 +15,6 @@ mod place;
 mod planning;
 mod progress;
 mod report;
-mod underflow;
 mod units;
 
 use clap::{CommandFactory, FromArgMatches, Parser};

@@ -260,9 +260,6 @@ impl<'a> Job<'a> {
     }
 }
 
-/// A Cholesky solve is backward stable whatever the conditioning, so an error above this is a wrong answer.
-pub const WORST_BACKWARD_ERROR: f64 = 1e-10;
-
 pub fn real_flops<T: Scalar>(factor: &Cholesky<T>) -> f64 {
     operations::<T>(factor.analysis())
 }

@@ -66,6 +66,7 @@ pub mod io;
 pub use cholla_kernels::{Real, Scalar};
 pub use num_complex::{Complex32, Complex64};
 
+pub use accuracy::range::{ScaledRightHandSides, check_underflow, checked_backward_error};
 pub use accuracy::refinement::Refined;
 pub use accuracy::residual::backward_error;
 pub use analysis::structure::Supernode;

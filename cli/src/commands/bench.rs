@@ -1,13 +1,13 @@
 //! `cholla bench`: the time of every phase, by the protocol that `bench/peers/peer.h` sets for other solvers.
 
-use crate::failure::{Failure, Result};
+use crate::failure::Result;
 use crate::input::MatrixOptions;
-use crate::planning::{Job, PlanOptions, WORST_BACKWARD_ERROR, real_flops, timed, write_trace};
+use crate::planning::{Job, PlanOptions, real_flops, timed, write_trace};
 use crate::progress;
 use crate::report::Report;
 use crate::units::{seconds, seconds_and_rate};
 use cholla::io::{Field, MatrixFile};
-use cholla::{Cholesky, Complex64, DenseMatrix, ErrorKind, Scalar};
+use cholla::{Cholesky, Complex64, DenseMatrix, Scalar};
 use std::path::PathBuf;
 
 const BLOCK_COLUMNS: usize = 16;
@@ -60,7 +60,7 @@ impl Bench {
         // Each check leaves zeros behind, so that no run can pass on the result of an earlier one.
         let mut time_one_column = |factor: &Cholesky<T>, runs| -> Result<(f64, f64)> {
             let best = fastest("solves", runs, || factor.solve_into(b.column(0), x.column_mut(0)))?;
-            let error = cholla::backward_error(&a, &x.column(0), &b.column(0))?;
+            let error = cholla::checked_backward_error(&a, &x.column(0), &b.column(0))?;
             x.column_mut(0).fill(T::ZERO);
             Ok((best, error))
         };
@@ -77,13 +77,7 @@ impl Bench {
         let (log_det, flops) = (factor.log_det()?, real_flops(&factor));
         drop(factor);
 
-        let error = cholla::backward_error(&a, &x, &b)?.max(first_error).max(single_error);
-        if error > WORST_BACKWARD_ERROR {
-            let message = format!(
-                "a solution has a backward error of {error:.1e}, so its time means nothing"
-            );
-            return Err(Failure::new(ErrorKind::Unsuitable, message));
-        }
+        let error = cholla::checked_backward_error(&a, &x, &b)?.max(first_error).max(single_error);
         job.report
             .key("refactor_s", refactor_s)
             .key("solve_s", solve_s)

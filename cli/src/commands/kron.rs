@@ -1,10 +1,11 @@
 //! `cholla kron`: Q·X = B for a Q with Kronecker structure.
 
+use super::solve::{report_condition, report_solve};
 use crate::failure::{Failure, Result, tell};
 use crate::input::{MatrixOptions, blame, check_one_dash, triangle_parser};
 use crate::planning::{Job, PlanOptions, timed};
 use crate::report::Report;
-use crate::units::{count, counted, seconds};
+use crate::units::{count, seconds};
 use cholla::io::{Field, MatrixFile};
 use cholla::{Complex64, DenseMatrix, Error, Kronecker, Scalar, Triangle};
 use std::path::PathBuf;
@@ -75,6 +76,12 @@ struct Options {
     /// Use only this triangle of what each file lists
     #[arg(long, value_parser = triangle_parser())]
     triangle: Option<Triangle>,
+    /// Refine the solution until each equation holds to the rounding of its own terms
+    #[arg(long)]
+    refine: bool,
+    /// Estimate the condition number in the 1-norm, from about five more solves
+    #[arg(long)]
+    condition: bool,
     #[command(flatten)]
     plan: PlanOptions,
 }
@@ -148,9 +155,16 @@ impl Kron {
             Some((file, path)) => file.into_right_hand_side(q.order()).map_err(blame(path))?,
             None => DenseMatrix::from_fn(q.order(), 1, |_, _| T::ONE)?,
         };
-        let (x, solve_s) = timed(|| q.solve(&b));
-        let x = x?;
-        crate::underflow::check(&x, &b)?;
+        let (x, solve_s) = timed(|| match options.refine {
+            true => q.solve_refined(&b).map(|x| (Some(x.steps()), x.into_solution())),
+            false => q.solve(&b).map(|x| (None, x)),
+        });
+        let (steps, x) = x.map_err(|error| match error {
+            // This command has no options for the iteration to advise.
+            Error::NotConverged(_) => Failure::new(error.kind(), error.to_string()),
+            error => error.into(),
+        })?;
+        cholla::check_underflow(&x, &b)?;
 
         let orders: Vec<usize> =
             a.iter().take(if is_pair { 2 } else { a.len() }).map(|a| a.rows()).collect();
@@ -160,10 +174,11 @@ impl Kron {
             .line("matrix", format!("Kronecker {form} of order {} ({sides})", count(q.order())));
         job.machine::<T>();
         job.report.key("factor_s", factor_s).line("factorize", seconds(factor_s));
-        job.report.key("rhs_columns", b.columns()).key("solve_s", solve_s);
-        job.report
-            .line("solve", format!("{} ({})", seconds(solve_s), counted(b.columns(), "column")));
+        report_solve(job, b.columns(), solve_s, steps);
         job.accuracy(q.backward_error(&x, &b)?, q.log_det()?);
+        if options.condition {
+            report_condition(job, q.condition()?);
+        }
         job.write(options.output.as_deref(), &x)
     }
 }

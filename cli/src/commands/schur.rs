@@ -26,6 +26,9 @@ pub struct Schur {
     /// The file to write, with both triangles: Matrix Market, unless the name ends in .txt, .csv, .tsv or .npy
     #[arg(short, long, value_name = "S")]
     output: PathBuf,
+    /// Estimate the condition number of the rows that are not kept, in the 1-norm
+    #[arg(long)]
+    condition: bool,
     #[command(flatten)]
     matrix: MatrixOptions,
     #[command(flatten)]
@@ -72,6 +75,9 @@ impl Schur {
         let rows = counted(kept.len(), "row");
         job.report.line("eliminate", format!("{} ({rows} kept)", seconds(factor_s)));
         job.warn_of_rounding(schur.weakest_pivot());
+        if self.condition {
+            super::solve::report_condition(job, schur.condition(&a)?);
+        }
         job.write(Some(&self.output), schur.complement()?)
     }
 }

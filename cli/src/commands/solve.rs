@@ -150,12 +150,7 @@ impl Solve {
             ("--null-space", self.null_space.is_some(), singular, "--singular"),
             ("--precision", precision != Precision::Double, is_definite, definite),
             ("--refine", self.refine, !is_pcg, "an exact factor; --method pcg has --tolerance"),
-            (
-                "--condition",
-                self.condition,
-                is_definite || method == Method::Ldlt,
-                "--method direct without --singular, or --method ldlt",
-            ),
+            ("--condition", self.condition, is_square, square),
             ("--trace", self.trace.is_some(), is_definite, definite),
             (
                 "--trace",
@@ -239,14 +234,14 @@ impl Solve {
 }
 
 /// Reports a solve, with the steps of its refinement if it had one.
-fn report_solve(job: &mut Job, columns: usize, solve_s: f64, steps: Option<usize>) {
+pub fn report_solve(job: &mut Job, columns: usize, solve_s: f64, steps: Option<usize>) {
     job.report.key("rhs_columns", columns).key("solve_s", solve_s).key("refinement_steps", steps);
     let refined = steps.map(|steps| format!(", {} of refinement", counted(steps, "step")));
     let work = counted(columns, "column") + &refined.unwrap_or_default();
     job.report.line("solve", format!("{} ({work})", seconds(solve_s)));
 }
 
-fn report_condition(job: &mut Job, condition: f64) {
+pub fn report_condition(job: &mut Job, condition: f64) {
     // JSON has no infinity.
     job.report.key("condition", condition.min(f64::MAX));
     job.report.line("condition", format!("{condition:.1e} (an estimate, in the 1-norm)"));

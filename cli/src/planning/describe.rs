@@ -1,9 +1,12 @@
 //! What a job reports of its analysis, its factor and its result.
 
-use super::{Job, WORST_BACKWARD_ERROR, operations};
+use super::{Job, operations};
 use crate::failure::{Result, tell};
 use crate::units::{bytes, count, counted, seconds, seconds_and_rate};
 use cholla::{Analysis, Device, DeviceSummary, Scalar, WeakPivot};
+
+/// A backward error above this draws a warning.
+const WORST_BACKWARD_ERROR: f64 = 1e-10;
 
 fn scalar_name<T: Scalar>() -> &'static str {
     if T::IS_COMPLEX { "complex" } else { "real" }

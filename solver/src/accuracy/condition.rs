@@ -7,59 +7,36 @@
 use cholla_kernels::magnitude::modulus;
 use cholla_support::memory;
 
-use crate::accuracy::refinement::{Approximate, MOST_STEPS, Refiner, with_product};
-use crate::{Analysis, AsDense, AsDenseMut, Error, MatrixRef, Real, Result, Scalar};
+use super::System;
+use super::refinement::ApproximateSolve;
+use crate::{AsDense, AsDenseMut, Error, Real, Result, Scalar};
 
 /// The most unit vectors to try. The climb nearly always ends at the first or second.
 const MOST_COLUMNS: usize = 4;
 
-/// Replaces b by A⁻¹·b.
-pub(crate) type Inverse<'a, T> = &'a mut dyn FnMut(&mut [T]) -> Result<()>;
-
-/// The estimate for a matrix of the analysed order.
-pub(crate) fn of_matrix<T: Scalar>(
-    analysis: &Analysis,
-    a: MatrixRef<T>,
-    solve: Inverse<T>,
+/// The estimate, which is infinite if a solution overflows, and one for an empty matrix. If
+/// `refinement_steps` is given, each solve is refined in at most that many steps.
+pub(super) fn estimate<T: Scalar>(
+    system: &mut System<T>,
+    solve: ApproximateSolve<T>,
+    refinement_steps: Option<usize>,
 ) -> Result<f64> {
-    let mut norm = 0.0;
-    with_product(analysis, a, &mut |_, scales| {
-        norm = scales.norm;
-        Ok(())
-    })?;
-    estimate(analysis.order(), norm, solve)
-}
-
-/// The same from a rough solve, which it refines.
-pub(crate) fn refined<T: Scalar>(
-    analysis: &Analysis,
-    a: MatrixRef<T>,
-    solve: Approximate<T>,
-) -> Result<f64> {
-    let (executor, mut condition) = (analysis.executor(), 0.0);
-    with_product(analysis, a, &mut |equations, scales| {
-        let mut refiner = Refiner { equations, scales, executor, solve, most_steps: MOST_STEPS };
-        condition = estimate(analysis.order(), scales.norm, &mut |x: &mut [T]| {
-            let b = memory::collect(x.iter().copied())?;
-            let outcome = refiner.solve_into(b.as_dense(), x.as_dense_mut())?;
-            if outcome.is_singular::<T>() {
-                Err(Error::Overflow)
-            } else {
-                outcome.accept(&*x).map(drop)
-            }
-        })?;
-        Ok(())
-    })?;
-    Ok(condition)
-}
-
-/// The estimate, given ‖A‖₁. It is infinite if a solution overflows, and one for an empty matrix.
-pub(crate) fn estimate<T: Scalar>(n: usize, norm: f64, solve: Inverse<T>) -> Result<f64> {
-    if n == 0 {
+    let n = system.order();
+    if n == system.fixed.len() {
         return Ok(1.0);
     }
-    // Vectors of this size leave both b and x far from the ends of the range, whatever A's units.
-    let unit = norm.sqrt();
+    // Vectors of this size keep both b and x far from the ends of the range, whatever the scale of A.
+    let unit = system.norm()?.sqrt();
+    let mut solve = |x: &mut [T]| {
+        let Some(most_steps) = refinement_steps else { return solve(x.as_dense_mut()) };
+        let b = memory::collect(x.iter().copied())?;
+        let summary = system.refine(solve, most_steps, b.as_dense(), x.as_dense_mut())?;
+        if summary.is_singular::<T>() {
+            Err(Error::Overflow)
+        } else {
+            summary.accept(&*x).map(drop)
+        }
+    };
     let mut grow = |x: &mut [T]| {
         let sum = |x: &[T]| x.iter().map(|&entry| modulus(entry)).sum::<f64>();
         let before = sum(x);
@@ -97,7 +74,7 @@ fn climb<T: Scalar>(x: &mut [T], grow: &mut dyn FnMut(&mut [T]) -> Result<f64>) 
         }
         (best, last) = (best.max(growth), Some(steepest));
     }
-    // Alternating signs of slowly growing size catch the matrices on which the climb is blind.
+    // Alternating signs of slowly growing size catch the matrices on which the ascent fails.
     let step = 1.0 / x.len() as f64;
     for (row, entry) in x.iter_mut().enumerate() {
         *entry = T::from_f64((1.0 + step * row as f64) * if row % 2 == 0 { 1.0 } else { -1.0 });

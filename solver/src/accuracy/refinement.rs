@@ -1,55 +1,37 @@
 //! Iterative refinement: Higham, Accuracy and Stability of Numerical Algorithms (2002), chapter 12.
 //! A step takes one solve and one product for each column.
 //!
-//! A factor with replaced pivots, or in lower precision, may be far off in a few directions. Plain
-//! steps then crawl or diverge, and flexible GMRES takes over, which needs about one step for each.
+//! A factor with replaced pivots, or in lower precision, may be inaccurate in a few directions.
+//! Plain steps then stagnate or diverge. Flexible GMRES takes over, and needs about one step for each
+//! such direction.
 
-mod contraction;
-mod factors;
-mod fit;
+mod backward_errors;
 mod small_rows;
 mod steps;
 
+use super::System;
 use crate::error::Unfinished;
-use crate::matrix::{AnalysedPattern, HermitianProduct, ValueScratch};
-use crate::{Analysis, AsDense, AsDenseMut, DenseMut, DenseRef, Error, MatrixRef, Result, Scalar};
-pub(crate) use contraction::{Contraction, contraction};
-pub(crate) use fit::{BAND, Scales};
-pub(crate) use steps::Refiner;
+use crate::{AsDense, DenseMut, DenseRef, Error, Result, Scalar};
+pub(crate) use backward_errors::{BAND, Scales};
+use steps::Refiner;
+pub(crate) use steps::tolerance;
 
-/// The most solves for one column: six full cycles of GMRES.
-pub(crate) const MOST_STEPS: usize = 300;
+/// Replaces B by an approximation of A⁻¹·B.
+pub(crate) type ApproximateSolve<'a, T> = &'a dyn Fn(DenseMut<T>) -> Result<()>;
 
-/// Replaces B by roughly A⁻¹·B.
-pub(crate) type Approximate<'a, T> = &'a dyn Fn(DenseMut<T>) -> Result<()>;
-
-/// A square matrix, known by its residuals.
-pub(crate) trait Equations<T> {
-    /// Sets r to b − A·x, where no b stands for zero, and `sizes` to |A|·|x|.
-    fn residual(&mut self, b: Option<&[T]>, x: &[T], r: &mut [T], sizes: &mut [f64]);
-}
-
-impl<T: Scalar> Equations<T> for HermitianProduct<'_, T> {
-    fn residual(&mut self, b: Option<&[T]>, x: &[T], r: &mut [T], sizes: &mut [f64]) {
-        HermitianProduct::residual(self, b, x, r, sizes);
-    }
-}
-
-/// The product with numbers in the pattern's storage order, which must be finite, and its scales.
-pub(crate) fn hermitian_equations<'a, T: Scalar>(
-    pattern: &'a AnalysedPattern,
-    values: &'a [T],
-    executor: &'a cholla_scheduler::Executor,
-) -> Result<(HermitianProduct<'a, T>, Scales)> {
-    let (mut product, diagonal) = HermitianProduct::new(pattern, values, executor)?;
-    let scales = Scales::new(&mut product, executor, diagonal)?;
-    if scales.norm == f64::MAX {
-        pattern.check_finite(values)?;
-    }
-    Ok((product, scales))
-}
-
-/// A solution that has been refined, and how that went.
+/// A solution from iterative refinement, with its steps and its backward error.
+///
+/// A `solve_refined` that takes a matrix need not get the one that was factored: the factor of a
+/// nearby matrix only takes more steps. [`Error::NotConverged`] holds the best X if the componentwise
+/// backward error stalls above 9e-13 (3e-6 in single precision), or if X shows that A is singular to
+/// working precision.
+///
+/// ```
+/// let old = cholla::generate::poisson2d::<f64>(20)?;
+/// let refined = cholla::Cholesky::new(&old)?.solve_refined(&old.shifted(0.01)?, &[1.0; 400])?;
+/// assert!(refined.steps() > 0 && refined.backward_error() < 1e-14);
+/// # Ok::<(), cholla::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Refined<X> {
     solution: X,
@@ -58,10 +40,6 @@ pub struct Refined<X> {
 }
 
 impl<X> Refined<X> {
-    pub(crate) fn new(solution: X, steps: usize, backward_error: f64) -> Self {
-        Self { solution, steps, backward_error }
-    }
-
     /// The solution.
     pub fn solution(&self) -> &X {
         &self.solution
@@ -83,63 +61,9 @@ impl<X> Refined<X> {
     }
 }
 
-/// Solves A·X = B with `solve`, and refines X against `a` on the analysis's threads. It is fastest
-/// for a matrix that is stored as the analysed one was.
-pub(crate) fn refine<T: Scalar, B: AsDense<T> + ?Sized>(
-    analysis: &Analysis,
-    a: MatrixRef<T>,
-    b: &B,
-    solve: Approximate<T>,
-) -> Result<Refined<B::Owned>> {
-    let (mut x, executor, mut outcome) = (b.zeros_like()?, analysis.executor(), Outcome::default());
-    with_product(analysis, a, &mut |equations, scales| {
-        let mut refiner = Refiner { equations, scales, executor, solve, most_steps: MOST_STEPS };
-        outcome = refiner.solve_into(b.as_dense(), x.as_dense_mut())?;
-        Ok(())
-    })?;
-    outcome.accept(x)
-}
-
-/// Replaces B by the best X that refinement finds, where A may be all but singular.
-pub(crate) fn refine_roughly<T: Scalar>(
-    analysis: &Analysis,
-    a: MatrixRef<T>,
-    mut b: DenseMut<T>,
-    solve: Approximate<T>,
-) -> Result<()> {
-    let (given, executor) = (b.as_dense().to_matrix()?, analysis.executor());
-    with_product(analysis, a, &mut |equations, scales| {
-        let mut refiner = Refiner { equations, scales, executor, solve, most_steps: MOST_STEPS };
-        refiner.solve_into(given.as_dense(), b.as_dense_mut()).map(drop)
-    })
-}
-
-type WithProduct<'a, T> = &'a mut dyn FnMut(&mut dyn Equations<T>, &Scales) -> Result<()>;
-
-/// Checks that `a` is finite, Hermitian and of the analysed order, and lends its product.
-pub(crate) fn with_product<T: Scalar>(
-    analysis: &Analysis,
-    a: MatrixRef<T>,
-    body: WithProduct<T>,
-) -> Result<()> {
-    let (executor, serial) = (analysis.executor(), analysis.plan().tasks.list.len() <= 1);
-    let mut on = |pattern: &AnalysedPattern| {
-        let scratch = &mut ValueScratch::default();
-        let values = executor.enter(serial, |worker| pattern.values(a, scratch, worker))?;
-        let (mut product, scales) = hermitian_equations(pattern, values, executor)?;
-        body(&mut product, &scales)
-    };
-    match on(analysis.pattern()) {
-        Err(Error::OutsidePattern { .. }) => {
-            on(&executor.enter(serial, |worker| AnalysedPattern::new(a.pattern(), worker))?)
-        }
-        result => result,
-    }
-}
-
-/// The worst figures of a refinement's columns.
+/// The steps and the backward errors of the worst columns of a refinement.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Outcome {
+pub(crate) struct RefinementSummary {
     pub steps: usize,
     pub normwise: f64,
     componentwise: f64,
@@ -147,22 +71,26 @@ pub(crate) struct Outcome {
     undetermined: Option<f64>,
 }
 
-impl Outcome {
+impl RefinementSummary {
     pub fn is_converged<T: Scalar>(&self) -> bool {
-        self.componentwise <= steps::tolerance::<T>() && self.undetermined.is_none()
+        self.componentwise <= tolerance::<T>() && self.undetermined.is_none()
     }
 
     /// Whether a column's backward error is small only because its x is huge.
     pub fn is_singular<T: Scalar>(&self) -> bool {
-        self.componentwise <= steps::tolerance::<T>() && self.undetermined.is_some()
+        self.componentwise <= tolerance::<T>() && self.undetermined.is_some()
     }
 
-    /// The solution, or the error that holds it.
+    pub fn with_solution<X>(self, solution: X) -> Refined<X> {
+        Refined { solution, steps: self.steps, backward_error: self.normwise }
+    }
+
+    /// The solution if it has converged, or else the error that holds it.
     pub fn accept<T: Scalar, X: AsDense<T>>(self, x: X) -> Result<Refined<X>> {
         if self.is_converged::<T>() {
-            return Ok(Refined::new(x, self.steps, self.normwise));
+            return Ok(self.with_solution(x));
         }
-        let (message, reached) = self.explain(steps::tolerance::<T>());
+        let (message, reached) = self.explain(tolerance::<T>());
         Err(Unfinished::error(message, self.steps, reached, x.as_dense().to_matrix()?))
     }
 
@@ -188,24 +116,31 @@ impl Outcome {
     }
 }
 
-impl<T: Scalar> Refiner<'_, T> {
-    /// Sets X, which has B's shape, to the best iterates, whether or not they are good enough.
-    pub fn solve_into(&mut self, b: DenseRef<T>, mut x: DenseMut<T>) -> Result<Outcome> {
-        Error::check_size("rows of the right-hand side", self.scales.weights.len(), b.rows())?;
-        let mut worst = Outcome::default();
+impl<T: Scalar> System<'_, T> {
+    /// Sets X, which has B's shape, to the best iterates, whether or not they are acceptable.
+    pub(super) fn refine(
+        &mut self,
+        solve: ApproximateSolve<T>,
+        most_steps: usize,
+        b: DenseRef<T>,
+        mut x: DenseMut<T>,
+    ) -> Result<RefinementSummary> {
+        Error::check_size("rows of the right-hand side", self.order(), b.rows())?;
+        let mut worst = RefinementSummary::default();
         if b.rows() == 0 {
             return Ok(worst);
         }
-        let result = self.run(b, &mut x, true, &mut |column| {
-            worst.steps = worst.steps.max(column.steps);
-            worst.normwise = worst.normwise.max(column.fit.normwise);
-            worst.componentwise = worst.componentwise.max(column.fit.componentwise);
-            if !column.is_determined::<T>() {
-                worst.undetermined.get_or_insert(column.fit.relative);
-            }
-        });
+        let result =
+            Refiner { system: self, solve, most_steps }.run(b, &mut x, true, &mut |column| {
+                worst.steps = worst.steps.max(column.steps);
+                worst.normwise = worst.normwise.max(column.errors.normwise);
+                worst.componentwise = worst.componentwise.max(column.errors.componentwise);
+                if !column.is_determined::<T>() {
+                    worst.undetermined.get_or_insert(column.errors.relative);
+                }
+            });
         match result {
-            // If B is finite, the number is the iteration's own.
+            // If B is finite, the iteration itself has overflowed.
             Err(Error::NotFinite { .. } | Error::Overflow) => {
                 b.check_finite("the right-hand side").and(Err(Error::Overflow))
             }

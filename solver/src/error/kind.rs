@@ -54,6 +54,7 @@ impl Error {
             | Self::RankDeficient { .. }
             | Self::NoSoundShift { .. }
             | Self::Overflow
+            | Self::SolutionUnderflow { .. }
             | Self::TooManyModes { .. }
             | Self::OutsidePattern { .. }
             | Self::OutsideFactor { .. }

@@ -237,6 +237,13 @@ pub enum Error {
     /// An iteration met a number that is infinite or NaN.
     Overflow,
 
+    /// A solution is too small for its scalar type, and has lost its digits.
+    #[non_exhaustive]
+    SolutionUnderflow {
+        /// The first such column.
+        column: usize,
+    },
+
     /// More eigenvalues were asked for than there are.
     #[non_exhaustive]
     TooManyModes {

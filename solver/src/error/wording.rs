@@ -139,6 +139,11 @@ impl fmt::Display for Error {
                 out,
                 "a number overflowed during the iteration; check the scale of the input"
             ),
+            Self::SolutionUnderflow { column } => write!(
+                out,
+                "the solution underflows in column {}; scale the right-hand side up or the matrix down",
+                column + 1
+            ),
             Self::TooManyModes { count, finite } => write!(
                 out,
                 "{count} modes were asked for, but there are only {finite} finite eigenvalues: the rank of \

@@ -257,37 +257,3 @@ macro_rules! common_methods {
     };
 }
 pub(crate) use common_methods;
-
-/// The solves of those types whose every system has a solution.
-macro_rules! solve_methods {
-    () => {
-        /// Solves A·X = B. A slice gives a `Vec`, and a dense matrix a
-        /// [`DenseMatrix`](crate::DenseMatrix). An X that overflows is an
-        /// [`Error::NotFinite`](crate::Error::NotFinite), here as in every solve.
-        pub fn solve<B: $crate::AsDense<T> + ?Sized>(&self, b: &B) -> $crate::Result<B::Owned> {
-            let mut x = b.zeros_like()?;
-            self.solve_into(b, &mut x)?;
-            Ok(x)
-        }
-
-        /// Solves A·X = B into `x`.
-        pub fn solve_into(
-            &self,
-            b: &(impl $crate::AsDense<T> + ?Sized),
-            x: &mut (impl $crate::AsDenseMut<T> + ?Sized),
-        ) -> $crate::Result<()> {
-            let stages = $crate::factor::solve::Stages::WHOLE;
-            self.factor.solver()?.solve(Some(b.as_dense()), x.as_dense_mut(), stages)
-        }
-
-        /// Replaces B by A⁻¹·B. On an error in the input B is unchanged, here as in every solve.
-        pub fn solve_in_place(
-            &self,
-            b: &mut (impl $crate::AsDenseMut<T> + ?Sized),
-        ) -> $crate::Result<()> {
-            let stages = $crate::factor::solve::Stages::WHOLE;
-            self.factor.solver()?.solve(None, b.as_dense_mut(), stages)
-        }
-    };
-}
-pub(crate) use solve_methods;

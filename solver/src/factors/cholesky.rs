@@ -8,11 +8,16 @@ mod saving;
 use cholla_kernels::{Kernels, Pivot};
 use cholla_scheduler::RunOptions;
 
+use crate::accuracy::{SolveInPlace, System, WithSystem, refinement_methods, solve_methods};
 use crate::device::{self, Device};
-use crate::factor::solve::Solver;
+use crate::factor::solve::{Solver, Stages};
 use crate::factor::sweeps::Sweeps;
-use crate::factor::{Factor, common_methods, rounding_level, solve_methods};
-use crate::{Analysis, AsDenseMut, AsMatrix, Error, Real, Result, Scalar, SparseMatrix, Trace};
+use crate::factor::{Factor, common_methods, rounding_level};
+use crate::{
+    Analysis, AsDenseMut, AsMatrix, DenseMut, DenseRef, Error, MatrixRef, Real, Result, Scalar,
+    SparseMatrix, Trace,
+};
+
 pub use batch::CholeskyBatch;
 pub use inverse::SelectedInverse;
 
@@ -54,6 +59,7 @@ impl<T: Scalar> Cholesky<T> {
 
     common_methods!();
     solve_methods!();
+    refinement_methods!(a);
 
     /// The device that shares its factorizations, or [`Device::Cpu`] if none does.
     pub fn device(&self) -> Device {
@@ -134,7 +140,19 @@ impl<T: Scalar> Cholesky<T> {
     }
 }
 
-/// The pivot that is smallest beside the diagonal entry that it started as.
+impl<T: Scalar> SolveInPlace<T> for Cholesky<T> {
+    type Matrix<'a> = MatrixRef<'a, T>;
+
+    fn apply_inverse(&self, b: Option<DenseRef<T>>, x: DenseMut<T>) -> Result<()> {
+        self.factor.solver()?.solve(b, x, Stages::WHOLE)
+    }
+
+    fn with_system(&self, a: MatrixRef<T>, body: WithSystem<T>) -> Result<()> {
+        System::of_matrix(self.analysis().pattern(), self.analysis().executor(), a, &[], body)
+    }
+}
+
+/// The pivot that is smallest relative to the diagonal entry that it started as.
 #[derive(Clone, Copy, Debug)]
 pub struct WeakPivot {
     pub(crate) row: usize,

@@ -11,8 +11,14 @@ use cholla_kernels::Kernels;
 use cholla_scheduler::RunOptions;
 use cholla_support::memory;
 
-use crate::factor::{Factor, common_methods, solve_methods};
-use crate::{Analysis, AsMatrix, Error, MatrixRef, Real, Result, Scalar, SparseMatrix};
+use crate::accuracy::{SolveInPlace, System, WithSystem, refinement_methods, solve_methods};
+use crate::factor::solve::Stages;
+use crate::factor::sweeps::Sweeps;
+use crate::factor::{Factor, common_methods};
+use crate::{
+    Analysis, AsDense, AsDenseMut, AsMatrix, DenseMut, DenseRef, Error, MatrixRef, Real, Result,
+    Scalar, SparseMatrix,
+};
 use pivoting::Pivoting;
 
 pub use inertia::Inertia;
@@ -98,8 +104,10 @@ impl LdltBuilder {
 ///
 /// There is no numerical pivoting, which suits the quasi-definite systems of interior point methods.
 /// A pivot that is too small or has the wrong sign is replaced, so the factor may be that of a
-/// nearby matrix, and a small pivot may cost accuracy. [`solve_refined`](Self::solve_refined) mends
-/// both, or returns an error. The other solves use the factor as it is.
+/// nearby matrix, and a small pivot may cost accuracy. [`solve_refined`](Self::solve_refined) corrects
+/// both, or returns an error, and [`condition`](Self::condition) refines its solves too. The other solves
+/// use the factor as it is. As a [preconditioner](crate::iterative::Preconditioner) it is L·|D|·Lᴴ, which
+/// is positive definite.
 ///
 /// ```
 /// use cholla::{Ldlt, SparseMatrix};
@@ -136,6 +144,7 @@ impl<T: Scalar> Ldlt<T> {
 
     common_methods!();
     solve_methods!();
+    refinement_methods!(a);
 
     /// Factors another matrix whose pattern lies within the analysed one.
     ///
@@ -199,6 +208,32 @@ impl<T: Scalar> Ldlt<T> {
 
     fn negative(&self) -> Result<&[bool]> {
         Ok(self.factor.storage()?.negative.as_deref().unwrap_or_default())
+    }
+}
+
+impl<T: Scalar> SolveInPlace<T> for Ldlt<T> {
+    type Matrix<'a> = MatrixRef<'a, T>;
+
+    fn apply_inverse(&self, b: Option<DenseRef<T>>, x: DenseMut<T>) -> Result<()> {
+        self.factor.solver()?.solve(b, x, Stages::WHOLE)
+    }
+
+    fn with_system(&self, a: MatrixRef<T>, body: WithSystem<T>) -> Result<()> {
+        System::of_matrix(self.analysis().pattern(), self.analysis().executor(), a, &[], body)
+    }
+
+    fn is_exact(&self) -> bool {
+        false
+    }
+
+    /// Solves with L·|D|·Lᴴ: Gill, Murray, Ponceleón and Saunders, SIAM J. Matrix Anal. Appl. 13 (1992).
+    fn apply_preconditioner(&self, r: &[T], z: &mut [T]) -> Result<()> {
+        self.factor.solver()?.solve(Some(r.as_dense()), z.as_dense_mut(), Stages::FORWARD)?;
+        // The backward sweep multiplies by the signs of D, and this cancels them.
+        z.iter_mut()
+            .zip(self.negative()?)
+            .for_each(|(z, &negative)| *z = if negative { -*z } else { *z });
+        self.factor.in_place(z, false, Sweeps::Backward, true)
     }
 }
 

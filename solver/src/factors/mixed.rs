@@ -4,8 +4,8 @@
 
 mod determinant;
 
-use std::cell::RefCell;
 use std::fmt;
+use std::sync::PoisonError;
 
 use cholla_kernels::Kernels;
 use cholla_kernels::magnitude::{modulus, nearest, power_of_two};
@@ -13,17 +13,14 @@ use cholla_krylov::Space;
 use cholla_scheduler::RunOptions;
 use cholla_support::Buffer;
 
-use crate::accuracy::condition;
-use crate::accuracy::refinement::{BAND, Outcome, Refined, Refiner, hermitian_equations};
-use crate::matrix::{DoubleScalar, HermitianProduct, ValueScratch};
+use crate::accuracy::refinement::{BAND, Refined, RefinementSummary};
+use crate::accuracy::{SolveInPlace, System, WithSystem, solve_methods, solve_out_of_place};
+use crate::factor::solve::Pool;
+use crate::matrix::{DoubleScalar, ValueScratch};
 use crate::{
     Analysis, AsDense, AsDenseMut, AsMatrix, Cholesky, DenseMut, DenseRef, Device, Error,
     MatrixRef, Result, WeakPivot,
 };
-
-/// A column that needs so many steps has stalled. A large factorization takes about as long as so
-/// many solves, and every later column would take as many again.
-const MOST_STEPS: usize = 30;
 
 /// Why a [`MixedCholesky`] gave up its factor in single precision.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -35,6 +32,12 @@ pub enum Fallback {
     Overflow,
     /// Refinement did not reach double precision.
     Stall,
+}
+
+impl fmt::Display for Fallback {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(&format!("{self:?}").to_lowercase())
+    }
 }
 
 enum Stage<T: DoubleScalar> {
@@ -49,6 +52,10 @@ enum Stage<T: DoubleScalar> {
 /// and A, scaled to a unit diagonal, has a condition number below about 10⁷. Where single precision
 /// does not do, it factors again in double, and is then as accurate as a [`Cholesky`]. It keeps a
 /// copy of A's numbers.
+///
+/// Only [`solve_refined`](Self::solve_refined) and [`condition`](Self::condition) may replace the factor.
+/// The solves that take `&self` refine too, and return [`Error::NotConverged`] if that stalls. As a
+/// [preconditioner](crate::iterative::Preconditioner) it is the factor as it is, without refinement.
 ///
 /// ```
 /// let a = cholla::generate::poisson3d::<f64>(10)?;
@@ -66,6 +73,8 @@ pub struct MixedCholesky<T: DoubleScalar> {
     scales: Buffer<f64>,
     rounded: Buffer<T::Single>,
     gathered: ValueScratch<T>,
+    /// Workspaces for right-hand sides in single precision.
+    pool: Pool<T::Single>,
 }
 
 impl Analysis {
@@ -82,6 +91,7 @@ impl Analysis {
             scales: Buffer::new(self.order())?,
             rounded: Buffer::new(self.pattern().stored())?,
             gathered: ValueScratch::default(),
+            pool: Pool::default(),
         };
         factor.refactor(matrix)?;
         Ok(factor)
@@ -145,43 +155,29 @@ impl<T: DoubleScalar> MixedCholesky<T> {
         Ok(double)
     }
 
+    solve_methods!();
+
     /// Solves A·X = B, and refines X as [`Cholesky::solve_refined`] does. If that stalls, it
     /// replaces the factor by one in double precision, and then returns the best X that it finds.
     pub fn solve_refined<B: AsDense<T> + ?Sized>(&mut self, b: &B) -> Result<Refined<B::Owned>> {
         let mut x = b.zeros_like()?;
-        let outcome = self.solve_views(b.as_dense(), x.as_dense_mut())?;
-        Ok(Refined::new(x, outcome.steps, outcome.normwise))
+        Ok(self.refine_or_fall_back(b.as_dense(), x.as_dense_mut())?.with_solution(x))
     }
 
-    fn solve_views(&mut self, b: DenseRef<T>, mut x: DenseMut<T>) -> Result<Outcome> {
-        let result = self.refine(b, x.as_dense_mut());
-        let cause = match (&self.stage, &result) {
-            (Stage::Single(_), Err(Error::Overflow)) => Fallback::Overflow,
-            (Stage::Single(_), Ok(end)) if !end.is_converged::<T>() || end.steps >= MOST_STEPS => {
-                Fallback::Stall
+    fn refine_or_fall_back(
+        &mut self,
+        b: DenseRef<T>,
+        mut x: DenseMut<T>,
+    ) -> Result<RefinementSummary> {
+        match self.refine((), b, x.as_dense_mut()) {
+            result if self.is_exact() => return result,
+            Err(Error::Overflow) => self.fall_back(Fallback::Overflow),
+            Ok(end) if !end.is_converged::<T>() || end.steps >= Self::MOST_STEPS => {
+                self.fall_back(Fallback::Stall)
             }
-            _ => return result,
-        };
-        self.fall_back(cause)?;
-        self.refine(b, x)
-    }
-
-    fn refine(&self, b: DenseRef<T>, x: DenseMut<T>) -> Result<Outcome> {
-        let (executor, room) = (self.analysis.executor(), RefCell::default());
-        let solve = &|mut b: DenseMut<T>| match &self.stage {
-            Stage::Single(single) => self.solve_in_single(single, b, &mut room.borrow_mut()),
-            Stage::Double(double, _) => double.solve_in_place(&mut b),
-            Stage::Failed => Err(Error::InvalidFactor),
-        };
-        let (equations, scales) = &mut self.product()?;
-        Refiner { equations, scales, executor, solve, most_steps: MOST_STEPS }.solve_into(b, x)
-    }
-
-    fn product(&self) -> Result<(HermitianProduct<'_, T>, crate::accuracy::refinement::Scales)> {
-        if let Stage::Failed = self.stage {
-            return Err(Error::InvalidFactor);
-        }
-        hermitian_equations(self.analysis.pattern(), &self.values, self.analysis.executor())
+            result => return result,
+        }?;
+        self.refine((), b, x)
     }
 
     /// Each column is brought to a size near one before it is rounded, since residuals are tiny.
@@ -189,13 +185,16 @@ impl<T: DoubleScalar> MixedCholesky<T> {
         &self,
         factor: &Cholesky<T::Single>,
         mut b: DenseMut<T>,
-        room: &mut Buffer<T::Single>,
+        workspace: &mut Buffer<T::Single>,
     ) -> Result<()> {
         let (n, count) = (b.rows(), b.columns());
+        if n == 0 {
+            return Ok(());
+        }
         let (space, scales) = (Space::new(self.analysis.executor(), n), &self.scales);
-        room.grow(n * count)?;
+        workspace.grow(n * count)?;
         let mut units = Vec::new();
-        for (column, rounded) in room.chunks_exact_mut(n).take(count).enumerate() {
+        for (column, rounded) in workspace.chunks_exact_mut(n).take(count).enumerate() {
             let b = b.as_dense().column(column)?;
             let bands = || b.chunks(BAND).zip(scales.chunks(BAND));
             let sums = space.map(2, bands(), |(b, scales)| {
@@ -209,8 +208,12 @@ impl<T: DoubleScalar> MixedCholesky<T> {
             });
             units.push(unit);
         }
-        factor.solve_in_place(&mut DenseMut::column_major(&mut room[..n * count], n, count)?)?;
-        for (column, (solved, unit)) in room.chunks_exact(n).zip(units).enumerate() {
+        factor.solve_in_place(&mut DenseMut::column_major(
+            &mut workspace[..n * count],
+            n,
+            count,
+        )?)?;
+        for (column, (solved, unit)) in workspace.chunks_exact(n).zip(units).enumerate() {
             b.with_column(column, |x| {
                 let bands = x.chunks_mut(BAND).zip(solved.chunks(BAND).zip(scales.chunks(BAND)));
                 space.map(3, bands, |(x, (solved, scales))| {
@@ -232,12 +235,12 @@ impl<T: DoubleScalar> MixedCholesky<T> {
     /// An estimate of ‖A‖₁·‖A⁻¹‖₁, as from [`Cholesky::condition`]. Its solves are refined, and may
     /// cause a fallback.
     pub fn condition(&mut self) -> Result<f64> {
-        let norm = self.product()?.1.norm;
-        condition::estimate(self.analysis.order(), norm, &mut |b: &mut [T]| {
-            let x = self.solve_refined(&*b)?;
-            b.copy_from_slice(x.solution());
-            Ok(())
-        })
+        match self.estimate_condition(()) {
+            result if self.is_exact() => return result,
+            Ok(f64::INFINITY) | Err(Error::NotConverged(_)) => self.fall_back(Fallback::Stall),
+            result => return result,
+        }?;
+        self.estimate_condition(())
     }
 
     /// The weakest pivot of the factor in double precision, if there is one.
@@ -257,6 +260,57 @@ impl<T: DoubleScalar> MixedCholesky<T> {
             Stage::Double(double, _) => double.device(),
             Stage::Failed => Device::Cpu,
         }
+    }
+}
+
+impl<T: DoubleScalar> SolveInPlace<T> for MixedCholesky<T> {
+    type Matrix<'a> = ();
+
+    /// A column that needs this many steps has stalled. A large factorization takes about as long as
+    /// that many solves, and every later column would need as many again.
+    const MOST_STEPS: usize = 30;
+
+    fn apply_inverse(&self, b: Option<DenseRef<T>>, mut x: DenseMut<T>) -> Result<()> {
+        let single = match &self.stage {
+            Stage::Single(single) => single,
+            Stage::Double(double, _) => return double.apply_inverse(b, x),
+            Stage::Failed => return Err(Error::InvalidFactor),
+        };
+        if let Some(b) = b {
+            crate::accuracy::check_shapes(self.analysis.order(), b, x.as_dense())?;
+            x.copy_from(b);
+        }
+        let pool = || self.pool.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut workspace = pool().pop().unwrap_or_default();
+        let result = self.solve_in_single(single, x, &mut workspace);
+        pool().push(workspace);
+        result
+    }
+
+    fn with_system(&self, (): (), body: WithSystem<T>) -> Result<()> {
+        if let Stage::Failed = self.stage {
+            return Err(Error::InvalidFactor);
+        }
+        System::of_values(
+            self.analysis.pattern(),
+            self.analysis.executor(),
+            &self.values,
+            &[],
+            body,
+        )
+    }
+
+    fn is_exact(&self) -> bool {
+        self.fallback().is_some()
+    }
+
+    fn solve_views(&self, b: Option<DenseRef<T>>, x: DenseMut<T>) -> Result<()> {
+        if self.is_exact() {
+            return self.apply_inverse(b, x);
+        }
+        solve_out_of_place(self.analysis.order(), b, x, &|b, mut x| {
+            self.refine((), b, x.as_dense_mut())?.accept(x.as_dense()).map(drop)
+        })
     }
 }
 

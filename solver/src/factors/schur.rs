@@ -5,6 +5,7 @@ use std::fmt;
 use cholla_kernels::Kernels;
 use cholla_support::memory;
 
+use crate::accuracy::{SolveInPlace, System, WithSystem, solve_out_of_place};
 use crate::factor::Factor;
 use crate::factor::solve::Stages;
 use crate::factor::stopped::Stop;
@@ -168,9 +169,36 @@ impl<T: Scalar> Schur<T> {
         self.factor.solver()?.solve(Some(swept.as_dense()), x, stages)
     }
 
+    /// An estimate of the condition number ‖A₁₁‖₁·‖A₁₁⁻¹‖₁, on which the accuracy of S depends. `a` is
+    /// the whole matrix that was factored. The method is that of [`Cholesky::condition`](crate::Cholesky::condition).
+    pub fn condition(&self, a: &(impl AsMatrix<T> + ?Sized)) -> Result<f64> {
+        self.estimate_condition(a.as_matrix())
+    }
+
     /// Where the kept rows start in the elimination order.
     fn first_kept(&self) -> usize {
         self.analysis().order() - self.kept.len()
+    }
+}
+
+/// It solves with A₁₁, so the kept unknowns are fixed at zero.
+impl<T: Scalar> SolveInPlace<T> for Schur<T> {
+    type Matrix<'a> = MatrixRef<'a, T>;
+
+    fn apply_inverse(&self, b: Option<DenseRef<T>>, x: DenseMut<T>) -> Result<()> {
+        solve_out_of_place(self.analysis().order(), b, x, &|b, x| {
+            self.expand_into(b, DenseMatrix::zeros(self.kept.len(), b.columns())?.as_dense(), x)
+        })
+    }
+
+    fn with_system(&self, a: MatrixRef<T>, body: WithSystem<T>) -> Result<()> {
+        System::of_matrix(
+            self.analysis().pattern(),
+            self.analysis().executor(),
+            a,
+            &self.kept,
+            body,
+        )
     }
 }
 

@@ -4,17 +4,23 @@
 //! out fixes its unknown at zero, as a support would (Farhat and Géradin, Int. J. Numer. Meth. Eng.
 //! 41, 1998). The engine stores reciprocals of the diagonal, so a stored zero does it.
 
+mod consistency;
 mod null_pivots;
 mod null_space;
-mod refined;
 
 use cholla_kernels::Kernels;
 use cholla_support::memory;
 
+use crate::accuracy::refinement::RefinementSummary;
+use crate::accuracy::{
+    SolveInPlace, System, WithSystem, refinement_methods, solve_methods, solve_out_of_place,
+};
 use crate::factor::solve::Stages;
-use crate::factor::sweeps::Sweeps;
 use crate::factor::{Factor, common_methods};
-use crate::{Analysis, AsDense, AsDenseMut, AsMatrix, DenseMatrix, Error, Result, Scalar};
+use crate::{
+    Analysis, AsDense, AsDenseMut, AsMatrix, DenseMatrix, DenseMut, DenseRef, Error, MatrixRef,
+    Result, Scalar,
+};
 use null_pivots::compute;
 use null_space::PinnedColumns;
 
@@ -100,33 +106,8 @@ impl<T: Scalar> SemidefiniteCholesky<T> {
     }
 
     common_methods!();
-
-    /// Solves A·X = B. A slice gives a `Vec`, and a dense matrix a [`DenseMatrix`]. A column for which
-    /// there is no solution is an [`Error::Inconsistent`].
-    pub fn solve<B: AsDense<T> + ?Sized>(&self, b: &B) -> Result<B::Owned> {
-        let mut x = b.zeros_like()?;
-        self.solve_into(b, &mut x)?;
-        Ok(x)
-    }
-
-    /// Solves A·X = B into `x`.
-    pub fn solve_into(
-        &self,
-        b: &(impl AsDense<T> + ?Sized),
-        x: &mut (impl AsDenseMut<T> + ?Sized),
-    ) -> Result<()> {
-        self.generalized_inverse_into(b, x)?;
-        self.pinned.check_consistent(b.as_dense(), x.as_dense_mut().as_dense())
-    }
-
-    /// Replaces B by X. It works on a copy, so that an error leaves B unchanged.
-    pub fn solve_in_place(&self, b: &mut (impl AsDenseMut<T> + ?Sized)) -> Result<()> {
-        let mut x = b.as_dense().to_matrix()?;
-        self.factor.in_place(&mut x, true, Sweeps::Both, true)?;
-        self.pinned.check_consistent(b.as_dense(), x.as_dense())?;
-        b.as_dense_mut().copy_from(x.as_dense());
-        Ok(())
-    }
+    solve_methods!();
+    refinement_methods!(a);
 
     /// Sets `x` to A⁻·B, where A⁻ is the generalized inverse that is zero in the pinned rows and
     /// columns. That is the solution where there is one, but any B is taken, as in FETI methods.
@@ -135,7 +116,7 @@ impl<T: Scalar> SemidefiniteCholesky<T> {
         b: &(impl AsDense<T> + ?Sized),
         x: &mut (impl AsDenseMut<T> + ?Sized),
     ) -> Result<()> {
-        self.factor.solver()?.solve(Some(b.as_dense()), x.as_dense_mut(), Stages::WHOLE)
+        self.apply_inverse(Some(b.as_dense()), x.as_dense_mut())
     }
 
     /// Factors another matrix whose pattern lies within the analysed one. Finding the null pivots
@@ -182,5 +163,54 @@ impl<T: Scalar> SemidefiniteCholesky<T> {
     /// graph's Laplacian that is the logarithm of the number of spanning trees.
     pub fn log_det(&self) -> Result<f64> {
         self.factor.log_det()
+    }
+}
+
+impl<T: Scalar> SolveInPlace<T> for SemidefiniteCholesky<T> {
+    type Matrix<'a> = MatrixRef<'a, T>;
+
+    fn apply_inverse(&self, b: Option<DenseRef<T>>, x: DenseMut<T>) -> Result<()> {
+        self.factor.solver()?.solve(b, x, Stages::WHOLE)
+    }
+
+    fn with_system(&self, a: MatrixRef<T>, body: WithSystem<T>) -> Result<()> {
+        System::of_matrix(
+            self.analysis().pattern(),
+            self.analysis().executor(),
+            a,
+            &self.pinned.rows,
+            body,
+        )
+    }
+
+    fn solve_views(&self, b: Option<DenseRef<T>>, x: DenseMut<T>) -> Result<()> {
+        solve_out_of_place(self.analysis().order(), b, x, &|b, mut x| {
+            self.apply_inverse(Some(b), x.as_dense_mut())?;
+            self.pinned.check_consistent(b, x.as_dense())
+        })
+    }
+
+    /// The generalized inverse is singular, so each fixed unknown takes a step of Jacobi's method.
+    fn apply_preconditioner(&self, r: &[T], z: &mut [T]) -> Result<()> {
+        self.apply_inverse(Some(r.as_dense()), z.as_dense_mut())?;
+        for &row in &self.pinned.rows {
+            let weight = self.pinned.weights[row];
+            let inverse = T::from_f64(if weight > 0.0 { 1.0 / weight } else { 1.0 });
+            z[row] = r[row] * inverse * inverse;
+        }
+        Ok(())
+    }
+
+    fn check_refined(
+        &self,
+        system: &mut System<T>,
+        b: DenseRef<T>,
+        x: DenseRef<T>,
+        summary: &mut RefinementSummary,
+    ) -> Result<()> {
+        if !system.fixed.is_empty() && summary.is_converged::<T>() {
+            summary.normwise = summary.normwise.max(self.check_fixed_equations(system, b, x)?);
+        }
+        Ok(())
     }
 }

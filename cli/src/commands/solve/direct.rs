@@ -2,33 +2,13 @@
 
 use super::single::{Sides, diagonal};
 use super::{Files, Solve, report_condition, report_solve};
-use crate::failure::{Failure, Result};
-use crate::planning::{Job, WORST_BACKWARD_ERROR, timed, write_trace};
-use cholla::{Cholesky, DenseMatrix, DoubleScalar, ErrorKind, Fallback, Scalar, SparseMatrix};
-
-/// In single precision a backward error above this, about 1000 ε, is a wrong answer.
-const WORST_IN_SINGLE: f64 = 1e-4;
+use crate::failure::Result;
+use crate::planning::{Job, timed, write_trace};
+use cholla::{Cholesky, DoubleScalar, Scalar, SparseMatrix, checked_backward_error};
 
 /// What `--precision` calls the arithmetic of `T`.
 pub fn precision<T: Scalar>() -> &'static str {
     if size_of::<T::Real>() == size_of::<f32>() { "single" } else { "double" }
-}
-
-/// The backward error, which only the range of `T` can make large.
-fn small_error<T: Scalar>(
-    a: &SparseMatrix<T>,
-    x: &DenseMatrix<T>,
-    b: &DenseMatrix<T>,
-) -> Result<f64> {
-    let error = cholla::backward_error(a, x, b)?;
-    if error <= if precision::<T>() == "single" { WORST_IN_SINGLE } else { WORST_BACKWARD_ERROR } {
-        return Ok(error);
-    }
-    let message = format!(
-        "the solution underflows, which leaves a backward error of {error:.1e}; scale the \
-         right-hand side up or the matrix down"
-    );
-    Err(Failure::new(ErrorKind::Unsuitable, message))
 }
 
 impl Solve {
@@ -48,15 +28,15 @@ impl Solve {
         a: &SparseMatrix<T>,
         sides: &Sides<T>,
     ) -> Result<()> {
-        let b = &sides.b;
+        let b = sides.columns();
         let (solved, solve_s) = timed(|| match self.refine {
             true => factor.solve_refined(a, b).map(|x| (Some(x.steps()), x.into_solution())),
             false => factor.solve(b).map(|x| (None, x)),
         });
         let (steps, x) = solved.map_err(|error| self.explain(error))?;
         job.report.key("method", "direct").key("precision", precision::<T>());
-        report_solve(job, sides.given, solve_s, steps);
-        job.report_result(small_error(a, &x, b)?, factor.log_det()?);
+        report_solve(job, sides.given(), solve_s, steps);
+        job.report_result(checked_backward_error(a, &x, b)?, factor.log_det()?);
         if self.condition {
             report_condition(job, factor.condition(a)?);
         }
@@ -72,11 +52,7 @@ impl Solve {
         let solved = solved.map_err(|error| self.explain(error))?;
 
         // Only now is it known which factor served.
-        let fallback = factor.fallback().map(|cause| match cause {
-            Fallback::Breakdown => "breakdown",
-            Fallback::Overflow => "overflow",
-            _ => "stall",
-        });
+        let fallback = factor.fallback().map(|cause| cause.to_string());
         let (device, times) = (factor.device(), [analyze_s, factor_s]);
         match fallback {
             None => job.describe_factor::<T::Single>(&analysis, device, times)?,
@@ -84,11 +60,17 @@ impl Solve {
         }
         job.warn_of_rounding(factor.weakest_pivot());
         let precision = if fallback.is_some() { "double" } else { "mixed" };
-        job.report.key("method", "direct").key("precision", precision).key("fallback", fallback);
+        job.report
+            .key("method", "direct")
+            .key("precision", precision)
+            .key("fallback", fallback.as_deref());
         let cause = fallback.map(|cause| format!(" (fallback after {cause} in single)"));
         job.report.line("precision", format!("{precision}{}", cause.unwrap_or_default()));
         report_solve(job, b.columns(), solve_s, Some(solved.steps()));
-        job.report_result(small_error(&a, solved.solution(), &b)?, factor.log_det_if_known()?);
+        job.report_result(
+            checked_backward_error(&a, solved.solution(), &b)?,
+            factor.log_det_if_known()?,
+        );
         if self.condition {
             report_condition(job, factor.condition()?);
         }

@@ -4,7 +4,7 @@ use super::{Files, Solve, report_condition, report_solve};
 use crate::failure::{Result, tell};
 use crate::planning::{Job, timed};
 use crate::units::{count, counted};
-use cholla::{DenseMatrix, Device, Error, Inertia, Ldlt, Real, Scalar, SparseMatrix};
+use cholla::{DenseMatrix, Device, Error, Inertia, Ldlt, Scalar, SparseMatrix};
 
 /// Above this deviation of the factor, the determinant has too few digits to go without a warning.
 const WORST_DEVIATION: f64 = 1e-4;
@@ -49,19 +49,13 @@ impl Solve {
 }
 
 /// Reports the inertia, or fails if it is in doubt.
-///
-/// An interior point system may be too ill-conditioned to verify. It passes with a warning if no
-/// pivot was replaced and each has the sign of its diagonal entry, as a quasi-definite matrix's do.
 pub fn describe_inertia<T: Scalar>(
     job: &mut Job,
     factor: &Ldlt<T>,
     a: &SparseMatrix<T>,
 ) -> cholla::Result<()> {
-    let deviation = factor.deviation(a)?;
+    let deviation = factor.check_inertia(a)?;
     let is_verified = deviation < 1.0;
-    if !is_verified && (factor.perturbed_pivots() > 0 || !has_signs_of_diagonal(factor, a)?) {
-        factor.verify_inertia(a)?;
-    }
     let (Inertia { positive, negative, zero }, replaced) =
         (factor.inertia()?, factor.perturbed_pivots());
     job.report.key("method", "ldlt").key("inertia", [positive, negative, zero]);
@@ -83,11 +77,4 @@ pub fn describe_inertia<T: Scalar>(
         ));
     }
     Ok(())
-}
-
-fn has_signs_of_diagonal<T: Scalar>(factor: &Ldlt<T>, a: &SparseMatrix<T>) -> cholla::Result<bool> {
-    Ok(factor.d()?.into_iter().zip(factor.permutation()?).all(|(pivot, row)| {
-        let entry = a.get(row, row).map_or(0.0, |entry| entry.re().to_f64());
-        entry * pivot.to_f64().signum() > 0.0
-    }))
 }

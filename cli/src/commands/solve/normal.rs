@@ -17,7 +17,7 @@ impl Solve {
         let factor = factor.map_err(explain)?;
         let (solved, solve_s) = timed(|| factor.solve(&b));
         let solved = solved.map_err(explain)?;
-        crate::underflow::check_least_squares(&a, solved.solution(), &b)?;
+        solved.check_underflow()?;
 
         let (analysis, dense) = (factor.analysis(), factor.dense_rows());
         let (nnz_l, ordering) = (analysis.nnz_l(), analysis.ordering());

@@ -1,6 +1,6 @@
 //! `--method pcg`: conjugate gradients with an incomplete factor.
 
-use super::{Files, Solve};
+use super::{Files, Solve, report_condition};
 use crate::failure::{Failure, Result};
 use crate::planning::{Job, timed};
 use crate::units::{count, counted, seconds};
@@ -70,6 +70,9 @@ impl Solve {
             "result",
             format!("relative residual {residual:.1e}, backward error {error:.1e}"),
         );
+        if self.condition {
+            report_condition(job, factor.condition(a).map_err(|error| self.explain(error))?);
+        }
         job.write(self.output.as_deref(), &x)
     }
 }

@@ -85,12 +85,12 @@ impl Solve {
         // Without the matrix, the geometric mean of the pivots stands for its diagonal.
         let pivot = (factor.log_det()? / order as f64).exp();
         let sides = self.sides::<T>(b, order, &|_| pivot)?;
-        let (x, solve_s) = timed(|| factor.solve(&sides.b));
+        let (x, solve_s) = timed(|| factor.solve(sides.columns()));
         let x = x.map_err(|error| self.explain(error))?;
-        crate::underflow::check(&x, &sides.b)?;
+        cholla::check_underflow(&x, sides.columns())?;
         let (log_det, unknown) = (factor.log_det()?, None::<f64>);
         job.report.key("method", "direct").key("precision", super::direct::precision::<T>());
-        report_solve(job, sides.given, solve_s, None);
+        report_solve(job, sides.given(), solve_s, None);
         job.report.key("backward_error", unknown).key("log_det", log_det);
         job.report
             .line("result", format!("log det {log_det}; no matrix was saved to check against"));

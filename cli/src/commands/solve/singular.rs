@@ -1,6 +1,6 @@
 //! `--singular`: a positive semidefinite matrix, with its null pivots pinned.
 
-use super::{Files, Solve, report_solve};
+use super::{Files, Solve, report_condition, report_solve};
 use crate::failure::Result;
 use crate::planning::{Job, timed};
 use crate::units::count;
@@ -29,6 +29,10 @@ impl Solve {
         job.report.key("method", "direct").key("rank", rank).key("pinned_rows", pinned);
         job.report.key("log_det", factor.log_det()?);
         job.report.line("rank", format!("{}; pinned rows: {listed}", count(rank)));
+
+        if self.condition {
+            report_condition(job, factor.condition(&a).map_err(explain)?);
+        }
 
         // Nothing is written until all has gone well.
         let basis = self.null_space.as_ref().map(|_| factor.null_space()).transpose()?;

@@ -18,6 +18,7 @@ use cholla_kernels::masked;
 use cholla_scheduler::{ProgressCounter, RunOptions, Stopped, Worker};
 use cholla_support::{Buffer, Shared, memory};
 
+use crate::accuracy::{SolveInPlace, refinement_methods, solve_methods};
 use crate::factor::solve::Pool;
 use crate::matrix::AnalysedPattern;
 use crate::{
@@ -107,7 +108,8 @@ impl IncompleteCholeskyBuilder {
 /// [`ConjugateGradients`](crate::iterative::ConjugateGradients) where an exact one would not fit.
 ///
 /// On its own pattern, L·Lᴴ equals A + α·diag(A). The [`shift`](Self::shift) α is zero unless a pivot
-/// failed without it.
+/// failed without it. The plain solves are with L·Lᴴ in place of A. [`solve_refined`](Self::solve_refined)
+/// and [`condition`](Self::condition) iterate on A itself, with at most 300 steps of GMRES for a column.
 ///
 /// ```
 /// let a = cholla::generate::poisson2d::<f64>(98)?;
@@ -142,6 +144,9 @@ impl<T: Scalar> IncompleteCholesky<T> {
     pub fn new(matrix: &(impl AsMatrix<T> + ?Sized)) -> Result<Self> {
         IncompleteCholesky::builder().factor(matrix)
     }
+
+    solve_methods!();
+    refinement_methods!(a);
 
     /// Factors another matrix whose pattern lies within the first one's.
     ///

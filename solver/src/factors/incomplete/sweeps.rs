@@ -10,14 +10,33 @@ use cholla_kernels::vectors::Entries;
 use cholla_support::Shared;
 
 use super::IncompleteCholesky;
-use crate::iterative::Preconditioner;
-use crate::{Error, Result, Scalar};
+use crate::accuracy::{SolveInPlace, System, WithSystem, solve_out_of_place};
+use crate::{AsDense, DenseMut, DenseRef, Error, MatrixRef, Result, Scalar};
 
 /// How many rows lie between a prefetch of r or z and its use.
 const ROWS_AHEAD: usize = 48;
 
-impl<T: Scalar> Preconditioner<T> for IncompleteCholesky<T> {
-    fn precondition(&self, r: &[T], z: &mut [T]) -> Result<()> {
+impl<T: Scalar> SolveInPlace<T> for IncompleteCholesky<T> {
+    type Matrix<'a> = MatrixRef<'a, T>;
+
+    fn apply_inverse(&self, b: Option<DenseRef<T>>, x: DenseMut<T>) -> Result<()> {
+        solve_out_of_place(self.order(), b, x, &|b, mut x| {
+            for column in 0..b.columns() {
+                x.with_column(column, |x| self.apply_preconditioner(&b.column(column)?, x))?;
+            }
+            x.as_dense().check_finite("the solution")
+        })
+    }
+
+    fn with_system(&self, a: MatrixRef<T>, body: WithSystem<T>) -> Result<()> {
+        System::of_matrix(&self.pattern, self.executor.inner(), a, &[], body)
+    }
+
+    fn is_exact(&self) -> bool {
+        false
+    }
+
+    fn apply_preconditioner(&self, r: &[T], z: &mut [T]) -> Result<()> {
         self.shift.ok_or(Error::InvalidFactor)?;
         Error::check_size("rows of the right-hand side", self.order(), r.len())?;
         Error::check_size("rows of the solution", self.order(), z.len())?;

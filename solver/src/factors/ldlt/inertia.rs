@@ -4,8 +4,8 @@ use cholla_support::memory;
 
 use super::Ldlt;
 use super::pivoting::row_scales;
-use crate::accuracy::refinement::{Contraction, contraction};
-use crate::iterative::{HermitianOperator, Operator};
+use crate::accuracy::SolveInPlace;
+use crate::accuracy::spectral_radius::SpectralRadius;
 use crate::matrix::ValueScratch;
 use crate::{AsMatrix, Error, MatrixRef, Real, Result, Scalar};
 
@@ -43,37 +43,49 @@ impl<T: Scalar> Ldlt<T> {
     /// rounding may have changed it. A singular matrix is always in doubt.
     ///
     /// With F the matrix as factored, no eigenvalue passes zero on the straight line from F to A if
-    /// I − F⁻¹·A is a contraction. That is tried on a random vector, in a few solves.
+    /// the spectral radius of I − F⁻¹·A is below one. A few steps of the power method test that.
     pub fn verify_inertia(&self, matrix: &(impl AsMatrix<T> + ?Sized)) -> Result<Inertia> {
-        let inertia = self.inertia()?;
-        if self.deviation(matrix)? < 1.0 {
-            return Ok(inertia);
-        }
-        let (perturbed_pivots, row) = (self.perturbed_pivots(), self.pivoting.replaced().next());
-        Err(Error::InertiaInDoubt { perturbed_pivots, row })
+        if self.deviation(matrix)? < 1.0 { self.inertia() } else { Err(self.inertia_in_doubt()) }
     }
 
-    /// An estimate of the spectral radius of I − F⁻¹·A, where F is the matrix as factored: the share
+    /// Like [`verify_inertia`](Self::verify_inertia), but it also accepts the inertia of a quasi-definite
+    /// matrix that is too ill-conditioned to verify, as in an interior point method. No pivot may then
+    /// have been replaced, and each must have the sign of its diagonal entry.
+    ///
+    /// It returns the [`deviation`](Self::deviation), which is 1 if the inertia was accepted in that way.
+    pub fn check_inertia(&self, matrix: &(impl AsMatrix<T> + ?Sized)) -> Result<f64> {
+        let (deviation, has_signs_of_diagonal) = self.compare_with(matrix.as_matrix())?;
+        let is_accepted = deviation < 1.0 || has_signs_of_diagonal && self.perturbed_pivots() == 0;
+        if is_accepted { Ok(deviation) } else { Err(self.inertia_in_doubt()) }
+    }
+
+    /// An estimate of the spectral radius of I − F⁻¹·A, where F is the matrix as factored: the fraction
     /// of an error that a step of refinement leaves. [`log_det`](Self::log_det) may be off by this
     /// for each replaced or small pivot. It is 1 where the inertia is in doubt.
     pub fn deviation(&self, matrix: &(impl AsMatrix<T> + ?Sized)) -> Result<f64> {
-        Ok(match self.contraction(matrix.as_matrix())? {
-            Contraction::Shrinks(share) => share,
-            Contraction::Persists(_) => 1.0,
-        })
+        Ok(self.compare_with(matrix.as_matrix())?.0)
     }
 
-    fn contraction(&self, matrix: MatrixRef<T>) -> Result<Contraction> {
+    /// The deviation, and whether every pivot has the sign of its diagonal entry.
+    fn compare_with(&self, matrix: MatrixRef<T>) -> Result<(f64, bool)> {
         let (analysis, order) = (self.analysis(), self.analysis().order());
-        let (mut gathered, mut room) = (ValueScratch::default(), memory::zeroed(2 * order)?);
+        let (mut gathered, mut workspace) = (ValueScratch::default(), memory::zeroed(2 * order)?);
         let values = analysis
             .executor()
             .enter(true, |worker| analysis.pattern().values(matrix, &mut gathered, worker))?;
-        let scales = row_scales(analysis.pattern(), values, &mut room);
-        let operator = HermitianOperator::with_executor(&matrix, analysis.public_executor())?;
-        contraction(order, &|row| scales[row].abs().sqrt(), &mut |error, correction| {
-            operator.apply(error, correction)?;
-            self.solve_in_place(correction)
-        })
+        let (diagonal, scales) = row_scales(analysis.pattern(), values, &mut workspace);
+        let deviation = match self.spectral_radius(matrix, &|row| scales[row].abs().sqrt())? {
+            SpectralRadius::BelowOne(radius) => radius,
+            SpectralRadius::NearOneOrMore(_) => 1.0,
+        };
+        let entries = analysis.plan().permutation.order().iter().map(|&row| diagonal[row as usize]);
+        let has_sign =
+            |(entry, &negative): (f64, &bool)| if negative { entry < 0.0 } else { entry > 0.0 };
+        Ok((deviation, entries.zip(self.negative()?).all(has_sign)))
+    }
+
+    fn inertia_in_doubt(&self) -> Error {
+        let (perturbed_pivots, row) = (self.perturbed_pivots(), self.pivoting.replaced().next());
+        Error::InertiaInDoubt { perturbed_pivots, row }
     }
 }

@@ -66,7 +66,7 @@ impl Pivoting {
             let scale = || {
                 scales.get_or_init(|| {
                     let mut room = room.lock().unwrap_or_else(PoisonError::into_inner);
-                    row_scales(analysis.pattern(), values, std::mem::take(&mut *room))
+                    row_scales(analysis.pattern(), values, std::mem::take(&mut *room)).1
                 })[row]
             };
             let shift = shifts.map_or(0.0, |shifts| shifts[row].to_f64());
@@ -92,14 +92,14 @@ impl Pivoting {
     }
 }
 
-/// The size that each row's pivot would naturally have (see [`LdltBuilder::pivot_threshold`]), with the
+/// The diagonal, and the size that each row's pivot would naturally have (see [`LdltBuilder::pivot_threshold`]), with the
 /// sign that would make the matrix quasi-definite: that of its diagonal entry, or else the opposite
 /// of its strongest neighbour's. An empty row has 1. `room` has two numbers for each row.
 pub(super) fn row_scales<'a, T: Scalar>(
     pattern: &AnalysedPattern,
     values: &[T],
     room: &'a mut [f64],
-) -> &'a [f64] {
+) -> (&'a [f64], &'a [f64]) {
     let order = pattern.order();
     let (diagonal, scales) = room.split_at_mut(order);
     pattern.diagonal(values, diagonal);
@@ -115,7 +115,7 @@ pub(super) fn row_scales<'a, T: Scalar>(
         }
     });
     scales.iter_mut().filter(|scale| **scale == 0.0).for_each(|scale| *scale = 1.0);
-    scales
+    (diagonal, scales)
 }
 
 impl fmt::Debug for Pivoting {

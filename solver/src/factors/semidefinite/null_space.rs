@@ -34,7 +34,7 @@ pub(super) struct PinnedColumns<T> {
     entries: Vec<(u32, u32, T)>,
     /// For every row, the square root of its entry of N over the least that this can be, which is
     /// about the square root of its diagonal entry.
-    weights: Vec<f64>,
+    pub weights: Vec<f64>,
     /// With those weights, yᴴ·A·z may differ from zero by this times ‖y‖·‖z‖ if y is a null vector.
     tolerance: f64,
     /// With those weights, about the greatest length of a null vector whose pinned entry is one.

@@ -4,6 +4,7 @@ use cholla_krylov::rows::RowScales;
 use cholla_krylov::{Limits, conjugate_gradients};
 
 use super::{Operator, Preconditioner, Unfinished, check_limits, iterate_on_columns};
+use crate::accuracy::check_shapes;
 use crate::{AsDense, AsDenseMut, DenseMut, DenseRef, Error, Executor, Result, Scalar};
 
 /// Solves A·X = B for any Hermitian positive definite operator, with any preconditioner.
@@ -111,8 +112,7 @@ impl ConjugateGradients {
         mut x: DenseMut<T>,
     ) -> Result<Convergence> {
         check_limits(self.limits)?;
-        Error::check_size("rows of the solution", b.rows(), x.rows())?;
-        Error::check_size("columns of the solution", b.columns(), x.columns())?;
+        check_shapes(b.rows(), b, x.as_dense())?;
         b.check_finite("the right-hand side")?;
         x.as_dense().check_finite("the first guess")?;
         let stored = a.stored().map(|a| &a.rows);

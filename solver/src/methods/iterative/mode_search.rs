@@ -11,8 +11,9 @@ use super::mode_count::{Claim, factor_soundly};
 use super::mode_slice::Slice;
 use super::pencil::Matrices;
 use super::{HermitianOperator, Modes, Unfinished};
-use crate::accuracy::refinement::{Approximate, refine_roughly};
-use crate::{Analysis, Cholesky, DenseMatrix, Error, Ldlt, Result};
+use crate::accuracy::SolveInPlace;
+use crate::accuracy::refinement::ApproximateSolve;
+use crate::{Analysis, AsDense, Cholesky, DenseMatrix, Error, Ldlt, Result};
 
 /// The moves of a shift to try, over a Kᵢᵢ/Mᵢᵢ. The first is far above the rounding in a singular K, and
 /// below the lowest elastic mode of all but extremely slender structures. The last is only for a target.
@@ -181,7 +182,7 @@ impl<'a> Problem<'a> {
                 );
                 return Err(Unfinished::error(message, known.iterations, 1.0, known.vectors));
             }
-            let solve: Approximate<f64> = &|mut b| factor.solve_in_place(&mut b);
+            let solve: ApproximateSolve<f64> = &|mut b| factor.solve_in_place(&mut b);
             let Slice { modes, beyond } =
                 self.slice(shift?, solve, &known, Search { count, ..self.search })?;
             known = Modes { iterations: known.iterations + modes.iterations, ..modes };
@@ -200,9 +201,11 @@ impl<'a> Problem<'a> {
                 continue;
             };
             let values = self.matrices.pair.combination(1.0, -shift)?;
-            let plain: Approximate<f64> = &|mut b| factor.solve_in_place(&mut b);
-            let refined: Approximate<f64> =
-                &|b| refine_roughly(&self.analysis, self.matrices.with_values(&values), b, plain);
+            let plain: ApproximateSolve<f64> = &|mut b| factor.solve_in_place(&mut b);
+            let refined: ApproximateSolve<f64> = &|x| {
+                let (a, b) = (self.matrices.with_values(&values), x.as_dense().to_matrix()?);
+                factor.refine(a, b.as_dense(), x).map(drop)
+            };
             let solve = if growth > GROWTH_TO_REFINE { refined } else { plain };
             let mut wanted = count.max(known.eigenvalues.len() + 1);
             loop {

@@ -9,7 +9,7 @@ use super::mass::Mass;
 use super::mode_search::{Problem, ROUNDING};
 use super::pencil::{Reduced, Shifted};
 use super::{Modes, Operator, Unfinished, Verification};
-use crate::accuracy::refinement::Approximate;
+use crate::accuracy::refinement::ApproximateSolve;
 use crate::{DenseMatrix, Error, Result};
 
 const NAMES: [&str; 2] = ["the Lanczos iteration", "worst relative residual"];
@@ -42,7 +42,7 @@ impl Problem<'_> {
     pub(super) fn slice(
         &self,
         shift: f64,
-        solve: Approximate<f64>,
+        solve: ApproximateSolve<f64>,
         known: &Modes,
         search: Search,
     ) -> Result<Slice> {

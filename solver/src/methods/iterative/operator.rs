@@ -5,8 +5,9 @@ use std::fmt;
 use cholla_kernels::magnitude::modulus;
 use cholla_krylov::rows::StoredMatrix;
 
+use crate::accuracy::SolveInPlace;
 use crate::matrix::SparseRows;
-use crate::{AsMatrix, Cholesky, Error, Executor, NormalEquations, Result, Scalar};
+use crate::{AsMatrix, Error, Executor, Result, Scalar};
 
 /// A square matrix, known by its products. A closure `|x: &[T], y: &mut [T]| -> Result<()>` is one.
 pub trait Operator<T> {
@@ -20,7 +21,7 @@ pub trait Operator<T> {
     }
 }
 
-/// A Hermitian positive definite guess at the inverse of a matrix. A Cholesky factor is one, even of
+/// A Hermitian positive definite approximation of the inverse of a matrix. Every factor is one, even of
 /// an earlier matrix or a simpler one, and so is a closure `|r: &[T], z: &mut [T]| -> Result<()>`.
 pub trait Preconditioner<T> {
     /// Sets z to about A⁻¹·r.
@@ -45,17 +46,17 @@ impl<T, F: Fn(&[T], &mut [T]) -> Result<()>> Preconditioner<T> for F {
     }
 }
 
-impl<T: Scalar> Preconditioner<T> for Cholesky<T> {
-    fn precondition(&self, r: &[T], z: &mut [T]) -> Result<()> {
-        self.solve_into(r, z)
-    }
+macro_rules! preconditioners {
+    ($($factor:ident: $bound:ident),*) => {$(
+        impl<T: crate::$bound> Preconditioner<T> for crate::$factor<T> {
+            fn precondition(&self, r: &[T], z: &mut [T]) -> Result<()> {
+                self.apply_preconditioner(r, z)
+            }
+        }
+    )*};
 }
-
-impl<T: Scalar> Preconditioner<T> for NormalEquations<T> {
-    fn precondition(&self, r: &[T], z: &mut [T]) -> Result<()> {
-        self.solve_into(r, z)
-    }
-}
+preconditioners!(Cholesky: Scalar, Ldlt: Scalar, SemidefiniteCholesky: Scalar, IncompleteCholesky: Scalar);
+preconditioners!(MixedCholesky: DoubleScalar, NormalEquations: Scalar, Kronecker: Scalar);
 
 /// No preconditioner. Where the diagonal entries differ by more than a factor of 10⁴, conjugate
 /// gradients then scale the matrix by its diagonal.

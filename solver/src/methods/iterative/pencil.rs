@@ -5,7 +5,7 @@ use cholla_krylov::Space;
 use cholla_support::memory;
 
 use super::mass::Mass;
-use crate::accuracy::refinement::Approximate;
+use crate::accuracy::refinement::ApproximateSolve;
 use crate::matrix::{Pair, lower_triangle};
 use crate::{
     AnalysisBuilder, AsPattern, Cholesky, DenseMut, Error, MatrixRef, Result, SparseMatrix,
@@ -97,7 +97,7 @@ pub(super) struct Shifted<'a> {
     pub mass: &'a Mass,
     pub space: Space<'a>,
     pub scale: f64,
-    pub solve: Approximate<'a, f64>,
+    pub solve: ApproximateSolve<'a, f64>,
 }
 
 impl cholla_krylov::Pencil<Error> for Shifted<'_> {

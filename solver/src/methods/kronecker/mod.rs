@@ -14,14 +14,17 @@ use cholla_scheduler::Worker;
 use cholla_support::memory;
 
 use crate::accuracy::residual::worst_column;
-use crate::iterative::{Operator, Preconditioner};
+use crate::accuracy::{
+    SolveInPlace, System, WithSystem, refinement_methods, solve_methods, solve_out_of_place,
+};
+use crate::iterative::Operator;
 use crate::matrix::lower_triangle;
 use crate::{
-    AnalysisBuilder, AsDense, AsDenseMut, AsMatrix, DenseMut, DenseRef, Error, Executor, MatrixRef,
-    Phase, Result, Scalar, SparseMatrix,
+    AnalysisBuilder, AsDense, AsMatrix, DenseMut, DenseRef, Error, Executor, MatrixRef, Phase,
+    Result, Scalar, SparseMatrix,
 };
 use inverse::{Accuracy, Inverse};
-use terms::Terms;
+use terms::{Residuals, Terms};
 
 pub use multiply::{Kronmult, KronmultItem};
 
@@ -127,7 +130,9 @@ impl KroneckerBuilder {
 /// A Hermitian positive definite matrix Q with Kronecker structure, ready to solve with.
 ///
 /// The index of the last factor varies fastest, as in NumPy's `kron`. Each factor is Hermitian, and may
-/// hold one triangle or both. Q is also an [`Operator`], and its inverse a [`Preconditioner`].
+/// hold one triangle or both. Q is also an [`Operator`], and its inverse a
+/// [`Preconditioner`](crate::iterative::Preconditioner). In the solves and the condition estimate, A stands
+/// for Q, whose norm is taken as in [`backward_error`](Self::backward_error).
 ///
 /// A sum or a pair that is too badly scaled to diagonalise, as with large penalties, is formed and
 /// factored as a sparse matrix.
@@ -200,42 +205,14 @@ impl<T: Scalar> Kronecker<T> {
         factors.iter().filter_map(|factor| factor.weakest_pivot()).any(|pivot| pivot.is_rounding())
     }
 
-    /// Solves Q·X = B. A slice gives a `Vec`, and a dense matrix a [`DenseMatrix`](crate::DenseMatrix).
-    pub fn solve<B: AsDense<T> + ?Sized>(&self, b: &B) -> Result<B::Owned> {
-        let mut x = b.zeros_like()?;
-        self.solve_into(b, &mut x)?;
-        Ok(x)
-    }
-
-    /// Solves Q·X = B into `x`.
-    pub fn solve_into(
-        &self,
-        b: &(impl AsDense<T> + ?Sized),
-        x: &mut (impl AsDenseMut<T> + ?Sized),
-    ) -> Result<()> {
-        self.solve_views(b.as_dense(), x.as_dense_mut())
-    }
-
-    /// Replaces B by Q⁻¹·B. Any stage may fail, so it works on a copy, and an error leaves B unchanged.
-    pub fn solve_in_place(&self, b: &mut (impl AsDenseMut<T> + ?Sized)) -> Result<()> {
-        let x = self.solve(&b.as_dense())?;
-        b.as_dense_mut().copy_from(x.as_dense());
-        Ok(())
-    }
-
-    fn check_sides(&self, b: DenseRef<T>, x: DenseRef<T>) -> Result<()> {
-        Error::check_size("rows of the right-hand side", self.order, b.rows())?;
-        Error::check_size("rows of the solution", self.order, x.rows())?;
-        Error::check_size("columns of the solution", b.columns(), x.columns())?;
-        b.check_finite("the right-hand side")
-    }
+    solve_methods!();
+    refinement_methods!();
 
     fn enter<R>(&self, work: impl FnOnce(&Worker) -> R) -> R {
         self.executor.inner().enter(self.order < LEAST_SHARED, work)
     }
 
-    fn solve_views(&self, b: DenseRef<T>, mut x: DenseMut<T>) -> Result<()> {
-        self.check_sides(b, x.as_dense())?;
+    fn solve_columns(&self, b: DenseRef<T>, mut x: DenseMut<T>) -> Result<()> {
         let (mut work, mut buffers) = (memory::zeroed(self.order)?, Default::default());
         let steps = self.inverse.accuracy().map_or(0, Accuracy::steps::<T>);
         let mut correction = memory::zeroed(if steps > 0 { self.order } else { 0 })?;
@@ -261,7 +238,7 @@ impl<T: Scalar> Kronecker<T> {
                         apply(&mut correction)?;
                         x.iter_mut().zip(&correction).for_each(|(x, &more)| *x += more);
                     }
-                    Ok(())
+                    x.as_dense().check_finite("the solution").map_err(|_| Error::Overflow)
                 })
             })
         })
@@ -295,9 +272,16 @@ impl<T: Scalar> Operator<T> for Kronecker<T> {
     }
 }
 
-impl<T: Scalar> Preconditioner<T> for Kronecker<T> {
-    fn precondition(&self, r: &[T], z: &mut [T]) -> Result<()> {
-        self.solve_into(r, z)
+impl<T: Scalar> SolveInPlace<T> for Kronecker<T> {
+    type Matrix<'a> = ();
+
+    fn apply_inverse(&self, b: Option<DenseRef<T>>, x: DenseMut<T>) -> Result<()> {
+        solve_out_of_place(self.order, b, x, &|b, x| self.solve_columns(b, x))
+    }
+
+    fn with_system(&self, (): (), body: WithSystem<T>) -> Result<()> {
+        let (mut equations, diagonal) = Residuals::new(self)?;
+        body(&mut System::new(&mut equations, diagonal, self.executor.inner())?)
     }
 }
 

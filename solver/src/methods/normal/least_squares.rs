@@ -13,8 +13,11 @@ use cholla_kernels::magnitude::{largest, modulus, nearest, power_of_two, widen};
 use cholla_support::memory;
 
 use super::{NormalEquations, NormalEquationsBuilder, Products};
-use crate::accuracy::refinement::{Contraction, contraction};
+use crate::accuracy::range::is_underflowed;
+use crate::accuracy::refinement::tolerance;
+use crate::accuracy::spectral_radius::{SpectralRadius, power_method};
 use crate::iterative::Unfinished;
+use crate::matrix::Sum;
 use crate::{
     Analysis, AnalysisBuilder, AsDense, AsMatrix, DenseMatrix, DenseRef, Device, Error, MatrixRef,
     Real, Result, Scalar, SparseMatrix,
@@ -58,6 +61,8 @@ pub struct LeastSquaresSolution<T> {
     residual_norms: Vec<f64>,
     steps: usize,
     backward_error: f64,
+    /// The first column that has underflowed.
+    underflow: Option<usize>,
 }
 
 /// The options of [`LeastSquares`].
@@ -141,12 +146,12 @@ impl<T: Scalar> LeastSquares<T> {
         })?;
         // Without pivoting a dependent column need not leave a tiny pivot, so the factor is tried.
         let mut products = Products::new(&self.normal)?;
-        let outcome = contraction(self.scales.len(), &|_| 1.0, &mut |error, correction| {
+        let outcome = power_method(self.scales.len(), &|_| 1.0, &mut |error, correction| {
             products.correction(error, &|_, sum| sum, correction)
         })?;
         self.contraction = match outcome {
-            Contraction::Shrinks(share) => share,
-            Contraction::Persists(column) => return Err(Error::RankDeficient { column }),
+            SpectralRadius::BelowOne(radius) => radius,
+            SpectralRadius::NearOneOrMore(column) => return Err(Error::RankDeficient { column }),
         };
         let scales = || self.scales.iter().copied();
         self.evenness = scales().fold(f64::MAX, f64::min) / largest(scales());
@@ -167,6 +172,7 @@ impl<T: Scalar> LeastSquares<T> {
         let (mut products, mut residual_norms) =
             (Products::new(&self.normal)?, memory::with_capacity(b.columns())?);
         let (mut steps, mut backward_error, mut change, mut unmet) = (0, 0.0f64, 0.0f64, 0.0f64);
+        let mut underflow = None;
         let share = |row: usize| self.shares.get(row).copied().unwrap_or(1.0);
         for column in 0..b.columns() {
             let (b, x) = (b.column(column)?, solution.column_mut(column));
@@ -186,9 +192,18 @@ impl<T: Scalar> LeastSquares<T> {
             let residuals = residuals.map(|(row, r)| modulus(r.value) / share(row));
             residual_norms.push(unit * residuals.fold(0.0, f64::hypot));
             x.iter_mut().zip(&self.scales).for_each(|(x, scale)| *x = times(*x, unit * scale));
+            if underflow.is_none() && is_underflowed(x) {
+                // The exact x is zero only if Aᴴ·b is zero, up to the rounding of its terms.
+                products.multiply(x, &|row, _| Sum::of(b[row]));
+                let is_nonzero = |(own, sum): (usize, &Sum)| {
+                    let terms = 1.0 + self.normal.a.row(own).len() as f64;
+                    modulus(sum.value) > 4.0 * terms * T::Real::EPSILON.to_f64() * sum.size
+                };
+                underflow = products.by_row.iter().enumerate().any(is_nonzero).then_some(column);
+            }
         }
         solution.as_dense().check_finite("the solution")?;
-        if unmet > heavy_rows::tolerance::<T>() {
+        if unmet > tolerance::<T>() {
             let message = format!(
                 "least squares did not converge: some rows outweigh the rest by more than the normal \
                  equations can hold, and they cannot all be met (one misses by {unmet:.1e} of its terms); \
@@ -202,7 +217,7 @@ impl<T: Scalar> LeastSquares<T> {
             );
             return Err(Unfinished::error(message, steps, change, solution));
         }
-        Ok(LeastSquaresSolution { solution, residual_norms, steps, backward_error })
+        Ok(LeastSquaresSolution { solution, residual_norms, steps, backward_error, underflow })
     }
 
     /// The natural logarithm of the determinant of Aᴴ·A. It is an [`Error::RankDeficient`] if heavy rows
@@ -245,6 +260,11 @@ impl<T: Scalar> LeastSquaresSolution<T> {
     /// Gives up X.
     pub fn into_solution(self) -> DenseMatrix<T> {
         self.solution
+    }
+
+    /// Refuses the solution, with [`Error::SolutionUnderflow`], if a whole column of X has underflowed.
+    pub fn check_underflow(&self) -> Result<()> {
+        self.underflow.map_or(Ok(()), |column| Err(Error::SolutionUnderflow { column }))
     }
 
     /// ‖b − A·x‖₂ for each column.

@@ -12,13 +12,16 @@ use cholla_kernels::magnitude::{modulus, nearest, widen};
 use cholla_scheduler::Executor;
 use cholla_support::{Buffer, memory};
 
-use crate::accuracy::refinement::{Equations, MOST_STEPS, Refined, Refiner, Scales};
+use crate::accuracy::{
+    Equations, SolveInPlace, System, WithSystem, refinement_methods, solve_methods,
+    solve_out_of_place,
+};
 use crate::factor::rounding_level;
 use crate::factor::singularity::InverseIteration;
 use crate::matrix::{Rectangle, Sum};
 use crate::{
-    Analysis, AnalysisBuilder, AsDense, AsDenseMut, AsMatrix, Cholesky, DenseMut, Device, Error,
-    Real, Result, Scalar, SparseMatrix, WeakPivot,
+    Analysis, AnalysisBuilder, AsMatrix, Cholesky, DenseMut, DenseRef, Device, Error, Real, Result,
+    Scalar, SparseMatrix, WeakPivot,
 };
 use dense_columns::ProductForm;
 use product::Product;
@@ -116,6 +119,9 @@ fn check_weights<R: Real>(columns: usize, d: &[R], delta: R) -> Result<()> {
 ///
 /// The product's pattern and its analysis are made once. A few dense columns of A are kept out of
 /// both and factored apart, and the rest need not have full rank without them. It keeps a copy of A.
+///
+/// The solves and the condition estimate are for the whole matrix A·D·Aᴴ + δ·I. Its residuals come from
+/// A and D themselves, and its norm is taken as that of |A|·D·|Aᴴ| + δ·I.
 ///
 /// ```
 /// use cholla::{NormalEquations, SparseMatrix};
@@ -226,58 +232,8 @@ impl<T: Scalar> NormalEquations<T> {
         form.lambda.iter().all(|pivot| pivot.is_finite()).then_some(raise).ok_or(Error::Overflow)
     }
 
-    /// Solves (A·D·Aᴴ + δ·I)·X = B.
-    pub fn solve<B: AsDense<T> + ?Sized>(&self, b: &B) -> Result<B::Owned> {
-        let mut x = b.zeros_like()?;
-        self.solve_into(b, &mut x)?;
-        Ok(x)
-    }
-
-    /// Solves into `x`.
-    pub fn solve_into(
-        &self,
-        b: &(impl AsDense<T> + ?Sized),
-        x: &mut (impl AsDenseMut<T> + ?Sized),
-    ) -> Result<()> {
-        let (b, mut x) = (b.as_dense(), x.as_dense_mut());
-        Error::check_size("rows of the right-hand side", self.diagonal.len(), b.rows())?;
-        Error::check_size("rows of the solution", b.rows(), x.rows())?;
-        Error::check_size("columns of the solution", b.columns(), x.columns())?;
-        x.copy_from(b);
-        self.solve_view(x)
-    }
-
-    /// Replaces B by the solution.
-    pub fn solve_in_place(&self, b: &mut (impl AsDenseMut<T> + ?Sized)) -> Result<()> {
-        if self.form.is_none() {
-            return self.solve_view(b.as_dense_mut());
-        }
-        // A later stage may fail, so B stays until the last has ended.
-        let x = self.solve(&b.as_dense())?;
-        b.as_dense_mut().copy_from(x.as_dense());
-        Ok(())
-    }
-
-    fn solve_view(&self, mut b: DenseMut<T>) -> Result<()> {
-        self.raise.ok_or(Error::InvalidFactor)?;
-        let Some(form) = &self.form else { return self.sparse.solve_in_place(&mut b) };
-        self.sparse.permute_and_solve_l_in_place(&mut b)?;
-        (0..b.columns()).try_for_each(|column| b.with_column(column, |x| form.solve(x)))?;
-        self.sparse.solve_lh_and_unpermute_in_place(&mut b)
-    }
-
-    /// Solves, and refines as [`Cholesky::solve_refined`] does. Residuals come from A and D
-    /// themselves, and the norm of the matrix is taken as that of |A|·D·|Aᴴ| + δ·I.
-    pub fn solve_refined<B: AsDense<T> + ?Sized>(&self, b: &B) -> Result<Refined<B::Owned>> {
-        self.raise.ok_or(Error::InvalidFactor)?;
-        let (mut x, equations) = (b.zeros_like()?, &mut Products::new(self)?);
-        let mut diagonal = Buffer::new(self.diagonal.len())?;
-        diagonal.copy_from_slice(&self.diagonal);
-        let scales = &Scales::new(equations, self.executor(), diagonal)?;
-        let (executor, solve) = (self.executor(), &|b: DenseMut<T>| self.solve_view(b));
-        let mut refiner = Refiner { equations, scales, executor, solve, most_steps: MOST_STEPS };
-        refiner.solve_into(b.as_dense(), x.as_dense_mut())?.accept(x)
-    }
+    solve_methods!();
+    refinement_methods!();
 
     /// The natural logarithm of the determinant of A·D·Aᴴ + δ·I.
     pub fn log_det(&self) -> Result<f64> {
@@ -324,6 +280,28 @@ impl<T: Scalar> NormalEquations<T> {
 
     fn executor(&self) -> &Executor {
         self.analysis().executor()
+    }
+}
+
+impl<T: Scalar> SolveInPlace<T> for NormalEquations<T> {
+    type Matrix<'a> = ();
+
+    fn apply_inverse(&self, b: Option<DenseRef<T>>, x: DenseMut<T>) -> Result<()> {
+        self.raise.ok_or(Error::InvalidFactor)?;
+        let Some(form) = &self.form else { return self.sparse.apply_inverse(b, x) };
+        solve_out_of_place(self.diagonal.len(), b, x, &|b, mut x| {
+            x.copy_from(b);
+            self.sparse.permute_and_solve_l_in_place(&mut x)?;
+            (0..b.columns()).try_for_each(|column| x.with_column(column, |x| form.solve(x)))?;
+            self.sparse.solve_lh_and_unpermute_in_place(&mut x)
+        })
+    }
+
+    fn with_system(&self, (): (), body: WithSystem<T>) -> Result<()> {
+        self.raise.ok_or(Error::InvalidFactor)?;
+        let mut diagonal = Buffer::new(self.diagonal.len())?;
+        diagonal.copy_from_slice(&self.diagonal);
+        body(&mut System::new(&mut Products::new(self)?, diagonal, self.executor())?)
     }
 }
 

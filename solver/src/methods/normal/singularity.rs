@@ -4,16 +4,15 @@
 //! raise of its diagonal. That is pessimistic, but A and D give residuals that have neither error.
 //! So a matrix within the bound is refused only if the factor does not stand for it in some direction.
 
-use cholla_support::memory;
-
-use super::{NormalEquations, Products};
-use crate::accuracy::refinement::{Contraction, Equations, contraction};
+use super::NormalEquations;
+use crate::accuracy::SolveInPlace;
+use crate::accuracy::spectral_radius::SpectralRadius;
 use crate::factor::singularity::{InverseIteration, relative_noise};
 use crate::factor::sweeps::Sweeps;
-use crate::{AsDenseMut, Error, Real, Result, Scalar};
+use crate::{Error, Real, Result, Scalar};
 
-/// The greatest share of an error that a step of refinement may leave.
-const MOST_LEFT: f64 = 0.3;
+/// The greatest spectral radius of refinement that is accepted.
+const GREATEST_RADIUS: f64 = 0.3;
 
 impl<T: Scalar> NormalEquations<T> {
     /// Tests the factor just made, whose sparse part had its diagonal raised by the share `raise`.
@@ -33,7 +32,8 @@ impl<T: Scalar> NormalEquations<T> {
         let (solve, factor) =
             (&|x: &mut [T], sweeps| self.half_solve(x, sweeps), &self.sparse.factor);
         let Some(least) = test.least(solve, factor.has_weak_pivot(), 1.0)? else { return Ok(()) };
-        if self.is_accurate()? {
+        let radius = self.spectral_radius((), &|row| self.diagonal[row].sqrt())?;
+        if matches!(radius, SpectralRadius::BelowOne(radius) if radius <= GREATEST_RADIUS) {
             return Ok(());
         }
         let mut error = factor.singular_at(least.column);
@@ -58,17 +58,5 @@ impl<T: Scalar> NormalEquations<T> {
             form.divide(x, Real::sqrt);
         }
         Ok(())
-    }
-
-    /// Whether refinement with the factor would shrink every error briskly.
-    fn is_accurate(&self) -> Result<bool> {
-        let order = self.diagonal.len();
-        let (mut products, mut sizes) = (Products::new(self)?, memory::zeroed(order)?);
-        let outcome = contraction(order, &|row| self.diagonal[row].sqrt(), &mut |error, taken| {
-            products.residual(None, error, taken, &mut sizes);
-            taken.iter_mut().for_each(|entry| *entry = -*entry);
-            self.solve_view(taken.as_dense_mut())
-        })?;
-        Ok(matches!(outcome, Contraction::Shrinks(left) if left <= MOST_LEFT))
     }
 }

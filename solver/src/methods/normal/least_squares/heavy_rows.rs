@@ -13,6 +13,7 @@ use cholla_support::memory;
 use super::super::Products;
 use super::LeastSquares;
 use super::corrections::{BRISK, End, MOST_STEPS};
+use crate::accuracy::refinement::tolerance;
 use crate::{Error, Real, Result, Scalar, SparseMatrix};
 
 /// Rows whose weights differ by less than this power of two are alike.
@@ -23,11 +24,6 @@ const GAPS: usize = 2;
 
 /// The sweeps that part the weights of the rows from the units of the columns.
 const SWEEPS: usize = 100;
-
-/// The greatest backward error that is accepted, as in refinement.
-pub(super) fn tolerance<T: Scalar>() -> f64 {
-    T::Real::EPSILON.to_f64().powf(0.75) / 2.0
-}
 
 impl<T: Scalar> LeastSquares<T> {
     /// Looks for shares that give a factor and serve a random right-hand side, and tells whether it found

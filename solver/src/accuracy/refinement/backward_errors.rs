@@ -1,4 +1,4 @@
-//! How well an x fits A·x = b, by measures that the units of the rows and unknowns do not move.
+//! Backward errors of a solution of A·x = b that do not depend on the scaling of the rows and unknowns.
 //!
 //! The main one is the componentwise backward error of Oettli and Prager, Numer. Math. 6 (1964):
 //! the greatest |rᵢ| / (|A|·|x| + |b|)ᵢ. Where a row's terms should all be zero they are pure
@@ -11,20 +11,21 @@ use cholla_krylov::Space;
 use cholla_scheduler::Executor;
 use cholla_support::Buffer;
 
-use super::Equations;
+use super::tolerance;
+use crate::accuracy::Equations;
 use crate::{Real, Result, Scalar};
 
 /// In an indefinite matrix a diagonal entry may be absent, or only a regularisation, and then says
-/// nothing of its row's units. It counts as no less than this share of the row: about √ε.
+/// nothing of its row's units. It counts as no less than this fraction of the row: about √ε.
 const NEGLIGIBLE: f64 = 1e-8;
 
-/// The share of a held row's terms that lie off the diagonal, at most.
-const SLIGHT: f64 = 1e-3;
+/// In a row with a penalty, at most this fraction of the terms lies off the diagonal.
+const MOST_OFF_DIAGONAL: f64 = 1e-3;
 
 /// The rows in a team's piece: about 20 µs of work.
 pub(crate) const BAND: usize = 8192;
 
-/// The sizes of a matrix that its residuals are judged by.
+/// The sizes of a matrix against which its residuals are measured.
 pub(crate) struct Scales {
     /// Dividing row and column i by `weights[i]` gives a definite matrix a unit diagonal.
     pub weights: Buffer<f64>,
@@ -97,7 +98,7 @@ fn least_weight(sum: f64) -> f64 {
 
 /// The measures of one iterate. All are infinite if its residual is not finite.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Fit {
+pub(super) struct BackwardErrors {
     pub componentwise: f64,
     /// The same with no floor under the terms of a row.
     pub without_floor: f64,
@@ -106,13 +107,13 @@ pub(super) struct Fit {
     /// ‖r‖/‖b‖ with the rows weighted, in the worse of the 1-norm and the infinity norm. Unlike a
     /// backward error it does not fall when x grows along a null vector.
     pub relative: f64,
-    /// Whether nearly all of the weighted b is on [held](is_held) rows, so that `relative` says little.
+    /// Whether nearly all of the weighted b is on rows [with a penalty](is_penalized), so that `relative` says little.
     pub has_penalties: bool,
     /// The largest weighted unknown.
     pub size: f64,
 }
 
-impl Fit {
+impl BackwardErrors {
     /// `sizes` is |A|·|x|.
     pub fn new<T: Scalar>(
         space: Space,
@@ -133,7 +134,8 @@ impl Fit {
                     &mut greatest,
                     [error, bare, r, b, modulus(x[row]), r * inverse, b * inverse],
                 );
-                let free = if is_held(weights[row], modulus(x[row]), sizes[row]) { 0.0 } else { b };
+                let free =
+                    if is_penalized(weights[row], modulus(x[row]), sizes[row]) { 0.0 } else { b };
                 sums = [sums[0] + r * inverse, sums[1] + b * inverse, sums[2] + free * inverse];
             }
             (greatest, sums)
@@ -162,9 +164,14 @@ impl Fit {
             without_floor,
             normwise: over(r, scales.norm * x + b),
             relative,
-            has_penalties: free < SLIGHT * sum_b,
+            has_penalties: free < MOST_OFF_DIAGONAL * sum_b,
             size,
         }
+    }
+
+    /// Whether the componentwise backward error is acceptable.
+    pub fn passes<T: Scalar>(self) -> bool {
+        self.componentwise <= tolerance::<T>()
     }
 
     /// By what factor this improves on another. The backward error alone would show no progress
@@ -176,11 +183,11 @@ impl Fit {
 
 /// Whether a row's diagonal term is nearly all of its terms, as with a penalty.
 #[inline(always)]
-pub(super) fn is_held(weight: f64, x: f64, terms: f64) -> bool {
-    (weight * x * weight - terms).abs() < SLIGHT * terms
+pub(super) fn is_penalized(weight: f64, x: f64, terms: f64) -> bool {
+    (weight * x * weight - terms).abs() < MOST_OFF_DIAGONAL * terms
 }
 
-/// What a row's residual is held against, if no weighted unknown counts for less than `floor`.
+/// The denominator of a row's backward error, if each weighted unknown counts as at least `floor`.
 /// It is never zero. Where the terms underflow, what the residual loses counts as an error.
 #[inline(always)]
 pub(super) fn denominator<T: Scalar>(terms: f64, weight: f64, floor: f64) -> f64 {
