@@ -1,4 +1,8 @@
 //! Each kernel compiled for each scalar and instruction set, behind one safe type.
+//!
+//! This is the only place where code is compiled for an instruction set or chosen by one. A new
+//! kernel is a field of [`Kernels`] and a line of `compile!`. A new instruction set is a register
+//! type in `simd`, a [`Level`], a line of `level!` and an arm of `compiled!`.
 
 use std::cell::Cell;
 use std::sync::OnceLock;
@@ -6,7 +10,8 @@ use std::sync::OnceLock;
 use num_complex::Complex;
 
 use crate::dense::{finish, substitute, substitute_many, update};
-use crate::simd::{Complexes, Reals, Vector, portable::Lanes};
+use crate::general::{Block, Product, inner::inner, product::product, shallow::shallow};
+use crate::simd::{self, Complexes, Reals, Vector, portable::Lanes};
 use crate::{
     Diagonal, Level, Open, Panel, Pivot, ProbeStep, Scalar, Shape, Signs, Source, Step, Target,
     self_check,
@@ -16,17 +21,24 @@ type Outcome<T> = Result<(), Pivot<<T as Scalar>::Real>>;
 type Update<T> = unsafe fn(&mut Target<T>, &Source<T>, Option<&mut Signs<T>>);
 type Trsm<T> = unsafe fn(Open<T>, usize, Panel<T>, &[bool], &mut [T]);
 type Gemv<T> = unsafe fn(&[T], &[Cell<T>], &[u32], &[Cell<T>]);
+type Multiply<T> = unsafe fn(&Product<T>);
 type Potrf<T> =
     unsafe fn(Open<T>, Shape, &mut [T], &mut Diagonal<T>, Option<&mut ProbeStep<T>>) -> Outcome<T>;
 
 /// The kernels for one scalar type at one [`Level`].
 ///
-/// Invariant: the processor has that level. The kernels check everything else that their memory
-/// safety needs, and panic where sizes do not fit, which would be a fault of the caller.
+/// Invariant: the processor has that level and the lower ones. The kernels check everything else
+/// that their memory safety needs, and panic where sizes do not fit, which is a fault of the caller.
 #[derive(Debug)]
 pub struct Kernels<T: Scalar> {
     level: Level,
     lanes: usize,
+    /// The next lower level, whose vectors are no wider. The portable kernels have none.
+    pub(crate) lower: Option<&'static Self>,
+    pub(crate) product: Multiply<T>,
+    /// For each depth from 2 to 8: the product with B stored by columns, and with its rows a depth apart.
+    pub(crate) shallow: [[Multiply<T>; 2]; 7],
+    pub(crate) inner: unsafe fn(Block<T>, Block<T>, &mut [T]),
     update: Update<T>,
     potrf: Potrf<T>,
     trsm: Trsm<T>,
@@ -172,6 +184,10 @@ macro_rules! compile {
         Kernels {
             level: Level::$level,
             lanes: V::LANES,
+            lower: None,
+            product: compile!(@ multiply [$($features)?] product::<V>, (operands: &Product<T>)),
+            shallow: compile!(@ shallow [$($features)?] depths 2 3 4 5 6 7 8),
+            inner: compile!(@ inner_products [$($features)?] inner::<V>, (a: Block<T>, b: Block<T>, result: &mut [T])),
             update: compile!(@ update [$($features)?] update::update::<V, FULL, HALF>,
                 (target: &mut Target<T>, source: &Source<T>, signs: Option<&mut Signs<T>>)),
             potrf: compile!(@ potrf [$($features)?] finish::potrf::<V, FULL>,
@@ -186,6 +202,12 @@ macro_rules! compile {
             backward_many: compile!(@ backward_many [$($features)?] substitute_many::backward::<V, FULL>, (step: &Step<T>)),
         }
     }};
+    (@ shallow $features:tt depths $($depth:literal)*) => {
+        [$([
+            compile!(@ by_columns $features shallow::<V, $depth, 1>, (operands: &Product<T>)),
+            compile!(@ by_rows $features shallow::<V, $depth, $depth>, (operands: &Product<T>)),
+        ]),*]
+    };
     (@ $entry:ident [$($features:literal)?] $kernel:path, ($($name:ident: $type:ty),*) $(-> $result:ty)?) => {{
         $(#[target_feature(enable = $features)])?
         unsafe fn $entry($($name: $type),*) $(-> $result)? {
@@ -195,6 +217,42 @@ macro_rules! compile {
         $entry
     }};
 }
+
+/// Compiles a level for the four scalar types, from its registers of `f64` and of `f32`. The
+/// compiler cuts its work by modules, so each set of kernels has its own and they build in parallel.
+macro_rules! level {
+    ($name:ident: $level:ident, [$double:ty, $single:ty], $($rest:tt)*) => {
+        pub(crate) mod $name {
+            use super::*;
+
+            level!(@ double: f64, $level, Reals<$double>, $($rest)*);
+            level!(@ single: f32, $level, Reals<$single>, $($rest)*);
+            level!(@ double_complex: Complex<f64>, $level, Complexes<$double>, $($rest)*);
+            level!(@ single_complex: Complex<f32>, $level, Complexes<$single>, $($rest)*);
+        }
+    };
+    (@ $name:ident: $scalar:ty, $level:ident, $vector:ty, $columns:literal $(, $features:literal)? $(; above $lower:ident)?) => {
+        pub(crate) mod $name {
+            use super::*;
+
+            pub(crate) static KERNELS: Kernels<$scalar> = Kernels {
+                $(lower: Some(&$lower::$name::KERNELS),)?
+                ..compile!($level, $vector, $columns $(, $features)?)
+            };
+        }
+    };
+}
+
+level!(portable: Portable, [Lanes<f64, 2>, Lanes<f32, 4>], 4);
+#[cfg(target_arch = "aarch64")]
+level!(neon: Neon, [simd::neon::F64x2, simd::neon::F32x4], 8; above portable);
+#[cfg(target_arch = "x86_64")]
+level!(avx2: Avx2, [simd::x86::F64x4, simd::x86::F32x8], 4, "avx2,fma"; above portable);
+#[cfg(target_arch = "x86_64")]
+level!(avx512: Avx512, [simd::x86::F64x8, simd::x86::F32x16], 8, "avx2,fma,avx512f,avx512vl"; above avx2);
+// Portable lanes with the widths, tiles and masks of AVX-512, which few test machines have.
+#[cfg(test)]
+level!(wide: Portable, [Lanes<f64, 8, true>, Lanes<f32, 16, true>], 8; above portable);
 
 /// Ties a scalar type to its kernels. No other crate can name it, which seals [`Scalar`].
 pub trait Compiled: Sized + 'static {
@@ -211,30 +269,17 @@ pub trait Compiled: Sized + 'static {
 }
 
 macro_rules! compiled {
-    ($scalar:ty = $kind:ident of $portable:ty, $neon:ident, $avx2:ident, $avx512:ident) => {
+    ($($name:ident: $scalar:ty),*) => {$(
         impl Compiled for $scalar {
             fn compiled(level: Level) -> &'static Kernels<Self> {
                 match Some(level).filter(|level| level.is_available()) {
                     #[cfg(target_arch = "aarch64")]
-                    Some(Level::Neon) => {
-                        &const { compile!(Neon, $kind<crate::simd::neon::$neon>, 8) }
-                    }
+                    Some(Level::Neon) => &neon::$name::KERNELS,
                     #[cfg(target_arch = "x86_64")]
-                    Some(Level::Avx2) => {
-                        &const { compile!(Avx2, $kind<crate::simd::x86::$avx2>, 4, "avx2,fma") }
-                    }
+                    Some(Level::Avx2) => &avx2::$name::KERNELS,
                     #[cfg(target_arch = "x86_64")]
-                    Some(Level::Avx512) => {
-                        &const {
-                            compile!(
-                                Avx512,
-                                $kind<crate::simd::x86::$avx512>,
-                                8,
-                                "avx2,fma,avx512f,avx512vl"
-                            )
-                        }
-                    }
-                    _ => &const { compile!(Portable, $kind<$portable>, 4) },
+                    Some(Level::Avx512) => &avx512::$name::KERNELS,
+                    _ => &portable::$name::KERNELS,
                 }
             }
 
@@ -243,21 +288,7 @@ macro_rules! compiled {
                 &CHOSEN
             }
         }
-    };
+    )*};
 }
 
-compiled!(f64 = Reals of Lanes<f64, 2>, F64x2, F64x4, F64x8);
-compiled!(f32 = Reals of Lanes<f32, 4>, F32x4, F32x8, F32x16);
-compiled!(Complex<f64> = Complexes of Lanes<f64, 2>, F64x2, F64x4, F64x8);
-compiled!(Complex<f32> = Complexes of Lanes<f32, 4>, F32x4, F32x8, F32x16);
-
-/// Portable lanes with the widths, tiles and masks of AVX-512, which few test machines have.
-#[cfg(test)]
-pub(crate) mod wide {
-    use super::*;
-
-    pub static F64: Kernels<f64> = compile!(Portable, Reals<Lanes<f64, 8, true>>, 8);
-    pub static F32: Kernels<f32> = compile!(Portable, Reals<Lanes<f32, 16, true>>, 8);
-    pub static C64: Kernels<Complex<f64>> = compile!(Portable, Complexes<Lanes<f64, 8, true>>, 8);
-    pub static C32: Kernels<Complex<f32>> = compile!(Portable, Complexes<Lanes<f32, 16, true>>, 8);
-}
+compiled!(double: f64, single: f32, double_complex: Complex<f64>, single_complex: Complex<f32>);

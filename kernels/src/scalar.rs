@@ -7,13 +7,11 @@ use bytemuck::Pod;
 use num_complex::Complex;
 
 use crate::dispatch::Compiled;
-use crate::general::Tabled;
 
 /// `f32`, `f64`, or a complex number of either.
 pub trait Scalar:
     Pod
     + Compiled
-    + Tabled
     + Send
     + Sync
     + Debug

@@ -247,9 +247,9 @@ unsafe fn backward_tile<V: Vector, const GROUP: usize, const COLUMNS: usize>(
         for row in under {
             *ahead = ahead.wrapping_sub(share);
             prefetch(*ahead);
-            let mut x = [V::load(row.x.add(at)).pinned(); GROUP];
+            let mut x = [V::load(row.x.add(at)).in_register(); GROUP];
             for i in 1..GROUP {
-                x[i] = V::load(row.x.add(at + i * V::LANES)).pinned();
+                x[i] = V::load(row.x.add(at + i * V::LANES)).in_register();
             }
             for j in 0..COLUMNS {
                 let l = V::broadcast(row.l.add(offsets[j]));

@@ -36,9 +36,9 @@ pub(crate) unsafe fn tile<V: Vector, const ROWS: usize, const COLUMNS: usize>(
         // Not unrolled: the compiler would interleave the terms, and spill sums to make room.
         for k in 0..depth {
             prefetch(ahead.wrapping_add(k * ahead_step));
-            let mut left = [V::load(a[0].add(k * a_step)).pinned(); ROWS];
+            let mut left = [V::load(a[0].add(k * a_step)).in_register(); ROWS];
             for i in 1..ROWS {
-                left[i] = V::load(a[i].add(k * a_step)).pinned();
+                left[i] = V::load(a[i].add(k * a_step)).in_register();
             }
             for j in 0..COLUMNS {
                 for part in 0..1 + usize::from(V::Scalar::IS_COMPLEX) {

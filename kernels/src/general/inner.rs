@@ -7,7 +7,7 @@ use crate::simd::Vector;
 /// # Safety
 /// The processor has V's instructions, and A and B have the same number of rows.
 #[inline(always)]
-pub(super) unsafe fn inner<V: Vector>(
+pub(crate) unsafe fn inner<V: Vector>(
     a: Block<V::Scalar>,
     b: Block<V::Scalar>,
     result: &mut [V::Scalar],

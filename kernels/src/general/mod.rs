@@ -4,12 +4,11 @@
 //! operands are too small or too thin to repay a copy.
 
 mod block;
-mod inner;
-mod product;
-mod shallow;
-mod table;
+pub(crate) mod inner;
+mod interface;
+pub(crate) mod product;
+pub(crate) mod shallow;
 
 pub use block::{Block, BlockMut};
+pub use interface::{Products, Store};
 pub(crate) use product::Product;
-pub(crate) use table::Tabled;
-pub use table::{Products, Store};

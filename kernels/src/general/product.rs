@@ -37,7 +37,7 @@ const COLUMN_BLOCK: usize = 64;
 /// The processor has V's instructions, `rows >= V::LANES`, A and B are readable, and C is writable
 /// and overlaps neither.
 #[inline(always)]
-pub(super) unsafe fn product<V: Vector>(product: &Product<V::Scalar>) {
+pub(crate) unsafe fn product<V: Vector>(product: &Product<V::Scalar>) {
     let mut product = *product;
     let vectors = product.rows.div_ceil(V::LANES);
     for _ in 0..product.count {

@@ -15,7 +15,7 @@ pub(super) const AHEAD: usize = 128;
 /// As for [`product`](super::product::product). The depth is `DEPTH`, and `STEP` scalars lie between
 /// the rows of B.
 #[inline(always)]
-pub(super) unsafe fn shallow<V: Vector, const DEPTH: usize, const STEP: usize>(
+pub(crate) unsafe fn shallow<V: Vector, const DEPTH: usize, const STEP: usize>(
     product: &Product<V::Scalar>,
 ) {
     let mut product = *product;

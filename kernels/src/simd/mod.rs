@@ -43,7 +43,7 @@ pub(crate) trait Register: Copy {
     /// The same value, which the compiler must now hold in a register. Left alone it may load an
     /// operand again for each product, and the loads then bound the microkernel.
     #[inline(always)]
-    unsafe fn pinned(self) -> Self {
+    unsafe fn in_register(self) -> Self {
         self
     }
 
@@ -75,8 +75,8 @@ pub(crate) trait Vector: Copy {
     unsafe fn add(self, other: Self) -> Self;
     unsafe fn sub(self, other: Self) -> Self;
     unsafe fn scale(self, factor: <Self::Scalar as Scalar>::Real) -> Self;
-    /// See [`Register::pinned`].
-    unsafe fn pinned(self) -> Self;
+    /// See [`Register::in_register`].
+    unsafe fn in_register(self) -> Self;
     /// See [`Register::subtract_lanes_from`].
     unsafe fn subtract_lanes_from(self, to: *mut Self::Scalar, start: usize, end: usize);
 
@@ -149,7 +149,7 @@ impl<R: Register> Vector for Reals<R> {
         fn add(self, other: Self) -> Self { Self(self.0.add(other.0)) }
         fn sub(self, other: Self) -> Self { Self(self.0.sub(other.0)) }
         fn scale(self, factor: R::Real) -> Self { Self(self.0.mul(R::splat(factor))) }
-        fn pinned(self) -> Self { Self(self.0.pinned()) }
+        fn in_register(self) -> Self { Self(self.0.in_register()) }
         fn subtract_lanes_from(self, to: *mut R::Real, start: usize, end: usize) {
             self.0.subtract_lanes_from(to, start, end)
         }
@@ -205,7 +205,7 @@ where
         fn add(self, other: Self) -> Self { Self(self.0.add(other.0)) }
         fn sub(self, other: Self) -> Self { Self(self.0.sub(other.0)) }
         fn scale(self, factor: R::Real) -> Self { Self(self.0.mul(R::splat(factor))) }
-        fn pinned(self) -> Self { Self(self.0.pinned()) }
+        fn in_register(self) -> Self { Self(self.0.in_register()) }
         fn subtract_lanes_from(self, to: *mut Self::Scalar, start: usize, end: usize) {
             self.0.subtract_lanes_from(to.cast(), 2 * start, 2 * end)
         }

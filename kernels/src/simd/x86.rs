@@ -18,7 +18,7 @@ macro_rules! register {
         impl $name {
             #[inline]
             #[target_feature(enable = $feature)]
-            fn pin(mut raw: $raw) -> $raw {
+            fn hold(mut raw: $raw) -> $raw {
                 // SAFETY: the assembly is empty.
                 unsafe { asm!("/* {} */", inout($class) raw, options(pure, nomem, nostack, preserves_flags)) };
                 raw
@@ -41,7 +41,7 @@ macro_rules! register {
                 fn spread_pairs(self) -> (Self, Self) {
                     (Self($permute::<$even>(self.0)), Self($permute::<$odd>(self.0)))
                 }
-                fn pinned(self) -> Self { Self(Self::pin(self.0)) }
+                fn in_register(self) -> Self { Self(Self::hold(self.0)) }
             }
 
             $(

@@ -80,18 +80,18 @@ impl<T: Scalar> Drop for Guarded<T> {
 }
 
 macro_rules! test_on_every_level {
-    ($($name:ident: $scalar:ty, $wide:ident),*) => {$(
+    ($($name:ident: $scalar:ty),*) => {$(
         mod $name {
             use super::*;
             use crate::general::Products;
 
             /// The levels at hand, and portable lanes in the shapes that AVX-512 uses.
             fn all_kernels() -> Vec<&'static Kernels<$scalar>> {
-                Level::available().filter_map(Kernels::at).chain([&wide::$wide]).collect()
+                Level::available().filter_map(Kernels::at).chain([&wide::$name::KERNELS]).collect()
             }
 
             fn all_products() -> Vec<Products<$scalar>> {
-                Level::available().filter_map(Kernels::at).map(Products::of).collect()
+                all_kernels().into_iter().map(Products::of).collect()
             }
 
             #[test]
@@ -124,10 +124,10 @@ macro_rules! test_on_every_level {
 }
 
 test_on_every_level!(
-    double: f64, F64,
-    single: f32, F32,
-    double_complex: Complex<f64>, C64,
-    single_complex: Complex<f32>, C32
+    double: f64,
+    single: f32,
+    double_complex: Complex<f64>,
+    single_complex: Complex<f32>
 );
 
 #[test]
