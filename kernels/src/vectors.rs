@@ -58,12 +58,12 @@ const ENTRIES_AHEAD: isize = 256;
 
 /// The entries of a sparse matrix's rows, which are taken one row after another from either end.
 #[derive(Clone, Copy)]
-pub struct Entries<'a, T> {
+pub struct RowEntries<'a, T> {
     columns: &'a [u32],
     values: &'a [T],
 }
 
-impl<'a, T: Scalar> Entries<'a, T> {
+impl<'a, T: Scalar> RowEntries<'a, T> {
     /// The column and the number of each entry in a range.
     #[inline(always)]
     pub fn new(columns: &'a [u32], values: &'a [T], range: Range<usize>) -> Self {

@@ -6,7 +6,7 @@ use std::cell::Cell;
 use num_complex::Complex64;
 
 use super::Random;
-use crate::vectors::{Entries, advance_and_turn, scaled_squares, subtract_and_measure};
+use crate::vectors::{RowEntries, advance_and_turn, scaled_squares, subtract_and_measure};
 use crate::*;
 
 #[test]
@@ -138,7 +138,7 @@ fn sparse_rows_are_multiplied_from_either_end() {
         (start..start + len).map(|at| values[at] * x[columns[at] as usize]).sum()
     };
     let (mut start, mut end) = (3, 35);
-    let mut entries = Entries::new(&columns, &values, start..end);
+    let mut entries = RowEntries::new(&columns, &values, start..end);
     for len in 0..6 {
         assert_eq!(entries.first_times(len, |column| x[column]), product(start, len));
         (start, end) = (start + len, end - len);

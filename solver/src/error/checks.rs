@@ -5,7 +5,7 @@ use cholla_kernels::magnitude::widen;
 use crate::{Error, Result, Scalar};
 
 impl Error {
-    /// Blames one of several matrices.
+    /// Wraps an error with the index of the matrix that caused it.
     pub(crate) fn in_matrix(index: usize) -> impl Fn(Self) -> Self {
         move |error| match error {
             Self::Cancelled => error,
@@ -13,7 +13,7 @@ impl Error {
         }
     }
 
-    /// Takes the blame back, where the matrices are not the caller's own.
+    /// Removes that index, for matrices that the caller did not supply.
     pub(crate) fn without_matrix(self) -> Self {
         if let Self::InMatrix { error, .. } = self { *error } else { self }
     }

@@ -47,7 +47,8 @@ impl Unfinished {
         self.iterations
     }
 
-    /// The figure that its tolerance bounds, or for an [`Integrator`](crate::iterative::Integrator) the time.
+    /// The error or residual that it reached, or for an [`Integrator`](crate::iterative::Integrator)
+    /// the time.
     pub fn reached(&self) -> f64 {
         self.reached
     }

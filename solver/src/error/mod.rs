@@ -128,7 +128,7 @@ pub enum Error {
         value: Complex64,
     },
 
-    /// A number in a file is too small for single precision, and so are those that it stands beside.
+    /// A number in a file underflows in single precision, and is not negligible beside its neighbours.
     #[non_exhaustive]
     Underflow {
         /// The row of the entry.
@@ -162,7 +162,7 @@ pub enum Error {
         row: usize,
     },
 
-    /// A null pivot has more than rounding beside it.
+    /// The column of a null pivot has an entry that is too large to be a rounding error.
     #[non_exhaustive]
     NotSemidefinite {
         /// The first such row.
@@ -181,11 +181,11 @@ pub enum Error {
     InertiaInDoubt {
         /// How many pivots were replaced.
         perturbed_pivots: usize,
-        /// The first row whose pivot was.
+        /// The first row whose pivot was replaced.
         row: Option<usize>,
     },
 
-    /// Something that must be positive definite is not, and no one row is to blame.
+    /// A matrix that must be positive definite is not, and no single row can be named as the cause.
     #[non_exhaustive]
     Indefinite {
         /// "the preconditioner" or "the mass matrix", for example.
@@ -195,7 +195,7 @@ pub enum Error {
     /// A singular system has no solution.
     #[non_exhaustive]
     Inconsistent {
-        /// The first pinned row whose equation does not hold.
+        /// The first row with a null pivot whose equation does not hold.
         row: usize,
         /// The column of the right-hand side.
         column: usize,
@@ -227,7 +227,7 @@ pub enum Error {
         column: usize,
     },
 
-    /// K − σM has no sound LDLᵀ factor for any σ that was tried.
+    /// K − σM has no stable LDLᵀ factorization for any shift σ that was tried.
     #[non_exhaustive]
     NoSoundShift {
         /// The point that the modes were to be near.
@@ -253,13 +253,13 @@ pub enum Error {
         finite: usize,
     },
 
-    /// An iteration stopped short of its goal. This holds its best iterate.
+    /// An iteration did not reach its tolerance. This holds its best iterate.
     NotConverged(Box<Unfinished>),
 
     /// One of several matrices, in a batch or a Kronecker form, is at fault.
     #[non_exhaustive]
     InMatrix {
-        /// Its place among them.
+        /// Its index among them.
         index: usize,
         /// What is wrong with it.
         error: Box<Error>,
@@ -274,7 +274,7 @@ pub enum Error {
         column: usize,
     },
 
-    /// An update or a downdate has an entry for which the factor has no place.
+    /// An update or a downdate has an entry outside the pattern of the factor.
     #[non_exhaustive]
     OutsideFactor {
         /// The row of the entry, which is below the diagonal.

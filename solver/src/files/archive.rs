@@ -31,7 +31,7 @@ pub enum Part {
 
 enum Member {
     Numbers(Part),
-    /// `NAME/NAME.txt`, with the comments for which a Rutherford-Boeing file has no place.
+    /// `NAME/NAME.txt`, with the comments that a Rutherford-Boeing file cannot hold.
     Comments,
     Other,
 }

@@ -5,8 +5,8 @@
 use cholla_support::memory;
 
 use super::comments::{decoded, shortened};
-use super::file::{Entries, Field, Format, MatrixFile, Symmetry};
-use super::fortran::Layout;
+use super::file::{EntryList, Field, Format, MatrixFile, Symmetry};
+use super::fortran::FortranFormat;
 use super::number::{parse_count, parse_real};
 use super::text::{Lines, split_line, words};
 use super::{Part, Reader};
@@ -70,7 +70,7 @@ pub(super) fn read(mut lines: Lines, options: &Reader) -> Result<MatrixFile> {
     }
 
     lines.advance()?;
-    let mut formats = lines.line().split(|&byte| byte == b')').filter_map(Layout::parse);
+    let mut formats = lines.line().split(|&byte| byte == b')').filter_map(FortranFormat::parse);
     let mut next_format = |what| formats.next().ok_or_else(|| lines.expected(what, lines.line()));
     let starts = next_format("a format such as (16I5) for the column starts")?;
     let indices = next_format("a format such as (16I5) for the rows")?;
@@ -118,9 +118,9 @@ struct Block {
     field: Field,
     count: u64,
     is_dense: bool,
-    starts: Layout,
-    indices: Layout,
-    values: Layout,
+    starts: FortranFormat,
+    indices: FortranFormat,
+    values: FortranFormat,
 }
 
 impl Block {
@@ -142,7 +142,7 @@ impl Block {
 
     fn read(self, lines: &mut Lines, keep_digits: bool) -> Result<MatrixFile> {
         let Self { shape, field, count, is_dense, values, .. } = self;
-        let mut entries = if is_dense { Entries::default() } else { self.read_pattern(lines)? };
+        let mut entries = if is_dense { EntryList::default() } else { self.read_pattern(lines)? };
         values.read(lines, count * field.width() as u64, "values", |word, spacing, lines| {
             let doubt = "a decimal point, since a number that does not end its field may or may not have an implied one";
             let text = values.standard_form(word, spacing).ok_or_else(|| lines.expected(doubt, word))?;
@@ -158,7 +158,7 @@ impl Block {
         Ok(MatrixFile { is_dense, ..MatrixFile::new(Format::HarwellBoeing, shape, field, entries) })
     }
 
-    fn read_pattern(self, lines: &mut Lines) -> Result<Entries> {
+    fn read_pattern(self, lines: &mut Lines) -> Result<EntryList> {
         let Self { shape: [rows, columns], count, .. } = self;
         let mut starts: Vec<u32> = Vec::new();
         self.starts.read(lines, columns + 1, "column starts", |word, _, lines| {
@@ -175,7 +175,7 @@ impl Block {
             return Err(lines.malformed("expected no entries in a matrix with no columns".into()));
         }
 
-        let mut entries = Entries::default();
+        let mut entries = EntryList::default();
         let mut column = 0;
         self.indices.read(lines, count, "rows", |word, _, lines| {
             let row = parse_count(word).filter(|row| (1..=rows).contains(row));

@@ -1,7 +1,7 @@
 //! The cells of one line of plain columns, and the numbers in them.
 //!
-//! Cells are parted by the first of semicolon, tab or comma that the line has, or else by blanks.
-//! Nothing parts what quotation marks or parentheses enclose.
+//! The separator is the first of semicolon, tab and comma that occurs in the line, or else blanks. A
+//! separator inside quotation marks or parentheses does not count.
 
 use std::borrow::Cow;
 
@@ -17,13 +17,13 @@ type Part<'a> = (f64, Cow<'a, [u8]>);
 /// A line's cells, without blanks or quotation marks around them, or empty ones at the end.
 pub(super) struct Row<'a> {
     pub cells: Vec<&'a [u8]>,
-    /// What parts them, or `None` for blanks.
+    /// The separator, or `None` for blanks.
     pub separator: Option<u8>,
 }
 
 impl<'a> Row<'a> {
-    /// Commas are decimal marks unless they `may_part` cells.
-    pub fn split(line: &'a [u8], may_part: bool) -> Result<Self> {
+    /// A comma is a decimal mark unless `commas_separate` is set.
+    pub fn split(line: &'a [u8], commas_separate: bool) -> Result<Self> {
         // Tabs before the text stay, since they may close an empty cell.
         let end = line.len() - line.trim_ascii_start().len() + content(line).len();
         // Many languages write `5 %`, which must be reported and not read as 5.
@@ -34,8 +34,8 @@ impl<'a> Row<'a> {
         let line = if is_percentage { line } else { &line[..end] };
 
         let has = |wanted: u8| {
-            let (text, mut is_open) = (line.trim_ascii(), openness());
-            text.contains(&wanted) && text.iter().any(|&byte| is_open(byte) && byte == wanted)
+            let (text, mut is_outside) = (line.trim_ascii(), outside_quotes());
+            text.contains(&wanted) && text.iter().any(|&byte| is_outside(byte) && byte == wanted)
         };
         let separator = if has(b';') {
             Some(b';')
@@ -43,15 +43,15 @@ impl<'a> Row<'a> {
             // Tabs may also be mixed with blanks, to line numbers up.
             let is_header = matches!(line, [b'\t', first, ..] if first.is_ascii_alphabetic());
             (is_header || !has(b' ')).then_some(b'\t')
-        } else if may_part && has(b',') {
+        } else if commas_separate && has(b',') {
             Some(b',')
         } else {
             line.starts_with(b"\t").then_some(b'\t')
         };
 
-        let mut is_open = openness();
-        let parts = |byte: u8| separator.map_or(byte.is_ascii_whitespace(), |own| own == byte);
-        let pieces = line.split(|&byte| is_open(byte) && parts(byte));
+        let mut is_outside = outside_quotes();
+        let separates = |byte: u8| separator.map_or(byte.is_ascii_whitespace(), |own| own == byte);
+        let pieces = line.split(|&byte| is_outside(byte) && separates(byte));
         let unquoted = |cell: &'a [u8]| match cell.trim_ascii() {
             [b'"', inner @ .., b'"'] => inner.trim_ascii(),
             bare => bare,
@@ -66,7 +66,7 @@ impl<'a> Row<'a> {
 }
 
 /// Says of each byte of a line in turn whether it is outside quotation marks and parentheses.
-fn openness() -> impl FnMut(u8) -> bool {
+fn outside_quotes() -> impl FnMut(u8) -> bool {
     let mut closer = None;
     move |byte| {
         closer = match (closer, byte) {
@@ -78,7 +78,8 @@ fn openness() -> impl FnMut(u8) -> bool {
     }
 }
 
-/// True of a mistyped or missing number too, which must be reported and not skipped as a header.
+/// Whether a cell is meant as a number. This includes a mistyped or missing one, which must be reported
+/// and not skipped as a header.
 pub(super) fn looks_numeric(cell: &[u8]) -> bool {
     let body = cell.iter().find(|&&byte| byte.is_ascii() && !b"+-.,( ".contains(&byte));
     let missing = [&b"na"[..], b"n/a", b"null", b"none"];
@@ -87,7 +88,7 @@ pub(super) fn looks_numeric(cell: &[u8]) -> bool {
         || parse_cell(cell).is_some()
 }
 
-/// A comma that parts no cells is a decimal mark, if the file shows that it is not grouping
+/// A comma that is no separator is a decimal mark, if the file shows that it is not grouping
 /// thousands: some cell such as `1,5` must settle what `1,234` means, and none may have a point.
 #[derive(Default)]
 pub(super) struct DecimalMarks {

@@ -6,7 +6,7 @@ use cholla_support::memory;
 
 use super::cells::{DecimalMarks, Row, looks_numeric, parse_cell};
 use super::comments::CommentLines;
-use super::file::{Doubts, Entries, Field, Format, MatrixFile};
+use super::file::{Doubts, EntryList, Field, Format, MatrixFile};
 use super::grouping::{Thousands, may_have_decimal_comma};
 use super::number::{ALL_DIGITS, is_rounded_off, parse_count};
 use super::text::{Lines, content, expected};
@@ -20,14 +20,14 @@ pub(super) fn read(mut lines: Lines, keep_digits: bool) -> Result<MatrixFile> {
     let Headers { labels, has_names, mut doubts } = skip_headers(&mut lines)?;
     let mut thousands = Thousands::new(has_names || labels > 0);
     let (mut label_lines, mut labels_count) = (CommentLines::default(), [true; 2]);
-    let (mut gap, mut commas_parted) = (None, false);
+    let (mut gap, mut had_commas) = (None, false);
     // Row by row, with imaginary parts only from the first cell that has one.
     let (mut real, mut imaginary) = (Vec::new(), Vec::new());
     let mut digits: Vec<Box<[u8]>> = Vec::new();
     let (mut rows, mut columns) = (0, 0);
-    let (mut marks, mut commas_part) = (DecimalMarks::default(), true);
+    let (mut marks, mut commas_separate) = (DecimalMarks::default(), true);
     loop {
-        let Row { cells: all_cells, separator } = Row::split(lines.line(), commas_part)?;
+        let Row { cells: all_cells, separator } = Row::split(lines.line(), commas_separate)?;
         let cells = all_cells.get(labels..).unwrap_or_default();
         if all_cells.is_empty() {
             if is_missing_value(lines.line()) {
@@ -50,8 +50,8 @@ pub(super) fn read(mut lines: Lines, keep_digits: bool) -> Result<MatrixFile> {
         }
         if rows == 0 {
             columns = cells.len();
-            commas_parted = separator == Some(b',');
-            commas_part = separator.map_or(labels == 0, |separator| separator == b',');
+            had_commas = separator == Some(b',');
+            commas_separate = separator.map_or(labels == 0, |separator| separator == b',');
         }
         if separator == Some(b',') && cells.iter().any(|cell| is_padded(cell)) {
             return Err(lines.expected("commas only between numbers", lines.line()));
@@ -85,7 +85,7 @@ pub(super) fn read(mut lines: Lines, keep_digits: bool) -> Result<MatrixFile> {
                 None if lines.line().starts_with(b" ") && found < columns => {
                     "; a vector that wraps over lines must have one number on each"
                 }
-                _ if doubts.decimal_commas || commas_parted => NO_COMMAS,
+                _ if doubts.decimal_commas || had_commas => NO_COMMAS,
                 _ => "",
             };
             return Err(lines.malformed(format!(
@@ -112,7 +112,7 @@ pub(super) fn read(mut lines: Lines, keep_digits: bool) -> Result<MatrixFile> {
     doubts.decimal_commas &= rows > 1 && columns == 2;
 
     let field = if imaginary.is_empty() { Field::Real } else { Field::Complex };
-    let mut entries = Entries { count: real.len(), ..Entries::default() };
+    let mut entries = EntryList { count: real.len(), ..EntryList::default() };
     entries.parts = memory::with_capacity(real.len() * field.width())?;
     entries.digits = memory::with_capacity(digits.iter().map(|digits| digits.len() + 1).sum())?;
     for cell in (0..columns).flat_map(|column| (0..rows).map(move |row| row * columns + column)) {
@@ -125,7 +125,7 @@ pub(super) fn read(mut lines: Lines, keep_digits: bool) -> Result<MatrixFile> {
         }
     }
     entries.comments = lines.take_comments();
-    // Labels that only number the rows say nothing.
+    // Labels that only count the rows are not kept.
     if labels_count == [false; 2] {
         entries.comments.push(b"The labels of the rows:")?;
         entries.comments.append(&label_lines)?;
@@ -136,7 +136,7 @@ pub(super) fn read(mut lines: Lines, keep_digits: bool) -> Result<MatrixFile> {
 
 /// A column with no rows.
 pub(super) fn empty() -> MatrixFile {
-    let file = MatrixFile::new(Format::Columns, [0, 1], Field::Real, Entries::default());
+    let file = MatrixFile::new(Format::Columns, [0, 1], Field::Real, EntryList::default());
     MatrixFile { is_dense: true, ..file }
 }
 
@@ -154,7 +154,7 @@ fn is_padded(cell: &[u8]) -> bool {
 struct Headers {
     /// How many columns of labels precede the numbers: 0 or 1.
     labels: usize,
-    /// Whether the last of them has a cell for each column, parted as the numbers are.
+    /// Whether the last of them has a cell for each column, with the same separator as the numbers.
     has_names: bool,
     doubts: Doubts,
 }
@@ -164,12 +164,12 @@ fn skip_headers(lines: &mut Lines) -> Result<Headers> {
     let what = "a Matrix Market banner, a Harwell-Boeing header or columns of numbers";
     let no_numbers = lines.expected(what, lines.line());
     let mut doubts = Doubts { decimal_commas: true, ..Doubts::default() };
-    // What parts the last line of text, and its width.
+    // The separator of the last line of text, and its number of cells.
     let mut names = None;
     // The widths of a header whose first cell is empty, and of one that starts with a quotation.
-    let (mut cornered, mut quoted) = (None, None);
-    // Text beside numbers is a title or a spoilt row, and only its width can tell which.
-    let mut spoilt_row = None;
+    let (mut empty_corner, mut quoted) = (None, None);
+    // A line with both text and numbers is a title or a damaged row, and only its width can tell which.
+    let mut damaged_row = None;
     loop {
         if lines.line().contains(&0) {
             return Err(lines.malformed(format!(
@@ -184,14 +184,14 @@ fn skip_headers(lines: &mut Lines) -> Result<Headers> {
             let is_r_label = text.starts_with(b"\"")
                 && !text.ends_with(b"\"")
                 && !first.iter().any(|byte| b",\"".contains(byte));
-            let is_parted = separator.is_some() || text.contains(&b'\t');
-            let is_labelled = cornered
-                .filter(|_| is_parted)
+            let has_separator = separator.is_some() || text.contains(&b'\t');
+            let is_labelled = empty_corner
+                .filter(|_| has_separator)
                 .is_some_and(|width| cells.len() <= width || first.is_empty())
                 || (is_r_label && quoted == Some(others.len()));
             let labels = usize::from(is_labelled);
             if cells.get(labels).is_some_and(|cell| looks_numeric(cell)) {
-                return match spoilt_row {
+                return match damaged_row {
                     Some((width, error)) if width == cells.len() => Err(error),
                     _ => Ok(Headers {
                         labels,
@@ -211,11 +211,11 @@ fn skip_headers(lines: &mut Lines) -> Result<Headers> {
             // pandas names columns 0, 1, 2 and so on.
             let counts = others.iter().zip(0..).all(|(cell, name)| parse_count(cell) == Some(name));
             if first.is_empty() && (counts || !has_numbers) {
-                cornered = Some(cells.len());
+                empty_corner = Some(cells.len());
             } else if has_numbers {
-                spoilt_row = Some((cells.len(), lines.expected("a number", cells[labels])));
+                damaged_row = Some((cells.len(), lines.expected("a number", cells[labels])));
             } else if !others.is_empty() {
-                cornered = None;
+                empty_corner = None;
             }
             quoted = text.starts_with(b"\"").then_some(cells.len());
             doubts.decimal_commas = others.is_empty() || separator != Some(b',');
@@ -226,7 +226,7 @@ fn skip_headers(lines: &mut Lines) -> Result<Headers> {
         let title = String::from_utf8_lossy(text);
         // Fortran fills a field that is too narrow with asterisks.
         let may_be_row = title.contains(char::is_numeric) || title.ends_with("**");
-        if cornered.is_none() && may_be_row && doubts.as_rows.is_none() {
+        if empty_corner.is_none() && may_be_row && doubts.as_rows.is_none() {
             let title: String = title.chars().take(40).collect();
             doubts.as_rows = Some(format!(
                 "{title:?} may be a title or a mistyped row; put # before a title that has digits"

@@ -1,4 +1,4 @@
-//! The comments and titles of a file, which hold the credit for it.
+//! The comments and titles of a file, which usually name its source and its authors.
 
 use cholla_support::memory;
 

@@ -1,4 +1,4 @@
-//! What a file lists, before anyone has judged it.
+//! The entries that a file lists, before any check of their symmetry or their values.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -114,7 +114,7 @@ impl fmt::Display for Symmetry {
 
 /// Entries in the order of the file. A dense file has no coordinates.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Entries {
+pub(super) struct EntryList {
     pub count: usize,
     pub row_of: Vec<u32>,
     pub column_of: Vec<u32>,
@@ -126,7 +126,7 @@ pub(super) struct Entries {
     pub comments: CommentLines,
 }
 
-impl Entries {
+impl EntryList {
     pub fn push_digits(&mut self, digits: &[u8]) {
         self.digits.extend_from_slice(digits);
         self.digits.push(b' ');
@@ -166,13 +166,13 @@ pub struct MatrixFile {
     pub(super) field: Field,
     pub(super) symmetry: Symmetry,
     pub(super) is_dense: bool,
-    pub(super) entries: Entries,
+    pub(super) entries: EntryList,
     pub(super) comments: String,
     pub(super) part: Option<Part>,
     pub(super) doubts: Doubts,
 }
 
-/// What speaks against some uses of a file.
+/// The ambiguities that the reader noticed, which rule out some uses of the file.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Doubts {
     /// Why plain columns cannot serve as a list of rows.
@@ -191,7 +191,7 @@ impl MatrixFile {
         format: Format,
         [rows, columns]: [u64; 2],
         field: Field,
-        entries: Entries,
+        entries: EntryList,
     ) -> Self {
         Self {
             format,
@@ -261,7 +261,7 @@ impl MatrixFile {
             Symmetry::Symmetric | Symmetry::Hermitian => column,
             Symmetry::SkewSymmetric => column + 1,
         };
-        let Entries { row_of, column_of, parts, .. } = &self.entries;
+        let EntryList { row_of, column_of, parts, .. } = &self.entries;
         let mut next = (first_row(0), 0);
         (0..self.entries.count).map(move |entry| {
             let (row, column) = if self.is_dense {

@@ -7,7 +7,7 @@ use crate::Result;
 
 /// A Fortran format such as `(16I5)` or `(1P,4D20.12)`.
 #[derive(Clone, Copy)]
-pub(super) struct Layout {
+pub(super) struct FortranFormat {
     per_line: usize,
     width: usize,
     /// The `d` of `Fw.d`: a number without a point has one before its last d digits.
@@ -26,7 +26,7 @@ pub(super) enum Spacing {
     Unknown,
 }
 
-impl Layout {
+impl FortranFormat {
     /// Parses a format that has lost its closing parenthesis.
     pub fn parse(text: &[u8]) -> Option<Self> {
         let text = str::from_utf8(text).ok()?.to_ascii_uppercase().replace([' ', '\t', ','], "");
@@ -75,7 +75,8 @@ impl Layout {
             }
             let (line, fields) = (lines.line(), left.min(self.per_line as u64) as usize);
             let mut cells = line.chunks(self.width).map(<[u8]>::trim_ascii);
-            // Fields that fill their width touch. Where none do, the blanks are the better guide.
+            // Full fields have no blank between them. If all are separated, splitting at blanks is
+            // safer.
             let has_split_exponent = || words(line).any(|word| matches!(word, [.., b'E' | b'D']));
             if words(line).count() == fields && !has_split_exponent() {
                 if spacing == Spacing::Free || !words(line).eq(cells.take(fields)) {
@@ -99,7 +100,8 @@ impl Layout {
     }
 
     /// The field as C would write it, with the implied decimal point and the scale factor in its
-    /// exponent. What is no number stays as it is. `None` if the spacing leaves the value in doubt.
+    /// exponent. Text that is not a number is returned unchanged. `None` if the value depends on a
+    /// spacing that is not known.
     pub fn standard_form(self, word: &[u8], spacing: Spacing) -> Option<Cow<'_, [u8]>> {
         let sign = usize::from(matches!(word, [b'+' | b'-', ..]));
         let digits = word[sign..].iter().take_while(|byte| matches!(byte, b'0'..=b'9' | b'.'));

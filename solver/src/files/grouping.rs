@@ -42,7 +42,8 @@ impl Thousands {
         }
     }
 
-    /// Whole numbers on a single line or between blanks are far more often a list, and pass.
+    /// The error, if grouping is likely. Integers on a single line or between blanks are far more often
+    /// a list, and are accepted.
     pub fn refusal(self, rows: usize) -> Option<Error> {
         let is_likely = |(seen, [group, _]): (Option<Marks>, [u8; 2])| {
             seen.is_some_and(|seen| {

@@ -2,7 +2,7 @@
 
 use cholla_support::memory;
 
-use super::file::{Entries, Field, Format, MatrixFile, Symmetry};
+use super::file::{EntryList, Field, Format, MatrixFile, Symmetry};
 use super::range::{is_single, rounded};
 use super::triangles::{mean, merge};
 use crate::matrix::{check_square, tolerance};
@@ -83,8 +83,8 @@ impl MatrixFile {
         Ok(lower)
     }
 
-    /// The lower triangle of the pattern of A + Aᵀ, for an analysis. The file needs no values, and
-    /// only its shape is judged. Each value counts the listed entries that fell on its place.
+    /// The lower triangle of the pattern of A + Aᵀ, for an analysis. The file needs no values, and only
+    /// its shape is checked. Each value counts the listed entries at that position or its mirror image.
     pub fn into_pattern(mut self, triangle: Option<Triangle>) -> Result<SparseMatrix<f32>> {
         self.check_square()?;
         let order = self.rows;
@@ -97,7 +97,7 @@ impl MatrixFile {
         listed.into_matrix(order)
     }
 
-    /// Tells triplets, such as `spconvert` takes, from any other matrix that is not square.
+    /// Checks that the matrix is square, with special advice for triplets such as `spconvert` takes.
     fn check_square(&self) -> Result<()> {
         let (rows, columns) = (self.rows, self.columns);
         let indices = || self.listed().take(2 * rows).map(|entry| entry.2.re);
@@ -122,7 +122,7 @@ impl MatrixFile {
         if !self.is_dense {
             return Ok(());
         }
-        let mut sparse = Entries::default();
+        let mut sparse = EntryList::default();
         for (row, column, value) in self.listed() {
             if row == column || value != Complex64::ZERO {
                 memory::push(&mut sparse.row_of, row as u32)?;
@@ -140,7 +140,7 @@ impl MatrixFile {
     fn into_coordinates<T: Scalar>(mut self, triangle: Option<Triangle>) -> Result<Coordinates<T>> {
         self.give_coordinates()?;
         let values = self.take_values()?;
-        let Entries { row_of, column_of, .. } = self.entries;
+        let EntryList { row_of, column_of, .. } = self.entries;
         let mut listed = Coordinates { row_of, column_of, values };
         if let Some(triangle) = triangle {
             listed.retain(|row, column, _| triangle.contains(row as usize, column as usize));
@@ -157,8 +157,8 @@ struct Coordinates<T> {
 
 impl<T: Scalar> Coordinates<T> {
     fn iter(&self) -> impl Iterator<Item = (usize, usize, T)> {
-        let places = self.row_of.iter().zip(&self.column_of);
-        places.zip(&self.values).map(|((&row, &column), &value)| (row as _, column as _, value))
+        let indices = self.row_of.iter().zip(&self.column_of);
+        indices.zip(&self.values).map(|((&row, &column), &value)| (row as _, column as _, value))
     }
 
     fn count(&self, wanted: impl Fn(u32, u32) -> bool) -> usize {

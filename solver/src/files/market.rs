@@ -2,7 +2,7 @@
 
 use cholla_support::memory::{self, OutOfMemory};
 
-use super::file::{Entries, Field, Format, MatrixFile, Symmetry};
+use super::file::{EntryList, Field, Format, MatrixFile, Symmetry};
 use super::number::{ALL_DIGITS, is_rounded_off, parse_count, parse_real};
 use super::text::{Lines, content, expected, line_too_long, split_comment, split_line, words};
 use super::{MAX_LINE, Reader, pipeline};
@@ -127,19 +127,19 @@ pub(super) struct Grammar {
 }
 
 impl Grammar {
-    /// Appends the entries of `text`, of which there may be `room`. Returns the number of lines
-    /// read, and what is wrong with the last of them, if anything.
+    /// Appends the entries of `text`, of which there may be at most `limit`. Returns the number of
+    /// lines read, and what is wrong with the last of them, if anything.
     pub fn parse(
         &self,
         mut text: &[u8],
-        room: u64,
-        entries: &mut Entries,
+        limit: u64,
+        entries: &mut EntryList,
     ) -> Result<(u64, Option<String>)> {
         let mut lines = 0;
         while !text.is_empty() {
             lines += 1;
-            self.make_room(entries)?;
-            let is_full = entries.count as u64 == room;
+            self.reserve_entry(entries)?;
+            let is_full = entries.count as u64 == limit;
             if !is_full && let Some(rest) = self.parse_usual_line(text, entries) {
                 text = rest;
                 continue;
@@ -151,7 +151,7 @@ impl Grammar {
                 memory::reserve(&mut entries.digits, line.len() + 4)?;
                 entries.comments.push(split_comment(line).1)?;
             }
-            let verdict = match content(line) {
+            let checked = match content(line) {
                 _ if line.len() > MAX_LINE => Err(line_too_long()),
                 [] => Ok(()),
                 _ if is_full => Err(format!(
@@ -160,7 +160,7 @@ impl Grammar {
                 )),
                 line => self.parse_any_line(line, entries),
             };
-            if let Err(problem) = verdict {
+            if let Err(problem) = checked {
                 return Ok((lines, Some(problem)));
             }
         }
@@ -168,7 +168,7 @@ impl Grammar {
     }
 
     #[inline(always)]
-    fn make_room(&self, entries: &mut Entries) -> Result<(), OutOfMemory> {
+    fn reserve_entry(&self, entries: &mut EntryList) -> Result<(), OutOfMemory> {
         memory::reserve(&mut entries.row_of, 1)?;
         memory::reserve(&mut entries.column_of, 1)?;
         memory::reserve(&mut entries.parts, self.field.width())
@@ -177,9 +177,9 @@ impl Grammar {
     /// Takes one entry written as C prints it, in a single pass, and returns what follows its
     /// line. Anything else is left to `parse_any_line`.
     #[inline(always)]
-    fn parse_usual_line<'a>(&self, text: &'a [u8], entries: &mut Entries) -> Option<&'a [u8]> {
+    fn parse_usual_line<'a>(&self, text: &'a [u8], entries: &mut EntryList) -> Option<&'a [u8]> {
         let mut rest = skip_blanks(text);
-        let mut place = [0; 2];
+        let mut indices = [0; 2];
         for axis in 0..self.indices {
             let (mut index, mut len) = (0, 0);
             while let Some(&digit @ b'0'..=b'9') = rest.get(len)
@@ -191,7 +191,7 @@ impl Grammar {
             if index == 0 || index > self.shape[axis] {
                 return None;
             }
-            place[axis] = (index - 1) as u32;
+            indices[axis] = (index - 1) as u32;
             rest = after_word(rest, len)?;
         }
         let mut parts = [0.0; 2];
@@ -205,14 +205,14 @@ impl Grammar {
         if self.keep_digits || is_fraction || text.len() - rest.len() > MAX_LINE {
             return None;
         }
-        self.push(place, parts, entries);
+        self.push(indices, parts, entries);
         Some(rest)
     }
 
     #[cold]
-    fn parse_any_line(&self, line: &[u8], entries: &mut Entries) -> Result<(), String> {
+    fn parse_any_line(&self, line: &[u8], entries: &mut EntryList) -> Result<(), String> {
         let mut words = words(line);
-        let mut place = [0; 2];
+        let mut indices = [0; 2];
         for axis in 0..self.indices {
             let (word, limit) = (words.next().unwrap_or_default(), self.shape[axis]);
             let index = parse_count(word).filter(|index| (1..=limit).contains(index));
@@ -223,7 +223,7 @@ impl Grammar {
             if is_rounded_off(index as f64, word) {
                 return Err(expected(ALL_DIGITS, word));
             }
-            place[axis] = (index - 1) as u32;
+            indices[axis] = (index - 1) as u32;
         }
         let mut parts = [0.0; 2];
         for part in 0..self.field.width() {
@@ -247,12 +247,12 @@ impl Grammar {
                 word,
             ));
         }
-        self.push(place, parts, entries);
+        self.push(indices, parts, entries);
         Ok(())
     }
 
     #[inline(always)]
-    fn push(&self, [row, column]: [u32; 2], parts: [f64; 2], entries: &mut Entries) {
+    fn push(&self, [row, column]: [u32; 2], parts: [f64; 2], entries: &mut EntryList) {
         if self.indices > 0 {
             entries.row_of.push(row);
             entries.column_of.push(column);

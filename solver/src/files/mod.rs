@@ -48,7 +48,7 @@ pub(crate) const SAVED_SIGNATURE: &[u8; 8] = b"\x89cholla\n";
 /// Reads a symmetric or Hermitian matrix, as its lower triangle.
 ///
 /// The checks are those of [`MatrixFile::into_hermitian`]. A file with fewer entries than rows is
-/// refused for its first missing diagonal entry, so that a header alone cannot claim memory.
+/// refused for its first missing diagonal entry, so that a false header cannot cause a huge allocation.
 pub fn read_matrix<T: Scalar>(path: impl AsRef<Path>) -> Result<SparseMatrix<T>> {
     let file = Reader::new().read(path)?;
     if file.entries() < file.rows() {

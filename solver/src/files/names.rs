@@ -1,4 +1,4 @@
-//! What the name of an output promises, and which files a result must not replace.
+//! Checks that an output's extension fits its format, and that it replaces no file with several parts.
 
 use std::fs::File;
 use std::path::Path;

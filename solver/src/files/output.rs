@@ -13,7 +13,8 @@ use crate::{Error, Result};
 /// `.bz2` is compressed. A symbolic link is followed, and a device or a pipe is written directly.
 /// So is an open descriptor such as `/dev/stdout` or `/dev/fd/3`, from where it stands.
 ///
-/// It does not know what is written. [`OutputKind::check`](super::OutputKind::check) judges a name.
+/// This does not compare the name with the contents; [`OutputKind::check`](super::OutputKind::check)
+/// does.
 pub fn write_file(
     path: impl AsRef<Path>,
     write: impl FnOnce(&mut dyn Write) -> io::Result<()>,

@@ -1,16 +1,16 @@
 //! Parses the entries of a Matrix Market file on every worker, in bounded memory.
 //!
-//! A worker takes a free slot, reads the next block into it under the input's lock, parses it with
-//! no lock held, and hands it in under the output's lock. Slots join the result in the order in
-//! which they were read, so the entries and the first error never depend on timing. No worker waits
-//! for a slot: one that finds none free leaves, and the team is formed again once all have left.
+//! A worker takes a free slot, reads the next block into it under the input's lock, parses it with no
+//! lock held, and submits it under the output's lock. Slots are appended to the result in the order in
+//! which they were read, so the entries and the first error never depend on timing. No worker waits for
+//! a slot: one that finds none free leaves, and the team is formed again once all have left.
 
 use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::file::Entries;
+use super::file::EntryList;
 use super::market::Grammar;
 use super::source::read_error;
 use super::text::{Blocks, Lines};
@@ -28,18 +28,18 @@ const MAX_WORKERS: usize = 8;
 struct Slot {
     text: Vec<u8>,
     read_failure: Option<io::Error>,
-    entries: Entries,
+    entries: EntryList,
     lines: u64,
     problem: Option<String>,
-    refusal: Option<Error>,
+    out_of_memory: Option<Error>,
 }
 
 impl Slot {
-    fn parse(&mut self, grammar: &Grammar, room: u64) {
+    fn parse(&mut self, grammar: &Grammar, limit: u64) {
         self.entries.clear();
-        match grammar.parse(&self.text, room, &mut self.entries) {
+        match grammar.parse(&self.text, limit, &mut self.entries) {
             Ok(outcome) => (self.lines, self.problem) = outcome,
-            Err(error) => self.refusal = Some(error),
+            Err(error) => self.out_of_memory = Some(error),
         }
     }
 }
@@ -52,7 +52,7 @@ struct Input<'a> {
 
 struct Output<'a> {
     path: &'a Path,
-    entries: Entries,
+    entries: EntryList,
     lines: u64,
     blocks_joined: u64,
     waiting: BTreeMap<u64, Slot>,
@@ -61,7 +61,7 @@ struct Output<'a> {
 }
 
 impl Output<'_> {
-    fn hand_in(&mut self, block: u64, slot: Slot, grammar: &Grammar) {
+    fn submit(&mut self, block: u64, slot: Slot, grammar: &Grammar) {
         self.waiting.insert(block, slot);
         while self.error.is_none()
             && let Some(mut slot) = self.waiting.remove(&self.blocks_joined)
@@ -76,12 +76,12 @@ impl Output<'_> {
         if let Some(reason) = slot.read_failure.take() {
             return Err(read_error(self.path, self.lines + 1, reason));
         }
-        let room = grammar.count - self.entries.count as u64;
-        if slot.entries.count as u64 > room {
+        let limit = grammar.count - self.entries.count as u64;
+        if slot.entries.count as u64 > limit {
             // Only now is it known which line is one too many.
-            slot.parse(grammar, room);
+            slot.parse(grammar, limit);
         }
-        slot.refusal.take().map_or(Ok(()), Err)?;
+        slot.out_of_memory.take().map_or(Ok(()), Err)?;
         self.lines += slot.lines;
         if let Some(problem) = slot.problem.take() {
             return Err(self.malformed(problem));
@@ -100,10 +100,10 @@ pub(super) fn read(
     lines: Lines,
     grammar: &Grammar,
     executor: Option<&Executor>,
-) -> Result<Entries> {
+) -> Result<EntryList> {
     let mut output = Output {
         path: lines.path,
-        entries: Entries::default(),
+        entries: EntryList::default(),
         lines: lines.number,
         blocks_joined: 0,
         waiting: BTreeMap::new(),
@@ -113,7 +113,7 @@ pub(super) fn read(
     let (text, blocks) = lines.into_blocks();
     let mut first = Slot { text, ..Slot::default() };
     first.parse(grammar, grammar.count);
-    output.hand_in(0, first, grammar);
+    output.submit(0, first, grammar);
 
     if !blocks.is_finished() && output.error.is_none() {
         let executor = executor.cloned().unwrap_or_default();
@@ -123,7 +123,7 @@ pub(super) fn read(
         let output = Mutex::new(&mut output);
         executor.inner().enter(false, |worker| {
             while lock(&output).error.is_none() && !lock(&input).blocks.is_finished() {
-                worker.team(workers, |_, _| while take_turn(&input, &output, grammar) {});
+                worker.team(workers, |_, _| while parse_next_block(&input, &output, grammar) {});
             }
         });
     }
@@ -142,8 +142,8 @@ pub(super) fn read(
     }
 }
 
-/// Reads, parses and hands in one block. Returns false if there was none to take.
-fn take_turn(input: &Mutex<Input>, output: &Mutex<&mut Output>, grammar: &Grammar) -> bool {
+/// Reads, parses and submits one block. Returns false if there was none to take.
+fn parse_next_block(input: &Mutex<Input>, output: &Mutex<&mut Output>, grammar: &Grammar) -> bool {
     let free = {
         let mut output = lock(output);
         if output.error.is_none() { output.free.pop() } else { None }
@@ -162,7 +162,7 @@ fn take_turn(input: &Mutex<Input>, output: &Mutex<&mut Output>, grammar: &Gramma
     drop(input);
 
     slot.parse(grammar, grammar.count);
-    lock(output).hand_in(block, slot, grammar);
+    lock(output).submit(block, slot, grammar);
     true
 }
 

@@ -1,6 +1,7 @@
-//! What the numbers of a file lose in single precision, whose range is far smaller than a double's.
+//! Checks for overflow and underflow when the numbers of a file are rounded to single precision.
 //!
-//! A number may underflow where that costs no more than the rounding of the numbers beside it.
+//! An underflow is accepted if its error is no greater than the rounding error of the neighbouring
+//! entries.
 
 use cholla_kernels::magnitude::{modulus, nearest, widen};
 use cholla_support::memory;
@@ -21,7 +22,7 @@ fn underflows<T: Scalar>(value: Complex64, scale: impl FnOnce() -> f64) -> bool 
     }
 }
 
-/// A finite lower triangle, rounded to `T`. Each entry is judged beside √|aᵢᵢ·aⱼⱼ|.
+/// Rounds a finite lower triangle to `T`. The error of each entry is compared with ε·√|aᵢᵢ·aⱼⱼ|.
 pub(super) fn rounded<W: Scalar, T: Scalar>(lower: SparseMatrix<W>) -> Result<SparseMatrix<T>> {
     let root = |row| lower.get(row, row).map_or(0.0, modulus).sqrt();
     let mut values = memory::with_capacity(lower.stored())?;

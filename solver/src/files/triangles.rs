@@ -1,7 +1,8 @@
-//! The two triangles of a file, as one.
+//! Merges the two triangles of a file into one.
 //!
-//! They agree by the rule for any matrix, and in one more way. Two numbers that differ in their last
-//! bits may be printed to different sides of a rounding boundary, as 0.117187 and 0.117188 are.
+//! They must agree as those of any matrix must (see `matrix::agreement`), or differ only by printing:
+//! two numbers that differ in their last bits may be printed to different sides of a rounding boundary,
+//! as 0.117187 and 0.117188 are.
 
 use std::cell::{LazyCell, OnceCell};
 
@@ -15,7 +16,7 @@ use crate::{DoubleScalar, Error, Result, SparseMatrix};
 const FEWEST_DIGITS: i32 = 6;
 
 /// The entries listed on and below the diagonal, with a zero wherever only `images` has one.
-fn with_places_of<T: DoubleScalar>(
+fn with_pattern_of<T: DoubleScalar>(
     lower: SparseMatrix<T>,
     images: &SparseMatrix<T>,
 ) -> Result<SparseMatrix<T>> {
@@ -37,7 +38,7 @@ pub(super) fn merge<T: DoubleScalar>(
 ) -> Result<SparseMatrix<T>> {
     if symmetry == Symmetry::General {
         let mirror = |row, column, _| images.get(row, column).map_or(T::ZERO, T::conj);
-        return mean(with_places_of(lower, images)?, mirror, tolerance);
+        return mean(with_pattern_of(lower, images)?, mirror, tolerance);
     }
     let is_twice = |&(row, column, _): &(usize, usize, T)| lower.get(row, column).is_some();
     if let Some((row, column, _)) = images.triplets().find(is_twice) {
@@ -91,7 +92,7 @@ fn changes<T: DoubleScalar>(
                 Err(Error::NotSymmetric { .. }) if differ_in_print(entry, *most_digits) => {
                     entry.mean()
                 }
-                verdict => verdict?,
+                result => result?,
             }
         };
         if mean != value {
@@ -103,8 +104,8 @@ fn changes<T: DoubleScalar>(
 
 /// Whether the two differ by one in the last digit of a file that was printed with so many.
 ///
-/// Numbers that were rounded use nearly all those digits, so a round one such as 1 has no excuse.
-/// Nor have whole numbers that are written out to their units.
+/// A number that was rounded in printing uses nearly all those digits. So this does not apply to a
+/// short number such as 1, nor to an integer that is written in full.
 fn differ_in_print<T: DoubleScalar>(entry: Mirrored<T>, digits: i32) -> bool {
     let agree = |one: f64, other: f64| {
         let [(used, leading), (other_used, _)] = [one, other].map(decimal_places);

@@ -5,8 +5,8 @@ use cholla_support::memory;
 use super::file::MatrixFile;
 use crate::{DenseMatrix, Error, Result, Scalar};
 
-/// Right-hand sides of all zeros that a sparse file may have for certain. A few are plausible;
-/// without a bound, the header alone could claim any amount of memory.
+/// The most right-hand sides that a sparse file may have beyond its number of entries. A few zero
+/// columns are plausible, but without a bound a false header could cause a huge allocation.
 const MAX_EMPTY_COLUMNS: usize = 1024;
 
 impl MatrixFile {
@@ -46,7 +46,8 @@ impl MatrixFile {
     /// would an [elimination order](Self::into_permutation).
     pub fn into_rows(mut self, rows: usize) -> Result<Vec<usize>> {
         let invalid = |reason| Error::InvalidRows { reason };
-        // An ordering needs no such care: it must list every row, which shows a lost or wrong one.
+        // An ordering needs none of these checks: it lists every row, so a lost or wrong one is
+        // noticed.
         if let Some((path, line)) = self.doubts.empty_row.take() {
             let reason = "expected a row, found an empty cell; fill it or delete the line".into();
             return Err(Error::Malformed { path, line, reason });

@@ -83,7 +83,7 @@ pub fn write_matrix_to<T: Scalar>(
     let (shape, count) = ((matrix.rows(), matrix.columns()), Some(listed.clone().count()));
     let mut output = LineWriter::market(output, field_of::<T>(), symmetry, &[], shape, count)?;
     for (row, column, value) in listed {
-        output.push_place(row, column);
+        output.push_indices(row, column);
         output.push_value(widen(value), field_of::<T>());
         output.end_line()?;
     }
@@ -139,7 +139,7 @@ pub fn write_dense_to<T: Scalar>(
             }
             line.push(separator);
         }
-        // With `1.0,234.5` for `1,234.5` on the first line, no reader takes a line for one number.
+        // Write `1.0,234.5` for `1,234.5` on the first line, so that no reader takes it for one number.
         let line = &mut output.line;
         if row == 0
             && columns > 1
@@ -180,10 +180,10 @@ fn write_npy<T: Scalar>(output: impl Write, matrix: DenseRef<T>) -> io::Result<(
 }
 
 impl MatrixFile {
-    /// Writes the listed entries as a Matrix Market `matrix`, in their order and judging nothing.
-    /// With [`Reader::keep_digits`](super::Reader::keep_digits) each number keeps all its digits,
-    /// and every comment, title and label follows the banner. Without, each number keeps its value
-    /// in double precision, and the [opening comments](Self::comments) follow the banner.
+    /// Writes the listed entries as a Matrix Market `matrix`, in their order and without checking them.
+    /// With [`Reader::keep_digits`](super::Reader::keep_digits) each number keeps all its digits, and
+    /// every comment, title and label follows the banner. Without, each number keeps its value in
+    /// double precision, and the [opening comments](Self::comments) follow the banner.
     pub fn write_to(&self, output: impl Write) -> io::Result<()> {
         let (shape, count) = ((self.rows, self.columns), (!self.is_dense).then(|| self.entries()));
         let (mut comments, mut opening) = (&self.entries.comments, CommentLines::default());
@@ -198,7 +198,7 @@ impl MatrixFile {
         let mut digits = words(&self.entries.digits);
         for (row, column, value) in self.listed() {
             if !self.is_dense {
-                output.push_place(row, column);
+                output.push_indices(row, column);
             }
             let before = output.line.len();
             for word in digits.by_ref().take(self.field.width()) {
@@ -251,7 +251,7 @@ impl<W: Write> LineWriter<W> {
         Ok(writer)
     }
 
-    fn push_place(&mut self, row: usize, column: usize) {
+    fn push_indices(&mut self, row: usize, column: usize) {
         for index in [row, column] {
             push_count(&mut self.line, index + 1);
             self.line.push(b' ');

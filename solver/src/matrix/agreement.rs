@@ -1,4 +1,4 @@
-//! When two triangles count as mirror images, and the mean that stands for both.
+//! The test that a matrix with both triangles is Hermitian up to rounding, and the mean of the two.
 //!
 //! The entries aᵢⱼ and conj(aⱼᵢ) agree if they differ by at most [`tolerance`] times the size of the
 //! terms that an assembly may have summed into them. A sum that cancels keeps the rounding of its
@@ -10,8 +10,8 @@
 //!   This is what the elimination of k adds to the entry. It is at most √|aᵢᵢ·aⱼⱼ| in a definite
 //!   matrix, and is held to that bound in any other, unless one of those two is zero.
 //!
-//! The first and the last follow the units of the rows. None grows with a penalty on row i or j, as
-//! √|aᵢᵢ·aⱼⱼ| itself would.
+//! The first and the last of these are invariant under a diagonal scaling of the matrix. None grows
+//! with a penalty term on row i or j, as √|aᵢᵢ·aⱼⱼ| itself would.
 
 use cholla_kernels::magnitude::{modulus, widen};
 
@@ -20,9 +20,9 @@ use crate::{Error, Real, Result, Scalar};
 /// The relative difference that the rounding of an assembly explains: 9e-13, or 3e-5 in single
 /// precision.
 ///
-/// Finite elements and Aᵀ·D·A leave a few ε. A Galerkin product Pᵀ·K·P cancels more: about 30ε for
-/// a coarsening by 32 in each direction, and 700ε for one by 256. Single precision has too few
-/// digits to spare for the latter.
+/// The error of a finite element assembly or of Aᵀ·D·A is a few ε. A Galerkin product Pᵀ·K·P cancels
+/// more: about 30ε for a coarsening by 32 in each direction, and 700ε for one by 256. Single precision
+/// has too few digits to allow for the latter.
 pub(crate) fn tolerance<T: Scalar>() -> f64 {
     let roundings = if size_of::<T::Real>() == size_of::<f32>() { 256.0 } else { 4096.0 };
     roundings * T::Real::EPSILON.to_f64()

@@ -1,7 +1,7 @@
 //! The pattern that an analysis keeps: a checked 32-bit copy, in the caller's storage order.
 //!
-//! One sorted triangle costs a single parallel pass and 4 bytes an entry. Any other pattern is
-//! also sorted once, and with both triangles keeps 4 more bytes an entry to pair them up.
+//! Copying one sorted triangle takes a single parallel pass and 4 bytes an entry. Any other pattern is
+//! also sorted once. With both triangles, 4 more bytes an entry hold the position of its mirror image.
 
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -15,12 +15,13 @@ use super::pairs::Pairs;
 use super::{PatternRef, check_square};
 use crate::{Error, Real, Result, Scalar};
 
-/// Entries in one piece of a team: some tens of microseconds of streaming, which repays a wake-up.
+/// The entries in one piece of a team. Reading them takes some tens of microseconds, which is more than
+/// it costs to wake a thread.
 pub(super) const PIECE: usize = 1 << 17;
 
-/// In place of a position: the entry is not stored.
+/// A position that means that the entry is not stored.
 pub(super) const ABSENT: u32 = u32::MAX;
-/// In place of a mirror's position: this entry is above the diagonal, and its mirror stands for it.
+/// Marks an entry above the diagonal that is skipped, because its mirror image is used instead.
 pub(super) const UNUSED: u32 = u32::MAX - 1;
 
 /// The most entries that an ordering takes. More are refused before any of them is copied.
@@ -39,7 +40,7 @@ pub(crate) struct AnalysedPattern {
     pub(super) mirrors: Option<Mirrors>,
     /// Built when a matrix with another pattern first arrives.
     pairs: OnceLock<Pairs>,
-    /// Present if some of the entries were only declared.
+    /// Present if some entries were declared for later and are not in the given matrix.
     pub(super) future: Option<Box<Future>>,
 }
 
@@ -51,9 +52,9 @@ pub(super) struct Mirrors {
     pub diagonal: Vec<u32>,
 }
 
-/// What one pass over some majors has seen.
+/// The properties that a pass over some majors has found.
 #[derive(Clone, Copy, Default)]
-struct Survey {
+struct Properties {
     before_diagonal: bool,
     after_diagonal: bool,
     not_increasing: bool,
@@ -73,7 +74,7 @@ impl AnalysedPattern {
 
         let mut indices = memory::zeroed(pattern.stored())?;
         let copy = |(majors, own), _: &Worker| copy_indices(pattern, majors, own);
-        let mut whole = Survey::default();
+        let mut whole = Properties::default();
         for part in worker.map(pieces(&starts, &mut indices), copy) {
             let part = part?;
             whole.before_diagonal |= part.before_diagonal;
@@ -226,24 +227,24 @@ pub(super) fn pieces<'a, T>(
     (0..count).map(|piece| first(piece)..first(piece + 1)).filter_map(cut).collect()
 }
 
-/// Checks the indices of `majors` and copies them to `copy`, which has just the room.
-fn copy_indices(pattern: PatternRef, majors: Range<usize>, copy: &mut [u32]) -> Result<Survey> {
-    let mut survey = Survey::default();
+/// Checks the indices of `majors` and copies them to `copy`, which has exactly their length.
+fn copy_indices(pattern: PatternRef, majors: Range<usize>, copy: &mut [u32]) -> Result<Properties> {
+    let mut found = Properties::default();
     let offset = pattern.start(majors.start) as usize;
     for major in majors {
         let (mut has_diagonal, mut least_next) = (false, 0);
         for position in pattern.positions(major)? {
             let minor = pattern.minor(major, position)?;
             copy[position - offset] = minor as u32;
-            survey.before_diagonal |= minor < major;
-            survey.after_diagonal |= minor > major;
-            survey.not_increasing |= minor < least_next;
+            found.before_diagonal |= minor < major;
+            found.after_diagonal |= minor > major;
+            found.not_increasing |= minor < least_next;
             has_diagonal |= minor == major;
             least_next = minor + 1;
         }
         if !has_diagonal {
-            survey.first_missing_diagonal.get_or_insert(major);
+            found.first_missing_diagonal.get_or_insert(major);
         }
     }
-    Ok(survey)
+    Ok(found)
 }

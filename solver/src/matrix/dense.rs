@@ -145,7 +145,7 @@ impl<'a, T: Scalar> DenseRef<'a, T> {
     }
 }
 
-/// A borrowed, writable dense matrix. No two of its entries share a place.
+/// A borrowed, writable dense matrix. No two of its entries overlap in memory.
 #[derive(Debug)]
 pub struct DenseMut<'a, T> {
     values: &'a mut [T],
@@ -189,7 +189,7 @@ impl<'a, T: Scalar> DenseMut<'a, T> {
         self.layout.columns
     }
 
-    /// Lends one column as a slice, through a copy unless its numbers are consecutive.
+    /// Passes one column to `change` as a slice, through a copy unless its numbers are consecutive.
     pub(crate) fn with_column<R>(
         &mut self,
         column: usize,
@@ -212,7 +212,7 @@ impl<'a, T: Scalar> DenseMut<'a, T> {
         }
     }
 
-    /// The numbers, and a layout that stays within them and gives each entry its own place.
+    /// The numbers, and a layout that stays within them and gives each entry its own offset.
     pub(crate) fn into_parts(self) -> (&'a mut [T], Layout) {
         (self.values, self.layout)
     }

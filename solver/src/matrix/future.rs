@@ -1,8 +1,8 @@
 //! Entries that a caller declares for later, and that the analysed matrix does not store.
 //!
-//! They join the analysed pattern, each at the end of its major, so the plan has a place for them
-//! and any matrix may hold them. The pattern as it was given is kept too. A matrix that is stored
-//! just so needs no search: its numbers are copied in runs, with a zero for each declared entry.
+//! Each is appended to its major in the analysed pattern, so the factor has space for it and any later
+//! matrix may hold it. The given pattern is kept too. A matrix with exactly that pattern needs no
+//! search: its values are copied in runs, with a zero inserted for each declared entry.
 
 use cholla_scheduler::Worker;
 use cholla_support::memory;
@@ -94,7 +94,7 @@ impl AnalysedPattern {
         self.future.as_ref().map_or(self, |future| &future.given)
     }
 
-    /// Numbers in the storage order of [`given`](Self::given), in that of this pattern.
+    /// Converts values from the storage order of [`given`](Self::given) to that of this pattern.
     pub(super) fn widened<'a, T: Scalar>(
         &self,
         values: &'a [T],

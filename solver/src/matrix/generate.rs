@@ -41,7 +41,8 @@ fn poisson<T: Scalar>(side: usize, dimensions: u32) -> Result<SparseMatrix<T>> {
 /// separators, so its factor fills in heavily.
 pub fn trefethen<T: Scalar>(order: usize) -> Result<SparseMatrix<T>> {
     checked_order(order as u64)?;
-    let steps = |room: usize| (0..31).map(|power| 1 << power).take_while(move |&step| step < room);
+    let steps =
+        |limit: usize| (0..31).map(|power| 1 << power).take_while(move |&step| step < limit);
     let entries = order as u64 + steps(order).map(|step| (order - step) as u64).sum::<u64>();
     check_entries(entries)?;
     let mut primes = primes(order)?;
@@ -82,12 +83,12 @@ pub fn elasticity<T: Scalar>(side: usize) -> Result<SparseMatrix<T>> {
     let width = side + 1;
     by_columns(order, entries, |column, put| {
         let node = column / 3;
-        let place = [node % width, node / width % width, node / (width * width) + 1];
-        let near = |axis: usize| place[axis].saturating_sub(1)..=side.min(place[axis] + 1);
-        for z in place[2]..=*near(2).end() {
+        let point = [node % width, node / width % width, node / (width * width) + 1];
+        let near = |axis: usize| point[axis].saturating_sub(1)..=side.min(point[axis] + 1);
+        for z in point[2]..=*near(2).end() {
             for (x, y) in near(1).flat_map(|y| near(0).map(move |x| (x, y))) {
                 let first = 3 * (x + width * (y + width * (z - 1)));
-                let lines = [0, 1, 2].map(|axis| Line::new([x, y, z][axis], place[axis], side));
+                let lines = [0, 1, 2].map(|axis| Line::new([x, y, z][axis], point[axis], side));
                 for row in (first..first + 3).filter(|&row| row >= column) {
                     put(row, stiffness(&lines, row % 3, column % 3));
                 }

@@ -42,7 +42,7 @@ pub(crate) fn lower_triangle<T: Scalar>(
     SparseMatrix::from_coordinates(order, order, rows, columns, lower)
 }
 
-/// Two lower triangles A and B on one pattern, which holds every diagonal entry.
+/// Two lower triangles A and B on the union of their patterns and the diagonal, as for a matrix pencil.
 pub(crate) struct Pair<T> {
     pub a: SparseMatrix<T>,
     pub b: Vec<T>,
@@ -51,12 +51,12 @@ pub(crate) struct Pair<T> {
 impl<T: Scalar> Pair<T> {
     pub fn new(a: &SparseMatrix<T>, b: &SparseMatrix<T>) -> Result<Self> {
         Error::check_size("rows of the second matrix", a.rows(), b.rows())?;
-        let places = b.triplets().map(|(row, column, _)| (row, column, T::ZERO));
+        let zeros = b.triplets().map(|(row, column, _)| (row, column, T::ZERO));
         let diagonal = (0..a.rows()).map(|row| (row, row, T::ZERO));
         let a = SparseMatrix::from_triplets(
             a.rows(),
             a.rows(),
-            a.triplets().chain(places).chain(diagonal),
+            a.triplets().chain(zeros).chain(diagonal),
         )?;
         let values = a.triplets().map(|(row, column, _)| b.get(row, column).unwrap_or(T::ZERO));
         let mut b = memory::with_capacity(a.stored())?;

@@ -1,4 +1,4 @@
-//! The Hermitian part of numbers that are stored just as the analysed pattern is.
+//! The Hermitian part (A + Aᴴ)/2 of a matrix that has exactly the analysed pattern.
 //!
 //! Two triangles that are exact mirror images cost one parallel pass, which only reads. That pass ends
 //! at the first pair that differs, and a second one then checks each pair and writes its mean. With
@@ -21,7 +21,8 @@ fn at<T: Scalar>(values: &[T], position: u32) -> T {
 }
 
 impl AnalysedPattern {
-    /// For a pattern without duplicates.
+    /// Whether each entry equals the conjugate of its mirror image. The pattern must have no
+    /// duplicates.
     pub(super) fn is_exactly_hermitian<T: Scalar>(
         &self,
         mirrors: &Mirrors,
@@ -85,7 +86,8 @@ impl AnalysedPattern {
         Ok(())
     }
 
-    /// For a pattern with one triangle. Where it is sorted, each major starts or ends on the diagonal.
+    /// Checks that the diagonal of a single triangle is real. If the indices are sorted, the diagonal
+    /// entry is the first or the last of its major.
     pub(super) fn check_real_diagonal<T: Scalar>(&self, values: &[T]) -> Result<()> {
         for (major, ends) in (0..).zip(self.starts.windows(2)) {
             let range = ends[0] as usize..ends[1] as usize;

@@ -1,7 +1,8 @@
 //! Sparse matrices: borrowed views, the owned type, and the pattern that an analysis keeps.
 //!
-//! Compressed storage lists the entries of each *major* (a column of compressed columns, a row of
-//! compressed rows) by their *minor* index. An entry's *position* is its place in that list.
+//! Compressed storage lists the entries of each *major* (a column in CSC form, a row in CSR form) by
+//! their *minor* index. An entry's *position* is its index in the array of values. The *mirror image*
+//! of entry (i, j) is entry (j, i).
 
 mod agreement;
 mod analysed;
@@ -54,8 +55,8 @@ pub(crate) fn check_square(rows: usize, columns: usize) -> Result<()> {
 
 /// Frees a large temporary array so that its pages go back to the system.
 ///
-/// When glibc frees a mapped block, it serves later blocks up to that size from its heap, which
-/// seldom shrinks. A block that was shrunk first leaves that threshold where it is.
+/// When glibc frees a mapped block, it raises its mmap threshold to that size. Later blocks then come
+/// from its heap, which seldom shrinks. Shrinking the block first leaves the threshold unchanged.
 pub(crate) fn release<T>(mut items: Vec<T>) {
     items.clear();
     items.shrink_to(1);

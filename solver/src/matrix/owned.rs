@@ -188,7 +188,7 @@ impl<T: Scalar> SparseMatrix<T> {
         self.starts[column] as usize..self.starts[column + 1] as usize
     }
 
-    /// The place of an entry in [`values`](Self::values), if it is stored.
+    /// The index of an entry in [`values`](Self::values), if it is stored.
     pub fn position(&self, row: usize, column: usize) -> Option<usize> {
         let range = (column < self.columns()).then(|| self.positions(column))?;
         let found = self.indices[range.clone()].binary_search(&u32::try_from(row).ok()?);

@@ -6,7 +6,7 @@ use cholla_support::{Counts, memory};
 use super::PatternRef;
 use crate::{Result, Scalar};
 
-/// One stored entry, filed under the lesser of its two indices.
+/// One stored entry, in the list of the lesser of its two indices.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Member {
     /// Twice the greater index, plus one above the diagonal. The lower triangle sorts first.
@@ -48,14 +48,14 @@ impl Pairs {
     }
 
     #[inline]
-    fn filed_under(&self, lesser: usize) -> &[Member] {
+    fn list(&self, lesser: usize) -> &[Member] {
         &self.members[self.starts[lesser] as usize..self.starts[lesser + 1] as usize]
     }
 
     /// Each pair's lesser index and its members, those below the diagonal first.
     pub fn groups(&self) -> impl Iterator<Item = (usize, &[Member])> {
         (0..self.starts.len() - 1).flat_map(|lesser| {
-            self.filed_under(lesser)
+            self.list(lesser)
                 .chunk_by(|a, b| a.greater_index() == b.greater_index())
                 .map(move |group| (lesser, group))
         })
@@ -64,12 +64,12 @@ impl Pairs {
     /// The first member of the pair that holds `(row, column)`.
     #[inline]
     pub fn find(&self, row: usize, column: usize) -> Option<Member> {
-        let (members, greater) = (self.filed_under(row.min(column)), row.max(column));
+        let (members, greater) = (self.list(row.min(column)), row.max(column));
         let first = members.partition_point(|member| member.greater_index() < greater);
         members.get(first).copied().filter(|member| member.greater_index() == greater)
     }
 
-    /// The number of a pair's first member, or zero if the pair is not stored.
+    /// The value of a pair's first member, or zero if the pair is not stored.
     pub fn entry<T: Scalar>(&self, values: &[T], row: usize, column: usize) -> T {
         self.find(row, column).map_or(T::ZERO, |member| values[member.position as usize])
     }

@@ -1,4 +1,5 @@
-//! A matrix in single precision, scaled so that its range cannot matter. Two parallel passes.
+//! Rounds a matrix to single precision, in two parallel passes. It is equilibrated first, so that its
+//! entries fit the smaller range.
 
 use cholla_kernels::magnitude::{nearest, unit_scale};
 use cholla_scheduler::Worker;

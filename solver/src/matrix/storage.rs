@@ -8,9 +8,9 @@ impl PatternRef<'_> {
     pub fn is_sorted(&self) -> Result<bool> {
         let (mut last, mut is_sorted) = (None, true);
         self.for_each(|_, row, column| {
-            let place = Some(if self.by_rows { (row, column) } else { (column, row) });
-            is_sorted &= last < place;
-            last = place;
+            let key = Some(if self.by_rows { (row, column) } else { (column, row) });
+            is_sorted &= last < key;
+            last = key;
         })?;
         Ok(is_sorted)
     }
@@ -49,8 +49,8 @@ impl<T: Scalar> MatrixRef<'_, T> {
 
     /// The lower triangle of the finite Hermitian matrix that a factorization takes this one for.
     ///
-    /// Two triangles are judged in the precision that they have, so call this before converting a
-    /// matrix that was assembled in single precision to double.
+    /// Two triangles are compared with the tolerance of their own precision, so call this before
+    /// converting a matrix that was assembled in single precision to double.
     pub fn to_hermitian(&self) -> Result<SparseMatrix<T>> {
         Executor::default().inner().enter(true, |worker| lower_triangle(*self, worker))
     }

@@ -1,8 +1,8 @@
 //! The numbers of a matrix, in the storage order of an analysed pattern.
 //!
-//! A matrix with the very same pattern is compared at the speed of memory and lends its own
-//! numbers, unless it has two triangles that are not exact mirror images. Any other is gathered entry
-//! by entry, with a binary search for each.
+//! If a matrix has exactly the analysed pattern, one streaming comparison shows that, and its values
+//! are borrowed. They are copied only if it has two triangles that are not exact mirror images. The
+//! entries of any other matrix are gathered one by one, with a binary search for each.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -15,12 +15,13 @@ use super::analysed::{AnalysedPattern, PIECE};
 use super::{MatrixRef, PatternRef, check_square};
 use crate::{Error, Result, Scalar};
 
-/// Room to gather a matrix in. It stays empty as long as every matrix has the analysed pattern,
-/// and one triangle or two that are exact mirror images.
+/// The workspace for gathering a matrix. It stays empty as long as every matrix has the analysed
+/// pattern, and one triangle or two that are exact mirror images.
 #[derive(Debug)]
 pub(crate) struct ValueScratch<T> {
-    /// For each pair, at its first member's position and as seen from that member's triangle:
-    /// the sum of the matrix's entries that are on or below the diagonal, or in its only triangle.
+    /// For each pair (i, j) and (j, i), the sum of the matrix's entries that are on or below the
+    /// diagonal, or in its only triangle. It is stored at the pair's first position in the analysed
+    /// pattern, and is conjugated if that lies in the other triangle.
     sums: Vec<T>,
     /// Likewise the sum of those above the diagonal, if the matrix has both triangles.
     upper_sums: Vec<T>,
@@ -37,9 +38,9 @@ impl<T> Default for ValueScratch<T> {
 impl AnalysedPattern {
     /// The numbers of `matrix` at the positions that `for_each_used_entry` names.
     ///
-    /// Checks that the matrix lies within this pattern and is Hermitian, but not that it is finite.
-    /// Of two triangles the numbers are the means. A diagonal entry may keep an imaginary part of the
-    /// size of rounding, which every reader ignores.
+    /// Checks that the matrix lies within this pattern and is Hermitian, but not that it is finite. If
+    /// both triangles are stored, the numbers are their means. A diagonal entry may keep an imaginary
+    /// part of the size of a rounding error, which every user of the numbers ignores.
     pub fn values<'a, T: Scalar>(
         &self,
         matrix: MatrixRef<'a, T>,
@@ -66,7 +67,7 @@ impl AnalysedPattern {
         let given = self.given();
         given.check_length(values)?;
         if given.mirrors.is_some() && given.has_duplicates {
-            // Only sums can be compared, and gathering forms them.
+            // Duplicates must be summed before the triangles are compared, and `gather` does both.
             if !self.gather(given.as_pattern().with_values(values), scratch)? {
                 return Ok(&scratch.sums);
             }
@@ -124,13 +125,13 @@ impl AnalysedPattern {
         let identical = AtomicBool::new(true);
         let pieces = self.stored().max(self.starts.len()).div_ceil(PIECE);
         worker.team(pieces, |piece, _| {
-            let share = |len: usize| {
-                let step = len.div_ceil(pieces);
-                len.min(piece * step)..len.min((piece + 1) * step)
+            let range = |len: usize| {
+                let chunk = len.div_ceil(pieces);
+                len.min(piece * chunk)..len.min((piece + 1) * chunk)
             };
             if !(identical.load(Relaxed)
-                && other.starts.matches(other.base, &self.starts, share(self.starts.len()))
-                && other.indices.matches(0, &self.indices, share(self.stored())))
+                && other.starts.matches(other.base, &self.starts, range(self.starts.len()))
+                && other.indices.matches(0, &self.indices, range(self.stored())))
             {
                 identical.store(false, Relaxed);
             }

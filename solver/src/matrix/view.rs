@@ -78,7 +78,7 @@ pub struct PatternRef<'a> {
     /// What the first start must be. It is subtracted from them all.
     pub(super) base: u64,
     pub(super) indices: Indices<'a>,
-    /// Set for another library's matrix that has unused room after its majors, which is refused.
+    /// Set for another library's matrix that has unused space between its majors, which is refused.
     has_gaps: bool,
 }
 

@@ -49,7 +49,7 @@ impl fmt::Display for Phase {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Progress {
     phase: Phase,
-    share: f64,
+    fraction: f64,
 }
 
 impl Progress {
@@ -58,11 +58,11 @@ impl Progress {
         self.phase
     }
 
-    /// How much of this phase is done, from 0 to 1. It starts at 0 and never falls, but the phase
-    /// may end at any share. It counts operations in a factorization, an inversion or a solve,
-    /// and the digits gained in an iteration; in an ordering or an analysis it is a guess.
+    /// The fraction of this phase that is done, from 0 to 1. It starts at 0 and never falls, but the
+    /// phase may end at any value. It counts operations in a factorization, an inversion or a solve,
+    /// and the digits gained in an iteration; in an ordering or an analysis it is an estimate.
     pub fn share(&self) -> f64 {
-        self.share
+        self.fraction
     }
 }
 
@@ -101,10 +101,10 @@ impl Executor {
         Self { threads: self.threads.clone(), callback: Some(Arc::new(callback)) }
     }
 
-    /// Does `work` as one phase. Phases within it are silent, and stop with it.
+    /// Does `work` as one phase. Phases nested in it report nothing, and are cancelled with it.
     ///
-    /// Once the callback has said to stop, the result is `Error::Cancelled` even if `work` ended
-    /// well. So whatever marks a result as usable comes after this call.
+    /// After the callback has returned `Break`, the result is `Error::Cancelled` even if `work`
+    /// succeeded. So mark a result as usable only after this call returns.
     pub(crate) fn in_phase<R>(
         &self,
         phase: Phase,
@@ -126,7 +126,10 @@ impl Executor {
             work(ProgressCounter::default());
             return Ok(());
         };
-        ProgressCounter::watch(&|share| callback(Progress { phase, share }).is_continue(), work)
+        ProgressCounter::watch(
+            &|fraction| callback(Progress { phase, fraction }).is_continue(),
+            work,
+        )
     }
 }
 

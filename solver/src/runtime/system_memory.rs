@@ -1,4 +1,4 @@
-//! How much memory this process may use, and giving back what it no longer does.
+//! The memory limit of this process, and the return of freed memory to the system.
 
 mod control_groups;
 
@@ -35,8 +35,8 @@ fn address_space() -> u64 {
     u64::MAX
 }
 
-/// Returns freed heap pages to the system. glibc keeps them, and those of an analysis can be as
-/// many as the factor that follows will take.
+/// Returns freed heap pages to the system. glibc would keep them, and an analysis may free as much
+/// memory as the factor then needs.
 pub(crate) fn release_freed() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     // SAFETY: it touches no memory that is in use.

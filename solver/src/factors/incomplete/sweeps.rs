@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::PoisonError;
 
 use cholla_kernels::prefetch;
-use cholla_kernels::vectors::Entries;
+use cholla_kernels::vectors::RowEntries;
 use cholla_support::Shared;
 
 use super::IncompleteCholesky;
@@ -66,7 +66,7 @@ impl<T: Scalar> IncompleteCholesky<T> {
         let (starts, diagonal) =
             (&pattern.starts[rows.start..=rows.end], &self.diagonal[rows.clone()]);
         let range = starts[0] as usize..starts[rows.len()] as usize;
-        let (mut entries, own) = (Entries::new(&pattern.columns, &self.lower, range), &x[rows]);
+        let (mut entries, own) = (RowEntries::new(&pattern.columns, &self.lower, range), &x[rows]);
         for row in 0..own.len() {
             if let Some(&later) = order.get(row + ROWS_AHEAD) {
                 prefetch(r.as_ptr().wrapping_add(later as usize));
@@ -82,7 +82,7 @@ impl<T: Scalar> IncompleteCholesky<T> {
         let (starts, diagonal) =
             (&pattern.starts[rows.start..=rows.end], &self.diagonal[rows.clone()]);
         let range = starts[0] as usize..starts[rows.len()] as usize;
-        let (mut entries, own) = (Entries::new(&pattern.columns, &self.upper, range), &x[rows]);
+        let (mut entries, own) = (RowEntries::new(&pattern.columns, &self.upper, range), &x[rows]);
         for row in (0..own.len()).rev() {
             if let Some(&later) = order.get(row.wrapping_sub(ROWS_AHEAD)) {
                 prefetch(z.as_ptr().wrapping_add(later as usize));

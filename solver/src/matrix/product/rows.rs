@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use cholla_kernels::magnitude::{largest, modulus};
-use cholla_kernels::vectors::Entries;
+use cholla_kernels::vectors::RowEntries;
 use cholla_scheduler::Executor;
 use cholla_support::{Buffer, Counts, memory};
 
@@ -64,7 +64,7 @@ impl<T: Scalar> SparseRows<T> {
     #[inline(always)]
     pub fn row_times(&self, row: usize, x: impl Fn(usize) -> T) -> T {
         let range = self.range(row);
-        Entries::new(&self.columns, &self.values, range.clone()).first_times(range.len(), x)
+        RowEntries::new(&self.columns, &self.values, range.clone()).first_times(range.len(), x)
     }
 
     /// Sets y to A·x.
@@ -75,7 +75,7 @@ impl<T: Scalar> SparseRows<T> {
     fn multiply_band(&self, first: usize, x: &[T], y: &mut [T]) {
         let starts = &self.starts[first..=first + y.len()];
         let range = starts[0] as usize..starts[y.len()] as usize;
-        let mut entries = Entries::new(&self.columns, &self.values, range);
+        let mut entries = RowEntries::new(&self.columns, &self.values, range);
         for (y, row) in y.iter_mut().zip(starts.windows(2)) {
             *y = entries.first_times((row[1] - row[0]) as usize, |column| x[column]);
         }

@@ -1,9 +1,9 @@
 //! b − A·x and |A|·|x| straight from the stored triangle of a Hermitian matrix, summed in double
 //! precision. O(nnz) time, and no copy of the matrix.
 //!
-//! An entry adds to two rows, of which one may be anywhere. So each piece of the majors sums into a
-//! *window* of its own, over the rows that it reaches, and a second team adds the windows in order.
-//! The pattern alone decides the pieces.
+//! An entry adds to two rows, and one of them may belong to another thread. So each piece of the majors
+//! sums into a private *window* that covers the rows it reaches, and a second team adds the windows in
+//! a fixed order. The pieces depend only on the pattern, and not on the number of threads.
 
 use std::ops::Range;
 
@@ -26,7 +26,7 @@ struct Piece {
     window: Range<usize>,
 }
 
-/// A Hermitian matrix, borrowed, with room to multiply by it.
+/// A borrowed Hermitian matrix, and the workspace for products with it.
 pub(crate) struct HermitianProduct<'a, T> {
     pattern: &'a AnalysedPattern,
     values: &'a [T],
@@ -37,7 +37,7 @@ pub(crate) struct HermitianProduct<'a, T> {
 }
 
 impl<'a, T: Scalar> HermitianProduct<'a, T> {
-    /// The sum of the terms' moduli, and the parts of the sum of the terms.
+    /// The real numbers that hold a [`Sum`]: its size, its real part, and any imaginary part.
     const WIDTH: usize = 2 + T::IS_COMPLEX as usize;
 
     /// Takes numbers in the pattern's storage order. Also returns the real parts of the diagonal.
@@ -48,7 +48,7 @@ impl<'a, T: Scalar> HermitianProduct<'a, T> {
     ) -> Result<(Self, Buffer<f64>)> {
         let order = pattern.order();
         let mut diagonal = Buffer::new(order)?;
-        let pieces = survey(pattern, executor, &mut diagonal, &|at| values[at].re().to_f64());
+        let pieces = partition(pattern, executor, &mut diagonal, &|at| values[at].re().to_f64());
         let rows: usize = pieces.iter().map(|piece| piece.window.len()).sum();
         let sums = Buffer::new(rows * Self::WIDTH)?;
         Ok((Self { pattern, values, executor, pieces, sums }, diagonal))
@@ -117,8 +117,9 @@ impl<'a, T: Scalar> HermitianProduct<'a, T> {
     }
 }
 
-/// Sums the diagonal, and cuts the majors into as many pieces as keep the windows cheap.
-fn survey(
+/// Extracts the diagonal and cuts the majors into pieces. Neighbouring pieces are merged until the
+/// windows are small beside the matrix.
+fn partition(
     pattern: &AnalysedPattern,
     executor: &Executor,
     mut diagonal: &mut [f64],
