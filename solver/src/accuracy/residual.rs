@@ -4,8 +4,9 @@
 use cholla_kernels::magnitude::{Scale, exponent, largest, largest_part, modulus};
 use cholla_support::memory;
 
+use super::check_shapes;
 use crate::matrix::check_square;
-use crate::{AsDense, AsMatrix, Complex64, DenseRef, Error, MatrixRef, Result, Scalar};
+use crate::{AsDense, AsMatrix, Complex64, DenseRef, MatrixRef, Result, Scalar};
 
 /// ‖b − A·x‖ / (‖A‖·‖x‖ + ‖b‖) in the infinity norm: the least relative change to A and b that
 /// makes x exact. The result is the worst over the columns, and a column where b = 0 counts as 0.
@@ -43,9 +44,7 @@ pub(crate) fn worst_column<T: Scalar>(
     b: DenseRef<T>,
     residual_norm: &mut dyn FnMut(Scaled<T>, Scaled<T>) -> Result<f64>,
 ) -> Result<f64> {
-    Error::check_size("rows of the right-hand side", order, b.rows())?;
-    Error::check_size("rows of the solution", order, x.rows())?;
-    Error::check_size("columns of the solution", b.columns(), x.columns())?;
+    check_shapes(order, b, x)?;
     b.check_finite("the right-hand side")?;
     x.check_finite("the solution")?;
     let mut worst = 0.0f64;

@@ -6,13 +6,14 @@
 //! 10, 1989). So each denominator also has √ε times what the row would hold if, with A scaled to a
 //! unit diagonal, every unknown were as large as the largest.
 
-use cholla_kernels::magnitude::modulus;
+use cholla_kernels::magnitude::{largest, modulus};
 use cholla_krylov::Space;
 use cholla_scheduler::Executor;
 use cholla_support::Buffer;
 
 use super::tolerance;
 use crate::accuracy::Equations;
+use crate::accuracy::residual::normwise;
 use crate::{Real, Result, Scalar};
 
 /// In an indefinite matrix a diagonal entry may be absent, or only a regularisation, and then says
@@ -162,7 +163,7 @@ impl BackwardErrors {
         Self {
             componentwise,
             without_floor,
-            normwise: over(r, scales.norm * x + b),
+            normwise: normwise(r, scales.norm, x, b),
             relative,
             has_penalties: free < MOST_OFF_DIAGONAL * sum_b,
             size,
@@ -202,7 +203,7 @@ pub(super) fn weighted_size<T: Scalar>(space: Space, weights: &[f64], x: &[T]) -
         x.iter().zip(weights).for_each(|(&x, weight)| raise(&mut greatest, [modulus(x) * weight]));
         greatest[0]
     });
-    bands.into_iter().fold(0.0, f64::max)
+    largest(bands)
 }
 
 #[inline(always)]

@@ -10,6 +10,7 @@ use cholla_support::memory;
 
 use super::SemidefiniteCholesky;
 use crate::accuracy::System;
+use crate::accuracy::residual::normwise;
 use crate::{DenseRef, Error, Real, Result, Scalar};
 
 /// The rounding error of a term may be this many ε.
@@ -51,7 +52,7 @@ impl<T: Scalar> SemidefiniteCholesky<T> {
                     return Err(Error::Inconsistent { row, column, residual: modulus(r[row]) });
                 }
             }
-            worst = worst.max(norm(&r) / (system.scales.norm * norm(&x) + norm(&b)));
+            worst = worst.max(normwise(norm(&r), system.scales.norm, norm(&x), norm(&b)));
         }
         Ok(worst)
     }

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use cholla_kernels::magnitude::{modulus, widen};
+use cholla_kernels::magnitude::{infinity_norm, modulus, widen};
 use cholla_kernels::random_entry;
 use cholla_ordering::NONE;
 use cholla_support::memory;
@@ -160,7 +160,7 @@ impl<T: Scalar> PinnedColumns<T> {
             let sizes = || x.iter().zip(&self.weights).map(|(&x, weight)| modulus(x) * weight);
             let unit = sizes().fold(f64::MIN_POSITIVE, f64::max);
             let length = unit * sizes().map(|size| (size / unit).powi(2)).sum::<f64>().sqrt();
-            let largest = b.iter().map(|&b| modulus(b)).fold(0.0, f64::max);
+            let largest = infinity_norm(&b);
             for (&row, product) in self.rows.iter().zip(self.rows_times(&x)?) {
                 // A row of zeros has no units, and is held against the rest of b.
                 let weight = self.weights[row];

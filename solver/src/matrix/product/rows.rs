@@ -11,13 +11,13 @@ use cholla_support::{Buffer, Counts, memory};
 use super::{PIECE, in_bands};
 use crate::matrix::hermitian::checked;
 use crate::matrix::{MatrixRef, ValueScratch, check_entries};
-use crate::{Result, Scalar};
+use crate::{Real, Result, Scalar};
 
 /// A square matrix by rows.
 pub(crate) struct SparseRows<T> {
-    pub starts: Vec<u32>,
-    pub columns: Vec<u32>,
-    pub values: Buffer<T>,
+    starts: Vec<u32>,
+    columns: Vec<u32>,
+    values: Buffer<T>,
 }
 
 impl<T: Scalar> SparseRows<T> {
@@ -56,7 +56,7 @@ impl<T: Scalar> SparseRows<T> {
     }
 
     #[inline(always)]
-    pub fn range(&self, row: usize) -> Range<usize> {
+    fn range(&self, row: usize) -> Range<usize> {
         self.starts[row] as usize..self.starts[row + 1] as usize
     }
 
@@ -65,6 +65,18 @@ impl<T: Scalar> SparseRows<T> {
     pub fn row_times(&self, row: usize, x: impl Fn(usize) -> T) -> T {
         let range = self.range(row);
         RowEntries::new(&self.columns, &self.values, range.clone()).first_times(range.len(), x)
+    }
+
+    /// One row of |A| times the vector whose entries `x` gives.
+    #[inline(always)]
+    pub fn moduli_times(&self, row: usize, x: impl Fn(usize) -> f64) -> f64 {
+        self.range(row).map(|at| modulus(self.values[at]) * x(self.columns[at] as usize)).sum()
+    }
+
+    /// One entry of the diagonal, which is real.
+    pub fn diagonal_entry(&self, row: usize) -> f64 {
+        let own = self.range(row).filter(|&at| self.columns[at] as usize == row);
+        own.fold(T::ZERO, |sum, at| sum + self.values[at]).re().to_f64()
     }
 
     /// Sets y to A·x.
@@ -83,7 +95,6 @@ impl<T: Scalar> SparseRows<T> {
 
     /// The infinity norm, if there are no duplicates.
     pub fn norm(&self) -> f64 {
-        let sum = |row| self.values[self.range(row)].iter().map(|&v| modulus(v)).sum::<f64>();
-        largest((0..self.order()).map(sum))
+        largest((0..self.order()).map(|row| self.moduli_times(row, |_| 1.0)))
     }
 }

@@ -113,13 +113,11 @@ impl<T: Scalar> Operator<T> for HermitianOperator<T> {
 
 impl<T: Scalar> StoredMatrix<T> for SparseRows<T> {
     fn diagonal(&self, row: usize) -> f64 {
-        let own = self.range(row).filter(|&at| self.columns[at] as usize == row);
-        modulus(own.fold(T::ZERO, |sum, at| sum + self.values[at]))
+        self.diagonal_entry(row).abs()
     }
 
     fn terms(&self, row: usize, x: &[T]) -> f64 {
-        let term = |at: usize| modulus(self.values[at]) * modulus(x[self.columns[at] as usize]);
-        self.range(row).map(term).sum()
+        self.moduli_times(row, |column| modulus(x[column]))
     }
 }
 

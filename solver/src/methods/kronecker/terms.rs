@@ -7,7 +7,7 @@ use cholla_support::Buffer;
 use super::Kronecker;
 use crate::accuracy::Equations;
 use crate::matrix::SparseRows;
-use crate::{AsMatrix, Real, Result, Scalar, SparseMatrix};
+use crate::{AsMatrix, Result, Scalar, SparseMatrix};
 
 /// The entries of a product in a team's piece: some tens of microseconds.
 const PIECE: usize = 1 << 13;
@@ -92,8 +92,7 @@ impl<'a, T: Scalar> Residuals<'a, T> {
         let (n, mut diagonal) = (q.order, Buffer::new(q.order)?);
         let mut sizes = [Buffer::new(n)?, Buffer::new(n)?];
         let diagonal_times = |a: &SparseRows<T>, row: usize, x: &[f64], stride: usize| {
-            let own = a.range(row).filter(|&at| a.columns[at] as usize == row);
-            own.map(|at| a.values[at].re().to_f64() * x[row * stride]).sum()
+            a.diagonal_entry(row) * x[row * stride]
         };
         q.enter(|worker| {
             q.terms.sum_terms(|_| 1.0, &mut diagonal, &mut sizes, worker, diagonal_times)
@@ -105,7 +104,7 @@ impl<'a, T: Scalar> Residuals<'a, T> {
 impl<T: Scalar> Equations<T> for Residuals<'_, T> {
     fn residual(&mut self, b: Option<&[T]>, x: &[T], r: &mut [T], sizes: &mut [f64]) {
         let moduli_times = |a: &SparseRows<T>, row: usize, x: &[f64], stride: usize| {
-            a.range(row).map(|at| modulus(a.values[at]) * x[a.columns[at] as usize * stride]).sum()
+            a.moduli_times(row, |column| x[column * stride])
         };
         let terms = &self.q.terms;
         self.q.enter(|worker| {
