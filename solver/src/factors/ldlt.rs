@@ -50,20 +50,20 @@ impl LdltBuilder {
         self
     }
 
-    /// A pivot is too small if it is at most this share of its diagonal entry, shift included, or
+    /// A pivot is too small if it is at most this fraction of its diagonal entry, shift included, or
     /// of its row's scale where that entry is zero. The default is 4ε.
     ///
     /// The scale of row `i` is the greatest of `|aᵢᵢ|` and all `|aᵢⱼ|²/max(|aⱼⱼ|, |aᵢⱼ|)`: what
     /// eliminating one neighbour would leave on its diagonal.
-    pub fn pivot_threshold(mut self, share: f64) -> Self {
-        self.threshold = Some(share);
+    pub fn pivot_threshold(mut self, fraction: f64) -> Self {
+        self.threshold = Some(fraction);
         self
     }
 
-    /// The least magnitude of a replaced pivot, as a share of its row's scale. The default is √ε,
+    /// The least magnitude of a replaced pivot, as a fraction of its row's scale. The default is √ε,
     /// which balances the change to the matrix against the rounding that a small pivot causes.
-    pub fn pivot_replacement(mut self, share: f64) -> Self {
-        self.replacement = Some(share);
+    pub fn pivot_replacement(mut self, fraction: f64) -> Self {
+        self.replacement = Some(fraction);
         self
     }
 

@@ -16,6 +16,7 @@ use cholla_support::Buffer;
 use crate::accuracy::refinement::{BAND, Refined, RefinementSummary};
 use crate::accuracy::{SolveInPlace, System, WithSystem, solve_methods, solve_out_of_place};
 use crate::factor::solve::Pool;
+use crate::factors::debug_summary;
 use crate::matrix::{DoubleScalar, ValueScratch};
 use crate::{
     Analysis, AsDense, AsDenseMut, AsMatrix, Cholesky, DenseMut, DenseRef, Device, Error,
@@ -50,7 +51,7 @@ enum Stage<T: DoubleScalar> {
 ///
 /// It pays where the factorization takes much longer than a solve, there are few right-hand sides,
 /// and A, scaled to a unit diagonal, has a condition number below about 10⁷. Where single precision
-/// does not do, it factors again in double, and is then as accurate as a [`Cholesky`]. It keeps a
+/// is not enough, it factors again in double, and is then as accurate as a [`Cholesky`]. It keeps a
 /// copy of A's numbers.
 ///
 /// Only [`solve_refined`](Self::solve_refined) and [`condition`](Self::condition) may replace the factor.
@@ -142,7 +143,7 @@ impl<T: DoubleScalar> MixedCholesky<T> {
         self.fall_back(cause)
     }
 
-    /// Frees the factor first, so that the two never take memory at once.
+    /// Frees the factor first, so that the two never take memory at the same time.
     fn fall_back(&mut self, cause: Fallback) -> Result<()> {
         self.stage = Stage::Failed;
         self.stage = Stage::Double(self.factor_in_double()?, cause);
@@ -314,10 +315,4 @@ impl<T: DoubleScalar> SolveInPlace<T> for MixedCholesky<T> {
     }
 }
 
-impl<T: DoubleScalar> fmt::Debug for MixedCholesky<T> {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut fields = formatter.debug_struct("MixedCholesky");
-        fields.field("analysis", &self.analysis).field("fallback", &self.fallback());
-        fields.finish_non_exhaustive()
-    }
-}
+debug_summary!(MixedCholesky<T: DoubleScalar>, |own| analysis: own.analysis, fallback: own.fallback());

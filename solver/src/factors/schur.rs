@@ -1,7 +1,5 @@
 //! The Schur complement of a Hermitian matrix on some of its rows.
 
-use std::fmt;
-
 use cholla_kernels::Kernels;
 use cholla_support::memory;
 
@@ -10,6 +8,7 @@ use crate::factor::Factor;
 use crate::factor::solve::Stages;
 use crate::factor::stopped::Stop;
 use crate::factor::sweeps::Sweeps;
+use crate::factors::debug_summary;
 use crate::{
     Analysis, AsDense, AsDenseMut, AsMatrix, DenseMatrix, DenseMut, DenseRef, Error, MatrixRef,
     Result, Scalar, WeakPivot,
@@ -156,7 +155,7 @@ impl<T: Scalar> Schur<T> {
         known.check_finite("the solution on the kept rows")?;
         Error::check_size("rows of the right-hand side", self.analysis().order(), b.rows())?;
         b.check_finite("the right-hand side")?;
-        // A large B₂ would hide that B₁ needs to be lifted clear of subnormal numbers.
+        // Set B₂ to zero, because a large B₂ would prevent a tiny B₁ from being scaled up.
         let (mut swept, first) = (b.to_matrix()?, self.first_kept());
         for column in 0..b.columns() {
             self.kept.iter().for_each(|&row| swept[(row, column)] = T::ZERO);
@@ -214,10 +213,4 @@ fn check_distinct(rows: &[usize], order: usize) -> Result<()> {
     Err(Error::InvalidRows { reason })
 }
 
-impl<T: Scalar> fmt::Debug for Schur<T> {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut fields = formatter.debug_struct("Schur");
-        fields.field("factor", &self.factor).field("kept", &self.kept.len());
-        fields.finish_non_exhaustive()
-    }
-}
+debug_summary!(Schur<T: Scalar>, |own| factor: own.factor, kept: own.kept.len());

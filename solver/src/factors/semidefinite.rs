@@ -1,8 +1,9 @@
-//! The Cholesky factor of a positive semidefinite matrix, with its null pivots pinned.
+//! The Cholesky factor of a positive semidefinite matrix, in which the unknown of each null pivot is
+//! fixed at zero: Farhat and Géradin, Int. J. Numer. Meth. Eng. 41 (1998).
 //!
-//! In exact arithmetic a zero pivot of such a matrix has a zero column under it. Striking that column
-//! out fixes its unknown at zero, as a support would (Farhat and Géradin, Int. J. Numer. Meth. Eng.
-//! 41, 1998). The engine stores reciprocals of the diagonal, so a stored zero does it.
+//! In exact arithmetic a zero pivot of such a matrix has a zero column under it. Removing that row and
+//! column fixes the unknown, as a support fixes a structure. The engine stores the reciprocals of the
+//! diagonal, so it removes them by storing a zero.
 
 mod consistency;
 mod null_pivots;
@@ -22,28 +23,28 @@ use crate::{
     Result, Scalar,
 };
 use null_pivots::compute;
-use null_space::PinnedColumns;
+use null_space::FixedColumns;
 
 /// The options of a [`SemidefiniteCholesky`].
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct SemidefiniteCholeskyBuilder {
     threshold: Option<f64>,
-    pins_only_null_pivots: bool,
+    fixes_only_null_pivots: bool,
 }
 
 impl SemidefiniteCholeskyBuilder {
-    /// A pivot is null if its magnitude is at most this share of its diagonal entry. By default it
+    /// A pivot is null if its magnitude is at most this fraction of its diagonal entry. By default it
     /// is null if rounding along its null vector could have made it, which does not suit a matrix
     /// whose entries have larger errors than rounding.
-    pub fn pivot_threshold(mut self, share: f64) -> Self {
-        self.threshold = Some(share);
+    pub fn pivot_threshold(mut self, fraction: f64) -> Self {
+        self.threshold = Some(fraction);
         self
     }
 
-    /// Pins no other row in place of a null pivot's, so that the columns that are kept give A = L·Lᴴ.
+    /// Fixes only the unknowns of null pivots, so that the columns that are kept give A = L·Lᴴ.
     pub(crate) fn only_null_pivots(mut self) -> Self {
-        self.pins_only_null_pivots = true;
+        self.fixes_only_null_pivots = true;
         self
     }
 
@@ -53,14 +54,11 @@ impl SemidefiniteCholeskyBuilder {
         analysis: &Analysis,
         matrix: &(impl AsMatrix<T> + ?Sized),
     ) -> Result<SemidefiniteCholesky<T>> {
-        let is_valid = self.threshold.is_none_or(|share| (0.0..1.0).contains(&share));
+        let is_valid = self.threshold.is_none_or(|fraction| (0.0..1.0).contains(&fraction));
         Error::check_option("pivot threshold", is_valid, "it must be at least 0 and under 1")?;
         let factor = Factor::allocate(analysis, Kernels::best())?;
-        let mut factor = SemidefiniteCholesky {
-            factor,
-            options: self.clone(),
-            pinned: PinnedColumns::default(),
-        };
+        let mut factor =
+            SemidefiniteCholesky { factor, options: self.clone(), fixed: FixedColumns::default() };
         factor.refactor(matrix)?;
         Ok(factor)
     }
@@ -69,9 +67,11 @@ impl SemidefiniteCholeskyBuilder {
 /// The Cholesky factor of a matrix that may be singular, such as the stiffness of a floating
 /// structure or a graph Laplacian. Diagonal entries may be absent.
 ///
-/// The row of each null pivot is pinned: its unknown is zero in every solution, and its equation is
-/// left out. That solves a consistent system. The solves check the equations left out, and so refuse
-/// an inconsistent one.
+/// The unknown of each null pivot is fixed at zero, and its equation is left out. That solves a consistent
+/// system. The solves check the equations left out, and refuse an inconsistent system with
+/// [`Error::Inconsistent`]. [`condition`](Self::condition) is that of the nonsingular matrix that remains
+/// without the rows and columns of the fixed unknowns. As a
+/// [preconditioner](crate::iterative::Preconditioner) it uses the diagonal of A in those rows.
 ///
 /// ```
 /// use cholla::{SemidefiniteCholesky, SparseMatrix};
@@ -89,7 +89,7 @@ impl SemidefiniteCholeskyBuilder {
 pub struct SemidefiniteCholesky<T: Scalar> {
     pub(crate) factor: Factor<T>,
     options: SemidefiniteCholeskyBuilder,
-    pinned: PinnedColumns<T>,
+    fixed: FixedColumns<T>,
 }
 
 impl SemidefiniteCholesky<f64> {
@@ -109,8 +109,8 @@ impl<T: Scalar> SemidefiniteCholesky<T> {
     solve_methods!();
     refinement_methods!(a);
 
-    /// Sets `x` to A⁻·B, where A⁻ is the generalized inverse that is zero in the pinned rows and
-    /// columns. That is the solution where there is one, but any B is taken, as in FETI methods.
+    /// Sets `x` to A⁻·B, where A⁻ is the generalized inverse that is zero in the rows and columns of the
+    /// fixed unknowns. That is the solution where there is one, but any B is taken, as in FETI methods.
     pub fn generalized_inverse_into(
         &self,
         b: &(impl AsDense<T> + ?Sized),
@@ -126,7 +126,7 @@ impl<T: Scalar> SemidefiniteCholesky<T> {
     /// any other failure the factor refuses to solve until a refactorization succeeds.
     pub fn refactor(&mut self, matrix: &(impl AsMatrix<T> + ?Sized)) -> Result<()> {
         self.factor.with_values(matrix.as_matrix(), &mut |factor, values| {
-            compute(factor, values, &self.options).map(|pinned| self.pinned = pinned)
+            compute(factor, values, &self.options).map(|fixed| self.fixed = fixed)
         })
     }
 
@@ -134,32 +134,32 @@ impl<T: Scalar> SemidefiniteCholesky<T> {
     /// checks neither the pattern nor that two stored triangles agree.
     pub fn refactor_values(&mut self, values: &[T]) -> Result<()> {
         self.factor.with_widened(values, &mut |factor, values| {
-            compute(factor, values, &self.options).map(|pinned| self.pinned = pinned)
+            compute(factor, values, &self.options).map(|fixed| self.fixed = fixed)
         })
     }
 
-    /// The order less the pinned rows.
+    /// The order minus the number of fixed unknowns.
     pub fn rank(&self) -> Result<usize> {
         Ok(self.factor.diagonal()?.filter(|entry| entry.is_finite()).count())
     }
 
-    /// The pinned rows, ascending. Which they are depends on the ordering.
+    /// The fixed unknowns, one for each null pivot, in ascending order. Which they are depends on the ordering.
     pub fn pinned_rows(&self) -> Result<Vec<usize>> {
         self.factor.storage()?;
-        Ok(memory::collect(self.pinned.rows.iter().copied())?)
+        Ok(memory::collect(self.fixed.rows.iter().copied())?)
     }
 
-    /// A basis of the null space. Column `k` is 1 in the `k`th pinned row, and 0 in the other pinned
-    /// rows. For a graph Laplacian it marks one connected component.
+    /// A basis of the null space. Column `k` is 1 in the `k`th fixed unknown, and 0 in the other fixed
+    /// unknowns. For a graph Laplacian it marks one connected component.
     pub fn null_space(&self) -> Result<DenseMatrix<T>> {
-        let pinned = self.pinned_rows()?;
+        let fixed = self.pinned_rows()?;
         let (order, limit) = (self.analysis().order(), self.analysis().memory_limit());
-        let bytes = (order as u64 * pinned.len() as u64).saturating_mul(size_of::<T>() as u64);
+        let bytes = (order as u64 * fixed.len() as u64).saturating_mul(size_of::<T>() as u64);
         Error::check_limit("bytes for the null space", bytes, limit as usize)?;
-        self.pinned.null_vectors(&self.factor, pinned.len(), &|index| (index, T::ONE))
+        self.fixed.null_vectors(&self.factor, fixed.len(), &|index| (index, T::ONE))
     }
 
-    /// The natural logarithm of the determinant without the pinned rows and columns. For a connected
+    /// The natural logarithm of the determinant without the fixed unknowns. For a connected
     /// graph's Laplacian that is the logarithm of the number of spanning trees.
     pub fn log_det(&self) -> Result<f64> {
         self.factor.log_det()
@@ -178,7 +178,7 @@ impl<T: Scalar> SolveInPlace<T> for SemidefiniteCholesky<T> {
             self.analysis().pattern(),
             self.analysis().executor(),
             a,
-            &self.pinned.rows,
+            &self.fixed.rows,
             body,
         )
     }
@@ -186,15 +186,15 @@ impl<T: Scalar> SolveInPlace<T> for SemidefiniteCholesky<T> {
     fn solve_views(&self, b: Option<DenseRef<T>>, x: DenseMut<T>) -> Result<()> {
         solve_out_of_place(self.analysis().order(), b, x, &|b, mut x| {
             self.apply_inverse(Some(b), x.as_dense_mut())?;
-            self.pinned.check_consistent(b, x.as_dense())
+            self.fixed.check_consistent(b, x.as_dense())
         })
     }
 
     /// The generalized inverse is singular, so each fixed unknown takes a step of Jacobi's method.
     fn apply_preconditioner(&self, r: &[T], z: &mut [T]) -> Result<()> {
         self.apply_inverse(Some(r.as_dense()), z.as_dense_mut())?;
-        for &row in &self.pinned.rows {
-            let weight = self.pinned.weights[row];
+        for &row in &self.fixed.rows {
+            let weight = self.fixed.weights[row];
             let inverse = T::from_f64(if weight > 0.0 { 1.0 / weight } else { 1.0 });
             z[row] = r[row] * inverse * inverse;
         }

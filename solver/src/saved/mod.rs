@@ -28,7 +28,7 @@ pub(crate) use sections::{Sink, Source};
 pub(crate) use structure::Checked;
 use structure::Structure;
 use writing::END;
-pub(crate) use writing::{Saveable, Target, saving_methods, write_factor};
+pub(crate) use writing::{Destination, Saveable, saving_methods, write_factor};
 
 /// What a [`SavedFile`] holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -35,12 +35,12 @@ pub(crate) trait Saveable<T: Scalar>: Sized {
 }
 
 /// Where a file goes.
-pub(crate) enum Target<'a> {
+pub(crate) enum Destination<'a> {
     File(&'a Path),
     Stream(&'a mut dyn Write),
 }
 
-impl Target<'_> {
+impl Destination<'_> {
     /// Writes the frame, around the analysis and whatever `rest` adds.
     fn write(
         self,
@@ -71,7 +71,7 @@ impl Target<'_> {
 pub(crate) fn write_factor<T: Scalar, F: Saveable<T>, M: Scalar>(
     saved: &F,
     matrix: Option<&SparseMatrix<M>>,
-    target: Target,
+    destination: Destination,
 ) -> Result<()> {
     let factor = saved.core();
     let (weakest, plan) = (factor.weakest.ok_or(Error::InvalidFactor)?, factor.analysis.plan());
@@ -85,7 +85,7 @@ pub(crate) fn write_factor<T: Scalar, F: Saveable<T>, M: Scalar>(
         matrix.map_or(0, |_| parts_in(M::IS_COMPLEX) as u64),
         if plan.largest_panel == usize::MAX { u64::MAX } else { plan.largest_panel as u64 },
     ];
-    target.write(head, &factor.analysis, &|sink| {
+    destination.write(head, &factor.analysis, &|sink| {
         matrix.map_or(Ok(()), |matrix| numbers::write_matrix(sink, matrix))?;
         numbers::write_factor(sink, plan, &factor.storage)?;
         sink.array(b"WEAK", &[weakest.column as u64, weakest.value.to_f64().to_bits()])?;
@@ -100,14 +100,14 @@ macro_rules! saving_methods {
             /// Saves the factor with its analysis, in a file that any processor and any later
             /// version can load. The file appears whole or not at all.
             pub fn save(&self, path: impl AsRef<std::path::Path>) -> $crate::Result<()> {
-                let target = $crate::saved::Target::File(path.as_ref());
-                $crate::saved::write_factor::<T, Self, T>(self, None, target)
+                let destination = $crate::saved::Destination::File(path.as_ref());
+                $crate::saved::write_factor::<T, Self, T>(self, None, destination)
             }
 
             /// Like [`save`](Self::save), to a stream.
             pub fn write_to(&self, mut output: impl std::io::Write) -> $crate::Result<()> {
-                let target = $crate::saved::Target::Stream(&mut output);
-                $crate::saved::write_factor::<T, Self, T>(self, None, target)
+                let destination = $crate::saved::Destination::Stream(&mut output);
+                $crate::saved::write_factor::<T, Self, T>(self, None, destination)
             }
 
             /// Like [`save`](Self::save), with a matrix beside the factor for residuals.
@@ -117,8 +117,8 @@ macro_rules! saving_methods {
                 path: impl AsRef<std::path::Path>,
                 matrix: &$crate::SparseMatrix<M>,
             ) -> $crate::Result<()> {
-                let target = $crate::saved::Target::File(path.as_ref());
-                $crate::saved::write_factor(self, Some(matrix), target)
+                let destination = $crate::saved::Destination::File(path.as_ref());
+                $crate::saved::write_factor(self, Some(matrix), destination)
             }
 
             /// Like [`save_with_matrix`](Self::save_with_matrix), to a stream.
@@ -127,8 +127,8 @@ macro_rules! saving_methods {
                 mut output: impl std::io::Write,
                 matrix: &$crate::SparseMatrix<M>,
             ) -> $crate::Result<()> {
-                let target = $crate::saved::Target::Stream(&mut output);
-                $crate::saved::write_factor(self, Some(matrix), target)
+                let destination = $crate::saved::Destination::Stream(&mut output);
+                $crate::saved::write_factor(self, Some(matrix), destination)
             }
 
             /// Loads a saved factor, with the default executor and memory limit;
@@ -164,19 +164,19 @@ impl Analysis {
     /// Saves the analysis, in a file that any processor and any later version can load. The file
     /// appears whole or not at all. One that stopped at the size of its factor cannot be saved.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        self.write(Target::File(path.as_ref()))
+        self.write(Destination::File(path.as_ref()))
     }
 
     /// Like [`save`](Self::save), to a stream.
     pub fn write_to(&self, mut output: impl Write) -> Result<()> {
-        self.write(Target::Stream(&mut output))
+        self.write(Destination::Stream(&mut output))
     }
 
-    fn write(&self, target: Target) -> Result<()> {
+    fn write(&self, destination: Destination) -> Result<()> {
         if self.plan_summary().is_none() {
             self.plan_for::<f32>()?;
         }
-        target.write([0, 0, 0, 0, u64::MAX], self, &|_| Ok(()))
+        destination.write([0, 0, 0, 0, u64::MAX], self, &|_| Ok(()))
     }
 
     /// Loads a saved analysis, or that of a saved factor, with the default executor, memory limit

@@ -1,8 +1,8 @@
 //! Cuts an incomplete factor in blocks of rows that can be worked on side by side.
 //!
-//! Consecutive rows of a grid form one long chain, and whole wavefronts (Anderson and Saad, Int. J.
-//! High Speed Comput. 1, 1989) scatter over memory. So the order is cut in *stretches*, and only within
-//! a stretch are the rows sorted by wavefront. Equal cuts of that order are the blocks. One stretch can
+//! Consecutive rows of a grid form one long chain, and whole level sets (Anderson and Saad, Int. J.
+//! High Speed Comput. 1, 1989) scatter over memory. So the order is cut in *segments*, and only within
+//! a segment are the rows sorted by level. The blocks are equal parts of that order. One segment can
 //! begin when the first blocks of the last are done, as in a pipeline. No row passes one that it depends
 //! on, so the factor is that of the order asked for.
 
@@ -18,18 +18,18 @@ use crate::Result;
 const BLOCK_ENTRIES: usize = 1 << 15;
 
 /// The pattern of a strict triangle, by rows.
-pub(super) struct Triangle {
+pub(super) struct TrianglePattern {
     pub starts: Vec<u32>,
     pub columns: Vec<u32>,
 }
 
-impl Triangle {
+impl TrianglePattern {
     #[inline(always)]
     pub fn range(&self, row: usize) -> Range<usize> {
         self.starts[row] as usize..self.starts[row + 1] as usize
     }
 
-    /// The place of an entry that is in a sorted row, or of the first one after it.
+    /// The position of an entry that is in a sorted row, or of the first one after it.
     #[inline(always)]
     pub fn find(&self, row: u32, column: u32) -> usize {
         let range = self.range(row as usize);
@@ -61,11 +61,11 @@ pub(super) struct Blocks {
     /// The rows in a block.
     pub side: usize,
     /// L, whose rows are sorted.
-    pub lower: Triangle,
+    pub lower: TrianglePattern,
     /// Where each row of L enters its diagonal block.
     pub splits: Vec<u32>,
     /// Lᴴ.
-    pub upper: Triangle,
+    pub upper: TrianglePattern,
     /// A task for each block.
     pub factor_dag: Dag,
     /// The same tasks going forward, and then going backward.
@@ -75,33 +75,33 @@ pub(super) struct Blocks {
 impl Blocks {
     pub fn new(fill: Fill, worker: &Worker) -> Result<Self> {
         let n = fill.permutation.len();
-        let (mut fronts, mut entries) = (memory::zeroed::<u32>(n)?, n);
-        for step in 0..n {
-            let next = fronts[step] + 1;
-            for &row in fill.column(step) {
-                fronts[row as usize] = fronts[row as usize].max(next);
+        let (mut levels, mut entries) = (memory::zeroed::<u32>(n)?, n);
+        for index in 0..n {
+            let next = levels[index] + 1;
+            for &row in fill.column(index) {
+                levels[row as usize] = levels[row as usize].max(next);
             }
-            entries += fill.column(step).len();
+            entries += fill.column(index).len();
         }
         let side = BLOCK_ENTRIES.div_ceil(entries.max(1).div_ceil(n.max(1)));
-        // As many stretches as blocks in each make the pipeline as wide as it can be.
-        let stretch = side * n.div_ceil(side).isqrt().max(1);
-        let mut steps = memory::collect(0..n as u32)?;
+        // As many segments as blocks in each make the pipeline as wide as it can be.
+        let segment = side * n.div_ceil(side).isqrt().max(1);
+        let mut permuted = memory::collect(0..n as u32)?;
         worker
-            .map(steps.chunks_mut(stretch).collect(), |steps, _| {
-                let key = |&step: &u32| u64::from(fronts[step as usize]) << 32 | u64::from(step);
-                let mut keys = memory::collect(steps.iter().map(key))?;
+            .map(permuted.chunks_mut(segment).collect(), |permuted, _| {
+                let key = |&index: &u32| u64::from(levels[index as usize]) << 32 | u64::from(index);
+                let mut keys = memory::collect(permuted.iter().map(key))?;
                 keys.sort_unstable();
-                steps.iter_mut().zip(keys).for_each(|(step, key)| *step = key as u32);
+                permuted.iter_mut().zip(keys).for_each(|(index, key)| *index = key as u32);
                 Ok(())
             })
             .into_iter()
             .collect::<Result<()>>()?;
 
-        let (mut places, mut starts) = (fronts, memory::zeroed::<u32>(n + 1)?);
-        for (place, &step) in steps.iter().enumerate() {
-            places[step as usize] = place as u32;
-            starts[place + 1] = starts[place] + fill.column(step as usize).len() as u32;
+        let (mut renumbered, mut starts) = (levels, memory::zeroed::<u32>(n + 1)?);
+        for (position, &index) in permuted.iter().enumerate() {
+            renumbered[index as usize] = position as u32;
+            starts[position + 1] = starts[position] + fill.column(index as usize).len() as u32;
         }
         let mut columns = memory::zeroed(entries - n)?;
         let shared = Shared::new(&mut columns);
@@ -112,27 +112,28 @@ impl Blocks {
             // SAFETY: each piece has rows of its own.
             let own = unsafe { shared.write(start, end - start) };
             let mut later = vec![false; n.div_ceil(side)];
-            let given = steps[rows(block)].iter().flat_map(|&step| fill.column(step as usize));
-            for (column, &step) in own.iter_mut().zip(given) {
-                *column = places[step as usize];
+            let given = permuted[rows(block)].iter().flat_map(|&index| fill.column(index as usize));
+            for (column, &index) in own.iter_mut().zip(given) {
+                *column = renumbered[index as usize];
                 later[(*column / side as u32) as usize] = true;
             }
             let later = (block + 1..later.len()).filter(|&other| later[other]);
             (end - start + rows(block).len(), later.collect::<Vec<_>>())
         });
-        let upper = Triangle { starts, columns };
+        let upper = TrianglePattern { starts, columns };
 
         let (lower, numbering) = worker.join(
             |_| upper.transposed(),
             |_| -> Result<_> {
                 let (given_order, given_position) =
                     (fill.permutation.order(), fill.permutation.position());
-                let order = memory::collect(steps.iter().map(|&step| given_order[step as usize]))?;
-                let position = given_position.iter().map(|&step| places[step as usize]);
+                let order =
+                    memory::collect(permuted.iter().map(|&index| given_order[index as usize]))?;
+                let position = given_position.iter().map(|&index| renumbered[index as usize]);
                 Ok((order, memory::collect(position)?))
             },
         );
-        let (lower, (order, position), mut splits) = (lower?, numbering?, steps);
+        let (lower, (order, position), mut splits) = (lower?, numbering?, permuted);
         worker.map(splits.chunks_mut(side).enumerate().collect(), |(block, splits), _| {
             for (split, row) in splits.iter_mut().zip(rows(block)) {
                 *split = lower.find(row as u32, (block * side) as u32) as u32;

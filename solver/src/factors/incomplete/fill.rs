@@ -18,14 +18,14 @@ const PIECE: usize = 1 << 13;
 /// A piece adds its entries to the common count whenever it has so many more.
 const COUNTED_EVERY: usize = 1 << 16;
 
-/// How much the factor may take.
+/// The bytes that the factor may take, and those of one entry.
 #[derive(Clone, Copy)]
-pub(super) struct Room {
-    pub limit: u64,
+pub(super) struct MemoryLimit {
+    pub bytes: u64,
     pub entry_bytes: u64,
 }
 
-/// An order of elimination, and the rows under the diagonal in each column, as steps of that order.
+/// An order of elimination, and the rows under the diagonal in each column, as permuted indices.
 pub(super) struct Fill {
     pub ordering: &'static str,
     pub permutation: Permutation,
@@ -37,7 +37,7 @@ impl Fill {
         graph: &Graph,
         method: Method,
         level: usize,
-        room: Room,
+        limit: MemoryLimit,
         executor: &Executor,
         worker: &Worker,
     ) -> Result<Self> {
@@ -59,9 +59,9 @@ impl Fill {
         let count = |more: usize| {
             let entries = total.fetch_add(more as u64, Relaxed) + more as u64;
             // The search stops here, so this is only how far it got.
-            let needed = entries.saturating_mul(room.entry_bytes);
-            if needed > room.limit {
-                return Err(Error::FactorTooLarge { needed, limit: room.limit });
+            let needed = entries.saturating_mul(limit.entry_bytes);
+            if needed > limit.bytes {
+                return Err(Error::FactorTooLarge { needed, limit: limit.bytes });
             }
             Error::check_limit("entries of an incomplete factor", entries, MAX_ENTRIES)
         };
@@ -75,8 +75,8 @@ impl Fill {
                 (vec![0], Vec::new(), Vec::new(), 0);
             count(0)?;
             progress.check()?;
-            for step in first..n.min(first + PIECE) {
-                search(graph, &permutation, step, level, &mut marks, &mut queue, &mut rows)?;
+            for column in first..n.min(first + PIECE) {
+                search(graph, &permutation, column, level, &mut marks, &mut queue, &mut rows)?;
                 memory::push(&mut starts, rows.len())?;
                 if rows.len() - counted >= COUNTED_EVERY {
                     progress.check()?;
@@ -98,23 +98,23 @@ impl Fill {
     }
 
     #[inline]
-    pub fn column(&self, step: usize) -> &[u32] {
-        self.pieces[step / PIECE].list(step % PIECE)
+    pub fn column(&self, column: usize) -> &[u32] {
+        self.pieces[column / PIECE].list(column % PIECE)
     }
 }
 
-/// Appends the rows of one column. A vertex that this search has met has the mark `step + 1`.
+/// Appends the rows of one column. A vertex that this search has met has the mark `column + 1`.
 fn search(
     graph: &Graph,
     permutation: &Permutation,
-    step: usize,
+    column: usize,
     level: usize,
     marks: &mut [u32],
     queue: &mut Vec<u32>,
     rows: &mut Vec<u32>,
 ) -> Result<()> {
     let (root, mark, position) =
-        (permutation.order()[step], step as u32 + 1, permutation.position());
+        (permutation.order()[column], column as u32 + 1, permutation.position());
     marks[root as usize] = mark;
     queue.clear();
     queue.push(root);
@@ -127,7 +127,7 @@ fn search(
             for &vertex in neighbours {
                 if std::mem::replace(&mut marks[vertex as usize], mark) == mark {
                     continue;
-                } else if position[vertex as usize] as usize > step {
+                } else if position[vertex as usize] as usize > column {
                     rows.push(position[vertex as usize]);
                 } else if depth < level {
                     queue.push(vertex);

@@ -11,7 +11,6 @@ mod blocks;
 mod fill;
 mod sweeps;
 
-use std::fmt;
 use std::sync::{Mutex, PoisonError};
 
 use cholla_kernels::masked;
@@ -20,6 +19,7 @@ use cholla_support::{Buffer, Shared, memory};
 
 use crate::accuracy::{SolveInPlace, refinement_methods, solve_methods};
 use crate::factor::solve::Pool;
+use crate::factors::debug_summary;
 use crate::matrix::AnalysedPattern;
 use crate::{
     AnalysisBuilder, AsMatrix, Error, Executor, MatrixRef, Phase, Real, Result, Scalar,
@@ -30,7 +30,7 @@ use blocks::Blocks;
 /// The first shift to try. Each later one is twice the one before.
 const FIRST_SHIFT: f64 = 0.001;
 
-/// Below so many entries a factorization takes under a millisecond, and nothing wakes a thread.
+/// Below this many entries a factorization takes under a millisecond, and nothing wakes a thread.
 const LEAST_SHARED: usize = 50_000;
 
 /// The scalars that a team's piece clears: a huge page of `f64`.
@@ -66,8 +66,8 @@ impl IncompleteCholeskyBuilder {
     ) -> Result<IncompleteCholesky<T>> {
         let (executor, matrix) = (self.analysis.chosen_executor(), matrix.as_matrix());
         // An entry is stored with its column in the rows of L, and again in those of Lᴴ.
-        let room = fill::Room {
-            limit: self.analysis.chosen_memory_limit(),
+        let limit = fill::MemoryLimit {
+            bytes: self.analysis.chosen_memory_limit(),
             entry_bytes: 2 * (size_of::<T>() + size_of::<u32>()) as u64,
         };
         let serial = matrix.values().len() < LEAST_SHARED;
@@ -82,7 +82,7 @@ impl IncompleteCholeskyBuilder {
                     &pattern.graph(worker)?,
                     method,
                     self.fill_level,
-                    room,
+                    limit,
                     &executor,
                     worker,
                 )?;
@@ -182,7 +182,7 @@ impl<T: Scalar> IncompleteCholesky<T> {
         Ok(())
     }
 
-    /// Lays A + shift·diag(A) on the pattern.
+    /// Assembles A + shift·diag(A) in the pattern of L.
     fn assemble(&mut self, a: &[T], shift: f64, worker: &Worker) -> Result<()> {
         let (blocks, pattern) = (&self.blocks, &self.pattern);
         let pieces = self.lower.chunks_mut(CLEARED).chain(self.diagonal.chunks_mut(CLEARED));
@@ -201,12 +201,12 @@ impl<T: Scalar> IncompleteCholesky<T> {
                 entry.set(entry.get() + value);
             });
         });
-        for (row, &step) in blocks.position.iter().enumerate() {
-            let pivot = self.diagonal[step as usize].re().to_f64();
+        for (row, &permuted) in blocks.position.iter().enumerate() {
+            let pivot = self.diagonal[permuted as usize].re().to_f64();
             if pivot <= 0.0 {
                 return Err(Error::NotPositiveDefinite { row, pivot });
             }
-            self.diagonal[step as usize] = T::from_f64(pivot * (1.0 + shift));
+            self.diagonal[permuted as usize] = T::from_f64(pivot * (1.0 + shift));
         }
         Ok(())
     }
@@ -221,22 +221,22 @@ impl<T: Scalar> IncompleteCholesky<T> {
     fn eliminate(&mut self, progress: ProgressCounter) -> Result<(), Error> {
         let (blocks, executor, options) =
             (&self.blocks, self.executor.inner(), RunOptions { progress, ..self.options() });
-        let spreads =
+        let workspaces =
             memory::collect((0..executor.threads()).map(|_| Mutex::new(Buffer::default())))?;
         let (lower, diagonal) = (Shared::new(&mut self.lower), Shared::new(&mut self.diagonal));
         let stopped: Result<(), Stopped<Error>> =
             executor.run(&blocks.factor_dag, options, |block, worker| {
-                let mut spread =
-                    spreads[worker.index()].lock().unwrap_or_else(PoisonError::into_inner);
-                spread.grow(blocks.order.len())?;
+                let mut workspace =
+                    workspaces[worker.index()].lock().unwrap_or_else(PoisonError::into_inner);
+                workspace.grow(blocks.order.len())?;
                 // SAFETY: see "Who owns what".
                 let (values, diagonal) = unsafe { (lower.cells(), diagonal.cells()) };
                 let (starts, columns) = (&blocks.lower.starts[..], &blocks.lower.columns[..]);
                 let factor =
                     masked::Factor { starts, splits: &blocks.splits, columns, values, diagonal };
-                factor.block_row(blocks.rows(block), blocks.side, &mut spread).map_err(
-                    |(step, pivot)| Error::NotPositiveDefinite {
-                        row: blocks.order[step] as usize,
+                factor.block_row(blocks.rows(block), blocks.side, &mut workspace).map_err(
+                    |(permuted, pivot)| Error::NotPositiveDefinite {
+                        row: blocks.order[permuted] as usize,
                         pivot: pivot.to_f64(),
                     },
                 )
@@ -300,10 +300,4 @@ impl<T: Scalar> IncompleteCholesky<T> {
     }
 }
 
-impl<T: Scalar> fmt::Debug for IncompleteCholesky<T> {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut fields = formatter.debug_struct("IncompleteCholesky");
-        fields.field("order", &self.order()).field("nnz_l", &self.nnz_l());
-        fields.field("shift", &self.shift).finish_non_exhaustive()
-    }
-}
+debug_summary!(IncompleteCholesky<T: Scalar>, |own| order: own.order(), nnz_l: own.nnz_l(), shift: own.shift);

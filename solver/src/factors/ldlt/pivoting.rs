@@ -1,6 +1,5 @@
 //! Static pivoting: which pivots of an LDLᴴ are replaced, and by what.
 
-use std::fmt;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, OnceLock, PoisonError};
@@ -8,6 +7,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use cholla_support::memory;
 
 use super::{LdltBuilder, Sign};
+use crate::factors::debug_summary;
 use crate::matrix::AnalysedPattern;
 use crate::{Analysis, Error, Real, Result, Scalar};
 
@@ -18,7 +18,7 @@ pub(crate) struct Pivoting {
     pub replacement: f64,
     /// Whether each row's pivot was replaced.
     pub is_replaced: Vec<AtomicBool>,
-    /// Room for the rows' scales. Its pages stay untouched unless a pivot needs them.
+    /// Workspace for the scales of the rows. Its pages stay untouched unless a pivot needs them.
     scales: Vec<f64>,
 }
 
@@ -59,14 +59,14 @@ impl Pivoting {
         let Self { signs, threshold, replacement, is_replaced, scales } = self;
         let (signs, is_replaced) = (signs.as_deref(), &*is_replaced);
         let (threshold, replacement) = (*threshold, *replacement);
-        let (room, scales) = (Mutex::new(&mut scales[..]), OnceLock::new());
+        let (workspace, scales) = (Mutex::new(&mut scales[..]), OnceLock::new());
         let rows = analysis.plan().permutation.order();
         move |column, pivot, entry| {
             let row = rows[column] as usize;
             let scale = || {
                 scales.get_or_init(|| {
-                    let mut room = room.lock().unwrap_or_else(PoisonError::into_inner);
-                    row_scales(analysis.pattern(), values, std::mem::take(&mut *room)).1
+                    let mut workspace = workspace.lock().unwrap_or_else(PoisonError::into_inner);
+                    row_scales(analysis.pattern(), values, std::mem::take(&mut *workspace)).1
                 })[row]
             };
             let shift = shifts.map_or(0.0, |shifts| shifts[row].to_f64());
@@ -94,14 +94,14 @@ impl Pivoting {
 
 /// The diagonal, and the size that each row's pivot would naturally have (see [`LdltBuilder::pivot_threshold`]), with the
 /// sign that would make the matrix quasi-definite: that of its diagonal entry, or else the opposite
-/// of its strongest neighbour's. An empty row has 1. `room` has two numbers for each row.
+/// of its strongest neighbour's. An empty row has 1. `workspace` has two numbers for each row.
 pub(super) fn row_scales<'a, T: Scalar>(
     pattern: &AnalysedPattern,
     values: &[T],
-    room: &'a mut [f64],
+    workspace: &'a mut [f64],
 ) -> (&'a [f64], &'a [f64]) {
     let order = pattern.order();
-    let (diagonal, scales) = room.split_at_mut(order);
+    let (diagonal, scales) = workspace.split_at_mut(order);
     pattern.diagonal(values, diagonal);
     scales.copy_from_slice(diagonal);
     pattern.for_each_used_entry(0..order, |position, row, column| {
@@ -118,10 +118,4 @@ pub(super) fn row_scales<'a, T: Scalar>(
     (diagonal, scales)
 }
 
-impl fmt::Debug for Pivoting {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut fields = formatter.debug_struct("Pivoting");
-        fields.field("threshold", &self.threshold).field("replacement", &self.replacement);
-        fields.field("replaced", &self.replaced().count()).finish_non_exhaustive()
-    }
-}
+debug_summary!(Pivoting, |own| threshold: own.threshold, replacement: own.replacement, replaced: own.replaced().count());

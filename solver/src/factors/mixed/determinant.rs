@@ -1,6 +1,6 @@
 //! The determinant from a factor in single precision, where that is accurate.
 //!
-//! No refinement mends a determinant. Rounding errors E change its logarithm by about the trace of
+//! Refinement cannot correct a determinant. Rounding errors E change its logarithm by about the trace of
 //! A⁻¹·E, which is up to the unit roundoff times the trace of the inverse of A scaled to a unit
 //! diagonal. A few random vectors estimate that trace (Hutchinson, Commun. Stat. Simul. Comput. 19, 1990).
 //! The root of each pivot and its reciprocal add up to four more roundings for each row.
@@ -21,7 +21,7 @@ const TOLERANCES: [f64; 2] = [1e-2, 1e-6];
 
 impl<T: DoubleScalar> MixedCholesky<T> {
     /// The natural logarithm of the determinant of A. Where the present factor does not
-    /// [give it](Self::log_det_if_known), this makes one in double precision for the moment.
+    /// [give it](Self::log_det_if_known), this makes one in double precision temporarily.
     pub fn log_det(&self) -> Result<f64> {
         if let Some(known) = self.log_det_if_known()? {
             return Ok(known);

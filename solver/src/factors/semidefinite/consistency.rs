@@ -47,7 +47,7 @@ impl<T: Scalar> SemidefiniteCholesky<T> {
             let allowed = rounding(&|row| 1.0 / weights[row]);
             for &row in fixed.iter().filter(|&&row| modulus(r[row]) > allowed * weights[row]) {
                 let own = |index: usize| (0, if fixed[index] == row { T::ONE } else { T::ZERO });
-                let z = self.pinned.null_vectors(&self.factor, 1, &own)?.into_vec();
+                let z = self.fixed.null_vectors(&self.factor, 1, &own)?.into_vec();
                 if modulus(r[row]) > rounding(&|row| modulus(z[row])) {
                     return Err(Error::Inconsistent { row, column, residual: modulus(r[row]) });
                 }

@@ -6,11 +6,11 @@
 //! forward substitution with a few random vectors estimates it for every column at once.
 //!
 //! A fixed threshold makes a first guess, and the matrix is factored again until every pivot agrees
-//! with its bound. That of a column depends only on its descendants, so they settle from the leaves
+//! with its bound. That of a column depends only on its descendants, so they converge from the leaves
 //! up: nearly always in one to three factorizations, however many there are.
 //!
-//! A row where z is tiny is a poor support, and leaves the other rows nearly singular. The row of
-//! the largest entry of z is then pinned in its place, as a rank-revealing factorization would.
+//! Fixing an unknown in which z is tiny leaves the other rows nearly singular. The unknown with the
+//! largest entry of z is then fixed instead, as in a rank-revealing factorization.
 
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
@@ -21,15 +21,15 @@ use cholla_scheduler::RunOptions;
 use cholla_support::memory;
 
 use super::SemidefiniteCholeskyBuilder;
-use super::null_space::{PinnedColumns, WIDE_MARGIN, trees};
+use super::null_space::{FixedColumns, WIDE_MARGIN, trees};
 use crate::factor::singularity::noise_roots;
 use crate::factor::sweeps::Sweeps;
 use crate::factor::{Factor, rounding_level};
 use crate::plan::Panels;
 use crate::{DenseMut, Error, Real, Result, Scalar};
 
-/// A rotation about a pinned node moves distant nodes by a long lever, which magnifies the rounding
-/// in that node's pivot. The first guess is the threshold of a matrix with so many times the rows.
+/// A rotation about a fixed node moves distant nodes by a long lever, which magnifies the rounding
+/// in that node's pivot. The first guess is the threshold of a matrix with this many times the rows.
 const LEVER: usize = 64;
 
 /// The random vectors of one substitution, and the substitutions. Sixteen vectors give less than a
@@ -37,7 +37,7 @@ const LEVER: usize = 64;
 const VECTORS: usize = 8;
 const PASSES: usize = 2;
 
-/// A positive pivot is null up to so many times its bound, or the second figure if the first guess
+/// A positive pivot is null up to this many times its bound, or the second figure if the first guess
 /// agrees.
 const MARGINS: [f64; 2] = [2.0, 8.0];
 
@@ -47,12 +47,12 @@ const MARGINS: [f64; 2] = [2.0, 8.0];
 const LAST_MARGIN: f64 = 64.0;
 const GAP: f64 = 1e3;
 
-/// A pinned row is replaced where the squares of z, in the scaling of the diagonal, average so many
+/// A fixed row is replaced where the squares of z, in the scaling of the diagonal, average so many
 /// times that of its own entry, for the solutions lose about as many digits. In a mesh the levers alone
 /// give about the number of rows, so the limit is a hundred times that, between these figures.
-const POOR_SUPPORT: [f64; 2] = [1e4, 1e6];
+const POOR_CHOICE: [f64; 2] = [1e4, 1e6];
 
-/// The most factorizations that replace pinned rows, and the most in all. Meshes need a few, but
+/// The most factorizations that replace fixed rows, and the most in all. Meshes need a few, but
 /// a random matrix with dozens of null vectors that overlap may need dozens.
 const MOST_REPLACING: usize = 96;
 const MOST_FACTORIZATIONS: usize = 128;
@@ -63,17 +63,17 @@ enum Choice {
     Free,
     /// The pivot was found to be null.
     Null,
-    /// The row is pinned in place of another, whatever its pivot.
-    Support,
+    /// The unknown is fixed instead of another, whatever its pivot.
+    Substitute,
 }
 
-/// Factors. A threshold that is given is final.
+/// Factors. If the options give a threshold, it alone decides which pivots are null.
 pub(super) fn compute<T: Scalar>(
     factor: &mut Factor<T>,
     values: &[T],
     options: &SemidefiniteCholeskyBuilder,
-) -> Result<PinnedColumns<T>> {
-    let (given, replaces) = (options.threshold, !options.pins_only_null_pivots);
+) -> Result<FixedColumns<T>> {
+    let (given, replaces) = (options.threshold, !options.fixes_only_null_pivots);
     factor.analysis.pattern().check_length(values)?;
     let mut search = Search::new(factor, values)?;
     let mut settle = || {
@@ -88,9 +88,9 @@ pub(super) fn compute<T: Scalar>(
         let ratios = factor.diagonal()?.enumerate().filter(|(_, root)| root.is_infinite());
         let deficit = ratios.map(|(column, _)| -search.ratio(column)).fold(0.0, f64::max);
         let (roots, threshold) = (std::mem::take(&mut search.roots), given.unwrap_or(deficit));
-        let pinned = PinnedColumns::new(factor, values, roots, threshold, search.longest)?;
-        pinned.check_semidefinite(factor, &search.firsts)?;
-        Ok(pinned)
+        let fixed = FixedColumns::new(factor, values, roots, threshold, search.longest)?;
+        fixed.check_semidefinite(factor, &search.firsts)?;
+        Ok(fixed)
     };
     settle().inspect_err(|_| factor.weakest = None)
 }
@@ -99,7 +99,7 @@ pub(super) fn compute<T: Scalar>(
 struct Search<T> {
     /// The threshold of the first factorization.
     guess: f64,
-    /// The greatest sum of the squares of a null vector, over that of its pinned entry, in the scaling of N.
+    /// The greatest sum of the squares of a null vector, over that of its fixed entry, in the scaling of N.
     longest: f64,
     /// By rows, the diagonal of A and the square roots of that of N.
     diagonal: Vec<T>,
@@ -131,8 +131,8 @@ impl<T: Scalar> Search<T> {
         f32::from_bits(self.ratios[column].load(Relaxed)).into()
     }
 
-    /// Pins the chosen columns and the pivots under `threshold`. Unless that `is_final`, it pins
-    /// negative pivots too, for `revise` to judge.
+    /// Fixes the chosen unknowns, and those whose pivots are under `threshold`. Unless that threshold
+    /// `is_final`, it also fixes those with negative pivots, which `revise` then tests.
     fn factor(
         &self,
         factor: &mut Factor<T>,
@@ -148,24 +148,29 @@ impl<T: Scalar> Search<T> {
                 return None;
             }
             self.ratios[column].store((ratio as f32).to_bits(), Relaxed);
-            let is_pinned = is_null || self.choices[column] != Choice::Free;
-            Some(if is_pinned { T::Real::ZERO } else { T::Real::ONE / pivot.sqrt() })
+            let is_fixed = is_null || self.choices[column] != Choice::Free;
+            Some(if is_fixed { T::Real::ZERO } else { T::Real::ONE / pivot.sqrt() })
         };
         factor.compute(values, Some(&rule), RunOptions::default())
     }
 
-    /// Holds each pivot against its bound, and tells whether the factor can stay as it is.
+    /// Compares each pivot with its bound, and tells whether the factor can stay as it is.
     fn revise(&mut self, factor: &mut Factor<T>, may_replace: bool) -> Result<bool> {
-        let mut is_pinned = memory::with_capacity(self.roots.len())?;
-        is_pinned.extend(factor.diagonal()?.map(f64::is_infinite));
-        // With √nⱼⱼ on the diagonal of a pinned column, a substitution gives its bound over nⱼⱼ.
-        self.set_pinned_diagonal(factor, &is_pinned, |root| root.recip());
-        let verdict = self.judge(factor, &is_pinned, may_replace);
-        self.set_pinned_diagonal(factor, &is_pinned, |_| 0.0);
-        verdict
+        let mut is_fixed = memory::with_capacity(self.roots.len())?;
+        is_fixed.extend(factor.diagonal()?.map(f64::is_infinite));
+        // With √nⱼⱼ on the diagonal of a fixed column, a substitution gives its bound over nⱼⱼ.
+        self.set_fixed_diagonal(factor, &is_fixed, |root| root.recip());
+        let is_final = self.classify_pivots(factor, &is_fixed, may_replace);
+        self.set_fixed_diagonal(factor, &is_fixed, |_| 0.0);
+        is_final
     }
 
-    fn judge(&mut self, factor: &Factor<T>, is_pinned: &[bool], may_replace: bool) -> Result<bool> {
+    fn classify_pivots(
+        &mut self,
+        factor: &Factor<T>,
+        is_fixed: &[bool],
+        may_replace: bool,
+    ) -> Result<bool> {
         let (rows, squares) = (factor.analysis.plan().permutation.order(), self.sample(factor)?);
         let most_squares = T::Real::EPSILON.to_f64().powf(-0.625);
         let (mut is_settled, mut poor) = (true, Vec::<(usize, f64)>::new());
@@ -182,12 +187,12 @@ impl<T: Scalar> Search<T> {
             }
             let (entry, root) =
                 (self.diagonal[row as usize].re().to_f64(), self.roots[row as usize]);
-            if self.choices[column] == Choice::Support || root == 0.0 {
+            if self.choices[column] == Choice::Substitute || root == 0.0 {
                 continue;
             }
             // All three are relative to the diagonal entry.
             let (pivot, own) = (self.ratio(column), (root / entry.sqrt()).powi(2));
-            let bound = own.max(squares[column] * if is_pinned[column] { own } else { pivot });
+            let bound = own.max(squares[column] * if is_fixed[column] { own } else { pivot });
             if is_settled && -pivot > (WIDE_MARGIN * bound).max(self.guess) {
                 return Err(Error::NotPositiveDefinite { row: row as usize, pivot: pivot * entry });
             }
@@ -200,12 +205,12 @@ impl<T: Scalar> Search<T> {
                 least_used = least_used.min(pivot / bound);
             }
             self.choices[column] = if is_null { Choice::Null } else { Choice::Free };
-            is_settled &= is_null == is_pinned[column];
+            is_settled &= is_null == is_fixed[column];
             self.longest = self.longest.max(if is_null { bound / own } else { 0.0 });
 
             let first = self.firsts[column] as usize;
             let count = (column + 1 - first) as f64;
-            let average = (100.0 * count).clamp(POOR_SUPPORT[0], POOR_SUPPORT[1]);
+            let average = (100.0 * count).clamp(POOR_CHOICE[0], POOR_CHOICE[1]);
             let is_poor = bound / own > most_squares.min(average * count);
             if is_null && is_poor && may_replace {
                 // Subtrees that do not overlap can share one substitution. Of others the poorest goes first.
@@ -243,7 +248,7 @@ impl<T: Scalar> Search<T> {
         Ok(squares)
     }
 
-    /// Pins the largest entry of each of these columns' null vectors, where that is much larger than
+    /// Fixes the unknown with the largest entry of each of these columns' null vectors, where that is much larger than
     /// its own. Tells whether there was any.
     fn replace(&mut self, factor: &Factor<T>, poor: &[(usize, f64)]) -> Result<bool> {
         if poor.is_empty() {
@@ -261,17 +266,17 @@ impl<T: Scalar> Search<T> {
             let subtree = (self.firsts[column] as usize..column).filter(|&at| size(at).is_finite());
             let largest = subtree.max_by(|&a, &b| size(a).total_cmp(&size(b)));
             if let Some(largest) = largest.filter(|&largest| size(largest) > 16.0 * size(column)) {
-                (self.choices[column], self.choices[largest]) = (Choice::Free, Choice::Support);
+                (self.choices[column], self.choices[largest]) = (Choice::Free, Choice::Substitute);
                 any = true;
             }
         }
         Ok(any)
     }
 
-    /// Stores a function of its root of N as the reciprocal diagonal entry of each pinned column.
-    fn set_pinned_diagonal(&self, factor: &mut Factor<T>, is_pinned: &[bool], of: fn(f64) -> f64) {
+    /// Stores a function of its root of N as the reciprocal diagonal entry of each fixed column.
+    fn set_fixed_diagonal(&self, factor: &mut Factor<T>, is_fixed: &[bool], of: fn(f64) -> f64) {
         let (plan, storage) = (factor.analysis.plan(), &mut factor.storage);
-        for column in (0..is_pinned.len()).filter(|&column| is_pinned[column]) {
+        for column in (0..is_fixed.len()).filter(|&column| is_fixed[column]) {
             let root = self.roots[plan.permutation.order()[column] as usize];
             if root > 0.0 {
                 *storage.reciprocal_diagonal(&plan.panels, column) = T::from_f64(of(root));

@@ -1,6 +1,6 @@
-//! The null vectors of a semidefinite factor, and the checks on the equations of its pinned rows.
+//! The null vectors of a semidefinite factor, and the checks on the equations of its fixed unknowns.
 //!
-//! Let p stand for the pinned rows and r for the others. A null vector has any z_p, and
+//! Let p stand for the rows of the fixed unknowns (the *fixed rows*) and r for the others. A null vector has any z_p, and
 //! z_r = −A_rr⁻¹·A_rp·z_p, which takes one solve.
 
 use std::ops::Range;
@@ -15,7 +15,7 @@ use crate::factor::singularity::relative_noise;
 use crate::factor::sweeps::Sweeps;
 use crate::{Complex64, DenseMatrix, DenseRef, Error, Result, Scalar};
 
-/// Where the only other choice is an error, so many times the bound on rounding may still be rounding.
+/// Before it returns an error, a test allows this multiple of the bound on rounding errors.
 pub(super) const WIDE_MARGIN: f64 = 256.0;
 
 /// The columns of each tree of the forest, from the last. `firsts` has the first column of each
@@ -25,23 +25,23 @@ pub(super) fn trees(firsts: &[u32]) -> impl Iterator<Item = Range<usize>> {
     std::iter::successors(before(firsts.len()), move |tree| before(tree.start))
 }
 
-/// The columns of A whose rows are pinned.
+/// The columns of A that belong to the fixed unknowns.
 #[derive(Debug)]
-pub(super) struct PinnedColumns<T> {
+pub(super) struct FixedColumns<T> {
     /// Ascending.
     pub rows: Vec<usize>,
     /// The summands of their entries: the row, the column as an index into `rows`, and the value.
     entries: Vec<(u32, u32, T)>,
-    /// For every row, the square root of its entry of N over the least that this can be, which is
-    /// about the square root of its diagonal entry.
+    /// For every row, the square root of its entry of the rounding bound N, divided by the least relative
+    /// rounding error. That is about the square root of its diagonal entry.
     pub weights: Vec<f64>,
     /// With those weights, yᴴ·A·z may differ from zero by this times ‖y‖·‖z‖ if y is a null vector.
     tolerance: f64,
-    /// With those weights, about the greatest length of a null vector whose pinned entry is one.
+    /// With those weights, about the greatest length of a null vector whose fixed entry is one.
     reach: f64,
 }
 
-impl<T> Default for PinnedColumns<T> {
+impl<T> Default for FixedColumns<T> {
     fn default() -> Self {
         Self {
             rows: Vec::new(),
@@ -53,9 +53,9 @@ impl<T> Default for PinnedColumns<T> {
     }
 }
 
-impl<T: Scalar> PinnedColumns<T> {
-    /// Those of the matrix just factored. `roots` are those of N, a pivot was null up to `threshold`
-    /// in any case, and `longest` is the square of the greatest length that a null vector was found to have.
+impl<T: Scalar> FixedColumns<T> {
+    /// Takes them from the matrix just factored. `roots` are the square roots of the diagonal of N. Every
+    /// pivot up to `threshold` was taken as null. `longest` is the greatest squared length of a null vector.
     pub fn new(
         factor: &Factor<T>,
         values: &[T],
@@ -63,28 +63,28 @@ impl<T: Scalar> PinnedColumns<T> {
         threshold: f64,
         longest: f64,
     ) -> Result<Self> {
-        let (mut pinned, pattern) = (Self::default(), factor.analysis.pattern());
+        let (mut fixed, pattern) = (Self::default(), factor.analysis.pattern());
         for (entry, &row) in factor.diagonal()?.zip(factor.analysis.plan().permutation.order()) {
             if entry.is_infinite() {
-                memory::push(&mut pinned.rows, row as usize)?;
+                memory::push(&mut fixed.rows, row as usize)?;
             }
         }
-        if pinned.rows.is_empty() {
-            return Ok(pinned);
+        if fixed.rows.is_empty() {
+            return Ok(fixed);
         }
-        pinned.rows.sort_unstable();
+        fixed.rows.sort_unstable();
         let least = relative_noise::<T>(0.0);
         roots.iter_mut().for_each(|root| *root /= least.sqrt());
-        pinned.weights = roots;
-        pinned.tolerance = WIDE_MARGIN * least + 16.0 * threshold;
-        pinned.reach = longest.max(pattern.order() as f64).sqrt();
+        fixed.weights = roots;
+        fixed.tolerance = WIDE_MARGIN * least + 16.0 * threshold;
+        fixed.reach = longest.max(pattern.order() as f64).sqrt();
         let mut index_of = memory::filled(pattern.order(), NONE)?;
-        pinned.rows.iter().enumerate().for_each(|(index, &row)| index_of[row] = index as u32);
+        fixed.rows.iter().enumerate().for_each(|(index, &row)| index_of[row] = index as u32);
         let mut result = Ok(());
         let mut add = |row: u32, column: u32, value: T| {
             let index = index_of[column as usize];
             if index != NONE && value != T::ZERO && result.is_ok() {
-                result = memory::push(&mut pinned.entries, (row, index, value));
+                result = memory::push(&mut fixed.entries, (row, index, value));
             }
         };
         pattern.for_each_used_entry(0..pattern.order(), |position, row, column| {
@@ -93,10 +93,10 @@ impl<T: Scalar> PinnedColumns<T> {
                 add(column, row, values[position as usize].conj());
             }
         });
-        Ok(result.map(|()| pinned)?)
+        Ok(result.map(|()| fixed)?)
     }
 
-    /// Null vectors. `setting` gives, for each pinned row in turn, the one vector in which it is not
+    /// Null vectors. `setting` gives, for each fixed row in turn, the one vector in which it is not
     /// zero, and its value there.
     pub fn null_vectors(
         &self,
@@ -117,15 +117,15 @@ impl<T: Scalar> PinnedColumns<T> {
         Ok(z)
     }
 
-    /// Refuses a matrix such as [0 1; 1 0], whose pinned rows do not follow from the others.
+    /// Refuses a matrix such as [0 1; 1 0], whose fixed rows do not depend linearly on the others.
     ///
-    /// For a null vector z, the pinned rows of A·z are S·z_p, where S is the Schur complement on those
+    /// For a null vector z, the fixed rows of A·z are S·z_p, where S is the Schur complement on those
     /// rows. One random z tries all of S at once. `firsts` has the first column of each column's subtree.
     pub fn check_semidefinite(&self, factor: &Factor<T>, firsts: &[u32]) -> Result<()> {
         if self.rows.is_empty() {
             return Ok(());
         }
-        // An entry beside a zero of the diagonal is never rounding, however small it is.
+        // An entry in a row with a zero diagonal is never a rounding error, however small it is.
         let mut rows = self.entries.iter().map(|&(_, index, _)| self.rows[index as usize]);
         if let Some(row) = rows.find(|&row| self.weights[row] == 0.0) {
             return Err(Error::NotSemidefinite { row });
@@ -153,7 +153,7 @@ impl<T: Scalar> PinnedColumns<T> {
         Ok(())
     }
 
-    /// Refuses a solution that misses the equation of a pinned row by more than rounding.
+    /// Refuses a solution that misses the equation of a fixed row by more than rounding.
     pub fn check_consistent(&self, b: DenseRef<T>, x: DenseRef<T>) -> Result<()> {
         for column in 0..if self.rows.is_empty() { 0 } else { b.columns() } {
             let (b, x) = (b.column(column)?, x.column(column)?);
@@ -162,7 +162,7 @@ impl<T: Scalar> PinnedColumns<T> {
             let length = unit * sizes().map(|size| (size / unit).powi(2)).sum::<f64>().sqrt();
             let largest = infinity_norm(&b);
             for (&row, product) in self.rows.iter().zip(self.rows_times(&x)?) {
-                // A row of zeros has no units, and is held against the rest of b.
+                // A row of zeros has no scale, so its residual is compared with the rest of b.
                 let weight = self.weights[row];
                 let size = if weight == 0.0 { largest } else { self.reach * length * weight };
                 let residual = (widen(b[row]) - product).norm();
@@ -174,7 +174,7 @@ impl<T: Scalar> PinnedColumns<T> {
         Ok(())
     }
 
-    /// The pinned rows of A·x.
+    /// The fixed rows of A·x.
     fn rows_times(&self, x: &[T]) -> Result<Vec<Complex64>> {
         let mut products = memory::filled(self.rows.len(), Complex64::ZERO)?;
         for &(row, index, entry) in &self.entries {

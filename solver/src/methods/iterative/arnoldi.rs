@@ -14,7 +14,7 @@ const UNBALANCED: f64 = 1e3;
 const ROUNDS: usize = 40;
 const PROBES: usize = 4;
 
-/// The least unit, beside the greatest. Its square is still in range.
+/// The least unit, relative to the greatest. Its square is still in range.
 const LEAST_UNIT: f64 = 1e-150;
 
 /// φₖ(t·J)·v from products with J alone. Their number grows with ‖t·J‖, so for a symmetric matrix
@@ -76,7 +76,7 @@ impl Arnoldi {
         if v.iter().all(|&entry| entry == 0.0) {
             return Ok(memory::zeroed(v.len())?);
         }
-        let (mut y, mut norm, mut share) = (memory::zeroed(v.len())?, 0.0f64, 0.0);
+        let (mut y, mut norm, mut fraction) = (memory::zeroed(v.len())?, 0.0f64, 0.0);
         let progress = iterate(&self.executor, v.len(), |space| {
             let units;
             (units, norm) = balance(space, j, time)?;
@@ -100,14 +100,14 @@ impl Arnoldi {
             }
             let progress =
                 arnoldi::apply::<Error>(space, &mut apply, &[(k, time)], &v, &mut y, limits)?;
-            share = space.norm(|row| y[row].abs()) / space.norm(|row| v[row].abs());
+            fraction = space.norm(|row| y[row].abs()) / space.norm(|row| v[row].abs());
             y.iter_mut().zip(&units).for_each(|(y, unit)| *y *= unit);
             Ok(progress)
         });
         // Rounding moves each rate of decay by ε·‖J‖, which matters unless all of v has decayed.
         let moved = f64::EPSILON * time * norm;
         let (progress, lost) =
-            (progress?, if moved < 1.0 { moved * share.min(1.0) } else { moved });
+            (progress?, if moved < 1.0 { moved * fraction.min(1.0) } else { moved });
         if lost > (100.0 * self.limits.tolerance).max(f64::EPSILON.sqrt()) {
             let message = format!(
                 "the Arnoldi iteration did not converge: ‖t·J‖ is about {:.0e}, so rounding hides the slow \

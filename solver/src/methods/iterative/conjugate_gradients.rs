@@ -68,7 +68,7 @@ impl ConjugateGradients {
     }
 
     /// It stops when the residual that it updates has ‖r‖₂ ≤ tolerance·‖b‖₂, and each equation holds to
-    /// that share of its own terms; by default 1e-10.
+    /// that fraction of its own terms; by default 1e-10.
     pub fn tolerance(mut self, tolerance: f64) -> Self {
         self.limits.tolerance = tolerance;
         self

@@ -1,7 +1,5 @@
 //! exp(−t·M⁻¹K)·V and its φ-functions, from one factor.
 
-use std::fmt;
-
 use cholla_krylov::exponential::{self, TIME_OVER_SHIFT};
 use cholla_krylov::{Limits, MagnitudeGroups, Space};
 use cholla_support::memory;
@@ -9,6 +7,7 @@ use cholla_support::memory;
 use super::mass::INDEFINITE;
 use super::pencil::{Matrices, Pencil};
 use super::{NO_WORK, Unfinished, check_limits, check_phi, check_time, iterate_on_columns};
+use crate::factors::debug_summary;
 use crate::{
     Analysis, AnalysisBuilder, AsDense, AsDenseMut, AsMatrix, Cholesky, DenseMut, DenseRef, Error,
     MatrixRef, Result,
@@ -102,7 +101,7 @@ impl<'a> EvolutionBuilder<'a> {
 }
 
 /// The most that the rounding of W's entries does to the mode that is least beside W's diagonal,
-/// which inverse iteration finds. It counts by the share of that mode's energy that is mass, since a
+/// which inverse iteration finds. It counts by the fraction of that mode's energy that is mass, since a
 /// mode that decays at once leaves no error.
 fn rounding_in_slowest_mode(matrices: &Matrices, w: &[f64], factor: &Cholesky<f64>) -> Result<f64> {
     let (starts, n) = (matrices.pair.a.starts(), factor.analysis().order());
@@ -199,9 +198,4 @@ impl Evolution {
     }
 }
 
-impl fmt::Debug for Evolution {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut fields = formatter.debug_struct("Evolution");
-        fields.field("analysis", self.analysis()).field("time", &self.time).finish_non_exhaustive()
-    }
-}
+debug_summary!(Evolution, |own| analysis: own.analysis(), time: own.time);

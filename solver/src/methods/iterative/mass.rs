@@ -20,10 +20,10 @@ const TRIAL: Limits = Limits { tolerance: 1e-8, iterations: 200 };
 const MOST_CANCELLATION: f64 = 1e3;
 
 /// A singular M that was written with few digits is slightly indefinite. Its diagonal is raised by the
-/// first of these shares that lets it be factored, which moves an eigenvalue by about as much.
+/// first of these fractions that lets it be factored, which moves an eigenvalue by about as much.
 const RAISES: [f64; 4] = [0.0, 1e-11, 1e-9, 1e-7];
 
-/// A mode that has more than this share of its mass from the raise is an infinite one of M itself.
+/// A mode that has more than this fraction of its mass from the raise is an infinite one of M itself.
 const MOST_RAISED: f64 = 1e-3;
 
 pub(super) const INDEFINITE: Error = Error::Indefinite { what: "the mass matrix" };
@@ -38,7 +38,7 @@ pub(super) struct Mass {
     pub roots: Vec<f64>,
     /// L, with as many columns as M's rank, if M is singular or nearly so beyond its massless rows.
     pub root: Option<SparseMatrix<f64>>,
-    /// The share by which the diagonal of L·Lᵀ is above that of M.
+    /// The fraction by which the diagonal of L·Lᵀ is above that of M.
     pub raise: f64,
 }
 
@@ -112,8 +112,8 @@ impl Mass {
     }
 }
 
-/// Whether M, scaled to a unit diagonal and without its massless rows, answers a random load quickly
-/// and with a solution of moderate size.
+/// Whether M, scaled to a unit diagonal and without its massless rows, solves for a random right-hand
+/// side in few iterations and with a solution of moderate size.
 fn is_well_conditioned(space: Space, m: &HermitianOperator<f64>, roots: &[f64]) -> Result<bool> {
     let mut random = fastrand::Rng::with_seed(1);
     let b = memory::collect(roots.iter().map(|root| root * (random.f64() - 0.5)))?;
@@ -133,8 +133,8 @@ fn is_well_conditioned(space: Space, m: &HermitianOperator<f64>, roots: &[f64]) 
     }
 }
 
-/// The columns of M's semidefinite factor that are not pinned, with the rows in M's own order, and the
-/// share by which the diagonal was raised for it.
+/// The columns of M's semidefinite factor that have no null pivot, with the rows in M's own order, and the
+/// fraction by which the diagonal was raised for it.
 fn factor(m: &SparseMatrix<f64>, options: &AnalysisBuilder) -> Result<(SparseMatrix<f64>, f64)> {
     let (analysis, mut raises) = (options.analyze(m)?, RAISES.into_iter());
     let (factor, raise) = loop {

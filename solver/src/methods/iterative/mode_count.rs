@@ -33,7 +33,7 @@ pub enum Verification {
 }
 
 /// Factors K − τM. Returns the growth, if the factor's signs are those of that matrix.
-pub(super) fn factor_soundly(
+pub(super) fn factor_if_stable(
     matrices: &Matrices,
     tau: f64,
     factor: &mut Ldlt<f64>,
@@ -62,7 +62,7 @@ pub(super) struct Claim<'a> {
 }
 
 impl Claim<'_> {
-    /// The verdict, or how many eigenvalues the search missed.
+    /// The result of the count, or how many eigenvalues the search missed.
     pub fn check(
         &self,
         matrices: &Matrices,
@@ -71,7 +71,7 @@ impl Claim<'_> {
         let distance = |&value: &f64| self.target.map_or(value, |target| (value - target).abs());
         let distances = || self.eigenvalues.iter().map(distance);
         let farthest = distances().fold(f64::NEG_INFINITY, f64::max);
-        let mut below = |tau: f64| match factor_soundly(matrices, tau, factor)? {
+        let mut below = |tau: f64| match factor_if_stable(matrices, tau, factor)? {
             Some(_) => factor.inertia().map(|inertia| Some(inertia.negative)),
             None => Ok(None),
         };

@@ -7,7 +7,7 @@ use cholla_kernels::Kernels;
 use cholla_krylov::modes::Search;
 use cholla_support::memory;
 
-use super::mode_count::{Claim, factor_soundly};
+use super::mode_count::{Claim, factor_if_stable};
 use super::mode_slice::Slice;
 use super::pencil::Matrices;
 use super::{HermitianOperator, Modes, Unfinished};
@@ -15,24 +15,24 @@ use crate::accuracy::SolveInPlace;
 use crate::accuracy::refinement::ApproximateSolve;
 use crate::{Analysis, AsDense, Cholesky, DenseMatrix, Error, Ldlt, Result};
 
-/// The moves of a shift to try, over a Kᵢᵢ/Mᵢᵢ. The first is far above the rounding in a singular K, and
+/// The offsets of a shift to try, relative to a ratio Kᵢᵢ/Mᵢᵢ. The first is far above the rounding in a singular K, and
 /// below the lowest elastic mode of all but extremely slender structures. The last is only for a target.
-const MOVES: [f64; 4] = [1e-10, 1e-7, 1e-4, 1e-2];
+const OFFSETS: [f64; 4] = [1e-10, 1e-7, 1e-4, 1e-2];
 
-/// The moves to try after a slice, over the distance of the next mode.
+/// The offsets to try after a slice, relative to the distance of the next mode.
 const FURTHER: [f64; 3] = [0.01, 0.03, 0.1];
 
 /// An eigenvalue that is this many times the greatest Kᵢᵢ/Mᵢᵢ is an infinite one, but for rounding.
 const INFINITE: f64 = 1e13;
 
-/// The first moves are relative to no more than this many times the least Kᵢᵢ/Mᵢᵢ.
+/// The first offsets are relative to no more than this many times the least Kᵢᵢ/Mᵢᵢ.
 const ABOVE_LEAST: f64 = 1e4;
 
 /// What rounding may do to an eigenvalue, over the size of its terms: some hundreds of ε.
 pub(super) const ROUNDING: f64 = 1e-13;
 
-/// An eigenvalue below this share of the target is hardly told from its neighbours at the default tolerance.
-const BURIED: f64 = 1e-4;
+/// An eigenvalue below this fraction of the target is hardly told from its neighbours at the default tolerance.
+const UNRESOLVED: f64 = 1e-4;
 
 /// A solve with a factor that grew by more than this is refined.
 const GROWTH_TO_REFINE: f64 = 1e3;
@@ -60,7 +60,7 @@ impl<'a> Problem<'a> {
     pub fn new(matrices: Matrices, analysis: Analysis, search: Search<'a>) -> Result<Self> {
         let ratios = matrices.ratios()?;
         let [least, typical, high] = [0, ratios.len() / 2, ratios.len().saturating_sub(1)]
-            .map(|place| ratios.get(place).copied().unwrap_or(1.0));
+            .map(|index| ratios.get(index).copied().unwrap_or(1.0));
         let stiffness =
             HermitianOperator::with_executor(&matrices.pair.a, analysis.public_executor())?;
         let (norms, low) =
@@ -77,7 +77,7 @@ impl<'a> Problem<'a> {
                 None => self.lowest(wanted)?,
             };
             modes.keep_nearest(target, self.search.count)?;
-            self.resolve_buried(&mut modes, target.unwrap_or(0.0))?;
+            self.resolve_near_zero(&mut modes, target.unwrap_or(0.0))?;
             iterations += modes.iterations;
             modes.iterations = iterations;
             // A factorization runs several times as fast as solves with as many operations.
@@ -126,41 +126,44 @@ impl<'a> Problem<'a> {
 
     /// A distance well above the eigenvalues' errors, from the tolerance and from rounding.
     fn margin(&self, modes: &Modes) -> f64 {
-        let share = (4.0 * self.search.limits.tolerance).max(1e-6);
+        let fraction = (4.0 * self.search.limits.tolerance).max(1e-6);
         let of_mode = |(mode, value): (usize, &f64)| {
-            share * (value - modes.shift).abs() + ROUNDING * (self.terms(modes, mode) + value.abs())
+            fraction * (value - modes.shift).abs()
+                + ROUNDING * (self.terms(modes, mode) + value.abs())
         };
         modes.eigenvalues.iter().enumerate().map(of_mode).fold(f64::MIN_POSITIVE, f64::max)
     }
 
     /// The distances of the first shifts to try, below zero or the target.
-    fn first_moves(&self, target: Option<f64>) -> Vec<f64> {
-        let shares = &MOVES[..MOVES.len() - usize::from(target.is_none())];
-        let mut moves = vec![0.0];
+    fn first_offsets(&self, target: Option<f64>) -> Vec<f64> {
+        let fractions = &OFFSETS[..OFFSETS.len() - usize::from(target.is_none())];
+        let mut offsets = vec![0.0];
         for scale in [self.low, self.typical].map(|scale| scale.max(target.unwrap_or(0.0).abs())) {
-            let last = moves[moves.len() - 1];
-            moves.extend(shares.iter().map(|share| share * scale).filter(|&next| next > last));
+            let last = offsets[offsets.len() - 1];
+            offsets.extend(
+                fractions.iter().map(|fraction| fraction * scale).filter(|&next| next > last),
+            );
         }
-        moves
+        offsets
     }
 
     /// The distances of the shifts to try for the modes that lie beyond those that are known.
-    fn further_moves(&self, known: &Modes, beyond: f64) -> Result<Vec<f64>> {
+    fn further_offsets(&self, known: &Modes, beyond: f64) -> Result<Vec<f64>> {
         if beyond > INFINITE * self.high {
             let (count, finite) = (self.search.count, known.eigenvalues.len());
             return Err(Error::TooManyModes { count, finite });
         }
-        Ok(FURTHER.iter().map(|share| share * beyond).collect())
+        Ok(FURTHER.iter().map(|fraction| fraction * beyond).collect())
     }
 
     /// The first shift is zero unless K is singular.
     fn lowest(&self, count: usize) -> Result<Modes> {
         let mut factor = Cholesky::allocate(&self.analysis, Kernels::best())?;
-        let (mut known, mut moves) = (self.none()?, self.first_moves(None));
+        let (mut known, mut offsets) = (self.none()?, self.first_offsets(None));
         let weak = crate::factor::rounding_level::<f64>(self.analysis.order());
         loop {
             let mut shift = Ok(0.0);
-            for &distance in &moves {
+            for &distance in &offsets {
                 let values = self.matrices.pair.combination(1.0, distance)?;
                 // A nearly singular factor serves inverse iteration well, but K itself should have a shift.
                 factor.factor.refuses_singular = distance == 0.0;
@@ -187,17 +190,17 @@ impl<'a> Problem<'a> {
                 self.slice(shift?, solve, &known, Search { count, ..self.search })?;
             known = Modes { iterations: known.iterations + modes.iterations, ..modes };
             let Some(beyond) = beyond else { return Ok(known) };
-            moves = self.further_moves(&known, beyond)?;
+            offsets = self.further_offsets(&known, beyond)?;
         }
     }
 
     /// At least `count` modes, among them the nearest. The first shift is the target unless that is an
-    /// eigenvalue, or its factor is unsound.
+    /// eigenvalue, or its factor is unstable.
     fn near(&self, target: f64, count: usize) -> Result<Modes> {
         let (mut factor, mut iterations) = (Ldlt::builder().allocate(&self.analysis)?, 0);
-        let (mut known, mut moves) = (self.none()?, self.first_moves(Some(target)).into_iter());
-        'shifts: while let Some(shift) = moves.next().map(|distance| target - distance) {
-            let Some(growth) = factor_soundly(&self.matrices, shift, &mut factor)? else {
+        let (mut known, mut offsets) = (self.none()?, self.first_offsets(Some(target)).into_iter());
+        'shifts: while let Some(shift) = offsets.next().map(|distance| target - distance) {
+            let Some(growth) = factor_if_stable(&self.matrices, shift, &mut factor)? else {
                 continue;
             };
             let values = self.matrices.pair.combination(1.0, -shift)?;
@@ -229,7 +232,7 @@ impl<'a> Problem<'a> {
                 if is_enough || modes.eigenvalues.len() == self.matrices.finite() {
                     return Ok(Modes { iterations, ..modes });
                 } else if let Some(beyond) = beyond {
-                    (moves, known) = (self.further_moves(&modes, beyond)?.into_iter(), modes);
+                    (offsets, known) = (self.further_offsets(&modes, beyond)?.into_iter(), modes);
                     continue 'shifts;
                 } else if wanted == self.matrices.finite() {
                     return Ok(Modes { iterations, ..modes });
@@ -242,21 +245,22 @@ impl<'a> Problem<'a> {
 
     /// Seen from a target, the modes of huge masses all lie near zero, and are mixed. So they are searched
     /// for again, from a point on the target's side of them that is no farther than they need.
-    fn resolve_buried(&self, modes: &mut Modes, mut target: f64) -> Result<()> {
+    fn resolve_near_zero(&self, modes: &mut Modes, mut target: f64) -> Result<()> {
         let first = target;
         loop {
-            let (values, least) = (&modes.eigenvalues, BURIED * target.abs());
-            let is_buried = |&mode: &usize| {
+            let (values, least) = (&modes.eigenvalues, UNRESOLVED * target.abs());
+            let is_unresolved = |&mode: &usize| {
                 values[mode].abs() < least && self.terms(modes, mode) < target.abs()
             };
-            let buried: Vec<f64> =
-                (0..values.len()).filter(is_buried).map(|mode| values[mode]).collect();
-            if buried.is_empty() {
+            let unresolved: Vec<f64> =
+                (0..values.len()).filter(is_unresolved).map(|mode| values[mode]).collect();
+            if unresolved.is_empty() {
                 break;
             }
-            let top = buried.iter().fold(BURIED * least, |top, value| value.abs().max(top));
+            let top = unresolved.iter().fold(UNRESOLVED * least, |top, value| value.abs().max(top));
             target = (2.0 * top).copysign(target);
-            let reach = buried.iter().fold(0.0, |reach, value| (value - target).abs().max(reach));
+            let reach =
+                unresolved.iter().fold(0.0, |reach, value| (value - target).abs().max(reach));
             let group: Vec<usize> =
                 (0..values.len()).filter(|&mode| (values[mode] - target).abs() <= reach).collect();
             let mut again = self.near(target, group.len())?;

@@ -99,7 +99,7 @@ impl Problem<'_> {
         if columns < self.search.count.min(search.count) && found.beyond.is_none() {
             return Err(Error::TooManyModes { count: self.search.count, finite: columns });
         }
-        turn_upright(space, &mut vectors);
+        normalize_signs(space, &mut vectors);
 
         let (mut eigenvalues, mut residuals) = (known.eigenvalues.clone(), known.residuals.clone());
         let mut error = 0.0f64;
@@ -110,7 +110,7 @@ impl Problem<'_> {
             memory::push(&mut residuals, normwise)?;
             error = error.max(rowwise);
         }
-        // The iteration judged by estimates, which rounding could mislead.
+        // The iteration stopped on estimates of the residuals, which rounding errors can make too small.
         let converged = error <= limits.tolerance.max(f64::EPSILON).sqrt();
         Unfinished::check(
             NAMES,
@@ -130,7 +130,7 @@ impl Problem<'_> {
         let pencil = Shifted { mass, space, scale: 1.0, solve: &|_| Ok(()) };
         let all = modes::orthonormalize(space, &pencil, &[], modes.vectors.values_mut(), 1)?;
         modes.vectors = DenseMatrix::from_vec(all, n, count)?;
-        turn_upright(space, &mut modes.vectors);
+        normalize_signs(space, &mut modes.vectors);
         for (mode, &value) in modes.eigenvalues.iter().enumerate() {
             [modes.residuals[mode], _] =
                 self.residuals(space, value, 0.0, modes.vectors.column(mode))?;
@@ -178,7 +178,7 @@ impl Problem<'_> {
 }
 
 /// Makes the largest entry of each vector positive.
-fn turn_upright(space: Space, vectors: &mut DenseMatrix<f64>) {
+fn normalize_signs(space: Space, vectors: &mut DenseMatrix<f64>) {
     for x in vectors.values_mut().chunks_exact_mut(space.len) {
         let largest = x.iter().copied().max_by(|a, b| a.abs().total_cmp(&b.abs()));
         space.scale(x, largest.map_or(1.0, f64::signum));

@@ -1,13 +1,12 @@
 //! Eigenpairs of K·x = λ·M·x: the options, and the result.
 
-use std::fmt;
-
 use cholla_krylov::Limits;
 use cholla_krylov::modes::Search;
 
 use super::mode_search::Problem;
 use super::pencil::Matrices;
 use super::{Verification, check_limits};
+use crate::factors::debug_summary;
 use crate::{Analysis, AnalysisBuilder, AsDense, AsMatrix, DenseMatrix, Error, MatrixRef, Result};
 
 /// A solve with eight columns takes about twice as long as with one.
@@ -173,7 +172,7 @@ impl Modes {
     }
 
     /// The σ of the matrix K − σM that was factored: zero or the target, or just below it where that
-    /// matrix is singular or its factor unsound. If the modes took several shifts, it is the last.
+    /// matrix is singular or its factor unstable. If the modes took several shifts, it is the last.
     pub fn shift(&self) -> f64 {
         self.shift
     }
@@ -184,11 +183,4 @@ impl Modes {
     }
 }
 
-impl fmt::Debug for Modes {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter
-            .debug_struct("Modes")
-            .field("eigenvalues", &self.eigenvalues)
-            .finish_non_exhaustive()
-    }
-}
+debug_summary!(Modes, |own| eigenvalues: own.eigenvalues);

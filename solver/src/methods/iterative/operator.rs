@@ -1,11 +1,10 @@
 //! What an iteration needs of a matrix: its product with a vector, or a guess at its inverse's.
 
-use std::fmt;
-
 use cholla_kernels::magnitude::modulus;
 use cholla_krylov::rows::StoredMatrix;
 
 use crate::accuracy::SolveInPlace;
+use crate::factors::debug_summary;
 use crate::matrix::SparseRows;
 use crate::{AsMatrix, Error, Executor, Result, Scalar};
 
@@ -121,9 +120,4 @@ impl<T: Scalar> StoredMatrix<T> for SparseRows<T> {
     }
 }
 
-impl<T: Scalar> fmt::Debug for HermitianOperator<T> {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut fields = formatter.debug_struct("HermitianOperator");
-        fields.field("order", &self.rows.order()).finish_non_exhaustive()
-    }
-}
+debug_summary!(HermitianOperator<T: Scalar>, |own| order: own.rows.order());

@@ -57,7 +57,7 @@ impl Matrices {
         self.pair.a.as_pattern().with_values(values)
     }
 
-    /// Room for the factor of any combination.
+    /// Allocates the factor of any combination.
     pub fn allocate(&self, options: &AnalysisBuilder) -> Result<Cholesky<f64>> {
         Cholesky::allocate(&options.analyze(&self.pair.a)?, Kernels::best())
     }

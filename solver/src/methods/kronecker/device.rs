@@ -16,13 +16,13 @@ const LOAD: usize = 1 << 21;
 /// The most items in one sum on the GPU, where a thread takes them one after another.
 const LONGEST_SUM: usize = 32;
 
-struct Lane<T> {
+struct Stream<T> {
     stream: KronmultStream<T>,
     /// The output and the column of each sum of the load under way.
     targets: Vec<[usize; 2]>,
 }
 
-impl<T: Scalar> Lane<T> {
+impl<T: Scalar> Stream<T> {
     fn finish(&mut self, outputs: &mut [DenseMut<T>]) -> Result<()> {
         if self.targets.is_empty() {
             return Ok(());
@@ -72,9 +72,10 @@ fn add_on<T: Scalar>(
     items: &[&KronmultItem<T>],
     outputs: &mut [DenseMut<T>],
 ) -> Result<()> {
-    let lane =
-        || KronmultStream::new(Arc::clone(gpu)).map(|stream| Lane { stream, targets: Vec::new() });
-    let (mut lanes, mut load) = ([lane()?, lane()?], Load::default());
+    let stream = || {
+        KronmultStream::new(Arc::clone(gpu)).map(|stream| Stream { stream, targets: Vec::new() })
+    };
+    let (mut streams, mut load) = ([stream()?, stream()?], Load::default());
     let same_output =
         items.chunk_by(|a, b| a.output == b.output).flat_map(|same| same.chunks(LONGEST_SUM));
     let mut terms = same_output
@@ -87,18 +88,18 @@ fn add_on<T: Scalar>(
         let shapes: Vec<_> = item.factors.iter().map(|a| [a.rows(), a.columns()]).collect();
         let factors =
             item.factors.iter().flat_map(|&a| (0..a.columns()).flat_map(move |j| column(a, j)));
-        let starts_sum = index == 0 || lanes[0].targets.is_empty();
+        let starts_sum = index == 0 || streams[0].targets.is_empty();
         if starts_sum {
-            memory::push(&mut lanes[0].targets, [item.output, at])?;
+            memory::push(&mut streams[0].targets, [item.output, at])?;
         }
         load.push(&shapes, factors.chain(column(item.x, at)), starts_sum)?;
         if load.scalars() >= LOAD || terms.peek().is_none() {
-            lanes[0].stream.start(std::mem::take(&mut load))?;
-            lanes.swap(0, 1);
-            lanes[0].finish(outputs)?;
+            streams[0].stream.start(std::mem::take(&mut load))?;
+            streams.swap(0, 1);
+            streams[0].finish(outputs)?;
         }
     }
-    lanes[1].finish(outputs)
+    streams[1].finish(outputs)
 }
 
 /// Multiplies some small integers, once in a process for each GPU and scalar type. Compilers and

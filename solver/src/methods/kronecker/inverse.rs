@@ -41,7 +41,7 @@ pub(super) type Invert<T> = fn(&[SparseMatrix<T>], &AnalysisBuilder) -> Inverted
 pub(super) struct Accuracy {
     /// A bound on its relative error.
     pub error: f64,
-    /// Whether a sparse factor would do much better, since it does not mind the scaling.
+    /// Whether a sparse factor would do much better, since its accuracy does not depend on the scaling.
     pub is_badly_scaled: bool,
 }
 
@@ -51,7 +51,7 @@ impl Accuracy {
         self.is_badly_scaled && self.error > T::Real::EPSILON.to_f64().cbrt()
     }
 
-    /// The steps of refinement that win back what the scaling has cost. Each gains the factor `error`.
+    /// The steps of refinement that recover the digits lost to bad scaling. Each multiplies the error by `error`.
     pub fn steps<T: Scalar>(self) -> usize {
         let epsilon = T::Real::EPSILON.to_f64();
         let levels = [epsilon.powf(0.75), epsilon.sqrt()].into_iter();
@@ -136,7 +136,7 @@ fn sensitivity<T: Scalar>(s: &Cholesky<T>, b2: &SparseMatrix<T>) -> Result<f64> 
     Ok(growth)
 }
 
-/// λ₁(i₁) + … + λ_d(i_d), for the place `at` of those indices.
+/// λ₁(i₁) + … + λ_d(i_d), where `at` is the row that has those indices.
 fn sum_at(eigenvalues: &[Vec<f64>], mut at: usize) -> f64 {
     eigenvalues.iter().rev().fold(0.0, |sum, values| {
         let value = values[at % values.len()];
@@ -260,7 +260,7 @@ impl<T: Scalar> Inverse<T> {
         Ok(Some((Self::Pair { basis, blocks, accuracy }, log_det)))
     }
 
-    /// That of a form that is diagonalised.
+    /// The accuracy of a form that is diagonalised.
     pub fn accuracy(&self) -> Option<Accuracy> {
         match self {
             Self::Sum { accuracy, .. } | Self::Pair { accuracy, .. } => Some(*accuracy),

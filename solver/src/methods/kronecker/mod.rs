@@ -7,8 +7,6 @@ mod multiply;
 mod sweep;
 mod terms;
 
-use std::fmt;
-
 use cholla_kernels::magnitude::{Scale, exponent, largest, modulus, nearest};
 use cholla_scheduler::Worker;
 use cholla_support::memory;
@@ -17,6 +15,7 @@ use crate::accuracy::residual::worst_column;
 use crate::accuracy::{
     SolveInPlace, System, WithSystem, refinement_methods, solve_methods, solve_out_of_place,
 };
+use crate::factors::debug_summary;
 use crate::iterative::Operator;
 use crate::matrix::lower_triangle;
 use crate::{
@@ -285,8 +284,4 @@ impl<T: Scalar> SolveInPlace<T> for Kronecker<T> {
     }
 }
 
-impl<T: Scalar> fmt::Debug for Kronecker<T> {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Kronecker").field("order", &self.order).finish_non_exhaustive()
-    }
-}
+debug_summary!(Kronecker<T: Scalar>, |own| order: own.order);

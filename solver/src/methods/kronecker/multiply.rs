@@ -114,7 +114,7 @@ impl<T: Scalar> Kronmult<T> {
     }
 
     /// Where to multiply; by default on the CPU. [`Device::Auto`] is the CPU too: every operand must
-    /// cross to a card, which takes about as long as a small product. A card that fails may leave some of
+    /// cross to a GPU, which takes about as long as a small product. A GPU that fails may leave some of
     /// the items added.
     pub fn device(mut self, device: Device) -> Self {
         self.device.device = device;
@@ -170,13 +170,14 @@ impl<T: Scalar> Kronmult<T> {
         if !items.is_sorted_by_key(|item| item.output) {
             order.sort_unstable_by_key(|&item| (items[item as usize].output, item));
         }
-        if let Some(card) = self.device.demand()? {
+        if let Some(gpu) = self.device.demand()? {
             let mut sorted = memory::collect(order.iter().map(|&item| &items[item as usize]))?;
             sorted.retain(|item| item.work > 0.0);
-            return device::add(&card, &sorted, outputs);
+            return device::add(&gpu, &sorted, outputs);
         }
-        let (grain, is_few) = (LEAST_PIECE.max(total / PIECES), items.len() < PIECES as usize / 8);
-        let pieces = cut(items, &order, outputs, grain);
+        let (granularity, is_few) =
+            (LEAST_PIECE.max(total / PIECES), items.len() < PIECES as usize / 8);
+        let pieces = cut(items, &order, outputs, granularity);
         let sums = self.executor.inner().enter(total < 2.0 * LEAST_PIECE, |worker| {
             worker.map(pieces, |piece, worker| self.add_piece(items, piece, is_few, worker))
         });
@@ -225,12 +226,12 @@ impl<T: Scalar> Kronmult<T> {
     }
 }
 
-/// Cuts the items, in the order of their outputs, after each `grain` of work.
+/// Cuts the items, in the order of their outputs, after each `granularity` of work.
 fn cut<'a, 'b, T>(
     items: &[KronmultItem<T>],
     mut order: &'a [u32],
     mut outputs: &'a mut [DenseMut<'b, T>],
-    grain: f64,
+    granularity: f64,
 ) -> Vec<Piece<'a, 'b, T>> {
     let (mut pieces, mut first) = (Vec::new(), 0);
     let item = |index: &u32| &items[*index as usize];
@@ -240,7 +241,7 @@ fn cut<'a, 'b, T>(
         let fits = |next: &&KronmultItem<T>| {
             let before = work;
             work += next.work;
-            before < grain && (!is_private || next.output == head.output)
+            before < granularity && (!is_private || next.output == head.output)
         };
         let own;
         (own, order) = order.split_at(order.iter().map(item).take_while(fits).count());

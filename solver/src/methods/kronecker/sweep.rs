@@ -11,7 +11,7 @@ use crate::{Result, Scalar};
 const PIECE: usize = 1 << 14;
 
 /// The least rows or slabs in a piece, so that a large factor is read once for many of them.
-const LEAST_SHARE: usize = 96;
+const LEAST_ROWS: usize = 96;
 
 /// (A₁ ⊗ … ⊗ A_d)·x into y.
 pub(super) fn all_indices<T: Scalar>(
@@ -47,14 +47,14 @@ pub(super) fn one_index<T: Scalar>(
     store: Store,
     worker: &Worker,
 ) {
-    let (products, share) = (Products::best(), (PIECE / a.rows()).max(LEAST_SHARE));
-    let slabs = (share / inner).max(1);
+    let (products, piece_rows) = (Products::best(), (PIECE / a.rows()).max(LEAST_ROWS));
+    let slabs = (piece_rows / inner).max(1);
     let pieces = x.chunks(slabs * inner * a.columns()).zip(y.chunks_mut(slabs * inner * a.rows()));
-    if inner <= share {
+    if inner <= piece_rows {
         worker.map(pieces.collect(), |(x, y), _| multiply_index(products, a, inner, x, y, store));
         return;
     }
-    let height = inner.div_ceil(inner.div_ceil(share));
+    let height = inner.div_ceil(inner.div_ceil(piece_rows));
     let bands = pieces.flat_map(|(x, y)| {
         let x = Block::new(x, inner, a.columns());
         let bands = BlockMut::new(y, inner, a.rows()).bands(height);

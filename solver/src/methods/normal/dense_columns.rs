@@ -53,7 +53,7 @@ pub(super) struct ProductForm<T: Scalar> {
 }
 
 impl<T: Scalar> ProductForm<T> {
-    /// Room for `count` columns, of which there is at least one.
+    /// Allocates for `count` columns, of which there is at least one.
     pub fn new(order: usize, count: usize) -> Result<Self> {
         let len = order.saturating_mul(count);
         let (p, beta, lambda) =

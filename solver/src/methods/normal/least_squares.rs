@@ -7,8 +7,6 @@
 mod corrections;
 mod heavy_rows;
 
-use std::fmt;
-
 use cholla_kernels::magnitude::{largest, modulus, nearest, power_of_two, widen};
 use cholla_support::memory;
 
@@ -16,6 +14,7 @@ use super::{NormalEquations, NormalEquationsBuilder, Products};
 use crate::accuracy::range::is_underflowed;
 use crate::accuracy::refinement::tolerance;
 use crate::accuracy::spectral_radius::{SpectralRadius, power_method};
+use crate::factors::debug_summary;
 use crate::iterative::Unfinished;
 use crate::matrix::Sum;
 use crate::{
@@ -40,21 +39,21 @@ use crate::{
 /// # Ok::<(), cholla::Error>(())
 /// ```
 pub struct LeastSquares<T: Scalar> {
-    /// Of (D·A·S)ᴴ, where D has the `shares` and S the `scales`.
+    /// Of (D·A·S)ᴴ, where D has the `row_scales` and S the `scales`.
     normal: NormalEquations<T>,
     /// Powers of two that bring each column's largest entry near one, so that no square overflows.
     scales: Vec<f64>,
-    /// Powers of two that scale heavy rows down. There are none if the whole weights serve.
-    shares: Vec<f64>,
-    /// If there are shares: what the factor without them gave, or the column that it found dependent.
+    /// Powers of two that scale heavy rows down. There are none if no row needed that.
+    row_scales: Vec<f64>,
+    /// If there are row scales: what the factor without them gave, or the column that it found dependent.
     whole_log_det: Result<f64, usize>,
     /// The least scale over the greatest.
     evenness: f64,
-    /// The share of an error that a correction leaves.
-    contraction: f64,
+    /// The spectral radius of the corrections: the fraction of an error that each leaves.
+    spectral_radius: f64,
 }
 
-/// The minimisers of a [`LeastSquares`] problem, and how well they fit.
+/// The minimisers of a [`LeastSquares`] problem, and their residuals.
 #[derive(Clone, Debug)]
 pub struct LeastSquaresSolution<T> {
     solution: DenseMatrix<T>,
@@ -111,19 +110,22 @@ impl<T: Scalar> LeastSquares<T> {
         copy.as_matrix().check_finite()?;
         let adjoint = scaled_adjoint(&copy, &[], &mut scales)?;
         drop(copy);
-        let (normal, shares) = (options.plan(adjoint)?, Vec::new());
-        let (evenness, contraction, whole_log_det) = (1.0, 0.0, Ok(0.0));
-        let mut factor = Self { normal, scales, shares, evenness, contraction, whole_log_det };
+        let (normal, row_scales) = (options.plan(adjoint)?, Vec::new());
+        let (evenness, spectral_radius, whole_log_det) = (1.0, 0.0, Ok(0.0));
+        let mut factor =
+            Self { normal, scales, row_scales, evenness, spectral_radius, whole_log_det };
         match factor.factor(None) {
-            Err(Error::RankDeficient { column }) if factor.lighten(&a.to_matrix()?, false)? => {
+            Err(Error::RankDeficient { column })
+                if factor.scale_heavy_rows(&a.to_matrix()?, false)? =>
+            {
                 factor.whole_log_det = Err(column);
             }
             // Heavy rows may also leave a factor that barely serves.
-            Ok(()) if factor.contraction > corrections::BRISK => {
+            Ok(()) if factor.spectral_radius > corrections::SMALL_RADIUS => {
                 let a = a.to_matrix()?;
                 factor.whole_log_det = Ok(factor.log_det()?);
-                if !factor.lighten(&a, true)? && !factor.shares.is_empty() {
-                    factor.shares.clear();
+                if !factor.scale_heavy_rows(&a, true)? && !factor.row_scales.is_empty() {
+                    factor.row_scales.clear();
                     let adjoint = scaled_adjoint(&a, &[], &mut factor.scales)?;
                     factor.factor(Some(&adjoint))?;
                 }
@@ -149,7 +151,7 @@ impl<T: Scalar> LeastSquares<T> {
         let outcome = power_method(self.scales.len(), &|_| 1.0, &mut |error, correction| {
             products.correction(error, &|_, sum| sum, correction)
         })?;
-        self.contraction = match outcome {
+        self.spectral_radius = match outcome {
             SpectralRadius::BelowOne(radius) => radius,
             SpectralRadius::NearOneOrMore(column) => return Err(Error::RankDeficient { column }),
         };
@@ -173,12 +175,13 @@ impl<T: Scalar> LeastSquares<T> {
             (Products::new(&self.normal)?, memory::with_capacity(b.columns())?);
         let (mut steps, mut backward_error, mut change, mut unmet) = (0, 0.0f64, 0.0f64, 0.0f64);
         let mut underflow = None;
-        let share = |row: usize| self.shares.get(row).copied().unwrap_or(1.0);
+        let row_scale = |row: usize| self.row_scales.get(row).copied().unwrap_or(1.0);
         for column in 0..b.columns() {
             let (b, x) = (b.column(column)?, solution.column_mut(column));
-            let unit = power_of_two(largest((0..b.len()).map(|row| modulus(b[row]) * share(row))));
-            let b = memory::collect((0..b.len()).map(|row| times(b[row], share(row) / unit)))?;
-            let (end, error) = match self.shares.is_empty() {
+            let unit =
+                power_of_two(largest((0..b.len()).map(|row| modulus(b[row]) * row_scale(row))));
+            let b = memory::collect((0..b.len()).map(|row| times(b[row], row_scale(row) / unit)))?;
+            let (end, error) = match self.row_scales.is_empty() {
                 true => (self.correct(&mut products, &b, x)?, 0.0),
                 false => self.correct_with_multipliers(&mut products, &b, x)?,
             };
@@ -189,7 +192,7 @@ impl<T: Scalar> LeastSquares<T> {
             let gradient = largest(products.by_row.iter().map(|sum| modulus(sum.value)));
             backward_error = backward_error.max(gradient / size).max(error);
             let residuals = products.by_column.iter().enumerate();
-            let residuals = residuals.map(|(row, r)| modulus(r.value) / share(row));
+            let residuals = residuals.map(|(row, r)| modulus(r.value) / row_scale(row));
             residual_norms.push(unit * residuals.fold(0.0, f64::hypot));
             x.iter_mut().zip(&self.scales).for_each(|(x, scale)| *x = times(*x, unit * scale));
             if underflow.is_none() && is_underflowed(x) {
@@ -223,7 +226,7 @@ impl<T: Scalar> LeastSquares<T> {
     /// The natural logarithm of the determinant of Aᴴ·A. It is an [`Error::RankDeficient`] if heavy rows
     /// make that matrix singular to working precision, so that another was factored.
     pub fn log_det(&self) -> Result<f64> {
-        if !self.shares.is_empty() {
+        if !self.row_scales.is_empty() {
             return self.whole_log_det.map_err(|column| Error::RankDeficient { column });
         }
         Ok(self.scales.iter().fold(self.normal.log_det()?, |sum, scale| sum - 2.0 * scale.ln()))
@@ -245,11 +248,7 @@ impl<T: Scalar> LeastSquares<T> {
     }
 }
 
-impl<T: Scalar> fmt::Debug for LeastSquares<T> {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("LeastSquares").field("normal", &self.normal).finish_non_exhaustive()
-    }
-}
+debug_summary!(LeastSquares<T: Scalar>, |own| normal: own.normal);
 
 impl<T: Scalar> LeastSquaresSolution<T> {
     /// X, with a column for each of B.
@@ -284,23 +283,23 @@ impl<T: Scalar> LeastSquaresSolution<T> {
     }
 }
 
-/// Sets the scales of the columns, and gives (D·A·S)ᴴ. No shares stand for ones.
+/// Sets the scales of the columns, and gives (D·A·S)ᴴ. Empty `row_scales` stand for ones.
 fn scaled_adjoint<T: Scalar>(
     a: &SparseMatrix<T>,
-    shares: &[f64],
+    row_scales: &[f64],
     scales: &mut [f64],
 ) -> Result<SparseMatrix<T>> {
-    let share = |row: usize| shares.get(row).copied().unwrap_or(1.0);
+    let row_scale = |row: usize| row_scales.get(row).copied().unwrap_or(1.0);
     scales.fill(0.0);
     for (row, column, value) in a.triplets() {
-        scales[column] = scales[column].max(modulus(value) * share(row));
+        scales[column] = scales[column].max(modulus(value) * row_scale(row));
     }
     if let Some(column) = scales.iter().position(|&largest| largest == 0.0) {
         return Err(Error::RankDeficient { column });
     }
     scales.iter_mut().for_each(|scale| *scale = 1.0 / power_of_two(*scale));
     let flip = |(row, column, value): (usize, usize, T)| {
-        (column, row, times(value.conj(), share(row) * scales[column]))
+        (column, row, times(value.conj(), row_scale(row) * scales[column]))
     };
     SparseMatrix::from_triplets(a.columns(), a.rows(), a.triplets().map(flip))
 }

@@ -5,8 +5,6 @@ mod least_squares;
 mod product;
 mod singularity;
 
-use std::fmt;
-
 use cholla_kernels::Kernels;
 use cholla_kernels::magnitude::{modulus, nearest, widen};
 use cholla_scheduler::Executor;
@@ -18,6 +16,7 @@ use crate::accuracy::{
 };
 use crate::factor::rounding_level;
 use crate::factor::singularity::InverseIteration;
+use crate::factors::debug_summary;
 use crate::matrix::{Rectangle, Sum};
 use crate::{
     Analysis, AnalysisBuilder, AsMatrix, Cholesky, DenseMut, DenseRef, Device, Error, Real, Result,
@@ -86,7 +85,7 @@ impl NormalEquationsBuilder {
             Product::new(&a, &dense, executor.inner(), self.analysis.chosen_memory_limit())?;
         let mut sparse =
             Cholesky::allocate(&self.analysis.analyze(&product.pattern())?, Kernels::best())?;
-        // The test is on the whole matrix, and has A itself to go by.
+        // The test for singularity is made on the whole matrix instead, with residuals from A itself.
         sparse.factor.refuses_singular = false;
         let form = (!dense.is_empty()).then(|| ProductForm::new(n, dense.len())).transpose()?;
         let (diagonal, delta) = (memory::zeroed(n)?, T::Real::ZERO);
@@ -137,14 +136,14 @@ pub struct NormalEquations<T: Scalar> {
     a: Rectangle<T>,
     d: Vec<T::Real>,
     delta: T::Real,
-    /// That of the whole matrix.
+    /// The diagonal of the whole matrix.
     diagonal: Vec<f64>,
     dense: Vec<usize>,
     product: Product<T>,
     sparse: Cholesky<T>,
     /// Present if there are dense columns.
     form: Option<ProductForm<T>>,
-    /// The share by which the product's diagonal was raised, or `None` if the numbers are not a factor.
+    /// The fraction by which the product's diagonal was raised, or `None` if the numbers are not a factor.
     raise: Option<f64>,
     /// The vectors of the test for a singular matrix, if such a matrix is refused.
     test: Option<InverseIteration<T>>,
@@ -174,11 +173,11 @@ impl<T: Scalar> NormalEquations<T> {
             None => self.sparse.refactor_values(&self.product.values).map(|()| 0.0),
             Some(_) => self.factor_with_dense_columns(),
         };
-        // A and D are finite, so such a number is a sum's.
+        // A and D are finite, so a number that is not finite comes from a sum that overflowed.
         let overflowed =
             |error| if let Error::NotFinite { .. } = error { Error::Overflow } else { error };
         let raise = result.map_err(overflowed)?;
-        // Squares that underflow have lost their digits, and count as the zero that they approach.
+        // A diagonal entry that has underflowed has lost its digits, and counts as zero.
         let least = T::Real::MIN_POSITIVE.to_f64();
         if let Some(row) = self.diagonal.iter().position(|&entry| entry < least) {
             return Err(Error::NotPositiveDefinite { row, pivot: 0.0 });
@@ -199,7 +198,7 @@ impl<T: Scalar> NormalEquations<T> {
         self.refactor(d, delta)
     }
 
-    /// Returns the share by which it raised the sparse part's diagonal.
+    /// Returns the fraction by which it raised the sparse part's diagonal.
     fn factor_with_dense_columns(&mut self) -> Result<f64> {
         let Self { a, d, diagonal, dense, product, sparse, form: Some(form), .. } = self else {
             return Ok(0.0);
@@ -257,7 +256,7 @@ impl<T: Scalar> NormalEquations<T> {
             (row as usize, root * root * lambda.to_f64() / self.diagonal[row as usize])
         });
         let (row, ratio) = ratios.min_by(|a, b| a.1.total_cmp(&b.1))?;
-        // The raise of each row may reach the last pivot, as its rounding may.
+        // The shift of each row may accumulate in the last pivot, as rounding errors may.
         let multiple = (raise / T::Real::EPSILON.to_f64()) as usize;
         let noise = rounding_level::<T>(order.len().saturating_mul(multiple));
         Some(tested(WeakPivot { row, ratio, is_rounding: ratio <= noise }))
@@ -312,15 +311,9 @@ impl NormalEquations<f64> {
     }
 }
 
-impl<T: Scalar> fmt::Debug for NormalEquations<T> {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut fields = formatter.debug_struct("NormalEquations");
-        fields.field("analysis", self.analysis()).field("dense_columns", &self.dense);
-        fields.finish_non_exhaustive()
-    }
-}
+debug_summary!(NormalEquations<T: Scalar>, |own| analysis: own.analysis(), dense_columns: own.dense);
 
-/// Room for a product with Aᴴ and then one with A.
+/// Workspaces for a product with Aᴴ and then one with A.
 struct Products<'a, T: Scalar> {
     normal: &'a NormalEquations<T>,
     by_column: Vec<Sum>,

@@ -79,7 +79,7 @@ impl<T: Scalar> Product<T> {
         };
 
         let (mut starts, marks) = (memory::zeroed::<u32>(n + 1)?, Scratch::new(executor, n));
-        share(
+        for_each_piece(
             executor,
             &pieces,
             &mut starts[1..],
@@ -100,7 +100,7 @@ impl<T: Scalar> Product<T> {
         (0..n).for_each(|column| starts[column + 1] += starts[column]);
 
         let (mut rows, marks) = (memory::zeroed::<u32>(total as usize)?, Scratch::new(executor, n));
-        share(
+        for_each_piece(
             executor,
             &pieces,
             &mut rows,
@@ -131,7 +131,7 @@ impl<T: Scalar> Product<T> {
         let Self { is_dense, pieces, starts, rows, values, sums } = self;
         let (a_rows, a_values) = (a.columns.row_indices(), a.columns.values());
 
-        share(
+        for_each_piece(
             executor,
             pieces,
             values,
@@ -197,7 +197,7 @@ fn sparse_entries<'a, T: Scalar>(
 type Body<'a, T, S> = &'a (dyn Fn(Range<usize>, &mut [T], &mut [S]) + Sync);
 
 /// Gives each piece its columns, their part of `output`, and its worker's scratch.
-fn share<T: Send, S: Zeroable + Send>(
+fn for_each_piece<T: Send, S: Zeroable + Send>(
     executor: &Executor,
     pieces: &[Range<usize>],
     mut output: &mut [T],

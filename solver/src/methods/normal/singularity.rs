@@ -2,7 +2,7 @@
 //!
 //! The bound on rounding of `factor::singularity` also counts the terms of the product here, and the
 //! raise of its diagonal. That is pessimistic, but A and D give residuals that have neither error.
-//! So a matrix within the bound is refused only if the factor does not stand for it in some direction.
+//! So a matrix within the bound is refused only if refinement with the factor would converge slowly.
 
 use super::NormalEquations;
 use crate::accuracy::SolveInPlace;
@@ -15,7 +15,7 @@ use crate::{Error, Real, Result, Scalar};
 const GREATEST_RADIUS: f64 = 0.3;
 
 impl<T: Scalar> NormalEquations<T> {
-    /// Tests the factor just made, whose sparse part had its diagonal raised by the share `raise`.
+    /// Tests the factor just made, whose sparse part had its diagonal raised by the fraction `raise`.
     pub(super) fn refuse_singular(&mut self, raise: f64) -> Result<()> {
         let Some(mut test) = self.test.take() else { return Ok(()) };
         let result = self.run_test(&mut test, raise);

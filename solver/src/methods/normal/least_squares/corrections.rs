@@ -14,21 +14,21 @@ use super::LeastSquares;
 use crate::matrix::Sum;
 use crate::{Real, Result, Scalar};
 
-/// Corrections that halve each time reach the last bit within so many steps.
+/// Corrections that halve each time reach the last bit within this many steps.
 pub(super) const MOST_STEPS: usize = 60;
 
-/// A residual or a change of so many ε is rounding.
+/// A residual or a change of at most this many ε is a rounding error.
 const ROUNDING: f64 = 2.0;
 
-/// An unknown has settled with the largest if its relative change is within this factor of theirs.
+/// An unknown has converged with the largest if its relative change is within this factor of theirs.
 const LAG: f64 = 1e3;
 
-/// If the factor leaves no more than this share of an error, a change that fails to halve is rounding.
-pub(super) const BRISK: f64 = 0.25;
+/// If the spectral radius is at most this, a correction that does not halve is a rounding error.
+pub(super) const SMALL_RADIUS: f64 = 0.25;
 
 /// How far some corrections got.
 #[derive(Clone, Copy, Default)]
-pub(super) struct End {
+pub(super) struct Corrections {
     /// The solves whose corrections were taken.
     pub steps: usize,
     /// The relative size of the correction that was left out.
@@ -37,7 +37,12 @@ pub(super) struct End {
 
 impl<T: Scalar> LeastSquares<T> {
     /// Takes x to the minimiser for a b of size one, and leaves b − A·x and Aᴴ times that in `products`.
-    pub(super) fn correct(&self, products: &mut Products<T>, b: &[T], x: &mut [T]) -> Result<End> {
+    pub(super) fn correct(
+        &self,
+        products: &mut Products<T>,
+        b: &[T],
+        x: &mut [T],
+    ) -> Result<Corrections> {
         let add =
             |x: &mut [T], more: &[T]| x.iter_mut().zip(more).for_each(|(x, &more)| *x += more);
         let (epsilon, mut correction) = (T::Real::EPSILON.to_f64(), memory::zeroed::<T>(x.len())?);
@@ -53,7 +58,7 @@ impl<T: Scalar> LeastSquares<T> {
             (last, steps) = (change, steps + 1);
         };
         // b has the size one, and counts too, since x may be zero but for rounding.
-        let mut end = End { steps, change: change / (whole + 1.0) };
+        let mut end = Corrections { steps, change: change / (whole + 1.0) };
         let settled = (LAG * epsilon.max(change / whole)).min(epsilon.cbrt());
         if self.changes(x, &correction, settled)[0] == 0.0 {
             return Ok(end);
@@ -83,22 +88,23 @@ impl<T: Scalar> LeastSquares<T> {
             end.steps += 1;
         };
         let is_in_doubt =
-            rough > 0.0 && (self.contraction > BRISK || end.steps == steps + MOST_STEPS);
+            rough > 0.0 && (self.spectral_radius > SMALL_RADIUS || end.steps == steps + MOST_STEPS);
         end.change =
             if is_in_doubt { 1.0 } else { infinity_norm(&correction) / (infinity_norm(x) + 1.0) };
         products.multiply(x, &residual);
         Ok(end)
     }
 
-    /// The greatest change among the unknowns whose relative change is above `share`, and the greatest
+    /// The greatest change among the unknowns whose relative change is above `fraction`, and the greatest
     /// relative change of the others. An unknown counts as no smaller than the floor of its group.
-    fn changes(&self, x: &[T], correction: &[T], share: f64) -> [f64; 2] {
+    fn changes(&self, x: &[T], correction: &[T], fraction: f64) -> [f64; 2] {
         let space = Space::new(self.normal.executor(), x.len());
         let levels = MagnitudeGroups::new(space, |column| modulus(x[column]));
         x.iter().zip(correction).fold([0.0f64; 2], |[above, below], (&x, &change)| {
             let (x, change) = (modulus(x), modulus(change));
-            let size = x + self.evenness * levels.top(x) + T::Real::MIN_POSITIVE.to_f64() / share;
-            if change > share * size {
+            let size =
+                x + self.evenness * levels.top(x) + T::Real::MIN_POSITIVE.to_f64() / fraction;
+            if change > fraction * size {
                 [above.max(change), below]
             } else {
                 [above, below.max(change / size)]

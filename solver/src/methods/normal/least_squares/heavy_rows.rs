@@ -1,10 +1,10 @@
 //! Least squares with rows so heavy that Aᴴ·A loses the others, as constraints by weighting are.
 //!
-//! Row i is scaled down by a share dᵢ ≤ 1, and its right-hand side is moved by sᵢ to make up for that.
+//! Row i is scaled down by a factor dᵢ ≤ 1, and its right-hand side is moved by sᵢ to make up for that.
 //! With r = b − A·x, the scaled problem has the same minimiser if dᵢ²·(rᵢ + sᵢ) = rᵢ. The iteration
 //! s ← (1 − d²)·(r + s) is the method of multipliers, or Van Loan's improvement of the method of
 //! weighting, SIAM J. Numer. Anal. 22 (1985). It converges fast if the heavy rows can all be met, and
-//! its last change of s is a backward error in b. So the choice of the shares, which is a heuristic,
+//! its last change of s is a backward error in b. So the choice of the dᵢ, which is a heuristic,
 //! decides only whether there is a result.
 
 use cholla_kernels::magnitude::{largest, modulus, nearest, widen};
@@ -12,7 +12,7 @@ use cholla_support::memory;
 
 use super::super::Products;
 use super::LeastSquares;
-use super::corrections::{BRISK, End, MOST_STEPS};
+use super::corrections::{Corrections, MOST_STEPS, SMALL_RADIUS};
 use crate::accuracy::refinement::tolerance;
 use crate::{Error, Real, Result, Scalar, SparseMatrix};
 
@@ -22,13 +22,18 @@ const ALIKE: f64 = 10.0;
 /// The gaps among the weights, from each end, that are tried as the border of the heavy rows.
 const GAPS: usize = 2;
 
-/// The sweeps that part the weights of the rows from the units of the columns.
+/// The sweeps that separate the weights of the rows from the units of the columns.
 const SWEEPS: usize = 100;
 
 impl<T: Scalar> LeastSquares<T> {
-    /// Looks for shares that give a factor and serve a random right-hand side, and tells whether it found
-    /// any. Failing that it may make all rows alike, which serves a consistent one.
-    pub(super) fn lighten(&mut self, a: &SparseMatrix<T>, must_serve: bool) -> Result<bool> {
+    /// Looks for row scales with which the factor exists and solves for a random right-hand side, and
+    /// tells whether it found any. Otherwise, unless `must_solve_any`, it gives all rows the same weight,
+    /// which solves a consistent system.
+    pub(super) fn scale_heavy_rows(
+        &mut self,
+        a: &SparseMatrix<T>,
+        must_solve_any: bool,
+    ) -> Result<bool> {
         let mut fallback = None;
         for weights in [largest_entries(a)?, fitted_weights(a)?] {
             let mut sorted = memory::collect(weights.iter().copied())?;
@@ -44,33 +49,34 @@ impl<T: Scalar> LeastSquares<T> {
             borders.push(sorted[sorted.len() / 2]);
             borders.sort_by(|a, b| b.total_cmp(a));
             borders.dedup_by(|a, b| *b - *a < 2.0);
-            // A heavy row keeps a lead, which speeds the iteration and costs its square in the condition.
+            // A heavy row stays heavier by some factor. That speeds up the iteration, but the condition
+            // number grows by its square.
             let lead = -T::Real::EPSILON.to_f64().log2() / 4.0;
             let limits = borders.iter().flat_map(|border| [border + lead, border + lead / 2.0]);
             for limit in limits.filter(|&limit| limit < greatest).chain([least]) {
-                if self.try_limit(a, &weights, limit)? && self.serves_any_side()? {
+                if self.try_limit(a, &weights, limit)? && self.solves_random_problem()? {
                     return Ok(true);
                 }
             }
-            fallback = Some((weights, least)).filter(|_| !must_serve);
+            fallback = Some((weights, least)).filter(|_| !must_solve_any);
         }
         fallback.map_or(Ok(false), |(weights, least)| self.try_limit(a, &weights, least))
     }
 
     /// Factors with no row's weight above the limit. Both are binary logarithms.
     fn try_limit(&mut self, a: &SparseMatrix<T>, weights: &[f64], limit: f64) -> Result<bool> {
-        let share = |weight: &f64| 2f64.powi((limit - weight).clamp(-1000.0, 0.0) as i32);
-        self.shares = memory::collect(weights.iter().map(share))?;
-        let adjoint = super::scaled_adjoint(a, &self.shares, &mut self.scales)?;
+        let row_scale = |weight: &f64| 2f64.powi((limit - weight).clamp(-1000.0, 0.0) as i32);
+        self.row_scales = memory::collect(weights.iter().map(row_scale))?;
+        let adjoint = super::scaled_adjoint(a, &self.row_scales, &mut self.scales)?;
         match self.factor(Some(&adjoint)) {
             Err(Error::RankDeficient { .. }) => Ok(false),
-            outcome => outcome.map(|()| self.contraction <= BRISK),
+            outcome => outcome.map(|()| self.spectral_radius <= SMALL_RADIUS),
         }
     }
 
-    fn serves_any_side(&self) -> Result<bool> {
+    fn solves_random_problem(&self) -> Result<bool> {
         let mut random = fastrand::Rng::with_seed(1);
-        let b = memory::collect(self.shares.iter().map(|_| T::from_f64(random.f64() - 0.5)))?;
+        let b = memory::collect(self.row_scales.iter().map(|_| T::from_f64(random.f64() - 0.5)))?;
         let (products, mut x) =
             (&mut Products::new(&self.normal)?, memory::zeroed(self.scales.len())?);
         let (end, error) = self.correct_with_multipliers(products, &b, &mut x)?;
@@ -84,7 +90,7 @@ impl<T: Scalar> LeastSquares<T> {
         products: &mut Products<T>,
         b: &[T],
         x: &mut [T],
-    ) -> Result<(End, f64)> {
+    ) -> Result<(Corrections, f64)> {
         let (epsilon, mut moved) = (T::Real::EPSILON.to_f64(), memory::collect(b.iter().copied())?);
         let (mut steps, mut rounds, mut last) = (0, 0, f64::INFINITY);
         loop {
@@ -96,14 +102,14 @@ impl<T: Scalar> LeastSquares<T> {
             let mut error = 0.0f64;
             for (row, sum) in products.by_column.iter_mut().enumerate() {
                 let shift = widen(moved[row]) - widen(b[row]);
-                let next = sum.value * (1.0 - self.shares[row] * self.shares[row]);
+                let next = sum.value * (1.0 - self.row_scales[row] * self.row_scales[row]);
                 let terms = sum.size + if b[row] == T::ZERO { floor } else { 0.0 };
                 error = error.max(modulus(next - shift) / terms.max(f64::MIN_POSITIVE));
                 moved[row] = b[row] + nearest(next);
                 sum.value -= shift;
             }
             if error <= epsilon || error > 0.75 * last || rounds == MOST_STEPS {
-                return Ok((End { steps, ..end }, error));
+                return Ok((Corrections { steps, ..end }, error));
             }
             (last, rounds) = (error, rounds + 1);
         }
