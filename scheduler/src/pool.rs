@@ -40,7 +40,7 @@ pub struct Pool {
 pub struct TaskArena {
     pub tasks: Tasks,
     pub teams: Teams,
-    /// Where the caller waits when it would take any task or piece of this arena.
+    /// The caller parks here while it is free to take any task or piece of this arena.
     pub caller: CachePadded<Parker>,
     taken: CachePadded<AtomicBool>,
     next: OnceLock<Box<TaskArena>>,

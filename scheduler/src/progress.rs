@@ -92,10 +92,8 @@ impl ProgressCounter<'_> {
             Role::Helper => attempt(ProgressCounter::default()),
             Role::Watching(outer) => {
                 // SAFETY: by the invariant of `Role::Watching`.
-                attempt(ProgressCounter {
-                    tally: Some(unsafe { outer.as_ref() }.tally),
-                    weight: 0.0,
-                })
+                let outer = unsafe { outer.as_ref() };
+                attempt(ProgressCounter { tally: Some(outer.tally), weight: 0.0 })
             }
             Role::Unwatched => {
                 let (tally, due) = (&Tally::default(), Instant::now().into());
