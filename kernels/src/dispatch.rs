@@ -9,21 +9,27 @@ use std::sync::OnceLock;
 
 use num_complex::Complex;
 
-use crate::dense::{finish, substitute, substitute_many, update};
+use crate::dense::{factor, rotations, substitute, substitute_many, update};
 use crate::general::{Block, Product, inner::inner, product::product, shallow::shallow};
 use crate::simd::{self, Complexes, Reals, Vector, portable::Lanes};
 use crate::{
-    Diagonal, Level, Open, Panel, Pivot, ProbeStep, Scalar, Shape, Signs, Source, Step, Target,
-    self_check,
+    Assembled, Diagonal, Level, Panel, Pivot, ProbeSubstitution, Rotation, RotationSweep, Scalar,
+    Shape, Signs, Substitution, UpdateSource, UpdateTarget, self_check,
 };
 
-type Outcome<T> = Result<(), Pivot<<T as Scalar>::Real>>;
-type Update<T> = unsafe fn(&mut Target<T>, &Source<T>, Option<&mut Signs<T>>);
-type Trsm<T> = unsafe fn(Open<T>, usize, Panel<T>, &[bool], &mut [T]);
+type PivotResult<T> = Result<(), Pivot<<T as Scalar>::Real>>;
+type Update<T> = unsafe fn(&mut UpdateTarget<T>, &UpdateSource<T>, Option<&mut Signs<T>>);
+type Trsm<T> = unsafe fn(Assembled<T>, usize, Panel<T>, &[bool], <T as Scalar>::Real, &mut [T]);
+type Rotate<T> = unsafe fn(&RotationSweep<T>, &mut [T], &mut [T], &[Rotation<T>]);
 type Gemv<T> = unsafe fn(&[T], &[Cell<T>], &[u32], &[Cell<T>]);
 type Multiply<T> = unsafe fn(&Product<T>);
-type Potrf<T> =
-    unsafe fn(Open<T>, Shape, &mut [T], &mut Diagonal<T>, Option<&mut ProbeStep<T>>) -> Outcome<T>;
+type Potrf<T> = unsafe fn(
+    Assembled<T>,
+    Shape,
+    &mut [T],
+    &mut Diagonal<T>,
+    Option<&mut ProbeSubstitution<T>>,
+) -> PivotResult<T>;
 
 /// The kernels for one scalar type at one [`Level`].
 ///
@@ -43,10 +49,11 @@ pub struct Kernels<T: Scalar> {
     potrf: Potrf<T>,
     trsm: Trsm<T>,
     gemv: Gemv<T>,
-    forward: unsafe fn(&Step<T>),
-    backward: unsafe fn(&Step<T>),
-    forward_many: unsafe fn(&Step<T>),
-    backward_many: unsafe fn(&Step<T>),
+    rotate: Rotate<T>,
+    forward: unsafe fn(&Substitution<T>),
+    backward: unsafe fn(&Substitution<T>),
+    forward_many: unsafe fn(&Substitution<T>),
+    backward_many: unsafe fn(&Substitution<T>),
 }
 
 impl<T: Scalar> Kernels<T> {
@@ -81,63 +88,76 @@ impl<T: Scalar> Kernels<T> {
 
     /// herk and gemm: subtracts a source's contribution from a target.
     #[inline(always)]
-    pub fn update(&self, target: &mut Target<T>, source: &Source<T>) {
+    pub fn update(&self, target: &mut UpdateTarget<T>, source: &UpdateSource<T>) {
         // SAFETY: the type's invariant.
         unsafe { (self.update)(target, source, None) }
     }
 
     /// The same for a source of L·S·Lᴴ.
     #[inline(always)]
-    pub fn update_signed(&self, target: &mut Target<T>, source: &Source<T>, signs: &mut Signs<T>) {
+    pub fn update_signed(
+        &self,
+        target: &mut UpdateTarget<T>,
+        source: &UpdateSource<T>,
+        signs: &mut Signs<T>,
+    ) {
         // SAFETY: the type's invariant.
         unsafe { (self.update)(target, source, Some(signs)) }
     }
 
-    /// potrf: factors the triangle at the top of `open`, solves for the rows under it, and writes
+    /// potrf: factors the diagonal block at the top of `assembled`, solves for the rows under it, and writes
     /// a panel of this shape. The error is the first pivot that is refused.
     #[inline(always)]
     pub fn potrf(
         &self,
-        open: Open<T>,
+        assembled: Assembled<T>,
         shape: Shape,
-        finished: &mut [T],
+        factored: &mut [T],
         diagonal: &mut Diagonal<T>,
-    ) -> Outcome<T> {
-        self.potrf_with_probe(open, shape, finished, diagonal, None)
+    ) -> PivotResult<T> {
+        self.potrf_with_probe(assembled, shape, factored, diagonal, None)
     }
 
     /// The same, and a forward substitution if there is a probe. The panel must then be narrow.
     #[inline(always)]
     pub fn potrf_with_probe(
         &self,
-        open: Open<T>,
+        assembled: Assembled<T>,
         shape: Shape,
-        finished: &mut [T],
+        factored: &mut [T],
         diagonal: &mut Diagonal<T>,
-        probe: Option<&mut ProbeStep<T>>,
-    ) -> Outcome<T> {
+        probe: Option<&mut ProbeSubstitution<T>>,
+    ) -> PivotResult<T> {
         // SAFETY: the type's invariant.
-        unsafe { (self.potrf)(open, shape, finished, diagonal, probe) }
+        unsafe { (self.potrf)(assembled, shape, factored, diagonal, probe) }
     }
 
-    /// trsm: solves `rows` further rows against the triangle of `head`, and writes their slivers.
+    /// trsm: solves `rows` further rows against the diagonal block of `top`, and writes their slivers.
+    /// `negative` has each column's sign in L·S·Lᴴ, or is empty. Entries under `negligible` become zero.
     #[inline(always)]
-    pub fn trsm(&self, open: Open<T>, rows: usize, head: Panel<T>, finished: &mut [T]) {
-        self.trsm_signed(open, rows, head, &[], finished)
-    }
-
-    /// The same for a panel of L·S·Lᴴ. `negative` has each column's sign, or is empty.
-    #[inline(always)]
-    pub fn trsm_signed(
+    pub fn trsm(
         &self,
-        open: Open<T>,
+        assembled: Assembled<T>,
         rows: usize,
-        head: Panel<T>,
+        top: Panel<T>,
         negative: &[bool],
-        finished: &mut [T],
+        negligible: T::Real,
+        factored: &mut [T],
     ) {
         // SAFETY: the type's invariant.
-        unsafe { (self.trsm)(open, rows, head, negative, finished) }
+        unsafe { (self.trsm)(assembled, rows, top, negative, negligible, factored) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn rotate(
+        &self,
+        sweep: &RotationSweep<T>,
+        values: &mut [T],
+        w: &mut [T],
+        rotations: &[Rotation<T>],
+    ) {
+        // SAFETY: the type's invariant.
+        unsafe { (self.rotate)(sweep, values, w, rotations) }
     }
 
     /// gemv: subtracts the product of whole slivers with `x` from the listed `rows` of `all`.
@@ -149,7 +169,7 @@ impl<T: Scalar> Kernels<T> {
 
     /// One step of solving with L. For one column of a narrow panel see [`crate::forward_narrow`].
     #[inline(always)]
-    pub fn forward(&self, step: &Step<T>) {
+    pub fn forward(&self, step: &Substitution<T>) {
         // SAFETY: the type's invariant.
         unsafe {
             (if step.columns == 1 && step.panel.shape.packed {
@@ -162,7 +182,7 @@ impl<T: Scalar> Kernels<T> {
 
     /// One step of solving with Lᴴ. For one column of a narrow panel see [`crate::backward_narrow`].
     #[inline(always)]
-    pub fn backward(&self, step: &Step<T>) {
+    pub fn backward(&self, step: &Substitution<T>) {
         // SAFETY: the type's invariant.
         unsafe {
             (if step.columns == 1 && step.panel.shape.packed {
@@ -189,17 +209,19 @@ macro_rules! compile {
             shallow: compile!(@ shallow [$($features)?] depths 2 3 4 5 6 7 8),
             inner: compile!(@ inner_products [$($features)?] inner::<V>, (a: Block<T>, b: Block<T>, result: &mut [T])),
             update: compile!(@ update [$($features)?] update::update::<V, FULL, HALF>,
-                (target: &mut Target<T>, source: &Source<T>, signs: Option<&mut Signs<T>>)),
-            potrf: compile!(@ potrf [$($features)?] finish::potrf::<V, FULL>,
-                (open: Open<T>, shape: Shape, finished: &mut [T], diagonal: &mut Diagonal<T>, probe: Option<&mut ProbeStep<T>>) -> Outcome<T>),
-            trsm: compile!(@ trsm [$($features)?] finish::trsm::<V, FULL>,
-                (open: Open<T>, rows: usize, head: Panel<T>, negative: &[bool], finished: &mut [T])),
+                (target: &mut UpdateTarget<T>, source: &UpdateSource<T>, signs: Option<&mut Signs<T>>)),
+            potrf: compile!(@ potrf [$($features)?] factor::potrf::<V, FULL>,
+                (assembled: Assembled<T>, shape: Shape, factored: &mut [T], diagonal: &mut Diagonal<T>, probe: Option<&mut ProbeSubstitution<T>>) -> PivotResult<T>),
+            trsm: compile!(@ trsm [$($features)?] factor::trsm::<V, FULL>,
+                (assembled: Assembled<T>, rows: usize, upper: Panel<T>, negative: &[bool], negligible: <T as Scalar>::Real, factored: &mut [T])),
+            rotate: compile!(@ rotate [$($features)?] rotations::rotate::<V>,
+                (sweep: &RotationSweep<T>, values: &mut [T], w: &mut [T], rotations: &[Rotation<T>])),
             gemv: compile!(@ gemv [$($features)?] substitute::gemv::<V>,
                 (slivers: &[T], x: &[Cell<T>], rows: &[u32], all: &[Cell<T>])),
-            forward: compile!(@ forward [$($features)?] substitute::forward::<V>, (step: &Step<T>)),
-            backward: compile!(@ backward [$($features)?] substitute::backward::<V>, (step: &Step<T>)),
-            forward_many: compile!(@ forward_many [$($features)?] substitute_many::forward::<V, FULL>, (step: &Step<T>)),
-            backward_many: compile!(@ backward_many [$($features)?] substitute_many::backward::<V, FULL>, (step: &Step<T>)),
+            forward: compile!(@ forward [$($features)?] substitute::forward::<V>, (step: &Substitution<T>)),
+            backward: compile!(@ backward [$($features)?] substitute::backward::<V>, (step: &Substitution<T>)),
+            forward_many: compile!(@ forward_many [$($features)?] substitute_many::forward::<V, FULL>, (step: &Substitution<T>)),
+            backward_many: compile!(@ backward_many [$($features)?] substitute_many::backward::<V, FULL>, (step: &Substitution<T>)),
         }
     }};
     (@ shallow $features:tt depths $($depth:literal)*) => {

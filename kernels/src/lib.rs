@@ -1,7 +1,7 @@
 //! The leaf operations of the cholla sparse Cholesky solver.
 //!
 //! A factor is made of dense panels ([`Panel`]). A block of a panel is *open*, and lies by columns,
-//! while it gathers updates ([`Kernels::update`]); potrf or trsm then *finishes* it into the layout
+//! while it gathers updates ([`Kernels::update`]); potrf or trsm then *factors* it into the layout
 //! that every later kernel reads. One source serves the four [`Scalar`] types and every [`Level`]
 //! of instruction set, chosen at run time. Nothing here knows of threads or trees.
 
@@ -19,14 +19,16 @@ mod simd;
 mod tests;
 pub mod vectors;
 
-pub use dense::column::{Tail, finish_column, update_column, update_from_column};
-pub use dense::finish::Open;
+pub use dense::column::{Tail, factor_column, update_column, update_from_column};
+pub use dense::factor::Assembled;
+pub use dense::negligible::drop_negligible;
 pub use dense::panel::{MAX_NARROW_WIDTH, MAX_WIDTH, Panel, Shape};
 pub use dense::pivots::{Diagonal, Pivot, PivotRule, Pivots};
-pub use dense::probe::{ProbeStep, random_entry};
-pub use dense::signs::{SIGNED_ROOM, Signs};
-pub use dense::substitute::{Step, backward_narrow, forward_narrow};
-pub use dense::update::{Source, Target};
+pub use dense::probe::{ProbeSubstitution, random_entry};
+pub use dense::rotations::{Direction, Rotation, RotationSweep};
+pub use dense::signs::{SIGNED_LEN, Signs};
+pub use dense::substitute::{Substitution, backward_narrow, forward_narrow};
+pub use dense::update::{UpdateSource, UpdateTarget};
 pub use dispatch::Kernels;
 pub use level::Level;
 pub use scalar::{Real, Scalar};

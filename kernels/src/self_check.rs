@@ -6,7 +6,8 @@
 use std::cell::Cell;
 
 use crate::{
-    Diagonal, Kernels, MAX_LANES, Open, Panel, Pivots, Real, Scalar, Shape, Source, Step, Target,
+    Assembled, Diagonal, Kernels, MAX_LANES, Panel, Pivots, Real, Scalar, Shape, Substitution,
+    UpdateSource, UpdateTarget,
 };
 
 const HEIGHT: usize = 64;
@@ -34,7 +35,7 @@ fn results<T: Scalar>(kernels: &Kernels<T>, shape: Shape) -> Option<Vec<T>> {
     let entry = |at: usize| {
         if at % HEIGHT == at / HEIGHT { T::from_f64(HEIGHT as f64) } else { number(at) }
     };
-    let open: Vec<T> = (0..HEIGHT * shape.width + MAX_LANES).map(entry).collect();
+    let assembled: Vec<T> = (0..HEIGHT * shape.width + MAX_LANES).map(entry).collect();
     let mut values = vec![T::ZERO; shape.reach(kernels.lanes())];
     let entries = [T::Real::nearest(HEIGHT as f64); HEIGHT];
     let mut diagonal = Diagonal {
@@ -43,16 +44,17 @@ fn results<T: Scalar>(kernels: &Kernels<T>, shape: Shape) -> Option<Vec<T>> {
         pivots: &mut Pivots::default(),
         rule: None,
         negative: &mut [],
+        negligible: T::Real::MIN_POSITIVE,
     };
     kernels
-        .potrf(Open { values: &open, stride: HEIGHT }, shape, &mut values, &mut diagonal)
+        .potrf(Assembled { values: &assembled, stride: HEIGHT }, shape, &mut values, &mut diagonal)
         .ok()?;
     let panel = Panel { shape, values: &values };
 
     let below: Vec<u32> = (shape.width as u32..HEIGHT as u32).collect();
     let row_map: Vec<u32> = (0..HEIGHT as u32).map(|row| row - row.min(3) + row / 27).collect();
     let mut results = vec![T::ZERO; 11 * HEIGHT];
-    let mut target = Target {
+    let mut target = UpdateTarget {
         values: &mut results,
         stride: HEIGHT,
         columns: below[0]..below[11],
@@ -60,7 +62,7 @@ fn results<T: Scalar>(kernels: &Kernels<T>, shape: Shape) -> Option<Vec<T>> {
     };
     kernels.update(
         &mut target,
-        &Source {
+        &UpdateSource {
             panel,
             below: &below,
             first_column: 0,
@@ -72,7 +74,15 @@ fn results<T: Scalar>(kernels: &Kernels<T>, shape: Shape) -> Option<Vec<T>> {
     for columns in [1, MAX_LANES].into_iter().filter(|&columns| shape.packed || columns > 1) {
         let all: Vec<Cell<T>> = (0..HEIGHT * columns).map(number).map(Cell::new).collect();
         let own = &all[..shape.width * columns];
-        let step = Step { panel, rows: 0..HEIGHT, below: &below, own, all: &all, columns };
+        let step = Substitution {
+            panel,
+            rows: 0..HEIGHT,
+            below: &below,
+            own,
+            all: &all,
+            columns,
+            negligible: T::Real::MIN_POSITIVE,
+        };
         kernels.forward(&step);
         kernels.backward(&step);
         results.extend(all.iter().map(Cell::get));

@@ -47,11 +47,9 @@ mod matrix;
 
 mod files;
 
-mod device;
-mod factor;
-mod plan;
-
 mod analysis;
+
+mod numeric;
 
 mod accuracy;
 
@@ -69,12 +67,13 @@ pub use num_complex::{Complex32, Complex64};
 pub use accuracy::range::{ScaledRightHandSides, check_underflow, checked_backward_error};
 pub use accuracy::refinement::Refined;
 pub use accuracy::residual::backward_error;
+pub use analysis::device_options::{Device, DeviceInfo, devices};
+pub use analysis::device_summary::DeviceSummary;
 pub use analysis::structure::Supernode;
 pub use analysis::trace::{Trace, TracedTask};
 pub use analysis::{Analysis, AnalysisBuilder, Ordering, PlanSummary};
-pub use device::{Device, DeviceInfo, DeviceSummary, devices};
 pub use error::{Error, ErrorKind, Result, Triangle};
-pub use factor::work::Work;
+pub use factors::cholesky::Work;
 pub use factors::cholesky::{Cholesky, CholeskyBatch, SelectedInverse, WeakPivot};
 pub use factors::incomplete::{IncompleteCholesky, IncompleteCholeskyBuilder};
 pub use factors::ldlt::{Inertia, Ldlt, LdltBuilder, Sign};

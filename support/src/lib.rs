@@ -4,9 +4,18 @@ mod buffer;
 mod counting;
 mod jagged;
 pub mod memory;
+mod pool;
 mod shared;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use buffer::Buffer;
 pub use counting::{Counts, Cursors, Offset};
 pub use jagged::Jagged;
+pub use pool::Pool;
 pub use shared::Shared;
+
+/// Locks a mutex whose contents stay valid even if a thread has panicked while it held the lock.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

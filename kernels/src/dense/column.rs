@@ -3,12 +3,13 @@
 //! A tree that is nearly a forest of paths has columns of two or three entries, where a call and a
 //! vector would cost more than the arithmetic. These routines are inlined into their caller.
 
+use super::negligible::drop_negligible;
 use super::pivots::{Diagonal, Pivot};
-use super::probe::{ProbeStep, subtract};
-use super::update::Target;
+use super::probe::{ProbeSubstitution, subtract};
+use super::update::UpdateTarget;
 use crate::Scalar;
 
-/// The tail of a finished column.
+/// The tail of a factored column.
 #[derive(Clone, Copy, Debug)]
 pub struct Tail<'a, T> {
     /// Its entries, `l`.
@@ -30,7 +31,7 @@ pub fn update_column<T: Scalar>(target: &mut [T], row_map: &[u32], tail: Tail<T>
 
 /// Subtracts `l·s·lᴴ` from the columns of a block that has all of the tail's rows.
 #[inline(always)]
-pub fn update_from_column<T: Scalar>(target: &mut Target<T>, tail: Tail<T>) {
+pub fn update_from_column<T: Scalar>(target: &mut UpdateTarget<T>, tail: Tail<T>) {
     let Tail { values, rows, negative } = tail;
     for (first, &column) in rows.iter().take_while(|&&row| row < target.columns.end).enumerate() {
         let start = (column - target.columns.start) as usize * target.stride;
@@ -39,28 +40,29 @@ pub fn update_from_column<T: Scalar>(target: &mut Target<T>, tail: Tail<T>) {
     }
 }
 
-/// Finishes a single column as a narrow panel.
+/// Factors a single column as a narrow panel.
 #[inline(always)]
-pub fn finish_column<T: Scalar>(
-    open: &[T],
-    finished: &mut [T],
+pub fn factor_column<T: Scalar>(
+    assembled: &[T],
+    factored: &mut [T],
     diagonal: &mut Diagonal<T>,
-    probe: Option<&mut ProbeStep<T>>,
+    probe: Option<&mut ProbeSubstitution<T>>,
 ) -> Result<(), Pivot<T::Real>> {
-    let reciprocal = diagonal.reciprocal_root(0, open[0].re())?;
+    let (reciprocal, negligible) =
+        (diagonal.reciprocal_root(0, assembled[0].re())?, diagonal.negligible);
     if let Some(probe) = probe {
         let [y] = probe.unknowns(&[T::from_real(reciprocal)], diagonal);
         let sums = probe.sums;
-        for ((to, from), &row) in finished[1..].iter_mut().zip(&open[1..]).zip(probe.below) {
-            *to = from.scale(reciprocal);
+        for ((to, from), &row) in factored[1..].iter_mut().zip(&assembled[1..]).zip(probe.below) {
+            *to = drop_negligible(from.scale(reciprocal), negligible);
             subtract(sums, row, *to * y);
         }
     } else {
         let factor = if diagonal.negative == [true] { -reciprocal } else { reciprocal };
-        for (to, from) in finished.iter_mut().zip(open) {
-            *to = from.scale(factor);
+        for (to, from) in factored.iter_mut().zip(assembled) {
+            *to = drop_negligible(from.scale(factor), negligible);
         }
     }
-    finished[0] = T::from_real(reciprocal);
+    factored[0] = T::from_real(reciprocal);
     Ok(())
 }

@@ -1,10 +1,12 @@
 //! Kernels on the dense panels of a supernodal factor.
 
 pub(crate) mod column;
-pub(crate) mod finish;
+pub(crate) mod factor;
+pub(crate) mod negligible;
 pub(crate) mod panel;
 pub(crate) mod pivots;
 pub(crate) mod probe;
+pub(crate) mod rotations;
 pub(crate) mod signs;
 pub(crate) mod substitute;
 pub(crate) mod substitute_many;

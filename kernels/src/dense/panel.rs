@@ -1,13 +1,13 @@
-//! How a finished panel of L lies in memory.
+//! How a factored panel of L lies in memory.
 //!
 //! A panel is a lower trapezoid: `width` columns and `height` rows, of which the first `width` are
-//! the triangle. The diagonal is stored as its reciprocal, so that a solve never divides.
+//! the diagonal block. The diagonal is stored as its reciprocal, so that a solve never divides.
 //!
 //! - A **packed** panel is cut in slivers of one vector's height, each with its columns one after
 //!   another (Frison and others, BLASFEO, ACM TOMS 44(4), 2018). That is the order in which the
 //!   microkernel reads either operand of L·Lᴴ, so nothing is ever packed again. A sliver of the
 //!   triangle stops at its last diagonal entry.
-//! - A **narrow** panel has no padding: the triangle by rows, then the rest by columns. Vectors
+//! - A **narrow** panel has no padding: the diagonal block by rows, then the rest by columns. Vectors
 //!   run over its end, so one vector of readable memory must follow it.
 
 use crate::Scalar;
@@ -23,7 +23,7 @@ pub const MAX_NARROW_WIDTH: usize = 8;
 pub struct Shape {
     /// Columns.
     pub width: usize,
-    /// Rows, those of the triangle included.
+    /// Rows, those of the diagonal block included.
     pub height: usize,
     /// Packed, as opposed to narrow.
     pub packed: bool,
@@ -85,7 +85,7 @@ pub(crate) const fn triangle(order: usize) -> usize {
     order * (order + 1) / 2
 }
 
-/// A finished panel.
+/// A factored panel.
 #[derive(Clone, Copy, Debug)]
 pub struct Panel<'a, T> {
     /// Its size and layout.

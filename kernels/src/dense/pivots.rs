@@ -11,19 +11,22 @@ pub struct Pivot<R> {
     pub value: R,
 }
 
-/// Watches the pivots of a run of panels.
+/// A summary of the pivots of some panels.
 #[derive(Clone, Copy, Debug)]
 pub struct Pivots<R> {
-    /// The first pivot with the least ratio to its diagonal entry. It is small when cancellation
-    /// has eaten that entry, whatever the scaling of the rows.
+    /// The first pivot with the least ratio to its diagonal entry. It is small when most of that
+    /// entry has cancelled, whatever the scaling of the rows.
     pub weakest: Pivot<R>,
-    /// The least magnitude of any diagonal entry, or under a [`PivotRule`] of any pivot used.
-    pub least_diagonal: R,
+    /// The least reciprocal of a diagonal entry of L. Null pivots do not count.
+    pub least_reciprocal: R,
+    /// The greatest such reciprocal.
+    pub greatest_reciprocal: R,
 }
 
 impl<R: Real> Default for Pivots<R> {
     fn default() -> Self {
-        Self { weakest: Pivot { column: 0, value: R::ONE }, least_diagonal: R::MAX }
+        let weakest = Pivot { column: 0, value: R::ONE };
+        Self { weakest, least_reciprocal: R::MAX, greatest_reciprocal: R::ZERO }
     }
 }
 
@@ -33,8 +36,7 @@ impl<R: Real> Pivots<R> {
     #[inline(always)]
     pub fn reciprocal_root(&mut self, column: usize, pivot: R, diagonal: R) -> Result<R, Pivot<R>> {
         let magnitude = diagonal.abs();
-        self.least_diagonal =
-            if magnitude < self.least_diagonal { magnitude } else { self.least_diagonal };
+
         // A pivot never exceeds its diagonal entry, so this one test also stops every bad pivot.
         let ordinary = pivot > self.weakest.value * magnitude;
         if !ordinary {
@@ -45,7 +47,24 @@ impl<R: Real> Pivots<R> {
                 self.weakest = Pivot { column, value: pivot / magnitude };
             }
         }
-        Ok(R::ONE / pivot.sqrt())
+        let reciprocal = R::ONE / pivot.sqrt();
+        self.widen(reciprocal, reciprocal);
+        Ok(reciprocal)
+    }
+
+    /// Takes in the reciprocal of a diagonal entry of L, which is zero for a null pivot.
+    #[inline(always)]
+    pub fn include(&mut self, reciprocal: R) {
+        if reciprocal != R::ZERO {
+            self.widen(reciprocal, reciprocal);
+        }
+    }
+
+    #[inline(always)]
+    fn widen(&mut self, least: R, greatest: R) {
+        let Self { least_reciprocal: low, greatest_reciprocal: high, .. } = *self;
+        self.least_reciprocal = if least < low { least } else { low };
+        self.greatest_reciprocal = if greatest > high { greatest } else { high };
     }
 
     /// Takes in the record of another run. The order of merging does not matter.
@@ -53,15 +72,13 @@ impl<R: Real> Pivots<R> {
         if (other.weakest.value, other.weakest.column) < (self.weakest.value, self.weakest.column) {
             self.weakest = other.weakest;
         }
-        if other.least_diagonal < self.least_diagonal {
-            self.least_diagonal = other.least_diagonal;
-        }
+        self.widen(other.least_reciprocal, other.greatest_reciprocal);
     }
 }
 
-/// Another test than that of a positive definite matrix. From a column of the whole matrix, its
-/// pivot `p` and its diagonal entry, it gives `±1/√|p|` for the pivot to use, with that pivot's
-/// sign. Zero strikes the column out, and `None` refuses it.
+/// A rule for static pivoting. It takes a column of the whole matrix, its pivot and its diagonal entry.
+/// It returns `±1/√|p|` for the pivot `p` to use, with the sign of `p`. Zero marks a null pivot, whose
+/// unknown is then fixed at zero. `None` refuses the pivot.
 pub type PivotRule<'a, R> = dyn Fn(usize, R, R) -> Option<R> + Sync + 'a;
 
 /// The diagonal of the matrix over one panel.
@@ -72,10 +89,12 @@ pub struct Diagonal<'a, T: Scalar> {
     pub entries: &'a [T::Real],
     /// The record that the pivots go into.
     pub pivots: &'a mut Pivots<T::Real>,
-    /// What settles the pivots, unless they must all be positive.
+    /// The rule for the pivots, unless they must all be positive.
     pub rule: Option<&'a PivotRule<'a, T::Real>>,
     /// For L·S·Lᴴ, it receives whether each column's sign in S is negative. Empty for L·Lᴴ.
     pub negative: &'a mut [bool],
+    /// Entries of L under this magnitude are stored as zero.
+    pub negligible: T::Real,
 }
 
 impl<T: Scalar> Diagonal<'_, T> {
@@ -94,10 +113,7 @@ impl<T: Scalar> Diagonal<'_, T> {
         if let Some(negative) = self.negative.get_mut(column) {
             *negative = signed < T::Real::ZERO;
         }
-        let used = T::Real::ONE / (signed * signed);
-        if used < self.pivots.least_diagonal {
-            self.pivots.least_diagonal = used;
-        }
+        self.pivots.include(signed.abs());
         Ok(signed.abs())
     }
 

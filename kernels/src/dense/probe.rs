@@ -32,8 +32,8 @@ impl<T: Scalar> Diagonal<'_, T> {
 
 /// The vector that is substituted through one narrow panel of L·Lᴴ.
 #[derive(Debug)]
-pub struct ProbeStep<'a, T: Scalar> {
-    /// The panel's rows under its triangle.
+pub struct ProbeSubstitution<'a, T: Scalar> {
+    /// The panel's rows under its diagonal block.
     pub below: &'a [u32],
     /// What earlier panels have subtracted from each row. The panel's own rows are left at zero.
     pub sums: &'a [Cell<T>],
@@ -41,23 +41,23 @@ pub struct ProbeStep<'a, T: Scalar> {
     pub squares: T::Real,
 }
 
-impl<T: Scalar> ProbeStep<'_, T> {
-    /// Solves with the finished triangle.
+impl<T: Scalar> ProbeSubstitution<'_, T> {
+    /// Solves with the factored triangle.
     #[inline(always)]
     pub(crate) fn unknowns<const WIDTH: usize>(
         &mut self,
-        head: &[T],
+        upper: &[T],
         diagonal: &Diagonal<T>,
     ) -> [T; WIDTH] {
         let own = &self.sums[diagonal.first_column..][..WIDTH];
         prefetch(own.as_ptr().wrapping_add(ROWS_AHEAD));
-        let (head, mut y) = (&head[..triangle(WIDTH)], [T::ZERO; WIDTH]);
+        let (upper, mut y) = (&upper[..triangle(WIDTH)], [T::ZERO; WIDTH]);
         for i in 0..WIDTH {
             let mut sum = own[i].replace(T::ZERO) + diagonal.random_side(i);
             for k in 0..i {
-                sum -= head[triangle(i) + k] * y[k];
+                sum -= upper[triangle(i) + k] * y[k];
             }
-            y[i] = sum.scale(head[triangle(i) + i].re());
+            y[i] = sum.scale(upper[triangle(i) + i].re());
         }
         self.squares = y.iter().fold(Scalar::ZERO, |sum, &y| sum + (y.conj() * y).re());
         y

@@ -13,12 +13,12 @@ use crate::simd::{MAX_LANES, Vector};
 pub struct Signs<'a, T> {
     /// Whether each is negative.
     pub negative: &'a [bool],
-    /// Scratch of [`SIGNED_ROOM`] scalars.
-    pub room: &'a mut [T],
+    /// Scratch of [`SIGNED_LEN`] scalars.
+    pub workspace: &'a mut [T],
 }
 
 /// The scalars of the slivers that hold any run of a target's columns.
-pub const SIGNED_ROOM: usize = (MAX_WIDTH + 2 * MAX_LANES) * MAX_WIDTH;
+pub const SIGNED_LEN: usize = (MAX_WIDTH + 2 * MAX_LANES) * MAX_WIDTH;
 
 /// Writes a sliver times S, for as many columns as there are signs. `to` may be `from`.
 ///

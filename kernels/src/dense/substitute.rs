@@ -9,6 +9,7 @@ use std::cell::Cell;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
+use super::negligible::drop_negligible;
 use super::panel::{MAX_WIDTH, Panel, triangle, with_narrow_width};
 use super::tile::for_each_column;
 use crate::Scalar;
@@ -22,13 +23,13 @@ pub(crate) const PREFETCH_BYTES: usize = 2048;
 /// The unknowns of all right-hand sides lie side by side, `columns` scalars for each row of the
 /// matrix. They are cells because `own` is usually a part of `all`.
 #[derive(Clone, Debug)]
-pub struct Step<'a, T: Copy> {
+pub struct Substitution<'a, T: Scalar> {
     /// The panel.
     pub panel: Panel<'a, T>,
     /// The panel's rows to use. Those of a narrow panel are all used. Those of a packed one start
-    /// and end with a sliver or the panel, and hold all of the triangle or none of it.
+    /// and end with a sliver or the panel, and hold all of the diagonal block or none of it.
     pub rows: Range<usize>,
-    /// For each row under the triangle, its row in `all`.
+    /// For each row under the diagonal block, its row in `all`.
     pub below: &'a [u32],
     /// The unknowns of the panel's columns.
     pub own: &'a [Cell<T>],
@@ -36,9 +37,12 @@ pub struct Step<'a, T: Copy> {
     pub all: &'a [Cell<T>],
     /// One, or a multiple of the lanes of a vector.
     pub columns: usize,
+    /// An entry of L⁻¹·B, or of Lᴴ·X before the division by the diagonal, is taken as zero under this
+    /// magnitude. Neither changes when the rows of A are scaled.
+    pub negligible: T::Real,
 }
 
-impl<T: Scalar> Step<'_, T> {
+impl<T: Scalar> Substitution<'_, T> {
     #[inline(always)]
     pub(crate) fn check(&self, lanes: usize) {
         let (shape, rows) = (self.panel.shape, &self.rows);
@@ -66,19 +70,20 @@ pub fn forward_narrow<T: Scalar>(
     first: usize,
     below: &[u32],
     x: &[Cell<T>],
+    negligible: T::Real,
 ) {
     prefetch(values.as_ptr().wrapping_byte_add(PREFETCH_BYTES));
     with_narrow_width!(width, WIDTH => {
-        let (head, tail) = values.split_at(triangle(WIDTH));
+        let (upper, tail) = values.split_at(triangle(WIDTH));
         let tail = &tail[..WIDTH * below.len()];
         let own = &x[first..first + WIDTH];
         let mut y = [T::ZERO; WIDTH];
         for i in 0..WIDTH {
             let mut sum = own[i].get();
             for k in 0..i {
-                sum -= head[triangle(i) + k] * y[k];
+                sum -= upper[triangle(i) + k] * y[k];
             }
-            y[i] = sum.scale(head[triangle(i) + i].re());
+            y[i] = drop_negligible(sum.scale(upper[triangle(i) + i].re()), negligible);
             own[i].set(y[i]);
         }
         for (i, &row) in below.iter().enumerate() {
@@ -102,10 +107,11 @@ pub fn backward_narrow<T: Scalar>(
     first: usize,
     below: &[u32],
     x: &[Cell<T>],
+    negligible: T::Real,
 ) {
     prefetch(values.as_ptr().wrapping_byte_sub(PREFETCH_BYTES));
     with_narrow_width!(width, WIDTH => {
-        let (head, tail) = values.split_at(triangle(WIDTH));
+        let (upper, tail) = values.split_at(triangle(WIDTH));
         let tail = &tail[..WIDTH * below.len()];
         let own = &x[first..first + WIDTH];
         let mut y: [T; WIDTH] = std::array::from_fn(|k| own[k].get());
@@ -121,16 +127,16 @@ pub fn backward_narrow<T: Scalar>(
             }
         }
         for i in (0..WIDTH).rev() {
-            let solved = y[i].scale(head[triangle(i) + i].re());
+            let solved = drop_negligible(y[i], negligible).scale(upper[triangle(i) + i].re());
             own[i].set(solved);
             for k in 0..i {
-                y[k] -= head[triangle(i) + k].conj() * solved;
+                y[k] -= upper[triangle(i) + k].conj() * solved;
             }
         }
     })
 }
 
-/// Slivers that are read at once, from places far apart. One core draws a quarter more from memory
+/// Slivers that are read at once, from relative indices far apart. One core draws a quarter more from memory
 /// through four streams than through one (Zen 3).
 const STREAMS: usize = 4;
 
@@ -148,7 +154,7 @@ struct Slivers {
 
 impl Slivers {
     #[inline(always)]
-    fn of<V: Vector>(step: &Step<V::Scalar>) -> Self {
+    fn of<V: Vector>(step: &Substitution<V::Scalar>) -> Self {
         step.check(V::LANES);
         let shape = step.panel.shape;
         assert!(shape.packed && step.columns == 1);
@@ -170,7 +176,7 @@ impl Slivers {
 /// # Safety
 /// The processor must have the instruction set of `V`. All else is checked.
 #[inline(always)]
-pub(crate) unsafe fn forward<V: Vector>(step: &Step<V::Scalar>) {
+pub(crate) unsafe fn forward<V: Vector>(step: &Substitution<V::Scalar>) {
     let Slivers { first: mut sliver, streamed, stream, end } = Slivers::of::<V>(step);
     let (shape, lanes, own) = (step.panel.shape, V::LANES, step.own());
     let start = |sliver| step.panel.values.as_ptr().wrapping_add(shape.sliver_start(sliver, lanes));
@@ -206,6 +212,7 @@ pub(crate) unsafe fn forward<V: Vector>(step: &Step<V::Scalar>) {
                         let column = values.add((top + lane) * lanes);
                         let solved =
                             (*own.add(top + lane) - products[lane]).scale((*column.add(lane)).re());
+                        let solved = drop_negligible(solved, step.negligible);
                         *own.add(top + lane) = solved;
                         for later in lane + 1..lanes {
                             products[later] += *column.add(later) * solved;
@@ -268,13 +275,13 @@ unsafe fn sliver_times<V: Vector>(
     }
 }
 
-/// Backward substitution through rows of a packed panel. Without the triangle it only subtracts
+/// Backward substitution through rows of a packed panel. Without the diagonal block it only subtracts
 /// those rows' part from `own`.
 ///
 /// # Safety
 /// The processor must have the instruction set of `V`. All else is checked.
 #[inline(always)]
-pub(crate) unsafe fn backward<V: Vector>(step: &Step<V::Scalar>) {
+pub(crate) unsafe fn backward<V: Vector>(step: &Substitution<V::Scalar>) {
     let Slivers { first, streamed, stream, end: mut sliver } = Slivers::of::<V>(step);
     let (shape, lanes, own) = (step.panel.shape, V::LANES, step.own());
     // For each column, `Σ l·conj(x)` lane by lane. The lanes are added once, when it is solved.
@@ -311,7 +318,7 @@ pub(crate) unsafe fn backward<V: Vector>(step: &Step<V::Scalar>) {
                     for later in (lane + 1..lanes).rev() {
                         sum -= (*column.add(later)).conj() * x[later];
                     }
-                    x[lane] = sum.scale((*column.add(lane)).re());
+                    x[lane] = drop_negligible(sum, step.negligible).scale((*column.add(lane)).re());
                     *own.add(row) = x[lane];
                 }
             }
@@ -328,10 +335,10 @@ pub(crate) unsafe fn backward<V: Vector>(step: &Step<V::Scalar>) {
     }
 }
 
-/// Adds the terms of `COUNT` slivers under the triangle, `apart` from each other, to the sums.
+/// Adds the terms of `COUNT` slivers under the diagonal block, `apart` from each other, to the sums.
 #[inline(always)]
 unsafe fn add_slivers<V: Vector, const COUNT: usize>(
-    step: &Step<V::Scalar>,
+    step: &Substitution<V::Scalar>,
     first: usize,
     apart: usize,
     sums: *mut V::Sum,
@@ -355,9 +362,9 @@ unsafe fn add_slivers<V: Vector, const COUNT: usize>(
     }
 }
 
-/// Subtracts from the unknowns of the sliver that starts at row `top`, where it is under the triangle.
+/// Subtracts from the unknowns of the sliver that starts at row `top`, where it is under the diagonal block.
 #[inline(always)]
-fn scatter<T: Scalar>(step: &Step<T>, top: usize, products: &[T]) {
+fn scatter<T: Scalar>(step: &Substitution<T>, top: usize, products: &[T]) {
     for (lane, &product) in products.iter().enumerate() {
         if let Some(&row) = step.below.get((top + lane).wrapping_sub(step.panel.shape.width)) {
             let unknown = &step.all[row as usize];
@@ -366,9 +373,9 @@ fn scatter<T: Scalar>(step: &Step<T>, top: usize, products: &[T]) {
     }
 }
 
-/// The unknowns of the sliver that starts at row `top`; zero in the triangle and past the panel.
+/// The unknowns of the sliver that starts at row `top`; zero in the diagonal block and past the panel.
 #[inline(always)]
-fn gather<T: Scalar>(step: &Step<T>, top: usize, lanes: usize) -> [T; MAX_LANES] {
+fn gather<T: Scalar>(step: &Substitution<T>, top: usize, lanes: usize) -> [T; MAX_LANES] {
     let mut x = [T::ZERO; MAX_LANES];
     for lane in 0..lanes {
         if let Some(&row) = step.below.get((top + lane).wrapping_sub(step.panel.shape.width)) {

@@ -6,7 +6,7 @@
 use std::mem::MaybeUninit;
 
 use super::panel::{MAX_WIDTH, triangle, with_narrow_width};
-use super::substitute::{PREFETCH_BYTES, Step};
+use super::substitute::{PREFETCH_BYTES, Substitution};
 use super::tile::{Operands, for_each_column, tile};
 use crate::Scalar;
 use crate::simd::{Vector, prefetch};
@@ -15,15 +15,15 @@ use crate::simd::{Vector, prefetch};
 /// stay in the first-level cache while the panel's columns go by.
 const GATHERED_ROWS: usize = 64;
 
-impl<T: Scalar> Step<'_, T> {
+impl<T: Scalar> Substitution<'_, T> {
     /// Each group of right-hand sides reads the same entries of L, and fetches its share of as many
     /// later ones, so that memory is busy all the time.
     #[inline(always)]
-    fn share(&self, entries: usize, lanes: usize) -> usize {
+    fn prefetch_step(&self, entries: usize, lanes: usize) -> usize {
         (entries >> self.columns.div_ceil(2 * lanes).ilog2()).max(1)
     }
 
-    /// The unknowns of a row under the triangle.
+    /// The unknowns of a row under the diagonal block.
     #[inline(always)]
     fn unknowns(&self, row: u32) -> *mut T {
         self.all[row as usize * self.columns..][..self.columns].as_ptr().cast::<T>().cast_mut()
@@ -52,11 +52,11 @@ macro_rules! for_each_group {
 /// # Safety
 /// The processor must have the instruction set of `V`. All else is checked.
 #[inline(always)]
-pub(crate) unsafe fn forward<V: Vector, const ROWS: usize>(step: &Step<V::Scalar>) {
+pub(crate) unsafe fn forward<V: Vector, const ROWS: usize>(step: &Substitution<V::Scalar>) {
     step.check(V::LANES);
     assert!(step.columns > 0 && step.columns.is_multiple_of(V::LANES));
     let shape = step.panel.shape;
-    // SAFETY: the step is checked, and a tile's rows are all in the triangle or all under it.
+    // SAFETY: the step is checked, and a tile's rows are all in the diagonal block or all under it.
     unsafe {
         if !shape.packed {
             return with_narrow_width!(shape.width, WIDTH => forward_narrow::<V, WIDTH>(step));
@@ -71,7 +71,7 @@ pub(crate) unsafe fn forward<V: Vector, const ROWS: usize>(step: &Step<V::Scalar
                 let row = first + j.min(count - 1);
                 b[j] = b[j].add(shape.index(row, 0, V::LANES));
                 to[j] = match row.checked_sub(shape.width) {
-                    Some(place) => step.unknowns(step.below[place]),
+                    Some(relative_index) => step.unknowns(step.below[relative_index]),
                     None => step.own().add(row * step.columns),
                 };
             }
@@ -83,7 +83,7 @@ pub(crate) unsafe fn forward<V: Vector, const ROWS: usize>(step: &Step<V::Scalar
 
 #[inline(always)]
 unsafe fn forward_tile<V: Vector, const GROUP: usize, const ROWS: usize>(
-    step: &Step<V::Scalar>,
+    step: &Substitution<V::Scalar>,
     first: usize,
     count: usize,
     b: [*const V::Scalar; ROWS],
@@ -97,7 +97,7 @@ unsafe fn forward_tile<V: Vector, const GROUP: usize, const ROWS: usize>(
         for i in 0..GROUP {
             a[i] = a[i].add(at + i * V::LANES);
         }
-        let ahead_step = step.share(ROWS, V::LANES);
+        let ahead_step = step.prefetch_step(ROWS, V::LANES);
         let ahead = b[ROWS - 1].wrapping_add(depth * (V::LANES + at / (2 * V::LANES) * ahead_step));
         let ahead = ahead.wrapping_byte_add(PREFETCH_BYTES);
         let mut sums = tile::<V, GROUP, ROWS>(
@@ -112,7 +112,9 @@ unsafe fn forward_tile<V: Vector, const GROUP: usize, const ROWS: usize>(
                     let to = to[j].add(at + i * V::LANES);
                     let mut x = V::load(to).sub(V::total(sums[j][i]));
                     if in_triangle {
-                        x = x.scale((*b[j].add((first + j) * V::LANES)).re());
+                        x = x
+                            .scale((*b[j].add((first + j) * V::LANES)).re())
+                            .drop_negligible(step.negligible);
                         for later in j + 1..ROWS {
                             sums[later][i] = x.add_term(
                                 V::broadcast(b[later].add((first + j) * V::LANES)),
@@ -128,9 +130,9 @@ unsafe fn forward_tile<V: Vector, const GROUP: usize, const ROWS: usize>(
 }
 
 #[inline(always)]
-unsafe fn forward_narrow<V: Vector, const WIDTH: usize>(step: &Step<V::Scalar>) {
-    let (head, own, columns) = (step.panel.values.as_ptr(), step.own(), step.columns);
-    prefetch(head.wrapping_byte_add(PREFETCH_BYTES));
+unsafe fn forward_narrow<V: Vector, const WIDTH: usize>(step: &Substitution<V::Scalar>) {
+    let (upper, own, columns) = (step.panel.values.as_ptr(), step.own(), step.columns);
+    prefetch(upper.wrapping_byte_add(PREFETCH_BYTES));
     // SAFETY: the step is checked, and every vector lies within a row of the unknowns.
     unsafe {
         for vector in 0..columns / V::LANES {
@@ -139,15 +141,16 @@ unsafe fn forward_narrow<V: Vector, const WIDTH: usize>(step: &Step<V::Scalar>) 
             for i in 0..WIDTH {
                 let mut sum = V::empty_sum();
                 for k in 0..i {
-                    sum = y[k].add_term(V::broadcast(head.add(triangle(i) + k)), sum);
+                    sum = y[k].add_term(V::broadcast(upper.add(triangle(i) + k)), sum);
                 }
                 y[i] = V::load(own.add(i * columns))
                     .sub(V::total(sum))
-                    .scale((*head.add(triangle(i) + i)).re());
+                    .scale((*upper.add(triangle(i) + i)).re())
+                    .drop_negligible(step.negligible);
                 y[i].store(own.add(i * columns));
             }
         }
-        let tail = head.add(triangle(WIDTH));
+        let tail = upper.add(triangle(WIDTH));
         for (i, &row) in step.below.iter().enumerate() {
             prefetch(tail.add(i * WIDTH).wrapping_byte_add(PREFETCH_BYTES));
             let mut l = [V::empty_sum(); WIDTH];
@@ -174,13 +177,13 @@ struct Row<T> {
     x: *const T,
 }
 
-/// Backward substitution, `COLUMNS` columns of L at a time. Without the triangle it only subtracts
+/// Backward substitution, `COLUMNS` columns of L at a time. Without the diagonal block it only subtracts
 /// those rows' part from `own`.
 ///
 /// # Safety
 /// The processor must have the instruction set of `V`. All else is checked.
 #[inline(always)]
-pub(crate) unsafe fn backward<V: Vector, const COLUMNS: usize>(step: &Step<V::Scalar>) {
+pub(crate) unsafe fn backward<V: Vector, const COLUMNS: usize>(step: &Substitution<V::Scalar>) {
     step.check(V::LANES);
     assert!(step.columns > 0 && step.columns.is_multiple_of(V::LANES));
     let shape = step.panel.shape;
@@ -227,7 +230,7 @@ pub(crate) unsafe fn backward<V: Vector, const COLUMNS: usize>(step: &Step<V::Sc
 /// Subtracts the rows `under` from `count` unknowns, and solves them if their rows are in `small`.
 #[inline(always)]
 unsafe fn backward_tile<V: Vector, const GROUP: usize, const COLUMNS: usize>(
-    step: &Step<V::Scalar>,
+    step: &Substitution<V::Scalar>,
     first: usize,
     count: usize,
     small: &[Row<V::Scalar>],
@@ -243,9 +246,9 @@ unsafe fn backward_tile<V: Vector, const GROUP: usize, const COLUMNS: usize>(
     // SAFETY: the rows have these columns of L, and the group is within a row of the unknowns.
     unsafe {
         let mut sums = [[V::empty_sum(); GROUP]; COLUMNS];
-        let share = step.share(COLUMNS, V::LANES);
+        let prefetch_step = step.prefetch_step(COLUMNS, V::LANES);
         for row in under {
-            *ahead = ahead.wrapping_sub(share);
+            *ahead = ahead.wrapping_sub(prefetch_step);
             prefetch(*ahead);
             let mut x = [V::load(row.x.add(at)).in_register(); GROUP];
             for i in 1..GROUP {
@@ -265,7 +268,7 @@ unsafe fn backward_tile<V: Vector, const GROUP: usize, const COLUMNS: usize>(
                     let to = step.own().add((first + j) * step.columns + at + i * V::LANES);
                     let mut x = V::load(to).sub(V::total_conjugated(sums[j][i]));
                     if let Some(row) = small.get(j) {
-                        x = x.scale((*row.l.add(offsets[j])).re());
+                        x = x.drop_negligible(step.negligible).scale((*row.l.add(offsets[j])).re());
                         for earlier in 0..j {
                             sums[earlier][i] = x.add_term(
                                 V::broadcast(row.l.add(offsets[earlier])),
@@ -281,7 +284,7 @@ unsafe fn backward_tile<V: Vector, const GROUP: usize, const COLUMNS: usize>(
 }
 
 #[inline(always)]
-unsafe fn backward_narrow<V: Vector, const WIDTH: usize>(step: &Step<V::Scalar>) {
+unsafe fn backward_narrow<V: Vector, const WIDTH: usize>(step: &Substitution<V::Scalar>) {
     prefetch(step.panel.values.as_ptr().wrapping_byte_sub(PREFETCH_BYTES));
     // SAFETY: the caller checked the step.
     unsafe {
@@ -291,19 +294,19 @@ unsafe fn backward_narrow<V: Vector, const WIDTH: usize>(step: &Step<V::Scalar>)
 
 #[inline(always)]
 unsafe fn backward_narrow_group<V: Vector, const GROUP: usize, const WIDTH: usize>(
-    step: &Step<V::Scalar>,
+    step: &Substitution<V::Scalar>,
     at: usize,
 ) {
-    let head = step.panel.values.as_ptr();
+    let upper = step.panel.values.as_ptr();
     // SAFETY: the step is checked, and the group is within a row of the unknowns.
     unsafe {
-        let tail = head.add(triangle(WIDTH));
+        let tail = upper.add(triangle(WIDTH));
         let mut sums = [[V::empty_sum(); GROUP]; WIDTH];
-        for (place, &row) in step.below.iter().enumerate().rev() {
-            prefetch(tail.add(place * WIDTH).wrapping_byte_sub(PREFETCH_BYTES));
+        for (relative_index, &row) in step.below.iter().enumerate().rev() {
+            prefetch(tail.add(relative_index * WIDTH).wrapping_byte_sub(PREFETCH_BYTES));
             let from = step.unknowns(row).add(at);
             for k in 0..WIDTH {
-                let l = V::broadcast(tail.add(k * step.below.len() + place));
+                let l = V::broadcast(tail.add(k * step.below.len() + relative_index));
                 for i in 0..GROUP {
                     sums[k][i] = V::load(from.add(i * V::LANES)).add_term(l, sums[k][i]);
                 }
@@ -311,10 +314,13 @@ unsafe fn backward_narrow_group<V: Vector, const GROUP: usize, const WIDTH: usiz
         }
         for_each_column!(from_last < WIDTH, {
             let j = WIDTH - 1 - from_last;
-            let row = head.add(triangle(j));
+            let row = upper.add(triangle(j));
             for i in 0..GROUP {
                 let to = step.own().add(j * step.columns + at + i * V::LANES);
-                let x = V::load(to).sub(V::total_conjugated(sums[j][i])).scale((*row.add(j)).re());
+                let x = V::load(to)
+                    .sub(V::total_conjugated(sums[j][i]))
+                    .drop_negligible(step.negligible)
+                    .scale((*row.add(j)).re());
                 x.store(to);
                 for k in 0..j {
                     sums[k][i] = x.add_term(V::broadcast(row.add(k)), sums[k][i]);

@@ -1,6 +1,6 @@
 //! herk and gemm with the scatter fused in: `C[rows, columns] -= L[rows, :]·L[columns, :]ᴴ`.
 //!
-//! L is a finished panel, read where it lies. C is an open block, by columns. The microkernel's
+//! L is a factored panel, read where it lies. C is an assembled block, by columns. The microkernel's
 //! registers go straight into C: by vector where the rows are consecutive there, else by lane.
 //! Tiles wholly above the diagonal are skipped, which is all that tells herk from gemm; those that
 //! straddle it also change entries above it, which nothing reads.
@@ -17,27 +17,27 @@ use crate::simd::{MAX_LANES, Vector, prefetch};
 
 /// A block that is gathering its updates.
 #[derive(Debug)]
-pub struct Target<'a, T> {
+pub struct UpdateTarget<'a, T> {
     /// The entries, column after column.
     pub values: &'a mut [T],
     /// From one column to the next.
     pub stride: usize,
     /// The block's columns, as numbered in the whole matrix.
     pub columns: Range<u32>,
-    /// For each row of the whole matrix that the block has, its place in the block.
+    /// For each row of the whole matrix that the block has, its relative index in the block.
     pub row_map: &'a [u32],
 }
 
-/// The part of a finished panel that updates one block.
+/// The part of a factored panel that updates one block.
 #[derive(Clone, Debug)]
-pub struct Source<'a, T> {
+pub struct UpdateSource<'a, T> {
     /// The panel.
     pub panel: Panel<'a, T>,
-    /// The rows under its triangle, ascending, as numbered in the whole matrix.
+    /// The rows under its diagonal block, ascending, as numbered in the whole matrix.
     pub below: &'a [u32],
-    /// The first place in `below` that is a column of the target.
+    /// The first relative index in `below` that is a column of the target.
     pub first_column: usize,
-    /// The places in `below` that are rows of the target.
+    /// The relative indices in `below` that are rows of the target.
     pub rows: Range<usize>,
     /// The first rows of the next source, which are fetched meanwhile. Any address will do.
     pub upcoming: *const T,
@@ -51,7 +51,7 @@ const CHUNK_BYTES: usize = 160 << 10;
 /// slivers, and each tile but the last fetches one.
 const FETCHING_SWEEPS: usize = 3;
 
-/// The most rows in a chunk, which bounds the stack that their places take.
+/// The most rows in a chunk, which bounds the stack that their relative indices take.
 const CHUNK_ROWS: usize = 384;
 
 /// Subtracts a source's contribution from a target. Tiles have `FULL` columns, or `HALF` at an edge.
@@ -60,8 +60,8 @@ const CHUNK_ROWS: usize = 384;
 /// The processor must have the instruction set of `V`. All else is checked.
 #[inline(always)]
 pub(crate) unsafe fn update<V: Vector, const FULL: usize, const HALF: usize>(
-    target: &mut Target<V::Scalar>,
-    source: &Source<V::Scalar>,
+    target: &mut UpdateTarget<V::Scalar>,
+    source: &UpdateSource<V::Scalar>,
     signs: Option<&mut Signs<V::Scalar>>,
 ) {
     let shape = source.panel.shape;
@@ -85,21 +85,21 @@ pub(crate) unsafe fn update<V: Vector, const FULL: usize, const HALF: usize>(
     }
 }
 
-impl<T> Target<'_, T> {
-    /// The place of a row of the whole matrix, which is less than `stride`.
+impl<T> UpdateTarget<'_, T> {
+    /// The relative index of a row of the whole matrix, which is less than `stride`.
     #[inline(always)]
-    fn place(&self, row: u32) -> u32 {
-        let place = self.row_map[row as usize];
-        assert!((place as usize) < self.stride);
-        place
+    fn relative_index(&self, row: u32) -> u32 {
+        let relative_index = self.row_map[row as usize];
+        assert!((relative_index as usize) < self.stride);
+        relative_index
     }
 }
 
 /// Holds one vector of rows in registers at a time, and sweeps the columns with it.
 #[inline(always)]
 unsafe fn update_from_narrow<V: Vector, const WIDTH: usize>(
-    target: &mut Target<V::Scalar>,
-    source: &Source<V::Scalar>,
+    target: &mut UpdateTarget<V::Scalar>,
+    source: &UpdateSource<V::Scalar>,
     negative: Option<&[bool]>,
 ) {
     let below = source.below;
@@ -114,13 +114,13 @@ unsafe fn update_from_narrow<V: Vector, const WIDTH: usize>(
     let mut row = source.rows.start;
     while row < source.rows.end {
         let lanes = V::LANES.min(source.rows.end - row);
-        let mut places = [0; MAX_LANES];
+        let mut relative = [0; MAX_LANES];
         for lane in 0..V::LANES {
-            places[lane] = target.place(below[row + lane.min(lanes - 1)]) as usize;
+            relative[lane] = target.relative_index(below[row + lane.min(lanes - 1)]) as usize;
         }
         let columns = source.first_column..columns_end.min(row + lanes);
         // SAFETY: a vector may run past a column into the next, or into what follows the panel.
-        // Only its first `lanes` lanes are used, at checked places of checked columns.
+        // Only its first `lanes` lanes are used, at checked relative indices of checked columns.
         unsafe {
             let mut a = [V::load(values.add(row)); WIDTH];
             for k in 1..WIDTH {
@@ -145,19 +145,19 @@ unsafe fn update_from_narrow<V: Vector, const WIDTH: usize>(
                     }
                 };
             }
-            let consecutive = places[V::LANES - 1] == places[0] + lanes - 1;
+            let consecutive = relative[V::LANES - 1] == relative[0] + lanes - 1;
             if consecutive && lanes == V::LANES {
-                sweep!(|product, to| V::load(to.add(places[0]))
+                sweep!(|product, to| V::load(to.add(relative[0]))
                     .sub(product)
-                    .store(to.add(places[0])));
+                    .store(to.add(relative[0])));
             } else if consecutive && V::HAS_MASKS {
-                sweep!(|product, to| product.subtract_lanes_from(to.add(places[0]), 0, lanes));
+                sweep!(|product, to| product.subtract_lanes_from(to.add(relative[0]), 0, lanes));
             } else {
                 sweep!(|product, to| {
                     let product = product.to_array();
                     for lane in 0..V::LANES {
                         if lane < lanes {
-                            *to.add(places[lane]) -= product[lane];
+                            *to.add(relative[lane]) -= product[lane];
                         }
                     }
                 });
@@ -177,7 +177,7 @@ struct Landing {
     whole: bool,
 }
 
-/// Slivers of the source, with the places of their rows.
+/// Slivers of the source, with the relative indices of their rows.
 struct Chunk<T> {
     values: *const T,
     depth: usize,
@@ -185,17 +185,17 @@ struct Chunk<T> {
     /// The next sliver to fetch, of those that follow this chunk.
     upcoming: *const T,
     landings: [MaybeUninit<Landing>; CHUNK_ROWS],
-    places: [MaybeUninit<u32>; CHUNK_ROWS],
+    relative: [MaybeUninit<u32>; CHUNK_ROWS],
 }
 
 #[inline(always)]
 unsafe fn update_from_packed<V: Vector, const FULL: usize, const HALF: usize>(
-    target: &mut Target<V::Scalar>,
-    source: &Source<V::Scalar>,
+    target: &mut UpdateTarget<V::Scalar>,
+    source: &UpdateSource<V::Scalar>,
     signs: Option<&mut Signs<V::Scalar>>,
 ) {
     let (below, depth, lanes) = (source.below, source.panel.shape.width, V::LANES);
-    // From here on rows count from the first sliver of full width, which may begin in the triangle.
+    // From here on rows count from the first sliver of full width, which may begin in the diagonal block.
     let skip = depth % lanes;
     let values =
         source.panel.values[source.panel.shape.sliver_start(depth / lanes, lanes)..].as_ptr();
@@ -211,15 +211,15 @@ unsafe fn update_from_packed<V: Vector, const FULL: usize, const HALF: usize>(
         let columns = below[source.first_column..].iter().take_while(is_column).count();
         let top = (source.first_column + skip) / lanes;
         let end = (source.first_column + columns + skip).div_ceil(lanes);
-        let room = signs.room[..(end - top) * sliver_len].as_mut_ptr();
+        let workspace = signs.workspace[..(end - top) * sliver_len].as_mut_ptr();
         for index in 0..end - top {
-            // SAFETY: these slivers hold rows of the panel, and the room has as many.
+            // SAFETY: these slivers hold rows of the panel, and the workspace has as many.
             unsafe {
                 let from = values.add((top + index) * sliver_len);
-                apply_signs::<V>(from, room.add(index * sliver_len), signs.negative);
+                apply_signs::<V>(from, workspace.add(index * sliver_len), signs.negative);
             }
         }
-        right = room.cast_const().wrapping_sub(top * sliver_len);
+        right = workspace.cast_const().wrapping_sub(top * sliver_len);
     }
 
     let mut sliver = rows.start / lanes;
@@ -243,18 +243,19 @@ unsafe fn update_from_packed<V: Vector, const FULL: usize, const HALF: usize>(
                 source.upcoming
             },
             landings: [MaybeUninit::uninit(); CHUNK_ROWS],
-            places: [MaybeUninit::uninit(); CHUNK_ROWS],
+            relative: [MaybeUninit::uninit(); CHUNK_ROWS],
         };
         for index in 0..slivers {
             let top = (sliver + index) * lanes;
             let (start, end) = (rows.start.max(top), rows.end.min(top + lanes));
-            let mut places = [0; MAX_LANES];
+            let mut relative = [0; MAX_LANES];
             for lane in 0..lanes {
-                places[lane] = target.place(below[(top + lane).max(start).min(end - 1) - skip]);
-                chunk.places[index * lanes + lane].write(places[lane]);
+                relative[lane] =
+                    target.relative_index(below[(top + lane).max(start).min(end - 1) - skip]);
+                chunk.relative[index * lanes + lane].write(relative[lane]);
             }
             let whole = end - start == lanes
-                && places[lanes - 1] as usize == places[0] as usize + lanes - 1;
+                && relative[lanes - 1] as usize == relative[0] as usize + lanes - 1;
             chunk.landings[index].write(Landing {
                 start: (start - top) as u8,
                 end: (end - top) as u8,
@@ -293,7 +294,7 @@ unsafe fn update_from_packed<V: Vector, const FULL: usize, const HALF: usize>(
                 >= count
                 || column + FETCHING_SWEEPS * FULL >= columns_end;
             // SAFETY: the chunk's slivers are in the panel, and the rows in `b` in it or its copy,
-            // `to` holds `width` columns of the target, and the chunk's places are set and checked.
+            // `to` holds `width` columns of the target, and the chunk's relative indices are set and checked.
             unsafe {
                 if width > HALF {
                     chunk.sweep::<V, FULL>(top, &b, &to, width, next_b, near_end);
@@ -354,18 +355,18 @@ impl<T: Scalar> Chunk<T> {
         width: usize,
         ahead: *const T,
     ) {
-        // SAFETY: as for `sweep`. The places of a sliver's lanes are all inside a column.
+        // SAFETY: as for `sweep`. The relative indices of a sliver's lanes are all inside a column.
         unsafe {
-            let places = self.places.as_ptr().cast::<u32>().add(sliver * V::LANES);
+            let relative = self.relative.as_ptr().cast::<u32>().add(sliver * V::LANES);
             let mut a = [self.values; ROWS];
             for i in 0..ROWS {
                 a[i] = self.values.add((sliver + i) * self.depth * V::LANES);
             }
             if self.depth >= PREFETCH_DEPTH {
                 for j in 0..COLUMNS {
-                    prefetch(to[j].add(*places as usize));
-                    prefetch(to[j].add(*places.add(ROWS * V::LANES / 2) as usize));
-                    prefetch(to[j].add(*places.add(ROWS * V::LANES - 1) as usize));
+                    prefetch(to[j].add(*relative as usize));
+                    prefetch(to[j].add(*relative.add(ROWS * V::LANES / 2) as usize));
+                    prefetch(to[j].add(*relative.add(ROWS * V::LANES - 1) as usize));
                 }
             }
             let operands = Operands {
@@ -385,7 +386,7 @@ impl<T: Scalar> Chunk<T> {
                         products[j] = V::total_conjugated(sums[j][$i % ROWS]);
                     }
                     let landing = self.landings.get_unchecked(sliver + $i).assume_init();
-                    scatter(products, landing, places.add($i * V::LANES), to, width);
+                    scatter(products, landing, relative.add($i * V::LANES), to, width);
                 })*};
             }
             land!(0 1 2);
@@ -401,28 +402,28 @@ const PREFETCH_DEPTH: usize = 24;
 unsafe fn scatter<V: Vector, const COLUMNS: usize>(
     products: [V; COLUMNS],
     landing: Landing,
-    places: *const u32,
+    relative: *const u32,
     to: &[*mut V::Scalar; COLUMNS],
     width: usize,
 ) {
     let (start, end) = (landing.start as usize, landing.end as usize);
-    // SAFETY: the caller vouches for each lane's place in each column. A vector or a run of lanes
-    // is stored only between two such places.
+    // SAFETY: the caller vouches for each lane's relative index in each column. A vector or a run of lanes
+    // is stored only between two such relative indices.
     unsafe {
         if landing.whole {
             for j in 0..COLUMNS {
                 if j < width {
-                    let to = to[j].add(*places as usize);
+                    let to = to[j].add(*relative as usize);
                     V::load(to).sub(products[j]).store(to);
                 }
             }
         } else if V::HAS_MASKS {
             let mut run = start;
             for lane in start + 1..=end {
-                if lane == end || *places.add(lane) != *places.add(lane - 1) + 1 {
+                if lane == end || *relative.add(lane) != *relative.add(lane - 1) + 1 {
                     for j in 0..COLUMNS {
                         if j < width {
-                            let to = to[j].add(*places.add(run) as usize).wrapping_sub(run);
+                            let to = to[j].add(*relative.add(run) as usize).wrapping_sub(run);
                             products[j].subtract_lanes_from(to, run, lane);
                         }
                     }
@@ -432,10 +433,10 @@ unsafe fn scatter<V: Vector, const COLUMNS: usize>(
         } else {
             let products = (&raw const products).cast::<V::Scalar>();
             for lane in start..end {
-                let place = *places.add(lane) as usize;
+                let relative_index = *relative.add(lane) as usize;
                 for j in 0..COLUMNS {
                     if j < width {
-                        *to[j].add(place) -= *products.add(j * V::LANES + lane);
+                        *to[j].add(relative_index) -= *products.add(j * V::LANES + lane);
                     }
                 }
             }

@@ -39,6 +39,8 @@ pub(crate) trait Register: Copy {
     unsafe fn swap_pairs(self) -> Self;
     /// Each pair `(a, b)` becomes `(a, a)` in the first result and `(b, b)` in the second.
     unsafe fn spread_pairs(self) -> (Self, Self);
+    /// Zero in each lane whose magnitude is under that lane of `threshold`. NaN stays.
+    unsafe fn zero_below(self, threshold: Self) -> Self;
 
     /// The same value, which the compiler must now hold in a register. Left alone it may load an
     /// operand again for each product, and the loads then bound the microkernel.
@@ -75,6 +77,8 @@ pub(crate) trait Vector: Copy {
     unsafe fn add(self, other: Self) -> Self;
     unsafe fn sub(self, other: Self) -> Self;
     unsafe fn scale(self, factor: <Self::Scalar as Scalar>::Real) -> Self;
+    /// Zero for each real or imaginary part whose magnitude is under `negligible`.
+    unsafe fn drop_negligible(self, negligible: <Self::Scalar as Scalar>::Real) -> Self;
     /// See [`Register::in_register`].
     unsafe fn in_register(self) -> Self;
     /// See [`Register::subtract_lanes_from`].
@@ -149,6 +153,7 @@ impl<R: Register> Vector for Reals<R> {
         fn add(self, other: Self) -> Self { Self(self.0.add(other.0)) }
         fn sub(self, other: Self) -> Self { Self(self.0.sub(other.0)) }
         fn scale(self, factor: R::Real) -> Self { Self(self.0.mul(R::splat(factor))) }
+        fn drop_negligible(self, negligible: R::Real) -> Self { Self(self.0.zero_below(R::splat(negligible))) }
         fn in_register(self) -> Self { Self(self.0.in_register()) }
         fn subtract_lanes_from(self, to: *mut R::Real, start: usize, end: usize) {
             self.0.subtract_lanes_from(to, start, end)
@@ -205,6 +210,7 @@ where
         fn add(self, other: Self) -> Self { Self(self.0.add(other.0)) }
         fn sub(self, other: Self) -> Self { Self(self.0.sub(other.0)) }
         fn scale(self, factor: R::Real) -> Self { Self(self.0.mul(R::splat(factor))) }
+        fn drop_negligible(self, negligible: R::Real) -> Self { Self(self.0.zero_below(R::splat(negligible))) }
         fn in_register(self) -> Self { Self(self.0.in_register()) }
         fn subtract_lanes_from(self, to: *mut Self::Scalar, start: usize, end: usize) {
             self.0.subtract_lanes_from(to.cast(), 2 * start, 2 * end)

@@ -3,7 +3,7 @@
 use std::array::from_fn;
 
 use super::Register;
-use crate::Real;
+use crate::{Real, Scalar};
 
 /// `LANES` reals. The tests set `MASKS` to take the path that AVX-512 takes.
 #[derive(Clone, Copy)]
@@ -45,6 +45,12 @@ impl<R: Real, const LANES: usize, const MASKS: bool> Register for Lanes<R, LANES
     unsafe fn mul_add(self, factor: Self, addend: Self) -> Self {
         // Two roundings: without the instruction, a fused product is a slow library call.
         Self(from_fn(|lane| self.0[lane] * factor.0[lane] + addend.0[lane]))
+    }
+    #[inline(always)]
+    unsafe fn zero_below(self, threshold: Self) -> Self {
+        Self(from_fn(|lane| {
+            if Scalar::abs(self.0[lane]) < threshold.0[lane] { R::ZERO } else { self.0[lane] }
+        }))
     }
     #[inline(always)]
     unsafe fn swap_pairs(self) -> Self {

@@ -24,7 +24,7 @@ fn assert_close<T: Scalar>(found: T, expected: c64, terms: usize, shape: Shape) 
 struct Problem<T> {
     shape: Shape,
     stride: usize,
-    open: Vec<T>,
+    assembled: Vec<T>,
     l: Mat<c64>,
     /// The signs of L·S·Lᴴ, or none.
     negative: Vec<bool>,
@@ -34,14 +34,15 @@ impl<T: Scalar> Problem<T> {
     fn new(shape: Shape, random: &mut Random) -> Self {
         let Shape { width, height, .. } = shape;
         let stride = height.next_multiple_of(MAX_LANES);
-        let mut open = vec![T::from_f64(f64::NAN); stride * width + MAX_LANES];
+        let mut assembled = vec![T::from_f64(f64::NAN); stride * width + MAX_LANES];
         for column in 0..width {
-            open[column * stride + column] = T::from_f64(2.0 * width as f64);
+            assembled[column * stride + column] = T::from_f64(2.0 * width as f64);
             for row in column + 1..stride {
-                open[column * stride + row] = if row < height { random.scalar() } else { T::ZERO };
+                assembled[column * stride + row] =
+                    if row < height { random.scalar() } else { T::ZERO };
             }
         }
-        let at = |row: usize, column: usize| widen(open[column * stride + row]);
+        let at = |row: usize, column: usize| widen(assembled[column * stride + row]);
         let triangle = Mat::from_fn(width, width, |i, j| if i >= j { at(i, j) } else { c64::ZERO });
         let top = triangle.llt(Side::Lower).unwrap().L().to_owned();
         let mut rest = Mat::from_fn(width, height - width, |j, i| at(width + i, j).conj());
@@ -49,7 +50,7 @@ impl<T: Scalar> Problem<T> {
         let l = Mat::from_fn(height, width, |i, j| {
             if i < width { top[(i, j)] } else { rest[(j, i - width)].conj() }
         });
-        Self { shape, stride, open, l, negative: Vec::new() }
+        Self { shape, stride, assembled, l, negative: Vec::new() }
     }
 
     /// The block whose factor is the same L, with random signs.
@@ -59,7 +60,7 @@ impl<T: Scalar> Problem<T> {
         for column in 0..self.shape.width {
             for row in column..self.shape.height {
                 let c64 { re, im } = product[(row, column)];
-                self.open[column * self.stride + row] =
+                self.assembled[column * self.stride + row] =
                     T::from_parts(Real::nearest(re), Real::nearest(im));
             }
         }
@@ -72,9 +73,9 @@ impl<T: Scalar> Problem<T> {
         })
     }
 
-    /// Finishes the first `head` rows by potrf, and the others by trsm.
-    fn finish(&self, kernels: &Kernels<T>, head: usize) -> Result<Guarded<T>, Pivot<T::Real>> {
-        let (lanes, shape) = (kernels.lanes(), Shape { height: head, ..self.shape });
+    /// Factors the first `upper` rows by potrf, and the others by trsm.
+    fn finish(&self, kernels: &Kernels<T>, upper: usize) -> Result<Guarded<T>, Pivot<T::Real>> {
+        let (lanes, shape) = (kernels.lanes(), Shape { height: upper, ..self.shape });
         let mut values = Guarded::spoiled(self.shape.reach(lanes));
         let entries = vec![T::Real::nearest(2.0 * shape.width as f64); shape.width];
         let keep_sign = |_, pivot: T::Real, _| Some(pivot.abs().sqrt() / pivot);
@@ -85,23 +86,25 @@ impl<T: Scalar> Problem<T> {
             pivots: &mut Pivots::default(),
             rule: if negative.is_empty() { None } else { Some(&keep_sign) },
             negative: &mut negative,
+            negligible: T::Real::MIN_POSITIVE,
         };
         kernels.potrf(
-            Open { values: &self.open, stride: self.stride },
+            Assembled { values: &self.assembled, stride: self.stride },
             shape,
             &mut values,
             &mut diagonal,
         )?;
         assert_eq!(negative, self.negative);
-        if head < self.shape.height {
+        if upper < self.shape.height {
             let (top, rest) = values.split_at_mut(shape.len(lanes));
-            let open = [&self.open[head..], &vec![T::ZERO; head]].concat();
-            let rows = self.shape.height - head;
-            kernels.trsm_signed(
-                Open { values: &open, stride: self.stride },
+            let assembled = [&self.assembled[upper..], &vec![T::ZERO; upper]].concat();
+            let rows = self.shape.height - upper;
+            kernels.trsm(
+                Assembled { values: &assembled, stride: self.stride },
                 rows,
                 Panel { shape, values: top },
                 &negative,
+                T::Real::MIN_POSITIVE,
                 rest,
             );
         }
@@ -162,17 +165,17 @@ fn check_update<T: Scalar>(
     let before: Vec<T> = (0..stride * (right - left) as usize).map(|_| random.scalar()).collect();
     let mut values = Guarded::new(&before);
     let mut target =
-        Target { values: &mut values, stride, columns: left..right, row_map: &row_map };
+        UpdateTarget { values: &mut values, stride, columns: left..right, row_map: &row_map };
     let upcoming = std::ptr::null();
-    let source = Source { panel, below: &below, first_column, rows: rows.clone(), upcoming };
+    let source = UpdateSource { panel, below: &below, first_column, rows: rows.clone(), upcoming };
     if problem.negative.is_empty() {
         kernels.update(&mut target, &source);
     } else {
-        let room = &mut Guarded::spoiled((count + 2 * MAX_LANES) * shape.width);
+        let workspace = &mut Guarded::spoiled((count + 2 * MAX_LANES) * shape.width);
         kernels.update_signed(
             &mut target,
             &source,
-            &mut Signs { negative: &problem.negative, room },
+            &mut Signs { negative: &problem.negative, workspace },
         );
     }
 
@@ -199,8 +202,11 @@ fn check_substitution<T: Scalar>(
     let Shape { width, height, packed } = panel.shape;
     let columns = ([0, 0, 0, 1, 1, 2, 3, 5][random.below(8)] * kernels.lanes()).max(1);
     let first = random.below(3);
-    let row = |place: usize| first + if place < width { place } else { 2 * place };
-    let below: Vec<u32> = (width..height).map(|place| row(place) as u32).collect();
+    let row = |relative_index: usize| {
+        first + if relative_index < width { relative_index } else { 2 * relative_index }
+    };
+    let below: Vec<u32> =
+        (width..height).map(|relative_index| row(relative_index) as u32).collect();
     let cut = width.next_multiple_of(MAX_LANES);
     let parts = if packed && cut < height && random.below(2) == 0 {
         vec![0, cut, height]
@@ -223,17 +229,19 @@ fn check_substitution<T: Scalar>(
             top.adjoint().solve_upper_triangular_in_place(&mut own);
         }
         let own = &all[first * columns..][..width * columns];
-        let step = |part: &[usize]| Step {
+        let negligible = T::Real::MIN_POSITIVE;
+        let step = |part: &[usize]| Substitution {
             panel,
             rows: part[0]..part[1],
             below: &below,
             own,
             all: &all,
             columns,
+            negligible,
         };
         match (forward, !packed && columns == 1) {
-            (true, true) => forward_narrow(panel.values, width, first, &below, &all),
-            (false, true) => backward_narrow(panel.values, width, first, &below, &all),
+            (true, true) => forward_narrow(panel.values, width, first, &below, &all, negligible),
+            (false, true) => backward_narrow(panel.values, width, first, &below, &all, negligible),
             (true, false) => parts.windows(2).for_each(|part| kernels.forward(&step(part))),
             (false, false) => parts.windows(2).rev().for_each(|part| kernels.backward(&step(part))),
         }
@@ -254,8 +262,10 @@ fn check_probe<T: Scalar>(
 ) {
     let shape @ Shape { width, height, packed } = panel.shape;
     let first = random.below(3);
-    let row = |place: usize| first + if place < width { place } else { 2 * place };
-    let rows = Vec::from_iter((0..height).map(|place| row(place) as u32));
+    let row = |relative_index: usize| {
+        first + if relative_index < width { relative_index } else { 2 * relative_index }
+    };
+    let rows = Vec::from_iter((0..height).map(|relative_index| row(relative_index) as u32));
     let before: Vec<T> = (0..first + 2 * height).map(|_| random.scalar()).collect();
     let sums = Vec::from_iter(before.iter().copied().map(Cell::new));
     let mut y = Mat::from_fn(width, 1, |i, _| widen(before[row(i)]));
@@ -271,26 +281,29 @@ fn check_probe<T: Scalar>(
             pivots: &mut Pivots::default(),
             rule: None,
             negative: &mut [],
+            negligible: T::Real::MIN_POSITIVE,
         };
-        let mut step = ProbeStep { below: &rows[width..], sums: &sums, squares: Scalar::ZERO };
+        let mut step =
+            ProbeSubstitution { below: &rows[width..], sums: &sums, squares: Scalar::ZERO };
         let mut values = Guarded::spoiled(shape.reach(kernels.lanes()));
-        let (open, probe) =
-            (Open { values: &problem.open, stride: problem.stride }, Some(&mut step));
+        let (assembled, probe) =
+            (Assembled { values: &problem.assembled, stride: problem.stride }, Some(&mut step));
         if width == 1 && random.below(2) == 0 {
-            finish_column(&open.values[..height], &mut values[..height], &mut diagonal, probe)
+            factor_column(&assembled.values[..height], &mut values[..height], &mut diagonal, probe)
         } else {
-            kernels.potrf_with_probe(open, shape, &mut values, &mut diagonal, probe)
+            kernels.potrf_with_probe(assembled, shape, &mut values, &mut diagonal, probe)
         }
         .unwrap();
         let len = shape.len(kernels.lanes());
         assert!(values[..len] == panel.values[..len], "the probe changed L in {shape:?}");
         assert_close(T::from_real(step.squares), y.squared_norm_l2().into(), width, shape);
     } else if start < height {
-        let head = Shape { height: start, ..shape }.len(kernels.lanes());
-        kernels.gemv(&panel.values[head..], &sums[first..][..width], &rows[start..], &sums);
+        let upper = Shape { height: start, ..shape }.len(kernels.lanes());
+        kernels.gemv(&panel.values[upper..], &sums[first..][..width], &rows[start..], &sums);
     }
     let products = &problem.l * &y;
-    (start..height).for_each(|place| expected[row(place)] -= products[(place, 0)]);
+    (start..height)
+        .for_each(|relative_index| expected[row(relative_index)] -= products[(relative_index, 0)]);
     for (sum, expected) in sums.iter().zip(expected) {
         assert_close(sum.get(), expected, width, shape);
     }
@@ -303,8 +316,8 @@ pub fn agree_with_faer<T: Scalar>(all_kernels: &[&Kernels<T>]) {
         let problem = if signed { problem.with_signs(random) } else { problem };
         for kernels in all_kernels {
             let cut = shape.width.next_multiple_of(MAX_LANES).min(shape.height);
-            for head in [shape.height, if shape.packed { cut } else { shape.height }] {
-                let values = problem.finish(kernels, head).unwrap();
+            for upper in [shape.height, if shape.packed { cut } else { shape.height }] {
+                let values = problem.finish(kernels, upper).unwrap();
                 let panel = Panel { shape, values: &values };
                 check_finish(kernels, &problem, panel);
                 check_update(kernels, &problem, panel, random);
@@ -324,7 +337,7 @@ pub fn report_each_bad_pivot<T: Scalar>(all_kernels: &[&Kernels<T>]) {
         {
             let mut problem =
                 Problem::<T>::new(Shape { width, height: 60, packed }, &mut Random(2));
-            problem.open[column * problem.stride + column] = T::from_f64(bad);
+            problem.assembled[column * problem.stride + column] = T::from_f64(bad);
             for kernels in all_kernels {
                 assert_eq!(problem.finish(kernels, 60).unwrap_err().column, 100 + column);
             }

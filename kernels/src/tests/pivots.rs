@@ -11,8 +11,8 @@ type Finished = Result<(Vec<f64>, Pivots<f64>, [bool; 4]), Pivot<f64>>;
 
 /// The stored lower triangle by columns, from each level and layout.
 fn finish_everywhere(rule: Option<&PivotRule<f64>>) -> Vec<Finished> {
-    let mut open = [0.0; 5 * MAX_LANES];
-    for (column, values) in open.chunks_mut(MAX_LANES).zip(OPEN) {
+    let mut assembled = [0.0; 5 * MAX_LANES];
+    for (column, values) in assembled.chunks_mut(MAX_LANES).zip(OPEN) {
         column[..4].copy_from_slice(&values);
     }
     let finish = |kernels: &Kernels<f64>, packed| {
@@ -25,41 +25,43 @@ fn finish_everywhere(rule: Option<&PivotRule<f64>>) -> Vec<Finished> {
             pivots: &mut pivots,
             rule,
             negative: if rule.is_some() { &mut negative } else { &mut [] },
+            negligible: 0.0,
         };
-        let open = Open { values: &open, stride: MAX_LANES };
-        kernels.potrf(open, shape, &mut values, &mut diagonal)?;
-        let places = (0..4).flat_map(|j| (j..4).map(move |i| shape.index(i, j, lanes)));
-        Ok((places.map(|place| values[place]).collect(), pivots, negative))
+        let assembled = Assembled { values: &assembled, stride: MAX_LANES };
+        kernels.potrf(assembled, shape, &mut values, &mut diagonal)?;
+        let relative = (0..4).flat_map(|j| (j..4).map(move |i| shape.index(i, j, lanes)));
+        Ok((relative.map(|relative_index| values[relative_index]).collect(), pivots, negative))
     };
     let levels = Level::available().filter_map(Kernels::at);
     levels.flat_map(|kernels| [finish(kernels, false), finish(kernels, true)]).collect()
 }
 
 #[test]
-fn the_first_weakest_pivot_and_the_least_diagonal_entry_are_kept() {
-    for finished in finish_everywhere(None) {
-        let (l, pivots, _) = finished.unwrap();
+fn the_first_weakest_pivot_and_the_range_of_the_diagonal_are_kept() {
+    for factored in finish_everywhere(None) {
+        let (l, pivots, _) = factored.unwrap();
         assert_eq!(l, [0.25, 1.0, 2.0, 1.0, 1.0, 1.0, 1.0, 0.5, 1.0, 1.0]);
         assert_eq!(pivots.weakest, Pivot { column: 11, value: 0.125 });
-        assert_eq!(pivots.least_diagonal, 8.0);
+        assert_eq!((pivots.least_reciprocal, pivots.greatest_reciprocal), (0.25, 1.0));
     }
 }
 
 #[test]
-fn a_rule_replaces_strikes_out_or_refuses_a_pivot() {
-    // Column 11 is struck out, so that 12 has the pivot 5, which becomes −1/4. That leaves 39 to 13.
+fn a_rule_replaces_nullifies_or_refuses_a_pivot() {
+    // Column 11 has a null pivot, so that 12 has the pivot 5, which becomes −1/4. That leaves 39 to 13.
     let rule = |column, pivot: f64, entry| {
         assert_eq!((pivot, entry), ([16.0, 1.0, 5.0, 39.0][column - 10], ENTRIES[column - 10]));
         Some([0.25, 0.0, -2.0, 0.5][column - 10])
     };
-    for finished in finish_everywhere(Some(&rule)) {
-        let (l, pivots, negative) = finished.unwrap();
+    for factored in finish_everywhere(Some(&rule)) {
+        let (l, pivots, negative) = factored.unwrap();
         assert_eq!(l, [0.25, 1.0, 2.0, 1.0, 0.0, 0.0, 0.0, 2.0, -6.0, 0.5]);
-        assert_eq!((negative, pivots.least_diagonal), ([false, false, true, false], 0.25));
+        assert_eq!(negative, [false, false, true, false]);
+        assert_eq!((pivots.least_reciprocal, pivots.greatest_reciprocal), (0.25, 2.0));
     }
     let rule = |column, pivot: f64, _| (column != 12).then(|| 1.0 / pivot.sqrt());
-    for finished in finish_everywhere(Some(&rule)) {
-        assert_eq!(finished.unwrap_err(), Pivot { column: 12, value: 4.0 });
+    for factored in finish_everywhere(Some(&rule)) {
+        assert_eq!(factored.unwrap_err(), Pivot { column: 12, value: 4.0 });
     }
 }
 
@@ -81,21 +83,23 @@ fn the_weakest_pivot_does_not_depend_on_the_scale_of_its_row() {
     {
         pivots.reciprocal_root(column, ratio * entry, entry).unwrap();
     }
-    assert_eq!((pivots.weakest, pivots.least_diagonal), (Pivot { column: 2, value: 0.125 }, 1e-9));
+    assert_eq!(pivots.weakest, Pivot { column: 2, value: 0.125 });
 }
 
 #[test]
 fn records_merge_in_any_order() {
     let records =
-        [(2, 0.5, 3.0), (9, 0.25, 1.0), (5, 0.25, 2.0)].map(|(column, value, least_diagonal)| {
-            Pivots { weakest: Pivot { column, value }, least_diagonal }
+        [(2, 0.5, 3.0), (9, 0.25, 1.0), (5, 0.25, 2.0)].map(|(column, value, reciprocal)| Pivots {
+            weakest: Pivot { column, value },
+            least_reciprocal: reciprocal,
+            greatest_reciprocal: reciprocal,
         });
     for order in [[0, 1, 2], [2, 1, 0], [1, 2, 0]] {
         let mut merged = Pivots::default();
         order.into_iter().for_each(|record| merged.merge(records[record]));
         assert_eq!(
-            (merged.weakest, merged.least_diagonal),
-            (Pivot { column: 5, value: 0.25 }, 1.0)
+            (merged.weakest, merged.least_reciprocal, merged.greatest_reciprocal),
+            (Pivot { column: 5, value: 0.25 }, 1.0, 3.0)
         );
     }
 }

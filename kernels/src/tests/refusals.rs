@@ -13,7 +13,7 @@ use crate::*;
 fn assert_checked<const SIZES: usize>(call: impl Fn([usize; SIZES])) {
     call([0; SIZES]);
     for wrong in 0..SIZES {
-        let errors = std::array::from_fn(|place| usize::from(place == wrong));
+        let errors = std::array::from_fn(|relative_index| usize::from(relative_index == wrong));
         let outcome = catch_unwind(AssertUnwindSafe(|| call(errors)));
         assert!(outcome.is_err(), "wrong size {wrong} was taken");
     }
@@ -34,15 +34,22 @@ fn in_each_layout(check: impl Fn(&Kernels<f64>, Shape)) {
     }
 }
 
-fn potrf(kernels: &Kernels<f64>, shape: Shape, open: Open<f64>, room: usize, signs: usize) {
+fn potrf(
+    kernels: &Kernels<f64>,
+    shape: Shape,
+    assembled: Assembled<f64>,
+    workspace: usize,
+    signs: usize,
+) {
     let mut diagonal = Diagonal {
         first_column: 0,
         entries: &ones(shape.width),
         pivots: &mut Pivots::default(),
         rule: Some(&|_, _, _| Some(0.0)),
         negative: &mut vec![false; signs],
+        negligible: 0.0,
     };
-    kernels.potrf(open, shape, &mut ones(room), &mut diagonal).unwrap();
+    kernels.potrf(assembled, shape, &mut ones(workspace), &mut diagonal).unwrap();
 }
 
 #[test]
@@ -50,16 +57,24 @@ fn potrf_and_trsm_check_their_sizes() {
     in_each_layout(|kernels, shape| {
         let reach = shape.reach(kernels.lanes());
         let spare = if shape.packed { 0 } else { kernels.lanes() };
-        assert_checked(|[open, stride, room, signs]| {
-            let open = Open { values: &ones(48 + spare - open), stride: 16 - stride };
-            potrf(kernels, shape, open, reach - room, 3 - signs);
+        assert_checked(|[assembled, stride, workspace, signs]| {
+            let assembled =
+                Assembled { values: &ones(48 + spare - assembled), stride: 16 - stride };
+            potrf(kernels, shape, assembled, reach - workspace, 3 - signs);
         });
         if shape.packed {
-            assert_checked(|[open, stride, head, room, signs, narrow]| {
-                let open = Open { values: &ones(48 - open), stride: 16 - stride };
+            assert_checked(|[assembled, stride, upper, workspace, signs, narrow]| {
+                let assembled = Assembled { values: &ones(48 - assembled), stride: 16 - stride };
                 let shape = Shape { packed: narrow == 0, ..shape };
-                let head = Panel { shape, values: &ones(shape.reach(kernels.lanes()) - head) };
-                kernels.trsm_signed(open, 15, head, &vec![true; 3 - signs], &mut ones(48 - room));
+                let upper = Panel { shape, values: &ones(shape.reach(kernels.lanes()) - upper) };
+                kernels.trsm(
+                    assembled,
+                    15,
+                    upper,
+                    &vec![true; 3 - signs],
+                    0.0,
+                    &mut ones(48 - workspace),
+                );
             });
         }
     });
@@ -78,11 +93,11 @@ fn a_panel_may_be_as_wide_as_its_layout_allows() {
 #[test]
 fn an_update_checks_its_sizes_and_places() {
     in_each_layout(|kernels, shape| {
-        assert_checked(|[panel, below, rows, target, place, map, signs]| {
+        assert_checked(|[panel, below, rows, target, relative_index, map, signs]| {
             let mut row_map = Vec::from_iter(0..13 - map as u32);
-            row_map[11] += 2 * place as u32;
+            row_map[11] += 2 * relative_index as u32;
             let values = &mut ones(26 - target);
-            let source = Source {
+            let source = UpdateSource {
                 panel: Panel { shape, values: &ones(shape.reach(kernels.lanes()) - panel) },
                 below: &Vec::from_iter(0..13 + below as u32),
                 first_column: 0,
@@ -90,9 +105,9 @@ fn an_update_checks_its_sizes_and_places() {
                 upcoming: std::ptr::null(),
             };
             kernels.update_signed(
-                &mut Target { values, stride: 13, columns: 0..2, row_map: &row_map },
+                &mut UpdateTarget { values, stride: 13, columns: 0..2, row_map: &row_map },
                 &source,
-                &mut Signs { negative: &vec![true; 3 - signs], room: &mut ones(48) },
+                &mut Signs { negative: &vec![true; 3 - signs], workspace: &mut ones(48) },
             );
         });
     });
@@ -108,13 +123,14 @@ fn a_substitution_checks_its_sizes_and_rows() {
                     let columns = if ragged == 1 { lanes + 1 } else { columns };
                     let unknowns = &mut ones(1024);
                     let unknowns = Cell::from_mut(&mut unknowns[..]).as_slice_of_cells();
-                    let step = Step {
+                    let step = Substitution {
                         panel: Panel { shape, values: &ones(shape.reach(lanes) - panel) },
                         rows: start..16 - short + long * lanes,
                         below: &Vec::from_iter(3..16 - below as u32),
                         own: &unknowns[..3 * columns - own],
                         all: &unknowns[..16 * columns - all],
                         columns,
+                        negligible: 0.0,
                     };
                     sweep(kernels, &step);
                 });

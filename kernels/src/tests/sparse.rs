@@ -17,10 +17,11 @@ fn a_column_updates_a_block() {
         let (values, mut block) = (random.integers::<Complex64>(4), random.integers(4 * 6));
         let mut expected = block.clone();
         for (i, j) in (0..2).flat_map(|j| (j..4).map(move |i| (i, j))) {
-            let place = row_map[rows[i] as usize] + (rows[j] - 4) * 6;
-            expected[place as usize] -= values[i] * sign * values[j].conj();
+            let relative_index = row_map[rows[i] as usize] + (rows[j] - 4) * 6;
+            expected[relative_index as usize] -= values[i] * sign * values[j].conj();
         }
-        let mut target = Target { values: &mut block, stride: 6, columns: 4..8, row_map: &row_map };
+        let mut target =
+            UpdateTarget { values: &mut block, stride: 6, columns: 4..8, row_map: &row_map };
         update_from_column(&mut target, Tail { values: &values, rows: &rows, negative });
         assert_eq!(block, expected);
     }
@@ -31,9 +32,10 @@ fn a_column_is_finished_with_its_sign() {
     let keep_sign = |_, pivot: f64, _| Some(pivot.abs().sqrt() / pivot);
     let finish = |pivot, negative: &mut [bool]| {
         let rule = (!negative.is_empty()).then_some(&keep_sign as &PivotRule<f64>);
-        let (mut finished, pivots) = ([f64::NAN; 3], &mut Pivots::default());
-        let mut diagonal = Diagonal { first_column: 3, entries: &[20.0], pivots, rule, negative };
-        finish_column(&[pivot, 8.0, -2.0], &mut finished, &mut diagonal, None).map(|()| finished)
+        let (mut factored, pivots) = ([f64::NAN; 3], &mut Pivots::default());
+        let mut diagonal =
+            Diagonal { first_column: 3, entries: &[20.0], pivots, rule, negative, negligible: 0.0 };
+        factor_column(&[pivot, 8.0, -2.0], &mut factored, &mut diagonal, None).map(|()| factored)
     };
     assert_eq!(finish(16.0, &mut []), Ok([0.25, 2.0, -0.5]));
     assert_eq!(finish(-16.0, &mut []), Err(Pivot { column: 3, value: -16.0 }));

@@ -1,26 +1,26 @@
 //! The analysis: all that follows from a pattern, before there are any numbers.
 
+pub(crate) mod device_options;
+pub(crate) mod device_summary;
 mod ordering;
-mod restore;
+pub(crate) mod restore;
 pub(crate) mod structure;
 pub(crate) mod trace;
 
 use std::fmt;
 use std::sync::Arc;
 
-use cholla_kernels::Kernels;
+use cholla_engine::{Offload, PanelStore, Plan, Schedule};
 use cholla_ordering::{
     Elimination, Graph, Method, Options, Permutation, SupernodeTree, order_with_progress,
 };
 use cholla_scheduler::Worker;
 use cholla_support::memory;
 
-use crate::device::{self, DeviceOptions, Offload};
-use crate::factor::storage::lay_out;
 use crate::matrix::AnalysedPattern;
-use crate::plan::Plan;
 use crate::runtime::system_memory::{release_freed, system_limit};
-use crate::{AsMatrix, AsPattern, Cholesky, Error, Executor, PatternRef, Phase, Result, Scalar};
+use crate::{AsPattern, Error, Executor, PatternRef, Phase, Result, Scalar};
+use device_options::DeviceOptions;
 
 pub use ordering::Ordering;
 
@@ -154,9 +154,9 @@ impl AnalysisBuilder {
                 // The tree and the plan take about as long as each other.
                 progress.advance(0.5);
                 progress.check()?;
-                device::plan(&pattern, tree, &self.device, gpu, options.reuse, worker)
+                self.device.plan(&pattern, tree, gpu, options.reuse, worker)
             })?;
-            Planned::Ready(Box::new(plan))
+            Planned::Ready(plan)
         };
         let executor = executor.clone();
         Ok(Analysis(Arc::new(Inner {
@@ -169,6 +169,7 @@ impl AnalysisBuilder {
             allows_singular: self.allows_singular,
             planned,
             offload,
+            device: self.device.clone(),
         })))
     }
 
@@ -252,11 +253,12 @@ struct Inner {
     memory_limit: u64,
     allows_singular: bool,
     planned: Planned,
-    offload: Option<Offload>,
+    offload: Option<Arc<Offload>>,
+    device: DeviceOptions,
 }
 
 enum Planned {
-    Ready(Box<Plan>),
+    Ready(Arc<Plan>),
     /// No factor would fit, so there is only the order of elimination.
     TooLarge(Vec<u32>),
 }
@@ -270,13 +272,6 @@ impl Analysis {
     /// The options of an analysis.
     pub fn builder() -> AnalysisBuilder {
         AnalysisBuilder::default()
-    }
-
-    /// Factors a matrix whose pattern lies within the analysed one.
-    pub fn factor<T: Scalar>(&self, matrix: &(impl AsMatrix<T> + ?Sized)) -> Result<Cholesky<T>> {
-        let mut factor = Cholesky::allocate(self, Kernels::best())?;
-        factor.refactor(matrix)?;
-        Ok(factor)
     }
 
     /// The number of rows.
@@ -317,10 +312,7 @@ impl Analysis {
     /// [`memory_limit`](Self::memory_limit) this counts the exact factor, without stored zeros.
     pub fn factor_bytes<T: Scalar>(&self) -> u64 {
         match &self.0.planned {
-            Planned::Ready(plan) => {
-                let scalars = lay_out(plan, Kernels::<T>::best().lanes(), |_| ()) as u64;
-                scalars * size_of::<T>() as u64 + (plan.panels.len() * size_of::<usize>()) as u64
-            }
+            Planned::Ready(plan) => PanelStore::<T>::bytes(plan),
             Planned::TooLarge(_) => self.0.nnz_l.saturating_mul(size_of::<T>() as u64),
         }
     }
@@ -341,16 +333,16 @@ impl Analysis {
         let shapes = plan.panels.infos.iter().map(|info| info.shape());
         Some(PlanSummary {
             supernodes: plan.supernodes,
-            tasks: plan.tasks.list.len(),
+            tasks: plan.dag().len(),
             stored_entries: shapes
                 .map(|shape| cholla_kernels::Shape { packed: false, ..shape }.len(1) as u64)
                 .sum(),
-            parallelism: plan.tasks.parallelism(),
+            parallelism: plan.parallelism(),
         })
     }
 
     /// The plan, if a factor of this type fits.
-    pub(crate) fn plan_for<T: Scalar>(&self) -> Result<&Plan> {
+    pub(crate) fn plan_for<T: Scalar>(&self) -> Result<&Arc<Plan>> {
         let (needed, limit) = (self.factor_bytes::<T>(), self.0.memory_limit);
         if needed > limit { Err(Error::FactorTooLarge { needed, limit }) } else { Ok(self.plan()) }
     }
@@ -363,15 +355,32 @@ impl Analysis {
     }
 
     /// The plan of an analysis that has a factor.
-    pub(crate) fn plan(&self) -> &Plan {
+    pub(crate) fn plan(&self) -> &Arc<Plan> {
         match &self.0.planned {
             Planned::Ready(plan) => plan,
             Planned::TooLarge(_) => unreachable!("a factor is refused before it asks for the plan"),
         }
     }
 
-    pub(crate) fn offload(&self) -> Option<&Offload> {
-        self.0.offload.as_ref()
+    /// The device's schedule for one scalar type. It is `None` without a device, or if the budget is too
+    /// small and the CPU may do the work.
+    pub(crate) fn schedule<T: Scalar>(&self) -> Result<Option<Schedule>> {
+        match self.0.offload.as_ref().map(Offload::schedule::<T>).transpose() {
+            Err(cholla_engine::Error::DeviceBudget { .. })
+                if self.device_options().is_optional() =>
+            {
+                Ok(None)
+            }
+            schedule => Ok(schedule?),
+        }
+    }
+
+    pub(crate) fn has_device(&self) -> bool {
+        self.0.offload.is_some()
+    }
+
+    pub(crate) fn device_options(&self) -> &DeviceOptions {
+        &self.0.device
     }
 
     pub(crate) fn pattern(&self) -> &AnalysedPattern {

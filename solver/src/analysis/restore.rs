@@ -2,11 +2,23 @@
 
 use std::sync::Arc;
 
+use cholla_ordering::SupernodeTree;
 use cholla_scheduler::Worker;
 
 use super::{Analysis, AnalysisBuilder, Inner, Planned};
-use crate::saved::Checked;
-use crate::{Error, Executor, Result, device};
+use crate::matrix::AnalysedPattern;
+use crate::{Error, Executor, Result};
+
+/// An analysis without its plan, that is consistent in itself.
+pub(crate) struct Checked {
+    pub pattern: AnalysedPattern,
+    pub tree: SupernodeTree,
+    pub nnz_l: u64,
+    pub flops: f64,
+    pub ordering: &'static str,
+    /// The numbers that the supernodes hold.
+    pub entries: u64,
+}
 
 impl AnalysisBuilder {
     /// Plans for numbers of at least `scalar_bytes` each, in panels of at most `largest_panel`.
@@ -26,8 +38,7 @@ impl AnalysisBuilder {
         }
         let mut options = self.device.clone();
         options.largest_panel = largest_panel;
-        let (plan, offload) =
-            device::plan(&pattern, tree, &options, gpu, self.reuse.max(1), worker)?;
+        let (plan, offload) = options.plan(&pattern, tree, gpu, self.reuse.max(1), worker)?;
         Ok(Analysis(Arc::new(Inner {
             executor: executor.clone(),
             pattern,
@@ -36,8 +47,9 @@ impl AnalysisBuilder {
             ordering,
             memory_limit,
             allows_singular: self.allows_singular,
-            planned: Planned::Ready(Box::new(plan)),
+            planned: Planned::Ready(plan),
             offload,
+            device: options,
         })))
     }
 }

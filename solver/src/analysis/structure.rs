@@ -5,8 +5,6 @@ use std::ops::Range;
 
 use cholla_support::memory;
 
-use crate::analysis::trace::kind_of;
-use crate::plan::Task;
 use crate::{Analysis, AsPattern, Result};
 
 /// Consecutive columns of L that are stored as one dense block: a triangle, and the same rows under
@@ -96,23 +94,7 @@ impl Analysis {
         if self.plan_summary().is_none() {
             return Err(io::Error::other("there are no tasks, because no factor would fit"));
         }
-        let (tasks, infos) = (&self.plan().tasks, &self.plan().panels.infos);
-        tasks.dag.write_dot(&mut *writer, |number| {
-            let task = &tasks.list[number];
-            let place = match task {
-                Task::Join => return kind_of(task).into(),
-                Task::Panels(bundle) => {
-                    let columns: usize = bundle.nodes().map(|panel| infos[panel].width()).sum();
-                    let end = bundle.nodes().map(|panel| infos[panel].columns().end).max();
-                    format!("{columns} of the columns up to {}", end.unwrap_or(0))
-                }
-                Task::Block(block) => {
-                    let Range { start, end } = infos[block.panel as usize].columns();
-                    format!("{} rows of columns {} to {end}", block.rows.len(), start + 1)
-                }
-            };
-            format!("{}\n{place}\ncost {:.1e}\n", kind_of(task), tasks.dag.cost(number))
-        })?;
+        self.plan().write_dot(writer)?;
         writer.flush()
     }
 }

@@ -4,15 +4,13 @@ use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::Duration;
 
+use cholla_engine::Schedule;
 use cholla_scheduler::{Dag, Span};
 
 use crate::Analysis;
-use crate::device::Schedule;
-use crate::plan::Task;
 
 /// When each task of a factorization ran, and on which thread. A device's task shows only as the
 /// moment at which it was handed over.
-#[derive(Debug)]
 pub struct Trace {
     analysis: Analysis,
     /// The tasks, where a device shared them.
@@ -30,14 +28,14 @@ impl Trace {
     }
 
     fn dag(&self) -> &Dag {
-        self.schedule.as_ref().map_or(&self.analysis.plan().tasks.dag, |schedule| schedule.dag())
+        self.schedule.as_ref().map_or(self.analysis.plan().dag(), |schedule| schedule.dag())
     }
 
     fn name(&self, task: usize) -> &'static str {
         if let Some(schedule) = &self.schedule {
             return schedule.name(task);
         }
-        kind_of(&self.analysis.plan().tasks.list[task])
+        self.analysis.plan().task_name(task)
     }
 
     /// The tasks, in the order in which they started.
@@ -83,17 +81,9 @@ impl Trace {
     }
 }
 
-/// What a task of the plan is called, after the BLAS or LAPACK routine that it is like.
-pub(crate) fn kind_of(task: &Task) -> &'static str {
-    match task {
-        Task::Panels(_) => "panels",
-        Task::Block(block) => match (block.rows.start == 0, block.finishes) {
-            (true, false) => "herk",
-            (true, true) => "potrf",
-            (false, false) => "gemm",
-            (false, true) => "trsm",
-        },
-        Task::Join => "join",
+impl std::fmt::Debug for Trace {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("Trace").field("spans", &self.spans).finish_non_exhaustive()
     }
 }
 

@@ -58,3 +58,38 @@ impl From<Cancelled> for Error {
         Self::Cancelled
     }
 }
+
+#[doc(hidden)]
+impl From<cholla_engine::Error> for Error {
+    fn from(error: cholla_engine::Error) -> Self {
+        use cholla_engine::Error as Engine;
+        match error {
+            Engine::OutOfMemory(error) => error.into(),
+            Engine::Cancelled => Self::Cancelled,
+            Engine::TooLarge { what, size, limit } => Self::TooLarge { what, size, limit },
+            Engine::NotPositiveDefinite { row, pivot } => Self::NotPositiveDefinite { row, pivot },
+            Engine::NotFinite { what, row, column, value } => {
+                Self::NotFinite { what, row, column, value }
+            }
+            Engine::Cancellation { row } => Self::Cancellation { row },
+            Engine::OutsideFactor { row, column } => Self::OutsideFactor { row, column },
+            Engine::InvalidFactor => Self::InvalidFactor,
+            Engine::NoThreads { threads, reason } => Self::NoThreads { threads, reason },
+            Engine::DeviceBudget { needed, budget } => Self::DeviceBudget { needed, budget },
+            Engine::Device(error) => error.into(),
+        }
+    }
+}
+
+#[doc(hidden)]
+impl From<cholla_gpu::Error> for Error {
+    fn from(error: cholla_gpu::Error) -> Self {
+        match error {
+            cholla_gpu::Error::Unavailable(reason) => Self::NoDevice { reason },
+            cholla_gpu::Error::OutOfMemory { needed, free } => {
+                Self::DeviceOutOfMemory { needed, free }
+            }
+            failed => Self::DeviceFailed { reason: failed.to_string() },
+        }
+    }
+}

@@ -2,24 +2,25 @@
 
 mod batch;
 mod changes;
+mod device;
 mod inverse;
 mod saving;
+mod work;
 
-use cholla_kernels::{Kernels, Pivot};
+use cholla_engine::{Stages, Sweeps};
+use cholla_kernels::Pivot;
 use cholla_scheduler::RunOptions;
 
 use crate::accuracy::{SolveInPlace, System, WithSystem, refinement_methods, solve_methods};
-use crate::device::{self, Device};
-use crate::factor::solve::{Solver, Stages};
-use crate::factor::sweeps::Sweeps;
-use crate::factor::{Factor, common_methods, rounding_level};
+use crate::numeric::{Factor, Solver, common_methods, rounding_level};
 use crate::{
-    Analysis, AsDenseMut, AsMatrix, DenseMut, DenseRef, Error, MatrixRef, Real, Result, Scalar,
-    SparseMatrix, Trace,
+    Analysis, AsDenseMut, AsMatrix, DenseMut, DenseRef, Device, Error, MatrixRef, Real, Result,
+    Scalar, SparseMatrix, Trace,
 };
 
 pub use batch::CholeskyBatch;
 pub use inverse::SelectedInverse;
+pub use work::Work;
 
 /// The Cholesky factor P·A·Pᵀ = L·Lᴴ of a Hermitian (or real symmetric) positive definite matrix.
 ///
@@ -42,18 +43,27 @@ pub struct Cholesky<T: Scalar> {
     pub(crate) factor: Factor<T>,
 }
 
+impl Analysis {
+    /// Factors a matrix whose pattern lies within the analysed one.
+    pub fn factor<T: Scalar>(&self, matrix: &(impl AsMatrix<T> + ?Sized)) -> Result<Cholesky<T>> {
+        let mut factor = Cholesky::allocate(self)?;
+        factor.refactor(matrix)?;
+        Ok(factor)
+    }
+}
+
 impl<T: Scalar> Cholesky<T> {
     /// Analyses with the default options, and factors.
     pub fn new(matrix: &(impl AsMatrix<T> + ?Sized)) -> Result<Self> {
         Analysis::new(matrix)?.factor(matrix)
     }
 
-    pub(crate) fn allocate(analysis: &Analysis, kernels: &'static Kernels<T>) -> Result<Self> {
+    pub(crate) fn allocate(analysis: &Analysis) -> Result<Self> {
         if let Some(row) = analysis.pattern().first_missing_diagonal() {
             return Err(Error::MissingDiagonal { row });
         }
-        let mut factor = Factor::allocate(analysis, kernels)?;
-        device::run::attach(analysis, &mut factor.storage)?;
+        let mut factor = Factor::allocate(analysis)?;
+        device::attach(&mut factor)?;
         Ok(Self { factor })
     }
 
@@ -63,7 +73,10 @@ impl<T: Scalar> Cholesky<T> {
 
     /// The device that shares its factorizations, or [`Device::Cpu`] if none does.
     pub fn device(&self) -> Device {
-        self.factor.storage.device.as_ref().map_or(Device::Cpu, |attached| attached.device)
+        self.factor
+            .engine
+            .schedule()
+            .map_or(Device::Cpu, |schedule| Device::Cuda(schedule.offload.gpu.index))
     }
 
     /// Factors another matrix whose pattern lies within the analysed one. It is fastest when the
@@ -72,24 +85,29 @@ impl<T: Scalar> Cholesky<T> {
     /// A matrix that is refused for its shape, pattern or symmetry leaves the factor as it was. After
     /// any other failure the factor refuses to solve until a refactorization succeeds.
     pub fn refactor(&mut self, matrix: &(impl AsMatrix<T> + ?Sized)) -> Result<()> {
-        self.factor.refactor(matrix.as_matrix(), RunOptions::default())
+        self.refactor_matrix(matrix.as_matrix(), RunOptions::default())
     }
 
     /// Like [`refactor`](Self::refactor), for numbers in the analysed matrix's storage order. It
     /// saves the comparison of the patterns.
     pub fn refactor_values(&mut self, values: &[T]) -> Result<()> {
-        self.factor.refactor_values(values)
+        self.factor.with_widened(values, &mut |factor, values| {
+            compute(factor, values, RunOptions::default())
+        })
+    }
+
+    fn refactor_matrix(&mut self, matrix: MatrixRef<T>, options: RunOptions) -> Result<()> {
+        self.factor.with_values(matrix, &mut |factor, values| compute(factor, values, options))
     }
 
     /// Like [`refactor`](Self::refactor), and records when each task ran on which thread.
     pub fn refactor_traced(&mut self, matrix: &(impl AsMatrix<T> + ?Sized)) -> Result<Trace> {
         let recorder = cholla_scheduler::Trace::new();
-        self.factor.refactor(
+        self.refactor_matrix(
             matrix.as_matrix(),
             RunOptions { trace: Some(&recorder), ..RunOptions::default() },
         )?;
-        let schedule =
-            self.factor.storage.device.as_ref().map(|attached| attached.schedule.clone());
+        let schedule = self.factor.engine.schedule().cloned();
         Ok(Trace::new(self.analysis(), schedule, recorder.take()))
     }
 
@@ -152,6 +170,12 @@ impl<T: Scalar> SolveInPlace<T> for Cholesky<T> {
     }
 }
 
+/// A whole factorization, after which [`Cholesky::refactor_columns`] can find what has changed.
+fn compute<T: Scalar>(factor: &mut Factor<T>, values: &[T], options: RunOptions) -> Result<()> {
+    factor.engine.request_fingerprints();
+    factor.compute(values, None, options)
+}
+
 /// The pivot that is smallest relative to the diagonal entry that it started as.
 #[derive(Clone, Copy, Debug)]
 pub struct WeakPivot {
@@ -162,11 +186,11 @@ pub struct WeakPivot {
 
 impl WeakPivot {
     pub(crate) fn of<T: Scalar>(factor: &Factor<T>) -> Option<Self> {
-        let Pivot { column, value } = factor.weakest?;
+        let Pivot { column, value } = factor.engine.weakest()?;
         let row = *factor.analysis.plan().permutation.order().get(column)? as usize;
         let ratio = value.to_f64();
         let is_small = ratio <= rounding_level::<T>(factor.analysis.order());
-        Some(Self { row, ratio, is_rounding: is_small && !factor.is_nonsingular })
+        Some(Self { row, ratio, is_rounding: is_small && !factor.engine.is_nonsingular() })
     }
 
     /// Its row in A.

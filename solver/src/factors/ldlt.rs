@@ -7,14 +7,12 @@ mod inertia;
 mod pivoting;
 mod saving;
 
-use cholla_kernels::Kernels;
+use cholla_engine::{Stages, Sweeps};
 use cholla_scheduler::RunOptions;
 use cholla_support::memory;
 
 use crate::accuracy::{SolveInPlace, System, WithSystem, refinement_methods, solve_methods};
-use crate::factor::solve::Stages;
-use crate::factor::sweeps::Sweeps;
-use crate::factor::{Factor, common_methods};
+use crate::numeric::{Factor, common_methods};
 use crate::{
     Analysis, AsDense, AsDenseMut, AsMatrix, DenseMut, DenseRef, Error, MatrixRef, Real, Result,
     Scalar, SparseMatrix,
@@ -92,9 +90,7 @@ impl LdltBuilder {
 
     pub(crate) fn allocate<T: Scalar>(&self, analysis: &Analysis) -> Result<Ldlt<T>> {
         let pivoting = Pivoting::new(self, analysis.order(), T::Real::EPSILON.to_f64())?;
-        let mut factor = Factor::allocate(analysis, Kernels::best())?;
-        factor.storage.negative = Some(memory::filled(analysis.order(), false)?);
-        factor.workspace.prepare_signs()?;
+        let factor = Factor::with_signs(analysis, true)?;
         Ok(Ldlt { factor, pivoting, largest_entry: 0.0 })
     }
 }
@@ -207,7 +203,7 @@ impl<T: Scalar> Ldlt<T> {
     }
 
     fn negative(&self) -> Result<&[bool]> {
-        Ok(self.factor.storage()?.negative.as_deref().unwrap_or_default())
+        Ok(self.factor.store()?.negative().unwrap_or_default())
     }
 }
 

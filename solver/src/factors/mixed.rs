@@ -5,17 +5,14 @@
 mod determinant;
 
 use std::fmt;
-use std::sync::PoisonError;
 
-use cholla_kernels::Kernels;
 use cholla_kernels::magnitude::{modulus, nearest, power_of_two};
 use cholla_krylov::Space;
 use cholla_scheduler::RunOptions;
-use cholla_support::Buffer;
+use cholla_support::{Buffer, Pool};
 
 use crate::accuracy::refinement::{BAND, Refined, RefinementSummary};
 use crate::accuracy::{SolveInPlace, System, WithSystem, solve_methods, solve_out_of_place};
-use crate::factor::solve::Pool;
 use crate::factors::debug_summary;
 use crate::matrix::{DoubleScalar, ValueScratch};
 use crate::{
@@ -84,7 +81,7 @@ impl Analysis {
         &self,
         matrix: &(impl AsMatrix<T> + ?Sized),
     ) -> Result<MixedCholesky<T>> {
-        let stage = Stage::Single(Cholesky::allocate(self, Kernels::best())?);
+        let stage = Stage::Single(Cholesky::allocate(self)?);
         let mut factor = MixedCholesky {
             analysis: self.clone(),
             stage,
@@ -115,8 +112,7 @@ impl<T: DoubleScalar> MixedCholesky<T> {
     }
 
     fn refactor_matrix(&mut self, matrix: MatrixRef<T>) -> Result<()> {
-        let (pattern, serial) =
-            (self.analysis.pattern(), self.analysis.plan().tasks.list.len() <= 1);
+        let (pattern, serial) = (self.analysis.pattern(), self.analysis.plan().is_one_task());
         self.analysis.executor().enter(serial, |worker| {
             let values = pattern.values(matrix, &mut self.gathered, worker)?;
             let results = (&mut *self.values, &mut *self.scales, &mut *self.rounded);
@@ -127,7 +123,7 @@ impl<T: DoubleScalar> MixedCholesky<T> {
             Stage::Single(single) => single,
             other => {
                 drop(other);
-                Cholesky::allocate(&self.analysis, Kernels::best())?
+                Cholesky::allocate(&self.analysis)?
             }
         };
         let cause = match single.factor.compute(&self.rounded, None, RunOptions::default()) {
@@ -151,7 +147,7 @@ impl<T: DoubleScalar> MixedCholesky<T> {
     }
 
     fn factor_in_double(&self) -> Result<Cholesky<T>> {
-        let mut double = Cholesky::allocate(&self.analysis, Kernels::best())?;
+        let mut double = Cholesky::allocate(&self.analysis)?;
         double.factor.compute(&self.values, None, RunOptions::default())?;
         Ok(double)
     }
@@ -281,10 +277,9 @@ impl<T: DoubleScalar> SolveInPlace<T> for MixedCholesky<T> {
             crate::accuracy::check_shapes(self.analysis.order(), b, x.as_dense())?;
             x.copy_from(b);
         }
-        let pool = || self.pool.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut workspace = pool().pop().unwrap_or_default();
+        let mut workspace = self.pool.take(0)?;
         let result = self.solve_in_single(single, x, &mut workspace);
-        pool().push(workspace);
+        self.pool.put(workspace);
         result
     }
 

@@ -1,14 +1,12 @@
 //! The Schur complement of a Hermitian matrix on some of its rows.
 
-use cholla_kernels::Kernels;
+use cholla_engine::Stages;
+use cholla_scheduler::RunOptions;
 use cholla_support::memory;
 
 use crate::accuracy::{SolveInPlace, System, WithSystem, solve_out_of_place};
-use crate::factor::Factor;
-use crate::factor::solve::Stages;
-use crate::factor::stopped::Stop;
-use crate::factor::sweeps::Sweeps;
 use crate::factors::debug_summary;
+use crate::numeric::Factor;
 use crate::{
     Analysis, AsDense, AsDenseMut, AsMatrix, DenseMatrix, DenseMut, DenseRef, Error, MatrixRef,
     Result, Scalar, WeakPivot,
@@ -36,7 +34,7 @@ use crate::{
 pub struct Schur<T: Scalar> {
     /// L₁₁ and L₂₁, with the identity for L₂₂.
     factor: Factor<T>,
-    stop: Stop,
+
     kept: Vec<usize>,
     complement: DenseMatrix<T>,
 }
@@ -70,13 +68,15 @@ impl<T: Scalar> Schur<T> {
         analysis.check_room_beside_factor::<T>(kept.len().saturating_pow(2))?;
         let (plan, first) = (analysis.plan_for::<T>()?, analysis.order() - kept.len());
         let last = plan.permutation.order()[first..].iter().map(|&row| row as usize);
-        let Some(stop) = Stop::new(plan, first)?.filter(|_| last.eq(kept.iter().copied())) else {
+        let next = plan.panels.infos.get(plan.panels.starting_from(first));
+        if next.map_or(analysis.order(), |info| info.first_column()) != first
+            || !last.eq(kept.iter().copied())
+        {
             let reason = "it must keep last the rows of the Schur complement, and no others".into();
             return Err(Error::InvalidOption { option: "analysis", reason });
-        };
+        }
         Ok(Self {
-            factor: Factor::allocate(analysis, Kernels::best())?,
-            stop,
+            factor: Factor::allocate(analysis)?,
             kept: memory::collect(kept.iter().copied())?,
             complement: DenseMatrix::zeros(kept.len(), kept.len())?,
         })
@@ -92,24 +92,20 @@ impl<T: Scalar> Schur<T> {
     }
 
     fn refactor_matrix(&mut self, matrix: MatrixRef<T>) -> Result<()> {
-        let Self { factor, stop, complement, .. } = self;
-        factor.with_values(matrix, &mut |factor, values| {
-            stop.compute(factor, values, complement.values_mut())
-        })
+        let Self { factor, complement, .. } = self;
+        factor.with_values(matrix, &mut |factor, values| compute(factor, values, complement))
     }
 
     /// Like [`refactor`](Self::refactor), for numbers in the analysed matrix's storage order. It
     /// saves the comparison of the patterns.
     pub fn refactor_values(&mut self, values: &[T]) -> Result<()> {
-        let Self { factor, stop, complement, .. } = self;
-        factor.with_widened(values, &mut |factor, values| {
-            stop.compute(factor, values, complement.values_mut())
-        })
+        let Self { factor, complement, .. } = self;
+        factor.with_widened(values, &mut |factor, values| compute(factor, values, complement))
     }
 
     /// S, with both triangles.
     pub fn complement(&self) -> Result<&DenseMatrix<T>> {
-        self.factor.storage().map(|_| &self.complement)
+        self.factor.store().map(|_| &self.complement)
     }
 
     /// The rows of A that those of S stand for.
@@ -164,7 +160,7 @@ impl<T: Scalar> Schur<T> {
         for column in 0..known.columns() {
             (0..known.rows()).for_each(|row| swept[(first + row, column)] = known[(row, column)]);
         }
-        let stages = Stages { permute: false, sweeps: Sweeps::Backward, unpermute: true };
+        let stages = Stages::BACKWARD;
         self.factor.solver()?.solve(Some(swept.as_dense()), x, stages)
     }
 
@@ -199,6 +195,22 @@ impl<T: Scalar> SolveInPlace<T> for Schur<T> {
             body,
         )
     }
+}
+
+fn compute<T: Scalar>(
+    factor: &mut Factor<T>,
+    values: &[T],
+    complement: &mut DenseMatrix<T>,
+) -> Result<()> {
+    let first_kept = factor.analysis.order() - complement.rows();
+    factor.compute_with(values, &mut |engine, a, progress| {
+        engine.factorize_before(
+            a,
+            first_kept,
+            complement.values_mut(),
+            RunOptions { progress, ..RunOptions::default() },
+        )
+    })
 }
 
 /// Refuses a row that does not exist, or comes twice.

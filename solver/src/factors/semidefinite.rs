@@ -9,15 +9,14 @@ mod consistency;
 mod null_pivots;
 mod null_space;
 
-use cholla_kernels::Kernels;
+use cholla_engine::Stages;
 use cholla_support::memory;
 
 use crate::accuracy::refinement::RefinementSummary;
 use crate::accuracy::{
     SolveInPlace, System, WithSystem, refinement_methods, solve_methods, solve_out_of_place,
 };
-use crate::factor::solve::Stages;
-use crate::factor::{Factor, common_methods};
+use crate::numeric::{Factor, common_methods};
 use crate::{
     Analysis, AsDense, AsDenseMut, AsMatrix, DenseMatrix, DenseMut, DenseRef, Error, MatrixRef,
     Result, Scalar,
@@ -56,7 +55,7 @@ impl SemidefiniteCholeskyBuilder {
     ) -> Result<SemidefiniteCholesky<T>> {
         let is_valid = self.threshold.is_none_or(|fraction| (0.0..1.0).contains(&fraction));
         Error::check_option("pivot threshold", is_valid, "it must be at least 0 and under 1")?;
-        let factor = Factor::allocate(analysis, Kernels::best())?;
+        let factor = Factor::allocate(analysis)?;
         let mut factor =
             SemidefiniteCholesky { factor, options: self.clone(), fixed: FixedColumns::default() };
         factor.refactor(matrix)?;
@@ -145,7 +144,7 @@ impl<T: Scalar> SemidefiniteCholesky<T> {
 
     /// The fixed unknowns, one for each null pivot, in ascending order. Which they are depends on the ordering.
     pub fn pinned_rows(&self) -> Result<Vec<usize>> {
-        self.factor.storage()?;
+        self.factor.store()?;
         Ok(memory::collect(self.fixed.rows.iter().copied())?)
     }
 

@@ -6,6 +6,8 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
+pub(super) use cholla_engine::UNUSED;
+use cholla_engine::{Matrix, Pattern};
 use cholla_ordering::Graph;
 use cholla_scheduler::Worker;
 use cholla_support::memory;
@@ -13,7 +15,7 @@ use cholla_support::memory;
 use super::future::Future;
 use super::pairs::Pairs;
 use super::{PatternRef, check_square};
-use crate::{Error, Real, Result, Scalar};
+use crate::{Error, Result};
 
 /// The entries in one piece of a team. Reading them takes some tens of microseconds, which is more than
 /// it costs to wake a thread.
@@ -21,8 +23,6 @@ pub(super) const PIECE: usize = 1 << 17;
 
 /// A position that means that the entry is not stored.
 pub(super) const ABSENT: u32 = u32::MAX;
-/// Marks an entry above the diagonal that is skipped, because its mirror image is used instead.
-pub(super) const UNUSED: u32 = u32::MAX - 1;
 
 /// The most entries that an ordering takes. More are refused before any of them is copied.
 const MOST_ENTRIES: usize = 1_500_000_000;
@@ -158,44 +158,22 @@ impl AnalysedPattern {
         Ok(Graph::from_compressed(self.order(), &self.starts, &self.indices, worker)?)
     }
 
-    /// Calls `visit(position, row, column)` for the entries of `majors` that make up the matrix:
-    /// `values[position]` is a summand of `A[row, column]`. Each pair off the diagonal is covered
-    /// from one triangle only, the lower if it is stored there.
-    #[inline(always)]
-    pub fn for_each_used_entry(&self, majors: Range<usize>, mut visit: impl FnMut(u32, u32, u32)) {
-        let mirrors = self.mirrors.as_ref().map(|mirrors| mirrors.of_entry.as_slice());
-        for major in majors {
-            let (start, end) = (self.starts[major], self.starts[major + 1]);
-            let major = major as u32;
-            for (position, &minor) in (start..end).zip(&self.indices[start as usize..end as usize])
-            {
-                if mirrors.is_some_and(|mirrors| mirrors[position as usize] == UNUSED) {
-                    continue;
-                }
-                let (row, column) = if self.by_rows { (major, minor) } else { (minor, major) };
-                visit(position, row, column);
-            }
+    /// The pattern as the engine reads it.
+    pub fn slices(&self) -> Pattern<'_> {
+        let Self { by_rows, starts, indices, mirrors, .. } = self;
+        let mirrors = mirrors.as_ref().map(|mirrors| &mirrors.of_entry[..]);
+        Pattern {
+            by_rows: *by_rows,
+            starts,
+            indices,
+            mirrors,
+            has_whole_diagonal: self.first_missing_diagonal.is_none(),
         }
     }
 
-    /// Writes the real parts of the diagonal entries, with zero where one is absent.
-    pub fn diagonal<T: Scalar>(&self, values: &[T], diagonal: &mut [f64]) {
-        self.diagonal_from(0, values, diagonal);
-    }
-
-    /// The same for the rows from `first` on.
-    pub(super) fn diagonal_from<T: Scalar>(
-        &self,
-        first: usize,
-        values: &[T],
-        diagonal: &mut [f64],
-    ) {
-        diagonal.fill(0.0);
-        self.for_each_used_entry(first..first + diagonal.len(), |position, row, column| {
-            if row == column {
-                diagonal[row as usize - first] += values[position as usize].re().to_f64();
-            }
-        });
+    /// The matrix with these numbers, in the pattern's order.
+    pub fn with<'a, T>(&'a self, values: &'a [T]) -> Matrix<'a, T> {
+        Matrix { pattern: self.slices(), values }
     }
 
     pub fn as_pattern(&self) -> PatternRef<'_> {

@@ -3,63 +3,21 @@
 use std::borrow::Cow;
 use std::ops::{Index, IndexMut};
 
+use cholla_engine::DenseLayout;
 use cholla_support::memory;
 
 use crate::error::Unfinished;
 use crate::{Error, Result, Scalar};
 
-/// Entry `(i, j)` is at `i * row_stride + j * column_stride`.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Layout {
-    pub rows: usize,
-    pub columns: usize,
-    pub row_stride: usize,
-    pub column_stride: usize,
-}
-
-impl Layout {
-    fn column_major(rows: usize, columns: usize) -> Self {
-        Self { rows, columns, row_stride: 1, column_stride: rows }
+fn check_fits(layout: DenseLayout, len: usize) -> Result<DenseLayout> {
+    let reach = |count: usize, stride: usize| count.saturating_sub(1).saturating_mul(stride);
+    let last = reach(layout.rows, layout.row_stride)
+        .saturating_add(reach(layout.columns, layout.column_stride));
+    if layout.is_empty() || last < len {
+        return Ok(layout);
     }
-
-    fn is_empty(self) -> bool {
-        self.rows == 0 || self.columns == 0
-    }
-
-    /// Where an entry is. Panics if there is no such entry.
-    #[inline]
-    pub fn offset(self, row: usize, column: usize) -> usize {
-        assert!(row < self.rows && column < self.columns, "no entry ({row}, {column})");
-        row * self.row_stride + column * self.column_stride
-    }
-
-    fn check_fits(self, len: usize) -> Result<Self> {
-        if self.is_empty() {
-            return Ok(self);
-        }
-        let down = (self.rows - 1).saturating_mul(self.row_stride);
-        let last = down.saturating_add((self.columns - 1).saturating_mul(self.column_stride));
-        if last < len {
-            return Ok(self);
-        }
-        let reason = format!("the last entry would be at offset {last} of {len} numbers");
-        Err(Error::InvalidStorage { reason })
-    }
-
-    /// Entries are distinct if one stride steps over everything that the other reaches.
-    fn check_distinct(self) -> Result<Self> {
-        let nests = |count: usize, stride: usize, outer_count: usize, outer_stride: usize| {
-            (count == 1 || stride > 0) && (outer_count == 1 || outer_stride > (count - 1) * stride)
-        };
-        if self.is_empty()
-            || nests(self.rows, self.row_stride, self.columns, self.column_stride)
-            || nests(self.columns, self.column_stride, self.rows, self.row_stride)
-        {
-            return Ok(self);
-        }
-        let reason = "the strides of a writable matrix must keep its rows or its columns apart";
-        Err(Error::InvalidStorage { reason: reason.into() })
-    }
+    let reason = format!("the last entry would be at offset {last} of {len} numbers");
+    Err(Error::InvalidStorage { reason })
 }
 
 fn check_length(len: usize, rows: usize, columns: usize) -> Result<()> {
@@ -76,7 +34,7 @@ fn check_length(len: usize, rows: usize, columns: usize) -> Result<()> {
 #[derive(Clone, Copy, Debug)]
 pub struct DenseRef<'a, T> {
     values: &'a [T],
-    layout: Layout,
+    layout: DenseLayout,
 }
 
 impl<'a, T: Scalar> DenseRef<'a, T> {
@@ -100,8 +58,8 @@ impl<'a, T: Scalar> DenseRef<'a, T> {
         row_stride: usize,
         column_stride: usize,
     ) -> Result<Self> {
-        let layout = Layout { rows, columns, row_stride, column_stride };
-        Ok(Self { values, layout: layout.check_fits(values.len())? })
+        let layout = DenseLayout { rows, columns, row_stride, column_stride };
+        Ok(Self { values, layout: check_fits(layout, values.len())? })
     }
 
     /// The number of rows.
@@ -120,13 +78,13 @@ impl<'a, T: Scalar> DenseRef<'a, T> {
     }
 
     /// The numbers, and a layout that stays within them.
-    pub(crate) fn into_parts(self) -> (&'a [T], Layout) {
+    pub(crate) fn into_parts(self) -> (&'a [T], DenseLayout) {
         (self.values, self.layout)
     }
 
     /// One column: itself if its numbers are consecutive, and otherwise a copy.
     pub(crate) fn column(self, column: usize) -> Result<Cow<'a, [T]>> {
-        let Layout { rows, row_stride, column_stride, .. } = self.layout;
+        let DenseLayout { rows, row_stride, column_stride, .. } = self.layout;
         Ok(if row_stride == 1 && rows > 0 {
             Cow::Borrowed(&self.values[column * column_stride..][..rows])
         } else {
@@ -136,12 +94,7 @@ impl<'a, T: Scalar> DenseRef<'a, T> {
 
     /// Names the first entry, by columns, that is NaN or infinite.
     pub(crate) fn check_finite(&self, what: &'static str) -> Result<()> {
-        for column in 0..self.columns() {
-            if let Some(row) = (0..self.rows()).find(|&row| !self[(row, column)].is_finite()) {
-                return Err(Error::not_finite(what, row, column, self[(row, column)]));
-            }
-        }
-        Ok(())
+        Ok(self.layout.check_finite(self.values, what)?)
     }
 }
 
@@ -149,7 +102,7 @@ impl<'a, T: Scalar> DenseRef<'a, T> {
 #[derive(Debug)]
 pub struct DenseMut<'a, T> {
     values: &'a mut [T],
-    layout: Layout,
+    layout: DenseLayout,
 }
 
 impl<'a, T: Scalar> DenseMut<'a, T> {
@@ -174,8 +127,11 @@ impl<'a, T: Scalar> DenseMut<'a, T> {
         row_stride: usize,
         column_stride: usize,
     ) -> Result<Self> {
-        let layout = Layout { rows, columns, row_stride, column_stride };
-        let layout = layout.check_fits(values.len())?.check_distinct()?;
+        let layout = DenseLayout { rows, columns, row_stride, column_stride };
+        if !check_fits(layout, values.len())?.is_distinct() {
+            let reason = "the strides of a writable matrix must keep its rows or its columns apart";
+            return Err(Error::InvalidStorage { reason: reason.into() });
+        }
         Ok(Self { values, layout })
     }
 
@@ -195,7 +151,7 @@ impl<'a, T: Scalar> DenseMut<'a, T> {
         column: usize,
         change: impl FnOnce(&mut [T]) -> Result<R>,
     ) -> Result<R> {
-        let Layout { rows, row_stride, column_stride, .. } = self.layout;
+        let DenseLayout { rows, row_stride, column_stride, .. } = self.layout;
         if row_stride == 1 && rows > 0 {
             return change(&mut self.values[column * column_stride..][..rows]);
         }
@@ -213,7 +169,7 @@ impl<'a, T: Scalar> DenseMut<'a, T> {
     }
 
     /// The numbers, and a layout that stays within them and gives each entry its own offset.
-    pub(crate) fn into_parts(self) -> (&'a mut [T], Layout) {
+    pub(crate) fn into_parts(self) -> (&'a mut [T], DenseLayout) {
         (self.values, self.layout)
     }
 }
@@ -222,7 +178,7 @@ impl<'a, T: Scalar> DenseMut<'a, T> {
 #[derive(Clone, Debug)]
 pub struct DenseMatrix<T> {
     values: Vec<T>,
-    layout: Layout,
+    layout: DenseLayout,
 }
 
 impl<T: Scalar> DenseMatrix<T> {
@@ -234,7 +190,7 @@ impl<T: Scalar> DenseMatrix<T> {
     /// Takes columns stored one after another.
     pub fn from_vec(values: Vec<T>, rows: usize, columns: usize) -> Result<Self> {
         check_length(values.len(), rows, columns)?;
-        Ok(Self { values, layout: Layout::column_major(rows, columns) })
+        Ok(Self { values, layout: DenseLayout::column_major(rows, columns) })
     }
 
     /// Entry `(i, j)` is `entry(i, j)`, which is called column by column.
@@ -317,7 +273,7 @@ macro_rules! one_column {
             type Owned = Vec<T>;
 
             fn as_dense(&self) -> DenseRef<'_, T> {
-                DenseRef { values: self, layout: Layout::column_major(self.len(), 1) }
+                DenseRef { values: self, layout: DenseLayout::column_major(self.len(), 1) }
             }
 
             fn zeros_like(&self) -> Result<Vec<T>> {
@@ -327,7 +283,7 @@ macro_rules! one_column {
 
         impl<T: Scalar $(, const $len: usize)?> AsDenseMut<T> for $type {
             fn as_dense_mut(&mut self) -> DenseMut<'_, T> {
-                DenseMut { layout: Layout::column_major(self.len(), 1), values: self }
+                DenseMut { layout: DenseLayout::column_major(self.len(), 1), values: self }
             }
         }
     };

@@ -29,7 +29,7 @@ pub(crate) fn lower_triangle<T: Scalar>(
     let (order, stored) = (pattern.order(), pattern.stored());
     let (mut rows, mut columns) = (memory::with_capacity(stored)?, memory::with_capacity(stored)?);
     let mut lower = memory::with_capacity(stored)?;
-    pattern.for_each_used_entry(0..order, |position, row, column| {
+    pattern.slices().for_each_used_entry(0..order, |position, row, column| {
         let value = values[position as usize];
         rows.push(row.max(column));
         columns.push(row.min(column));

@@ -35,12 +35,12 @@ impl AnalysedPattern {
         let parts = parts.filter_map(|part| Some((rest.split_off_mut(..part.0.len())?, part)));
         worker.map(parts.collect(), |(scales, (majors, copy)), _| {
             copy.copy_from_slice(&values[self.starts[majors.start] as usize..][..copy.len()]);
-            self.diagonal_from(majors.start, values, scales);
+            self.slices().diagonal_from(majors.start, values, scales);
             scales.iter_mut().for_each(|entry| *entry = unit_scale(*entry));
         });
         worker.map(pieces(&self.starts, rounded), |(majors, rounded), _| {
             let first = self.starts[majors.start] as usize;
-            self.for_each_used_entry(majors, |position, row, column| {
+            self.slices().for_each_used_entry(majors, |position, row, column| {
                 let value = values[position as usize].scale(scales[row as usize]);
                 rounded[position as usize - first] = nearest(value.scale(scales[column as usize]));
             });

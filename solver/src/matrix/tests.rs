@@ -51,7 +51,7 @@ fn seen<T: Scalar>(
     let values =
         executor.inner().enter(false, |worker| analysed.values(matrix, &mut scratch, worker))?;
     let mut lower = Vec::new();
-    analysed.for_each_used_entry(0..analysed.order(), |position, row, column| {
+    analysed.slices().for_each_used_entry(0..analysed.order(), |position, row, column| {
         let (row, column, value) = (row as usize, column as usize, values[position as usize]);
         lower.push(if row >= column { (row, column, value) } else { (column, row, value.conj()) });
     });

@@ -108,7 +108,7 @@ impl AnalysedPattern {
     /// Names the first used entry that is NaN or infinite.
     pub fn first_not_finite<T: Scalar>(&self, values: &[T]) -> Option<Error> {
         let mut first = None;
-        self.for_each_used_entry(0..self.order(), |position, row, column| {
+        self.slices().for_each_used_entry(0..self.order(), |position, row, column| {
             let value = values[position as usize];
             if !value.is_finite() && first.is_none() {
                 first = Some(Error::not_finite("the matrix", row as usize, column as usize, value));

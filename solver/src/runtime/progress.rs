@@ -1,13 +1,13 @@
 //! Reports of progress, and stopping on request.
 //!
-//! Work that takes long goes through [`Executor::in_phase`], or through `Analysis::run` if it is one
-//! DAG. The scheduler's `progress` says how the callback comes to be called on the right thread.
+//! Work that takes long goes through [`Executor::in_phase`].
+//! The scheduler's `progress` says how the callback comes to be called on the right thread.
 
 use std::fmt;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use cholla_scheduler::{Cancelled, Dag, ProgressCounter, RunOptions, Worker};
+use cholla_scheduler::{Cancelled, ProgressCounter};
 
 use crate::{Executor, Result};
 
@@ -130,20 +130,5 @@ impl Executor {
             &|fraction| callback(Progress { phase, fraction }).is_continue(),
             work,
         )
-    }
-}
-
-impl crate::Analysis {
-    /// Runs a DAG on this analysis's threads as one phase, in which tasks count by their costs.
-    pub(crate) fn run(
-        &self,
-        phase: Phase,
-        dag: &Dag,
-        options: RunOptions,
-        body: &(dyn Fn(usize, &Worker) -> Result<()> + Sync),
-    ) -> Result<()> {
-        self.public_executor().in_phase(phase, |progress| {
-            Ok(self.executor().run(dag, RunOptions { progress, ..options }, body)?)
-        })
     }
 }

@@ -25,7 +25,7 @@ use crate::files::SAVED_SIGNATURE;
 use crate::{Analysis, AnalysisBuilder, Error, ErrorKind, Real, Result, Scalar, SparseMatrix};
 use numbers::{FACTOR, Matrix, parts_in};
 pub(crate) use sections::{Sink, Source};
-pub(crate) use structure::Checked;
+
 use structure::Structure;
 use writing::END;
 pub(crate) use writing::{Destination, Saveable, saving_methods, write_factor};
@@ -178,12 +178,14 @@ impl<'a> SavedFile<'a> {
         let mut loaded = F::empty(&analysis).map_err(|error| self.blame(error))?;
         let (source, factor) = (&mut self.source, loaded.core_mut());
         let layout = (bytes, parts_in(self.is_complex));
-        numbers::read_factor(source, layout, analysis.plan(), &mut factor.storage)?;
+        numbers::read_factor(source, layout, factor)?;
 
         let [column, ratio] = source.words(b"WEAK")?;
         let (is_column, ratio) = (column < self.order.max(1) as u64, f64::from_bits(ratio));
         source.require(is_column && ratio >= 0.0, "its weakest pivot is impossible")?;
-        factor.weakest = Some(Pivot { column: column as usize, value: T::Real::nearest(ratio) });
+        factor
+            .engine
+            .complete_import(Pivot { column: column as usize, value: T::Real::nearest(ratio) });
         loaded.read_own(source)?;
         self.source.words::<0>(END)?;
         self.check_end()?;

@@ -5,13 +5,11 @@
 
 use std::io;
 
-use cholla_kernels::Shape;
 use cholla_support::memory;
 
 use super::sections::{Sink, Source, Tag, get, put};
-use crate::factor::storage::Storage;
 use crate::matrix::check_square;
-use crate::plan::Plan;
+use crate::numeric::Factor;
 use crate::{Error, Real, Result, Scalar, SparseMatrix};
 
 pub(super) const FACTOR: Tag = b"LVAL";
@@ -21,55 +19,34 @@ pub(super) const fn parts_in(is_complex: bool) -> usize {
     if is_complex { 2 } else { 1 }
 }
 
-/// Each column of L in turn, as its panel, that panel's shape, and its place in the panel.
-fn columns(plan: &Plan) -> impl Iterator<Item = (usize, Shape, usize)> {
-    let shapes = plan.panels.infos.iter().map(|info| info.shape()).enumerate();
-    shapes.flat_map(|(panel, shape)| (0..shape.width).map(move |column| (panel, shape, column)))
-}
-
-/// Room for the longest column.
-fn column_buffer<N: memory::Zeroable>(plan: &Plan, parts: usize) -> Result<Vec<N>> {
-    let tallest = plan.panels.infos.iter().map(|info| info.shape().height).max();
-    Ok(memory::zeroed(tallest.unwrap_or(0) * parts)?)
-}
-
-pub(super) fn write_factor<T: Scalar>(
-    sink: &mut Sink,
-    plan: &Plan,
-    storage: &Storage<T>,
-) -> io::Result<()> {
-    let (lanes, mut buffer) =
-        (storage.kernels.lanes(), column_buffer::<T>(plan, 1).map_err(io::Error::other)?);
-    let entries: u64 = columns(plan).map(|(_, shape, column)| (shape.height - column) as u64).sum();
+pub(super) fn write_factor<T: Scalar>(sink: &mut Sink, factor: &Factor<T>) -> io::Result<()> {
+    let (panels, store) =
+        (&factor.analysis.plan().panels, factor.store().map_err(io::Error::other)?);
+    let mut buffer = memory::zeroed(panels.tallest()).map_err(io::Error::other)?;
+    let entries = factor.analysis.plan_summary().map_or(0, |summary| summary.stored_entries());
     sink.section(FACTOR, entries * size_of::<T>() as u64, &mut |payload| {
-        columns(plan).try_for_each(|(panel, shape, column)| {
-            let (values, buffer) =
-                (storage.panel(panel, shape).values, &mut buffer[..shape.height - column]);
-            for (row, value) in (column..).zip(buffer.iter_mut()) {
-                *value = values[shape.index(row, column, lanes)];
-            }
-            put::<T::Real>(payload, bytemuck::cast_slice(buffer))
+        store.export(&mut buffer, &mut |column| {
+            put::<T::Real>(payload, bytemuck::cast_slice(column))
         })
     })
 }
 
-/// Fills new storage from the section that `source` has entered, which holds `bytes` bytes in
+/// Fills a new factor from the section that `source` has entered, which holds `bytes` bytes in
 /// numbers of `parts` parts.
 pub(super) fn read_factor<T: Scalar>(
     source: &mut Source,
     (bytes, parts): (u64, usize),
-    plan: &Plan,
-    storage: &mut Storage<T>,
+    factor: &mut Factor<T>,
 ) -> Result<()> {
-    let (lanes, mut buffer) = (storage.kernels.lanes(), column_buffer::<T::Real>(plan, parts)?);
+    let tallest = factor.analysis.plan().panels.tallest();
+    let (mut column, mut buffer) =
+        (memory::zeroed(tallest)?, memory::zeroed::<T::Real>(tallest * parts)?);
     let (mut payload, mut is_sound) = (source.payload(bytes), true);
-    let read = columns(plan).try_for_each(|(panel, shape, column)| {
-        let values = &mut storage.values[storage.offsets[panel]..];
-        let buffer = &mut buffer[..(shape.height - column) * parts];
+    let read = factor.engine.import(&mut column, &mut |column| {
+        let buffer = &mut buffer[..column.len() * parts];
         get(&mut payload, buffer)?;
-        for (row, number) in (column..).zip(buffer.chunks_exact(parts)) {
-            let value = T::from_parts(number[0], number.get(1).copied().unwrap_or(T::Real::ZERO));
-            values[shape.index(row, column, lanes)] = value;
+        for (value, number) in column.iter_mut().zip(buffer.chunks_exact(parts)) {
+            *value = T::from_parts(number[0], number.get(1).copied().unwrap_or(T::Real::ZERO));
             is_sound &= value.is_finite();
         }
         is_sound &= buffer[0] > T::Real::ZERO && (parts == 1 || buffer[1] == T::Real::ZERO);

@@ -5,14 +5,15 @@
 
 use std::io;
 
+use cholla_engine::Panels;
 use cholla_ordering::{Permutation, SupernodeTree};
 use cholla_scheduler::Worker;
 use cholla_support::{Jagged, memory};
 
 use super::sections::{Sink, Source, put};
 use crate::analysis::LEAST_SHARED_ENTRIES;
+use crate::analysis::restore::Checked;
 use crate::matrix::AnalysedPattern;
-use crate::plan::Panels;
 use crate::{Analysis, Error, PatternRef, Result};
 
 /// The orderings, by their numbers in a file.
@@ -29,17 +30,6 @@ pub(super) struct Structure {
     first_columns: Vec<u32>,
     row_counts: Vec<u32>,
     rows: Vec<u32>,
-}
-
-/// An analysis without its plan, that is consistent in itself.
-pub(crate) struct Checked {
-    pub pattern: AnalysedPattern,
-    pub tree: SupernodeTree,
-    pub nnz_l: u64,
-    pub flops: f64,
-    pub ordering: &'static str,
-    /// The numbers that the supernodes hold.
-    pub entries: u64,
 }
 
 /// Writes an analysis that has a plan.

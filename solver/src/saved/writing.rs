@@ -6,7 +6,7 @@ use std::path::Path;
 use super::numbers::{self, parts_in};
 use super::sections::{Sink, Source, Tag};
 use super::{CONTENTS, Contents, SavedFile, structure};
-use crate::factor::Factor;
+use crate::numeric::Factor;
 use crate::{Analysis, Error, Real, Result, Scalar, SparseMatrix};
 
 /// The last section, which is empty.
@@ -74,7 +74,8 @@ pub(crate) fn write_factor<T: Scalar, F: Saveable<T>, M: Scalar>(
     destination: Destination,
 ) -> Result<()> {
     let factor = saved.core();
-    let (weakest, plan) = (factor.weakest.ok_or(Error::InvalidFactor)?, factor.analysis.plan());
+    let (weakest, plan) =
+        (factor.engine.weakest().ok_or(Error::InvalidFactor)?, factor.analysis.plan());
     if let Some(matrix) = matrix {
         numbers::check_matrix(matrix, factor.analysis.order())?;
     }
@@ -87,7 +88,7 @@ pub(crate) fn write_factor<T: Scalar, F: Saveable<T>, M: Scalar>(
     ];
     destination.write(head, &factor.analysis, &|sink| {
         matrix.map_or(Ok(()), |matrix| numbers::write_matrix(sink, matrix))?;
-        numbers::write_factor(sink, plan, &factor.storage)?;
+        numbers::write_factor(sink, factor)?;
         sink.array(b"WEAK", &[weakest.column as u64, weakest.value.to_f64().to_bits()])?;
         saved.write_own(sink)
     })

@@ -1,26 +1,17 @@
-//! Many factors of one pattern, made by one DAG.
-//!
-//! With a few matrices the DAG is a copy of the plan's for each, so the narrow top of one tree
-//! overlaps the others. With many, each matrix is a single task, and stays in one worker's cache.
-//! Either way a factor has the bits that it would have alone.
+//! Many factors of one pattern, which are computed and used together.
 
 use std::fmt;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
-use cholla_kernels::Kernels;
-use cholla_scheduler::{Dag, DagBuilder, Executor, RunOptions};
-use cholla_support::memory;
+use cholla_engine::{Batch, Stages};
+use cholla_scheduler::{Executor, RunOptions};
+use cholla_support::{Pool, lock, memory};
 
-use crate::factor::needs_subnormals;
-use crate::factor::numeric::{Factorization, Workspace};
-use crate::factor::solve::{Pool, Solver, Stages};
+use crate::numeric::blame_input;
 use crate::{
     Analysis, AsDense, AsDenseMut, AsMatrix, Cholesky, DenseMut, Error, MatrixRef, Phase, Result,
     Scalar,
 };
-
-/// With so many matrices for each thread, whole ones balance the load to within a fifth.
-const WHOLE_FROM: usize = 4;
 
 /// Below so many entries in all factors together, the work takes under 100 µs and wakes no thread.
 const LEAST_SHARED: u64 = 20_000;
@@ -47,11 +38,7 @@ enum Input<'a, T> {
 pub struct CholeskyBatch<T: Scalar> {
     analysis: Analysis,
     factors: Vec<Cholesky<T>>,
-    /// A task for each matrix.
-    whole: Dag,
-    /// The plan's tasks for each matrix in turn, if there are few matrices.
-    copies: Option<Dag>,
-    workspace: Workspace<T>,
+    tasks: Batch<T>,
     pool: Pool<T>,
 }
 
@@ -85,21 +72,12 @@ impl<T: Scalar> CholeskyBatch<T> {
         if needed > analysis.memory_limit() {
             return Err(Error::FactorTooLarge { needed, limit: analysis.memory_limit() });
         }
-        let (mut factors, mut whole) = (memory::with_capacity(count)?, DagBuilder::new());
+        let mut factors = memory::with_capacity(count)?;
         for _ in 0..count {
-            factors.push(Cholesky::allocate(analysis, Kernels::best())?);
-            whole.add_task(1.0);
+            factors.push(Cholesky::allocate(analysis)?);
         }
-        let (tasks, threads) = (&analysis.plan_for::<T>()?.tasks, analysis.executor().threads());
-        let is_few = count < WHOLE_FROM * threads && !tasks.is_serial();
-        Ok(Self {
-            analysis: analysis.clone(),
-            factors,
-            whole: whole.build()?,
-            copies: is_few.then(|| side_by_side(&tasks.dag, count)).transpose()?,
-            workspace: Workspace::new(threads)?,
-            pool: Pool::default(),
-        })
+        let tasks = Batch::new(analysis.plan_for::<T>()?, analysis.executor(), count)?;
+        Ok(Self { analysis: analysis.clone(), factors, tasks, pool: Pool::default() })
     }
 
     /// Each matrix's factor, for its determinant or for solves of its own.
@@ -147,55 +125,27 @@ impl<T: Scalar> CholeskyBatch<T> {
     }
 
     fn factor(&mut self, values: &[&[T]]) -> Result<()> {
-        self.factors.iter_mut().for_each(|factor| factor.factor.invalidate());
-        // A matrix that is worth a device keeps it busy alone.
-        if self.factors.iter().any(|factor| factor.factor.storage.device.is_some()) {
-            let mut result = Ok(());
-            for (index, (factor, values)) in self.factors.iter_mut().zip(values).enumerate() {
-                result = result.and(factor_alone(factor, values, index)?);
+        let (analysis, serial) = (&self.analysis, self.is_serial());
+        self.factors.iter_mut().for_each(|factor| factor.factor.engine.invalidate());
+        let members = self.factors.iter_mut().zip(values);
+        let mut members =
+            memory::collect(members.map(|(factor, values)| {
+                (&mut factor.factor.engine, analysis.pattern().with(values))
+            }))?;
+        let failure = analysis.public_executor().in_phase(Phase::Factorization, |progress| {
+            Ok(self.tasks.factorize(
+                &mut members,
+                RunOptions { serial, progress, ..RunOptions::default() },
+            )?)
+        });
+        match failure
+            .inspect_err(|_| members.iter_mut().for_each(|member| member.0.invalidate()))?
+        {
+            Some((index, error)) => {
+                Err(Error::in_matrix(index)(blame_input(analysis, values[index], error.into())))
             }
-            return result;
+            None => Ok(()),
         }
-        let (plan, executor) = (self.analysis.plan(), self.analysis.executor());
-        let options = RunOptions { serial: self.is_serial(), ..Default::default() };
-        let mut members = memory::with_capacity(values.len())?;
-        for (factor, values) in self.factors.iter_mut().zip(values) {
-            members.push(factor.factor.start(values, None, Some(&self.workspace))?);
-        }
-        let dag = &plan.tasks.dag;
-        match &self.copies {
-            Some(copies) => {
-                self.analysis.run(Phase::Factorization, copies, options, &|task, worker| {
-                    members[task / dag.len()].task(task % dag.len(), worker)
-                })
-            }
-            None => self.analysis.public_executor().in_phase(Phase::Factorization, |progress| {
-                let progress = progress.part(1.0 / (dag.total_cost() * members.len() as f64));
-                Ok(executor.run(&self.whole, options, |member, worker| {
-                    dag.serial_order().iter().map(|&task| task as usize).try_for_each(|task| {
-                        progress.check()?;
-                        members[member]
-                            .task(task, worker)
-                            .map(|()| progress.advance(dag.cost(task)))
-                    })
-                })?)
-            }),
-        }?;
-
-        let outcomes = memory::collect(members.into_iter().map(Factorization::outcome))?;
-        let mut result = Ok(());
-        for (index, (factor, outcome)) in self.factors.iter_mut().zip(outcomes).enumerate() {
-            // The rare matrix that needs a second attempt, or an explanation, goes alone.
-            if needs_subnormals(&outcome, values[index])
-                || (outcome.failure.is_some() && result.is_ok())
-            {
-                result = result.and(factor_alone(factor, values[index], index)?);
-            } else if outcome.failure.is_none() {
-                let verdict = factor.factor.accept(values[index], outcome);
-                result = result.and(verdict.map_err(Error::in_matrix(index)));
-            }
-        }
-        result
     }
 
     /// Replaces each Bᵢ by Aᵢ⁻¹·Bᵢ. On an error in the input or a lack of memory, none of them is
@@ -209,66 +159,47 @@ impl<T: Scalar> CholeskyBatch<T> {
         for (index, (factor, b)) in self.factors.iter().zip(&b).enumerate() {
             Error::check_size("rows of the right-hand side", self.analysis.order(), b.rows())
                 .and(b.as_dense().check_finite("the right-hand side"))
-                .and(factor.factor.storage().map(drop))
+                .and(factor.factor.store().map(drop))
                 .map_err(Error::in_matrix(index))?;
         }
-        let (shared, alone) = (self.analysis.executor(), Executor::new(1).ok());
-        // Where the matrices are few, each solve also invites the idle workers.
-        let executor = alone.as_ref().filter(|_| self.copies.is_none()).unwrap_or(shared);
-        // All workspaces are had before any B is overwritten.
-        let at_once = if self.copies.is_some() { b.len() } else { shared.threads().min(b.len()) };
-        let widest = b.iter().map(DenseMut::columns).max().unwrap_or(0);
-        let mut workspaces = memory::with_capacity(at_once)?;
-        for factor in &self.factors[..at_once] {
-            let solver = Solver { pool: &self.pool, executor, ..factor.solver()? };
-            workspaces.push(solver.take_workspace(widest)?);
+        let (shared, alone, is_few) =
+            (self.analysis.executor(), Executor::new(1).ok(), self.tasks.is_few());
+        // Where the matrices are few, each solve also uses the idle workers.
+        let executor = alone.as_ref().filter(|_| !is_few).unwrap_or(shared);
+        let solver = |member: usize, pool| -> Result<_> {
+            let mut solver = self.factors[member].solver()?;
+            (solver.engine.pool, solver.engine.executor) = (pool, executor);
+            Ok(solver)
+        };
+        // Allocate every workspace first, so that running out of memory leaves B unchanged.
+        let at_once = if is_few { b.len() } else { shared.threads().min(b.len()) };
+        let (widest, reserved) =
+            (b.iter().map(DenseMut::columns).max().unwrap_or(0), Pool::default());
+        for member in 0..at_once {
+            reserved.put(solver(member, &self.pool)?.engine.take_workspace(widest)?);
         }
-        let pool = Mutex::new(workspaces);
         let b = memory::collect(b.into_iter().map(Mutex::new))?;
         let options = RunOptions { serial: self.is_serial(), ..Default::default() };
         let first_overflow = Mutex::new((usize::MAX, Ok(())));
-        shared.run(&self.whole, options, |member, _| {
-            let solver = Solver { pool: &pool, executor, ..self.factors[member].solver()? };
-            let mut b = b[member].lock().unwrap_or_else(PoisonError::into_inner);
-            let outcome = solver.solve(None, b.as_dense_mut(), Stages::WHOLE);
-            let Err(Error::NotFinite { .. }) = outcome else {
-                return outcome.map_err(Error::in_matrix(member));
+        shared.run(&self.tasks.one_task_each, options, |member, _| {
+            let result = solver(member, &reserved)?.solve(
+                None,
+                lock(&b[member]).as_dense_mut(),
+                Stages::WHOLE,
+            );
+            let Err(Error::NotFinite { .. }) = result else {
+                return result.map_err(Error::in_matrix(member));
             };
-            let mut first = first_overflow.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut first = lock(&first_overflow);
             if member < first.0 {
-                *first = (member, outcome.map_err(Error::in_matrix(member)));
+                *first = (member, result.map_err(Error::in_matrix(member)));
             }
             Ok(())
         })?;
-        *self.pool.lock().unwrap_or_else(PoisonError::into_inner) =
-            pool.into_inner().unwrap_or_else(PoisonError::into_inner);
-        first_overflow.into_inner().unwrap_or_else(PoisonError::into_inner).1
+        (0..at_once)
+            .try_for_each(|_| reserved.take(0).map(|workspace| self.pool.put(workspace)))?;
+        std::mem::replace(&mut lock(&first_overflow).1, Ok(()))
     }
-}
-
-/// The outcome for one matrix of a batch. A stop is the outer error, since it is meant for them all.
-fn factor_alone<T: Scalar>(
-    factor: &mut Cholesky<T>,
-    values: &[T],
-    index: usize,
-) -> Result<Result<()>> {
-    match factor.factor.compute(values, None, RunOptions::default()) {
-        Err(Error::Cancelled) => Err(Error::Cancelled),
-        outcome => Ok(outcome.map_err(Error::in_matrix(index))),
-    }
-}
-
-fn side_by_side(dag: &Dag, count: usize) -> Result<Dag> {
-    let mut copies = DagBuilder::new();
-    for first in (0..count).map(|copy| copy * dag.len()) {
-        (0..dag.len()).for_each(|task| _ = copies.add_task(dag.cost(task)));
-        for task in 0..dag.len() {
-            for &later in dag.successors(task) {
-                copies.add_edge(first + task, first + later as usize);
-            }
-        }
-    }
-    Ok(copies.build()?)
 }
 
 impl<T: Scalar> fmt::Debug for CholeskyBatch<T> {

@@ -1,8 +1,15 @@
 //! Changing a part of a factor, and solving with a part of it.
 
+use cholla_engine::SparseColumns;
+use cholla_kernels::Direction;
+use cholla_scheduler::RunOptions;
+use cholla_support::memory;
+
 use super::Cholesky;
-use crate::factor::rotations::Direction;
-use crate::{AsDense, AsMatrix, DenseMatrix, Result, Scalar, Work};
+use crate::numeric::Factor;
+use crate::{Analysis, AsDense, AsMatrix, DenseMatrix, Error, MatrixRef, Result, Scalar, Work};
+
+const WANTED_ROWS: &str = "list of wanted rows";
 
 impl<T: Scalar> Cholesky<T> {
     /// Makes this the factor of A + W·Wᴴ, in place. W has the rows of A and any number of columns.
@@ -12,7 +19,7 @@ impl<T: Scalar> Cholesky<T> {
     /// The entries of W·Wᴴ must lie within the factor's pattern. Those of the analysed matrix always
     /// do, and so do [`future_entries`](crate::AnalysisBuilder::future_entries). Any other fits only
     /// if the analysis happened to store it, as fill or as a zero, and else is an
-    /// [`Error::OutsideFactor`](crate::Error::OutsideFactor). After any error the factor is unchanged.
+    /// [`Error::OutsideFactor`]. After any error the factor is unchanged.
     ///
     /// ```
     /// use cholla::{Cholesky, SparseMatrix};
@@ -28,18 +35,18 @@ impl<T: Scalar> Cholesky<T> {
     /// # Ok::<(), cholla::Error>(())
     /// ```
     pub fn update(&mut self, w: &(impl AsMatrix<T> + ?Sized)) -> Result<Work> {
-        self.factor.modify(w.as_matrix(), Direction::Up)
+        self.modify(w.as_matrix(), Direction::Up)
     }
 
     /// Makes this the factor of A − W·Wᴴ, by the rules of [`update`](Self::update) and in about twice
     /// its time.
     ///
     /// If that matrix is not positive definite, or is singular to working precision, the error is
-    /// [`Error::NotPositiveDefinite`](crate::Error::NotPositiveDefinite). If the downdate cancels nearly
-    /// all of a diagonal entry, it is [`Error::Cancellation`](crate::Error::Cancellation), and the new
+    /// [`Error::NotPositiveDefinite`]. If the downdate cancels nearly
+    /// all of a diagonal entry, it is [`Error::Cancellation`], and the new
     /// matrix must be refactored. In both cases every bit of the factor is as it was.
     pub fn downdate(&mut self, w: &(impl AsMatrix<T> + ?Sized)) -> Result<Work> {
-        self.factor.modify(w.as_matrix(), Direction::Down)
+        self.modify(w.as_matrix(), Direction::Down)
     }
 
     /// Like [`refactor`](Self::refactor), with the same bits, for a matrix that differs from the
@@ -54,12 +61,25 @@ impl<T: Scalar> Cholesky<T> {
         matrix: &(impl AsMatrix<T> + ?Sized),
         changed: &[usize],
     ) -> Result<Work> {
-        self.factor.refactor_columns(matrix.as_matrix(), changed)
+        let (mut columns, mut work) =
+            (self.permuted(changed, "list of changed columns")?, Work::default());
+        columns.sort_unstable();
+        self.factor.with_values(matrix.as_matrix(), &mut |factor, values| {
+            work = Work::of(factor.compute_with(values, &mut |engine, a, progress| {
+                engine.refactor_columns(
+                    a,
+                    &columns,
+                    RunOptions { progress, ..RunOptions::default() },
+                )
+            })?);
+            Ok(())
+        })?;
+        Ok(work)
     }
 
     /// Solves A·X = B for a sparse B. The forward sweep takes only the paths from its entries.
     pub fn solve_sparse(&self, b: &(impl AsMatrix<T> + ?Sized)) -> Result<(DenseMatrix<T>, Work)> {
-        self.factor.solve_sparse(b.as_matrix(), None)
+        self.solve_pruned(b.as_matrix(), None)
     }
 
     /// The listed rows of A⁻¹·B, in that order. The backward sweep takes only the paths from them.
@@ -68,7 +88,16 @@ impl<T: Scalar> Cholesky<T> {
         b: &(impl AsDense<T> + ?Sized),
         rows: &[usize],
     ) -> Result<(DenseMatrix<T>, Work)> {
-        self.factor.solve_rows(b.as_dense(), rows)
+        let (solver, wanted, b) =
+            (self.factor.engine.solver()?, self.permuted(rows, WANTED_ROWS)?, b.as_dense());
+        Error::check_size("rows of the right-hand side", self.analysis().order(), b.rows())?;
+        let mut x = DenseMatrix::zeros(rows.len(), b.columns())?;
+        let work = solver.solve_rows(
+            (b.to_matrix()?.values_mut(), b.columns()),
+            &wanted,
+            x.values_mut(),
+        )?;
+        Ok((x, Work::of(work)))
     }
 
     /// The listed rows of A⁻¹·B for a sparse B, in that order. Both sweeps take only their paths.
@@ -77,6 +106,52 @@ impl<T: Scalar> Cholesky<T> {
         b: &(impl AsMatrix<T> + ?Sized),
         rows: &[usize],
     ) -> Result<(DenseMatrix<T>, Work)> {
-        self.factor.solve_sparse(b.as_matrix(), Some(rows))
+        self.solve_pruned(b.as_matrix(), Some(rows))
     }
+
+    fn modify(&mut self, w: MatrixRef<T>, direction: Direction) -> Result<Work> {
+        let Factor { analysis, engine, .. } = &mut self.factor;
+        engine.store()?;
+        Ok(Work::of(engine.modify(sparse_columns(analysis, w, "rows of the vectors")?, direction)?))
+    }
+
+    fn solve_pruned(
+        &self,
+        b: MatrixRef<T>,
+        rows: Option<&[usize]>,
+    ) -> Result<(DenseMatrix<T>, Work)> {
+        let solver = self.factor.engine.solver()?;
+        let entries = sparse_columns(self.analysis(), b, "rows of the right-hand side")?;
+        let wanted = rows.map(|rows| self.permuted(rows, WANTED_ROWS)).transpose()?;
+        let mut x = DenseMatrix::zeros(rows.map_or(b.rows(), <[_]>::len), b.columns())?;
+        let work =
+            solver.solve_sparse((entries, b.columns()), wanted.as_deref(), x.values_mut())?;
+        Ok((x, Work::of(work)))
+    }
+
+    /// The permuted indices of the caller's rows.
+    fn permuted(&self, rows: &[usize], option: &'static str) -> Result<Vec<u32>> {
+        let position = self.analysis().plan().permutation.position();
+        if let Some(&row) = rows.iter().find(|&&row| row >= position.len()) {
+            let reason = format!("it names number {}, of {}", row as u128 + 1, position.len());
+            return Err(Error::InvalidOption { option, reason });
+        }
+        Ok(memory::collect(rows.iter().map(|&row| position[row]))?)
+    }
+}
+
+/// A matrix that must have the rows of A, as the engine takes it.
+fn sparse_columns<'a, T: Scalar>(
+    analysis: &'a Analysis,
+    matrix: MatrixRef<T>,
+    its_rows: &'static str,
+) -> Result<SparseColumns<'a, T>> {
+    Error::check_size(its_rows, analysis.order(), matrix.rows())?;
+    matrix.check_lengths()?;
+    let mut columns = SparseColumns::with_capacity(analysis.plan(), matrix.values().len())?;
+    matrix.try_for_each(|row, column, value| {
+        columns.push(row, column, value);
+        Ok(())
+    })?;
+    Ok(columns)
 }

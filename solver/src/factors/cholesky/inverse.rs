@@ -2,16 +2,14 @@
 
 use std::fmt;
 
+use cholla_engine::{Inverse, Stages};
 use cholla_scheduler::ProgressCounter;
 use cholla_support::memory;
 
-use crate::factor::inverse::Inverse;
-use crate::factor::solve::Stages;
-use crate::factor::sweeps::Sweeps;
 use crate::matrix::{check_entries, check_square};
 use crate::{
-    AsDense, AsDenseMut, AsPattern, Cholesky, DenseMatrix, Error, PatternRef, Phase, Result,
-    Scalar, SparseMatrix,
+    Analysis, AsDense, AsDenseMut, AsPattern, Cholesky, DenseMatrix, Error, PatternRef, Phase,
+    Result, Scalar, SparseMatrix,
 };
 
 /// The columns of A⁻¹ that are solved for at once: as many as one pass over the factor takes.
@@ -22,10 +20,9 @@ impl<T: Scalar> Cholesky<T> {
     /// operations of a factorization, and about as much memory as the factor. The two together
     /// must fit within the analysis's memory limit.
     pub fn selected_inverse(&self) -> Result<SelectedInverse<T>> {
-        let storage = self.factor.storage()?;
-        let mut inverse = Inverse::allocate(self.analysis())?;
-        inverse.compute(storage)?;
-        Ok(SelectedInverse { inverse, is_usable: true })
+        self.factor.store()?;
+        let mut inverse = SelectedInverse::allocate(self.analysis())?;
+        inverse.recompute(self).map(|()| inverse)
     }
 
     /// The entries of A⁻¹ at any `(row, column)`, in the order given. Entries that share a row or
@@ -48,8 +45,8 @@ impl<T: Scalar> Cholesky<T> {
                 return Ok(entries);
             }
             let mut x = DenseMatrix::zeros(order, batch.len())?;
-            for (slot, requests) in batch.iter().enumerate() {
-                x[(requests[0].column, slot)] = T::ONE;
+            for (side, requests) in batch.iter().enumerate() {
+                x[(requests[0].column, side)] = T::ONE;
             }
             match solver.solve(None, x.as_dense_mut(), Stages::WHOLE) {
                 // An overflow counts only in an entry that was asked for.
@@ -58,9 +55,9 @@ impl<T: Scalar> Cholesky<T> {
             }
             progress.advance(batch.len() as f64 / count as f64);
             progress.check()?;
-            for (slot, requests) in batch.iter().enumerate() {
+            for (side, requests) in batch.iter().enumerate() {
                 for &Request { row, column, index } in *requests {
-                    let (value, place) = (x[(row, slot)], places[index]);
+                    let (value, place) = (x[(row, side)], places[index]);
                     if !value.is_finite() {
                         return Err(Error::not_finite("the inverse", place.0, place.1, value));
                     }
@@ -80,7 +77,7 @@ impl<T: Scalar> Cholesky<T> {
     /// [`solve_lh_and_unpermute_in_place`](Self::solve_lh_and_unpermute_in_place) does the same in place.
     pub fn sample<B: AsDense<T> + ?Sized>(&self, draws: &B) -> Result<B::Owned> {
         let mut x = draws.zeros_like()?;
-        let stages = Stages { permute: false, sweeps: Sweeps::Backward, unpermute: true };
+        let stages = Stages::BACKWARD;
         self.factor.solver()?.solve(Some(draws.as_dense()), x.as_dense_mut(), stages)?;
         Ok(x)
     }
@@ -136,35 +133,44 @@ fn check_places(places: &[(usize, usize)], order: usize) -> Result<()> {
 /// # Ok::<(), cholla::Error>(())
 /// ```
 pub struct SelectedInverse<T: Scalar> {
+    analysis: Analysis,
     inverse: Inverse<T>,
     is_usable: bool,
 }
 
 impl<T: Scalar> SelectedInverse<T> {
+    fn allocate(analysis: &Analysis) -> Result<Self> {
+        analysis.check_room_beside_factor::<T>(Inverse::<T>::numbers(analysis.plan()))?;
+        let inverse = Inverse::allocate(analysis.plan(), analysis.executor().threads())?;
+        Ok(Self { analysis: analysis.clone(), inverse, is_usable: false })
+    }
+
     /// Becomes the selected inverse of `factor`. If that follows the same analysis as the last one,
     /// nothing is allocated that grows with the matrix.
     ///
     /// After a failure it gives no entries until a call succeeds.
     pub fn recompute(&mut self, factor: &Cholesky<T>) -> Result<()> {
         self.is_usable = false;
-        let storage = factor.factor.storage()?;
+        let solver = factor.factor.engine.solver()?;
         if !self.shares_analysis(factor) {
-            self.inverse = Inverse::allocate(factor.analysis())?;
+            *self = Self::allocate(factor.analysis())?;
         }
-        self.inverse.compute(storage)?;
+        self.analysis
+            .public_executor()
+            .in_phase(Phase::Inversion, |progress| Ok(self.inverse.compute(solver, progress)?))?;
         self.is_usable = true;
         Ok(())
     }
 
     /// The number of rows.
     pub fn order(&self) -> usize {
-        self.inverse.analysis.order()
+        self.analysis.order()
     }
 
     /// The entry of A⁻¹, in either triangle, if it is among the selected ones.
     pub fn get(&self, row: usize, column: usize) -> Option<T> {
-        let (inverse, steps) = (self.usable().ok()?, self.steps());
-        let (row, column) = (*steps.get(row)? as usize, *steps.get(column)? as usize);
+        let (inverse, position) = (self.usable().ok()?, self.position());
+        let (row, column) = (*position.get(row)? as usize, *position.get(column)? as usize);
         let entry = inverse.get(row.max(column), row.min(column))?;
         Some(if row < column { entry.conj() } else { entry })
     }
@@ -172,7 +178,9 @@ impl<T: Scalar> SelectedInverse<T> {
     /// The diagonal of A⁻¹: the marginal variances, where A is a precision matrix.
     pub fn diagonal(&self) -> Result<Vec<T::Real>> {
         let inverse = self.usable()?;
-        Ok(memory::collect(self.steps().iter().map(|&step| inverse.diagonal(step as usize).re()))?)
+        Ok(memory::collect(
+            self.position().iter().map(|&permuted| inverse.diagonal(permuted as usize).re()),
+        )?)
     }
 
     /// The entries of A⁻¹ wherever `pattern` stores one, in either triangle. A itself will do. An
@@ -227,15 +235,15 @@ impl<T: Scalar> SelectedInverse<T> {
 
     /// The lower triangle of all the selected entries, as an ordinary sparse matrix.
     pub fn to_matrix(&self) -> Result<SparseMatrix<T>> {
-        let (inverse, analysis) = (self.usable()?, &self.inverse.analysis);
+        let (inverse, analysis) = (self.usable()?, &self.analysis);
         let count = analysis.plan_summary().map_or(0, |plan| plan.stored_entries());
         check_entries(count)?;
         let mut rows = memory::with_capacity(count as usize)?;
         let mut columns = memory::with_capacity(count as usize)?;
         let mut values = memory::with_capacity(count as usize)?;
         let names = analysis.plan().permutation.order();
-        for (step, &column) in names.iter().enumerate() {
-            for (row, value) in inverse.entries(step) {
+        for (permuted, &column) in names.iter().enumerate() {
+            for (row, value) in inverse.entries(permuted) {
                 let row = names[row as usize];
                 rows.push(row.max(column));
                 columns.push(row.min(column));
@@ -250,12 +258,12 @@ impl<T: Scalar> SelectedInverse<T> {
     }
 
     /// Where each of the caller's rows comes in the elimination order.
-    fn steps(&self) -> &[u32] {
-        self.inverse.analysis.plan().permutation.position()
+    fn position(&self) -> &[u32] {
+        self.analysis.plan().permutation.position()
     }
 
     fn shares_analysis(&self, factor: &Cholesky<T>) -> bool {
-        std::ptr::eq(self.inverse.analysis.plan(), factor.analysis().plan())
+        std::sync::Arc::ptr_eq(self.analysis.plan(), factor.analysis().plan())
     }
 }
 

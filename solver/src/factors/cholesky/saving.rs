@@ -2,10 +2,7 @@
 
 use std::io;
 
-use cholla_kernels::Kernels;
-
-use crate::factor::Factor;
-use crate::factor::history::History;
+use crate::numeric::Factor;
 use crate::saved::{Contents, Saveable, Sink, Source, saving_methods};
 use crate::{Analysis, Cholesky, Result, Scalar};
 
@@ -13,7 +10,7 @@ impl<T: Scalar> Saveable<T> for Cholesky<T> {
     const CONTENTS: Contents = Contents::Cholesky;
 
     fn empty(analysis: &Analysis) -> Result<Self> {
-        Self::allocate(analysis, Kernels::best())
+        Self::allocate(analysis)
     }
 
     fn core(&self) -> &Factor<T> {
@@ -25,21 +22,18 @@ impl<T: Scalar> Saveable<T> for Cholesky<T> {
     }
 
     fn write_own(&self, sink: &mut Sink) -> io::Result<()> {
-        let history = self.factor.history.as_ref().filter(|history| history.has_fallen());
-        history.map_or(Ok(()), |history| sink.array(b"PEAK", history.peaks()))
+        self.factor.engine.peaks().map_or(Ok(()), |peaks| sink.array(b"PEAK", peaks))
     }
 
     fn read_own(&mut self, source: &mut Source) -> Result<()> {
         if !source.is_next(b"PEAK")? {
             return Ok(());
         }
-        let Factor { analysis, storage, history, .. } = &mut self.factor;
+        let Factor { analysis, engine, .. } = &mut self.factor;
         let peaks: Vec<f64> = source.array(b"PEAK")?;
         let are_valid = peaks.iter().all(|&peak| peak > 0.0 && peak.is_finite());
         source.require(are_valid && peaks.len() == analysis.order(), "its peaks are impossible")?;
-        let history = history.insert(History::new(analysis.plan(), storage)?);
-        history.restore_peaks(analysis.plan(), storage, peaks);
-        Ok(())
+        Ok(engine.restore_peaks(peaks)?)
     }
 }
 

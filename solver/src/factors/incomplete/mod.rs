@@ -15,10 +15,9 @@ use std::sync::{Mutex, PoisonError};
 
 use cholla_kernels::masked;
 use cholla_scheduler::{ProgressCounter, RunOptions, Stopped, Worker};
-use cholla_support::{Buffer, Shared, memory};
+use cholla_support::{Buffer, Pool, Shared, memory};
 
 use crate::accuracy::{SolveInPlace, refinement_methods, solve_methods};
-use crate::factor::solve::Pool;
 use crate::factors::debug_summary;
 use crate::matrix::AnalysedPattern;
 use crate::{
@@ -191,7 +190,7 @@ impl<T: Scalar> IncompleteCholesky<T> {
         worker.team(blocks.len(), |piece, _| {
             // SAFETY: all summands of one entry are in one major, and each piece has majors of its own.
             let (lower, diagonal) = unsafe { (lower.cells(), diagonal.cells()) };
-            pattern.for_each_used_entry(blocks.rows(piece), |position, row, column| {
+            pattern.slices().for_each_used_entry(blocks.rows(piece), |position, row, column| {
                 let (i, j) = (blocks.position[row as usize], blocks.position[column as usize]);
                 let value = if i < j { a[position as usize].conj() } else { a[position as usize] };
                 let entry = match i == j {

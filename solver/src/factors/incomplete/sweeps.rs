@@ -3,7 +3,6 @@
 use std::cell::Cell;
 use std::convert::Infallible;
 use std::ops::Range;
-use std::sync::PoisonError;
 
 use cholla_kernels::prefetch;
 use cholla_kernels::vectors::RowEntries;
@@ -40,9 +39,7 @@ impl<T: Scalar> SolveInPlace<T> for IncompleteCholesky<T> {
         self.shift.ok_or(Error::InvalidFactor)?;
         Error::check_size("rows of the right-hand side", self.order(), r.len())?;
         Error::check_size("rows of the solution", self.order(), z.len())?;
-        let mut workspace =
-            self.pool.lock().unwrap_or_else(PoisonError::into_inner).pop().unwrap_or_default();
-        workspace.grow(self.order())?;
+        let mut workspace = self.pool.take(self.order())?;
         let (blocks, x, z) = (&self.blocks, Shared::new(&mut workspace), Shared::new(z));
         // Nothing can fail, and nothing cancels a solve.
         let _ = self.executor.inner().run(&blocks.solve_dag, self.options(), |task, _| {
@@ -54,7 +51,7 @@ impl<T: Scalar> SolveInPlace<T> for IncompleteCholesky<T> {
             }
             Ok::<(), Infallible>(())
         });
-        self.pool.lock().unwrap_or_else(PoisonError::into_inner).push(workspace);
+        self.pool.put(workspace);
         Ok(())
     }
 }

@@ -34,7 +34,8 @@ impl<T: Scalar> Ldlt<T> {
     pub fn growth(&self) -> Result<f64> {
         let mut sums: Vec<f64> = memory::zeroed(self.analysis().order())?;
         self.factor
-            .for_each_entry(&mut |row, _, entry| sums[row] += entry.abs().to_f64().powi(2))?;
+            .store()?
+            .for_each_entry(&mut |row, _, entry| sums[row] += entry.abs().to_f64().powi(2));
         let largest = sums.into_iter().fold(0.0, f64::max);
         Ok(if largest == 0.0 { 1.0 } else { largest / self.largest_entry })
     }

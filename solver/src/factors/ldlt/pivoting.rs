@@ -102,9 +102,9 @@ pub(super) fn row_scales<'a, T: Scalar>(
 ) -> (&'a [f64], &'a [f64]) {
     let order = pattern.order();
     let (diagonal, scales) = workspace.split_at_mut(order);
-    pattern.diagonal(values, diagonal);
+    pattern.slices().diagonal(values, diagonal);
     scales.copy_from_slice(diagonal);
-    pattern.for_each_used_entry(0..order, |position, row, column| {
+    pattern.slices().for_each_used_entry(0..order, |position, row, column| {
         let entry = values[position as usize].abs().to_f64();
         for (own, other) in [(row as usize, column as usize), (column as usize, row as usize)] {
             let left = entry / diagonal[other].abs().max(entry) * entry;

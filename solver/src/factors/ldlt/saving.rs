@@ -7,7 +7,7 @@ use cholla_support::memory;
 
 use super::pivoting::Pivoting;
 use super::{Ldlt, LdltBuilder, Sign};
-use crate::factor::Factor;
+use crate::numeric::Factor;
 use crate::saved::{Contents, Saveable, Sink, Source, saving_methods};
 use crate::{Analysis, Error, Real, Result, Scalar};
 
@@ -31,7 +31,8 @@ impl<T: Scalar> Saveable<T> for Ldlt<T> {
 
     fn write_own(&self, sink: &mut Sink) -> io::Result<()> {
         let Pivoting { signs, threshold, replacement, is_replaced, .. } = &self.pivoting;
-        let (negative, signs) = (self.factor.storage.negative.as_deref(), signs.as_deref());
+        let (negative, signs) =
+            (self.factor.store().ok().and_then(|store| store.negative()), signs.as_deref());
         let (negative, signs) = (negative.unwrap_or_default(), signs.unwrap_or_default());
         let number = |wanted: Sign| SIGNS.iter().take_while(|&&sign| sign != wanted).count() as u8;
         sink.array(b"LOPT", &[*threshold, *replacement, self.largest_entry])?;
@@ -58,8 +59,12 @@ impl<T: Scalar> Saveable<T> for Ldlt<T> {
         self.largest_entry = largest;
 
         let negative = source.codes(b"SIGN", &[order], 2)?;
-        self.factor.storage.negative =
-            Some(memory::collect(negative.iter().map(|&code| code == 1))?);
+        self.factor
+            .engine
+            .negative_mut()
+            .iter_mut()
+            .zip(negative)
+            .for_each(|(sign, code)| *sign = code == 1);
         let replaced = source.codes(b"REPL", &[order], 2)?;
         for (flag, code) in self.pivoting.is_replaced.iter_mut().zip(replaced) {
             *flag.get_mut() = code == 1;

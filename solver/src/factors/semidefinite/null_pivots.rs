@@ -1,7 +1,7 @@
 //! Which pivots are null.
 //!
 //! The pivot of column j is zᴴ·A·z, where z is 1 in that row and Lᴴ·z is zero above it. It is null if
-//! it is within zᴴ·N·z, the rounding that `factor::singularity` describes. That bound can be any
+//! it is within zᴴ·N·z, the rounding that the engine's test describes. That bound can be any
 //! multiple of the diagonal entry, since z may be far larger in stiff rows than in row j. One
 //! forward substitution with a few random vectors estimates it for every column at once.
 //!
@@ -15,6 +15,7 @@
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
+use cholla_engine::{Panels, Sweeps, noise_roots};
 use cholla_kernels::magnitude::widen;
 use cholla_kernels::random_entry;
 use cholla_scheduler::RunOptions;
@@ -22,10 +23,7 @@ use cholla_support::memory;
 
 use super::SemidefiniteCholeskyBuilder;
 use super::null_space::{FixedColumns, WIDE_MARGIN, trees};
-use crate::factor::singularity::noise_roots;
-use crate::factor::sweeps::Sweeps;
-use crate::factor::{Factor, rounding_level};
-use crate::plan::Panels;
+use crate::numeric::{Factor, rounding_level};
 use crate::{DenseMut, Error, Real, Result, Scalar};
 
 /// A rotation about a fixed node moves distant nodes by a long lever, which magnifies the rounding
@@ -92,7 +90,7 @@ pub(super) fn compute<T: Scalar>(
         fixed.check_semidefinite(factor, &search.firsts)?;
         Ok(fixed)
     };
-    settle().inspect_err(|_| factor.weakest = None)
+    settle().inspect_err(|_| factor.engine.invalidate())
 }
 
 /// Columns are in elimination order, and rows in the caller's.
@@ -115,7 +113,7 @@ impl<T: Scalar> Search<T> {
     fn new(factor: &Factor<T>, values: &[T]) -> Result<Self> {
         let (analysis, order) = (&factor.analysis, factor.analysis.order());
         let (mut diagonal, mut roots) = (memory::zeroed(order)?, memory::zeroed(order)?);
-        noise_roots(analysis.pattern(), values, &mut diagonal, &mut roots);
+        noise_roots(analysis.pattern().with(values), &mut diagonal, &mut roots);
         Ok(Self {
             guess: rounding_level::<T>(order.saturating_mul(LEVER)),
             longest: 0.0,
@@ -275,11 +273,10 @@ impl<T: Scalar> Search<T> {
 
     /// Stores a function of its root of N as the reciprocal diagonal entry of each fixed column.
     fn set_fixed_diagonal(&self, factor: &mut Factor<T>, is_fixed: &[bool], of: fn(f64) -> f64) {
-        let (plan, storage) = (factor.analysis.plan(), &mut factor.storage);
         for column in (0..is_fixed.len()).filter(|&column| is_fixed[column]) {
-            let root = self.roots[plan.permutation.order()[column] as usize];
+            let root = self.roots[factor.analysis.plan().row_of(column)];
             if root > 0.0 {
-                *storage.reciprocal_diagonal(&plan.panels, column) = T::from_f64(of(root));
+                factor.engine.set_reciprocal(column, T::from_f64(of(root)));
             }
         }
     }

@@ -5,14 +5,13 @@
 
 use std::ops::Range;
 
+use cholla_engine::{Sweeps, relative_noise};
 use cholla_kernels::magnitude::{infinity_norm, modulus, widen};
 use cholla_kernels::random_entry;
 use cholla_ordering::NONE;
 use cholla_support::memory;
 
-use crate::factor::Factor;
-use crate::factor::singularity::relative_noise;
-use crate::factor::sweeps::Sweeps;
+use crate::numeric::Factor;
 use crate::{Complex64, DenseMatrix, DenseRef, Error, Result, Scalar};
 
 /// Before it returns an error, a test allows this multiple of the bound on rounding errors.
@@ -87,7 +86,7 @@ impl<T: Scalar> FixedColumns<T> {
                 result = memory::push(&mut fixed.entries, (row, index, value));
             }
         };
-        pattern.for_each_used_entry(0..pattern.order(), |position, row, column| {
+        pattern.slices().for_each_used_entry(0..pattern.order(), |position, row, column| {
             add(row, column, values[position as usize]);
             if row != column {
                 add(column, row, values[position as usize].conj());

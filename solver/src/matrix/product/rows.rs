@@ -27,7 +27,7 @@ impl<T: Scalar> SparseRows<T> {
         let (pattern, given) = executor.enter(serial, |worker| checked(matrix, scratch, worker))?;
         let (order, mut total) = (pattern.order(), 0);
         let mut counts = Counts::<u32>::new(order)?;
-        pattern.for_each_used_entry(0..order, |_, row, column| {
+        pattern.slices().for_each_used_entry(0..order, |_, row, column| {
             counts.count(row as usize);
             counts.add(column as usize, u32::from(row != column));
             total += 1 + u64::from(row != column);
@@ -39,7 +39,7 @@ impl<T: Scalar> SparseRows<T> {
             let position = cursors.next(row as usize);
             (columns[position], values[position]) = (column, value);
         };
-        pattern.for_each_used_entry(0..order, |position, row, column| {
+        pattern.slices().for_each_used_entry(0..order, |position, row, column| {
             let value = given[position as usize];
             if row == column {
                 place(row, row, T::from_real(value.re()));

@@ -67,7 +67,7 @@ impl<'a, T: Scalar> HermitianProduct<'a, T> {
         let conj = |entry: Sum| Sum { value: entry.value.conj(), ..entry };
         for major in piece.majors.clone() {
             let (own, mut sum) = (Sum::of(x[major]), Sum::default());
-            pattern.for_each_used_entry(major..major + 1, |position, row, column| {
+            pattern.slices().for_each_used_entry(major..major + 1, |position, row, column| {
                 let minor = (row ^ column) as usize ^ major;
                 let mut in_row = Sum::of(values[position as usize]);
                 if minor == major {
@@ -136,7 +136,7 @@ fn partition(
     let mut pieces = executor.enter(count == 1, |worker| {
         worker.map(cuts.collect(), |(diagonal, majors), _| {
             let mut window = majors.clone();
-            pattern.for_each_used_entry(majors.clone(), |position, row, column| {
+            pattern.slices().for_each_used_entry(majors.clone(), |position, row, column| {
                 window.start = window.start.min(row.min(column) as usize);
                 window.end = window.end.max(row.max(column) as usize + 1);
                 if row == column {

@@ -148,7 +148,7 @@ fn factor(m: &SparseMatrix<f64>, options: &AnalysisBuilder) -> Result<(SparseMat
     };
     let (order, mut entries) = (analysis.plan().permutation.order(), Vec::new());
     let (mut rank, mut is_kept, mut outcome) = (0, false, Ok(()));
-    factor.factor.for_each_entry(&mut |row, column, entry| {
+    factor.factor.store()?.for_each_entry(&mut |row, column, entry| {
         if row == column {
             is_kept = entry.is_finite();
             rank += usize::from(is_kept);
@@ -156,7 +156,7 @@ fn factor(m: &SparseMatrix<f64>, options: &AnalysisBuilder) -> Result<(SparseMat
         if is_kept && entry != 0.0 && outcome.is_ok() {
             outcome = memory::push(&mut entries, (order[row] as usize, rank - 1, entry));
         }
-    })?;
+    });
     outcome?;
     Ok((SparseMatrix::from_triplets(m.rows(), rank, entries)?, raise))
 }

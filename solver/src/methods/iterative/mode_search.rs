@@ -3,7 +3,6 @@
 //! One shift resolves modes whose distances from it differ by up to twelve orders of magnitude. A huge
 //! mass makes them differ by more. The nearest modes are then kept, and the shift moves away from them.
 
-use cholla_kernels::Kernels;
 use cholla_krylov::modes::Search;
 use cholla_support::memory;
 
@@ -83,7 +82,7 @@ impl<'a> Problem<'a> {
             // A factorization runs several times as fast as solves with as many operations.
             let solves =
                 4.0 * self.analysis.nnz_l() as f64 * (iterations * self.search.block) as f64;
-            let is_cheap = self.analysis.flops() <= solves && self.analysis.offload().is_none();
+            let is_cheap = self.analysis.flops() <= solves && !self.analysis.has_device();
             if !verify.unwrap_or(target.is_some() || is_cheap) {
                 return Ok(modes);
             }
@@ -158,15 +157,15 @@ impl<'a> Problem<'a> {
 
     /// The first shift is zero unless K is singular.
     fn lowest(&self, count: usize) -> Result<Modes> {
-        let mut factor = Cholesky::allocate(&self.analysis, Kernels::best())?;
+        let mut factor = Cholesky::allocate(&self.analysis)?;
         let (mut known, mut offsets) = (self.none()?, self.first_offsets(None));
-        let weak = crate::factor::rounding_level::<f64>(self.analysis.order());
+        let weak = crate::numeric::rounding_level::<f64>(self.analysis.order());
         loop {
             let mut shift = Ok(0.0);
             for &distance in &offsets {
                 let values = self.matrices.pair.combination(1.0, distance)?;
                 // A nearly singular factor serves inverse iteration well, but K itself should have a shift.
-                factor.factor.refuses_singular = distance == 0.0;
+                factor.factor.engine.refuses_singular = distance == 0.0;
                 shift = factor.refactor_values(&values).map(|()| 0.0 - distance);
                 let is_singular = match shift {
                     Ok(0.0) => factor.weakest_pivot().is_none_or(|pivot| pivot.ratio() <= weak),

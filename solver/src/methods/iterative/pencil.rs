@@ -1,6 +1,5 @@
 //! A stiffness and a mass matrix, and the factor of a combination of them.
 
-use cholla_kernels::Kernels;
 use cholla_krylov::Space;
 use cholla_support::memory;
 
@@ -59,7 +58,7 @@ impl Matrices {
 
     /// Allocates the factor of any combination.
     pub fn allocate(&self, options: &AnalysisBuilder) -> Result<Cholesky<f64>> {
-        Cholesky::allocate(&options.analyze(&self.pair.a)?, Kernels::best())
+        Cholesky::allocate(&options.analyze(&self.pair.a)?)
     }
 
     /// Takes the factor of W, for the operator W⁻¹M.

@@ -5,6 +5,7 @@
 //! A₁ ⊗ B₂ + B₁ ⊗ A₂ is diagonalised in its first index alone: with A₁·V = B₁·V·Λ and Vᴴ·B₁·V = I, it is
 //! block diagonal in V ⊗ I, with blocks A₂ + λⱼ·B₂.
 
+use cholla_engine::{Stages, Sweeps};
 use cholla_kernels::general::{Block, Store};
 use cholla_kernels::magnitude::infinity_norm;
 use cholla_krylov::eigen::{self, Eigen};
@@ -12,8 +13,6 @@ use cholla_scheduler::{Executor, ProgressCounter};
 use cholla_support::{Buffer, memory};
 
 use super::{LEAST_SHARED, sweep};
-use crate::factor::solve::{Solver, Stages};
-use crate::factor::sweeps::Sweeps;
 use crate::matrix::{Pair, SparseRows};
 use crate::{
     AnalysisBuilder, AsMatrix, Cholesky, CholeskyBatch, DenseMatrix, DenseMut, DenseRef, Error,
@@ -251,7 +250,8 @@ impl<T: Scalar> Inverse<T> {
             return Ok(None);
         } else if error >= 1.0
             && !options.allows_singular
-            && let Error::NotPositiveDefinite { row, pivot } = first.factor.singular_at(None)
+            && let Error::NotPositiveDefinite { row, pivot } =
+                first.factor.engine.singular_at(None).into()
         {
             return Err(singular(row, pivot));
         }
@@ -337,11 +337,8 @@ fn solve_first_index<T: Scalar>(factor: &Cholesky<T>, b: &[T], x: &mut [T]) -> R
         worker.map(x.chunks_mut(width * n).enumerate().collect(), |(piece, x), _| {
             let count = x.len() / n;
             let b = DenseRef::strided(&b[piece * width..], n, count, columns, 1)?;
-            let solver = Solver {
-                executor: alone.as_ref().unwrap_or(shared),
-                reporter: None,
-                ..factor.solver()?
-            };
+            let mut solver = factor.solver()?;
+            (solver.engine.executor, solver.reporter) = (alone.as_ref().unwrap_or(shared), None);
             solver.solve(Some(b), DenseMut::column_major(x, n, count)?, stages)
         })
     });

@@ -4,16 +4,13 @@
 //! they are cut in runs, each with a private sum, and the sums are added in order. The cuts follow
 //! the work alone, so the bits do not depend on the threads.
 
-use std::sync::{Mutex, PoisonError};
-
 use cholla_kernels::general::{Block, Products, Store};
 use cholla_kernels::kronecker::{kronmult, longest, scratch_len};
 use cholla_scheduler::Worker;
-use cholla_support::{Buffer, memory};
+use cholla_support::{Buffer, Pool, memory};
 
 use super::{MOST_FACTORS, check_factor_count, device, sweep};
-use crate::device::DeviceOptions;
-use crate::factor::solve::Pool;
+use crate::analysis::device_options::DeviceOptions;
 use crate::{
     AsDense, AsDenseMut, DenseMatrix, DenseMut, DenseRef, Device, Error, Executor, Result, Scalar,
 };
@@ -201,8 +198,7 @@ impl<T: Scalar> Kronmult<T> {
         is_few: bool,
         worker: &Worker,
     ) -> Result<Option<(usize, DenseMatrix<T>)>> {
-        let lock = |pool| Mutex::lock(pool).unwrap_or_else(PoisonError::into_inner);
-        let buffers = [(); 2].map(|()| lock(&self.pool).pop().unwrap_or_default());
+        let buffers = [self.pool.take(0)?, self.pool.take(0)?];
         let team = is_few.then_some(worker);
         let mut adder = Adder { products: Products::best(), buffers, copies: Vec::new(), team };
         let result = match piece {
@@ -221,7 +217,7 @@ impl<T: Scalar> Kronmult<T> {
                 Some((first.output, sum))
             }
         };
-        lock(&self.pool).extend(adder.buffers.into_iter().rev());
+        adder.buffers.into_iter().rev().for_each(|buffer| self.pool.put(buffer));
         Ok(result)
     }
 }

@@ -94,11 +94,11 @@ impl<T: Scalar> ProductForm<T> {
     pub fn solve(&self, x: &mut [T]) -> Result<()> {
         self.forward(x)?;
         self.divide(x, |lambda| lambda);
-        self.backward(x)
+        Ok(self.backward(x)?)
     }
 
     /// Solves with L₁ ⋯ Lₖ.
-    pub fn forward(&self, x: &mut [T]) -> Result<()> {
+    pub fn forward(&self, x: &mut [T]) -> Result<(), memory::OutOfMemory> {
         let mut sums = memory::zeroed::<T>(self.count)?;
         for ((p, beta), x) in self.rows().zip(x) {
             for ((&p, beta), sum) in p.iter().zip(beta).zip(&mut sums) {
@@ -117,7 +117,7 @@ impl<T: Scalar> ProductForm<T> {
     }
 
     /// Solves with Lₖᴴ ⋯ L₁ᴴ.
-    pub fn backward(&self, x: &mut [T]) -> Result<()> {
+    pub fn backward(&self, x: &mut [T]) -> Result<(), memory::OutOfMemory> {
         let mut sums = memory::zeroed::<T>(self.count)?;
         for ((p, beta), x) in self.rows().zip(x).rev() {
             for ((p, &beta), sum) in p.iter().zip(beta).zip(&mut sums).rev() {

@@ -5,7 +5,7 @@ mod least_squares;
 mod product;
 mod singularity;
 
-use cholla_kernels::Kernels;
+use cholla_engine::InverseIteration;
 use cholla_kernels::magnitude::{modulus, nearest, widen};
 use cholla_scheduler::Executor;
 use cholla_support::{Buffer, memory};
@@ -14,10 +14,9 @@ use crate::accuracy::{
     Equations, SolveInPlace, System, WithSystem, refinement_methods, solve_methods,
     solve_out_of_place,
 };
-use crate::factor::rounding_level;
-use crate::factor::singularity::InverseIteration;
 use crate::factors::debug_summary;
 use crate::matrix::{Rectangle, Sum};
+use crate::numeric::rounding_level;
 use crate::{
     Analysis, AnalysisBuilder, AsMatrix, Cholesky, DenseMut, DenseRef, Device, Error, Real, Result,
     Scalar, SparseMatrix, WeakPivot,
@@ -83,10 +82,9 @@ impl NormalEquationsBuilder {
         let (a, executor) = (Rectangle::new(a)?, self.analysis.chosen_executor());
         let product =
             Product::new(&a, &dense, executor.inner(), self.analysis.chosen_memory_limit())?;
-        let mut sparse =
-            Cholesky::allocate(&self.analysis.analyze(&product.pattern())?, Kernels::best())?;
+        let mut sparse = Cholesky::allocate(&self.analysis.analyze(&product.pattern())?)?;
         // The test for singularity is made on the whole matrix instead, with residuals from A itself.
-        sparse.factor.refuses_singular = false;
+        sparse.factor.engine.refuses_singular = false;
         let form = (!dense.is_empty()).then(|| ProductForm::new(n, dense.len())).transpose()?;
         let (diagonal, delta) = (memory::zeroed(n)?, T::Real::ZERO);
         Ok(NormalEquations {

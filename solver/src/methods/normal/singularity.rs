@@ -1,14 +1,14 @@
 //! The test for normal equations that are singular to working precision.
 //!
-//! The bound on rounding of `factor::singularity` also counts the terms of the product here, and the
+//! The bound on rounding of the engine's test also counts the terms of the product here, and the
 //! raise of its diagonal. That is pessimistic, but A and D give residuals that have neither error.
 //! So a matrix within the bound is refused only if refinement with the factor would converge slowly.
+
+use cholla_engine::{InverseIteration, Sweeps, relative_noise};
 
 use super::NormalEquations;
 use crate::accuracy::SolveInPlace;
 use crate::accuracy::spectral_radius::SpectralRadius;
-use crate::factor::singularity::{InverseIteration, relative_noise};
-use crate::factor::sweeps::Sweeps;
 use crate::{Error, Real, Result, Scalar};
 
 /// The greatest spectral radius of refinement that is accepted.
@@ -30,13 +30,13 @@ impl<T: Scalar> NormalEquations<T> {
             *root = noise.sqrt() * self.diagonal[row].sqrt();
         }
         let (solve, factor) =
-            (&|x: &mut [T], sweeps| self.half_solve(x, sweeps), &self.sparse.factor);
+            (&|x: &mut [T], sweeps| self.half_solve(x, sweeps), &self.sparse.factor.engine);
         let Some(least) = test.least(solve, factor.has_weak_pivot(), 1.0)? else { return Ok(()) };
         let radius = self.spectral_radius((), &|row| self.diagonal[row].sqrt())?;
         if matches!(radius, SpectralRadius::BelowOne(radius) if radius <= GREATEST_RADIUS) {
             return Ok(());
         }
-        let mut error = factor.singular_at(least.column);
+        let mut error = factor.singular_at(least.column).into();
         if let (Error::NotPositiveDefinite { pivot, .. }, Some(form), Some(column)) =
             (&mut error, &self.form, least.column)
         {
@@ -46,13 +46,13 @@ impl<T: Scalar> NormalEquations<T> {
     }
 
     /// Solves with the factor L·L₁ ⋯ Lₖ·Λ^½ of the whole matrix, or with its adjoint.
-    fn half_solve(&self, x: &mut [T], sweeps: Sweeps) -> Result<()> {
+    fn half_solve(&self, x: &mut [T], sweeps: Sweeps) -> cholla_engine::Result<()> {
         let form = self.form.as_ref();
         if let Some(form) = form.filter(|_| sweeps == Sweeps::Backward) {
             form.divide(x, Real::sqrt);
             form.backward(x)?;
         }
-        self.sparse.solver()?.half_solve(x, sweeps)?;
+        self.sparse.factor.engine.solver()?.half_solve(x, sweeps)?;
         if let Some(form) = form.filter(|_| sweeps == Sweeps::Forward) {
             form.forward(x)?;
             form.divide(x, Real::sqrt);

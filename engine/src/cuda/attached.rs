@@ -1,0 +1,123 @@
+//! A GPU that is attached to one factor, and its part in a factorization. `schedule` says who owns what.
+//!
+//! As on the CPU, a bad pivot stops nothing. The device records every pivot and goes on, at worst
+//! with NaN. No column before a bad pivot depends on it, so the first bad one on either side is the
+//! first in elimination order, and whatever was computed after it is ignored.
+
+use std::sync::Arc;
+
+use cholla_gpu::{DeviceWorkspace, Needs};
+use cholla_kernels::{Pivot, Pivots, Scalar};
+use cholla_scheduler::{Executor, RunOptions, StreamTask, Worker};
+use cholla_support::{Shared, memory};
+
+use super::schedule::DeviceTask;
+use super::{Offload, Schedule};
+use crate::placement::{Gather, Split};
+use crate::plan::PanelRuns;
+use crate::store::PanelStore;
+use crate::{Error, Result};
+
+/// What a factor holds for its device.
+pub(crate) struct Attached<T: Scalar> {
+    pub schedule: Arc<Schedule>,
+    workspace: DeviceWorkspace,
+    /// For each of the device's columns, the diagonal entry of A and the pivot that it became.
+    diagonal: Vec<T::Real>,
+    pivots: Vec<T::Real>,
+}
+
+/// A task that the schedule leaves to the CPU.
+pub(crate) enum CpuTask<'a, R> {
+    Subtrees(&'a PanelRuns),
+    /// It also writes its part of the diagonal of A.
+    Gather(&'a Split, &'a Gather, Shared<'a, R>),
+}
+
+impl<T: Scalar> Attached<T> {
+    /// Allocates all the device memory that a new store will need.
+    ///
+    /// # Safety
+    /// The result must be dropped before the store.
+    pub unsafe fn new(schedule: Schedule, store: &mut PanelStore<T>) -> Result<Self> {
+        let Schedule { offload, sizes, .. } = &schedule;
+        assert!(Arc::ptr_eq(&offload.plan, &store.plan));
+        assert_eq!([sizes.scalar_bytes, sizes.real_bytes], [size_of::<T>(), size_of::<T::Real>()]);
+        let columns = offload.split.columns;
+        let needs = Needs {
+            scalars: schedule.scalars,
+            indices: &schedule.indices,
+            pivots: columns,
+            compute_streams: offload.streams,
+            copy_streams: 2,
+            events: schedule.dag.events(),
+            ops: &schedule.ops,
+        };
+        Ok(Self {
+            // SAFETY: the caller vouches for the order of dropping.
+            workspace: unsafe { store.pin(&offload.gpu, needs)? },
+
+            schedule: Arc::new(schedule),
+            diagonal: memory::zeroed(columns)?,
+            pivots: memory::zeroed(columns)?,
+        })
+    }
+
+    /// Runs the schedule, and calls `on_cpu` for each of the CPU's tasks when the DAG allows.
+    ///
+    /// # Safety
+    /// The GPU writes the store that it was attached to, so only those calls may use that store meanwhile.
+    pub unsafe fn run(
+        &mut self,
+        executor: &Executor,
+        options: RunOptions,
+        on_cpu: &(dyn Fn(CpuTask<T::Real>, &Worker) -> Result<()> + Sync),
+    ) -> Result<()> {
+        let Self { schedule, workspace, diagonal, pivots } = self;
+        let (Offload { plan, split, .. }, schedule, diagonal) =
+            (&*schedule.offload, &**schedule, Shared::new(diagonal));
+        let work = |task: usize, worker: &Worker| match schedule.tasks[task] {
+            DeviceTask::Subtrees(index) => {
+                on_cpu(CpuTask::Subtrees(&plan.tasks.beside_device[index]), worker)
+            }
+            DeviceTask::Gather(index) => {
+                on_cpu(CpuTask::Gather(split, &split.gathers[index], diagonal), worker)
+            }
+            DeviceTask::Stream(..) => unreachable!("a stream has it"),
+        };
+        let stopped = executor.run_with_streams(&schedule.dag, options, work, |tasks| {
+            let queued = workspace.run(pivots, |queue| {
+                for StreamTask { task, stream, waits, signal } in tasks {
+                    let DeviceTask::Stream(_, ops) = &schedule.tasks[task] else {
+                        unreachable!("it has a stream")
+                    };
+                    waits.iter().try_for_each(|&event| queue.wait(stream, event as usize))?;
+                    for op in &schedule.ops[ops.clone()] {
+                        // SAFETY: a panel's gather has ended, and no other task of the CPU touches it.
+                        unsafe { queue.push(stream, op)? };
+                    }
+                    signal.map_or(Ok(()), |event| queue.signal(stream, event as usize))?;
+                }
+                Ok(())
+            });
+            queued.map_err(Error::Device)
+        });
+        Ok(stopped
+            .map_err(|reason| Error::NoThreads { threads: executor.threads() + 1, reason })??)
+    }
+
+    /// Tests the device's pivots in the columns before `end`, as the CPU tests its own.
+    pub fn test_pivots(
+        &self,
+        end: usize,
+        pivots: &mut Pivots<T::Real>,
+    ) -> Result<(), Pivot<T::Real>> {
+        let Offload { plan, split, .. } = &*self.schedule.offload;
+        let columns =
+            split.gathers.iter().flat_map(|gather| plan.panels.infos[gather.panel].columns());
+        for (index, column) in columns.take_while(|&column| (column as usize) < end).enumerate() {
+            pivots.reciprocal_root(column as usize, self.pivots[index], self.diagonal[index])?;
+        }
+        Ok(())
+    }
+}

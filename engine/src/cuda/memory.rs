@@ -1,0 +1,125 @@
+//! How the budget of device memory is divided.
+//!
+//! ```text
+//! indices | pivots | staging in | staging out | scratch of each stream | arena of groups
+//! ```
+//!
+//! The arena holds every group if it can. It needs memory for three of the largest: then a source fits
+//! on one side of the target, wherever that lies.
+
+use cholla_gpu::SmallUpdate;
+use num_complex::Complex64;
+
+use super::groups::{ALIGNMENT, Group, groups, padded_len};
+use crate::placement::Split;
+use crate::plan::Plan;
+use crate::{Error, Result};
+
+/// The columns of a group. At this depth gemm does 64 operations for each byte that its scatter
+/// moves, three times the balance of an H100; wider groups would lengthen the chain of potrf calls.
+const WIDEST_GROUP: usize = 1024;
+
+/// No group takes more than one part in this many of the budget: three in the arena, two in staging,
+/// one for all the scratch, and the rest so that copies can run ahead.
+const PARTS: usize = 8;
+
+/// The most scalars in a stream's scratch. A product this large keeps any GPU busy for long.
+const LARGEST_SCRATCH: usize = 1 << 24;
+
+/// The most scalars in a group, which keeps every offset in a library call within 31 bits.
+const LARGEST_GROUP: usize = 1 << 30;
+
+/// The most entries that a panel should have under a budget, whatever the scalar type.
+pub(super) fn largest_panel(budget: u64) -> usize {
+    usize::try_from(budget).unwrap_or(usize::MAX) / (PARTS * size_of::<Complex64>())
+}
+
+/// What a schedule depends on, beside the analysis.
+#[derive(Clone, Copy)]
+pub(super) struct Sizes {
+    pub scalar_bytes: usize,
+    pub real_bytes: usize,
+    pub lanes: usize,
+    pub streams: usize,
+    pub budget: u64,
+}
+
+/// Lengths, in scalars.
+pub(super) struct DeviceMemory {
+    pub staging: usize,
+    pub scratch: usize,
+    pub arena: usize,
+    streams: usize,
+}
+
+impl DeviceMemory {
+    /// The widest groups that the budget allows, and the memory for them.
+    pub fn choose(plan: &Plan, split: &Split, sizes: Sizes) -> Result<(Vec<Group>, Self)> {
+        let part = usize::try_from(sizes.budget).unwrap_or(usize::MAX) / sizes.scalar_bytes / PARTS;
+        let with_width = |widest| {
+            let groups = groups(plan, split, widest, part.min(LARGEST_GROUP))?;
+            let layout = Self::new(plan, split, &groups, sizes)?;
+            Ok((groups, layout))
+        };
+        match with_width(WIDEST_GROUP.min((part / sizes.streams).isqrt())) {
+            Err(Error::DeviceBudget { .. }) => with_width(0),
+            chosen => chosen,
+        }
+    }
+
+    fn new(plan: &Plan, split: &Split, groups: &[Group], sizes: Sizes) -> Result<Self> {
+        let updates = || groups.iter().flat_map(|group| &group.updates);
+        let indices = split.indices.len() + updates().count() * SmallUpdate::WORDS;
+        Error::check_limit("indices on the device", indices as u64, u32::MAX as usize)?;
+        let fixed = (indices * size_of::<u32>() + split.columns * sizes.real_bytes) as u64;
+
+        let shapes = split.gathers.iter().map(|gather| plan.panels.infos[gather.panel].shape());
+        let staging = shapes.map(|shape| shape.len(sizes.lanes)).max().unwrap_or(0);
+        let padded_lens = || groups.iter().map(|group| padded_len(group.rows.len(), group.width));
+        let (everything, largest) =
+            (padded_lens().sum::<usize>(), padded_lens().max().unwrap_or(0));
+        // The scratch holds a diagonal block for potrf, and the top of any product in one piece.
+        let widest = groups.iter().map(|group| group.width).max().unwrap_or(0);
+        let mut layout = Self {
+            staging: staging.next_multiple_of(ALIGNMENT),
+            scratch: widest * widest.next_multiple_of(ALIGNMENT),
+            arena: everything.min(3 * largest),
+            streams: sizes.streams,
+        };
+        let needed = fixed + layout.scalars() as u64 * sizes.scalar_bytes as u64;
+        let Some(spare) = sizes.budget.checked_sub(needed) else {
+            return Err(Error::DeviceBudget { needed, budget: sizes.budget });
+        };
+
+        let aligned = |scalars: usize| scalars / ALIGNMENT * ALIGNMENT;
+        let spare = usize::try_from(spare).unwrap_or(usize::MAX) / sizes.scalar_bytes;
+        let products =
+            updates().map(|update| update.rows.next_multiple_of(ALIGNMENT) * update.columns);
+        let wanted =
+            products.max().unwrap_or(0).min(LARGEST_SCRATCH).saturating_sub(layout.scratch);
+        let more_scratch = aligned(wanted.min(spare / PARTS / sizes.streams));
+        layout.scratch += more_scratch;
+        layout.arena = everything.min(layout.arena + aligned(spare - more_scratch * sizes.streams));
+        Ok(layout)
+    }
+
+    pub fn staging_in(&self) -> usize {
+        0
+    }
+
+    pub fn staging_out(&self) -> usize {
+        self.staging
+    }
+
+    pub fn scratch_of(&self, stream: usize) -> usize {
+        2 * self.staging + stream * self.scratch
+    }
+
+    pub fn arena_start(&self) -> usize {
+        self.scratch_of(self.streams)
+    }
+
+    pub fn scalars(&self) -> usize {
+        self.arena_start() + self.arena
+    }
+}

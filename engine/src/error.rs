@@ -1,0 +1,65 @@
+//! What can go wrong in the engine. Rows are numbered as in A, not in elimination order.
+
+use cholla_kernels::Scalar;
+use cholla_kernels::magnitude::widen;
+use cholla_scheduler::{Cancelled, Stopped};
+use cholla_support::memory::OutOfMemory;
+use num_complex::Complex64;
+
+/// The engine's result.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why the engine gave no result. The crate `cholla` documents each case, and words its message.
+#[derive(Debug)]
+#[allow(missing_docs)]
+pub enum Error {
+    OutOfMemory(OutOfMemory),
+    Cancelled,
+    TooLarge { what: &'static str, size: u64, limit: u64 },
+    NotPositiveDefinite { row: usize, pivot: f64 },
+    NotFinite { what: &'static str, row: usize, column: usize, value: Complex64 },
+    Cancellation { row: usize },
+    OutsideFactor { row: usize, column: usize },
+    InvalidFactor,
+    NoThreads { threads: usize, reason: std::io::Error },
+    DeviceBudget { needed: u64, budget: u64 },
+    Device(cholla_gpu::Error),
+}
+
+impl Error {
+    pub(crate) fn check_limit(what: &'static str, size: u64, limit: usize) -> Result<()> {
+        let limit = limit as u64;
+        if size <= limit { Ok(()) } else { Err(Self::TooLarge { what, size, limit }) }
+    }
+
+    pub(crate) fn check_finite<T: Scalar>(
+        what: &'static str,
+        row: usize,
+        column: usize,
+        value: T,
+    ) -> Result<()> {
+        if value.is_finite() {
+            Ok(())
+        } else {
+            Err(Self::NotFinite { what, row, column, value: widen(value) })
+        }
+    }
+}
+
+impl From<OutOfMemory> for Error {
+    fn from(error: OutOfMemory) -> Self {
+        Self::OutOfMemory(error)
+    }
+}
+
+impl From<Cancelled> for Error {
+    fn from(_: Cancelled) -> Self {
+        Self::Cancelled
+    }
+}
+
+impl From<Stopped<Error>> for Error {
+    fn from(stopped: Stopped<Error>) -> Self {
+        if let Stopped::Failed(error) = stopped { error } else { Self::Cancelled }
+    }
+}

@@ -1,0 +1,194 @@
+//! The ways to compute a factor. Each chooses the scaling, starts a factorization, gives it to the driver,
+//! and takes in its summary.
+
+use cholla_kernels::{Pivot, Real, Scalar};
+use cholla_scheduler::RunOptions;
+use cholla_support::Shared;
+
+use super::{Factor, State};
+use crate::cuda::Attached;
+use crate::factorize::{
+    self, Factorization, Pivoting, Selection, Summary, TaskGraph, Workspace, panels_with_entries,
+    work_of,
+};
+use crate::modify::ModificationState;
+use crate::plan::{Matrix, Pruned, WorkDone};
+use crate::solve::DenseLayout;
+use crate::{Error, Result};
+
+/// Below so many operations, about a quarter of a millisecond, a partial refactorization wakes no thread.
+const LEAST_SHARED_FLOPS: f64 = 8e6;
+
+impl<T: Scalar> Factor<T> {
+    /// Factors a matrix whole. A pivot that is refused gives [`Error::NotPositiveDefinite`].
+    pub fn factorize(
+        &mut self,
+        a: Matrix<T>,
+        pivoting: Pivoting<T::Real>,
+        options: RunOptions,
+    ) -> Result<()> {
+        self.invalidate();
+        self.choose_scaling(a, a.pattern.order())?;
+        let summary = self.run(a, pivoting, Selection::All, options)?;
+        self.accept(summary)?;
+        if let Pivoting::Positive = pivoting {
+            self.refuse_singular(a, a.pattern.order(), summary.trace)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Asks the next factorization to prepare for [`refactor_columns`](Self::refactor_columns).
+    pub fn request_fingerprints(&mut self) {
+        self.fingerprints.request();
+    }
+
+    /// Factors a positive definite matrix again where it has changed, and in these ascending columns of L
+    /// and their rows. The bits are those of a whole factorization.
+    pub fn refactor_columns(
+        &mut self,
+        a: Matrix<T>,
+        columns: &[u32],
+        options: RunOptions,
+    ) -> Result<WorkDone> {
+        let (plan, order) = (self.store.plan.clone(), a.pattern.order());
+        // A device rounds otherwise than the CPU, and its schedule is fixed.
+        let is_reusable = self.pivots().is_ok() && self.device.is_none();
+        let changed = self.fingerprints.changed_panels(&plan, &self.executor, a.values)?;
+        self.state = State::Invalid;
+        let Some(changed) = changed
+            .filter(|_| is_reusable)
+            .filter(|_| self.choose_scaling(a, order).unwrap_or(false))
+        else {
+            self.request_fingerprints();
+            return self
+                .factorize(a, Pivoting::Positive, options)
+                .map(|()| work_of(&plan, &mut (0..plan.panels.len())));
+        };
+        let mut modifications = self.take_modifications()?;
+        let listed = panels_with_entries(&plan, columns)?;
+        let stale = Pruned::new(
+            &plan.panels,
+            &mut listed.into_iter().chain(changed).chain(modifications.updated()),
+        )?;
+        let work = work_of(&plan, &mut stale.panels());
+        let options = RunOptions { serial: work.flops < LEAST_SHARED_FLOPS, ..options };
+        let mut summary = self.run(a, Pivoting::Positive, Selection::Stale(&stale), options)?;
+        if summary.failure.is_none() {
+            modifications.mark_factored(&plan, &stale, a.values);
+            summary.pivots = modifications.review(&self.store, &mut stale.panels());
+            self.modifications = Some(modifications);
+        }
+        self.accept(summary)?;
+        self.refuse_singular(a, order, None).map(|()| work)
+    }
+
+    /// Factors the columns before `first_kept`, where a panel must start, and writes the Schur complement on
+    /// the others by columns. The factor has the identity in those columns.
+    pub fn factorize_before(
+        &mut self,
+        a: Matrix<T>,
+        first_kept: usize,
+        complement: &mut [T],
+        options: RunOptions,
+    ) -> Result<()> {
+        self.invalidate();
+        self.choose_scaling(a, first_kept)?;
+        let (panel, kept) =
+            (self.store.plan.panels.starting_from(first_kept), a.pattern.order() - first_kept);
+        let mut summary = self.run(
+            a,
+            Pivoting::Positive,
+            Selection::Before(panel, Shared::new(complement)),
+            options,
+        )?;
+        if summary.failure.is_none() {
+            DenseLayout::column_major(kept, kept)
+                .check_finite(complement, "the Schur complement")?;
+        }
+        if kept > 0 {
+            summary.pivots.include(T::Real::ONE);
+        }
+        self.accept(summary)?;
+        self.refuse_singular(a, first_kept, None)
+    }
+
+    /// The state of a factor that is changed in parts, which the caller puts back.
+    pub(super) fn take_modifications(&mut self) -> Result<ModificationState> {
+        self.modifications.take().map_or_else(|| ModificationState::new(&self.store), Ok)
+    }
+
+    /// Returns whether the panels in the store were computed under the same choice.
+    pub(super) fn choose_scaling(&mut self, a: Matrix<T>, columns: usize) -> Result<bool> {
+        // The rule for the pivots of L·S·Lᴴ works in the units of A itself.
+        let scalable = if self.store.negative().is_some() { 0 } else { columns };
+        self.scaling.choose(&self.store.plan, a, scalable, &self.executor)
+    }
+
+    /// A factorization whose tasks are still to be run, and the device that must share them. It takes the
+    /// factor's own workspace unless it is given another.
+    pub(super) fn start<'a>(
+        &'a mut self,
+        a: Matrix<'a, T>,
+        pivoting: Pivoting<'a, T::Real>,
+        selection: Selection<'a, T>,
+        workspace: Option<&'a Workspace<T>>,
+    ) -> Result<(Factorization<'a, T>, Option<&'a mut Attached<T>>)> {
+        let (is_whole, is_positive) =
+            (matches!(selection, Selection::All), matches!(pivoting, Pivoting::Positive));
+        assert!(
+            self.device.is_none() || (is_whole && is_positive),
+            "a device does only whole definite factorizations"
+        );
+        let (has_probe, input) = (is_positive && self.wants_probe(), self.scaling.input(a.values));
+        let l = self.store.share();
+        let plan = l.plan;
+        let mut factorization =
+            Factorization::new(l, input, pivoting, selection, workspace.unwrap_or(&self.workspace));
+        if is_whole && self.device.is_none() {
+            factorization.hashes = self.fingerprints.start(plan)?;
+            factorization.probe =
+                has_probe.then(|| self.probe.start(plan, self.executor.threads())).transpose()?;
+        }
+        Ok((factorization, self.device.as_deref_mut()))
+    }
+
+    pub(super) fn run(
+        &mut self,
+        a: Matrix<T>,
+        pivoting: Pivoting<T::Real>,
+        selection: Selection<T>,
+        options: RunOptions,
+    ) -> Result<Summary<T::Real>> {
+        let (executor, serial) =
+            (self.executor.clone(), options.serial || self.store.plan.is_serial());
+        let (factorization, device) = self.start(a, pivoting, selection, None)?;
+        let graph = device.map_or(TaskGraph::Plan, TaskGraph::Device);
+        factorize::run(
+            std::slice::from_ref(&factorization),
+            graph,
+            &executor,
+            RunOptions { serial, ..options },
+        )?;
+        Ok(factorization.summary())
+    }
+
+    /// Makes the store a factor of A itself, unless a pivot has failed.
+    pub(super) fn accept(
+        &mut self,
+        Summary { mut pivots, failure, trace }: Summary<T::Real>,
+    ) -> Result<()> {
+        if let Some(Pivot { column, value }) = failure {
+            let row = self.store.plan.row_of(column);
+            let scale = self.scaling.scales().map_or(1.0, |scales| scales[row]);
+            return Err(Error::NotPositiveDefinite { row, pivot: value.to_f64() / scale / scale });
+        }
+        if let Some(scales) = self.scaling.scales() {
+            self.store.divide_rows(scales);
+            pivots = self.store.summarize(pivots.weakest);
+        }
+        self.probe.is_zero |= trace.is_some();
+        self.state = State::Factored { pivots, is_nonsingular: false };
+        Ok(())
+    }
+}

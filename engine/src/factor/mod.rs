@@ -1,0 +1,153 @@
+//! One factor: its panel store, and all that it keeps from one call to the next.
+
+mod batch;
+mod compute;
+mod modify;
+mod singular;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use cholla_kernels::{Kernels, Pivot, Pivots, Scalar};
+use cholla_scheduler::Executor;
+use cholla_support::Pool;
+
+pub use batch::Batch;
+
+use crate::cuda::{Attached, Schedule};
+use crate::factorize::{Fingerprints, ProbeVectors, Scaling, Workspace};
+use crate::modify::ModificationState;
+use crate::plan::Plan;
+use crate::solve::{InverseIteration, Solver};
+use crate::store::PanelStore;
+use crate::underflow::RowScales;
+use crate::{Error, Result};
+
+/// A factor L·Lᴴ or L·S·Lᴴ that follows a plan.
+pub struct Factor<T: Scalar> {
+    /// The device that shares the work. It has page-locked the store, so it must be dropped first.
+    device: Option<Box<Attached<T>>>,
+    store: PanelStore<T>,
+    executor: Executor,
+    state: State<T::Real>,
+    /// Whether a factorization with positive pivots refuses a matrix that is singular to working precision.
+    pub refuses_singular: bool,
+    /// Present once the factor has been changed in parts, until it is next factored whole.
+    modifications: Option<ModificationState>,
+    fingerprints: Fingerprints,
+    scaling: Scaling<T>,
+    workspace: Workspace<T>,
+    pool: Pool<T>,
+    probe: ProbeVectors<T>,
+    inverse_iteration: InverseIteration<T>,
+}
+
+/// What the store holds.
+#[derive(Clone, Copy)]
+enum State<R> {
+    /// Nothing yet, or what a failed factorization left.
+    Invalid,
+    /// A factor. `is_nonsingular` says that its matrix has passed the test for that.
+    Factored { pivots: Pivots<R>, is_nonsingular: bool },
+}
+
+impl<T: Scalar> Factor<T> {
+    /// The memory for a factor, which is invalid until it is computed or loaded.
+    pub fn allocate(plan: &Arc<Plan>, executor: &Executor, has_signs: bool) -> Result<Self> {
+        Ok(Self {
+            device: None,
+            store: PanelStore::new(plan, Kernels::best(), has_signs)?,
+            executor: executor.clone(),
+            state: State::Invalid,
+            refuses_singular: true,
+            modifications: None,
+            fingerprints: Fingerprints::default(),
+            scaling: Scaling::new(),
+            workspace: Workspace::new(executor.threads(), has_signs)?,
+            pool: Pool::default(),
+            probe: ProbeVectors::default(),
+            inverse_iteration: InverseIteration::default(),
+        })
+    }
+
+    /// Lets a GPU share all later factorizations, which must be whole and have positive pivots.
+    pub fn attach(&mut self, schedule: Schedule) -> Result<()> {
+        self.invalidate();
+        self.device = None;
+        // SAFETY: the field `device` is dropped before the field `store`.
+        self.device = Some(Box::new(unsafe { Attached::new(schedule, &mut self.store)? }));
+        Ok(())
+    }
+
+    /// The schedule of the device that shares its factorizations, if one does.
+    pub fn schedule(&self) -> Option<&Arc<Schedule>> {
+        self.device.as_ref().map(|device| &device.schedule)
+    }
+
+    /// Makes it unusable until it is next computed.
+    pub fn invalidate(&mut self) {
+        (self.state, self.modifications) = (State::Invalid, None);
+        self.fingerprints.forget();
+    }
+
+    fn pivots(&self) -> Result<&Pivots<T::Real>> {
+        if let State::Factored { pivots, .. } = &self.state {
+            Ok(pivots)
+        } else {
+            Err(Error::InvalidFactor)
+        }
+    }
+
+    /// The pivot with the least ratio to its diagonal entry, if this is a factor.
+    pub fn weakest(&self) -> Option<Pivot<T::Real>> {
+        self.pivots().ok().map(|pivots| pivots.weakest)
+    }
+
+    /// Whether its matrix has passed the test for a singular one. One that was loaded has not been tested.
+    pub fn is_nonsingular(&self) -> bool {
+        matches!(self.state, State::Factored { is_nonsingular: true, .. })
+    }
+
+    /// The panels, if they are a factor.
+    pub fn store(&self) -> Result<&PanelStore<T>> {
+        self.pivots().map(|_| &self.store)
+    }
+
+    /// Its solves, if it is a factor.
+    pub fn solver(&self) -> Result<Solver<'_, T>> {
+        Ok(Solver {
+            store: &self.store,
+            scales: RowScales::of(self.pivots()?),
+            pool: &self.pool,
+            executor: &self.executor,
+        })
+    }
+
+    /// Takes the columns that `fill` gives, in the form of [`PanelStore::export`]. It is then invalid until
+    /// [`complete_import`](Self::complete_import) is called.
+    pub fn import<E>(
+        &mut self,
+        buffer: &mut [T],
+        fill: &mut dyn FnMut(&mut [T]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.invalidate();
+        self.store.import(buffer, fill)
+    }
+
+    /// Makes the imported columns a factor with this weakest pivot.
+    pub fn complete_import(&mut self, weakest: Pivot<T::Real>) {
+        self.state =
+            State::Factored { pivots: self.store.summarize(weakest), is_nonsingular: false };
+    }
+
+    /// The signs of L·S·Lᴴ, to complete an [`import`](Self::import).
+    pub fn negative_mut(&mut self) -> &mut [bool] {
+        self.store.negative_mut()
+    }
+
+    /// Replaces the reciprocal of a diagonal entry of L, which is zero for a null pivot.
+    pub fn set_reciprocal(&mut self, column: usize, reciprocal: T) {
+        self.store.set_reciprocal(column, reciprocal);
+    }
+}

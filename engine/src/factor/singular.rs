@@ -1,0 +1,74 @@
+//! When a factor is tested for a matrix that is singular to working precision. `solve/singularity.rs` has the test.
+
+use cholla_kernels::{Real, Scalar};
+
+use super::{Factor, State};
+use crate::plan::Matrix;
+use crate::solve::{InverseIteration, Sweeps, greatest_harmless_trace, noise_roots};
+use crate::{Error, Result};
+
+impl<T: Scalar> Factor<T> {
+    /// Whether a factorization should carry a probe. In single precision none could be small enough.
+    pub(super) fn wants_probe(&self) -> bool {
+        let order = self.store.plan.panels.order();
+        self.refuses_singular && greatest_harmless_trace::<T>(order) > order as f64
+    }
+
+    /// Whether a pivot has lost half of its digits or more.
+    pub fn has_weak_pivot(&self) -> bool {
+        self.weakest().is_some_and(|pivot| pivot.value < T::Real::EPSILON.sqrt())
+    }
+
+    /// Refuses the first `columns` columns of the matrix just factored if they are singular, and then
+    /// leaves the factor unusable. `trace` is what its probe gave.
+    pub(super) fn refuse_singular(
+        &mut self,
+        a: Matrix<T>,
+        columns: usize,
+        trace: Option<f64>,
+    ) -> Result<()> {
+        let is_harmless =
+            trace.is_some_and(|trace| trace <= greatest_harmless_trace::<T>(a.pattern.order()));
+        if self.refuses_singular && (!is_harmless || self.has_weak_pivot()) {
+            self.test_for_singularity(columns, &|test| {
+                noise_roots(a, &mut test.x, &mut test.roots)
+            })
+            .inspect_err(|_| self.invalidate())?;
+        }
+        if let State::Factored { is_nonsingular, .. } = &mut self.state {
+            *is_nonsingular = self.refuses_singular;
+        }
+        Ok(())
+    }
+
+    /// The full test of the first `columns` columns. `set_roots` writes the roots of N, and returns
+    /// the greatest eigenvalue that is doubtful.
+    pub(super) fn test_for_singularity(
+        &mut self,
+        columns: usize,
+        set_roots: &dyn Fn(&mut InverseIteration<T>) -> f64,
+    ) -> Result<()> {
+        let rows = self.store.plan.permutation.order();
+        self.inverse_iteration.prepare(rows.len())?;
+        let mut test = std::mem::take(&mut self.inverse_iteration);
+        let limit = set_roots(&mut test);
+        rows[columns..].iter().for_each(|&row| test.roots[row as usize] = 0.0);
+        let solve = |x: &mut [T], sweeps| {
+            self.solver()?.half_solve(x, sweeps)?;
+            if sweeps == Sweeps::Forward {
+                x[columns..].fill(T::ZERO);
+            }
+            Ok(())
+        };
+        let found = test.find(&solve, self.has_weak_pivot(), limit);
+        self.inverse_iteration = test;
+        found?.map_or(Ok(()), |least| Err(self.singular_at(least.column)))
+    }
+
+    /// The error for a pivot that is positive only by rounding: that of `column`, or else the weakest.
+    pub fn singular_at(&self, column: Option<usize>) -> Error {
+        let column = column.or(self.weakest().map(|pivot| pivot.column)).unwrap_or(0);
+        let root = self.store().ok().and_then(|store| store.diagonal().nth(column)).unwrap_or(0.0);
+        Error::NotPositiveDefinite { row: self.store.plan.row_of(column), pivot: root * root }
+    }
+}

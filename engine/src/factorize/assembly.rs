@@ -1,0 +1,47 @@
+//! Assembly: the entries of A go into a block that lies by columns.
+
+use std::ops::Range;
+
+use cholla_kernels::{Scalar, prefetch};
+
+use super::Factorization;
+use super::fingerprints::visit_and_hash;
+
+/// How many entries of A lie between a prefetch and its use.
+const ENTRIES_AHEAD: usize = 24;
+
+impl<T: Scalar> Factorization<'_, T> {
+    /// Adds some of the plan's entries to a block of zeros, and returns their hash if that is wanted.
+    /// `row_in_block` maps a relative index in the panel to one in the block, if the block has that row.
+    #[inline(always)]
+    pub(super) fn assemble(
+        &self,
+        entries: Range<usize>,
+        (block, stride): (&mut [T], usize),
+        row_in_block: impl Fn(usize) -> Option<usize>,
+    ) -> u64 {
+        let all = self.l.plan.entries.items();
+        let runs = entries.map(|index| {
+            if let Some(later) = all.get(index + ENTRIES_AHEAD) {
+                prefetch(self.a.as_ptr().wrapping_add(later.position()));
+            }
+            all[index]
+        });
+        let mut add = |row: usize, column: usize, value| {
+            if let Some(row) = row_in_block(row) {
+                block[column * stride + row] += value;
+            }
+        };
+        let mut hash = 0u64;
+        if self.hashes.is_some() {
+            for run in runs {
+                hash = hash.wrapping_add(visit_and_hash(run, self.a, &mut add));
+            }
+        } else {
+            for run in runs {
+                run.for_each(self.a, &mut add);
+            }
+        }
+        hash
+    }
+}

@@ -1,0 +1,33 @@
+//! The numeric factorization: left-looking and supernodal, by following the plan.
+//!
+//! | file | its job |
+//! | --- | --- |
+//! | `driver` | Runs the tasks of a whole, partial, stopped, batched or device factorization. |
+//! | `tasks`, `gather` | What one task does, for the CPU's panels and for a device's. |
+//! | `assembly`, `update`, `pivoting` | The three stages of every block. |
+//! | `scaling` | The scaling of a tiny matrix, and the threshold for negligible entries. |
+//! | `stale`, `fingerprints` | Which panels a partial refactorization must compute. |
+//! | `complement` | What a stopped factorization does with the panels that it keeps. |
+//! | `probe` | The first step of the test for a singular matrix. |
+//! | `workspace` | Each worker's scratch. |
+
+mod assembly;
+mod complement;
+mod driver;
+mod fingerprints;
+mod gather;
+mod pivoting;
+mod probe;
+mod scaling;
+mod stale;
+mod tasks;
+mod update;
+mod workspace;
+
+pub(crate) use driver::{Factorization, Selection, Summary, TaskGraph, run};
+pub(crate) use fingerprints::Fingerprints;
+pub use pivoting::Pivoting;
+pub(crate) use probe::ProbeVectors;
+pub(crate) use scaling::Scaling;
+pub(crate) use stale::{panels_with_entries, work_of};
+pub(crate) use workspace::Workspace;

@@ -1,0 +1,68 @@
+//! The pivot strategies. Every diagonal block on the CPU is factored by the one function here.
+
+use cholla_kernels::{
+    Assembled, Diagonal, Panel, Pivot, PivotRule, Real, Scalar, Shape, factor_column,
+};
+
+use super::driver::{ReadyTask, Record};
+
+/// How the pivots of a diagonal block are chosen.
+#[derive(Clone, Copy)]
+pub enum Pivoting<'a, R> {
+    /// Each is taken in turn, and must be positive.
+    Positive,
+    /// Each is taken in turn, and a rule accepts, replaces or refuses it. A factor without signs may be
+    /// scaled, so its rule must decide only by the ratio of a pivot to its diagonal entry.
+    Static(&'a PivotRule<'a, R>),
+}
+
+/// The error is the first pivot that is refused.
+pub(super) type PivotResult<T> = Result<(), Pivot<<T as Scalar>::Real>>;
+
+impl<T: Scalar> ReadyTask<'_, T> {
+    /// Factors and stores the first `shape.height` rows of the task's panel, which have had all their
+    /// updates. `entries` is the diagonal of A. With `IS_COLUMN` it works in scalars.
+    #[inline(always)]
+    pub(super) fn factor_diagonal_block<const IS_COLUMN: bool>(
+        &self,
+        panel: usize,
+        (block, shape): (Assembled<T>, Shape),
+        entries: &[T::Real],
+        Record { pivots, probe }: &mut Record<T>,
+    ) -> PivotResult<T> {
+        let (info, kernels) = (self.l.plan.panels.infos[panel], self.l.kernels);
+        let rule = match self.pivoting {
+            Pivoting::Positive => None,
+            Pivoting::Static(rule) => Some(rule),
+        };
+        // SAFETY: the task owns these rows, and so the signs.
+        let (factored, negative) =
+            unsafe { (self.l.rows_mut(panel, shape, 0), self.l.signs_mut(info)) };
+        let (first_column, negligible) = (info.first_column(), self.negligible);
+        let diagonal = &mut Diagonal { first_column, entries, pivots, rule, negative, negligible };
+        let below = self.l.plan.panels.below(info);
+        if !IS_COLUMN && shape.packed {
+            kernels.potrf(block, shape, factored, diagonal)?;
+            if let Some(probe) = probe {
+                probe.first_rows(
+                    kernels,
+                    info,
+                    (Panel { shape, values: factored }, below),
+                    diagonal,
+                );
+            }
+            return Ok(());
+        }
+        // The kernels of a narrow panel take the probe through it while it is in their registers.
+        let mut substitution = probe.as_ref().map(|probe| probe.for_narrow_panel(info, below));
+        if IS_COLUMN {
+            factor_column(block.values, factored, diagonal, substitution.as_mut())?;
+        } else {
+            kernels.potrf_with_probe(block, shape, factored, diagonal, substitution.as_mut())?;
+        }
+        if let (Some(squares), Some(probe)) = (substitution.map(|done| done.squares), probe) {
+            probe.squares += squares.to_f64();
+        }
+        Ok(())
+    }
+}

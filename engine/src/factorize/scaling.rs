@@ -1,0 +1,153 @@
+//! The rule of `underflow` for one matrix: the threshold for its factor, and whether it is scaled.
+//!
+//! Both follow from the diagonal of A, which is read before each factorization. If that is so small that
+//! the threshold would be lowered, the rows are scaled by powers of two to a diagonal near one. This
+//! changes no digit. The rows of L are scaled back afterwards, so nothing else knows of the scaling.
+
+use cholla_kernels::magnitude::{larger_part, unit_scale};
+use cholla_kernels::{Real, Scalar};
+use cholla_scheduler::Executor;
+use cholla_support::Buffer;
+
+use crate::Result;
+use crate::plan::{Matrix, Plan};
+use crate::underflow::{RowScales, log_epsilon, log_tiny, threshold};
+
+/// The least diagonal entries in a team's piece, about 20 µs of reading, and the most pieces.
+const LEAST_PIECE: usize = 1 << 14;
+const MOST_PIECES: usize = 32;
+
+/// What was chosen for the last matrix. The buffers stay empty until a matrix is scaled.
+pub(crate) struct Scaling<T: Scalar> {
+    negligible: T::Real,
+    is_scaled: bool,
+    /// The diagonal of S, by the rows of A.
+    scales: Buffer<f64>,
+    /// The numbers of S·A·S.
+    values: Buffer<T>,
+}
+
+/// The least magnitude that is not zero and the greatest, as bits, which are compared faster than numbers.
+#[derive(Clone, Copy)]
+struct Extremes {
+    least: u64,
+    greatest: u64,
+    has_zero: bool,
+}
+
+impl Extremes {
+    const NONE: Self = Self { least: f64::MAX.to_bits(), greatest: 0, has_zero: false };
+
+    #[inline(always)]
+    fn with(self, magnitude: f64) -> Self {
+        let bits = magnitude.to_bits();
+        self.merge(Self {
+            least: if bits == 0 { u64::MAX } else { bits },
+            greatest: bits,
+            has_zero: bits == 0,
+        })
+    }
+
+    #[inline(always)]
+    fn merge(self, other: Self) -> Self {
+        Self {
+            least: self.least.min(other.least),
+            greatest: self.greatest.max(other.greatest),
+            has_zero: self.has_zero | other.has_zero,
+        }
+    }
+
+    fn logs(self) -> [f64; 2] {
+        [self.least, self.greatest].map(|bits| f64::from_bits(bits).log2())
+    }
+}
+
+impl<T: Scalar> Scaling<T> {
+    pub fn new() -> Self {
+        Self {
+            negligible: T::Real::ZERO,
+            is_scaled: false,
+            scales: Buffer::default(),
+            values: Buffer::default(),
+        }
+    }
+
+    /// Chooses for a matrix, of which only the rows of the first `scalable` columns of L may be scaled.
+    /// Returns whether panels that were computed under the last choice are valid under this one.
+    pub fn choose(
+        &mut self,
+        plan: &Plan,
+        a: Matrix<T>,
+        scalable: usize,
+        executor: &Executor,
+    ) -> Result<bool> {
+        let (least_diagonal, given) = row_scales(plan, a, executor);
+        let is_scaled =
+            scalable > 0 && least_diagonal / 2.0 + 1.5 * log_epsilon::<T>() < log_tiny::<T>();
+        let mut least = given.least;
+        if is_scaled {
+            self.scale(plan, a, scalable)?;
+            least = row_scales(plan, Matrix { values: &self.values, ..a }, executor).1.least;
+        }
+        let negligible = threshold::<T>(least + given.log_fraction::<T>());
+        let is_same = !is_scaled && !self.is_scaled && negligible == self.negligible;
+        (self.negligible, self.is_scaled) = (negligible, is_scaled);
+        Ok(is_same)
+    }
+
+    /// The numbers to factor, and the threshold for their factor.
+    pub fn input<'a>(&'a self, a: &'a [T]) -> (&'a [T], T::Real) {
+        (if self.is_scaled { &self.values } else { a }, self.negligible)
+    }
+
+    /// The scale of each row of A, if it was scaled.
+    pub fn scales(&self) -> Option<&[f64]> {
+        self.is_scaled.then_some(&self.scales)
+    }
+
+    fn scale(
+        &mut self,
+        plan: &Plan,
+        Matrix { pattern, values: a }: Matrix<T>,
+        scalable: usize,
+    ) -> Result<()> {
+        let Self { scales, values, .. } = self;
+        scales.grow(pattern.order())?;
+        values.grow(a.len())?;
+        pattern.diagonal(a, scales);
+        scales.iter_mut().for_each(|entry| *entry = unit_scale(entry.abs()));
+        (scalable..pattern.order()).for_each(|column| scales[plan.row_of(column)] = 1.0);
+        pattern.for_each_used_entry(0..pattern.order(), |position, row, column| {
+            // The greater scale goes first, so that no digit is lost to underflow between the two.
+            let (left, right) = (scales[row as usize], scales[column as usize]);
+            let [first, second] = [left.max(right), left.min(right)].map(T::Real::nearest);
+            values[position as usize] = a[position as usize].scale(first).scale(second);
+        });
+        Ok(())
+    }
+}
+
+/// The binary logarithm of the least diagonal entry that is not zero, and the scales of the rows.
+fn row_scales<T: Scalar>(plan: &Plan, a: Matrix<T>, executor: &Executor) -> (f64, RowScales) {
+    let of = |positions: &[u32]| {
+        positions.iter().fold(Extremes::NONE, |found, &position| {
+            found.with(a.values[position as usize].re().abs().to_f64())
+        })
+    };
+    let pieces = plan.diagonal.chunks(plan.diagonal.len().div_ceil(MOST_PIECES).max(LEAST_PIECE));
+    let diagonal = if pieces.len() <= 2 {
+        of(&plan.diagonal)
+    } else {
+        let found = executor
+            .enter(plan.is_serial(), |worker| worker.map(pieces.collect(), |piece, _| of(piece)));
+        found.into_iter().fold(Extremes::NONE, Extremes::merge)
+    };
+    let [least, greatest] = diagonal.logs();
+    if a.pattern.has_whole_diagonal && !diagonal.has_zero {
+        return (least, RowScales { least: least / 2.0, greatest: greatest / 2.0 });
+    }
+    // A row without a diagonal entry has the scale of an entry over the root of another row's diagonal.
+    let [low, high] =
+        a.values.iter().fold(Extremes::NONE, |found, &value| found.with(larger_part(value))).logs();
+    (least, RowScales { least: low - high / 2.0, greatest: high / 2.0 })
+}

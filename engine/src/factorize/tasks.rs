@@ -1,0 +1,188 @@
+//! What the plan's tasks do: each block is assembled, updated and then factored.
+
+use std::ops::Range;
+use std::ptr::null;
+use std::sync::atomic::Ordering::Relaxed;
+
+use cholla_kernels::{Assembled, MAX_WIDTH, Scalar, Shape, UpdateTarget, update_column};
+
+use super::driver::{ReadyTask, Record};
+use super::pivoting::PivotResult;
+use super::update::is_column;
+use super::workspace::Scratch;
+use crate::plan::BlockTask;
+
+impl<T: Scalar> ReadyTask<'_, T> {
+    /// Factors whole panels, each in the scratch, so that L is written only once.
+    pub(super) fn panels(
+        self,
+        panels: &Range<u32>,
+        scratch: &mut Scratch<T>,
+        record: &mut Record<T>,
+    ) -> PivotResult<T> {
+        let (plan, lanes) = (self.l.plan, self.l.kernels.lanes());
+        let (row_map, signed) = (&mut scratch.row_map[..], &mut scratch.signed[..]);
+        let scratch = &mut scratch.block[..];
+        let mut diagonal = [T::Real::ZERO; MAX_WIDTH];
+        for panel in panels.start as usize..panels.end as usize {
+            let info = plan.panels.infos[panel];
+            if info.first_column() > self.failed_column.load(Relaxed) {
+                break;
+            }
+            if is_column(info) && panel < self.first_kept {
+                self.column(panel, row_map, scratch, signed, record)?;
+                continue;
+            }
+            let shape = info.shape();
+            let stride = (shape.height + lanes - 1) & !(lanes - 1);
+            let values = &mut scratch[..stride * shape.width + lanes];
+            values.fill(T::ZERO);
+            plan.panels.map_rows(info, 0..shape.height, row_map);
+            self.assemble_panel(panel, values, stride);
+            for column in 0..shape.width {
+                diagonal[column] = values[column * stride + column].re();
+            }
+            let mut target = UpdateTarget { values, stride, columns: info.columns(), row_map };
+            for update in plan.updates.list(panel) {
+                self.update(
+                    &mut target,
+                    update.source as usize,
+                    (update.rows, [update.rows, 0]),
+                    null(),
+                    signed,
+                );
+            }
+            let block = Assembled { values: target.values, stride };
+            if panel < self.first_kept {
+                self.factor_diagonal_block::<false>(panel, (block, shape), &diagonal, record)?;
+            } else {
+                self.keep(panel, 0..shape.height, block);
+            }
+        }
+        Ok(())
+    }
+
+    /// Factors a panel of one column.
+    #[inline(always)]
+    fn column(
+        &self,
+        panel: usize,
+        row_map: &mut [u32],
+        scratch: &mut [T],
+        signed: &mut [T],
+        record: &mut Record<T>,
+    ) -> PivotResult<T> {
+        let plan = self.l.plan;
+        let info = plan.panels.infos[panel];
+        let values = &mut scratch[..info.below() + 1];
+        (values[0], row_map[info.first_column()]) = (T::ZERO, 0);
+        for (index, &row) in plan.panels.below(info).iter().enumerate() {
+            (values[index + 1], row_map[row as usize]) = (T::ZERO, index as u32 + 1);
+        }
+        self.assemble_panel(panel, values, 0);
+        let (diagonal, stride) = ([values[0].re()], values.len());
+        for update in plan.updates.list(panel) {
+            let (source, rows) = (update.source as usize, update.rows);
+            if is_column(plan.panels.infos[source]) {
+                update_column(values, row_map, self.column_tail(source, rows as usize));
+            } else {
+                let mut target = UpdateTarget { values, stride, columns: info.columns(), row_map };
+                self.update(&mut target, source, (rows, [rows, 0]), null(), signed);
+            }
+        }
+        let shape = Shape { width: 1, height: stride, packed: false };
+        self.factor_diagonal_block::<true>(
+            panel,
+            (Assembled { values, stride }, shape),
+            &diagonal,
+            record,
+        )
+    }
+
+    #[inline(always)]
+    fn assemble_panel(&self, panel: usize, values: &mut [T], stride: usize) {
+        let hash = self.assemble(self.l.plan.entries.range(panel), (values, stride), Some);
+        if let Some(hashes) = self.hashes {
+            hashes[panel].store(hash, Relaxed);
+        }
+    }
+
+    /// One task of a block. The block waits in the store between its tasks, and is factored from the scratch.
+    pub(super) fn block(
+        self,
+        task: &BlockTask,
+        scratch: &mut Scratch<T>,
+        record: &mut Record<T>,
+    ) -> PivotResult<T> {
+        let (plan, kernels, panel) = (self.l.plan, self.l.kernels, task.panel as usize);
+        let info = plan.panels.infos[panel];
+        if info.columns().end as usize > self.failed_column.load(Relaxed) {
+            return Ok(());
+        }
+        let (rows, width) = (task.rows.start as usize..task.rows.end as usize, info.width());
+        let stride = rows.len().next_multiple_of(kernels.lanes());
+        // SAFETY: this task owns the block, and holds one borrow of it at a time.
+        let waiting = || unsafe { self.l.waiting_block(panel, &rows) };
+        let values = if task.factors { &mut scratch.block[..stride * width] } else { waiting() };
+        let first_entry = plan.entries.range(panel).start;
+        let entries =
+            first_entry + task.entries.start as usize..first_entry + task.entries.end as usize;
+        if task.assembles {
+            values.fill(T::ZERO);
+            let hash =
+                self.assemble(entries.clone(), (values, stride), |row| Some(row - rows.start));
+            if let Some(hashes) = self.hashes {
+                hashes[panel].fetch_add(hash, Relaxed);
+            }
+        } else if task.factors {
+            values.copy_from_slice(waiting());
+        }
+
+        plan.panels.map_rows(info, rows.clone(), &mut scratch.row_map);
+        let mut target =
+            UpdateTarget { values, stride, columns: info.columns(), row_map: &scratch.row_map };
+        self.update_block(&mut target, task, &mut scratch.signed);
+        if !task.factors {
+            return Ok(());
+        }
+
+        let block = Assembled { values: target.values, stride };
+        let [top, own] =
+            [task.top_rows as usize, rows.end].map(|height| Shape { height, ..info.shape() });
+        if panel >= self.first_kept {
+            self.keep(panel, rows, block);
+        } else if rows.start > 0 {
+            // SAFETY: this task owns the block, and waited for the panel's first block.
+            let (top, negative, factored) = unsafe {
+                (
+                    self.l.panel(panel, top),
+                    self.l.signs(info),
+                    self.l.rows_mut(panel, own, rows.start),
+                )
+            };
+            kernels.trsm(
+                block,
+                rows.len(),
+                top,
+                negative.unwrap_or(&[]),
+                self.negligible,
+                factored,
+            );
+            if let Some(probe) = &record.probe {
+                probe.later_rows(
+                    kernels,
+                    info,
+                    factored,
+                    &plan.panels.below(info)[rows.start - width..rows.end - width],
+                );
+            }
+        } else {
+            let mut diagonal = [T::Real::ZERO; MAX_WIDTH];
+            plan.entries.items()[entries]
+                .iter()
+                .for_each(|run| run.add_diagonal(self.a, &mut diagonal));
+            self.factor_diagonal_block::<false>(panel, (block, top), &diagonal, record)?;
+        }
+        Ok(())
+    }
+}

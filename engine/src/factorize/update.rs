@@ -1,0 +1,120 @@
+//! The update: a factored source is subtracted from an assembled block.
+
+use std::ptr::null;
+
+use cholla_kernels::{
+    Scalar, Signs, Tail, UpdateSource, UpdateTarget, prefetch, update_from_column,
+};
+
+use super::driver::ReadyTask;
+use crate::plan::{BlockTask, PanelInfo};
+
+/// The most rows for which a single column's update is faster in scalars than in the kernel.
+const SHORT_COLUMN: u32 = 8;
+
+/// How many updates lie between a prefetch and its use.
+const UPDATES_AHEAD: usize = 3;
+
+/// Whether a panel is one column without padding, which is done in scalars.
+#[inline(always)]
+pub(super) fn is_column(info: PanelInfo) -> bool {
+    info.width() == 1 && !info.shape().packed
+}
+
+impl<T: Scalar> ReadyTask<'_, T> {
+    /// Applies one source of the task. `first_column` and `rows` count back from the source's last row.
+    /// `upcoming` is prefetched meanwhile. Only L·S·Lᴴ needs the `signed` workspace.
+    #[inline(always)]
+    pub(super) fn update(
+        &self,
+        target: &mut UpdateTarget<T>,
+        source: usize,
+        (first_column, rows): (u32, [u32; 2]),
+        upcoming: *const T,
+        signed: &mut [T],
+    ) {
+        if source >= self.first_kept {
+            return;
+        }
+        let info = self.l.plan.panels.infos[source];
+        if is_column(info) && rows == [first_column, 0] && first_column <= SHORT_COLUMN {
+            return update_from_column(target, self.column_tail(source, first_column as usize));
+        }
+        // SAFETY: a source of a ready task is factored.
+        let (panel, negative) = unsafe { (self.l.panel(source, info.shape()), self.l.signs(info)) };
+        let below = self.l.plan.panels.below(info);
+        let relative = |from_end: u32| below.len() - from_end as usize;
+        let (first_column, rows) = (relative(first_column), relative(rows[0])..relative(rows[1]));
+        let source = UpdateSource { panel, below, first_column, rows, upcoming };
+        match negative {
+            None => self.l.kernels.update(target, &source),
+            Some(negative) => self.l.kernels.update_signed(
+                target,
+                &source,
+                &mut Signs { negative, workspace: signed },
+            ),
+        }
+    }
+
+    /// The last `count` entries of a source that [is one column](is_column).
+    #[inline(always)]
+    pub(super) fn column_tail(&self, source: usize, count: usize) -> Tail<'_, T> {
+        let info = self.l.plan.panels.infos[source];
+        // SAFETY: a source of a ready task is factored.
+        let (values, negative) =
+            unsafe { (self.l.column_tail(source, info, count), self.l.signs(info).is_some()) };
+        Tail { values, rows: &self.l.plan.panels.below(info)[info.below() - count..], negative }
+    }
+
+    /// Applies the sources of a block's task. Other tasks factored them long ago, so they are prefetched.
+    #[inline(always)]
+    pub(super) fn update_block(
+        &self,
+        target: &mut UpdateTarget<T>,
+        task: &BlockTask,
+        signed: &mut [T],
+    ) {
+        let updates = &self.l.plan.tasks.block_updates[task.updates.clone()];
+        for (index, update) in updates.iter().enumerate() {
+            if let Some(later) = updates.get(index + 2 * UPDATES_AHEAD) {
+                self.l.prefetch_address(later.sources.start as usize);
+            }
+            if let Some(later) = updates.get(index + UPDATES_AHEAD) {
+                self.prefetch_source(
+                    later.sources.start as usize,
+                    [later.first_column, later.rows[0]],
+                );
+            }
+            for source in update.sources.clone() {
+                let next = if source + 1 < update.sources.end {
+                    Some((source + 1, update.rows[0]))
+                } else {
+                    updates.get(index + 1).map(|next| (next.sources.start, next.rows[0]))
+                };
+                let upcoming =
+                    next.map_or(null(), |(next, row)| self.l.address(next as usize, row));
+                self.update(
+                    target,
+                    source as usize,
+                    (update.first_column, update.rows),
+                    upcoming,
+                    signed,
+                );
+            }
+        }
+    }
+
+    /// Prefetches the start of both operands in a small source.
+    #[inline(always)]
+    fn prefetch_source(&self, source: usize, first_rows: [u32; 2]) {
+        let info = self.l.plan.panels.infos[source];
+        for from_end in first_rows {
+            prefetch(&self.l.plan.panels.rows[info.rows().end - from_end as usize]);
+            let first = self.l.address(source, from_end);
+            let stride = if info.shape().packed { self.l.kernels.lanes() } else { info.below() };
+            for column in 0..info.width().min(16) {
+                prefetch(first.wrapping_add(column * stride));
+            }
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! What each worker needs beside the factor while it factors.
+
+use std::sync::{Mutex, MutexGuard};
+
+use cholla_kernels::{SIGNED_LEN, Scalar};
+use cholla_support::{Buffer, lock, memory};
+
+use crate::Result;
+use crate::plan::Plan;
+
+/// A worker's scratch.
+pub(crate) struct Scratch<T> {
+    /// For each row of the block at hand, its relative index there. Other rows hold stale ones.
+    pub row_map: Vec<u32>,
+    /// The block at hand, while it is assembled and updated.
+    pub block: Buffer<T>,
+    /// For L·S·Lᴴ, a copy of part of a source times its signs.
+    pub signed: Buffer<T>,
+}
+
+/// The scratch of each worker.
+pub(crate) struct Workspace<T>(Vec<Mutex<Scratch<T>>>);
+
+impl<T: Scalar> Workspace<T> {
+    pub fn new(threads: usize, has_signs: bool) -> Result<Self> {
+        let mut all = memory::with_capacity(threads)?;
+        for _ in 0..threads {
+            let signed = if has_signs { Buffer::new(SIGNED_LEN)? } else { Buffer::default() };
+            all.push(Mutex::new(Scratch { row_map: Vec::new(), block: Buffer::default(), signed }));
+        }
+        Ok(Self(all))
+    }
+
+    /// Allocates for every worker, so that a worker that first joins a later run need not. Pages that a
+    /// worker never touches take no memory.
+    pub fn prepare(&self, plan: &Plan) -> Result<()> {
+        (0..self.0.len()).try_for_each(|worker| self.scratch(worker, plan).map(drop))
+    }
+
+    /// A worker's scratch, allocated if this is its first use.
+    pub fn scratch(&self, worker: usize, plan: &Plan) -> Result<MutexGuard<'_, Scratch<T>>> {
+        let mut scratch = lock(&self.0[worker]);
+        if scratch.row_map.is_empty() {
+            scratch.block.grow(plan.tasks.scratch_len)?;
+            scratch.row_map = memory::zeroed(plan.panels.order())?;
+        }
+        Ok(scratch)
+    }
+}

@@ -1,0 +1,367 @@
+//! One panel of the selected inverse, as matrix products.
+//!
+//! It works on the transposes of V = (M; U) and X = (M; G), so that vectors run along the panel's
+//! width and `Z[R, R]` is only ever broadcast. One copy of a tile of Z then serves both for that
+//! tile and for its mirror image. Both transposes are cut into *strips* as high as the kernel's
+//! tile, each of which lies by columns and is read in order.
+//!
+//! # Who owns what
+//!
+//! The work goes in stages, and a team ends between any two. Within a stage each piece writes its
+//! own strip, or its own rows of every strip, and likewise its own columns or rows of the panel of
+//! Z. It reads only what it wrote itself or what an earlier stage did.
+//!
+//! A band of G takes the tiles of its row of `Z[R, R]` from left to right, with or without a team,
+//! so the bits are the same.
+
+use std::ops::Range;
+
+use cholla_kernels::general::{Block, BlockMut, Store};
+use cholla_kernels::{MAX_LANES, Panel, Scalar};
+use cholla_scheduler::Worker;
+use cholla_support::Shared;
+
+use super::{Inversion, Scratch};
+use crate::plan::Panels;
+use cholla_kernels::drop_negligible;
+use cholla_support::lock;
+
+/// The most rows and columns in a tile of Z. A strip of that depth takes 24 KiB with AVX-512, and
+/// stays in the first-level cache while the tile passes.
+pub(super) const TILE: usize = 128;
+
+/// The vectors in a column of the kernel's tile.
+const STRIP_VECTORS: usize = 3;
+
+/// The scalars that hold the strips of any panel, and those that hold any tile.
+pub(super) fn scratch_lens(panels: &Panels) -> (usize, usize) {
+    panels.infos.iter().fold((0, 0), |(strips, tile), info| {
+        let (width, side) = (info.width().next_multiple_of(MAX_LANES), info.below().min(TILE));
+        (
+            strips.max(2 * width * info.shape().height),
+            tile.max(side * tile_stride(side)).max(STRIP_VECTORS * MAX_LANES * width),
+        )
+    })
+}
+
+/// An odd multiple of eight, so that a row of a tile falls in all the sets of a cache.
+fn tile_stride(rows: usize) -> usize {
+    rows.next_multiple_of(8) | 8
+}
+
+/// The work on one panel, which only `Inversion::panel` starts.
+pub(super) struct PanelInversion<'a, T: Scalar> {
+    run: &'a Inversion<'a, T>,
+    l: Panel<'a, T>,
+    below: &'a [u32],
+    /// Where the panel starts in Z.
+    offset: usize,
+    v: Shared<'a, T>,
+    x: Shared<'a, T>,
+    lanes: usize,
+    strips: usize,
+    /// So many strips, the first ones, have one vector more than `strip_vectors`.
+    higher_strips: usize,
+    strip_vectors: usize,
+    /// The rows of R in each band but the last.
+    band_rows: usize,
+    bands: usize,
+    /// The rows that are computed along with the diagonal block: all that share a sliver with it.
+    top_rows: usize,
+}
+
+impl<'a, T: Scalar> PanelInversion<'a, T> {
+    pub fn new(run: &'a Inversion<'a, T>, panel: usize, scratch: &'a mut [T]) -> Self {
+        let (info, lanes) = (run.z.panels.infos[panel], run.l.kernels.lanes());
+        let shape = info.shape();
+        let vectors = shape.width.div_ceil(lanes);
+        let (strips, bands) = (vectors.div_ceil(STRIP_VECTORS), info.below().div_ceil(TILE));
+        let (v, x) = scratch.split_at_mut(vectors * lanes * shape.height);
+        Self {
+            run,
+            l: run.l.panel(panel, shape),
+            below: run.z.panels.below(info),
+            offset: run.z.offsets[panel],
+            v: Shared::new(v),
+            x: Shared::new(x),
+            lanes,
+            strips,
+            higher_strips: vectors % strips,
+            strip_vectors: vectors / strips,
+            band_rows: info.below().div_ceil(bands.max(1)).next_multiple_of(8),
+            bands,
+            top_rows: if shape.packed { shape.height.min(vectors * lanes) } else { shape.width },
+        }
+    }
+
+    pub fn run_alone(&self, tile: &mut [T]) {
+        (0..self.strips).for_each(|strip| self.invert_top_rows(strip));
+        (0..self.bands).for_each(|band| self.multiply_by_inverse(band));
+        for left in 0..self.bands {
+            if left > 0 && self.run.progress.check().is_err() {
+                return;
+            }
+            for band in left..self.bands {
+                self.gather(band, left, tile);
+                if band > left {
+                    self.add_tile(band, left, tile);
+                }
+                self.add_mirror(left, band, tile);
+            }
+            self.write_band(left);
+        }
+        if T::IS_COMPLEX {
+            (0..self.strips).for_each(|strip| self.conjugate(strip));
+        }
+        (0..self.strips).for_each(|strip| self.write_diagonal_block(strip, tile));
+    }
+
+    pub fn run_in_team(&self, worker: &Worker, scratch: &[Scratch<T>]) {
+        worker.team(self.strips, |strip, _| self.invert_top_rows(strip));
+        worker.team(self.bands, |band, _| self.multiply_by_inverse(band));
+        worker.team(self.bands, |band, worker| {
+            if self.run.progress.check().is_err() {
+                return;
+            }
+            let tile = &mut lock(&scratch[worker.index()].tile)[..];
+            for other in 0..self.bands {
+                self.gather(band.max(other), band.min(other), tile);
+                if other < band {
+                    self.add_tile(band, other, tile);
+                } else {
+                    self.add_mirror(band, other, tile);
+                }
+            }
+            self.write_band(band);
+        });
+        if T::IS_COMPLEX {
+            worker.team(self.strips, |strip, _| self.conjugate(strip));
+        }
+        worker.team(self.strips, |strip, worker| {
+            self.write_diagonal_block(strip, &mut lock(&scratch[worker.index()].tile));
+        });
+    }
+
+    /// The columns of the panel that a strip stands for. The last is padded to whole vectors.
+    #[inline(always)]
+    fn strip(&self, strip: usize) -> Range<usize> {
+        let start = |strip: usize| strip * self.strip_vectors + strip.min(self.higher_strips);
+        start(strip) * self.lanes..start(strip + 1) * self.lanes
+    }
+
+    /// The rows of a band, as relative indices in R.
+    #[inline(always)]
+    fn band(&self, band: usize) -> Range<usize> {
+        let start = |band: usize| self.below.len().min(band * self.band_rows);
+        start(band)..start(band + 1)
+    }
+
+    /// The rows of a band, as relative indices in the panel.
+    #[inline(always)]
+    fn band_in_panel(&self, band: usize) -> Range<usize> {
+        let (rows, width) = (self.band(band), self.l.shape.width);
+        width + rows.start..width + rows.end
+    }
+
+    /// The part of a strip of V or X that stands for some rows of the panel.
+    #[inline(always)]
+    fn read(&self, of: Shared<'a, T>, strip: &Range<usize>, rows: Range<usize>) -> &'a [T] {
+        let start = strip.start * self.l.shape.height + rows.start * strip.len();
+        // SAFETY: see "Who owns what".
+        unsafe { of.read(start, rows.len() * strip.len()) }
+    }
+
+    /// Likewise, to write.
+    #[inline(always)]
+    fn write(&self, of: Shared<'a, T>, strip: &Range<usize>, rows: Range<usize>) -> &'a mut [T] {
+        let start = strip.start * self.l.shape.height + rows.start * strip.len();
+        // SAFETY: see "Who owns what". No caller reads rows that it holds to write.
+        unsafe { of.write(start, rows.len() * strip.len()) }
+    }
+
+    #[inline(always)]
+    fn block(&self, of: Shared<'a, T>, strip: &Range<usize>, rows: Range<usize>) -> Block<'a, T> {
+        Block::new(self.read(of, strip, rows.clone()), strip.len(), rows.len())
+    }
+
+    #[inline(always)]
+    fn block_mut(
+        &self,
+        of: Shared<'a, T>,
+        strip: &Range<usize>,
+        rows: Range<usize>,
+    ) -> BlockMut<'a, T> {
+        BlockMut::new(self.write(of, strip, rows.clone()), strip.len(), rows.len())
+    }
+
+    /// Sets some rows of a strip of V to `L[rows, ..end]·M[..end, strip]`. They lie in one sliver of
+    /// a packed panel, or under the diagonal block of a narrow one. M is zero above the strip's first row.
+    fn multiply_rows(&self, strip: &Range<usize>, rows: Range<usize>, end: usize) {
+        let shape = self.l.shape;
+        let stride = if shape.packed { self.lanes } else { self.below.len() };
+        let l = &self.l.values[shape.index(rows.start, strip.start, self.lanes)..];
+        self.run.products.multiply_transposed(
+            self.block(self.v, strip, strip.start..end),
+            Block::strided(l, rows.len(), end - strip.start, stride),
+            &mut self.block_mut(self.v, strip, rows),
+            Store::Set,
+        );
+    }
+
+    /// A strip of M by forward substitution, and of the rows of U that are among the top rows.
+    fn invert_top_rows(&self, strip: usize) {
+        let (strip, shape) = (self.strip(strip), self.l.shape);
+        let (mut top, step) = (strip.start, if shape.packed { self.lanes } else { shape.width });
+        while top < self.top_rows {
+            let end = self.top_rows.min(top + step);
+            if top == strip.start {
+                self.write(self.v, &strip, top..end).fill(T::ZERO);
+            } else {
+                self.multiply_rows(&strip, top..end, top);
+            }
+            for row in top..end {
+                let entry = |column| self.l.values[shape.index(row, column, self.lanes)];
+                let sums = self.write(self.v, &strip, row..row + 1);
+                for column in top..row.min(shape.width) {
+                    let (known, entry) =
+                        (self.read(self.v, &strip, column..column + 1), entry(column));
+                    sums.iter_mut().zip(known).for_each(|(sum, &known)| *sum += known * entry);
+                }
+                if row < shape.width {
+                    let reciprocal = entry(row).re();
+                    sums.iter_mut().for_each(|sum| *sum = -sum.scale(reciprocal));
+                    if row < strip.end {
+                        sums[row - strip.start] = T::from_real(reciprocal);
+                    }
+                }
+                self.drop_negligible(sums);
+            }
+            top = end;
+        }
+        let triangle = strip.start..shape.width;
+        let inverse = self.read(self.v, &strip, triangle.clone());
+        self.write(self.x, &strip, triangle).copy_from_slice(inverse);
+    }
+
+    /// A part of the rows of U that are under the top rows. The parts are as many as the bands.
+    fn multiply_by_inverse(&self, part: usize) {
+        let shape = self.l.shape;
+        let start = |part: usize| shape.height.min(self.top_rows + part * TILE);
+        let (first, end) = (start(part), start(part + 1));
+        let step = if shape.packed { self.lanes } else { TILE };
+        for strip in 0..self.strips {
+            let (strip, mut top) = (self.strip(strip), first);
+            while top < end {
+                self.multiply_rows(&strip, top..end.min(top + step), shape.width);
+                self.drop_negligible(self.write(self.v, &strip, top..end.min(top + step)));
+                top += step;
+            }
+        }
+    }
+
+    /// A select in place of the kernels' branch, so that the loop is vectorised.
+    fn drop_negligible(&self, values: &mut [T]) {
+        for part in bytemuck::cast_slice_mut::<T, T::Real>(values) {
+            *part = if part.abs() < self.run.negligible { T::Real::ZERO } else { *part };
+        }
+    }
+
+    /// Copies a tile on or under the diagonal of `Z[R, R]`.
+    fn gather(&self, band: usize, left: usize, tile: &mut [T]) {
+        let (rows, columns) = (&self.below[self.band(band)], &self.below[self.band(left)]);
+        self.run.z.gather(rows, columns, tile, tile_stride(rows.len()));
+    }
+
+    /// `G[band] += Z[band, left]·U[left]`, from that tile.
+    fn add_tile(&self, band: usize, left: usize, tile: &[T]) {
+        let (to, from) = (self.band_in_panel(band), self.band_in_panel(left));
+        let tile = Block::strided(tile, to.len(), from.len(), tile_stride(to.len()));
+        for strip in (0..self.strips).map(|strip| self.strip(strip)) {
+            self.run.products.multiply_transposed(
+                self.block(self.v, &strip, from.clone()),
+                tile,
+                &mut self.block_mut(self.x, &strip, to.clone()),
+                if left == 0 { Store::Set } else { Store::Add },
+            );
+        }
+    }
+
+    /// `G[band] += Z[right, band]ᴴ·U[right]`, from that tile, which is left conjugated.
+    fn add_mirror(&self, band: usize, right: usize, tile: &mut [T]) {
+        let (to, from) = (self.band_in_panel(band), self.band_in_panel(right));
+        let stride = tile_stride(from.len());
+        if T::IS_COMPLEX {
+            tile[..to.len() * stride].iter_mut().for_each(|entry| *entry = entry.conj());
+        }
+        let tile = Block::strided(tile, from.len(), to.len(), stride);
+        for strip in (0..self.strips).map(|strip| self.strip(strip)) {
+            self.run.products.multiply(
+                self.block(self.v, &strip, from.clone()),
+                tile,
+                &mut self.block_mut(self.x, &strip, to.clone()),
+                if right == 0 { Store::Set } else { Store::Add },
+            );
+        }
+    }
+
+    /// Some rows of one column of the panel of Z.
+    #[inline(always)]
+    fn output(&self, column: usize, rows: Range<usize>) -> &'a mut [T] {
+        let start = self.offset + column * self.l.shape.height + rows.start;
+        // SAFETY: see "Who owns what".
+        unsafe { self.run.z.values.write(start, rows.len()) }
+    }
+
+    /// `Z[band, J] = −G[band]`.
+    fn write_band(&self, band: usize) {
+        let rows = self.band_in_panel(band);
+        for strip in (0..self.strips).map(|strip| self.strip(strip)) {
+            let g = self.read(self.x, &strip, rows.clone());
+            for column in strip.start..strip.end.min(self.l.shape.width) {
+                for (row, to) in self.output(column, rows.clone()).iter_mut().enumerate() {
+                    *to = drop_negligible(
+                        -g[row * strip.len() + column - strip.start],
+                        self.run.negligible,
+                    );
+                }
+            }
+        }
+    }
+
+    fn conjugate(&self, strip: usize) {
+        let strip = self.strip(strip);
+        let v = self.write(self.v, &strip, strip.start..self.l.shape.height);
+        v.iter_mut().for_each(|entry| *entry = entry.conj());
+    }
+
+    /// A strip's columns of `Z[J, J]` = Vᴴ·X, from the diagonal down. V is conjugated already.
+    fn write_diagonal_block(&self, index: usize, scratch: &mut [T]) {
+        let (strip, shape) = (self.strip(index), self.l.shape);
+        let sums = &mut scratch[..strip.len() * (shape.width - strip.start)];
+        sums.fill(T::ZERO);
+        let mut top = strip.start;
+        while top < shape.height {
+            let end = shape.height.min(top + TILE);
+            let others = (index..self.strips).map(|other| self.strip(other));
+            for other in others.take_while(|other| other.start < end) {
+                let (terms, rows) = (top.max(other.start)..end, shape.width - other.start);
+                let rows = rows.min(other.len());
+                let sums = &mut sums[(other.start - strip.start) * strip.len()..];
+                self.run.products.multiply_transposed(
+                    self.block(self.x, &strip, terms.clone()),
+                    self.block(self.v, &other, terms.clone()).part(0..rows, 0..terms.len()),
+                    &mut BlockMut::new(sums, strip.len(), rows),
+                    Store::Add,
+                );
+            }
+            top = end;
+        }
+        for (own, column) in (strip.start..strip.end.min(shape.width)).enumerate() {
+            let output = self.output(column, column..shape.width);
+            for (under, to) in output.iter_mut().enumerate() {
+                *to = drop_negligible(sums[(own + under) * strip.len() + own], self.run.negligible);
+            }
+            output[0] = T::from_real(output[0].re());
+        }
+    }
+}

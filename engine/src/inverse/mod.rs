@@ -1,0 +1,233 @@
+//! The selected inverse: Z = (L·Lᴴ)⁻¹ on the pattern of L. Erisman and Tinney, Comm. ACM 18(3),
+//! 1975; by supernodes as in Lin and others, ACM TOMS 37(4), 2011. It takes twice the operations of
+//! the factorization, and about the memory of the factor.
+//!
+//! For a panel with columns J and rows R under them, let M = `L[J, J]`⁻¹ and U = `L[R, J]`·M. Then
+//!
+//! ```text
+//! G = Z[R, R]·U,    Z[R, J] = −G,    Z[J, J] = Mᴴ·M + Uᴴ·G,
+//! ```
+//!
+//! and all of `Z[R, R]` lies in the panel's ancestors. So the tree is walked from its root, by the
+//! tasks of the backward sweep.
+//!
+//! # Who owns what
+//!
+//! A task writes its own panels of Z. It reads those of its ancestors, which it computed earlier
+//! or waited for. `dense` says how a team shares one panel.
+
+mod ancestors;
+mod dense;
+
+use std::sync::{Arc, Mutex};
+
+use cholla_kernels::general::Products;
+use cholla_kernels::{Scalar, drop_negligible};
+use cholla_scheduler::{ProgressCounter, RunOptions, Worker};
+use cholla_support::{Buffer, Shared, lock, memory};
+
+use crate::plan::{PanelInfo, Panels, Plan};
+use crate::solve::Solver;
+use crate::store::PanelStore;
+use crate::{Error, Result};
+use ancestors::Ancestors;
+use dense::{PanelInversion, TILE, scratch_lens};
+
+/// The least multiply-adds in a panel that a team shares: about 100 µs, against four starts of a
+/// team and a second reading of `Z[R, R]`.
+const LEAST_SHARED: usize = 1 << 21;
+
+/// The multiply-adds between two reports to the progress counter, which all workers write: about 50 µs.
+const REPORTED_WORK: f64 = 1e6;
+
+/// The numbers of Z, in elimination order, and the workspace to compute them again.
+pub struct Inverse<T> {
+    plan: Arc<Plan>,
+    /// Where each panel starts. It lies by columns, with unused entries above its diagonal.
+    offsets: Vec<usize>,
+    /// The panel of each column.
+    owners: Vec<u32>,
+    /// The sum of [`work_of`] over the panels.
+    work: f64,
+    values: Buffer<T>,
+    scratch: Vec<Scratch<T>>,
+}
+
+/// What a worker needs beside Z.
+struct Scratch<T> {
+    /// For the panel that it leads.
+    strips: Mutex<Buffer<T>>,
+    /// For the piece at hand, which may be part of another worker's panel.
+    tile: Mutex<Buffer<T>>,
+}
+
+/// About the multiply-adds of a panel. Finding a row among its ancestors counts as a hundred.
+fn work_of(info: &PanelInfo) -> f64 {
+    let (width, below) = (info.width() as f64, info.below() as f64);
+    width * (below + width).powi(2) + 100.0 * (below + 1.0)
+}
+
+impl<T: Scalar> Inverse<T> {
+    /// The numbers that it holds.
+    pub fn numbers(plan: &Plan) -> usize {
+        plan.panels.infos.iter().map(|info| info.width() * info.shape().height).sum()
+    }
+
+    /// The memory for the inverse of any factor with this plan, on so many threads.
+    pub fn allocate(plan: &Arc<Plan>, threads: usize) -> Result<Self> {
+        let mut len = 0;
+        let offsets = memory::collect(plan.panels.infos.iter().map(|info| {
+            let start = len;
+            len += info.width() * info.shape().height;
+            start
+        }))?;
+        let (strips, tile) = scratch_lens(&plan.panels);
+        let workers = if plan.solve_tasks.list.len() > 1 { threads } else { 1 };
+        let mut scratch = memory::with_capacity(workers)?;
+        for _ in 0..workers {
+            let (strips, tile) = (Buffer::new(strips)?.into(), Buffer::new(tile)?.into());
+            scratch.push(Scratch { strips, tile });
+        }
+        let (owners, values) = (plan.panels.owners()?, Buffer::new(len)?);
+        let work = plan.panels.infos.iter().map(work_of).sum();
+        Ok(Self { plan: plan.clone(), offsets, owners, work, values, scratch })
+    }
+
+    /// Inverts a factor that follows its plan.
+    pub fn compute(&mut self, factor: Solver<T>, progress: ProgressCounter) -> Result<()> {
+        let (plan, l, scratch) = (&*self.plan, factor.store, &self.scratch[..]);
+        assert!(std::ptr::eq(plan, factor.plan()));
+        let (tasks, values) = (&plan.solve_tasks, Shared::new(&mut self.values));
+        let (products, negligible) = (Products::of(l.kernels), factor.scales.for_inverse::<T>());
+        // The DAG's costs are those of a solve, so its tasks count their own work.
+        let options = RunOptions {
+            serial: scratch.len() == 1,
+            progress: progress.part(0.0),
+            ..RunOptions::default()
+        };
+        factor.executor.run(&tasks.dag, options, |node, worker| {
+            // The first half of the nodes is the forward sweep's.
+            let Some(task) = node.checked_sub(tasks.list.len()) else { return Ok(()) };
+            let z = Ancestors {
+                panels: &plan.panels,
+                offsets: &self.offsets,
+                owners: &self.owners,
+                values,
+            };
+            let inversion = Inversion { z, l, products, negligible, scratch, progress };
+            let strips = &mut lock(&scratch[worker.index()].strips)[..];
+            let may_share = task >= tasks.leaves && worker.threads() > 1;
+            let mut done = 0.0;
+            for panel in tasks.list[task].panels.nodes().rev() {
+                // SAFETY: the DAG has released this task, which takes its panels from the top down.
+                unsafe { inversion.panel(panel, strips, worker, may_share) };
+                done += work_of(&plan.panels.infos[panel]);
+                if done >= REPORTED_WORK {
+                    progress.advance(std::mem::take(&mut done) / self.work);
+                    progress.check()?;
+                }
+            }
+            progress.advance(done / self.work);
+            Ok::<(), Error>(())
+        })?;
+        // No entry exceeds both of its diagonal entries, and each is a term of one of them.
+        (0..plan.panels.order()).rev().try_for_each(|column| {
+            Error::check_finite(
+                "the inverse",
+                plan.row_of(column),
+                plan.row_of(column),
+                self.diagonal(column),
+            )
+        })
+    }
+
+    /// `Z[column, step]`.
+    pub fn diagonal(&self, column: usize) -> T {
+        self.column(column).1[0]
+    }
+
+    /// `Z[row, column]` for `row >= column`, if L has that entry.
+    pub fn get(&self, row: usize, column: usize) -> Option<T> {
+        let (info, values) = self.column(column);
+        let end = info.columns().end as usize;
+        if row < end {
+            return Some(values[row - column]);
+        }
+        let under = self.panels().below(info).binary_search(&(row as u32)).ok()?;
+        Some(values[end - column + under])
+    }
+
+    /// The rows and numbers of a column, from its diagonal down.
+    pub fn entries(&self, column: usize) -> impl Iterator<Item = (u32, T)> {
+        let (info, values) = self.column(column);
+        let below = self.panels().below(info).iter().copied();
+        (column as u32..info.columns().end).chain(below).zip(values.iter().copied())
+    }
+
+    /// The panel of a column, and the column's numbers from its diagonal down.
+    fn column(&self, column: usize) -> (PanelInfo, &[T]) {
+        let panel = self.owners[column] as usize;
+        let info = self.panels().infos[panel];
+        let (relative_index, height) = (column - info.first_column(), info.shape().height);
+        (
+            info,
+            &self.values[self.offsets[panel] + relative_index * height..][relative_index..height],
+        )
+    }
+
+    fn panels(&self) -> &Panels {
+        &self.plan.panels
+    }
+}
+
+struct Inversion<'a, T: Scalar> {
+    z: Ancestors<'a, T>,
+    l: &'a PanelStore<T>,
+    products: Products<T>,
+    /// Entries under this magnitude are stored as zero, since those far from the diagonal decay.
+    negligible: T::Real,
+    scratch: &'a [Scratch<T>],
+    /// A large panel looks at it between its bands, and is left incomplete if it says to stop.
+    progress: ProgressCounter<'a>,
+}
+
+impl<T: Scalar> Inversion<'_, T> {
+    /// # Safety
+    /// The panel's ancestors must be complete, and no other task may use the panel.
+    unsafe fn panel(&self, panel: usize, strips: &mut [T], worker: &Worker, may_share: bool) {
+        let shape = self.z.panels.infos[panel].shape();
+        if shape.width == 1 && !shape.packed && shape.height <= TILE {
+            return self.column(panel);
+        }
+        let step = PanelInversion::new(self, panel, strips);
+        if may_share && shape.width.saturating_mul(shape.height.pow(2)) >= LEAST_SHARED {
+            step.run_in_team(worker, self.scratch);
+        } else {
+            step.run_alone(&mut lock(&self.scratch[worker.index()].tile));
+        }
+    }
+
+    /// A short panel of one column, in scalars, which reads its ancestors where they lie.
+    fn column(&self, panel: usize) {
+        let info = self.z.panels.infos[panel];
+        let (rows, values) = (self.z.panels.below(info), self.l.panel(panel, info.shape()).values);
+        let (reciprocal, l) = (values[0].re(), &values[1..=rows.len()]);
+        // SAFETY: this task owns the panel.
+        let own = unsafe { self.z.values.write(self.z.offsets[panel], 1 + rows.len()) };
+        let (diagonal, sums) = own.split_at_mut(1);
+        sums.fill(T::ZERO);
+        let mut gain = T::Real::ONE;
+        for k in 0..rows.len() {
+            let (column, mut relative) = self.z.column(rows[k]);
+            let mut sum = sums[k] + column[relative.of(rows[k])] * l[k];
+            for i in k + 1..rows.len() {
+                let entry = column[relative.of(rows[i])];
+                sums[i] += entry * l[k];
+                sum += entry.conj() * l[i];
+            }
+            gain += (l[k].conj() * sum).re();
+            sums[k] = drop_negligible(-sum.scale(reciprocal), self.negligible);
+        }
+        diagonal[0] = T::from_real(gain * reciprocal * reciprocal);
+    }
+}

@@ -1,0 +1,117 @@
+//! The plan: everything that a factorization or a solve would otherwise have to work out.
+//!
+//! It depends on the pattern alone: not on the scalar type, the processor or the thread count. It
+//! fixes the order of every sum, which is why results have the same bits on any number of threads.
+
+mod assembly;
+mod blocks;
+mod cost;
+mod describe;
+mod granularity;
+mod panels;
+mod pattern;
+mod pruned;
+mod solve_tasks;
+mod subtrees;
+mod tasks;
+#[cfg(test)]
+pub(crate) mod tests;
+mod updates;
+
+use cholla_ordering::{Permutation, SupernodeTree};
+use cholla_scheduler::Worker;
+use cholla_support::Jagged;
+
+pub(crate) use assembly::EntryRun;
+pub(crate) use blocks::BlockTask;
+pub use cost::supernode as supernode_cost;
+pub(crate) use cost::trapezoid;
+pub use panels::{PanelInfo, Panels};
+pub use pattern::{Matrix, Pattern, UNUSED};
+pub use pruned::WorkDone;
+pub(crate) use pruned::{Pruned, common_runs};
+pub(crate) use subtrees::{PanelRuns, leaf_subtrees, subtree_weights};
+pub(crate) use tasks::{LARGEST_BLOCK, Task};
+
+use crate::Result;
+use granularity::Granularity;
+use solve_tasks::SolveTasks;
+use tasks::Tasks;
+use updates::Update;
+
+/// How to factor one pattern, and how to solve with the factor. It never changes once it is made.
+pub struct Plan {
+    /// The order of elimination.
+    pub permutation: Permutation,
+    /// The number of supernodes.
+    pub supernodes: usize,
+    /// The bound on the entries of a panel that it was made with.
+    pub largest_panel: usize,
+    /// The panels of L.
+    pub panels: Panels,
+    /// For each panel, the entries of A that land in it.
+    pub(crate) entries: Jagged<EntryRun>,
+    /// Where A stores its diagonal entries, ascending.
+    pub(crate) diagonal: Vec<u32>,
+    /// For each panel, the earlier ones that update it, in the order in which they do so.
+    pub(crate) updates: Jagged<Update>,
+    pub(crate) tasks: Tasks,
+    pub(crate) solve_tasks: SolveTasks,
+}
+
+impl Plan {
+    /// A plan for the CPU whose panels have at most so many entries, as far as whole vectors of columns allow.
+    pub fn new(
+        pattern: Pattern,
+        tree: SupernodeTree,
+        largest_panel: usize,
+        worker: &Worker,
+    ) -> Result<Self> {
+        Self::with_placement(pattern, tree, largest_panel, None, worker)
+    }
+
+    /// The same, where a device may do all but some subtrees. Those are given as runs of columns.
+    pub(crate) fn with_placement(
+        pattern: Pattern,
+        tree: SupernodeTree,
+        largest_panel: usize,
+        beside_device: Option<&[PanelRuns]>,
+        worker: &Worker,
+    ) -> Result<Self> {
+        let granularity = Granularity::new(&tree)?;
+        let supernodes = tree.len();
+        let (permutation, first_columns, parents, rows) = tree.into_parts();
+        let mut panels = Panels::new(&first_columns, rows, &granularity, largest_panel)?;
+        assembly::check_height(&panels)?;
+        let owners = panels.owners()?;
+        let (entries, rest) = worker.join(
+            |worker| assembly::entries(pattern, &permutation, &panels, &owners, worker),
+            |_| -> Result<_> {
+                let parents = panels.parents(&first_columns, &parents, &owners)?;
+                let (updates, work) = updates::updates(&panels, &parents, &owners)?;
+                let tasks =
+                    Tasks::new(&panels, &parents, &updates, &work, &granularity, beside_device)?;
+                Ok((updates, work, tasks, SolveTasks::new(&panels, &parents, &owners)?))
+            },
+        );
+        let ((mut entries, diagonal), (updates, work, mut tasks, solve_tasks)) = (entries?, rest?);
+        panels.pack_heavy(&work);
+        tasks.assign_entries(&mut entries);
+        Ok(Self {
+            permutation,
+            supernodes,
+            largest_panel,
+            panels,
+            entries,
+            diagonal,
+            updates,
+            tasks,
+            solve_tasks,
+        })
+    }
+
+    /// The row of A that is eliminated as this column of L.
+    pub fn row_of(&self, column: usize) -> usize {
+        self.permutation.order()[column] as usize
+    }
+}

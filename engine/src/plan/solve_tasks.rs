@@ -1,0 +1,207 @@
+//! The solve's DAG.
+//!
+//! A task takes some leaf subtrees, or a path between two branch points above them. A solve is bound by
+//! memory, so a few dozen tasks are enough for any machine. In the forward sweep a task subtracts from
+//! rows above it, which other tasks reach too. It does so in a *contribution buffer* of its own, past the
+//! end of the unknowns. The task that owns a row adds up that row's contributions in the plan's order.
+//! In the backward sweep a task only reads the rows above it.
+
+use cholla_ordering::NONE;
+use cholla_scheduler::{Dag, DagBuilder};
+use cholla_support::memory;
+
+use super::subtrees::{PanelRuns, leaf_subtrees};
+use super::{PanelInfo, Panels, cost};
+use crate::Result;
+
+/// A task of subtrees weighs at most this fraction of the factor. More tasks would add contributions,
+/// each as costly as a row.
+const TASK_FRACTION: f64 = 1.0 / 32.0;
+
+/// Below this weight, about 60 µs for both sweeps, a solve is not worth sharing.
+const LEAST_SHARED_WEIGHT: f64 = 8e4;
+
+/// Such a task may weigh this much, about 30 µs a sweep, as long as that leaves four of them. Smaller
+/// ones would have about as many contributions as rows.
+const SMALL_TASK: f64 = 8e4;
+
+/// What a panel and each of its rows cost a solve, in entries of L.
+const PANEL_WEIGHT: f64 = 24.0;
+const ROW_WEIGHT: f64 = 2.0;
+
+pub(crate) struct SolveTask {
+    pub panels: PanelRuns,
+    /// Its contribution buffer, as rows of the workspace.
+    pub contributions: std::ops::Range<usize>,
+    /// The contributions that it first adds to its own rows: a row of a buffer, and the row that it is for.
+    pub incoming: Vec<(u32, u32)>,
+}
+
+pub(crate) struct SolveTasks {
+    pub list: Vec<SolveTask>,
+    /// Node `r` is the forward sweep of task `r`, and node `len + r` is its backward sweep.
+    pub dag: Dag,
+    /// How many tasks, the first ones, are leaf subtrees.
+    pub leaves: usize,
+    /// The rows of the matrix and of all contribution buffers.
+    pub unknowns: usize,
+    /// For each panel, `NONE` if it reaches no row outside its task, and otherwise its index in `buffer_lists`.
+    redirected: Vec<u32>,
+    buffer_lists: Vec<usize>,
+    /// Rows of panels, with a row of the contribution buffer in place of each row outside the task.
+    buffer_rows: Vec<u32>,
+}
+
+impl SolveTasks {
+    pub(super) fn new(panels: &Panels, parents: &[u32], owners: &[u32]) -> Result<Self> {
+        let weight = |info: &PanelInfo| {
+            cost::trapezoid(info.width(), info.shape().height)
+                + PANEL_WEIGHT
+                + ROW_WEIGHT * info.shape().height as f64
+        };
+        let weights = memory::collect(panels.infos.iter().map(weight))?;
+        let total: f64 = weights.iter().sum();
+        let granularity = if total < LEAST_SHARED_WEIGHT {
+            f64::INFINITY
+        } else {
+            (TASK_FRACTION * total).max(SMALL_TASK.min(total / 4.0))
+        };
+        let (mut subtrees, mut task_of) = leaf_subtrees(parents, &weights, granularity)?;
+        let leaves = subtrees.len();
+        add_paths(&mut subtrees, &mut task_of, parents, &weights)?;
+
+        let mut dag = DagBuilder::new();
+        for forest in subtrees.iter().chain(&subtrees) {
+            dag.add_task(forest.weight);
+        }
+        let count = subtrees.len();
+        (0..count).for_each(|task| dag.add_edge(task, count + task));
+        let mut last_edge = None;
+        for (panel, &parent) in parents.iter().enumerate().filter(|&(_, &parent)| parent != NONE) {
+            let (lower, upper) = (task_of[panel] as usize, task_of[parent as usize] as usize);
+            if lower != upper && last_edge.replace((lower, upper)) != Some((lower, upper)) {
+                dag.add_edge(lower, upper);
+                dag.add_edge(count + upper, count + lower);
+            }
+        }
+
+        let mut solve_tasks = Self {
+            list: subtrees
+                .into_iter()
+                .map(|panels| SolveTask { panels, contributions: 0..0, incoming: Vec::new() })
+                .collect(),
+            dag: dag.build()?,
+            leaves,
+            unknowns: panels.order(),
+            redirected: memory::filled(panels.len(), NONE)?,
+            buffer_lists: Vec::new(),
+            buffer_rows: Vec::new(),
+        };
+        let mut buffer_row_of = memory::zeroed(panels.order())?;
+        for task in 0..count {
+            let owner = |row: u32| task_of[owners[row as usize] as usize] as usize;
+            solve_tasks.add_contribution_buffer(
+                task,
+                task >= leaves,
+                panels,
+                &mut buffer_row_of,
+                owner,
+            )?;
+        }
+        Ok(solve_tasks)
+    }
+
+    /// The rows of a panel as the forward sweep uses them.
+    #[inline(always)]
+    pub fn forward_rows<'a>(
+        &'a self,
+        panels: &'a Panels,
+        panel: usize,
+        info: PanelInfo,
+    ) -> &'a [u32] {
+        match self.redirected[panel] {
+            NONE => panels.below(info),
+            list => &self.buffer_rows[self.buffer_lists[list as usize]..][..info.below()],
+        }
+    }
+
+    fn add_contribution_buffer(
+        &mut self,
+        task: usize,
+        is_path: bool,
+        panels: &Panels,
+        buffer_row_of: &mut [u32],
+        owner: impl Fn(u32) -> usize,
+    ) -> Result<()> {
+        let first_buffer_row = self.unknowns;
+        let runs = std::mem::take(&mut self.list[task].panels.runs);
+        for run in &runs {
+            // A panel's rows are its ancestors, which leave the task for good at its top.
+            let top = if is_path { runs[runs.len() - 1].end } else { run.end };
+            let outside = panels.infos[top as usize - 1].columns().end;
+            for panel in run.start as usize..run.end as usize {
+                let (info, rows) = (panels.infos[panel], panels.below(panels.infos[panel]));
+                if rows.last().is_none_or(|&row| row < outside) {
+                    continue;
+                }
+                self.redirected[panel] = self.buffer_lists.len() as u32;
+                if panel > run.start as usize && panels.infos[panel - 1].continues_in(info) {
+                    memory::push(&mut self.buffer_lists, self.buffer_rows.len() - rows.len())?;
+                    continue;
+                }
+                memory::push(&mut self.buffer_lists, self.buffer_rows.len())?;
+                memory::reserve(&mut self.buffer_rows, rows.len())?;
+                for &row in rows {
+                    if row >= outside && (buffer_row_of[row as usize] as usize) < first_buffer_row {
+                        crate::Error::check_limit(
+                            "rows in the solve's workspace",
+                            self.unknowns as u64,
+                            NONE as usize,
+                        )?;
+                        buffer_row_of[row as usize] = self.unknowns as u32;
+                        memory::push(
+                            &mut self.list[owner(row)].incoming,
+                            (self.unknowns as u32, row),
+                        )?;
+                        self.unknowns += 1;
+                    }
+                    self.buffer_rows.push(if row < outside {
+                        row
+                    } else {
+                        buffer_row_of[row as usize]
+                    });
+                }
+            }
+        }
+        self.list[task].panels.runs = runs;
+        self.list[task].contributions = first_buffer_row..self.unknowns;
+        Ok(())
+    }
+}
+
+/// Puts each heavy panel in the task of its only heavy child, or in a new one.
+fn add_paths(
+    solve_tasks: &mut Vec<PanelRuns>,
+    task_of: &mut [u32],
+    parents: &[u32],
+    weights: &[f64],
+) -> Result<()> {
+    // The paths that still wait for their parent, which in postorder are a stack.
+    let mut waiting: Vec<(u32, usize)> = Vec::new();
+    for panel in 0..parents.len() {
+        if task_of[panel] != NONE {
+            continue;
+        }
+        let children =
+            waiting.iter().rev().take_while(|&&(parent, _)| parent as usize == panel).count();
+        let task = if children == 1 { waiting[waiting.len() - 1].1 } else { solve_tasks.len() };
+        if children != 1 {
+            solve_tasks.push(PanelRuns::default());
+        }
+        solve_tasks[task].add(panel as u32..panel as u32 + 1, weights[panel])?;
+        task_of[panel] = task as u32;
+        waiting.truncate(waiting.len() - children);
+        waiting.push((parents[panel], task));
+    }
+    Ok(())
+}

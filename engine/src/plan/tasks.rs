@@ -1,0 +1,252 @@
+//! The factorization's DAG, after Hogg, Reid and Scott, SIAM J. Sci. Comput. 32(6), 2010.
+//!
+//! Leaf subtrees are tasks without predecessors. Each panel above them is a task, or is added to
+//! its child's task, or is cut into blocks (see `blocks`). The planner runs a clock with unlimited
+//! workers as it goes, and so knows when each source will be ready.
+
+use std::num::NonZeroU32;
+
+use cholla_kernels::MAX_LANES;
+use cholla_ordering::NONE;
+use cholla_scheduler::{Dag, DagBuilder};
+use cholla_support::{Jagged, memory};
+
+use super::blocks::{self, BlockTask, BlockUpdate};
+use super::granularity::{Granularity, LEAST_TASK};
+use super::subtrees::{PanelRuns, leaf_subtrees};
+use super::{EntryRun, Panels, Update};
+use crate::Result;
+
+/// The most entries in a panel that is one block. A worker's scratch holds it, in 1 MiB of `f64`.
+pub(crate) const LARGEST_BLOCK: usize = 1 << 17;
+
+/// A node of the DAG.
+#[derive(Debug)]
+pub(crate) enum Task {
+    /// Whole panels, each from assembly to its last row.
+    Panels(PanelRuns),
+    /// A part of the work on one block of a panel.
+    Block(BlockTask),
+    /// No work: it stands for all the blocks of a panel, and so saves edges.
+    Join,
+}
+
+pub(crate) struct Tasks {
+    pub list: Vec<Task>,
+    pub dag: Dag,
+    /// How many of the first tasks are whole subtrees, and so have no predecessors.
+    pub leaf_subtrees: usize,
+    pub block_updates: Vec<BlockUpdate>,
+    /// Where a device does the top of the tree, the subtrees that it leaves to the CPU, ascending.
+    pub beside_device: Vec<PanelRuns>,
+    /// The panels before which the work of two tasks may meet, ascending.
+    pub boundaries: Vec<Boundary>,
+    /// The scalars that hold any block while it is assembled, with any instruction set.
+    pub scratch_len: usize,
+}
+
+/// The start of a panel, where two tasks may be at work on either side.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Boundary {
+    pub panel: u32,
+    /// The rows of the panel's first block, if that waits in the store from one task to the next.
+    /// Otherwise a run of whole panels ends here.
+    pub waiting_rows: Option<NonZeroU32>,
+}
+
+/// The DAG while it is built.
+pub(super) struct Planner<'a> {
+    pub panels: &'a Panels,
+    pub list: Vec<Task>,
+    pub block_updates: Vec<BlockUpdate>,
+    /// For each panel so far, the task after which it is factored.
+    pub last_task: Vec<u32>,
+    timings: Vec<Timing>,
+    edges: Vec<(u32, u32)>,
+}
+
+#[derive(Clone, Copy)]
+struct Timing {
+    start: f64,
+    cost: f64,
+    /// The task that was last made to wait for this one.
+    last_successor: u32,
+}
+
+impl Tasks {
+    pub(super) fn new(
+        panels: &Panels,
+        parents: &[u32],
+        updates: &Jagged<Update>,
+        work: &[f64],
+        granularity: &Granularity,
+        beside_device: Option<&[PanelRuns]>,
+    ) -> Result<Self> {
+        let (subtrees, last_task) = leaf_subtrees(parents, work, granularity.subtree)?;
+        let leaves = subtrees.len();
+        let mut planner = Planner {
+            panels,
+            list: Vec::new(),
+            block_updates: Vec::new(),
+            last_task,
+            timings: Vec::new(),
+            edges: Vec::new(),
+        };
+        for forest in subtrees {
+            planner.add(forest.weight, Task::Panels(forest))?;
+        }
+        for (panel, &info) in panels.infos.iter().enumerate() {
+            if planner.last_task[panel] != NONE {
+                continue;
+            }
+            let (shape, updates) = (info.shape(), updates.list(panel));
+            let column_budget = (granularity.column_budget(info.first_column())
+                * shape.width as f64)
+                .max(LEAST_TASK);
+            planner.last_task[panel] = if work[panel] <= column_budget
+                && shape.width * shape.height <= LARGEST_BLOCK
+            {
+                planner.add_whole_panel(panel, updates, work[panel], granularity.subtree, leaves)?
+            } else {
+                let side = granularity.side(info.first_column());
+                blocks::add_blocks(&mut planner, panel, updates, work[panel], column_budget, side)?
+            };
+        }
+
+        let mut dag = DagBuilder::new();
+        for timing in &planner.timings {
+            dag.add_task(timing.cost);
+        }
+        for &(before, after) in &planner.edges {
+            dag.add_edge(before as usize, after as usize);
+        }
+        let dag = dag.build()?;
+        let mut tasks = Self {
+            list: planner.list,
+            dag,
+            leaf_subtrees: leaves,
+            block_updates: planner.block_updates,
+            beside_device: memory::collect(beside_device.unwrap_or_default().iter().cloned())?,
+            boundaries: Vec::new(),
+            // The CPU assembles the device's panels in pieces of the largest size.
+            scratch_len: if beside_device.is_some() { LARGEST_BLOCK } else { MAX_LANES },
+        };
+        for run in tasks.beside_device.iter_mut().flat_map(|subtrees| &mut subtrees.runs) {
+            let panel = |column: u32| panels.starting_from(column as usize) as u32;
+            *run = panel(run.start)..panel(run.end);
+        }
+        tasks.find_memory_needs(panels)?;
+        Ok(tasks)
+    }
+
+    /// Sets the boundaries and the length of the scratch.
+    pub(crate) fn find_memory_needs(&mut self, panels: &Panels) -> Result<()> {
+        let mut hold = |panel: usize, rows: usize| {
+            let len = panels.infos[panel].width() * rows.next_multiple_of(MAX_LANES) + MAX_LANES;
+            self.scratch_len = self.scratch_len.max(len);
+        };
+        let mut add = |panel, waiting_rows| {
+            memory::push(&mut self.boundaries, Boundary { panel, waiting_rows })
+        };
+        let mut whole = memory::collect(&self.beside_device)?;
+        for task in &self.list {
+            match task {
+                Task::Panels(runs) => memory::push(&mut whole, runs)?,
+                Task::Block(block) => {
+                    hold(block.panel as usize, block.rows.len());
+                    if block.rows.start == 0 && block.assembles && !block.factors {
+                        add(block.panel, NonZeroU32::new(block.top_rows))?;
+                    }
+                }
+                Task::Join => {}
+            }
+        }
+        for task in whole {
+            task.nodes().for_each(|panel| hold(panel, panels.infos[panel].shape().height));
+            task.runs.iter().try_for_each(|run| add(run.end, None))?;
+        }
+        self.boundaries.sort_unstable();
+        Ok(())
+    }
+
+    /// Gives each block its entries of A. Duplicates keep their order, so their sum is that of a whole panel.
+    pub(super) fn assign_entries(&mut self, entries: &mut Jagged<EntryRun>) {
+        let (starts, mut items) = std::mem::take(entries).into_parts();
+        let mut sorted = None;
+        for task in &mut self.list {
+            let Task::Block(block) = task else { continue };
+            let panel = block.panel as usize;
+            let entries = &mut items[starts[panel]..starts[panel + 1]];
+            if sorted.replace(panel) != Some(panel) {
+                entries.sort_unstable_by_key(|entry| (entry.row() / MAX_LANES, entry.position()));
+            }
+            let before =
+                |row: u32| entries.partition_point(|entry| entry.row() < row as usize) as u32;
+            block.entries = before(block.rows.start)..before(block.rows.end);
+        }
+        *entries = Jagged::from_parts(starts, items);
+    }
+}
+
+impl Planner<'_> {
+    pub fn add(&mut self, cost: f64, task: Task) -> Result<u32> {
+        memory::push(&mut self.list, task)?;
+        memory::push(&mut self.timings, Timing { start: 0.0, cost, last_successor: NONE })?;
+        Ok(self.list.len() as u32 - 1)
+    }
+
+    /// When a task ends, if no task ever waits for a worker.
+    pub fn end(&self, task: u32) -> f64 {
+        self.timings[task as usize].start + self.timings[task as usize].cost
+    }
+
+    pub fn wait(&mut self, task: u32, earlier: u32) -> Result<()> {
+        if earlier != task && self.timings[earlier as usize].last_successor != task {
+            self.timings[earlier as usize].last_successor = task;
+            self.timings[task as usize].start =
+                self.timings[task as usize].start.max(self.end(earlier));
+            memory::push(&mut self.edges, (earlier, task))?;
+        }
+        Ok(())
+    }
+
+    /// Adds a panel as one block. It lengthens the task of its last child where that delays little,
+    /// so that a chain of small panels is few tasks. The first `leaves` tasks are the subtrees.
+    fn add_whole_panel(
+        &mut self,
+        panel: usize,
+        updates: &[Update],
+        work: f64,
+        granularity: f64,
+        leaves: usize,
+    ) -> Result<u32> {
+        let last_tasks = || updates.iter().map(|update| self.last_task[update.source as usize]);
+        let columns = self.panels.infos[panel].columns();
+        let last = last_tasks()
+            .filter(|&task| task as usize >= leaves)
+            .max_by(|&a, &b| self.end(a).total_cmp(&self.end(b)));
+        let chain = last.filter(|&last| {
+            let Task::Panels(forest) = &self.list[last as usize] else { return false };
+            let top =
+                forest.nodes().next_back().map(|top| self.panels.below(self.panels.infos[top]));
+            let is_child = top.and_then(<[u32]>::first).is_some_and(|row| columns.contains(row));
+            let Timing { start, cost, .. } = self.timings[last as usize];
+            let delays = |task: u32| task != last && self.end(task) > start.max(granularity);
+            is_child
+                && cost + work <= granularity
+                && (cost < LEAST_TASK || !last_tasks().any(delays))
+        });
+        let task = match chain {
+            Some(task) => task,
+            None => self.add(0.0, Task::Panels(PanelRuns::default()))?,
+        };
+        if let Task::Panels(forest) = &mut self.list[task as usize] {
+            forest.add(panel as u32..panel as u32 + 1, work)?;
+        }
+        self.timings[task as usize].cost += work;
+        for update in updates {
+            self.wait(task, self.last_task[update.source as usize])?;
+        }
+        Ok(task)
+    }
+}

@@ -1,0 +1,162 @@
+//! A solve, from the caller's columns to the caller's columns.
+//!
+//! The columns go through in passes. Each pass permutes some of them into a workspace, side by
+//! side, sweeps the factor once for all of them, and permutes them back.
+
+mod layout;
+mod passes;
+mod pruned;
+mod scaling;
+mod singularity;
+mod sparse_columns;
+mod sweeps;
+
+use cholla_kernels::Scalar;
+use cholla_scheduler::{Executor, ProgressCounter, RunOptions};
+use cholla_support::{Buffer, Pool};
+
+pub use layout::DenseLayout;
+pub(crate) use singularity::greatest_harmless_trace;
+pub use singularity::{InverseIteration, LeastEigenvalue, noise_roots, relative_noise};
+pub use sparse_columns::SparseColumns;
+pub(crate) use sparse_columns::SparseEntry;
+pub use sweeps::Sweeps;
+
+use crate::plan::Plan;
+use crate::store::PanelStore;
+use crate::underflow::RowScales;
+use crate::{Error, Result};
+use passes::Pass;
+
+const RIGHT_HAND_SIDE: &str = "the right-hand side";
+const SOLUTION: &str = "the solution";
+
+/// What a solve does.
+#[derive(Clone, Copy)]
+pub struct Stages {
+    /// Whether the right-hand side is in the order of A, and not in elimination order.
+    pub permute: bool,
+    /// The sweeps.
+    pub sweeps: Sweeps,
+    /// Whether the result is put back in the order of A.
+    pub unpermute: bool,
+}
+
+impl Stages {
+    /// A solve with A itself.
+    pub const WHOLE: Self = Self { permute: true, sweeps: Sweeps::Both, unpermute: true };
+    /// Its first half, whose result stays in elimination order.
+    pub const FORWARD: Self = Self { permute: true, sweeps: Sweeps::Forward, unpermute: false };
+    /// Its second half.
+    pub const BACKWARD: Self = Self { permute: false, sweeps: Sweeps::Backward, unpermute: true };
+}
+
+/// A factor that is ready to solve.
+#[derive(Clone, Copy)]
+pub struct Solver<'a, T: Scalar> {
+    pub(crate) store: &'a PanelStore<T>,
+    pub(crate) scales: RowScales,
+    /// Where it takes its workspace from.
+    pub pool: &'a Pool<T>,
+    /// The threads that it uses.
+    pub executor: &'a Executor,
+}
+
+impl<'a, T: Scalar> Solver<'a, T> {
+    #[inline(always)]
+    pub(crate) fn plan(&self) -> &'a Plan {
+        &self.store.plan
+    }
+
+    /// Solves into `x`, for the columns of `b`, or without `b` for those of `x` itself. Both must have the
+    /// rows of A and the same columns. If some overflow, all are still solved, and the error names the first.
+    pub fn solve(
+        &self,
+        b: Option<(&[T], DenseLayout)>,
+        (x, layout): (&mut [T], DenseLayout),
+        stages: Stages,
+        progress: ProgressCounter,
+    ) -> Result<()> {
+        if layout.is_empty() {
+            return Ok(());
+        }
+        let (total, most) = (layout.columns, self.columns_in_a_pass());
+        if b.is_none() && most < total {
+            // A later pass could not refuse its columns without the earlier ones being lost.
+            layout.check_finite(x, RIGHT_HAND_SIDE)?;
+        }
+        let mut workspace = self.take_workspace(total)?;
+        let serial = self.plan().solve_tasks.list.len() == 1;
+        let (all, mut is_finite) = (0..self.plan().panels.len() as u32, true);
+        let result = (0..total).step_by(most).try_for_each(|first| {
+            let count = most.min(total - first);
+            let options = RunOptions {
+                serial,
+                progress: progress.part(count as f64 / total as f64),
+                ..RunOptions::default()
+            };
+            let pass = Pass { solver: self, first, count, stride: self.stride(count), serial };
+            let given = b.unwrap_or((x, layout));
+            let Some(least) = pass.load(given, &mut workspace, stages.permute) else {
+                return given.1.check_finite(given.0, RIGHT_HAND_SIDE);
+            };
+            self.sweep_scaled(
+                &mut workspace,
+                (count, Some(least)),
+                (stages.sweeps, std::slice::from_ref(&all)),
+                options,
+            );
+            progress.check()?;
+            is_finite &= pass.store(&workspace, x, layout, stages.unpermute);
+            Ok(())
+        });
+        self.pool.put(workspace);
+        result?;
+        if is_finite { Ok(()) } else { self.check_solution(x, layout, stages) }
+    }
+
+    /// Like [`solve`](Self::solve), in place and without reports, for columns that lie one after another.
+    pub fn solve_columns(&self, x: &mut [T], stages: Stages) -> Result<()> {
+        let order = self.plan().panels.order();
+        let layout = DenseLayout::column_major(order, x.len() / order.max(1));
+        self.solve(None, (x, layout), stages, ProgressCounter::default())
+    }
+
+    /// Whether a solve for so many columns is one task, which ends too soon to report its progress.
+    pub fn is_brief(&self, columns: usize) -> bool {
+        columns == 0
+            || (self.plan().solve_tasks.list.len() <= 1 && columns <= self.columns_in_a_pass())
+    }
+
+    /// A workspace from the pool that is large enough to solve for so many columns.
+    pub fn take_workspace(&self, columns: usize) -> Result<Buffer<T>> {
+        Ok(self
+            .pool
+            .take(self.workspace_rows() * self.stride(self.columns_in_a_pass().min(columns)))?)
+    }
+
+    /// Names an overflow by the row that the right-hand side has for it.
+    fn check_solution(&self, x: &[T], layout: DenseLayout, stages: Stages) -> Result<()> {
+        layout.check_finite(x, SOLUTION).map_err(|mut error| {
+            if let Error::NotFinite { row, .. } = &mut error
+                && stages.permute
+                && !stages.unpermute
+            {
+                *row = self.plan().row_of(*row);
+            }
+            error
+        })
+    }
+
+    /// The scalars in a row of the workspace, for so many columns.
+    fn stride(&self, columns: usize) -> usize {
+        if columns == 1 { 1 } else { columns.next_multiple_of(self.store.kernels.lanes()) }
+    }
+
+    /// Sixteen columns take longer to multiply than L takes to read, so more would gain little. A
+    /// thin factor is cheap to read again, and takes eight, so that the workspace does not outgrow it.
+    fn columns_in_a_pass(&self) -> usize {
+        let thin = self.store.len() < 16 * self.plan().panels.order();
+        self.store.kernels.lanes().max(if thin { 8 } else { 16 })
+    }
+}

@@ -1,0 +1,169 @@
+//! Moving columns between the caller's memory and the workspace, where they lie side by side in
+//! elimination order.
+
+use std::ops::Range;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use cholla_kernels::{Scalar, prefetch};
+use cholla_support::{Shared, lock};
+
+use super::scaling::Magnitudes;
+use super::{DenseLayout, Solver};
+
+/// The least scalars that one piece of a permutation moves: about 5 µs of work.
+const LEAST_PIECE: usize = 1 << 12;
+
+/// The most pieces for each thread. Long pieces keep the caller's columns streaming.
+const PIECES_FOR_A_THREAD: usize = 4;
+
+/// How many scalars lie between a prefetch and its use, in a gather or along a column.
+const SCALARS_AHEAD: usize = 96;
+
+/// How many rows lie between a prefetch of the workspace and its use.
+const ROWS_AHEAD: usize = 24;
+
+/// Zero times a number is zero, unless that is infinite or NaN. The loop is vectorised.
+#[inline(always)]
+fn are_finite<T: Scalar>(values: &[T]) -> bool {
+    values.iter().fold(true, |finite, &value| finite & (value * T::ZERO == T::ZERO))
+}
+
+/// `count` of the caller's columns from `first`, in workspace rows of `stride` scalars.
+pub(super) struct Pass<'a, T: Scalar> {
+    pub solver: &'a Solver<'a, T>,
+    pub first: usize,
+    pub count: usize,
+    pub stride: usize,
+    pub serial: bool,
+}
+
+impl<T: Scalar> Pass<'_, T> {
+    fn for_each_piece(&self, body: impl Fn(Range<usize>) + Sync) {
+        let (order, threads) = (self.solver.plan().panels.order(), self.solver.executor.threads());
+        let rows = order.div_ceil(PIECES_FOR_A_THREAD * threads).max(LEAST_PIECE / self.stride);
+        let pieces = order.div_ceil(rows);
+        self.solver.executor.enter(self.serial || pieces == 1, |worker| {
+            worker.team(pieces, |piece, _| body(piece * rows..order.min((piece + 1) * rows)));
+        });
+    }
+
+    /// Fills the workspace. If every number is finite, it returns the least magnitude of a part that is not zero.
+    ///
+    /// One column is gathered, so that no two threads write one cache line. Several are read in the
+    /// caller's order, since it is cheaper to scatter one row of the workspace than to gather many.
+    pub fn load(
+        &self,
+        (values, layout): (&[T], DenseLayout),
+        workspace: &mut [T],
+        permute: bool,
+    ) -> Option<f64> {
+        let permutation = &self.solver.plan().permutation;
+        let DenseLayout { row_stride, column_stride, .. } = layout;
+        let values = &values[self.first * column_stride..];
+        let (workspace, least) = (Shared::new(workspace), Mutex::new(Some(f64::MAX)));
+        self.for_each_piece(|rows| {
+let mut found = Magnitudes::new();
+            if self.stride == 1 {
+                // SAFETY: each piece has rows of its own.
+                let to = unsafe { workspace.write(rows.start, rows.len()) };
+                let at = |row: usize| if permute { permutation.order()[row] as usize } else { row } * row_stride;
+                for (to, row) in to.iter_mut().zip(rows.clone()) {
+                    prefetch(values.as_ptr().wrapping_add(at((row + SCALARS_AHEAD).min(rows.end - 1))));
+                    *to = values[at(row)];
+                }
+                found.add(to);
+            } else {
+                let mut previous: &[T] = &[];
+                for row in rows {
+                    let workspace_row = self.workspace_row(workspace.address(0), row, permute);
+                    // SAFETY: each piece has rows of its own, and a permutation keeps them apart.
+                    let to = unsafe { workspace.write(workspace_row * self.stride, self.stride) };
+                    let (to, padding) = to.split_at_mut(self.count);
+                    let from = &values[row * row_stride..];
+                    self.prefetch_columns(from.as_ptr(), row, layout);
+                    for (column, to) in to.iter_mut().enumerate() {
+                        *to = from[column * column_stride];
+                    }
+                    padding.iter_mut().for_each(|value| *value = T::ZERO);
+                    // The row before has left the store buffer, so it can be read as vectors without a stall.
+                    found.add(std::mem::replace(&mut previous, to));
+                }
+                found.add(previous);
+            }
+            let mut least = lock(&least);
+            *least = least.zip(found.least()).map(|(least, own)| least.min(own));
+        });
+        *lock(&least)
+    }
+
+    /// Empties the workspace, and tells whether every number was finite.
+    pub fn store(
+        &self,
+        workspace: &[T],
+        x: &mut [T],
+        layout: DenseLayout,
+        unpermute: bool,
+    ) -> bool {
+        assert!(layout.is_distinct());
+        let x = Shared::new(x);
+        let DenseLayout { row_stride, column_stride, .. } = layout;
+        let all_finite = AtomicBool::new(true);
+        self.for_each_piece(|rows| {
+            // SAFETY: each piece has rows of its own, and no two entries of `x` have the same offset.
+            let x = unsafe { &x.cells()[self.first * column_stride..] };
+            let mut finite = true;
+            if self.stride == 1 {
+                let position = self.solver.plan().permutation.position();
+                let at = |row: usize| if unpermute { position[row] as usize } else { row };
+                for row in rows.clone() {
+                    let later = at((row + SCALARS_AHEAD).min(rows.end - 1));
+                    prefetch(workspace.as_ptr().wrapping_add(later));
+                    let value = workspace[at(row)];
+                    x[row * row_stride].set(value);
+                    finite &= value.is_finite();
+                }
+            } else {
+                for row in rows {
+                    let workspace_row = self.workspace_row(workspace.as_ptr(), row, unpermute);
+                    let (x, from) = (
+                        &x[row * row_stride..],
+                        &workspace[workspace_row * self.stride..][..self.count],
+                    );
+                    self.prefetch_columns(x.as_ptr().cast(), row, layout);
+                    for (column, &value) in from.iter().enumerate() {
+                        x[column * column_stride].set(value);
+                    }
+                    finite &= are_finite(from);
+                }
+            }
+            if !finite {
+                all_finite.store(false, Relaxed);
+            }
+        });
+        all_finite.into_inner()
+    }
+
+    /// Fetches ahead in an eighth of the caller's columns, so that eight rows fetch in all of them.
+    #[inline(always)]
+    fn prefetch_columns(&self, first: *const T, row: usize, layout: DenseLayout) {
+        let ahead = first.wrapping_add(SCALARS_AHEAD.wrapping_mul(layout.row_stride));
+        for column in (row % 8..self.count).step_by(8) {
+            prefetch(ahead.wrapping_add(column * layout.column_stride));
+        }
+    }
+
+    /// The workspace row of one of the caller's rows. It also fetches that of a later one.
+    #[inline(always)]
+    fn workspace_row(&self, workspace: *const T, row: usize, permuted: bool) -> usize {
+        let position = self.solver.plan().permutation.position();
+        if !permuted {
+            return row;
+        }
+        if let Some(&later) = position.get(row + ROWS_AHEAD) {
+            prefetch(workspace.wrapping_add(later as usize * self.stride));
+            prefetch(workspace.wrapping_add((later as usize + 1) * self.stride - 1));
+        }
+        position[row] as usize
+    }
+}

@@ -1,0 +1,189 @@
+//! Solves that use only a part of the tree: Gilbert, SIAM J. Matrix Anal. Appl. 15 (1994).
+//!
+//! L⁻¹·b is zero but on the paths from the entries of b to the root, and an entry of L⁻ᴴ·y depends
+//! only on its own path. The sweeps are those of every solve, and leave out all other panels. The
+//! workspace has a row for each unknown, but only those on the paths are cleared or used.
+//!
+//! Dense matrices here lie by columns, and wanted rows are given in elimination order.
+
+use std::ops::Range;
+
+use cholla_kernels::Scalar;
+use cholla_scheduler::RunOptions;
+
+use super::scaling::Magnitudes;
+use super::{DenseLayout, RIGHT_HAND_SIDE, SOLUTION, Solver, SparseColumns, Stages, Sweeps};
+use crate::plan::{Panels, Pruned, WorkDone, trapezoid};
+use crate::{Error, Result};
+
+/// Below so many operations, about 60 µs of reading L, no other thread is woken.
+const LEAST_SHARED_FLOPS: f64 = 2e5;
+
+impl<T: Scalar> Solver<'_, T> {
+    /// A⁻¹·B for a sparse B of so many columns: the wanted rows of it, or all. `x` must start as zeros.
+    pub fn solve_sparse(
+        &self,
+        (b, columns): (SparseColumns<T>, usize),
+        wanted: Option<&[u32]>,
+        x: &mut [T],
+    ) -> Result<WorkDone> {
+        let (panels, entries) = (&self.plan().panels, b.into_sorted(RIGHT_HAND_SIDE)?);
+        let paths = wanted.map(|rows| paths_from(panels, &mut rows.iter().copied())).transpose()?;
+        let (order, mut flops) = (panels.order(), 0.0);
+        self.in_passes(columns, &mut |pass| {
+            let before = |column| entries.partition_point(|entry| (entry.column as usize) < column);
+            let entries = &entries[before(pass.columns.start)..before(pass.columns.end)];
+            let reached = paths_from(panels, &mut entries.iter().map(|entry| entry.row))?;
+            pass.clear(&reached);
+            paths.iter().for_each(|paths| pass.clear(paths));
+            entries.iter().for_each(|entry| {
+                *pass.at(entry.row as usize, entry.column as usize) = entry.value
+            });
+            flops += pass.sweep(Sweeps::Forward, &reached);
+            match wanted.zip(paths.as_ref()) {
+                Some((rows, paths)) => flops += pass.solve_for(rows, paths, x)?,
+                None => pass.for_each(&reached, &mut |row, column, y| x[column * order + row] = *y),
+            }
+            Ok(())
+        })?;
+        let Some(wanted) = wanted else {
+            self.check_solution(x, DenseLayout::column_major(order, columns), Stages::FORWARD)?;
+            self.solve_columns(x, Stages::BACKWARD)?;
+            return Ok(with_whole_sweep(panels, columns, flops));
+        };
+        let used = paths_from(
+            panels,
+            &mut entries.iter().map(|entry| entry.row).chain(wanted.iter().copied()),
+        )?;
+        Ok(WorkDone {
+            columns: used.runs.iter().map(|run| panels.columns_of(run).len()).sum(),
+            flops,
+        })
+    }
+
+    /// The wanted rows of A⁻¹·B for a dense B of so many columns, which is overwritten.
+    pub fn solve_rows(
+        &self,
+        (b, columns): (&mut [T], usize),
+        wanted: &[u32],
+        x: &mut [T],
+    ) -> Result<WorkDone> {
+        let panels = &self.plan().panels;
+        let (paths, mut flops) = (paths_from(panels, &mut wanted.iter().copied())?, 0.0);
+        self.solve_columns(b, Stages::FORWARD)?;
+        self.in_passes(columns, &mut |pass| {
+            pass.clear(&paths);
+            pass.for_each(&paths, &mut |row, column, to| *to = b[column * panels.order() + row]);
+            flops += pass.solve_for(wanted, &paths, x)?;
+            Ok(())
+        })?;
+        Ok(with_whole_sweep(panels, columns, flops))
+    }
+
+    /// Calls `body` for each group of `total` right-hand sides, with a workspace from the pool.
+    fn in_passes(
+        &self,
+        total: usize,
+        body: &mut dyn FnMut(&mut PrunedPass<T>) -> Result<()>,
+    ) -> Result<()> {
+        if self.plan().panels.order() == 0 {
+            return Ok(());
+        }
+        let (most, mut workspace) = (self.columns_in_a_pass(), self.take_workspace(total)?);
+        let result = (0..total).step_by(most).try_for_each(|first| {
+            let columns = first..total.min(first + most);
+            body(&mut PrunedPass {
+                solver: self,
+                stride: self.stride(columns.len()),
+                columns,
+                values: &mut workspace,
+            })
+        });
+        self.pool.put(workspace);
+        result
+    }
+}
+
+fn paths_from(panels: &Panels, rows: &mut dyn Iterator<Item = u32>) -> Result<Pruned> {
+    Pruned::new(panels, &mut rows.map(|row| panels.holding(row)))
+}
+
+/// The operations of one sweep over some panels, for so many right-hand sides.
+fn sweep_flops(panels: &Panels, swept: &mut dyn Iterator<Item = usize>, sides: usize) -> f64 {
+    let shapes = swept.map(|panel| panels.infos[panel].shape());
+    2.0 * sides as f64 * shapes.fold(0.0, |sum, shape| sum + trapezoid(shape.width, shape.height))
+}
+
+/// The work of one pruned sweep, which took `flops`, and one whole.
+fn with_whole_sweep(panels: &Panels, sides: usize, flops: f64) -> WorkDone {
+    WorkDone {
+        columns: panels.order(),
+        flops: flops + sweep_flops(panels, &mut (0..panels.len()), sides),
+    }
+}
+
+/// Some of the right-hand sides, side by side in rows of `stride` scalars.
+struct PrunedPass<'a, T: Scalar> {
+    solver: &'a Solver<'a, T>,
+    columns: Range<usize>,
+    stride: usize,
+    values: &'a mut [T],
+}
+
+impl<T: Scalar> PrunedPass<'_, T> {
+    fn at(&mut self, row: usize, column: usize) -> &mut T {
+        &mut self.values[row * self.stride + column - self.columns.start]
+    }
+
+    fn clear(&mut self, paths: &Pruned) {
+        for run in &paths.runs {
+            let rows = self.solver.plan().panels.columns_of(run);
+            self.values[rows.start * self.stride..rows.end * self.stride].fill(T::ZERO);
+        }
+    }
+
+    /// Calls `visit(row, column, number)` for each unknown on the paths.
+    fn for_each(&mut self, paths: &Pruned, visit: &mut dyn FnMut(usize, usize, &mut T)) {
+        let panels = &self.solver.plan().panels;
+        for row in paths.runs.iter().flat_map(|run| panels.columns_of(run)) {
+            self.columns.clone().for_each(|column| visit(row, column, self.at(row, column)));
+        }
+    }
+
+    /// Returns the operations.
+    fn sweep(&mut self, sweep: Sweeps, paths: &Pruned) -> f64 {
+        let plan = self.solver.plan();
+        let flops = sweep_flops(&plan.panels, &mut paths.panels(), self.columns.len());
+        let serial = plan.solve_tasks.list.len() == 1 || flops < LEAST_SHARED_FLOPS;
+        let options = RunOptions { serial, ..RunOptions::default() };
+        let mut found = Magnitudes::new();
+        for rows in paths.runs.iter().map(|run| plan.panels.columns_of(run)) {
+            found.add(&self.values[rows.start * self.stride..rows.end * self.stride]);
+        }
+        self.solver.sweep_scaled(
+            self.values,
+            (self.columns.len(), found.least()),
+            (sweep, &paths.runs),
+            options,
+        );
+        flops
+    }
+
+    /// Sweeps backward along the paths from the wanted rows, copies those to `x`, and returns the operations.
+    fn solve_for(&mut self, wanted: &[u32], paths: &Pruned, x: &mut [T]) -> Result<f64> {
+        let flops = self.sweep(Sweeps::Backward, paths);
+        for (index, &row) in wanted.iter().enumerate() {
+            for column in self.columns.clone() {
+                let value = *self.at(row as usize, column);
+                Error::check_finite(
+                    SOLUTION,
+                    self.solver.plan().row_of(row as usize),
+                    column,
+                    value,
+                )?;
+                x[column * wanted.len() + index] = value;
+            }
+        }
+        Ok(flops)
+    }
+}

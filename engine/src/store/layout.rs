@@ -1,0 +1,74 @@
+//! Where each panel lies in the store's buffer.
+//!
+//! Two kinds of gap keep tasks apart. One vector is left free after each run of whole panels, because
+//! the kernels of a narrow panel reach that far. And the first block of a panel is a rectangle while it
+//! waits for more updates, but a trapezoid once it is factored, so the difference is left free before it.
+
+use cholla_gpu::StagedPanel;
+use cholla_kernels::Shape;
+use cholla_support::memory;
+
+use crate::Result;
+use crate::plan::Plan;
+
+/// The offsets of the panels, for vectors of some length.
+pub(crate) struct StoreLayout {
+    pub(super) offsets: Vec<usize>,
+    pub(super) len: usize,
+    pub(super) lanes: usize,
+}
+
+impl StoreLayout {
+    pub fn new(plan: &Plan, lanes: usize) -> Result<Self> {
+        let mut offsets = memory::with_capacity(plan.panels.len())?;
+        let len = lay_out(plan, lanes, |offset| offsets.push(offset));
+        Ok(Self { offsets, len, lanes })
+    }
+
+    /// A panel as a GPU copies it, through the staging area that starts at `staging`.
+    pub fn staged(&self, plan: &Plan, panel: usize, staging: usize) -> StagedPanel {
+        let (host, shape) = (self.offsets[panel], plan.panels.infos[panel].shape());
+        StagedPanel { host, staging, shape, lanes: self.lanes }
+    }
+
+    pub(super) fn end_of(&self, plan: &Plan, panel: usize) -> usize {
+        self.offsets[panel] + plan.panels.infos[panel].shape().len(self.lanes)
+    }
+
+    /// For each column of L, the offsets of its entries from the diagonal down.
+    pub(super) fn columns(
+        &self,
+        plan: &Plan,
+    ) -> impl Iterator<Item = impl ExactSizeIterator<Item = usize>> {
+        let lanes = self.lanes;
+        plan.panels.infos.iter().zip(&self.offsets).flat_map(move |(info, &offset)| {
+            let shape = info.shape();
+            (0..shape.width).map(move |column| {
+                (column..shape.height).map(move |row| offset + shape.index(row, column, lanes))
+            })
+        })
+    }
+}
+
+/// The scalars by which a first block of `rows` rows is longer as a rectangle than as a trapezoid.
+pub(super) fn excess(width: usize, rows: usize, lanes: usize) -> usize {
+    rows.next_multiple_of(lanes) * width - Shape { width, height: rows, packed: true }.len(lanes)
+}
+
+/// Gives the offset of each panel in turn, and returns the scalars that all of them take.
+pub(super) fn lay_out(plan: &Plan, lanes: usize, mut take: impl FnMut(usize)) -> usize {
+    let (mut boundaries, mut end) = (plan.tasks.boundaries.iter().peekable(), 0);
+    for (panel, info) in plan.panels.infos.iter().enumerate() {
+        while let Some(boundary) = boundaries.next_if(|boundary| boundary.panel as usize == panel) {
+            end += boundary
+                .waiting_rows
+                .map_or(lanes, |rows| excess(info.width(), rows.get() as usize, lanes));
+        }
+        if info.shape().packed {
+            end = end.next_multiple_of(lanes);
+        }
+        take(end);
+        end += info.shape().len(lanes);
+    }
+    end + lanes
+}

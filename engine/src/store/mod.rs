@@ -1,0 +1,198 @@
+//! The panel store: the one owner of L, and the only module that knows where a panel lies.
+//!
+//! The panels lie in one buffer, in elimination order. Outside a run, others get a panel or an entry
+//! from [`PanelStore`]. The tasks of a run get them from [`SharedPanels`].
+
+mod layout;
+mod shared;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use cholla_gpu::{DeviceWorkspace, Gpu, Needs};
+use cholla_kernels::{Kernels, Panel, Pivots, Real, Scalar, Shape};
+use cholla_support::{Buffer, memory};
+
+use crate::Result;
+use crate::plan::Plan;
+pub(crate) use layout::StoreLayout;
+pub(crate) use shared::SharedPanels;
+
+/// The numbers of a factor L·Lᴴ or L·S·Lᴴ. The diagonal of L is stored as its reciprocal, which is zero for a null pivot.
+pub struct PanelStore<T: Scalar> {
+    pub(crate) plan: Arc<Plan>,
+    pub(crate) kernels: &'static Kernels<T>,
+    layout: StoreLayout,
+    values: Buffer<T>,
+    /// For L·S·Lᴴ, whether each column's sign in S is negative.
+    negative: Option<Vec<bool>>,
+}
+
+/// A copy of some runs of panels.
+pub(crate) struct Backup<T> {
+    ranges: Vec<Range<usize>>,
+    values: Vec<T>,
+}
+
+impl<T: Scalar> PanelStore<T> {
+    pub(crate) fn new(
+        plan: &Arc<Plan>,
+        kernels: &'static Kernels<T>,
+        has_signs: bool,
+    ) -> Result<Self> {
+        let layout = StoreLayout::new(plan, kernels.lanes())?;
+        let negative = has_signs.then(|| memory::zeroed(plan.panels.order())).transpose()?;
+        Ok(Self { plan: plan.clone(), kernels, values: Buffer::new(layout.len)?, layout, negative })
+    }
+
+    /// The bytes that a store takes on this processor.
+    pub fn bytes(plan: &Plan) -> u64 {
+        let scalars = layout::lay_out(plan, Kernels::<T>::best().lanes(), |_| ()) as u64;
+        scalars * size_of::<T>() as u64 + (plan.panels.len() * size_of::<usize>()) as u64
+    }
+
+    /// The scalars that it holds, with their padding.
+    pub(crate) fn len(&self) -> usize {
+        self.layout.len
+    }
+
+    #[inline(always)]
+    pub(crate) fn panel(&self, panel: usize, shape: Shape) -> Panel<'_, T> {
+        Panel { shape, values: &self.values[self.layout.offsets[panel]..] }
+    }
+
+    /// For L·S·Lᴴ, whether each column's sign in S is negative.
+    pub fn negative(&self) -> Option<&[bool]> {
+        self.negative.as_deref()
+    }
+
+    pub(crate) fn negative_mut(&mut self) -> &mut [bool] {
+        self.negative.as_deref_mut().unwrap_or_default()
+    }
+
+    /// The reciprocals of a panel's diagonal entries.
+    pub(crate) fn reciprocals(&self, panel: usize) -> impl Iterator<Item = T::Real> {
+        let (panel, lanes) =
+            (self.panel(panel, self.plan.panels.infos[panel].shape()), self.kernels.lanes());
+        (0..panel.shape.width)
+            .map(move |column| panel.values[panel.shape.index(column, column, lanes)].re())
+    }
+
+    pub(crate) fn set_reciprocal(&mut self, column: usize, reciprocal: T) {
+        let panel = self.plan.panels.holding(column as u32);
+        let info = self.plan.panels.infos[panel];
+        let own = column - info.first_column();
+        self.values
+            [self.layout.offsets[panel] + info.shape().index(own, own, self.kernels.lanes())] =
+            reciprocal;
+    }
+
+    /// The diagonal of L, in elimination order. It is infinite for a null pivot.
+    pub fn diagonal(&self) -> impl Iterator<Item = f64> {
+        let reciprocals = (0..self.plan.panels.len()).flat_map(|panel| self.reciprocals(panel));
+        reciprocals.map(|reciprocal| (T::Real::ONE / reciprocal).to_f64())
+    }
+
+    /// Completes a summary of the pivots whose weakest one is known, with the range of the diagonal.
+    pub(crate) fn summarize(&self, weakest: cholla_kernels::Pivot<T::Real>) -> Pivots<T::Real> {
+        let mut pivots = Pivots { weakest, ..Pivots::default() };
+        (0..self.plan.panels.len())
+            .flat_map(|panel| self.reciprocals(panel))
+            .for_each(|entry| pivots.include(entry));
+        pivots
+    }
+
+    /// Calls `visit(row, column, entry)` for the stored entries of L, column after column.
+    pub fn for_each_entry(&self, visit: &mut impl FnMut(usize, usize, T)) {
+        let panels = &self.plan.panels;
+        for (panel, &info) in panels.infos.iter().enumerate() {
+            let panel = self.panel(panel, info.shape());
+            for column in 0..info.width() {
+                for row in column..info.shape().height {
+                    let entry = panel.entry(row, column, self.kernels.lanes());
+                    visit(panels.row(info, row) as usize, info.first_column() + column, entry);
+                }
+            }
+        }
+    }
+
+    /// Calls `take` with each column as it is stored, from its diagonal down. `buffer` must hold the longest.
+    pub fn export<E>(
+        &self,
+        buffer: &mut [T],
+        take: &mut dyn FnMut(&[T]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.layout.columns(&self.plan).try_for_each(|offsets| {
+            let buffer = &mut buffer[..offsets.len()];
+            buffer.iter_mut().zip(offsets).for_each(|(to, offset)| *to = self.values[offset]);
+            take(buffer)
+        })
+    }
+
+    /// The inverse of [`export`](Self::export).
+    pub(crate) fn import<E>(
+        &mut self,
+        buffer: &mut [T],
+        fill: &mut dyn FnMut(&mut [T]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.layout.columns(&self.plan).try_for_each(|offsets| {
+            let buffer = &mut buffer[..offsets.len()];
+            fill(buffer)?;
+            buffer.iter().zip(offsets).for_each(|(&from, offset)| self.values[offset] = from);
+            Ok(())
+        })
+    }
+
+    /// Divides each row of L by the scale of the row of A that it stands for.
+    pub(crate) fn divide_rows(&mut self, scales: &[f64]) {
+        let (plan, lanes) = (&*self.plan, self.kernels.lanes());
+        for (&info, &offset) in plan.panels.infos.iter().zip(&self.layout.offsets) {
+            let (shape, values) = (info.shape(), &mut self.values[offset..]);
+            for row in 0..shape.height {
+                let scale = scales[plan.row_of(plan.panels.row(info, row) as usize)];
+                let [up, down] = [scale, 1.0 / scale].map(T::Real::nearest);
+                for column in 0..if scale == 1.0 { 0 } else { shape.width.min(row + 1) } {
+                    let entry = &mut values[shape.index(row, column, lanes)];
+                    *entry = entry.scale(if column == row { up } else { down });
+                }
+            }
+        }
+    }
+
+    pub(crate) fn back_up(&self, runs: &[Range<u32>]) -> Result<Backup<T>> {
+        let ranges = memory::collect(runs.iter().map(|run| {
+            self.layout.offsets[run.start as usize]
+                ..self.layout.end_of(&self.plan, run.end as usize - 1)
+        }))?;
+        let mut values = memory::with_capacity(ranges.iter().map(Range::len).sum())?;
+        ranges.iter().for_each(|range| values.extend_from_slice(&self.values[range.clone()]));
+        Ok(Backup { ranges, values })
+    }
+
+    pub(crate) fn restore(&mut self, backup: Backup<T>) {
+        let mut kept = backup.values.into_iter();
+        for range in backup.ranges {
+            self.values[range].iter_mut().zip(&mut kept).for_each(|(to, from)| *to = from);
+        }
+    }
+
+    /// Page-locks the panels, whose contents are lost, and gives a GPU the memory to compute some of them.
+    ///
+    /// # Safety
+    /// The result must be dropped before the store.
+    pub(crate) unsafe fn pin(
+        &mut self,
+        gpu: &cholla_gpu::GpuInfo,
+        needs: Needs,
+    ) -> Result<DeviceWorkspace> {
+        self.values.align_to_page()?;
+        // SAFETY: the values start a page and never move again, and the caller vouches for the rest.
+        let start = |gpu| unsafe { DeviceWorkspace::new(gpu, needs, &mut self.values) };
+        Gpu::open(gpu).and_then(start).map_err(crate::Error::Device)
+    }
+
+    #[cfg(test)]
+    pub(crate) fn fill(&mut self, value: T) {
+        self.values.fill(value);
+    }
+}

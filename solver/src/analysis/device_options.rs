@@ -1,0 +1,219 @@
+//! Choosing a device.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use cholla_engine::{Cut, Offload, Plan};
+use cholla_gpu::GpuInfo;
+use cholla_ordering::SupernodeTree;
+use cholla_scheduler::Worker;
+
+use crate::matrix::AnalysedPattern;
+use crate::{AnalysisBuilder, Error, Result};
+
+/// Enough for the updates of the next blocks to fill the GPU while one block is being factored.
+const DEFAULT_STREAMS: usize = 4;
+
+/// A GPU has at most this many hardware queues.
+const MOST_STREAMS: usize = 32;
+
+/// A GPU that is more than this many times slower in double precision than in single is made for
+/// graphics (32 or 64 times), and is no faster than the CPU that the cost model has in mind.
+const SLOWEST_DOUBLE: u32 = 4;
+
+/// Where to factor. Solves always run on the CPU.
+///
+/// It parses from and prints as `cpu`, `auto` and `cuda:N`; `cuda` is `cuda:0`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Device {
+    /// The CPU alone. No CUDA library is loaded.
+    #[default]
+    Cpu,
+    /// The first GPU with fast double precision, if there is one and
+    /// [`reuse`](AnalysisBuilder::reuse) factorizations would pay for starting it. Else the CPU.
+    Auto,
+    /// The GPU of this number, which must be usable. A small problem still stays on the CPU.
+    Cuda(usize),
+}
+
+impl FromStr for Device {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let device = match text {
+            "cpu" => Some(Self::Cpu),
+            "auto" => Some(Self::Auto),
+            "cuda" => Some(Self::Cuda(0)),
+            _ => text.strip_prefix("cuda:").and_then(|index| index.parse().ok()).map(Self::Cuda),
+        };
+        let reason = "expected cpu, auto, cuda or cuda:N".into();
+        device.ok_or(Error::InvalidOption { option: "device", reason })
+    }
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cpu => formatter.write_str("cpu"),
+            Self::Auto => formatter.write_str("auto"),
+            Self::Cuda(index) => write!(formatter, "cuda:{index}"),
+        }
+    }
+}
+
+/// A CUDA GPU.
+#[derive(Clone, Debug)]
+pub struct DeviceInfo(GpuInfo);
+
+impl DeviceInfo {
+    /// How to ask for it.
+    pub fn device(&self) -> Device {
+        Device::Cuda(self.0.index)
+    }
+
+    /// The product's name.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// All its memory, in bytes.
+    pub fn memory(&self) -> u64 {
+        self.0.memory
+    }
+
+    /// Its compute capability, as in (9, 0).
+    pub fn capability(&self) -> (u32, u32) {
+        self.0.capability
+    }
+
+    /// Whether its double precision is fast enough for [`Device::Auto`] to choose it.
+    pub fn has_fast_double(&self) -> bool {
+        self.0.single_to_double <= SLOWEST_DOUBLE
+    }
+}
+
+/// The CUDA GPUs, at least one; or else [`Error::NoDevice`], which names what is missing.
+pub fn devices() -> Result<Vec<DeviceInfo>> {
+    let gpus = cholla_gpu::gpus().map_err(|error| Error::NoDevice { reason: error.to_string() })?;
+    Ok(gpus.into_iter().map(DeviceInfo).collect())
+}
+
+/// The GPU for [`Device::Auto`].
+fn find_gpu() -> Option<GpuInfo> {
+    devices().ok()?.into_iter().find(DeviceInfo::has_fast_double).map(|device| device.0)
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct DeviceOptions {
+    pub(crate) device: Device,
+    memory: Option<u64>,
+    streams: usize,
+    threshold: Option<f64>,
+    /// The most entries in a panel, whatever the device. A saved factor's solves keep their bits
+    /// only in the panels that it had, which a device's budget may have narrowed.
+    pub(crate) largest_panel: usize,
+    /// This is the trial at first use, which needs no trial before it.
+    pub(crate) is_trial: bool,
+}
+
+impl Default for DeviceOptions {
+    fn default() -> Self {
+        let (device, streams, largest_panel) = (Device::Cpu, DEFAULT_STREAMS, usize::MAX);
+        Self { device, memory: None, streams, threshold: None, largest_panel, is_trial: false }
+    }
+}
+
+impl DeviceOptions {
+    /// Whether the CPU does the work if the device cannot.
+    pub fn is_optional(&self) -> bool {
+        self.device == Device::Auto
+    }
+
+    /// The plan for a tree, and the device's part if it has one. `gpu` is from [`demand`](Self::demand).
+    pub fn plan(
+        &self,
+        pattern: &AnalysedPattern,
+        tree: SupernodeTree,
+        gpu: Option<GpuInfo>,
+        reuse: usize,
+        worker: &Worker,
+    ) -> Result<(Arc<Plan>, Option<Arc<Offload>>)> {
+        let cut = match self.device {
+            Device::Cpu => None,
+            Device::Auto => Cut::choose(&tree, self.threshold, Some(reuse))?,
+            Device::Cuda(_) => Cut::choose(&tree, self.threshold, None)?,
+        };
+        // A problem that stays on the CPU under `Auto` never loads CUDA.
+        let Some((cut, gpu)) = cut.and_then(|cut| Some((cut, gpu.or_else(find_gpu)?))) else {
+            return Ok((
+                Arc::new(Plan::new(pattern.slices(), tree, self.largest_panel, worker)?),
+                None,
+            ));
+        };
+        let offload = Offload::new(
+            pattern.slices(),
+            (tree, &cut),
+            self.largest_panel,
+            (gpu, self.streams, self.memory),
+            worker,
+        )?;
+        Ok((offload.plan.clone(), Some(Arc::new(offload))))
+    }
+
+    /// Checks the options, and finds the GPU that they name, if they name one.
+    pub fn demand(&self) -> Result<Option<GpuInfo>> {
+        if !(1..=MOST_STREAMS).contains(&self.streams) {
+            let reason = format!("it must be from 1 to {MOST_STREAMS}");
+            return Err(Error::InvalidOption { option: "number of streams", reason });
+        }
+        if self.threshold.is_some_and(|threshold| threshold.is_nan() || threshold < 0.0) {
+            let reason = "it must be zero or more".into();
+            return Err(Error::InvalidOption { option: "device threshold", reason });
+        }
+        let Device::Cuda(index) = self.device else { return Ok(None) };
+        let devices = devices()?;
+        let reason = format!("there is no cuda:{index}; the last is cuda:{}", devices.len() - 1);
+        devices.get(index).map(|device| Some(device.0.clone())).ok_or(Error::NoDevice { reason })
+    }
+}
+
+impl AnalysisBuilder {
+    /// Where to factor; by default on the CPU. A device's results differ from the CPU's in their last
+    /// bits, but repeat from run to run on any number of threads.
+    ///
+    /// ```
+    /// use cholla::{Analysis, Device};
+    ///
+    /// let a = cholla::generate::poisson3d::<f64>(10)?;
+    /// let factor = Analysis::builder().device(Device::Auto).reuse(100).analyze(&a)?.factor(&a)?;
+    /// assert_eq!(factor.device(), Device::Cpu); // Too small to be worth a GPU.
+    /// # Ok::<(), cholla::Error>(())
+    /// ```
+    pub fn device(mut self, device: Device) -> Self {
+        self.device.device = device;
+        self
+    }
+
+    /// The most bytes that a factor may take on the device, beside CUDA's own context and library
+    /// workspaces. The default is four fifths of the GPU's memory. A larger factor passes through
+    /// in pieces.
+    pub fn device_memory(mut self, bytes: u64) -> Self {
+        self.device.memory = Some(bytes);
+        self
+    }
+
+    /// The streams that compute, from 1 to 32; by default 4. Two more carry the copies.
+    pub fn device_streams(mut self, streams: usize) -> Self {
+        self.device.streams = streams;
+        self
+    }
+
+    /// Overrules the cost model: each subtree of at most about so many operations stays on the CPU,
+    /// and all the rest goes to the device, however small the problem.
+    pub fn device_threshold(mut self, operations: f64) -> Self {
+        self.device.threshold = Some(operations);
+        self
+    }
+}
