@@ -9,10 +9,8 @@ use std::marker::PhantomData;
 use std::ptr::null_mut;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use cudarc::driver::sys::{self as driver, CUdevice_attribute as Attribute};
-use cudarc::{cublas::sys as cublas, cusolver::sys as cusolver, nvrtc::sys as nvrtc};
-
-use crate::error::call;
+use crate::ffi::driver::{self, Attribute};
+use crate::ffi::{call, cublas, cusolver, nvrtc};
 use crate::library::Kind;
 use crate::program::Program;
 use crate::{Error, Result};
@@ -38,10 +36,9 @@ pub struct GpuInfo {
 /// Every GPU, or what is missing for any to be used. This creates no context.
 pub fn gpus() -> Result<Vec<GpuInfo>> {
     let unavailable = |reason: String| Err(Error::Unavailable(reason));
-    // SAFETY: loading NVIDIA's libraries has no preconditions. cudarc panics on a library that is
-    // absent, so each is asked for first. Every result goes to a local of the right type.
+    // SAFETY: every result goes to a local of the right type.
     unsafe {
-        if !driver::is_culib_present() {
+        if !driver::is_present() {
             return unavailable("the NVIDIA driver's library (libcuda) was not found".into());
         }
         let (mut version, mut count) = (0, 0);
@@ -61,19 +58,13 @@ pub fn gpus() -> Result<Vec<GpuInfo>> {
         if count == 0 {
             return unavailable("the NVIDIA driver found no GPU".into());
         }
-        // cudarc also panics on an absent function, so each library must have the newest one used.
-        macro_rules! missing {
-            ($library:ident, $function:literal, $name:literal) => {
-                (!$library::is_culib_present() || $library::culib().get::<fn()>($function).is_err())
-                    .then_some($name)
-            };
-        }
-        let missing = [
-            missing!(cublas, "cublasSetPointerMode_v2", "cuBLAS (libcublas)"),
-            missing!(cusolver, "cusolverDnZpotrf", "cuSOLVER (libcusolver)"),
-            missing!(nvrtc, "nvrtcGetCUBIN", "NVRTC (libnvrtc)"),
+        let libraries = [
+            (cublas::is_present(), "cuBLAS (libcublas)"),
+            (cusolver::is_present(), "cuSOLVER (libcusolver)"),
+            (nvrtc::is_present(), "NVRTC (libnvrtc)"),
         ];
-        let missing: Vec<_> = missing.into_iter().flatten().collect();
+        let missing: Vec<_> =
+            libraries.into_iter().filter_map(|(found, name)| (!found).then_some(name)).collect();
         if !missing.is_empty() {
             let names = missing.join(", ");
             return unavailable(format!("the library path lacks {names} of CUDA 12 or 13"));
@@ -115,12 +106,10 @@ fn describe(index: usize) -> Result<GpuInfo> {
         name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into(),
         memory: memory as u64,
         capability: (
-            attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
-            attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
+            attribute(Attribute::ComputeCapabilityMajor)?,
+            attribute(Attribute::ComputeCapabilityMinor)?,
         ),
-        single_to_double: attribute(
-            Attribute::CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO,
-        )?,
+        single_to_double: attribute(Attribute::SingleToDoublePrecisionPerfRatio)?,
     })
 }
 

@@ -11,9 +11,9 @@ use std::sync::Arc;
 
 use cholla_kernels::Scalar;
 use cholla_support::memory::{self, OutOfMemory};
-use cudarc::driver::sys::{self as driver, CUdeviceptr, CUresult};
 
-use crate::error::{Status, call};
+use crate::ffi::call;
+use crate::ffi::driver::{self, CUdeviceptr};
 use crate::library::Kind;
 use crate::program::Kernel;
 use crate::{Error, Gpu, Result};
@@ -143,7 +143,7 @@ impl<T: Scalar> KronmultStream<T> {
     /// An idle stream.
     pub fn new(gpu: Arc<Gpu>) -> Result<Self> {
         let (_entered, mut stream) = (gpu.context.enter()?, null_mut());
-        let non_blocking = driver::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
+        let non_blocking = driver::CU_STREAM_NON_BLOCKING;
         // SAFETY: the context is current, and the result goes to a local.
         unsafe { call!(driver::cuStreamCreateWithPriority(&mut stream, non_blocking, 0))? };
         Ok(Self { gpu, stream, memory: 0, bytes: 0, started: None })
@@ -241,10 +241,10 @@ impl<T: Scalar> KronmultStream<T> {
             }
             call!(driver::cuMemGetInfo_v2(&mut free, &mut total))?;
             match driver::cuMemAlloc_v2(&mut self.memory, bytes) {
-                CUresult::CUDA_ERROR_OUT_OF_MEMORY => {
+                status if driver::is_out_of_memory(status) => {
                     return Err(Error::OutOfMemory { needed: bytes as u64, free: free as u64 });
                 }
-                status => status.check("cuMemAlloc_v2")?,
+                status => status.check()?,
             }
         }
         self.bytes = bytes;

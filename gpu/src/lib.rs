@@ -8,6 +8,7 @@
 //! | file | its job |
 //! | --- | --- |
 //! | `device` | Finds the libraries and the GPUs; one context for each. |
+//! | `ffi` | Loads the four CUDA libraries, and declares the functions that are called. |
 //! | `op` | The operations, and what a list of them costs. |
 //! | `workspace`, `queue` | Memory, streams and events; from an operation to its calls. |
 //! | `library` | cuBLAS and cuSOLVER for the four scalar types. |
@@ -18,6 +19,7 @@
 mod chunks;
 mod device;
 mod error;
+mod ffi;
 mod kronmult;
 mod library;
 mod op;

@@ -4,20 +4,15 @@
 //! results. Its defaults are kept: no atomics, and no reduced precision. Multipliers such as α are read
 //! from the host during the call. Only lower triangles are used.
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 
 use cholla_kernels::Scalar;
-use cudarc::cublas::sys as cublas;
-use cudarc::cusolver::sys as cusolver;
-use cudarc::driver::sys::{CUdeviceptr, CUstream};
 
 use crate::Result;
-use crate::error::call;
-
-const LOWER: cublas::cublasFillMode_t = cublas::cublasFillMode_t::CUBLAS_FILL_MODE_LOWER;
-const SOLVER_LOWER: cusolver::cublasFillMode_t = cusolver::cublasFillMode_t::CUBLAS_FILL_MODE_LOWER;
-const PLAIN: cublas::cublasOperation_t = cublas::cublasOperation_t::CUBLAS_OP_N;
+use crate::ffi::cublas::{self, CUBLAS_FILL_MODE_LOWER as LOWER, Operation};
+use crate::ffi::driver::{CUdeviceptr, CUstream};
+use crate::ffi::{call, cusolver};
 
 /// A scalar type, at run time.
 #[derive(Clone, Copy, Debug)]
@@ -54,9 +49,8 @@ impl Kind {
         self.real_bytes() << u8::from(self.is_complex())
     }
 
-    fn adjoint(self) -> cublas::cublasOperation_t {
-        use cublas::cublasOperation_t::{CUBLAS_OP_C, CUBLAS_OP_T};
-        if self.is_complex() { CUBLAS_OP_C } else { CUBLAS_OP_T }
+    fn adjoint(self) -> Operation {
+        if self.is_complex() { Operation::ConjugateTranspose } else { Operation::Transpose }
     }
 }
 
@@ -72,7 +66,7 @@ impl Constant {
         Self { double: [value.into(), 0.0], single: [value.into(), 0.0] }
     }
 
-    fn pointer<T>(&self, kind: Kind) -> *const T {
+    fn pointer(&self, kind: Kind) -> *const c_void {
         if kind.is_double() { self.double.as_ptr().cast() } else { self.single.as_ptr().cast() }
     }
 }
@@ -102,8 +96,8 @@ macro_rules! typed {
 /// every operand must lie within the device's memory.
 pub(crate) struct Libraries {
     kind: Kind,
-    blas: cublas::cublasHandle_t,
-    solver: cusolver::cusolverDnHandle_t,
+    blas: cublas::Handle,
+    solver: cusolver::Handle,
 }
 
 impl Libraries {
@@ -111,14 +105,14 @@ impl Libraries {
     /// The stream outlives the handles, and the type's conditions hold.
     pub unsafe fn new(kind: Kind, stream: CUstream) -> Result<Self> {
         let mut new = Self { kind, blas: null_mut(), solver: null_mut() };
-        let on_host = cublas::cublasPointerMode_t::CUBLAS_POINTER_MODE_HOST;
+        let on_host = cublas::CUBLAS_POINTER_MODE_HOST;
         // SAFETY: each handle is made before it is used.
         unsafe {
             call!(cublas::cublasCreate_v2(&mut new.blas))?;
-            call!(cublas::cublasSetStream_v2(new.blas, stream.cast()))?;
+            call!(cublas::cublasSetStream_v2(new.blas, stream))?;
             call!(cublas::cublasSetPointerMode_v2(new.blas, on_host))?;
             call!(cusolver::cusolverDnCreate(&mut new.solver))?;
-            call!(cusolver::cusolverDnSetStream(new.solver, stream.cast()))?;
+            call!(cusolver::cusolverDnSetStream(new.solver, stream))?;
         }
         Ok(new)
     }
@@ -130,7 +124,7 @@ impl Libraries {
         // a real number.
         unsafe {
             typed!(kind, cublas::[cublasSsyrk_v2, cublasDsyrk_v2, cublasCherk_v2, cublasZherk_v2](
-                self.blas, LOWER, PLAIN, c.rows, a.columns,
+                self.blas, LOWER, Operation::Plain, c.rows, a.columns,
                 alpha.pointer(kind), a.address as _, a.stride,
                 beta.pointer(kind), c.address as _, c.stride,
             ))
@@ -143,7 +137,7 @@ impl Libraries {
         // SAFETY: by the type's conditions.
         unsafe {
             typed!(kind, cublas::[cublasSgemm_v2, cublasDgemm_v2, cublasCgemm_v2, cublasZgemm_v2](
-                self.blas, PLAIN, kind.adjoint(), c.rows, c.columns, a.columns,
+                self.blas, Operation::Plain, kind.adjoint(), c.rows, c.columns, a.columns,
                 alpha.pointer(kind), a.address as _, a.stride, b.address as _, b.stride,
                 beta.pointer(kind), c.address as _, c.stride,
             ))
@@ -153,8 +147,8 @@ impl Libraries {
     pub fn trsm(&self, diagonal: Operand, rows: Operand) -> Result<()> {
         assert!(diagonal.rows == diagonal.columns && diagonal.rows == rows.columns);
         let (kind, one) = (self.kind, Constant::new(1));
-        let right = cublas::cublasSideMode_t::CUBLAS_SIDE_RIGHT;
-        let non_unit = cublas::cublasDiagType_t::CUBLAS_DIAG_NON_UNIT;
+        let right = cublas::CUBLAS_SIDE_RIGHT;
+        let non_unit = cublas::CUBLAS_DIAG_NON_UNIT;
         // SAFETY: by the type's conditions.
         unsafe {
             typed!(kind, cublas::[cublasStrsm_v2, cublasDtrsm_v2, cublasCtrsm_v2, cublasZtrsm_v2](
@@ -173,7 +167,7 @@ impl Libraries {
             typed!(self.kind, cusolver::[
                 cusolverDnSpotrf_bufferSize, cusolverDnDpotrf_bufferSize,
                 cusolverDnCpotrf_bufferSize, cusolverDnZpotrf_bufferSize
-            ](self.solver, SOLVER_LOWER, diagonal.rows, diagonal.address as _, diagonal.stride, &mut len))?;
+            ](self.solver, LOWER, diagonal.rows, diagonal.address as _, diagonal.stride, &mut len))?;
         }
         Ok(len)
     }
@@ -189,7 +183,7 @@ impl Libraries {
         // SAFETY: by the type's conditions.
         unsafe {
             typed!(self.kind, cusolver::[cusolverDnSpotrf, cusolverDnDpotrf, cusolverDnCpotrf, cusolverDnZpotrf](
-                self.solver, SOLVER_LOWER, diagonal.rows, diagonal.address as _, diagonal.stride,
+                self.solver, LOWER, diagonal.rows, diagonal.address as _, diagonal.stride,
                 workspace as _, len, info as _,
             ))
         }

@@ -7,11 +7,9 @@ use std::ffi::{CStr, CString};
 use std::ptr::{null, null_mut};
 
 use cholla_kernels::Scalar;
-use cudarc::driver::sys as driver;
-use cudarc::nvrtc::sys as nvrtc;
 
 use crate::device::Entered;
-use crate::error::call;
+use crate::ffi::{call, driver, nvrtc};
 use crate::library::Kind;
 use crate::{Error, Result};
 
@@ -81,7 +79,7 @@ fn compile_kind(kind: Kind, (major, minor): (u32, u32)) -> Result<Vec<u8>> {
     // SAFETY: the strings end in nulls and outlive the calls, each buffer has the size that NVRTC
     // gave for it, and the program is destroyed after its last use.
     unsafe {
-        if !nvrtc::is_culib_present() {
+        if !nvrtc::is_present() {
             return Err(Error::Unavailable("the library path lacks NVRTC (libnvrtc)".into()));
         }
         let (mut program, source, name) = (null_mut(), SOURCE.as_ptr().cast(), c"kernels.cu");
@@ -120,9 +118,7 @@ mod tests {
     /// `CHOLLA_NEED_NVRTC` turns the skip into a failure.
     #[test]
     fn nvrtc_compiles_every_kernel() {
-        // SAFETY: loading the library has no preconditions.
-        if std::env::var_os("CHOLLA_NEED_NVRTC").is_none() && !unsafe { nvrtc::is_culib_present() }
-        {
+        if std::env::var_os("CHOLLA_NEED_NVRTC").is_none() && !nvrtc::is_present() {
             let note =
                 b"\nSKIPPED: compiling the kernels with NVRTC, which is not on the library path\n";
             return std::io::stderr().write_all(note).unwrap();

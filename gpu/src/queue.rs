@@ -3,10 +3,8 @@
 use std::ffi::c_void;
 use std::ptr::null_mut;
 
-use cudarc::driver::sys as driver;
-
 use crate::device::Entered;
-use crate::error::call;
+use crate::ffi::{call, driver};
 use crate::op::SMALL_DIAGONAL_BLOCK;
 use crate::program::Kernel;
 use crate::{Block, DeviceWorkspace, Op, Result, SmallUpdate, StagedPanel, TargetBlock};

@@ -7,9 +7,9 @@ use std::ptr::null_mut;
 use std::sync::Arc;
 
 use cholla_kernels::{Real, Scalar};
-use cudarc::driver::sys::{self as driver, CUdeviceptr, CUresult};
 
-use crate::error::{Status, call};
+use crate::ffi::call;
+use crate::ffi::driver::{self, CUdeviceptr};
 use crate::library::{Kind, Libraries, Operand};
 use crate::op::SMALL_DIAGONAL_BLOCK;
 use crate::program::Program;
@@ -123,8 +123,8 @@ impl DeviceWorkspace {
     }
 
     fn make_streams(&mut self, needs: Needs) -> Result<()> {
-        let non_blocking = driver::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
-        let untimed = driver::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32;
+        let non_blocking = driver::CU_STREAM_NON_BLOCKING;
+        let untimed = driver::CU_EVENT_DISABLE_TIMING;
         let (mut ordinary, mut highest) = (0, 0);
         // SAFETY: the context is current, and `drop` ends the libraries before their streams.
         unsafe {
@@ -184,8 +184,8 @@ impl DeviceWorkspace {
         let mut address = 0;
         // SAFETY: the context is current. A size of zero would be refused.
         match unsafe { driver::cuMemAlloc_v2(&mut address, len.max(1) * item_bytes) } {
-            CUresult::CUDA_ERROR_OUT_OF_MEMORY => return Err(refusal.clone()),
-            status => status.check("cuMemAlloc_v2")?,
+            status if driver::is_out_of_memory(status) => return Err(refusal.clone()),
+            status => status.check()?,
         }
         self.allocations.push(address);
         Ok(Array { address, len, item_bytes })

@@ -111,6 +111,8 @@ static int the_context;
 
 extern "C" {
 
+// Only one status has its name, so that both kinds of message are seen.
+int cuGetErrorName(int status, const char** name) { *name = status == NO_DEVICE ? "CUDA_ERROR_NO_DEVICE" : nullptr; return *name ? SUCCESS : 1; }
 int cuDriverGetVersion(int* version) { LOCK; MAY_FAIL; *version = stand_in_value("version"); return SUCCESS; }
 int cuInit(unsigned flags) { LOCK; MAY_FAIL; REQUIRE(flags == 0); initialized = stand_in_value("cards") > 0; return initialized ? SUCCESS : NO_DEVICE; }
 int cuDeviceGetCount(int* count) { LOCK; MAY_FAIL; REQUIRE(initialized); *count = stand_in_value("cards"); return SUCCESS; }

@@ -23,7 +23,11 @@ fn what_is_missing_is_named() {
         run("solve clean.mtx --device cuda").fails(5, &[words, "--device"]);
         assert_eq!(run("solve clean.mtx --device auto --json").json()["device"], "cpu");
     };
-    check(libraries, &[("cards", "0")], "no card");
+    check(
+        libraries,
+        &[("cards", "0")],
+        "no GPU that it can use (cuInit returned CUDA_ERROR_NO_DEVICE)",
+    );
     check(libraries, &[("version", "11080")], "CUDA 11.8");
     check(libraries, &[("version", "12040")], "driver is for CUDA 12");
     let worth_a_card = "analyze a.mtx --ordering amd --device auto --reuse 1000 --json";
