@@ -1,5 +1,4 @@
-//! A task DAG in flat arrays. `petgraph` finds its cycles and draws it, but cannot hold it, because
-//! a graph of `petgraph` aborts when it cannot grow.
+//! A task DAG in flat arrays.
 //!
 //! Tasks are scheduled by the critical-path rule: a task's *priority* is its bottom level, the cost of
 //! the longest path that starts with it (Hu, Operations Research 9, 1961). Its *rank* is its position
@@ -12,9 +11,6 @@ use std::io::{self, Write};
 
 use cholla_support::Counts;
 use cholla_support::memory::{self, OutOfMemory};
-use petgraph::algo::toposort;
-use petgraph::dot::{Config, Dot};
-use petgraph::graph::{DiGraph, NodeIndex};
 
 /// Collects tasks and edges. If memory is refused for one, [`build`](Self::build) says so.
 #[derive(Clone, Debug, Default)]
@@ -82,8 +78,7 @@ impl DagBuilder {
         }
         dag.serial_order = dag.lowest_first_order()?;
         if dag.serial_order.len() < tasks {
-            let cycle = toposort(&dag.graph(|_| ()), None).expect_err("a task never became ready");
-            panic!("task {} depends on itself", cycle.node_id().index());
+            panic!("task {} depends on itself", dag.task_on_cycle());
         }
 
         let mut priority = memory::zeroed::<f64>(tasks)?;
@@ -221,22 +216,32 @@ impl Dag {
     pub fn write_dot(
         &self,
         mut output: impl Write,
-        label: impl FnMut(usize) -> String,
+        mut label: impl FnMut(usize) -> String,
     ) -> io::Result<()> {
-        write!(output, "{}", Dot::with_config(&self.graph(label), &[Config::EdgeNoLabel]))
-    }
-
-    fn graph<N>(&self, node: impl FnMut(usize) -> N) -> DiGraph<N, &str> {
-        let mut graph = DiGraph::with_capacity(self.len(), self.edges());
-        for weight in (0..self.len()).map(node) {
-            graph.add_node(weight);
+        writeln!(output, "digraph {{")?;
+        for task in 0..self.len() {
+            let text = label(task).replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\l");
+            writeln!(output, r#"    {task} [ label = "{text}" ]"#)?;
         }
         for task in 0..self.len() {
-            for &next in self.successors(task) {
-                graph.add_edge(NodeIndex::new(task), next.into(), "");
+            for next in self.successors(task) {
+                writeln!(output, "    {task} -> {next} [ ]")?;
             }
         }
-        graph
+        writeln!(output, "}}")
+    }
+
+    /// A task on a cycle, when the serial order is incomplete. Each task that it lacks waits for
+    /// another such task, so a long enough walk backward ends on a cycle.
+    fn task_on_cycle(&self) -> usize {
+        let mut is_ordered = vec![false; self.len()];
+        self.serial_order.iter().for_each(|&task| is_ordered[task as usize] = true);
+        let (mut waits_for, mut start) = (vec![0; self.len()], 0);
+        for task in (0..self.len()).filter(|&task| !is_ordered[task]) {
+            self.successors(task).iter().for_each(|&next| waits_for[next as usize] = task);
+            start = task;
+        }
+        (0..self.len()).fold(start, |task, _| waits_for[task])
     }
 
     /// The topological order that always takes the lowest number. One thread gains nothing from
