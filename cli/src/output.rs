@@ -11,6 +11,12 @@ use std::path::Path;
 
 /// Writes a file whole or not at all, or writes standard output for `-`.
 pub fn write(path: &Path, contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    write_erased(path, Box::new(contents))
+}
+
+type Contents<'a> = Box<dyn FnOnce(&mut dyn Write) -> io::Result<()> + 'a>;
+
+fn write_erased(path: &Path, contents: Contents) -> Result<()> {
     progress::clear();
     if !is_dash(path) {
         // A pipe or a device has no temporary file. It may block, or be the terminal.

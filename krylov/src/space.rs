@@ -49,8 +49,20 @@ impl<'a> Space<'a> {
     pub fn map<I: Send, R: Send>(
         self,
         vectors: usize,
-        items: impl Iterator<Item = I>,
+        mut items: impl Iterator<Item = I>,
         piece: impl Fn(I) -> R + Sync,
+    ) -> Vec<R> {
+        self.map_erased(vectors, &mut items, &piece)
+    }
+
+    /// This is compiled once for each type of item, not for each caller. An item is a whole band, so
+    /// the indirect calls cost nothing.
+    #[inline(never)]
+    fn map_erased<I: Send, R: Send>(
+        self,
+        vectors: usize,
+        items: &mut dyn Iterator<Item = I>,
+        piece: &(dyn Fn(I) -> R + Sync),
     ) -> Vec<R> {
         if self.len * vectors < LEAST_PARALLEL {
             return items.map(piece).collect();
@@ -71,7 +83,15 @@ impl<'a> Space<'a> {
         join: impl Fn(f64, f64) -> f64 + Sync,
     ) -> f64 {
         let band = |top: usize| (top..self.len.min(top + BAND)).map(&term).fold(0.0, &join);
-        self.map(2, (0..self.len).step_by(BAND), band).into_iter().fold(0.0, &join)
+        self.fold_bands(&band, &join)
+    }
+
+    fn fold_bands(
+        self,
+        band: &(dyn Fn(usize) -> f64 + Sync),
+        join: &dyn Fn(f64, f64) -> f64,
+    ) -> f64 {
+        self.map_erased(2, &mut (0..self.len).step_by(BAND), band).into_iter().fold(0.0, join)
     }
 
     /// The greatest of the rows' sizes, which are not negative.

@@ -164,17 +164,36 @@ impl Executor {
     /// Makes the caller a worker for the length of `f`, so that it can form teams outside a DAG.
     /// With `serial` they run on the caller alone.
     pub fn enter<R>(&self, serial: bool, f: impl FnOnce(&Worker) -> R) -> R {
-        let (mut f, mut result) = (Some(f), None);
-        self.enter_erased(serial, &mut |worker| result = f.take().map(|f| f(worker)));
-        result.expect("the closure is called once")
+        let mut call = Call { function: Some(f), result: None };
+        self.enter_erased(serial, &mut call);
+        call.result.expect("the closure is called once")
     }
 
-    fn enter_erased(&self, serial: bool, f: &mut dyn FnMut(&Worker)) {
+    fn enter_erased(&self, serial: bool, call: &mut dyn Entered) {
         if serial || self.threads() == 1 {
-            f(&Worker::ALONE);
+            call.run(&Worker::ALONE);
         } else {
-            self.0.pool().with_arena(|handle| Worker::lend(handle, None, &mut *f));
+            self.0
+                .pool()
+                .with_arena(|handle| Worker::lend(handle, None, |worker| call.run(worker)));
         }
+    }
+}
+
+/// The closure of [`Executor::enter`] and its result.
+struct Call<F, R> {
+    function: Option<F>,
+    result: Option<R>,
+}
+
+/// Stands for `FnMut`, for the reason given at [`Piece`](crate::team::Piece).
+trait Entered {
+    fn run(&mut self, worker: &Worker);
+}
+
+impl<F: FnOnce(&Worker) -> R, R> Entered for Call<F, R> {
+    fn run(&mut self, worker: &Worker) {
+        self.result = self.function.take().map(|function| function(worker));
     }
 }
 

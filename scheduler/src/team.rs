@@ -33,12 +33,21 @@ use crate::pool::WorkerHandle;
 use crate::progress::tick;
 use crate::sync::lock;
 
-/// Runs one piece.
-pub type Piece<'a> = dyn Fn(usize, &Worker) + Sync + 'a;
+/// Runs one piece. A `dyn Fn` would serve, but its table holds a second copy of each closure's code,
+/// for calls by value, and compiling those copies takes long.
+pub trait Piece: Sync {
+    fn run(&self, number: usize, worker: &Worker);
+}
+
+impl<F: Fn(usize, &Worker) + Sync> Piece for F {
+    fn run(&self, number: usize, worker: &Worker) {
+        self(number, worker)
+    }
+}
 
 /// One loop in progress.
 pub struct Team<'a> {
-    piece: &'a Piece<'a>,
+    piece: &'a dyn Piece,
     pieces: usize,
     /// The team in whose piece this one was formed.
     parent: Option<&'a Team<'a>>,
@@ -70,7 +79,7 @@ pub struct Teams(Box<[TeamList]>);
 
 /// Runs at least two pieces with the worker `handle` as their owner, who takes piece 0. Resumes a
 /// piece's panic once all helpers have gone.
-pub fn lead(handle: WorkerHandle, parent: Option<&Team>, pieces: usize, piece: &Piece) {
+pub fn lead(handle: WorkerHandle, parent: Option<&Team>, pieces: usize, piece: &dyn Piece) {
     let team = Team {
         piece,
         pieces,
@@ -130,7 +139,7 @@ impl Team<'_> {
             let mut number = first;
             while number < self.pieces {
                 tick();
-                (self.piece)(number, worker);
+                self.piece.run(number, worker);
                 number = self.next.fetch_add(1, Relaxed);
             }
         };

@@ -67,14 +67,14 @@ impl Worker {
         self.run_team(pieces, &piece);
     }
 
-    fn run_team(&self, pieces: usize, piece: &team::Piece) {
+    fn run_team(&self, pieces: usize, piece: &dyn team::Piece) {
         match self.context() {
             Some(context) if pieces > 1 => {
                 team::lead(context.handle, context.team, pieces, piece);
             }
             _ => (0..pieces).for_each(|number| {
                 tick();
-                piece(number, self);
+                piece.run(number, self);
             }),
         }
     }
