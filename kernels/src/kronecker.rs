@@ -1,14 +1,16 @@
 //! y += (A₁ ⊗ … ⊗ A_d)·x as d matrix products, one along each index of x; the last index varies
 //! fastest. For square factors of orders nₖ that takes 2·N·Σnₖ operations, where N = Πnₖ.
 //!
-//! No product transposes: each reads and writes with the indices in their own order.
+//! These are the mode-k products of a tensor (Kolda and Bader, SIAM Review 51, 2009). Each reads and
+//! writes the indices in their original order, so nothing is transposed.
 
 use crate::Scalar;
 use crate::general::{Block, Product, Products, Store};
 
-/// The longest vector that takes one factor after another. A longer one is cut along its first index,
-/// and each slab takes all later factors while it is in cache. Two of these are 32 KiB of `f64`.
-const LONGEST_SWEEP: usize = 2048;
+/// The longest vector that is multiplied whole by one factor after another. A longer one is cut into
+/// slabs along its first index, and all later factors are applied to a slab while it is in cache. An
+/// input and an output of this length take 32 KiB of `f64`.
+const LONGEST_UNCUT: usize = 2048;
 
 /// Scalars between slabs in the scratch, so that slabs of 2ᵏ scalars fall in different cache sets.
 const SLAB_GAP: usize = 48;
@@ -34,9 +36,9 @@ struct Operands<'a, T> {
     a: Block<'a, T>,
     outer: usize,
     inner: usize,
-    /// From one value of A's index to the next in x.
+    /// The stride in x of the index that A acts on.
     x_stride: usize,
-    /// The part of the final y to fetch, so that its traffic overlaps the products before the last.
+    /// The part of the final y to prefetch, so that it is loaded during the earlier products.
     upcoming: *const T,
 }
 
@@ -72,12 +74,12 @@ impl<T: Scalar> Operands<'_, T> {
             count: 1,
             ..along_x
         };
-        // SAFETY: either form names just those scalars, and A's entries.
+        // SAFETY: both products touch only those scalars and the entries of A.
         unsafe { products.run(if inner == 1 { &along_a } else { &along_x }) }
     }
 }
 
-/// The length of the longest vector on the way from x to y.
+/// A bound on the lengths of x, y and every intermediate vector.
 #[inline]
 pub fn longest<T>(factors: &[Block<T>]) -> usize {
     factors.iter().fold(1, |len, a| len.saturating_mul(a.rows.max(a.columns)))
@@ -98,7 +100,7 @@ pub fn scratch_len<T>(factors: &[Block<T>]) -> usize {
 /// Two factors are never cut, since a slab would then be a product with one vector.
 #[inline]
 fn is_cut<T>(factors: &[Block<T>]) -> bool {
-    factors.len() > 2 && longest(factors) > LONGEST_SWEEP
+    factors.len() > 2 && longest(factors) > LONGEST_UNCUT
 }
 
 /// (A₁ ⊗ … ⊗ A_d)·x into y, for at least one factor, none of them empty. Panics where sizes do not fit.
@@ -136,7 +138,7 @@ fn by_slabs<T: Scalar>(
             upcoming = upcoming.wrapping_add(inner);
         }
         let operands = Operands { a: first, outer: 1, inner, x_stride, upcoming };
-        // SAFETY: the split and the assertion.
+        // SAFETY: the split gave `slabs` its length, and the assertion checked that of y.
         return unsafe { operands.multiply(products, slabs, y, store) };
     }
 
@@ -148,7 +150,7 @@ fn by_slabs<T: Scalar>(
         let operands = Operands { a, outer, inner, x_stride: inner, upcoming };
         let input = if index == later.len() { x } else { &*from };
         let (output, store) = if index == 0 { (&mut *y, store) } else { (&mut *to, Store::Set) };
-        // SAFETY: the assertions for x and y, and no other vector is longer than `longest`.
+        // SAFETY: the assertions checked x and y, and no other vector is longer than `longest`.
         unsafe { operands.multiply(products, input, output, store) };
         (from, to, inner) = (to, from, inner * a.rows);
     }

@@ -34,7 +34,7 @@ impl Level {
         })
     }
 
-    /// The name that `CHOLLA_SIMD` knows this level by.
+    /// The value of `CHOLLA_SIMD` that selects this level.
     pub fn name(self) -> &'static str {
         match self {
             Self::Portable => "portable",

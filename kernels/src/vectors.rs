@@ -1,5 +1,5 @@
-//! Fused loops over vectors. Memory bounds them all, so each does in one pass what would take two
-//! or three, and none needs more than the baseline instruction set.
+//! Fused loops over vectors. Their speed is limited by memory bandwidth, so each does in one pass
+//! what would take two or three, and none needs more than the baseline instruction set.
 
 use std::ops::Range;
 
@@ -14,8 +14,8 @@ fn square<T: Scalar>(value: T) -> f64 {
     if T::IS_COMPLEX { re * re + im * im } else { re * re }
 }
 
-/// r −= α·q. Returns the new ‖r‖₂².
-pub fn subtract_and_measure<T: Scalar>(r: &mut [T], alpha: T::Real, q: &[T]) -> f64 {
+/// The residual update of conjugate gradients: r −= α·q. Returns the new ‖r‖₂².
+pub fn update_residual<T: Scalar>(r: &mut [T], alpha: T::Real, q: &[T]) -> f64 {
     let mut sums = [0.0; SUMS];
     let ((r_whole, r_rest), (q_whole, q_rest)) = (r.as_chunks_mut::<SUMS>(), q.as_chunks::<SUMS>());
     let mut step = |r: &mut [T], q: &[T]| {
@@ -29,8 +29,13 @@ pub fn subtract_and_measure<T: Scalar>(r: &mut [T], alpha: T::Real, q: &[T]) -> 
     sums.iter().sum()
 }
 
-/// x += α·p, and then p = z + β·p.
-pub fn advance_and_turn<T: Scalar>(x: &mut [T], p: &mut [T], z: &[T], [alpha, beta]: [T::Real; 2]) {
+/// The other updates of conjugate gradients: x += α·p, and then p = z + β·p.
+pub fn update_solution_and_direction<T: Scalar>(
+    x: &mut [T],
+    p: &mut [T],
+    z: &[T],
+    [alpha, beta]: [T::Real; 2],
+) {
     for ((x, p), &z) in x.iter_mut().zip(p).zip(z) {
         *x += p.scale(alpha);
         *p = z + p.scale(beta);
@@ -53,7 +58,7 @@ pub fn scaled_squares(
     terms.sum()
 }
 
-/// How many entries lie between a prefetch of a sparse matrix and their use: 200 ns of streaming.
+/// How many entries lie between a prefetch of a sparse matrix and their use: about 200 ns of reading.
 const ENTRIES_AHEAD: isize = 256;
 
 /// The entries of a sparse matrix's rows, which are taken one row after another from either end.
@@ -64,7 +69,7 @@ pub struct RowEntries<'a, T> {
 }
 
 impl<'a, T: Scalar> RowEntries<'a, T> {
-    /// The column and the number of each entry in a range.
+    /// The entries in `range`, given by their columns and values.
     #[inline(always)]
     pub fn new(columns: &'a [u32], values: &'a [T], range: Range<usize>) -> Self {
         Self { columns: &columns[range.clone()], values: &values[range] }
@@ -96,7 +101,7 @@ impl<'a, T: Scalar> RowEntries<'a, T> {
         )
     }
 
-    /// Two sums halve both the chain of additions and the branches, which bound a short row.
+    /// A short row is limited by the latency of additions and by branches. Two partial sums halve both.
     #[inline(always)]
     fn times(self, ahead: isize, x: impl Fn(usize) -> T) -> T {
         prefetch(self.columns.as_ptr().wrapping_offset(ahead));

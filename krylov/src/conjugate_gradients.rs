@@ -8,7 +8,7 @@
 //! after zeroing the entries that are only rounding error. Most problems take one run.
 
 use cholla_kernels::magnitude::{modulus, power_of_two_in};
-use cholla_kernels::vectors::{advance_and_turn, subtract_and_measure};
+use cholla_kernels::vectors::{update_residual, update_solution_and_direction};
 use cholla_kernels::{Real, Scalar};
 use cholla_support::memory;
 
@@ -275,7 +275,7 @@ impl<T: Scalar, E: Failure> State<'_, T, E> {
         let subtract = |r: &mut [T], alpha: f64, q: &[T]| {
             let bands = r.chunks_mut(4 * BAND).zip(q.chunks(4 * BAND));
             let alpha = T::Real::nearest(alpha);
-            let squares = space.map(2, bands, |(r, q)| subtract_and_measure(r, alpha, q));
+            let squares = space.map(2, bands, |(r, q)| update_residual(r, alpha, q));
             squares.iter().sum::<f64>().sqrt()
         };
 
@@ -302,7 +302,7 @@ impl<T: Scalar, E: Failure> State<'_, T, E> {
             let steps = [alpha * unit, rho / old_rho].map(T::Real::nearest);
             let bands = self.x.chunks_mut(4 * BAND).zip(self.p.chunks_mut(4 * BAND));
             let bands = bands.zip(self.work.chunks(4 * BAND));
-            space.map(3, bands, |((x, p), z)| advance_and_turn(x, p, z, steps));
+            space.map(3, bands, |((x, p), z)| update_solution_and_direction(x, p, z, steps));
             (self.a)(&self.p, &mut self.work)?;
             (alpha, old_rho) = (rho / positive(space.dot(&self.p, &self.work), "the matrix")?, rho);
             now.plain = subtract(&mut self.r, alpha, &self.work);

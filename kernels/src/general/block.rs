@@ -19,7 +19,7 @@ pub struct Block<'a, T> {
 
 // SAFETY: it stands for a shared slice.
 unsafe impl<T: Sync> Send for Block<'_, T> {}
-// SAFETY: likewise.
+// SAFETY: as above.
 unsafe impl<T: Sync> Sync for Block<'_, T> {}
 
 impl<'a, T> Block<'a, T> {
@@ -30,7 +30,7 @@ impl<'a, T> Block<'a, T> {
         Self { start: values.as_ptr(), rows, columns, stride, borrow: PhantomData }
     }
 
-    /// Columns that follow each other without gaps.
+    /// A matrix whose leading dimension is its number of rows.
     #[inline]
     pub fn new(values: &'a [T], rows: usize, columns: usize) -> Self {
         Self::strided(values, rows, columns, rows)
@@ -71,7 +71,7 @@ pub struct BlockMut<'a, T> {
 unsafe impl<T: Send> Send for BlockMut<'_, T> {}
 
 impl<'a, T> BlockMut<'a, T> {
-    /// Columns that follow each other without gaps. Panics unless all of them exist.
+    /// A matrix whose leading dimension is its number of rows. Panics if `values` is too short.
     #[inline]
     pub fn new(values: &'a mut [T], rows: usize, columns: usize) -> Self {
         assert!(fits(values.len(), rows, columns, rows));

@@ -1,7 +1,7 @@
-//! Products of matrices that lie by columns in the caller's own memory, with no packing.
+//! Products of column-major matrices, read from the caller's own memory without packing.
 //!
 //! They serve [`kronecker`](crate::kronecker) products and the bases of Krylov methods, whose
-//! operands are too small or too thin to repay a copy.
+//! operands are so small or so thin that packing would cost more than it saves.
 
 mod block;
 pub(crate) mod inner;

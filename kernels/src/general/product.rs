@@ -1,7 +1,7 @@
 //! C = A·B or C += A·B, by tiles whose vectors run down the columns of A and C.
 //!
-//! Where the rows are no multiple of the lanes, the last vector moves up and overlaps the one before
-//! it. Both are in one tile, and give their common rows the same bits. So nothing needs a mask.
+//! If the number of rows is not a multiple of the lanes, the last vector moves up and overlaps the one
+//! before it. Both are in one tile and compute the same bits for their common rows, so no mask is needed.
 
 use super::shallow::AHEAD;
 use crate::Scalar;
@@ -17,20 +17,20 @@ pub struct Product<T> {
     pub a: *const T,
     pub a_stride: usize,
     pub b: *const T,
-    /// From one row of B to the next, and from one column to the next.
+    /// The row stride and the column stride of B.
     pub b_strides: [usize; 2],
     pub c: *mut T,
     pub c_stride: usize,
     pub accumulate: bool,
     pub count: usize,
-    /// From one product's A to the next one's, and the same for C.
+    /// The distance between the A of one product and that of the next, and the same for C.
     pub steps: [usize; 2],
-    /// Memory that a later product will add to, laid out like C, to fetch meanwhile. Any address will do.
+    /// The output of a later product, laid out like C. It is only prefetched, so any address is allowed.
     pub upcoming: *const T,
 }
 
-/// The columns of B that every strip of A meets before the next are touched. With a depth of 256
-/// they take 128 KiB of `f64`, which stays in a second-level cache.
+/// Every strip of A is multiplied by so many columns of B before the next columns are read. With a
+/// depth of 256 they take 128 KiB of `f64`, which stays in a second-level cache.
 const COLUMN_BLOCK: usize = 64;
 
 /// # Safety
@@ -144,7 +144,7 @@ unsafe fn finish<V: Vector, const ROWS: usize, const COLUMNS: usize>(
     }
 }
 
-/// The same in scalars, for fewer rows than any vector has.
+/// The same product in scalar arithmetic, for matrices with fewer rows than any vector has lanes.
 ///
 /// # Safety
 /// A and B are readable, and C is writable and overlaps neither.

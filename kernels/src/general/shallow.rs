@@ -1,6 +1,6 @@
-//! The product for a depth of 2 to 8, where a tile's few terms would not repay its set-up. A strip of A
-//! stays in registers while the columns of B pass, and every offset into B is a constant. The sums
-//! have the same order, and so the same bits, as a tile's.
+//! The product for an inner dimension (the depth) of 2 to 8, where setting up a tile would take longer
+//! than its few terms. A strip of A stays in registers while it is multiplied by each column of B, and
+//! every offset into B is a constant. Terms are added in the same order as in a tile, so the bits agree.
 
 use super::Product;
 use crate::simd::{Vector, prefetch};
@@ -20,7 +20,8 @@ pub(crate) unsafe fn shallow<V: Vector, const DEPTH: usize, const STEP: usize>(
 ) {
     let mut product = *product;
     let last = product.rows - V::LANES;
-    // An odd vector goes first, so that the last one is in a strip with the one that it overlaps.
+    // If the number of vectors is odd, the first is a strip by itself. The last vector then shares a
+    // strip with the one that it overlaps.
     let odd = product.rows.div_ceil(V::LANES) % 2;
     for _ in 0..product.count {
         // SAFETY: the caller's promises, and every vector ends within the rows.

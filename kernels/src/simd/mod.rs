@@ -66,7 +66,7 @@ pub(crate) trait Register: Copy {
 /// A vector of real or complex scalars, laid out in memory as an array of its lanes.
 pub(crate) trait Vector: Copy {
     type Scalar: Scalar;
-    /// A sum of products `a·b` in the making. A complex one keeps `Σ a·re(b)` and `Σ a·im(b)`
+    /// An accumulator for a sum of products `a·b`. A complex one keeps `Σ a·re(b)` and `Σ a·im(b)`
     /// apart, so that its inner loop holds the same instructions as a real one.
     type Sum: Copy;
     const LANES: usize;
@@ -91,8 +91,8 @@ pub(crate) trait Vector: Copy {
     unsafe fn as_factor(self) -> Self::Sum;
     /// Adds the term `self·b` to a sum.
     unsafe fn add_term(self, b: Self::Sum, sum: Self::Sum) -> Self::Sum;
-    /// Adds what one part of the scalar `*b` makes of that term, so that the parts can take turns
-    /// in one register. Part 0 is the real one.
+    /// Adds `self` times the real part (0) or the imaginary part (1) of `*b`. Adding them one after
+    /// the other needs only one register for `b`.
     unsafe fn add_part(self, b: *const Self::Scalar, part: usize, sum: &mut Self::Sum);
     /// `Σ a·b`.
     unsafe fn total(sum: Self::Sum) -> Self;
@@ -108,7 +108,7 @@ pub(crate) trait Vector: Copy {
         lanes
     }
 
-    /// The sum of the lanes, by halves.
+    /// The sum of the lanes, by pairwise summation.
     #[inline(always)]
     unsafe fn sum_of_lanes(self) -> Self::Scalar {
         // SAFETY: the caller vouches for the instruction set.
@@ -230,7 +230,7 @@ where
     }
 }
 
-/// Asks for the cache line at `address`, which may be any address at all.
+/// Prefetches the cache line at `address`, which need not be valid.
 #[inline(always)]
 pub fn prefetch<T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]

@@ -6,7 +6,7 @@ use std::cell::Cell;
 use num_complex::Complex64;
 
 use super::Random;
-use crate::vectors::{RowEntries, advance_and_turn, scaled_squares, subtract_and_measure};
+use crate::vectors::{RowEntries, scaled_squares, update_residual, update_solution_and_direction};
 use crate::*;
 
 #[test]
@@ -115,9 +115,9 @@ fn check_fused_loops<T: Scalar<Real = f64>>() {
         };
         let expected = sum(&x, -3.0, &z);
         let squares = expected.iter().map(|&r| (r * r.conj()).re()).sum::<f64>();
-        assert_eq!((subtract_and_measure(&mut x, 3.0, &z), &x), (squares, &expected));
+        assert_eq!((update_residual(&mut x, 3.0, &z), &x), (squares, &expected));
         let expected = (sum(&x, 0.5, &p), sum(&z, 4.0, &p));
-        advance_and_turn(&mut x, &mut p, &z, [0.5, 4.0]);
+        update_solution_and_direction(&mut x, &mut p, &z, [0.5, 4.0]);
         assert_eq!((x, p), expected);
     }
 }
