@@ -35,11 +35,14 @@ solve a.mtx --method pcg
 factor a.mtx -o a.cholla
 factor a.mtx --method ldlt -o b.cholla
 solve a.cholla
+factor a.mtx --singular -o c.cholla
+factor a.mtx --precision mixed -o d.cholla
 report a.mtx -o a.html
 bench a.mtx --repeat 1
 inverse a.mtx -o z.mtx
 schur a.mtx --keep keep.txt -o s.mtx
 kron product a.mtx a.mtx
+kron product a.mtx a.mtx --refine --condition
 modes a.mtx --count 1 --verify
 evolve a.mtx --initial v.txt --time 1 -o y.txt
 fetch G/N --cache cache --offline
@@ -101,7 +104,7 @@ def describe(binary: Path, source: Path) -> Iterator[str]:
             yield f"run {arguments} | exits with {outcome.returncode}"
             yield from (f"run {arguments} | {key}: {kind_of(value)}" for key, value in keys.items())
 
-    # The keys that show only with a card are read from the source.
+    # The keys that show only with a GPU are read from the source.
     for path in source.rglob("*.rs"):
         text = path.read_text("utf-8")
         nested = "".join(re.findall(r"json!\(\{.*?\}\)", text, re.S))

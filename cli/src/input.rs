@@ -144,7 +144,7 @@ impl MatrixOptions {
         }
     }
 
-    /// The lower triangle of the pattern of A + Aᵀ. The numbers, if the file has any, are not judged.
+    /// The lower triangle of the pattern of A + Aᵀ. The numbers, if the file has any, are not checked.
     pub fn pattern(&self, file: MatrixFile) -> cholla::Result<SparseMatrix<f32>> {
         check_empty_rows(&file)?;
         self.warn_of_wrong_triangle(&file);

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
 pub struct Limits {
-    /// On ‖r‖₂/‖b‖₂, and on each equation beside its own terms [default: 1e-10]
+    /// On ‖r‖₂/‖b‖₂, and on each equation relative to its own terms [default: 1e-10]
     #[arg(long, value_name = "TOL", help_heading = "Iteration", value_parser = parse_fraction, allow_hyphen_values = true)]
     pub tolerance: Option<f64>,
     /// Give up after so many iterations [default: 10000]

@@ -41,11 +41,11 @@ pub struct PlanOptions {
     /// The most that the factor may take, as in 512M or 4G [default: what the system allows]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     memory_limit: Option<u64>,
-    /// Where to factor: cpu, auto (a card if there is one and it pays), cuda or cuda:N
+    /// Where to factor: cpu, auto (a GPU if there is one and it pays), cuda or cuda:N
     #[arg(long, value_name = "DEVICE", default_value = "cpu")]
     device: Device,
     /// The most that the factor may take on the device; a larger one passes through in pieces
-    /// [default: four fifths of the card's memory]
+    /// [default: four fifths of the GPU's memory]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     device_memory: Option<u64>,
 }

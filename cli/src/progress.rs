@@ -19,7 +19,7 @@ const QUIET: Duration = Duration::from_secs(1);
 const FRAME: Duration = Duration::from_millis(100);
 
 /// The time left is told only once a step has come so far. Its start is seldom typical.
-const LEAST_TELLING_SHARE: f64 = 0.02;
+const LEAST_FRACTION: f64 = 0.02;
 
 /// The bar's positions: finer than any terminal's columns.
 const POSITIONS: u64 = 10_000;
@@ -29,28 +29,28 @@ static IS_DRAWN: LazyLock<bool> = LazyLock::new(|| {
     io::stderr().is_terminal() && thread::Builder::new().spawn(keep_drawing).is_ok()
 });
 
-static STEP: Mutex<Option<Step>> = Mutex::new(None);
+static ACTIVITY: Mutex<Option<Activity>> = Mutex::new(None);
 
 /// What is on the screen. Whoever needs both locks takes this one first.
 static BAR: Mutex<Option<ProgressBar>> = Mutex::new(None);
 
 #[derive(Clone)]
-struct Step {
+struct Activity {
     name: String,
     start: Instant,
-    share: Option<f64>,
-    /// How long it took to reach that share.
+    fraction: Option<f64>,
+    /// How long it took to reach that fraction.
     taken: Duration,
 }
 
-impl Step {
+impl Activity {
     fn message(&self) -> String {
         let elapsed = self.start.elapsed();
-        match self.share {
-            Some(share @ LEAST_TELLING_SHARE..) => {
-                let left = self.taken.div_f64(share).saturating_sub(elapsed);
+        match self.fraction {
+            Some(fraction @ LEAST_FRACTION..) => {
+                let left = self.taken.div_f64(fraction).saturating_sub(elapsed);
                 let left = HumanDuration(left.max(Duration::from_secs(1)));
-                format!("{:.0}%, {left} left", (100.0 * share).floor())
+                format!("{:.0}%, {left} left", (100.0 * fraction).floor())
             }
             _ if elapsed < QUIET => String::new(),
             _ => format!("{} so far", HumanDuration(elapsed)),
@@ -68,10 +68,10 @@ fn keep_drawing() {
     let style = style.expect("the template is valid");
     loop {
         let mut bar = lock(&BAR);
-        let step = lock(&STEP).clone();
+        let step = lock(&ACTIVITY).clone();
         if let Some(step) = step {
             let (name, message) = (step.name.clone(), step.message());
-            let position = (step.share.unwrap_or(0.0) * POSITIONS as f64) as u64;
+            let position = (step.fraction.unwrap_or(0.0) * POSITIONS as f64) as u64;
             // These change a bar without drawing it.
             let last =
                 bar.take().unwrap_or_else(|| ProgressBar::new(POSITIONS).with_style(style.clone()));
@@ -93,25 +93,27 @@ pub fn shown(executor: Executor) -> Executor {
     })
 }
 
-/// Shows how far a step has come, if that is known. A share that falls starts the step anew.
-pub fn show(name: impl Display, share: Option<f64>) {
+/// Shows how far a step has come, if that is known. A fraction that falls starts the step anew.
+pub fn show(name: impl Display, fraction: Option<f64>) {
     if !*IS_DRAWN {
         return;
     }
     let name = name.to_string();
-    match &mut *lock(&STEP) {
-        Some(step) if step.name == name && share == step.share => {}
-        Some(step) if step.name == name && share > step.share => {
-            (step.share, step.taken) = (share, step.start.elapsed());
+    match &mut *lock(&ACTIVITY) {
+        Some(step) if step.name == name && fraction == step.fraction => {}
+        Some(step) if step.name == name && fraction > step.fraction => {
+            (step.fraction, step.taken) = (fraction, step.start.elapsed());
         }
-        other => *other = Some(Step { name, start: Instant::now(), share, taken: Duration::ZERO }),
+        other => {
+            *other = Some(Activity { name, start: Instant::now(), fraction, taken: Duration::ZERO })
+        }
     }
 }
 
 /// Takes the bar away until the next [`show`]. Anything that may print to the terminal calls this first.
 pub fn clear() {
     let mut bar = lock(&BAR);
-    *lock(&STEP) = None;
+    *lock(&ACTIVITY) = None;
     bar.take().inspect(|bar| bar.finish_and_clear());
 }
 

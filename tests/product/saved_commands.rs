@@ -15,6 +15,7 @@ fn a_saved_factor_gives_the_bits_of_its_matrix() {
         "hermitian.mtx",
         "%%MatrixMarket matrix coordinate complex hermitian\n2 2 3\n1 1 3 0\n2 1 1 0.7\n2 2 5 0\n",
     );
+    folder.write("balanced.txt", "7\n4\n4\n");
     for (matrix, factoring, solving) in [
         ("a.mtx", "", ""),
         ("a.mtx", "--ordering nd --shift 0.25", "--refine --condition"),
@@ -23,6 +24,9 @@ fn a_saved_factor_gives_the_bits_of_its_matrix() {
         ("hermitian.mtx", "--precision single", ""),
         ("hermitian.mtx", "--method ldlt --shift -4", ""),
         ("indefinite.mtx", "--method ldlt", "--condition"),
+        ("a.mtx", "--precision mixed", "--condition"),
+        ("hermitian.mtx", "--precision mixed", ""),
+        ("singular.mtx", "--singular", "--condition --rhs balanced.txt"),
     ] {
         let direct = folder.run(&format!("solve {matrix} {factoring} {solving} --json -o x.mtx"));
         folder.run(&format!("factor {matrix} {factoring} -o f.cholla --threads 1")).succeeds();

@@ -283,7 +283,7 @@ cholla_status cholla_options_set_threads(struct cholla_options *options, int64_t
 cholla_status cholla_options_set_memory_limit(struct cholla_options *options, int64_t bytes);
 
 /**
- * Where to compute Cholesky factors: "cpu" (the default), "auto", "cuda" or "cuda:N". A card that
+ * Where to compute Cholesky factors: "cpu" (the default), "auto", "cuda" or "cuda:N". A GPU that
  * is named must be usable when the analysis is made.
  */
 cholla_status cholla_options_set_device(struct cholla_options *options, const char *name);
@@ -300,16 +300,16 @@ cholla_status cholla_options_set_device_memory(struct cholla_options *options, i
 cholla_status cholla_options_set_signs(struct cholla_options *options, int64_t length, const int8_t *signs);
 
 /**
- * For LDLT, the share of its diagonal entry up to which a pivot is too small, and is replaced. The
+ * For LDLT, the fraction of its diagonal entry up to which a pivot is too small, and is replaced. The
  * default is four times the scalar type's epsilon.
  */
-cholla_status cholla_options_set_pivot_threshold(struct cholla_options *options, double share);
+cholla_status cholla_options_set_pivot_threshold(struct cholla_options *options, double fraction);
 
 /**
- * For LDLT, the least magnitude of a replaced pivot, as a share of its row's scale. The default is
+ * For LDLT, the least magnitude of a replaced pivot, as a fraction of its row's scale. The default is
  * the square root of epsilon.
  */
-cholla_status cholla_options_set_pivot_replacement(struct cholla_options *options, double share);
+cholla_status cholla_options_set_pivot_replacement(struct cholla_options *options, double fraction);
 
 /**
  * Orders the pattern of a, and plans its factorization. The options may be null.
@@ -412,9 +412,17 @@ cholla_status cholla_factor_solve_refined(const struct cholla_factor *factor,
 cholla_status cholla_factor_log_det(const struct cholla_factor *factor, double *log_det);
 
 /**
- * The number of the CUDA card that shares the factorizations, or -1 if the CPU does them alone.
+ * An estimate of the condition number of a in the 1-norm, from about five solves. a is the matrix that
+ * was factored, without any shifts. The estimate is infinite if the solves show that a is singular.
  */
-cholla_status cholla_factor_device(const struct cholla_factor *factor, int64_t *card);
+cholla_status cholla_factor_condition(const struct cholla_factor *factor,
+                                      const struct cholla_matrix *a,
+                                      double *condition);
+
+/**
+ * The number of the CUDA GPU that shares the factorizations, or -1 if the CPU does them alone.
+ */
+cholla_status cholla_factor_device(const struct cholla_factor *factor, int64_t *gpu);
 
 /**
  * A copy of L, in elimination order: sorted compressed columns with 64-bit indices, without the
@@ -464,6 +472,15 @@ cholla_status cholla_ldlt_inertia(const struct cholla_factor *factor, int64_t *p
 cholla_status cholla_ldlt_verify_inertia(const struct cholla_factor *factor, const struct cholla_matrix *a);
 
 /**
+ * Like cholla_ldlt_verify_inertia, but it also accepts a quasi-definite matrix that is too
+ * ill-conditioned to verify, if no pivot was replaced. The deviation is the fraction of an error that a
+ * step of refinement leaves. It is 1 if the inertia was accepted without being verified.
+ */
+cholla_status cholla_ldlt_check_inertia(const struct cholla_factor *factor,
+                                        const struct cholla_matrix *a,
+                                        double *deviation);
+
+/**
  * The diagonal of D, in elimination order. The length must be the order of the matrix.
  */
 cholla_status cholla_ldlt_d(const struct cholla_factor *factor, int64_t length, double *d);
@@ -487,6 +504,13 @@ void cholla_schur_free(struct cholla_schur *schur);
  * Becomes the Schur complement of another matrix whose pattern lies within the analysed one.
  */
 cholla_status cholla_schur_refactor(struct cholla_schur *schur, const struct cholla_matrix *a);
+
+/**
+ * An estimate of the condition number of A11 in the 1-norm. a is the whole matrix that was factored.
+ */
+cholla_status cholla_schur_condition(const struct cholla_schur *schur,
+                                     const struct cholla_matrix *a,
+                                     double *condition);
 
 /**
  * Copies out S, with both triangles: a row and a column for each kept row.

@@ -72,7 +72,7 @@ pub unsafe extern "C" fn cholla_analysis_permutation(
 ) -> Status {
     call(|| {
         let analysis = &given("analysis", analysis)?.0;
-        // SAFETY: There is room for `length` rows.
+        // SAFETY: The array has space for `length` rows.
         let rows = unsafe { array_mut("rows", rows, one_for_each_row(length, analysis.order())?) }?;
         fill(rows, analysis.permutation()?.into_iter().map(|row| row as i64));
         Ok(())

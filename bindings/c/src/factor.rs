@@ -202,13 +202,27 @@ pub extern "C" fn cholla_factor_log_det(
     })
 }
 
-/// The number of the CUDA card that shares the factorizations, or -1 if the CPU does them alone.
+/// An estimate of the condition number of a in the 1-norm, from about five solves. a is the matrix that
+/// was factored, without any shifts. The estimate is infinite if the solves show that a is singular.
+#[no_mangle]
+pub extern "C" fn cholla_factor_condition(
+    factor: Option<&Factor>,
+    a: Option<&Matrix>,
+    condition: Option<&mut MaybeUninit<f64>>,
+) -> Status {
+    answer("condition", condition, || {
+        let (factor, a) = (&given("factor", factor)?.0, given("a", a)?);
+        with_scalar!(a.scalar(), either!(factor.get::<Kind<T>>()?, f => f.condition(&a.view()?)))
+    })
+}
+
+/// The number of the CUDA GPU that shares the factorizations, or -1 if the CPU does them alone.
 #[no_mangle]
 pub extern "C" fn cholla_factor_device(
     factor: Option<&Factor>,
-    card: Option<&mut MaybeUninit<i64>>,
+    gpu: Option<&mut MaybeUninit<i64>>,
 ) -> Status {
-    answer("card", card, || {
+    answer("gpu", gpu, || {
         let factor = &given("factor", factor)?.0;
         let device = with_scalar!(
             factor.scalar(),
@@ -217,7 +231,7 @@ pub extern "C" fn cholla_factor_device(
                 Kind::Ldlt(_) => Ok(Device::Cpu),
             }
         )?;
-        Ok(if let Device::Cuda(card) = device { card as i64 } else { -1 })
+        Ok(if let Device::Cuda(gpu) = device { gpu as i64 } else { -1 })
     })
 }
 

@@ -64,7 +64,7 @@ pub unsafe extern "C" fn cholla_inverse_diagonal(
         with_scalar!(inverse.scalar(), {
             let entries = inverse.get::<SelectedInverse<T>>()?.diagonal()?;
             let length = one_for_each_row(length, entries.len())?;
-            // SAFETY: There is room for `length` numbers.
+            // SAFETY: The array has space for `length` numbers.
             let diagonal = unsafe { array_mut("diagonal", diagonal, length) }?;
             fill(diagonal, entries.into_iter().map(Real::to_f64));
             Ok(())
@@ -86,7 +86,7 @@ pub unsafe extern "C" fn cholla_inverse_on_pattern(
         let pattern = matrix.pattern()?;
         with_scalar!(scalar, {
             let sorted = inverse.get::<SelectedInverse<T>>()?.on_pattern(&pattern)?;
-            // SAFETY: There is room for a number of this type at each entry.
+            // SAFETY: The array has space for a number of this type at each entry.
             let values = unsafe { array_mut("values", values.cast::<T>(), pattern.stored()) }?;
             matrix.for_each_entry(&mut |position, row, column| {
                 values[position] = sorted.get(row, column).unwrap_or(T::ZERO);
@@ -113,12 +113,12 @@ pub unsafe extern "C" fn cholla_inverse_entries(
         // SAFETY: There are `length` of each.
         let (rows, columns) =
             unsafe { (index_list("rows", rows, length)?, index_list("columns", columns, length)?) };
-        let places = memory::collect(rows.into_iter().zip(columns))?;
+        let positions = memory::collect(rows.into_iter().zip(columns))?;
         with_scalar!(scalar, {
             let inverse = inverse.get::<SelectedInverse<T>>()?;
-            // SAFETY: There is room for `length` numbers of this type.
-            let values = unsafe { array_mut("values", values.cast::<T>(), places.len()) }?;
-            values.copy_from_slice(&inverse.entries(factor.cholesky()?, &places)?);
+            // SAFETY: The array has space for `length` numbers of this type.
+            let values = unsafe { array_mut("values", values.cast::<T>(), positions.len()) }?;
+            values.copy_from_slice(&inverse.entries(factor.cholesky()?, &positions)?);
             Ok(())
         })
     })

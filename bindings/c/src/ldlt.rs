@@ -144,6 +144,21 @@ pub extern "C" fn cholla_ldlt_verify_inertia(
     })
 }
 
+/// Like cholla_ldlt_verify_inertia, but it also accepts a quasi-definite matrix that is too
+/// ill-conditioned to verify, if no pivot was replaced. The deviation is the fraction of an error that a
+/// step of refinement leaves. It is 1 if the inertia was accepted without being verified.
+#[no_mangle]
+pub extern "C" fn cholla_ldlt_check_inertia(
+    factor: Option<&Factor>,
+    a: Option<&Matrix>,
+    deviation: Option<&mut MaybeUninit<f64>>,
+) -> Status {
+    answer("deviation", deviation, || {
+        let (factor, a) = (given("factor", factor)?, given("a", a)?);
+        with_scalar!(a.scalar(), factor.ldlt::<T>()?.check_inertia(&a.view()?))
+    })
+}
+
 /// The diagonal of D, in elimination order. The length must be the order of the matrix.
 #[no_mangle]
 pub unsafe extern "C" fn cholla_ldlt_d(
@@ -155,7 +170,7 @@ pub unsafe extern "C" fn cholla_ldlt_d(
         let factor = given("factor", factor)?;
         with_scalar!(factor.0.scalar(), {
             let entries = factor.ldlt::<T>()?.d()?;
-            // SAFETY: There is room for `length` numbers.
+            // SAFETY: The array has space for `length` numbers.
             let d = unsafe { array_mut("d", d, one_for_each_row(length, entries.len())?) }?;
             fill(d, entries.into_iter().map(Real::to_f64));
             Ok(())

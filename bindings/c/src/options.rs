@@ -122,7 +122,7 @@ pub extern "C" fn cholla_options_set_memory_limit(
     set(options, AnalysisBuilder::memory_limit, || byte_count(bytes))
 }
 
-/// Where to compute Cholesky factors: "cpu" (the default), "auto", "cuda" or "cuda:N". A card that
+/// Where to compute Cholesky factors: "cpu" (the default), "auto", "cuda" or "cuda:N". A GPU that
 /// is named must be usable when the analysis is made.
 #[no_mangle]
 pub unsafe extern "C" fn cholla_options_set_device(
@@ -166,22 +166,22 @@ pub unsafe extern "C" fn cholla_options_set_signs(
     })
 }
 
-/// For LDLT, the share of its diagonal entry up to which a pivot is too small, and is replaced. The
+/// For LDLT, the fraction of its diagonal entry up to which a pivot is too small, and is replaced. The
 /// default is four times the scalar type's epsilon.
 #[no_mangle]
 pub extern "C" fn cholla_options_set_pivot_threshold(
     options: Option<&mut Options>,
-    share: f64,
+    fraction: f64,
 ) -> Status {
-    set_ldlt(options, |builder| Ok(builder.pivot_threshold(share)))
+    set_ldlt(options, |builder| Ok(builder.pivot_threshold(fraction)))
 }
 
-/// For LDLT, the least magnitude of a replaced pivot, as a share of its row's scale. The default is
+/// For LDLT, the least magnitude of a replaced pivot, as a fraction of its row's scale. The default is
 /// the square root of epsilon.
 #[no_mangle]
 pub extern "C" fn cholla_options_set_pivot_replacement(
     options: Option<&mut Options>,
-    share: f64,
+    fraction: f64,
 ) -> Status {
-    set_ldlt(options, |builder| Ok(builder.pivot_replacement(share)))
+    set_ldlt(options, |builder| Ok(builder.pivot_replacement(fraction)))
 }

@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 
 use cholla_support::memory;
 
-use crate::arguments::{free, given, index_list, make};
+use crate::arguments::{answer, free, given, index_list, make};
 use crate::dense::Dense;
 use crate::matrix::Matrix;
 use crate::options::Options;
@@ -51,6 +51,19 @@ pub extern "C" fn cholla_schur_refactor(schur: Option<&mut Schur>, a: Option<&Ma
     call(|| {
         let (schur, a) = (&mut given("schur", schur)?.0, given("a", a)?);
         with_scalar!(a.scalar(), schur.get_mut::<cholla::Schur<T>>()?.refactor(&a.view()?))
+    })
+}
+
+/// An estimate of the condition number of A11 in the 1-norm. a is the whole matrix that was factored.
+#[no_mangle]
+pub extern "C" fn cholla_schur_condition(
+    schur: Option<&Schur>,
+    a: Option<&Matrix>,
+    condition: Option<&mut MaybeUninit<f64>>,
+) -> Status {
+    answer("condition", condition, || {
+        let (schur, a) = (&given("schur", schur)?.0, given("a", a)?);
+        with_scalar!(a.scalar(), schur.get::<cholla::Schur<T>>()?.condition(&a.view()?))
     })
 }
 

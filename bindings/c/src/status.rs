@@ -45,7 +45,7 @@ const MESSAGE_BYTES: usize = 1024;
 // Neither has a destructor, so both still work while a thread or the process ends.
 thread_local! {
     static MESSAGE: RefCell<[u8; MESSAGE_BYTES]> = const { RefCell::new([0; MESSAGE_BYTES]) };
-    static PLACE: Cell<(Option<usize>, Option<usize>)> = const { Cell::new((None, None)) };
+    static POSITION: Cell<(Option<usize>, Option<usize>)> = const { Cell::new((None, None)) };
 }
 
 /// Why this thread's last failed call failed, in UTF-8; empty if none has. The text lasts until
@@ -58,13 +58,13 @@ pub extern "C" fn cholla_error_message() -> *const c_char {
 /// The row that this thread's last failure names, in the caller's numbering from 0; or else -1.
 #[no_mangle]
 pub extern "C" fn cholla_error_row() -> i64 {
-    or_minus_one(PLACE.get().0)
+    or_minus_one(POSITION.get().0)
 }
 
 /// The column of the entry that this thread's last failure names; or else -1.
 #[no_mangle]
 pub extern "C" fn cholla_error_column() -> i64 {
-    or_minus_one(PLACE.get().1)
+    or_minus_one(POSITION.get().1)
 }
 
 pub fn or_minus_one(index: Option<usize>) -> i64 {
@@ -90,7 +90,7 @@ fn guard(body: &mut dyn FnMut() -> Result<()>) -> Status {
 }
 
 fn report(error: &Error) -> Status {
-    record(&error.to_string(), place(error));
+    record(&error.to_string(), position(error));
     match error {
         Error::SizeMismatch { .. } | Error::InvalidOrdering { .. } | Error::InvalidRows { .. } => {
             CHOLLA_INVALID_ARGUMENT
@@ -117,7 +117,7 @@ fn report(error: &Error) -> Status {
     }
 }
 
-fn place(error: &Error) -> (Option<usize>, Option<usize>) {
+fn position(error: &Error) -> (Option<usize>, Option<usize>) {
     match *error {
         Error::NotPositiveDefinite { row, .. }
         | Error::MissingDiagonal { row }
@@ -130,11 +130,11 @@ fn place(error: &Error) -> (Option<usize>, Option<usize>) {
     }
 }
 
-fn record(text: &str, place: (Option<usize>, Option<usize>)) {
+fn record(text: &str, position: (Option<usize>, Option<usize>)) {
     let end = (0..MESSAGE_BYTES).rfind(|&end| text.is_char_boundary(end)).unwrap_or(0);
     MESSAGE.with_borrow_mut(|message| {
         message[..end].copy_from_slice(&text.as_bytes()[..end]);
         message[end] = 0;
     });
-    PLACE.set(place);
+    POSITION.set(position);
 }

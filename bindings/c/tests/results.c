@@ -75,6 +75,18 @@ static void check_inverse(const cholla_inverse *inverse, const cholla_factor *fa
   for (int at = 0; at < N * N; at++) CHECK(near(scalar, get(scalar, values, at), z.at[at / N][at % N]));
 }
 
+/* The estimate is a lower bound that is seldom far off. */
+static void check_condition(double estimate, const dense *a) {
+  double log_det, norms[2] = {0, 0};
+  const dense z = invert(*a, &log_det);
+  for (int i = 0; i < N; i++) {
+    double sums[2] = {0, 0};
+    for (int j = 0; j < N; j++) sums[0] += cabs(a->at[i][j]), sums[1] += cabs(z.at[i][j]);
+    norms[0] = fmax(norms[0], sums[0]), norms[1] = fmax(norms[1], sums[1]);
+  }
+  CHECK(estimate < 1.001 * norms[0] * norms[1] && estimate > norms[0] * norms[1] / 3);
+}
+
 static void cholesky(cholla_scalar scalar, cholla_index index, cholla_layout layout, part kept) {
   static sparse s;
   dense a = model(scalar, 0);
@@ -87,6 +99,9 @@ static void cholesky(cholla_scalar scalar, cholla_index index, cholla_layout lay
   check_l(analysis, factor, NULL, &a);
   cholla_analysis_free(analysis);
   check_factor(scalar, factor, &a);
+  double condition;
+  OK(cholla_factor_condition(factor, &s.view, &condition));
+  check_condition(condition, &a);
   OK(cholla_inverse_new(factor, &inverse));
   check_inverse(inverse, factor, &s, &a);
 
@@ -132,6 +147,11 @@ static void ldlt(cholla_scalar scalar) {
   check_factor(scalar, factor, &a);
   check_pivots(factor, 7, 0);
   OK(cholla_ldlt_verify_inertia(factor, &s.view));
+  double condition, deviation;
+  OK(cholla_factor_condition(factor, &s.view, &condition));
+  check_condition(condition, &a);
+  OK(cholla_ldlt_check_inertia(factor, &s.view, &deviation));
+  CHECK(deviation < 1e-4);
   OK(cholla_ldlt_d(factor, N, d));
   check_l(analysis, factor, d, &a);
 
@@ -157,6 +177,7 @@ static void ldlt(cholla_scalar scalar) {
   check_refined(factor, &s, &a);
   FAILS(cholla_ldlt_verify_inertia(factor, &s.view), CHOLLA_UNSUITABLE, "in doubt");
   CHECK(cholla_error_row() == 3);
+  FAILS(cholla_ldlt_check_inertia(factor, &s.view, &deviation), CHOLLA_UNSUITABLE, "in doubt");
   cholla_factor_free(factor);
   cholla_options_free(options);
   cholla_analysis_free(analysis);
@@ -173,6 +194,16 @@ static void schur(cholla_scalar scalar) {
   a = model(scalar, 1);
   compress(&s, &a, scalar, CHOLLA_INT64, CHOLLA_COLUMNS, LOWER);
   OK(cholla_schur_refactor(schur, &s.view));
+
+  /* A diagonal entry of A11 in the place of the kept rows changes neither its norm nor that of its inverse. */
+  dense interior = a;
+  for (int k = 0; k < KEPT; k++) {
+    for (int i = 0; i < N; i++) interior.at[kept[k]][i] = interior.at[i][kept[k]] = 0;
+    interior.at[kept[k]][kept[k]] = a.at[0][0];
+  }
+  double condition;
+  OK(cholla_schur_condition(schur, &s.view, &condition));
+  check_condition(condition, &interior);
 
   /* S is the inverse of the kept part of inv(A), and takes the kept part of X to the condensed B. */
   double log_det;

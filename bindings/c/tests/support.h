@@ -1,4 +1,4 @@
-/* Checks, test matrices in every form, and dense arithmetic to judge the results by. */
+/* Checks, test matrices in every form, and dense arithmetic to check the results by. */
 #ifndef SUPPORT_H
 #define SUPPORT_H
 
@@ -15,7 +15,7 @@ typedef double complex number;
 typedef struct { number at[N][N]; } dense;
 typedef enum { LOWER, UPPER, BOTH } part;
 
-/* A view with its arrays, which have room for any type. */
+/* A view with its arrays, which have space for any type. */
 typedef struct {
   cholla_matrix view;
   int64_t starts[N + 1], indices[N * N];

@@ -70,7 +70,7 @@ impl Choices {
             .reuse(self.reuse)
             .allow_singular(self.allow_singular)
             .keep_last(self.keep_last.indices()?.to_vec())
-            .future_entries(places(&self.future_entries.0, &self.future_entries.1)?);
+            .future_entries(positions(&self.future_entries.0, &self.future_entries.1)?);
         analysis = match &self.ordering {
             Order::Named(name) => analysis.ordering(name.parse()?),
             Order::Given(rows) => analysis.ordering(Ordering::Given(rows.indices()?.to_vec())),
@@ -93,7 +93,7 @@ pub fn optional<B, V>(builder: B, value: Option<V>, set: impl FnOnce(B, V) -> B)
 }
 
 /// Pairs rows with columns.
-pub fn places(rows: &Array, columns: &Array) -> Result<Vec<(usize, usize)>> {
+pub fn positions(rows: &Array, columns: &Array) -> Result<Vec<(usize, usize)>> {
     Ok(rows.indices()?.iter().copied().zip(columns.indices()?.iter().copied()).collect())
 }
 
@@ -137,13 +137,13 @@ impl Analysis {
 }
 
 /// (device, name, memory, capability, has fast double).
-type Card = (String, String, u64, (u32, u32), bool);
+type Gpu = (String, String, u64, (u32, u32), bool);
 
 #[pyfunction]
-pub fn devices(py: Python) -> PyResult<Vec<Card>> {
-    let describe = |card: &cholla::DeviceInfo| {
-        let (device, name) = (card.device().to_string(), card.name().into());
-        (device, name, card.memory(), card.capability(), card.has_fast_double())
+pub fn devices(py: Python) -> PyResult<Vec<Gpu>> {
+    let describe = |gpu: &cholla::DeviceInfo| {
+        let (device, name) = (gpu.device().to_string(), gpu.name().into());
+        (device, name, gpu.memory(), gpu.capability(), gpu.has_fast_double())
     };
     run(py, || Ok(cholla::devices()?.iter().map(describe).collect()))
 }

@@ -4,10 +4,10 @@ use cholla::{CholeskyBatch, Complex64, MixedCholesky, Refined, Result, Scalar, W
 use numpy::Element;
 use pyo3::prelude::*;
 
-use crate::analysis::{Analysis, places};
+use crate::analysis::{Analysis, positions};
 use crate::arrays::{Array, Output, Owned, Sparse, all_matrices, common_type};
 use crate::call::run;
-use crate::saving::Destination;
+use crate::saving::{Destination, save};
 use crate::turns::Turns;
 use crate::typed::{any, map, with};
 
@@ -126,14 +126,12 @@ impl Cholesky {
     fn inverse_entries(&self, py: Python, rows: Array, columns: Array) -> PyResult<Owned> {
         self.0.read(
             py,
-            |f| with!(f, f => f.inverse_entries(&places(&rows, &columns)?).map(Owned::vector)),
+            |f| with!(f, f => f.inverse_entries(&positions(&rows, &columns)?).map(Owned::vector)),
         )
     }
 
     fn save(&self, py: Python, destination: Destination) -> PyResult<()> {
-        self.0.read(py, |f| {
-            with!(f, f => destination.write(&|path| f.save(path), &|stream| f.write_to(stream)))
-        })
+        self.0.read(py, |f| with!(f, f => save!(destination, f)))
     }
 }
 
@@ -186,7 +184,7 @@ impl Batch {
     }
 }
 
-enum Double {
+pub enum Double {
     Real(MixedCholesky<f64>),
     Complex(MixedCholesky<Complex64>),
 }
@@ -195,14 +193,15 @@ enum Double {
 macro_rules! with_double {
     ($double:expr, $held:pat => $body:expr) => {
         match $double {
-            Double::Real($held) => $body,
-            Double::Complex($held) => $body,
+            $crate::cholesky::Double::Real($held) => $body,
+            $crate::cholesky::Double::Complex($held) => $body,
         }
     };
 }
+pub(crate) use with_double;
 
 #[pyclass(frozen, module = "cholla._native")]
-pub struct Mixed(Turns<Double>);
+pub struct Mixed(pub Turns<Double>);
 
 #[pymethods]
 impl Mixed {
@@ -231,9 +230,21 @@ impl Mixed {
         self.0.look(py, |f| with_double!(f, f => weak_row(f.weakest_pivot())))
     }
 
+    fn dtype(&self, py: Python) -> PyResult<&'static str> {
+        self.0.look(py, |f| if let Double::Real(_) = f { "float64" } else { "complex128" })
+    }
+
+    fn condition(&self, py: Python) -> PyResult<f64> {
+        self.0.change(py, |f| with_double!(f, f => f.condition()))
+    }
+
+    fn save(&self, py: Python, destination: Destination) -> PyResult<()> {
+        self.0.read(py, |f| with_double!(f, f => save!(destination, f)))
+    }
+
     fn fallback(&self, py: Python) -> PyResult<Option<String>> {
         let fallback = self.0.look(py, |f| with_double!(f, f => f.fallback()))?;
-        Ok(fallback.map(|cause| format!("{cause:?}").to_lowercase()))
+        Ok(fallback.map(|cause| cause.to_string()))
     }
 
     fn log_det(&self, py: Python) -> PyResult<f64> {

@@ -12,7 +12,7 @@ use crate::analysis::{Analysis, optional};
 use crate::arrays::{Array, Output, Owned, Sparse};
 use crate::call::run;
 use crate::cholesky::solution;
-use crate::saving::Destination;
+use crate::saving::{Destination, save};
 use crate::turns::Turns;
 use crate::typed::{any, map, with};
 
@@ -21,7 +21,7 @@ type AnyLdlt = any!(cholla::Ldlt);
 #[pyclass(frozen, module = "cholla._native")]
 pub struct Ldlt(pub Turns<(AnyLdlt, Option<Sparse>)>);
 
-/// The matrix of an LDLᵀ factor, which one from a file may lack.
+/// The matrix of a factor, which one from a file may lack.
 fn kept(matrix: &Option<Sparse>) -> Result<&Sparse> {
     let reason = "the factor was saved without its matrix, which it needs to refine or verify";
     matrix.as_ref().ok_or_else(|| Error::InvalidOption { option: "request", reason: reason.into() })
@@ -100,6 +100,10 @@ impl Ldlt {
         Ok((inertia.positive, inertia.negative, inertia.zero))
     }
 
+    fn check_inertia(&self, py: Python) -> PyResult<f64> {
+        self.0.read(py, |(f, a)| with!(f, f => f.check_inertia(&kept(a)?.matrix()?)))
+    }
+
     fn perturbed_pivots(&self, py: Python) -> PyResult<usize> {
         self.0.look(py, |(f, _)| with!(f, f => f.perturbed_pivots()))
     }
@@ -120,23 +124,19 @@ impl Ldlt {
         self.0.read(py, |(f, _)| with!(f, f => f.d().map(Owned::vector)))
     }
 
+    fn condition(&self, py: Python) -> PyResult<f64> {
+        self.0.read(py, |(f, a)| with!(f, f => f.condition(&kept(a)?.matrix()?)))
+    }
+
     fn save(&self, py: Python, destination: Destination) -> PyResult<()> {
-        self.0.read(py, |(f, a)| {
-            with!(f, f => match a.as_ref().map(|a| a.matrix::<T>()?.to_matrix()).transpose()? {
-                Some(a) => destination.write(
-                    &|path| f.save_with_matrix(path, &a),
-                    &|stream| f.write_with_matrix_to(stream, &a),
-                ),
-                None => destination.write(&|path| f.save(path), &|stream| f.write_to(stream)),
-            })
-        })
+        self.0.read(py, |(f, a)| with!(f, f => save!(destination, f, a, T)))
     }
 }
 
 type AnySemidefinite = any!(SemidefiniteCholesky);
 
 #[pyclass(frozen, module = "cholla._native")]
-pub struct Semidefinite(Turns<(AnySemidefinite, Sparse)>);
+pub struct Semidefinite(pub Turns<(AnySemidefinite, Option<Sparse>)>);
 
 #[pymethods]
 impl Semidefinite {
@@ -147,13 +147,23 @@ impl Semidefinite {
         let factor = run(py, || {
             Ok(map!(a.scalar_type()?, () => builder.factor(&analysis.0, &a.matrix::<T>()?)?))
         })?;
-        Ok(Self(Turns::new((factor, a))))
+        Ok(Self(Turns::new((factor, Some(a)))))
     }
 
-    fn refactor(&self, py: Python, mut a: Sparse) -> PyResult<()> {
-        self.0.change(py, |(f, held)| {
-            with!(f, f => f.refactor(&a.matrix()?)).map(|()| std::mem::swap(held, &mut a))
-        })
+    fn dtype(&self, py: Python) -> PyResult<&'static str> {
+        self.0.look(py, |(f, _)| f.dtype())
+    }
+
+    /// Gives a loaded factor the matrix that was saved with it.
+    fn keep(&self, py: Python, a: Sparse) -> PyResult<()> {
+        self.0.change(py, |(_, held)| Ok(held.replace(a))).map(drop)
+    }
+
+    fn refactor(&self, py: Python, a: Sparse) -> PyResult<()> {
+        let earlier = self.0.change(py, |(f, held)| {
+            with!(f, f => f.refactor(&a.matrix()?)).map(|()| held.replace(a))
+        });
+        earlier.map(drop)
     }
 
     fn solve(&self, py: Python, b: Array, mut x: Output) -> PyResult<()> {
@@ -166,12 +176,20 @@ impl Semidefinite {
     fn solve_refined(&self, py: Python, b: Array) -> PyResult<Owned> {
         self.0.read(
             py,
-            |(f, a)| with!(f, f => f.solve_refined(&a.matrix()?, &b.dense()?).map(solution)),
+            |(f, a)| with!(f, f => f.solve_refined(&kept(a)?.matrix()?, &b.dense()?).map(solution)),
         )
     }
 
     fn pinned_rows(&self, py: Python) -> PyResult<Owned> {
         self.0.read(py, |(f, _)| with!(f, f => f.pinned_rows().map(Owned::indices)))
+    }
+
+    fn condition(&self, py: Python) -> PyResult<f64> {
+        self.0.read(py, |(f, a)| with!(f, f => f.condition(&kept(a)?.matrix()?)))
+    }
+
+    fn save(&self, py: Python, destination: Destination) -> PyResult<()> {
+        self.0.read(py, |(f, a)| with!(f, f => save!(destination, f, a, T)))
     }
 
     fn null_space(&self, py: Python) -> PyResult<Owned> {

@@ -11,7 +11,10 @@ use pyo3::prelude::*;
 use crate::analysis::{Options, optional};
 use crate::arrays::{Array, Output, Owned, Sparse};
 use crate::call::{call_back, run};
-use crate::cholesky::Cholesky;
+use crate::cholesky::{Cholesky, Mixed, solution, with_double};
+use crate::indefinite::{Ldlt, Semidefinite};
+use crate::kronecker::Kronecker;
+use crate::normal::Normal;
 use crate::turns::Turns;
 use crate::typed::{any, map, with};
 
@@ -34,9 +37,16 @@ impl Incomplete {
         self.0.change(py, |f| with!(f, f => f.refactor(&a.matrix()?)))
     }
 
-    /// For one vector.
     fn solve(&self, py: Python, b: Array, mut x: Output) -> PyResult<()> {
-        self.0.read(py, |f| with!(f, f => f.precondition(b.numbers::<T>()?, x.numbers()?)))
+        self.0.read(py, |f| with!(f, f => f.solve_into(&b.dense()?, &mut x.dense()?)))
+    }
+
+    fn solve_refined(&self, py: Python, a: Sparse, b: Array) -> PyResult<Owned> {
+        self.0.read(py, |f| with!(f, f => f.solve_refined(&a.matrix()?, &b.dense()?).map(solution)))
+    }
+
+    fn condition(&self, py: Python, a: Sparse) -> PyResult<f64> {
+        self.0.read(py, |f| with!(f, f => f.condition(&a.matrix()?)))
     }
 
     fn nnz_l(&self, py: Python) -> PyResult<u64> {
@@ -79,7 +89,12 @@ pub enum Product {
 
 #[derive(FromPyObject)]
 pub enum Inverse {
-    Exact(Py<Cholesky>),
+    Cholesky(Py<Cholesky>),
+    Ldlt(Py<Ldlt>),
+    Semidefinite(Py<Semidefinite>),
+    Mixed(Py<Mixed>),
+    Normal(Py<Normal>),
+    Kronecker(Py<Kronecker>),
     Incomplete(Py<Incomplete>),
     Function(Py<PyAny>),
 }
@@ -118,7 +133,14 @@ pub fn pcg(
     let method = method.executor(executor).tolerance(limits.0).max_iterations(limits.1);
     let system = System { a: &a, b: &b, x: &mut x, executor, method };
     match &preconditioner {
-        Some(Inverse::Exact(f)) => f.get().0.read(py, |f| with!(f, f => system.solve::<T>(f))),
+        Some(Inverse::Ldlt(f)) => f.get().0.read(py, |(f, _)| with!(f, f => system.solve::<T>(f))),
+        Some(Inverse::Semidefinite(f)) => {
+            f.get().0.read(py, |(f, _)| with!(f, f => system.solve::<T>(f)))
+        }
+        Some(Inverse::Mixed(f)) => f.get().0.read(py, |f| with_double!(f, f => system.solve(f))),
+        Some(Inverse::Normal(f)) => f.get().0.read(py, |f| with!(f, f => system.solve::<T>(f))),
+        Some(Inverse::Kronecker(q)) => run(py, || with!(&q.get().0, q => system.solve::<T>(q))),
+        Some(Inverse::Cholesky(f)) => f.get().0.read(py, |f| with!(f, f => system.solve::<T>(f))),
         Some(Inverse::Incomplete(f)) => f.get().0.read(py, |f| with!(f, f => system.solve::<T>(f))),
         Some(Inverse::Function(f)) => {
             run(py, || with!(b.scalar_type()?, () => system.solve::<T>(&function(f))))

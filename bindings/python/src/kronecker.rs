@@ -5,8 +5,9 @@ use cholla::{Error, Kronmult, KronmultItem, Result};
 use pyo3::prelude::*;
 
 use crate::analysis::Options;
-use crate::arrays::{Array, Output, Sparse, all_matrices, common_type};
+use crate::arrays::{Array, Output, Owned, Sparse, all_matrices, common_type};
 use crate::call::run;
+use crate::cholesky::solution;
 use crate::typed::{any, map, with};
 
 #[pyclass(frozen, module = "cholla._native")]
@@ -49,6 +50,14 @@ impl Kronecker {
 
     fn solve(&self, py: Python, b: Array, mut x: Output) -> PyResult<()> {
         run(py, || with!(&self.0, q => q.solve_into(&b.dense::<T>()?, &mut x.dense()?)))
+    }
+
+    fn solve_refined(&self, py: Python, b: Array) -> PyResult<Owned> {
+        run(py, || with!(&self.0, q => q.solve_refined(&b.dense::<T>()?).map(solution)))
+    }
+
+    fn condition(&self, py: Python) -> PyResult<f64> {
+        run(py, || with!(&self.0, q => q.condition()))
     }
 
     /// For one vector.

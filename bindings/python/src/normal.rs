@@ -1,12 +1,15 @@
 //! Normal equations, and least squares.
 
-use cholla::{LeastSquaresBuilder, NormalEquations, NormalEquationsBuilder, Real, Result};
+use cholla::{
+    AsMatrix, LeastSquaresBuilder, NormalEquations, NormalEquationsBuilder, Real, Result,
+};
 use pyo3::prelude::*;
 
-use crate::analysis::{Options, optional};
+use crate::analysis::{Analysis, Options, optional};
 use crate::arrays::{Array, Owned, Sparse};
 use crate::call::run;
 use crate::cholesky::{solution, weak_row};
+use crate::saving::{Destination, save};
 use crate::turns::Turns;
 use crate::typed::{any, map, with};
 
@@ -17,7 +20,7 @@ fn listed(apart: Option<&Array>) -> Result<Option<Vec<usize>>> {
 type AnyNormal = any!(NormalEquations);
 
 #[pyclass(frozen, module = "cholla._native")]
-pub struct Normal(Turns<AnyNormal>);
+pub struct Normal(pub Turns<AnyNormal>);
 
 #[pymethods]
 impl Normal {
@@ -56,6 +59,32 @@ impl Normal {
                 false => f.solve(&b.dense()?).map(Owned::dense),
             })
         })
+    }
+
+    fn dtype(&self, py: Python) -> PyResult<&'static str> {
+        self.0.look(py, |f| f.dtype())
+    }
+
+    fn analysis(&self, py: Python) -> PyResult<Analysis> {
+        self.0.look(py, |f| with!(f, f => Analysis(f.analysis().clone())))
+    }
+
+    /// Copies of A and of the diagonal of D, and δ.
+    fn terms(&self, py: Python) -> PyResult<(Owned, Owned, f64)> {
+        self.0.read(py, |f| {
+            with!(f, f => {
+                let (a, d, delta) = f.terms();
+                Ok((Owned::sparse(a.as_matrix().to_matrix()?), Owned::vector(d.to_vec()), delta.to_f64()))
+            })
+        })
+    }
+
+    fn condition(&self, py: Python) -> PyResult<f64> {
+        self.0.read(py, |f| with!(f, f => f.condition()))
+    }
+
+    fn save(&self, py: Python, destination: Destination) -> PyResult<()> {
+        self.0.read(py, |f| with!(f, f => save!(destination, f)))
     }
 
     fn weak_row(&self, py: Python) -> PyResult<Option<usize>> {

@@ -12,10 +12,12 @@ use pyo3::types::PyBytes;
 use crate::analysis::{Analysis, Options};
 use crate::arrays::Owned;
 use crate::call::{call_back, run};
-use crate::cholesky::Cholesky;
-use crate::indefinite::Ldlt;
+use crate::cholesky::{Cholesky, Double, Mixed};
+use crate::indefinite::{Ldlt, Semidefinite};
+use crate::normal::Normal;
+use crate::schur::Schur;
 use crate::turns::Turns;
-use crate::typed::{Typed, map};
+use crate::typed::{Typed, map, with};
 
 /// Bytes in one call to Python. Each takes the interpreter's lock, and may wait 5 ms for it.
 const PIECE: usize = 1 << 22;
@@ -62,6 +64,22 @@ impl Destination {
     }
 }
 
+/// Saves any kind of factor to a [`Destination`], with the `Option<Sparse>` matrix if one is given.
+macro_rules! save {
+    ($destination:expr, $factor:expr) => {
+        $destination.write(&|path| $factor.save(path), &|stream| $factor.write_to(stream))
+    };
+    ($destination:expr, $factor:expr, $matrix:expr, $scalar:ty) => {
+        match $matrix.as_ref().map(|a| a.matrix::<$scalar>()?.to_matrix()).transpose()? {
+            Some(a) => $destination.write(&|path| $factor.save_with_matrix(path, &a), &|stream| {
+                $factor.write_with_matrix_to(stream, &a)
+            }),
+            None => save!($destination, $factor),
+        }
+    };
+}
+pub(crate) use save;
+
 #[derive(FromPyObject)]
 pub enum Source {
     Bytes(PyBackedBytes),
@@ -69,13 +87,17 @@ pub enum Source {
 }
 
 #[derive(IntoPyObject)]
-#[expect(clippy::large_enum_variant, reason = "it is only returned")]
+#[allow(clippy::large_enum_variant, reason = "it is only returned")]
 pub enum Factor {
     Cholesky(Cholesky),
     Ldlt(Ldlt),
+    Semidefinite(Semidefinite),
+    Schur(Schur),
+    Mixed(Mixed),
+    Normal(Normal),
 }
 
-/// The analysis, the factor if there is one, and the matrix of an LDLᵀ factor if there is one.
+/// The analysis, the factor if there is one, and the matrix that it refines against if there is one.
 #[pyfunction]
 pub fn load(
     py: Python,
@@ -96,22 +118,36 @@ pub fn load(
             (true, true) => Typed::ComplexSingle(()),
             (true, false) => Typed::ComplexDouble(()),
         };
+        let mut matrix = None;
+        if let Contents::Ldlt | Contents::Semidefinite = file.contents() {
+            matrix = with!(&scalar_type, () => file.take_matrix::<T>()?.map(Owned::sparse));
+        }
         let analysis;
-        if file.contents() == Contents::Ldlt {
-            let matrix;
-            let factor = map!(scalar_type, () => {
-                matrix = file.take_matrix::<T>()?.map(Owned::sparse);
-                let factor = file.into_ldlt::<T>(&options.analysis)?;
+        macro_rules! load {
+            ($into:ident) => {
+                map!(scalar_type, () => load!($into, T))
+            };
+            ($into:ident, $scalar:ty) => {{
+                let factor = file.$into::<$scalar>(&options.analysis)?;
                 analysis = Analysis(factor.analysis().clone());
                 factor
-            });
-            return Ok((analysis, Some(Factor::Ldlt(Ldlt(Turns::new((factor, None))))), matrix));
+            }};
         }
-        let factor = map!(scalar_type, () => {
-            let factor = file.into_cholesky::<T>(&options.analysis)?;
-            analysis = Analysis(factor.analysis().clone());
-            factor
-        });
-        Ok((analysis, Some(Factor::Cholesky(Cholesky(Turns::new(factor)))), None))
+        let factor = match file.contents() {
+            Contents::Ldlt => Factor::Ldlt(Ldlt(Turns::new((load!(into_ldlt), None)))),
+            Contents::Semidefinite => {
+                Factor::Semidefinite(Semidefinite(Turns::new((load!(into_semidefinite), None))))
+            }
+            Contents::Schur => Factor::Schur(Schur(Turns::new(load!(into_schur)))),
+            Contents::NormalEquations => {
+                Factor::Normal(Normal(Turns::new(load!(into_normal_equations))))
+            }
+            Contents::Mixed => Factor::Mixed(Mixed(Turns::new(match file.is_complex() {
+                false => Double::Real(load!(into_mixed, f64)),
+                true => Double::Complex(load!(into_mixed, cholla::Complex64)),
+            }))),
+            _ => Factor::Cholesky(Cholesky(Turns::new(load!(into_cholesky)))),
+        };
+        Ok((analysis, Some(factor), matrix))
     })
 }

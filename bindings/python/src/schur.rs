@@ -7,13 +7,14 @@ use crate::analysis::Analysis;
 use crate::arrays::{Array, Owned, Sparse};
 use crate::call::run;
 use crate::cholesky::weak_row;
+use crate::saving::{Destination, save};
 use crate::turns::Turns;
 use crate::typed::{any, map, with};
 
 type AnySchur = any!(cholla::Schur);
 
 #[pyclass(frozen, module = "cholla._native")]
-pub struct Schur(Turns<AnySchur>);
+pub struct Schur(pub Turns<AnySchur>);
 
 #[pymethods]
 impl Schur {
@@ -28,6 +29,22 @@ impl Schur {
 
     fn refactor(&self, py: Python, a: Sparse) -> PyResult<()> {
         self.0.change(py, |s| with!(s, s => s.refactor(&a.matrix()?)))
+    }
+
+    fn dtype(&self, py: Python) -> PyResult<&'static str> {
+        self.0.look(py, |f| f.dtype())
+    }
+
+    fn kept_rows(&self, py: Python) -> PyResult<Owned> {
+        self.0.look(py, |s| with!(s, s => Owned::indices(s.kept_rows().to_vec())))
+    }
+
+    fn condition(&self, py: Python, a: Sparse) -> PyResult<f64> {
+        self.0.read(py, |s| with!(s, s => s.condition(&a.matrix()?)))
+    }
+
+    fn save(&self, py: Python, destination: Destination) -> PyResult<()> {
+        self.0.read(py, |s| with!(s, s => save!(destination, s)))
     }
 
     fn weak_row(&self, py: Python) -> PyResult<Option<usize>> {

@@ -53,7 +53,7 @@ impl<V: Send + Sync> Turns<V> {
     /// Reads a figure, and keeps the interpreter's lock.
     pub fn look<R>(&self, py: Python, look: impl FnOnce(&V) -> R) -> PyResult<R> {
         let _turn = Turn::wait(py, &self.queue, false)?;
-        // SAFETY: no turn that changes the value runs beside this one.
+        // SAFETY: no turn that changes the value runs at the same time.
         Ok(look(unsafe { &*self.value.get() }))
     }
 
@@ -71,7 +71,7 @@ impl<V: Send + Sync> Turns<V> {
         work: impl FnOnce(&mut V) -> Result<R> + Send,
     ) -> PyResult<R> {
         let _turn = Turn::wait(py, &self.queue, true)?;
-        // SAFETY: no other turn runs beside this one.
+        // SAFETY: no other turn runs at the same time.
         let value = unsafe { &mut *self.value.get() };
         run(py, || work(value))
     }
@@ -91,7 +91,7 @@ fn lock(queue: &Mutex<Queue>) -> MutexGuard<'_, Queue> {
 }
 
 impl Queue {
-    fn own_place(&self) -> Option<usize> {
+    fn own_position(&self) -> Option<usize> {
         let own = thread::current().id();
         self.claims.iter().position(|claim| claim.thread.id() == own)
     }
@@ -103,9 +103,9 @@ impl Queue {
                 "another thread was changing this factor when the process forked; make a new one",
             ));
         }
-        let place = self.own_place().expect("a waiting thread has a claim");
-        let has_come = place == 0 || self.claims[..=place].iter().all(|claim| !claim.changes);
-        self.claims[place].has_begun = has_come;
+        let position = self.own_position().expect("a waiting thread has a claim");
+        let has_come = position == 0 || self.claims[..=position].iter().all(|claim| !claim.changes);
+        self.claims[position].has_begun = has_come;
         Ok(has_come)
     }
 }
@@ -113,7 +113,7 @@ impl Queue {
 impl<'a> Turn<'a> {
     fn wait(py: Python, queue: &'a Mutex<Queue>, changes: bool) -> PyResult<Self> {
         let mut locked = lock(queue);
-        if let Some(outer) = locked.own_place().map(|place| &locked.claims[place]) {
+        if let Some(outer) = locked.own_position().map(|position| &locked.claims[position]) {
             let refusal = "this factor is in use by a call that is still running on this thread";
             let may_share = outer.has_begun && !outer.changes && !changes;
             return may_share.then(|| Self(None)).ok_or_else(|| PyRuntimeError::new_err(refusal));
@@ -135,8 +135,8 @@ impl<'a> Turn<'a> {
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
         let Some(mut queue) = self.0.map(lock) else { return };
-        if let Some(place) = queue.own_place() {
-            queue.claims.remove(place);
+        if let Some(position) = queue.own_position() {
+            queue.claims.remove(position);
         }
         queue
             .claims

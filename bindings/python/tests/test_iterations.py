@@ -121,3 +121,27 @@ def test_modes_with_a_singular_mass_that_was_rounded(digits):
     # Rounding leaves a few of the 21 null vectors with a tiny mass of their own.
     with pytest.raises((ValueError, np.linalg.LinAlgError), match=r"only 4\d finite"):
         cholla.modes(K, 60, mass)
+
+
+def test_every_factor_preconditions_and_estimates_its_condition_number():
+    A, b, line = grid(5, 6), numbers(30), grid(5)
+    root = sp.csc_array(np.linalg.cholesky(exact(A)))
+    incomplete, kronecker = cholla.IncompleteCholesky(A, fill_level=30), cholla.Kronecker.sum([grid(6), line])
+    keeping = cholla.Ldlt(A), cholla.SemidefiniteCholesky(A), cholla.MixedCholesky(A), kronecker
+    for factor in *keeping, incomplete, cholla.NormalEquations(root):
+        result = cholla.pcg(A, b, factor)
+        assert result.iterations <= 3
+        assert_close(result.x, solution(A, b), tolerance=1e-9)
+    for estimate in *(factor.condition() for factor in keeping), incomplete.condition(A):
+        assert estimate == pytest.approx(np.linalg.cond(exact(A), 1))
+    assert cholla.Schur(A, [0]).condition(A) == pytest.approx(np.linalg.cond(exact(A)[1:, 1:], 1))
+    squared = exact(abs(A) @ abs(A))
+    assert 1 / 3 < cholla.NormalEquations(abs(A)).condition() / np.linalg.cond(squared, 1) < 1.001
+    assert_close(kronecker.solve_refined(b), solution(A, b))
+    assert_close(cholla.IncompleteCholesky(A, fill_level=0).solve_refined(A, b), solution(A, b))
+
+    # The factor of -A has negative pivots, and their moduli give A.
+    negated = cholla.Ldlt(-A)
+    assert cholla.pcg(A, b, negated).iterations == 1 and negated.check_inertia() < 1e-10
+    with pytest.raises(np.linalg.LinAlgError, match="in doubt"):
+        cholla.Ldlt(-A, signs=1).check_inertia()

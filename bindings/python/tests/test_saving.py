@@ -73,6 +73,21 @@ def test_files(tmp_path, dtype):
     assert_close(cholla.cholesky(A, cholla.load(path)).solve(B), solution(A, B))
 
 
+@pytest.mark.parametrize("name", ["cholesky", "ldlt", "semidefinite", "mixed", "normal", "schur"])
+def test_every_factor_that_holds_l_has_a_file(tmp_path, name):
+    make, use = USES[name]
+    factor = make()
+    factor.save(tmp_path / "a.cholla")
+    loaded = cholla.load(tmp_path / "a.cholla")
+    assert type(loaded) is type(factor) and use(loaded).tobytes() == use(factor).tobytes()
+
+
+def test_loaded_normal_equations_keep_their_terms():
+    loaded = copy.copy(cholla.NormalEquations(A, 2, 3))
+    loaded.refactor(delta=1)
+    assert_close(loaded.solve(B), solution(2 * (A @ A.T) + np.eye(30), B))
+
+
 def test_files_that_the_library_wrote():
     saved = Path(__file__).resolve().parents[3] / "tests/saved"
     assert isinstance(cholla.load(saved / "version1-analysis.cholla"), cholla.Analysis)
@@ -129,7 +144,7 @@ def test_a_factor_works_after_fork(threads, in_fork):
     assert (factor.solve(b) == x).all()
 
 
-def test_a_pickle_loads_without_its_card():
+def test_a_pickle_loads_without_its_gpu():
     factor = cholla.cholesky(4 * np.eye(2))
     factor.analysis._options["device"] = "cuda:99"
     assert pickle.loads(pickle.dumps(factor)).solve([4, 8]).tolist() == [1, 2]

@@ -7,7 +7,7 @@ use crate::{input, output};
 use cholla::io::Reader;
 use std::path::PathBuf;
 
-/// Rewrite any readable matrix or vector as Matrix Market, losing no digit or comment and judging nothing
+/// Rewrite any readable matrix or vector as Matrix Market, losing no digit or comment and checking nothing
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  cholla convert bcsstk01.rsa -o bcsstk01.mtx\n  cholla convert loads.csv -o -"

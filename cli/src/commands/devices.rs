@@ -1,10 +1,10 @@
-//! `cholla devices`: the CUDA cards that `--device` can name.
+//! `cholla devices`: the CUDA GPUs that `--device` can name.
 
 use crate::report::Report;
 use crate::units::bytes;
 use serde_json::json;
 
-/// List the CUDA cards, or say why there are none
+/// List the CUDA GPUs, or say why there are none
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   cholla devices --json
@@ -15,9 +15,9 @@ impl Devices {
     pub fn run(&self) -> Report {
         let (mut report, found) = (Report::default(), cholla::devices());
         let mut list = Vec::new();
-        for card in found.iter().flatten() {
-            let (device, (major, minor)) = (card.device().to_string(), card.capability());
-            let (name, memory, fast) = (card.name(), card.memory(), card.has_fast_double());
+        for gpu in found.iter().flatten() {
+            let (device, (major, minor)) = (gpu.device().to_string(), gpu.capability());
+            let (name, memory, fast) = (gpu.name(), gpu.memory(), gpu.has_fast_double());
             let note = if fast { "" } else { "; slow in double precision, so auto passes it over" };
             let size = bytes(memory);
             report

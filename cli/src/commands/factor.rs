@@ -1,13 +1,15 @@
 //! `cholla factor`: a factor saved for later solves.
 
-use super::solve::ldlt::describe_inertia;
+use super::solve::direct::{describe_mixed, report_precision};
+use super::solve::ldlt::{describe_inertia, factor_ldlt};
+use super::solve::singular::{describe_rank, factor_semidefinite};
 use crate::failure::{Failure, Result};
 use crate::input::{MatrixOptions, blame};
 use crate::output;
 use crate::planning::{Job, PlanOptions, timed};
 use crate::report::Report;
 use cholla::io::{Field, MatrixFile};
-use cholla::{Complex32, Complex64, Device, Ldlt, Scalar};
+use cholla::{Complex32, Complex64, DoubleScalar, Scalar};
 use std::path::PathBuf;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -24,6 +26,8 @@ enum Precision {
     Double,
     /// About 7 digits, in half the space
     Single,
+    /// A factor in single precision whose solutions are refined to double, or else a factor in double
+    Mixed,
 }
 
 /// Factor A, and save the factor with A for `cholla solve`
@@ -39,6 +43,9 @@ pub struct Factor {
     /// How to factor
     #[arg(long, value_enum, default_value_t = Method::Direct)]
     method: Method,
+    /// Allow a singular, positive semidefinite A: fix the unknown of each null pivot at zero
+    #[arg(long)]
+    singular: bool,
     /// The arithmetic of the factor
     #[arg(long, value_enum, default_value_t = Precision::Double)]
     precision: Precision,
@@ -50,14 +57,22 @@ pub struct Factor {
 
 impl Factor {
     pub fn run(&self) -> Result<Report> {
-        if (self.method, self.precision) == (Method::Ldlt, Precision::Single) {
-            return Err(Failure::usage("--precision needs --method direct"));
+        if self.method == Method::Ldlt && self.singular {
+            return Err(Failure::usage("--singular needs --method direct"));
+        } else if (self.method == Method::Ldlt || self.singular)
+            && self.precision != Precision::Double
+        {
+            return Err(Failure::usage("--precision needs --method direct without --singular"));
         }
         let mut job = Job::new(&self.matrix, &self.plan, None)?;
         let file = job.read(&self.matrix.path)?;
         match (self.method, self.precision, file.field() == Field::Complex) {
             (Method::Ldlt, _, false) => self.ldlt::<f64>(&mut job, file),
             (Method::Ldlt, _, true) => self.ldlt::<Complex64>(&mut job, file),
+            (_, _, false) if self.singular => self.semidefinite::<f64>(&mut job, file),
+            (_, _, true) if self.singular => self.semidefinite::<Complex64>(&mut job, file),
+            (_, Precision::Mixed, false) => self.mixed::<f64>(&mut job, file),
+            (_, Precision::Mixed, true) => self.mixed::<Complex64>(&mut job, file),
             (_, Precision::Double, false) => self.cholesky::<f64>(&mut job, file),
             (_, Precision::Double, true) => self.cholesky::<Complex64>(&mut job, file),
             (_, Precision::Single, false) => self.cholesky::<f32>(&mut job, file),
@@ -74,14 +89,31 @@ impl Factor {
         output::save(&self.output, |output| factor.write_with_matrix_to(output, &a))
     }
 
+    fn mixed<T: DoubleScalar>(&self, job: &mut Job, file: MatrixFile) -> Result<()> {
+        let a = job.lower_triangle::<T>(file)?;
+        let (analysis, analyze_s) = job.analyze(&a)?;
+        let (factor, factor_s) = timed(|| analysis.factor_mixed(&a));
+        let factor = factor.map_err(blame(&self.matrix.path))?;
+        describe_mixed(job, &factor, [analyze_s, factor_s])?;
+        report_precision(job, &factor);
+        job.report.key("log_det", factor.log_det_if_known()?);
+        output::save(&self.output, |output| factor.write_with_matrix_to(output, &a))
+    }
+
+    fn semidefinite<T: Scalar>(&self, job: &mut Job, file: MatrixFile) -> Result<()> {
+        let explain = blame(&self.matrix.path);
+        let a = self.matrix.hermitian::<T>(file).and_then(|a| self.matrix.shifted(a));
+        let a = a.map_err(&explain)?;
+        let factor = factor_semidefinite(job, &a, &explain)?;
+        describe_rank(job, &factor)?;
+        output::save(&self.output, |output| factor.write_with_matrix_to(output, &a))
+    }
+
     fn ldlt<T: Scalar>(&self, job: &mut Job, file: MatrixFile) -> Result<()> {
         let explain = blame(&self.matrix.path);
         let a = self.matrix.hermitian::<T>(file).and_then(|a| self.matrix.shifted(a));
         let a = a.map_err(&explain)?;
-        let (analysis, analyze_s) = job.analyze_for_cpu(&a, "--method ldlt")?;
-        let (factor, factor_s) = timed(|| Ldlt::builder().factor(&analysis, &a));
-        let factor = factor.map_err(&explain)?;
-        job.describe_factor::<T>(&analysis, Device::Cpu, [analyze_s, factor_s])?;
+        let factor = factor_ldlt(job, &a, &explain)?;
         describe_inertia(job, &factor, &a).map_err(&explain)?;
         job.report.key("log_det", factor.log_det()?);
         output::save(&self.output, |output| factor.write_with_matrix_to(output, &a))

@@ -36,11 +36,11 @@ impl Info {
         let file = input::read(&Reader::new(), &self.matrix.path)?;
         let mut report = Report::default();
         describe(&file, &mut report);
-        let verdict = match file.field() {
-            Field::Complex => self.judge::<Complex64>(file, &mut report),
-            _ => self.judge::<f64>(file, &mut report),
+        let outcome = match file.field() {
+            Field::Complex => self.check::<Complex64>(file, &mut report),
+            _ => self.check::<f64>(file, &mut report),
         };
-        match verdict {
+        match outcome {
             Ok(summary) => {
                 report.key("factorable", true).key("reason", ()).line("factorable", summary)
             }
@@ -54,7 +54,7 @@ impl Info {
     }
 
     /// Tries the conditions for a definite matrix that cost one pass: Hermitian, finite, and a positive diagonal.
-    fn judge<T: Scalar<Real = f64>>(
+    fn check<T: Scalar<Real = f64>>(
         &self,
         file: MatrixFile,
         report: &mut Report,

@@ -104,7 +104,7 @@ impl Modes {
     }
 
     fn report_count(&self, report: &mut Report, count: Verification) {
-        let (verified, interval, verdict) = match count {
+        let (verified, interval, summary) = match count {
             Verification::Verified { from, to, .. } => {
                 let start = if from.is_finite() { format!("from {from:.9e}") } else { "up".into() };
                 (
@@ -116,7 +116,7 @@ impl Modes {
             Verification::Unverified => (Some(false), None, "unverified".into()),
             _ => (None, None, "not made (see --verify)".into()),
         };
-        report.key("verified", verified).key("verified_interval", interval).line("count", verdict);
+        report.key("verified", verified).key("verified_interval", interval).line("count", summary);
         if verified == Some(false) && (self.verify || self.near.is_some()) {
             tell(
                 "warning: the count of modes is unverified, since no shift near the last mode gave a sound \

@@ -3,7 +3,7 @@
 use crate::failure::{Failure, Result, tell};
 use crate::input::{self, MatrixOptions, blame};
 use crate::output;
-use crate::page::{Factored, Page, Rival, Timeline};
+use crate::page::{Candidate, Factored, Page, Timeline};
 use crate::planning::{Job, PlanOptions, real_flops, timed};
 use crate::report::Report;
 use crate::units::seconds_and_rate;
@@ -57,7 +57,7 @@ impl Pictures {
             }
         };
         job.report.key("not_factored", factored.as_ref().err().cloned());
-        let rivals = compare_orderings(job, &pattern, self.plan.reuse)?;
+        let candidates = compare_orderings(job, &pattern, self.plan.reuse)?;
         let page = Page {
             name: input::name(&self.matrix.path),
             kind,
@@ -70,7 +70,7 @@ impl Pictures {
             threads: job.executor().threads(),
             factored,
             timeline,
-            rivals,
+            candidates,
         };
         let html = page.html();
         output::write(&self.output, |output| output.write_all(html.as_bytes()))?;
@@ -119,8 +119,12 @@ fn stand_in<T: Scalar>(
 }
 
 /// Each method that this build has. With no memory for a factor, an analysis stops at its size.
-fn compare_orderings(job: &mut Job, pattern: &SparseMatrix<f32>, reuse: u32) -> Result<Vec<Rival>> {
-    let mut rivals = Vec::new();
+fn compare_orderings(
+    job: &mut Job,
+    pattern: &SparseMatrix<f32>,
+    reuse: u32,
+) -> Result<Vec<Candidate>> {
+    let mut candidates = Vec::new();
     for (name, ordering) in [
         ("natural", Ordering::Natural),
         ("amd", Ordering::Amd),
@@ -133,13 +137,13 @@ fn compare_orderings(job: &mut Job, pattern: &SparseMatrix<f32>, reuse: u32) -> 
             (analysis, seconds) => {
                 let analysis = analysis?;
                 let (nnz_l, flops) = (analysis.nnz_l(), analysis.flops());
-                rivals.push(Rival { name, nnz_l, flops, seconds });
+                candidates.push(Candidate { name, nnz_l, flops, seconds });
             }
         }
     }
-    let figures = rivals.iter().map(|Rival { name, nnz_l, flops, seconds }| {
+    let figures = candidates.iter().map(|Candidate { name, nnz_l, flops, seconds }| {
         serde_json::json!({ "ordering": name, "nnz_l": nnz_l, "flops": flops, "order_s": seconds })
     });
     job.report.key("orderings", figures.collect::<Vec<_>>());
-    Ok(rivals)
+    Ok(candidates)
 }

@@ -1,12 +1,12 @@
 //! `cholla solve`: its options, and the steps that its methods share. Each method has a file.
 
-mod direct;
+pub mod direct;
 pub mod ldlt;
 mod normal;
 mod pcg;
 mod saved;
 mod single;
-mod singular;
+pub mod singular;
 
 use crate::failure::{Failure, Result};
 use crate::input::{MatrixOptions, blame};
@@ -60,7 +60,7 @@ pub struct Solve {
     /// How to solve [default: direct]
     #[arg(long, value_enum)]
     method: Option<Method>,
-    /// Allow a singular, positive semidefinite A: pin the rows of null pivots at zero
+    /// Allow a singular, positive semidefinite A: fix the unknown of each null pivot at zero
     #[arg(long)]
     singular: bool,
     /// With --singular, write a basis of the null space; without --rhs and -o, nothing is solved

@@ -10,12 +10,12 @@ pub fn draw(page: &Page) -> String {
     let tasks = analysis.plan_summary().map_or("not planned".into(), |plan| {
         format!("{}, parallelism {:.1}", counted(plan.tasks(), "task"), plan.parallelism())
     });
-    let verdict = if page.factor_bytes <= limit { "within" } else { "more than" };
-    let mut cards = vec![
+    let comparison = if page.factor_bytes <= limit { "within" } else { "more than" };
+    let mut tiles = vec![
         ("Order", count(analysis.order()), format!("{} entries in one triangle", count(nnz_a))),
         ("Entries of L", count(nnz_l), growth),
         ("Operations", operations(analysis.flops()), tasks),
-        ("Memory", bytes(page.factor_bytes), format!("{verdict} the limit of {}", bytes(limit))),
+        ("Memory", bytes(page.factor_bytes), format!("{comparison} the limit of {}", bytes(limit))),
         ("Analysis", seconds(page.analyze_s), format!("{} ordering", analysis.ordering())),
     ];
     let refusal = page.factored.as_ref().err();
@@ -23,7 +23,7 @@ pub fn draw(page: &Page) -> String {
         refusal.map(|why| missing("The matrix was not factored", why)).unwrap_or_default();
     if let Ok(run) = &page.factored {
         let rate = run.flops / run.factor_s.max(f64::MIN_POSITIVE) / 1e9;
-        cards.extend([
+        tiles.extend([
             (
                 "Factorization",
                 seconds(run.factor_s),
@@ -41,11 +41,11 @@ pub fn draw(page: &Page) -> String {
             warning = missing("The matrix may be singular", &why);
         }
     }
-    let card = |(label, value, note)| {
+    let tile = |(label, value, note)| {
         format!("<div><dt>{label}</dt><dd>{value}<small>{note}</small></dd></div>\n")
     };
     format!(
         "<dl id=\"figures\">\n{}</dl>{warning}",
-        cards.into_iter().map(card).collect::<String>()
+        tiles.into_iter().map(tile).collect::<String>()
     )
 }

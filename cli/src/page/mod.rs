@@ -13,7 +13,7 @@ mod tree;
 use crate::failure::Failure;
 use crate::units::counted;
 use cholla::{Analysis, Device, SparseMatrix};
-pub use orderings::Rival;
+pub use orderings::Candidate;
 use std::path::Path;
 pub use timeline::Timeline;
 
@@ -32,7 +32,7 @@ pub struct Page<'a> {
     /// The factorization, or why there was none.
     pub factored: Result<Factored, String>,
     pub timeline: Option<Timeline>,
-    pub rivals: Vec<Rival>,
+    pub candidates: Vec<Candidate>,
 }
 
 pub struct Factored {
@@ -65,7 +65,7 @@ impl Page<'_> {
             section("pattern", "Pattern and fill", &pattern::draw(self, supernodes)),
             section("tree", "Supernode tree", &tree),
             section("timeline", "Timeline", &timeline),
-            section("orderings", "Orderings", &orderings::draw(&self.rivals, self.analysis)),
+            section("orderings", "Orderings", &orderings::draw(&self.candidates, self.analysis)),
             comments,
         ];
         // The folders say where the file was kept, which is nobody's business who gets the page.
@@ -117,8 +117,8 @@ fn legend<'a>(items: impl IntoIterator<Item = (&'a str, String)>) -> String {
 }
 
 /// `0.123` as `12%`, and `0.0123` as `1.2%`.
-fn percent(share: f64) -> String {
-    format!("{:.*}%", usize::from(share < 0.0995), 100.0 * share)
+fn percent(fraction: f64) -> String {
+    format!("{:.*}%", usize::from(fraction < 0.0995), 100.0 * fraction)
 }
 
 /// `1234567.0` as `1.23 × 10⁶`.

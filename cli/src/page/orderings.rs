@@ -8,23 +8,30 @@ use cholla::Analysis;
 const LONGEST_BAR: f64 = 4.0;
 
 /// What one method makes of the matrix.
-pub struct Rival {
+pub struct Candidate {
     pub name: &'static str,
     pub nnz_l: u64,
     pub flops: f64,
     pub seconds: f64,
 }
 
-pub fn draw(rivals: &[Rival], used: &Analysis) -> String {
-    let is_used = |rival: &Rival| (rival.name, rival.nnz_l) == (used.ordering(), used.nnz_l());
-    let mut rows: Vec<_> = rivals
+pub fn draw(candidates: &[Candidate], used: &Analysis) -> String {
+    let is_used = |candidate: &Candidate| {
+        (candidate.name, candidate.nnz_l) == (used.ordering(), used.nnz_l())
+    };
+    let mut rows: Vec<_> = candidates
         .iter()
-        .map(|rival| {
-            (rival.name, is_used(rival), [rival.nnz_l as f64, rival.flops], seconds(rival.seconds))
+        .map(|candidate| {
+            (
+                candidate.name,
+                is_used(candidate),
+                [candidate.nnz_l as f64, candidate.flops],
+                seconds(candidate.seconds),
+            )
         })
         .collect();
     // `auto` dissects only as far as that pays, so its order is often none of the others.
-    if !rivals.iter().any(is_used) {
+    if !candidates.iter().any(is_used) {
         let name = if used.ordering() == "given" { "given" } else { "auto" };
         rows.push((name, true, [used.nnz_l() as f64, used.flops()], String::new()));
     }

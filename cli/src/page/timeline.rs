@@ -45,7 +45,7 @@ pub fn draw(&Timeline { ref trace, device, is_stand_in }: &Timeline) -> String {
         return "<p>There were no tasks.</p>".into();
     };
     let span = (end - start).as_secs_f64().max(f64::MIN_POSITIVE);
-    let place = |time: std::time::Duration| (time - start).as_secs_f64() / span;
+    let position = |time: std::time::Duration| (time - start).as_secs_f64() / span;
 
     let mut lanes = BTreeMap::<usize, Vec<TracedTask>>::new();
     tasks.iter().for_each(|&task| lanes.entry(task.worker()).or_default().push(task));
@@ -55,7 +55,7 @@ pub fn draw(&Timeline { ref trace, device, is_stand_in }: &Timeline) -> String {
     lanes.sort_by_key(|lane| lane.0);
 
     let slots = (MOST_BARS / lanes.len()).min(MOST_BARS_IN_A_LANE) as f64;
-    let slot = |task: &TracedTask| (place(task.start()) * slots) as usize;
+    let slot = |task: &TracedTask| (position(task.start()) * slots) as usize;
     let mut html = String::new();
     for (worker, tasks) in &lanes {
         html += &format!(
@@ -66,7 +66,7 @@ pub fn draw(&Timeline { ref trace, device, is_stand_in }: &Timeline) -> String {
             let longest = together.iter().max_by(|a, b| length(a).total_cmp(&length(b)));
             let kind = longest.map_or("", TracedTask::kind);
             let (left, right) =
-                (place(together[0].start()), place(together[together.len() - 1].end()));
+                (position(together[0].start()), position(together[together.len() - 1].end()));
             let others = match together.len() - 1 {
                 0 => String::new(),
                 more => format!(" and {} more", count(more)),
@@ -101,7 +101,8 @@ pub fn draw(&Timeline { ref trace, device, is_stand_in }: &Timeline) -> String {
     } else {
         "A second factorization"
     };
-    let axis = [0.5, 1.0].map(|share| format!("<span>{}</span>", seconds(share * span))).concat();
+    let axis =
+        [0.5, 1.0].map(|fraction| format!("<span>{}</span>", seconds(fraction * span))).concat();
     format!(
         "<p>{subject}: {} on {}.{notes}</p>\n\
          <div class=\"lanes\" style=\"--lanes:{}\">\n<span>thread</span><span></span><span>busy</span>\n\

@@ -8,8 +8,8 @@ use super::{legend, percent};
 use crate::units::{count, counted};
 use cholla::Supernode;
 
-/// A subtree with less than this share of the work is not taken apart. It is about three pixels
-/// wide, and there are at most a few boxes for each such share.
+/// A subtree with less than this fraction of the work is not taken apart. It is about three pixels
+/// wide, and there are at most a few boxes for each such fraction.
 const LEAST_SHARE: f64 = 1.0 / 400.0;
 
 /// Some supernodes.
@@ -108,8 +108,8 @@ pub fn draw(supernodes: &[Supernode]) -> String {
         }
         height
     };
-    let mut places = vec![(all.len() - 1, [0.0, 0.0, 100.0])];
-    while let Some((index, [mut left, top, width])) = places.pop() {
+    let mut pending = vec![(all.len() - 1, [0.0, 0.0, 100.0])];
+    while let Some((index, [mut left, top, width])) = pending.pop() {
         let Branch { chain, twigs, ref branches, flops } = all[index];
         let mean = chain.columns / chain.supernodes.max(1);
         let class = format!("w{}", widths.iter().filter(|&&least| mean >= least).count());
@@ -121,7 +121,7 @@ pub fn draw(supernodes: &[Supernode]) -> String {
         let top = top + add_box(chain, &class, &label, [left, top, width]);
         let for_a_flop = width / (flops - chain.flops);
         for &branch in branches {
-            places.push((branch, [left, top, all[branch].flops * for_a_flop]));
+            pending.push((branch, [left, top, all[branch].flops * for_a_flop]));
             left += all[branch].flops * for_a_flop;
         }
         add_box(twigs, "twigs", "", [left, top, twigs.flops * for_a_flop]);
@@ -135,7 +135,7 @@ pub fn draw(supernodes: &[Supernode]) -> String {
         ("twigs", "small subtrees together".into()),
     ]);
     format!(
-        "<p>{}, with the root at the top. A box’s area is its share of the operations. It waits for the \
+        "<p>{}, with the root at the top. A box’s area is its fraction of the operations. It waits for the \
          boxes under it, and boxes side by side are independent.</p>\n<div class=\"tree\">\n{boxes}</div>\n{legend}",
         counted(supernodes.len(), "supernode")
     )

@@ -38,7 +38,7 @@ impl Job<'_> {
         report.key("parallelism", plan.as_ref().map(|plan| plan.parallelism()));
         report.key("analyze_s", analyze_s);
 
-        let verdict =
+        let comparison =
             if fits { String::new() } else { format!(" (does not fit in {})", bytes(limit)) };
         report.line(
             "matrix",
@@ -46,7 +46,11 @@ impl Job<'_> {
         );
         report.line(
             "factor",
-            format!("{} entries, {flops:.2e} operations, {}{verdict}", count(nnz_l), bytes(needed)),
+            format!(
+                "{} entries, {flops:.2e} operations, {}{comparison}",
+                count(nnz_l),
+                bytes(needed)
+            ),
         );
         self.describe_workers::<T>();
         self.report
@@ -84,7 +88,8 @@ impl Job<'_> {
             match self.plan.device {
                 Device::Cpu => {}
                 Device::Auto => {
-                    _ = report.line("device", "cpu (no card would pay here, or none is usable)")
+                    _ = report
+                        .line("device", "cpu (no GPU would be faster here, or none is usable)")
                 }
                 device => {
                     _ = report.line("device", format!("cpu (too little dense work for {device})"))
@@ -136,7 +141,7 @@ impl Job<'_> {
         }
     }
 
-    /// Closes the report with the figures that judge the result.
+    /// Closes the report with the backward error and the determinant.
     pub fn accuracy(&mut self, backward_error: f64, log_det: f64) {
         self.report_result(backward_error, log_det);
         if backward_error > WORST_BACKWARD_ERROR {

@@ -3,6 +3,7 @@
 //! factor, and each solve takes a few steps of refinement.
 
 mod determinant;
+mod saving;
 
 use std::fmt;
 
@@ -82,15 +83,7 @@ impl Analysis {
         matrix: &(impl AsMatrix<T> + ?Sized),
     ) -> Result<MixedCholesky<T>> {
         let stage = Stage::Single(Cholesky::allocate(self)?);
-        let mut factor = MixedCholesky {
-            analysis: self.clone(),
-            stage,
-            values: Buffer::new(self.pattern().stored())?,
-            scales: Buffer::new(self.order())?,
-            rounded: Buffer::new(self.pattern().stored())?,
-            gathered: ValueScratch::default(),
-            pool: Pool::default(),
-        };
+        let mut factor = MixedCholesky::allocate(self, stage)?;
         factor.refactor(matrix)?;
         Ok(factor)
     }
@@ -100,6 +93,14 @@ impl<T: DoubleScalar> MixedCholesky<T> {
     /// Analyses with the default options, and factors.
     pub fn new(matrix: &(impl AsMatrix<T> + ?Sized)) -> Result<Self> {
         Analysis::new(matrix)?.factor_mixed(matrix)
+    }
+
+    fn allocate(analysis: &Analysis, stage: Stage<T>) -> Result<Self> {
+        let (stored, scales) = (analysis.pattern().stored(), Buffer::new(analysis.order())?);
+        let (values, rounded) = (Buffer::new(stored)?, Buffer::new(stored)?);
+        let (analysis, gathered, pool) =
+            (analysis.clone(), ValueScratch::default(), Pool::default());
+        Ok(Self { analysis, stage, values, scales, rounded, gathered, pool })
     }
 
     /// Factors another matrix whose pattern lies within the analysed one. It tries single precision

@@ -7,6 +7,7 @@ use cholla_support::memory;
 use crate::accuracy::{SolveInPlace, System, WithSystem, solve_out_of_place};
 use crate::factors::debug_summary;
 use crate::numeric::Factor;
+use crate::saved::{Contents, Output, Saveable, SavedFile, saving_methods};
 use crate::{
     Analysis, AsDense, AsDenseMut, AsMatrix, DenseMatrix, DenseMut, DenseRef, Error, MatrixRef,
     Result, Scalar, WeakPivot,
@@ -48,7 +49,7 @@ impl Analysis {
         matrix: &(impl AsMatrix<T> + ?Sized),
         kept: &[usize],
     ) -> Result<Schur<T>> {
-        let mut schur = Schur::allocate(self, kept)?;
+        let mut schur = Schur::allocate(self, kept, None)?;
         schur.refactor(matrix)?;
         Ok(schur)
     }
@@ -63,7 +64,8 @@ impl<T: Scalar> Schur<T> {
         Analysis::builder().keep_last(last).analyze(matrix)?.factor_schur(matrix, kept)
     }
 
-    fn allocate(analysis: &Analysis, kept: &[usize]) -> Result<Self> {
+    /// Takes a factor that has been loaded, or else allocates one.
+    fn allocate(analysis: &Analysis, kept: &[usize], loaded: Option<Factor<T>>) -> Result<Self> {
         check_distinct(kept, analysis.order())?;
         analysis.check_room_beside_factor::<T>(kept.len().saturating_pow(2))?;
         let (plan, first) = (analysis.plan_for::<T>()?, analysis.order() - kept.len());
@@ -76,7 +78,7 @@ impl<T: Scalar> Schur<T> {
             return Err(Error::InvalidOption { option: "analysis", reason });
         }
         Ok(Self {
-            factor: Factor::allocate(analysis)?,
+            factor: loaded.map_or_else(|| Factor::allocate(analysis), Ok)?,
             kept: memory::collect(kept.iter().copied())?,
             complement: DenseMatrix::zeros(kept.len(), kept.len())?,
         })
@@ -212,6 +214,31 @@ fn compute<T: Scalar>(
         )
     })
 }
+
+impl<T: Scalar> Saveable<T> for Schur<T> {
+    const CONTENTS: Contents = Contents::Schur;
+
+    fn write(&self, output: Output) -> Result<()> {
+        output.write(&self.factor, &|sink| {
+            sink.array(b"KEPT", &[self.kept.len() as u64])?;
+            sink.scalars(b"SVAL", self.complement.values())
+        })
+    }
+
+    fn read(analysis: &Analysis, file: &mut SavedFile) -> Result<Self> {
+        let mut factor = Factor::allocate(analysis)?;
+        file.read_l(&mut factor)?;
+        let ([count], order) = (file.source.words(b"KEPT")?, analysis.permutation()?);
+        file.source.require(count <= order.len() as u64, "it keeps more rows than it has")?;
+        let kept = &order[order.len() - count as usize..];
+        let values: Vec<T> = file.source.scalars(b"SVAL", kept.len().saturating_pow(2))?;
+        let mut loaded = Self::allocate(analysis, kept, Some(factor))?;
+        loaded.complement = DenseMatrix::from_vec(values, kept.len(), kept.len())?;
+        Ok(loaded)
+    }
+}
+
+saving_methods!(Schur<T: Scalar>, into_schur);
 
 /// Refuses a row that does not exist, or comes twice.
 fn check_distinct(rows: &[usize], order: usize) -> Result<()> {

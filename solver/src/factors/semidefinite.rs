@@ -8,6 +8,7 @@
 mod consistency;
 mod null_pivots;
 mod null_space;
+mod saving;
 
 use cholla_engine::Stages;
 use cholla_support::memory;
@@ -55,9 +56,9 @@ impl SemidefiniteCholeskyBuilder {
     ) -> Result<SemidefiniteCholesky<T>> {
         let is_valid = self.threshold.is_none_or(|fraction| (0.0..1.0).contains(&fraction));
         Error::check_option("pivot threshold", is_valid, "it must be at least 0 and under 1")?;
-        let factor = Factor::allocate(analysis)?;
+        let (factor, options) = (Factor::allocate(analysis)?, self.clone());
         let mut factor =
-            SemidefiniteCholesky { factor, options: self.clone(), fixed: FixedColumns::default() };
+            SemidefiniteCholesky { factor, options, fixed: FixedColumns::empty(Vec::new()) };
         factor.refactor(matrix)?;
         Ok(factor)
     }

@@ -22,13 +22,13 @@ use std::path::Path;
 use cholla_kernels::Pivot;
 
 use crate::files::SAVED_SIGNATURE;
+use crate::numeric::Factor;
 use crate::{Analysis, AnalysisBuilder, Error, ErrorKind, Real, Result, Scalar, SparseMatrix};
 use numbers::{FACTOR, Matrix, parts_in};
-pub(crate) use sections::{Sink, Source};
-
+use sections::Source;
 use structure::Structure;
 use writing::END;
-pub(crate) use writing::{Destination, Saveable, saving_methods, write_factor};
+pub(crate) use writing::{Destination, Output, Saveable, saving_methods};
 
 /// What a [`SavedFile`] holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -40,10 +40,26 @@ pub enum Contents {
     Cholesky,
     /// An [`Ldlt`](crate::Ldlt) factor with its analysis.
     Ldlt,
+    /// A [`SemidefiniteCholesky`](crate::SemidefiniteCholesky) factor with its analysis.
+    Semidefinite,
+    /// A [`Schur`](crate::Schur) complement with its factor and its analysis.
+    Schur,
+    /// A [`MixedCholesky`](crate::MixedCholesky) factor with its matrix and its analysis.
+    Mixed,
+    /// [`NormalEquations`](crate::NormalEquations), with their factor and its analysis.
+    NormalEquations,
 }
 
-/// The contents, by their numbers in a file.
-const CONTENTS: [Contents; 3] = [Contents::Analysis, Contents::Cholesky, Contents::Ldlt];
+/// The contents and their names in messages, by their numbers in a file.
+const CONTENTS: [(Contents, &str); 7] = [
+    (Contents::Analysis, "analysis"),
+    (Contents::Cholesky, "Cholesky"),
+    (Contents::Ldlt, "LDL"),
+    (Contents::Semidefinite, "semidefinite"),
+    (Contents::Schur, "partial (Schur complement)"),
+    (Contents::Mixed, "mixed-precision"),
+    (Contents::NormalEquations, "normal-equations"),
+];
 
 /// A saved factor or analysis, read as far as the numbers of L.
 ///
@@ -67,13 +83,15 @@ const CONTENTS: [Contents; 3] = [Contents::Analysis, Contents::Cholesky, Content
 /// # Ok::<(), cholla::Error>(())
 /// ```
 pub struct SavedFile<'a> {
-    source: Source<'a>,
+    pub(crate) source: Source<'a>,
     /// Whether the input must end where the saved object does.
     is_whole_input: bool,
     contents: Contents,
     /// The bytes in a real number of L, or 0 without L.
     part_bytes: u64,
     is_complex: bool,
+    /// The bytes that the section of L claims, once it has been entered.
+    factor_bytes: Option<u64>,
     largest_panel: usize,
     order: usize,
     structure: Structure,
@@ -115,7 +133,7 @@ impl<'a> SavedFile<'a> {
     fn start(mut source: Source<'a>, is_whole_input: bool) -> Result<Self> {
         let [contents, part_bytes, parts, matrix_parts, largest_panel] = source.words(b"HEAD")?;
         let contents = match (contents, part_bytes, parts, matrix_parts) {
-            (0, 0, 0, 0) | (1..=2, 4 | 8, 1..=2, 0..=2) => CONTENTS[contents as usize],
+            (0, 0, 0, 0) | (1..=6, 4 | 8, 1..=2, 0..=2) => CONTENTS[contents as usize].0,
             _ => return Err(source.flaw("it holds something that this cholla does not know")),
         };
         let structure = Structure::read(&mut source)?;
@@ -127,6 +145,7 @@ impl<'a> SavedFile<'a> {
             contents,
             part_bytes,
             is_complex: parts == 2,
+            factor_bytes: None,
             largest_panel: usize::try_from(largest_panel).unwrap_or(usize::MAX),
             order: structure.order(),
             structure,
@@ -148,7 +167,7 @@ impl<'a> SavedFile<'a> {
         self.is_complex || self.matrix.as_ref().is_some_and(|matrix| matrix.is_complex)
     }
 
-    /// Whether it holds a factor in single precision.
+    /// Whether it holds a factor in single precision, as a [`Contents::Mixed`] does until it falls back.
     pub fn is_single(&self) -> bool {
         self.part_bytes == 4
     }
@@ -165,7 +184,7 @@ impl<'a> SavedFile<'a> {
         self.source.skip_through(END)?;
         self.check_end()?;
         self.largest_panel = usize::MAX;
-        self.plan(options, size_of::<f32>(), None)
+        self.plan(options, size_of::<f32>())
     }
 
     /// The factor, whose precision must be that of `T`. A real factor may be loaded as complex.
@@ -173,49 +192,52 @@ impl<'a> SavedFile<'a> {
         mut self,
         options: &AnalysisBuilder,
     ) -> Result<F> {
-        let bytes = self.enter_factor(F::CONTENTS, size_of::<T::Real>() as u64, T::IS_COMPLEX)?;
-        let analysis = self.plan(options, size_of::<T>(), Some(bytes))?;
-        let mut loaded = F::empty(&analysis).map_err(|error| self.blame(error))?;
-        let (source, factor) = (&mut self.source, loaded.core_mut());
-        let layout = (bytes, parts_in(self.is_complex));
-        numbers::read_factor(source, layout, factor)?;
-
-        let [column, ratio] = source.words(b"WEAK")?;
-        let (is_column, ratio) = (column < self.order.max(1) as u64, f64::from_bits(ratio));
-        source.require(is_column && ratio >= 0.0, "its weakest pivot is impossible")?;
-        factor
-            .engine
-            .complete_import(Pivot { column: column as usize, value: T::Real::nearest(ratio) });
-        loaded.read_own(source)?;
+        let part_bytes = if F::CONTENTS == Contents::Mixed {
+            self.part_bytes
+        } else {
+            size_of::<T::Real>() as u64
+        };
+        if (self.contents, self.part_bytes) != (F::CONTENTS, part_bytes)
+            || self.is_complex && !T::IS_COMPLEX
+        {
+            return Err(Error::OtherContents {
+                found: describe(self.contents, self.part_bytes, self.is_complex),
+                expected: describe(F::CONTENTS, part_bytes, T::IS_COMPLEX),
+                path: self.source.path,
+            });
+        }
+        self.factor_bytes = Some(self.source.enter(FACTOR)?);
+        let analysis = self.plan(options, part_bytes as usize * parts_in(T::IS_COMPLEX))?;
+        let loaded = F::read(&analysis, &mut self).map_err(|error| match error {
+            // The caller's options have been checked, so this one is from the file.
+            Error::InvalidOption { .. } => self.source.flaw(error.to_string()),
+            error => self.blame(error),
+        })?;
         self.source.words::<0>(END)?;
         self.check_end()?;
         Ok(loaded)
     }
 
-    /// Checks that L is of the kind wanted, and returns the bytes that its section claims.
-    fn enter_factor(&mut self, wanted: Contents, part_bytes: u64, is_complex: bool) -> Result<u64> {
-        if (self.contents, self.part_bytes) == (wanted, part_bytes) && is_complex >= self.is_complex
-        {
-            return self.source.enter(FACTOR);
-        }
-        Err(Error::OtherContents {
-            path: self.source.path.clone(),
-            found: describe(self.contents, self.part_bytes, self.is_complex),
-            expected: describe(wanted, part_bytes, is_complex),
-        })
+    /// Reads L and its weakest pivot into a factor that has just been allocated.
+    pub(crate) fn read_l<T: Scalar>(&mut self, factor: &mut Factor<T>) -> Result<()> {
+        let (source, layout) =
+            (&mut self.source, (self.factor_bytes.unwrap_or(0), parts_in(self.is_complex)));
+        let allows_null = self.contents == Contents::Semidefinite;
+        numbers::read_factor(source, layout, allows_null, factor)?;
+        let [column, ratio] = source.words(b"WEAK")?;
+        let (is_column, ratio) = (column < self.order.max(1) as u64, f64::from_bits(ratio));
+        source.require(is_column && ratio >= 0.0, "its weakest pivot is impossible")?;
+        let weakest = Pivot { column: column as usize, value: T::Real::nearest(ratio) };
+        factor.engine.complete_import(weakest);
+        Ok(())
     }
 
     /// Checks the structure, also against the bytes of L if it has any, and plans on it.
-    fn plan(
-        &mut self,
-        options: &AnalysisBuilder,
-        scalar_bytes: usize,
-        factor_bytes: Option<u64>,
-    ) -> Result<Analysis> {
+    fn plan(&mut self, options: &AnalysisBuilder, scalar_bytes: usize) -> Result<Analysis> {
         let (structure, executor) =
             (std::mem::take(&mut self.structure), options.chosen_executor());
         let number_bytes = self.part_bytes * parts_in(self.is_complex) as u64;
-        let largest_panel = self.largest_panel;
+        let (largest_panel, factor_bytes) = (self.largest_panel, self.factor_bytes);
         let analysis = executor.inner().enter(structure.is_small(), |worker| {
             let checked = structure.check(worker)?;
             let expected = checked.entries.checked_mul(number_bytes);
@@ -248,11 +270,10 @@ impl<'a> SavedFile<'a> {
 }
 
 fn describe(contents: Contents, part_bytes: u64, is_complex: bool) -> String {
-    let kind = match contents {
-        Contents::Analysis => return "an analysis alone".into(),
-        Contents::Cholesky => "Cholesky",
-        Contents::Ldlt => "LDL",
-    };
+    if contents == Contents::Analysis {
+        return "an analysis alone".into();
+    }
+    let kind = CONTENTS.iter().find(|entry| entry.0 == contents).map_or("", |entry| entry.1);
     let field = if is_complex { "complex" } else { "real" };
     let precision = if part_bytes == 4 { "single" } else { "double" };
     format!("a {field} {kind} factor in {precision} precision")

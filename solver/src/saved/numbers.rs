@@ -36,6 +36,7 @@ pub(super) fn write_factor<T: Scalar>(sink: &mut Sink, factor: &Factor<T>) -> io
 pub(super) fn read_factor<T: Scalar>(
     source: &mut Source,
     (bytes, parts): (u64, usize),
+    allows_null: bool,
     factor: &mut Factor<T>,
 ) -> Result<()> {
     let tallest = factor.analysis.plan().panels.tallest();
@@ -49,7 +50,8 @@ pub(super) fn read_factor<T: Scalar>(
             *value = T::from_parts(number[0], number.get(1).copied().unwrap_or(T::Real::ZERO));
             is_sound &= value.is_finite();
         }
-        is_sound &= buffer[0] > T::Real::ZERO && (parts == 1 || buffer[1] == T::Real::ZERO);
+        is_sound &= (buffer[0] > T::Real::ZERO || allows_null && buffer[0] == T::Real::ZERO)
+            && (parts == 1 || buffer[1] == T::Real::ZERO);
         Ok(())
     });
     drop(payload);
@@ -79,10 +81,7 @@ pub(super) fn check_matrix<T: Scalar>(matrix: &SparseMatrix<T>, order: usize) ->
 pub(super) fn write_matrix<T: Scalar>(sink: &mut Sink, matrix: &SparseMatrix<T>) -> io::Result<()> {
     sink.array(b"MSTA", matrix.starts())?;
     sink.array(b"MIDX", matrix.row_indices())?;
-    let parts: &[T::Real] = bytemuck::cast_slice(matrix.values());
-    sink.section(b"MVAL", 8 * parts.len() as u64, &mut |payload| {
-        parts.iter().try_for_each(|part| put(payload, &[part.to_f64()]))
-    })
+    sink.scalars(b"MVAL", matrix.values())
 }
 
 impl Matrix {

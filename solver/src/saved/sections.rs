@@ -6,11 +6,12 @@ use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::path::PathBuf;
 
 use bytemuck::Pod;
+use cholla_kernels::magnitude::nearest;
 use cholla_support::memory;
 use flate2::Crc;
 
 use crate::files::SAVED_SIGNATURE;
-use crate::{Error, Result};
+use crate::{Complex64, Error, Real, Result, Scalar};
 
 const VERSION: u32 = 1;
 
@@ -75,6 +76,14 @@ impl<'a> Sink<'a> {
 
     pub(crate) fn array<N: Pod>(&mut self, tag: Tag, numbers: &[N]) -> io::Result<()> {
         self.section(tag, size_of_val(numbers) as u64, &mut |payload| put(payload, numbers))
+    }
+
+    /// Writes real or complex numbers, with their parts in double precision.
+    pub(crate) fn scalars<T: Scalar>(&mut self, tag: Tag, numbers: &[T]) -> io::Result<()> {
+        let parts: &[T::Real] = bytemuck::cast_slice(numbers);
+        self.section(tag, 8 * parts.len() as u64, &mut |payload| {
+            parts.iter().try_for_each(|part| put(payload, &[part.to_f64()]))
+        })
     }
 
     /// Writes a section of `count` bytes.
@@ -209,6 +218,22 @@ impl<'a> Source<'a> {
         }
         self.leave(tag)?;
         numbers.shrink_to_fit();
+        Ok(numbers)
+    }
+
+    /// A section of `count` finite numbers from [`Sink::scalars`]. Real ones may be read as complex.
+    pub(crate) fn scalars<T: Scalar>(&mut self, tag: Tag, count: usize) -> Result<Vec<T>> {
+        let parts: Vec<f64> = self.array(tag)?;
+        let width = if T::IS_COMPLEX && parts.len() > count { 2 } else { 1 };
+        let number =
+            |parts: &[f64]| nearest(Complex64::new(parts[0], parts.get(1).copied().unwrap_or(0.0)));
+        let numbers: Vec<T> = memory::collect(parts.chunks(width).map(number))?;
+        let is_sound = Some(parts.len()) == count.checked_mul(width)
+            && numbers.iter().all(|number| number.is_finite());
+        self.require(
+            is_sound,
+            &format!("section {} does not hold {count} finite numbers", tag.escape_ascii()),
+        )?;
         Ok(numbers)
     }
 

@@ -4,7 +4,7 @@ use std::io::{self, Read, Write};
 use std::path::Path;
 
 use super::numbers::{self, parts_in};
-use super::sections::{Sink, Source, Tag};
+use super::sections::{Sink, Tag};
 use super::{CONTENTS, Contents, SavedFile, structure};
 use crate::numeric::Factor;
 use crate::{Analysis, Error, Real, Result, Scalar, SparseMatrix};
@@ -16,23 +16,16 @@ pub(super) const END: Tag = b"DONE";
 pub(crate) trait Saveable<T: Scalar>: Sized {
     const CONTENTS: Contents;
 
-    /// One whose numbers are still to come.
-    fn empty(analysis: &Analysis) -> Result<Self>;
+    /// Passes its L, and the sections that only this kind has, to [`Output::write`].
+    fn write(&self, output: Output) -> Result<()>;
 
-    fn core(&self) -> &Factor<T>;
-
-    fn core_mut(&mut self) -> &mut Factor<T>;
-
-    /// Writes the sections that only this kind has.
-    fn write_own(&self, _: &mut Sink) -> io::Result<()> {
-        Ok(())
-    }
-
-    /// Reads and checks them, after the core.
-    fn read_own(&mut self, _: &mut Source) -> Result<()> {
-        Ok(())
-    }
+    /// Allocates a factor, fills it with [`SavedFile::read_l`], and then reads and checks its own
+    /// sections. An error in the numbers or the options is reported as damage to the file.
+    fn read(analysis: &Analysis, file: &mut SavedFile) -> Result<Self>;
 }
+
+/// Writes some sections.
+type Sections<'a> = &'a dyn Fn(&mut Sink) -> io::Result<()>;
 
 /// Where a file goes.
 pub(crate) enum Destination<'a> {
@@ -42,12 +35,7 @@ pub(crate) enum Destination<'a> {
 
 impl Destination<'_> {
     /// Writes the frame, around the analysis and whatever `rest` adds.
-    fn write(
-        self,
-        head: [u64; 5],
-        analysis: &Analysis,
-        rest: &dyn Fn(&mut Sink) -> io::Result<()>,
-    ) -> Result<()> {
+    fn write(self, head: [u64; 5], analysis: &Analysis, rest: Sections) -> Result<()> {
         let write = |output: &mut dyn Write| {
             let mut sink = Sink::start(output)?;
             sink.array(b"HEAD", &head)?;
@@ -68,58 +56,75 @@ impl Destination<'_> {
     }
 }
 
-pub(crate) fn write_factor<T: Scalar, F: Saveable<T>, M: Scalar>(
-    saved: &F,
-    matrix: Option<&SparseMatrix<M>>,
-    destination: Destination,
-) -> Result<()> {
-    let factor = saved.core();
-    let (weakest, plan) =
-        (factor.engine.weakest().ok_or(Error::InvalidFactor)?, factor.analysis.plan());
-    if let Some(matrix) = matrix {
-        numbers::check_matrix(matrix, factor.analysis.order())?;
+/// A file that is about to receive a factor.
+pub(crate) struct Output<'a, 'b> {
+    destination: Destination<'b>,
+    contents: Contents,
+    /// The parts of a number of the matrix that comes with the factor, or 0 without one.
+    matrix_parts: usize,
+    matrix: Sections<'a>,
+}
+
+impl Output<'_, '_> {
+    /// Saves a factor whose analysis has this order.
+    pub fn save<T: Scalar, F: Saveable<T>, M: Scalar>(
+        saved: &F,
+        order: usize,
+        matrix: Option<&SparseMatrix<M>>,
+        destination: Destination,
+    ) -> Result<()> {
+        matrix.map_or(Ok(()), |matrix| numbers::check_matrix(matrix, order))?;
+        let matrix_parts = matrix.map_or(0, |_| parts_in(M::IS_COMPLEX));
+        let matrix = &|sink: &mut Sink| matrix.map_or(Ok(()), |a| numbers::write_matrix(sink, a));
+        saved.write(Output { destination, contents: F::CONTENTS, matrix_parts, matrix })
     }
-    let head = [
-        CONTENTS.iter().take_while(|&&contents| contents != F::CONTENTS).count() as u64,
-        size_of::<T::Real>() as u64,
-        parts_in(T::IS_COMPLEX) as u64,
-        matrix.map_or(0, |_| parts_in(M::IS_COMPLEX) as u64),
-        if plan.largest_panel == usize::MAX { u64::MAX } else { plan.largest_panel as u64 },
-    ];
-    destination.write(head, &factor.analysis, &|sink| {
-        matrix.map_or(Ok(()), |matrix| numbers::write_matrix(sink, matrix))?;
-        numbers::write_factor(sink, factor)?;
-        sink.array(b"WEAK", &[weakest.column as u64, weakest.value.to_f64().to_bits()])?;
-        saved.write_own(sink)
-    })
+
+    /// Writes the whole file. `own` adds the sections that only this kind of factor has.
+    pub fn write<T: Scalar>(self, factor: &Factor<T>, own: Sections) -> Result<()> {
+        let (weakest, plan) =
+            (factor.engine.weakest().ok_or(Error::InvalidFactor)?, factor.analysis.plan());
+        let head = [
+            CONTENTS.iter().take_while(|entry| entry.0 != self.contents).count() as u64,
+            size_of::<T::Real>() as u64,
+            parts_in(T::IS_COMPLEX) as u64,
+            self.matrix_parts as u64,
+            if plan.largest_panel == usize::MAX { u64::MAX } else { plan.largest_panel as u64 },
+        ];
+        self.destination.write(head, &factor.analysis, &|sink| {
+            (self.matrix)(sink)?;
+            numbers::write_factor(sink, factor)?;
+            sink.array(b"WEAK", &[weakest.column as u64, weakest.value.to_f64().to_bits()])?;
+            own(sink)
+        })
+    }
 }
 
 /// The public methods of a [`Saveable`] type, which `$into` of [`SavedFile`] loads.
 macro_rules! saving_methods {
-    ($type:ident, $into:ident) => {
-        impl<T: $crate::Scalar> $type<T> {
+    ($type:ident<T: $bound:ident>, $into:ident) => {
+        impl<T: $crate::$bound> $type<T> {
             /// Saves the factor with its analysis, in a file that any processor and any later
             /// version can load. The file appears whole or not at all.
             pub fn save(&self, path: impl AsRef<std::path::Path>) -> $crate::Result<()> {
-                let destination = $crate::saved::Destination::File(path.as_ref());
-                $crate::saved::write_factor::<T, Self, T>(self, None, destination)
+                let (to, order) = ($crate::saved::Destination::File(path.as_ref()), self.analysis().order());
+                $crate::saved::Output::save::<T, Self, T>(self, order, None, to)
             }
 
             /// Like [`save`](Self::save), to a stream.
             pub fn write_to(&self, mut output: impl std::io::Write) -> $crate::Result<()> {
-                let destination = $crate::saved::Destination::Stream(&mut output);
-                $crate::saved::write_factor::<T, Self, T>(self, None, destination)
+                let (to, order) = ($crate::saved::Destination::Stream(&mut output), self.analysis().order());
+                $crate::saved::Output::save::<T, Self, T>(self, order, None, to)
             }
 
-            /// Like [`save`](Self::save), with a matrix beside the factor for residuals.
+            /// Like [`save`](Self::save), together with a matrix for residuals.
             /// [`SavedFile::take_matrix`](crate::io::SavedFile::take_matrix) gives it back.
             pub fn save_with_matrix<M: $crate::Scalar>(
                 &self,
                 path: impl AsRef<std::path::Path>,
                 matrix: &$crate::SparseMatrix<M>,
             ) -> $crate::Result<()> {
-                let destination = $crate::saved::Destination::File(path.as_ref());
-                $crate::saved::write_factor(self, Some(matrix), destination)
+                let (to, order) = ($crate::saved::Destination::File(path.as_ref()), self.analysis().order());
+                $crate::saved::Output::save(self, order, Some(matrix), to)
             }
 
             /// Like [`save_with_matrix`](Self::save_with_matrix), to a stream.
@@ -128,8 +133,8 @@ macro_rules! saving_methods {
                 mut output: impl std::io::Write,
                 matrix: &$crate::SparseMatrix<M>,
             ) -> $crate::Result<()> {
-                let destination = $crate::saved::Destination::Stream(&mut output);
-                $crate::saved::write_factor(self, Some(matrix), destination)
+                let (to, order) = ($crate::saved::Destination::Stream(&mut output), self.analysis().order());
+                $crate::saved::Output::save(self, order, Some(matrix), to)
             }
 
             /// Loads a saved factor, with the default executor and memory limit;
@@ -150,7 +155,7 @@ macro_rules! saving_methods {
             #[doc = concat!("The [`", stringify!($type), "`], which must have the precision of `T`.")]
             /// A real factor may be loaded as complex. The options are as for
             /// [`into_analysis`](Self::into_analysis).
-            pub fn $into<T: $crate::Scalar>(
+            pub fn $into<T: $crate::$bound>(
                 self,
                 options: &$crate::AnalysisBuilder,
             ) -> $crate::Result<$type<T>> {

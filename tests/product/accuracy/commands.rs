@@ -130,6 +130,24 @@ fn normal_fits_a_line() {
 }
 
 #[test]
+fn every_method_with_a_square_matrix_estimates_its_condition_number() {
+    // The inverse of [2 −1; −1 2] has the norm 1.
+    let folder = symmetric(2, "1 1 2, 2 1 -1, 2 2 2");
+    let path = "%%MatrixMarket matrix coordinate real symmetric\n3 3 5\n1 1 1\n2 1 -1\n2 2 2\n3 2 -1\n3 3 1\n";
+    folder.write("path.mtx", path);
+    folder.write("keep.txt", "3\n");
+    for (command, expected) in [
+        ("solve a.mtx --method pcg", 3.0),
+        ("kron product a.mtx a.mtx --refine", 9.0),
+        ("schur path.mtx --keep keep.txt -o s.mtx", 9.0),
+        ("solve path.mtx --singular --ordering natural --null-space z.mtx", 9.0),
+    ] {
+        let report = folder.run(&format!("{command} --condition --json")).json();
+        assert!((figure(&report, "condition") - expected).abs() < 1e-10, "{command}: {report}");
+    }
+}
+
+#[test]
 fn options_without_effect_are_refused() {
     let folder = Folder::new();
     for options in [

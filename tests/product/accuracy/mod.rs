@@ -1,6 +1,7 @@
 //! Refinement, condition numbers, mixed precision, the normal equations, and modes near a point.
 
 mod commands;
+mod factors;
 mod least_squares;
 mod mixed;
 mod near;

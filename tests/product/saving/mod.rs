@@ -3,6 +3,7 @@
 mod damage;
 mod frame;
 pub mod indefinite;
+mod kinds;
 
 use crate::oracle::{self, assert_agrees, widened};
 use crate::problems::{

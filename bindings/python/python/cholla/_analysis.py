@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from . import _native
-from ._arguments import Array, Matrix, Path, Sparse, count, indices, pattern, places, scalar_type
+from ._arguments import Array, Matrix, Path, Sparse, count, indices, pattern, positions, scalar_type
 from ._errors import DeviceError
 from ._storage import Source, Storage
 
@@ -87,7 +87,7 @@ def native_options(options: Options, known: Collection[str] = tuple(Options.__an
         "ordering": ordering,
         "reuse": count(given.get("reuse", 1), "reuse"),
         "keep_last": indices(given.get("keep_last", ()), "keep_last"),
-        "future_entries": tuple(each.ravel() for each in places(*future)),
+        "future_entries": tuple(each.ravel() for each in positions(*future)),
         "allow_singular": bool(given.get("allow_singular", False)),
         "device": str(given.get("device", "cpu")),
         "device_threshold": None if threshold is None else float(threshold),
@@ -101,7 +101,7 @@ class Analysis:
     Parameters
     ----------
     A
-        A square matrix. Only the places of its stored entries are read, stored zeros included.
+        A square matrix. Only the positions of its stored entries are read, stored zeros included.
     **options
         See `Options`.
 
@@ -164,14 +164,14 @@ class Analysis:
 
 
 def usable_here(options: Options) -> Options:
-    """The options of a pickle, which may have been made on a machine with another card."""
+    """The options of a pickle, which may have been made on a machine with another GPU."""
     device = str(options.get("device", "cpu"))
     if device.startswith("cuda"):
         try:
-            cards = len(_native.devices())
+            gpus = len(_native.devices())
         except DeviceError:
-            cards = 0
-        if int(device.partition(":")[2] or 0) >= cards:
+            gpus = 0
+        if int(device.partition(":")[2] or 0) >= gpus:
             return options | Options(device="cpu")
     return options
 

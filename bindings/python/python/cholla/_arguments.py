@@ -168,7 +168,7 @@ def indices(listed: ArrayLike, name: str, length: int | None = None) -> Array:
     return vector(_checked_indices(listed, name, length), np.intp, name)
 
 
-def places(rows: ArrayLike, columns: ArrayLike, order: int | None = None) -> tuple[Array, Array]:
+def positions(rows: ArrayLike, columns: ArrayLike, order: int | None = None) -> tuple[Array, Array]:
     """The rows and the columns of some entries, in one shape."""
     both = np.broadcast_arrays(_checked_indices(rows, "rows", order), _checked_indices(columns, "columns", order))
     return both[0].copy(), both[1].copy()
@@ -230,7 +230,7 @@ def pattern(matrix: Matrix) -> Sparse:
 
 def compressed(shape: tuple[int, int], by_rows: bool, starts: Array, minors: Array, values: Array) -> Sparse:
     """The arrays themselves, if the extension can read them."""
-    # SciPy allows unused room after the last entry.
+    # SciPy allows unused space after the last entry.
     if len(starts) and 0 <= (stored := starts[-1]) < max(len(minors), len(values)):
         minors, values = minors[:stored], values[:stored]
     index_type = _INDEX_TYPES[starts.itemsize > 4 or minors.itemsize > 4]

@@ -18,19 +18,20 @@ from ._arguments import (
     indices,
     narrows,
     pattern,
-    places,
     plain,
+    positions,
     scalar_type,
     sparse,
     vector,
 )
 from ._columns import mapped, solve_with
 from ._errors import warn_of_weak_row
+from ._operator import Inverse
 from ._pickling import Saved
 from ._storage import Source, placed
 
 
-class Cholesky(Saved):
+class Cholesky(Saved, Inverse):
     """The factor `A[p][:, p] = L @ L.conj().T` of a Hermitian positive definite matrix; see `cholesky`.
 
     As a `LinearOperator` it is the inverse of A. Any number of threads may solve at once. A call that changes the
@@ -229,7 +230,7 @@ class Cholesky(Saved):
 
     def inverse_entries(self, rows: ArrayLike, columns: ArrayLike) -> Array:
         """`inv(A)[rows, columns]` for arrays that broadcast together, anywhere. Each distinct column costs a solve."""
-        rows, columns = places(rows, columns, self.shape[0])
+        rows, columns = positions(rows, columns, self.shape[0])
         return self._native.inverse_entries(rows.ravel(), columns.ravel()).reshape(rows.shape)
 
 

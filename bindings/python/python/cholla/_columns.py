@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ._arguments import Array, DType, Matrix, dense, narrows, plain, scalar_type
 from ._errors import NotConvergedError
-from ._range import Step, in_range
+from ._range import LinearMap, in_range
 
 _COMPLEX_OF: dict[str, DType] = {letter: np.dtype(letter.upper()) for letter in "fdg"}
 
@@ -58,7 +58,7 @@ def mapped(step: Callable[[Array], Array], b: ArrayLike | Matrix, dtype: DType, 
         return columns.result(in_range(lambda sides: [step(sides[0])], [columns.array], dtype, may_split)[0])
 
 
-def all_mapped(step: Step, sides: Iterable[ArrayLike], dtype: DType) -> list[Array]:
+def all_mapped(step: LinearMap, sides: Iterable[ArrayLike], dtype: DType) -> list[Array]:
     """Like `mapped`, for a batch of maps."""
     all_columns = [_wide_columns(b, dtype) for b in sides]
     arrays = [columns.array for columns in all_columns]

@@ -10,7 +10,7 @@ from ._analysis import Analysis, Options, chosen_analysis
 from ._arguments import Array, Matrix, sparse, vector
 from ._columns import mapped, solve_with
 from ._operator import Inverse
-from ._pickling import Recomputed, Saved
+from ._pickling import Saved
 
 
 class Inertia(NamedTuple):
@@ -21,11 +21,10 @@ class Inertia(NamedTuple):
     zero: int
 
 
-class _Refining(Inverse):
+class _Refining(Saved, Inverse):
     """A factor that may be that of a nearby matrix, and so keeps a copy of its own to refine against."""
 
     _native: _native.Ldlt | _native.Semidefinite
-    analysis: Analysis
 
     def solve(self, b: ArrayLike | Matrix, *, refine: bool = True) -> Array:
         """Solves `A @ x = b` for a vector, or for each column of a matrix.
@@ -34,12 +33,16 @@ class _Refining(Inverse):
         ----------
         refine
             By default x is refined against A itself, and `NotConvergedError` says if that fails. Without it the factor
-            is used as it is, with any shifted, replaced or pinned pivots, and nothing is checked.
+            is used as it is, with any shifted, replaced or null pivots, and nothing is checked.
         """
         if not refine:
             return solve_with(self._native.solve, b, self.dtype, None)
         # A part of a consistent right-hand side need not be consistent.
         return mapped(self._native.solve_refined, b, self.dtype, may_split=isinstance(self._native, _native.Ldlt))
+
+    def condition(self) -> float:
+        """An estimate of the 1-norm condition number of A, without any fixed unknowns, from about five solves."""
+        return self._native.condition()
 
     @property
     def permutation(self) -> Array:
@@ -47,7 +50,7 @@ class _Refining(Inverse):
         return self.analysis.permutation
 
 
-class Ldlt(Saved, _Refining):
+class Ldlt(_Refining):
     """The factor `A[p][:, p] = L @ diag(D) @ L.conj().T` of a Hermitian matrix that may be indefinite.
 
     There is no numerical pivoting, which suits the quasi-definite systems of interior point methods. A pivot that is
@@ -62,9 +65,9 @@ class Ldlt(Saved, _Refining):
     shifts
         A number, or one for each row, to add to the diagonal. Refinement takes them out again.
     pivot_threshold
-        A pivot is too small if it is at most this share of its diagonal entry; by default 4ε.
+        A pivot is too small if it is at most this fraction of its diagonal entry; by default 4ε.
     pivot_replacement
-        The least magnitude of a replaced pivot, as a share of its row's scale; by default √ε.
+        The least magnitude of a replaced pivot, as a fraction of its row's scale; by default √ε.
     """
 
     _native: _native.Ldlt
@@ -103,6 +106,14 @@ class Ldlt(Saved, _Refining):
         """
         return Inertia(*self._native.inertia(bool(verify)))
 
+    def check_inertia(self) -> float:
+        """Raises `LinAlgError` if the inertia is in doubt, by the rule of the command line.
+
+        Unlike `inertia(verify=True)`, it accepts a quasi-definite matrix that is too ill-conditioned to verify, if no
+        pivot was replaced. It returns the fraction of an error that a step of refinement leaves, which is then 1.
+        """
+        return self._native.check_inertia()
+
     @property
     def perturbed_pivots(self) -> int:
         """How many pivots of the last factorization were replaced."""
@@ -127,19 +138,19 @@ class Ldlt(Saved, _Refining):
         return self._native.diagonal()
 
 
-class SemidefiniteCholesky(Recomputed, _Refining):
+class SemidefiniteCholesky(_Refining):
     """The factor of a positive semidefinite matrix, such as a floating structure's stiffness or a graph Laplacian.
 
-    The row of each null pivot is pinned: its unknown is zero in every solution. That solves a consistent system, and
-    `solve` raises `LinAlgError` for any other.
+    The unknown of each null pivot is fixed at zero. That solves a consistent system, and `solve` raises `LinAlgError`
+    for any other.
 
     Parameters
     ----------
     A, analysis, **options
         As for `cholesky`. Diagonal entries may be absent.
     pivot_threshold
-        A pivot is null if it is at most this share of its diagonal entry. By default it is null if rounding could have
-        made it, which does not suit a matrix whose entries have larger errors.
+        A pivot is null if it is at most this fraction of its diagonal entry. By default it is null if rounding could
+        have made it, which does not suit a matrix whose entries have larger errors.
     """
 
     _native: _native.Semidefinite
@@ -153,32 +164,27 @@ class SemidefiniteCholesky(Recomputed, _Refining):
         **options: Unpack[Options],
     ) -> None:
         matrix = sparse(A).copy()
-        Inverse.__init__(self, matrix.values.dtype, matrix.rows)
-        self.analysis, self._pivot_threshold = chosen_analysis(matrix, analysis, options), pivot_threshold
-        self._native = _native.Semidefinite(self.analysis._native, matrix, pivot_threshold)
-        self._remember(matrix, self.analysis, pivot_threshold=pivot_threshold)
+        analysis = chosen_analysis(matrix, analysis, options)
+        self._adopt(_native.Semidefinite(analysis._native, matrix, pivot_threshold), analysis)
 
     def refactor(self, A: Matrix) -> None:
         """Factors another matrix within the analysed pattern."""
-        matrix = sparse(A, self.dtype).copy()
-        with self._refactoring(self._native.log_det):
-            self._native.refactor(matrix)
-        self._remember(matrix, self.analysis, pivot_threshold=self._pivot_threshold)
+        self._native.refactor(sparse(A, self.dtype).copy())
 
     @property
     def pinned_rows(self) -> Array:
-        """The pinned rows, ascending. Which they are depends on the ordering."""
+        """The fixed unknowns, one for each null pivot, ascending. Which they are depends on the ordering."""
         return self._native.pinned_rows()
 
     @property
     def rank(self) -> int:
-        """The order less the pinned rows."""
+        """The order minus the number of fixed unknowns."""
         return self.shape[0] - len(self.pinned_rows)
 
     def null_space(self) -> Array:
-        """A basis of the null space, as columns. Column k is 1 in pinned row k, and 0 in the other pinned rows."""
+        """A basis of the null space, as columns. Column k is 1 in fixed unknown k, and 0 in the other fixed ones."""
         return self._native.null_space()
 
     def log_det(self) -> float:
-        """The natural logarithm of the determinant without the pinned rows and columns."""
+        """The natural logarithm of the determinant without the rows and columns of the fixed unknowns."""
         return self._native.log_det()

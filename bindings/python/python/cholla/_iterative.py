@@ -12,8 +12,7 @@ from scipy.sparse.linalg import LinearOperator
 from . import _native
 from ._analysis import Options, native_options
 from ._arguments import Array, DType, Matrix, Sparse, count, dense, pattern, plain, scalar_type, sparse
-from ._cholesky import Cholesky
-from ._columns import Columns, alike, by_vectors
+from ._columns import Columns, alike, mapped, solve_with
 from ._operator import Inverse
 from ._pickling import Recomputed, refactored
 
@@ -33,6 +32,8 @@ class IncompleteCholesky(Recomputed, Inverse):
         `threads`, `memory_limit` and `ordering`, whose default is the matrix's own order here.
     """
 
+    _native: _native.Incomplete
+
     def __init__(self, A: Matrix, *, fill_level: int = 1, **options: Unpack[Options]) -> None:
         matrix = sparse(A).copy()
         choices = native_options(options, ("threads", "memory_limit", "ordering"))
@@ -51,7 +52,16 @@ class IncompleteCholesky(Recomputed, Inverse):
 
     def solve(self, b: ArrayLike | Matrix) -> Array:
         """Solves with the approximation, and not with A."""
-        return by_vectors(self._native.solve, b, self.dtype)
+        return solve_with(self._native.solve, b, self.dtype, None)
+
+    def solve_refined(self, A: Matrix, b: ArrayLike) -> Array:
+        """Solves `A @ x = b` as `Cholesky.solve_refined` does, in at most 300 steps. `pcg` is usually faster."""
+        matrix = sparse(A, self.dtype)
+        return mapped(lambda columns: self._native.solve_refined(matrix, columns), b, self.dtype)
+
+    def condition(self, A: Matrix) -> float:
+        """An estimate of the 1-norm condition number of A itself, from about five refined solves."""
+        return self._native.condition(sparse(A, self.dtype))
 
     @property
     def shift(self) -> float:
@@ -102,12 +112,13 @@ def pcg(
     preconditioner
         A positive definite guess at the inverse of A: any factor of cholla, even of an earlier matrix, or any other
         `LinearOperator`, matrix or function. "auto" is `IncompleteCholesky(A)` if A is a matrix, and otherwise None.
+        An `Ldlt` of the same dtype stands for `L @ abs(D) @ L.conj().T`.
         None scales A by its diagonal where that is very uneven.
     x0
         The first guess; by default zero.
     tolerance
         It stops when the residual that it updates is at most this times b, in the 2-norm, and each equation holds to
-        this share of its own terms.
+        this fraction of its own terms.
 
     Raises
     ------
@@ -125,13 +136,13 @@ def pcg(
         dtype = scalar_type(matrix.values.dtype, np.finfo(scalar_type(b.dtype)).dtype)
         operator = sparse(matrix, dtype)
 
-    inverse: _native.Cholesky | _native.Incomplete | Callable[[Array], Array] | None = None
+    inverse: object = None
     if isinstance(preconditioner, str):
         if preconditioner != "auto":
             raise ValueError(f"the only preconditioner with a name is 'auto', not {preconditioner!r}")
         if isinstance(operator, Sparse):
             inverse = _native.Incomplete(operator, 1, options)
-    elif isinstance(preconditioner, Cholesky | IncompleteCholesky) and preconditioner.dtype == dtype:
+    elif isinstance(preconditioner, Inverse) and preconditioner.dtype == dtype:
         inverse = preconditioner._native
     elif callable(apply := getattr(preconditioner, "dot", preconditioner)):
         inverse = _function(apply, dtype)

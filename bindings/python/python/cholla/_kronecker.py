@@ -11,7 +11,7 @@ from scipy.sparse.linalg import LinearOperator
 from . import _native
 from ._analysis import Options, native_options
 from ._arguments import Array, Matrix, all_sparse, count, dense, plain, scalar_type, several
-from ._columns import by_vectors, solve_with
+from ._columns import by_vectors, mapped, solve_with
 from ._errors import warn_of_weak_pivot
 from ._operator import Inverse, Product
 from ._pickling import Recomputed
@@ -26,6 +26,8 @@ class Kronecker(Recomputed, Inverse):
     The index of the last factor varies fastest, as in `numpy.kron`. Each factor is Hermitian, and sparse or dense. As a
     `LinearOperator` it is the inverse of Q.
     """
+
+    _native: _native.Kronecker
 
     def __init__(
         self, form: Literal["product", "sum", "pair"], factors: Iterable[Matrix], **options: Unpack[Options]
@@ -59,6 +61,14 @@ class Kronecker(Recomputed, Inverse):
     def solve(self, b: ArrayLike | Matrix, *, out: Array | None = None) -> Array:
         """Solves `Q @ x = b`, with the arguments of `Cholesky.solve`."""
         return solve_with(self._native.solve, b, self.dtype, out)
+
+    def solve_refined(self, b: ArrayLike | Matrix) -> Array:
+        """Solves `Q @ x = b`, and refines x until each equation holds to the rounding of its own terms."""
+        return mapped(self._native.solve_refined, b, self.dtype)
+
+    def condition(self) -> float:
+        """An estimate of the 1-norm condition number of Q, from about five solves."""
+        return self._native.condition()
 
     def log_det(self) -> float:
         """The natural logarithm of the determinant of Q."""

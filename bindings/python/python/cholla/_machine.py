@@ -7,7 +7,7 @@ from . import _native
 
 @dataclass(frozen=True)
 class DeviceInfo:
-    """A CUDA card: the value for the option `device`, its name, bytes of memory and compute capability, and whether
+    """A CUDA GPU: the value for the option `device`, its name, bytes of memory and compute capability, and whether
     its double precision is fast enough for `device="auto"` to choose it."""
 
     device: str
@@ -18,8 +18,8 @@ class DeviceInfo:
 
 
 def devices() -> list[DeviceInfo]:
-    """The CUDA cards. If there is none, `DeviceError` says what is missing."""
-    return [DeviceInfo(*card) for card in _native.devices()]
+    """The CUDA GPUs. If there is none, `DeviceError` says what is missing."""
+    return [DeviceInfo(*gpu) for gpu in _native.devices()]
 
 
 def simd_level() -> str:

@@ -11,31 +11,28 @@ from ._arguments import Array, Matrix, pattern, scalar_type, sparse
 from ._columns import mapped
 from ._errors import warn_of_weak_row
 from ._operator import Inverse
-from ._pickling import Recomputed
+from ._pickling import Saved
 
 
-class MixedCholesky(Recomputed, Inverse):
+class MixedCholesky(Saved, Inverse):
     """A Cholesky factor in single precision, whose solutions are refined to double.
 
     It pays where the factorization takes much longer than a solve, and there are few right-hand sides. Where single
-    precision does not do, it factors again in double. The arguments are those of `cholesky`.
+    precision is not enough, it factors again in double. The arguments are those of `cholesky`.
     """
+
+    _native: _native.Mixed
 
     def __init__(self, A: Matrix, analysis: Analysis | None = None, **options: Unpack[Options]) -> None:
         matrix = pattern(A)
-        matrix = sparse(matrix, scalar_type(matrix.values.dtype, np.float64)).copy()
-        self.analysis = chosen_analysis(matrix, analysis, options)
-        self._native = _native.Mixed(self.analysis._native, matrix)
-        Inverse.__init__(self, matrix.values.dtype, matrix.rows)
-        self._remember(matrix, self.analysis)
+        matrix = sparse(matrix, scalar_type(matrix.values.dtype, np.float64))
+        analysis = chosen_analysis(matrix, analysis, options)
+        self._adopt(_native.Mixed(analysis._native, matrix), analysis)
         warn_of_weak_row(self._native.weak_row())
 
     def refactor(self, A: Matrix) -> None:
         """Factors another matrix within the analysed pattern, and tries single precision again."""
-        matrix = sparse(A, self.dtype).copy()
-        with self._refactoring(lambda: self.solve(np.empty((self.shape[0], 0)))):
-            self._native.refactor(matrix)
-        self._remember(matrix, self.analysis)
+        self._native.refactor(sparse(A, self.dtype))
         warn_of_weak_row(self._native.weak_row())
 
     def solve(self, b: ArrayLike | Matrix) -> Array:
@@ -43,6 +40,10 @@ class MixedCholesky(Recomputed, Inverse):
         x = mapped(self._native.solve, b, self.dtype)
         warn_of_weak_row(self._native.weak_row())
         return x
+
+    def condition(self) -> float:
+        """An estimate of the 1-norm condition number of A, from a few refined solves. It may replace the factor."""
+        return self._native.condition()
 
     @property
     def fallback(self) -> str | None:
@@ -52,6 +53,6 @@ class MixedCholesky(Recomputed, Inverse):
     def log_det(self) -> float:
         """The natural logarithm of the determinant of A.
 
-        Where single precision cannot give it to six digits and to within 0.01, this factors in double for the moment.
+        Where single precision cannot give it to six digits and to within 0.01, this factors in double temporarily.
         """
         return self._native.log_det()

@@ -1,21 +1,20 @@
 """Normal equations, and least squares."""
 
-import functools
-from typing import Unpack
+from typing import Self, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _native
-from ._analysis import Options, native_options
+from ._analysis import Analysis, Options, native_options
 from ._arguments import Array, Matrix, indices, pattern, real, sparse, vector
 from ._columns import mapped
 from ._errors import warn_of_weak_row
 from ._operator import Inverse
-from ._pickling import Recomputed, refactored
+from ._pickling import Recomputed, Savable, Saved
 
 
-class NormalEquations(Recomputed, Inverse):
+class NormalEquations(Saved, Inverse):
     """The factor of `A @ diag(d) @ A.conj().T + delta * I`, for a sparse A of any shape.
 
     The product's pattern is analysed once, and a few dense columns of A do not fill the factor. As a `LinearOperator`
@@ -31,6 +30,8 @@ class NormalEquations(Recomputed, Inverse):
         See `Options`.
     """
 
+    _native: _native.Normal
+
     def __init__(
         self,
         A: Matrix,
@@ -40,35 +41,38 @@ class NormalEquations(Recomputed, Inverse):
         dense_columns: ArrayLike | None = None,
         **options: Unpack[Options],
     ) -> None:
-        self._matrix = matrix = sparse(A).copy()
-        Inverse.__init__(self, matrix.values.dtype, matrix.rows)
-        d, apart = self._diagonal(d), _apart(dense_columns, "dense_columns", matrix.columns)
-        delta = real(delta, "delta", self.dtype)
-        self._native = _native.Normal(matrix, d, delta, apart, native_options(options))
-        self._remember(matrix, d, delta, dense_columns=apart, **options)
-        self._first_recipe, self._d, self._delta = self._recipe, d, delta
+        matrix = sparse(A)
+        dtype, apart = matrix.values.dtype, _apart(dense_columns, "dense_columns", matrix.columns)
+        d, delta = vector(d, np.finfo(dtype).dtype, "d", matrix.columns), real(delta, "delta", dtype)
+        native = _native.Normal(matrix, d, delta, apart, native_options(options))
+        self._adopt(native, Analysis.__new__(Analysis)._adopt(native.analysis(), options))
         warn_of_weak_row(self._native.weak_row())
 
-    def _diagonal(self, d: ArrayLike) -> Array:
-        return vector(d, np.finfo(self.dtype).dtype, "d", self._matrix.columns).copy()
+    def _adopt(self, native: Savable, analysis: Analysis) -> Self:
+        Saved._adopt(self, native, analysis)
+        matrix, self._d, self._delta = self._native.terms()
+        self._matrix, self._has_failed = pattern(matrix), False
+        return self
 
     def refactor(self, d: ArrayLike | None = None, delta: float | None = None, *, A: Matrix | None = None) -> None:
         """Factors again. What is not given stays as in the last success. A new A lies within the first pattern."""
-        d = self._d if d is None else self._diagonal(d)
+        d = self._d if d is None else vector(d, self._d.dtype, "d", len(self._d)).copy()
         delta = self._delta if delta is None else real(delta, "delta", self.dtype)
         matrix = None if A is None else pattern(A).astype(self.dtype).copy()
-        # A new A that came with a failed refactorization is given again, in case the library refused it.
-        given = self._matrix if matrix is None and self._recipe is None else matrix
-        with self._refactoring(self._native.log_det):
-            self._native.refactor(d, delta, given)
-        self._matrix, self._d, self._delta = given or self._matrix, d, delta
-        assert self._first_recipe
-        self._recipe = functools.partial(refactored, self._first_recipe, d, delta, A=self._matrix)
+        # After a failure the library may hold the A that failed, so the last good one is given again.
+        given = self._matrix if matrix is None and self._has_failed else matrix
+        self._has_failed = True
+        self._native.refactor(d, delta, given)
+        self._matrix, self._d, self._delta, self._has_failed = given or self._matrix, d, delta, False
         warn_of_weak_row(self._native.weak_row())
 
     def solve(self, b: ArrayLike | Matrix, *, refine: bool = False) -> Array:
         """Solves for a vector, or for each column of a matrix. `refine` improves x by residuals from A and d."""
         return mapped(lambda columns: self._native.solve(columns, bool(refine)), b, self.dtype)
+
+    def condition(self) -> float:
+        """An estimate of the 1-norm condition number, from about five solves. It takes the norm from `abs(A)`."""
+        return self._native.condition()
 
     def log_det(self) -> float:
         """The natural logarithm of the determinant."""

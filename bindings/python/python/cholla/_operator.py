@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Callable
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -59,6 +59,9 @@ def _operand(x: object) -> object:
 
 class Inverse(Hermitian):
     """The inverse of a Hermitian matrix as a `LinearOperator`, so that `factor @ b` solves."""
+
+    # The factor in the compiled module, which `pcg` takes as a preconditioner.
+    _native: Any
 
     @abc.abstractmethod
     def solve(self, b: ArrayLike) -> Array:

@@ -15,18 +15,19 @@ from ._analysis import Analysis, Options, native_options, saved_bytes, usable_he
 from ._arguments import Path, sparse
 from ._operator import Inverse
 
-Savable = _native.Cholesky | _native.Ldlt
+Savable = _native.Cholesky | _native.Ldlt | _native.Semidefinite | _native.Schur | _native.Mixed | _native.Normal
 
 
-class Saved(Inverse):
+class Saved:
     """A factor that the library can save. It pickles as the bytes of such a file."""
 
     _native: Savable
     analysis: Analysis
 
     def _adopt(self, native: Savable, analysis: Analysis) -> Self:
-        Inverse.__init__(self, np.dtype(native.dtype()), analysis.shape[0])
-        self._native, self.analysis = native, analysis
+        self._native, self.analysis, self.dtype = native, analysis, np.dtype(native.dtype())
+        if isinstance(self, Inverse):
+            Inverse.__init__(self, self.dtype, analysis.shape[0])
         return self
 
     def save(self, path: Path) -> None:
@@ -46,7 +47,7 @@ class Saved(Inverse):
 def read_saved(source: bytes | str, options: Options) -> tuple[Analysis, Savable | None]:
     """What some bytes hold, or the file that a string names."""
     analysis, factor, matrix = _native.load(source, native_options(options))
-    if isinstance(factor, _native.Ldlt) and matrix is not None:
+    if isinstance(factor, _native.Ldlt | _native.Semidefinite) and matrix is not None:
         factor.keep(sparse(matrix))
     return Analysis.__new__(Analysis)._adopt(analysis, options), factor
 

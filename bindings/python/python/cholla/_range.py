@@ -15,10 +15,10 @@ from ._arguments import Array, DType, largest, rounded
 from ._errors import NotConvergedError
 
 # It takes a list of matrices of columns, which it may overwrite, and gives a result for each.
-Step: TypeAlias = Callable[[list[Array]], list[Array]]
+LinearMap: TypeAlias = Callable[[list[Array]], list[Array]]
 
 
-def in_range(step: Step, sides: list[Array], dtype: DType, may_split: bool) -> list[Array]:
+def in_range(step: LinearMap, sides: list[Array], dtype: DType, may_split: bool) -> list[Array]:
     """The results in the type `dtype`, except one that it cannot hold, which keeps the type of its side.
 
     Without `may_split` the entries far below the largest are rounded to zero, for a map that takes only some columns.
@@ -58,7 +58,7 @@ def _times_power(array: Array, exponents: Array) -> Array:
     return result
 
 
-def _scaled(step: Step, sides: list[Array], dtype: DType, may_split: bool) -> list[Array]:
+def _scaled(step: LinearMap, sides: list[Array], dtype: DType, may_split: bool) -> list[Array]:
     info = np.finfo(dtype)
     sizes = [np.frexp(largest(side))[1] for side in sides]
 

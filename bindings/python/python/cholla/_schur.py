@@ -7,13 +7,13 @@ from numpy.typing import ArrayLike
 
 from . import _native
 from ._analysis import Analysis, Options, chosen_analysis
-from ._arguments import Array, Matrix, Sparse, dense, indices, narrows, sparse
+from ._arguments import Array, Matrix, dense, indices, narrows, sparse
 from ._columns import alike, mapped
 from ._errors import warn_of_weak_row
-from ._pickling import Recomputed
+from ._pickling import Saved
 
 
-class Schur(Recomputed):
+class Schur(Saved):
     """`S = A₂₂ − A₂₁·A₁₁⁻¹·A₁₂`, where 2 stands for the kept rows of a Hermitian A, and 1 for the others.
 
     A₁₁ must be positive definite, but S need not be. To solve `A @ x = b`, `condense` b, solve with S by any means, and
@@ -29,39 +29,39 @@ class Schur(Recomputed):
         One that was made with `keep_last=keep`. By default one is made.
     """
 
+    _native: _native.Schur
+
     def __init__(
         self, A: Matrix, keep: ArrayLike, analysis: Analysis | None = None, **options: Unpack[Options]
     ) -> None:
-        matrix = sparse(A).copy()
-        self._kept, self.dtype = np.array(indices(keep, "keep", matrix.rows)), matrix.values.dtype
+        matrix = sparse(A)
+        kept = indices(keep, "keep", matrix.rows)
         if "keep_last" in options:
             raise TypeError("the option keep_last does not apply, since the rows of `keep` come last")
         if analysis is None:
-            options["keep_last"] = self._kept
-        self.analysis = chosen_analysis(matrix, analysis, options)
-        self._native = _native.Schur(self.analysis._native, matrix, self._kept)
-        self._finish(matrix)
-
-    def _finish(self, matrix: Sparse) -> None:
-        self._remember(matrix, self._kept, self.analysis)
+            options["keep_last"] = kept
+        analysis = chosen_analysis(matrix, analysis, options)
+        self._adopt(_native.Schur(analysis._native, matrix, kept), analysis)
         warn_of_weak_row(self._native.weak_row())
 
     def refactor(self, A: Matrix) -> None:
         """Becomes the Schur complement of another matrix within the analysed pattern."""
-        matrix = sparse(A, self.dtype).copy()
-        with self._refactoring(self._native.complement):
-            self._native.refactor(matrix)
-        self._finish(matrix)
+        self._native.refactor(sparse(A, self.dtype))
+        warn_of_weak_row(self._native.weak_row())
 
     @property
     def kept_rows(self) -> Array:
         """The rows of A that those of S stand for."""
-        return self._kept.copy()
+        return self._native.kept_rows()
 
     @property
     def complement(self) -> Array:
         """A new dense array of S, with both triangles."""
         return self._native.complement()
+
+    def condition(self, A: Matrix) -> float:
+        """An estimate of the 1-norm condition number of A₁₁, from about five solves. A is the whole matrix."""
+        return self._native.condition(sparse(A, self.dtype))
 
     def condense(self, b: ArrayLike | Matrix) -> Array:
         """`b₂ − A₂₁·A₁₁⁻¹·b₁`, the right-hand side for S. `b` has a row for each of A's."""

@@ -25,7 +25,7 @@ class Storage(NamedTuple):
     stored: int
 
 
-class _Places(NamedTuple):
+class _Positions(NamedTuple):
     """The index arrays of a CSC, CSR or COO matrix, not copied."""
 
     format: str
@@ -34,7 +34,7 @@ class _Places(NamedTuple):
     second: Array
 
     @classmethod
-    def of(cls, A: Matrix) -> "_Places":
+    def of(cls, A: Matrix) -> "_Positions":
         return cls(A.format, A.shape, *((A.row, A.col) if A.format == "coo" else (A.indptr, A.indices)))
 
     def stored(self) -> int:
@@ -65,7 +65,7 @@ class Source:
     def __init__(self, A: Matrix, is_analysed: bool) -> None:
         self.is_analysed = is_analysed
         has_order = sp.issparse(A) and A.format in ("csc", "csr", "coo")
-        self.places = _Places.of(A) if has_order else None
+        self.positions = _Positions.of(A) if has_order else None
         self._matrix = weakref.ref(A) if has_order else None
         # Whether it is known to have the analysed order, which is sorted and so stays as it is.
         self.is_settled = False
@@ -82,9 +82,9 @@ class Source:
 
     def settle(self, analysis: Storage, is_real: bool) -> None:
         """Lets go of compressed arrays that can be in no other order than the analysed one."""
-        places = self.places
-        if places and places.format != "coo" and analysis.is_sorted and places.is_like(analysis, is_real):
-            self.is_settled, self.places = True, None
+        positions = self.positions
+        if positions and positions.format != "coo" and analysis.is_sorted and positions.is_like(analysis, is_real):
+            self.is_settled, self.positions = True, None
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_matrix": None, "is_copy": True}
@@ -94,35 +94,37 @@ def placed(values: Array, analysis: Storage, sources: Sequence[Source], is_real:
     """The matrix that a vector of numbers stands for, or None if they are in the analysed order."""
     # The analysed order is known to a caller who has a matrix that witnesses it. Without one it is taken on trust if it
     # is sorted, or if the comparison of two triangles guards it, unless it came from a conversion.
-    is_known, is_witnessed, rivals = analysis.is_sorted or analysis.has_both_triangles, False, []
+    is_known, is_witnessed, candidates = analysis.is_sorted or analysis.has_both_triangles, False, []
     for source in sources:
         source.settle(analysis, is_real)
-        places, matrix = source.places, source.matrix()
-        if places is None:
+        positions, matrix = source.positions, source.matrix()
+        if positions is None:
             is_witnessed |= source.is_settled
             is_known &= source.is_settled or not source.is_analysed
             continue
-        present = places if matrix is None else _Places.of(matrix)
+        present = positions if matrix is None else _Positions.of(matrix)
         if source.owns(values):
             return pattern(matrix)
-        is_known &= places.format != "coo" or not source.is_analysed
+        is_known &= positions.format != "coo" or not source.is_analysed
         # SciPy sorts compressed arrays in place, and gives triplets new ones.
-        for order in [present] if present.first is places.first or places.format != "coo" else [places, present]:
+        for order in (
+            [present] if present.first is positions.first or positions.format != "coo" else [positions, present]
+        ):
             if order.stored() != len(values):
                 is_witnessed |= source.is_analysed and order.format != "coo"  # Its duplicates have been summed since.
             elif order.is_like(analysis, is_real):
                 is_witnessed |= analysis.is_sorted or not source.is_copy
             else:
-                rivals.append((order, source.is_analysed or order.format == "coo"))
+                candidates.append((order, source.is_analysed or order.format == "coo"))
 
-    if len(values) != analysis.stored and len(rivals) == 1 and rivals[0][1]:
-        return rivals[0][0].with_values(values)
-    if not rivals and (is_known or is_witnessed or len(values) != analysis.stored):
+    if len(values) != analysis.stored and len(candidates) == 1 and candidates[0][1]:
+        return candidates[0][0].with_values(values)
+    if not candidates and (is_known or is_witnessed or len(values) != analysis.stored):
         return None
     if any(source.owns(values) for source in sources):
         return None
     cause = "no CSC or CSR matrix shows the order that was analysed"
-    if rivals:
+    if candidates:
         cause = "the matrix was converted, sorted by SciPy, or stored unlike the analysed one"
     raise ValueError(
         f"the order of the values is in doubt, since {cause}; pass the whole matrix to refactor, or analyse and factor "

@@ -4,7 +4,10 @@ use super::single::{Sides, diagonal};
 use super::{Files, Solve, report_condition, report_solve};
 use crate::failure::Result;
 use crate::planning::{Job, timed, write_trace};
-use cholla::{Cholesky, DoubleScalar, Scalar, SparseMatrix, checked_backward_error};
+use cholla::{
+    Cholesky, DenseMatrix, DoubleScalar, MixedCholesky, Scalar, SparseMatrix, check_underflow,
+    checked_backward_error,
+};
 
 /// What `--precision` calls the arithmetic of `T`.
 pub fn precision<T: Scalar>() -> &'static str {
@@ -47,33 +50,60 @@ impl Solve {
         let (a, b) = self.system::<T>(files)?;
         let (analysis, analyze_s) = job.analyze(&a)?;
         let (factor, factor_s) = timed(|| analysis.factor_mixed(&a));
-        let mut factor = factor.map_err(|error| self.explain(error))?;
-        let (solved, solve_s) = timed(|| factor.solve_refined(&b));
-        let solved = solved.map_err(|error| self.explain(error))?;
+        let factor = factor.map_err(|error| self.explain(error))?;
+        self.solve_with_mixed(job, factor, Some(&a), &b, &|job, factor| {
+            describe_mixed(job, factor, [analyze_s, factor_s])
+        })
+    }
 
-        // Only now is it known which factor served.
-        let fallback = factor.fallback().map(|cause| cause.to_string());
-        let (device, times) = (factor.device(), [analyze_s, factor_s]);
-        match fallback {
-            None => job.describe_factor::<T::Single>(&analysis, device, times)?,
-            Some(_) => job.describe_factor::<T>(&analysis, device, times)?,
-        }
-        job.warn_of_rounding(factor.weakest_pivot());
-        let precision = if fallback.is_some() { "double" } else { "mixed" };
-        job.report
-            .key("method", "direct")
-            .key("precision", precision)
-            .key("fallback", fallback.as_deref());
-        let cause = fallback.map(|cause| format!(" (fallback after {cause} in single)"));
-        job.report.line("precision", format!("{precision}{}", cause.unwrap_or_default()));
+    /// Solves, reports, and writes the solution. `describe` reports the factor that served.
+    pub(super) fn solve_with_mixed<T: DoubleScalar>(
+        &self,
+        job: &mut Job,
+        mut factor: MixedCholesky<T>,
+        a: Option<&SparseMatrix<T>>,
+        b: &DenseMatrix<T>,
+        describe: &dyn Fn(&mut Job, &MixedCholesky<T>) -> Result<()>,
+    ) -> Result<()> {
+        let (solved, solve_s) = timed(|| factor.solve_refined(b));
+        let solved = solved.map_err(|error| self.explain(error))?;
+        describe(job, &factor)?;
+        report_precision(job, &factor);
         report_solve(job, b.columns(), solve_s, Some(solved.steps()));
-        job.report_result(
-            checked_backward_error(&a, solved.solution(), &b)?,
-            factor.log_det_if_known()?,
-        );
+        let x = solved.solution();
+        let error = match a {
+            Some(a) => checked_backward_error(a, x, b),
+            None => check_underflow(x, b).map(|()| solved.backward_error()),
+        };
+        job.report_result(error?, factor.log_det_if_known()?);
         if self.condition {
             report_condition(job, factor.condition()?);
         }
-        job.write(self.output.as_deref(), solved.solution())
+        job.write(self.output.as_deref(), x)
     }
+}
+
+/// Reports the analysis and the factorization, in the precision that the factor has now.
+pub fn describe_mixed<T: DoubleScalar>(
+    job: &mut Job,
+    factor: &MixedCholesky<T>,
+    times: [f64; 2],
+) -> Result<()> {
+    match factor.fallback() {
+        None => job.describe_factor::<T::Single>(factor.analysis(), factor.device(), times),
+        Some(_) => job.describe_factor::<T>(factor.analysis(), factor.device(), times),
+    }
+}
+
+/// Reports whether the factor has fallen back to double precision, and why.
+pub fn report_precision<T: DoubleScalar>(job: &mut Job, factor: &MixedCholesky<T>) {
+    job.warn_of_rounding(factor.weakest_pivot());
+    let fallback = factor.fallback().map(|cause| cause.to_string());
+    let precision = if fallback.is_some() { "double" } else { "mixed" };
+    job.report
+        .key("method", "direct")
+        .key("precision", precision)
+        .key("fallback", fallback.as_deref());
+    let cause = fallback.map(|cause| format!(" (fallback after {cause} in single)"));
+    job.report.line("precision", format!("{precision}{}", cause.unwrap_or_default()));
 }

@@ -1,7 +1,7 @@
 //! `--method ldlt`: an indefinite matrix, with its inertia checked and its solution refined.
 
 use super::{Files, Solve, report_condition, report_solve};
-use crate::failure::{Result, tell};
+use crate::failure::{Failure, Result, tell};
 use crate::planning::{Job, timed};
 use crate::units::{count, counted};
 use cholla::{DenseMatrix, Device, Error, Inertia, Ldlt, Scalar, SparseMatrix};
@@ -12,10 +12,7 @@ const WORST_DEVIATION: f64 = 1e-4;
 impl Solve {
     pub(super) fn ldlt<T: Scalar>(&self, job: &mut Job, files: Files) -> Result<()> {
         let (a, b) = self.system::<T>(files)?;
-        let (analysis, analyze_s) = job.analyze_for_cpu(&a, "--method ldlt")?;
-        let (factor, factor_s) = timed(|| Ldlt::builder().factor(&analysis, &a));
-        let factor = factor.map_err(|error| self.explain(error))?;
-        job.describe_factor::<T>(&analysis, Device::Cpu, [analyze_s, factor_s])?;
+        let factor = factor_ldlt(job, &a, &|error| self.explain(error))?;
         self.solve_with_ldlt(job, &factor, &a, &b)
     }
 
@@ -46,6 +43,19 @@ impl Solve {
         }
         job.write(self.output.as_deref(), solved.solution())
     }
+}
+
+/// Analyses and factors, and reports both.
+pub fn factor_ldlt<T: Scalar>(
+    job: &mut Job,
+    a: &SparseMatrix<T>,
+    explain: &dyn Fn(Error) -> Failure,
+) -> Result<Ldlt<T>> {
+    let (analysis, analyze_s) = job.analyze_for_cpu(a, "--method ldlt")?;
+    let (factor, factor_s) = timed(|| Ldlt::builder().factor(&analysis, a));
+    let factor = factor.map_err(explain)?;
+    job.describe_factor::<T>(&analysis, Device::Cpu, [analyze_s, factor_s])?;
+    Ok(factor)
 }
 
 /// Reports the inertia, or fails if it is in doubt.

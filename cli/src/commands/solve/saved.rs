@@ -6,7 +6,7 @@ use crate::failure::{Failure, Result};
 use crate::input::blame;
 use crate::planning::{Job, timed};
 use cholla::io::{Contents, Field, MatrixFile, SavedFile};
-use cholla::{Complex32, Complex64, ErrorKind, Scalar};
+use cholla::{Complex32, Complex64, DoubleScalar, ErrorKind, Scalar};
 
 impl Solve {
     pub(super) fn saved(&self, job: &mut Job) -> Result<()> {
@@ -17,6 +17,12 @@ impl Solve {
         let b = job.read_rhs(self.rhs.as_deref())?;
         let is_complex = file.is_complex() || b.iter().any(|b| b.field() == Field::Complex);
         match (file.is_single(), is_complex) {
+            (_, false) if file.contents() == Contents::Mixed => {
+                self.load_mixed::<f64>(job, file, b, open_s)
+            }
+            (_, true) if file.contents() == Contents::Mixed => {
+                self.load_mixed::<Complex64>(job, file, b, open_s)
+            }
             (false, false) => self.load_and_solve::<f64>(job, file, b, open_s),
             (false, true) => self.load_and_solve::<Complex64>(job, file, b, open_s),
             (true, false) => self.load_and_solve::<f32>(job, file, b, open_s),
@@ -27,11 +33,15 @@ impl Solve {
     /// Refuses an option that asks for another factor than the file has.
     fn check_against(&self, file: &SavedFile) -> Result<()> {
         let method = if file.contents() == Contents::Ldlt { Method::Ldlt } else { Method::Direct };
-        let precision = if file.is_single() { Precision::Single } else { Precision::Double };
+        let precision = match file.contents() {
+            Contents::Mixed => Precision::Mixed,
+            _ if file.is_single() => Precision::Single,
+            _ => Precision::Double,
+        };
         let conflicts = [
             ("--method", self.method.is_some_and(|given| given != method)),
             ("--precision", self.precision.is_some_and(|given| given != precision)),
-            ("--singular", self.singular),
+            ("--singular", self.singular && file.contents() != Contents::Semidefinite),
             ("--shift", self.matrix.shift.is_some()),
             ("--triangle", self.matrix.triangle.is_some()),
             ("--trace", self.trace.is_some()),
@@ -49,6 +59,26 @@ impl Solve {
         })
     }
 
+    fn load_mixed<T: DoubleScalar>(
+        &self,
+        job: &mut Job,
+        mut file: SavedFile,
+        b: Option<MatrixFile>,
+        open_s: f64,
+    ) -> Result<()> {
+        let explain = blame(&self.matrix.path);
+        let (a, b) =
+            (file.take_matrix::<T>().map_err(&explain)?, self.right_hand_side(b, file.order())?);
+        let (factor, load_s) = timed(|| file.into_mixed(&job.machine_options()));
+        self.solve_with_mixed(job, factor.map_err(&explain)?, a.as_ref(), &b, &|job, factor| {
+            match factor.fallback() {
+                None => job.describe_loaded::<T::Single>(factor.analysis(), open_s + load_s),
+                Some(_) => job.describe_loaded::<T>(factor.analysis(), open_s + load_s),
+            }
+            Ok(())
+        })
+    }
+
     fn load_and_solve<T: Scalar>(
         &self,
         job: &mut Job,
@@ -60,9 +90,9 @@ impl Solve {
         let order = file.order();
         let a = file.take_matrix::<T>().map_err(&explain)?;
         let is_ldlt = file.contents() == Contents::Ldlt;
-        if a.is_none() && (is_ldlt || self.refine || self.condition) {
-            let message =
-                "it was saved without its matrix, which LDLᵀ, --refine and --condition need";
+        let is_semidefinite = file.contents() == Contents::Semidefinite;
+        if a.is_none() && (is_ldlt || is_semidefinite || self.refine || self.condition) {
+            let message = "it was saved without its matrix, which LDLᵀ, --singular, --refine and --condition need";
             return Err(Failure::new(ErrorKind::Unsuitable, message).in_file(&self.matrix.path));
         }
         let options = job.machine_options();
@@ -72,6 +102,13 @@ impl Solve {
             let factor = factor.map_err(&explain)?;
             job.describe_loaded::<T>(factor.analysis(), open_s + load_s);
             return self.solve_with_ldlt(job, &factor, a, &b);
+        }
+        if let Some(a) = a.as_ref().filter(|_| is_semidefinite) {
+            let b = self.right_hand_side::<T>(b, order)?;
+            let (factor, load_s) = timed(|| file.into_semidefinite::<T>(&options));
+            let factor = factor.map_err(&explain)?;
+            job.describe_loaded::<T>(factor.analysis(), open_s + load_s);
+            return self.solve_with_semidefinite(job, &factor, a, &b);
         }
         let (factor, load_s) = timed(|| file.into_cholesky::<T>(&options));
         let factor = factor.map_err(&explain)?;

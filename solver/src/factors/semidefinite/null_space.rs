@@ -24,35 +24,37 @@ pub(super) fn trees(firsts: &[u32]) -> impl Iterator<Item = Range<usize>> {
     std::iter::successors(before(firsts.len()), move |tree| before(tree.start))
 }
 
+/// The rows of A that have a null pivot in the factor, in ascending order.
+pub(super) fn fixed_rows<T: Scalar>(factor: &Factor<T>) -> Result<Vec<usize>> {
+    let (mut rows, order) = (Vec::new(), factor.analysis.plan().permutation.order());
+    for (_, &row) in factor.diagonal()?.zip(order).filter(|(entry, _)| entry.is_infinite()) {
+        memory::push(&mut rows, row as usize)?;
+    }
+    rows.sort_unstable();
+    Ok(rows)
+}
+
 /// The columns of A that belong to the fixed unknowns.
 #[derive(Debug)]
 pub(super) struct FixedColumns<T> {
     /// Ascending.
     pub rows: Vec<usize>,
     /// The summands of their entries: the row, the column as an index into `rows`, and the value.
-    entries: Vec<(u32, u32, T)>,
+    pub entries: Vec<(u32, u32, T)>,
     /// For every row, the square root of its entry of the rounding bound N, divided by the least relative
     /// rounding error. That is about the square root of its diagonal entry.
     pub weights: Vec<f64>,
     /// With those weights, yᴴ·A·z may differ from zero by this times ‖y‖·‖z‖ if y is a null vector.
-    tolerance: f64,
+    pub tolerance: f64,
     /// With those weights, about the greatest length of a null vector whose fixed entry is one.
-    reach: f64,
-}
-
-impl<T> Default for FixedColumns<T> {
-    fn default() -> Self {
-        Self {
-            rows: Vec::new(),
-            entries: Vec::new(),
-            weights: Vec::new(),
-            tolerance: 0.0,
-            reach: 0.0,
-        }
-    }
+    pub reach: f64,
 }
 
 impl<T: Scalar> FixedColumns<T> {
+    pub fn empty(rows: Vec<usize>) -> Self {
+        Self { rows, entries: Vec::new(), weights: Vec::new(), tolerance: 0.0, reach: 0.0 }
+    }
+
     /// Takes them from the matrix just factored. `roots` are the square roots of the diagonal of N. Every
     /// pivot up to `threshold` was taken as null. `longest` is the greatest squared length of a null vector.
     pub fn new(
@@ -62,16 +64,10 @@ impl<T: Scalar> FixedColumns<T> {
         threshold: f64,
         longest: f64,
     ) -> Result<Self> {
-        let (mut fixed, pattern) = (Self::default(), factor.analysis.pattern());
-        for (entry, &row) in factor.diagonal()?.zip(factor.analysis.plan().permutation.order()) {
-            if entry.is_infinite() {
-                memory::push(&mut fixed.rows, row as usize)?;
-            }
-        }
+        let (mut fixed, pattern) = (Self::empty(fixed_rows(factor)?), factor.analysis.pattern());
         if fixed.rows.is_empty() {
             return Ok(fixed);
         }
-        fixed.rows.sort_unstable();
         let least = relative_noise::<T>(0.0);
         roots.iter_mut().for_each(|root| *root /= least.sqrt());
         fixed.weights = roots;

@@ -3,6 +3,7 @@
 mod dense_columns;
 mod least_squares;
 mod product;
+mod saving;
 mod singularity;
 
 use cholla_engine::InverseIteration;
@@ -18,8 +19,8 @@ use crate::factors::debug_summary;
 use crate::matrix::{Rectangle, Sum};
 use crate::numeric::rounding_level;
 use crate::{
-    Analysis, AnalysisBuilder, AsMatrix, Cholesky, DenseMut, DenseRef, Device, Error, Real, Result,
-    Scalar, SparseMatrix, WeakPivot,
+    Analysis, AnalysisBuilder, AsMatrix, Cholesky, DenseMut, DenseRef, Device, Error, PatternRef,
+    Real, Result, Scalar, SparseMatrix, WeakPivot,
 };
 use dense_columns::ProductForm;
 use product::Product;
@@ -70,34 +71,14 @@ impl NormalEquationsBuilder {
     }
 
     fn plan<T: Scalar>(&self, a: SparseMatrix<T>) -> Result<NormalEquations<T>> {
-        let mut dense = match &self.dense_columns {
+        let dense = match &self.dense_columns {
             Some(columns) => memory::collect(columns.iter().copied())?,
             None => dense_columns::choose(a.rows(), a.starts())?,
         };
-        dense.sort_unstable();
-        dense.dedup();
-        let exists = dense.last().is_none_or(|&last| last < a.columns());
-        Error::check_option("dense columns", exists, "one is past the end of the matrix")?;
-        let (n, d) = (a.rows(), memory::zeroed(a.columns())?);
-        let (a, executor) = (Rectangle::new(a)?, self.analysis.chosen_executor());
-        let product =
-            Product::new(&a, &dense, executor.inner(), self.analysis.chosen_memory_limit())?;
-        let mut sparse = Cholesky::allocate(&self.analysis.analyze(&product.pattern())?)?;
-        // The test for singularity is made on the whole matrix instead, with residuals from A itself.
-        sparse.factor.engine.refuses_singular = false;
-        let form = (!dense.is_empty()).then(|| ProductForm::new(n, dense.len())).transpose()?;
-        let (diagonal, delta) = (memory::zeroed(n)?, T::Real::ZERO);
-        Ok(NormalEquations {
-            a,
-            d,
-            delta,
-            diagonal,
-            dense,
-            product,
-            sparse,
-            form,
-            raise: None,
-            test: None,
+        let (executor, limit) =
+            (self.analysis.chosen_executor(), self.analysis.chosen_memory_limit());
+        NormalEquations::allocate(a, dense, executor.inner(), limit, |pattern| {
+            Cholesky::allocate(&self.analysis.analyze(&pattern)?)
         })
     }
 }
@@ -153,23 +134,50 @@ impl<T: Scalar> NormalEquations<T> {
         NormalEquationsBuilder::default().factor(a, d, delta)
     }
 
+    /// `sparse` gives the factor for the pattern of the product without the dense columns.
+    fn allocate(
+        a: SparseMatrix<T>,
+        mut dense: Vec<usize>,
+        executor: &Executor,
+        memory_limit: u64,
+        sparse: impl FnOnce(PatternRef) -> Result<Cholesky<T>>,
+    ) -> Result<Self> {
+        dense.sort_unstable();
+        dense.dedup();
+        let exists = dense.last().is_none_or(|&last| last < a.columns());
+        Error::check_option("dense columns", exists, "one is past the end of the matrix")?;
+        let (n, d, a) = (a.rows(), memory::zeroed(a.columns())?, Rectangle::new(a)?);
+        let product = Product::new(&a, &dense, executor, memory_limit)?;
+        let mut sparse = sparse(product.pattern())?;
+        // The test for singularity is made on the whole matrix instead, with residuals from A itself.
+        sparse.factor.engine.refuses_singular = false;
+        let form = (!dense.is_empty()).then(|| ProductForm::new(n, dense.len())).transpose()?;
+        let (diagonal, delta, raise, test) = (memory::zeroed(n)?, T::Real::ZERO, None, None);
+        Ok(Self { a, d, delta, diagonal, dense, product, sparse, form, raise, test })
+    }
+
     /// Factors again, with a new D and δ.
     ///
     /// Arguments that are refused leave the factor as it was. After any other failure it refuses to
     /// solve until a refactorization succeeds.
     pub fn refactor(&mut self, d: &[T::Real], delta: T::Real) -> Result<()> {
+        let raise = self.compute(d, delta, None)?;
+        self.refuse_singular(raise).inspect_err(|_| self.raise = None)
+    }
+
+    /// Factors, and returns the raise of the diagonal. If `loaded_raise` is given, the sparse factor has
+    /// been loaded, and only the rest is computed.
+    fn compute(&mut self, d: &[T::Real], delta: T::Real, loaded_raise: Option<f64>) -> Result<f64> {
         check_weights(self.d.len(), d, delta)?;
         self.raise = None;
         self.d.copy_from_slice(d);
         self.delta = delta;
         self.product.form(&self.a, d, delta, self.sparse.analysis().executor())?;
-        self.diagonal
-            .iter_mut()
-            .enumerate()
-            .for_each(|(row, sum)| *sum = self.product.diagonal(row));
+        (0..self.diagonal.len()).for_each(|row| self.diagonal[row] = self.product.diagonal(row));
         let result = match self.form {
+            None if loaded_raise.is_some() => Ok(0.0),
             None => self.sparse.refactor_values(&self.product.values).map(|()| 0.0),
-            Some(_) => self.factor_with_dense_columns(),
+            Some(_) => self.factor_with_dense_columns(loaded_raise),
         };
         // A and D are finite, so a number that is not finite comes from a sum that overflowed.
         let overflowed =
@@ -180,8 +188,7 @@ impl<T: Scalar> NormalEquations<T> {
         if let Some(row) = self.diagonal.iter().position(|&entry| entry < least) {
             return Err(Error::NotPositiveDefinite { row, pivot: 0.0 });
         }
-        self.raise = Some(raise);
-        self.refuse_singular(raise).inspect_err(|_| self.raise = None)
+        Ok(*self.raise.insert(raise))
     }
 
     /// Like [`refactor`](Self::refactor), with a new A whose pattern lies within that of the first.
@@ -197,7 +204,7 @@ impl<T: Scalar> NormalEquations<T> {
     }
 
     /// Returns the fraction by which it raised the sparse part's diagonal.
-    fn factor_with_dense_columns(&mut self) -> Result<f64> {
+    fn factor_with_dense_columns(&mut self, loaded_raise: Option<f64>) -> Result<f64> {
         let Self { a, d, diagonal, dense, product, sparse, form: Some(form), .. } = self else {
             return Ok(0.0);
         };
@@ -211,8 +218,8 @@ impl<T: Scalar> NormalEquations<T> {
                 diagonal[row] += modulus(p[(row, index)]).powi(2);
             }
         }
-        let mut outcome = Ok(0.0);
-        for raise in RAISES.map(|multiple| multiple * epsilon) {
+        let mut outcome = Ok(loaded_raise.unwrap_or(0.0));
+        for raise in RAISES.iter().filter(|_| loaded_raise.is_none()).map(|times| times * epsilon) {
             // A row that only dense columns touch takes its size from them.
             for (row, (own, whole)) in own.iter().zip(&*diagonal).enumerate() {
                 let least = epsilon * T::Real::MIN_POSITIVE.to_f64();
@@ -258,6 +265,11 @@ impl<T: Scalar> NormalEquations<T> {
         let multiple = (raise / T::Real::EPSILON.to_f64()) as usize;
         let noise = rounding_level::<T>(order.len().saturating_mul(multiple));
         Some(tested(WeakPivot { row, ratio, is_rounding: ratio <= noise }))
+    }
+
+    /// A, the diagonal of D, and δ, as they were last given.
+    pub fn terms(&self) -> (&SparseMatrix<T>, &[T::Real], T::Real) {
+        (&self.a.columns, &self.d, self.delta)
     }
 
     /// The columns of A that are kept out of the sparse factor, in ascending order.

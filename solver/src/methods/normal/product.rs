@@ -43,8 +43,8 @@ pub(super) struct Product<T> {
     is_dense: Vec<bool>,
     /// The columns that each piece makes.
     pieces: Vec<Range<usize>>,
-    starts: Vec<u32>,
-    rows: Vec<u32>,
+    pub starts: Vec<u32>,
+    pub rows: Vec<u32>,
     pub values: Vec<T>,
     /// The parts of a column's sums, in double precision, since a sum may have millions of terms.
     sums: Scratch<f64>,

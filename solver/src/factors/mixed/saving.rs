@@ -1,0 +1,48 @@
+//! Saving a factor in mixed precision: the factor that it has at present, and the numbers of A.
+
+use super::{Fallback, MixedCholesky, Stage};
+use crate::saved::{Contents, Output, Saveable, SavedFile, saving_methods};
+use crate::{Analysis, Cholesky, DoubleScalar, Error, Result};
+
+/// The causes of a fallback, by their numbers in a file.
+const CAUSES: [Fallback; 3] = [Fallback::Breakdown, Fallback::Overflow, Fallback::Stall];
+
+impl<T: DoubleScalar> Saveable<T> for MixedCholesky<T> {
+    const CONTENTS: Contents = Contents::Mixed;
+
+    fn write(&self, output: Output) -> Result<()> {
+        match &self.stage {
+            Stage::Single(single) => {
+                output.write(&single.factor, &|sink| sink.scalars(b"AVAL", &self.values))
+            }
+            Stage::Double(double, cause) => output.write(&double.factor, &|sink| {
+                sink.codes(b"FALL", 1, &|_| {
+                    CAUSES.iter().take_while(|&other| other != cause).count() as u8
+                })?;
+                sink.scalars(b"AVAL", &self.values)
+            }),
+            Stage::Failed => Err(Error::InvalidFactor),
+        }
+    }
+
+    fn read(analysis: &Analysis, file: &mut SavedFile) -> Result<Self> {
+        let stage = if file.is_single() {
+            Stage::Single(Cholesky::read(analysis, file)?)
+        } else {
+            let double = Cholesky::read(analysis, file)?;
+            Stage::Double(
+                double,
+                CAUSES[usize::from(file.source.codes(b"FALL", &[1], CAUSES.len())?[0])],
+            )
+        };
+        let values: Vec<T> = file.source.scalars(b"AVAL", analysis.pattern().stored())?;
+        let mut loaded = Self::allocate(analysis, stage)?;
+        let results = (&mut *loaded.values, &mut *loaded.scales, &mut *loaded.rounded);
+        analysis
+            .executor()
+            .enter(true, |worker| analysis.pattern().round_to_single(&values, results, worker));
+        Ok(loaded)
+    }
+}
+
+saving_methods!(MixedCholesky<T: DoubleScalar>, into_mixed);
