@@ -23,11 +23,15 @@ pub(crate) fn log_epsilon<T: Scalar>() -> f64 {
     T::Real::EPSILON.to_f64().log2()
 }
 
+/// Two to the greatest whole exponent that is at most `log`. It may be zero or infinite.
+pub(crate) fn two_to<T: Scalar>(log: f64) -> T::Real {
+    T::Real::nearest(Scale::new(log.floor() as i32).of(1.0).re)
+}
+
 /// The threshold for the kernels, where numbers under two to this power are negligible. It is a power
 /// of two, so small changes of the data seldom change it.
 pub(crate) fn threshold<T: Scalar>(log_negligible: f64) -> T::Real {
-    let exponent = log_negligible.min(log_tiny::<T>()).floor().max(-2000.0);
-    T::Real::nearest(Scale::new(exponent as i32).of(1.0).re)
+    two_to::<T>(log_negligible.min(log_tiny::<T>()))
 }
 
 /// The binary logarithms of the least and the greatest scale of a row of L. That scale is the square

@@ -1,7 +1,7 @@
 //! The leaf operations of the cholla sparse Cholesky solver.
 //!
-//! A factor is made of dense panels ([`Panel`]). A block of a panel is *open*, and lies by columns,
-//! while it gathers updates ([`Kernels::update`]); potrf or trsm then *factors* it into the layout
+//! A factor is made of dense panels ([`Panel`]). A block of a panel lies by columns while it is
+//! assembled and updated ([`Kernels::update`]). potrf or trsm then factors it into the layout
 //! that every later kernel reads. One source serves the four [`Scalar`] types and every [`Level`]
 //! of instruction set, chosen at run time. Nothing here knows of threads or trees.
 

@@ -14,7 +14,7 @@ use cholla_support::{Shared, memory};
 use super::schedule::DeviceTask;
 use super::{Offload, Schedule};
 use crate::placement::{Gather, Split};
-use crate::plan::PanelRuns;
+use crate::plan::Task;
 use crate::store::PanelStore;
 use crate::{Error, Result};
 
@@ -29,7 +29,7 @@ pub(crate) struct Attached<T: Scalar> {
 
 /// A task that the schedule leaves to the CPU.
 pub(crate) enum CpuTask<'a, R> {
-    Subtrees(&'a PanelRuns),
+    Subtrees(&'a Task),
     /// It also writes its part of the diagonal of A.
     Gather(&'a Split, &'a Gather, Shared<'a, R>),
 }
@@ -74,14 +74,12 @@ impl<T: Scalar> Attached<T> {
         on_cpu: &(dyn Fn(CpuTask<T::Real>, &Worker) -> Result<()> + Sync),
     ) -> Result<()> {
         let Self { schedule, workspace, diagonal, pivots } = self;
-        let (Offload { plan, split, .. }, schedule, diagonal) =
-            (&*schedule.offload, &**schedule, Shared::new(diagonal));
-        let work = |task: usize, worker: &Worker| match schedule.tasks[task] {
-            DeviceTask::Subtrees(index) => {
-                on_cpu(CpuTask::Subtrees(&plan.tasks.beside_device[index]), worker)
-            }
+        let (split, schedule, diagonal) =
+            (&schedule.offload.split, &**schedule, Shared::new(diagonal));
+        let work = |task: usize, worker: &Worker| match &schedule.tasks[task] {
+            DeviceTask::Subtrees(task) => on_cpu(CpuTask::Subtrees(task), worker),
             DeviceTask::Gather(index) => {
-                on_cpu(CpuTask::Gather(split, &split.gathers[index], diagonal), worker)
+                on_cpu(CpuTask::Gather(split, &split.gathers[*index], diagonal), worker)
             }
             DeviceTask::Stream(..) => unreachable!("a stream has it"),
         };

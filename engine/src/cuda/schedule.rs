@@ -32,7 +32,7 @@ use super::groups::{ALIGNMENT, Group, GroupUpdate, block, padded_len};
 use super::memory::{DeviceMemory, Sizes};
 use crate::Result;
 use crate::placement::{Arena, Split};
-use crate::plan::Plan;
+use crate::plan::{Plan, Task};
 use crate::store::StoreLayout;
 
 /// An update of this many operations is worth its own launches however narrow it is: cholla's kernel
@@ -42,8 +42,7 @@ const HEAVY_UPDATE: f64 = 1e8;
 /// A node of the DAG.
 #[derive(Debug)]
 pub(super) enum DeviceTask {
-    /// One of the plan's `beside_device`.
-    Subtrees(usize),
+    Subtrees(Task),
     Gather(usize),
     /// A name for traces, and operations.
     Stream(&'static str, Range<usize>),
@@ -410,11 +409,12 @@ impl Planner<'_> {
     /// Adds the tasks of leaf subtrees that start before a panel.
     fn add_subtrees(&mut self, panel: usize) -> Result<()> {
         let first = self.subtree_tasks.len();
-        for (index, subtrees) in self.plan.tasks.beside_device.iter().enumerate().skip(first) {
+        for subtrees in &self.plan.tasks.beside_device[first..] {
             if subtrees.runs[0].start as usize >= panel {
                 break;
             }
-            let task = self.add_task(DeviceTask::Subtrees(index), None, subtrees.weight, [])?;
+            let task = DeviceTask::Subtrees(Task::Panels(subtrees.clone()));
+            let task = self.add_task(task, None, subtrees.weight, [])?;
             memory::push(&mut self.subtree_tasks, task)?;
         }
         Ok(())

@@ -56,21 +56,15 @@ impl<T: Scalar> Factor<T> {
         let is_reusable = self.pivots().is_ok() && self.device.is_none();
         let changed = self.fingerprints.changed_panels(&plan, &self.executor, a.values)?;
         self.state = State::Invalid;
-        let Some(changed) = changed
-            .filter(|_| is_reusable)
-            .filter(|_| self.choose_scaling(a, order).unwrap_or(false))
-        else {
+        let is_same_scaling = self.choose_scaling(a, order)?;
+        let Some(changed) = changed.filter(|_| is_reusable && is_same_scaling) else {
             self.request_fingerprints();
-            return self
-                .factorize(a, Pivoting::Positive, options)
-                .map(|()| work_of(&plan, &mut (0..plan.panels.len())));
+            self.factorize(a, Pivoting::Positive, options)?;
+            return Ok(work_of(&plan, &mut (0..plan.panels.len())));
         };
         let mut modifications = self.take_modifications()?;
-        let listed = panels_with_entries(&plan, columns)?;
-        let stale = Pruned::new(
-            &plan.panels,
-            &mut listed.into_iter().chain(changed).chain(modifications.updated()),
-        )?;
+        let listed = panels_with_entries(&plan, columns)?.into_iter().chain(changed);
+        let stale = Pruned::new(&plan.panels, &mut listed.chain(modifications.updated()))?;
         let work = work_of(&plan, &mut stale.panels());
         let options = RunOptions { serial: work.flops < LEAST_SHARED_FLOPS, ..options };
         let mut summary = self.run(a, Pivoting::Positive, Selection::Stale(&stale), options)?;
@@ -96,17 +90,11 @@ impl<T: Scalar> Factor<T> {
         self.choose_scaling(a, first_kept)?;
         let (panel, kept) =
             (self.store.plan.panels.starting_from(first_kept), a.pattern.order() - first_kept);
-        let mut summary = self.run(
-            a,
-            Pivoting::Positive,
-            Selection::Before(panel, Shared::new(complement)),
-            options,
-        )?;
-        if summary.failure.is_none() {
-            DenseLayout::column_major(kept, kept)
-                .check_finite(complement, "the Schur complement")?;
-        }
-        if kept > 0 {
+        let selection = Selection::Before(panel, Shared::new(complement));
+        let mut summary = self.run(a, Pivoting::Positive, selection, options)?;
+        if summary.failure.is_none() && kept > 0 {
+            let layout = DenseLayout::column_major(kept, kept);
+            layout.check_finite(complement, "the Schur complement")?;
             summary.pivots.include(T::Real::ONE);
         }
         self.accept(summary)?;
@@ -134,12 +122,9 @@ impl<T: Scalar> Factor<T> {
         selection: Selection<'a, T>,
         workspace: Option<&'a Workspace<T>>,
     ) -> Result<(Factorization<'a, T>, Option<&'a mut Attached<T>>)> {
-        let (is_whole, is_positive) =
-            (matches!(selection, Selection::All), matches!(pivoting, Pivoting::Positive));
-        assert!(
-            self.device.is_none() || (is_whole && is_positive),
-            "a device does only whole definite factorizations"
-        );
+        let is_whole = matches!(selection, Selection::All);
+        let is_positive = matches!(pivoting, Pivoting::Positive);
+        assert!(self.device.is_none() || (is_whole && is_positive));
         let (has_probe, input) = (is_positive && self.wants_probe(), self.scaling.input(a.values));
         let l = self.store.share();
         let plan = l.plan;
@@ -158,18 +143,13 @@ impl<T: Scalar> Factor<T> {
         a: Matrix<T>,
         pivoting: Pivoting<T::Real>,
         selection: Selection<T>,
-        options: RunOptions,
+        mut options: RunOptions,
     ) -> Result<Summary<T::Real>> {
-        let (executor, serial) =
-            (self.executor.clone(), options.serial || self.store.plan.is_serial());
+        let executor = self.executor.clone();
+        options.serial |= self.store.plan.is_serial();
         let (factorization, device) = self.start(a, pivoting, selection, None)?;
         let graph = device.map_or(TaskGraph::Plan, TaskGraph::Device);
-        factorize::run(
-            std::slice::from_ref(&factorization),
-            graph,
-            &executor,
-            RunOptions { serial, ..options },
-        )?;
+        factorize::run(std::slice::from_ref(&factorization), graph, &executor, options)?;
         Ok(factorization.summary())
     }
 

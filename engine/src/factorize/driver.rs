@@ -21,9 +21,9 @@ use cholla_kernels::{Pivot, Pivots, Scalar};
 use cholla_scheduler::{Dag, Executor, ProgressCounter, RunOptions, Worker};
 use cholla_support::{Shared, lock};
 
-use super::pivoting::{PivotResult, Pivoting};
+use super::pivoting::Pivoting;
 use super::probe::{Probe, TaskProbe};
-use super::workspace::{Scratch, Workspace};
+use super::workspace::Workspace;
 use crate::Result;
 use crate::cuda::{Attached, CpuTask};
 use crate::plan::{Pruned, Task, common_runs};
@@ -115,30 +115,27 @@ pub(crate) fn run<T: Scalar>(
             let copies = if let TaskGraph::Copies(copies) = graph { copies } else { dag };
             assert_eq!(copies.len(), members.len() * dag.len());
             // SAFETY: each copy has all the plan's edges.
-            Ok(executor.run(copies, options, |task, worker| unsafe {
-                members[task / dag.len()].perform(task % dag.len(), worker)
-            })?)
+            executor.run(copies, options, |task, worker| unsafe {
+                members[task / dag.len()].perform_planned(task % dag.len(), worker)
+            })?;
         }
         TaskGraph::OneTaskEach(tasks) => {
             let progress = options.progress.part(1.0 / (dag.total_cost() * members.len() as f64));
             let options = RunOptions { progress: ProgressCounter::default(), ..options };
-            Ok(executor.run(tasks, options, |member, worker| {
-                dag.serial_order().iter().map(|&task| task as usize).try_for_each(|task| {
+            executor.run(tasks, options, |member, worker| -> Result<()> {
+                for task in dag.serial_order().iter().map(|&task| task as usize) {
                     progress.check()?;
                     // SAFETY: the serial order is one that the DAG allows.
-                    unsafe { members[member].perform(task, worker) }
-                        .map(|()| progress.advance(dag.cost(task)))
-                })
-            })?)
+                    unsafe { members[member].perform_planned(task, worker)? };
+                    progress.advance(dag.cost(task));
+                }
+                Ok(())
+            })?;
         }
         TaskGraph::Device(device) => {
             let on_cpu = |task: CpuTask<T::Real>, worker: &Worker| match task {
                 // SAFETY: leaf subtrees wait for nothing.
-                CpuTask::Subtrees(subtrees) => unsafe {
-                    first.recorded(worker, None, &|task, scratch, record| {
-                        first.panels(task, &subtrees.runs, scratch, record)
-                    })
-                },
+                CpuTask::Subtrees(task) => unsafe { first.perform(task, false, worker) },
                 CpuTask::Gather(split, gather, diagonal) => {
                     ReadyTask(first).gather(split, gather, diagonal, worker)
                 }
@@ -148,12 +145,10 @@ pub(crate) fn run<T: Scalar>(
             let Summary { pivots, failure, .. } = &mut *lock(&first.summary);
             *failure =
                 device.test_pivots(first.failed_column.load(Relaxed), pivots).err().or(*failure);
-            Ok(())
         }
     }
+    Ok(())
 }
-
-type TaskBody<'a, T> = dyn Fn(ReadyTask<T>, &mut Scratch<T>, &mut Record<T>) -> PivotResult<T> + 'a;
 
 impl<'a, T: Scalar> Factorization<'a, T> {
     /// `a` has the numbers of the matrix, with the threshold for their factor.
@@ -188,62 +183,38 @@ impl<'a, T: Scalar> Factorization<'a, T> {
         *lock(&self.summary)
     }
 
-    /// Does what is selected of one of the plan's tasks.
+    /// # Safety
+    /// As for [`perform`](Self::perform).
+    unsafe fn perform_planned(&self, index: usize, worker: &Worker) -> Result<()> {
+        let tasks = &self.l.plan.tasks;
+        // SAFETY: the caller vouches for it.
+        unsafe { self.perform(&tasks.list[index], index >= tasks.leaf_subtrees, worker) }
+    }
+
+    /// Does what is selected of a task, and adds what it learns to the summary.
     ///
     /// # Safety
     /// It must be called once for each task, on that worker, after the calls for the task's predecessors.
-    unsafe fn perform(&self, index: usize, worker: &Worker) -> Result<()> {
-        let tasks = &self.l.plan.tasks;
-        let body: &TaskBody<T> = match (&tasks.list[index], self.selection) {
-            (Task::Join, _) => return Ok(()),
-            (Task::Block(block), Selection::Stale(stale)) if !stale.contains(block.panel) => {
-                return Ok(());
-            }
-            (Task::Block(block), _) => &|task, scratch, record| task.block(block, scratch, record),
-            (Task::Panels(panels), _) => {
-                &|task, scratch, record| self.panels(task, &panels.runs, scratch, record)
-            }
-        };
+    unsafe fn perform(&self, task: &Task, has_predecessors: bool, worker: &Worker) -> Result<()> {
+        let (ready, index) = (ReadyTask(self), worker.index());
+        let scratch = &mut *self.workspace.scratch(index, self.l.plan)?;
         // SAFETY: the caller vouches for the order and the worker.
-        unsafe {
-            let probe = self
-                .probe
-                .as_ref()
-                .map(|probe| probe.for_task(worker.index(), index >= tasks.leaf_subtrees));
-            self.recorded(worker, probe, body)
-        }
-    }
-
-    /// Factors the selected panels among a task's runs.
-    fn panels(
-        &self,
-        task: ReadyTask<T>,
-        runs: &[Range<u32>],
-        scratch: &mut Scratch<T>,
-        record: &mut Record<T>,
-    ) -> PivotResult<T> {
-        let Selection::Stale(stale) = self.selection else {
-            return runs.iter().try_for_each(|run| task.panels(run, scratch, record));
-        };
-        // SAFETY: the task owns its runs.
-        common_runs(runs, &stale.runs).try_for_each(|run| unsafe {
-            self.l.preserving_next(run.end as usize - 1, || task.panels(&run, scratch, record))
-        })
-    }
-
-    /// Calls `body` with a worker's scratch, and adds what it learns to the summary.
-    ///
-    /// # Safety
-    /// The DAG must have released the task that `body` does.
-    unsafe fn recorded(
-        &self,
-        worker: &Worker,
-        probe: Option<TaskProbe<T>>,
-        body: &TaskBody<T>,
-    ) -> Result<()> {
-        let scratch = &mut *self.workspace.scratch(worker.index(), self.l.plan)?;
+        let probe =
+            self.probe.as_ref().map(|probe| unsafe { probe.for_task(index, has_predecessors) });
         let mut record = Record { pivots: Pivots::default(), probe };
-        let result = body(ReadyTask(self), scratch, &mut record);
+        let mut panels = |run: &Range<u32>| ready.panels(run, scratch, &mut record);
+        let result = match (task, self.selection) {
+            (Task::Join, _) => return Ok(()),
+            (Task::Block(block), Selection::Stale(stale)) if !stale.contains(block.panel) => Ok(()),
+            (Task::Block(block), _) => ready.block(block, scratch, &mut record),
+            (Task::Panels(own), Selection::Stale(stale)) => {
+                // SAFETY: the task owns its runs.
+                common_runs(&own.runs, &stale.runs).try_for_each(|run| unsafe {
+                    self.l.preserving_next(run.end as usize - 1, || panels(&run))
+                })
+            }
+            (Task::Panels(own), _) => own.runs.iter().try_for_each(panels),
+        };
         let mut summary = lock(&self.summary);
         summary.pivots.merge(record.pivots);
         if let Some(probe) = record.probe {

@@ -26,7 +26,7 @@ use crate::plan::Plan;
 use crate::store::PanelStore;
 use crate::underflow::RowScales;
 use crate::{Error, Result};
-use passes::Pass;
+use passes::{Pass, are_finite};
 
 const RIGHT_HAND_SIDE: &str = "the right-hand side";
 const SOLUTION: &str = "the solution";
@@ -88,24 +88,18 @@ impl<'a, T: Scalar> Solver<'a, T> {
         let mut workspace = self.take_workspace(total)?;
         let serial = self.plan().solve_tasks.list.len() == 1;
         let (all, mut is_finite) = (0..self.plan().panels.len() as u32, true);
+        let swept = (stages.sweeps, std::slice::from_ref(&all));
         let result = (0..total).step_by(most).try_for_each(|first| {
             let count = most.min(total - first);
-            let options = RunOptions {
-                serial,
-                progress: progress.part(count as f64 / total as f64),
-                ..RunOptions::default()
-            };
-            let pass = Pass { solver: self, first, count, stride: self.stride(count), serial };
-            let given = b.unwrap_or((x, layout));
-            let Some(least) = pass.load(given, &mut workspace, stages.permute) else {
+            let progress = progress.part(count as f64 / total as f64);
+            let (stride, given) = (self.stride(count), b.unwrap_or((x, layout)));
+            let pass = Pass { solver: self, first, count, stride, serial };
+            let is_ordinary = pass.load(given, &mut workspace, stages);
+            if !is_ordinary && !are_finite(&workspace[..layout.rows * stride]) {
                 return given.1.check_finite(given.0, RIGHT_HAND_SIDE);
-            };
-            self.sweep_scaled(
-                &mut workspace,
-                (count, Some(least)),
-                (stages.sweeps, std::slice::from_ref(&all)),
-                options,
-            );
+            }
+            let options = RunOptions { serial, progress, ..RunOptions::default() };
+            self.sweep_scaled(&mut workspace, (count, is_ordinary), swept, options);
             progress.check()?;
             is_finite &= pass.store(&workspace, x, layout, stages.unpermute);
             Ok(())

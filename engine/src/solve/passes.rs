@@ -2,14 +2,14 @@
 //! elimination order.
 
 use std::ops::Range;
-use std::sync::Mutex;
+
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use cholla_kernels::{Scalar, prefetch};
-use cholla_support::{Shared, lock};
+use cholla_support::Shared;
 
-use super::scaling::Magnitudes;
-use super::{DenseLayout, Solver};
+use super::scaling::are_ordinary;
+use super::{DenseLayout, Solver, Stages};
 
 /// The least scalars that one piece of a permutation moves: about 5 µs of work.
 const LEAST_PIECE: usize = 1 << 12;
@@ -25,7 +25,7 @@ const ROWS_AHEAD: usize = 24;
 
 /// Zero times a number is zero, unless that is infinite or NaN. The loop is vectorised.
 #[inline(always)]
-fn are_finite<T: Scalar>(values: &[T]) -> bool {
+pub(super) fn are_finite<T: Scalar>(values: &[T]) -> bool {
     values.iter().fold(true, |finite, &value| finite & (value * T::ZERO == T::ZERO))
 }
 
@@ -48,7 +48,7 @@ impl<T: Scalar> Pass<'_, T> {
         });
     }
 
-    /// Fills the workspace. If every number is finite, it returns the least magnitude of a part that is not zero.
+    /// Fills the workspace, and tells whether all numbers [are ordinary](are_ordinary).
     ///
     /// One column is gathered, so that no two threads write one cache line. Several are read in the
     /// caller's order, since it is cheaper to scatter one row of the workspace than to gather many.
@@ -56,14 +56,15 @@ impl<T: Scalar> Pass<'_, T> {
         &self,
         (values, layout): (&[T], DenseLayout),
         workspace: &mut [T],
-        permute: bool,
-    ) -> Option<f64> {
+        Stages { permute, sweeps, .. }: Stages,
+    ) -> bool {
         let permutation = &self.solver.plan().permutation;
         let DenseLayout { row_stride, column_stride, .. } = layout;
         let values = &values[self.first * column_stride..];
-        let (workspace, least) = (Shared::new(workspace), Mutex::new(Some(f64::MAX)));
+        let (workspace, all_ordinary) = (Shared::new(workspace), AtomicBool::new(true));
+        let least = self.solver.least_ordinary(sweeps);
         self.for_each_piece(|rows| {
-let mut found = Magnitudes::new();
+let mut is_ordinary = true;
             if self.stride == 1 {
                 // SAFETY: each piece has rows of its own.
                 let to = unsafe { workspace.write(rows.start, rows.len()) };
@@ -72,9 +73,9 @@ let mut found = Magnitudes::new();
                     prefetch(values.as_ptr().wrapping_add(at((row + SCALARS_AHEAD).min(rows.end - 1))));
                     *to = values[at(row)];
                 }
-                found.add(to);
+                is_ordinary = are_ordinary(to, least);
             } else {
-                let mut previous: &[T] = &[];
+
                 for row in rows {
                     let workspace_row = self.workspace_row(workspace.address(0), row, permute);
                     // SAFETY: each piece has rows of its own, and a permutation keeps them apart.
@@ -85,16 +86,13 @@ let mut found = Magnitudes::new();
                     for (column, to) in to.iter_mut().enumerate() {
                         *to = from[column * column_stride];
                     }
-                    padding.iter_mut().for_each(|value| *value = T::ZERO);
-                    // The row before has left the store buffer, so it can be read as vectors without a stall.
-                    found.add(std::mem::replace(&mut previous, to));
-                }
-                found.add(previous);
+                    is_ordinary &= are_ordinary(to, least);
+padding.iter_mut().for_each(|value| *value = T::ZERO);
+}
             }
-            let mut least = lock(&least);
-            *least = least.zip(found.least()).map(|(least, own)| least.min(own));
-        });
-        *lock(&least)
+            all_ordinary.fetch_and(is_ordinary, Relaxed);
+});
+        all_ordinary.into_inner()
     }
 
     /// Empties the workspace, and tells whether every number was finite.
@@ -137,9 +135,7 @@ let mut found = Magnitudes::new();
                     finite &= are_finite(from);
                 }
             }
-            if !finite {
-                all_finite.store(false, Relaxed);
-            }
+            all_finite.fetch_and(finite, Relaxed);
         });
         all_finite.into_inner()
     }

@@ -11,7 +11,7 @@ use std::ops::Range;
 use cholla_kernels::Scalar;
 use cholla_scheduler::RunOptions;
 
-use super::scaling::Magnitudes;
+use super::scaling::are_ordinary;
 use super::{DenseLayout, RIGHT_HAND_SIDE, SOLUTION, Solver, SparseColumns, Stages, Sweeps};
 use crate::plan::{Panels, Pruned, WorkDone, trapezoid};
 use crate::{Error, Result};
@@ -156,16 +156,12 @@ impl<T: Scalar> PrunedPass<'_, T> {
         let flops = sweep_flops(&plan.panels, &mut paths.panels(), self.columns.len());
         let serial = plan.solve_tasks.list.len() == 1 || flops < LEAST_SHARED_FLOPS;
         let options = RunOptions { serial, ..RunOptions::default() };
-        let mut found = Magnitudes::new();
-        for rows in paths.runs.iter().map(|run| plan.panels.columns_of(run)) {
-            found.add(&self.values[rows.start * self.stride..rows.end * self.stride]);
-        }
-        self.solver.sweep_scaled(
-            self.values,
-            (self.columns.len(), found.least()),
-            (sweep, &paths.runs),
-            options,
-        );
+        let (least, stride) = (self.solver.least_ordinary(sweep), self.stride);
+        let mut rows = paths.runs.iter().map(|run| plan.panels.columns_of(run));
+        let is_ordinary = rows
+            .all(|rows| are_ordinary(&self.values[rows.start * stride..rows.end * stride], least));
+        let columns = (self.columns.len(), is_ordinary);
+        self.solver.sweep_scaled(self.values, columns, (sweep, &paths.runs), options);
         flops
     }
 

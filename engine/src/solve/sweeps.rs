@@ -13,13 +13,13 @@ use std::convert::Infallible;
 use std::ops::Range;
 
 use cholla_kernels::{
-    MAX_LANES, MAX_WIDTH, Scalar, Shape, Substitution, backward_narrow, forward_narrow,
+    MAX_LANES, MAX_WIDTH, Panel, Scalar, Shape, Substitution, backward_narrow, forward_narrow,
 };
 use cholla_scheduler::{RunOptions, Worker};
 use cholla_support::Shared;
 
 use super::Solver;
-use crate::plan::{PanelInfo, Plan, common_runs};
+use crate::plan::{Plan, common_runs};
 use crate::store::PanelStore;
 
 /// The least entries in a team's piece: about 8 µs of reading, against 1 µs to start a team.
@@ -103,35 +103,31 @@ impl<T: Scalar> ReadySweep<'_, T> {
         }
     }
 
-    /// A substitution whose own unknowns start at row `own`.
+    /// A substitution through some rows of a panel, whose own unknowns start at row `own`.
     #[inline(always)]
     fn substitution<'s>(
         &'s self,
-        panel: usize,
-        info: PanelInfo,
-        below: &'s [u32],
+        (panel, below): (Panel<'s, T>, &'s [u32]),
         rows: Range<usize>,
         own: usize,
     ) -> Substitution<'s, T> {
-        let (panel, own) = (self.store.panel(panel, info.shape()), self.rows(own, info.width()));
+        let Self { x: all, columns, negligible, .. } = *self;
         Substitution {
             panel,
             rows,
             below,
-            own,
-            all: self.x,
-            columns: self.columns,
-            negligible: self.negligible,
+            own: self.rows(own, panel.shape.width),
+            all,
+            columns,
+            negligible,
         }
     }
 
     /// How a team divides a panel in the top of the tree, if it is large enough.
     #[inline(always)]
     fn pieces(&self, task: usize, shape: Shape) -> Option<Pieces> {
-        if task < self.plan.solve_tasks.leaves
-            || self.plan.solve_tasks.list.len() == 1
-            || !shape.packed
-        {
+        let tasks = &self.plan.solve_tasks;
+        if task < tasks.leaves || tasks.list.len() == 1 || !shape.packed {
             return None;
         }
         let top_rows = shape.width.next_multiple_of(MAX_LANES);
@@ -140,12 +136,8 @@ impl<T: Scalar> ReadySweep<'_, T> {
         let count =
             (rows * shape.width * self.columns.div_ceil(4) / LEAST_PIECE).min(MOST_PIECES) / 2 * 2;
         let step = rows.div_ceil(count.max(1)).next_multiple_of(MAX_LANES);
-        (count > 0).then(|| Pieces {
-            top_rows,
-            step,
-            count: rows.div_ceil(step),
-            height: shape.height,
-        })
+        let height = shape.height;
+        (count > 0).then(|| Pieces { top_rows, step, count: rows.div_ceil(step), height })
     }
 
     fn forward(&self, index: usize, worker: &Worker) {
@@ -162,34 +154,15 @@ impl<T: Scalar> ReadySweep<'_, T> {
                 let info = plan.panels.infos[panel];
                 let (shape, first) = (info.shape(), info.first_column());
                 let below = plan.solve_tasks.forward_rows(&plan.panels, panel, info);
+                let l = self.store.panel(panel, shape);
+                let forward = |rows| kernels.forward(&self.substitution((l, below), rows, first));
                 if !shape.packed && self.columns == 1 {
-                    forward_narrow(
-                        self.store.panel(panel, shape).values,
-                        shape.width,
-                        first,
-                        below,
-                        x,
-                        self.negligible,
-                    );
+                    forward_narrow(l.values, shape.width, first, below, x, self.negligible);
                 } else if let Some(pieces) = self.pieces(index, shape) {
-                    kernels.forward(&self.substitution(
-                        panel,
-                        info,
-                        below,
-                        0..pieces.top_rows,
-                        first,
-                    ));
-                    worker.team(pieces.count, |piece, _| {
-                        kernels.forward(&self.substitution(
-                            panel,
-                            info,
-                            below,
-                            pieces.rows(piece),
-                            first,
-                        ))
-                    });
+                    forward(0..pieces.top_rows);
+                    worker.team(pieces.count, |piece, _| forward(pieces.rows(piece)));
                 } else {
-                    kernels.forward(&self.substitution(panel, info, below, 0..shape.height, first));
+                    forward(0..shape.height);
                 }
             }
         }
@@ -206,50 +179,30 @@ impl<T: Scalar> ReadySweep<'_, T> {
             }
             for panel in (run.start as usize..run.end as usize).rev() {
                 let info = plan.panels.infos[panel];
-                let (shape, first, below) =
-                    (info.shape(), info.first_column(), plan.panels.below(info));
+                let (shape, first) = (info.shape(), info.first_column());
+                let (l, below) = (self.store.panel(panel, shape), plan.panels.below(info));
                 if !shape.packed && self.columns == 1 {
-                    backward_narrow(
-                        self.store.panel(panel, shape).values,
-                        shape.width,
-                        first,
-                        below,
-                        x,
-                        self.negligible,
-                    );
-                } else if let Some(pieces) = self.pieces(index, shape) {
-                    let buffers =
-                        plan.solve_tasks.unknowns + worker.index() * MOST_PIECES * MAX_WIDTH;
-                    let buffer = |piece: usize| buffers + piece * MAX_WIDTH;
+                    backward_narrow(l.values, shape.width, first, below, x, self.negligible);
+                    continue;
+                }
+                let mut end = shape.height;
+                if let Some(pieces) = self.pieces(index, shape) {
+                    let buffer = |piece| {
+                        plan.solve_tasks.unknowns
+                            + (worker.index() * MOST_PIECES + piece) * MAX_WIDTH
+                    };
+                    let buffers = buffer(0);
                     worker.team(pieces.count, |piece, _| {
-                        let step = self.substitution(
-                            panel,
-                            info,
-                            below,
-                            pieces.rows(pieces.count - 1 - piece),
-                            buffer(piece),
-                        );
-                        step.own.iter().for_each(|sum| sum.set(T::ZERO));
-                        kernels.backward(&step);
+                        let rows = pieces.rows(pieces.count - 1 - piece);
+                        let part = self.substitution((l, below), rows, buffers + piece * MAX_WIDTH);
+                        part.own.iter().for_each(|sum| sum.set(T::ZERO));
+                        kernels.backward(&part);
                     });
                     (0..pieces.count)
                         .for_each(|piece| self.add_rows(buffer(piece), first, shape.width));
-                    kernels.backward(&self.substitution(
-                        panel,
-                        info,
-                        below,
-                        0..pieces.top_rows,
-                        first,
-                    ));
-                } else {
-                    kernels.backward(&self.substitution(
-                        panel,
-                        info,
-                        below,
-                        0..shape.height,
-                        first,
-                    ));
+                    end = pieces.top_rows;
                 }
+                kernels.backward(&self.substitution((l, below), 0..end, first));
             }
         }
     }

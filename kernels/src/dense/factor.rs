@@ -235,8 +235,8 @@ impl<T: Scalar> TriangularSolve<'_, T> {
         }
     }
 
-    /// Factors the columns whose diagonal entries are in this sliver. It comes holding L·S, and is
-    /// here both operands of L·S·Lᴴ, so with signs it keeps a copy of that while it turns into L.
+    /// Factors the columns whose diagonal entries are in this sliver. The sliver holds L·S on entry,
+    /// and it is both operands of L·S·Lᴴ. So with signs, L·S is copied before the sliver is turned into L.
     #[inline(always)]
     unsafe fn factor_sliver<V: Vector<Scalar = T>, const COLUMNS: usize>(
         &self,

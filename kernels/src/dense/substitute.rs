@@ -136,7 +136,7 @@ pub fn backward_narrow<T: Scalar>(
     })
 }
 
-/// Slivers that are read at once, from relative indices far apart. One core draws a quarter more from memory
+/// Slivers that are read at once, from addresses far apart. One core draws a quarter more from memory
 /// through four streams than through one (Zen 3).
 const STREAMS: usize = 4;
 

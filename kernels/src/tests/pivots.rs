@@ -103,3 +103,43 @@ fn records_merge_in_any_order() {
         );
     }
 }
+
+/// With the identity as the diagonal block, the rows under it are stored as they come.
+fn assert_negligible_entries_become_zero<T: Scalar>() {
+    const ROWS: usize = 2 * MAX_LANES;
+    let number = |re: f64, im: f64| T::from_parts(Real::nearest(re), Real::nearest(im));
+    let given = [number(0.25, -0.5), number(-0.5, 0.25), number(-0.49, 0.0), number(3.0, 0.1)];
+    let kept = [number(0.0, -0.5), number(-0.5, 0.0), T::ZERO, number(3.0, 0.0)];
+    let mut values = Vec::from_iter(given.into_iter().cycle().take(ROWS + MAX_LANES));
+    values[0] = T::ONE;
+    for kernels in Level::available().filter_map(Kernels::<T>::at) {
+        for packed in [false, true] {
+            let (shape, lanes) = (Shape { width: 1, height: ROWS, packed }, kernels.lanes());
+            let (mut l, negligible) = (vec![T::ZERO; shape.reach(lanes)], T::Real::nearest(0.5));
+            let (entries, pivots) = (&[T::Real::ONE], &mut Pivots::default());
+            let mut diagonal = Diagonal {
+                first_column: 0,
+                entries,
+                pivots,
+                rule: None,
+                negative: &mut [],
+                negligible,
+            };
+            kernels
+                .potrf(Assembled { values: &values, stride: ROWS }, shape, &mut l, &mut diagonal)
+                .unwrap();
+            assert!((1..ROWS).all(|row| l[shape.index(row, 0, lanes)] == kept[row % 4]));
+        }
+    }
+    assert_eq!(given.map(|entry| drop_negligible(entry, T::Real::nearest(0.5))), kept);
+    assert_eq!(given.map(|entry| drop_negligible(entry, T::Real::ZERO)), given);
+    assert!(!drop_negligible(T::from_f64(f64::NAN), T::Real::MAX).is_finite());
+}
+
+#[test]
+fn negligible_entries_become_zero() {
+    assert_negligible_entries_become_zero::<f64>();
+    assert_negligible_entries_become_zero::<f32>();
+    assert_negligible_entries_become_zero::<num_complex::Complex64>();
+    assert_negligible_entries_become_zero::<num_complex::Complex32>();
+}

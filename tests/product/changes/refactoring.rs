@@ -181,7 +181,7 @@ fn a_failure_is_that_of_a_whole_refactorization() {
 }
 
 #[test]
-fn a_nearly_subnormal_diagonal_is_not_flushed() {
+fn a_nearly_subnormal_matrix_is_refactored_like_any_other() {
     let mut a = poisson2d::<f64>(8).unwrap();
     a.values_mut().iter_mut().for_each(|value| *value *= 1e-308);
     let mut factor = Cholesky::new(&a).unwrap();

@@ -6,6 +6,7 @@ mod commands;
 mod derived;
 mod judge;
 mod solves;
+mod tiny;
 
 use crate::problems::{analyze, edges_of, random_scalar};
 use cholla::{Analysis, Complex64, DenseMatrix, Ordering, Real, Scalar, SparseMatrix, generate};

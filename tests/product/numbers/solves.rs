@@ -62,7 +62,7 @@ fn subnormal_matrices_are_solved<T: Scalar>() {
             check_every_factor(&mut System::<T>::new(units, shift), true);
         }
     }
-    // A lone row that flushing would leave empty, and a coupling that it removes.
+    // A lone subnormal row, and a subnormal coupling.
     let tiny = least_normal::<T>() / 64.0;
     let entries = [(0, 0, 1.0), (1, 1, tiny), (2, 0, tiny), (2, 2, 4.0)];
     let a = in_units::<T>(3, entries.map(|(i, j, x)| (i, j, x.into())).to_vec(), &[1.0; 3]);
