@@ -33,6 +33,7 @@ impl fmt::Display for Triangle {
 }
 
 /// How far an iteration got before it gave up.
+#[derive(Debug)]
 pub struct Unfinished {
     pub(crate) message: String,
     pub(crate) iterations: usize,
@@ -57,11 +58,5 @@ impl Unfinished {
 impl fmt::Display for Unfinished {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(&self.message)
-    }
-}
-
-impl fmt::Debug for Unfinished {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Unfinished").field("message", &self.message).finish_non_exhaustive()
     }
 }

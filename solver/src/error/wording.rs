@@ -8,215 +8,185 @@ use super::Error;
 
 impl fmt::Display for Error {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Io { path, reason } => write!(out, "{}: {reason}", path.display()),
+        let message = match self {
+            Self::Io { path, reason } => format!("{}: {reason}", path.display()),
             Self::Malformed { path, line, reason } => {
-                write!(out, "{}, line {line}: {reason}", path.display())
+                format!("{}, line {line}: {reason}", path.display())
             }
             Self::Unloadable { path, reason } => {
-                write!(out, "{}: cannot be loaded: {reason}", path.display())
+                format!("{}: cannot be loaded: {reason}", path.display())
             }
             Self::OtherContents { path, found, expected } => {
-                write!(out, "{}: it holds {found}, where {expected} is needed", path.display())
+                format!("{}: it holds {found}, where {expected} is needed", path.display())
             }
-            Self::InvalidStorage { reason } => write!(out, "invalid matrix storage: {reason}"),
+            Self::InvalidStorage { reason } => format!("invalid matrix storage: {reason}"),
             Self::NotSquare { rows, columns } => {
-                write!(out, "the matrix is {rows} x {columns}, but it must be square")
+                format!("the matrix is {rows} x {columns}, but it must be square")
             }
             Self::NotSymmetric { row, column, value, mirror } => {
-                write!(out, "{}", not_symmetric(*row, *column, *value, *mirror))
+                not_symmetric(*row, *column, *value, *mirror)
             }
-            Self::OnlyOneTriangle { triangle } => write!(
-                out,
+            Self::OnlyOneTriangle { triangle } => format!(
                 "the file is marked `general` but lists only its {triangle} triangle; if that stands for a \
                  symmetric matrix, say so with --triangle {triangle}"
             ),
-            Self::BothTriangles { row, column } => write!(
-                out,
+            Self::BothTriangles { row, column } => format!(
                 "the file is marked symmetric but lists both ({0}, {1}) and ({1}, {0}); choose one with \
                  --triangle lower or --triangle upper",
                 row + 1,
                 column + 1
             ),
-            Self::NoValues => write!(
-                out,
+            Self::NoValues => {
                 "the file holds a pattern with no values, which can be analysed but not solved with"
-            ),
-            Self::NotReal => {
-                write!(out, "the file holds complex numbers, which do not fit a real type")
+                    .into()
             }
-            Self::NotFinite { what, row, column, value } => write!(
-                out,
-                "entry ({}, {}) of {what} is {}; every number must be finite and within the range of its \
+            Self::NotReal => "the file holds complex numbers, which do not fit a real type".into(),
+            Self::NotFinite { what, row, column, value } => format!(
+                "entry {} of {what} is {}; every number must be finite and within the range of its \
                  floating-point type",
-                row + 1,
-                column + 1,
+                entry(*row, *column),
                 number(*value)
             ),
-            Self::Underflow { row, column, value } => write!(
-                out,
-                "entry ({}, {}) is {}, which is too small for single precision; scale the numbers up, \
+            Self::Underflow { row, column, value } => format!(
+                "entry {} is {}, which is too small for single precision; scale the numbers up, \
                  or use double precision",
-                row + 1,
-                column + 1,
+                entry(*row, *column),
                 number(*value)
             ),
-            Self::MissingDiagonal { row } => write!(
-                out,
+            Self::MissingDiagonal { row } => format!(
                 "the matrix is not positive definite: row {} has no diagonal entry; check for an unknown \
                  that nothing constrains, or add a shift to the diagonal",
                 row + 1
             ),
-            Self::NotPositiveDefinite { row, pivot } if *pivot > 0.0 => write!(
-                out,
+            Self::NotPositiveDefinite { row, pivot } if *pivot > 0.0 => format!(
                 "the matrix is singular to working precision, and so not positive definite: the pivot of row \
                  {} is {pivot:.1e}, which rounding alone could have made; check the boundary conditions of \
                  the part that holds this row, or use the semidefinite factor; if no part floats, the matrix is too \
                  ill-conditioned for this precision, and allowing a singular matrix gives its factor all the same",
                 row + 1
             ),
-            Self::NotPositiveDefinite { row, pivot } => write!(
-                out,
+            Self::NotPositiveDefinite { row, pivot } => format!(
                 "the matrix is not positive definite: the pivot of row {} is {}; check signs and boundary \
                  conditions, add a shift to the diagonal, or use the semidefinite factor if it is singular",
                 row + 1,
                 real(*pivot)
             ),
-            Self::Cancellation { row } => write!(
-                out,
+            Self::Cancellation { row } => format!(
                 "the downdate would cancel nearly all of the diagonal entry of row {}, and leave mostly its \
                  rounding errors; refactor the new matrix instead",
                 row + 1
             ),
-            Self::NotSemidefinite { row } => write!(
-                out,
+            Self::NotSemidefinite { row } => format!(
                 "the matrix is not positive semidefinite: row {} is still coupled to one whose pivot is \
                  zero; check its signs, or factor it as indefinite",
                 row + 1
             ),
-            Self::PivotOverflow { row } => write!(
-                out,
+            Self::PivotOverflow { row } => format!(
                 "the pivot of row {} overflowed: the matrix needs numerical pivoting, which cholla does not \
                  do, or scaling",
                 row + 1
             ),
             Self::InertiaInDoubt { perturbed_pivots, row } => {
-                write!(out, "{}", inertia_in_doubt(*perturbed_pivots, *row))
+                inertia_in_doubt(*perturbed_pivots, *row)
             }
-            Self::Indefinite { what } => write!(out, "{what} is not positive definite"),
-            Self::Inconsistent { row, column, residual } => write!(
-                out,
+            Self::Indefinite { what } => format!("{what} is not positive definite"),
+            Self::Inconsistent { row, column, residual } => format!(
                 "the system has no solution: the matrix is singular, and column {} of the right-hand side \
                  misses the equation of row {} by {residual:.1e}; it must be orthogonal to the null space, as \
                  balanced loads are",
                 column + 1,
                 row + 1
             ),
-            Self::InvalidWeight { column, weight } => write!(
-                out,
+            Self::InvalidWeight { column, weight } => format!(
                 "entry {} of D is {}, but it must be finite and not negative",
                 column + 1,
                 real(*weight)
             ),
-            Self::Underdetermined { rows, columns } => write!(
-                out,
+            Self::Underdetermined { rows, columns } => format!(
                 "the matrix is {rows} x {columns}, but least squares needs at least as many rows as columns \
                  to have one solution; check whether it should be transposed"
             ),
-            Self::RankDeficient { column } => write!(
-                out,
+            Self::RankDeficient { column } => format!(
                 "the matrix is rank deficient: column {} is zero or a combination of others, as far as the \
                  normal equations can tell; remove it, or add rows that regularise the problem",
                 column + 1
             ),
-            Self::NoSoundShift { target } => write!(
-                out,
+            Self::NoSoundShift { target } => format!(
                 "no shift near {} gives a sound factor: K and M may share a null vector, or the matrix needs \
                  numerical pivoting, which cholla does not do; try another target or ordering",
                 real(*target)
             ),
-            Self::Overflow => write!(
-                out,
-                "a number overflowed during the iteration; check the scale of the input"
-            ),
-            Self::SolutionUnderflow { column } => write!(
-                out,
+            Self::Overflow => {
+                "a number overflowed during the iteration; check the scale of the input".into()
+            }
+            Self::SolutionUnderflow { column } => format!(
                 "the solution underflows in column {}; scale the right-hand side up or the matrix down",
                 column + 1
             ),
-            Self::TooManyModes { count, finite } => write!(
-                out,
+            Self::TooManyModes { count, finite } => format!(
                 "{count} modes were asked for, but there are only {finite} finite eigenvalues: the rank of \
                  the mass matrix"
             ),
-            Self::NotConverged(unfinished) => write!(out, "{unfinished}"),
-            Self::InMatrix { index, error } => write!(out, "matrix {}: {error}", index + 1),
-            Self::OutsidePattern { row, column } => write!(
-                out,
-                "entry ({}, {}) is outside the analysed pattern; analyse a pattern that holds it, if only \
+            Self::NotConverged(unfinished) => unfinished.to_string(),
+            Self::InMatrix { index, error } => format!("matrix {}: {error}", index + 1),
+            Self::OutsidePattern { row, column } => format!(
+                "entry {} is outside the analysed pattern; analyse a pattern that holds it, if only \
                  as a stored zero",
-                row + 1,
-                column + 1
+                entry(*row, *column)
             ),
-            Self::OutsideFactor { row, column } => write!(
-                out,
-                "the change has an entry at ({}, {}), outside the pattern of the factor; declare it as a \
+            Self::OutsideFactor { row, column } => format!(
+                "the change has an entry at {}, outside the pattern of the factor; declare it as a \
                  future entry in the analysis",
-                row + 1,
-                column + 1
+                entry(*row, *column)
             ),
             Self::SizeMismatch { what, expected, found } => {
-                write!(out, "{what}: expected {expected}, found {found}")
+                format!("{what}: expected {expected}, found {found}")
             }
-            Self::InvalidOrdering { reason } => write!(out, "invalid ordering: {reason}"),
-            Self::InvalidRows { reason } => write!(out, "invalid list of rows: {reason}"),
-            Self::OrderingUnavailable => write!(
-                out,
+            Self::InvalidOrdering { reason } => format!("invalid ordering: {reason}"),
+            Self::InvalidRows { reason } => format!("invalid list of rows: {reason}"),
+            Self::OrderingUnavailable => {
                 "this build has no METIS; turn on the `metis` feature, or choose another ordering"
-            ),
-            Self::InvalidOption { option, reason } => write!(out, "invalid {option}: {reason}"),
-            Self::InvalidFactor => write!(
-                out,
-                "the last factorization failed, so the factor is unusable until one succeeds"
-            ),
-            Self::Cancelled => write!(out, "cancelled"),
-            Self::TooLarge { what, size, limit } => {
-                write!(out, "too many {what}: {size}, but the limit is {limit}")
+                    .into()
             }
-            Self::FactorTooLarge { needed, limit } => write!(
-                out,
+            Self::InvalidOption { option, reason } => format!("invalid {option}: {reason}"),
+            Self::InvalidFactor => {
+                "the last factorization failed, so the factor is unusable until one succeeds".into()
+            }
+            Self::Cancelled => "cancelled".into(),
+            Self::TooLarge { what, size, limit } => {
+                format!("too many {what}: {size}, but the limit is {limit}")
+            }
+            Self::FactorTooLarge { needed, limit } => format!(
                 "the factor needs {} of memory, but the limit is {}",
                 size(*needed),
                 size(*limit)
             ),
-            Self::TooBadlyScaled { needed, limit } => write!(
-                out,
+            Self::TooBadlyScaled { needed, limit } => format!(
                 "the Kronecker form is too badly scaled to diagonalise, and as a sparse matrix it needs {} of \
                  memory, but the limit is {}; remove fixed rows instead of penalising them",
                 size(*needed),
                 size(*limit)
             ),
             Self::OutOfMemory { bytes } => {
-                write!(out, "not enough memory: the system refused {} more", size(*bytes as u64))
+                format!("not enough memory: the system refused {} more", size(*bytes as u64))
             }
-            Self::NoDevice { reason } => write!(out, "no usable CUDA device: {reason}"),
-            Self::DeviceBudget { needed, budget } => write!(
-                out,
+            Self::NoDevice { reason } => format!("no usable CUDA device: {reason}"),
+            Self::DeviceBudget { needed, budget } => format!(
                 "the device needs at least {} of memory, but its budget is {}",
                 size(*needed),
                 size(*budget)
             ),
-            Self::DeviceOutOfMemory { needed, free } => write!(
-                out,
+            Self::DeviceOutOfMemory { needed, free } => format!(
                 "not enough device memory: the factor needs {}, and {} are free",
                 size(*needed),
                 size(*free)
             ),
-            Self::DeviceFailed { reason } => write!(out, "the device failed: {reason}"),
+            Self::DeviceFailed { reason } => format!("the device failed: {reason}"),
             Self::NoThreads { threads, reason } => {
-                write!(out, "cannot start {threads} threads: {reason}")
+                format!("cannot start {threads} threads: {reason}")
             }
-        }
+        };
+        out.write_str(&message)
     }
 }
 
@@ -245,6 +215,10 @@ fn inertia_in_doubt(replaced: usize, row: Option<usize>) -> String {
         "the inertia is in doubt, since {cause}: the matrix is singular or needs numerical pivoting, \
          which cholla does not do; regularise it, or try another ordering"
     )
+}
+
+fn entry(row: usize, column: usize) -> String {
+    format!("({}, {})", row + 1, column + 1)
 }
 
 fn real(value: f64) -> String {

@@ -5,11 +5,11 @@ use std::io::ErrorKind::{InvalidData, UnexpectedEof};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use super::Reader;
-use super::comments::{self, CommentLines};
+use super::comments::{opening, shortened};
 use super::file::MatrixFile;
 use super::source::{Stream, read_error};
-use super::text::split_line;
+use super::text::split_lines;
+use super::{Format, MAX_LINE, Reader};
 use crate::Result;
 
 /// A member is padded to a multiple of this many bytes.
@@ -29,27 +29,10 @@ pub enum Part {
     Mass,
 }
 
-enum Member {
-    Numbers(Part),
-    /// `NAME/NAME.txt`, with the comments that a Rutherford-Boeing file cannot hold.
-    Comments,
-    Other,
-}
-
-impl Member {
-    fn named(path: &Path) -> Self {
-        let folder = path.parent().and_then(Path::file_name);
-        let ending = path.file_name().zip(folder).and_then(|(name, folder)| {
-            name.as_encoded_bytes().strip_prefix(folder.as_encoded_bytes())
-        });
-        match ending.unwrap_or_default() {
-            b".mtx" | b".rb" => Self::Numbers(Part::Matrix),
-            b"_b.mtx" | b"_b.rb" => Self::Numbers(Part::RightHandSide),
-            b"_M.mtx" | b"_M.rb" => Self::Numbers(Part::Mass),
-            b".txt" => Self::Comments,
-            _ => Self::Other,
-        }
-    }
+/// What follows `NAME/NAME` in the name of a member.
+fn ending(path: &Path) -> Option<&[u8]> {
+    let (name, folder) = (path.file_name()?, path.parent()?.file_name()?);
+    name.as_encoded_bytes().strip_prefix(folder.as_encoded_bytes())
 }
 
 pub(super) fn is_header(head: &[u8]) -> bool {
@@ -62,27 +45,26 @@ pub(super) fn read(mut input: Stream, path: &Path, options: &Reader) -> Result<M
     let (mut found, mut notes) = (None::<MatrixFile>, Vec::new());
     while let Some((name, size)) = next_member(&mut input).map_err(failed)? {
         let mut member = input.by_ref().take(size);
-        let is_wanted = |part| match &found {
-            Some(file) => part == options.part && file.part != Some(part),
-            None => part == options.part || part == Part::Matrix,
+        let part = match ending(&name).unwrap_or_default() {
+            b".mtx" | b".rb" => Some(Part::Matrix),
+            b"_b.mtx" | b"_b.rb" => Some(Part::RightHandSide),
+            b"_M.mtx" | b"_M.rb" => Some(Part::Mass),
+            _ => None,
         };
-        match Member::named(&name) {
-            Member::Numbers(part) if is_wanted(part) => {
-                drop(found.take());
-                let mut file = options.parse_text(Box::new(&mut member), path)?;
-                if file.part != Some(Part::RightHandSide) {
-                    file.part = Some(part);
-                }
-                found = Some(file);
+        let is_wanted = match &found {
+            Some(file) => part == Some(options.part) && file.part != part,
+            None => part == Some(options.part) || part == Some(Part::Matrix),
+        };
+        if is_wanted {
+            drop(found.take());
+            let mut file = options.parse_text(Box::new(&mut member), path)?;
+            if file.part != Some(Part::RightHandSide) {
+                file.part = part;
             }
-            Member::Comments => {
-                _ = member
-                    .by_ref()
-                    .take(super::MAX_LINE as u64)
-                    .read_to_end(&mut notes)
-                    .map_err(failed)?
-            }
-            _ => {}
+            found = Some(file);
+        } else if ending(&name) == Some(b".txt") {
+            // It has the comments that a Rutherford-Boeing file cannot hold.
+            member.by_ref().take(MAX_LINE as u64).read_to_end(&mut notes).map_err(failed)?;
         }
         io::copy(&mut member, &mut io::sink()).map_err(failed)?;
         // An archive that ends within the last number would otherwise give another number.
@@ -99,29 +81,19 @@ pub(super) fn read(mut input: Stream, path: &Path, options: &Reader) -> Result<M
         "it has no NAME/NAME.mtx or NAME/NAME.rb, as the collection's archives do; unpack it";
     let mut file = found.ok_or_else(|| failed(io::Error::new(InvalidData, absent)))?;
     if file.part == Some(Part::Matrix) {
-        file.doubts.as_vectors = Some((
-            path.into(),
-            match options.part {
-                Part::RightHandSide => "a matrix and no right-hand side NAME/NAME_b.mtx",
-                _ => "a whole problem, from which a vector must be unpacked",
-            },
-        ));
+        let contents = match options.part {
+            Part::RightHandSide => "a matrix and no right-hand side NAME/NAME_b.mtx",
+            _ => "a whole problem, from which a vector must be unpacked",
+        };
+        file.doubts.as_vectors = Some((path.into(), contents));
     }
-    if file.format == super::Format::HarwellBoeing {
-        add_comments(&mut file, &notes, options.keep_digits)?;
+    if file.format == Format::HarwellBoeing {
+        file.comments = shortened(format!("{}\n{}", file.comments, opening(&notes)));
+        if options.keep_digits {
+            split_lines(&notes).try_for_each(|line| file.entries.comments.push(line))?;
+        }
     }
     Ok(file)
-}
-
-fn add_comments(file: &mut MatrixFile, mut text: &[u8], keeps_all: bool) -> Result<()> {
-    file.comments = comments::shortened(format!("{}\n{}", file.comments, comments::opening(text)));
-    let mut lines = CommentLines::default();
-    while keeps_all && !text.is_empty() {
-        let line;
-        (line, text) = split_line(text);
-        lines.push(line)?;
-    }
-    file.entries.comments.append(&lines)
 }
 
 /// Leaves a tar stream at the start of the next member's contents, and gives its name and size.

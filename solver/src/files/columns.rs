@@ -11,7 +11,7 @@ use super::grouping::{Thousands, may_have_decimal_comma};
 use super::number::{ALL_DIGITS, is_rounded_off, parse_count};
 use super::text::{Lines, content, expected};
 use crate::Result;
-use crate::matrix::check_shape;
+use crate::matrix::{check_shape, resize};
 
 const NO_COMMAS: &str = "; decimal marks must be points, and no marks may group thousands";
 
@@ -67,10 +67,8 @@ pub(super) fn read(mut lines: Lines, keep_digits: bool) -> Result<MatrixFile> {
                 doubts.as_rows = Some(expected(ALL_DIGITS, &cell));
             }
             if let Some(im) = &im {
-                let missing = real.len() - imaginary.len();
-                memory::reserve(&mut imaginary, missing + 1)?;
-                imaginary.resize(real.len(), 0.0);
-                imaginary.push(im.0);
+                resize(&mut imaginary, real.len(), 0.0)?;
+                memory::push(&mut imaginary, im.0)?;
             }
             memory::push(&mut real, re.0)?;
             if keep_digits {
@@ -191,13 +189,10 @@ fn skip_headers(lines: &mut Lines) -> Result<Headers> {
                 || (is_r_label && quoted == Some(others.len()));
             let labels = usize::from(is_labelled);
             if cells.get(labels).is_some_and(|cell| looks_numeric(cell)) {
+                let has_names = names == Some((separator, cells.len()));
                 return match damaged_row {
                     Some((width, error)) if width == cells.len() => Err(error),
-                    _ => Ok(Headers {
-                        labels,
-                        has_names: names == Some((separator, cells.len())),
-                        doubts,
-                    }),
+                    _ => Ok(Headers { labels, has_names, doubts }),
                 };
             }
             // A label alone is a row whose number is missing.

@@ -3,7 +3,7 @@
 use cholla_support::memory;
 
 use super::MAX_LINE;
-use super::text::{content, split_line};
+use super::text::{content, split_lines};
 use crate::Result;
 
 /// The characters of a file's comments that are kept. A block holds at least so many.
@@ -35,14 +35,9 @@ impl CommentLines {
 }
 
 /// The comments before the first line with content, without their signs and without a banner.
-pub(super) fn opening(mut text: &[u8]) -> String {
+pub(super) fn opening(text: &[u8]) -> String {
     let mut comments = String::new();
-    while !text.is_empty() {
-        let line;
-        (line, text) = split_line(text);
-        if !content(line).is_empty() {
-            break;
-        }
+    for line in split_lines(text).take_while(|line| content(line).is_empty()) {
         let line = decoded(line.trim_ascii());
         let comment = line.trim_start_matches(['%', '#']);
         if !line.is_empty()

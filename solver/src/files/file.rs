@@ -149,12 +149,6 @@ impl EntryList {
         memory::extend(&mut self.digits, &more.digits)?;
         self.comments.append(&more.comments)
     }
-
-    pub fn release(self) {
-        release(self.row_of);
-        release(self.column_of);
-        release(self.parts);
-    }
 }
 
 /// The contents of a file, in memory proportional to what it lists, whatever its header claims.

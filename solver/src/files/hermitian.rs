@@ -1,11 +1,12 @@
 //! From what a file lists to the lower triangle of a Hermitian matrix, with every check on the way.
 
+use cholla_kernels::magnitude::nearest;
 use cholla_support::memory;
 
 use super::file::{EntryList, Field, Format, MatrixFile, Symmetry};
 use super::range::{is_single, rounded};
 use super::triangles::{mean, merge};
-use crate::matrix::{check_square, tolerance};
+use crate::matrix::{Coordinates, check_square, tolerance};
 use crate::{AsMatrix, Complex64, DoubleScalar, Error, Result, Scalar, SparseMatrix, Triangle};
 
 impl MatrixFile {
@@ -55,7 +56,8 @@ impl MatrixFile {
         };
         let mut listed = self.into_coordinates::<T>(triangle)?;
         listed.iter().try_for_each(|(i, j, value)| Error::check_finite_entry(i, j, value))?;
-        let (below, above) = (listed.count(|i, j| i > j), listed.count(|i, j| i < j));
+        let below = listed.iter().filter(|(row, column, _)| row > column).count();
+        let above = listed.iter().filter(|(row, column, _)| row < column).count();
         if symmetry == Symmetry::General && (below == 0 || above == 0) {
             // Stored zeros mean the same whether they are mirrored or not.
             if listed.iter().any(|(row, column, value)| row != column && value != T::ZERO) {
@@ -67,12 +69,12 @@ impl MatrixFile {
         let mirror = |value: T| symmetry.mirror(value).unwrap_or(value.conj());
         let lower = if below > 0 && above > 0 {
             let upper = listed.split_off_upper(above)?;
-            let lower = listed.into_matrix(order)?;
-            merge(lower, &upper.transposed(mirror).into_matrix(order)?, symmetry, tolerance)?
+            let lower = listed.into_matrix(order, order)?;
+            merge(lower, &upper.transposed(mirror).into_matrix(order, order)?, symmetry, tolerance)?
         } else if above > 0 {
-            listed.transposed(mirror).into_matrix(order)?
+            listed.transposed(mirror).into_matrix(order, order)?
         } else {
-            listed.into_matrix(order)?
+            listed.into_matrix(order, order)?
         };
 
         // Duplicates may overflow when they are summed.
@@ -88,13 +90,16 @@ impl MatrixFile {
     pub fn into_pattern(mut self, triangle: Option<Triangle>) -> Result<SparseMatrix<f32>> {
         self.check_square()?;
         let order = self.rows;
-        self.give_coordinates()?;
-        (self.field, self.entries.parts) = (Field::Pattern, Vec::new());
+        // Only a dense file needs its numbers, to tell which entries it has.
+        if !self.is_dense {
+            (self.field, self.entries.parts) = (Field::Pattern, Vec::new());
+        }
         let mut listed = self.into_coordinates(triangle)?;
+        listed.values.fill(1.0);
         for (row, column) in listed.row_of.iter_mut().zip(&mut listed.column_of) {
             (*row, *column) = ((*row).max(*column), (*row).min(*column));
         }
-        listed.into_matrix(order)
+        listed.into_matrix(order, order)
     }
 
     /// Checks that the matrix is square, with special advice for triplets such as `spconvert` takes.
@@ -117,31 +122,18 @@ impl MatrixFile {
         Err(Error::InvalidStorage { reason })
     }
 
-    /// Makes a dense file sparse. Zeros are dropped, except on the diagonal.
-    fn give_coordinates(&mut self) -> Result<()> {
-        if !self.is_dense {
-            return Ok(());
-        }
-        let mut sparse = EntryList::default();
-        for (row, column, value) in self.listed() {
-            if row == column || value != Complex64::ZERO {
-                memory::push(&mut sparse.row_of, row as u32)?;
-                memory::push(&mut sparse.column_of, column as u32)?;
-                for &part in &[value.re, value.im][..self.field.width()] {
-                    memory::push(&mut sparse.parts, part)?;
-                }
-                sparse.count += 1;
-            }
-        }
-        (self.is_dense, self.entries) = (false, sparse);
-        Ok(())
-    }
-
+    /// The zeros of a dense file are dropped, except on the diagonal.
     fn into_coordinates<T: Scalar>(mut self, triangle: Option<Triangle>) -> Result<Coordinates<T>> {
-        self.give_coordinates()?;
-        let values = self.take_values()?;
-        let EntryList { row_of, column_of, .. } = self.entries;
-        let mut listed = Coordinates { row_of, column_of, values };
+        let mut listed = if self.is_dense {
+            let kept = || self.listed().filter(|&(i, j, value)| i == j || value != Complex64::ZERO);
+            let mut listed = Coordinates::with_capacity(kept().count())?;
+            kept().for_each(|(i, j, value)| listed.push(i as u32, j as u32, nearest(value)));
+            listed
+        } else {
+            let values = self.take_values()?;
+            let EntryList { row_of, column_of, .. } = self.entries;
+            Coordinates { row_of, column_of, values }
+        };
         if let Some(triangle) = triangle {
             listed.retain(|row, column, _| triangle.contains(row as usize, column as usize));
         }
@@ -149,24 +141,10 @@ impl MatrixFile {
     }
 }
 
-struct Coordinates<T> {
-    row_of: Vec<u32>,
-    column_of: Vec<u32>,
-    values: Vec<T>,
-}
-
 impl<T: Scalar> Coordinates<T> {
     fn iter(&self) -> impl Iterator<Item = (usize, usize, T)> {
         let indices = self.row_of.iter().zip(&self.column_of);
         indices.zip(&self.values).map(|((&row, &column), &value)| (row as _, column as _, value))
-    }
-
-    fn count(&self, wanted: impl Fn(u32, u32) -> bool) -> usize {
-        self.row_of
-            .iter()
-            .zip(&self.column_of)
-            .filter(|(row, column)| wanted(**row, **column))
-            .count()
     }
 
     fn retain(&mut self, mut keep: impl FnMut(u32, u32, T) -> bool) {
@@ -189,16 +167,10 @@ impl<T: Scalar> Coordinates<T> {
 
     /// Takes out the `count` entries above the diagonal.
     fn split_off_upper(&mut self, count: usize) -> Result<Self> {
-        let mut upper = Self {
-            row_of: memory::with_capacity(count)?,
-            column_of: memory::with_capacity(count)?,
-            values: memory::with_capacity(count)?,
-        };
+        let mut upper = Self::with_capacity(count)?;
         self.retain(|row, column, value| {
             if row < column {
-                upper.row_of.push(row);
-                upper.column_of.push(column);
-                upper.values.push(value);
+                upper.push(row, column, value);
             }
             row >= column
         });
@@ -211,10 +183,6 @@ impl<T: Scalar> Coordinates<T> {
             values[entry] = mirror(values[entry]);
         }
         Self { row_of: column_of, column_of: row_of, values }
-    }
-
-    fn into_matrix(self, order: usize) -> Result<SparseMatrix<T>> {
-        SparseMatrix::from_coordinates(order, order, self.row_of, self.column_of, self.values)
     }
 }
 

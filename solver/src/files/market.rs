@@ -1,13 +1,15 @@
 //! Matrix Market: Boisvert, Pozo and Remington, NISTIR 5935 (1996), with its `vector` extension.
 
+use std::path::Path;
+
 use cholla_support::memory::{self, OutOfMemory};
 
 use super::file::{EntryList, Field, Format, MatrixFile, Symmetry};
 use super::number::{ALL_DIGITS, is_rounded_off, parse_count, parse_real};
 use super::text::{Lines, content, expected, line_too_long, split_comment, split_line, words};
 use super::{MAX_LINE, Reader, pipeline};
-use crate::Result;
 use crate::matrix::check_shape;
+use crate::{Error, Result};
 
 pub(super) struct Banner {
     is_vector: bool,
@@ -105,10 +107,10 @@ pub(super) fn read(mut lines: Lines, banner: Banner, options: &Reader) -> Result
     });
 
     let indices = if is_dense { 0 } else { 2 - usize::from(is_vector) };
-    let keep_digits = options.keep_digits;
-    let grammar = Grammar { indices, shape: [rows, columns], field, count, keep_digits };
+    let (path, keep_digits) = (lines.path, options.keep_digits);
+    let grammar = Grammar { path, indices, shape: [rows, columns], field, count, keep_digits };
     let mut comments = lines.take_comments();
-    let mut entries = pipeline::read(lines, &grammar, options.executor.as_ref())?;
+    let mut entries = pipeline::read(lines, &grammar, options)?;
     comments.append(&entries.comments)?;
     entries.comments = comments;
     let file = MatrixFile::new(Format::MatrixMarket, [rows, columns], field, entries);
@@ -116,25 +118,22 @@ pub(super) fn read(mut lines: Lines, banner: Banner, options: &Reader) -> Result
 }
 
 /// What the lines of entries must look like.
-pub(super) struct Grammar {
+pub(super) struct Grammar<'a> {
+    pub path: &'a Path,
     /// How many indices precede the value: 0, 1 or 2.
-    pub indices: usize,
+    indices: usize,
     shape: [u64; 2],
-    pub field: Field,
+    field: Field,
     /// How many entries the header declares.
     pub count: u64,
     keep_digits: bool,
 }
 
-impl Grammar {
-    /// Appends the entries of `text`, of which there may be at most `limit`. Returns the number of
-    /// lines read, and what is wrong with the last of them, if anything.
-    pub fn parse(
-        &self,
-        mut text: &[u8],
-        limit: u64,
-        entries: &mut EntryList,
-    ) -> Result<(u64, Option<String>)> {
+impl Grammar<'_> {
+    /// Sets `entries` to those of `text`, of which there may be at most `limit`, and returns the number
+    /// of lines. An error counts lines from the start of `text`.
+    pub fn parse(&self, mut text: &[u8], limit: u64, entries: &mut EntryList) -> Result<u64> {
+        entries.clear();
         let mut lines = 0;
         while !text.is_empty() {
             lines += 1;
@@ -160,11 +159,11 @@ impl Grammar {
                 )),
                 line => self.parse_any_line(line, entries),
             };
-            if let Err(problem) = checked {
-                return Ok((lines, Some(problem)));
+            if let Err(reason) = checked {
+                return Err(Error::Malformed { path: self.path.into(), line: lines, reason });
             }
         }
-        Ok((lines, None))
+        Ok(lines)
     }
 
     #[inline(always)]
@@ -242,10 +241,8 @@ impl Grammar {
             }
         }
         if let Some(word) = words.next() {
-            return Err(expected(
-                &format!("the end of the line after one {} entry", self.field),
-                word,
-            ));
+            let what = format!("the end of the line after one {} entry", self.field);
+            return Err(expected(&what, word));
         }
         self.push(indices, parts, entries);
         Ok(())

@@ -46,10 +46,6 @@ pub(super) fn is_rounded_off(value: f64, word: &[u8]) -> bool {
     (3..=(value as u32).ilog10() as usize).contains(&digits.count())
 }
 
-pub(super) fn push_count(text: &mut Vec<u8>, count: usize) {
-    text.extend_from_slice(itoa::Buffer::new().format(count).as_bytes());
-}
-
 /// The fewest digits that read back to the same bits.
 pub(super) fn push_real(text: &mut Vec<u8>, value: f64) {
     let mut buffer = ryu::Buffer::new();

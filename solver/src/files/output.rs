@@ -89,16 +89,13 @@ fn fill(file: &File, name: &Path, write: Contents) -> io::Result<()> {
         write(&mut output)?;
         output.into_inner().map_err(io::IntoInnerError::into_error)
     }
-    if has_extension(name, "gz") {
+    let extension = name.extension().unwrap_or_default();
+    if extension.eq_ignore_ascii_case("gz") {
         buffered(flate2::write::GzEncoder::new(file, Default::default()), write)?.finish()?;
-    } else if has_extension(name, "bz2") {
+    } else if extension.eq_ignore_ascii_case("bz2") {
         buffered(bzip2::write::BzEncoder::new(file, Default::default()), write)?.finish()?;
     } else {
         buffered(file, write)?;
     }
     Ok(())
-}
-
-fn has_extension(path: &Path, extension: &str) -> bool {
-    path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension))
 }

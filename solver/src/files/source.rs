@@ -4,8 +4,6 @@ use std::io::ErrorKind::{InvalidData, InvalidInput, UnexpectedEof};
 use std::io::{self, Cursor, Read};
 use std::path::Path;
 
-use cholla_support::memory::OutOfMemory;
-
 use crate::Error;
 
 pub(crate) type Stream<'a> = Box<dyn Read + Send + 'a>;
@@ -40,10 +38,6 @@ pub(crate) fn is_damage(reason: &io::Error) -> bool {
 }
 
 pub(super) fn read_error(path: &Path, line: u64, reason: io::Error) -> Error {
-    let reason = match reason.downcast::<OutOfMemory>() {
-        Ok(refusal) => return refusal.into(),
-        Err(reason) => reason,
-    };
     let path = path.into();
     if is_damage(&reason) {
         let problem = format!("expected a whole and sound compressed file or archive: {reason}");

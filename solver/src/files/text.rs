@@ -1,6 +1,7 @@
 //! Text as blocks of whole lines, or line by line. A line ends with LF, CR LF or a lone CR.
 
 use std::io::{self, Read};
+use std::ops::Range;
 use std::path::Path;
 
 use cholla_support::memory;
@@ -8,6 +9,7 @@ use cholla_support::memory;
 use super::MAX_LINE;
 use super::comments::CommentLines;
 use super::source::{Stream, read_error};
+use crate::matrix::resize;
 use crate::{Error, Result};
 
 /// Bytes read at a time. A block and the entries parsed from it stay in a core's second-level cache.
@@ -15,6 +17,7 @@ pub(super) const BLOCK: usize = 1 << 18;
 
 pub(super) struct Blocks<'a> {
     input: Stream<'a>,
+    path: &'a Path,
     /// The start of a line that the last block did not finish.
     carry: Vec<u8>,
     exhausted: bool,
@@ -26,11 +29,11 @@ impl Blocks<'_> {
     }
 
     /// Replaces `block` by the next lines, or by nothing at the end. A line that is too long is
-    /// cut short, but still too long.
-    pub fn read(&mut self, block: &mut Vec<u8>) -> io::Result<()> {
+    /// cut short, but still too long. An error calls the first of the lines `number`.
+    pub fn read(&mut self, block: &mut Vec<u8>, number: u64) -> Result<()> {
         // Old bytes are overwritten, not cleared, so that a reused block is never zeroed again.
         let mut len = self.carry.len();
-        resize(block, len + BLOCK)?;
+        resize(block, len + BLOCK, 0)?;
         block[..len].copy_from_slice(&self.carry);
         self.carry.clear();
         while !self.exhausted {
@@ -39,19 +42,22 @@ impl Blocks<'_> {
                 let last = block[..len - 1].iter().rposition(|&byte| is_line_end(byte));
                 if let Some(last) = last {
                     let cut = last + 1 + usize::from(block[last..last + 2] == *b"\r\n");
-                    memory::extend(&mut self.carry, &block[cut..]).map_err(io::Error::other)?;
+                    memory::extend(&mut self.carry, &block[cut..])?;
                     len = cut;
                     break;
                 } else if len > MAX_LINE + 1 {
                     break;
                 }
-                resize(block, len + BLOCK)?;
+                resize(block, len + BLOCK, 0)?;
             }
             match self.input.read(&mut block[len..]) {
                 Ok(0) => self.exhausted = true,
                 Ok(count) => len += count,
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error) => return Err(error),
+                Err(error) => {
+                    self.exhausted = true;
+                    return Err(read_error(self.path, number, error));
+                }
             }
         }
         // DOS and some Fortran runtimes end a file with Ctrl-Z.
@@ -63,14 +69,8 @@ impl Blocks<'_> {
     }
 }
 
-fn resize(block: &mut Vec<u8>, len: usize) -> io::Result<()> {
-    memory::reserve(block, len.saturating_sub(block.len())).map_err(io::Error::other)?;
-    block.resize(len, 0);
-    Ok(())
-}
-
 #[inline(always)]
-pub(super) fn is_line_end(byte: u8) -> bool {
+fn is_line_end(byte: u8) -> bool {
     byte == b'\n' || byte == b'\r'
 }
 
@@ -81,6 +81,12 @@ pub(super) fn split_line(text: &[u8]) -> (&[u8], &[u8]) {
     match text.split_at(len) {
         (line, [b'\r', b'\n', rest @ ..] | [_, rest @ ..] | rest) => (line, rest),
     }
+}
+
+/// The lines of `text`, without their endings.
+pub(super) fn split_lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let next = |text| Some(text).filter(|text: &&[u8]| !text.is_empty()).map(split_line);
+    std::iter::successors(next(text), move |&(_, rest)| next(rest)).map(|(line, _)| line)
 }
 
 /// The line up to its comment, without blanks at either end.
@@ -140,9 +146,8 @@ pub(super) fn line_too_long() -> String {
 pub(super) struct Lines<'a> {
     blocks: Blocks<'a>,
     block: Vec<u8>,
-    /// Where the current line starts and ends in `block`, and where the next one starts.
-    start: usize,
-    end: usize,
+    /// Where the current line lies in `block`, and where the next one starts.
+    line: Range<usize>,
     next: usize,
     /// The current line's number, from 1.
     pub number: u64,
@@ -154,21 +159,11 @@ pub(super) struct Lines<'a> {
 
 impl<'a> Lines<'a> {
     pub fn new(input: Stream<'a>, path: &'a Path, keep_comments: bool) -> Result<Self> {
-        let mut blocks = Blocks { input, carry: Vec::new(), exhausted: false };
+        let mut blocks = Blocks { input, path, carry: Vec::new(), exhausted: false };
         let mut block = Vec::new();
-        blocks.read(&mut block).map_err(|reason| read_error(path, 1, reason))?;
+        blocks.read(&mut block, 1)?;
         let comments = keep_comments.then(CommentLines::default);
-        Ok(Self {
-            blocks,
-            block,
-            start: 0,
-            end: 0,
-            next: 0,
-            number: 0,
-            path,
-            comments,
-            own_comment: 0,
-        })
+        Ok(Self { blocks, block, line: 0..0, next: 0, number: 0, path, comments, own_comment: 0 })
     }
 
     /// The lines after the current one that are already in memory.
@@ -178,21 +173,20 @@ impl<'a> Lines<'a> {
 
     /// The current line. It is empty at the end of the file.
     pub fn line(&self) -> &[u8] {
-        &self.block[self.start..self.end]
+        &self.block[self.line.clone()]
     }
 
     /// Moves to the next line, if there is one.
     pub fn advance(&mut self) -> Result<bool> {
         if self.next == self.block.len() {
-            (self.start, self.end, self.next) = (0, 0, 0);
-            let read = self.blocks.read(&mut self.block);
-            read.map_err(|reason| read_error(self.path, self.number + 1, reason))?;
+            (self.line, self.next) = (0..0, 0);
+            self.blocks.read(&mut self.block, self.number + 1)?;
             if self.block.is_empty() {
                 return Ok(false);
             }
         }
         let (line, rest) = split_line(&self.block[self.next..]);
-        (self.start, self.end) = (self.next, self.next + line.len());
+        self.line = self.next..self.next + line.len();
         self.next = self.block.len() - rest.len();
         self.number += 1;
         if line.len() > MAX_LINE {
@@ -209,7 +203,7 @@ impl<'a> Lines<'a> {
     pub fn keep_as_comment(&mut self, part: impl FnOnce(&[u8]) -> &[u8]) -> Result<()> {
         let Some(comments) = &mut self.comments else { return Ok(()) };
         comments.0.truncate(self.own_comment);
-        comments.push(part(&self.block[self.start..self.end]))
+        comments.push(part(&self.block[self.line.clone()]))
     }
 
     /// The comments that were kept so far.

@@ -10,37 +10,30 @@ use cholla_support::memory;
 
 use super::file::Symmetry;
 use crate::matrix::{Mirrored, real_diagonal};
-use crate::{DoubleScalar, Error, Result, SparseMatrix};
+use crate::{AsPattern, DoubleScalar, Error, Result, SparseMatrix};
 
 /// The fewest significant digits that programs print by default: those of C's `%g`.
 const FEWEST_DIGITS: i32 = 6;
 
-/// The entries listed on and below the diagonal, with a zero wherever only `images` has one.
-fn with_pattern_of<T: DoubleScalar>(
-    lower: SparseMatrix<T>,
-    images: &SparseMatrix<T>,
-) -> Result<SparseMatrix<T>> {
-    let is_alone = |&(row, column, _): &(usize, usize, T)| lower.get(row, column).is_none();
-    if !images.triplets().any(|entry| is_alone(&entry)) {
-        return Ok(lower);
-    }
-    let alone = images.triplets().filter(is_alone).map(|(row, column, _)| (row, column, T::ZERO));
-    SparseMatrix::from_triplets(lower.rows(), lower.columns(), lower.triplets().chain(alone))
-}
-
 /// Joins the entries listed below the diagonal with the mirror images of those listed above it: their
 /// mean in a `general` file, and in any other whichever is there.
 pub(super) fn merge<T: DoubleScalar>(
-    lower: SparseMatrix<T>,
+    mut lower: SparseMatrix<T>,
     images: &SparseMatrix<T>,
     symmetry: Symmetry,
     tolerance: f64,
 ) -> Result<SparseMatrix<T>> {
-    if symmetry == Symmetry::General {
-        let mirror = |row, column, _| images.get(row, column).map_or(T::ZERO, T::conj);
-        return mean(with_pattern_of(lower, images)?, mirror, tolerance);
-    }
     let is_twice = |&(row, column, _): &(usize, usize, T)| lower.get(row, column).is_some();
+    if symmetry == Symmetry::General {
+        // An entry that is listed only above the diagonal has a zero below it.
+        let alone = images.triplets().filter(|entry| !is_twice(entry));
+        if alone.clone().next().is_some() {
+            let both = lower.triplets().chain(alone.map(|(row, column, _)| (row, column, T::ZERO)));
+            lower = SparseMatrix::from_triplets(lower.rows(), lower.columns(), both)?;
+        }
+        let mirror = |row, column, _| images.get(row, column).map_or(T::ZERO, T::conj);
+        return mean(lower, mirror, tolerance);
+    }
     if let Some((row, column, _)) = images.triplets().find(is_twice) {
         return Err(Error::BothTriangles { row, column });
     }
@@ -55,39 +48,26 @@ pub(super) fn mean<T: DoubleScalar>(
     mirror: impl Fn(usize, usize, T) -> T,
     tolerance: f64,
 ) -> Result<SparseMatrix<T>> {
-    let changes = changes(&lower, mirror, tolerance)?;
-    changes.into_iter().for_each(|(position, mean)| lower.values_mut()[position] = mean);
-    Ok(lower)
-}
-
-/// The position and the mean of each entry that is not exactly like its mirror image.
-fn changes<T: DoubleScalar>(
-    lower: &SparseMatrix<T>,
-    mirror: impl Fn(usize, usize, T) -> T,
-    tolerance: f64,
-) -> Result<Vec<(usize, T)>> {
     let at = |i: usize, j: usize| lower.get(i.max(j), i.min(j)).unwrap_or(T::ZERO);
     let whole = OnceCell::<SparseMatrix<T>>::new();
     let most_digits = LazyCell::new(|| {
         let parts = lower.values().iter().flat_map(|value| [value.re(), value.im()]);
         parts.map(|part| decimal_places(part).0).max().unwrap_or(0)
     });
+    // Every test reads the numbers as they were listed, so the means are stored last.
     let mut changes = Vec::new();
     for (position, (row, column, value)) in lower.triplets().enumerate() {
-        let links = || {
-            if whole.get().is_none() {
-                let _ = whole.set(lower.mirrored()?);
-            }
-            let joined = |to| whole.get().map_or(&[][..], |a| &a.row_indices()[a.positions(to)]);
-            let fewer = std::cmp::min_by_key(joined(row), joined(column), |rows| rows.len());
-            let others =
-                fewer.iter().map(|&k| k as usize).filter(move |&k| k != row && k != column);
-            Ok(others.map(move |k| [at(row, k), at(column, k), at(k, k)]))
-        };
         let mean = if row == column {
             real_diagonal(row, value, tolerance)?
         } else {
             let entry = Mirrored { row, column, value, mirror: mirror(row, column, value) };
+            let links = || {
+                let whole = match whole.get() {
+                    Some(whole) => whole,
+                    None => lower.mirrored().map(|mirrored| whole.get_or_init(|| mirrored))?,
+                };
+                entry.links(whole.as_pattern(), at)
+            };
             match entry.checked_mean(tolerance, |row| at(row, row), links) {
                 Err(Error::NotSymmetric { .. }) if differ_in_print(entry, *most_digits) => {
                     entry.mean()
@@ -99,7 +79,8 @@ fn changes<T: DoubleScalar>(
             memory::push(&mut changes, (position, mean))?;
         }
     }
-    Ok(changes)
+    changes.into_iter().for_each(|(position, mean)| lower.values_mut()[position] = mean);
+    Ok(lower)
 }
 
 /// Whether the two differ by one in the last digit of a file that was printed with so many.

@@ -37,7 +37,7 @@ impl MatrixFile {
     /// counted from 1, in one column or on one line.
     pub fn into_permutation(mut self, rows: usize) -> Result<Vec<usize>> {
         let invalid = |reason| Error::InvalidOrdering { reason };
-        self.make_column(invalid)?;
+        self.make_column().map_err(invalid)?;
         Error::check_size("rows in the ordering", rows, self.rows)?;
         self.into_distinct_rows(rows, invalid)
     }
@@ -56,22 +56,20 @@ impl MatrixFile {
         } else if self.rows == 0 || self.columns == 0 {
             return Ok(Vec::new());
         }
-        self.make_column(invalid)?;
+        self.make_column().map_err(invalid)?;
         if self.rows > rows {
             return Err(invalid(format!("it has {} rows, and the matrix only {rows}", self.rows)));
         }
         self.into_distinct_rows(rows, invalid)
     }
 
-    fn make_column(&mut self, invalid: fn(String) -> Error) -> Result<()> {
-        if self.rows == 1 {
-            self.transpose_row();
-        }
-        if self.columns != 1 {
-            let (rows, columns) = (self.rows, self.columns);
-            return Err(invalid(format!(
-                "expected one column or one line, found {rows} x {columns}"
-            )));
+    fn make_column(&mut self) -> Result<(), String> {
+        match (self.rows, self.columns) {
+            (1, _) => self.transpose_row(),
+            (_, 1) => {}
+            (rows, columns) => {
+                return Err(format!("expected one column or one line, found {rows} x {columns}"));
+            }
         }
         Ok(())
     }

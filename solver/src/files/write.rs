@@ -10,7 +10,7 @@ use super::comments::CommentLines;
 use super::file::{Field, MatrixFile, Symmetry};
 use super::grouping::is_ambiguous;
 use super::names::{Name, OutputKind};
-use super::number::{push_count, push_real};
+use super::number::push_real;
 use super::output::write_file;
 use super::text::words;
 use crate::{AsDense, Complex64, DenseRef, Result, Scalar, SparseMatrix};
@@ -253,7 +253,7 @@ impl<W: Write> LineWriter<W> {
 
     fn push_indices(&mut self, row: usize, column: usize) {
         for index in [row, column] {
-            push_count(&mut self.line, index + 1);
+            self.line.extend_from_slice(itoa::Buffer::new().format(index + 1).as_bytes());
             self.line.push(b' ');
         }
     }

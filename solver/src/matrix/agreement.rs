@@ -15,7 +15,7 @@
 
 use cholla_kernels::magnitude::{modulus, widen};
 
-use crate::{Error, Real, Result, Scalar};
+use crate::{Error, PatternRef, Real, Result, Scalar};
 
 /// The relative difference that the rounding of an assembly explains: 9e-13, or 3e-5 in single
 /// precision.
@@ -43,8 +43,8 @@ impl<T: Scalar> Mirrored<T> {
     /// The mean of the two, as seen from `(row, column)`, if they agree. Exact mirror images pass at
     /// once, even infinite ones.
     ///
-    /// `links` lists `[aᵢₖ, aⱼₖ, aₖₖ]` for the other rows k that are joined to both. It is called
-    /// only if nothing else explains the difference.
+    /// `links` gives the [`links`](Self::links). It is called only if nothing else explains the
+    /// difference.
     #[inline(always)]
     pub fn checked_mean<Links: Iterator<Item = [T; 3]>>(
         self,
@@ -66,6 +66,20 @@ impl<T: Scalar> Mirrored<T> {
     pub fn mean(self) -> T {
         let half = T::Real::nearest(0.5);
         self.value.scale(half) + self.mirror.conj().scale(half)
+    }
+
+    /// `[aᵢₖ, aⱼₖ, aₖₖ]` for the other rows k that may be joined to both i and j. They are found in
+    /// `whole`, a valid pattern with both triangles.
+    pub fn links(
+        self,
+        whole: PatternRef,
+        entry: impl Fn(usize, usize) -> T,
+    ) -> Result<impl Iterator<Item = [T; 3]>> {
+        let (i, j) = (self.row, self.column);
+        let fewer = std::cmp::min_by_key(whole.positions(i)?, whole.positions(j)?, |at| at.len());
+        let joined = fewer.map(move |position| whole.indices.get(position) as usize);
+        let others = joined.filter(move |&k| k != i && k != j);
+        Ok(others.map(move |k| [i, j, k].map(|row| entry(row, k))))
     }
 
     /// Checks that the terms of the entry may have been as large as `needed`.

@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub(super) use cholla_engine::UNUSED;
 use cholla_engine::{Matrix, Pattern};
@@ -160,15 +161,10 @@ impl AnalysedPattern {
 
     /// The pattern as the engine reads it.
     pub fn slices(&self) -> Pattern<'_> {
-        let Self { by_rows, starts, indices, mirrors, .. } = self;
-        let mirrors = mirrors.as_ref().map(|mirrors| &mirrors.of_entry[..]);
-        Pattern {
-            by_rows: *by_rows,
-            starts,
-            indices,
-            mirrors,
-            has_whole_diagonal: self.first_missing_diagonal.is_none(),
-        }
+        let (by_rows, starts, indices) = self.parts();
+        let mirrors = self.mirrors.as_ref().map(|mirrors| &mirrors.of_entry[..]);
+        let has_whole_diagonal = self.first_missing_diagonal.is_none();
+        Pattern { by_rows, starts, indices, mirrors, has_whole_diagonal }
     }
 
     /// The matrix with these numbers, in the pattern's order.
@@ -203,6 +199,22 @@ pub(super) fn pieces<'a, T>(
         Some((majors, own))
     };
     (0..count).map(|piece| first(piece)..first(piece + 1)).filter_map(cut).collect()
+}
+
+/// Whether `holds` is true of every piece of `0..len`. No piece is started after one has failed.
+pub(super) fn all_pieces(
+    len: usize,
+    worker: &Worker,
+    holds: impl Fn(Range<usize>) -> bool + Sync,
+) -> bool {
+    let (all, count) = (AtomicBool::new(true), len.div_ceil(PIECE));
+    let start = |piece| len.min(piece * len.div_ceil(count));
+    worker.team(count, |piece, _| {
+        if all.load(Relaxed) && !holds(start(piece)..start(piece + 1)) {
+            all.store(false, Relaxed);
+        }
+    });
+    all.into_inner()
 }
 
 /// Checks the indices of `majors` and copies them to `copy`, which has exactly their length.

@@ -52,9 +52,7 @@ impl AnalysedPattern {
     /// a triangle that this pattern uses.
     fn missing(&self, entries: &[(usize, usize)]) -> Result<Vec<(u32, u32)>> {
         let order = self.order();
-        if let Some(&(row, column)) =
-            entries.iter().find(|&&(row, column)| row.max(column) >= order)
-        {
+        if let Some(&(row, column)) = entries.iter().find(|&&(i, j)| i.max(j) >= order) {
             let (row, column) = (row as u128 + 1, column as u128 + 1);
             let reason = format!("({row}, {column}) is outside a {order} x {order} matrix");
             return Err(Error::InvalidOption { option: "future entry", reason });
@@ -69,10 +67,8 @@ impl AnalysedPattern {
         for &(row, column) in entries {
             if row != column && pairs.find(row, column).is_none() {
                 let (lesser, greater) = (row.min(column) as u32, row.max(column) as u32);
-                memory::push(
-                    &mut missing,
-                    if minors_lead { (greater, lesser) } else { (lesser, greater) },
-                )?;
+                let entry = if minors_lead { (greater, lesser) } else { (lesser, greater) };
+                memory::push(&mut missing, entry)?;
             }
         }
         missing.sort_unstable();

@@ -88,7 +88,7 @@ pub fn elasticity<T: Scalar>(side: usize) -> Result<SparseMatrix<T>> {
         for z in point[2]..=*near(2).end() {
             for (x, y) in near(1).flat_map(|y| near(0).map(move |x| (x, y))) {
                 let first = 3 * (x + width * (y + width * (z - 1)));
-                let lines = [0, 1, 2].map(|axis| Line::new([x, y, z][axis], point[axis], side));
+                let lines = [0, 1, 2].map(|axis| hat_integrals([x, y, z][axis], point[axis], side));
                 for row in (first..first + 3).filter(|&row| row >= column) {
                     put(row, stiffness(&lines, row % 3, column % 3));
                 }
@@ -99,34 +99,28 @@ pub fn elasticity<T: Scalar>(side: usize) -> Result<SparseMatrix<T>> {
 
 /// Integrals of the hat functions `u` and `v` of two nodes on a line of unit elements. The shape
 /// functions of the cube are products of three hats, so its integrals are products of these.
-struct Line {
-    /// `[a][b]` is the integral of the `a`-th derivative of `u` times the `b`-th of `v`.
-    integral: [[f64; 2]; 2],
-}
-
-impl Line {
-    fn new(u: usize, v: usize, side: usize) -> Self {
-        let mut integral = [[0.0; 2]; 2];
-        for element in u.max(v).saturating_sub(1)..side.min(u.min(v) + 1) {
-            let slope = |node| if node == element { -1.0 } else { 1.0 };
-            integral[0][0] += if u == v { 1.0 / 3.0 } else { 1.0 / 6.0 };
-            integral[1][0] += slope(u) / 2.0;
-            integral[0][1] += slope(v) / 2.0;
-            integral[1][1] += slope(u) * slope(v);
-        }
-        Self { integral }
+///
+/// `[a][b]` is the integral of the `a`-th derivative of `u` times the `b`-th of `v`.
+fn hat_integrals(u: usize, v: usize, side: usize) -> [[f64; 2]; 2] {
+    let mut integral = [[0.0; 2]; 2];
+    for element in u.max(v).saturating_sub(1)..side.min(u.min(v) + 1) {
+        let slope = |node| if node == element { -1.0 } else { 1.0 };
+        integral[0][0] += if u == v { 1.0 / 3.0 } else { 1.0 / 6.0 };
+        integral[1][0] += slope(u) / 2.0;
+        integral[0][1] += slope(v) / 2.0;
+        integral[1][1] += slope(u) * slope(v);
     }
+    integral
 }
 
 /// ∫ λ ∂ᵢu ∂ⱼv + μ ∂ⱼu ∂ᵢv + δᵢⱼ μ ∇u·∇v, for displacement `i` of one node and `j` of another.
-fn stiffness(lines: &[Line; 3], i: usize, j: usize) -> f64 {
+fn stiffness(lines: &[[[f64; 2]; 2]; 3], i: usize, j: usize) -> f64 {
     const POISSON: f64 = 0.3;
     const LAMBDA: f64 = POISSON / ((1.0 + POISSON) * (1.0 - 2.0 * POISSON));
     const MU: f64 = 0.5 / (1.0 + POISSON);
     let gradients = |of_u: usize, of_v: usize| -> f64 {
-        let factor = |axis: usize| {
-            lines[axis].integral[usize::from(axis == of_u)][usize::from(axis == of_v)]
-        };
+        let factor =
+            |axis: usize| lines[axis][usize::from(axis == of_u)][usize::from(axis == of_v)];
         factor(0) * factor(1) * factor(2)
     };
     let shear = if i == j { (0..3).map(|axis| gradients(axis, axis)).sum() } else { 0.0 };

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use cholla_scheduler::Worker;
 use cholla_support::memory;
 
-use super::{AnalysedPattern, MatrixRef, SparseMatrix, ValueScratch};
+use super::{AnalysedPattern, Coordinates, MatrixRef, SparseMatrix, ValueScratch};
 use crate::{Error, Real, Result, Scalar};
 
 /// The pattern and the numbers of a matrix, if it is finite and Hermitian.
@@ -26,20 +26,16 @@ pub(crate) fn lower_triangle<T: Scalar>(
 ) -> Result<SparseMatrix<T>> {
     let scratch = &mut ValueScratch::default();
     let (pattern, values) = checked(matrix, scratch, worker)?;
-    let (order, stored) = (pattern.order(), pattern.stored());
-    let (mut rows, mut columns) = (memory::with_capacity(stored)?, memory::with_capacity(stored)?);
-    let mut lower = memory::with_capacity(stored)?;
+    let (order, mut lower) = (pattern.order(), Coordinates::with_capacity(pattern.stored())?);
     pattern.slices().for_each_used_entry(0..order, |position, row, column| {
         let value = values[position as usize];
-        rows.push(row.max(column));
-        columns.push(row.min(column));
-        lower.push(match row.cmp(&column) {
-            Ordering::Less => value.conj(),
-            Ordering::Equal => T::from_real(value.re()),
-            Ordering::Greater => value,
-        });
+        match row.cmp(&column) {
+            Ordering::Less => lower.push(column, row, value.conj()),
+            Ordering::Equal => lower.push(row, row, T::from_real(value.re())),
+            Ordering::Greater => lower.push(row, column, value),
+        }
     });
-    SparseMatrix::from_coordinates(order, order, rows, columns, lower)
+    lower.into_matrix(order, order)
 }
 
 /// Two lower triangles A and B on the union of their patterns and the diagonal, as for a matrix pencil.
@@ -53,11 +49,8 @@ impl<T: Scalar> Pair<T> {
         Error::check_size("rows of the second matrix", a.rows(), b.rows())?;
         let zeros = b.triplets().map(|(row, column, _)| (row, column, T::ZERO));
         let diagonal = (0..a.rows()).map(|row| (row, row, T::ZERO));
-        let a = SparseMatrix::from_triplets(
-            a.rows(),
-            a.rows(),
-            a.triplets().chain(zeros).chain(diagonal),
-        )?;
+        let union = a.triplets().chain(zeros).chain(diagonal);
+        let a = SparseMatrix::from_triplets(a.rows(), a.rows(), union)?;
         let values = a.triplets().map(|(row, column, _)| b.get(row, column).unwrap_or(T::ZERO));
         let mut b = memory::with_capacity(a.stored())?;
         b.extend(values);

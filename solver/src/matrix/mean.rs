@@ -5,14 +5,12 @@
 //! one triangle only the diagonal is looked at.
 
 use std::ops::Range;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 
 use cholla_scheduler::Worker;
 use cholla_support::memory;
 
 use super::agreement::{Mirrored, real_diagonal, tolerance};
-use super::analysed::{ABSENT, AnalysedPattern, Mirrors, PIECE, UNUSED, pieces};
+use super::analysed::{ABSENT, AnalysedPattern, Mirrors, UNUSED, all_pieces, pieces};
 use crate::{Result, Scalar};
 
 #[inline(always)]
@@ -29,18 +27,10 @@ impl AnalysedPattern {
         values: &[T],
         worker: &Worker,
     ) -> bool {
-        let is_exact = AtomicBool::new(true);
-        worker.team(self.stored().div_ceil(PIECE), |piece, _| {
-            let range = piece * PIECE..self.stored().min((piece + 1) * PIECE);
+        all_pieces(self.stored(), worker, |range| {
             let mut entries = values[range.clone()].iter().zip(&mirrors.of_entry[range]);
-            let is_image = |(&value, &mirror): (&T, &u32)| {
-                mirror == UNUSED || value == at(values, mirror).conj()
-            };
-            if !(is_exact.load(Relaxed) && entries.all(is_image)) {
-                is_exact.store(false, Relaxed);
-            }
-        });
-        is_exact.into_inner()
+            entries.all(|(&value, &mirror)| mirror == UNUSED || value == at(values, mirror).conj())
+        })
     }
 
     /// Sets `means` to `values` with the mean in each used entry, for a pattern without duplicates.
@@ -76,11 +66,13 @@ impl AnalysedPattern {
                 }
                 let (row, column) = if self.by_rows { (major, minor) } else { (minor, major) };
                 let (value, mirror) = (values[position], at(values, mirror));
-                means[position - first] = Mirrored { row, column, value, mirror }.checked_mean(
-                    tolerance::<T>(),
-                    |row| at(values, mirrors.diagonal[row]),
-                    || self.pairs()?.links(values, self.as_pattern(), row, column),
-                )?;
+                let entry = Mirrored { row, column, value, mirror };
+                let diagonal = |row| at(values, mirrors.diagonal[row]);
+                let links = || {
+                    let pairs = self.pairs()?;
+                    entry.links(self.as_pattern(), move |i, j| pairs.entry(values, i, j))
+                };
+                means[position - first] = entry.checked_mean(tolerance::<T>(), diagonal, links)?;
             }
         }
         Ok(())

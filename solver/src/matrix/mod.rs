@@ -25,14 +25,16 @@ mod view;
 pub(crate) use agreement::{Mirrored, real_diagonal, tolerance};
 pub(crate) use analysed::AnalysedPattern;
 pub(crate) use hermitian::{Pair, lower_triangle};
+pub(crate) use owned::Coordinates;
 pub use owned::SparseMatrix;
 pub(crate) use product::{HermitianProduct, InRow, Rectangle, SparseRows, Sum};
 pub use rounded::DoubleScalar;
 pub(crate) use values::ValueScratch;
 pub use view::{AsMatrix, AsPattern, Index, MatrixRef, PatternRef};
 
-pub use crate::error::Triangle;
-use crate::{Error, Result};
+use cholla_support::memory;
+
+use crate::{Error, Result, Triangle};
 
 /// The most rows or columns that a matrix may have: 2³¹ − 1.
 pub const MAX_ORDER: usize = i32::MAX as usize;
@@ -51,6 +53,13 @@ pub(crate) fn check_entries(entries: u64) -> Result<()> {
 
 pub(crate) fn check_square(rows: usize, columns: usize) -> Result<()> {
     if rows == columns { Ok(()) } else { Err(Error::NotSquare { rows, columns }) }
+}
+
+/// Like `Vec::resize`, but running out of memory is an error.
+pub(crate) fn resize<T: Clone>(items: &mut Vec<T>, len: usize, value: T) -> Result<()> {
+    memory::reserve(items, len.saturating_sub(items.len()))?;
+    items.resize(len, value);
+    Ok(())
 }
 
 /// Frees a large temporary array so that its pages go back to the system.

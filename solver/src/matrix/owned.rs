@@ -69,36 +69,7 @@ impl<T: Scalar> SparseMatrix<T> {
             memory::push(&mut column_of, column as u32)?;
             memory::push(&mut values, value)?;
         }
-        Self::from_coordinates(rows, columns, row_of, column_of, values)
-    }
-
-    /// Takes coordinates that are known to be in range. Entries that come column by column stay
-    /// where they are; others move one array at a time, so only one array is ever held twice.
-    pub(crate) fn from_coordinates(
-        rows: usize,
-        columns: usize,
-        mut indices: Vec<u32>,
-        mut column_of: Vec<u32>,
-        mut values: Vec<T>,
-    ) -> Result<Self> {
-        check_entries(values.len() as u64)?;
-        let starts = if column_of.is_sorted() {
-            let mut start = 0;
-            memory::collect((0..columns as u32 + 1).map(|column| {
-                start += column_of[start..].iter().take_while(|&&other| other < column).count();
-                start as u32
-            }))?
-        } else {
-            let mut counts = Counts::new(columns)?;
-            column_of.iter().for_each(|&column| counts.count(column as usize));
-            let mut cursors = counts.into_cursors();
-            column_of.iter_mut().for_each(|entry| *entry = cursors.next(*entry as usize) as u32);
-            indices = scattered(indices, &column_of)?;
-            values = scattered(values, &column_of)?;
-            cursors.into_starts()
-        };
-        release(column_of);
-        Self { rows, starts, indices, values }.tidied()
+        Coordinates { row_of, column_of, values }.into_matrix(rows, columns)
     }
 
     /// Sorts each column and sums its duplicates, in place.
@@ -270,14 +241,9 @@ impl<T: Scalar> MatrixRef<'_, T> {
     /// A copy in compressed columns, sorted and with duplicates summed.
     pub fn to_matrix(&self) -> Result<SparseMatrix<T>> {
         self.check_lengths()?;
-        let mut row_of = memory::with_capacity(self.values().len())?;
-        let mut column_of = memory::with_capacity(self.values().len())?;
-        self.pattern().for_each(|_, row, column| {
-            row_of.push(row as u32);
-            column_of.push(column as u32);
-        })?;
-        let values = memory::collect(self.values().iter().copied())?;
-        SparseMatrix::from_coordinates(self.rows(), self.columns(), row_of, column_of, values)
+        let mut entries = Coordinates::with_capacity(self.values().len())?;
+        self.pattern().for_each(|at, i, j| entries.push(i as u32, j as u32, self.values()[at]))?;
+        entries.into_matrix(self.rows(), self.columns())
     }
 }
 
@@ -290,6 +256,51 @@ impl<T: Scalar> AsPattern for SparseMatrix<T> {
 impl<T: Scalar> AsMatrix<T> for SparseMatrix<T> {
     fn as_matrix(&self) -> MatrixRef<'_, T> {
         self.as_pattern().with_values(&self.values)
+    }
+}
+
+/// Entries in any order, whose indices are known to be in range.
+pub(crate) struct Coordinates<T> {
+    pub row_of: Vec<u32>,
+    pub column_of: Vec<u32>,
+    pub values: Vec<T>,
+}
+
+impl<T: Scalar> Coordinates<T> {
+    pub fn with_capacity(count: usize) -> Result<Self> {
+        let (row_of, column_of) = (memory::with_capacity(count)?, memory::with_capacity(count)?);
+        Ok(Self { row_of, column_of, values: memory::with_capacity(count)? })
+    }
+
+    /// Adds an entry within the capacity.
+    pub fn push(&mut self, row: u32, column: u32, value: T) {
+        self.row_of.push(row);
+        self.column_of.push(column);
+        self.values.push(value);
+    }
+
+    /// Entries that come column by column stay where they are; others move one array at a time, so
+    /// only one array is ever held twice.
+    pub fn into_matrix(self, rows: usize, columns: usize) -> Result<SparseMatrix<T>> {
+        let Self { row_of: mut indices, mut column_of, mut values } = self;
+        check_entries(values.len() as u64)?;
+        let starts = if column_of.is_sorted() {
+            let mut start = 0;
+            memory::collect((0..columns as u32 + 1).map(|column| {
+                start += column_of[start..].iter().take_while(|&&other| other < column).count();
+                start as u32
+            }))?
+        } else {
+            let mut counts = Counts::new(columns)?;
+            column_of.iter().for_each(|&column| counts.count(column as usize));
+            let mut cursors = counts.into_cursors();
+            column_of.iter_mut().for_each(|entry| *entry = cursors.next(*entry as usize) as u32);
+            indices = scattered(indices, &column_of)?;
+            values = scattered(values, &column_of)?;
+            cursors.into_starts()
+        };
+        release(column_of);
+        SparseMatrix { rows, starts, indices, values }.tidied()
     }
 }
 

@@ -73,19 +73,4 @@ impl Pairs {
     pub fn entry<T: Scalar>(&self, values: &[T], row: usize, column: usize) -> T {
         self.find(row, column).map_or(T::ZERO, |member| values[member.position as usize])
     }
-
-    /// The entries of the pairs (i, k), (j, k) and (k, k), for the other rows k that may be joined to
-    /// both i and j. They are found in `whole`, a valid pattern with both triangles.
-    pub fn links<T: Scalar>(
-        &self,
-        values: &[T],
-        whole: PatternRef,
-        i: usize,
-        j: usize,
-    ) -> Result<impl Iterator<Item = [T; 3]>> {
-        let fewer = std::cmp::min_by_key(whole.positions(i)?, whole.positions(j)?, |at| at.len());
-        let joined = fewer.map(move |position| whole.indices.get(position) as usize);
-        let others = joined.filter(move |&k| k != i && k != j);
-        Ok(others.map(move |k| [i, j, k].map(|row| self.entry(values, row, k))))
-    }
 }

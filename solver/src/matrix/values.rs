@@ -4,15 +4,13 @@
 //! are borrowed. They are copied only if it has two triangles that are not exact mirror images. The
 //! entries of any other matrix are gathered one by one, with a binary search for each.
 
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
+use std::ops::Range;
 
 use cholla_scheduler::Worker;
-use cholla_support::memory;
 
 use super::agreement::{Mirrored, real_diagonal, tolerance};
-use super::analysed::{AnalysedPattern, PIECE};
-use super::{MatrixRef, PatternRef, check_square};
+use super::analysed::{AnalysedPattern, all_pieces};
+use super::{MatrixRef, PatternRef, check_square, resize};
 use crate::{Error, Result, Scalar};
 
 /// The workspace for gathering a matrix. It stays empty as long as every matrix has the analysed
@@ -119,24 +117,13 @@ impl AnalysedPattern {
 
     /// Compares a pattern of the same order whose lengths have been checked.
     fn is_identical(&self, other: PatternRef, worker: &Worker) -> bool {
-        if other.by_rows != self.by_rows || other.stored() != self.stored() {
-            return false;
-        }
-        let identical = AtomicBool::new(true);
-        let pieces = self.stored().max(self.starts.len()).div_ceil(PIECE);
-        worker.team(pieces, |piece, _| {
-            let range = |len: usize| {
-                let chunk = len.div_ceil(pieces);
-                len.min(piece * chunk)..len.min((piece + 1) * chunk)
-            };
-            if !(identical.load(Relaxed)
-                && other.starts.matches(other.base, &self.starts, range(self.starts.len()))
-                && other.indices.matches(0, &self.indices, range(self.stored())))
-            {
-                identical.store(false, Relaxed);
-            }
-        });
-        identical.into_inner()
+        let same = |range: Range<usize>| {
+            let within = |own: &[u32]| own.len().min(range.start)..own.len().min(range.end);
+            other.starts.matches(other.base, &self.starts, within(&self.starts))
+                && other.indices.matches(0, &self.indices, within(&self.indices))
+        };
+        (other.by_rows, other.stored()) == (self.by_rows, self.stored())
+            && all_pieces(self.stored().max(self.starts.len()), worker, same)
     }
 
     /// Leaves the checked numbers of `matrix` in `scratch.sums`. Returns whether they were exactly
@@ -149,10 +136,10 @@ impl AnalysedPattern {
         let ValueScratch { sums, upper_sums, .. } = scratch;
         let pairs = self.pairs()?;
         let both_triangles = matrix.pattern().has_both_triangles()?;
-        reset(sums, self.stored(), T::ZERO)?;
-        if both_triangles {
-            reset(upper_sums, self.stored(), T::ZERO)?;
-        }
+        sums.clear();
+        upper_sums.clear();
+        resize(sums, self.stored(), T::ZERO)?;
+        resize(upper_sums, if both_triangles { self.stored() } else { 0 }, T::ZERO)?;
         matrix.try_for_each(|row, column, value| {
             let Some(member) = pairs.find(row, column) else {
                 return Err(Error::OutsidePattern { row, column });
@@ -179,21 +166,13 @@ impl AnalysedPattern {
                 real_diagonal(row, value, tolerance::<T>())?;
             } else if both_triangles && sums[position] != upper_sums[position] {
                 let mirror = from_below(upper_sums[position]).conj();
-                let mean = Mirrored { row, column, value, mirror }.checked_mean(
-                    tolerance::<T>(),
-                    |row| pairs.entry(sums, row, row),
-                    || pairs.links(sums, matrix.pattern(), row, column),
-                )?;
+                let entry = Mirrored { row, column, value, mirror };
+                let at = |row, column| pairs.entry(sums, row, column);
+                let links = || entry.links(matrix.pattern(), at);
+                let mean = entry.checked_mean(tolerance::<T>(), |row| at(row, row), links)?;
                 (sums[position], is_exact) = (from_below(mean), false);
             }
         }
         Ok(is_exact)
     }
-}
-
-fn reset<T: Clone>(items: &mut Vec<T>, len: usize, value: T) -> Result<()> {
-    items.clear();
-    memory::reserve(items, len)?;
-    items.resize(len, value);
-    Ok(())
 }

@@ -69,10 +69,7 @@ impl ExecutorBuilder {
     /// Makes the pool.
     pub fn build(&self) -> Result<Executor> {
         let threads = self.threads.unwrap_or_else(cholla_scheduler::default_threads);
-        if threads == 0 {
-            let reason = "at least one is needed".into();
-            return Err(Error::InvalidOption { option: "number of threads", reason });
-        }
+        Error::check_option("number of threads", threads > 0, "at least one is needed")?;
         cholla_scheduler::Executor::new(threads)
             .map(|threads| Executor { threads, callback: None })
             .map_err(|reason| Error::NoThreads { threads, reason })

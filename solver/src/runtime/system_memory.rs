@@ -5,15 +5,14 @@ mod control_groups;
 use std::path::Path;
 use std::sync::OnceLock;
 
-use sysinfo::{MemoryRefreshKind, RefreshKind, System};
+use sysinfo::System;
 
 /// The least of what the machine has, what its control groups allow, and `ulimit -v`.
 pub(crate) fn system_limit() -> u64 {
     static MACHINE: OnceLock<u64> = OnceLock::new();
     let machine = *MACHINE.get_or_init(|| {
-        let system = System::new_with_specifics(
-            RefreshKind::nothing().with_memory(MemoryRefreshKind::everything()),
-        );
+        let mut system = System::new();
+        system.refresh_memory();
         // Zero means that the system does not say.
         let total = Some(system.total_memory()).filter(|&total| total > 0);
         total.into_iter().chain(control_groups::limit(Path::new("/"))).min().unwrap_or(u64::MAX)

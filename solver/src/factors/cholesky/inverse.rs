@@ -6,7 +6,7 @@ use cholla_engine::{Inverse, Stages};
 use cholla_scheduler::ProgressCounter;
 use cholla_support::memory;
 
-use crate::matrix::{check_entries, check_square};
+use crate::matrix::{Coordinates, check_entries, check_square};
 use crate::{
     Analysis, AsDense, AsDenseMut, AsPattern, Cholesky, DenseMatrix, Error, PatternRef, Phase,
     Result, Scalar, SparseMatrix,
@@ -238,19 +238,16 @@ impl<T: Scalar> SelectedInverse<T> {
         let (inverse, analysis) = (self.usable()?, &self.analysis);
         let count = analysis.plan_summary().map_or(0, |plan| plan.stored_entries());
         check_entries(count)?;
-        let mut rows = memory::with_capacity(count as usize)?;
-        let mut columns = memory::with_capacity(count as usize)?;
-        let mut values = memory::with_capacity(count as usize)?;
+        let mut lower = Coordinates::with_capacity(count as usize)?;
         let names = analysis.plan().permutation.order();
         for (permuted, &column) in names.iter().enumerate() {
             for (row, value) in inverse.entries(permuted) {
                 let row = names[row as usize];
-                rows.push(row.max(column));
-                columns.push(row.min(column));
-                values.push(if row < column { value.conj() } else { value });
+                let value = if row < column { value.conj() } else { value };
+                lower.push(row.max(column), row.min(column), value);
             }
         }
-        SparseMatrix::from_coordinates(names.len(), names.len(), rows, columns, values)
+        lower.into_matrix(names.len(), names.len())
     }
 
     fn usable(&self) -> Result<&Inverse<T>> {
