@@ -120,7 +120,7 @@ def prepare(name: str, args: argparse.Namespace) -> tuple[Path, Path]:
 
 
 def environment(threads: int) -> dict[str, str]:
-    """Drops any setting that would pin OpenBLAS to a slower kernel."""
+    """Drops any setting that would force OpenBLAS to use a slower kernel."""
     env = {key: value for key, value in os.environ.items() if not key.startswith("OPENBLAS_")}
     return env | {f"{prefix}_NUM_THREADS": str(threads) for prefix in ("OMP", "MKL", "OPENBLAS")}
 

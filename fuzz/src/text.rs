@@ -24,7 +24,7 @@ fn listing(file: &MatrixFile) -> String {
     format!("{:?}", (file.rows(), file.columns(), file.symmetry(), Vec::from_iter(file.listed())))
 }
 
-fn verdict(file: &Result<MatrixFile>) -> std::result::Result<String, String> {
+fn listing_or_error(file: &Result<MatrixFile>) -> std::result::Result<String, String> {
     file.as_ref().map(listing).map_err(ToString::to_string)
 }
 
@@ -32,12 +32,12 @@ fn verdict(file: &Result<MatrixFile>) -> std::result::Result<String, String> {
 /// comes out is the matrix that was listed.
 pub fn matrix(input: &[u8]) -> bool {
     let (file, careful) = (read(input), Reader::new().keep_digits(true).read_from(input, "input"));
-    assert_eq!(verdict(&file), verdict(&careful));
+    assert_eq!(listing_or_error(&file), listing_or_error(&careful));
     let (Ok(file), Ok(careful)) = (file, careful) else { return false };
     for source in [&file, &careful] {
         let mut written = Vec::new();
         source.write_to(&mut written).unwrap();
-        assert_eq!(verdict(&read(&written)), Ok(listing(&file)));
+        assert_eq!(listing_or_error(&read(&written)), Ok(listing(&file)));
     }
     _ = file.check_factorable();
     if file.rows().max(file.columns()) > MOST_ROWS {
@@ -74,7 +74,10 @@ pub fn columns(input: &[u8]) -> bool {
     let Ok(file) = read(input) else { return false };
     if file.format() == Format::Columns && input.is_ascii() && !input.contains(&0) {
         let text = String::from_utf8_lossy(input).replace("\r\n", "\n").replace('\n', "\r\n");
-        assert_eq!(verdict(&read(format!("\u{feff}{text}").as_bytes())), Ok(listing(&file)));
+        assert_eq!(
+            listing_or_error(&read(format!("\u{feff}{text}").as_bytes())),
+            Ok(listing(&file))
+        );
     }
     let rows = file.rows().min(MOST_ROWS);
     let Ok(b) = file.into_right_hand_side::<Complex64>(rows) else { return false };

@@ -207,7 +207,7 @@ fn the_task_graph_is_that_of_the_plan() {
     let report = folder.run("analyze a.mtx --dot tasks.dot --json").json();
     let dot = folder.read("tasks.dot");
     assert_eq!(folder.run("analyze a.mtx --dot -").succeeds().stdout, dot);
-    // The longest path by the labels and edges, which rise, must give the plan's parallelism.
+    // The critical path by the labels and edges, which rise, must give the plan's parallelism.
     let cost = |label: &str| {
         label
             .rsplit_once("cost ")

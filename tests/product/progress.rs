@@ -128,10 +128,10 @@ fn a_cancelled_refactorization_is_like_a_failed_one() {
 fn the_other_factors_refuse_to_solve_after_a_stop() {
     let (a, b, listener) = (poisson3d::<f64>(12).unwrap(), vec![1.0; 1728], Listener::new(2));
     let analysis = listener.options().analyze(&a).unwrap();
-    let mut pinned = SemidefiniteCholesky::builder().factor(&analysis, &a).unwrap();
+    let mut semidefinite = SemidefiniteCholesky::builder().factor(&analysis, &a).unwrap();
     listener.stop_everywhere(&[Phase::Factorization], &mut || {
-        let (outcome, mut x) = (pinned.refactor(&a), b.clone());
-        assert_eq!(pinned.solve_in_place(&mut x).is_err(), outcome.is_err());
+        let (outcome, mut x) = (semidefinite.refactor(&a), b.clone());
+        assert_eq!(semidefinite.solve_in_place(&mut x).is_err(), outcome.is_err());
         outcome.map(|()| x)
     });
     for dense in [vec![], vec![3, 7]] {

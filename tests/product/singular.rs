@@ -47,12 +47,12 @@ fn laplacians_have_a_null_vector_for_each_component<T: Scalar>() {
         let analysis = analyze(&a, Ordering::Auto, 1 + seed % 2);
         let factor = SemidefiniteCholesky::builder().factor(&analysis, &a).unwrap();
 
-        let (label, pinned) = (parts(n, &edges), factor.pinned_rows().unwrap());
+        let (label, fixed) = (parts(n, &edges), factor.pinned_rows().unwrap());
         let count = (0..n).filter(|&row| label[row] == row).count();
-        assert_eq!((pinned.len(), factor.rank().unwrap()), (count, n - count));
+        assert_eq!((fixed.len(), factor.rank().unwrap()), (count, n - count));
         let expected = Dense::from_fn(n, count, |row, k| {
-            let is_inside = label[row] == label[pinned[k]];
-            widen(if is_inside { phases[row] * phases[pinned[k]].conj() } else { T::ZERO })
+            let is_inside = label[row] == label[fixed[k]];
+            widen(if is_inside { phases[row] * phases[fixed[k]].conj() } else { T::ZERO })
         });
         // The condition of a tree's Laplacian grows with its size, and the error with that.
         let (found, expected) = (factor.null_space().unwrap(), expected.unwrap());
@@ -62,7 +62,7 @@ fn laplacians_have_a_null_vector_for_each_component<T: Scalar>() {
 
         let b = multiply(&a, random_dense::<T>(rng, n, 1).values());
         let x = factor.solve(&b).unwrap();
-        assert!(pinned.iter().all(|&row| x[row] == T::ZERO));
+        assert!(fixed.iter().all(|&row| x[row] == T::ZERO));
         assert!(backward_error(&a, &x, &b).unwrap() <= tolerance::<T>(n));
     }
 }
@@ -88,10 +88,10 @@ fn a_floating_truss_has_six_rigid_motions_on_any_number_of_threads() {
     let runs = [1, 2, 8].map(|threads| {
         let analysis = analyze(&stiffness, Ordering::NestedDissection, threads);
         let factor = SemidefiniteCholesky::builder().factor(&analysis, &stiffness).unwrap();
-        let (basis, pinned) = (factor.null_space().unwrap(), factor.pinned_rows().unwrap());
-        assert_eq!(pinned.len(), 6);
+        let (basis, fixed) = (factor.null_space().unwrap(), factor.pinned_rows().unwrap());
+        assert_eq!(fixed.len(), 6);
         for row in 0..n {
-            let spanned: f64 = (0..6).map(|k| basis[(row, k)] * rotation[pinned[k]]).sum();
+            let spanned: f64 = (0..6).map(|k| basis[(row, k)] * rotation[fixed[k]]).sum();
             assert!((spanned - rotation[row]).abs() < 1e-6, "{spanned} is not {}", rotation[row]);
         }
         bits(basis.values())
@@ -187,8 +187,8 @@ fn singular_mass_matrices_of_the_collection_solve() {
         let (n, factor) = (a.rows(), SemidefiniteCholesky::new(&a).unwrap());
         let massless: Vec<_> =
             (0..n).filter(|&row| a.get(row, row).unwrap_or(0.0) == 0.0).collect();
-        let pinned = factor.pinned_rows().unwrap();
-        assert!(!massless.is_empty() && massless.iter().all(|row| pinned.contains(row)), "{name}");
+        let fixed = factor.pinned_rows().unwrap();
+        assert!(!massless.is_empty() && massless.iter().all(|row| fixed.contains(row)), "{name}");
         let b = multiply(&a, random_dense::<f64>(&mut Rng::with_seed(1), n, 1).values());
         assert!(backward_error(&a, &factor.solve(&b).unwrap(), &b).unwrap() < 1e-13, "{name}");
     }

@@ -54,8 +54,8 @@ fn spoil_every_kind(side: usize, threads: usize, step: usize, values: &[f64]) {
     spoil(case, factor(), &|it, a, row| it.refactor_columns(a, &[row]).map(drop), &|it| {
         it.solve(b)
     });
-    let pinned = SemidefiniteCholesky::builder().factor(analysis, a).unwrap();
-    spoil(case, pinned, &|it, a, _| it.refactor(a), &|it| it.solve(b));
+    let semidefinite = SemidefiniteCholesky::builder().factor(analysis, a).unwrap();
+    spoil(case, semidefinite, &|it, a, _| it.refactor(a), &|it| it.solve(b));
     let mixed = analysis.factor_mixed(a).unwrap();
     spoil(case, mixed, &|it, a, _| it.refactor(a), &|it| Ok(vec![it.log_det()?]));
     let batch = analysis.factor_batch(&[a; 3]).unwrap();

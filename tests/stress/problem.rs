@@ -74,7 +74,7 @@ pub fn line(n: usize) -> Matrix {
 }
 
 /// What the reductions of an ordering look for, in `part` rows each: lone vertices, a tree, the
-/// neighbours of a dense row, twins, and many small components.
+/// neighbours of a dense row, supervariables, and many small components.
 pub fn oddities(part: usize) -> Matrix {
     let tree = (1..part).map(|row| (part + row, part + row / 3));
     let star = (1..part).flat_map(|row| [0, row - 1].map(|end| (2 * part + row, 2 * part + end)));
@@ -82,7 +82,7 @@ pub fn oddities(part: usize) -> Matrix {
         let pairs = (0..part).flat_map(|row| (row.saturating_sub(8)..row).map(move |to| (row, to)));
         pairs.filter(move |&(row, to)| is_edge(row, to)).map(move |(a, b)| (first + a, first + b))
     };
-    let twins = near(3 * part, |row, to| [0, 1, 3].contains(&(row / 2 - to / 2)));
+    let pairs = near(3 * part, |row, to| [0, 1, 3].contains(&(row / 2 - to / 2)));
     let rings = near(4 * part, |row, to| row / 6 == to / 6 && row - to != 3);
-    laplacian(5 * part, tree.chain(star).chain(twins).chain(rings), 0.5)
+    laplacian(5 * part, tree.chain(star).chain(pairs).chain(rings), 0.5)
 }

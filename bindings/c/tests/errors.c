@@ -230,7 +230,7 @@ static void bad_options(void) {
   INVALID(cholla_analysis_new(options, a, &no_analysis), "invalid ordering");
   OK(cholla_options_set_ordering(options, "auto"));
 
-  /* No machine has this card, and this matrix is too small to be worth any. */
+  /* No machine has this GPU, and this matrix is too small to be worth any. */
   OK(cholla_options_set_device(options, "cuda:9999"));
   FAILS(cholla_analysis_new(options, a, &no_analysis), CHOLLA_DEVICE_ERROR, "no usable CUDA device");
   OK(cholla_options_set_device(options, "auto"));

@@ -1,4 +1,4 @@
-"""A CUDA card, or the stand-in for NVIDIA's libraries that the Rust tests build."""
+"""A CUDA GPU, or the stand-in for NVIDIA's libraries that the Rust tests build."""
 
 import os
 import pickle
@@ -14,8 +14,8 @@ A, B = grid(6, 6, 6), numbers(216)
 
 
 def use_the_first_card():
-    card = cholla.devices()[0]
-    assert card.device == "cuda:0" and card.name and card.memory > 0
+    gpu = cholla.devices()[0]
+    assert gpu.device == "cuda:0" and gpu.name and gpu.memory > 0
     factor = cholla.cholesky(A, device="cuda", device_threshold=0, device_streams=2, device_memory=1 << 28)
     factor.refactor(2 * A)
     for each in factor, pickle.loads(pickle.dumps(factor)):

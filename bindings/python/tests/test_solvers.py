@@ -39,9 +39,9 @@ def test_refinement_takes_out_shifts_and_replaced_pivots():
 def test_a_singular_system(dtype):
     A, b = floating(10).astype(dtype), np.arange(10) - 4.5
     factor = cholla.SemidefiniteCholesky(A)
-    (pinned,) = factor.pinned_rows
+    (fixed,) = factor.pinned_rows
     x = factor.solve(b)
-    assert factor.rank == 9 and x[pinned] == 0
+    assert factor.rank == 9 and x[fixed] == 0
     assert_close(A @ x, b, dtype)
     assert_close(factor.null_space(), np.ones((10, 1)), dtype)
     factor.refactor(2 * A)

@@ -78,7 +78,7 @@ impl DeviceSummary {
         self.totals.downloaded * self.scalar_bytes
     }
 
-    /// How often a finished panel must leave the device for lack of room, and come back as a source.
+    /// How often a factored panel must leave the device for lack of memory, and come back as a source.
     pub fn evictions(&self) -> u64 {
         self.evictions
     }

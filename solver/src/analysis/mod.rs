@@ -348,7 +348,7 @@ impl Analysis {
     }
 
     /// Refuses unless a factor of this type and so many more numbers fit together.
-    pub(crate) fn check_room_beside_factor<T: Scalar>(&self, numbers: usize) -> Result<()> {
+    pub(crate) fn check_memory_beside_factor<T: Scalar>(&self, numbers: usize) -> Result<()> {
         let more = (numbers as u64).saturating_mul(size_of::<T>() as u64);
         let (needed, limit) = (self.factor_bytes::<T>().saturating_add(more), self.0.memory_limit);
         if needed > limit { Err(Error::FactorTooLarge { needed, limit }) } else { Ok(()) }
@@ -415,7 +415,7 @@ pub struct PlanSummary {
 }
 
 impl PlanSummary {
-    /// The supernodes, after merging.
+    /// The supernodes, after amalgamation.
     pub fn supernodes(&self) -> usize {
         self.supernodes
     }
@@ -425,12 +425,12 @@ impl PlanSummary {
         self.tasks
     }
 
-    /// The entries of L with the zeros that merging adds, but without the kernels' padding.
+    /// The entries of L with the zeros that amalgamation adds, but without the kernels' padding.
     pub fn stored_entries(&self) -> u64 {
         self.stored_entries
     }
 
-    /// The plan's operations over those of its longest path: a bound on the gain from threads. A
+    /// The plan's operations over those of its critical path: a bound on the gain from threads. A
     /// task counts whole, with its fixed costs as operations of equal time.
     pub fn parallelism(&self) -> f64 {
         self.parallelism

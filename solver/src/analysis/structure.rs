@@ -7,10 +7,10 @@ use cholla_support::memory;
 
 use crate::{Analysis, AsPattern, Result};
 
-/// Consecutive columns of L that are stored as one dense block: a triangle, and the same rows under
-/// it in every column. Small ones have been merged, so some of the entries are zeros.
+/// Consecutive columns of L that are stored as one dense block: a diagonal block, and the same rows under
+/// it in every column. Small ones have been amalgamated, so some of the entries are zeros.
 ///
-/// Rows and columns are steps of the elimination; see [`Analysis::permutation`].
+/// Rows and columns are permuted indices; see [`Analysis::permutation`].
 #[derive(Clone, Debug)]
 pub struct Supernode<'a> {
     columns: Range<u32>,
@@ -24,12 +24,12 @@ impl Supernode<'_> {
         self.columns.start as usize..self.columns.end as usize
     }
 
-    /// The rows under its triangle, ascending.
+    /// The rows under its diagonal block, ascending.
     pub fn rows(&self) -> impl ExactSizeIterator<Item = usize> {
         self.rows.iter().map(|&row| row as usize)
     }
 
-    /// The later supernode that has the first of those rows as a column, by its place in the list.
+    /// The later supernode that has the first of those rows as a column, by its index in the list.
     pub fn parent(&self) -> Option<usize> {
         self.parent.map(|parent| parent as usize)
     }
@@ -82,7 +82,7 @@ impl Analysis {
     }
 
     /// Writes the tasks of a factorization on the CPU, and their order, in Graphviz's DOT language.
-    /// Each is labelled with its kind, its steps of the elimination from 1, and its cost: the
+    /// Each is labelled with its kind, its permuted indices from 1, and its cost: the
     /// operations, and as many more as would take the time of its overhead.
     ///
     /// It is an error if there is no [plan](Self::plan_summary).

@@ -67,7 +67,7 @@ impl<T: Scalar> Schur<T> {
     /// Takes a factor that has been loaded, or else allocates one.
     fn allocate(analysis: &Analysis, kept: &[usize], loaded: Option<Factor<T>>) -> Result<Self> {
         check_distinct(kept, analysis.order())?;
-        analysis.check_room_beside_factor::<T>(kept.len().saturating_pow(2))?;
+        analysis.check_memory_beside_factor::<T>(kept.len().saturating_pow(2))?;
         let (plan, first) = (analysis.plan_for::<T>()?, analysis.order() - kept.len());
         let last = plan.permutation.order()[first..].iter().map(|&row| row as usize);
         let next = plan.panels.infos.get(plan.panels.starting_from(first));

@@ -125,8 +125,8 @@ fn normal_fits_a_line() {
     assert_close(figure(&report, "log_det"), 6f64.ln(), 1e-14, "log det");
     folder.run("solve a.mtx").fails(4, &["--method normal"]);
     folder.run("solve a.mtx --method normal --rhs b.mtx").fails(4, &["b.mtx"]);
-    let twins = with("real general", "3 2", "1 1 0.1, 2 1 0.7, 1 2 0.3, 2 2 2.1");
-    twins.run("solve a.mtx --method normal").fails(4, &["rank deficient", "column "]);
+    let parallel = with("real general", "3 2", "1 1 0.1, 2 1 0.7, 1 2 0.3, 2 2 2.1");
+    parallel.run("solve a.mtx --method normal").fails(4, &["rank deficient", "column "]);
 }
 
 #[test]

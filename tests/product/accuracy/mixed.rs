@@ -101,9 +101,9 @@ fn every_kind_of_factor_takes_an_analysis_with_future_entries() {
     mixed.refactor(&other).unwrap();
     let mut ldlt = Ldlt::builder().factor(&analysis, &a).unwrap();
     ldlt.refactor_values(other.values()).unwrap();
-    let mut pinned = SemidefiniteCholesky::builder().factor(&analysis, &a).unwrap();
-    pinned.refactor_values(other.values()).unwrap();
-    for log_det in [mixed.log_det(), ldlt.log_det(), pinned.log_det()] {
+    let mut semidefinite = SemidefiniteCholesky::builder().factor(&analysis, &a).unwrap();
+    semidefinite.refactor_values(other.values()).unwrap();
+    for log_det in [mixed.log_det(), ldlt.log_det(), semidefinite.log_det()] {
         assert_close(log_det.unwrap(), 3e-10f64.ln(), 1e-6, "log det");
     }
     let modes = Modes::builder().analysis(options).near(&a, 0.0, 1).unwrap();

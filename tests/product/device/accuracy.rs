@@ -143,7 +143,7 @@ fn an_integer_factor_is_exact_under_any_budget(backend: Backend) {
 }
 
 /// What became of one matrix.
-struct Verdict {
+struct Coverage {
     /// The CPU and the device both worked.
     shared: bool,
     /// A fifth of the factor was budget enough.
@@ -157,7 +157,7 @@ fn regress<T: Scalar>(
     name: &str,
     a: &SparseMatrix<T>,
     log_det: (f64, f64),
-) -> Verdict {
+) -> Coverage {
     let plain = Analysis::new(a).unwrap();
     let share = |threshold| {
         let summary = backend.forced(threshold).analyze(a).unwrap().device_summary::<T>().unwrap();
@@ -177,7 +177,7 @@ fn regress<T: Scalar>(
             break;
         }
     }
-    let mut verdict = Verdict { shared: threshold.is_some(), fifth: true, evicted: false };
+    let mut coverage = Coverage { shared: threshold.is_some(), fifth: true, evicted: false };
 
     let mut doubled = a.clone();
     doubled.values_mut().iter_mut().for_each(|value| *value += *value);
@@ -212,11 +212,11 @@ fn regress<T: Scalar>(
             factor.refactor(a).unwrap();
         }
         assert!(solve_ones(a, &factor).0 == solution, "{name}, case {case}: the bits differ");
-        verdict.fifth &= allowed == budget;
-        verdict.evicted |= summary.evictions() > 0;
+        coverage.fifth &= allowed == budget;
+        coverage.evicted |= summary.evictions() > 0;
         assert!(budget == fifth || summary.evictions() == 0);
     }
-    verdict
+    coverage
 }
 
 fn model_problems_keep_their_accuracy(backend: Backend) {
@@ -228,7 +228,7 @@ fn model_problems_keep_their_accuracy(backend: Backend) {
     ];
     for (name, a) in problems.map(|(name, a)| (name, a.unwrap())) {
         let log_det = Cholesky::new(&a).unwrap().log_det().unwrap();
-        let Verdict { shared, fifth, evicted } = regress(backend, name, &a, (log_det, 1e-12));
+        let Coverage { shared, fifth, evicted } = regress(backend, name, &a, (log_det, 1e-12));
         assert!(
             backend == Backend::Cpu || (shared && fifth && evicted),
             "{name}: {shared} {fifth} {evicted}"
@@ -263,7 +263,7 @@ fn public_matrices_keep_their_accuracy(backend: Backend) {
             continue;
         }
         let log_det = (figure("log_abs_det"), figure("log_det_rtol"));
-        let verdict = match row["class"].as_str() {
+        let coverage = match row["class"].as_str() {
             "hpd" => regress(
                 backend,
                 &name,
@@ -272,10 +272,10 @@ fn public_matrices_keep_their_accuracy(backend: Backend) {
             ),
             _ => regress(backend, &name, &cholla::io::read_matrix::<f64>(path).unwrap(), log_det),
         };
-        assert!(verdict.shared || flops < 1e6, "{name} was not shared");
-        assert!(verdict.fifth || flops < 1e7, "{name} needs more than a fifth");
-        tiny += usize::from(!verdict.fifth);
-        evicted.extend(verdict.fifth.then_some(verdict.evicted));
+        assert!(coverage.shared || flops < 1e6, "{name} was not shared");
+        assert!(coverage.fifth || flops < 1e7, "{name} needs more than a fifth");
+        tiny += usize::from(!coverage.fifth);
+        evicted.extend(coverage.fifth.then_some(coverage.evicted));
     }
     // A band has no use for an old panel, so not every matrix evicts one.
     assert!(evicted.len() < 4 || evicted.contains(&true));

@@ -30,9 +30,9 @@ fn what_is_missing_is_named() {
     );
     check(libraries, &[("version", "11080")], "CUDA 11.8");
     check(libraries, &[("version", "12040")], "driver is for CUDA 12");
-    let worth_a_card = "analyze a.mtx --ordering amd --device auto --reuse 1000 --json";
-    assert_eq!(run(&folder, libraries, &[("cards", "0")], worth_a_card).json()["device"], "cpu");
-    assert_eq!(run(&folder, libraries, &[], worth_a_card).json()["device"], "cuda:0");
+    let worth_a_gpu = "analyze a.mtx --ordering amd --device auto --reuse 1000 --json";
+    assert_eq!(run(&folder, libraries, &[("cards", "0")], worth_a_gpu).json()["device"], "cpu");
+    assert_eq!(run(&folder, libraries, &[], worth_a_gpu).json()["device"], "cuda:0");
 
     if !run(&folder, empty.path(), &[], "devices").stdout.contains("libcuda") {
         return skipped("the messages for absent CUDA libraries, since this machine has a driver");

@@ -23,7 +23,7 @@ const NOT_RUN: [(&str, &str); 9] = [
     ("pip wheel ", "It is a release build."),
     ("bindings/c/install ", "It is a release build. `bindings/c/test` installs the dev build."),
     ("bench/gpu ", "It is a release build."),
-    ("gpu-bench/gpu", "It needs a card."),
+    ("gpu-bench/gpu", "It needs a GPU."),
     ("api/check", "`.ci/run` runs it."),
 ];
 
@@ -104,7 +104,7 @@ fn readers_folder() -> Folder {
     folder
 }
 
-/// Each page has a folder and a mirror of the collection to itself, and two stand-ins for cards.
+/// Each page has a folder and a mirror of the collection to itself, and two stand-ins for GPUs.
 #[test]
 fn the_commands_of_every_page_succeed() {
     let Some(cuda) = stand_in() else { return };

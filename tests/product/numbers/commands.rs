@@ -32,7 +32,7 @@ fn check<T: Real>(methods: &[&str]) {
             }
             let x = array_values(&outcome.succeeds().stdout).into_iter().map(T::nearest);
             let x = DenseMatrix::from_vec(x.collect(), ORDER, 2).unwrap();
-            system.judge.assert_stable(&x, &b, method);
+            system.stability.assert_stable(&x, &b, method);
             assert!(
                 shift < 0.1 || *method == "--method ldlt" || !outcome.stderr.contains("warning")
             );

@@ -1,6 +1,6 @@
 //! What else comes from a factor: determinants, inverses, changed factors and normal equations.
 
-use super::judge::{Judge, shifted};
+use super::stability::{Stability, shifted};
 use super::{ORDER, System, Units, epsilon, for_three_scalars, loads, narrow};
 use crate::accuracy::{dense_least_squares, relative_error};
 use crate::oracle::{self, Dense, widen};
@@ -14,10 +14,10 @@ use fastrand::Rng;
 fn determinants_and_inverses_in_any_units<T: Scalar>() {
     for (units, shift) in Units::ALL.into_iter().zip([1e-4, 0.01, 0.01, 1e-4, 1.0, 1.0]) {
         let system = System::<T>::new(units, shift);
-        let (a, analysis, exponents) = (&system.a, system.analysis(), &system.judge.exponents);
+        let (a, analysis, exponents) = (&system.a, system.analysis(), &system.stability.exponents);
         let factor = analysis.factor(a).unwrap();
         let order = factor.permutation().unwrap();
-        let l = oracle::cholesky(&system.judge.scaled, &order);
+        let l = oracle::cholesky(&system.stability.scaled, &order);
         // A stable factor is off by the condition number times ε, and each pivot by its rounding.
         let allowed = (20.0 / shift + 2.0 * ORDER as f64) * epsilon::<T>();
 
@@ -26,10 +26,10 @@ fn determinants_and_inverses_in_any_units<T: Scalar>() {
         let summing =
             8.0 * f64::EPSILON * exponents.iter().map(|e| f64::from(e.abs())).sum::<f64>();
         let ldlt = Ldlt::builder().factor(&analysis, a).unwrap();
-        let pinning = SemidefiniteCholesky::builder().factor(&analysis, a).unwrap();
+        let semidefinite = SemidefiniteCholesky::builder().factor(&analysis, a).unwrap();
         let is_normal = Units::NORMAL.contains(&units);
         let mut found = vec![factor.log_det().unwrap()];
-        found.extend((shift >= 0.01).then(|| pinning.log_det().unwrap()));
+        found.extend((shift >= 0.01).then(|| semidefinite.log_det().unwrap()));
         // Among subnormal numbers an LDLᵀ is less exact, and its deviation tells by how much.
         let deviation = if is_normal { 0.0 } else { ORDER as f64 * ldlt.deviation(a).unwrap() };
         for found in found {
@@ -82,7 +82,7 @@ fn updates_and_downdates_in_any_units<T: Scalar>() {
             let mut system = System::<T>::new(units, shift);
             let (b, edges) = (system.loads(1.0), edges_of(&system.a));
             let mut factor = system.analysis().factor(&system.a).unwrap();
-            let System { rng, units, turns, a, judge } = &mut system;
+            let System { rng, units, turns, a, stability } = &mut system;
             let mut entries = Vec::new();
             for column in 0..3 {
                 let (i, j) = edges[rng.usize(..edges.len())];
@@ -92,10 +92,10 @@ fn updates_and_downdates_in_any_units<T: Scalar>() {
             }
             let w = SparseMatrix::from_triplets(ORDER, 3, entries).unwrap();
             factor.update(&w).unwrap();
-            let updated = Judge::new(&changed(a, &w, 1.0), units);
+            let updated = Stability::new(&changed(a, &w, 1.0), units);
             updated.assert_stable(&factor.solve(&b).unwrap(), &b, "the update");
             factor.downdate(&w).unwrap();
-            judge.assert_stable(&factor.solve(&b).unwrap(), &b, "the downdate");
+            stability.assert_stable(&factor.solve(&b).unwrap(), &b, "the downdate");
 
             // Taking 1/A⁻¹[9, 9] from that row's diagonal entry leaves a singular matrix.
             let root = widen(factor.inverse_entries(&[(9, 9)]).map_or(T::ZERO, |z| z[0])).re.sqrt();
@@ -105,7 +105,7 @@ fn updates_and_downdates_in_any_units<T: Scalar>() {
                 let w = SparseMatrix::from_triplets(ORDER, 1, [entry]).unwrap();
                 let x = factor.downdate(&w).and_then(|_| factor.solve(&b));
                 assert!(*share <= 1.0 || x.is_err());
-                let downdated = Judge::new(&changed(a, &w, -1.0), units);
+                let downdated = Stability::new(&changed(a, &w, -1.0), units);
                 downdated.assert_stable_or_refused(x, (&b, *share < 1.0), "a deep downdate");
             }
         }
@@ -133,17 +133,19 @@ fn normal_equations_and_least_squares_in_any_units<T: Scalar>() {
         let (units, is_normal) = (kind.draw::<T>(rng, n), Units::NORMAL.contains(&kind));
         let (a, b) = (wide::<T>(rng, &units), loads::<T>(rng, &units, 1.0));
         let nothing = SparseMatrix::from_triplets(n, n, []).unwrap();
-        let judge = Judge::new(&changed(&nothing, &a, 1.0), &units);
+        let stability = Stability::new(&changed(&nothing, &a, 1.0), &units);
         for dense in [vec![], vec![2 * n]] {
             let options = NormalEquations::builder().dense_columns(dense);
             match options.factor(&a, &vec![T::Real::ONE; 2 * n + 1], T::Real::ZERO) {
                 Ok(normal) => {
                     assert!(is_normal, "the squares have lost digits");
-                    judge.assert_stable(&normal.solve(&b).unwrap(), &b, "normal equations");
+                    stability.assert_stable(&normal.solve(&b).unwrap(), &b, "normal equations");
                     let x = normal.solve_refined(&b).map(Refined::into_solution);
-                    judge.assert_stable(&x.unwrap(), &b, "normal equations, refined");
+                    stability.assert_stable(&x.unwrap(), &b, "normal equations, refined");
                 }
-                Err(error) => judge.assert_stable_or_refused(Err(error), (&b, is_normal), "A·Aᴴ"),
+                Err(error) => {
+                    stability.assert_stable_or_refused(Err(error), (&b, is_normal), "A·Aᴴ")
+                }
             }
         }
 

@@ -4,14 +4,14 @@
 
 mod commands;
 mod derived;
-mod judge;
 mod solves;
+mod stability;
 mod tiny;
 
 use crate::problems::{analyze, edges_of, random_scalar};
 use cholla::{Analysis, Complex64, DenseMatrix, Ordering, Real, Scalar, SparseMatrix, generate};
 use fastrand::Rng;
-use judge::Judge;
+use stability::Stability;
 
 /// A cube of this side has single columns, narrow panels and packed ones.
 const SIDE: usize = 6;
@@ -81,7 +81,7 @@ struct System<T> {
     /// The null vector of the Laplacian, before it is scaled.
     turns: Vec<Complex64>,
     a: SparseMatrix<T>,
-    judge: Judge,
+    stability: Stability,
 }
 
 impl<T: Scalar> System<T> {
@@ -105,7 +105,7 @@ impl<T: Scalar> System<T> {
         }
         entries.extend(diagonal.into_iter().enumerate().map(|(i, sum)| (i, i, sum.into())));
         let a = in_units(ORDER, entries, &units);
-        Self { judge: Judge::new(&a, &units), rng, units, turns, a }
+        Self { stability: Stability::new(&a, &units), rng, units, turns, a }
     }
 
     fn analysis(&self) -> Analysis {

@@ -1,6 +1,6 @@
 //! Solves with each kind of factor.
 
-use super::judge::{Judge, shifted};
+use super::stability::{Stability, shifted};
 use super::{
     ORDER, SIDE, System, Units, decades, epsilon, for_three_scalars, in_units, least_normal, loads,
     narrow,
@@ -17,20 +17,20 @@ use fastrand::Rng;
 fn check_every_factor<T: Scalar>(system: &mut System<T>, is_well_posed: bool) {
     // Small enough that a solution stays in range in any units.
     let (b, analysis) = (system.loads(1e-2), system.analysis());
-    let (a, judge) = (&system.a, &system.judge);
-    let check = |x, what| judge.assert_stable_or_refused(x, (&b, is_well_posed), what);
+    let (a, stability) = (&system.a, &system.stability);
+    let check = |x, what| stability.assert_stable_or_refused(x, (&b, is_well_posed), what);
     let refined = |x: cholla::Result<_>| x.map(Refined::into_solution);
     match analysis.factor(a) {
         Ok(factor) => {
-            judge.assert_stable(&factor.solve(&b).unwrap(), &b, "Cholesky");
+            stability.assert_stable(&factor.solve(&b).unwrap(), &b, "Cholesky");
             check(refined(factor.solve_refined(a, &b)), "Cholesky, refined");
         }
         Err(error) => check(Err(error), "Cholesky"),
     }
     let ldlt = Ldlt::builder().factor(&analysis, a);
     check(refined(ldlt.and_then(|factor| factor.solve_refined(a, &b))), "LDLᵀ");
-    let pinning = SemidefiniteCholesky::builder().factor(&analysis, a);
-    check(refined(pinning.and_then(|factor| factor.solve_refined(a, &b))), "semidefinite");
+    let semidefinite = SemidefiniteCholesky::builder().factor(&analysis, a);
+    check(refined(semidefinite.and_then(|factor| factor.solve_refined(a, &b))), "semidefinite");
 }
 
 /// Least eigenvalues that make conditions from 10 to past 1/ε.
@@ -48,7 +48,7 @@ fn any_condition_in_any_units<T: Scalar>() {
             if index == 2 {
                 let (b, factor) = (system.loads(1.0), system.analysis().factor(&system.a).unwrap());
                 let x = factor.solve_refined(&system.a, &b).unwrap().into_solution();
-                system.judge.assert_stable(&x, &b, "Cholesky, refined");
+                system.stability.assert_stable(&x, &b, "Cholesky, refined");
             }
         }
         let weakest = epsilon::<T>();
@@ -69,8 +69,8 @@ fn subnormal_matrices_are_solved<T: Scalar>() {
     let [b, x] = [[1.0, tiny.sqrt(), 4.0], [1.0, 1.0 / tiny.sqrt(), 1.0]];
     let [b, x] = [b, x].map(|vector| vector.map(T::from_f64));
     assert!(Cholesky::new(&a).unwrap().solve(&b).unwrap()[..] == x);
-    let (ldlt, pinning) = (Ldlt::new(&a).unwrap(), SemidefiniteCholesky::new(&a).unwrap());
-    assert_eq!((ldlt.perturbed_pivots(), pinning.rank().unwrap()), (0, 3));
+    let (ldlt, semidefinite) = (Ldlt::new(&a).unwrap(), SemidefiniteCholesky::new(&a).unwrap());
+    assert_eq!((ldlt.perturbed_pivots(), semidefinite.rank().unwrap()), (0, 3));
 }
 
 fn right_hand_sides_of_any_size<T: Scalar>() {
@@ -85,17 +85,17 @@ fn right_hand_sides_of_any_size<T: Scalar>() {
             if !b.values().iter().all(|entry| entry.is_finite()) {
                 continue;
             }
-            let (judge, fits) = (&system.judge, size * reach < most / 10.0);
-            judge.assert_stable_or_refused(factor.solve(&b), (&b, fits), &what);
+            let (stability, fits) = (&system.stability, size * reach < most / 10.0);
+            stability.assert_stable_or_refused(factor.solve(&b), (&b, fits), &what);
             // One column has kernels of its own.
             let column = DenseMatrix::from_vec(b.column(1).to_vec(), ORDER, 1).unwrap();
-            judge.assert_stable_or_refused(factor.solve(&column), (&column, fits), &what);
+            stability.assert_stable_or_refused(factor.solve(&column), (&column, fits), &what);
             let row = column.values().iter().position(|&entry| entry != T::ZERO).unwrap_or(0);
             let sparse = SparseMatrix::from_triplets(ORDER, 1, [(row, 0, column[(row, 0)])]);
             let x = factor.solve_sparse(&sparse.unwrap()).map(|(x, _)| x);
-            judge.assert_stable_or_refused(x, (&column, fits), &what);
+            stability.assert_stable_or_refused(x, (&column, fits), &what);
             let x = factor.solve_refined(&system.a, &b).map(Refined::into_solution);
-            judge.assert_stable_or_refused(x, (&b, fits && size / reach > 1e3 * least), &what);
+            stability.assert_stable_or_refused(x, (&b, fits && size / reach > 1e3 * least), &what);
         }
     }
 }
@@ -120,7 +120,7 @@ fn singular_and_barely_indefinite_matrices<T: Scalar>() {
         let (b, analysis, a) = (system.loads(1.0), system.analysis(), &system.a);
         let factor = Ldlt::builder().factor(&analysis, a).unwrap();
         assert_eq!(factor.verify_inertia(a).unwrap().negative, 1);
-        system.judge.assert_stable(factor.solve_refined(a, &b).unwrap().solution(), &b, "LDLᵀ");
+        system.stability.assert_stable(factor.solve_refined(a, &b).unwrap().solution(), &b, "LDLᵀ");
         assert!(SemidefiniteCholesky::builder().factor(&analysis, a).is_err());
 
         // Two opposite loads are balanced, and one is not.
@@ -133,9 +133,13 @@ fn singular_and_barely_indefinite_matrices<T: Scalar>() {
         assert!(matches!(factor.solve_refined(&system.a, &b), Err(Error::Inconsistent { .. })));
         b[(200, 0)] = -load(200);
         let x = factor.solve_refined(&system.a, &b).unwrap().into_solution();
-        system.judge.assert_stable(&x, &b, "semidefinite");
+        system.stability.assert_stable(&x, &b, "semidefinite");
         let null = factor.null_space().unwrap();
-        system.judge.assert_stable(&null, &DenseMatrix::zeros(ORDER, 1).unwrap(), "null vector");
+        system.stability.assert_stable(
+            &null,
+            &DenseMatrix::zeros(ORDER, 1).unwrap(),
+            "null vector",
+        );
     }
 }
 
@@ -159,7 +163,7 @@ fn regularised_indefinite_systems_in_any_units<T: Scalar>() {
         let analysis = analyze(&a, Ordering::Amd, 1);
         let factor = Ldlt::builder().factor_shifted(&analysis, &a, &shifts).unwrap();
         let x = factor.solve_refined(&a, &b).unwrap().into_solution();
-        Judge::new(&a, &units).assert_stable(&x, &b, "LDLᵀ");
+        Stability::new(&a, &units).assert_stable(&x, &b, "LDLᵀ");
     }
 }
 
@@ -187,7 +191,7 @@ fn mixed_precision_takes_whatever_double_does() {
             for &size in sizes {
                 let b = system.loads(size);
                 let x = factor.solve_refined(&b).map(Refined::into_solution);
-                system.judge.assert_stable_or_refused(x, (&b, is_well_posed), "mixed");
+                system.stability.assert_stable_or_refused(x, (&b, is_well_posed), "mixed");
             }
             assert!(shift < 1e-3 || factor.fallback().is_none());
         }

@@ -1,6 +1,6 @@
 //! The rule for tiny numbers: what decays becomes zero before it is subnormal, and nothing else is lost.
 
-use super::judge::Judge;
+use super::stability::Stability;
 use super::{epsilon, for_three_scalars, least_normal};
 use crate::oracle::widen;
 use crate::problems::{analyze, bits};
@@ -74,7 +74,7 @@ fn fill_that_decays_ends_before_any_product_is_subnormal<T: Scalar>() {
         assert!((l.stored() as u64) < analysis.nnz_l() && !l.values().iter().any(is_tiny));
         assert!(l.values().iter().any(|x| widen(*x).norm() < 1e3 * root));
         assert!(*expected.get_or_insert(bits(l.values())) == bits(l.values()));
-        Judge::new(&a, &[]).assert_stable(&factor.solve(&b).unwrap(), &b, "a point load");
+        Stability::new(&a, &[]).assert_stable(&factor.solve(&b).unwrap(), &b, "a point load");
 
         let inverse = factor.selected_inverse().unwrap();
         assert!(!l.triplets().any(|(i, j, _)| inverse.get(i, j).as_ref().is_some_and(is_tiny)));

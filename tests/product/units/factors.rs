@@ -169,8 +169,8 @@ pub fn assert_finds_floating_parts<T: Scalar>(network: &Network, accuracy: f64) 
     let (n, a, floating) = (network.order(), network.matrix::<T>(), network.floating_parts());
     let factor = SemidefiniteCholesky::new(&a).unwrap();
     assert_eq!(factor.rank().unwrap(), n - floating.len());
-    let (pinned, basis) = (factor.pinned_rows().unwrap(), factor.null_space().unwrap());
-    for (column, &row) in pinned.iter().enumerate() {
+    let (fixed, basis) = (factor.pinned_rows().unwrap(), factor.null_space().unwrap());
+    for (column, &row) in fixed.iter().enumerate() {
         let moves = |node: usize| f64::from(network.parts[node] == network.parts[row]);
         let z: Vec<Complex64> =
             basis.column(column).iter().map(|&z| widen(z) / network.units[row].conj()).collect();

@@ -212,8 +212,8 @@ fn thousands_of_floating_parts_with_stiff_and_soft_springs_are_found() {
     let zeros = chain(9000).into_iter().map(|(a, b)| (a, b, 0.0));
     let a = network.matrix::<f64>();
     for a in [SparseMatrix::from_triplets(9000, 9000, a.triplets().chain(zeros)).unwrap(), a] {
-        let pinned = SemidefiniteCholesky::new(&a).unwrap().pinned_rows().unwrap();
-        let found: Vec<usize> = pinned.iter().map(|&row| network.parts[row]).collect();
+        let fixed = SemidefiniteCholesky::new(&a).unwrap().pinned_rows().unwrap();
+        let found: Vec<usize> = fixed.iter().map(|&row| network.parts[row]).collect();
         assert_eq!(found, network.floating_parts());
     }
 }

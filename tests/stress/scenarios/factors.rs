@@ -108,8 +108,8 @@ pub fn semidefinite(p: &Problem, t: &mut Trial) {
         factor.generalized_inverse_into(&p.b, &mut x).map(|()| x)
     };
     t.change(&mut factor, &apply, &|factor| factor.refactor(&a));
-    let pinned = t.call(|| factor.pinned_rows());
-    t.keep(&as_numbers(&pinned));
+    let fixed = t.call(|| factor.pinned_rows());
+    t.keep(&as_numbers(&fixed));
     t.numbers(|| Ok(factor.null_space()?.into_vec()));
 }
 

@@ -140,7 +140,7 @@ pub struct SelectedInverse<T: Scalar> {
 
 impl<T: Scalar> SelectedInverse<T> {
     fn allocate(analysis: &Analysis) -> Result<Self> {
-        analysis.check_room_beside_factor::<T>(Inverse::<T>::numbers(analysis.plan()))?;
+        analysis.check_memory_beside_factor::<T>(Inverse::<T>::numbers(analysis.plan()))?;
         let inverse = Inverse::allocate(analysis.plan(), analysis.executor().threads())?;
         Ok(Self { analysis: analysis.clone(), inverse, is_usable: false })
     }

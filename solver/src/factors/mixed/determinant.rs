@@ -27,7 +27,7 @@ impl<T: DoubleScalar> MixedCholesky<T> {
             return Ok(known);
         }
         let in_single = self.analysis.factor_bytes::<T::Single>() as usize / size_of::<T>();
-        self.analysis.check_room_beside_factor::<T>(in_single)?;
+        self.analysis.check_memory_beside_factor::<T>(in_single)?;
         self.factor_in_double()?.log_det()
     }
 

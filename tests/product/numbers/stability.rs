@@ -31,7 +31,7 @@ impl Compensated {
 }
 
 /// A matrix whose row and column i are divided by two to `exponents[i]`.
-pub struct Judge {
+pub struct Stability {
     pub exponents: Vec<i32>,
     /// The lower triangle.
     pub scaled: SparseMatrix<Complex64>,
@@ -40,7 +40,7 @@ pub struct Judge {
     norm: f64,
 }
 
-impl Judge {
+impl Stability {
     /// A row without a diagonal entry takes its scale from `units`.
     pub fn new<T: Scalar>(lower: &SparseMatrix<T>, units: &[f64]) -> Self {
         let n = lower.rows();
@@ -127,13 +127,14 @@ const ROUNDINGS: f64 = 16.0;
 fn it_sees_an_error_in_a_small_row_and_one_below_the_rounding_of_a_sum() {
     let a = SparseMatrix::from_triplets(2, 2, [(0, 0, 2f64.powi(900)), (1, 1, 2f64.powi(-900))]);
     let (big, small) = (2f64.powi(450), 2f64.powi(-450));
-    let judge = Judge::new(&a.unwrap(), &[]);
-    assert_eq!(judge.error(&[small, big], &[big, small]), 0.0);
-    assert_eq!(judge.error(&[small, 0.0], &[big, small]), 0.5);
+    let stability = Stability::new(&a.unwrap(), &[]);
+    assert_eq!(stability.error(&[small, big], &[big, small]), 0.0);
+    assert_eq!(stability.error(&[small, 0.0], &[big, small]), 0.5);
 
     // (1 + ε)² is 1 + 2ε + ε².
     let near = 1.0 + f64::EPSILON;
-    let judge = Judge::new(&SparseMatrix::from_triplets(1, 1, [(0, 0, near)]).unwrap(), &[]);
-    let error = judge.error(&[near], &[near * near]) / f64::EPSILON.powi(2);
+    let stability =
+        Stability::new(&SparseMatrix::from_triplets(1, 1, [(0, 0, near)]).unwrap(), &[]);
+    let error = stability.error(&[near], &[near * near]) / f64::EPSILON.powi(2);
     assert!((error - 0.5).abs() < 1e-9, "{error}");
 }
