@@ -2,24 +2,9 @@
 //!
 //! It takes a supernode tree and slices of numbers. It knows nothing of files, or of the matrices and
 //! the errors that cholla's users see. A [`Plan`] is made once for a pattern, and a [`Factor`] follows it.
-//!
-//! Each module imports only those above it:
-//!
-//! | module | its job |
-//! | --- | --- |
-//! | `error` | What can go wrong. |
-//! | `underflow` | The rule for tiny numbers. |
-//! | `plan` | Panels, updates and task DAGs, from the pattern alone. |
-//! | `store` | The panel store, which owns L. |
-//! | `placement` | Which panels a device computes, and which leave its memory when that is full. |
-//! | `cuda` | The operations on a GPU, and the streams that run them. |
-//! | `factorize` | The driver, assembly, updates, pivot strategies and scaling. |
-//! | `solve` | Forward and backward substitution, and the test for a singular matrix. |
-//! | `inverse` | The selected inverse. |
-//! | `modify` | Updates and downdates. |
-//! | `factor` | One factor, with its state between calls. |
 
-// A test checks this order. The blank lines keep rustfmt from sorting it.
+// Each module imports only those above it, which `tests/product/layout.rs` checks. The blank lines
+// keep rustfmt from sorting them.
 mod error;
 
 mod underflow;

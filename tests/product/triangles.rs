@@ -7,14 +7,14 @@ use cholla::{
     SparseMatrix, Triangle,
 };
 
-type Entries = Vec<(usize, usize, f64)>;
+type Triplets = Vec<(usize, usize, f64)>;
 
-fn matrix(entries: &Entries) -> SparseMatrix<f64> {
+fn matrix(entries: &Triplets) -> SparseMatrix<f64> {
     let order = entries.iter().map(|entry| entry.0 + 1).max().unwrap();
     SparseMatrix::from_triplets(order, order, entries.iter().copied()).unwrap()
 }
 
-fn dense<const N: usize>(rows: [[f64; N]; N]) -> Entries {
+fn dense<const N: usize>(rows: [[f64; N]; N]) -> Triplets {
     let all = (0..N * N).map(|at| (at / N, at % N, rows[at / N][at % N]));
     all.filter(|&(i, j, value)| i == j || value != 0.0 || rows[j][i] != 0.0).collect()
 }
@@ -74,7 +74,7 @@ fn solutions(a: &SparseMatrix<f64>) -> Vec<Result<Vec<f64>>> {
     ]
 }
 
-fn assert_mean_is_factored(entries: &Entries) {
+fn assert_mean_is_factored(entries: &Triplets) {
     let a = matrix(entries);
     let lower = mean(&a);
     assert_ne!(lower, a.triangle(Triangle::Lower).unwrap());
@@ -85,7 +85,7 @@ fn assert_mean_is_factored(entries: &Entries) {
     }
 }
 
-fn assert_refused(entries: &Entries) {
+fn assert_refused(entries: &Triplets) {
     for (route, x) in solutions(&matrix(entries)).into_iter().enumerate() {
         let message = x.map(drop).expect_err(&format!("route {route}")).to_string();
         assert!(message.contains("not symmetric"), "route {route}: {message}");
@@ -93,7 +93,7 @@ fn assert_refused(entries: &Entries) {
 }
 
 /// Diffusion with convection on a line.
-fn line(order: usize, drift: f64) -> Entries {
+fn line(order: usize, drift: f64) -> Triplets {
     let links = (1..order).flat_map(|i| [(i, i - 1, -1.0 - drift), (i - 1, i, -1.0 + drift)]);
     links.chain((0..order).map(|i| (i, i, 2.0))).collect()
 }
@@ -142,7 +142,7 @@ fn an_entry_that_cancels_passes_in_any_units() {
     // A right triangle, whose hypotenuse has the stiffness zero.
     let element = |noise: f64| dense([[3.0, -1.0, -1.0], [-1.0, 2.0, noise], [-1.0, -3e-17, 2.0]]);
     for units in [[1.0, 1.0, 1.0], [1e15, 1e-15, 1e15], [1e-9, 1e12, 1e-3]] {
-        let scaled = |noise| -> Entries {
+        let scaled = |noise| -> Triplets {
             element(noise).iter().map(|&(i, j, x)| (i, j, x * units[i] * units[j])).collect()
         };
         assert_mean_is_factored(&scaled(2e-16));

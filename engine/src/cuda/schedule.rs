@@ -391,7 +391,7 @@ impl Planner<'_> {
         Some((block(placed.start, rows, width), placed.after))
     }
 
-    /// For each panel of a group: its gather, its factored image and its columns in the group.
+    /// For each panel of a group: its gather, its staged panel and its columns in the group.
     fn staged_panels(
         &self,
         group: &Group,

@@ -141,7 +141,7 @@ impl<T: Scalar> Inverse<T> {
         })
     }
 
-    /// `Z[column, step]`.
+    /// `Z[column, column]`.
     pub fn diagonal(&self, column: usize) -> T {
         self.column(column).1[0]
     }

@@ -35,7 +35,7 @@ const SUPERNODE_LAUNCHES: f64 = 20.0;
 /// The seconds that a column adds: its panel's four transfers, and its turn in potrf and trsm.
 const COLUMN: f64 = 5e-7;
 
-/// Below this much work the CPU needs about 10 ms, less than the device's latencies.
+/// Below this much work the CPU needs about 10 ms, and the latencies of a device would cancel its gain.
 const LEAST_WORK: f64 = 5e9;
 
 /// The model is rough, so the device must win by this factor.

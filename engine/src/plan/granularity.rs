@@ -47,7 +47,7 @@ pub(super) struct Granularity {
 impl Granularity {
     pub fn new(tree: &SupernodeTree) -> Result<Self> {
         // An update is done where it lands, so a subtree's work is its own supernodes' less the
-        // updates that leave it. Those are not known yet, and counting them errs on the fine side.
+        // updates that leave it. Those are not known yet, and counting them only makes the tasks finer.
         let mut work: Vec<f64> = memory::zeroed(tree.len())?;
         let mut total = 0.0;
         for node in 0..tree.len() {

@@ -192,8 +192,8 @@ impl Panels {
     }
 
     /// The parent of each panel, or `NONE`: the next panel of its supernode, or else the first of
-    /// the supernode's parent. A child may have no row in that first panel, but only so is this tree
-    /// postordered, as that of the supernodes is.
+    /// the supernode's parent. A child may have no row in that first panel, but this choice keeps
+    /// the tree postordered, like that of the supernodes.
     pub(super) fn parents(
         &self,
         first_columns: &[u32],

@@ -136,7 +136,7 @@ impl SolveTasks {
         let first_buffer_row = self.unknowns;
         let runs = std::mem::take(&mut self.list[task].panels.runs);
         for run in &runs {
-            // A panel's rows are its ancestors, which leave the task for good at its top.
+            // A panel's rows are its ancestors, so those past the top of the task are all outside it.
             let top = if is_path { runs[runs.len() - 1].end } else { run.end };
             let outside = panels.infos[top as usize - 1].columns().end;
             for panel in run.start as usize..run.end as usize {

@@ -12,7 +12,7 @@ use fastrand::Rng;
 for_every_scalar!(definite_factors_are_right_or_refuse, ranks_and_null_spaces_are_right);
 
 /// A solution, and the logarithm of the determinant if the method gives one.
-type Outcome<T> = Result<(Vec<T>, Option<f64>)>;
+type Solved<T> = Result<(Vec<T>, Option<f64>)>;
 
 const SUPPORTS: [Supports; 4] =
     [Supports::Firm, Supports::Penalties, Supports::Weak, Supports::Floating];
@@ -27,7 +27,7 @@ fn networks<T: Scalar>() -> impl Iterator<Item = Network> {
 
 /// Tells whether the problem was solved.
 #[track_caller]
-fn assert_right_or_refused<T: Scalar>(network: &Network, outcome: Outcome<T>, what: &str) -> bool {
+fn assert_right_or_refused<T: Scalar>(network: &Network, outcome: Solved<T>, what: &str) -> bool {
     match (network.answer(), outcome) {
         (None, Ok(_)) => panic!("{what} took a floating network"),
         (answer, Err(error)) => {
@@ -66,7 +66,7 @@ fn definite_factors_are_right_or_refuse<T: Scalar>() {
             let factor = builder.factor(&incidence, &weights, T::Real::ZERO)?;
             Ok((factor.solve(&b)?, Some(factor.log_det()?)))
         };
-        let methods: [(&str, &dyn Fn() -> Outcome<T>); 8] = [
+        let methods: [(&str, &dyn Fn() -> Solved<T>); 8] = [
             ("Cholesky", &|| of_cholesky(&Cholesky::new(&a)?)),
             ("a batch", &|| of_cholesky(&CholeskyBatch::new(&[&a, &firm])?.factors()[0])),
             ("a partial refactorization", &|| {

@@ -1,6 +1,6 @@
 //! Least squares.
 
-use super::model::{self, Entries, Kind, Model, decades, dense, in_units, times, units};
+use super::model::{self, Kind, Model, Triplets, decades, dense, in_units, times, units};
 use super::wide::{self, Wide, square};
 use super::{assert_right, for_each_case, unless_refused};
 use cholla::{LeastSquares, SparseMatrix};
@@ -8,7 +8,7 @@ use cholla::{LeastSquares, SparseMatrix};
 /// Solves with the rows times `weights` and the columns in `units`, and compares with the solution of
 /// the augmented system [W⁻² A; Aᵀ 0].
 #[track_caller]
-fn check_least_squares(a: &Entries, [b, weights, units]: [&[f64]; 3], is_well_posed: bool) {
+fn check_least_squares(a: &Triplets, [b, weights, units]: [&[f64]; 3], is_well_posed: bool) {
     let (m, n) = (b.len(), units.len());
     let plain = SparseMatrix::from_triplets(m, n, a.iter().copied()).unwrap();
     let augmented = square(m + n, |i, j| match (i.min(j), i.max(j)) {
@@ -54,7 +54,7 @@ fn least_squares_with_a_square_matrix_that_has_penalties() {
 fn least_squares_with_constraints_by_weighting_and_with_any_weights() {
     let (m, n) = (36, 12);
     for_each_case(4, |rng, _, is_scattered| {
-        let mut a: Entries = (0..m).map(|row| (row, row % n, 1.5 + rng.f64())).collect();
+        let mut a: Triplets = (0..m).map(|row| (row, row % n, 1.5 + rng.f64())).collect();
         let single = rng.usize(0..3);
         for row in single..m {
             a.extend([1, 4].map(|step| (row, (row + step + row / n) % n, rng.f64() - 0.5)));

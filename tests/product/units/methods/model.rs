@@ -4,7 +4,7 @@ use super::wide::{Square, Wide, square};
 use cholla::SparseMatrix;
 use fastrand::Rng;
 
-pub type Entries = Vec<(usize, usize, f64)>;
+pub type Triplets = Vec<(usize, usize, f64)>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
@@ -68,7 +68,7 @@ impl Model {
             Kind::Graded => 1e30f64.powf(1.0 - (node / width) as f64 / length as f64),
             _ => 1.0,
         };
-        let mut entries = Entries::new();
+        let mut entries = Triplets::new();
         let mut spring = |i, j, k: f64| entries.extend([(i, i, k), (j, j, k), (i, j, -k)]);
         for node in 0..n {
             let is_cut = !kind.is_well_posed() && (half..half + width).contains(&node);
