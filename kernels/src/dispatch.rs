@@ -11,7 +11,9 @@ use num_complex::Complex;
 
 use crate::dense::{factor, rotations, substitute, substitute_many, update};
 use crate::general::{Block, Product, inner::inner, product::product, shallow::shallow};
-use crate::simd::{self, Complexes, Reals, Vector, portable::Lanes};
+#[cfg(any(test, not(target_arch = "x86_64")))]
+use crate::simd::portable::Lanes;
+use crate::simd::{self, Complexes, Reals, Vector};
 use crate::{
     Assembled, Diagonal, Level, Panel, Pivot, ProbeSubstitution, Rotation, RotationSweep, Scalar,
     Shape, Signs, Substitution, UpdateSource, UpdateTarget, self_check,
@@ -265,7 +267,10 @@ macro_rules! level {
     };
 }
 
+#[cfg(not(target_arch = "x86_64"))]
 level!(portable: Portable, [Lanes<f64, 2>, Lanes<f32, 4>], 4);
+#[cfg(target_arch = "x86_64")]
+level!(portable: Portable, [simd::x86::F64x2, simd::x86::F32x4], 4);
 #[cfg(target_arch = "aarch64")]
 level!(neon: Neon, [simd::neon::F64x2, simd::neon::F32x4], 8; above portable);
 #[cfg(target_arch = "x86_64")]

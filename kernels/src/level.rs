@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Level {
-    /// Plain Rust, for any processor.
+    /// Only what every processor of the architecture has: SSE2 on x86-64, and plain Rust elsewhere.
     Portable,
     /// NEON, on 64-bit Arm.
     Neon,

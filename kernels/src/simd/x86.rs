@@ -1,8 +1,55 @@
-//! AVX2 and AVX-512 registers.
+//! SSE2, AVX2 and AVX-512 registers.
 
 use std::arch::{asm, x86_64::*};
 
 use super::{Register, forwarding};
+
+/// SSE2 is part of x86-64, so these serve the portable level there. They give the same bits as
+/// the arrays of `portable.rs`, and spare the compiler the work of vectorizing those.
+macro_rules! sse2_register {
+    (
+        $name:ident($raw:ty) = [$real:ty; $lanes:literal],
+        $splat:ident, $load:ident, $store:ident, $add:ident, $sub:ident, $mul:ident,
+        $and_not:ident, $less:ident, $shuffle:ident[$swap:literal, $even:literal, $odd:literal]
+    ) => {
+        #[derive(Clone, Copy)]
+        #[repr(transparent)]
+        pub(crate) struct $name($raw);
+
+        impl Register for $name {
+            type Real = $real;
+            const LANES: usize = $lanes;
+
+            forwarding! {
+                fn splat(value: $real) -> Self { Self($splat(value)) }
+                fn load(from: *const $real) -> Self { Self($load(from)) }
+                fn store(self, to: *mut $real) { $store(to, self.0) }
+                fn add(self, other: Self) -> Self { Self($add(self.0, other.0)) }
+                fn sub(self, other: Self) -> Self { Self($sub(self.0, other.0)) }
+                fn mul(self, other: Self) -> Self { Self($mul(self.0, other.0)) }
+                fn mul_add(self, factor: Self, addend: Self) -> Self { Self($add($mul(self.0, factor.0), addend.0)) }
+                fn zero_below(self, threshold: Self) -> Self {
+                    Self($and_not($less($and_not($splat(-0.0), self.0), threshold.0), self.0))
+                }
+                fn swap_pairs(self) -> Self { Self($shuffle::<$swap>(self.0, self.0)) }
+                fn spread_pairs(self) -> (Self, Self) {
+                    (Self($shuffle::<$even>(self.0, self.0)), Self($shuffle::<$odd>(self.0, self.0)))
+                }
+            }
+        }
+    };
+}
+
+sse2_register!(
+    F64x2(__m128d) = [f64; 2],
+    _mm_set1_pd, _mm_loadu_pd, _mm_storeu_pd, _mm_add_pd, _mm_sub_pd, _mm_mul_pd,
+    _mm_andnot_pd, _mm_cmplt_pd, _mm_shuffle_pd[0b01, 0b00, 0b11]
+);
+sse2_register!(
+    F32x4(__m128) = [f32; 4],
+    _mm_set1_ps, _mm_loadu_ps, _mm_storeu_ps, _mm_add_ps, _mm_sub_ps, _mm_mul_ps,
+    _mm_andnot_ps, _mm_cmplt_ps, _mm_shuffle_ps[0b10_11_00_01, 0b10_10_00_00, 0b11_11_01_01]
+);
 
 macro_rules! register {
     (
