@@ -37,6 +37,18 @@
 //! | solve a system too large to factor | [`IncompleteCholesky`] and [`iterative`] |
 //! | solve one too large to form | [`Kronecker`] |
 
+/// Implements `Debug` with a few figures, for a type whose fields are too large to print.
+macro_rules! debug_summary {
+    ($type:ident $(<$scalar:ident: $bound:ident>)?, |$own:ident| $($name:ident: $value:expr),*) => {
+        impl$(<$scalar: $bound>)? std::fmt::Debug for $type$(<$scalar>)? {
+            fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                let ($own, mut fields) = (self, formatter.debug_struct(stringify!($type)));
+                fields$(.field(stringify!($name), &$value))*.finish_non_exhaustive()
+            }
+        }
+    };
+}
+
 // Each module imports only those above it, which `tests/product/layout.rs` checks. The blank lines
 // keep rustfmt from sorting them.
 mod error;

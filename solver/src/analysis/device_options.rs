@@ -9,6 +9,7 @@ use cholla_gpu::GpuInfo;
 use cholla_ordering::SupernodeTree;
 use cholla_scheduler::Worker;
 
+use super::Planned;
 use crate::matrix::AnalysedPattern;
 use crate::{AnalysisBuilder, Error, Result};
 
@@ -105,24 +106,14 @@ fn find_gpu() -> Option<GpuInfo> {
     devices().ok()?.into_iter().find(DeviceInfo::has_fast_double).map(|device| device.0)
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct DeviceOptions {
     pub(crate) device: Device,
     memory: Option<u64>,
-    streams: usize,
+    streams: Option<usize>,
     threshold: Option<f64>,
-    /// The most entries in a panel, whatever the device. A saved factor's solves keep their bits
-    /// only in the panels that it had, which a device's budget may have narrowed.
-    pub(crate) largest_panel: usize,
     /// This is the trial at first use, which needs no trial before it.
     pub(crate) is_trial: bool,
-}
-
-impl Default for DeviceOptions {
-    fn default() -> Self {
-        let (device, streams, largest_panel) = (Device::Cpu, DEFAULT_STREAMS, usize::MAX);
-        Self { device, memory: None, streams, threshold: None, largest_panel, is_trial: false }
-    }
 }
 
 impl DeviceOptions {
@@ -131,47 +122,13 @@ impl DeviceOptions {
         self.device == Device::Auto
     }
 
-    /// The plan for a tree, and the device's part if it has one. `gpu` is from [`demand`](Self::demand).
-    pub fn plan(
-        &self,
-        pattern: &AnalysedPattern,
-        tree: SupernodeTree,
-        gpu: Option<GpuInfo>,
-        reuse: usize,
-        worker: &Worker,
-    ) -> Result<(Arc<Plan>, Option<Arc<Offload>>)> {
-        let cut = match self.device {
-            Device::Cpu => None,
-            Device::Auto => Cut::choose(&tree, self.threshold, Some(reuse))?,
-            Device::Cuda(_) => Cut::choose(&tree, self.threshold, None)?,
-        };
-        // A problem that stays on the CPU under `Auto` never loads CUDA.
-        let Some((cut, gpu)) = cut.and_then(|cut| Some((cut, gpu.or_else(find_gpu)?))) else {
-            return Ok((
-                Arc::new(Plan::new(pattern.slices(), tree, self.largest_panel, worker)?),
-                None,
-            ));
-        };
-        let offload = Offload::new(
-            pattern.slices(),
-            (tree, &cut),
-            self.largest_panel,
-            (gpu, self.streams, self.memory),
-            worker,
-        )?;
-        Ok((offload.plan.clone(), Some(Arc::new(offload))))
-    }
-
     /// Checks the options, and finds the GPU that they name, if they name one.
     pub fn demand(&self) -> Result<Option<GpuInfo>> {
-        if !(1..=MOST_STREAMS).contains(&self.streams) {
-            let reason = format!("it must be from 1 to {MOST_STREAMS}");
-            return Err(Error::InvalidOption { option: "number of streams", reason });
-        }
-        if self.threshold.is_some_and(|threshold| threshold.is_nan() || threshold < 0.0) {
-            let reason = "it must be zero or more".into();
-            return Err(Error::InvalidOption { option: "device threshold", reason });
-        }
+        let is_valid = self.streams.is_none_or(|streams| (1..=MOST_STREAMS).contains(&streams));
+        let rule = format!("it must be from 1 to {MOST_STREAMS}");
+        Error::check_option("number of streams", is_valid, &rule)?;
+        let is_valid = self.threshold.is_none_or(|threshold| threshold >= 0.0);
+        Error::check_option("device threshold", is_valid, "it must be zero or more")?;
         let Device::Cuda(index) = self.device else { return Ok(None) };
         let devices = devices()?;
         let reason = format!("there is no cuda:{index}; the last is cuda:{}", devices.len() - 1);
@@ -206,7 +163,7 @@ impl AnalysisBuilder {
 
     /// The streams that compute, from 1 to 32; by default 4. Two more carry the copies.
     pub fn device_streams(mut self, streams: usize) -> Self {
-        self.device.streams = streams;
+        self.device.streams = Some(streams);
         self
     }
 
@@ -215,5 +172,32 @@ impl AnalysisBuilder {
     pub fn device_threshold(mut self, operations: f64) -> Self {
         self.device.threshold = Some(operations);
         self
+    }
+
+    /// Plans on a tree. `gpu` is from [`DeviceOptions::demand`], and no panel has more entries than
+    /// `largest_panel`. A saved factor's solves keep their bits only in the panels that it had, which a
+    /// device's budget may have narrowed.
+    pub(crate) fn plan(
+        &self,
+        pattern: &AnalysedPattern,
+        tree: SupernodeTree,
+        gpu: Option<GpuInfo>,
+        largest_panel: usize,
+        worker: &Worker,
+    ) -> Result<Planned> {
+        let DeviceOptions { device, memory, streams, threshold, .. } = self.device;
+        let cut = match device {
+            Device::Cpu => None,
+            Device::Auto => Cut::choose(&tree, threshold, Some(self.reuse.max(1)))?,
+            Device::Cuda(_) => Cut::choose(&tree, threshold, None)?,
+        };
+        // A problem that stays on the CPU under `Auto` never loads CUDA.
+        let Some((cut, gpu)) = cut.and_then(|cut| Some((cut, gpu.or_else(find_gpu)?))) else {
+            let plan = Plan::new(pattern.slices(), tree, largest_panel, worker)?;
+            return Ok(Planned::Ready(Arc::new(plan), None));
+        };
+        let device = (gpu, streams.unwrap_or(DEFAULT_STREAMS), memory);
+        let offload = Offload::new(pattern.slices(), (tree, &cut), largest_panel, device, worker)?;
+        Ok(Planned::Ready(offload.plan.clone(), Some(Arc::new(offload))))
     }
 }

@@ -3,11 +3,9 @@
 pub(crate) mod device_options;
 pub(crate) mod device_summary;
 mod ordering;
-pub(crate) mod restore;
 pub(crate) mod structure;
 pub(crate) mod trace;
 
-use std::fmt;
 use std::sync::Arc;
 
 use cholla_engine::{Offload, PanelStore, Plan, Schedule};
@@ -118,8 +116,8 @@ impl AnalysisBuilder {
     fn analyze_view(&self, pattern: PatternRef) -> Result<Analysis> {
         let executor = self.chosen_executor();
         let serial = pattern.stored() < LEAST_SHARED_ENTRIES;
-        let analysis =
-            executor.inner().enter(serial, |worker| self.analyze_on(pattern, &executor, worker));
+        let analyze = |worker: &Worker| self.analyze_on(pattern, &executor, worker);
+        let analysis = executor.inner().enter(serial, analyze);
         if pattern.stored() >= LEAST_RELEASING_ENTRIES {
             release_freed();
         }
@@ -132,7 +130,7 @@ impl AnalysisBuilder {
         executor: &Executor,
         worker: &Worker,
     ) -> Result<Analysis> {
-        let (gpu, mut offload) = (self.device.demand()?, None);
+        let gpu = self.device.demand()?;
         let pattern = AnalysedPattern::new(pattern, worker)?.with_future(&self.future, worker)?;
         let options = Options {
             method: self.method(pattern.order())?,
@@ -141,36 +139,38 @@ impl AnalysisBuilder {
         };
         let graph = pattern.graph(worker)?;
         let elimination = order(&graph, &options, executor, worker)?;
-        let (nnz_l, flops, ordering) =
-            (elimination.nnz_l(), elimination.flops(), elimination.method_name());
+        let (nnz_l, flops) = (elimination.nnz_l(), elimination.flops());
+        let figures = Figures { nnz_l, flops, ordering: elimination.method_name() };
         let memory_limit = self.chosen_memory_limit();
         let planned = if nnz_l.saturating_mul(size_of::<f32>() as u64) > memory_limit {
             Planned::TooLarge(memory::collect(elimination.permutation().order().iter().copied())?)
         } else {
-            let plan;
-            (plan, offload) = executor.in_phase(Phase::Analysis, |progress| {
+            executor.in_phase(Phase::Analysis, |progress| {
                 let tree = SupernodeTree::new(&graph, &elimination, worker)?;
                 drop((graph, elimination));
                 // The tree and the plan take about as long as each other.
                 progress.advance(0.5);
                 progress.check()?;
-                self.device.plan(&pattern, tree, gpu, options.reuse, worker)
-            })?;
-            Planned::Ready(plan)
+                self.plan(&pattern, tree, gpu, usize::MAX, worker)
+            })?
         };
-        let executor = executor.clone();
-        Ok(Analysis(Arc::new(Inner {
-            executor,
-            pattern,
-            nnz_l,
-            flops,
-            ordering,
-            memory_limit,
-            allows_singular: self.allows_singular,
-            planned,
-            offload,
-            device: self.device.clone(),
-        })))
+        Ok(self.finish(executor, memory_limit, pattern, figures, planned))
+    }
+
+    /// Puts together an analysis that has been computed or loaded.
+    pub(crate) fn finish(
+        &self,
+        executor: &Executor,
+        memory_limit: u64,
+        pattern: AnalysedPattern,
+        figures: Figures,
+        planned: Planned,
+    ) -> Analysis {
+        let (executor, device) = (executor.clone(), self.device.clone());
+        let allows_singular = self.allows_singular;
+        let inner =
+            Inner { executor, pattern, figures, memory_limit, allows_singular, planned, device };
+        Analysis(Arc::new(inner))
     }
 
     pub(crate) fn chosen_executor(&self) -> Executor {
@@ -247,18 +247,23 @@ pub struct Analysis(Arc<Inner>);
 struct Inner {
     executor: Executor,
     pattern: AnalysedPattern,
-    nnz_l: u64,
-    flops: f64,
-    ordering: &'static str,
+    figures: Figures,
     memory_limit: u64,
     allows_singular: bool,
     planned: Planned,
-    offload: Option<Arc<Offload>>,
     device: DeviceOptions,
 }
 
-enum Planned {
-    Ready(Arc<Plan>),
+/// What the ordering has found.
+pub(crate) struct Figures {
+    pub nnz_l: u64,
+    pub flops: f64,
+    pub ordering: &'static str,
+}
+
+pub(crate) enum Planned {
+    /// The plan, and the device's part in it if it has one.
+    Ready(Arc<Plan>, Option<Arc<Offload>>),
     /// No factor would fit, so there is only the order of elimination.
     TooLarge(Vec<u32>),
 }
@@ -286,23 +291,23 @@ impl Analysis {
 
     /// `Σ cⱼ`, where `cⱼ` counts column `j` of the exact factor with its diagonal.
     pub fn nnz_l(&self) -> u64 {
-        self.0.nnz_l
+        self.0.figures.nnz_l
     }
 
     /// `Σ cⱼ²`: very nearly the additions and multiplications of the exact factorization.
     pub fn flops(&self) -> f64 {
-        self.0.flops
+        self.0.figures.flops
     }
 
     /// The ordering that was used: `"amd"`, `"nd"`, `"metis"`, `"natural"` or `"given"`.
     pub fn ordering(&self) -> &'static str {
-        self.0.ordering
+        self.0.figures.ordering
     }
 
     /// The rows in elimination order: row `k` of L stands for row `permutation()[k]` of A.
     pub fn permutation(&self) -> Result<Vec<usize>> {
         let order = match &self.0.planned {
-            Planned::Ready(plan) => plan.permutation.order(),
+            Planned::Ready(plan, _) => plan.permutation.order(),
             Planned::TooLarge(order) => order,
         };
         Ok(memory::collect(order.iter().map(|&row| row as usize))?)
@@ -312,8 +317,8 @@ impl Analysis {
     /// [`memory_limit`](Self::memory_limit) this counts the exact factor, without stored zeros.
     pub fn factor_bytes<T: Scalar>(&self) -> u64 {
         match &self.0.planned {
-            Planned::Ready(plan) => PanelStore::<T>::bytes(plan),
-            Planned::TooLarge(_) => self.0.nnz_l.saturating_mul(size_of::<T>() as u64),
+            Planned::Ready(plan, _) => PanelStore::<T>::bytes(plan),
+            Planned::TooLarge(_) => self.0.figures.nnz_l.saturating_mul(size_of::<T>() as u64),
         }
     }
 
@@ -329,35 +334,45 @@ impl Analysis {
 
     /// Figures about the plan, or `None` if there is none because no factor would fit.
     pub fn plan_summary(&self) -> Option<PlanSummary> {
-        let Planned::Ready(plan) = &self.0.planned else { return None };
-        let shapes = plan.panels.infos.iter().map(|info| info.shape());
+        let Planned::Ready(plan, _) = &self.0.planned else { return None };
         Some(PlanSummary {
             supernodes: plan.supernodes,
             tasks: plan.dag().len(),
-            stored_entries: shapes
-                .map(|shape| cholla_kernels::Shape { packed: false, ..shape }.len(1) as u64)
-                .sum(),
+            stored_entries: self.stored_entries(),
             parallelism: plan.parallelism(),
         })
     }
 
+    /// See [`PlanSummary::stored_entries`].
+    pub(crate) fn stored_entries(&self) -> u64 {
+        let shapes = self.plan().panels.infos.iter().map(|info| info.shape());
+        shapes.map(|shape| cholla_kernels::Shape { packed: false, ..shape }.len(1) as u64).sum()
+    }
+
     /// The plan, if a factor of this type fits.
     pub(crate) fn plan_for<T: Scalar>(&self) -> Result<&Arc<Plan>> {
-        let (needed, limit) = (self.factor_bytes::<T>(), self.0.memory_limit);
-        if needed > limit { Err(Error::FactorTooLarge { needed, limit }) } else { Ok(self.plan()) }
+        self.check_memory_beside_factor::<T>(0).map(|()| self.plan())
+    }
+
+    /// Refuses an analysis that has stopped at the size of its factor.
+    pub(crate) fn check_planned(&self) -> Result<()> {
+        if let Planned::Ready(..) = self.0.planned {
+            Ok(())
+        } else {
+            self.plan_for::<f32>().map(drop)
+        }
     }
 
     /// Refuses unless a factor of this type and so many more numbers fit together.
     pub(crate) fn check_memory_beside_factor<T: Scalar>(&self, numbers: usize) -> Result<()> {
         let more = (numbers as u64).saturating_mul(size_of::<T>() as u64);
-        let (needed, limit) = (self.factor_bytes::<T>().saturating_add(more), self.0.memory_limit);
-        if needed > limit { Err(Error::FactorTooLarge { needed, limit }) } else { Ok(()) }
+        Error::check_memory(self.factor_bytes::<T>().saturating_add(more), self.0.memory_limit)
     }
 
     /// The plan of an analysis that has a factor.
     pub(crate) fn plan(&self) -> &Arc<Plan> {
         match &self.0.planned {
-            Planned::Ready(plan) => plan,
+            Planned::Ready(plan, _) => plan,
             Planned::TooLarge(_) => unreachable!("a factor is refused before it asks for the plan"),
         }
     }
@@ -365,18 +380,16 @@ impl Analysis {
     /// The device's schedule for one scalar type. It is `None` without a device, or if the budget is too
     /// small and the CPU may do the work.
     pub(crate) fn schedule<T: Scalar>(&self) -> Result<Option<Schedule>> {
-        match self.0.offload.as_ref().map(Offload::schedule::<T>).transpose() {
-            Err(cholla_engine::Error::DeviceBudget { .. })
-                if self.device_options().is_optional() =>
-            {
-                Ok(None)
-            }
-            schedule => Ok(schedule?),
+        let Planned::Ready(_, Some(offload)) = &self.0.planned else { return Ok(None) };
+        let is_optional = self.device_options().is_optional();
+        match offload.schedule::<T>() {
+            Err(cholla_engine::Error::DeviceBudget { .. }) if is_optional => Ok(None),
+            schedule => Ok(Some(schedule?)),
         }
     }
 
     pub(crate) fn has_device(&self) -> bool {
-        self.0.offload.is_some()
+        matches!(self.0.planned, Planned::Ready(_, Some(_)))
     }
 
     pub(crate) fn device_options(&self) -> &DeviceOptions {
@@ -397,13 +410,7 @@ impl Analysis {
     }
 }
 
-impl fmt::Debug for Analysis {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut fields = formatter.debug_struct("Analysis");
-        fields.field("order", &self.order()).field("ordering", &self.ordering());
-        fields.field("nnz_l", &self.nnz_l()).field("flops", &self.flops()).finish_non_exhaustive()
-    }
-}
+debug_summary!(Analysis, |own| order: own.order(), ordering: own.ordering(), nnz_l: own.nnz_l(), flops: own.flops());
 
 /// Figures about the plan of an [`Analysis`].
 #[derive(Clone, Copy, Debug)]

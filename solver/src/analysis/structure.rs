@@ -58,9 +58,7 @@ impl Analysis {
     /// # Ok::<(), cholla::Error>(())
     /// ```
     pub fn supernodes(&self) -> Result<Vec<Supernode<'_>>> {
-        if self.plan_summary().is_none() {
-            self.plan_for::<f32>()?;
-        }
+        self.check_planned()?;
         let panels = &self.plan().panels;
         let chains = panels.infos.chunk_by(|panel, _| !panel.ends_supernode());
         let mut all = memory::with_capacity(self.plan().supernodes)?;
@@ -87,14 +85,10 @@ impl Analysis {
     ///
     /// It is an error if there is no [plan](Self::plan_summary).
     pub fn write_dot(&self, mut writer: impl Write) -> io::Result<()> {
-        self.write_dot_erased(&mut writer)
-    }
-
-    fn write_dot_erased(&self, writer: &mut dyn Write) -> io::Result<()> {
         if self.plan_summary().is_none() {
             return Err(io::Error::other("there are no tasks, because no factor would fit"));
         }
-        self.plan().write_dot(writer)?;
+        self.plan().write_dot(&mut writer)?;
         writer.flush()
     }
 }

@@ -12,21 +12,13 @@ use crate::Analysis;
 /// When each task of a factorization ran, and on which thread. A device's task shows only as the
 /// moment at which it was handed over.
 pub struct Trace {
-    analysis: Analysis,
+    pub(crate) analysis: Analysis,
     /// The tasks, where a device shared them.
-    schedule: Option<Arc<Schedule>>,
-    spans: Vec<Span>,
+    pub(crate) schedule: Option<Arc<Schedule>>,
+    pub(crate) spans: Vec<Span>,
 }
 
 impl Trace {
-    pub(crate) fn new(
-        analysis: &Analysis,
-        schedule: Option<Arc<Schedule>>,
-        spans: Vec<Span>,
-    ) -> Self {
-        Self { analysis: analysis.clone(), schedule, spans }
-    }
-
     fn dag(&self) -> &Dag {
         self.schedule.as_ref().map_or(self.analysis.plan().dag(), |schedule| schedule.dag())
     }
@@ -81,11 +73,7 @@ impl Trace {
     }
 }
 
-impl std::fmt::Debug for Trace {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.debug_struct("Trace").field("spans", &self.spans).finish_non_exhaustive()
-    }
-}
+debug_summary!(Trace, |own| spans: own.spans);
 
 /// One task of a [`Trace`]. Its times count from the start of the call that was traced.
 #[derive(Clone, Copy, Debug)]

@@ -43,6 +43,10 @@ impl Error {
         if expected == found { Ok(()) } else { Err(Self::SizeMismatch { what, expected, found }) }
     }
 
+    pub(crate) fn check_memory(needed: u64, limit: u64) -> Result<()> {
+        if needed <= limit { Ok(()) } else { Err(Self::FactorTooLarge { needed, limit }) }
+    }
+
     pub(crate) fn check_limit(what: &'static str, size: u64, limit: usize) -> Result<()> {
         let limit = limit as u64;
         if size <= limit { Ok(()) } else { Err(Self::TooLarge { what, size, limit }) }

@@ -5,22 +5,23 @@ mod changes;
 mod device;
 mod inverse;
 mod saving;
-mod work;
 
-use cholla_engine::{Stages, Sweeps};
+use cholla_engine::{Pivoting, Stages, Sweeps};
 use cholla_kernels::Pivot;
 use cholla_scheduler::RunOptions;
 
 use crate::accuracy::{SolveInPlace, System, WithSystem, refinement_methods, solve_methods};
-use crate::numeric::{Factor, Solver, common_methods, rounding_level};
+use crate::numeric::{
+    Factor, Input, Solver, common_methods, in_elimination_order, refactor_methods, rounding_level,
+};
 use crate::{
     Analysis, AsDenseMut, AsMatrix, DenseMut, DenseRef, Device, Error, MatrixRef, Real, Result,
     Scalar, SparseMatrix, Trace,
 };
 
 pub use batch::CholeskyBatch;
+pub use changes::Work;
 pub use inverse::SelectedInverse;
-pub use work::Work;
 
 /// The Cholesky factor P·A·Pᵀ = L·Lᴴ of a Hermitian (or real symmetric) positive definite matrix.
 ///
@@ -62,63 +63,53 @@ impl<T: Scalar> Cholesky<T> {
         if let Some(row) = analysis.pattern().first_missing_diagonal() {
             return Err(Error::MissingDiagonal { row });
         }
-        let mut factor = Factor::allocate(analysis)?;
+        let mut factor = Factor::allocate(analysis, false)?;
         device::attach(&mut factor)?;
         Ok(Self { factor })
     }
 
     common_methods!();
+    refactor_methods!();
     solve_methods!();
     refinement_methods!(a);
 
     /// The device that shares its factorizations, or [`Device::Cpu`] if none does.
     pub fn device(&self) -> Device {
-        self.factor
-            .engine
-            .schedule()
-            .map_or(Device::Cpu, |schedule| Device::Cuda(schedule.offload.gpu.index))
+        let schedule = self.factor.engine.schedule();
+        schedule.map_or(Device::Cpu, |schedule| Device::Cuda(schedule.offload.gpu.index))
     }
 
-    /// Factors another matrix whose pattern lies within the analysed one. It is fastest when the
-    /// pattern is stored exactly as it was then.
-    ///
-    /// A matrix that is refused for its shape, pattern or symmetry leaves the factor as it was. After
-    /// any other failure the factor refuses to solve until a refactorization succeeds.
-    pub fn refactor(&mut self, matrix: &(impl AsMatrix<T> + ?Sized)) -> Result<()> {
-        self.refactor_matrix(matrix.as_matrix(), RunOptions::default())
+    fn refactor_from(&mut self, input: Input<T>) -> Result<()> {
+        self.compute(input, None)
     }
 
-    /// Like [`refactor`](Self::refactor), for numbers in the analysed matrix's storage order. It
-    /// saves the comparison of the patterns.
-    pub fn refactor_values(&mut self, values: &[T]) -> Result<()> {
-        self.factor.with_widened(values, &mut |factor, values| {
-            compute(factor, values, RunOptions::default())
+    /// A whole factorization, after which [`Cholesky::refactor_columns`] can find what has changed.
+    fn compute(&mut self, input: Input<T>, trace: Option<&cholla_scheduler::Trace>) -> Result<()> {
+        self.factor.with_values(input, &mut |factor, values| {
+            factor.engine.request_fingerprints();
+            factor.compute_with(values, &mut |engine, a, options| {
+                engine.factorize(a, Pivoting::Positive, RunOptions { trace, ..options })
+            })
         })
-    }
-
-    fn refactor_matrix(&mut self, matrix: MatrixRef<T>, options: RunOptions) -> Result<()> {
-        self.factor.with_values(matrix, &mut |factor, values| compute(factor, values, options))
     }
 
     /// Like [`refactor`](Self::refactor), and records when each task ran on which thread.
     pub fn refactor_traced(&mut self, matrix: &(impl AsMatrix<T> + ?Sized)) -> Result<Trace> {
         let recorder = cholla_scheduler::Trace::new();
-        self.refactor_matrix(
-            matrix.as_matrix(),
-            RunOptions { trace: Some(&recorder), ..RunOptions::default() },
-        )?;
-        let schedule = self.factor.engine.schedule().cloned();
-        Ok(Trace::new(self.analysis(), schedule, recorder.take()))
+        self.compute(Input::Matrix(matrix.as_matrix()), Some(&recorder))?;
+        let (analysis, schedule) =
+            (self.analysis().clone(), self.factor.engine.schedule().cloned());
+        Ok(Trace { analysis, schedule, spans: recorder.take() })
     }
 
     /// Replaces B by L⁻¹·B. Both are in elimination order.
     pub fn solve_l_in_place(&self, b: &mut (impl AsDenseMut<T> + ?Sized)) -> Result<()> {
-        self.factor.in_place(b, false, Sweeps::Forward, false)
+        self.factor.in_place(b, in_elimination_order(Sweeps::Forward))
     }
 
     /// Replaces B by L⁻ᴴ·B. Both are in elimination order.
     pub fn solve_lh_in_place(&self, b: &mut (impl AsDenseMut<T> + ?Sized)) -> Result<()> {
-        self.factor.in_place(b, false, Sweeps::Backward, false)
+        self.factor.in_place(b, in_elimination_order(Sweeps::Backward))
     }
 
     /// Replaces B by L⁻¹·P·B, the first half of a solve. It whitens draws whose covariance is A.
@@ -126,7 +117,7 @@ impl<T: Scalar> Cholesky<T> {
         &self,
         b: &mut (impl AsDenseMut<T> + ?Sized),
     ) -> Result<()> {
-        self.factor.in_place(b, true, Sweeps::Forward, false)
+        self.factor.in_place(b, Stages::FORWARD)
     }
 
     /// Replaces B by Pᵀ·L⁻ᴴ·B, the second half of a solve. It turns standard normal draws into
@@ -135,7 +126,7 @@ impl<T: Scalar> Cholesky<T> {
         &self,
         b: &mut (impl AsDenseMut<T> + ?Sized),
     ) -> Result<()> {
-        self.factor.in_place(b, false, Sweeps::Backward, true)
+        self.factor.in_place(b, Stages::BACKWARD)
     }
 
     pub(crate) fn solver(&self) -> Result<Solver<'_, T>> {
@@ -168,12 +159,6 @@ impl<T: Scalar> SolveInPlace<T> for Cholesky<T> {
     fn with_system(&self, a: MatrixRef<T>, body: WithSystem<T>) -> Result<()> {
         System::of_matrix(self.analysis().pattern(), self.analysis().executor(), a, &[], body)
     }
-}
-
-/// A whole factorization, after which [`Cholesky::refactor_columns`] can find what has changed.
-fn compute<T: Scalar>(factor: &mut Factor<T>, values: &[T], options: RunOptions) -> Result<()> {
-    factor.engine.request_fingerprints();
-    factor.compute(values, None, options)
 }
 
 /// The pivot that is smallest relative to the diagonal entry that it started as.

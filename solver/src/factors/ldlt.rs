@@ -7,12 +7,11 @@ mod inertia;
 mod pivoting;
 mod saving;
 
-use cholla_engine::{Stages, Sweeps};
-use cholla_scheduler::RunOptions;
+use cholla_engine::Stages;
 use cholla_support::memory;
 
 use crate::accuracy::{SolveInPlace, System, WithSystem, refinement_methods, solve_methods};
-use crate::numeric::{Factor, common_methods};
+use crate::numeric::{Factor, Input, common_methods, refactor_methods};
 use crate::{
     Analysis, AsDense, AsDenseMut, AsMatrix, DenseMut, DenseRef, Error, MatrixRef, Real, Result,
     Scalar, SparseMatrix,
@@ -90,7 +89,7 @@ impl LdltBuilder {
 
     pub(crate) fn allocate<T: Scalar>(&self, analysis: &Analysis) -> Result<Ldlt<T>> {
         let pivoting = Pivoting::new(self, analysis.order(), T::Real::EPSILON.to_f64())?;
-        let factor = Factor::with_signs(analysis, true)?;
+        let factor = Factor::allocate(analysis, true)?;
         Ok(Ldlt { factor, pivoting, largest_entry: 0.0 })
     }
 }
@@ -139,16 +138,9 @@ impl<T: Scalar> Ldlt<T> {
     }
 
     common_methods!();
+    refactor_methods!();
     solve_methods!();
     refinement_methods!(a);
-
-    /// Factors another matrix whose pattern lies within the analysed one.
-    ///
-    /// A matrix that is refused for its shape, pattern or symmetry leaves the factor as it was. After
-    /// any other failure the factor refuses to solve until a refactorization succeeds.
-    pub fn refactor(&mut self, matrix: &(impl AsMatrix<T> + ?Sized)) -> Result<()> {
-        self.refactor_view(matrix.as_matrix(), None)
-    }
 
     /// Factors the matrix with `shifts[i]` added to the diagonal of row `i`, stored or not. They
     /// regularise the factor: refinement against the matrix itself takes them out again.
@@ -157,23 +149,30 @@ impl<T: Scalar> Ldlt<T> {
         matrix: &(impl AsMatrix<T> + ?Sized),
         shifts: &[T::Real],
     ) -> Result<()> {
-        self.refactor_view(matrix.as_matrix(), Some(shifts))
+        self.compute(Input::Matrix(matrix.as_matrix()), Some(shifts))
     }
 
-    /// Like [`refactor`](Self::refactor), for numbers in the analysed matrix's storage order. It
-    /// saves the comparison of the patterns.
-    pub fn refactor_values(&mut self, values: &[T]) -> Result<()> {
-        self.factor.with_widened(values, &mut |factor, values| {
-            self.largest_entry = compute(factor, &mut self.pivoting, values, None)?;
-            Ok(())
-        })
+    fn refactor_from(&mut self, input: Input<T>) -> Result<()> {
+        self.compute(input, None)
     }
 
-    fn refactor_view(&mut self, matrix: MatrixRef<T>, shifts: Option<&[T::Real]>) -> Result<()> {
-        self.factor.with_values(matrix, &mut |factor, values| {
-            self.largest_entry = compute(factor, &mut self.pivoting, values, shifts)?;
-            Ok(())
-        })
+    fn compute(&mut self, input: Input<T>, shifts: Option<&[T::Real]>) -> Result<()> {
+        let (analysis, given) = (self.analysis().clone(), shifts.unwrap_or_default());
+        self.largest_entry = self.factor.with_values(input, &mut |factor, values| {
+            if shifts.is_some() {
+                Error::check_size("shifts", analysis.order(), given.len())?;
+            }
+            if let Some(row) = given.iter().position(|shift| !shift.is_finite()) {
+                return Err(Error::not_finite("the shifts", row, 0, given[row]));
+            }
+            let rule = self.pivoting.rule(&analysis, values, shifts);
+            match factor.compute(values, cholla_engine::Pivoting::Static(&rule)) {
+                Err(Error::NotPositiveDefinite { row, .. }) => Err(Error::PivotOverflow { row }),
+                other => other,
+            }?;
+            Ok(largest::<T::Real>(bytemuck::cast_slice(values)).max(largest(given)))
+        })?;
+        Ok(())
     }
 
     /// How many pivots of the last factorization were replaced.
@@ -229,31 +228,8 @@ impl<T: Scalar> SolveInPlace<T> for Ldlt<T> {
         z.iter_mut()
             .zip(self.negative()?)
             .for_each(|(z, &negative)| *z = if negative { -*z } else { *z });
-        self.factor.in_place(z, false, Sweeps::Backward, true)
+        self.factor.in_place(z, Stages::BACKWARD)
     }
-}
-
-/// Factors, and returns the greatest part of any number that went in.
-fn compute<T: Scalar>(
-    factor: &mut Factor<T>,
-    pivoting: &mut Pivoting,
-    values: &[T],
-    shifts: Option<&[T::Real]>,
-) -> Result<f64> {
-    let analysis = factor.analysis.clone();
-    if let Some(shifts) = shifts {
-        Error::check_size("shifts", analysis.order(), shifts.len())?;
-        if let Some(row) = shifts.iter().position(|shift| !shift.is_finite()) {
-            return Err(Error::not_finite("the shifts", row, 0, shifts[row]));
-        }
-    }
-    let rule = pivoting.rule(&analysis, values, shifts);
-    factor.compute(values, Some(&rule), RunOptions::default()).map_err(|error| match error {
-        Error::NotPositiveDefinite { row, .. } => Error::PivotOverflow { row },
-        other => other,
-    })?;
-    let shifts = shifts.unwrap_or_default();
-    Ok(largest::<T::Real>(bytemuck::cast_slice(values)).max(largest(shifts)))
 }
 
 /// The greatest magnitude. Several maxima run side by side, so that the loop is vectorised.

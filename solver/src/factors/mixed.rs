@@ -7,14 +7,13 @@ mod saving;
 
 use std::fmt;
 
+use cholla_engine::Pivoting;
 use cholla_kernels::magnitude::{modulus, nearest, power_of_two};
 use cholla_krylov::Space;
-use cholla_scheduler::RunOptions;
 use cholla_support::{Buffer, Pool};
 
 use crate::accuracy::refinement::{BAND, Refined, RefinementSummary};
 use crate::accuracy::{SolveInPlace, System, WithSystem, solve_methods, solve_out_of_place};
-use crate::factors::debug_summary;
 use crate::matrix::{DoubleScalar, ValueScratch};
 use crate::{
     Analysis, AsDense, AsDenseMut, AsMatrix, Cholesky, DenseMut, DenseRef, Device, Error,
@@ -98,9 +97,8 @@ impl<T: DoubleScalar> MixedCholesky<T> {
     fn allocate(analysis: &Analysis, stage: Stage<T>) -> Result<Self> {
         let (stored, scales) = (analysis.pattern().stored(), Buffer::new(analysis.order())?);
         let (values, rounded) = (Buffer::new(stored)?, Buffer::new(stored)?);
-        let (analysis, gathered, pool) =
-            (analysis.clone(), ValueScratch::default(), Pool::default());
-        Ok(Self { analysis, stage, values, scales, rounded, gathered, pool })
+        let (gathered, pool) = Default::default();
+        Ok(Self { analysis: analysis.clone(), stage, values, scales, rounded, gathered, pool })
     }
 
     /// Factors another matrix whose pattern lies within the analysed one. It tries single precision
@@ -127,7 +125,7 @@ impl<T: DoubleScalar> MixedCholesky<T> {
                 Cholesky::allocate(&self.analysis)?
             }
         };
-        let cause = match single.factor.compute(&self.rounded, None, RunOptions::default()) {
+        let cause = match single.factor.compute(&self.rounded, Pivoting::Positive) {
             Ok(()) => {
                 self.stage = Stage::Single(single);
                 return Ok(());
@@ -149,7 +147,7 @@ impl<T: DoubleScalar> MixedCholesky<T> {
 
     fn factor_in_double(&self) -> Result<Cholesky<T>> {
         let mut double = Cholesky::allocate(&self.analysis)?;
-        double.factor.compute(&self.values, None, RunOptions::default())?;
+        double.factor.compute(&self.values, Pivoting::Positive)?;
         Ok(double)
     }
 
@@ -206,11 +204,8 @@ impl<T: DoubleScalar> MixedCholesky<T> {
             });
             units.push(unit);
         }
-        factor.solve_in_place(&mut DenseMut::column_major(
-            &mut workspace[..n * count],
-            n,
-            count,
-        )?)?;
+        let mut columns = DenseMut::column_major(&mut workspace[..n * count], n, count)?;
+        factor.solve_in_place(&mut columns)?;
         for (column, (solved, unit)) in workspace.chunks_exact(n).zip(units).enumerate() {
             b.with_column(column, |x| {
                 let bands = x.chunks_mut(BAND).zip(solved.chunks(BAND).zip(scales.chunks(BAND)));
@@ -288,13 +283,8 @@ impl<T: DoubleScalar> SolveInPlace<T> for MixedCholesky<T> {
         if let Stage::Failed = self.stage {
             return Err(Error::InvalidFactor);
         }
-        System::of_values(
-            self.analysis.pattern(),
-            self.analysis.executor(),
-            &self.values,
-            &[],
-            body,
-        )
+        let analysis = &self.analysis;
+        System::of_values(analysis.pattern(), analysis.executor(), &self.values, &[], body)
     }
 
     fn is_exact(&self) -> bool {

@@ -1,12 +1,10 @@
 //! The Schur complement of a Hermitian matrix on some of its rows.
 
 use cholla_engine::Stages;
-use cholla_scheduler::RunOptions;
 use cholla_support::memory;
 
 use crate::accuracy::{SolveInPlace, System, WithSystem, solve_out_of_place};
-use crate::factors::debug_summary;
-use crate::numeric::Factor;
+use crate::numeric::{Factor, Input, refactor_methods};
 use crate::saved::{Contents, Output, Saveable, SavedFile, saving_methods};
 use crate::{
     Analysis, AsDense, AsDenseMut, AsMatrix, DenseMatrix, DenseMut, DenseRef, Error, MatrixRef,
@@ -35,7 +33,6 @@ use crate::{
 pub struct Schur<T: Scalar> {
     /// L₁₁ and L₂₁, with the identity for L₂₂.
     factor: Factor<T>,
-
     kept: Vec<usize>,
     complement: DenseMatrix<T>,
 }
@@ -78,31 +75,24 @@ impl<T: Scalar> Schur<T> {
             return Err(Error::InvalidOption { option: "analysis", reason });
         }
         Ok(Self {
-            factor: loaded.map_or_else(|| Factor::allocate(analysis), Ok)?,
+            factor: loaded.map_or_else(|| Factor::allocate(analysis, false), Ok)?,
             kept: memory::collect(kept.iter().copied())?,
             complement: DenseMatrix::zeros(kept.len(), kept.len())?,
         })
     }
 
-    /// Becomes the Schur complement of another matrix whose pattern lies within the analysed one.
-    /// After the first call it allocates nothing that grows with the matrix.
-    ///
-    /// A matrix that is refused for its shape, pattern or symmetry leaves it as it was. After
-    /// any other failure it gives no results until a refactorization succeeds.
-    pub fn refactor(&mut self, matrix: &(impl AsMatrix<T> + ?Sized)) -> Result<()> {
-        self.refactor_matrix(matrix.as_matrix())
+    refactor_methods! {
+        /// This becomes its Schur complement. After the first call it allocates nothing that grows
+        /// with the matrix.
     }
 
-    fn refactor_matrix(&mut self, matrix: MatrixRef<T>) -> Result<()> {
-        let Self { factor, complement, .. } = self;
-        factor.with_values(matrix, &mut |factor, values| compute(factor, values, complement))
-    }
-
-    /// Like [`refactor`](Self::refactor), for numbers in the analysed matrix's storage order. It
-    /// saves the comparison of the patterns.
-    pub fn refactor_values(&mut self, values: &[T]) -> Result<()> {
-        let Self { factor, complement, .. } = self;
-        factor.with_widened(values, &mut |factor, values| compute(factor, values, complement))
+    fn refactor_from(&mut self, input: Input<T>) -> Result<()> {
+        let (first_kept, complement) = (self.first_kept(), self.complement.values_mut());
+        self.factor.with_values(input, &mut |factor, values| {
+            factor.compute_with(values, &mut |engine, a, options| {
+                engine.factorize_before(a, first_kept, complement, options)
+            })
+        })
     }
 
     /// S, with both triangles.
@@ -162,8 +152,7 @@ impl<T: Scalar> Schur<T> {
         for column in 0..known.columns() {
             (0..known.rows()).for_each(|row| swept[(first + row, column)] = known[(row, column)]);
         }
-        let stages = Stages::BACKWARD;
-        self.factor.solver()?.solve(Some(swept.as_dense()), x, stages)
+        self.factor.solver()?.solve(Some(swept.as_dense()), x, Stages::BACKWARD)
     }
 
     /// An estimate of the condition number ‖A₁₁‖₁·‖A₁₁⁻¹‖₁, on which the accuracy of S depends. `a` is
@@ -189,30 +178,9 @@ impl<T: Scalar> SolveInPlace<T> for Schur<T> {
     }
 
     fn with_system(&self, a: MatrixRef<T>, body: WithSystem<T>) -> Result<()> {
-        System::of_matrix(
-            self.analysis().pattern(),
-            self.analysis().executor(),
-            a,
-            &self.kept,
-            body,
-        )
+        let analysis = self.analysis();
+        System::of_matrix(analysis.pattern(), analysis.executor(), a, &self.kept, body)
     }
-}
-
-fn compute<T: Scalar>(
-    factor: &mut Factor<T>,
-    values: &[T],
-    complement: &mut DenseMatrix<T>,
-) -> Result<()> {
-    let first_kept = factor.analysis.order() - complement.rows();
-    factor.compute_with(values, &mut |engine, a, progress| {
-        engine.factorize_before(
-            a,
-            first_kept,
-            complement.values_mut(),
-            RunOptions { progress, ..RunOptions::default() },
-        )
-    })
 }
 
 impl<T: Scalar> Saveable<T> for Schur<T> {
@@ -226,7 +194,7 @@ impl<T: Scalar> Saveable<T> for Schur<T> {
     }
 
     fn read(analysis: &Analysis, file: &mut SavedFile) -> Result<Self> {
-        let mut factor = Factor::allocate(analysis)?;
+        let mut factor = Factor::allocate(analysis, false)?;
         file.read_l(&mut factor)?;
         let ([count], order) = (file.source.words(b"KEPT")?, analysis.permutation()?);
         file.source.require(count <= order.len() as u64, "it keeps more rows than it has")?;

@@ -17,7 +17,7 @@ use crate::accuracy::refinement::RefinementSummary;
 use crate::accuracy::{
     SolveInPlace, System, WithSystem, refinement_methods, solve_methods, solve_out_of_place,
 };
-use crate::numeric::{Factor, common_methods};
+use crate::numeric::{Factor, Input, common_methods, refactor_methods};
 use crate::{
     Analysis, AsDense, AsDenseMut, AsMatrix, DenseMatrix, DenseMut, DenseRef, Error, MatrixRef,
     Result, Scalar,
@@ -56,9 +56,8 @@ impl SemidefiniteCholeskyBuilder {
     ) -> Result<SemidefiniteCholesky<T>> {
         let is_valid = self.threshold.is_none_or(|fraction| (0.0..1.0).contains(&fraction));
         Error::check_option("pivot threshold", is_valid, "it must be at least 0 and under 1")?;
-        let (factor, options) = (Factor::allocate(analysis)?, self.clone());
-        let mut factor =
-            SemidefiniteCholesky { factor, options, fixed: FixedColumns::empty(Vec::new()) };
+        let (factor, options) = (Factor::allocate(analysis, false)?, self.clone());
+        let mut factor = SemidefiniteCholesky { factor, options, fixed: FixedColumns::empty() };
         factor.refactor(matrix)?;
         Ok(factor)
     }
@@ -106,6 +105,10 @@ impl<T: Scalar> SemidefiniteCholesky<T> {
     }
 
     common_methods!();
+    refactor_methods! {
+        /// Finding the null pivots takes a few solves and about twenty vectors of memory, and sometimes
+        /// more factorizations.
+    }
     solve_methods!();
     refinement_methods!(a);
 
@@ -119,23 +122,11 @@ impl<T: Scalar> SemidefiniteCholesky<T> {
         self.apply_inverse(Some(b.as_dense()), x.as_dense_mut())
     }
 
-    /// Factors another matrix whose pattern lies within the analysed one. Finding the null pivots
-    /// takes a few solves and about twenty vectors of memory, and sometimes more factorizations.
-    ///
-    /// A matrix that is refused for its shape, pattern or symmetry leaves the factor as it was. After
-    /// any other failure the factor refuses to solve until a refactorization succeeds.
-    pub fn refactor(&mut self, matrix: &(impl AsMatrix<T> + ?Sized)) -> Result<()> {
-        self.factor.with_values(matrix.as_matrix(), &mut |factor, values| {
-            compute(factor, values, &self.options).map(|fixed| self.fixed = fixed)
-        })
-    }
-
-    /// Like [`refactor`](Self::refactor), for numbers in the analysed matrix's storage order. It
-    /// checks neither the pattern nor that two stored triangles agree.
-    pub fn refactor_values(&mut self, values: &[T]) -> Result<()> {
-        self.factor.with_widened(values, &mut |factor, values| {
-            compute(factor, values, &self.options).map(|fixed| self.fixed = fixed)
-        })
+    fn refactor_from(&mut self, input: Input<T>) -> Result<()> {
+        let Self { factor, options, fixed } = self;
+        *fixed =
+            factor.with_values(input, &mut |factor, values| compute(factor, values, options))?;
+        Ok(())
     }
 
     /// The order minus the number of fixed unknowns.
@@ -174,13 +165,8 @@ impl<T: Scalar> SolveInPlace<T> for SemidefiniteCholesky<T> {
     }
 
     fn with_system(&self, a: MatrixRef<T>, body: WithSystem<T>) -> Result<()> {
-        System::of_matrix(
-            self.analysis().pattern(),
-            self.analysis().executor(),
-            a,
-            &self.fixed.rows,
-            body,
-        )
+        let analysis = self.analysis();
+        System::of_matrix(analysis.pattern(), analysis.executor(), a, &self.fixed.rows, body)
     }
 
     fn solve_views(&self, b: Option<DenseRef<T>>, x: DenseMut<T>) -> Result<()> {

@@ -1,11 +1,8 @@
 //! What every public factor is made of: the engine's factor with its analysis. It checks the caller's
 //! arguments, reports progress, and turns the engine's errors into cholla's.
 
-use std::fmt;
-
-use cholla_engine::{Matrix, PanelStore, Pivoting, Stages, Sweeps};
-use cholla_kernels::PivotRule;
-use cholla_scheduler::{ProgressCounter, RunOptions};
+use cholla_engine::{Factor as Engine, Matrix, PanelStore, Pivoting, Stages, Sweeps};
+use cholla_scheduler::{ProgressCounter, RunOptions, Worker};
 use cholla_support::memory;
 
 use crate::matrix::ValueScratch;
@@ -17,78 +14,64 @@ use crate::{
 /// The public types differ in what they allow a pivot to be.
 pub(crate) struct Factor<T: Scalar> {
     pub analysis: Analysis,
-    pub engine: cholla_engine::Factor<T>,
+    pub engine: Engine<T>,
     /// For a matrix that is not stored as the analysed one was.
     pub gathered: ValueScratch<T>,
 }
 
+/// The matrix of a refactorization.
+pub(crate) enum Input<'a, T> {
+    Matrix(MatrixRef<'a, T>),
+    /// Its numbers alone, in the analysed matrix's storage order.
+    Values(&'a [T]),
+}
+
+impl<'a, T: Scalar> Input<'a, T> {
+    /// Its numbers in the analysed storage order, with zeros for any future entries.
+    pub fn values(
+        self,
+        analysis: &Analysis,
+        scratch: &'a mut ValueScratch<T>,
+        worker: &Worker,
+    ) -> Result<&'a [T]> {
+        match self {
+            Self::Matrix(matrix) => analysis.pattern().values(matrix, scratch, worker),
+            Self::Values(values) => analysis.pattern().values_alone(values, scratch, worker),
+        }
+    }
+}
+
 /// A call of the engine that computes a factor.
-type Computation<'a, T, R> = &'a mut dyn FnMut(
-    &mut cholla_engine::Factor<T>,
-    Matrix<T>,
-    ProgressCounter,
-) -> cholla_engine::Result<R>;
+type Computation<'a, T, R> =
+    &'a mut dyn FnMut(&mut Engine<T>, Matrix<T>, RunOptions) -> cholla_engine::Result<R>;
 
 impl<T: Scalar> Factor<T> {
-    /// For L·Lᴴ.
-    pub fn allocate(analysis: &Analysis) -> Result<Self> {
-        Self::with_signs(analysis, false)
-    }
-
-    /// For L·S·Lᴴ, if it `has_signs`.
-    pub fn with_signs(analysis: &Analysis, has_signs: bool) -> Result<Self> {
-        let mut engine = cholla_engine::Factor::allocate(
-            analysis.plan_for::<T>()?,
-            analysis.executor(),
-            has_signs,
-        )?;
+    /// For L·Lᴴ, or for L·S·Lᴴ if it `has_signs`.
+    pub fn allocate(analysis: &Analysis, has_signs: bool) -> Result<Self> {
+        let mut engine =
+            Engine::allocate(analysis.plan_for::<T>()?, analysis.executor(), has_signs)?;
         engine.refuses_singular = !analysis.allows_singular();
         Ok(Self { analysis: analysis.clone(), engine, gathered: ValueScratch::default() })
     }
 
     /// Calls `body` with a matrix's numbers in the analysed storage order. A matrix of the wrong
     /// shape or pattern leaves the factor as it was.
-    pub fn with_values(
+    pub fn with_values<R>(
         &mut self,
-        matrix: MatrixRef<T>,
-        body: &mut dyn FnMut(&mut Self, &[T]) -> Result<()>,
-    ) -> Result<()> {
-        let (analysis, mut gathered) = (self.analysis.clone(), std::mem::take(&mut self.gathered));
-        let values = (analysis.executor()).enter(analysis.plan().is_one_task(), |worker| {
-            analysis.pattern().values(matrix, &mut gathered, worker)
-        });
+        input: Input<T>,
+        body: &mut dyn FnMut(&mut Self, &[T]) -> Result<R>,
+    ) -> Result<R> {
+        let (analysis, mut gathered) = (&self.analysis, std::mem::take(&mut self.gathered));
+        let gather = |worker: &Worker| input.values(analysis, &mut gathered, worker);
+        let values = analysis.executor().enter(analysis.plan().is_one_task(), gather);
         let result = values.and_then(|values| body(self, values));
         self.gathered = gathered;
         result
     }
 
-    /// Like [`with_values`](Self::with_values), for numbers that are in the analysed matrix's order
-    /// already, and lack only the zeros of its future entries.
-    pub fn with_widened(
-        &mut self,
-        values: &[T],
-        body: &mut dyn FnMut(&mut Self, &[T]) -> Result<()>,
-    ) -> Result<()> {
-        let (analysis, mut gathered) = (self.analysis.clone(), std::mem::take(&mut self.gathered));
-        let values = (analysis.executor()).enter(analysis.plan().is_one_task(), |worker| {
-            analysis.pattern().values_alone(values, &mut gathered, worker)
-        });
-        let result = values.and_then(|values| body(self, values));
-        self.gathered = gathered;
-        result
-    }
-
-    /// Factors numbers in the analysed storage order. Without a rule the matrix must be positive definite.
-    pub fn compute(
-        &mut self,
-        values: &[T],
-        rule: Option<&PivotRule<T::Real>>,
-        options: RunOptions,
-    ) -> Result<()> {
-        let pivoting = rule.map_or(Pivoting::Positive, Pivoting::Static);
-        self.compute_with(values, &mut |engine, a, progress| {
-            engine.factorize(a, pivoting, RunOptions { progress, ..options })
-        })
+    /// Factors numbers in the analysed storage order.
+    pub fn compute(&mut self, values: &[T], pivoting: Pivoting<T::Real>) -> Result<()> {
+        self.compute_with(values, &mut |engine, a, options| engine.factorize(a, pivoting, options))
     }
 
     /// Lets the engine compute the factor from such numbers, as one phase. Any failure leaves it invalid.
@@ -96,12 +79,10 @@ impl<T: Scalar> Factor<T> {
         let Self { analysis, engine, .. } = self;
         analysis.pattern().check_length(values)?;
         let a = analysis.pattern().with(values);
-        let result = analysis
-            .public_executor()
-            .in_phase(Phase::Factorization, |progress| Ok(computation(engine, a, progress)?));
-        result
-            .inspect_err(|_| engine.invalidate())
-            .map_err(|error| blame_input(analysis, values, error))
+        let result = analysis.public_executor().in_phase(Phase::Factorization, |progress| {
+            Ok(computation(engine, a, RunOptions { progress, ..RunOptions::default() })?)
+        });
+        result.inspect_err(|_| engine.invalidate()).map_err(|error| blame(analysis, values, error))
     }
 
     /// The panels, if they are a factor.
@@ -114,14 +95,8 @@ impl<T: Scalar> Factor<T> {
         Ok(Solver { engine: self.engine.solver()?, order, reporter })
     }
 
-    pub fn in_place(
-        &self,
-        b: &mut (impl AsDenseMut<T> + ?Sized),
-        permute: bool,
-        sweeps: Sweeps,
-        unpermute: bool,
-    ) -> Result<()> {
-        self.solver()?.solve(None, b.as_dense_mut(), Stages { permute, sweeps, unpermute })
+    pub fn in_place(&self, b: &mut (impl AsDenseMut<T> + ?Sized), stages: Stages) -> Result<()> {
+        self.solver()?.solve(None, b.as_dense_mut(), stages)
     }
 
     /// The diagonal of L, in elimination order. It is infinite for a null pivot.
@@ -161,9 +136,19 @@ impl<T: Scalar> Factor<T> {
 }
 
 /// Names an entry of the matrix that is not finite, if that is what made its factorization fail.
-pub(crate) fn blame_input<T: Scalar>(analysis: &Analysis, values: &[T], error: Error) -> Error {
+pub(crate) fn blame<T: Scalar>(analysis: &Analysis, values: &[T], error: Error) -> Error {
     let is_numerical = matches!(error, Error::NotPositiveDefinite { .. } | Error::NotFinite { .. });
     is_numerical.then(|| analysis.pattern().first_not_finite(values)).flatten().unwrap_or(error)
+}
+
+/// Accepts a solve whose result has overflowed. All of its columns have still been solved.
+pub(crate) fn ignore_overflow(solve: Result<()>) -> Result<()> {
+    if let Err(Error::NotFinite { .. }) = solve { Ok(()) } else { solve }
+}
+
+/// Sweeps whose right-hand side and result are both in elimination order.
+pub(crate) fn in_elimination_order(sweeps: Sweeps) -> Stages {
+    Stages { permute: false, sweeps, unpermute: false }
 }
 
 /// A factor that is ready to solve.
@@ -203,13 +188,7 @@ pub(crate) fn rounding_level<T: Scalar>(order: usize) -> f64 {
     (4.0 * epsilon * order as f64).min(epsilon.sqrt())
 }
 
-impl<T: Scalar> fmt::Debug for Factor<T> {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut fields = formatter.debug_struct("Factor");
-        fields.field("analysis", &self.analysis).field("usable", &self.store().is_ok());
-        fields.finish_non_exhaustive()
-    }
-}
+debug_summary!(Factor<T: Scalar>, |own| analysis: own.analysis, usable: own.store().is_ok());
 
 /// The methods that are alike in every public type with a field `factor`.
 macro_rules! common_methods {
@@ -225,4 +204,26 @@ macro_rules! common_methods {
         }
     };
 }
-pub(crate) use common_methods;
+
+/// The public refactorizations of a type with a method `refactor_from`, which takes an [`Input`]. Its
+/// argument is further documentation for `refactor`.
+macro_rules! refactor_methods {
+    ($(#[$more:meta])*) => {
+        /// Factors another matrix whose pattern lies within the analysed one. It is fastest when the
+        /// pattern is stored exactly as it was then.
+        $(#[$more])*
+        ///
+        /// A matrix that is refused for its shape, pattern or symmetry leaves the factor as it was. After
+        /// any other failure the factor gives no results until a refactorization succeeds.
+        pub fn refactor(&mut self, matrix: &(impl AsMatrix<T> + ?Sized)) -> Result<()> {
+            self.refactor_from(Input::Matrix(matrix.as_matrix()))
+        }
+
+        /// Like [`refactor`](Self::refactor), for numbers in the analysed matrix's storage order. It
+        /// saves the comparison of the patterns.
+        pub fn refactor_values(&mut self, values: &[T]) -> Result<()> {
+            self.refactor_from(Input::Values(values))
+        }
+    };
+}
+pub(crate) use {common_methods, refactor_methods};

@@ -26,7 +26,7 @@ use crate::numeric::Factor;
 use crate::{Analysis, AnalysisBuilder, Error, ErrorKind, Real, Result, Scalar, SparseMatrix};
 use numbers::{FACTOR, Matrix, parts_in};
 use sections::Source;
-use structure::Structure;
+use structure::{Structure, invalid};
 use writing::END;
 pub(crate) use writing::{Destination, Output, Saveable, saving_methods};
 
@@ -192,11 +192,9 @@ impl<'a> SavedFile<'a> {
         mut self,
         options: &AnalysisBuilder,
     ) -> Result<F> {
-        let part_bytes = if F::CONTENTS == Contents::Mixed {
-            self.part_bytes
-        } else {
-            size_of::<T::Real>() as u64
-        };
+        // A mixed-precision factor may have either precision.
+        let is_mixed = F::CONTENTS == Contents::Mixed;
+        let part_bytes = if is_mixed { self.part_bytes } else { size_of::<T::Real>() as u64 };
         if (self.contents, self.part_bytes) != (F::CONTENTS, part_bytes)
             || self.is_complex && !T::IS_COMPLEX
         {
@@ -232,20 +230,22 @@ impl<'a> SavedFile<'a> {
         Ok(())
     }
 
-    /// Checks the structure, also against the bytes of L if it has any, and plans on it.
+    /// Checks the structure, also against the bytes of L if it has any, and plans on it for numbers of
+    /// at least `scalar_bytes` each.
     fn plan(&mut self, options: &AnalysisBuilder, scalar_bytes: usize) -> Result<Analysis> {
         let (structure, executor) =
             (std::mem::take(&mut self.structure), options.chosen_executor());
         let number_bytes = self.part_bytes * parts_in(self.is_complex) as u64;
         let (largest_panel, factor_bytes) = (self.largest_panel, self.factor_bytes);
         let analysis = executor.inner().enter(structure.is_small(), |worker| {
-            let checked = structure.check(worker)?;
-            let expected = checked.entries.checked_mul(number_bytes);
-            if factor_bytes.is_some() && factor_bytes != expected {
-                let reason = "the numbers of L are not as many as the supernodes hold".into();
-                return Err(Error::InvalidStorage { reason });
+            let (pattern, tree, figures, entries) = structure.check(worker)?;
+            if factor_bytes.is_some() && factor_bytes != entries.checked_mul(number_bytes) {
+                return Err(invalid("the numbers of L are not as many as the supernodes hold"));
             }
-            options.restore(checked, scalar_bytes, largest_panel, &executor, worker)
+            let (gpu, limit) = (options.device.demand()?, options.chosen_memory_limit());
+            Error::check_memory(entries.saturating_mul(scalar_bytes as u64), limit)?;
+            let planned = options.plan(&pattern, tree, gpu, largest_panel, worker)?;
+            Ok(options.finish(&executor, limit, pattern, figures, planned))
         });
         analysis.map_err(|error| self.blame(error))
     }

@@ -20,11 +20,9 @@ pub(super) const fn parts_in(is_complex: bool) -> usize {
 }
 
 pub(super) fn write_factor<T: Scalar>(sink: &mut Sink, factor: &Factor<T>) -> io::Result<()> {
-    let (panels, store) =
-        (&factor.analysis.plan().panels, factor.store().map_err(io::Error::other)?);
-    let mut buffer = memory::zeroed(panels.tallest()).map_err(io::Error::other)?;
-    let entries = factor.analysis.plan_summary().map_or(0, |summary| summary.stored_entries());
-    sink.section(FACTOR, entries * size_of::<T>() as u64, &mut |payload| {
+    let (analysis, store) = (&factor.analysis, factor.store().map_err(io::Error::other)?);
+    let mut buffer = memory::zeroed(analysis.plan().panels.tallest()).map_err(io::Error::other)?;
+    sink.section(FACTOR, analysis.stored_entries() * size_of::<T>() as u64, &mut |payload| {
         store.export(&mut buffer, &mut |column| {
             put::<T::Real>(payload, bytemuck::cast_slice(column))
         })
@@ -72,10 +70,9 @@ pub(super) struct Matrix {
 pub(super) fn check_matrix<T: Scalar>(matrix: &SparseMatrix<T>, order: usize) -> Result<()> {
     check_square(matrix.rows(), matrix.columns())?;
     Error::check_size("rows of the matrix", order, matrix.rows())?;
-    let flaw = matrix.triplets().find(|entry| !entry.2.is_finite());
-    flaw.map_or(Ok(()), |(row, column, value)| {
-        Err(Error::not_finite("the matrix", row, column, value))
-    })
+    matrix
+        .triplets()
+        .try_for_each(|(row, column, value)| Error::check_finite_entry(row, column, value))
 }
 
 pub(super) fn write_matrix<T: Scalar>(sink: &mut Sink, matrix: &SparseMatrix<T>) -> io::Result<()> {

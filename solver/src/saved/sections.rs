@@ -81,21 +81,17 @@ impl<'a> Sink<'a> {
     /// Writes real or complex numbers, with their parts in double precision.
     pub(crate) fn scalars<T: Scalar>(&mut self, tag: Tag, numbers: &[T]) -> io::Result<()> {
         let parts: &[T::Real] = bytemuck::cast_slice(numbers);
-        self.section(tag, 8 * parts.len() as u64, &mut |payload| {
-            parts.iter().try_for_each(|part| put(payload, &[part.to_f64()]))
-        })
+        self.items(tag, parts.iter().map(|part| part.to_f64()))
     }
 
-    /// Writes a section of `count` bytes.
-    pub(crate) fn codes(
+    /// Writes numbers that are not stored as an array.
+    pub(crate) fn items<N: Pod>(
         &mut self,
         tag: Tag,
-        count: usize,
-        code: &dyn Fn(usize) -> u8,
+        mut items: impl Iterator<Item = N> + Clone,
     ) -> io::Result<()> {
-        self.section(tag, count as u64, &mut |payload| {
-            (0..count).try_for_each(|index| payload.write_all(&[code(index)]))
-        })
+        let bytes = items.clone().count() as u64 * size_of::<N>() as u64;
+        self.section(tag, bytes, &mut |payload| items.try_for_each(|item| put(payload, &[item])))
     }
 }
 
@@ -182,12 +178,9 @@ impl<'a> Source<'a> {
 
     /// Enters the next section, which must have this tag, and returns the bytes that it claims.
     pub(super) fn enter(&mut self, tag: Tag) -> Result<u64> {
-        match self.enter_any()? {
-            (found, bytes) if found == *tag => Ok(bytes),
-            _ => {
-                Err(self.flaw(format!("it is damaged: section {} is missing", tag.escape_ascii())))
-            }
-        }
+        let (found, bytes) = self.enter_any()?;
+        let problem = format!("it is damaged: section {} is missing", tag.escape_ascii());
+        self.require(found == *tag, &problem).map(|()| bytes)
     }
 
     /// The next `bytes` bytes, for many small reads.
@@ -199,10 +192,8 @@ impl<'a> Source<'a> {
     pub(super) fn leave(&mut self, tag: &[u8; 4]) -> Result<()> {
         let mut stored = [0; 4];
         self.input.read_exact(&mut stored).map_err(|reason| self.failed(reason))?;
-        if u32::from_le_bytes(stored) == self.checksum.sum() {
-            return Ok(());
-        }
-        Err(self.flaw(format!("it is damaged: section {} fails its checksum", tag.escape_ascii())))
+        let problem = format!("it is damaged: section {} fails its checksum", tag.escape_ascii());
+        self.require(u32::from_le_bytes(stored) == self.checksum.sum(), &problem)
     }
 
     pub(crate) fn array<N: Pod>(&mut self, tag: Tag) -> Result<Vec<N>> {
@@ -230,11 +221,9 @@ impl<'a> Source<'a> {
         let numbers: Vec<T> = memory::collect(parts.chunks(width).map(number))?;
         let is_sound = Some(parts.len()) == count.checked_mul(width)
             && numbers.iter().all(|number| number.is_finite());
-        self.require(
-            is_sound,
-            &format!("section {} does not hold {count} finite numbers", tag.escape_ascii()),
-        )?;
-        Ok(numbers)
+        let problem =
+            format!("section {} does not hold {count} finite numbers", tag.escape_ascii());
+        self.require(is_sound, &problem).map(|()| numbers)
     }
 
     /// A section of exactly `COUNT` 64-bit words.
@@ -246,13 +235,10 @@ impl<'a> Source<'a> {
     /// A section of bytes below `bound`, with one of these lengths.
     pub(crate) fn codes(&mut self, tag: Tag, lengths: &[usize], bound: usize) -> Result<Vec<u8>> {
         let codes: Vec<u8> = self.array(tag)?;
-        if lengths.contains(&codes.len()) && codes.iter().all(|&code| usize::from(code) < bound) {
-            return Ok(codes);
-        }
-        Err(self.flaw(format!(
-            "section {} does not have a valid code for each row",
-            tag.escape_ascii()
-        )))
+        let are_valid = codes.iter().all(|&code| usize::from(code) < bound);
+        let name = tag.escape_ascii();
+        let problem = format!("section {name} does not have a valid code for each row");
+        self.require(are_valid && lengths.contains(&codes.len()), &problem).map(|()| codes)
     }
 
     /// Checks and drops the sections up to and with `last`.

@@ -11,8 +11,7 @@ use cholla_scheduler::Worker;
 use cholla_support::{Jagged, memory};
 
 use super::sections::{Sink, Source, put};
-use crate::analysis::LEAST_SHARED_ENTRIES;
-use crate::analysis::restore::Checked;
+use crate::analysis::{Figures, LEAST_SHARED_ENTRIES};
 use crate::matrix::AnalysedPattern;
 use crate::{Analysis, Error, PatternRef, Result};
 
@@ -46,14 +45,9 @@ pub(super) fn write(sink: &mut Sink, analysis: &Analysis) -> io::Result<()> {
     })?;
     sink.array(b"PERM", plan.permutation.order())?;
 
-    let (panels, count) = (&plan.panels, plan.supernodes as u64);
-    sink.section(b"SCOL", 4 * (count + 1), &mut |payload| {
-        put(payload, &[0u32])?;
-        supernodes(panels).try_for_each(|(end, _)| put(payload, &[end]))
-    })?;
-    sink.section(b"SCNT", 4 * count, &mut |payload| {
-        supernodes(panels).try_for_each(|(_, rows)| put(payload, &[rows.len() as u32]))
-    })?;
+    let panels = &plan.panels;
+    sink.items(b"SCOL", std::iter::once(0).chain(supernodes(panels).map(|(end, _)| end)))?;
+    sink.items(b"SCNT", supernodes(panels).map(|(_, rows)| rows.len() as u32))?;
     let bytes = supernodes(panels).map(|(_, rows)| size_of_val(rows) as u64).sum();
     sink.section(b"SROW", bytes, &mut |payload| {
         supernodes(panels).try_for_each(|(_, rows)| put(payload, rows))
@@ -61,7 +55,7 @@ pub(super) fn write(sink: &mut Sink, analysis: &Analysis) -> io::Result<()> {
 }
 
 /// Where each supernode's columns end, and the rows below them.
-fn supernodes(panels: &Panels) -> impl Iterator<Item = (u32, &[u32])> {
+fn supernodes(panels: &Panels) -> impl Iterator<Item = (u32, &[u32])> + Clone {
     let last_panels = panels.infos.iter().filter(|info| info.ends_supernode());
     last_panels.map(|&info| (info.columns().end, panels.below(info)))
 }
@@ -89,7 +83,8 @@ impl Structure {
         self.indices.len() < LEAST_SHARED_ENTRIES
     }
 
-    pub fn check(self, worker: &Worker) -> Result<Checked> {
+    /// Checks that it is consistent in itself. The last result counts the numbers that the supernodes hold.
+    pub fn check(self, worker: &Worker) -> Result<(AnalysedPattern, SupernodeTree, Figures, u64)> {
         let Self { figures: [by_rows, ordering, nnz_l, flops], starts, indices, order, .. } = self;
         let view = match by_rows {
             0 => PatternRef::from_columns,
@@ -132,12 +127,12 @@ impl Structure {
         let is_plausible =
             (rows as u64..=entries).contains(&nnz_l) && (rows as f64..=f64::MAX).contains(&flops);
         match ordering.filter(|_| is_plausible) {
-            Some(&ordering) => Ok(Checked { pattern, tree, nnz_l, flops, ordering, entries }),
+            Some(&ordering) => Ok((pattern, tree, Figures { nnz_l, flops, ordering }, entries)),
             None => Err(invalid("the figures of the analysis are impossible")),
         }
     }
 }
 
-fn invalid(reason: &str) -> Error {
+pub(super) fn invalid(reason: &str) -> Error {
     Error::InvalidStorage { reason: reason.into() }
 }

@@ -22,6 +22,14 @@ pub(crate) trait Saveable<T: Scalar>: Sized {
     /// Allocates a factor, fills it with [`SavedFile::read_l`], and then reads and checks its own
     /// sections. An error in the numbers or the options is reported as damage to the file.
     fn read(analysis: &Analysis, file: &mut SavedFile) -> Result<Self>;
+
+    /// Saves the factor, with a matrix for residuals if there is one.
+    fn save_to<M: Scalar>(&self, a: Option<&SparseMatrix<M>>, to: Destination) -> Result<()> {
+        let check_matrix = &|order| a.map_or(Ok(()), |a| numbers::check_matrix(a, order));
+        let matrix = &|sink: &mut Sink| a.map_or(Ok(()), |a| numbers::write_matrix(sink, a));
+        let (contents, matrix_parts) = (Self::CONTENTS, a.map_or(0, |_| parts_in(M::IS_COMPLEX)));
+        self.write(Output { destination: to, contents, matrix_parts, check_matrix, matrix })
+    }
 }
 
 /// Writes some sections.
@@ -62,25 +70,15 @@ pub(crate) struct Output<'a, 'b> {
     contents: Contents,
     /// The parts of a number of the matrix that comes with the factor, or 0 without one.
     matrix_parts: usize,
+    /// Checks that matrix against the order of the factor.
+    check_matrix: &'a dyn Fn(usize) -> Result<()>,
     matrix: Sections<'a>,
 }
 
 impl Output<'_, '_> {
-    /// Saves a factor whose analysis has this order.
-    pub fn save<T: Scalar, F: Saveable<T>, M: Scalar>(
-        saved: &F,
-        order: usize,
-        matrix: Option<&SparseMatrix<M>>,
-        destination: Destination,
-    ) -> Result<()> {
-        matrix.map_or(Ok(()), |matrix| numbers::check_matrix(matrix, order))?;
-        let matrix_parts = matrix.map_or(0, |_| parts_in(M::IS_COMPLEX));
-        let matrix = &|sink: &mut Sink| matrix.map_or(Ok(()), |a| numbers::write_matrix(sink, a));
-        saved.write(Output { destination, contents: F::CONTENTS, matrix_parts, matrix })
-    }
-
     /// Writes the whole file. `own` adds the sections that only this kind of factor has.
     pub fn write<T: Scalar>(self, factor: &Factor<T>, own: Sections) -> Result<()> {
+        (self.check_matrix)(factor.analysis.order())?;
         let (weakest, plan) =
             (factor.engine.weakest().ok_or(Error::InvalidFactor)?, factor.analysis.plan());
         let head = [
@@ -106,14 +104,12 @@ macro_rules! saving_methods {
             /// Saves the factor with its analysis, in a file that any processor and any later
             /// version can load. The file appears whole or not at all.
             pub fn save(&self, path: impl AsRef<std::path::Path>) -> $crate::Result<()> {
-                let (to, order) = ($crate::saved::Destination::File(path.as_ref()), self.analysis().order());
-                $crate::saved::Output::save::<T, Self, T>(self, order, None, to)
+                self.save_to::<T>(None, $crate::saved::Destination::File(path.as_ref()))
             }
 
             /// Like [`save`](Self::save), to a stream.
             pub fn write_to(&self, mut output: impl std::io::Write) -> $crate::Result<()> {
-                let (to, order) = ($crate::saved::Destination::Stream(&mut output), self.analysis().order());
-                $crate::saved::Output::save::<T, Self, T>(self, order, None, to)
+                self.save_to::<T>(None, $crate::saved::Destination::Stream(&mut output))
             }
 
             /// Like [`save`](Self::save), together with a matrix for residuals.
@@ -123,8 +119,7 @@ macro_rules! saving_methods {
                 path: impl AsRef<std::path::Path>,
                 matrix: &$crate::SparseMatrix<M>,
             ) -> $crate::Result<()> {
-                let (to, order) = ($crate::saved::Destination::File(path.as_ref()), self.analysis().order());
-                $crate::saved::Output::save(self, order, Some(matrix), to)
+                self.save_to(Some(matrix), $crate::saved::Destination::File(path.as_ref()))
             }
 
             /// Like [`save_with_matrix`](Self::save_with_matrix), to a stream.
@@ -133,8 +128,7 @@ macro_rules! saving_methods {
                 mut output: impl std::io::Write,
                 matrix: &$crate::SparseMatrix<M>,
             ) -> $crate::Result<()> {
-                let (to, order) = ($crate::saved::Destination::Stream(&mut output), self.analysis().order());
-                $crate::saved::Output::save(self, order, Some(matrix), to)
+                self.save_to(Some(matrix), $crate::saved::Destination::Stream(&mut output))
             }
 
             /// Loads a saved factor, with the default executor and memory limit;
@@ -179,9 +173,7 @@ impl Analysis {
     }
 
     fn write(&self, destination: Destination) -> Result<()> {
-        if self.plan_summary().is_none() {
-            self.plan_for::<f32>()?;
-        }
+        self.check_planned()?;
         destination.write([0, 0, 0, 0, u64::MAX], self, &|_| Ok(()))
     }
 

@@ -1,26 +1,19 @@
 //! Many factors of one pattern, which are computed and used together.
 
-use std::fmt;
 use std::sync::Mutex;
 
 use cholla_engine::{Batch, Stages};
 use cholla_scheduler::{Executor, RunOptions};
 use cholla_support::{Pool, lock, memory};
 
-use crate::numeric::blame_input;
+use crate::matrix::ValueScratch;
+use crate::numeric::{Input, blame};
 use crate::{
-    Analysis, AsDense, AsDenseMut, AsMatrix, Cholesky, DenseMut, Error, MatrixRef, Phase, Result,
-    Scalar,
+    Analysis, AsDense, AsDenseMut, AsMatrix, Cholesky, DenseMut, Error, Phase, Result, Scalar,
 };
 
 /// Below so many entries in all factors together, the work takes under 100 µs and wakes no thread.
 const LEAST_SHARED: u64 = 20_000;
-
-/// One matrix of a refactorization.
-enum Input<'a, T> {
-    Matrix(MatrixRef<'a, T>),
-    Values(&'a [T]),
-}
 
 /// The factors of many matrices whose patterns lie within one analysis, as in a parameter sweep.
 ///
@@ -38,6 +31,8 @@ enum Input<'a, T> {
 pub struct CholeskyBatch<T: Scalar> {
     analysis: Analysis,
     factors: Vec<Cholesky<T>>,
+    /// For each matrix, if it is not stored as the analysed one was.
+    gathered: Vec<ValueScratch<T>>,
     tasks: Batch<T>,
     pool: Pool<T>,
 }
@@ -69,15 +64,14 @@ impl<T: Scalar> CholeskyBatch<T> {
 
     pub(crate) fn allocate(analysis: &Analysis, count: usize) -> Result<Self> {
         let needed = analysis.factor_bytes::<T>().saturating_mul(count.max(1) as u64);
-        if needed > analysis.memory_limit() {
-            return Err(Error::FactorTooLarge { needed, limit: analysis.memory_limit() });
-        }
+        Error::check_memory(needed, analysis.memory_limit())?;
         let mut factors = memory::with_capacity(count)?;
         for _ in 0..count {
             factors.push(Cholesky::allocate(analysis)?);
         }
         let tasks = Batch::new(analysis.plan_for::<T>()?, analysis.executor(), count)?;
-        Ok(Self { analysis: analysis.clone(), factors, tasks, pool: Pool::default() })
+        let gathered = memory::collect((0..count).map(|_| ValueScratch::default()))?;
+        Ok(Self { analysis: analysis.clone(), factors, gathered, tasks, pool: Pool::default() })
     }
 
     /// Each matrix's factor, for its determinant or for solves of its own.
@@ -98,54 +92,31 @@ impl<T: Scalar> CholeskyBatch<T> {
 
     fn refactor_from(&mut self, inputs: Vec<Input<T>>) -> Result<()> {
         Error::check_size("matrices of the batch", self.factors.len(), inputs.len())?;
-        let take = |factor: &mut Cholesky<T>| std::mem::take(&mut factor.factor.gathered);
-        let mut gathered = memory::collect(self.factors.iter_mut().map(take))?;
-        let inputs = memory::collect(inputs.into_iter().zip(&mut gathered))?;
-        let (pattern, mut values) = (self.analysis.pattern(), memory::with_capacity(inputs.len())?);
-        let checked = self.analysis.executor().enter(self.is_serial(), |worker| {
-            worker.try_map(inputs, |(input, scratch), worker| match input {
-                Input::Matrix(matrix) => pattern.values(matrix, scratch, worker),
-                Input::Values(values) => pattern.values_alone(values, scratch, worker),
-            })
+        let (serial, Self { analysis, factors, gathered, tasks, .. }) = (self.is_serial(), self);
+        let (analysis, inputs) = (&*analysis, memory::collect(inputs.into_iter().zip(gathered))?);
+        let checked = analysis.executor().enter(serial, |worker| {
+            worker.try_map(inputs, |(input, own), worker| input.values(analysis, own, worker))
         })?;
-        let take = |(index, own): (usize, Result<_>)| {
-            own.map(|own| values.push(own)).map_err(Error::in_matrix(index))
-        };
-        let result = checked.into_iter().enumerate().try_for_each(take);
-        let result = result.and_then(|()| self.factor(&values));
-        self.factors
-            .iter_mut()
-            .zip(gathered)
-            .for_each(|(factor, own)| factor.factor.gathered = own);
-        result
+        let mut values = memory::with_capacity(checked.len())?;
+        for (index, own) in checked.into_iter().enumerate() {
+            values.push(own.map_err(Error::in_matrix(index))?);
+        }
+
+        factors.iter_mut().for_each(|factor| factor.factor.engine.invalidate());
+        let engines = factors.iter_mut().map(|factor| &mut factor.factor.engine);
+        let matrices = values.iter().map(|values| analysis.pattern().with(values));
+        let mut members = memory::collect(engines.zip(matrices))?;
+        let failure = analysis.public_executor().in_phase(Phase::Factorization, |progress| {
+            let options = RunOptions { serial, progress, ..RunOptions::default() };
+            Ok(tasks.factorize(&mut members, options)?)
+        });
+        let invalidate = |_: &Error| members.iter_mut().for_each(|member| member.0.invalidate());
+        let Some((index, error)) = failure.inspect_err(invalidate)? else { return Ok(()) };
+        Err(Error::in_matrix(index)(blame(analysis, values[index], error.into())))
     }
 
     fn is_serial(&self) -> bool {
         self.analysis.nnz_l().saturating_mul(self.factors.len() as u64) < LEAST_SHARED
-    }
-
-    fn factor(&mut self, values: &[&[T]]) -> Result<()> {
-        let (analysis, serial) = (&self.analysis, self.is_serial());
-        self.factors.iter_mut().for_each(|factor| factor.factor.engine.invalidate());
-        let members = self.factors.iter_mut().zip(values);
-        let mut members =
-            memory::collect(members.map(|(factor, values)| {
-                (&mut factor.factor.engine, analysis.pattern().with(values))
-            }))?;
-        let failure = analysis.public_executor().in_phase(Phase::Factorization, |progress| {
-            Ok(self.tasks.factorize(
-                &mut members,
-                RunOptions { serial, progress, ..RunOptions::default() },
-            )?)
-        });
-        match failure
-            .inspect_err(|_| members.iter_mut().for_each(|member| member.0.invalidate()))?
-        {
-            Some((index, error)) => {
-                Err(Error::in_matrix(index)(blame_input(analysis, values[index], error.into())))
-            }
-            None => Ok(()),
-        }
     }
 
     /// Replaces each Bᵢ by Aᵢ⁻¹·Bᵢ. On an error in the input or a lack of memory, none of them is
@@ -182,11 +153,8 @@ impl<T: Scalar> CholeskyBatch<T> {
         let options = RunOptions { serial: self.is_serial(), ..Default::default() };
         let first_overflow = Mutex::new((usize::MAX, Ok(())));
         shared.run(&self.tasks.one_task_each, options, |member, _| {
-            let result = solver(member, &reserved)?.solve(
-                None,
-                lock(&b[member]).as_dense_mut(),
-                Stages::WHOLE,
-            );
+            let mut x = lock(&b[member]);
+            let result = solver(member, &reserved)?.solve(None, x.as_dense_mut(), Stages::WHOLE);
             let Err(Error::NotFinite { .. }) = result else {
                 return result.map_err(Error::in_matrix(member));
             };
@@ -202,10 +170,4 @@ impl<T: Scalar> CholeskyBatch<T> {
     }
 }
 
-impl<T: Scalar> fmt::Debug for CholeskyBatch<T> {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut fields = formatter.debug_struct("CholeskyBatch");
-        fields.field("analysis", &self.analysis).field("factors", &self.factors.len());
-        fields.finish_non_exhaustive()
-    }
-}
+debug_summary!(CholeskyBatch<T: Scalar>, |own| analysis: own.analysis, factors: own.factors.len());

@@ -1,15 +1,40 @@
 //! Changing a part of a factor, and solving with a part of it.
 
-use cholla_engine::SparseColumns;
+use cholla_engine::{SparseColumns, WorkDone};
 use cholla_kernels::Direction;
-use cholla_scheduler::RunOptions;
 use cholla_support::memory;
 
 use super::Cholesky;
-use crate::numeric::Factor;
-use crate::{Analysis, AsDense, AsMatrix, DenseMatrix, Error, MatrixRef, Result, Scalar, Work};
+use crate::numeric::{Factor, Input};
+use crate::{Analysis, AsDense, AsMatrix, DenseMatrix, Error, MatrixRef, Result, Scalar};
 
 const WANTED_ROWS: &str = "list of wanted rows";
+
+/// How much of a factor a change or a pruned solve has touched.
+///
+/// It counts the factor as it is stored, with the zeros that amalgamation adds, and does not depend on
+/// the number of threads.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Work {
+    columns: usize,
+    flops: f64,
+}
+
+impl Work {
+    fn of(WorkDone { columns, flops }: WorkDone) -> Self {
+        Self { columns, flops }
+    }
+
+    /// The columns of L that were changed or, in a solve, used. Each counts once.
+    pub fn columns(&self) -> usize {
+        self.columns
+    }
+
+    /// The additions and multiplications of scalars, as in [`Analysis::flops`].
+    pub fn flops(&self) -> f64 {
+        self.flops
+    }
+}
 
 impl<T: Scalar> Cholesky<T> {
     /// Makes this the factor of A + W·Wᴴ, in place. W has the rows of A and any number of columns.
@@ -61,20 +86,13 @@ impl<T: Scalar> Cholesky<T> {
         matrix: &(impl AsMatrix<T> + ?Sized),
         changed: &[usize],
     ) -> Result<Work> {
-        let (mut columns, mut work) =
-            (self.permuted(changed, "list of changed columns")?, Work::default());
+        let mut columns = self.permuted(changed, "list of changed columns")?;
         columns.sort_unstable();
-        self.factor.with_values(matrix.as_matrix(), &mut |factor, values| {
-            work = Work::of(factor.compute_with(values, &mut |engine, a, progress| {
-                engine.refactor_columns(
-                    a,
-                    &columns,
-                    RunOptions { progress, ..RunOptions::default() },
-                )
-            })?);
-            Ok(())
-        })?;
-        Ok(work)
+        self.factor.with_values(Input::Matrix(matrix.as_matrix()), &mut |factor, values| {
+            factor.compute_with(values, &mut |engine, a, options| {
+                engine.refactor_columns(a, &columns, options).map(Work::of)
+            })
+        })
     }
 
     /// Solves A·X = B for a sparse B. The forward sweep takes only the paths from its entries.
@@ -92,11 +110,8 @@ impl<T: Scalar> Cholesky<T> {
             (self.factor.engine.solver()?, self.permuted(rows, WANTED_ROWS)?, b.as_dense());
         Error::check_size("rows of the right-hand side", self.analysis().order(), b.rows())?;
         let mut x = DenseMatrix::zeros(rows.len(), b.columns())?;
-        let work = solver.solve_rows(
-            (b.to_matrix()?.values_mut(), b.columns()),
-            &wanted,
-            x.values_mut(),
-        )?;
+        let mut b = b.to_matrix()?;
+        let work = solver.solve_rows((b.values_mut(), x.columns()), &wanted, x.values_mut())?;
         Ok((x, Work::of(work)))
     }
 

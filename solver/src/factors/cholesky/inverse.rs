@@ -1,12 +1,11 @@
 //! Entries of A⁻¹, and draws whose covariance it is.
 
-use std::fmt;
-
 use cholla_engine::{Inverse, Stages};
 use cholla_scheduler::ProgressCounter;
 use cholla_support::memory;
 
 use crate::matrix::{Coordinates, check_entries, check_square};
+use crate::numeric::ignore_overflow;
 use crate::{
     Analysis, AsDense, AsDenseMut, AsPattern, Cholesky, DenseMatrix, Error, PatternRef, Phase,
     Result, Scalar, SparseMatrix,
@@ -28,32 +27,26 @@ impl<T: Scalar> Cholesky<T> {
     /// The entries of A⁻¹ at any `(row, column)`, in the order given. Entries that share a row or
     /// a column share one solve. For many columns see [`selected_inverse`](Self::selected_inverse).
     pub fn inverse_entries(&self, places: &[(usize, usize)]) -> Result<Vec<T>> {
-        self.analysis()
-            .public_executor()
-            .in_phase(Phase::Inversion, |progress| self.solve_for(places, progress))
+        let executor = self.analysis().public_executor();
+        executor.in_phase(Phase::Inversion, |progress| self.solve_for(places, progress))
     }
 
     fn solve_for(&self, places: &[(usize, usize)], progress: ProgressCounter) -> Result<Vec<T>> {
         let (solver, order) = (self.factor.solver()?, self.analysis().order());
         let requests = by_column(places, order)?;
         let mut entries: Vec<T> = memory::zeroed(places.len())?;
-        let mut columns = requests.chunk_by(|a, b| a.column == b.column);
-        let count = columns.clone().count();
-        loop {
-            let batch: Vec<&[Request]> = columns.by_ref().take(COLUMNS_AT_ONCE).collect();
-            if batch.is_empty() {
-                return Ok(entries);
-            }
+        let mut columns = Vec::new();
+        for column in requests.chunk_by(|a, b| a.column == b.column) {
+            memory::push(&mut columns, column)?;
+        }
+        for batch in columns.chunks(COLUMNS_AT_ONCE) {
             let mut x = DenseMatrix::zeros(order, batch.len())?;
             for (side, requests) in batch.iter().enumerate() {
                 x[(requests[0].column, side)] = T::ONE;
             }
-            match solver.solve(None, x.as_dense_mut(), Stages::WHOLE) {
-                // An overflow counts only in an entry that was asked for.
-                Err(Error::NotFinite { .. }) => {}
-                other => other?,
-            }
-            progress.advance(batch.len() as f64 / count as f64);
+            // An overflow counts only in an entry that was asked for.
+            ignore_overflow(solver.solve(None, x.as_dense_mut(), Stages::WHOLE))?;
+            progress.advance(batch.len() as f64 / columns.len() as f64);
             progress.check()?;
             for (side, requests) in batch.iter().enumerate() {
                 for &Request { row, column, index } in *requests {
@@ -69,6 +62,7 @@ impl<T: Scalar> Cholesky<T> {
                 }
             }
         }
+        Ok(entries)
     }
 
     /// Turns independent standard normal `draws` into draws with mean zero and precision A, which
@@ -77,8 +71,7 @@ impl<T: Scalar> Cholesky<T> {
     /// [`solve_lh_and_unpermute_in_place`](Self::solve_lh_and_unpermute_in_place) does the same in place.
     pub fn sample<B: AsDense<T> + ?Sized>(&self, draws: &B) -> Result<B::Owned> {
         let mut x = draws.zeros_like()?;
-        let stages = Stages::BACKWARD;
-        self.factor.solver()?.solve(Some(draws.as_dense()), x.as_dense_mut(), stages)?;
+        self.factor.solver()?.solve(Some(draws.as_dense()), x.as_dense_mut(), Stages::BACKWARD)?;
         Ok(x)
     }
 }
@@ -93,7 +86,11 @@ struct Request {
 
 /// Sorts entries by the column to solve for, which is the more often named of their two indices.
 fn by_column(places: &[(usize, usize)], order: usize) -> Result<Vec<Request>> {
-    check_places(places, order)?;
+    if let Some(&(row, column)) = places.iter().find(|&&(row, column)| row.max(column) >= order) {
+        let (row, column) = (row as u128 + 1, column as u128 + 1);
+        let reason = format!("({row}, {column}) is outside a matrix of order {order}");
+        return Err(Error::InvalidOption { option: "entry", reason });
+    }
     let mut named: Vec<usize> = memory::zeroed(order)?;
     for &(row, column) in places {
         named[row] += 1;
@@ -105,16 +102,6 @@ fn by_column(places: &[(usize, usize)], order: usize) -> Result<Vec<Request>> {
     }))?;
     requests.sort_unstable();
     Ok(requests)
-}
-
-fn check_places(places: &[(usize, usize)], order: usize) -> Result<()> {
-    let Some(&(row, column)) = places.iter().find(|&&(row, column)| row.max(column) >= order)
-    else {
-        return Ok(());
-    };
-    let (row, column) = (row as u128 + 1, column as u128 + 1);
-    let reason = format!("({row}, {column}) is outside a matrix of order {order}");
-    Err(Error::InvalidOption { option: "entry", reason })
 }
 
 /// The entries of A⁻¹ where L or Lᴴ has one, in the caller's numbering. They include every entry of
@@ -155,9 +142,8 @@ impl<T: Scalar> SelectedInverse<T> {
         if !self.shares_analysis(factor) {
             *self = Self::allocate(factor.analysis())?;
         }
-        self.analysis
-            .public_executor()
-            .in_phase(Phase::Inversion, |progress| Ok(self.inverse.compute(solver, progress)?))?;
+        let compute = |progress: ProgressCounter| Ok(self.inverse.compute(solver, progress)?);
+        self.analysis.public_executor().in_phase(Phase::Inversion, compute)?;
         self.is_usable = true;
         Ok(())
     }
@@ -178,9 +164,8 @@ impl<T: Scalar> SelectedInverse<T> {
     /// The diagonal of A⁻¹: the marginal variances, where A is a precision matrix.
     pub fn diagonal(&self) -> Result<Vec<T::Real>> {
         let inverse = self.usable()?;
-        Ok(memory::collect(
-            self.position().iter().map(|&permuted| inverse.diagonal(permuted as usize).re()),
-        )?)
+        let entry = |&permuted: &u32| inverse.diagonal(permuted as usize).re();
+        Ok(memory::collect(self.position().iter().map(entry))?)
     }
 
     /// The entries of A⁻¹ wherever `pattern` stores one, in either triangle. A itself will do. An
@@ -201,10 +186,8 @@ impl<T: Scalar> SelectedInverse<T> {
         for column in 0..self.order() {
             for at in matrix.starts()[column] as usize..matrix.starts()[column + 1] as usize {
                 let row = matrix.row_indices()[at] as usize;
-                let Some(entry) = self.get(row, column) else {
-                    return Err(Error::OutsidePattern { row, column });
-                };
-                matrix.values_mut()[at] = entry;
+                let entry = self.get(row, column);
+                matrix.values_mut()[at] = entry.ok_or(Error::OutsidePattern { row, column })?;
             }
         }
         Ok(matrix)
@@ -236,7 +219,7 @@ impl<T: Scalar> SelectedInverse<T> {
     /// The lower triangle of all the selected entries, as an ordinary sparse matrix.
     pub fn to_matrix(&self) -> Result<SparseMatrix<T>> {
         let (inverse, analysis) = (self.usable()?, &self.analysis);
-        let count = analysis.plan_summary().map_or(0, |plan| plan.stored_entries());
+        let count = analysis.stored_entries();
         check_entries(count)?;
         let mut lower = Coordinates::with_capacity(count as usize)?;
         let names = analysis.plan().permutation.order();
@@ -264,10 +247,4 @@ impl<T: Scalar> SelectedInverse<T> {
     }
 }
 
-impl<T: Scalar> fmt::Debug for SelectedInverse<T> {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut fields = formatter.debug_struct("SelectedInverse");
-        fields.field("order", &self.order()).field("usable", &self.is_usable);
-        fields.finish_non_exhaustive()
-    }
-}
+debug_summary!(SelectedInverse<T: Scalar>, |own| order: own.order(), usable: own.is_usable);

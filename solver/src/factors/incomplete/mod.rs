@@ -18,7 +18,6 @@ use cholla_scheduler::{ProgressCounter, RunOptions, Stopped, Worker};
 use cholla_support::{Buffer, Pool, Shared, memory};
 
 use crate::accuracy::{SolveInPlace, refinement_methods, solve_methods};
-use crate::factors::debug_summary;
 use crate::matrix::AnalysedPattern;
 use crate::{
     AnalysisBuilder, AsMatrix, Error, Executor, MatrixRef, Phase, Real, Result, Scalar,

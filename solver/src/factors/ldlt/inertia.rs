@@ -1,5 +1,6 @@
 //! The signs of the eigenvalues, by Sylvester's law, and how far they can be trusted.
 
+use cholla_kernels::magnitude::largest;
 use cholla_support::memory;
 
 use super::Ldlt;
@@ -33,10 +34,9 @@ impl<T: Scalar> Ldlt<T> {
     /// about 1 for a definite matrix, and takes one pass over the factor.
     pub fn growth(&self) -> Result<f64> {
         let mut sums: Vec<f64> = memory::zeroed(self.analysis().order())?;
-        self.factor
-            .store()?
-            .for_each_entry(&mut |row, _, entry| sums[row] += entry.abs().to_f64().powi(2));
-        let largest = sums.into_iter().fold(0.0, f64::max);
+        let store = self.factor.store()?;
+        store.for_each_entry(&mut |row, _, entry| sums[row] += entry.abs().to_f64().powi(2));
+        let largest = largest(sums);
         Ok(if largest == 0.0 { 1.0 } else { largest / self.largest_entry })
     }
 

@@ -1,13 +1,13 @@
 //! Static pivoting: which pivots of an LDLᴴ are replaced, and by what.
 
+use std::mem::take;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 
-use cholla_support::memory;
+use cholla_support::{lock, memory};
 
 use super::{LdltBuilder, Sign};
-use crate::factors::debug_summary;
 use crate::matrix::AnalysedPattern;
 use crate::{Analysis, Error, Real, Result, Scalar};
 
@@ -63,12 +63,8 @@ impl Pivoting {
         let rows = analysis.plan().permutation.order();
         move |column, pivot, entry| {
             let row = rows[column] as usize;
-            let scale = || {
-                scales.get_or_init(|| {
-                    let mut workspace = workspace.lock().unwrap_or_else(PoisonError::into_inner);
-                    row_scales(analysis.pattern(), values, std::mem::take(&mut *workspace)).1
-                })[row]
-            };
+            let all = || row_scales(analysis.pattern(), values, take(&mut *lock(&workspace))).1;
+            let scale = || scales.get_or_init(all)[row];
             let shift = shifts.map_or(0.0, |shifts| shifts[row].to_f64());
             let (mut pivot, entry) = (pivot.to_f64() + shift, entry.to_f64() + shift);
             if !pivot.is_finite() {

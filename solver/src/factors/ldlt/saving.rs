@@ -21,9 +21,9 @@ impl<T: Scalar> Saveable<T> for Ldlt<T> {
         let number = |wanted: Sign| SIGNS.iter().take_while(|&&sign| sign != wanted).count() as u8;
         output.write(&self.factor, &|sink| {
             sink.array(b"LOPT", &[*threshold, *replacement, self.largest_entry])?;
-            sink.codes(b"WANT", signs.len(), &|row| number(signs[row]))?;
-            sink.codes(b"SIGN", negative.len(), &|column| negative[column].into())?;
-            sink.codes(b"REPL", is_replaced.len(), &|row| is_replaced[row].load(Relaxed).into())
+            sink.items(b"WANT", signs.iter().copied().map(number))?;
+            sink.items(b"SIGN", negative.iter().copied().map(u8::from))?;
+            sink.items(b"REPL", is_replaced.iter().map(|flag| u8::from(flag.load(Relaxed))))
         })
     }
 

@@ -16,9 +16,8 @@ impl<T: DoubleScalar> Saveable<T> for MixedCholesky<T> {
                 output.write(&single.factor, &|sink| sink.scalars(b"AVAL", &self.values))
             }
             Stage::Double(double, cause) => output.write(&double.factor, &|sink| {
-                sink.codes(b"FALL", 1, &|_| {
-                    CAUSES.iter().take_while(|&other| other != cause).count() as u8
-                })?;
+                let number = CAUSES.iter().take_while(|&other| other != cause).count();
+                sink.array(b"FALL", &[number as u8])?;
                 sink.scalars(b"AVAL", &self.values)
             }),
             Stage::Failed => Err(Error::InvalidFactor),
@@ -30,17 +29,14 @@ impl<T: DoubleScalar> Saveable<T> for MixedCholesky<T> {
             Stage::Single(Cholesky::read(analysis, file)?)
         } else {
             let double = Cholesky::read(analysis, file)?;
-            Stage::Double(
-                double,
-                CAUSES[usize::from(file.source.codes(b"FALL", &[1], CAUSES.len())?[0])],
-            )
+            let number = file.source.codes(b"FALL", &[1], CAUSES.len())?[0];
+            Stage::Double(double, CAUSES[usize::from(number)])
         };
         let values: Vec<T> = file.source.scalars(b"AVAL", analysis.pattern().stored())?;
         let mut loaded = Self::allocate(analysis, stage)?;
         let results = (&mut *loaded.values, &mut *loaded.scales, &mut *loaded.rounded);
-        analysis
-            .executor()
-            .enter(true, |worker| analysis.pattern().round_to_single(&values, results, worker));
+        let (executor, pattern) = (analysis.executor(), analysis.pattern());
+        executor.enter(true, |worker| pattern.round_to_single(&values, results, worker));
         Ok(loaded)
     }
 }

@@ -15,15 +15,14 @@
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use cholla_engine::{Panels, Sweeps, noise_roots};
+use cholla_engine::{Panels, Pivoting, Sweeps, noise_roots};
 use cholla_kernels::magnitude::widen;
 use cholla_kernels::random_entry;
-use cholla_scheduler::RunOptions;
 use cholla_support::memory;
 
 use super::SemidefiniteCholeskyBuilder;
 use super::null_space::{FixedColumns, WIDE_MARGIN, trees};
-use crate::numeric::{Factor, rounding_level};
+use crate::numeric::{Factor, ignore_overflow, in_elimination_order, rounding_level};
 use crate::{DenseMut, Error, Real, Result, Scalar};
 
 /// A rotation about a fixed node moves distant nodes by a long lever, which magnifies the rounding
@@ -72,7 +71,6 @@ pub(super) fn compute<T: Scalar>(
     options: &SemidefiniteCholeskyBuilder,
 ) -> Result<FixedColumns<T>> {
     let (given, replaces) = (options.threshold, !options.fixes_only_null_pivots);
-    factor.analysis.pattern().check_length(values)?;
     let mut search = Search::new(factor, values)?;
     let mut settle = || {
         let mut threshold = given.unwrap_or(search.guess);
@@ -149,7 +147,7 @@ impl<T: Scalar> Search<T> {
             let is_fixed = is_null || self.choices[column] != Choice::Free;
             Some(if is_fixed { T::Real::ZERO } else { T::Real::ONE / pivot.sqrt() })
         };
-        factor.compute(values, Some(&rule), RunOptions::default())
+        factor.compute(values, Pivoting::Static(&rule))
     }
 
     /// Compares each pivot with its bound, and tells whether the factor can stay as it is.
@@ -234,10 +232,7 @@ impl<T: Scalar> Search<T> {
             }
             let mut columns = DenseMut::row_major(&mut y, order, VECTORS)?;
             // After a pivot that is wrongly kept the numbers may overflow, and so mark it as null.
-            match factor.in_place(&mut columns, false, Sweeps::Forward, false) {
-                Err(Error::NotFinite { .. }) => {}
-                other => other?,
-            }
+            ignore_overflow(factor.in_place(&mut columns, in_elimination_order(Sweeps::Forward)))?;
             for (sum, y) in squares.iter_mut().zip(y.chunks_exact(VECTORS)) {
                 let row: f64 = y.iter().map(|&y| widen(y).norm_sqr()).sum();
                 *sum += row / (VECTORS * PASSES) as f64;
@@ -254,10 +249,7 @@ impl<T: Scalar> Search<T> {
         }
         let mut z: Vec<T> = memory::zeroed(self.roots.len())?;
         poor.iter().for_each(|&(column, _)| z[column] = T::ONE);
-        match factor.in_place(&mut z, false, Sweeps::Backward, false) {
-            Err(Error::NotFinite { .. }) => {}
-            other => other?,
-        }
+        ignore_overflow(factor.in_place(&mut z, in_elimination_order(Sweeps::Backward)))?;
         let (rows, mut any) = (factor.analysis.plan().permutation.order(), false);
         let size = |column: usize| z[column].abs().to_f64() * self.roots[rows[column] as usize];
         for &(column, _) in poor {

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use cholla_engine::{Sweeps, relative_noise};
+use cholla_engine::{Stages, relative_noise};
 use cholla_kernels::magnitude::{infinity_norm, modulus, widen};
 use cholla_kernels::random_entry;
 use cholla_ordering::NONE;
@@ -51,8 +51,8 @@ pub(super) struct FixedColumns<T> {
 }
 
 impl<T: Scalar> FixedColumns<T> {
-    pub fn empty(rows: Vec<usize>) -> Self {
-        Self { rows, entries: Vec::new(), weights: Vec::new(), tolerance: 0.0, reach: 0.0 }
+    pub fn empty() -> Self {
+        Self { rows: vec![], entries: vec![], weights: vec![], tolerance: 0.0, reach: 0.0 }
     }
 
     /// Takes them from the matrix just factored. `roots` are the square roots of the diagonal of N. Every
@@ -64,11 +64,11 @@ impl<T: Scalar> FixedColumns<T> {
         threshold: f64,
         longest: f64,
     ) -> Result<Self> {
-        let (mut fixed, pattern) = (Self::empty(fixed_rows(factor)?), factor.analysis.pattern());
+        let mut fixed = Self { rows: fixed_rows(factor)?, ..Self::empty() };
         if fixed.rows.is_empty() {
             return Ok(fixed);
         }
-        let least = relative_noise::<T>(0.0);
+        let (least, pattern) = (relative_noise::<T>(0.0), factor.analysis.pattern());
         roots.iter_mut().for_each(|root| *root /= least.sqrt());
         fixed.weights = roots;
         fixed.tolerance = WIDE_MARGIN * least + 16.0 * threshold;
@@ -104,7 +104,7 @@ impl<T: Scalar> FixedColumns<T> {
             let (vector, value) = setting(index as usize);
             z[(row as usize, vector)] -= entry * value;
         }
-        factor.in_place(&mut z, true, Sweeps::Both, true)?;
+        factor.in_place(&mut z, Stages::WHOLE)?;
         for (index, &row) in self.rows.iter().enumerate() {
             let (vector, value) = setting(index);
             z[(row, vector)] = value;

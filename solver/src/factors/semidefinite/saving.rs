@@ -16,21 +16,18 @@ impl<T: Scalar> Saveable<T> for SemidefiniteCholesky<T> {
 
     fn write(&self, output: Output) -> Result<()> {
         let FixedColumns { entries, weights, tolerance, reach, .. } = &self.fixed;
-        let indices = memory::collect(entries.iter().map(|entry| [entry.0, entry.1]))?;
+        let threshold = self.options.threshold.unwrap_or(NO_THRESHOLD);
         let values = memory::collect(entries.iter().map(|entry| entry.2))?;
         output.write(&self.factor, &|sink| {
-            sink.array(
-                b"FOPT",
-                &[self.options.threshold.unwrap_or(NO_THRESHOLD), *tolerance, *reach],
-            )?;
+            sink.array(b"FOPT", &[threshold, *tolerance, *reach])?;
             sink.array(b"FWGT", weights)?;
-            sink.array(b"FIDX", indices.as_flattened())?;
+            sink.items(b"FIDX", entries.iter().flat_map(|&(row, index, _)| [row, index]))?;
             sink.scalars(b"FVAL", &values)
         })
     }
 
     fn read(analysis: &Analysis, file: &mut SavedFile) -> Result<Self> {
-        let mut factor = Factor::allocate(analysis)?;
+        let mut factor = Factor::allocate(analysis, false)?;
         file.read_l(&mut factor)?;
         let (source, rows) = (&mut file.source, fixed_rows(&factor)?);
         let [threshold, tolerance, reach] = source.words(b"FOPT")?.map(f64::from_bits);
@@ -51,11 +48,8 @@ impl<T: Scalar> Saveable<T> for SemidefiniteCholesky<T> {
         let fixed =
             FixedColumns { rows, entries: memory::collect(entries)?, weights, tolerance, reach };
         let threshold = Some(threshold).filter(|&threshold| threshold != NO_THRESHOLD);
-        Ok(Self {
-            factor,
-            options: SemidefiniteCholeskyBuilder { threshold, ..Default::default() },
-            fixed,
-        })
+        let options = SemidefiniteCholeskyBuilder { threshold, ..Default::default() };
+        Ok(Self { factor, options, fixed })
     }
 }
 

@@ -7,7 +7,6 @@ use cholla_support::memory;
 use super::mass::INDEFINITE;
 use super::pencil::{Matrices, Pencil};
 use super::{NO_WORK, Unfinished, check_limits, check_phi, check_time, iterate_on_columns};
-use crate::factors::debug_summary;
 use crate::{
     Analysis, AnalysisBuilder, AsDense, AsDenseMut, AsMatrix, Cholesky, DenseMut, DenseRef, Error,
     MatrixRef, Result,

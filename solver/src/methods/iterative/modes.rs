@@ -6,7 +6,6 @@ use cholla_krylov::modes::Search;
 use super::mode_search::Problem;
 use super::pencil::Matrices;
 use super::{Verification, check_limits};
-use crate::factors::debug_summary;
 use crate::{Analysis, AnalysisBuilder, AsDense, AsMatrix, DenseMatrix, Error, MatrixRef, Result};
 
 /// A solve with eight columns takes about twice as long as with one.

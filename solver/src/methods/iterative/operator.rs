@@ -4,7 +4,6 @@ use cholla_kernels::magnitude::modulus;
 use cholla_krylov::rows::StoredMatrix;
 
 use crate::accuracy::SolveInPlace;
-use crate::factors::debug_summary;
 use crate::matrix::SparseRows;
 use crate::{AsMatrix, Error, Executor, Result, Scalar};
 

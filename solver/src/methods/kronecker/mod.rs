@@ -15,7 +15,6 @@ use crate::accuracy::residual::worst_column;
 use crate::accuracy::{
     SolveInPlace, System, WithSystem, refinement_methods, solve_methods, solve_out_of_place,
 };
-use crate::factors::debug_summary;
 use crate::iterative::Operator;
 use crate::matrix::lower_triangle;
 use crate::{

@@ -6,9 +6,6 @@
 //! formula of Sherman, Morrison and Woodbury, this stays accurate where L is nearly singular.
 //! It takes O(k²·n) time, 2·k·n numbers, and O(k·n) for a solve.
 
-use std::iter::Zip;
-use std::slice::ChunksExact;
-
 use cholla_support::memory;
 
 use crate::{DenseMut, Real, Result, Scalar};
@@ -128,7 +125,7 @@ impl<T: Scalar> ProductForm<T> {
         Ok(())
     }
 
-    fn rows(&self) -> Zip<ChunksExact<'_, T>, ChunksExact<'_, T>> {
+    fn rows(&self) -> impl DoubleEndedIterator<Item = (&[T], &[T])> + ExactSizeIterator {
         self.p.chunks_exact(self.count).zip(self.beta.chunks_exact(self.count))
     }
 }

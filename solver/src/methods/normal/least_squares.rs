@@ -14,7 +14,6 @@ use super::{NormalEquations, NormalEquationsBuilder, Products};
 use crate::accuracy::range::is_underflowed;
 use crate::accuracy::refinement::tolerance;
 use crate::accuracy::spectral_radius::{SpectralRadius, power_method};
-use crate::factors::debug_summary;
 use crate::iterative::Unfinished;
 use crate::matrix::Sum;
 use crate::{

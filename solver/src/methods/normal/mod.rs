@@ -15,7 +15,6 @@ use crate::accuracy::{
     Equations, SolveInPlace, System, WithSystem, refinement_methods, solve_methods,
     solve_out_of_place,
 };
-use crate::factors::debug_summary;
 use crate::matrix::{Rectangle, Sum};
 use crate::numeric::rounding_level;
 use crate::{

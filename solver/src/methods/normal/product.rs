@@ -5,10 +5,11 @@
 //! piece of a team makes the whole column, so the order of each sum is fixed.
 
 use std::ops::Range;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use cholla_kernels::magnitude::{nearest, widen};
-use cholla_scheduler::{Executor, Worker};
+use cholla_scheduler::Executor;
+use cholla_support::lock;
 use cholla_support::memory::{self, Zeroable};
 
 use crate::matrix::{InRow, Rectangle, check_entries};
@@ -23,18 +24,9 @@ struct Scratch<T> {
     len: usize,
 }
 
-impl<T: Zeroable> Scratch<T> {
+impl<T> Scratch<T> {
     fn new(executor: &Executor, len: usize) -> Self {
         Self { vectors: (0..executor.threads()).map(|_| Mutex::default()).collect(), len }
-    }
-
-    fn with(&self, worker: &Worker, body: impl FnOnce(&mut [T])) -> Result<()> {
-        let mut own = self.vectors[worker.index()].lock().unwrap_or_else(PoisonError::into_inner);
-        if own.len() < self.len {
-            *own = memory::zeroed(self.len)?;
-        }
-        body(&mut own);
-        Ok(())
     }
 }
 
@@ -57,9 +49,8 @@ impl<T: Scalar> Product<T> {
         dense.iter().for_each(|&column| is_dense[column] = true);
         let (mut pieces, mut first, mut work) = (Vec::new(), 0, 0);
         for row in 0..n {
-            work += 1 + sparse_entries(a, &is_dense, row)
-                .map(|entry| a.tail(entry).len())
-                .sum::<usize>();
+            let tails = sparse_entries(a, &is_dense, row).map(|entry| a.tail(entry).len());
+            work += 1 + tails.sum::<usize>();
             if work >= PIECE || row + 1 == n {
                 memory::push(&mut pieces, first..row + 1)?;
                 (first, work) = (row + 1, 0);
@@ -67,54 +58,32 @@ impl<T: Scalar> Product<T> {
         }
         // Calls `visit` once for each row of a column. A mark is one more than the column that set it.
         let distinct = |column: usize, marks: &mut [u32], visit: &mut dyn FnMut(u32)| {
-            let tails = sparse_entries(a, &is_dense, column)
-                .map(|entry| &a.columns.row_indices()[a.tail(entry)]);
+            let (rows, mark) = (a.columns.row_indices(), column as u32 + 1);
+            let tails = sparse_entries(a, &is_dense, column).map(|entry| &rows[a.tail(entry)]);
             for &row in std::iter::once(&(column as u32)).chain(tails.flatten()) {
-                if std::mem::replace(&mut marks[row as usize], column as u32 + 1)
-                    != column as u32 + 1
-                {
+                if std::mem::replace(&mut marks[row as usize], mark) != mark {
                     visit(row);
                 }
             }
         };
 
         let (mut starts, marks) = (memory::zeroed::<u32>(n + 1)?, Scratch::new(executor, n));
-        for_each_piece(
-            executor,
-            &pieces,
-            &mut starts[1..],
-            &|column| column,
-            &marks,
-            &|columns, counts, marks| {
-                for (column, count) in columns.zip(counts) {
-                    distinct(column, marks, &mut |_| *count += 1);
-                }
-            },
-        )?;
+        let count: Body<u32, u32> =
+            &|column, count, marks| distinct(column, marks, &mut |_| count[0] += 1);
+        for_each_column(executor, &pieces, &mut starts[1..], &|column| column, &marks, count)?;
         let total: u64 = starts.iter().map(|&count| u64::from(count)).sum();
-        let needed = total.saturating_mul(size_of::<T>() as u64);
-        if needed > limit {
-            return Err(Error::FactorTooLarge { needed, limit });
-        }
+        Error::check_memory(total.saturating_mul(size_of::<T>() as u64), limit)?;
         check_entries(total)?;
         (0..n).for_each(|column| starts[column + 1] += starts[column]);
 
         let (mut rows, marks) = (memory::zeroed::<u32>(total as usize)?, Scratch::new(executor, n));
-        for_each_piece(
-            executor,
-            &pieces,
-            &mut rows,
-            &|column| starts[column] as usize,
-            &marks,
-            &|columns, rows, marks| {
-                let mut next = 0;
-                for column in columns {
-                    let first = next;
-                    distinct(column, marks, &mut |row| (rows[next], next) = (row, next + 1));
-                    rows[first..next].sort_unstable();
-                }
-            },
-        )?;
+        let list: Body<u32, u32> = &|column, rows, marks| {
+            let mut next = 0;
+            distinct(column, marks, &mut |row| (rows[next], next) = (row, next + 1));
+            rows.sort_unstable();
+        };
+        let start = &|column: usize| starts[column] as usize;
+        for_each_column(executor, &pieces, &mut rows, start, &marks, list)?;
         let (values, sums) =
             (memory::zeroed(rows.len())?, Scratch::new(executor, parts::<T>() * n));
         Ok(Self { is_dense, pieces, starts, rows, values, sums })
@@ -130,41 +99,29 @@ impl<T: Scalar> Product<T> {
     ) -> Result<()> {
         let Self { is_dense, pieces, starts, rows, values, sums } = self;
         let (a_rows, a_values) = (a.columns.row_indices(), a.columns.values());
-
-        for_each_piece(
-            executor,
-            pieces,
-            values,
-            &|column| starts[column] as usize,
-            sums,
-            &|columns, values, sums| {
-                let (mut values, parts) = (values.iter_mut(), parts::<T>());
-                for column in columns {
-                    for entry in sparse_entries(a, is_dense, column) {
-                        let weight = a_values[entry.position as usize]
-                            .conj()
-                            .scale(d[entry.column as usize]);
-                        for (&row, &value) in
-                            a_rows[a.tail(entry)].iter().zip(&a_values[a.tail(entry)])
-                        {
-                            let product = widen(value * weight);
-                            sums[parts * row as usize] += product.re;
-                            if T::IS_COMPLEX {
-                                sums[parts * row as usize + 1] += product.im;
-                            }
-                        }
-                    }
-                    sums[parts * column] += delta.to_f64();
-                    sums[parts * column + 1..parts * (column + 1)].fill(0.0);
-                    let rows = &rows[starts[column] as usize..starts[column + 1] as usize];
-                    for (&row, value) in rows.iter().zip(&mut values) {
-                        let sum = &mut sums[parts * row as usize..][..parts];
-                        *value = nearest(Complex64::new(sum[0], sum[parts - 1]));
-                        sum.fill(0.0);
+        let start = &|column: usize| starts[column] as usize;
+        let form: Body<T, f64> = &|column, values, sums| {
+            let parts = parts::<T>();
+            for entry in sparse_entries(a, is_dense, column) {
+                let weight =
+                    a_values[entry.position as usize].conj().scale(d[entry.column as usize]);
+                for (&row, &value) in a_rows[a.tail(entry)].iter().zip(&a_values[a.tail(entry)]) {
+                    let product = widen(value * weight);
+                    sums[parts * row as usize] += product.re;
+                    if T::IS_COMPLEX {
+                        sums[parts * row as usize + 1] += product.im;
                     }
                 }
-            },
-        )
+            }
+            sums[parts * column] += delta.to_f64();
+            sums[parts * column + 1..parts * (column + 1)].fill(0.0);
+            for (&row, value) in rows[start(column)..].iter().zip(values) {
+                let sum = &mut sums[parts * row as usize..][..parts];
+                *value = nearest(Complex64::new(sum[0], sum[parts - 1]));
+                sum.fill(0.0);
+            }
+        };
+        for_each_column(executor, pieces, values, start, sums, form)
     }
 
     pub fn diagonal(&self, row: usize) -> f64 {
@@ -194,14 +151,14 @@ fn sparse_entries<'a, T: Scalar>(
     a.row(row).iter().copied().filter(|entry| !is_dense[entry.column as usize])
 }
 
-type Body<'a, T, S> = &'a (dyn Fn(Range<usize>, &mut [T], &mut [S]) + Sync);
+type Body<'a, T, S> = &'a (dyn Fn(usize, &mut [T], &mut [S]) + Sync);
 
-/// Gives each piece its columns, their part of `output`, and its worker's scratch.
-fn for_each_piece<T: Send, S: Zeroable + Send>(
+/// Calls `body` with each column, its part of `output`, and its worker's scratch.
+fn for_each_column<T: Send, S: Zeroable + Send>(
     executor: &Executor,
     pieces: &[Range<usize>],
     mut output: &mut [T],
-    start: &dyn Fn(usize) -> usize,
+    start: &(dyn Fn(usize) -> usize + Sync),
     scratch: &Scratch<S>,
     body: Body<T, S>,
 ) -> Result<()> {
@@ -211,7 +168,14 @@ fn for_each_piece<T: Send, S: Zeroable + Send>(
     let parts = pieces.iter().filter_map(cut).collect();
     let results = executor.enter(pieces.len() < 2, |worker| {
         worker.map(parts, |(columns, part), worker| {
-            scratch.with(worker, |own| body(columns, part, own))
+            let (mut own, first) = (lock(&scratch.vectors[worker.index()]), start(columns.start));
+            if own.len() < scratch.len {
+                *own = memory::zeroed(scratch.len)?;
+            }
+            for column in columns {
+                body(column, &mut part[start(column) - first..start(column + 1) - first], &mut own);
+            }
+            Ok(())
         })
     });
     results.into_iter().collect()

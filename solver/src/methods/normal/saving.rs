@@ -12,14 +12,13 @@ impl<T: Scalar> Saveable<T> for NormalEquations<T> {
 
     fn write(&self, output: Output) -> Result<()> {
         let (a, raise) = (&self.a.columns, self.raise.ok_or(Error::InvalidFactor)?);
-        let dense = memory::collect(self.dense.iter().map(|&column| column as u32))?;
         output.write(&self.sparse.factor, &|sink| {
             sink.array(b"NOPT", &[self.delta.to_f64(), raise])?;
             sink.array(b"NSTA", a.starts())?;
             sink.array(b"NIDX", a.row_indices())?;
             sink.scalars(b"NVAL", a.values())?;
             sink.scalars(b"NDIA", &self.d)?;
-            sink.array(b"NDEN", &dense)
+            sink.items(b"NDEN", self.dense.iter().map(|&column| column as u32))
         })
     }
 
