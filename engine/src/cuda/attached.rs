@@ -56,7 +56,6 @@ impl<T: Scalar> Attached<T> {
         Ok(Self {
             // SAFETY: the caller vouches for the order of dropping.
             workspace: unsafe { store.pin(&offload.gpu, needs)? },
-
             schedule: Arc::new(schedule),
             diagonal: memory::zeroed(columns)?,
             pivots: memory::zeroed(columns)?,
@@ -71,7 +70,7 @@ impl<T: Scalar> Attached<T> {
         &mut self,
         executor: &Executor,
         options: RunOptions,
-        on_cpu: &(dyn Fn(CpuTask<T::Real>, &Worker) -> Result<()> + Sync),
+        on_cpu: impl Fn(CpuTask<T::Real>, &Worker) -> Result<()> + Sync,
     ) -> Result<()> {
         let Self { schedule, workspace, diagonal, pivots } = self;
         let (split, schedule, diagonal) =

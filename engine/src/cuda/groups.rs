@@ -7,13 +7,14 @@ use cholla_gpu::{Block, WIDE};
 use cholla_ordering::NONE;
 use cholla_support::memory;
 
+use super::Offload;
 use crate::Result;
-use crate::placement::Split;
-use crate::plan::Plan;
+use crate::placement::Supernode;
 
 /// Blocks and their columns start at multiples of this many scalars, a cache line of `f64`.
 pub(super) const ALIGNMENT: usize = 16;
 
+#[derive(Default)]
 pub(super) struct Group {
     pub supernode: usize,
     /// Its panels, among the gathers.
@@ -51,34 +52,24 @@ pub(super) fn padded_len(rows: usize, columns: usize) -> usize {
 }
 
 /// Groups of at most `widest` columns and `largest` entries, but at least one panel.
-pub(super) fn groups(
-    plan: &Plan,
-    split: &Split,
-    widest: usize,
-    largest: usize,
-) -> Result<Vec<Group>> {
+pub(super) fn groups(offload: &Offload, widest: usize, largest: usize) -> Result<Vec<Group>> {
+    let Offload { plan, split, .. } = offload;
     let mut groups: Vec<Group> = Vec::new();
-    for (index, supernode) in split.supernodes.iter().enumerate() {
-        let mut rows = supernode.rows.clone();
-        for gather in supernode.gathers.clone() {
+    for (supernode, Supernode { gathers, rows }) in split.supernodes.iter().enumerate() {
+        let mut rows = rows.clone();
+        for gather in gathers.clone() {
             let width = plan.panels.infos[split.gathers[gather].panel].width();
             match groups.last_mut() {
                 Some(last)
-                    if last.supernode == index
+                    if last.supernode == supernode
                         && last.width + width <= widest.min(largest / last.rows.len()) =>
                 {
                     last.gathers.end += 1;
                     last.width += width;
                 }
                 _ => {
-                    let group = Group {
-                        supernode: index,
-                        gathers: gather..gather + 1,
-                        width,
-                        rows: rows.clone(),
-                        updates: Vec::new(),
-                        first_target: NONE,
-                    };
+                    let (gathers, rows) = (gather..gather + 1, rows.clone());
+                    let group = Group { supernode, gathers, width, rows, ..Group::default() };
                     memory::push(&mut groups, group)?;
                 }
             }

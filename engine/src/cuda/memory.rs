@@ -10,9 +10,8 @@
 use cholla_gpu::SmallUpdate;
 use num_complex::Complex64;
 
+use super::Offload;
 use super::groups::{ALIGNMENT, Group, groups, padded_len};
-use crate::placement::Split;
-use crate::plan::Plan;
 use crate::{Error, Result};
 
 /// The columns of a group. At this depth gemm does 64 operations for each byte that its scatter
@@ -22,6 +21,9 @@ const WIDEST_GROUP: usize = 1024;
 /// No group takes more than one part in this many of the budget: three in the arena, two in staging,
 /// one for all the scratch, and the rest so that copies can run ahead.
 const PARTS: usize = 8;
+
+/// Where the staging area for copies to the device starts.
+pub(super) const STAGING_IN: usize = 0;
 
 /// The most scalars in a stream's scratch. A product this large keeps any GPU busy for long.
 const LARGEST_SCRATCH: usize = 1 << 24;
@@ -34,40 +36,41 @@ pub(super) fn largest_panel(budget: u64) -> usize {
     usize::try_from(budget).unwrap_or(usize::MAX) / (PARTS * size_of::<Complex64>())
 }
 
-/// What a schedule depends on, beside the analysis.
+/// What a schedule needs to know of the scalar type.
 #[derive(Clone, Copy)]
 pub(super) struct Sizes {
     pub scalar_bytes: usize,
     pub real_bytes: usize,
     pub lanes: usize,
-    pub streams: usize,
-    pub budget: u64,
 }
 
 /// Lengths, in scalars.
 pub(super) struct DeviceMemory {
+    /// That of each staging area, and so where the second one starts.
     pub staging: usize,
     pub scratch: usize,
     pub arena: usize,
-    streams: usize,
+    pub streams: usize,
 }
 
 impl DeviceMemory {
     /// The widest groups that the budget allows, and the memory for them.
-    pub fn choose(plan: &Plan, split: &Split, sizes: Sizes) -> Result<(Vec<Group>, Self)> {
-        let part = usize::try_from(sizes.budget).unwrap_or(usize::MAX) / sizes.scalar_bytes / PARTS;
+    pub fn choose(offload: &Offload, sizes: Sizes) -> Result<(Vec<Group>, Self)> {
+        let part =
+            usize::try_from(offload.budget).unwrap_or(usize::MAX) / sizes.scalar_bytes / PARTS;
         let with_width = |widest| {
-            let groups = groups(plan, split, widest, part.min(LARGEST_GROUP))?;
-            let layout = Self::new(plan, split, &groups, sizes)?;
+            let groups = groups(offload, widest, part.min(LARGEST_GROUP))?;
+            let layout = Self::new(offload, &groups, sizes)?;
             Ok((groups, layout))
         };
-        match with_width(WIDEST_GROUP.min((part / sizes.streams).isqrt())) {
+        match with_width(WIDEST_GROUP.min((part / offload.streams).isqrt())) {
             Err(Error::DeviceBudget { .. }) => with_width(0),
             chosen => chosen,
         }
     }
 
-    fn new(plan: &Plan, split: &Split, groups: &[Group], sizes: Sizes) -> Result<Self> {
+    fn new(offload: &Offload, groups: &[Group], sizes: Sizes) -> Result<Self> {
+        let Offload { ref plan, ref split, streams, budget, .. } = *offload;
         let updates = || groups.iter().flat_map(|group| &group.updates);
         let indices = split.indices.len() + updates().count() * SmallUpdate::WORDS;
         Error::check_limit("indices on the device", indices as u64, u32::MAX as usize)?;
@@ -84,11 +87,11 @@ impl DeviceMemory {
             staging: staging.next_multiple_of(ALIGNMENT),
             scratch: widest * widest.next_multiple_of(ALIGNMENT),
             arena: everything.min(3 * largest),
-            streams: sizes.streams,
+            streams,
         };
         let needed = fixed + layout.scalars() as u64 * sizes.scalar_bytes as u64;
-        let Some(spare) = sizes.budget.checked_sub(needed) else {
-            return Err(Error::DeviceBudget { needed, budget: sizes.budget });
+        let Some(spare) = budget.checked_sub(needed) else {
+            return Err(Error::DeviceBudget { needed, budget });
         };
 
         let aligned = |scalars: usize| scalars / ALIGNMENT * ALIGNMENT;
@@ -97,18 +100,10 @@ impl DeviceMemory {
             updates().map(|update| update.rows.next_multiple_of(ALIGNMENT) * update.columns);
         let wanted =
             products.max().unwrap_or(0).min(LARGEST_SCRATCH).saturating_sub(layout.scratch);
-        let more_scratch = aligned(wanted.min(spare / PARTS / sizes.streams));
+        let more_scratch = aligned(wanted.min(spare / PARTS / streams));
         layout.scratch += more_scratch;
-        layout.arena = everything.min(layout.arena + aligned(spare - more_scratch * sizes.streams));
+        layout.arena = everything.min(layout.arena + aligned(spare - more_scratch * streams));
         Ok(layout)
-    }
-
-    pub fn staging_in(&self) -> usize {
-        0
-    }
-
-    pub fn staging_out(&self) -> usize {
-        self.staging
     }
 
     pub fn scratch_of(&self, stream: usize) -> usize {

@@ -41,6 +41,8 @@ pub struct Offload {
     /// The bytes that a factor may take on the GPU.
     budget: u64,
     split: Split,
+    /// The operations that stay on the CPU.
+    pub cpu_flops: f64,
 }
 
 impl Offload {
@@ -55,25 +57,15 @@ impl Offload {
         let largest_panel = limit.map_or(usize::MAX, memory::largest_panel).min(largest_panel);
         let plan = Plan::with_placement(pattern, tree, largest_panel, Some(&cut.subtrees), worker)?;
         let default = (gpu.memory as f64 * DEFAULT_FRACTION) as u64;
-        let (budget, split) =
-            (limit.map_or(default, |bytes| bytes.min(gpu.memory)), Split::new(&plan, cut)?);
-        Ok(Self { plan: Arc::new(plan), gpu, streams, budget, split })
-    }
-
-    /// The operations that stay on the CPU.
-    pub fn cpu_flops(&self) -> f64 {
-        self.split.cpu_flops
+        let budget = limit.map_or(default, |bytes| bytes.min(gpu.memory));
+        let (split, cpu_flops) = (Split::new(&plan, cut)?, cut.cpu_flops);
+        Ok(Self { plan: Arc::new(plan), gpu, streams, budget, split, cpu_flops })
     }
 
     /// The schedule for one scalar type.
     pub fn schedule<T: Scalar>(self: &Arc<Self>) -> Result<Schedule> {
-        let sizes = memory::Sizes {
-            scalar_bytes: size_of::<T>(),
-            real_bytes: size_of::<T::Real>(),
-            lanes: Kernels::<T>::best().lanes(),
-            streams: self.streams,
-            budget: self.budget,
-        };
-        Schedule::new(self, sizes)
+        let (scalar_bytes, real_bytes) = (size_of::<T>(), size_of::<T::Real>());
+        let lanes = Kernels::<T>::best().lanes();
+        Schedule::new(self, memory::Sizes { scalar_bytes, real_bytes, lanes })
     }
 }

@@ -29,9 +29,9 @@ use cholla_support::memory;
 
 use super::Offload;
 use super::groups::{ALIGNMENT, Group, GroupUpdate, block, padded_len};
-use super::memory::{DeviceMemory, Sizes};
+use super::memory::{DeviceMemory, STAGING_IN, Sizes};
 use crate::Result;
-use crate::placement::{Arena, Split};
+use crate::placement::{Arena, Gather, Split};
 use crate::plan::{Plan, Task};
 use crate::store::StoreLayout;
 
@@ -69,12 +69,11 @@ pub struct Schedule {
 impl Schedule {
     pub(super) fn new(offload: &Arc<Offload>, sizes: Sizes) -> Result<Self> {
         let (plan, split) = (&*offload.plan, &offload.split);
-        let (groups, memory) = DeviceMemory::choose(plan, split, sizes)?;
+        let (groups, memory) = DeviceMemory::choose(offload, sizes)?;
 
         let mut planner = Planner {
             plan,
             split,
-            sizes,
             store: StoreLayout::new(plan, sizes.lanes)?,
             groups: &groups,
             memory: &memory,
@@ -94,22 +93,10 @@ impl Schedule {
         planner.add_subtrees(plan.panels.len())?;
 
         let Planner { tasks, streams, dag, ops, indices, evictions, .. } = planner;
-        let dag = StreamDag::new(dag, streams)?;
-        let scalars = memory.scalars();
-        let bytes = scalars * sizes.scalar_bytes
-            + size_of_val(&indices[..])
-            + split.columns * sizes.real_bytes;
-        Ok(Self {
-            offload: offload.clone(),
-            sizes,
-            tasks,
-            dag,
-            ops,
-            indices,
-            scalars,
-            bytes: bytes as u64,
-            evictions,
-        })
+        let (offload, dag) = (offload.clone(), StreamDag::new(dag, streams)?);
+        let (scalars, pivots) = (memory.scalars(), split.columns * sizes.real_bytes);
+        let bytes = (scalars * sizes.scalar_bytes + size_of_val(&indices[..]) + pivots) as u64;
+        Ok(Self { offload, sizes, tasks, dag, ops, indices, scalars, bytes, evictions })
     }
 
     /// The tasks of the CPU and of the streams.
@@ -142,10 +129,12 @@ struct Assembling {
     last: u32,
 }
 
+/// The rows of a source that take part in an update, and how many of them are the target's columns.
+type Source = (SmallUpdate, usize);
+
 struct Planner<'a> {
     plan: &'a Plan,
     split: &'a Split,
-    sizes: Sizes,
     store: StoreLayout,
     groups: &'a [Group],
     memory: &'a DeviceMemory,
@@ -188,23 +177,18 @@ impl Planner<'_> {
         own.chunks(1)
             .try_for_each(|one| self.in_batches(&mut assembling, one, Self::wide_updates))?;
 
-        let (triangle, rows) =
-            (whole.row_range(0..group.width), whole.row_range(group.width..whole.rows));
+        let (diagonal, scratch) = (whole.row_range(0..group.width), self.memory.scratch_of(stream));
         let pivots = self.split.gathers[group.gathers.start].first_pivot;
-        self.push(Op::Potrf {
-            diagonal: triangle,
-            scratch: self.memory.scratch_of(stream),
-            pivots,
-        })?;
-        if rows.rows > 0 {
-            self.push(Op::Trsm { diagonal: triangle, rows })?;
+        self.push(Op::Potrf { diagonal, scratch, pivots })?;
+        if whole.rows > group.width {
+            self.push(Op::Trsm { diagonal, rows: whole.row_range(group.width..whole.rows) })?;
         }
         let factored = self.add_device_task("factor", stream, [assembling.last])?;
-        for (_, staged, columns) in self.staged_panels(group, self.memory.staging_out()) {
+        for (_, staged, columns) in self.staged_panels(group, self.memory.staging) {
             let block = whole.row_range(columns.start..whole.rows).column_range(columns);
             self.push(Op::Download { block, staged })?;
         }
-        let store = self.add_device_task("store", self.sizes.streams + 1, [factored])?;
+        let store = self.add_device_task("store", self.memory.streams + 1, [factored])?;
         self.residents[index] = Some(Resident { block: whole, ready: factored });
         self.release(index, store, group.first_target);
         Ok(memory::push(&mut self.stores, store)?)
@@ -217,29 +201,20 @@ impl Planner<'_> {
         let (whole, mut after) =
             self.place(index, group.rows.len()).expect("nothing is held between groups");
         self.push(Op::Clear(whole))?;
-        for (gather, staged, columns) in self.staged_panels(group, self.memory.staging_in()) {
-            let (subtrees, relative) =
-                (&split.gathers[gather].subtrees, &split.gathers[gather].relative);
-            let subtrees: Vec<_> =
-                subtrees.iter().map(|&own| self.subtree_tasks[own as usize]).collect();
-            after.push(self.add_task(
-                DeviceTask::Gather(gather),
-                None,
-                split.gathers[gather].cost,
-                subtrees,
-            )?);
-            let shape = Shape { height: relative.len(), packed: false, ..staged.shape };
-            self.push(Op::Upload {
-                staged: StagedPanel { shape, ..staged },
-                first_row: 0,
-                relative_indices: Some(relative.start),
-                block: whole.row_range(columns.start..whole.rows).column_range(columns),
-            })?;
+        for (gather, mut staged, columns) in self.staged_panels(group, STAGING_IN) {
+            let Gather { subtrees, relative, cost, .. } = &split.gathers[gather];
+            let subtrees =
+                memory::collect(subtrees.iter().map(|&own| self.subtree_tasks[own as usize]))?;
+            after.push(self.add_task(DeviceTask::Gather(gather), None, *cost, subtrees)?);
+            staged.shape = Shape { height: relative.len(), packed: false, ..staged.shape };
+            let block = whole.row_range(columns.start..whole.rows).column_range(columns);
+            let relative_indices = Some(relative.start);
+            self.push(Op::Upload { staged, first_row: 0, relative_indices, block })?;
         }
         Ok(Assembling {
             target: TargetBlock { block: whole, rows: group.rows.start },
-            stream: index % self.sizes.streams,
-            last: self.add_device_task("load", self.sizes.streams, after)?,
+            stream: index % self.memory.streams,
+            last: self.add_device_task("load", self.memory.streams, after)?,
         })
     }
 
@@ -249,7 +224,7 @@ impl Planner<'_> {
         &mut self,
         assembling: &mut Assembling,
         mut updates: &[GroupUpdate],
-        apply: fn(&mut Self, &Assembling, &[SmallUpdate], &[GroupUpdate]) -> Result<()>,
+        apply: fn(&mut Self, &Assembling, &[Source]) -> Result<()>,
     ) -> Result<()> {
         while !updates.is_empty() {
             let (mut sources, mut after, mut taken) = (Vec::new(), vec![assembling.last], 0);
@@ -257,7 +232,7 @@ impl Planner<'_> {
                 let Some(Resident { block, ready }) = self.hold(update)? else { break };
                 let rows = self.groups[update.source].rows.end - update.rows;
                 let source = block.row_range(block.rows - update.rows..block.rows);
-                sources.push(SmallUpdate { source, rows });
+                sources.push((SmallUpdate { source, rows }, update.columns));
                 after.push(ready);
                 taken += block.span();
                 if taken > self.memory.arena / 3 {
@@ -266,46 +241,33 @@ impl Planner<'_> {
             }
             assert!(!sources.is_empty(), "the arena holds any source beside its target");
             let (batch, rest) = updates.split_at(sources.len());
-            apply(self, assembling, &sources, batch)?;
+            apply(self, assembling, &sources)?;
             assembling.last = self.add_device_task("update", assembling.stream, after)?;
-            batch.iter().for_each(|update| {
-                self.release(update.source, assembling.last, update.next_target)
-            });
+            for update in batch {
+                self.release(update.source, assembling.last, update.next_target);
+            }
             updates = rest;
         }
         Ok(())
     }
 
     /// One launch for all.
-    fn small_updates(
-        &mut self,
-        assembling: &Assembling,
-        sources: &[SmallUpdate],
-        batch: &[GroupUpdate],
-    ) -> Result<()> {
+    fn small_updates(&mut self, assembling: &Assembling, sources: &[Source]) -> Result<()> {
         let (first, mut flops) = (self.indices.len(), 0.0);
         memory::reserve(&mut self.indices, sources.len() * SmallUpdate::WORDS)?;
-        for (small, update) in sources.iter().zip(batch) {
+        for (small, columns) in sources {
             self.indices.extend(small.words());
-            flops += update_flops(update.rows, update.columns, small.source.columns);
+            flops += update_flops(small.source.rows, *columns, small.source.columns);
         }
-        self.push(Op::UpdateMany {
-            updates: first..self.indices.len(),
-            target: assembling.target,
-            flops,
-        })
+        let updates = first..self.indices.len();
+        self.push(Op::UpdateMany { updates, target: assembling.target, flops })
     }
 
     /// Library calls for sources with the same rows: straight into the target if the rows are
     /// consecutive there, and else through the scratch, as many rows at a time as it holds.
-    fn wide_updates(
-        &mut self,
-        assembling: &Assembling,
-        sources: &[SmallUpdate],
-        batch: &[GroupUpdate],
-    ) -> Result<()> {
-        let (GroupUpdate { rows, columns, .. }, list, target) =
-            (batch[0], sources[0].rows, assembling.target);
+    fn wide_updates(&mut self, assembling: &Assembling, sources: &[Source]) -> Result<()> {
+        let (SmallUpdate { source: Block { rows, .. }, rows: list }, columns) = sources[0];
+        let target = assembling.target;
         let target_rows = &self.indices[target.rows..][..target.block.rows];
         let top = (self.indices[list] - target_rows[0]) as usize;
         if target_rows[top + rows - 1] == self.indices[list + rows - 1] {
@@ -322,16 +284,10 @@ impl Planner<'_> {
     }
 
     /// Subtracts from `c`, or from zero, the rows from `top` on of each source's product.
-    fn multiply(
-        &mut self,
-        sources: &[SmallUpdate],
-        top: usize,
-        c: Block,
-        keeps: bool,
-    ) -> Result<()> {
+    fn multiply(&mut self, sources: &[Source], top: usize, c: Block, keeps: bool) -> Result<()> {
         // A narrow triangle costs less as the top of a gemm than as a call of its own.
         let triangle = if top == 0 && c.columns >= WIDE { c.columns } else { 0 };
-        for (index, small) in sources.iter().enumerate() {
+        for (index, (small, _)) in sources.iter().enumerate() {
             let (b, accumulates) = (small.source.row_range(0..c.columns), keeps || index > 0);
             if triangle > 0 {
                 self.push(Op::Herk { a: b, c: c.row_range(0..triangle), accumulates })?;
@@ -354,19 +310,14 @@ impl Planner<'_> {
         let Some((block, mut after)) = self.place(update.source, update.rows) else {
             return Ok(None);
         };
-        for (_, staged, columns) in
-            self.staged_panels(&self.groups[update.source], self.memory.staging_in())
-        {
-            let first_row = staged.shape.height - update.rows;
-            self.push(Op::Upload {
-                staged,
-                first_row,
-                relative_indices: None,
-                block: block.column_range(columns),
-            })?;
+        let source = &self.groups[update.source];
+        for (_, staged, columns) in self.staged_panels(source, STAGING_IN) {
+            let (first_row, block) =
+                (staged.shape.height - update.rows, block.column_range(columns));
+            self.push(Op::Upload { staged, first_row, relative_indices: None, block })?;
         }
         after.push(self.stores[update.source]);
-        let ready = self.add_device_task("reload", self.sizes.streams, after)?;
+        let ready = self.add_device_task("reload", self.memory.streams, after)?;
         self.residents[update.source] = Some(Resident { block, ready });
         Ok(self.residents[update.source])
     }
@@ -408,11 +359,8 @@ impl Planner<'_> {
 
     /// Adds the tasks of leaf subtrees that start before a panel.
     fn add_subtrees(&mut self, panel: usize) -> Result<()> {
-        let first = self.subtree_tasks.len();
-        for subtrees in &self.plan.tasks.beside_device[first..] {
-            if subtrees.runs[0].start as usize >= panel {
-                break;
-            }
+        let later = self.plan.tasks.beside_device[self.subtree_tasks.len()..].iter();
+        for subtrees in later.take_while(|subtrees| (subtrees.runs[0].start as usize) < panel) {
             let task = DeviceTask::Subtrees(Task::Panels(subtrees.clone()));
             let task = self.add_task(task, None, subtrees.weight, [])?;
             memory::push(&mut self.subtree_tasks, task)?;

@@ -53,25 +53,24 @@ impl<T: Scalar> Batch<T> {
     pub fn factorize(
         &self,
         members: &mut [(&mut Factor<T>, Matrix<T>)],
-        options: RunOptions,
+        mut options: RunOptions,
     ) -> Result<Option<(usize, Error)>> {
         for (factor, _) in members.iter_mut() {
             assert!(Arc::ptr_eq(&factor.store.plan, &self.plan));
             factor.invalidate();
         }
         let mut first_failure = None;
-        let mut note =
-            |index, result: Result<()>| match result {
-                Err(Error::Cancelled) => Err(Error::Cancelled),
-                result => Ok(first_failure =
-                    first_failure.take().or(result.err().map(|error| (index, error)))),
-            };
+        let mut note = |index, result: Result<()>| {
+            match result {
+                Err(Error::Cancelled) => return Err(Error::Cancelled),
+                Err(error) => _ = first_failure.get_or_insert((index, error)),
+                Ok(()) => {}
+            }
+            Ok(())
+        };
         // A matrix that is worth a device keeps it busy alone.
         if members.iter().any(|(factor, _)| factor.device.is_some()) {
-            let options = RunOptions {
-                progress: options.progress.part(1.0 / members.len() as f64),
-                ..options
-            };
+            options.progress = options.progress.part(1.0 / members.len() as f64);
             for (index, (factor, a)) in members.iter_mut().enumerate() {
                 note(index, factor.factorize(*a, Pivoting::Positive, options))?;
             }
@@ -80,23 +79,16 @@ impl<T: Scalar> Batch<T> {
         let mut started = memory::with_capacity(members.len())?;
         for (factor, a) in members.iter_mut() {
             factor.choose_scaling(*a, a.pattern.order())?;
-            started.push(
-                factor.start(*a, Pivoting::Positive, Selection::All, Some(&self.workspace))?.0,
-            );
+            let workspace = Some(&self.workspace);
+            started.push(factor.start(*a, Pivoting::Positive, Selection::All, workspace)?.0);
         }
-        let graph = self
-            .copies
-            .as_ref()
-            .map_or(TaskGraph::OneTaskEach(&self.one_task_each), TaskGraph::Copies);
+        let one_task_each = TaskGraph::OneTaskEach(&self.one_task_each);
+        let graph = self.copies.as_ref().map_or(one_task_each, TaskGraph::Copies);
         factorize::run(&started, graph, &self.executor, options)?;
         let summaries = memory::collect(started.into_iter().map(|done| done.summary()))?;
         for (index, ((factor, a), summary)) in members.iter_mut().zip(summaries).enumerate() {
-            note(
-                index,
-                factor
-                    .accept(summary)
-                    .and_then(|()| factor.refuse_singular(*a, a.pattern.order(), summary.trace)),
-            )?;
+            let (accepted, order) = (factor.accept(summary), a.pattern.order());
+            note(index, accepted.and_then(|()| factor.refuse_singular(*a, order, summary.trace)))?;
         }
         Ok(first_failure)
     }

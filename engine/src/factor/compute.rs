@@ -5,7 +5,7 @@ use cholla_kernels::{Pivot, Real, Scalar};
 use cholla_scheduler::RunOptions;
 use cholla_support::Shared;
 
-use super::{Factor, State};
+use super::Factor;
 use crate::cuda::Attached;
 use crate::factorize::{
     self, Factorization, Pivoting, Selection, Summary, TaskGraph, Workspace, panels_with_entries,
@@ -31,10 +31,9 @@ impl<T: Scalar> Factor<T> {
         self.choose_scaling(a, a.pattern.order())?;
         let summary = self.run(a, pivoting, Selection::All, options)?;
         self.accept(summary)?;
-        if let Pivoting::Positive = pivoting {
-            self.refuse_singular(a, a.pattern.order(), summary.trace)
-        } else {
-            Ok(())
+        match pivoting {
+            Pivoting::Positive => self.refuse_singular(a, a.pattern.order(), summary.trace),
+            Pivoting::Static(_) => Ok(()),
         }
     }
 
@@ -53,9 +52,9 @@ impl<T: Scalar> Factor<T> {
     ) -> Result<WorkDone> {
         let (plan, order) = (self.store.plan.clone(), a.pattern.order());
         // A device rounds otherwise than the CPU, and its schedule is fixed.
-        let is_reusable = self.pivots().is_ok() && self.device.is_none();
+        let is_reusable = self.pivots.is_some() && self.device.is_none();
         let changed = self.fingerprints.changed_panels(&plan, &self.executor, a.values)?;
-        self.state = State::Invalid;
+        (self.pivots, self.is_nonsingular) = (None, false);
         let is_same_scaling = self.choose_scaling(a, order)?;
         let Some(changed) = changed.filter(|_| is_reusable && is_same_scaling) else {
             self.request_fingerprints();
@@ -126,10 +125,9 @@ impl<T: Scalar> Factor<T> {
         let is_positive = matches!(pivoting, Pivoting::Positive);
         assert!(self.device.is_none() || (is_whole && is_positive));
         let (has_probe, input) = (is_positive && self.wants_probe(), self.scaling.input(a.values));
-        let l = self.store.share();
+        let (l, workspace) = (self.store.share(), workspace.unwrap_or(&self.workspace));
         let plan = l.plan;
-        let mut factorization =
-            Factorization::new(l, input, pivoting, selection, workspace.unwrap_or(&self.workspace));
+        let mut factorization = Factorization::new(l, input, pivoting, selection, workspace);
         if is_whole && self.device.is_none() {
             factorization.hashes = self.fingerprints.start(plan)?;
             factorization.probe =
@@ -145,19 +143,17 @@ impl<T: Scalar> Factor<T> {
         selection: Selection<T>,
         mut options: RunOptions,
     ) -> Result<Summary<T::Real>> {
-        let executor = self.executor.clone();
-        options.serial |= self.store.plan.is_serial();
+        let (plan, executor) = (self.store.plan.clone(), self.executor.clone());
+        options.serial |= plan.is_serial();
         let (factorization, device) = self.start(a, pivoting, selection, None)?;
-        let graph = device.map_or(TaskGraph::Plan, TaskGraph::Device);
+        let graph = device.map_or(TaskGraph::Copies(plan.dag()), TaskGraph::Device);
         factorize::run(std::slice::from_ref(&factorization), graph, &executor, options)?;
         Ok(factorization.summary())
     }
 
     /// Makes the store a factor of A itself, unless a pivot has failed.
-    pub(super) fn accept(
-        &mut self,
-        Summary { mut pivots, failure, trace }: Summary<T::Real>,
-    ) -> Result<()> {
+    pub(super) fn accept(&mut self, summary: Summary<T::Real>) -> Result<()> {
+        let Summary { mut pivots, failure, trace } = summary;
         if let Some(Pivot { column, value }) = failure {
             let row = self.store.plan.row_of(column);
             let scale = self.scaling.scales().map_or(1.0, |scales| scales[row]);
@@ -168,7 +164,7 @@ impl<T: Scalar> Factor<T> {
             pivots = self.store.summarize(pivots.weakest);
         }
         self.probe.is_zero |= trace.is_some();
-        self.state = State::Factored { pivots, is_nonsingular: false };
+        self.pivots = Some(pivots);
         Ok(())
     }
 }

@@ -9,7 +9,7 @@ mod tests;
 
 use std::sync::Arc;
 
-use cholla_kernels::{Kernels, Pivot, Pivots, Scalar};
+use cholla_kernels::{Pivot, Pivots, Scalar};
 use cholla_scheduler::Executor;
 use cholla_support::Pool;
 
@@ -30,7 +30,10 @@ pub struct Factor<T: Scalar> {
     device: Option<Box<Attached<T>>>,
     store: PanelStore<T>,
     executor: Executor,
-    state: State<T::Real>,
+    /// The summary of the pivots, if the store holds a factor.
+    pivots: Option<Pivots<T::Real>>,
+    /// Whether the matrix has passed the test for a singular one.
+    is_nonsingular: bool,
     /// Whether a factorization with positive pivots refuses a matrix that is singular to working precision.
     pub refuses_singular: bool,
     /// Present once the factor has been changed in parts, until it is next factored whole.
@@ -43,23 +46,15 @@ pub struct Factor<T: Scalar> {
     inverse_iteration: InverseIteration<T>,
 }
 
-/// What the store holds.
-#[derive(Clone, Copy)]
-enum State<R> {
-    /// Nothing yet, or what a failed factorization left.
-    Invalid,
-    /// A factor. `is_nonsingular` says that its matrix has passed the test for that.
-    Factored { pivots: Pivots<R>, is_nonsingular: bool },
-}
-
 impl<T: Scalar> Factor<T> {
     /// The memory for a factor, which is invalid until it is computed or loaded.
     pub fn allocate(plan: &Arc<Plan>, executor: &Executor, has_signs: bool) -> Result<Self> {
         Ok(Self {
             device: None,
-            store: PanelStore::new(plan, Kernels::best(), has_signs)?,
+            store: PanelStore::new(plan, has_signs)?,
             executor: executor.clone(),
-            state: State::Invalid,
+            pivots: None,
+            is_nonsingular: false,
             refuses_singular: true,
             modifications: None,
             fingerprints: Fingerprints::default(),
@@ -87,26 +82,22 @@ impl<T: Scalar> Factor<T> {
 
     /// Makes it unusable until it is next computed.
     pub fn invalidate(&mut self) {
-        (self.state, self.modifications) = (State::Invalid, None);
+        (self.pivots, self.is_nonsingular, self.modifications) = (None, false, None);
         self.fingerprints.forget();
     }
 
     fn pivots(&self) -> Result<&Pivots<T::Real>> {
-        if let State::Factored { pivots, .. } = &self.state {
-            Ok(pivots)
-        } else {
-            Err(Error::InvalidFactor)
-        }
+        self.pivots.as_ref().ok_or(Error::InvalidFactor)
     }
 
     /// The pivot with the least ratio to its diagonal entry, if this is a factor.
     pub fn weakest(&self) -> Option<Pivot<T::Real>> {
-        self.pivots().ok().map(|pivots| pivots.weakest)
+        self.pivots.map(|pivots| pivots.weakest)
     }
 
     /// Whether its matrix has passed the test for a singular one. One that was loaded has not been tested.
     pub fn is_nonsingular(&self) -> bool {
-        matches!(self.state, State::Factored { is_nonsingular: true, .. })
+        self.is_nonsingular
     }
 
     /// The panels, if they are a factor.
@@ -116,12 +107,8 @@ impl<T: Scalar> Factor<T> {
 
     /// Its solves, if it is a factor.
     pub fn solver(&self) -> Result<Solver<'_, T>> {
-        Ok(Solver {
-            store: &self.store,
-            scales: RowScales::of(self.pivots()?),
-            pool: &self.pool,
-            executor: &self.executor,
-        })
+        let scales = RowScales::of(self.pivots()?);
+        Ok(Solver { store: &self.store, scales, pool: &self.pool, executor: &self.executor })
     }
 
     /// Takes the columns that `fill` gives, in the form of [`PanelStore::export`]. It is then invalid until
@@ -137,8 +124,7 @@ impl<T: Scalar> Factor<T> {
 
     /// Makes the imported columns a factor with this weakest pivot.
     pub fn complete_import(&mut self, weakest: Pivot<T::Real>) {
-        self.state =
-            State::Factored { pivots: self.store.summarize(weakest), is_nonsingular: false };
+        self.pivots = Some(self.store.summarize(weakest));
     }
 
     /// The signs of L·S·Lᴴ, to complete an [`import`](Self::import).

@@ -12,9 +12,9 @@ use cholla_kernels::magnitude::widen;
 use cholla_kernels::{Direction, Real, Scalar};
 use cholla_support::memory;
 
-use super::{Factor, State};
+use super::Factor;
 use crate::modify::{ModificationState, PathSweep, WorkVectors};
-use crate::plan::{Pruned, WorkDone};
+use crate::plan::WorkDone;
 use crate::solve::{SparseColumns, SparseEntry, relative_noise};
 use crate::underflow::RowScales;
 use crate::{Error, Result};
@@ -43,21 +43,18 @@ impl<T: Scalar> Factor<T> {
             return Ok(WorkDone::default());
         }
         let (mut vectors, squares) = (WorkVectors::new(&plan, &entries)?, squared_rows(&entries)?);
-        let paths = Pruned::new(&plan.panels, &mut vectors.starts())?;
         let mut modifications = self.take_modifications()?;
         let result = match direction {
-            Direction::Up => self.update(&mut vectors, &paths, &modifications, &squares),
-            Direction::Down => self.downdate(&mut vectors, &paths, &modifications, &squares),
+            Direction::Up => self.update(&mut vectors, &modifications, &squares),
+            Direction::Down => self.downdate(&mut vectors, &modifications, &squares),
         };
-        if let (Ok(_), State::Factored { pivots, .. }) = (&result, &mut self.state) {
+        if result.is_ok() {
             vectors.starts().for_each(|panel| modifications.mark_updated(panel));
+            let sign = if direction == Direction::Up { 1.0 } else { -1.0 };
             for (column, square) in squares {
-                modifications.add_to_diagonal(
-                    column,
-                    if direction == Direction::Up { square } else { -square },
-                );
+                modifications.add_to_diagonal(column, sign * square);
             }
-            *pivots = modifications.review(&self.store, &mut paths.panels());
+            self.pivots = Some(modifications.review(&self.store, &mut vectors.paths.panels()));
         }
         self.modifications = Some(modifications);
         result
@@ -65,7 +62,7 @@ impl<T: Scalar> Factor<T> {
 
     /// The greatest that each diagonal entry has been, if a downdate has left one under that.
     pub fn peaks(&self) -> Option<&[f64]> {
-        self.modifications.as_ref().filter(|state| state.has_fallen()).map(ModificationState::peaks)
+        self.modifications.as_ref().filter(|state| state.has_fallen()).map(|state| &state.peaks[..])
     }
 
     /// Takes back the [`peaks`](Self::peaks) of a factor that was saved.
@@ -75,71 +72,62 @@ impl<T: Scalar> Factor<T> {
         Ok(())
     }
 
+    /// Takes the vectors along their paths. A dry run changes nothing.
     fn rotate(
         &mut self,
         vectors: &mut WorkVectors<T>,
-        paths: &Pruned,
         direction: Direction,
         is_dry_run: bool,
     ) -> Result<WorkDone> {
-        let (negligible, dry_run) = (
-            RowScales::of(self.pivots()?).for_factor::<T>(),
-            is_dry_run.then_some(&self.workspace),
-        );
-        PathSweep { l: self.store.share(), direction, negligible, dry_run }.run(
-            vectors,
-            paths,
-            &self.executor,
-        )
+        let mut scales = RowScales::of(self.pivots()?);
+        // An update may make a row far heavier than any was, and the entries in its column that much smaller.
+        scales.greatest = scales.greatest.max(vectors.largest().log2());
+        let negligible = scales.for_factor::<T>();
+        let dry_run = is_dry_run.then_some(&self.workspace);
+        let sweep = PathSweep { l: self.store.share(), direction, negligible, dry_run };
+        sweep.run(vectors, &self.executor)
     }
 
     fn update(
         &mut self,
         vectors: &mut WorkVectors<T>,
-        paths: &Pruned,
         before: &ModificationState,
         squares: &Squares,
     ) -> Result<WorkDone> {
         // Rotations keep the norm of each row of [L W], so nothing overflows if the new diagonal does not.
         for &(column, square) in squares {
             let row = self.store.plan.row_of(column as usize);
-            Error::check_finite(
-                "the updated matrix",
-                row,
-                row,
-                T::from_f64(before.diagonal(column) + square),
-            )?;
+            let entry = T::from_f64(before.diagonal[column as usize] + square);
+            Error::check_finite("the updated matrix", row, row, entry)?;
         }
-        self.rotate(vectors, paths, Direction::Up, false)
+        self.rotate(vectors, Direction::Up, false)
     }
 
     fn downdate(
         &mut self,
         vectors: &mut WorkVectors<T>,
-        paths: &Pruned,
         before: &ModificationState,
         squares: &Squares,
     ) -> Result<WorkDone> {
         let epsilon = T::Real::EPSILON.to_f64();
         let cancelled = squares.iter().find(|&&(column, square)| {
-            let left = (before.diagonal(column) - square) / before.peaks()[column as usize];
+            let left = (before.diagonal[column as usize] - square) / before.peaks[column as usize];
             (-relative_noise::<T>(0.0)..epsilon.powf(CANCELLED)).contains(&left)
         });
         self.workspace.prepare(&self.store.plan)?;
-        let dry_run = self.rotate(vectors, paths, Direction::Down, true);
+        let dry_run = self.rotate(vectors, Direction::Down, true);
         // Where an update is cancelled, the sign of what is left is a matter of rounding.
-        if let Some(&(column, _)) =
-            cancelled.filter(|_| dry_run.is_ok() || before.updated().next().is_some())
-        {
+        let is_decisive = dry_run.is_ok() || before.updated().next().is_some();
+        if let Some(&(column, _)) = cancelled.filter(|_| is_decisive) {
             return Err(Error::Cancellation { row: self.store.plan.row_of(column as usize) });
         }
         let (flops, shrinking) = (dry_run?.flops, vectors.shrinking());
         let is_suspect = shrinking > SUSPECT_SHRINKING
             || self.pivots()?.weakest.value.to_f64() < shrinking * epsilon.powf(0.625);
         let backup = (self.refuses_singular && is_suspect)
-            .then(|| self.store.back_up(&paths.runs))
+            .then(|| self.store.back_up(&vectors.paths.runs))
             .transpose()?;
-        let work = self.rotate(vectors, paths, Direction::Down, false)?;
+        let work = self.rotate(vectors, Direction::Down, false)?;
         if let Some(backup) = backup {
             self.test_downdate(before, squares).inspect_err(|_| self.store.restore(backup))?;
         }
@@ -148,8 +136,8 @@ impl<T: Scalar> Factor<T> {
 
     /// Fails if subtracting `squares` has left the matrix singular or the factor inaccurate, or if that cannot be told.
     fn test_downdate(&mut self, before: &ModificationState, squares: &Squares) -> Result<()> {
-        let (plan, peaks, noise) =
-            (self.store.plan.clone(), before.peaks(), relative_noise::<T>(4.0));
+        let (plan, peaks) = (self.store.plan.clone(), &before.peaks);
+        let noise = relative_noise::<T>(4.0);
         let mut test_with = |weight: &dyn Fn(usize) -> f64| {
             self.test_for_singularity(peaks.len(), &|test| {
                 for (column, peak) in peaks.iter().enumerate() {
@@ -161,7 +149,7 @@ impl<T: Scalar> Factor<T> {
         test_with(&|_| 1.0)?;
         let left = |column: usize| {
             let found = squares.binary_search_by_key(&(column as u32), |&(column, _)| column);
-            (before.diagonal(column as u32) - found.map_or(0.0, |at| squares[at].1)) / peaks[column]
+            (before.diagonal[column] - found.map_or(0.0, |at| squares[at].1)) / peaks[column]
         };
         let has_fallen = |column: usize| left(column) * STEEP_FALL < 1.0;
         let fallen = (0..peaks.len()).filter(|&column| has_fallen(column));
@@ -169,12 +157,11 @@ impl<T: Scalar> Factor<T> {
             return Ok(());
         };
         let magnified = T::Real::EPSILON.to_f64().powf(-TOLERATED);
-        match test_with(&|column| if has_fallen(column) { magnified } else { 0.0 }) {
-            Err(Error::NotPositiveDefinite { .. }) => {
-                Err(Error::Cancellation { row: plan.row_of(steepest) })
-            }
+        let tested = test_with(&|column| if has_fallen(column) { magnified } else { 0.0 });
+        tested.map_err(|error| match error {
+            Error::NotPositiveDefinite { .. } => Error::Cancellation { row: plan.row_of(steepest) },
             other => other,
-        }
+        })
     }
 }
 

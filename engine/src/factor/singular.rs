@@ -2,7 +2,7 @@
 
 use cholla_kernels::{Real, Scalar};
 
-use super::{Factor, State};
+use super::Factor;
 use crate::plan::Matrix;
 use crate::solve::{InverseIteration, Sweeps, greatest_harmless_trace, noise_roots};
 use crate::{Error, Result};
@@ -30,14 +30,11 @@ impl<T: Scalar> Factor<T> {
         let is_harmless =
             trace.is_some_and(|trace| trace <= greatest_harmless_trace::<T>(a.pattern.order()));
         if self.refuses_singular && (!is_harmless || self.has_weak_pivot()) {
-            self.test_for_singularity(columns, &|test| {
-                noise_roots(a, &mut test.x, &mut test.roots)
-            })
-            .inspect_err(|_| self.invalidate())?;
+            let roots =
+                |test: &mut InverseIteration<T>| noise_roots(a, &mut test.x, &mut test.roots);
+            self.test_for_singularity(columns, &roots).inspect_err(|_| self.invalidate())?;
         }
-        if let State::Factored { is_nonsingular, .. } = &mut self.state {
-            *is_nonsingular = self.refuses_singular;
-        }
+        self.is_nonsingular = self.refuses_singular;
         Ok(())
     }
 

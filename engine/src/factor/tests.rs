@@ -28,23 +28,18 @@ fn bits(plan: &Arc<Plan>, problem: &Problem, seed: Option<u64>) -> Vec<u64> {
     // The probe gives what a forward substitution after the factorization does.
     let (solver, mut y) = (factor.solver().unwrap(), vec![0.0; rows]);
     a.pattern.diagonal(a.values, &mut y);
-    (0..rows).for_each(|column| {
-        y[plan.row_of(column)] = random_entry(column) * y[plan.row_of(column)].sqrt()
-    });
+    for column in 0..rows {
+        y[plan.row_of(column)] = random_entry(column) * y[plan.row_of(column)].sqrt();
+    }
     solver.solve_columns(&mut y, Stages::FORWARD).unwrap();
     assert!((summary.trace.unwrap() / y.iter().map(|y| y * y).sum::<f64>() - 1.0).abs() < 1e-10);
 
     let mut x = vec![f64::NAN; solver.workspace_rows()];
     x[..rows].fill(1.0);
-    let (order, all) =
-        (seed.map(|seed| plan.solve_tasks.dag.random_order(seed)), 0..plan.panels.len() as u32);
-    solver.sweep(
-        &mut x,
-        1,
-        (Sweeps::Both, &[all]),
-        0.0,
-        RunOptions { order: order.as_deref(), ..options },
-    );
+    let order = seed.map(|seed| plan.solve_tasks.dag.random_order(seed));
+    let (all, options) =
+        (0..plan.panels.len() as u32, RunOptions { order: order.as_deref(), ..options });
+    solver.sweep(&mut x, 1, (Sweeps::Both, &[all]), 0.0, options);
     x.truncate(rows);
     // Every row of the matrix sums to one.
     assert!(x.iter().all(|x| (x - 1.0).abs() < 1e-12));

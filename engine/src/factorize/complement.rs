@@ -20,11 +20,8 @@ impl<T: Scalar> ReadyTask<'_, T> {
         };
         let (panels, lanes) = (&self.l.plan.panels, self.l.kernels.lanes());
         let (info, first) = (panels.infos[panel], panels.infos[first_kept].first_column());
-        let (order, left, shape) = (
-            panels.order() - first,
-            info.first_column() - first,
-            Shape { height: rows.end, ..info.shape() },
-        );
+        let (order, left) = (panels.order() - first, info.first_column() - first);
+        let shape = Shape { height: rows.end, ..info.shape() };
         // SAFETY: the task owns these rows. Blocks have no entry in common, and so neither have their mirror images.
         let (complement, l) =
             unsafe { (complement.cells(), self.l.rows_mut(panel, shape, rows.start)) };

@@ -41,9 +41,7 @@ pub(crate) enum Selection<'a, T> {
 
 /// The DAG that a run follows, and so who computes what.
 pub(crate) enum TaskGraph<'a, T: Scalar> {
-    /// The plan's own, for one factorization.
-    Plan,
-    /// A copy of the plan's for each factorization, one after another.
+    /// The plan's own DAG, or a copy of it for each factorization, one after another.
     Copies(&'a Dag),
     /// One task for each factorization.
     OneTaskEach(&'a Dag),
@@ -111,8 +109,7 @@ pub(crate) fn run<T: Scalar>(
         first.workspace.prepare(plan)?;
     }
     match graph {
-        TaskGraph::Plan | TaskGraph::Copies(_) => {
-            let copies = if let TaskGraph::Copies(copies) = graph { copies } else { dag };
+        TaskGraph::Copies(copies) => {
             assert_eq!(copies.len(), members.len() * dag.len());
             // SAFETY: each copy has all the plan's edges.
             executor.run(copies, options, |task, worker| unsafe {
@@ -141,10 +138,11 @@ pub(crate) fn run<T: Scalar>(
                 }
             };
             // SAFETY: the factorization holds the store, and uses it only in those tasks.
-            unsafe { device.run(executor, options, &on_cpu)? };
-            let Summary { pivots, failure, .. } = &mut *lock(&first.summary);
-            *failure =
-                device.test_pivots(first.failed_column.load(Relaxed), pivots).err().or(*failure);
+            unsafe { device.run(executor, options, on_cpu)? };
+            let (mut summary, mut pivots) = (lock(&first.summary), Pivots::default());
+            let tested = device.test_pivots(first.failed_column.load(Relaxed), &mut pivots);
+            summary.failure = tested.err().or(summary.failure);
+            summary.pivots.merge(pivots);
         }
     }
     Ok(())
@@ -161,8 +159,6 @@ impl<'a, T: Scalar> Factorization<'a, T> {
     ) -> Self {
         let first_kept =
             if let Selection::Before(panel, _) = selection { panel } else { usize::MAX };
-        let summary = Mutex::new(Summary { pivots: Pivots::default(), failure: None, trace: None });
-        let failed_column = AtomicUsize::new(usize::MAX);
         Self {
             l,
             a,
@@ -173,8 +169,8 @@ impl<'a, T: Scalar> Factorization<'a, T> {
             workspace,
             hashes: None,
             probe: None,
-            failed_column,
-            summary,
+            failed_column: AtomicUsize::new(usize::MAX),
+            summary: Mutex::new(Summary { pivots: Pivots::default(), failure: None, trace: None }),
         }
     }
 

@@ -88,7 +88,7 @@ impl Fingerprints {
         });
         let mut changed = Vec::new();
         for list in lists {
-            list?.into_iter().try_for_each(|panel| memory::push(&mut changed, panel))?;
+            memory::extend(&mut changed, &list?)?;
         }
         self.is_current = true;
         Ok(Some(changed))

@@ -16,7 +16,7 @@ use super::driver::ReadyTask;
 use super::workspace::Scratch;
 use crate::Result;
 use crate::placement::{Gather, Split};
-use crate::plan::LARGEST_BLOCK;
+use crate::plan::{LARGEST_BLOCK, Update};
 
 impl<T: Scalar> ReadyTask<'_, T> {
     /// Leaves a panel's touched rows in the store for the device to fetch, and its diagonal of A in `diagonal`.
@@ -75,24 +75,13 @@ impl<T: Scalar> ReadyTask<'_, T> {
         }
 
         let mut target = UpdateTarget { values, stride, columns: info.columns(), row_map };
-        for update in plan
-            .updates
-            .list(panel)
-            .iter()
-            .filter(|update| split.task_of[update.source as usize] != NONE)
-        {
-            let below = plan.panels.below(plan.panels.infos[update.source as usize]);
-            let tail = &below[below.len() - update.rows as usize..];
+        let is_on_cpu = |update: &&Update| split.task_of[update.source as usize] != NONE;
+        for update in plan.updates.list(panel).iter().filter(is_on_cpu) {
+            let (source, tail) = (update.source as usize, update.source_rows(&plan.panels));
             let from_end = |row: u32| (tail.len() - tail.partition_point(|&own| own < row)) as u32;
             let part = [from_end(row_at(*held.start())), from_end(row_at(*held.end()) + 1)];
             if part[0] > part[1] {
-                self.update(
-                    &mut target,
-                    update.source as usize,
-                    (update.rows, part),
-                    null(),
-                    &mut [],
-                );
+                self.update(&mut target, source, (update.rows, part), null(), &mut []);
             }
         }
 

@@ -44,12 +44,8 @@ impl<T: Scalar> ReadyTask<'_, T> {
         if !IS_COLUMN && shape.packed {
             kernels.potrf(block, shape, factored, diagonal)?;
             if let Some(probe) = probe {
-                probe.first_rows(
-                    kernels,
-                    info,
-                    (Panel { shape, values: factored }, below),
-                    diagonal,
-                );
+                let first_rows = Panel { shape, values: factored };
+                probe.first_rows(kernels, info, (first_rows, below), diagonal);
             }
             return Ok(());
         }

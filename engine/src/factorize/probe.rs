@@ -111,16 +111,8 @@ impl<T: Scalar> TaskProbe<'_, T> {
         for (column, sum) in own.iter().enumerate() {
             sum.set(sum.get() + diagonal.random_side(column));
         }
-        let (rows, negligible) = (0..height, Scalar::ZERO);
-        kernels.forward(&Substitution {
-            panel,
-            rows,
-            below,
-            own,
-            all: self.own,
-            columns: 1,
-            negligible,
-        });
+        let (rows, all, negligible) = (0..height, self.own, Scalar::ZERO);
+        kernels.forward(&Substitution { panel, rows, below, own, all, columns: 1, negligible });
         if height < info.shape().height {
             self.unknowns[first..].iter().zip(own).for_each(|(to, from)| to.set(from.get()));
         }

@@ -41,10 +41,8 @@ pub(crate) fn work_of(plan: &Plan, panels: &mut dyn Iterator<Item = usize>) -> W
         work.columns += info.width();
         work.flops += width * width * (width / 3.0 + below);
         for update in plan.updates.list(panel) {
-            let source = plan.panels.infos[update.source as usize];
-            let rows = &plan.panels.below(source)[source.below() - update.rows as usize..];
-            let columns = rows.partition_point(|&row| row < info.columns().end);
-            work.flops += 2.0 * source.width() as f64 * trapezoid(columns, rows.len());
+            let (depth, columns) = update.size(&plan.panels, info);
+            work.flops += 2.0 * depth as f64 * trapezoid(columns, update.rows as usize);
         }
     }
     work

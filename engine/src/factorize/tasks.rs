@@ -10,7 +10,7 @@ use super::driver::{ReadyTask, Record};
 use super::pivoting::PivotResult;
 use super::update::is_column;
 use super::workspace::Scratch;
-use crate::plan::BlockTask;
+use crate::plan::{BlockTask, Update};
 
 impl<T: Scalar> ReadyTask<'_, T> {
     /// Factors whole panels, each in the scratch, so that L is written only once.
@@ -43,14 +43,8 @@ impl<T: Scalar> ReadyTask<'_, T> {
                 diagonal[column] = values[column * stride + column].re();
             }
             let mut target = UpdateTarget { values, stride, columns: info.columns(), row_map };
-            for update in plan.updates.list(panel) {
-                self.update(
-                    &mut target,
-                    update.source as usize,
-                    (update.rows, [update.rows, 0]),
-                    null(),
-                    signed,
-                );
+            for &Update { source, rows } in plan.updates.list(panel) {
+                self.update(&mut target, source as usize, (rows, [rows, 0]), null(), signed);
             }
             let block = Assembled { values: target.values, stride };
             if panel < self.first_kept {
@@ -91,12 +85,8 @@ impl<T: Scalar> ReadyTask<'_, T> {
             }
         }
         let shape = Shape { width: 1, height: stride, packed: false };
-        self.factor_diagonal_block::<true>(
-            panel,
-            (Assembled { values, stride }, shape),
-            &diagonal,
-            record,
-        )
+        let block = Assembled { values, stride };
+        self.factor_diagonal_block::<true>(panel, (block, shape), &diagonal, record)
     }
 
     #[inline(always)]
@@ -152,35 +142,20 @@ impl<T: Scalar> ReadyTask<'_, T> {
         if panel >= self.first_kept {
             self.keep(panel, rows, block);
         } else if rows.start > 0 {
-            // SAFETY: this task owns the block, and waited for the panel's first block.
-            let (top, negative, factored) = unsafe {
-                (
-                    self.l.panel(panel, top),
-                    self.l.signs(info),
-                    self.l.rows_mut(panel, own, rows.start),
-                )
-            };
-            kernels.trsm(
-                block,
-                rows.len(),
-                top,
-                negative.unwrap_or(&[]),
-                self.negligible,
-                factored,
-            );
+            // SAFETY: this task waited for the panel's first block.
+            let (top, negative) = unsafe { (self.l.panel(panel, top), self.l.signs(info)) };
+            // SAFETY: this task owns the block.
+            let factored = unsafe { self.l.rows_mut(panel, own, rows.start) };
+            let negative = negative.unwrap_or(&[]);
+            kernels.trsm(block, rows.len(), top, negative, self.negligible, factored);
             if let Some(probe) = &record.probe {
-                probe.later_rows(
-                    kernels,
-                    info,
-                    factored,
-                    &plan.panels.below(info)[rows.start - width..rows.end - width],
-                );
+                let below = &plan.panels.below(info)[rows.start - width..rows.end - width];
+                probe.later_rows(kernels, info, factored, below);
             }
         } else {
             let mut diagonal = [T::Real::ZERO; MAX_WIDTH];
-            plan.entries.items()[entries]
-                .iter()
-                .for_each(|run| run.add_diagonal(self.a, &mut diagonal));
+            let entries = plan.entries.items()[entries].iter();
+            entries.for_each(|run| run.add_diagonal(self.a, &mut diagonal));
             self.factor_diagonal_block::<false>(panel, (block, top), &diagonal, record)?;
         }
         Ok(())

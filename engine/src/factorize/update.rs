@@ -46,14 +46,8 @@ impl<T: Scalar> ReadyTask<'_, T> {
         let relative = |from_end: u32| below.len() - from_end as usize;
         let (first_column, rows) = (relative(first_column), relative(rows[0])..relative(rows[1]));
         let source = UpdateSource { panel, below, first_column, rows, upcoming };
-        match negative {
-            None => self.l.kernels.update(target, &source),
-            Some(negative) => self.l.kernels.update_signed(
-                target,
-                &source,
-                &mut Signs { negative, workspace: signed },
-            ),
-        }
+        let Some(negative) = negative else { return self.l.kernels.update(target, &source) };
+        self.l.kernels.update_signed(target, &source, &mut Signs { negative, workspace: signed });
     }
 
     /// The last `count` entries of a source that [is one column](is_column).
@@ -80,10 +74,8 @@ impl<T: Scalar> ReadyTask<'_, T> {
                 self.l.prefetch_address(later.sources.start as usize);
             }
             if let Some(later) = updates.get(index + UPDATES_AHEAD) {
-                self.prefetch_source(
-                    later.sources.start as usize,
-                    [later.first_column, later.rows[0]],
-                );
+                let source = later.sources.start as usize;
+                self.prefetch_source(source, [later.first_column, later.rows[0]]);
             }
             for source in update.sources.clone() {
                 let next = if source + 1 < update.sources.end {
@@ -93,13 +85,8 @@ impl<T: Scalar> ReadyTask<'_, T> {
                 };
                 let upcoming =
                     next.map_or(null(), |(next, row)| self.l.address(next as usize, row));
-                self.update(
-                    target,
-                    source as usize,
-                    (update.first_column, update.rows),
-                    upcoming,
-                    signed,
-                );
+                let rows = (update.first_column, update.rows);
+                self.update(target, source as usize, rows, upcoming, signed);
             }
         }
     }

@@ -57,11 +57,8 @@ impl<'a, T: Scalar> Ancestors<'a, T> {
         let len = info.width() * info.shape().height;
         // SAFETY: an ancestor is complete.
         let values = unsafe { self.values.read(self.offsets[panel], len) };
-        (
-            info,
-            values,
-            RelativeIndices { columns: info.columns(), below: self.panels.below(info), next: 0 },
-        )
+        let below = self.panels.below(info);
+        (info, values, RelativeIndices { columns: info.columns(), below, next: 0 })
     }
 
     /// One column, and the relative indices of its rows.
@@ -96,10 +93,8 @@ impl<'a, T: Scalar> Ancestors<'a, T> {
                 if let Some(later) = columns.get(column + AHEAD).filter(|&&later| later < end) {
                     let later =
                         from.as_ptr().wrapping_add((later - columns[column]) as usize * height);
-                    for &relative_index in
-                        relative[top..rows.len()].iter().step_by(64 / size_of::<T>())
-                    {
-                        prefetch(later.wrapping_add(relative_index as usize));
+                    for &index in relative[top..rows.len()].iter().step_by(64 / size_of::<T>()) {
+                        prefetch(later.wrapping_add(index as usize));
                     }
                 }
                 let to = &mut tile[column * stride..][..rows.len()];

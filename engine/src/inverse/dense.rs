@@ -17,14 +17,12 @@
 use std::ops::Range;
 
 use cholla_kernels::general::{Block, BlockMut, Store};
-use cholla_kernels::{MAX_LANES, Panel, Scalar};
+use cholla_kernels::{MAX_LANES, Panel, Scalar, drop_negligible};
 use cholla_scheduler::Worker;
-use cholla_support::Shared;
+use cholla_support::{Shared, lock};
 
 use super::{Inversion, Scratch};
 use crate::plan::Panels;
-use cholla_kernels::drop_negligible;
-use cholla_support::lock;
 
 /// The most rows and columns in a tile of Z. A strip of that depth takes 24 KiB with AVX-512, and
 /// stays in the first-level cache while the tile passes.
@@ -37,10 +35,8 @@ const STRIP_VECTORS: usize = 3;
 pub(super) fn scratch_lens(panels: &Panels) -> (usize, usize) {
     panels.infos.iter().fold((0, 0), |(strips, tile), info| {
         let (width, side) = (info.width().next_multiple_of(MAX_LANES), info.below().min(TILE));
-        (
-            strips.max(2 * width * info.shape().height),
-            tile.max(side * tile_stride(side)).max(STRIP_VECTORS * MAX_LANES * width),
-        )
+        let own_tile = (side * tile_stride(side)).max(STRIP_VECTORS * MAX_LANES * width);
+        (strips.max(2 * width * info.shape().height), tile.max(own_tile))
     })
 }
 
@@ -319,10 +315,8 @@ impl<'a, T: Scalar> PanelInversion<'a, T> {
             let g = self.read(self.x, &strip, rows.clone());
             for column in strip.start..strip.end.min(self.l.shape.width) {
                 for (row, to) in self.output(column, rows.clone()).iter_mut().enumerate() {
-                    *to = drop_negligible(
-                        -g[row * strip.len() + column - strip.start],
-                        self.run.negligible,
-                    );
+                    let entry = -g[row * strip.len() + column - strip.start];
+                    *to = drop_negligible(entry, self.run.negligible);
                 }
             }
         }

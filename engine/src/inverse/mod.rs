@@ -26,7 +26,7 @@ use cholla_kernels::{Scalar, drop_negligible};
 use cholla_scheduler::{ProgressCounter, RunOptions, Worker};
 use cholla_support::{Buffer, Shared, lock, memory};
 
-use crate::plan::{PanelInfo, Panels, Plan};
+use crate::plan::{PanelInfo, Plan};
 use crate::solve::Solver;
 use crate::store::PanelStore;
 use crate::{Error, Result};
@@ -96,24 +96,17 @@ impl<T: Scalar> Inverse<T> {
     /// Inverts a factor that follows its plan.
     pub fn compute(&mut self, factor: Solver<T>, progress: ProgressCounter) -> Result<()> {
         let (plan, l, scratch) = (&*self.plan, factor.store, &self.scratch[..]);
+        let (offsets, owners) = (&self.offsets[..], &self.owners[..]);
         assert!(std::ptr::eq(plan, factor.plan()));
         let (tasks, values) = (&plan.solve_tasks, Shared::new(&mut self.values));
         let (products, negligible) = (Products::of(l.kernels), factor.scales.for_inverse::<T>());
         // The DAG's costs are those of a solve, so its tasks count their own work.
-        let options = RunOptions {
-            serial: scratch.len() == 1,
-            progress: progress.part(0.0),
-            ..RunOptions::default()
-        };
+        let serial = scratch.len() == 1;
+        let options = RunOptions { serial, progress: progress.part(0.0), ..RunOptions::default() };
         factor.executor.run(&tasks.dag, options, |node, worker| {
             // The first half of the nodes is the forward sweep's.
             let Some(task) = node.checked_sub(tasks.list.len()) else { return Ok(()) };
-            let z = Ancestors {
-                panels: &plan.panels,
-                offsets: &self.offsets,
-                owners: &self.owners,
-                values,
-            };
+            let z = Ancestors { panels: &plan.panels, offsets, owners, values };
             let inversion = Inversion { z, l, products, negligible, scratch, progress };
             let strips = &mut lock(&scratch[worker.index()].strips)[..];
             let may_share = task >= tasks.leaves && worker.threads() > 1;
@@ -132,12 +125,8 @@ impl<T: Scalar> Inverse<T> {
         })?;
         // No entry exceeds both of its diagonal entries, and each is a term of one of them.
         (0..plan.panels.order()).rev().try_for_each(|column| {
-            Error::check_finite(
-                "the inverse",
-                plan.row_of(column),
-                plan.row_of(column),
-                self.diagonal(column),
-            )
+            let row = plan.row_of(column);
+            Error::check_finite("the inverse", row, row, self.diagonal(column))
         })
     }
 
@@ -153,30 +142,23 @@ impl<T: Scalar> Inverse<T> {
         if row < end {
             return Some(values[row - column]);
         }
-        let under = self.panels().below(info).binary_search(&(row as u32)).ok()?;
+        let under = self.plan.panels.below(info).binary_search(&(row as u32)).ok()?;
         Some(values[end - column + under])
     }
 
     /// The rows and numbers of a column, from its diagonal down.
     pub fn entries(&self, column: usize) -> impl Iterator<Item = (u32, T)> {
         let (info, values) = self.column(column);
-        let below = self.panels().below(info).iter().copied();
+        let below = self.plan.panels.below(info).iter().copied();
         (column as u32..info.columns().end).chain(below).zip(values.iter().copied())
     }
 
     /// The panel of a column, and the column's numbers from its diagonal down.
     fn column(&self, column: usize) -> (PanelInfo, &[T]) {
         let panel = self.owners[column] as usize;
-        let info = self.panels().infos[panel];
-        let (relative_index, height) = (column - info.first_column(), info.shape().height);
-        (
-            info,
-            &self.values[self.offsets[panel] + relative_index * height..][relative_index..height],
-        )
-    }
-
-    fn panels(&self) -> &Panels {
-        &self.plan.panels
+        let info = self.plan.panels.infos[panel];
+        let (own, height) = (column - info.first_column(), info.shape().height);
+        (info, &self.values[self.offsets[panel] + own * height..][own..height])
     }
 }
 

@@ -13,6 +13,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use cholla_kernels::magnitude::{larger_part, largest};
 use cholla_kernels::{Direction, MAX_LANES, Rotation, RotationSweep, Scalar, Shape};
 use cholla_scheduler::{Executor, Worker};
 use cholla_support::{Shared, memory};
@@ -45,6 +46,8 @@ struct WorkVector<'a, T> {
 /// All vectors, with all the memory that a sweep needs.
 pub(crate) struct WorkVectors<'a, T: Scalar> {
     list: Vec<WorkVector<'a, T>>,
+    /// The panels that they go through.
+    pub paths: Pruned,
     values: Vec<T>,
     rotations: Vec<Rotation<T>>,
     /// The panel that each vector goes through next, and its number.
@@ -67,10 +70,8 @@ impl<'a, T: Scalar> WorkVectors<'a, T> {
                 let [a, b] = [outside, &entries[0]].map(|entry| plan.row_of(entry.row as usize));
                 return Err(Error::OutsideFactor { row: a.max(b), column: a.min(b) });
             }
-            memory::push(
-                &mut list,
-                WorkVector { entries, start, values, rotations, shrinking: 1.0 },
-            )?;
+            let vector = WorkVector { entries, start, values, rotations, shrinking: 1.0 };
+            memory::push(&mut list, vector)?;
             let path = std::iter::successors(Some(start), |&panel| panels.next_on_path(panel));
             let shapes = path.map(|panel| panels.infos[panel].shape());
             let (tallest, widest) = shapes.fold((0, 0), |(tallest, widest), shape| {
@@ -80,6 +81,7 @@ impl<'a, T: Scalar> WorkVectors<'a, T> {
             rotations += widest;
         }
         Ok(Self {
+            paths: Pruned::new(panels, &mut list.iter().map(|vector| vector.start))?,
             values: memory::zeroed(values)?,
             rotations: memory::filled(rotations, Rotation::IDENTITY)?,
             waiting: memory::with_capacity(list.len())?.into(),
@@ -93,20 +95,25 @@ impl<'a, T: Scalar> WorkVectors<'a, T> {
         self.list.iter().map(|vector| vector.shrinking).fold(1.0, f64::max)
     }
 
+    /// About the greatest magnitude of an entry.
+    pub fn largest(&self) -> f64 {
+        let entries = self.list.iter().flat_map(|vector| vector.entries);
+        largest(entries.map(|entry| larger_part(entry.value)))
+    }
+
     pub fn starts(&self) -> impl Iterator<Item = usize> {
         self.list.iter().map(|work_vector| work_vector.start)
     }
 
     /// Puts each vector at its first panel.
     fn load(&mut self, panels: &Panels) {
-        for (vector, work_vector) in self.list.iter().enumerate() {
-            let (info, w) =
-                (panels.infos[work_vector.start], &mut self.values[work_vector.values..]);
+        for (index, vector) in self.list.iter().enumerate() {
+            let (info, w) = (panels.infos[vector.start], &mut self.values[vector.values..]);
             w[..info.shape().height.next_multiple_of(MAX_LANES)].fill(T::ZERO);
-            for entry in work_vector.entries {
+            for entry in vector.entries {
                 w[panels.relative_index_of(info, entry.row).expect("it was checked")] = entry.value;
             }
-            self.waiting.push(Reverse((work_vector.start, vector)));
+            self.waiting.push(Reverse((vector.start, index)));
         }
     }
 
@@ -166,15 +173,10 @@ pub(crate) struct PathSweep<'a, T: Scalar> {
 }
 
 impl<T: Scalar> PathSweep<'_, T> {
-    /// `paths` are those of the vectors.
-    pub fn run(
-        self,
-        vectors: &mut WorkVectors<T>,
-        paths: &Pruned,
-        executor: &Executor,
-    ) -> Result<WorkDone> {
-        let mut shapes = paths.panels().map(|panel| self.l.plan.panels.infos[panel].shape());
-        let serial = shapes.all(|shape| shape.width * shape.height < 2 * PIECE);
+    pub fn run(self, vectors: &mut WorkVectors<T>, executor: &Executor) -> Result<WorkDone> {
+        let is_short = |Shape { width, height, .. }| width * height < 2 * PIECE;
+        let infos = &self.l.plan.panels.infos;
+        let serial = vectors.paths.panels().all(|panel| is_short(infos[panel].shape()));
         executor.enter(serial, |worker| self.all_panels(vectors, worker))
     }
 
@@ -203,42 +205,26 @@ impl<T: Scalar> PathSweep<'_, T> {
     /// Takes the present vectors through a panel.
     fn panel(&self, panel: usize, vectors: &mut WorkVectors<T>, worker: &Worker) -> Result<()> {
         let WorkVectors { list, values, rotations, present, .. } = vectors;
-        let info = self.l.plan.panels.infos[panel];
-        let (shape, lanes) = (info.shape(), self.l.kernels.lanes());
+        let Self { l: SharedPanels { plan, kernels, .. }, direction, negligible, .. } = *self;
+        let (info, lanes) = (plan.panels.infos[panel], kernels.lanes());
+        let shape = info.shape();
         let sweeps = || {
             present.iter().filter(|&&(_, first)| first < shape.width).map(|&(vector, first)| {
-                (
-                    &list[vector],
-                    RotationSweep {
-                        kernels: self.l.kernels,
-                        shape,
-                        direction: self.direction,
-                        negligible: self.negligible,
-                        first,
-                    },
-                )
+                (&list[vector], RotationSweep { kernels, shape, direction, negligible, first })
             })
         };
         let top_rows =
             if shape.packed { shape.width.next_multiple_of(lanes) } else { shape.height };
 
-        let mut outcome = Ok(());
         // SAFETY: no team is at work.
-        self.on(
-            unsafe { self.l.rows_mut(panel, Shape { height: top_rows, ..shape }, 0) },
-            worker,
-            &mut |l| {
-                outcome = sweeps().try_for_each(|(work_vector, sweep)| {
-                    sweep.first_rows(
-                        l,
-                        &mut values[work_vector.values..],
-                        &mut rotations[work_vector.rotations..],
-                    )
-                });
-            },
-        );
+        let l = unsafe { self.l.rows_mut(panel, Shape { height: top_rows, ..shape }, 0) };
+        let outcome = self.on(l, worker, |l| {
+            sweeps().try_for_each(|(own, sweep)| {
+                sweep.first_rows(l, &mut values[own.values..], &mut rotations[own.rotations..])
+            })
+        });
         outcome.map_err(|pivot| Error::NotPositiveDefinite {
-            row: self.l.plan.row_of(info.first_column() + pivot.column),
+            row: plan.row_of(info.first_column() + pivot.column),
             pivot: pivot.value,
         })?;
         if shape.height <= top_rows {
@@ -246,23 +232,17 @@ impl<T: Scalar> PathSweep<'_, T> {
         }
 
         // The scratch holds `MAX_LANES` rows of any panel.
-        let most = PIECE.min(self.l.plan.tasks.scratch_len) / shape.width / MAX_LANES * MAX_LANES;
+        let most = PIECE.min(plan.tasks.scratch_len) / shape.width / MAX_LANES * MAX_LANES;
         let (rows, values) = (shape.height.next_multiple_of(lanes) - top_rows, Shared::new(values));
         worker.team(rows.div_ceil(most), |piece, worker| {
-            let (top, count) = (piece * most, most.min(rows - piece * most));
+            let (top, count) = (top_rows + piece * most, most.min(rows - piece * most));
             // SAFETY: each piece has rows of its own.
-            let l = unsafe {
-                self.l.rows_mut(
-                    panel,
-                    Shape { height: top_rows + top + count, ..shape },
-                    top_rows + top,
-                )
-            };
-            self.on(l, worker, &mut |l| {
-                for (work_vector, sweep) in sweeps() {
+            let l = unsafe { self.l.rows_mut(panel, Shape { height: top + count, ..shape }, top) };
+            self.on(l, worker, |l| {
+                for (own, sweep) in sweeps() {
                     // SAFETY: likewise.
-                    let w = unsafe { values.write(work_vector.values + top_rows + top, count) };
-                    sweep.slivers(l, w, &rotations[work_vector.rotations..][..shape.width]);
+                    let w = unsafe { values.write(own.values + top, count) };
+                    sweep.slivers(l, w, &rotations[own.rotations..][..shape.width]);
                 }
             });
         });
@@ -270,11 +250,11 @@ impl<T: Scalar> PathSweep<'_, T> {
     }
 
     /// Calls `change` on this part of L, or in a dry run on a copy of it.
-    fn on(&self, l: &mut [T], worker: &Worker, change: &mut dyn FnMut(&mut [T])) {
+    fn on<R>(&self, l: &mut [T], worker: &Worker, change: impl FnOnce(&mut [T]) -> R) -> R {
         let Some(workspace) = self.dry_run else { return change(l) };
         let mut scratch = workspace.scratch(worker.index(), self.l.plan).expect("it was prepared");
         let copy = &mut scratch.block[..l.len()];
         copy.copy_from_slice(l);
-        change(copy);
+        change(copy)
     }
 }

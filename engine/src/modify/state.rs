@@ -16,10 +16,10 @@ use crate::store::PanelStore;
 /// Columns and rows are in elimination order.
 pub(crate) struct ModificationState {
     /// The diagonal of the matrix that the factor stands for.
-    diagonal: Vec<f64>,
+    pub diagonal: Vec<f64>,
     /// The greatest that each of those has been since its column was factored. A downdate leaves
     /// rounding errors of that size, so a pivot is weak or not beside this.
-    peaks: Vec<f64>,
+    pub peaks: Vec<f64>,
     /// A tournament tree: the second half summarizes each panel's pivots, and node `i` merges nodes
     /// `2i` and `2i + 1`.
     pivots: Vec<Pivots<f64>>,
@@ -30,11 +30,9 @@ pub(crate) struct ModificationState {
 
 impl ModificationState {
     pub fn new<T: Scalar>(store: &PanelStore<T>) -> Result<Self> {
-        let plan = &store.plan;
-        let (diagonal, panels) = (squared_row_norms(plan, store)?, plan.panels.len());
+        let (diagonal, panels) = (squared_row_norms(store)?, store.plan.panels.len());
         let mut state = Self {
             peaks: memory::collect(diagonal.iter().copied())?,
-
             diagonal,
             pivots: memory::filled(2 * panels.next_power_of_two(), Pivots::default())?,
             updated: memory::with_capacity(panels)?,
@@ -42,15 +40,6 @@ impl ModificationState {
         };
         state.review(store, &mut (0..panels));
         Ok(state)
-    }
-
-    pub fn diagonal(&self, column: u32) -> f64 {
-        self.diagonal[column as usize]
-    }
-
-    /// The greatest that each diagonal entry has been since its column was factored.
-    pub fn peaks(&self) -> &[f64] {
-        &self.peaks
     }
 
     /// Whether a downdate has left some diagonal entry under its peak.
@@ -88,9 +77,8 @@ impl ModificationState {
             let info = plan.panels.infos[panel];
             let mut diagonal = [T::Real::ZERO; MAX_WIDTH];
             plan.entries.list(panel).iter().for_each(|run| run.add_diagonal(a, &mut diagonal));
-            for (column, entry) in info.columns().zip(diagonal) {
-                (self.diagonal[column as usize], self.peaks[column as usize]) =
-                    (entry.to_f64(), entry.to_f64());
+            for (column, entry) in (info.first_column()..).zip(&diagonal[..info.width()]) {
+                (self.diagonal[column], self.peaks[column]) = (entry.to_f64(), entry.to_f64());
             }
         }
     }
@@ -103,15 +91,11 @@ impl ModificationState {
     ) -> Pivots<T::Real> {
         let (leaves, mut panels) = (self.pivots.len() / 2, panels.peekable());
         while let Some(panel) = panels.next() {
-            let mut own = Pivots::default();
-            for (column, reciprocal) in
-                store.plan.panels.infos[panel].columns().zip(store.reciprocals(panel))
-            {
-                let (root, column) = ((T::Real::ONE / reciprocal).to_f64(), column as usize);
-                own.merge(Pivots {
-                    weakest: Pivot { column, value: root * root / self.peaks[column] },
-                    ..Pivots::default()
-                });
+            let (mut own, info) = (Pivots::default(), store.plan.panels.infos[panel]);
+            for (column, reciprocal) in (info.first_column()..).zip(store.reciprocals(panel)) {
+                let root = (T::Real::ONE / reciprocal).to_f64();
+                let weakest = Pivot { column, value: root * root / self.peaks[column] };
+                own.merge(Pivots { weakest, ..Pivots::default() });
                 own.include(reciprocal.to_f64());
             }
             let (mut node, mut next) =
@@ -134,12 +118,13 @@ impl ModificationState {
 }
 
 /// The diagonal of L·Lᴴ.
-fn squared_row_norms<T: Scalar>(plan: &Plan, store: &PanelStore<T>) -> Result<Vec<f64>> {
+fn squared_row_norms<T: Scalar>(store: &PanelStore<T>) -> Result<Vec<f64>> {
+    let panels = &store.plan.panels;
     let square = |value: T| {
         if T::IS_COMPLEX { widen(value).norm_sqr() } else { value.re().to_f64().powi(2) }
     };
-    let (mut norms, lanes) = (memory::zeroed::<f64>(plan.panels.order())?, store.kernels.lanes());
-    for (index, &info) in plan.panels.infos.iter().enumerate() {
+    let (mut norms, lanes) = (memory::zeroed::<f64>(panels.order())?, store.kernels.lanes());
+    for (index, &info) in panels.infos.iter().enumerate() {
         let (shape, panel) = (info.shape(), store.panel(index, info.shape()));
         for top in (0..shape.height).step_by(lanes) {
             // Left of the diagonal a sliver is read as it lies, some whole columns at a time.
@@ -156,7 +141,7 @@ fn squared_row_norms<T: Scalar>(plan: &Plan, store: &PanelStore<T>) -> Result<Ve
                 let left: f64 = sums[row - top..].iter().step_by(lanes).sum();
                 let rest = (summed..shape.width.min(row + 1))
                     .map(|column| square(panel.entry(row, column, lanes)));
-                norms[plan.panels.row(info, row) as usize] += left + rest.sum::<f64>();
+                norms[panels.row(info, row) as usize] += left + rest.sum::<f64>();
             }
         }
     }

@@ -9,4 +9,4 @@ mod split;
 
 pub(crate) use arena::Arena;
 pub use cut::Cut;
-pub(crate) use split::{Gather, Split};
+pub(crate) use split::{Gather, Split, Supernode};

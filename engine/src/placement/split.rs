@@ -24,7 +24,6 @@ pub(crate) struct Split {
     pub indices: Vec<u32>,
     /// The device's columns.
     pub columns: usize,
-    pub cpu_flops: f64,
 }
 
 pub(crate) struct Supernode {
@@ -56,8 +55,6 @@ impl Split {
             gathers: Vec::new(),
             indices: Vec::new(),
             columns: 0,
-
-            cpu_flops: cut.cpu_flops,
         };
         for (task, subtrees) in plan.tasks.beside_device.iter().enumerate() {
             subtrees.nodes().for_each(|panel| split.task_of[panel] = task as u32);
@@ -94,11 +91,9 @@ impl Split {
             if subtrees.last() != Some(&task) {
                 memory::push(&mut subtrees, task)?;
             }
-            let source = panels.infos[update.source as usize];
-            let rows = &panels.below(source)[source.below() - update.rows as usize..];
+            let (rows, (depth, columns)) = (update.source_rows(panels), update.size(panels, info));
             rows.iter().for_each(|&row| touched_by[row as usize] = panel as u32);
-            let columns = rows.partition_point(|&row| row < info.columns().end);
-            cost += (2 * source.width() * columns * rows.len()) as f64;
+            cost += (2 * depth * columns * rows.len()) as f64;
         }
 
         let (first, width) = (self.indices.len(), info.width() as u32);
@@ -108,9 +103,7 @@ impl Split {
         self.indices.extend((0..width).chain(touched.map(|(relative_index, _)| relative_index)));
         let (first_pivot, relative) = (self.columns, first..self.indices.len());
         self.columns += info.width();
-        Ok(memory::push(
-            &mut self.gathers,
-            Gather { panel, first_pivot, relative, subtrees, cost },
-        )?)
+        let gather = Gather { panel, first_pivot, relative, subtrees, cost };
+        Ok(memory::push(&mut self.gathers, gather)?)
     }
 }

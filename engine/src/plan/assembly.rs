@@ -60,11 +60,8 @@ impl EntryRun {
         let landed = |value: T| if mirrored == 1 { value.conj() } else { value };
         visit(self.row(), column, landed(a[self.position()]));
         for i in 1..1 + (self.bits >> 1 & 7) as usize {
-            visit(
-                self.row() + i * (1 - mirrored),
-                column + i * mirrored,
-                landed(a[self.position() + i]),
-            );
+            let value = landed(a[self.position() + i]);
+            visit(self.row() + i * (1 - mirrored), column + i * mirrored, value);
         }
     }
 
@@ -132,11 +129,8 @@ pub(super) fn entries(
         let majors = order * piece / parts..order * (piece + 1) / parts;
         pattern.for_each_used_entry(majors, |position, row, column| {
             let (row, column) = (step[row as usize], step[column as usize]);
-            let entry = Permuted {
-                position,
-                row: row.max(column) << 1 | u32::from(row < column),
-                column: row.min(column),
-            };
+            let (row, column, mirrored) = (row.max(column), row.min(column), row < column);
+            let entry = Permuted { position, row: row << 1 | u32::from(mirrored), column };
             let bucket = owners[entry.column as usize] >> bucket_panels.trailing_zeros();
             result = result.and(memory::push(&mut dealt[bucket as usize], entry));
             if row == column {

@@ -23,7 +23,7 @@ const TILE_ROWS: usize = 3 * MAX_LANES;
 const SLACK: f64 = 0.25;
 
 /// One task of a block: some of its updates, perhaps with its assembly before or its factorization after.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct BlockTask {
     pub panel: u32,
     /// The block's rows, as relative indices in the panel.
@@ -68,40 +68,22 @@ pub(super) fn add_blocks(
 ) -> Result<u32> {
     let shape = planner.panels.infos[panel].shape();
     let bounds = cut_rows(shape.width, shape.height, (work / column_budget).ceil() as usize, side);
-    let mut ends = Vec::new();
-    for (mut operations, rows) in
-        updates_by_block(planner, panel, updates, &bounds)?.into_iter().zip(bounds.windows(2))
-    {
-        let after = ends.first().copied();
-        let cost = if after.is_some() {
-            cost::trsm(shape.width, rows[1] - rows[0])
-        } else {
-            cost::potrf(shape.width, rows[1])
+    let (blocks, mut ends) = (updates_by_block(planner, panel, updates, &bounds)?, Vec::new());
+    let slack = LEAST_TASK.max(SLACK * column_budget);
+    for (mut operations, rows) in blocks.into_iter().zip(bounds.windows(2)) {
+        let top = ends.first().copied();
+        let (ready, cost) = match top {
+            Some(top) => (planner.end(top), cost::trsm(shape.width, rows[1] - rows[0])),
+            None => (0.0, cost::potrf(shape.width, rows[1])),
         };
-        memory::push(
-            &mut operations,
-            Operation {
-                update: None,
-                after,
-                ready: after.map_or(0.0, |top_rows| planner.end(top_rows)),
-                cost,
-            },
-        )?;
+        memory::push(&mut operations, Operation { update: None, after: top, ready, cost })?;
         let block = BlockTask {
             panel: panel as u32,
             rows: rows[0] as u32..rows[1] as u32,
             top_rows: bounds[1] as u32,
-            entries: 0..0,
-            updates: 0..0,
-            assembles: false,
-            factors: false,
+            ..BlockTask::default()
         };
-        ends.push(add_chain(
-            planner,
-            &block,
-            &mut operations,
-            LEAST_TASK.max(SLACK * column_budget),
-        )?);
+        ends.push(add_chain(planner, &block, &mut operations, slack)?);
     }
     if let [only] = ends[..] {
         return Ok(only);
@@ -129,38 +111,26 @@ fn updates_by_block(
     bounds: &[usize],
 ) -> Result<Vec<Vec<Operation>>> {
     let (panels, info) = (planner.panels, planner.panels.infos[panel]);
-    let first_rows: Vec<u32> = bounds[1..bounds.len() - 1]
-        .iter()
-        .map(|&relative_index| panels.row(info, relative_index))
-        .collect();
+    let inner_bounds = bounds[1..bounds.len() - 1].iter();
+    let first_rows = Vec::from_iter(inner_bounds.map(|&bound| panels.row(info, bound)));
     let mut blocks: Vec<Vec<Operation>> = bounds[1..].iter().map(|_| Vec::new()).collect();
     for update in updates {
-        let source = panels.infos[update.source as usize];
-        let mut rows = &panels.below(source)[source.below() - update.rows as usize..];
-        let columns = rows.partition_point(|&row| row < info.columns().end);
+        let (mut rows, (depth, columns)) = (update.source_rows(panels), update.size(panels, info));
         let after = planner.last_task[update.source as usize];
         while let Some(&first) = rows.first() {
             let block = first_rows.partition_point(|&row| row <= first);
-            let count = first_rows
-                .get(block)
-                .map_or(rows.len(), |&end| rows.partition_point(|&row| row < end));
+            let before = |&end: &u32| rows.partition_point(|&row| row < end);
+            let count = first_rows.get(block).map_or(rows.len(), before);
             let entries =
                 if block == 0 { cost::trapezoid(columns, count) } else { (columns * count) as f64 };
-            let update = BlockUpdate {
+            let update = Some(BlockUpdate {
                 sources: update.source..update.source + 1,
                 first_column: update.rows,
                 rows: [rows.len() as u32, (rows.len() - count) as u32],
-            };
-            let cost = cost::update(source.width(), entries);
-            memory::push(
-                &mut blocks[block],
-                Operation {
-                    update: Some(update),
-                    after: Some(after),
-                    ready: planner.end(after),
-                    cost,
-                },
-            )?;
+            });
+            let (ready, cost) = (planner.end(after), cost::update(depth, entries));
+            let operation = Operation { update, after: Some(after), ready, cost };
+            memory::push(&mut blocks[block], operation)?;
             rows = &rows[count..];
         }
     }
@@ -200,8 +170,7 @@ fn add_chain(
         let (assembles, factors) = (cut[1] == 0, cut[0] == operations.len());
         let operations = &operations[cut[1]..cut[0]];
 
-        let first = planner.block_updates.len();
-        let mut earlier = Vec::new();
+        let (first, mut earlier) = (planner.block_updates.len(), Vec::new());
         for operation in operations.iter() {
             let Some(update) = &operation.update else {
                 operation.after.map_or(Ok(()), |top_rows| memory::push(&mut earlier, top_rows))?;
@@ -220,14 +189,9 @@ fn add_chain(
             }
             memory::push(&mut earlier, planner.last_task[source])?;
         }
-        let task = BlockTask {
-            updates: first..planner.block_updates.len(),
-            assembles,
-            factors,
-            ..block.clone()
-        };
-        let task = planner
-            .add(operations.iter().map(|operation| operation.cost).sum(), Task::Block(task))?;
+        let updates = first..planner.block_updates.len();
+        let task = Task::Block(BlockTask { updates, assembles, factors, ..block.clone() });
+        let task = planner.add(operations.iter().map(|operation| operation.cost).sum(), task)?;
         earlier.into_iter().chain(previous).try_for_each(|earlier| planner.wait(task, earlier))?;
         previous = Some(task);
     }

@@ -15,11 +15,8 @@ impl Plan {
 
     /// All the work over that of the critical path.
     pub fn parallelism(&self) -> f64 {
-        if self.tasks.list.is_empty() {
-            1.0
-        } else {
-            self.dag().total_cost() / self.dag().critical_path()
-        }
+        let dag = self.dag();
+        if dag.is_empty() { 1.0 } else { dag.total_cost() / dag.critical_path() }
     }
 
     /// Whether a second thread would find too little to do to pay for moving data to it.

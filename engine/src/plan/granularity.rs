@@ -76,9 +76,9 @@ impl Granularity {
         }
         let mut column_budgets: Vec<(u32, f64)> = Vec::new();
         for node in heavy().rev() {
-            above[node] = tree
-                .parent(node)
-                .map_or(0, |parent| above[parent] + tree.columns(parent).len() as u32);
+            if let Some(parent) = tree.parent(node) {
+                above[node] = above[parent] + tree.columns(parent).len() as u32;
+            }
             let column_budget =
                 (1.0 - SUBTREE_FRACTION) * budget / f64::from(up_to[node] + above[node]);
             let first = tree.columns(node).start as u32;
@@ -95,9 +95,7 @@ impl Granularity {
     /// answer of a neighbour inside it.
     pub fn column_budget(&self, column: usize) -> f64 {
         let next = self.column_budgets.partition_point(|&(first, _)| first as usize <= column);
-        self.column_budgets
-            .get(next.saturating_sub(1))
-            .map_or(f64::INFINITY, |&(_, column_budget)| column_budget)
+        self.column_budgets.get(next.saturating_sub(1)).map_or(f64::INFINITY, |&(_, budget)| budget)
     }
 
     /// The side of the blocks that keep this column within its critical-path budget.
@@ -107,9 +105,8 @@ impl Granularity {
 
     /// The widest panel for a supernode with these columns and rows under them.
     pub fn widest_panel(&self, first_column: usize, width: usize, below: usize) -> usize {
-        if width <= LEAST_SIDE
-            || cost::potrf(width, width + below) <= LEAST_TASK.max(self.subtree / 8.0)
-        {
+        let is_light = cost::potrf(width, width + below) <= LEAST_TASK.max(self.subtree / 8.0);
+        if width <= LEAST_SIDE || is_light {
             return MAX_WIDTH;
         }
         self.side(first_column).min(MAX_WIDTH)

@@ -32,12 +32,12 @@ pub use pruned::WorkDone;
 pub(crate) use pruned::{Pruned, common_runs};
 pub(crate) use subtrees::{PanelRuns, leaf_subtrees, subtree_weights};
 pub(crate) use tasks::{LARGEST_BLOCK, Task};
+pub(crate) use updates::Update;
 
 use crate::Result;
 use granularity::Granularity;
 use solve_tasks::SolveTasks;
 use tasks::Tasks;
-use updates::Update;
 
 /// How to factor one pattern, and how to solve with the factor. It never changes once it is made.
 pub struct Plan {

@@ -47,11 +47,8 @@ impl PanelInfo {
     /// Its size and layout.
     #[inline(always)]
     pub fn shape(self) -> Shape {
-        Shape {
-            width: self.width(),
-            height: self.width() + self.below(),
-            packed: self.bits & 1 == 1,
-        }
+        let width = self.width();
+        Shape { width, height: width + self.below(), packed: self.bits & 1 == 1 }
     }
 
     #[inline(always)]
@@ -121,8 +118,7 @@ impl Panels {
             }
         }
         let (_, mut rows) = supernode_rows.into_parts();
-        memory::reserve(&mut rows, own_lists.len())?;
-        rows.extend_from_slice(&own_lists);
+        memory::extend(&mut rows, &own_lists)?;
         Ok(Self { infos, rows })
     }
 
@@ -162,15 +158,13 @@ impl Panels {
     #[inline(always)]
     pub(crate) fn map_rows(&self, info: PanelInfo, relative: Range<usize>, row_map: &mut [u32]) {
         let width = info.width();
-        for relative_index in relative.start..width {
-            row_map[info.first_column() + relative_index] =
-                (relative_index - relative.start) as u32;
+        for index in relative.start..width {
+            row_map[info.first_column() + index] = (index - relative.start) as u32;
         }
         let first = relative.start.max(width);
-        for (relative_index, &row) in
-            (first - relative.start..).zip(&self.below(info)[first - width..relative.end - width])
-        {
-            row_map[row as usize] = relative_index as u32;
+        let rows = &self.below(info)[first - width..relative.end - width];
+        for (index, &row) in (first - relative.start..).zip(rows) {
+            row_map[row as usize] = index as u32;
         }
     }
 

@@ -12,7 +12,7 @@ use cholla_support::memory;
 
 use super::subtrees::{PanelRuns, leaf_subtrees};
 use super::{PanelInfo, Panels, cost};
-use crate::Result;
+use crate::{Error, Result};
 
 /// A task of subtrees weighs at most this fraction of the factor. More tasks would add contributions,
 /// each as costly as a row.
@@ -85,11 +85,9 @@ impl SolveTasks {
             }
         }
 
+        let new_task = |panels| SolveTask { panels, contributions: 0..0, incoming: Vec::new() };
         let mut solve_tasks = Self {
-            list: subtrees
-                .into_iter()
-                .map(|panels| SolveTask { panels, contributions: 0..0, incoming: Vec::new() })
-                .collect(),
+            list: memory::collect(subtrees.into_iter().map(new_task))?,
             dag: dag.build()?,
             leaves,
             unknowns: panels.order(),
@@ -100,35 +98,23 @@ impl SolveTasks {
         let mut buffer_row_of = memory::zeroed(panels.order())?;
         for task in 0..count {
             let owner = |row: u32| task_of[owners[row as usize] as usize] as usize;
-            solve_tasks.add_contribution_buffer(
-                task,
-                task >= leaves,
-                panels,
-                &mut buffer_row_of,
-                owner,
-            )?;
+            solve_tasks.add_contribution_buffer(task, panels, &mut buffer_row_of, owner)?;
         }
         Ok(solve_tasks)
     }
 
-    /// The rows of a panel as the forward sweep uses them.
+    /// The rows `below` the diagonal block of a panel, as the forward sweep uses them.
     #[inline(always)]
-    pub fn forward_rows<'a>(
-        &'a self,
-        panels: &'a Panels,
-        panel: usize,
-        info: PanelInfo,
-    ) -> &'a [u32] {
+    pub fn forward_rows<'a>(&'a self, below: &'a [u32], panel: usize) -> &'a [u32] {
         match self.redirected[panel] {
-            NONE => panels.below(info),
-            list => &self.buffer_rows[self.buffer_lists[list as usize]..][..info.below()],
+            NONE => below,
+            list => &self.buffer_rows[self.buffer_lists[list as usize]..][..below.len()],
         }
     }
 
     fn add_contribution_buffer(
         &mut self,
         task: usize,
-        is_path: bool,
         panels: &Panels,
         buffer_row_of: &mut [u32],
         owner: impl Fn(u32) -> usize,
@@ -137,7 +123,7 @@ impl SolveTasks {
         let runs = std::mem::take(&mut self.list[task].panels.runs);
         for run in &runs {
             // A panel's rows are its ancestors, so those past the top of the task are all outside it.
-            let top = if is_path { runs[runs.len() - 1].end } else { run.end };
+            let top = if task >= self.leaves { runs[runs.len() - 1].end } else { run.end };
             let outside = panels.infos[top as usize - 1].columns().end;
             for panel in run.start as usize..run.end as usize {
                 let (info, rows) = (panels.infos[panel], panels.below(panels.infos[panel]));
@@ -153,23 +139,14 @@ impl SolveTasks {
                 memory::reserve(&mut self.buffer_rows, rows.len())?;
                 for &row in rows {
                     if row >= outside && (buffer_row_of[row as usize] as usize) < first_buffer_row {
-                        crate::Error::check_limit(
-                            "rows in the solve's workspace",
-                            self.unknowns as u64,
-                            NONE as usize,
-                        )?;
-                        buffer_row_of[row as usize] = self.unknowns as u32;
-                        memory::push(
-                            &mut self.list[owner(row)].incoming,
-                            (self.unknowns as u32, row),
-                        )?;
+                        let (what, new) = ("rows in the solve's workspace", self.unknowns);
+                        Error::check_limit(what, new as u64, NONE as usize)?;
+                        buffer_row_of[row as usize] = new as u32;
+                        memory::push(&mut self.list[owner(row)].incoming, (new as u32, row))?;
                         self.unknowns += 1;
                     }
-                    self.buffer_rows.push(if row < outside {
-                        row
-                    } else {
-                        buffer_row_of[row as usize]
-                    });
+                    let used = if row < outside { row } else { buffer_row_of[row as usize] };
+                    self.buffer_rows.push(used);
                 }
             }
         }
@@ -196,7 +173,7 @@ fn add_paths(
             waiting.iter().rev().take_while(|&&(parent, _)| parent as usize == panel).count();
         let task = if children == 1 { waiting[waiting.len() - 1].1 } else { solve_tasks.len() };
         if children != 1 {
-            solve_tasks.push(PanelRuns::default());
+            memory::push(solve_tasks, PanelRuns::default())?;
         }
         solve_tasks[task].add(panel as u32..panel as u32 + 1, weights[panel])?;
         task_of[panel] = task as u32;

@@ -60,7 +60,7 @@ pub(crate) fn leaf_subtrees(
             let is_inside = |&parent: &u32| parent as usize <= node;
             assert!(parents[first..node].iter().all(is_inside), "the forest is not postordered");
             if subtrees.last().is_none_or(|last| last.weight + subtree[node] > granularity) {
-                subtrees.push(PanelRuns::default());
+                memory::push(&mut subtrees, PanelRuns::default())?;
             }
             let last = subtrees.len() - 1;
             subtrees[last].add(first as u32..node as u32 + 1, subtree[node])?;

@@ -84,14 +84,8 @@ impl Tasks {
     ) -> Result<Self> {
         let (subtrees, last_task) = leaf_subtrees(parents, work, granularity.subtree)?;
         let leaves = subtrees.len();
-        let mut planner = Planner {
-            panels,
-            list: Vec::new(),
-            block_updates: Vec::new(),
-            last_task,
-            timings: Vec::new(),
-            edges: Vec::new(),
-        };
+        let (list, block_updates, timings, edges) = Default::default();
+        let mut planner = Planner { panels, list, block_updates, last_task, timings, edges };
         for forest in subtrees {
             planner.add(forest.weight, Task::Panels(forest))?;
         }
@@ -100,30 +94,24 @@ impl Tasks {
                 continue;
             }
             let (shape, updates) = (info.shape(), updates.list(panel));
-            let column_budget = (granularity.column_budget(info.first_column())
-                * shape.width as f64)
-                .max(LEAST_TASK);
-            planner.last_task[panel] = if work[panel] <= column_budget
-                && shape.width * shape.height <= LARGEST_BLOCK
-            {
+            let budget = granularity.column_budget(info.first_column()) * shape.width as f64;
+            let budget = budget.max(LEAST_TASK);
+            let is_light = work[panel] <= budget && shape.width * shape.height <= LARGEST_BLOCK;
+            planner.last_task[panel] = if is_light {
                 planner.add_whole_panel(panel, updates, work[panel], granularity.subtree, leaves)?
             } else {
                 let side = granularity.side(info.first_column());
-                blocks::add_blocks(&mut planner, panel, updates, work[panel], column_budget, side)?
+                blocks::add_blocks(&mut planner, panel, updates, work[panel], budget, side)?
             };
         }
 
         let mut dag = DagBuilder::new();
-        for timing in &planner.timings {
-            dag.add_task(timing.cost);
-        }
-        for &(before, after) in &planner.edges {
-            dag.add_edge(before as usize, after as usize);
-        }
-        let dag = dag.build()?;
+        planner.timings.iter().for_each(|timing| _ = dag.add_task(timing.cost));
+        planner.edges.iter().for_each(|&(from, to)| dag.add_edge(from as usize, to as usize));
+
         let mut tasks = Self {
             list: planner.list,
-            dag,
+            dag: dag.build()?,
             leaf_subtrees: leaves,
             block_updates: planner.block_updates,
             beside_device: memory::collect(beside_device.unwrap_or_default().iter().cloned())?,

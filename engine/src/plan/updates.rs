@@ -12,7 +12,7 @@ use cholla_ordering::NONE;
 use cholla_support::{Counts, Jagged, memory};
 
 use super::granularity::LEAST_SHARED_WORK;
-use super::{Panels, cost};
+use super::{PanelInfo, Panels, cost};
 use crate::Result;
 
 /// A panel is in the top of the tree if its subtree has more than this fraction of the work. The leaf
@@ -25,6 +25,20 @@ pub(crate) struct Update {
     pub source: u32,
     /// How many of the source's rows take part: its last ones, from the first such column.
     pub rows: u32,
+}
+
+impl Update {
+    /// The source's rows that take part.
+    pub fn source_rows(self, panels: &Panels) -> &[u32] {
+        let below = panels.below(panels.infos[self.source as usize]);
+        &below[below.len() - self.rows as usize..]
+    }
+
+    /// The width of the source, and how many of the target's columns it updates.
+    pub fn size(self, panels: &Panels, target: PanelInfo) -> (usize, usize) {
+        let columns = self.source_rows(panels).partition_point(|&row| row < target.columns().end);
+        (panels.infos[self.source as usize].width(), columns)
+    }
 }
 
 /// The updates of each panel, and the work of each: its updates and its own factorization.

@@ -124,9 +124,8 @@ impl<'a, T: Scalar> Solver<'a, T> {
 
     /// A workspace from the pool that is large enough to solve for so many columns.
     pub fn take_workspace(&self, columns: usize) -> Result<Buffer<T>> {
-        Ok(self
-            .pool
-            .take(self.workspace_rows() * self.stride(self.columns_in_a_pass().min(columns)))?)
+        let stride = self.stride(self.columns_in_a_pass().min(columns));
+        Ok(self.pool.take(self.workspace_rows() * stride)?)
     }
 
     /// Names an overflow by the row that the right-hand side has for it.

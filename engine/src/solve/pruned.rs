@@ -36,9 +36,9 @@ impl<T: Scalar> Solver<'_, T> {
             let reached = paths_from(panels, &mut entries.iter().map(|entry| entry.row))?;
             pass.clear(&reached);
             paths.iter().for_each(|paths| pass.clear(paths));
-            entries.iter().for_each(|entry| {
-                *pass.at(entry.row as usize, entry.column as usize) = entry.value
-            });
+            for entry in entries {
+                *pass.at(entry.row as usize, entry.column as usize) = entry.value;
+            }
             flops += pass.sweep(Sweeps::Forward, &reached);
             match wanted.zip(paths.as_ref()) {
                 Some((rows, paths)) => flops += pass.solve_for(rows, paths, x)?,
@@ -51,14 +51,10 @@ impl<T: Scalar> Solver<'_, T> {
             self.solve_columns(x, Stages::BACKWARD)?;
             return Ok(with_whole_sweep(panels, columns, flops));
         };
-        let used = paths_from(
-            panels,
-            &mut entries.iter().map(|entry| entry.row).chain(wanted.iter().copied()),
-        )?;
-        Ok(WorkDone {
-            columns: used.runs.iter().map(|run| panels.columns_of(run).len()).sum(),
-            flops,
-        })
+        let mut rows = entries.iter().map(|entry| entry.row).chain(wanted.iter().copied());
+        let used = paths_from(panels, &mut rows)?;
+        let columns = used.runs.iter().map(|run| panels.columns_of(run).len()).sum();
+        Ok(WorkDone { columns, flops })
     }
 
     /// The wanted rows of A⁻¹·B for a dense B of so many columns, which is overwritten.
@@ -92,12 +88,8 @@ impl<T: Scalar> Solver<'_, T> {
         let (most, mut workspace) = (self.columns_in_a_pass(), self.take_workspace(total)?);
         let result = (0..total).step_by(most).try_for_each(|first| {
             let columns = first..total.min(first + most);
-            body(&mut PrunedPass {
-                solver: self,
-                stride: self.stride(columns.len()),
-                columns,
-                values: &mut workspace,
-            })
+            let stride = self.stride(columns.len());
+            body(&mut PrunedPass { solver: self, columns, stride, values: &mut workspace })
         });
         self.pool.put(workspace);
         result
@@ -116,10 +108,8 @@ fn sweep_flops(panels: &Panels, swept: &mut dyn Iterator<Item = usize>, sides: u
 
 /// The work of one pruned sweep, which took `flops`, and one whole.
 fn with_whole_sweep(panels: &Panels, sides: usize, flops: f64) -> WorkDone {
-    WorkDone {
-        columns: panels.order(),
-        flops: flops + sweep_flops(panels, &mut (0..panels.len()), sides),
-    }
+    let flops = flops + sweep_flops(panels, &mut (0..panels.len()), sides);
+    WorkDone { columns: panels.order(), flops }
 }
 
 /// Some of the right-hand sides, side by side in rows of `stride` scalars.
@@ -167,16 +157,11 @@ impl<T: Scalar> PrunedPass<'_, T> {
 
     /// Sweeps backward along the paths from the wanted rows, copies those to `x`, and returns the operations.
     fn solve_for(&mut self, wanted: &[u32], paths: &Pruned, x: &mut [T]) -> Result<f64> {
-        let flops = self.sweep(Sweeps::Backward, paths);
+        let (plan, flops) = (self.solver.plan(), self.sweep(Sweeps::Backward, paths));
         for (index, &row) in wanted.iter().enumerate() {
             for column in self.columns.clone() {
                 let value = *self.at(row as usize, column);
-                Error::check_finite(
-                    SOLUTION,
-                    self.solver.plan().row_of(row as usize),
-                    column,
-                    value,
-                )?;
+                Error::check_finite(SOLUTION, plan.row_of(row as usize), column, value)?;
                 x[column * wanted.len() + index] = value;
             }
         }

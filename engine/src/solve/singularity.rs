@@ -210,10 +210,8 @@ impl<T: Scalar> InverseIteration<T> {
 impl<T: Scalar> Solver<'_, T> {
     /// One half of a solve with A, as inverse iteration needs it.
     pub fn half_solve(&self, x: &mut [T], sweeps: Sweeps) -> Result<()> {
-        self.solve_columns(
-            x,
-            if sweeps == Sweeps::Forward { Stages::FORWARD } else { Stages::BACKWARD },
-        )
+        let stages = if sweeps == Sweeps::Forward { Stages::FORWARD } else { Stages::BACKWARD };
+        self.solve_columns(x, stages)
     }
 }
 

@@ -47,12 +47,8 @@ impl<'a, T: Scalar> SparseColumns<'a, T> {
             repeats
         });
         for entry in &entries {
-            Error::check_finite(
-                what,
-                plan.row_of(entry.row as usize),
-                entry.column as usize,
-                entry.value,
-            )?;
+            let row = plan.row_of(entry.row as usize);
+            Error::check_finite(what, row, entry.column as usize, entry.value)?;
         }
         entries.retain(|entry| entry.value != T::ZERO);
         Ok(entries)

@@ -43,12 +43,8 @@ impl<T: Scalar> Solver<'_, T> {
     /// The rows of a workspace: the unknowns, the contribution buffers, and the buffers of teams.
     pub(crate) fn workspace_rows(&self) -> usize {
         let tasks = &self.plan().solve_tasks;
-        tasks.unknowns
-            + if tasks.list.len() > 1 {
-                self.executor.threads() * MOST_PIECES * MAX_WIDTH
-            } else {
-                0
-            }
+        let teams = if tasks.list.len() > 1 { self.executor.threads() } else { 0 };
+        tasks.unknowns + teams * MOST_PIECES * MAX_WIDTH
     }
 
     /// Solves in `x`, which has `columns` scalars side by side for each row, in elimination order. Only the
@@ -66,8 +62,8 @@ impl<T: Scalar> Solver<'_, T> {
         // No task can fail, and a caller that gave a progress counter asks it whether the run was stopped.
         let _ = self.executor.run(&plan.solve_tasks.dag, options, |task, worker| {
             // SAFETY: the DAG has released this task. See "Who owns what".
-            let ready =
-                ReadySweep { plan, store, x: unsafe { x.cells() }, columns, swept, negligible };
+            let x = unsafe { x.cells() };
+            let ready = ReadySweep { plan, store, x, columns, swept, negligible };
             if task < count && sweeps != Sweeps::Backward {
                 ready.forward(task, worker);
             } else if task >= count && sweeps != Sweeps::Forward {
@@ -112,15 +108,8 @@ impl<T: Scalar> ReadySweep<'_, T> {
         own: usize,
     ) -> Substitution<'s, T> {
         let Self { x: all, columns, negligible, .. } = *self;
-        Substitution {
-            panel,
-            rows,
-            below,
-            own: self.rows(own, panel.shape.width),
-            all,
-            columns,
-            negligible,
-        }
+        let own = self.rows(own, panel.shape.width);
+        Substitution { panel, rows, below, own, all, columns, negligible }
     }
 
     /// How a team divides a panel in the top of the tree, if it is large enough.
@@ -143,9 +132,8 @@ impl<T: Scalar> ReadySweep<'_, T> {
     fn forward(&self, index: usize, worker: &Worker) {
         let (plan, kernels, x) = (self.plan, self.store.kernels, self.x);
         let task = &plan.solve_tasks.list[index];
-        self.rows(task.contributions.start, task.contributions.len())
-            .iter()
-            .for_each(|sum| sum.set(T::ZERO));
+        let contributions = self.rows(task.contributions.start, task.contributions.len());
+        contributions.iter().for_each(|sum| sum.set(T::ZERO));
         for &(buffer_row, row) in &task.incoming {
             self.add_rows(buffer_row as usize, row as usize, 1);
         }
@@ -153,7 +141,7 @@ impl<T: Scalar> ReadySweep<'_, T> {
             for panel in run.start as usize..run.end as usize {
                 let info = plan.panels.infos[panel];
                 let (shape, first) = (info.shape(), info.first_column());
-                let below = plan.solve_tasks.forward_rows(&plan.panels, panel, info);
+                let below = plan.solve_tasks.forward_rows(plan.panels.below(info), panel);
                 let l = self.store.panel(panel, shape);
                 let forward = |rows| kernels.forward(&self.substitution((l, below), rows, first));
                 if !shape.packed && self.columns == 1 {
@@ -187,14 +175,12 @@ impl<T: Scalar> ReadySweep<'_, T> {
                 }
                 let mut end = shape.height;
                 if let Some(pieces) = self.pieces(index, shape) {
-                    let buffer = |piece| {
-                        plan.solve_tasks.unknowns
-                            + (worker.index() * MOST_PIECES + piece) * MAX_WIDTH
-                    };
-                    let buffers = buffer(0);
+                    let buffers =
+                        plan.solve_tasks.unknowns + worker.index() * MOST_PIECES * MAX_WIDTH;
+                    let buffer = |piece| buffers + piece * MAX_WIDTH;
                     worker.team(pieces.count, |piece, _| {
                         let rows = pieces.rows(pieces.count - 1 - piece);
-                        let part = self.substitution((l, below), rows, buffers + piece * MAX_WIDTH);
+                        let part = self.substitution((l, below), rows, buffer(piece));
                         part.own.iter().for_each(|sum| sum.set(T::ZERO));
                         kernels.backward(&part);
                     });

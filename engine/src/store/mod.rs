@@ -35,11 +35,8 @@ pub(crate) struct Backup<T> {
 }
 
 impl<T: Scalar> PanelStore<T> {
-    pub(crate) fn new(
-        plan: &Arc<Plan>,
-        kernels: &'static Kernels<T>,
-        has_signs: bool,
-    ) -> Result<Self> {
+    pub(crate) fn new(plan: &Arc<Plan>, has_signs: bool) -> Result<Self> {
+        let kernels = Kernels::best();
         let layout = StoreLayout::new(plan, kernels.lanes())?;
         let negative = has_signs.then(|| memory::zeroed(plan.panels.order())).transpose()?;
         Ok(Self { plan: plan.clone(), kernels, values: Buffer::new(layout.len)?, layout, negative })
@@ -72,19 +69,17 @@ impl<T: Scalar> PanelStore<T> {
 
     /// The reciprocals of a panel's diagonal entries.
     pub(crate) fn reciprocals(&self, panel: usize) -> impl Iterator<Item = T::Real> {
-        let (panel, lanes) =
-            (self.panel(panel, self.plan.panels.infos[panel].shape()), self.kernels.lanes());
-        (0..panel.shape.width)
-            .map(move |column| panel.values[panel.shape.index(column, column, lanes)].re())
+        let (shape, lanes) = (self.plan.panels.infos[panel].shape(), self.kernels.lanes());
+        let values = self.panel(panel, shape).values;
+        (0..shape.width).map(move |column| values[shape.index(column, column, lanes)].re())
     }
 
     pub(crate) fn set_reciprocal(&mut self, column: usize, reciprocal: T) {
         let panel = self.plan.panels.holding(column as u32);
         let info = self.plan.panels.infos[panel];
         let own = column - info.first_column();
-        self.values
-            [self.layout.offsets[panel] + info.shape().index(own, own, self.kernels.lanes())] =
-            reciprocal;
+        let index = info.shape().index(own, own, self.kernels.lanes());
+        self.values[self.layout.offsets[panel] + index] = reciprocal;
     }
 
     /// The diagonal of L, in elimination order. It is infinite for a null pivot.
@@ -96,9 +91,9 @@ impl<T: Scalar> PanelStore<T> {
     /// Completes a summary of the pivots whose weakest one is known, with the range of the diagonal.
     pub(crate) fn summarize(&self, weakest: cholla_kernels::Pivot<T::Real>) -> Pivots<T::Real> {
         let mut pivots = Pivots { weakest, ..Pivots::default() };
-        (0..self.plan.panels.len())
-            .flat_map(|panel| self.reciprocals(panel))
-            .for_each(|entry| pivots.include(entry));
+        for panel in 0..self.plan.panels.len() {
+            self.reciprocals(panel).for_each(|entry| pivots.include(entry));
+        }
         pivots
     }
 

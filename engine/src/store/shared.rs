@@ -38,13 +38,9 @@ impl<'a, T: Scalar> SharedPanels<'a, T> {
     /// They must be factored.
     #[inline(always)]
     pub unsafe fn panel(&self, panel: usize, shape: Shape) -> Panel<'a, T> {
+        let (start, len) = (self.offsets[panel], shape.reach(self.kernels.lanes()));
         // SAFETY: factored rows are not written again, and neither is the vector after a narrow panel.
-        Panel {
-            shape,
-            values: unsafe {
-                self.values.read(self.offsets[panel], shape.reach(self.kernels.lanes()))
-            },
-        }
+        Panel { shape, values: unsafe { self.values.read(start, len) } }
     }
 
     /// The last `count` entries of a narrow panel of one column.
@@ -117,10 +113,9 @@ impl<'a, T: Scalar> SharedPanels<'a, T> {
     /// The task must own the diagonal block.
     #[inline(always)]
     pub unsafe fn signs_mut(&self, info: PanelInfo) -> &'a mut [bool] {
+        let Some(all) = self.negative else { return &mut [] };
         // SAFETY: the caller vouches for it.
-        self.negative
-            .map(|all| unsafe { all.write(info.first_column(), info.width()) })
-            .unwrap_or_default()
+        unsafe { all.write(info.first_column(), info.width()) }
     }
 
     /// Calls `write`, which factors panels up to `last`, and leaves the next panel as it was.
@@ -141,10 +136,8 @@ impl<'a, T: Scalar> SharedPanels<'a, T> {
     #[inline(always)]
     pub fn address(&self, panel: usize, from_end: u32) -> *const T {
         let shape = self.plan.panels.infos[panel].shape();
-        self.values.address(
-            self.offsets[panel]
-                + shape.index(shape.height - from_end as usize, 0, self.kernels.lanes()),
-        )
+        let index = shape.index(shape.height - from_end as usize, 0, self.kernels.lanes());
+        self.values.address(self.offsets[panel] + index)
     }
 
     /// Prefetches what [`address`](Self::address) reads.

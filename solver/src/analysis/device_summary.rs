@@ -23,7 +23,7 @@ impl Analysis {
         Ok(self.schedule::<T>()?.map(|schedule| {
             let mut totals = Totals::default();
             schedule.ops.iter().for_each(|op| totals.add(op));
-            let flops = totals.flops + schedule.offload.cpu_flops();
+            let flops = totals.flops + schedule.offload.cpu_flops;
             DeviceSummary {
                 device: Device::Cuda(schedule.offload.gpu.index),
                 share: totals.flops / flops,

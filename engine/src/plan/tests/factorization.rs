@@ -46,26 +46,16 @@ fn blocks(plan: &Plan) -> Vec<Vec<Block>> {
 /// under the source's diagonal block.
 fn applied(plan: &Plan, task: usize, panel: usize) -> Vec<(usize, usize, Range<usize>)> {
     let relative = |source: u32, first_column: u32, rows: [u32; 2]| {
-        let relative_index =
-            |from_end| plan.panels.infos[source as usize].below() - from_end as usize;
-        (
-            source as usize,
-            relative_index(first_column),
-            relative_index(rows[0])..relative_index(rows[1]),
-        )
+        let index = |from_end| plan.panels.infos[source as usize].below() - from_end as usize;
+        (source as usize, index(first_column), index(rows[0])..index(rows[1]))
     };
     let Task::Block(block_task) = &plan.tasks.list[task] else {
         let updates = plan.updates.list(panel).iter();
-        return updates
-            .map(|update| relative(update.source, update.rows, [update.rows, 0]))
-            .collect();
+        return updates.map(|own| relative(own.source, own.rows, [own.rows, 0])).collect();
     };
     let updates = plan.tasks.block_updates[block_task.updates.clone()].iter();
-    updates
-        .flat_map(|update| {
-            update.sources.clone().map(|source| relative(source, update.first_column, update.rows))
-        })
-        .collect()
+    let sources = updates.flat_map(|own| own.sources.clone().map(move |source| (source, own)));
+    sources.map(|(source, own)| relative(source, own.first_column, own.rows)).collect()
 }
 
 #[test]
@@ -77,22 +67,19 @@ fn blocks_tile_each_panel_and_fit_the_scratch() {
             let (mut top, mut first_entry) = (0, 0);
             assert!(blocks[0].relative.end >= shape.width, "{name}");
             for Block { relative, tasks } in blocks {
-                assert!(
-                    relative.start == top && top.is_multiple_of(MAX_LANES) && !relative.is_empty()
-                );
+                assert!(relative.start == top && top.is_multiple_of(MAX_LANES));
+                assert!(!relative.is_empty());
                 top = relative.end;
                 largest = largest.max(shape.width * relative.len().next_multiple_of(MAX_LANES));
                 let own = entries[first_entry..].iter();
                 let count = own.take_while(|entry| relative.contains(&entry.row())).count();
+                let expected = first_entry as u32..(first_entry + count) as u32;
                 for (number, &task) in tasks.iter().enumerate() {
                     let Task::Block(block_task) = &plan.tasks.list[task] else { continue };
                     assert!(shape.packed && block_task.top_rows as usize == blocks[0].relative.end);
                     assert_eq!(block_task.assembles, number == 0, "{name}");
                     assert_eq!(block_task.factors, number == tasks.len() - 1, "{name}");
-                    assert_eq!(
-                        block_task.entries,
-                        first_entry as u32..(first_entry + count) as u32
-                    );
+                    assert_eq!(block_task.entries, expected);
                 }
                 first_entry += count;
             }
@@ -131,10 +118,8 @@ fn the_dag_orders_every_two_tasks_that_touch_one_block() {
         let (blocks, leads) = (blocks(plan), paths(&plan.tasks.dag));
         let last_task = |block: &Block| block.tasks[block.tasks.len() - 1];
         for (panel, own) in blocks.iter().enumerate() {
-            assert!(
-                own[1..].iter().all(|block| leads(last_task(&own[0]), last_task(block))),
-                "{name}"
-            );
+            let top = last_task(&own[0]);
+            assert!(own[1..].iter().all(|block| leads(top, last_task(block))), "{name}");
             for Block { tasks, .. } in own {
                 assert!(tasks.is_sorted_by(|&a, &b| leads(a, b)), "{name}");
                 for &task in tasks {

@@ -45,10 +45,7 @@ fn rows_and_relative_indices_map_to_each_other() {
     let (panels, owners) = (&plan.panels, owners(plan));
     for &info in &panels.infos {
         let rows = rows_of(plan, info);
-        assert!(
-            (0..rows.len())
-                .all(|relative_index| panels.row(info, relative_index) == rows[relative_index])
-        );
+        assert!((0..rows.len()).all(|index| panels.row(info, index) == rows[index]));
         for row in rows[0]..panels.order() as u32 {
             assert_eq!(panels.relative_index_of(info, row), rows.binary_search(&row).ok());
             assert_eq!(panels.holding(row), owners[row as usize]);
@@ -112,9 +109,8 @@ fn a_panel_is_updated_by_those_with_rows_among_its_columns() {
             }
         }
         for (panel, expected) in expected.into_iter().enumerate() {
-            let mut found = Vec::from_iter(
-                plan.updates.list(panel).iter().map(|update| (update.source, update.rows)),
-            );
+            let updates = plan.updates.list(panel).iter();
+            let mut found = Vec::from_iter(updates.map(|update| (update.source, update.rows)));
             found.sort_unstable();
             assert!(found == expected, "{name}");
         }

@@ -24,13 +24,9 @@ impl Problem {
             degrees[row] += 1.0;
             degrees[column] += 1.0;
         }
-        let values =
-            entries.iter().map(|&(column, row)| if row == column { degrees[row] } else { -1.0 });
-        Self {
-            starts,
-            rows: entries.iter().map(|entry| entry.1 as u32).collect(),
-            values: values.collect(),
-        }
+        let value = |&(column, row): &(_, usize)| if row == column { degrees[row] } else { -1.0 };
+        let rows = entries.iter().map(|entry| entry.1 as u32).collect();
+        Self { starts, rows, values: entries.iter().map(value).collect() }
     }
 
     pub fn band(order: usize, width: usize) -> Self {
@@ -38,23 +34,16 @@ impl Problem {
     }
 
     pub fn grid(side: usize, dimensions: u32) -> Self {
-        let strides = move |i: usize| {
-            (0..dimensions)
-                .map(move |axis| side.pow(axis))
-                .filter(move |stride| !(i / stride).is_multiple_of(side))
-        };
-        Self::new(
-            side.pow(dimensions),
-            (0..side.pow(dimensions)).flat_map(|i| strides(i).map(move |stride| (i, i - stride))),
-        )
+        let (order, strides) = (side.pow(dimensions), (0..dimensions).map(|axis| side.pow(axis)));
+        let steps = strides.flat_map(|stride| (0..order).map(move |i| (i, stride)));
+        let inside = steps.filter(|&(i, stride)| !(i / stride).is_multiple_of(side));
+        Self::new(order, inside.map(|(i, stride)| (i, i - stride)))
     }
 
     /// Rows are coupled at the distances that are powers of two, which gives a nearly dense factor.
     pub fn trefethen(order: usize) -> Self {
-        Self::new(
-            order,
-            (1..order).flat_map(|i| (0..=i.ilog2()).map(move |power| (i, i - (1 << power)))),
-        )
+        let edges = |i: usize| (0..=i.ilog2()).map(move |power| (i, i - (1 << power)));
+        Self::new(order, (1..order).flat_map(edges))
     }
 
     /// Random graphs side by side. Each has a root of several panels, with children that reach only the
@@ -78,32 +67,24 @@ impl Problem {
     pub fn in_blocks(&self, size: usize) -> Self {
         let (pattern, mut edges) = (self.matrix().pattern, Vec::new());
         pattern.for_each_used_entry(0..pattern.order(), |_, i, j| {
-            edges.extend(
-                (0..size * size)
-                    .map(|k| (size * i as usize + k / size, size * j as usize + k % size)),
-            );
+            let (i, j) = (size * i as usize, size * j as usize);
+            edges.extend((0..size * size).map(|k| (i + k / size, j + k % size)));
         });
         Self::new(size * pattern.order(), edges)
     }
 
     pub fn matrix(&self) -> Matrix<'_, f64> {
-        let pattern = Pattern {
-            by_rows: false,
-            starts: &self.starts,
-            indices: &self.rows,
-            mirrors: None,
-            has_whole_diagonal: true,
-        };
+        let (starts, indices) = (&self.starts[..], &self.rows[..]);
+        let pattern =
+            Pattern { by_rows: false, starts, indices, mirrors: None, has_whole_diagonal: true };
         Matrix { pattern, values: &self.values }
     }
 
     pub fn tree(&self, method: Method) -> SupernodeTree {
         Executor::shared().enter(true, |worker| {
-            let graph =
-                Graph::from_compressed(self.starts.len() - 1, &self.starts, &self.rows, worker)
-                    .unwrap();
-            let elimination =
-                order(&graph, &Options { method, ..Options::default() }, worker).unwrap();
+            let (rows, options) = (self.starts.len() - 1, Options { method, ..Options::default() });
+            let graph = Graph::from_compressed(rows, &self.starts, &self.rows, worker).unwrap();
+            let elimination = order(&graph, &options, worker).unwrap();
             SupernodeTree::new(&graph, &elimination, worker).unwrap()
         })
     }

@@ -16,10 +16,8 @@ fn a_task_writes_only_its_own_rows_and_buffer_which_their_owners_wait_for() {
         for (index, task) in solve_tasks.list.iter().enumerate() {
             assert!(task.panels.nodes().is_sorted() && leads(index, count + index));
             assert!(task.panels.nodes().all(|panel| task_of[panel].replace(index).is_none()));
-            assert_eq!(
-                std::mem::replace(&mut end, task.contributions.end),
-                task.contributions.start
-            );
+            assert_eq!(end, task.contributions.start);
+            end = task.contributions.end;
             for &(buffer_row, row) in &task.incoming {
                 assert!(incoming.insert(buffer_row, (index, row)).is_none());
             }
@@ -28,8 +26,8 @@ fn a_task_writes_only_its_own_rows_and_buffer_which_their_owners_wait_for() {
 
         let mut targets = BTreeSet::new();
         for (panel, &info) in panels.infos.iter().enumerate() {
-            let (task, forward) =
-                (task_of[panel].unwrap(), solve_tasks.forward_rows(panels, panel, info));
+            let task = task_of[panel].unwrap();
+            let forward = solve_tasks.forward_rows(panels.below(info), panel);
             assert_eq!(forward.len(), info.below());
             for (&row, &used) in panels.below(info).iter().zip(forward) {
                 let owner = task_of[owners[row as usize]].unwrap();
