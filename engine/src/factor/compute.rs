@@ -28,13 +28,11 @@ impl<T: Scalar> Factor<T> {
         options: RunOptions,
     ) -> Result<()> {
         self.invalidate();
-        self.choose_scaling(a, a.pattern.order())?;
+        let order = a.pattern.order();
+        self.choose_scaling(a, if pivoting.allows_scaling() { order } else { 0 })?;
         let summary = self.run(a, pivoting, Selection::All, options)?;
         self.accept(summary)?;
-        match pivoting {
-            Pivoting::Positive => self.refuse_singular(a, a.pattern.order(), summary.trace),
-            Pivoting::Static(_) => Ok(()),
-        }
+        if pivoting.is_definite() { self.refuse_singular(a, order, summary.trace) } else { Ok(()) }
     }
 
     /// Asks the next factorization to prepare for [`refactor_columns`](Self::refactor_columns).
@@ -106,9 +104,7 @@ impl<T: Scalar> Factor<T> {
     }
 
     /// Returns whether the panels in the store were computed under the same choice.
-    pub(super) fn choose_scaling(&mut self, a: Matrix<T>, columns: usize) -> Result<bool> {
-        // The rule for the pivots of L·S·Lᴴ works in the units of A itself.
-        let scalable = if self.store.negative().is_some() { 0 } else { columns };
+    pub(super) fn choose_scaling(&mut self, a: Matrix<T>, scalable: usize) -> Result<bool> {
         self.scaling.choose(&self.store.plan, a, scalable, &self.executor)
     }
 
@@ -121,10 +117,9 @@ impl<T: Scalar> Factor<T> {
         selection: Selection<'a, T>,
         workspace: Option<&'a Workspace<T>>,
     ) -> Result<(Factorization<'a, T>, Option<&'a mut Attached<T>>)> {
-        let is_whole = matches!(selection, Selection::All);
-        let is_positive = matches!(pivoting, Pivoting::Positive);
-        assert!(self.device.is_none() || (is_whole && is_positive));
-        let (has_probe, input) = (is_positive && self.wants_probe(), self.scaling.input(a.values));
+        let (is_whole, is_definite) = (matches!(selection, Selection::All), pivoting.is_definite());
+        assert!(self.device.is_none() || (is_whole && is_definite));
+        let (has_probe, input) = (is_definite && self.wants_probe(), self.scaling.input(a.values));
         let (l, workspace) = (self.store.share(), workspace.unwrap_or(&self.workspace));
         let plan = l.plan;
         let mut factorization = Factorization::new(l, input, pivoting, selection, workspace);

@@ -11,9 +11,24 @@ use super::driver::{ReadyTask, Record};
 pub enum Pivoting<'a, R> {
     /// Each is taken in turn, and must be positive.
     Positive,
-    /// Each is taken in turn, and a rule accepts, replaces or refuses it. A factor without signs may be
-    /// scaled, so its rule must decide only by the ratio of a pivot to its diagonal entry.
+    /// Each is taken in turn, and a rule accepts it, refuses it or marks it as null. The matrix may be
+    /// scaled, so the rule must decide only by the ratio of a pivot to its diagonal entry.
+    Semidefinite(&'a PivotRule<'a, R>),
+    /// Each is taken in turn with either sign, and a rule in the units of A accepts, replaces or refuses it.
     Static(&'a PivotRule<'a, R>),
+}
+
+impl<R> Pivoting<'_, R> {
+    /// Whether the matrix must be positive definite. Only then is it tested for singularity, and only
+    /// then can a GPU, which calls its library's potrf, share the work.
+    pub(crate) fn is_definite(&self) -> bool {
+        matches!(self, Self::Positive)
+    }
+
+    /// Whether it chooses the same pivots after the rows are scaled by powers of two.
+    pub(crate) fn allows_scaling(&self) -> bool {
+        !matches!(self, Self::Static(_))
+    }
 }
 
 /// The error is the first pivot that is refused.
@@ -33,7 +48,7 @@ impl<T: Scalar> ReadyTask<'_, T> {
         let (info, kernels) = (self.l.plan.panels.infos[panel], self.l.kernels);
         let rule = match self.pivoting {
             Pivoting::Positive => None,
-            Pivoting::Static(rule) => Some(rule),
+            Pivoting::Semidefinite(rule) | Pivoting::Static(rule) => Some(rule),
         };
         // SAFETY: the task owns these rows, and so the signs.
         let (factored, negative) =

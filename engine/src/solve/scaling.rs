@@ -54,8 +54,14 @@ impl<T: Scalar> Solver<'_, T> {
             for (own, (least, greatest)) in exponents.iter_mut().zip(self.extremes(x, count, swept))
             {
                 let negligible = least.log2() + self.log_negligible(swept.0);
-                let wanted = (2.0 * log_tiny::<T>() - negligible).ceil();
-                *own = wanted.min(highest - f64::from(greatest)).max(0.0) as i32;
+                let (needed, to_one) =
+                    ((2.0 * log_tiny::<T>() - negligible).ceil(), -f64::from(greatest));
+                // A column that is scaled at all goes up to one, so that its products with a tiny L stay normal.
+                *own = if needed > 0.0 {
+                    needed.max(to_one).min(highest + to_one).max(0.0) as i32
+                } else {
+                    0
+                };
                 log_threshold = log_threshold.min(negligible + f64::from(*own));
             }
         }

@@ -7,7 +7,7 @@ mod inertia;
 mod pivoting;
 mod saving;
 
-use cholla_engine::Stages;
+use cholla_engine::{Pivoting, Stages};
 use cholla_support::memory;
 
 use crate::accuracy::{SolveInPlace, System, WithSystem, refinement_methods, solve_methods};
@@ -16,7 +16,7 @@ use crate::{
     Analysis, AsDense, AsDenseMut, AsMatrix, DenseMut, DenseRef, Error, MatrixRef, Real, Result,
     Scalar, SparseMatrix,
 };
-use pivoting::Pivoting;
+use pivoting::Perturbation;
 
 pub use inertia::Inertia;
 
@@ -88,7 +88,7 @@ impl LdltBuilder {
     }
 
     pub(crate) fn allocate<T: Scalar>(&self, analysis: &Analysis) -> Result<Ldlt<T>> {
-        let pivoting = Pivoting::new(self, analysis.order(), T::Real::EPSILON.to_f64())?;
+        let pivoting = Perturbation::new(self, analysis.order(), T::Real::EPSILON.to_f64())?;
         let factor = Factor::allocate(analysis, true)?;
         Ok(Ldlt { factor, pivoting, largest_entry: 0.0 })
     }
@@ -119,7 +119,7 @@ impl LdltBuilder {
 #[derive(Debug)]
 pub struct Ldlt<T: Scalar> {
     pub(crate) factor: Factor<T>,
-    pub(crate) pivoting: Pivoting,
+    pub(crate) pivoting: Perturbation,
     /// The greatest real or imaginary part in the matrix that was factored, or in its shifts.
     pub(crate) largest_entry: f64,
 }
@@ -166,7 +166,7 @@ impl<T: Scalar> Ldlt<T> {
                 return Err(Error::not_finite("the shifts", row, 0, given[row]));
             }
             let rule = self.pivoting.rule(&analysis, values, shifts);
-            match factor.compute(values, cholla_engine::Pivoting::Static(&rule)) {
+            match factor.compute(values, Pivoting::Static(&rule)) {
                 Err(Error::NotPositiveDefinite { row, .. }) => Err(Error::PivotOverflow { row }),
                 other => other,
             }?;

@@ -60,6 +60,18 @@ fn a_tiny_constraint_is_kept<T: Scalar>() {
     assert!(l.triplets().any(|(i, j, x)| i > j && (widen(x).re / (1e7 * tiny) - 1.0).abs() < 1e-5));
 }
 
+/// A penalty makes the entries in its column of L tiny, but they still couple the rows.
+fn a_heavy_update_keeps_the_entries_of_its_column<T: Scalar>() {
+    let (heavy, coupling) = (least_normal::<T>().powf(-0.4), least_normal::<T>().powf(0.11));
+    let a = matrix::<T>(2, &[(0, 0, 1.0), (1, 0, coupling), (1, 1, 1.0)]);
+    let mut factor = analyze(&a, Ordering::Natural, 1).factor(&a).unwrap();
+    factor
+        .update(&SparseMatrix::from_triplets(2, 1, [(0, 0, T::from_f64(heavy))]).unwrap())
+        .unwrap();
+    let entry = factor.l().unwrap().get(1, 0).map_or(0.0, |entry| widen(entry).re);
+    assert!((entry * heavy / coupling - 1.0).abs() < 16.0 * epsilon::<T>());
+}
+
 fn fill_that_decays_ends_before_any_product_is_subnormal<T: Scalar>() {
     // Each step along the grid costs about a thirtieth of the exponent's range.
     let (shift, root) = (least_normal::<T>().powf(-1.0 / 30.0), least_normal::<T>().sqrt());
@@ -88,5 +100,6 @@ for_three_scalars!(
     a_tiny_coupling_to_a_tiny_row_is_kept,
     a_tiny_load_on_a_part_of_its_own_is_kept,
     a_tiny_constraint_is_kept,
+    a_heavy_update_keeps_the_entries_of_its_column,
     fill_that_decays_ends_before_any_product_is_subnormal,
 );

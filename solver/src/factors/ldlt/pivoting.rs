@@ -12,7 +12,7 @@ use crate::matrix::AnalysedPattern;
 use crate::{Analysis, Error, Real, Result, Scalar};
 
 /// The caller's options, and what the last factorization did with them.
-pub(crate) struct Pivoting {
+pub(crate) struct Perturbation {
     pub signs: Option<Vec<Sign>>,
     pub threshold: f64,
     pub replacement: f64,
@@ -22,7 +22,7 @@ pub(crate) struct Pivoting {
     scales: Vec<f64>,
 }
 
-impl Pivoting {
+impl Perturbation {
     pub(super) fn new(options: &LdltBuilder, order: usize, epsilon: f64) -> Result<Self> {
         let threshold = options.threshold.unwrap_or(4.0 * epsilon);
         let replacement = options.replacement.unwrap_or(epsilon.sqrt());
@@ -114,4 +114,4 @@ pub(super) fn row_scales<'a, T: Scalar>(
     (diagonal, scales)
 }
 
-debug_summary!(Pivoting, |own| threshold: own.threshold, replacement: own.replacement, replaced: own.replaced().count());
+debug_summary!(Perturbation, |own| threshold: own.threshold, replacement: own.replacement, replaced: own.replaced().count());

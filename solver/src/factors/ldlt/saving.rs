@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use cholla_support::memory;
 
-use super::pivoting::Pivoting;
+use super::pivoting::Perturbation;
 use super::{Ldlt, LdltBuilder, Sign};
 use crate::saved::{Contents, Output, Saveable, SavedFile, saving_methods};
 use crate::{Analysis, Real, Result, Scalar};
@@ -16,7 +16,7 @@ impl<T: Scalar> Saveable<T> for Ldlt<T> {
     const CONTENTS: Contents = Contents::Ldlt;
 
     fn write(&self, output: Output) -> Result<()> {
-        let Pivoting { signs, threshold, replacement, is_replaced, .. } = &self.pivoting;
+        let Perturbation { signs, threshold, replacement, is_replaced, .. } = &self.pivoting;
         let (negative, signs) = (self.negative()?, signs.as_deref().unwrap_or_default());
         let number = |wanted: Sign| SIGNS.iter().take_while(|&&sign| sign != wanted).count() as u8;
         output.write(&self.factor, &|sink| {
@@ -39,7 +39,7 @@ impl<T: Scalar> Saveable<T> for Ldlt<T> {
             threshold: Some(threshold),
             replacement: Some(replacement),
         };
-        loaded.pivoting = Pivoting::new(&options, order, T::Real::EPSILON.to_f64())?;
+        loaded.pivoting = Perturbation::new(&options, order, T::Real::EPSILON.to_f64())?;
         source.require(largest >= 0.0, "its matrix's greatest entry is impossible")?;
         loaded.largest_entry = largest;
 

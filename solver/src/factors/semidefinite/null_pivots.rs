@@ -147,7 +147,7 @@ impl<T: Scalar> Search<T> {
             let is_fixed = is_null || self.choices[column] != Choice::Free;
             Some(if is_fixed { T::Real::ZERO } else { T::Real::ONE / pivot.sqrt() })
         };
-        factor.compute(values, Pivoting::Static(&rule))
+        factor.compute(values, Pivoting::Semidefinite(&rule))
     }
 
     /// Compares each pivot with its bound, and tells whether the factor can stay as it is.
