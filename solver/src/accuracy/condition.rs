@@ -31,10 +31,9 @@ pub(super) fn estimate<T: Scalar>(
         let Some(most_steps) = refinement_steps else { return solve(x.as_dense_mut()) };
         let b = memory::collect(x.iter().copied())?;
         let summary = system.refine(solve, most_steps, b.as_dense(), x.as_dense_mut())?;
-        if summary.is_singular::<T>() {
-            Err(Error::Overflow)
-        } else {
-            summary.accept(&*x).map(drop)
+        match summary.is_singular::<T>() {
+            true => Err(Error::Overflow),
+            false => summary.accept(&*x).map(drop),
         }
     };
     let mut grow = |x: &mut [T]| {

@@ -9,12 +9,17 @@ mod backward_errors;
 mod small_rows;
 mod steps;
 
+use cholla_support::Buffer;
+
 use super::System;
 use crate::error::Unfinished;
 use crate::{AsDense, DenseMut, DenseRef, Error, Result, Scalar};
 pub(crate) use backward_errors::{BAND, Scales};
-use steps::Refiner;
 pub(crate) use steps::tolerance;
+use steps::{NEAR_GOAL, Refiner};
+
+/// The columns whose corrections share a solve: as many as one pass over a factor takes.
+const GROUP: usize = 16;
 
 /// Replaces B by an approximation of A⁻¹·B.
 pub(crate) type ApproximateSolve<'a, T> = &'a dyn Fn(DenseMut<T>) -> Result<()>;
@@ -90,29 +95,21 @@ impl RefinementSummary {
         if self.is_converged::<T>() {
             return Ok(self.with_solution(x));
         }
-        let (message, reached) = self.explain(tolerance::<T>());
-        Err(Unfinished::error(message, self.steps, reached, x.as_dense().to_matrix()?))
-    }
-
-    fn explain(&self, tolerance: f64) -> (String, f64) {
         let (error, plural) = (self.componentwise, if self.steps == 1 { "" } else { "s" });
         let start = format!("refinement did not converge: after {} step{plural}", self.steps);
-        match self.undetermined.filter(|_| error <= tolerance) {
-            Some(residual) => {
-                let message = format!(
-                    "{start} the solution is huge and has not settled, and the residual is \
-                     {residual:.1e} of the right-hand side; the matrix is singular to working precision"
-                );
-                (message, residual)
-            }
-            None => {
-                let message = format!(
-                    "{start} the componentwise backward error is {error:.1e}, and the tolerance is \
-                     {tolerance:.0e}"
-                );
-                (message, error)
-            }
-        }
+        let residual = self.undetermined.filter(|_| self.is_singular::<T>());
+        let message = match residual {
+            Some(residual) => format!(
+                "{start} the solution is huge and has not settled, and the residual is \
+                 {residual:.1e} of the right-hand side; the matrix is singular to working precision"
+            ),
+            None => format!(
+                "{start} the componentwise backward error is {error:.1e}, and the tolerance is {:.0e}",
+                tolerance::<T>()
+            ),
+        };
+        let best = x.as_dense().to_matrix()?;
+        Err(Unfinished::error(message, self.steps, residual.unwrap_or(error), best))
     }
 }
 
@@ -123,28 +120,51 @@ impl<T: Scalar> System<'_, T> {
         solve: ApproximateSolve<T>,
         most_steps: usize,
         b: DenseRef<T>,
-        mut x: DenseMut<T>,
+        x: DenseMut<T>,
     ) -> Result<RefinementSummary> {
         Error::check_size("rows of the right-hand side", self.order(), b.rows())?;
-        let mut worst = RefinementSummary::default();
         if b.rows() == 0 {
-            return Ok(worst);
+            return Ok(RefinementSummary::default());
         }
-        let result =
-            Refiner { system: self, solve, most_steps }.run(b, &mut x, true, &mut |column| {
+        let (trial, sizes) = (Buffer::new(b.rows())?, Buffer::new(b.rows())?);
+        match (Refiner { system: self, solve, most_steps, trial, sizes }).run(b, x) {
+            // If B is finite, the iteration itself has overflowed.
+            Err(Error::NotFinite { .. } | Error::Overflow) => {
+                b.check_finite("the right-hand side").and(Err(Error::Overflow))
+            }
+            result => result,
+        }
+    }
+}
+
+impl<T: Scalar> Refiner<'_, '_, T> {
+    /// The columns take their plain steps in groups. Then each goes through the later stages that it needs.
+    fn run(&mut self, b: DenseRef<T>, mut x: DenseMut<T>) -> Result<RefinementSummary> {
+        let (n, mut worst) = (b.rows(), RefinementSummary::default());
+        let mut block = Buffer::new(n * GROUP.min(b.columns()))?;
+        for first in (0..b.columns()).step_by(GROUP) {
+            let sides = (first..b.columns().min(first + GROUP)).map(|column| b.column(column));
+            let sides = sides.collect::<Result<Vec<_>>>()?;
+            let columns = &mut self.plain_steps(&sides, &mut x, first, &mut block)?;
+            for ((column, b), index) in columns.iter_mut().zip(&sides).zip(first..) {
+                let r = &mut block[..n];
+                if !column.is_within::<T>(NEAR_GOAL) {
+                    x.with_column(index, |x| self.accelerate(column, b, x, r))?;
+                }
+                if column.errors.passes::<T>() && column.errors.without_floor > tolerance::<T>() {
+                    x.with_column(index, |x| self.refine_small_rows(column, b, x, r))?;
+                }
+                if column.errors.passes::<T>() && column.errors.has_penalties {
+                    x.with_column(index, |x| self.check_without_penalties(column, b, x, r))?;
+                }
                 worst.steps = worst.steps.max(column.steps);
                 worst.normwise = worst.normwise.max(column.errors.normwise);
                 worst.componentwise = worst.componentwise.max(column.errors.componentwise);
                 if !column.is_determined::<T>() {
                     worst.undetermined.get_or_insert(column.errors.relative);
                 }
-            });
-        match result {
-            // If B is finite, the iteration itself has overflowed.
-            Err(Error::NotFinite { .. } | Error::Overflow) => {
-                b.check_finite("the right-hand side").and(Err(Error::Overflow))
             }
-            result => result.map(|()| worst),
         }
+        Ok(worst)
     }
 }

@@ -128,15 +128,11 @@ impl BackwardErrors {
             let (mut greatest, mut sums) = ([0.0; 7], [0.0; 3]);
             for row in top..space.len.min(top + BAND) {
                 let (r, b, inverse) = (modulus(r[row]), modulus(b[row]), 1.0 / weights[row]);
-                let error =
-                    r / denominator::<T>(sizes[row] + b, weights[row], epsilon.sqrt() * size);
-                let bare = r / denominator::<T>(sizes[row] + b, 0.0, 0.0);
-                raise(
-                    &mut greatest,
-                    [error, bare, r, b, modulus(x[row]), r * inverse, b * inverse],
-                );
-                let free =
-                    if is_penalized(weights[row], modulus(x[row]), sizes[row]) { 0.0 } else { b };
+                let (x, terms) = (modulus(x[row]), sizes[row]);
+                let error = r / denominator::<T>(terms + b, weights[row], epsilon.sqrt() * size);
+                let bare = r / denominator::<T>(terms + b, 0.0, 0.0);
+                raise(&mut greatest, [error, bare, r, b, x, r * inverse, b * inverse]);
+                let free = if is_penalized(weights[row], x, terms) { 0.0 } else { b };
                 sums = [sums[0] + r * inverse, sums[1] + b * inverse, sums[2] + free * inverse];
             }
             (greatest, sums)
@@ -148,26 +144,15 @@ impl BackwardErrors {
         }
         let [componentwise, without_floor, r, b, x, weighted_r, weighted_b] = greatest;
         if sum_r.is_nan() || r.is_infinite() || x.is_infinite() {
-            let all = f64::INFINITY;
-            return Self {
-                componentwise: all,
-                without_floor: all,
-                normwise: all,
-                relative: all,
-                has_penalties: false,
-                size: all,
-            };
+            let [componentwise, without_floor, normwise, relative, size] = [f64::INFINITY; 5];
+            let has_penalties = false;
+            return Self { componentwise, without_floor, normwise, relative, has_penalties, size };
         }
         let over = |a: f64, b: f64| if a == 0.0 { 0.0 } else { a / b.min(f64::MAX) };
         let relative = over(weighted_r, weighted_b).max(over(sum_r, sum_b));
-        Self {
-            componentwise,
-            without_floor,
-            normwise: normwise(r, scales.norm, x, b),
-            relative,
-            has_penalties: free < MOST_OFF_DIAGONAL * sum_b,
-            size,
-        }
+        let normwise = normwise(r, scales.norm, x, b);
+        let has_penalties = free < MOST_OFF_DIAGONAL * sum_b;
+        Self { componentwise, without_floor, normwise, relative, has_penalties, size }
     }
 
     /// Whether the componentwise backward error is acceptable.
