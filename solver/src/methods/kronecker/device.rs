@@ -2,11 +2,12 @@
 //! while the host gathers the next.
 
 use std::any::TypeId;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use cholla_gpu::{Gpu, GpuInfo, KronmultStream, LARGEST_LOAD, Load};
-use cholla_support::memory;
+use cholla_support::{lock, memory};
 
+use super::multiply::{add_to_column, column};
 use super::{Kronmult, KronmultItem};
 use crate::{AsDenseMut, DenseMut, DenseRef, Error, Real, Result, Scalar};
 
@@ -31,17 +32,9 @@ impl<T: Scalar> Stream<T> {
             memory::zeroed(self.targets.iter().map(|target| outputs[target[0]].rows()).sum())?;
         self.stream.finish(&mut sums)?;
         let mut sums = sums.into_iter();
-        self.targets.drain(..).try_for_each(|[output, column]| {
-            outputs[output].with_column(column, |y| {
-                y.iter_mut().zip(&mut sums).for_each(|(y, sum)| *y += sum);
-                Ok(())
-            })
-        })
+        let mut targets = self.targets.drain(..);
+        targets.try_for_each(|[output, at]| add_to_column(&mut outputs[output], at, &mut sums))
     }
-}
-
-fn column<T: Scalar>(a: DenseRef<T>, column: usize) -> impl Iterator<Item = T> {
-    (0..a.rows()).map(move |row| a[(row, column)])
 }
 
 /// Adds the items, which fit their outputs and have work to do, and come in the order of their outputs.
@@ -56,11 +49,8 @@ pub(super) fn add<T: Scalar>(
         };
         let scalars =
             size(|m, n| m * n).fold(3 * size(u64::max).product::<u64>(), u64::saturating_add);
-        Error::check_limit(
-            "numbers of one Kronecker product on a GPU",
-            scalars,
-            LARGEST_LOAD - LOAD,
-        )?;
+        let what = "numbers of one Kronecker product on a GPU";
+        Error::check_limit(what, scalars, LARGEST_LOAD - LOAD)?;
     }
     let gpu = Gpu::open(info)?;
     check_once::<T>(&gpu, info.index)?;
@@ -72,18 +62,12 @@ fn add_on<T: Scalar>(
     items: &[&KronmultItem<T>],
     outputs: &mut [DenseMut<T>],
 ) -> Result<()> {
-    let stream = || {
-        KronmultStream::new(Arc::clone(gpu)).map(|stream| Stream { stream, targets: Vec::new() })
-    };
-    let (mut streams, mut load) = ([stream()?, stream()?], Load::default());
-    let same_output =
-        items.chunk_by(|a, b| a.output == b.output).flat_map(|same| same.chunks(LONGEST_SUM));
-    let mut terms = same_output
-        .flat_map(|sum| {
-            (0..sum[0].x.columns())
-                .flat_map(move |at| sum.iter().enumerate().map(move |term| (term, at)))
-        })
-        .peekable();
+    let stream = || KronmultStream::new(Arc::clone(gpu));
+    let mut streams = [stream()?, stream()?].map(|stream| Stream { stream, targets: Vec::new() });
+    let sums = items.chunk_by(|a, b| a.output == b.output).flat_map(|all| all.chunks(LONGEST_SUM));
+    let columns = sums.flat_map(|sum| (0..sum[0].x.columns()).map(move |at| (sum, at)));
+    let terms = columns.flat_map(|(sum, at)| sum.iter().enumerate().map(move |term| (term, at)));
+    let (mut terms, mut load) = (terms.peekable(), Load::default());
     while let Some(((index, item), at)) = terms.next() {
         let shapes: Vec<_> = item.factors.iter().map(|a| [a.rows(), a.columns()]).collect();
         let factors =
@@ -106,7 +90,7 @@ fn add_on<T: Scalar>(
 /// drivers vary from machine to machine, and a wrong product would pass in silence.
 fn check_once<T: Scalar>(gpu: &Arc<Gpu>, index: usize) -> Result<()> {
     static PASSED: Mutex<Vec<(usize, TypeId)>> = Mutex::new(Vec::new());
-    let mut passed = PASSED.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut passed = lock(&PASSED);
     if passed.contains(&(index, TypeId::of::<T>())) {
         return Ok(());
     }

@@ -5,26 +5,21 @@
 
 use cholla_support::memory;
 
+use super::Term;
 use crate::{AnalysisBuilder, Cholesky, Error, Ordering, Result, Scalar, SparseMatrix};
 
-/// Forms and factors the sum of the terms. Each names a lower triangle along each index, or `None`
-/// for the identity.
+/// Forms and factors the sum of the terms, whose factors are lower triangles.
 pub(super) fn factor<T: Scalar>(
     factors: &[SparseMatrix<T>],
     orders: &[usize],
-    terms: &[Vec<Option<usize>>],
+    terms: &[Term],
     options: &AnalysisBuilder,
 ) -> Result<Cholesky<T>> {
-    let too_large = |error| match error {
-        Error::FactorTooLarge { needed, limit } => Error::TooBadlyScaled { needed, limit },
-        error => error,
-    };
     let whole = factors.iter().map(SparseMatrix::mirrored).collect::<Result<Vec<_>>>()?;
-    let entries_of = |term: &Vec<Option<usize>>| {
-        let along = |(matrix, &order): (&Option<usize>, &usize)| {
-            matrix.map_or(order, |matrix| whole[matrix].stored())
-        };
-        term.iter().zip(orders).map(along).fold(1, usize::saturating_mul)
+    let stored = |matrix: Option<usize>, order| matrix.map_or(order, |at| whole[at].stored());
+    let entries_of = |term: &Term| {
+        let along = term.iter().zip(orders).map(|(&matrix, &order)| stored(matrix, order));
+        along.fold(1, usize::saturating_mul)
     };
     let entries = terms.iter().map(entries_of).fold(0, usize::saturating_add);
     let needed = entries.saturating_mul(size_of::<(usize, usize, T)>()) as u64;
@@ -37,7 +32,7 @@ pub(super) fn factor<T: Scalar>(
         // An entry above the diagonal stays above it, whatever the later indices are.
         let mut lower = vec![(0, 0, T::ONE)];
         for (&matrix, &order) in term.iter().zip(orders) {
-            let mut inner = memory::with_capacity(matrix.map_or(order, |at| whole[at].stored()))?;
+            let mut inner = memory::with_capacity(stored(matrix, order))?;
             match matrix {
                 Some(matrix) => inner.extend(whole[matrix].triplets()),
                 None => inner.extend((0..order).map(|row| (row, row, T::ONE))),
@@ -48,12 +43,14 @@ pub(super) fn factor<T: Scalar>(
                 }
             }
         }
-        memory::reserve(&mut all, lower.len())?;
-        all.append(&mut lower);
+        memory::extend(&mut all, &lower)?;
     }
     let order = orders.iter().product();
     let q = SparseMatrix::from_triplets(order, order, all)?;
     // What the options say about rows is meant for a factor of Q.
     let options = options.clone().keep_last(Vec::new()).future_entries(Vec::new());
-    options.ordering(Ordering::Auto).analyze(&q)?.factor(&q).map_err(too_large)
+    options.ordering(Ordering::Auto).analyze(&q)?.factor(&q).map_err(|error| match error {
+        Error::FactorTooLarge { needed, limit } => Error::TooBadlyScaled { needed, limit },
+        error => error,
+    })
 }

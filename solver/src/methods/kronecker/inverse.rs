@@ -29,14 +29,12 @@ const LEAST_COLUMNS: usize = 32;
 /// A form counts as badly scaled where the diagonal entries of what is diagonalised differ by this factor.
 const WIDE_SPREAD: f64 = 100.0;
 
-/// The inverse and the log determinant, or `None` for a form that is too badly scaled to diagonalise.
-pub(super) type Inverted<T> = Result<Option<(Inverse<T>, f64)>>;
-
-/// Takes the lower triangles, none of them empty.
-pub(super) type Invert<T> = fn(&[SparseMatrix<T>], &AnalysisBuilder) -> Inverted<T>;
+/// Comes from lower triangles, none of them empty. `None` is for a form that is too badly scaled to
+/// diagonalise.
+pub(super) type Inverted<T> = Result<Option<Inverse<T>>>;
 
 /// What the rounding of a dense factor's eigenvalues does to a solution.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Accuracy {
     /// A bound on its relative error.
     pub error: f64,
@@ -58,11 +56,17 @@ impl Accuracy {
     }
 }
 
-pub(super) enum Inverse<T: Scalar> {
-    Empty,
+pub(super) struct Inverse<T: Scalar> {
+    pub form: Form<T>,
+    /// Of Q itself.
+    pub log_det: f64,
+    pub accuracy: Accuracy,
+}
+
+pub(super) enum Form<T: Scalar> {
     Product(Vec<Cholesky<T>>),
-    Sum { bases: Vec<Basis<T>>, eigenvalues: Vec<Vec<f64>>, accuracy: Accuracy },
-    Pair { basis: Basis<T>, blocks: Box<CholeskyBatch<T>>, accuracy: Accuracy },
+    Sum { bases: Vec<Basis<T>>, eigenvalues: Vec<Vec<f64>> },
+    Pair { basis: Basis<T>, blocks: Box<CholeskyBatch<T>> },
 }
 
 /// V and Vᴴ.
@@ -91,11 +95,8 @@ fn adjoint<T: Scalar>(a: &DenseMatrix<T>) -> Result<DenseMatrix<T>> {
 }
 
 fn check_dense(order: usize) -> Result<()> {
-    Error::check_limit(
-        "rows for a Kronecker factor that is diagonalised",
-        order as u64,
-        LARGEST_DENSE,
-    )
+    let what = "rows for a Kronecker factor that is diagonalised";
+    Error::check_limit(what, order as u64, LARGEST_DENSE)
 }
 
 /// The error of every one of these ascending eigenvalues, which the largest decides.
@@ -145,15 +146,19 @@ fn sum_at(eigenvalues: &[Vec<f64>], mut at: usize) -> f64 {
 }
 
 impl<T: Scalar> Inverse<T> {
+    /// Q is the Kronecker product of the matrices that these factor.
+    pub fn of_factors(factors: Vec<Cholesky<T>>) -> Result<Self> {
+        let order: usize = factors.iter().map(|factor| factor.analysis().order()).product();
+        let log_det = factors.iter().try_fold(0.0, |sum, factor| {
+            factor.log_det().map(|own| sum + (order / factor.analysis().order()) as f64 * own)
+        })?;
+        Ok(Self { form: Form::Product(factors), log_det, accuracy: Accuracy::default() })
+    }
+
     pub fn product(factors: &[SparseMatrix<T>], options: &AnalysisBuilder) -> Inverted<T> {
-        let order: usize = factors.iter().map(SparseMatrix::rows).product();
-        let (mut all, mut log_det) = (Vec::new(), 0.0);
-        for (index, a) in factors.iter().enumerate() {
-            let factor = options.analyze(a).and_then(|analysis| analysis.factor(a));
-            all.push(factor.map_err(Error::in_matrix(index))?);
-            log_det += (order / a.rows()) as f64 * all[index].log_det()?;
-        }
-        Ok(Some((Self::Product(all), log_det)))
+        let factor = |a| options.analyze(a)?.factor(a);
+        let numbered = |(index, a)| factor(a).map_err(Error::in_matrix(index));
+        Self::of_factors(factors.iter().enumerate().map(numbered).collect::<Result<_>>()?).map(Some)
     }
 
     pub fn sum(factors: &[SparseMatrix<T>], options: &AnalysisBuilder) -> Inverted<T> {
@@ -170,18 +175,16 @@ impl<T: Scalar> Inverse<T> {
                 eigen::hermitian(a.to_dense()?.into_vec(), a.rows(), progress)?;
             Ok((Basis::new(DenseMatrix::from_vec(vectors, a.rows(), a.rows())?)?, values))
         };
-        let (executor, work) =
-            (options.chosen_executor(), |a: &SparseMatrix<T>| (a.rows() as f64).powi(3));
-        let (bases, eigenvalues): (Vec<_>, Vec<_>) =
-            executor.in_phase(Phase::Factorization, |progress| {
-                let progress = progress.part(1.0 / factors.iter().map(work).sum::<f64>());
-                let all = executor.inner().enter(scalars < LEAST_SHARED, |worker| {
-                    worker.map(factors.iter().collect(), |a, _| {
-                        diagonalise(a, progress.part(work(a)))
-                    })
-                });
-                all.into_iter().collect()
-            })?;
+        let executor = options.chosen_executor();
+        let work = |a: &SparseMatrix<T>| (a.rows() as f64).powi(3);
+        let decompositions = executor.in_phase(Phase::Factorization, |progress| {
+            let progress = progress.part(1.0 / factors.iter().map(work).sum::<f64>());
+            executor.inner().enter(scalars < LEAST_SHARED, |worker| {
+                let each = |a, _: &_| diagonalise(a, progress.part(work(a)));
+                worker.map(factors.iter().collect(), each).into_iter().collect()
+            })
+        });
+        let (bases, eigenvalues): (Vec<_>, Vec<_>) = decompositions?;
         let noise: f64 = eigenvalues.iter().map(|values| uncertainty::<T>(values)).sum();
         let least = sum_at(&eigenvalues, 0);
         let ends = factors.iter().map(|a| extremes(diagonal(a)));
@@ -201,7 +204,7 @@ impl<T: Scalar> Inverse<T> {
         let lines = (0..earlier.iter().map(Vec::len).product()).map(|at| sum_at(earlier, at));
         let log_det =
             lines.map(|sum| last.iter().map(|value| (sum + value).ln()).sum::<f64>()).sum();
-        Ok(Some((Self::Sum { bases, eigenvalues, accuracy }, log_det)))
+        Ok(Some(Self { form: Form::Sum { bases, eigenvalues }, log_det, accuracy }))
     }
 
     pub fn pair(factors: &[SparseMatrix<T>], options: &AnalysisBuilder) -> Inverted<T> {
@@ -230,10 +233,8 @@ impl<T: Scalar> Inverse<T> {
         let is_badly_scaled = high > WIDE_SPREAD * low
             || small.weakest_pivot().is_some_and(|pivot| pivot.ratio() * WIDE_SPREAD < 1.0);
         let basis = Basis::new(v)?;
-        let singular = |row, pivot| Error::NotPositiveDefinite {
-            row: basis.leading_row() * a2.rows() + row,
-            pivot,
-        };
+        let offset = basis.leading_row() * a2.rows();
+        let singular = |row, pivot| Error::NotPositiveDefinite { row: offset + row, pivot };
         if let Err(error) = blocks.refactor_values(&numbers.collect::<Result<Vec<_>>>()?) {
             return Err(match error.without_matrix() {
                 Error::NotFinite { .. } => Error::Overflow,
@@ -257,15 +258,7 @@ impl<T: Scalar> Inverse<T> {
         }
         let of_blocks = blocks.factors().iter().map(Cholesky::log_det).sum::<Result<f64>>()?;
         let log_det = a2.rows() as f64 * small.log_det()? + of_blocks;
-        Ok(Some((Self::Pair { basis, blocks, accuracy }, log_det)))
-    }
-
-    /// The accuracy of a form that is diagonalised.
-    pub fn accuracy(&self) -> Option<Accuracy> {
-        match self {
-            Self::Sum { accuracy, .. } | Self::Pair { accuracy, .. } => Some(*accuracy),
-            Self::Empty | Self::Product(_) => None,
-        }
+        Ok(Some(Self { form: Form::Pair { basis, blocks }, log_det, accuracy }))
     }
 
     /// Replaces x by Q⁻¹·x. `work` is as long.
@@ -277,34 +270,30 @@ impl<T: Scalar> Inverse<T> {
         executor: &Executor,
     ) -> Result<()> {
         let serial = x.len() < LEAST_SHARED;
-        match self {
-            Self::Empty => Ok(()),
-            Self::Product(factors) => factors.iter().try_for_each(|factor| {
+        match &self.form {
+            Form::Product(factors) => factors.iter().try_for_each(|factor| {
                 solve_first_index(factor, x, work)?;
                 x.copy_from_slice(work);
                 Ok(())
             }),
-            Self::Sum { bases, eigenvalues, .. } => executor.enter(serial, |worker| {
+            Form::Sum { bases, eigenvalues } => executor.enter(serial, |worker| {
                 let blocks =
                     |is_adjoint| bases.iter().map(|v| v.block(is_adjoint)).collect::<Vec<_>>();
                 sweep::all_indices(&blocks(true), x, work, Store::Set, buffers, worker)?;
-                let (last, earlier) =
-                    (&eigenvalues[bases.len() - 1], &eigenvalues[..bases.len() - 1]);
-                let lines = PIECE.div_ceil(last.len());
-                worker.map(
-                    work.chunks_mut(lines * last.len()).enumerate().collect(),
-                    |(piece, part), _| {
-                        for (line, at) in part.chunks_mut(last.len()).zip(piece * lines..) {
-                            let sum = sum_at(earlier, at);
-                            for (entry, value) in line.iter_mut().zip(last) {
-                                *entry = entry.scale(T::Real::nearest(1.0 / (sum + value)));
-                            }
+                let (earlier, last) = eigenvalues.split_at(bases.len() - 1);
+                let (last, lines) = (&last[0], PIECE.div_ceil(last[0].len()));
+                let pieces = work.chunks_mut(lines * last.len()).enumerate();
+                worker.map(pieces.collect(), |(piece, part), _| {
+                    for (line, at) in part.chunks_mut(last.len()).zip(piece * lines..) {
+                        let sum = sum_at(earlier, at);
+                        for (entry, value) in line.iter_mut().zip(last) {
+                            *entry = entry.scale(T::Real::nearest(1.0 / (sum + value)));
                         }
-                    },
-                );
+                    }
+                });
                 sweep::all_indices(&blocks(false), work, x, Store::Set, buffers, worker)
             }),
-            Self::Pair { basis, blocks, .. } => {
+            Form::Pair { basis, blocks } => {
                 let inner = x.len() / blocks.factors().len();
                 let change_basis = |is_adjoint, from: &[T], to: &mut [T]| {
                     let v = basis.block(is_adjoint);
@@ -313,9 +302,8 @@ impl<T: Scalar> Inverse<T> {
                     });
                 };
                 change_basis(true, x, work);
-                blocks.solve_views(memory::collect(
-                    work.chunks_mut(inner).map(crate::AsDenseMut::as_dense_mut),
-                )?)?;
+                let sides = work.chunks_mut(inner).map(crate::AsDenseMut::as_dense_mut);
+                blocks.solve_views(memory::collect(sides)?)?;
                 change_basis(false, work, x);
                 Ok(())
             }

@@ -21,8 +21,8 @@ use crate::{
     AnalysisBuilder, AsDense, AsMatrix, DenseMut, DenseRef, Error, Executor, MatrixRef, Phase,
     Result, Scalar, SparseMatrix,
 };
-use inverse::{Accuracy, Inverse};
-use terms::{Residuals, Terms};
+use inverse::{Form, Inverse};
+use terms::{Residuals, Term, Terms};
 
 pub use multiply::{Kronmult, KronmultItem};
 
@@ -52,16 +52,15 @@ impl KroneckerBuilder {
 
     /// See [`Kronecker::product`].
     pub fn product<T: Scalar>(&self, factors: &[impl AsMatrix<T>]) -> Result<Kronecker<T>> {
-        let (factors, orders) = self.check(factors.iter().map(AsMatrix::as_matrix).collect())?;
-        let term = (0..factors.len()).map(Some).collect();
-        self.finish(&factors, orders, vec![term], Inverse::product)
+        let factors = self.lower_triangles(factors.iter().map(AsMatrix::as_matrix).collect())?;
+        self.finish(&factors, vec![(0..factors.len()).map(Some).collect()], Inverse::product)
     }
 
     /// See [`Kronecker::sum`].
     pub fn sum<T: Scalar>(&self, factors: &[impl AsMatrix<T>]) -> Result<Kronecker<T>> {
-        let (factors, orders) = self.check(factors.iter().map(AsMatrix::as_matrix).collect())?;
+        let factors = self.lower_triangles(factors.iter().map(AsMatrix::as_matrix).collect())?;
         let term = |k: usize| (0..factors.len()).map(|index| (index == k).then_some(k)).collect();
-        self.finish(&factors, orders, (0..factors.len()).map(term).collect(), Inverse::sum)
+        self.finish(&factors, (0..factors.len()).map(term).collect(), Inverse::sum)
     }
 
     /// See [`Kronecker::pair`].
@@ -72,56 +71,42 @@ impl KroneckerBuilder {
         b1: &A,
         a2: &A,
     ) -> Result<Kronecker<T>> {
-        let (factors, mut orders) = self.check([a1, b2, b1, a2].map(A::as_matrix).to_vec())?;
-        Error::check_size("rows of B1, as of A1", orders[0], orders[2])
-            .map_err(Error::in_matrix(2))?;
-        Error::check_size("rows of A2, as of B2", orders[1], orders[3])
-            .map_err(Error::in_matrix(3))?;
-        orders.truncate(2);
-        self.finish(
-            &factors,
-            orders,
-            vec![vec![Some(0), Some(1)], vec![Some(2), Some(3)]],
-            Inverse::pair,
-        )
+        let factors = self.lower_triangles([a1, b2, b1, a2].map(A::as_matrix).to_vec())?;
+        for (index, what) in [(2, "rows of B1, as of A1"), (3, "rows of A2, as of B2")] {
+            let (expected, found) = (factors[index - 2].rows(), factors[index].rows());
+            Error::check_size(what, expected, found).map_err(Error::in_matrix(index))?;
+        }
+        self.finish(&factors, vec![vec![Some(0), Some(1)], vec![Some(2), Some(3)]], Inverse::pair)
     }
 
-    /// The lower triangles, and their orders.
-    fn check<T: Scalar>(
-        &self,
-        factors: Vec<MatrixRef<T>>,
-    ) -> Result<(Vec<SparseMatrix<T>>, Vec<usize>)> {
-        check_factor_count(factors.len())?;
-        let lower = self.analysis.chosen_executor().inner().enter(true, |worker| {
-            let lower =
-                |index| lower_triangle(factors[index], worker).map_err(Error::in_matrix(index));
-            (0..factors.len()).map(lower).collect::<Result<Vec<_>>>()
-        })?;
-        Ok((lower, factors.iter().map(MatrixRef::rows).collect()))
+    fn lower_triangles<T: Scalar>(&self, all: Vec<MatrixRef<T>>) -> Result<Vec<SparseMatrix<T>>> {
+        check_factor_count(all.len())?;
+        self.analysis.chosen_executor().inner().enter(true, |worker| {
+            let lower = |index| lower_triangle(all[index], worker).map_err(Error::in_matrix(index));
+            (0..all.len()).map(lower).collect()
+        })
     }
 
+    /// The first factors have the orders of the indices.
     fn finish<T: Scalar>(
         &self,
         factors: &[SparseMatrix<T>],
-        orders: Vec<usize>,
-        terms: Vec<Vec<Option<usize>>>,
-        invert: inverse::Invert<T>,
+        terms: Vec<Term>,
+        invert: fn(&[SparseMatrix<T>], &AnalysisBuilder) -> inverse::Inverted<T>,
     ) -> Result<Kronecker<T>> {
+        let orders: Vec<_> = factors[..terms[0].len()].iter().map(SparseMatrix::rows).collect();
         let order = orders.iter().copied().fold(1, usize::saturating_mul);
         Error::check_limit("rows of a Kronecker product", order as u64, crate::MAX_ORDER)?;
         let executor = self.analysis.chosen_executor();
-        let inverted =
-            if order == 0 { Some((Inverse::Empty, 0.0)) } else { invert(factors, &self.analysis)? };
-        let (inverse, log_det) = match inverted {
-            Some(inverted) => inverted,
-            None => {
-                let factor = formed::factor(factors, &orders, &terms, &self.analysis)?;
-                let log_det = factor.log_det()?;
-                (Inverse::Product(vec![factor]), log_det)
-            }
+        let inverse = if order == 0 {
+            Inverse::of_factors(Vec::new())?
+        } else if let Some(inverse) = invert(factors, &self.analysis)? {
+            inverse
+        } else {
+            Inverse::of_factors(vec![formed::factor(factors, &orders, &terms, &self.analysis)?])?
         };
         let terms = Terms::new(factors, orders, terms, executor.inner())?;
-        Ok(Kronecker { executor, order, terms, inverse, log_det })
+        Ok(Kronecker { executor, order, terms, inverse })
     }
 }
 
@@ -151,7 +136,6 @@ pub struct Kronecker<T: Scalar> {
     order: usize,
     terms: Terms<T>,
     inverse: Inverse<T>,
-    log_det: f64,
 }
 
 impl Kronecker<f64> {
@@ -186,21 +170,19 @@ impl<T: Scalar> Kronecker<T> {
 
     /// The natural logarithm of the determinant of Q.
     pub fn log_det(&self) -> Result<f64> {
-        Ok(self.log_det)
+        Ok(self.inverse.log_det)
     }
 
     /// Whether rounding alone could have made a pivot positive, or an eigenvalue of a dense factor. Q is
     /// then singular, and is refused unless the options [allow](AnalysisBuilder::allow_singular) it.
     pub fn has_weak_pivot(&self) -> bool {
-        if self.inverse.accuracy().is_some_and(|accuracy| accuracy.error >= 1.0) {
-            return true;
-        }
-        let factors = match &self.inverse {
-            Inverse::Product(factors) => factors,
-            Inverse::Pair { blocks, .. } => blocks.factors(),
-            Inverse::Empty | Inverse::Sum { .. } => &[],
+        let factors = match &self.inverse.form {
+            Form::Product(factors) => factors,
+            Form::Pair { blocks, .. } => blocks.factors(),
+            Form::Sum { .. } => &[],
         };
-        factors.iter().filter_map(|factor| factor.weakest_pivot()).any(|pivot| pivot.is_rounding())
+        let mut pivots = factors.iter().filter_map(|factor| factor.weakest_pivot());
+        self.inverse.accuracy.error >= 1.0 || pivots.any(|pivot| pivot.is_rounding())
     }
 
     solve_methods!();
@@ -212,7 +194,7 @@ impl<T: Scalar> Kronecker<T> {
 
     fn solve_columns(&self, b: DenseRef<T>, mut x: DenseMut<T>) -> Result<()> {
         let (mut work, mut buffers) = (memory::zeroed(self.order)?, Default::default());
-        let steps = self.inverse.accuracy().map_or(0, Accuracy::steps::<T>);
+        let steps = self.inverse.accuracy.steps::<T>();
         let mut correction = memory::zeroed(if steps > 0 { self.order } else { 0 })?;
         // B is finite, so a number that is not comes from the solve.
         let mut apply = |x: &mut [T]| {

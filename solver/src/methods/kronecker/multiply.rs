@@ -82,11 +82,8 @@ pub struct Kronmult<T> {
 
 impl<T: Scalar> Default for Kronmult<T> {
     fn default() -> Self {
-        Self {
-            executor: Executor::default(),
-            device: DeviceOptions::default(),
-            pool: Pool::default(),
-        }
+        let (executor, device, pool) = Default::default();
+        Self { executor, device, pool }
     }
 }
 
@@ -125,10 +122,8 @@ impl<T: Scalar> Kronmult<T> {
         x: &(impl AsDense<T> + ?Sized),
         y: &mut (impl AsDenseMut<T> + ?Sized),
     ) -> Result<()> {
-        self.apply_to_views(
-            &[KronmultItem::new(factors, x.as_dense(), 0)?],
-            &mut [y.as_dense_mut()],
-        )
+        let item = KronmultItem::new(factors, x.as_dense(), 0)?;
+        self.apply_to_views(&[item], &mut [y.as_dense_mut()])
     }
 
     /// Adds each item to the output that it names. If an item does not fit its output, none is changed.
@@ -137,10 +132,8 @@ impl<T: Scalar> Kronmult<T> {
         items: &[KronmultItem<T>],
         outputs: &mut [impl AsDenseMut<T>],
     ) -> Result<()> {
-        self.apply_to_views(
-            items,
-            &mut memory::collect(outputs.iter_mut().map(AsDenseMut::as_dense_mut))?,
-        )
+        let mut views = memory::collect(outputs.iter_mut().map(AsDenseMut::as_dense_mut))?;
+        self.apply_to_views(items, &mut views)
     }
 
     pub(super) fn apply_to_views(
@@ -152,11 +145,8 @@ impl<T: Scalar> Kronmult<T> {
         let mut total = 0.0;
         for item in items {
             let Some(y) = outputs.get(item.output) else {
-                let reason = format!(
-                    "an item names output {}, counted from 0, of {}",
-                    item.output,
-                    outputs.len()
-                );
+                let (output, count) = (item.output, outputs.len());
+                let reason = format!("an item names output {output}, counted from 0, of {count}");
                 return Err(Error::InvalidOption { option: "batch", reason });
             };
             Error::check_size("rows of y", item.rows, y.rows())?;
@@ -180,11 +170,8 @@ impl<T: Scalar> Kronmult<T> {
         });
         for sum in sums {
             let Some((output, sum)) = sum? else { continue };
-            for column in 0..sum.columns() {
-                outputs[output].with_column(column, |y| {
-                    y.iter_mut().zip(sum.column(column)).for_each(|(y, &term)| *y += term);
-                    Ok(())
-                })?;
+            for at in 0..sum.columns() {
+                add_to_column(&mut outputs[output], at, sum.column(at).iter().copied())?;
             }
         }
         Ok(())
@@ -211,9 +198,9 @@ impl<T: Scalar> Kronmult<T> {
             Piece::Private(order) => {
                 let first = &items[order[0] as usize];
                 let mut sum = DenseMatrix::zeros(first.rows, first.x.columns())?;
-                order.iter().try_for_each(|&item| {
-                    adder.add(&items[item as usize], &mut sum.as_dense_mut())
-                })?;
+                for &item in order {
+                    adder.add(&items[item as usize], &mut sum.as_dense_mut())?;
+                }
                 Some((first.output, sum))
             }
         };
@@ -268,20 +255,13 @@ impl<T: Scalar> Adder<'_, T> {
             return Ok(());
         }
         self.copies.clear();
-        for (values, layout) in item.factors.iter().map(|a| a.into_parts()) {
-            if layout.row_stride != 1 {
-                memory::reserve(&mut self.copies, layout.rows * layout.columns)?;
-                for column in 0..layout.columns {
-                    let top = column * layout.column_stride;
-                    self.copies
-                        .extend((0..layout.rows).map(|row| values[top + row * layout.row_stride]));
-                }
-            }
+        for &a in item.factors.iter().filter(|a| a.into_parts().1.row_stride != 1) {
+            memory::reserve(&mut self.copies, a.rows() * a.columns())?;
+            (0..a.columns()).for_each(|at| self.copies.extend(column(a, at)));
         }
         let (mut blocks, mut copies) = ([Block::new(&[], 0, 0); MOST_FACTORS], &self.copies[..]);
-        for (block, (values, layout)) in
-            blocks.iter_mut().zip(item.factors.iter().map(|a| a.into_parts()))
-        {
+        for (block, a) in blocks.iter_mut().zip(item.factors) {
+            let (values, layout) = a.into_parts();
             if layout.row_stride == 1 {
                 *block = Block::strided(values, layout.rows, layout.columns, layout.column_stride);
             } else {
@@ -291,23 +271,34 @@ impl<T: Scalar> Adder<'_, T> {
         }
         let factors = &blocks[..item.factors.len()];
         let team = self.team.filter(|_| longest(factors) >= LEAST_SHARED_LEN);
-        (0..item.x.columns()).try_for_each(|column| {
-            let x = item.x.column(column)?;
-            y.with_column(column, |y| {
+        let buffers = &mut self.buffers;
+        (0..item.x.columns()).try_for_each(|at| {
+            let x = item.x.column(at)?;
+            y.with_column(at, |y| {
                 if let Some(worker) = team {
-                    return sweep::all_indices(
-                        factors,
-                        &x,
-                        y,
-                        Store::Add,
-                        &mut self.buffers,
-                        worker,
-                    );
+                    return sweep::all_indices(factors, &x, y, Store::Add, buffers, worker);
                 }
-                self.buffers[0].grow(scratch_len(factors))?;
-                kronmult(self.products, factors, &x, y, Store::Add, &mut self.buffers[0]);
+                buffers[0].grow(scratch_len(factors))?;
+                kronmult(self.products, factors, &x, y, Store::Add, &mut buffers[0]);
                 Ok(())
             })
         })
     }
+}
+
+/// The entries of one column, without a copy.
+pub(super) fn column<T: Scalar>(a: DenseRef<T>, at: usize) -> impl Iterator<Item = T> {
+    let (values, layout) = a.into_parts();
+    (0..layout.rows).map(move |row| values[at * layout.column_stride + row * layout.row_stride])
+}
+
+pub(super) fn add_to_column<T: Scalar>(
+    y: &mut DenseMut<T>,
+    at: usize,
+    terms: impl Iterator<Item = T>,
+) -> Result<()> {
+    y.with_column(at, |y| {
+        y.iter_mut().zip(terms).for_each(|(y, term)| *y += term);
+        Ok(())
+    })
 }

@@ -12,23 +12,24 @@ use crate::{AsMatrix, Result, Scalar, SparseMatrix};
 /// The entries of a product in a team's piece: some tens of microseconds.
 const PIECE: usize = 1 << 13;
 
+/// The matrix along each index, or `None` for the identity.
+pub(super) type Term = Vec<Option<usize>>;
+
 pub(super) struct Terms<T> {
     matrices: Vec<SparseRows<T>>,
     /// The length of each index of a vector.
     orders: Vec<usize>,
-    /// For each term, the matrix along each index, or `None` for the identity.
-    terms: Vec<Vec<Option<usize>>>,
+    terms: Vec<Term>,
 }
 
 impl<T: Scalar> Terms<T> {
     pub fn new(
         matrices: &[SparseMatrix<T>],
         orders: Vec<usize>,
-        terms: Vec<Vec<Option<usize>>>,
+        terms: Vec<Term>,
         executor: &Executor,
     ) -> Result<Self> {
-        let matrices =
-            matrices.iter().map(|matrix| SparseRows::whole(matrix.as_matrix(), executor));
+        let matrices = matrices.iter().map(|a| SparseRows::whole(a.as_matrix(), executor));
         Ok(Self { matrices: matrices.collect::<Result<_>>()?, orders, terms })
     }
 
@@ -72,7 +73,7 @@ impl<T: Scalar> Terms<T> {
 
     /// The sum of the infinity norms of the terms.
     pub fn norm(&self) -> f64 {
-        let of_term = |term: &Vec<Option<usize>>| {
+        let of_term = |term: &Term| {
             term.iter().flatten().map(|&matrix| self.matrices[matrix].norm()).product::<f64>()
         };
         self.terms.iter().map(of_term).sum()
