@@ -87,16 +87,14 @@ impl Blocks {
         // As many segments as blocks in each make the pipeline as wide as it can be.
         let segment = side * n.div_ceil(side).isqrt().max(1);
         let mut permuted = memory::collect(0..n as u32)?;
-        worker
-            .map(permuted.chunks_mut(segment).collect(), |permuted, _| {
-                let key = |&index: &u32| u64::from(levels[index as usize]) << 32 | u64::from(index);
-                let mut keys = memory::collect(permuted.iter().map(key))?;
-                keys.sort_unstable();
-                permuted.iter_mut().zip(keys).for_each(|(index, key)| *index = key as u32);
-                Ok(())
-            })
-            .into_iter()
-            .collect::<Result<()>>()?;
+        let sorted = worker.map(permuted.chunks_mut(segment).collect(), |permuted, _| {
+            let key = |&index: &u32| u64::from(levels[index as usize]) << 32 | u64::from(index);
+            let mut keys = memory::collect(permuted.iter().map(key))?;
+            keys.sort_unstable();
+            permuted.iter_mut().zip(keys).for_each(|(index, key)| *index = key as u32);
+            Ok(())
+        });
+        sorted.into_iter().collect::<Result<()>>()?;
 
         let (mut renumbered, mut starts) = (levels, memory::zeroed::<u32>(n + 1)?);
         for (position, &index) in permuted.iter().enumerate() {
@@ -122,18 +120,15 @@ impl Blocks {
         });
         let upper = TrianglePattern { starts, columns };
 
-        let (lower, numbering) = worker.join(
+        let through = |first: &[u32], then: &[u32]| {
+            memory::collect(first.iter().map(|&index| then[index as usize]))
+        };
+        let (given_order, given_position) = (fill.permutation.order(), fill.permutation.position());
+        let (lower, (order, position)) = worker.join(
             |_| upper.transposed(),
-            |_| -> Result<_> {
-                let (given_order, given_position) =
-                    (fill.permutation.order(), fill.permutation.position());
-                let order =
-                    memory::collect(permuted.iter().map(|&index| given_order[index as usize]))?;
-                let position = given_position.iter().map(|&index| renumbered[index as usize]);
-                Ok((order, memory::collect(position)?))
-            },
+            |_| (through(&permuted, given_order), through(given_position, &renumbered)),
         );
-        let (lower, (order, position), mut splits) = (lower?, numbering?, permuted);
+        let (lower, order, position, mut splits) = (lower?, order?, position?, permuted);
         worker.map(splits.chunks_mut(side).enumerate().collect(), |(block, splits), _| {
             for (split, row) in splits.iter_mut().zip(rows(block)) {
                 *split = lower.find(row as u32, (block * side) as u32) as u32;

@@ -2,14 +2,16 @@
 //! k + 1 edges joins i and j through vertices before j: Hysom and Pothen, SIAM J. Sci. Comput. 22
 //! (2001). So each column is a short breadth-first search that needs no other column.
 
+use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, PoisonError};
 
 use cholla_ordering::{Graph, Method, Options, Permutation};
 use cholla_scheduler::{ProgressCounter, Worker};
-use cholla_support::{Jagged, memory};
+use cholla_support::{Jagged, lock, memory};
 
+use super::IncompleteCholeskyBuilder;
+use crate::matrix::AnalysedPattern;
 use crate::{Error, Executor, MAX_ENTRIES, Phase, Result};
 
 /// The columns in a team's piece: some hundred microseconds of searching.
@@ -17,13 +19,6 @@ const PIECE: usize = 1 << 13;
 
 /// A piece adds its entries to the common count whenever it has so many more.
 const COUNTED_EVERY: usize = 1 << 16;
-
-/// The bytes that the factor may take, and those of one entry.
-#[derive(Clone, Copy)]
-pub(super) struct MemoryLimit {
-    pub bytes: u64,
-    pub entry_bytes: u64,
-}
 
 /// An order of elimination, and the rows under the diagonal in each column, as permuted indices.
 pub(super) struct Fill {
@@ -33,15 +28,16 @@ pub(super) struct Fill {
 }
 
 impl Fill {
+    /// Stops as soon as the entries, at `entry_bytes` each, pass the memory limit.
     pub fn new(
-        graph: &Graph,
-        method: Method,
-        level: usize,
-        limit: MemoryLimit,
+        pattern: &AnalysedPattern,
+        options: &IncompleteCholeskyBuilder,
+        entry_bytes: u64,
         executor: &Executor,
         worker: &Worker,
     ) -> Result<Self> {
-        let n = graph.vertices();
+        let (n, level) = (pattern.order(), options.fill_level);
+        let (method, graph) = (options.analysis.method(n)?, &pattern.graph(worker)?);
         let (permutation, ordering) = match method {
             Method::Auto | Method::Natural => {
                 let rows = memory::collect(0..n as u32)?;
@@ -55,19 +51,19 @@ impl Fill {
             }
         };
 
-        let total = AtomicU64::new(n as u64);
+        let (total, limit) = (AtomicU64::new(n as u64), options.analysis.chosen_memory_limit());
         let count = |more: usize| {
             let entries = total.fetch_add(more as u64, Relaxed) + more as u64;
             // The search stops here, so this is only how far it got.
-            let needed = entries.saturating_mul(limit.entry_bytes);
-            if needed > limit.bytes {
-                return Err(Error::FactorTooLarge { needed, limit: limit.bytes });
+            let needed = entries.saturating_mul(entry_bytes);
+            if needed > limit {
+                return Err(Error::FactorTooLarge { needed, limit });
             }
             Error::check_limit("entries of an incomplete factor", entries, MAX_ENTRIES)
         };
         let marks = memory::collect((0..worker.threads()).map(|_| Mutex::new(Vec::new())))?;
         let find_piece = |first: usize, progress: ProgressCounter, worker: &Worker| {
-            let mut marks = marks[worker.index()].lock().unwrap_or_else(PoisonError::into_inner);
+            let mut marks = lock(&marks[worker.index()]);
             if marks.is_empty() {
                 *marks = memory::zeroed(n)?;
             }
@@ -88,11 +84,8 @@ impl Fill {
             Ok(Jagged::from_parts(starts, rows))
         };
         let pieces = executor.in_phase(Phase::Analysis, |progress| {
-            let firsts = (0..n).step_by(PIECE).collect();
-            worker
-                .map(firsts, |first, worker| find_piece(first, progress, worker))
-                .into_iter()
-                .collect()
+            let find = |first, worker: &_| find_piece(first, progress, worker);
+            worker.map((0..n).step_by(PIECE).collect(), find).into_iter().collect()
         })?;
         Ok(Self { ordering, pieces, permutation })
     }

@@ -6,16 +6,18 @@
 //! A task owns one block of rows (see `blocks`), in the factor and in a solve's workspace. It reads
 //! other blocks only where its rows have entries, and the DAG has an edge from each of those. Going
 //! backward it overwrites its block of the workspace, after every task that read it going forward.
+//! Shared arrays are borrowed only inside the closures that the scheduler calls, so no function here
+//! can be called out of that order. Those that take cells are as safe as any code on one thread.
 
 mod blocks;
 mod fill;
 mod sweeps;
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use cholla_kernels::masked;
-use cholla_scheduler::{ProgressCounter, RunOptions, Stopped, Worker};
-use cholla_support::{Buffer, Pool, Shared, memory};
+use cholla_scheduler::{ProgressCounter, RunOptions, Worker};
+use cholla_support::{Buffer, Pool, Shared, lock, memory};
 
 use crate::accuracy::{SolveInPlace, refinement_methods, solve_methods};
 use crate::matrix::AnalysedPattern;
@@ -64,28 +66,16 @@ impl IncompleteCholeskyBuilder {
     ) -> Result<IncompleteCholesky<T>> {
         let (executor, matrix) = (self.analysis.chosen_executor(), matrix.as_matrix());
         // An entry is stored with its column in the rows of L, and again in those of Lᴴ.
-        let limit = fill::MemoryLimit {
-            bytes: self.analysis.chosen_memory_limit(),
-            entry_bytes: 2 * (size_of::<T>() + size_of::<u32>()) as u64,
-        };
+        let entry_bytes = 2 * (size_of::<T>() + size_of::<u32>()) as u64;
         let serial = matrix.values().len() < LEAST_SHARED;
-        let (pattern, ordering, blocks) =
-            executor.inner().enter(serial, |worker| -> Result<_> {
-                let pattern = AnalysedPattern::new(matrix.pattern(), worker)?;
-                if let Some(row) = pattern.first_missing_diagonal() {
-                    return Err(Error::MissingDiagonal { row });
-                }
-                let method = self.analysis.method(pattern.order())?;
-                let fill = fill::Fill::new(
-                    &pattern.graph(worker)?,
-                    method,
-                    self.fill_level,
-                    limit,
-                    &executor,
-                    worker,
-                )?;
-                Ok((pattern, fill.ordering, Blocks::new(fill, worker)?))
-            })?;
+        let (pattern, ordering, blocks) = executor.inner().enter(serial, |worker| {
+            let pattern = AnalysedPattern::new(matrix.pattern(), worker)?;
+            if let Some(row) = pattern.first_missing_diagonal() {
+                return Err(Error::MissingDiagonal { row });
+            }
+            let fill = fill::Fill::new(&pattern, self, entry_bytes, &executor, worker)?;
+            Ok((pattern, fill.ordering, Blocks::new(fill, worker)?))
+        })?;
         let mut factor = IncompleteCholesky {
             lower: Buffer::new(blocks.lower.columns.len())?,
             upper: Buffer::new(blocks.upper.columns.len())?,
@@ -216,30 +206,26 @@ impl<T: Scalar> IncompleteCholesky<T> {
         RunOptions { serial, ..RunOptions::default() }
     }
 
-    fn eliminate(&mut self, progress: ProgressCounter) -> Result<(), Error> {
-        let (blocks, executor, options) =
-            (&self.blocks, self.executor.inner(), RunOptions { progress, ..self.options() });
+    fn eliminate(&mut self, progress: ProgressCounter) -> Result<()> {
+        let (blocks, executor) = (&self.blocks, self.executor.inner());
+        let options = RunOptions { progress, ..self.options() };
         let workspaces =
             memory::collect((0..executor.threads()).map(|_| Mutex::new(Buffer::default())))?;
         let (lower, diagonal) = (Shared::new(&mut self.lower), Shared::new(&mut self.diagonal));
-        let stopped: Result<(), Stopped<Error>> =
-            executor.run(&blocks.factor_dag, options, |block, worker| {
-                let mut workspace =
-                    workspaces[worker.index()].lock().unwrap_or_else(PoisonError::into_inner);
-                workspace.grow(blocks.order.len())?;
-                // SAFETY: see "Who owns what".
-                let (values, diagonal) = unsafe { (lower.cells(), diagonal.cells()) };
-                let (starts, columns) = (&blocks.lower.starts[..], &blocks.lower.columns[..]);
-                let factor =
-                    masked::Factor { starts, splits: &blocks.splits, columns, values, diagonal };
-                factor.block_row(blocks.rows(block), blocks.side, &mut workspace).map_err(
-                    |(permuted, pivot)| Error::NotPositiveDefinite {
-                        row: blocks.order[permuted] as usize,
-                        pivot: pivot.to_f64(),
-                    },
-                )
-            });
-        Ok(stopped?)
+        let (starts, columns) = (&blocks.lower.starts[..], &blocks.lower.columns[..]);
+        Ok(executor.run(&blocks.factor_dag, options, |block, worker| {
+            let mut workspace = lock(&workspaces[worker.index()]);
+            workspace.grow(blocks.order.len())?;
+            // SAFETY: the scheduler calls this in the DAG's order; see "Who owns what".
+            let (values, diagonal) = unsafe { (lower.cells(), diagonal.cells()) };
+            let l = masked::Factor { starts, splits: &blocks.splits, columns, values, diagonal };
+            l.block_row(blocks.rows(block), blocks.side, &mut workspace).map_err(|(row, pivot)| {
+                Error::NotPositiveDefinite {
+                    row: blocks.order[row] as usize,
+                    pivot: pivot.to_f64(),
+                }
+            })
+        })?)
     }
 
     /// Copies L to Lᴴ, so that the backward sweep also gathers by rows.
@@ -250,8 +236,8 @@ impl<T: Scalar> IncompleteCholesky<T> {
             let upper = unsafe { upper.cells() };
             for row in blocks.rows(block) {
                 for at in blocks.upper.range(row) {
-                    upper[at]
-                        .set(lower[blocks.lower.find(blocks.upper.columns[at], row as u32)].conj());
+                    let mirrored = blocks.lower.find(blocks.upper.columns[at], row as u32);
+                    upper[at].set(lower[mirrored].conj());
                 }
             }
         });
@@ -289,10 +275,9 @@ impl<T: Scalar> IncompleteCholesky<T> {
         self.shift()?;
         let upper = &self.blocks.upper;
         let entries = (0..self.order()).flat_map(|j| {
-            let below = upper
-                .range(j)
-                .map(move |at| (upper.columns[at] as usize, j, self.upper[at].conj()));
-            below.chain([(j, j, T::from_real(T::Real::ONE / self.diagonal[j].re()))])
+            let below = move |at: usize| (upper.columns[at] as usize, j, self.upper[at].conj());
+            let pivot = T::from_real(T::Real::ONE / self.diagonal[j].re());
+            upper.range(j).map(below).chain([(j, j, pivot)])
         });
         SparseMatrix::from_triplets(self.order(), self.order(), entries)
     }

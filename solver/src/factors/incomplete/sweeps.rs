@@ -43,7 +43,8 @@ impl<T: Scalar> SolveInPlace<T> for IncompleteCholesky<T> {
         let (blocks, x, z) = (&self.blocks, Shared::new(&mut workspace), Shared::new(z));
         // Nothing can fail, and nothing cancels a solve.
         let _ = self.executor.inner().run(&blocks.solve_dag, self.options(), |task, _| {
-            // SAFETY: see "Who owns what". The order gives each row its own entry of z.
+            // SAFETY: the scheduler calls this in the DAG's order; see "Who owns what". The
+            // permutation gives each row its own entry of z.
             let (x, z) = unsafe { (x.cells(), z.cells()) };
             match task.checked_sub(blocks.len()) {
                 None => self.forward(blocks.rows(task), r, x),

@@ -4,7 +4,7 @@ use cholla_krylov::rows::probe;
 use cholla_krylov::{Limits, Space, arnoldi};
 use cholla_support::memory;
 
-use super::{Operator, Unfinished, check_limits, check_phi, check_time, iterate};
+use super::{Operator, Unfinished, check_limits, check_phi, check_time, iterate, rounding_allowed};
 use crate::{AsDense, Error, Executor, Result};
 
 /// Other units are taken if they make J smaller by this factor. They may still be as far from the best.
@@ -36,10 +36,8 @@ pub struct Arnoldi {
 
 impl Default for Arnoldi {
     fn default() -> Self {
-        Self {
-            executor: Executor::default(),
-            limits: Limits { tolerance: 1e-8, iterations: 100_000 },
-        }
+        let limits = Limits { tolerance: 1e-8, iterations: 100_000 };
+        Self { executor: Executor::default(), limits }
     }
 }
 
@@ -73,10 +71,10 @@ impl Arnoldi {
         check_phi(k)?;
         check_time(time)?;
         v.as_dense().check_finite("the vector")?;
-        if v.iter().all(|&entry| entry == 0.0) {
-            return Ok(memory::zeroed(v.len())?);
-        }
         let (mut y, mut norm, mut fraction) = (memory::zeroed(v.len())?, 0.0f64, 0.0);
+        if v.iter().all(|&entry| entry == 0.0) {
+            return Ok(y);
+        }
         let progress = iterate(&self.executor, v.len(), |space| {
             let units;
             (units, norm) = balance(space, j, time)?;
@@ -103,23 +101,18 @@ impl Arnoldi {
             fraction = space.norm(|row| y[row].abs()) / space.norm(|row| v[row].abs());
             y.iter_mut().zip(&units).for_each(|(y, unit)| *y *= unit);
             Ok(progress)
-        });
+        })?;
         // Rounding moves each rate of decay by ε·‖J‖, which matters unless all of v has decayed.
         let moved = f64::EPSILON * time * norm;
-        let (progress, lost) =
-            (progress?, if moved < 1.0 { moved * fraction.min(1.0) } else { moved });
-        if lost > (100.0 * self.limits.tolerance).max(f64::EPSILON.sqrt()) {
+        let lost = if moved < 1.0 { moved * fraction.min(1.0) } else { moved };
+        if lost > rounding_allowed(self.limits) {
             let message = format!(
                 "the Arnoldi iteration did not converge: ‖t·J‖ is about {:.0e}, so rounding hides the slow \
                  modes; remove rows that a penalty holds, or use Evolution if the problem is symmetric",
                 time * norm
             );
-            return Err(Unfinished::error(
-                message,
-                progress.iterations,
-                lost,
-                y.as_dense().to_matrix()?,
-            ));
+            let best = y.as_dense().to_matrix()?;
+            return Err(Unfinished::error(message, progress.iterations, lost, best));
         }
         y.as_dense().check_finite("the result").map_err(|_| Error::Overflow)?;
         Unfinished::check(["the Arnoldi iteration", "estimated error"], progress, self.limits, &y)?;
@@ -143,10 +136,9 @@ fn balance(space: Space, j: &dyn Operator<f64>, time: f64) -> Result<(Vec<f64>, 
         if round == 2 && norm * UNBALANCED.sqrt() > plain {
             break;
         }
-        let moved = |(unit, size): (&mut f64, &f64)| {
-            *unit = if *size > 0.0 { unit.sqrt() * size.sqrt() } else { *unit }
-        };
-        units.iter_mut().zip(&sizes).for_each(moved);
+        for (unit, size) in units.iter_mut().zip(&sizes).filter(|(_, size)| **size > 0.0) {
+            *unit = unit.sqrt() * size.sqrt();
+        }
         let greatest = space.greatest(|row| units[row]);
         units.iter_mut().for_each(|unit| *unit = (*unit / greatest).max(LEAST_UNIT));
         norm = norm_in(&units, &mut sizes)?;

@@ -5,7 +5,7 @@ use cholla_krylov::{Limits, conjugate_gradients};
 
 use super::{Operator, Preconditioner, Unfinished, check_limits, iterate_on_columns};
 use crate::accuracy::check_shapes;
-use crate::{AsDense, AsDenseMut, DenseMut, DenseRef, Error, Executor, Result, Scalar};
+use crate::{AsDense, AsDenseMut, Error, Executor, Result, Scalar};
 
 /// Solves A·X = B for any Hermitian positive definite operator, with any preconditioner.
 ///
@@ -48,10 +48,8 @@ impl Convergence {
 
 impl Default for ConjugateGradients {
     fn default() -> Self {
-        Self {
-            executor: Executor::default(),
-            limits: Limits { tolerance: 1e-10, iterations: 10_000 },
-        }
+        let limits = Limits { tolerance: 1e-10, iterations: 10_000 };
+        Self { executor: Executor::default(), limits }
     }
 }
 
@@ -101,16 +99,7 @@ impl ConjugateGradients {
         b: &(impl AsDense<T> + ?Sized),
         x: &mut (impl AsDenseMut<T> + ?Sized),
     ) -> Result<Convergence> {
-        self.improve_views(a, preconditioner, b.as_dense(), x.as_dense_mut())
-    }
-
-    fn improve_views<T: Scalar>(
-        &self,
-        a: &dyn Operator<T>,
-        preconditioner: &dyn Preconditioner<T>,
-        b: DenseRef<T>,
-        mut x: DenseMut<T>,
-    ) -> Result<Convergence> {
+        let (b, mut x) = (b.as_dense(), x.as_dense_mut());
         check_limits(self.limits)?;
         check_shapes(b.rows(), b, x.as_dense())?;
         b.check_finite("the right-hand side")?;

@@ -4,12 +4,14 @@ use cholla_krylov::exponential::{self, TIME_OVER_SHIFT};
 use cholla_krylov::{Limits, MagnitudeGroups, Space};
 use cholla_support::memory;
 
-use super::mass::INDEFINITE;
-use super::pencil::{Matrices, Pencil};
-use super::{NO_WORK, Unfinished, check_limits, check_phi, check_time, iterate_on_columns};
+use super::mass::{INDEFINITE, Mass};
+use super::pencil::{Matrices, Shifted};
+use super::{
+    NO_WORK, Unfinished, check_limits, check_phi, check_time, iterate_on_columns, rounding_allowed,
+};
+use crate::accuracy::refinement::ApproximateSolve;
 use crate::{
-    Analysis, AnalysisBuilder, AsDense, AsDenseMut, AsMatrix, Cholesky, DenseMut, DenseRef, Error,
-    MatrixRef, Result,
+    Analysis, AnalysisBuilder, AsDense, AsDenseMut, AsMatrix, Cholesky, Error, MatrixRef, Result,
 };
 
 /// Lanczos's method serves while the masses, and the ratios Kᵢᵢ/Mᵢᵢ, differ by no more than this factor.
@@ -59,14 +61,10 @@ impl<'a> EvolutionBuilder<'a> {
         stiffness: &(impl AsMatrix<f64> + ?Sized),
         time: f64,
     ) -> Result<Evolution> {
-        self.factor_view(stiffness.as_matrix(), time)
-    }
-
-    fn factor_view(&self, stiffness: MatrixRef<f64>, time: f64) -> Result<Evolution> {
         check_limits(self.limits)?;
         check_time(time)?;
-        let matrices = Matrices::new(stiffness, self.mass, &self.analysis)?;
-        if matrices.finite() < stiffness.rows() || matrices.mass.raise > 0.0 {
+        let matrices = Matrices::new(stiffness.as_matrix(), self.mass, &self.analysis)?;
+        if matrices.finite() < matrices.pair.a.rows() || matrices.mass.raise > 0.0 {
             return Err(INDEFINITE);
         }
         let (ratios, roots) = (matrices.ratios()?, &matrices.mass.roots);
@@ -76,12 +74,13 @@ impl<'a> EvolutionBuilder<'a> {
         };
         let is_uneven = is_wide(&ratios, UNEVEN) || is_wide(roots, UNEVEN.sqrt());
         // The test below is stricter than that for a singular matrix, and names the time as the cause.
-        let mut factor = matrices.allocate(&self.analysis.clone().allow_singular(true))?;
+        let analysis = self.analysis.clone().allow_singular(true).analyze(&matrices.pair.a)?;
+        let mut factor = Cholesky::allocate(&analysis)?;
         let values = matrices.pair.combination(time / TIME_OVER_SHIFT, 1.0)?;
         factor.refactor_values(&values)?;
         // Where K is singular, a pivot is what rounding has left of M beside the multiple of K.
         let lost = factor.weakest_pivot().map_or(0.0, |pivot| f64::EPSILON / pivot.ratio());
-        let allowed = (100.0 * self.limits.tolerance).max(f64::EPSILON.sqrt());
+        let allowed = rounding_allowed(self.limits);
         // A pivot does not show that where stiff and soft parts meet.
         let bound = f64::EPSILON * time / TIME_OVER_SHIFT * ratios.last().unwrap_or(&0.0);
         let lost = match lost <= allowed && bound > PESSIMISM * allowed {
@@ -95,7 +94,7 @@ impl<'a> EvolutionBuilder<'a> {
             );
             return Err(Error::InvalidOption { option: "time", reason });
         }
-        Ok(Evolution { pencil: matrices.into_pencil(factor), time, limits: self.limits, is_uneven })
+        Ok(Evolution { factor, mass: matrices.mass, time, limits: self.limits, is_uneven })
     }
 }
 
@@ -130,7 +129,9 @@ fn rounding_in_slowest_mode(matrices: &Matrices, w: &[f64], factor: &Cholesky<f6
 /// # Ok::<(), cholla::Error>(())
 /// ```
 pub struct Evolution {
-    pencil: Pencil,
+    /// Of W = M + (time/10)·K.
+    factor: Cholesky<f64>,
+    mass: Mass,
     time: f64,
     limits: Limits,
     /// Whether the rows differ too much for a test in M's norm.
@@ -151,7 +152,7 @@ impl Evolution {
 
     /// The analysis of the matrix that was factored.
     pub fn analysis(&self) -> &Analysis {
-        self.pencil.factor.analysis()
+        self.factor.analysis()
     }
 
     /// exp(−t·M⁻¹K)·V.
@@ -169,28 +170,26 @@ impl Evolution {
         v: &(impl AsDense<f64> + ?Sized),
         y: &mut (impl AsDenseMut<f64> + ?Sized),
     ) -> Result<usize> {
-        self.phi_of_views(k, v.as_dense(), y.as_dense_mut())
-    }
-
-    fn phi_of_views(&self, k: usize, v: DenseRef<f64>, mut y: DenseMut<f64>) -> Result<usize> {
+        let (v, mut y) = (v.as_dense(), y.as_dense_mut());
         check_phi(k)?;
         Error::check_size("rows of the initial state", self.analysis().order(), v.rows())?;
         Error::check_size("rows of the result", v.rows(), y.rows())?;
         Error::check_size("columns of the result", v.columns(), y.columns())?;
         v.check_finite("the initial state")?;
-        let worst =
-            iterate_on_columns(self.analysis().public_executor(), &mut y, |space, column, y| {
-                y.copy_from_slice(&v.column(column)?);
-                if self.time == 0.0 && k == 0 {
-                    return Ok(NO_WORK);
-                }
-                let size =
-                    |row: usize| y[row].abs() * self.pencil.mass.roots.get(row).unwrap_or(&1.0);
-                match self.is_uneven || MagnitudeGroups::new(space, size).has_gap() {
-                    true => exponential::apply_uniformly(space, &self.pencil, k, y, self.limits),
-                    false => exponential::apply(space, &self.pencil, k, y, self.limits),
-                }
-            })?;
+        let (executor, mass) = (self.analysis().public_executor(), &self.mass);
+        let solve: ApproximateSolve<f64> = &|mut b| self.factor.solve_in_place(&mut b);
+        let worst = iterate_on_columns(executor, &mut y, |space, column, y| {
+            y.copy_from_slice(&v.column(column)?);
+            if self.time == 0.0 && k == 0 {
+                return Ok(NO_WORK);
+            }
+            let pencil = Shifted { mass, space, scale: 1.0, solve };
+            let size = |row: usize| y[row].abs() * mass.roots.get(row).unwrap_or(&1.0);
+            match self.is_uneven || MagnitudeGroups::new(space, size).has_gap() {
+                true => exponential::apply_uniformly(space, &pencil, k, y, self.limits),
+                false => exponential::apply(space, &pencil, k, y, self.limits),
+            }
+        })?;
         y.as_dense().check_finite("the result").map_err(|_| Error::Overflow)?;
         Unfinished::check(["the exponential", "estimated error"], worst, self.limits, &y)?;
         Ok(worst.iterations)

@@ -130,11 +130,8 @@ impl Integrator {
         check_time(time)?;
         let total = absolute + relative;
         let is_valid = absolute >= 0.0 && relative >= 0.0 && total > 0.0 && total.is_finite();
-        Error::check_option(
-            "tolerances",
-            is_valid,
-            "neither may be negative, and one must be positive",
-        )?;
+        let rule = "neither may be negative, and one must be positive";
+        Error::check_option("tolerances", is_valid, rule)?;
         let is_valid = self.first_step.is_none_or(|length| length > 0.0);
         Error::check_option("first step", is_valid, "it must be positive")?;
         let most_steps = equal_steps.unwrap_or(most_steps);

@@ -69,11 +69,13 @@ fn check_phi(k: usize) -> Result<()> {
 }
 
 fn check_time(time: f64) -> Result<()> {
-    Error::check_option(
-        "time",
-        time >= 0.0 && time.is_finite(),
-        "it must be finite and not negative",
-    )
+    let is_valid = time >= 0.0 && time.is_finite();
+    Error::check_option("time", is_valid, "it must be finite and not negative")
+}
+
+/// The greatest relative error from rounding that an exponential may have, at this tolerance.
+fn rounding_allowed(limits: Limits) -> f64 {
+    (100.0 * limits.tolerance).max(f64::EPSILON.sqrt())
 }
 
 /// Runs a method on vectors of this length, as one phase.

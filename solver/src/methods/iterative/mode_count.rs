@@ -4,7 +4,7 @@
 //! factorizations count the λ in an interval, and one those below a point.
 
 use super::pencil::Matrices;
-use crate::{Error, Ldlt, Result};
+use crate::{AsPattern, Error, Ldlt, Result};
 
 /// A factor that grew by more than this has lost half its digits, and its signs do not count.
 const MOST_GROWTH: f64 = 1e7;
@@ -44,7 +44,8 @@ pub(super) fn factor_if_stable(
         if factor.perturbed_pivots() > 0 || growth > MOST_GROWTH {
             return Ok(None);
         }
-        factor.verify_inertia(&matrices.with_values(&values)).map(|_| Some(growth))
+        let matrix = matrices.pair.a.as_pattern().with_values(&values);
+        factor.verify_inertia(&matrix).map(|_| Some(growth))
     });
     match outcome {
         Err(Error::PivotOverflow { .. } | Error::InertiaInDoubt { .. }) => Ok(None),
@@ -52,58 +53,54 @@ pub(super) fn factor_if_stable(
     }
 }
 
-/// The eigenvalues that a search returned.
-pub(super) struct Claim<'a> {
-    pub eigenvalues: &'a [f64],
-    /// They are the nearest to this, or without it the lowest.
-    pub target: Option<f64>,
-    /// A distance well above their errors.
-    pub margin: f64,
+/// The distance of an eigenvalue from the target. Without one, the lowest counts as the nearest.
+pub(super) fn distance(value: f64, target: Option<f64>) -> f64 {
+    target.map_or(value, |target| (value - target).abs())
 }
 
-impl Claim<'_> {
-    /// The result of the count, or how many eigenvalues the search missed.
-    pub fn check(
-        &self,
-        matrices: &Matrices,
-        factor: &mut Ldlt<f64>,
-    ) -> Result<Result<Verification, usize>> {
-        let distance = |&value: &f64| self.target.map_or(value, |target| (value - target).abs());
-        let distances = || self.eigenvalues.iter().map(distance);
-        let farthest = distances().fold(f64::NEG_INFINITY, f64::max);
-        let mut below = |tau: f64| match factor_if_stable(matrices, tau, factor)? {
-            Some(_) => factor.inertia().map(|inertia| Some(inertia.negative)),
-            None => Ok(None),
-        };
-        for multiple in MARGINS {
-            let margin = multiple * self.margin;
-            // A count that stopped far short of the last mode would say too little.
-            if multiple > 1.0 && margin > 0.1 * farthest.abs() {
-                break;
-            }
-            let mut reach = farthest - margin;
-            while distances().any(|distance| (distance - reach).abs() < self.margin / 2.0) {
-                reach -= self.margin;
-            }
-            let (from, to) = match self.target {
-                None => (f64::NEG_INFINITY, reach),
-                Some(target) if reach > 0.0 => (target - reach, target + reach),
-                // The modes are at the target, to within their errors, so none can be nearer.
-                Some(target) => return Ok(Ok(Verification::Verified { from: target, to: target })),
-            };
-            let Some(to_count) = below(to)? else { continue };
-            let Some(from_count) = (if from.is_finite() { below(from)? } else { Some(0) }) else {
-                continue;
-            };
-            let found = distances().filter(|&distance| distance < reach).count();
-            match to_count.checked_sub(from_count + found) {
-                Some(0) => return Ok(Ok(Verification::Verified { from, to })),
-                Some(missed) => return Ok(Err(missed)),
-                None => {}
-            }
+/// Checks that the eigenvalues are the nearest to the target, or else tells how many were missed.
+/// `least_margin` is a distance well above their errors.
+pub(super) fn count_by_inertia(
+    matrices: &Matrices,
+    factor: &mut Ldlt<f64>,
+    eigenvalues: &[f64],
+    target: Option<f64>,
+    least_margin: f64,
+) -> Result<Result<Verification, usize>> {
+    let distances = || eigenvalues.iter().map(|&value| distance(value, target));
+    let farthest = distances().fold(f64::NEG_INFINITY, f64::max);
+    let mut below = |tau: f64| match factor_if_stable(matrices, tau, factor)? {
+        Some(_) => factor.inertia().map(|inertia| Some(inertia.negative)),
+        None => Ok(None),
+    };
+    for multiple in MARGINS {
+        let margin = multiple * least_margin;
+        // A count that stopped far short of the last mode would say too little.
+        if multiple > 1.0 && margin > 0.1 * farthest.abs() {
+            break;
         }
-        Ok(Ok(Verification::Unverified))
+        let mut reach = farthest - margin;
+        while distances().any(|distance| (distance - reach).abs() < least_margin / 2.0) {
+            reach -= least_margin;
+        }
+        let (from, to) = match target {
+            None => (f64::NEG_INFINITY, reach),
+            Some(target) if reach > 0.0 => (target - reach, target + reach),
+            // The modes are at the target, to within their errors, so none can be nearer.
+            Some(target) => return Ok(Ok(Verification::Verified { from: target, to: target })),
+        };
+        let Some(to_count) = below(to)? else { continue };
+        let Some(from_count) = (if from.is_finite() { below(from)? } else { Some(0) }) else {
+            continue;
+        };
+        let found = distances().filter(|&distance| distance < reach).count();
+        match to_count.checked_sub(from_count + found) {
+            Some(0) => return Ok(Ok(Verification::Verified { from, to })),
+            Some(missed) => return Ok(Err(missed)),
+            None => {}
+        }
     }
+    Ok(Ok(Verification::Unverified))
 }
 
 #[cfg(test)]
@@ -119,18 +116,13 @@ mod tests {
         let matrices = Matrices::new(k.as_matrix(), None, &Analysis::builder()).unwrap();
         let mut factor = Ldlt::new(&k).unwrap();
         let mut check = |eigenvalues: &[f64], target| {
-            Claim { eigenvalues, target, margin: 0.0625 }.check(&matrices, &mut factor).unwrap()
+            count_by_inertia(&matrices, &mut factor, eigenvalues, target, 0.0625).unwrap()
         };
         assert_eq!(check(&[1.0, 2.0, 3.0], None), Err(1));
         assert_eq!(check(&[3.0, 5.0], Some(3.25)), Err(2));
-        assert_eq!(
-            check(&[1.0, 2.0], None),
-            Ok(Verification::Verified { from: f64::NEG_INFINITY, to: 1.9375 })
-        );
-        assert_eq!(
-            check(&[2.0, 3.0], Some(3.25)),
-            Ok(Verification::Verified { from: 2.0625, to: 4.4375 })
-        );
+        let verified = |from, to| Ok(Verification::Verified { from, to });
+        assert_eq!(check(&[1.0, 2.0], None), verified(f64::NEG_INFINITY, 1.9375));
+        assert_eq!(check(&[2.0, 3.0], Some(3.25)), verified(2.0625, 4.4375));
         assert_eq!(check(&[1.0, 1.0, 2.0], None), Ok(Verification::Unverified));
     }
 }

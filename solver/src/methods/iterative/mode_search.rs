@@ -6,13 +6,12 @@
 use cholla_krylov::modes::Search;
 use cholla_support::memory;
 
-use super::mode_count::{Claim, factor_if_stable};
-use super::mode_slice::Slice;
+use super::mode_count::{count_by_inertia, distance, factor_if_stable};
 use super::pencil::Matrices;
 use super::{HermitianOperator, Modes, Unfinished};
 use crate::accuracy::SolveInPlace;
 use crate::accuracy::refinement::ApproximateSolve;
-use crate::{Analysis, AsDense, Cholesky, DenseMatrix, Error, Ldlt, Result};
+use crate::{Analysis, AsDense, AsPattern, Cholesky, DenseMatrix, Error, Ldlt, Result};
 
 /// The offsets of a shift to try, relative to a ratio Kᵢᵢ/Mᵢᵢ. The first is far above the rounding in a singular K, and
 /// below the lowest elastic mode of all but extremely slender structures. The last is only for a target.
@@ -86,26 +85,20 @@ impl<'a> Problem<'a> {
             if !verify.unwrap_or(target.is_some() || is_cheap) {
                 return Ok(modes);
             }
-            let claim =
-                Claim { eigenvalues: &modes.eigenvalues, target, margin: self.margin(&modes) };
-            match claim.check(&self.matrices, &mut Ldlt::builder().allocate(&self.analysis)?)? {
+            let factor = &mut Ldlt::builder().allocate(&self.analysis)?;
+            let (values, margin) = (&modes.eigenvalues, self.margin(&modes));
+            let missed = match count_by_inertia(&self.matrices, factor, values, target, margin)? {
                 Ok(count) => return Ok(Modes { count, ..modes }),
-                Err(missed) if retries < RETRIES => {
-                    (wanted, retries) = (self.matrices.finite().min(wanted + missed), retries + 1);
-                }
-                Err(missed) => {
-                    let message = format!(
-                        "the Lanczos iteration did not converge: a count by inertia shows that it missed \
-                         {missed} of the modes"
-                    );
-                    return Err(Unfinished::error(
-                        message,
-                        iterations,
-                        missed as f64,
-                        modes.vectors,
-                    ));
-                }
+                Err(missed) => missed,
+            };
+            if retries == RETRIES {
+                let message = format!(
+                    "the Lanczos iteration did not converge: a count by inertia shows that it missed \
+                     {missed} of the modes"
+                );
+                return Err(Unfinished::error(message, iterations, missed as f64, modes.vectors));
             }
+            (wanted, retries) = (self.matrices.finite().min(wanted + missed), retries + 1);
         }
     }
 
@@ -113,14 +106,8 @@ impl<'a> Problem<'a> {
     fn terms(&self, modes: &Modes, mode: usize) -> f64 {
         let k = &self.matrices.pair.a;
         let diagonal = k.starts().iter().map(|&start| k.values()[start as usize].abs());
-        modes
-            .vectors
-            .column(mode)
-            .iter()
-            .zip(diagonal)
-            .map(|(x, k)| k * x * x)
-            .sum::<f64>()
-            .max(self.low)
+        let terms = modes.vectors.column(mode).iter().zip(diagonal).map(|(x, k)| k * x * x);
+        terms.sum::<f64>().max(self.low)
     }
 
     /// A distance well above the eigenvalues' errors, from the tolerance and from rounding.
@@ -139,9 +126,8 @@ impl<'a> Problem<'a> {
         let mut offsets = vec![0.0];
         for scale in [self.low, self.typical].map(|scale| scale.max(target.unwrap_or(0.0).abs())) {
             let last = offsets[offsets.len() - 1];
-            offsets.extend(
-                fractions.iter().map(|fraction| fraction * scale).filter(|&next| next > last),
-            );
+            let scaled = fractions.iter().map(|fraction| fraction * scale);
+            offsets.extend(scaled.filter(|&next| next > last));
         }
         offsets
     }
@@ -185,7 +171,7 @@ impl<'a> Problem<'a> {
                 return Err(Unfinished::error(message, known.iterations, 1.0, known.vectors));
             }
             let solve: ApproximateSolve<f64> = &|mut b| factor.solve_in_place(&mut b);
-            let Slice { modes, beyond } =
+            let (modes, beyond) =
                 self.slice(shift?, solve, &known, Search { count, ..self.search })?;
             known = Modes { iterations: known.iterations + modes.iterations, ..modes };
             let Some(beyond) = beyond else { return Ok(known) };
@@ -205,14 +191,14 @@ impl<'a> Problem<'a> {
             let values = self.matrices.pair.combination(1.0, -shift)?;
             let plain: ApproximateSolve<f64> = &|mut b| factor.solve_in_place(&mut b);
             let refined: ApproximateSolve<f64> = &|x| {
-                let (a, b) = (self.matrices.with_values(&values), x.as_dense().to_matrix()?);
-                factor.refine(a, b.as_dense(), x).map(drop)
+                let a = self.matrices.pair.a.as_pattern().with_values(&values);
+                factor.refine(a, x.as_dense().to_matrix()?.as_dense(), x).map(drop)
             };
             let solve = if growth > GROWTH_TO_REFINE { refined } else { plain };
             let mut wanted = count.max(known.eigenvalues.len() + 1);
             loop {
                 let search = Search { count: wanted, either_sign: true, ..self.search };
-                let Slice { modes, beyond } = self.slice(shift, solve, &known, search)?;
+                let (modes, beyond) = self.slice(shift, solve, &known, search)?;
                 iterations += modes.iterations;
                 let from =
                     |point: f64| modes.eigenvalues.iter().map(move |value| (value - point).abs());
@@ -282,10 +268,8 @@ impl Modes {
     /// Keeps so many of the modes nearest to a target, or of the lowest, in ascending order.
     fn keep_nearest(&mut self, target: Option<f64>, count: usize) -> Result<()> {
         let values = &self.eigenvalues;
-        let distance =
-            |mode: usize| target.map_or(values[mode], |target| (values[mode] - target).abs());
         let mut kept = memory::collect(0..values.len())?;
-        kept.sort_by(|&a, &b| distance(a).total_cmp(&distance(b)));
+        kept.sort_by(|&a, &b| distance(values[a], target).total_cmp(&distance(values[b], target)));
         kept.truncate(count);
         kept.sort_by(|&a, &b| values[a].total_cmp(&values[b]));
         if !kept.iter().copied().eq(0..values.len()) {

@@ -2,26 +2,17 @@
 
 use cholla_krylov::modes::{self, Search};
 use cholla_krylov::rows::StoredMatrix;
-use cholla_krylov::{Limits, Progress, Space};
+use cholla_krylov::{Limits, Pencil, Progress, Space};
 use cholla_support::memory;
 
 use super::mass::Mass;
 use super::mode_search::{Problem, ROUNDING};
 use super::pencil::{Reduced, Shifted};
-use super::{Modes, Operator, Unfinished, Verification};
+use super::{Modes, Operator, Unfinished, Verification, iterate};
 use crate::accuracy::refinement::ApproximateSolve;
 use crate::{DenseMatrix, Error, Result};
 
 const NAMES: [&str; 2] = ["the Lanczos iteration", "worst relative residual"];
-
-/// The outcome of a search from one shift.
-pub(super) struct Slice {
-    /// The modes that were known, and then the new ones in the order of their distance.
-    pub modes: Modes,
-    /// If there are too few, since the next is too far from the shift: a guess at its distance, which
-    /// may be much too low.
-    pub beyond: Option<f64>,
-}
 
 impl Problem<'_> {
     /// No modes yet.
@@ -38,14 +29,15 @@ impl Problem<'_> {
     }
 
     /// Adds the modes nearest to the shift to the known ones, up to the count of the search. `solve`
-    /// is with K − σM.
+    /// is with K − σM. If it finds too few, since the next is too far from the shift, it also returns
+    /// a guess at that distance, which may be much too low.
     pub(super) fn slice(
         &self,
         shift: f64,
         solve: ApproximateSolve<f64>,
         known: &Modes,
         search: Search,
-    ) -> Result<Slice> {
+    ) -> Result<(Modes, Option<f64>)> {
         let (n, limits, mass) = (self.analysis.order(), search.limits, &self.matrices.mass);
         let (space, scale) = (Space::new(self.analysis.executor(), n), self.low.max(shift.abs()));
         // Seen from far outside the spectrum, all the eigenvalues differ only in their last digits.
@@ -60,44 +52,34 @@ impl Problem<'_> {
             ..search
         };
         let pencil = Shifted { mass, space, scale, solve };
-        let rank = mass.root.as_ref().map(|root| root.columns());
-        let found =
-            super::iterate(
-                self.analysis.public_executor(),
-                rank.unwrap_or(n),
-                |space| match rank {
-                    Some(_) => modes::greatest(space, &Reduced(&pencil), search),
-                    None => modes::greatest(space, &pencil, search),
-                },
-            )?;
+        let (len, operator): (_, &dyn Pencil<Error>) = match &mass.root {
+            Some(root) => (root.columns(), &Reduced(&pencil)),
+            None => (n, &pencil),
+        };
+        let executor = self.analysis.public_executor();
+        let found = iterate(executor, len, |space| modes::greatest(space, operator, search))?;
 
         // One more product with the operator fills in the part that M does not see, and damps the rough
         // part of the error, which K would magnify. It magnifies the part along lower modes, so that is
         // taken out.
         let mut block = mass.momenta(&found.vectors)?;
         if !block.is_empty() {
-            cholla_krylov::Pencil::solve(&pencil, &mut block)?;
+            pencil.solve(&mut block)?;
         }
-        let own =
-            block.chunks(n).zip(&found.values).take_while(|(x, theta)| mass.is_own(x, **theta));
-        let own = own.count();
-        if own < found.values.len() && known.eigenvalues.len() + own < self.search.count {
-            let finite = known.eigenvalues.len() + own;
-            return Err(Error::TooManyModes { count: self.search.count, finite });
+        let pairs = block.chunks(n).zip(&found.values);
+        let own = pairs.take_while(|(x, theta)| mass.is_own(x, **theta)).count();
+        let (count, finite) = (self.search.count, known.eigenvalues.len() + own);
+        if own < found.values.len() && finite < count {
+            return Err(Error::TooManyModes { count, finite });
         }
         block.truncate(own * n);
-        let all = modes::orthonormalize(
-            space,
-            &pencil,
-            known.vectors.values(),
-            &mut block,
-            search.block,
-        )?;
+        let earlier = known.vectors.values();
+        let all = modes::orthonormalize(space, &pencil, earlier, &mut block, search.block)?;
         let columns = all.len() / n;
         let mut vectors = DenseMatrix::from_vec(all, n, columns)?;
         Unfinished::check(NAMES, found.progress, limits, &vectors)?;
-        if columns < self.search.count.min(search.count) && found.beyond.is_none() {
-            return Err(Error::TooManyModes { count: self.search.count, finite: columns });
+        if columns < count.min(search.count) && found.beyond.is_none() {
+            return Err(Error::TooManyModes { count, finite: columns });
         }
         normalize_signs(space, &mut vectors);
 
@@ -112,15 +94,10 @@ impl Problem<'_> {
         }
         // The iteration stopped on estimates of the residuals, which rounding errors can make too small.
         let converged = error <= limits.tolerance.max(f64::EPSILON).sqrt();
-        Unfinished::check(
-            NAMES,
-            Progress { error, converged, ..found.progress },
-            limits,
-            &vectors,
-        )?;
         let iterations = found.progress.iterations;
+        Unfinished::check(NAMES, Progress { iterations, error, converged }, limits, &vectors)?;
         let modes = Modes { eigenvalues, vectors, residuals, iterations, shift, ..self.none()? };
-        Ok(Slice { modes, beyond: found.beyond.map(|theta| scale / theta) })
+        Ok((modes, found.beyond.map(|theta| scale / theta)))
     }
 
     /// Makes modes that came from separate searches M-orthonormal, and measures their residuals.
@@ -162,18 +139,13 @@ impl Problem<'_> {
         let inertia = |row| operator.as_ref().map_or(full[row], |m| m.rows.terms(row, &full));
         let terms = |row| (k.rows.terms(row, &full) + rate * inertia(row)).max(f64::MIN_POSITIVE);
         let is_finite = kx.iter().chain(&mx).all(|entry| entry.is_finite()) && value.is_finite();
-        let rowwise = if is_finite {
-            space.greatest(|row| residual(row) / terms(row))
-        } else {
-            f64::INFINITY
-        };
+        let relative = |row| residual(row) / terms(row);
+        let rowwise = if is_finite { space.greatest(relative) } else { f64::INFINITY };
 
         let (worst, size) = (space.greatest(residual), space.greatest(|row| x[row].abs()));
         let [norm_k, norm_m] = self.norms;
-        Ok([
-            if norm_k == 0.0 { worst } else { worst / size / (norm_k + value.abs() * norm_m) },
-            rowwise,
-        ])
+        let norm = norm_k + value.abs() * norm_m;
+        Ok([if norm_k == 0.0 { worst } else { worst / size / norm }, rowwise])
     }
 }
 

@@ -99,10 +99,9 @@ impl<'a> ModesBuilder<'a> {
         if count > matrices.finite() {
             return Err(Error::TooManyModes { count, finite: matrices.finite() });
         }
-        let (analysis, start, limits) =
-            (self.analysis.analyze(&matrices.pair.a)?, self.start, self.limits);
-        let (block, known) = (block.min(n), (&[][..], &[][..]));
-        let search = Search { count, block, start, known, limits, either_sign: false };
+        let analysis = self.analysis.analyze(&matrices.pair.a)?;
+        let (block, start, limits) = (block.min(n), self.start, self.limits);
+        let search = Search { count, block, start, known: (&[], &[]), limits, either_sign: false };
         Problem::new(matrices, analysis, search)?.solve(target, self.verify)
     }
 }
@@ -140,8 +139,8 @@ impl Modes {
 
     /// The options, among them the mass matrix.
     pub fn builder<'a>() -> ModesBuilder<'a> {
-        let (analysis, limits) =
-            (Analysis::builder(), Limits { tolerance: 1e-8, iterations: 10_000 });
+        let analysis = Analysis::builder();
+        let limits = Limits { tolerance: 1e-8, iterations: 10_000 };
         ModesBuilder { analysis, mass: None, block_size: None, start: None, limits, verify: None }
     }
 

@@ -97,10 +97,9 @@ impl<T: Scalar> HermitianOperator<T> {
 
 impl<T: Scalar> Operator<T> for HermitianOperator<T> {
     fn apply(&self, x: &[T], y: &mut [T]) -> Result<()> {
-        let (rows, order) = (&self.rows, self.rows.order());
-        Error::check_size("rows of the vector", order, x.len())?;
-        Error::check_size("rows of the product", order, y.len())?;
-        rows.multiply(self.executor.inner(), x, y);
+        Error::check_size("rows of the vector", self.rows.order(), x.len())?;
+        Error::check_size("rows of the product", self.rows.order(), y.len())?;
+        self.rows.multiply(self.executor.inner(), x, y);
         Ok(())
     }
 

@@ -1,4 +1,4 @@
-//! A stiffness and a mass matrix, and the factor of a combination of them.
+//! A stiffness and a mass matrix, and the shift-invert operators that Lanczos's method sees.
 
 use cholla_krylov::Space;
 use cholla_support::memory;
@@ -6,9 +6,7 @@ use cholla_support::memory;
 use super::mass::Mass;
 use crate::accuracy::refinement::ApproximateSolve;
 use crate::matrix::{Pair, lower_triangle};
-use crate::{
-    AnalysisBuilder, AsPattern, Cholesky, DenseMut, Error, MatrixRef, Result, SparseMatrix,
-};
+use crate::{AnalysisBuilder, DenseMut, Error, MatrixRef, Result, SparseMatrix};
 
 /// K and M, checked and on one pattern.
 pub(super) struct Matrices {
@@ -50,45 +48,6 @@ impl Matrices {
         ratios.sort_unstable_by(f64::total_cmp);
         Ok(ratios)
     }
-
-    /// The matrix that has the numbers of a combination.
-    pub fn with_values<'a>(&'a self, values: &'a [f64]) -> MatrixRef<'a, f64> {
-        self.pair.a.as_pattern().with_values(values)
-    }
-
-    /// Allocates the factor of any combination.
-    pub fn allocate(&self, options: &AnalysisBuilder) -> Result<Cholesky<f64>> {
-        Cholesky::allocate(&options.analyze(&self.pair.a)?)
-    }
-
-    /// Takes the factor of W, for the operator W⁻¹M.
-    pub fn into_pencil(self, factor: Cholesky<f64>) -> Pencil {
-        Pencil { factor, mass: self.mass }
-    }
-}
-
-/// M, and the factor of a positive definite W.
-pub(super) struct Pencil {
-    pub factor: Cholesky<f64>,
-    pub mass: Mass,
-}
-
-impl Pencil {
-    pub fn space(&self) -> Space<'_> {
-        let analysis = self.factor.analysis();
-        Space { executor: analysis.executor(), len: analysis.order(), progress: Default::default() }
-    }
-}
-
-impl cholla_krylov::Pencil<Error> for Pencil {
-    fn mass(&self, x: &[f64], product: &mut [f64]) -> Result<()> {
-        self.mass.apply(x, product)
-    }
-
-    fn solve(&self, x: &mut [f64]) -> Result<()> {
-        let (n, len) = (self.space().len, x.len());
-        self.factor.solve_in_place(&mut DenseMut::column_major(x, n, len / n)?)
-    }
 }
 
 /// The operator `scale`·W⁻¹M, for any way to solve with W.
@@ -106,7 +65,9 @@ impl cholla_krylov::Pencil<Error> for Shifted<'_> {
 
     fn solve(&self, x: &mut [f64]) -> Result<()> {
         let (n, len) = (self.space.len, x.len());
-        self.space.scale(x, self.scale);
+        if self.scale != 1.0 {
+            self.space.scale(x, self.scale);
+        }
         (self.solve)(DenseMut::column_major(x, n, len / n)?)
     }
 

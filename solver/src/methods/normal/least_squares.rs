@@ -17,8 +17,8 @@ use crate::accuracy::spectral_radius::{SpectralRadius, power_method};
 use crate::iterative::Unfinished;
 use crate::matrix::Sum;
 use crate::{
-    Analysis, AnalysisBuilder, AsDense, AsMatrix, DenseMatrix, DenseRef, Device, Error, MatrixRef,
-    Real, Result, Scalar, SparseMatrix,
+    Analysis, AnalysisBuilder, AsDense, AsMatrix, DenseMatrix, Device, Error, MatrixRef, Real,
+    Result, Scalar, SparseMatrix,
 };
 
 /// Minimises ‖A·x − b‖₂ for an A with independent columns, and so with at least as many rows.
@@ -163,10 +163,7 @@ impl<T: Scalar> LeastSquares<T> {
     /// stop shrinking while they are above ∛ε of it, or if rows that outweigh the rest by more than
     /// the normal equations can hold contradict one another.
     pub fn solve(&self, b: &(impl AsDense<T> + ?Sized)) -> Result<LeastSquaresSolution<T>> {
-        self.solve_view(b.as_dense())
-    }
-
-    fn solve_view(&self, b: DenseRef<T>) -> Result<LeastSquaresSolution<T>> {
+        let b = b.as_dense();
         Error::check_size("rows of the right-hand side", self.normal.d.len(), b.rows())?;
         b.check_finite("the right-hand side")?;
         let mut solution = DenseMatrix::zeros(self.scales.len(), b.columns())?;

@@ -122,10 +122,8 @@ impl<T: Scalar> Products<'_, T> {
         correction: &mut [T],
     ) -> Result<()> {
         self.multiply(x, between);
-        correction
-            .iter_mut()
-            .zip(&self.by_row)
-            .for_each(|(entry, sum)| *entry = nearest(sum.value));
+        let sums = correction.iter_mut().zip(&self.by_row);
+        sums.for_each(|(entry, sum)| *entry = nearest(sum.value));
         self.normal.solve_in_place(correction)
     }
 }
