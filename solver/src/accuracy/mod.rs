@@ -104,13 +104,16 @@ pub(crate) trait SolveInPlace<T: Scalar> {
     }
 }
 
+/// Takes B and X.
+type SolveInto<'a, T> = &'a dyn Fn(DenseRef<T>, DenseMut<T>) -> Result<()>;
+
 /// Runs a solve that needs B and X apart, after checking their shapes and that B is finite. Without
 /// `b` it solves into a new matrix and copies that to X, so that an error leaves X unchanged.
 pub(crate) fn solve_out_of_place<T: Scalar>(
     order: usize,
     b: Option<DenseRef<T>>,
     mut x: DenseMut<T>,
-    solve: &dyn Fn(DenseRef<T>, DenseMut<T>) -> Result<()>,
+    solve: SolveInto<T>,
 ) -> Result<()> {
     let given = b.unwrap_or(x.as_dense());
     check_shapes(order, given, x.as_dense())?;

@@ -36,13 +36,16 @@ pub(crate) fn normwise(norm_r: f64, norm_a: f64, norm_x: f64, norm_b: f64) -> f6
 /// A vector, and the power of two to multiply it by.
 type Scaled<'a, T> = (&'a [T], Scale);
 
+/// Takes x and b.
+type ResidualNorm<'a, T> = &'a mut dyn FnMut(Scaled<T>, Scaled<T>) -> Result<f64>;
+
 /// The greatest backward error of the columns, for a matrix A of any form whose norm is
 /// `norm_a`·2^`exponent_a`. `residual_norm(x, b)` is ‖b − 2^−`exponent_a`·A·x‖ for the scaled x and b.
 pub(crate) fn worst_column<T: Scalar>(
     (order, norm_a, exponent_a): (usize, f64, i32),
     x: DenseRef<T>,
     b: DenseRef<T>,
-    residual_norm: &mut dyn FnMut(Scaled<T>, Scaled<T>) -> Result<f64>,
+    residual_norm: ResidualNorm<T>,
 ) -> Result<f64> {
     check_shapes(order, b, x)?;
     b.check_finite("the right-hand side")?;
