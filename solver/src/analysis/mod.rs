@@ -66,7 +66,7 @@ impl AnalysisBuilder {
     }
 
     /// Entries `(row, column)`, from either triangle, that the matrix does not store yet but that
-    /// an [update](Cholesky::update) or a refactorization may bring. The analysis counts them as
+    /// an [update](crate::Cholesky::update) or a refactorization may bring. The analysis counts them as
     /// stored zeros. An incomplete factor ignores this.
     pub fn future_entries(mut self, entries: Vec<(usize, usize)>) -> Self {
         self.future = entries;
