@@ -170,8 +170,11 @@ impl<T: Scalar> SolveInPlace<T> for SemidefiniteCholesky<T> {
     }
 
     fn solve_views(&self, b: Option<DenseRef<T>>, x: DenseMut<T>) -> Result<()> {
+        let mut solver = self.factor.solver()?;
+        // Like every solve in place, it neither reports nor stops.
+        solver.reporter = solver.reporter.filter(|_| b.is_some());
         solve_out_of_place(self.analysis().order(), b, x, &|b, mut x| {
-            self.apply_inverse(Some(b), x.as_dense_mut())?;
+            solver.solve(Some(b), x.as_dense_mut(), Stages::WHOLE)?;
             self.fixed.check_consistent(b, x.as_dense())
         })
     }
