@@ -286,7 +286,7 @@ impl Analysis {
 
     /// The distinct entries of one triangle of the matrix, with the diagonal.
     pub fn nnz_a(&self) -> usize {
-        self.0.pattern.nnz_triangle()
+        self.0.pattern.nnz_triangle
     }
 
     /// `Σ cⱼ`, where `cⱼ` counts column `j` of the exact factor with its diagonal.

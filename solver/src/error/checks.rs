@@ -32,11 +32,8 @@ impl Error {
     }
 
     pub(crate) fn check_finite_entry<T: Scalar>(row: usize, column: usize, value: T) -> Result<()> {
-        if value.is_finite() {
-            Ok(())
-        } else {
-            Err(Self::not_finite("the matrix", row, column, value))
-        }
+        let error = || Self::not_finite("the matrix", row, column, value);
+        if value.is_finite() { Ok(()) } else { Err(error()) }
     }
 
     pub(crate) fn check_size(what: &'static str, expected: usize, found: usize) -> Result<()> {

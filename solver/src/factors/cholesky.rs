@@ -60,7 +60,7 @@ impl<T: Scalar> Cholesky<T> {
     }
 
     pub(crate) fn allocate(analysis: &Analysis) -> Result<Self> {
-        if let Some(row) = analysis.pattern().first_missing_diagonal() {
+        if let Some(row) = analysis.pattern().first_missing_diagonal {
             return Err(Error::MissingDiagonal { row });
         }
         let mut factor = Factor::allocate(analysis, false)?;

@@ -98,9 +98,8 @@ pub(super) fn read(mut lines: Lines, options: &Reader) -> Result<MatrixFile> {
     } else if has_right_hand_sides {
         file.doubts.as_vectors = Some((lines.path.into(), "a matrix with its right-hand sides"));
     } else if lines.advance_to_content()? {
-        let what =
-            format!("the end of the file after the {count} entries that the header declares");
-        return Err(lines.expected(&what, lines.line()));
+        let end = format!("the end of the file after the {count} entries that the header declares");
+        return Err(lines.expected(&end, lines.line()));
     }
     file.entries.comments = lines.take_comments();
     Ok(MatrixFile { comments, ..file })
@@ -128,10 +127,8 @@ impl Block {
     fn for_right_hand_sides(self, lines: &Lines) -> Result<Self> {
         let (rows, sizes) = (self.shape[0], sizes(lines));
         let (columns, count, is_dense) = match (lines.line().trim_ascii(), sizes.as_deref()) {
-            ([b'F' | b'f', ..], Some(&[columns, ..])) => {
-                (columns, rows.saturating_mul(columns), true)
-            }
-            ([b'M' | b'm', ..], Some(&[columns, count, ..])) => (columns, count, false),
+            ([b'F' | b'f', ..], Some(&[width, ..])) => (width, rows.saturating_mul(width), true),
+            ([b'M' | b'm', ..], Some(&[width, count, ..])) => (width, count, false),
             _ => Err(lines.expected("F or M, and the number of right-hand sides", lines.line()))?,
         };
         check_shape(rows, columns)?;

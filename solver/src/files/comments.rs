@@ -40,9 +40,8 @@ pub(super) fn opening(text: &[u8]) -> String {
     for line in split_lines(text).take_while(|line| content(line).is_empty()) {
         let line = decoded(line.trim_ascii());
         let comment = line.trim_start_matches(['%', '#']);
-        if !line.is_empty()
-            && !comment.trim_start().to_ascii_lowercase().starts_with("matrixmarket")
-        {
+        let is_banner = comment.trim_start().to_ascii_lowercase().starts_with("matrixmarket");
+        if !line.is_empty() && !is_banner {
             comments.extend([comment.strip_prefix(' ').unwrap_or(comment), "\n"]);
         }
     }

@@ -181,24 +181,11 @@ pub(super) struct Doubts {
 
 impl MatrixFile {
     /// A file of coordinates that declares no symmetry.
-    pub(super) fn new(
-        format: Format,
-        [rows, columns]: [u64; 2],
-        field: Field,
-        entries: EntryList,
-    ) -> Self {
-        Self {
-            format,
-            rows: rows as usize,
-            columns: columns as usize,
-            field,
-            symmetry: Symmetry::General,
-            is_dense: false,
-            entries,
-            comments: String::new(),
-            part: None,
-            doubts: Doubts::default(),
-        }
+    pub(super) fn new(format: Format, shape: [u64; 2], field: Field, entries: EntryList) -> Self {
+        let [rows, columns] = shape.map(|size| size as usize);
+        let (symmetry, is_dense, part) = (Symmetry::General, false, None);
+        let (comments, doubts) = (String::new(), Doubts::default());
+        Self { format, rows, columns, field, symmetry, is_dense, entries, comments, part, doubts }
     }
 
     /// Which part of an archive or a Harwell-Boeing file this is. Other files have no parts.
@@ -315,10 +302,8 @@ impl MatrixFile {
 
     pub(super) fn check_fits<T: Scalar>(&self) -> Result<()> {
         let would_drop = self.field == Field::Complex && !T::IS_COMPLEX;
-        if would_drop && self.listed().any(|entry| entry.2.im != 0.0) {
-            return Err(Error::NotReal);
-        }
-        Ok(())
+        let is_lost = would_drop && self.listed().any(|entry| entry.2.im != 0.0);
+        if is_lost { Err(Error::NotReal) } else { Ok(()) }
     }
 
     /// The listed values, without a copy where `T` is what was parsed.

@@ -40,9 +40,7 @@ impl FortranFormat {
                 (number, "P") => scale = number.parse().ok()?,
                 (number, "X") if head.contains('(') => blanks = number.parse::<u16>().ok()?,
                 ("", "(") => {}
-                (number, "(" | "") => {
-                    per_line = number.parse::<u16>().ok()?.checked_mul(per_line)?
-                }
+                (count, "(" | "") => per_line = count.parse::<u16>().ok()?.checked_mul(per_line)?,
                 _ => return None,
             }
         }
@@ -87,8 +85,8 @@ impl FortranFormat {
                 words(line).try_for_each(|word| take(word, spacing, lines))?;
             } else {
                 spacing = Spacing::Fixed;
-                (0..fields)
-                    .try_for_each(|_| take(cells.next().unwrap_or_default(), spacing, lines))?;
+                let mut next_cell = || cells.next().unwrap_or_default();
+                (0..fields).try_for_each(|_| take(next_cell(), spacing, lines))?;
                 // Past a full line, a punched card may carry a sequence number.
                 if cells.take(self.per_line - fields).any(|cell| !cell.is_empty()) {
                     return Err(lines.malformed(format!("expected only {count} {what}")));
@@ -128,11 +126,8 @@ impl FortranFormat {
         if shift == 0 && is_standard {
             return Some(word.into());
         }
-        Some(match str::from_utf8(exponent).ok().and_then(|text| text.parse::<i32>().ok()) {
-            Some(exponent) => [significand, format!("e{}", i64::from(exponent) - shift).as_bytes()]
-                .concat()
-                .into(),
-            None => word.into(),
-        })
+        let exponent = str::from_utf8(exponent).ok().and_then(|text| text.parse::<i32>().ok());
+        let Some(exponent) = exponent.map(i64::from) else { return Some(word.into()) };
+        Some([significand, format!("e{}", exponent - shift).as_bytes()].concat().into())
     }
 }

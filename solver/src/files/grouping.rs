@@ -46,9 +46,8 @@ impl Thousands {
     /// a list, and are accepted.
     pub fn refusal(self, rows: usize) -> Option<Error> {
         let is_likely = |(seen, [group, _]): (Option<Marks>, [u8; 2])| {
-            seen.is_some_and(|seen| {
-                seen.has_groups && (seen.has_fraction || (rows > 1 && group == b','))
-            })
+            let Marks { has_groups, has_fraction } = seen.unwrap_or_default();
+            has_groups && (has_fraction || (rows > 1 && group == b','))
         };
         self.refusal.filter(|_| self.styles.into_iter().zip(STYLES).any(is_likely))
     }
@@ -88,8 +87,6 @@ pub(super) fn may_have_decimal_comma(line: &[u8]) -> bool {
 
 /// Whether a line of several cells could be taken for one number.
 pub(super) fn is_ambiguous(line: &[u8]) -> bool {
-    let is_grouped = |&[group, decimal]: &[u8; 2]| {
-        marks(line, [group, decimal]).is_some_and(|marks| marks.has_groups)
-    };
-    may_have_decimal_comma(line) || STYLES.iter().any(is_grouped)
+    let is_grouped = |style| marks(line, style).is_some_and(|marks| marks.has_groups);
+    may_have_decimal_comma(line) || STYLES.into_iter().any(is_grouped)
 }

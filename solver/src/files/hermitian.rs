@@ -58,12 +58,11 @@ impl MatrixFile {
         listed.iter().try_for_each(|(i, j, value)| Error::check_finite_entry(i, j, value))?;
         let below = listed.iter().filter(|(row, column, _)| row > column).count();
         let above = listed.iter().filter(|(row, column, _)| row < column).count();
-        if symmetry == Symmetry::General && (below == 0 || above == 0) {
-            // Stored zeros mean the same whether they are mirrored or not.
-            if listed.iter().any(|(row, column, value)| row != column && value != T::ZERO) {
-                let triangle = if below == 0 { Triangle::Upper } else { Triangle::Lower };
-                return Err(Error::OnlyOneTriangle { triangle });
-            }
+        // Stored zeros mean the same whether they are mirrored or not.
+        let is_diagonal = || listed.iter().all(|(i, j, value)| i == j || value == T::ZERO);
+        if symmetry == Symmetry::General && (below == 0 || above == 0) && !is_diagonal() {
+            let triangle = if below == 0 { Triangle::Upper } else { Triangle::Lower };
+            return Err(Error::OnlyOneTriangle { triangle });
         }
 
         let mirror = |value: T| symmetry.mirror(value).unwrap_or(value.conj());

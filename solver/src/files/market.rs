@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use cholla_support::memory::{self, OutOfMemory};
+use cholla_support::memory;
 
 use super::file::{EntryList, Field, Format, MatrixFile, Symmetry};
 use super::number::{ALL_DIGITS, is_rounded_off, parse_count, parse_real};
@@ -137,7 +137,9 @@ impl Grammar<'_> {
         let mut lines = 0;
         while !text.is_empty() {
             lines += 1;
-            self.reserve_entry(entries)?;
+            memory::reserve(&mut entries.row_of, 1)?;
+            memory::reserve(&mut entries.column_of, 1)?;
+            memory::reserve(&mut entries.parts, self.field.width())?;
             let is_full = entries.count as u64 == limit;
             if !is_full && let Some(rest) = self.parse_usual_line(text, entries) {
                 text = rest;
@@ -164,13 +166,6 @@ impl Grammar<'_> {
             }
         }
         Ok(lines)
-    }
-
-    #[inline(always)]
-    fn reserve_entry(&self, entries: &mut EntryList) -> Result<(), OutOfMemory> {
-        memory::reserve(&mut entries.row_of, 1)?;
-        memory::reserve(&mut entries.column_of, 1)?;
-        memory::reserve(&mut entries.parts, self.field.width())
     }
 
     /// Takes one entry written as C prints it, in a single pass, and returns what follows its
@@ -215,10 +210,8 @@ impl Grammar<'_> {
         for axis in 0..self.indices {
             let (word, limit) = (words.next().unwrap_or_default(), self.shape[axis]);
             let index = parse_count(word).filter(|index| (1..=limit).contains(index));
-            let Some(index) = index else {
-                let what = format!("a {} from 1 to {limit}", ["row", "column"][axis]);
-                return Err(expected(&what, word));
-            };
+            let what = || format!("a {} from 1 to {limit}", ["row", "column"][axis]);
+            let index = index.ok_or_else(|| expected(&what(), word))?;
             if is_rounded_off(index as f64, word) {
                 return Err(expected(ALL_DIGITS, word));
             }

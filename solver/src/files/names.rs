@@ -107,8 +107,7 @@ pub(super) struct Name {
 
 impl Name {
     pub fn of(path: &Path) -> Self {
-        let last =
-            |path: &Path| path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        let last = |of: &Path| of.extension().unwrap_or_default().to_string_lossy().to_lowercase();
         match last(path) {
             outer if outer == "gz" || outer == "bz2" => {
                 Self { extension: last(&path.with_extension("")), compression: Some(outer) }
@@ -128,9 +127,8 @@ fn several_parts(path: &Path) -> Option<&'static str> {
     let file = path.is_file().then(|| File::open(path).ok()).flatten()?;
     let (head, _) = source::open(Box::new(file)).ok()?;
     if archive::is_header(&head) {
-        Some("an archive, whose members")
-    } else {
-        boeing::has_right_hand_sides(&head)
-            .then_some("a Harwell-Boeing file, whose right-hand sides or matrix")
+        return Some("an archive, whose members");
     }
+    let parts = "a Harwell-Boeing file, whose right-hand sides or matrix";
+    boeing::has_right_hand_sides(&head).then_some(parts)
 }

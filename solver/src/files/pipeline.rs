@@ -6,7 +6,9 @@
 //! a slot: one that finds none free leaves, and the team is formed again once all have left.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
+
+use cholla_support::lock;
 
 use super::Reader;
 use super::file::EntryList;
@@ -28,16 +30,11 @@ struct Slot {
     entries: EntryList,
 }
 
-struct Input<'a> {
-    blocks: Blocks<'a>,
-    blocks_read: u64,
-}
-
 #[derive(Default)]
 struct Output {
     entries: EntryList,
     lines: u64,
-    blocks_joined: u64,
+    next_block: u64,
     /// Each slot has its number of lines, or an error that counts lines from the start of its block.
     waiting: BTreeMap<u64, (Slot, Result<u64>)>,
     free: Vec<Slot>,
@@ -48,13 +45,13 @@ impl Output {
     fn submit(&mut self, block: u64, slot: Slot, lines: Result<u64>, grammar: &Grammar) {
         self.waiting.insert(block, (slot, lines));
         while self.error.is_none()
-            && let Some((mut slot, lines)) = self.waiting.remove(&self.blocks_joined)
+            && let Some((mut slot, lines)) = self.waiting.remove(&self.next_block)
         {
             self.error = self.join(&mut slot, lines, grammar).err();
             if let Some(Error::Malformed { line, .. }) = &mut self.error {
                 *line += self.lines;
             }
-            self.blocks_joined += 1;
+            self.next_block += 1;
             self.free.push(slot);
         }
     }
@@ -75,18 +72,19 @@ impl Output {
 pub(super) fn read(lines: Lines, grammar: &Grammar, options: &Reader) -> Result<EntryList> {
     let mut output = Output { lines: lines.number, ..Output::default() };
     let (text, blocks) = lines.into_blocks();
+    output.next_block = blocks.count - 1;
     let mut first = Slot { text, ..Slot::default() };
     let lines = grammar.parse(&first.text, grammar.count, &mut first.entries);
-    output.submit(0, first, lines, grammar);
+    output.submit(output.next_block, first, lines, grammar);
 
     if !blocks.is_finished() && output.error.is_none() {
         let executor = options.executor.clone().unwrap_or_default();
         let workers = executor.threads().min(MAX_WORKERS);
         output.free.resize_with(SLOTS_PER_WORKER * workers, Slot::default);
-        let input = Mutex::new(Input { blocks, blocks_read: 1 });
+        let input = Mutex::new(blocks);
         let output = Mutex::new(&mut output);
         executor.inner().enter(false, |worker| {
-            while lock(&output).error.is_none() && !lock(&input).blocks.is_finished() {
+            while lock(&output).error.is_none() && !lock(&input).is_finished() {
                 worker.team(workers, |_, _| while parse_next_block(&input, &output, grammar) {});
             }
         });
@@ -110,20 +108,19 @@ pub(super) fn read(lines: Lines, grammar: &Grammar, options: &Reader) -> Result<
 }
 
 /// Reads, parses and submits one block. Returns false if there was none to take.
-fn parse_next_block(input: &Mutex<Input>, output: &Mutex<&mut Output>, grammar: &Grammar) -> bool {
+fn parse_next_block(input: &Mutex<Blocks>, output: &Mutex<&mut Output>, grammar: &Grammar) -> bool {
     let free = {
         let mut output = lock(output);
         if output.error.is_none() { output.free.pop() } else { None }
     };
     let Some(mut slot) = free else { return false };
     let mut input = lock(input);
-    if input.blocks.is_finished() {
+    if input.is_finished() {
         drop(input);
         lock(output).free.push(slot);
         return false;
     }
-    let (read, block) = (input.blocks.read(&mut slot.text, 1), input.blocks_read);
-    input.blocks_read += 1;
+    let (block, read) = (input.count, input.read(&mut slot.text, 1));
     drop(input);
 
     // A slot that cannot be read must not keep the entries of its last block.
@@ -131,9 +128,4 @@ fn parse_next_block(input: &Mutex<Input>, output: &Mutex<&mut Output>, grammar: 
     let lines = read.and_then(|()| grammar.parse(&slot.text, grammar.count, &mut slot.entries));
     lock(output).submit(block, slot, lines, grammar);
     true
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    // A panic in a piece reaches the caller through the team, which then discards all of this.
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

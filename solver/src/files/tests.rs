@@ -1,6 +1,7 @@
 use std::io::Write;
 
 use super::*;
+use crate::ErrorKind::{Io, Malformed, Resources, Unsuitable};
 use crate::{Complex32, Complex64, ErrorKind, Triangle, generate};
 
 const SYMMETRIC: &str = "%%MatrixMarket matrix coordinate real symmetric\n";
@@ -71,7 +72,7 @@ fn malformed_files_name_the_line() {
         ("2 2 1\n1 1 1\n2 2 1\n", "line 4: expected the end of the file"),
         ("2 2 1000000000000\n1 1 1\n", "1000000000000 entries"),
     ] {
-        assert_fails(read(format!("{SYMMETRIC}{rest}")), ErrorKind::Malformed, words);
+        assert_fails(read(format!("{SYMMETRIC}{rest}")), Malformed, words);
     }
     let boeing = "t\n3 1 1 1\nRSA 2 2 3 0\n(3I2) (3I2) (3F4.1)\n 1 3 4\n 1 2 2\n 4.0 1.0 3.0\n";
     for (text, words) in [
@@ -84,7 +85,7 @@ fn malformed_files_name_the_line() {
         (boeing.replace(" 4.0 1.0 3.0\n", ""), "expected 3 values"),
         (format!("{boeing} 1.0\n"), "line 8"),
     ] {
-        assert_fails(read(text), ErrorKind::Malformed, words);
+        assert_fails(read(text), Malformed, words);
     }
 }
 
@@ -106,13 +107,13 @@ fn unsuitable_matrices_name_the_cause() {
         (SYMMETRIC.replace("real", "pattern") + "1 1 1\n1 1\n", "pattern"),
     ] {
         let result = read(text).unwrap().into_hermitian::<Complex64>(None);
-        assert_fails(result, ErrorKind::Unsuitable, words);
+        assert_fails(result, Unsuitable, words);
     }
-    assert_fails(lower(format!("{complex}1 1 1\n1 1 1 1\n")), ErrorKind::Unsuitable, "complex");
+    assert_fails(lower(format!("{complex}1 1 1\n1 1 1 1\n")), Unsuitable, "complex");
     let huge = read(format!("{SYMMETRIC}2000000000 2000000000 1\n1 1 1\n")).unwrap();
-    assert_fails(huge.check_factorable(), ErrorKind::Unsuitable, "row 2");
+    assert_fails(huge.check_factorable(), Unsuitable, "row 2");
     let too_large = read(format!("{SYMMETRIC}5000000000 5000000000 1\n"));
-    assert_fails(too_large, ErrorKind::Resources, "2147483647");
+    assert_fails(too_large, Resources, "2147483647");
 }
 
 #[test]
@@ -163,16 +164,12 @@ fn columns_come_as_programs_save_them() {
         ("1\n5%\n", "`5%`"),
         ("\"%%MatrixMarket matrix array real general\"\n1\n2\n", "banner"),
     ] {
-        assert_fails(columns(text), ErrorKind::Malformed, words);
+        assert_fails(columns(text), Malformed, words);
     }
     assert_eq!(columns(&format!("{GENERAL}1 2 1\n1 2 5\n")).unwrap(), [0.0, 5.0]);
-    assert_fails(columns(&format!("{GENERAL}2 500000000 0\n")), ErrorKind::Resources, "500000000");
-    assert_fails(columns("1\n2\n3\n"), ErrorKind::Unsuitable, "expected 2, found 3");
-    assert_fails(
-        columns("1\nnan\n"),
-        ErrorKind::Unsuitable,
-        "(2, 1) of the right-hand side is NaN",
-    );
+    assert_fails(columns(&format!("{GENERAL}2 500000000 0\n")), Resources, "500000000");
+    assert_fails(columns("1\n2\n3\n"), Unsuitable, "expected 2, found 3");
+    assert_fails(columns("1\nnan\n"), Unsuitable, "(2, 1) of the right-hand side is NaN");
 }
 
 #[test]
@@ -183,7 +180,7 @@ fn orderings_count_from_one() {
     for (text, words) in
         [("2 0 1", "from 1"), ("1 2 2", "twice"), ("1 2", "found 2"), ("1 2 2.5", "2.5")]
     {
-        assert_fails(order(text), ErrorKind::Unsuitable, words);
+        assert_fails(order(text), Unsuitable, words);
     }
 }
 
@@ -201,10 +198,10 @@ fn many_blocks_give_the_same_entries_and_errors_on_any_threads() {
         let read = |text: &[u8]| reader.read_from(text, "input");
         assert_eq!(read(text.as_bytes()).unwrap().into_hermitian(None).unwrap(), a);
         let spoilt = format!("{}x", text.trim_end());
-        assert_fails(read(spoilt.as_bytes()), ErrorKind::Malformed, &format!("line {last}:"));
-        assert_fails(read(understated.as_bytes()), ErrorKind::Malformed, "line 50003:");
+        assert_fails(read(spoilt.as_bytes()), Malformed, &format!("line {last}:"));
+        assert_fails(read(understated.as_bytes()), Malformed, "line 50003:");
         let packed = gzipped(text.as_bytes());
-        assert_fails(read(&packed[..packed.len() / 2]), ErrorKind::Malformed, "compressed");
+        assert_fails(read(&packed[..packed.len() / 2]), Malformed, "compressed");
     }
 }
 
@@ -217,11 +214,11 @@ fn a_line_may_fill_a_mebibyte_and_no_more() {
         };
         assert!(with(MAX_LINE).is_ok());
         for len in [MAX_LINE + 1, 3 * MAX_LINE] {
-            assert_fails(with(len), ErrorKind::Malformed, "line 3: expected a line of at most");
+            assert_fails(with(len), Malformed, "line 3: expected a line of at most");
         }
     }
     let endless = Reader::new().read_from(std::io::repeat(b'1'), "input");
-    assert_fails(endless, ErrorKind::Malformed, "at most");
+    assert_fails(endless, Malformed, "at most");
 }
 
 #[test]
@@ -233,15 +230,15 @@ fn an_archive_yields_its_namesake() {
         archive.append_data(&mut header, name, text.as_bytes()).unwrap();
     }
     let archive = archive.into_inner().unwrap();
-    assert_fails(read(&archive[..1024]), ErrorKind::Malformed, "NAME/NAME.mtx");
+    assert_fails(read(&archive[..1024]), Malformed, "NAME/NAME.mtx");
     let mut damaged = archive.clone();
     damaged[148..152].copy_from_slice(b"\x1b[2J");
-    assert_fails(read(damaged), ErrorKind::Malformed, r"\u{1b}[2J");
+    assert_fails(read(damaged), Malformed, r"\u{1b}[2J");
     let mut packed = gzipped(&archive);
     assert_eq!(lower(&packed).unwrap(), clean());
     let checksum = packed.len() - 8;
     packed[checksum] ^= 1;
-    assert_fails(read(packed), ErrorKind::Malformed, "compressed");
+    assert_fails(read(packed), Malformed, "compressed");
 }
 
 #[test]
@@ -292,10 +289,10 @@ fn a_failed_write_leaves_the_old_file_alone() {
         output.write_all(&vec![b'2'; 1 << 20])?;
         Err(std::io::Error::other("disk full"))
     });
-    assert_fails(failed, ErrorKind::Io, "x.txt: disk full");
+    assert_fails(failed, Io, "x.txt: disk full");
     assert_eq!(std::fs::read(&path).unwrap(), b"1\n");
     assert_eq!(folder.path().read_dir().unwrap().count(), 1);
-    assert_fails(read_dense::<f64>(folder.path().join("absent")), ErrorKind::Io, "absent");
+    assert_fails(read_dense::<f64>(folder.path().join("absent")), Io, "absent");
 
     #[cfg(unix)]
     {

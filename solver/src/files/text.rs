@@ -21,6 +21,8 @@ pub(super) struct Blocks<'a> {
     /// The start of a line that the last block did not finish.
     carry: Vec<u8>,
     exhausted: bool,
+    /// How many blocks have been read.
+    pub count: u64,
 }
 
 impl Blocks<'_> {
@@ -31,6 +33,7 @@ impl Blocks<'_> {
     /// Replaces `block` by the next lines, or by nothing at the end. A line that is too long is
     /// cut short, but still too long. An error calls the first of the lines `number`.
     pub fn read(&mut self, block: &mut Vec<u8>, number: u64) -> Result<()> {
+        self.count += 1;
         // Old bytes are overwritten, not cleared, so that a reused block is never zeroed again.
         let mut len = self.carry.len();
         resize(block, len + BLOCK, 0)?;
@@ -159,7 +162,7 @@ pub(super) struct Lines<'a> {
 
 impl<'a> Lines<'a> {
     pub fn new(input: Stream<'a>, path: &'a Path, keep_comments: bool) -> Result<Self> {
-        let mut blocks = Blocks { input, path, carry: Vec::new(), exhausted: false };
+        let mut blocks = Blocks { input, path, carry: Vec::new(), exhausted: false, count: 0 };
         let mut block = Vec::new();
         blocks.read(&mut block, 1)?;
         let comments = keep_comments.then(CommentLines::default);

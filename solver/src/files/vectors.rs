@@ -64,12 +64,11 @@ impl MatrixFile {
     }
 
     fn make_column(&mut self) -> Result<(), String> {
-        match (self.rows, self.columns) {
-            (1, _) => self.transpose_row(),
-            (_, 1) => {}
-            (rows, columns) => {
-                return Err(format!("expected one column or one line, found {rows} x {columns}"));
-            }
+        let (rows, columns) = (self.rows, self.columns);
+        if rows == 1 {
+            self.transpose_row();
+        } else if columns != 1 {
+            return Err(format!("expected one column or one line, found {rows} x {columns}"));
         }
         Ok(())
     }

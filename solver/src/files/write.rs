@@ -71,15 +71,13 @@ pub fn write_matrix_to<T: Scalar>(
         return Err(io::Error::new(io::ErrorKind::InvalidInput, reason));
     }
     let has_lower = matrix.triplets().any(|(row, column, _)| row > column);
-    let listed =
-        matrix.triplets().filter_map(|(row, column, value)| match symmetry.mirror(value) {
-            Some(mirror) if row < column => (!has_lower).then_some((column, row, mirror)),
-            _ => Some((row, column, value)),
-        });
-    let symmetry = match symmetry {
-        Symmetry::Hermitian if !T::IS_COMPLEX => Symmetry::Symmetric,
-        other => other,
+    let as_listed = |(row, column, value)| match symmetry.mirror::<T>(value) {
+        Some(mirror) if row < column => (!has_lower).then_some((column, row, mirror)),
+        _ => Some((row, column, value)),
     };
+    let listed = matrix.triplets().filter_map(as_listed);
+    let is_real_hermitian = symmetry == Symmetry::Hermitian && !T::IS_COMPLEX;
+    let symmetry = if is_real_hermitian { Symmetry::Symmetric } else { symmetry };
     let (shape, count) = ((matrix.rows(), matrix.columns()), Some(listed.clone().count()));
     let mut output = LineWriter::market(output, field_of::<T>(), symmetry, &[], shape, count)?;
     for (row, column, value) in listed {

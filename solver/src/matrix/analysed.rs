@@ -34,8 +34,9 @@ pub(crate) struct AnalysedPattern {
     pub(super) by_rows: bool,
     pub(super) starts: Vec<u32>,
     pub(super) indices: Vec<u32>,
-    nnz_triangle: usize,
-    first_missing_diagonal: Option<usize>,
+    /// The distinct entries of one triangle, with the diagonal.
+    pub nnz_triangle: usize,
+    pub first_missing_diagonal: Option<usize>,
     pub(super) has_duplicates: bool,
     /// Present if both triangles hold entries.
     pub(super) mirrors: Option<Mirrors>,
@@ -75,29 +76,23 @@ impl AnalysedPattern {
 
         let mut indices = memory::zeroed(pattern.stored())?;
         let copy = |(majors, own), _: &Worker| copy_indices(pattern, majors, own);
-        let mut whole = Properties::default();
-        for part in worker.map(pieces(&starts, &mut indices), copy) {
-            let part = part?;
-            whole.before_diagonal |= part.before_diagonal;
-            whole.after_diagonal |= part.after_diagonal;
-            whole.not_increasing |= part.not_increasing;
-            whole.first_missing_diagonal =
-                whole.first_missing_diagonal.or(part.first_missing_diagonal);
-        }
+        let parts = worker.map(pieces(&starts, &mut indices), copy);
+        let parts: Vec<Properties> = parts.into_iter().collect::<Result<_>>()?;
+        let any = |has: fn(&Properties) -> bool| parts.iter().any(has);
 
         let mut analysed = Self {
             by_rows: pattern.by_rows,
             nnz_triangle: indices.len(),
             starts,
             indices,
-            first_missing_diagonal: whole.first_missing_diagonal,
+            first_missing_diagonal: parts.iter().find_map(|part| part.first_missing_diagonal),
             has_duplicates: false,
             mirrors: None,
             pairs: OnceLock::new(),
             future: None,
         };
-        let both_triangles = whole.before_diagonal && whole.after_diagonal;
-        if both_triangles || whole.not_increasing {
+        let both_triangles = any(|part| part.before_diagonal) && any(|part| part.after_diagonal);
+        if both_triangles || any(|part| part.not_increasing) {
             analysed.pair_up(both_triangles)?;
         }
         Ok(analysed)
@@ -136,18 +131,9 @@ impl AnalysedPattern {
         self.starts.len() - 1
     }
 
-    /// The distinct entries of one triangle, with the diagonal.
-    pub fn nnz_triangle(&self) -> usize {
-        self.nnz_triangle
-    }
-
     /// The entries as the caller stores them.
     pub fn stored(&self) -> usize {
         self.indices.len()
-    }
-
-    pub fn first_missing_diagonal(&self) -> Option<usize> {
-        self.first_missing_diagonal
     }
 
     /// Whether the majors are rows, their starts, and the minor indices.

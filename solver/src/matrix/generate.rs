@@ -41,8 +41,7 @@ fn poisson<T: Scalar>(side: usize, dimensions: u32) -> Result<SparseMatrix<T>> {
 /// separators, so its factor fills in heavily.
 pub fn trefethen<T: Scalar>(order: usize) -> Result<SparseMatrix<T>> {
     checked_order(order as u64)?;
-    let steps =
-        |limit: usize| (0..31).map(|power| 1 << power).take_while(move |&step| step < limit);
+    let steps = |limit: usize| (0..31).map(|log| 1 << log).take_while(move |&step| step < limit);
     let entries = order as u64 + steps(order).map(|step| (order - step) as u64).sum::<u64>();
     check_entries(entries)?;
     let mut primes = primes(order)?;
@@ -60,9 +59,7 @@ fn primes(count: usize) -> Result<impl Iterator<Item = usize>> {
     let mut is_prime = memory::filled(bound, true)?;
     for factor in 2..=bound.isqrt() {
         if is_prime[factor] {
-            (factor * factor..bound)
-                .step_by(factor)
-                .for_each(|multiple| is_prime[multiple] = false);
+            is_prime.iter_mut().skip(factor * factor).step_by(factor).for_each(|is| *is = false);
         }
     }
     Ok((2..bound).filter(move |&number| is_prime[number]))
@@ -119,9 +116,8 @@ fn stiffness(lines: &[[[f64; 2]; 2]; 3], i: usize, j: usize) -> f64 {
     const LAMBDA: f64 = POISSON / ((1.0 + POISSON) * (1.0 - 2.0 * POISSON));
     const MU: f64 = 0.5 / (1.0 + POISSON);
     let gradients = |of_u: usize, of_v: usize| -> f64 {
-        let factor =
-            |axis: usize| lines[axis][usize::from(axis == of_u)][usize::from(axis == of_v)];
-        factor(0) * factor(1) * factor(2)
+        let along = |axis: usize| lines[axis][usize::from(axis == of_u)][usize::from(axis == of_v)];
+        along(0) * along(1) * along(2)
     };
     let shear = if i == j { (0..3).map(|axis| gradients(axis, axis)).sum() } else { 0.0 };
     LAMBDA * gradients(i, j) + MU * (gradients(j, i) + shear)

@@ -19,34 +19,28 @@ fn at<T: Scalar>(values: &[T], position: u32) -> T {
 }
 
 impl AnalysedPattern {
-    /// Whether each entry equals the conjugate of its mirror image. The pattern must have no
-    /// duplicates.
-    pub(super) fn is_exactly_hermitian<T: Scalar>(
+    /// The numbers of a pattern without duplicates: `values` if they are exactly Hermitian, and
+    /// otherwise a copy in `means` with the mean in each used entry. The error is that of the first
+    /// entry in storage order, whatever the timing.
+    pub(super) fn hermitian_part<'a, T: Scalar>(
         &self,
         mirrors: &Mirrors,
-        values: &[T],
+        values: &'a [T],
+        means: &'a mut Vec<T>,
         worker: &Worker,
-    ) -> bool {
-        all_pieces(self.stored(), worker, |range| {
+    ) -> Result<&'a [T]> {
+        let is_exact = |range: Range<usize>| {
             let mut entries = values[range.clone()].iter().zip(&mirrors.of_entry[range]);
             entries.all(|(&value, &mirror)| mirror == UNUSED || value == at(values, mirror).conj())
-        })
-    }
-
-    /// Sets `means` to `values` with the mean in each used entry, for a pattern without duplicates.
-    /// The error is that of the first entry in storage order, whatever the timing.
-    pub(super) fn take_means<T: Scalar>(
-        &self,
-        mirrors: &Mirrors,
-        values: &[T],
-        means: &mut Vec<T>,
-        worker: &Worker,
-    ) -> Result<()> {
-        if means.len() != values.len() {
+        };
+        if all_pieces(self.stored(), worker, is_exact) {
+            return Ok(values);
+        } else if means.len() != values.len() {
             *means = memory::zeroed(values.len())?;
         }
         let each = |(majors, own), _: &Worker| self.means_of(majors, mirrors, values, own);
-        worker.map(pieces(&self.starts, means), each).into_iter().collect()
+        worker.map(pieces(&self.starts, means), each).into_iter().collect::<Result<()>>()?;
+        Ok(means)
     }
 
     fn means_of<T: Scalar>(

@@ -94,8 +94,8 @@ proptest! {
         let whole = Raw::new(7, by_rows[0], &stored_as(forms[0], &lower));
         let analysed = analyse(&whole.view())?;
         let places: std::collections::HashSet<_> = lower.iter().map(|entry| (entry.0, entry.1)).collect();
-        assert_eq!(analysed.nnz_triangle(), places.len());
-        assert_eq!(analysed.first_missing_diagonal(), (0..7).find(|&i| !places.contains(&(i, i))));
+        assert_eq!(analysed.nnz_triangle, places.len());
+        assert_eq!(analysed.first_missing_diagonal, (0..7).find(|&i| !places.contains(&(i, i))));
 
         let (matrix, borrowed) = seen(&analysed, whole.view())?;
         assert!(borrowed);
@@ -149,9 +149,7 @@ fn triangles_may_differ_by_rounding_and_no_more() {
                         assert!(agrees && lower.get(1, 0) == Some(mean))
                     }
                     Err(Error::NotSymmetric { row: 1, column: 0, .. }) => assert!(!agrees),
-                    Err(Error::NotFinite { row: 0, column: 1, .. }) => {
-                        assert!(!upper[0].is_finite())
-                    }
+                    Err(Error::NotFinite { row: 0, column: 1, .. }) if !upper[0].is_finite() => {}
                     Err(other) => panic!("{other}"),
                 }
             }
@@ -186,7 +184,7 @@ fn a_large_pattern_is_compared_to_its_last_entry() {
     let (order, stored) = (whole.rows(), whole.stored());
     assert!(stored > 2 * analysed::PIECE);
     let analysed = analyse(&whole).unwrap();
-    assert_eq!(analysed.nnz_triangle(), (stored + order) / 2);
+    assert_eq!(analysed.nnz_triangle, (stored + order) / 2);
     assert!(seen(&analysed, whole.as_matrix()).unwrap().1);
 
     let (starts, mut rows, mut values) = whole.into_parts();

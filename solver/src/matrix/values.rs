@@ -70,10 +70,7 @@ impl AnalysedPattern {
                 return Ok(&scratch.sums);
             }
         } else if let Some(mirrors) = &given.mirrors {
-            if !given.is_exactly_hermitian(mirrors, values, worker) {
-                given.take_means(mirrors, values, &mut scratch.means, worker)?;
-                values = &scratch.means;
-            }
+            values = given.hermitian_part(mirrors, values, &mut scratch.means, worker)?;
         } else if T::IS_COMPLEX {
             given.check_real_diagonal(values)?;
         }
@@ -126,14 +123,10 @@ impl AnalysedPattern {
             && all_pieces(self.stored().max(self.starts.len()), worker, same)
     }
 
-    /// Leaves the checked numbers of `matrix` in `scratch.sums`. Returns whether they were exactly
+    /// Leaves the checked numbers of `matrix` in `into.sums`. Returns whether they were exactly
     /// Hermitian, so that no mean was taken.
-    fn gather<T: Scalar>(
-        &self,
-        matrix: MatrixRef<T>,
-        scratch: &mut ValueScratch<T>,
-    ) -> Result<bool> {
-        let ValueScratch { sums, upper_sums, .. } = scratch;
+    fn gather<T: Scalar>(&self, matrix: MatrixRef<T>, into: &mut ValueScratch<T>) -> Result<bool> {
+        let ValueScratch { sums, upper_sums, .. } = into;
         let pairs = self.pairs()?;
         let both_triangles = matrix.pattern().has_both_triangles()?;
         sums.clear();
@@ -145,12 +138,8 @@ impl AnalysedPattern {
                 return Err(Error::OutsidePattern { row, column });
             };
             let value = if member.is_upper() == (row < column) { value } else { value.conj() };
-            let position = member.position as usize;
-            if both_triangles && row < column {
-                upper_sums[position] += value;
-            } else {
-                sums[position] += value;
-            }
+            let sums = if both_triangles && row < column { &mut *upper_sums } else { &mut *sums };
+            sums[member.position as usize] += value;
             Ok(())
         })?;
         if !both_triangles && !T::IS_COMPLEX {

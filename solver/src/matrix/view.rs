@@ -298,7 +298,7 @@ impl<'a, T: Scalar> MatrixRef<'a, T> {
         if self.values.iter().all(|value| value.is_finite()) {
             return self.check_lengths();
         }
-        self.try_for_each(|row, column, value| Error::check_finite_entry(row, column, value))
+        self.try_for_each(Error::check_finite_entry)
     }
 
     /// Calls `visit(row, column, value)` in storage order, checking the storage on the way.

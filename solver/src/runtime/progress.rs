@@ -111,9 +111,8 @@ impl Executor {
         work: impl FnOnce(ProgressCounter) -> Result<R>,
     ) -> Result<R> {
         let (mut work, mut result) = (Some(work), None);
-        self.in_phase_erased(phase, &mut |progress| {
-            result = work.take().map(|work| work(progress))
-        })?;
+        let mut once = |progress: ProgressCounter| result = work.take().map(|work| work(progress));
+        self.in_phase_erased(phase, &mut once)?;
         result.expect("work that is not cancelled is done once")
     }
 
@@ -126,9 +125,7 @@ impl Executor {
             work(ProgressCounter::default());
             return Ok(());
         };
-        ProgressCounter::watch(
-            &|fraction| callback(Progress { phase, fraction }).is_continue(),
-            work,
-        )
+        let goes_on = |fraction| callback(Progress { phase, fraction }).is_continue();
+        ProgressCounter::watch(&goes_on, work)
     }
 }

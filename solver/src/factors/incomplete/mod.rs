@@ -70,7 +70,7 @@ impl IncompleteCholeskyBuilder {
         let serial = matrix.values().len() < LEAST_SHARED;
         let (pattern, ordering, blocks) = executor.inner().enter(serial, |worker| {
             let pattern = AnalysedPattern::new(matrix.pattern(), worker)?;
-            if let Some(row) = pattern.first_missing_diagonal() {
+            if let Some(row) = pattern.first_missing_diagonal {
                 return Err(Error::MissingDiagonal { row });
             }
             let fill = fill::Fill::new(&pattern, self, entry_bytes, &executor, worker)?;

@@ -74,12 +74,9 @@ impl<T: Scalar> Rectangle<T> {
     /// Sets y to A·x.
     pub fn times(&self, executor: &Executor, x: &[Sum], y: &mut [Sum]) {
         let values = self.columns.values();
-        self.fill(executor, y, |row| {
-            let add = |sum: Sum, entry: &InRow| {
-                sum.plus(values[entry.position as usize], x[entry.column as usize])
-            };
-            self.row(row).iter().fold(Sum::default(), add)
-        });
+        let add =
+            |sum: Sum, at: &InRow| sum.plus(values[at.position as usize], x[at.column as usize]);
+        self.fill(executor, y, |row| self.row(row).iter().fold(Sum::default(), add));
     }
 
     fn fill(&self, executor: &Executor, y: &mut [Sum], entry: impl Fn(usize) -> Sum + Sync) {
