@@ -13,7 +13,7 @@ use crate::Result;
 use crate::plan::{Matrix, Plan};
 use crate::underflow::{RowScales, log_epsilon, log_tiny, threshold};
 
-/// The least diagonal entries in a team's piece, about 20 µs of reading, and the most pieces.
+/// The least entries in a team's piece, about 20 µs of reading, and the most pieces.
 const LEAST_PIECE: usize = 1 << 14;
 const MOST_PIECES: usize = 32;
 
@@ -27,49 +27,37 @@ pub(crate) struct Scaling<T: Scalar> {
     values: Buffer<T>,
 }
 
-/// The least magnitude that is not zero and the greatest, as bits, which are compared faster than numbers.
-#[derive(Clone, Copy)]
-struct Extremes {
-    least: u64,
-    greatest: u64,
-    has_zero: bool,
-}
+/// The binary logarithms of the least magnitude that is not zero and of the greatest, and whether one is zero.
+fn extremes<I: Sync>(
+    items: &[I],
+    magnitude: impl Fn(&I) -> f64 + Sync,
+    executor: &Executor,
+) -> (f64, f64, bool) {
+    // Bits are compared faster than numbers. Subtracting one turns zero into the greatest.
+    let merge = |a: [u64; 3], b: [u64; 3]| [a[0].min(b[0]), a[1].max(b[1]), a[2].min(b[2])];
 
-impl Extremes {
-    const NONE: Self = Self { least: f64::MAX.to_bits(), greatest: 0, has_zero: false };
-
-    #[inline(always)]
-    fn with(self, magnitude: f64) -> Self {
-        let bits = magnitude.to_bits();
-        self.merge(Self {
-            least: if bits == 0 { u64::MAX } else { bits },
-            greatest: bits,
-            has_zero: bits == 0,
-        })
-    }
-
-    #[inline(always)]
-    fn merge(self, other: Self) -> Self {
-        Self {
-            least: self.least.min(other.least),
-            greatest: self.greatest.max(other.greatest),
-            has_zero: self.has_zero | other.has_zero,
-        }
-    }
-
-    fn logs(self) -> [f64; 2] {
-        [self.least, self.greatest].map(|bits| f64::from_bits(bits).log2())
-    }
+    let none = [f64::MAX.to_bits() - 1, 0, u64::MAX];
+    let of = |items: &[I]| {
+        items
+            .iter()
+            .map(|item| magnitude(item).to_bits())
+            .fold(none, |found, bits| merge(found, [bits.wrapping_sub(1), bits, bits]))
+    };
+    let pieces = items.chunks(items.len().div_ceil(MOST_PIECES).max(LEAST_PIECE));
+    let [least, greatest, lowest] = match pieces.len() {
+        ..=2 => of(items),
+        _ => executor
+            .enter(false, |worker| worker.map(pieces.collect(), |piece, _| of(piece)))
+            .into_iter()
+            .fold(none, merge),
+    };
+    (f64::from_bits(least + 1).log2(), f64::from_bits(greatest).log2(), lowest == 0)
 }
 
 impl<T: Scalar> Scaling<T> {
     pub fn new() -> Self {
-        Self {
-            negligible: T::Real::ZERO,
-            is_scaled: false,
-            scales: Buffer::default(),
-            values: Buffer::default(),
-        }
+        let (scales, values) = Default::default();
+        Self { negligible: T::Real::ZERO, is_scaled: false, scales, values }
     }
 
     /// Chooses for a matrix, of which only the rows of the first `scalable` columns of L may be scaled.
@@ -105,13 +93,8 @@ impl<T: Scalar> Scaling<T> {
         self.is_scaled.then_some(&self.scales)
     }
 
-    fn scale(
-        &mut self,
-        plan: &Plan,
-        Matrix { pattern, values: a }: Matrix<T>,
-        scalable: usize,
-    ) -> Result<()> {
-        let Self { scales, values, .. } = self;
+    fn scale(&mut self, plan: &Plan, a: Matrix<T>, scalable: usize) -> Result<()> {
+        let (Self { scales, values, .. }, Matrix { pattern, values: a }) = (self, a);
         scales.grow(pattern.order())?;
         values.grow(a.len())?;
         pattern.diagonal(a, scales);
@@ -129,25 +112,12 @@ impl<T: Scalar> Scaling<T> {
 
 /// The binary logarithm of the least diagonal entry that is not zero, and the scales of the rows.
 fn row_scales<T: Scalar>(plan: &Plan, a: Matrix<T>, executor: &Executor) -> (f64, RowScales) {
-    let of = |positions: &[u32]| {
-        positions.iter().fold(Extremes::NONE, |found, &position| {
-            found.with(a.values[position as usize].re().abs().to_f64())
-        })
-    };
-    let pieces = plan.diagonal.chunks(plan.diagonal.len().div_ceil(MOST_PIECES).max(LEAST_PIECE));
-    let diagonal = if pieces.len() <= 2 {
-        of(&plan.diagonal)
-    } else {
-        let found = executor
-            .enter(plan.is_serial(), |worker| worker.map(pieces.collect(), |piece, _| of(piece)));
-        found.into_iter().fold(Extremes::NONE, Extremes::merge)
-    };
-    let [least, greatest] = diagonal.logs();
-    if a.pattern.has_whole_diagonal && !diagonal.has_zero {
+    let entry = |&position: &u32| a.values[position as usize].re().abs().to_f64();
+    let (least, greatest, has_zero) = extremes(&plan.diagonal, entry, executor);
+    if a.pattern.has_whole_diagonal && !has_zero {
         return (least, RowScales { least: least / 2.0, greatest: greatest / 2.0 });
     }
     // A row without a diagonal entry has the scale of an entry over the root of another row's diagonal.
-    let [low, high] =
-        a.values.iter().fold(Extremes::NONE, |found, &value| found.with(larger_part(value))).logs();
+    let (low, high, _) = extremes(a.values, |&value| larger_part(value), executor);
     (least, RowScales { least: low - high / 2.0, greatest: high / 2.0 })
 }

@@ -101,7 +101,7 @@ impl<'a, T: Scalar> Solver<'a, T> {
             let options = RunOptions { serial, progress, ..RunOptions::default() };
             self.sweep_scaled(&mut workspace, (count, is_ordinary), swept, options);
             progress.check()?;
-            is_finite &= pass.store(&workspace, x, layout, stages.unpermute);
+            is_finite &= pass.store(&workspace, (x, layout), stages.unpermute);
             Ok(())
         });
         self.pool.put(workspace);

@@ -58,24 +58,24 @@ impl<T: Scalar> Pass<'_, T> {
         workspace: &mut [T],
         Stages { permute, sweeps, .. }: Stages,
     ) -> bool {
-        let permutation = &self.solver.plan().permutation;
+        let order = self.solver.plan().permutation.order();
         let DenseLayout { row_stride, column_stride, .. } = layout;
         let values = &values[self.first * column_stride..];
         let (workspace, all_ordinary) = (Shared::new(workspace), AtomicBool::new(true));
         let least = self.solver.least_ordinary(sweeps);
         self.for_each_piece(|rows| {
-let mut is_ordinary = true;
+            let mut is_ordinary = true;
             if self.stride == 1 {
                 // SAFETY: each piece has rows of its own.
                 let to = unsafe { workspace.write(rows.start, rows.len()) };
-                let at = |row: usize| if permute { permutation.order()[row] as usize } else { row } * row_stride;
+                let at = |row: usize| if permute { order[row] as usize } else { row };
                 for (to, row) in to.iter_mut().zip(rows.clone()) {
-                    prefetch(values.as_ptr().wrapping_add(at((row + SCALARS_AHEAD).min(rows.end - 1))));
-                    *to = values[at(row)];
+                    let later = at((row + SCALARS_AHEAD).min(rows.end - 1));
+                    prefetch(values.as_ptr().wrapping_add(later * row_stride));
+                    *to = values[at(row) * row_stride];
                 }
                 is_ordinary = are_ordinary(to, least);
             } else {
-
                 for row in rows {
                     let workspace_row = self.workspace_row(workspace.address(0), row, permute);
                     // SAFETY: each piece has rows of its own, and a permutation keeps them apart.
@@ -87,11 +87,11 @@ let mut is_ordinary = true;
                         *to = from[column * column_stride];
                     }
                     is_ordinary &= are_ordinary(to, least);
-padding.iter_mut().for_each(|value| *value = T::ZERO);
-}
+                    padding.iter_mut().for_each(|value| *value = T::ZERO);
+                }
             }
             all_ordinary.fetch_and(is_ordinary, Relaxed);
-});
+        });
         all_ordinary.into_inner()
     }
 
@@ -99,8 +99,7 @@ padding.iter_mut().for_each(|value| *value = T::ZERO);
     pub fn store(
         &self,
         workspace: &[T],
-        x: &mut [T],
-        layout: DenseLayout,
+        (x, layout): (&mut [T], DenseLayout),
         unpermute: bool,
     ) -> bool {
         assert!(layout.is_distinct());
@@ -124,10 +123,8 @@ padding.iter_mut().for_each(|value| *value = T::ZERO);
             } else {
                 for row in rows {
                     let workspace_row = self.workspace_row(workspace.as_ptr(), row, unpermute);
-                    let (x, from) = (
-                        &x[row * row_stride..],
-                        &workspace[workspace_row * self.stride..][..self.count],
-                    );
+                    let from = &workspace[workspace_row * self.stride..][..self.count];
+                    let x = &x[row * row_stride..];
                     self.prefetch_columns(x.as_ptr().cast(), row, layout);
                     for (column, &value) in from.iter().enumerate() {
                         x[column * column_stride].set(value);
