@@ -3,6 +3,7 @@
 use cholla_kernels::Scalar;
 use cholla_kernels::magnitude::widen;
 use cholla_scheduler::{Cancelled, Stopped};
+use cholla_support::DenseLayout;
 use cholla_support::memory::OutOfMemory;
 use num_complex::Complex64;
 
@@ -44,6 +45,15 @@ impl Error {
             Err(Self::NotFinite { what, row, column, value: widen(value) })
         }
     }
+}
+
+/// Names the first entry of a dense matrix, by columns, that is infinite or NaN.
+pub fn check_finite<T: Scalar>(
+    (values, layout): (&[T], DenseLayout),
+    what: &'static str,
+) -> Result<()> {
+    let mut entries = (0..layout.columns).flat_map(|j| (0..layout.rows).map(move |i| (i, j)));
+    entries.try_for_each(|(i, j)| Error::check_finite(what, i, j, values[layout.offset(i, j)]))
 }
 
 impl From<OutOfMemory> for Error {

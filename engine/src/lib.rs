@@ -28,14 +28,14 @@ mod modify;
 mod factor;
 
 pub use cuda::{Offload, Schedule};
-pub use error::{Error, Result};
+pub use error::{Error, Result, check_finite};
 pub use factor::{Batch, Factor};
 pub use factorize::Pivoting;
 pub use inverse::Inverse;
 pub use placement::Cut;
 pub use plan::{Matrix, PanelInfo, Panels, Pattern, Plan, UNUSED, WorkDone, supernode_cost};
 pub use solve::{
-    DenseLayout, InverseIteration, LeastEigenvalue, Solver, SparseColumns, Stages, Sweeps,
-    noise_roots, relative_noise,
+    InverseIteration, LeastEigenvalue, Solver, SparseColumns, Stages, Sweeps, noise_roots,
+    relative_noise,
 };
 pub use store::PanelStore;

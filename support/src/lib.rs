@@ -2,15 +2,18 @@
 
 mod buffer;
 mod counting;
+mod dense_layout;
 mod jagged;
 pub mod memory;
 mod pool;
 mod shared;
+pub mod system_memory;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use buffer::Buffer;
 pub use counting::{Counts, Cursors, Offset};
+pub use dense_layout::DenseLayout;
 pub use jagged::Jagged;
 pub use pool::Pool;
 pub use shared::Shared;

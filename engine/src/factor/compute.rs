@@ -3,7 +3,7 @@
 
 use cholla_kernels::{Pivot, Real, Scalar};
 use cholla_scheduler::RunOptions;
-use cholla_support::Shared;
+use cholla_support::{DenseLayout, Shared};
 
 use super::Factor;
 use crate::cuda::Attached;
@@ -13,8 +13,7 @@ use crate::factorize::{
 };
 use crate::modify::ModificationState;
 use crate::plan::{Matrix, Pruned, WorkDone};
-use crate::solve::DenseLayout;
-use crate::{Error, Result};
+use crate::{Error, Result, check_finite};
 
 /// Below so many operations, about a quarter of a millisecond, a partial refactorization wakes no thread.
 const LEAST_SHARED_FLOPS: f64 = 8e6;
@@ -91,7 +90,7 @@ impl<T: Scalar> Factor<T> {
         let mut summary = self.run(a, Pivoting::Positive, selection, options)?;
         if summary.failure.is_none() && kept > 0 {
             let layout = DenseLayout::column_major(kept, kept);
-            layout.check_finite(complement, "the Schur complement")?;
+            check_finite((complement, layout), "the Schur complement")?;
             summary.pivots.include(T::Real::ONE);
         }
         self.accept(summary)?;

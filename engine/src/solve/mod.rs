@@ -3,7 +3,6 @@
 //! The columns go through in passes. Each pass permutes some of them into a workspace, side by
 //! side, sweeps the factor once for all of them, and permutes them back.
 
-mod layout;
 mod passes;
 mod pruned;
 mod scaling;
@@ -13,9 +12,8 @@ mod sweeps;
 
 use cholla_kernels::Scalar;
 use cholla_scheduler::{Executor, ProgressCounter, RunOptions};
-use cholla_support::{Buffer, Pool};
+use cholla_support::{Buffer, DenseLayout, Pool};
 
-pub use layout::DenseLayout;
 pub(crate) use singularity::greatest_harmless_trace;
 pub use singularity::{InverseIteration, LeastEigenvalue, noise_roots, relative_noise};
 pub use sparse_columns::SparseColumns;
@@ -25,7 +23,7 @@ pub use sweeps::Sweeps;
 use crate::plan::Plan;
 use crate::store::PanelStore;
 use crate::underflow::RowScales;
-use crate::{Error, Result};
+use crate::{Error, Result, check_finite};
 use passes::{Pass, are_finite};
 
 const RIGHT_HAND_SIDE: &str = "the right-hand side";
@@ -83,7 +81,7 @@ impl<'a, T: Scalar> Solver<'a, T> {
         let (total, most) = (layout.columns, self.columns_in_a_pass());
         if b.is_none() && most < total {
             // A later pass could not refuse its columns without the earlier ones being lost.
-            layout.check_finite(x, RIGHT_HAND_SIDE)?;
+            check_finite((x, layout), RIGHT_HAND_SIDE)?;
         }
         let mut workspace = self.take_workspace(total)?;
         let serial = self.plan().solve_tasks.list.len() == 1;
@@ -96,7 +94,7 @@ impl<'a, T: Scalar> Solver<'a, T> {
             let pass = Pass { solver: self, first, count, stride, serial };
             let is_ordinary = pass.load(given, &mut workspace, stages);
             if !is_ordinary && !are_finite(&workspace[..layout.rows * stride]) {
-                return given.1.check_finite(given.0, RIGHT_HAND_SIDE);
+                return check_finite(given, RIGHT_HAND_SIDE);
             }
             let options = RunOptions { serial, progress, ..RunOptions::default() };
             self.sweep_scaled(&mut workspace, (count, is_ordinary), swept, options);
@@ -130,7 +128,7 @@ impl<'a, T: Scalar> Solver<'a, T> {
 
     /// Names an overflow by the row that the right-hand side has for it.
     fn check_solution(&self, x: &[T], layout: DenseLayout, stages: Stages) -> Result<()> {
-        layout.check_finite(x, SOLUTION).map_err(|mut error| {
+        check_finite((x, layout), SOLUTION).map_err(|mut error| {
             if let Error::NotFinite { row, .. } = &mut error
                 && stages.permute
                 && !stages.unpermute

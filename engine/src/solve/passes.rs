@@ -2,14 +2,14 @@
 //! elimination order.
 
 use std::ops::Range;
-
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use cholla_kernels::{Scalar, prefetch};
-use cholla_support::Shared;
+use cholla_support::{DenseLayout, Shared};
 
 use super::scaling::are_ordinary;
-use super::{DenseLayout, Solver, Stages};
+use super::{Solver, Stages};
 
 /// The least scalars that one piece of a permutation moves: about 5 µs of work.
 const LEAST_PIECE: usize = 1 << 12;

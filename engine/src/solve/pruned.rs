@@ -10,9 +10,10 @@ use std::ops::Range;
 
 use cholla_kernels::Scalar;
 use cholla_scheduler::RunOptions;
+use cholla_support::DenseLayout;
 
 use super::scaling::are_ordinary;
-use super::{DenseLayout, RIGHT_HAND_SIDE, SOLUTION, Solver, SparseColumns, Stages, Sweeps};
+use super::{RIGHT_HAND_SIDE, SOLUTION, Solver, SparseColumns, Stages, Sweeps};
 use crate::plan::{Panels, Pruned, WorkDone, trapezoid};
 use crate::{Error, Result};
 

@@ -14,9 +14,9 @@ use cholla_ordering::{
 };
 use cholla_scheduler::Worker;
 use cholla_support::memory;
+use cholla_support::system_memory::{release_freed, system_limit};
 
 use crate::matrix::AnalysedPattern;
-use crate::runtime::system_memory::{release_freed, system_limit};
 use crate::{AsPattern, Error, Executor, PatternRef, Phase, Result, Scalar};
 use device_options::DeviceOptions;
 

@@ -1,5 +1,5 @@
 //! The errors of the internal crates as [`Error`]s. Their types are no part of the interface, so
-//! these conversions are hidden.
+//! most of these conversions are hidden.
 
 use cholla_krylov::Breakdown;
 use cholla_scheduler::{Cancelled, Stopped};
@@ -81,7 +81,6 @@ impl From<cholla_engine::Error> for Error {
     }
 }
 
-#[doc(hidden)]
 impl From<cholla_gpu::Error> for Error {
     fn from(error: cholla_gpu::Error) -> Self {
         match error {

@@ -3,8 +3,7 @@
 use std::borrow::Cow;
 use std::ops::{Index, IndexMut};
 
-use cholla_engine::DenseLayout;
-use cholla_support::memory;
+use cholla_support::{DenseLayout, memory};
 
 use crate::error::Unfinished;
 use crate::{Error, Result, Scalar};
@@ -94,7 +93,7 @@ impl<'a, T: Scalar> DenseRef<'a, T> {
 
     /// Names the first entry, by columns, that is NaN or infinite.
     pub(crate) fn check_finite(&self, what: &'static str) -> Result<()> {
-        Ok(self.layout.check_finite(self.values, what)?)
+        Ok(cholla_engine::check_finite(self.into_parts(), what)?)
     }
 }
 

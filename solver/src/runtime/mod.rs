@@ -1,8 +1,7 @@
-//! What a computation runs on: threads, progress reports and the memory that the system allows.
+//! What a computation runs on: its threads, and the reports of its progress.
 
 mod executor;
 mod progress;
-pub(crate) mod system_memory;
 
 pub use executor::{Executor, ExecutorBuilder};
 pub use progress::{Phase, Progress};

@@ -1,9 +1,5 @@
 //! How a dense matrix lies in a slice.
 
-use cholla_kernels::Scalar;
-
-use crate::{Error, Result};
-
 /// Entry `(i, j)` is at `i * row_stride + j * column_stride`.
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs)]
@@ -41,15 +37,5 @@ impl DenseLayout {
         self.is_empty()
             || nests(self.rows, self.row_stride, self.columns, self.column_stride)
             || nests(self.columns, self.column_stride, self.rows, self.row_stride)
-    }
-
-    /// Names the first entry, by columns, that is infinite or NaN.
-    pub fn check_finite<T: Scalar>(self, values: &[T], what: &'static str) -> Result<()> {
-        for column in 0..self.columns {
-            (0..self.rows).try_for_each(|row| {
-                Error::check_finite(what, row, column, values[self.offset(row, column)])
-            })?;
-        }
-        Ok(())
     }
 }

@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use sysinfo::System;
 
 /// The least of what the machine has, what its control groups allow, and `ulimit -v`.
-pub(crate) fn system_limit() -> u64 {
+pub fn system_limit() -> u64 {
     static MACHINE: OnceLock<u64> = OnceLock::new();
     let machine = *MACHINE.get_or_init(|| {
         let mut system = System::new();
@@ -36,7 +36,7 @@ fn address_space() -> u64 {
 
 /// Returns freed heap pages to the system. glibc would keep them, and an analysis may free as much
 /// memory as the factor then needs.
-pub(crate) fn release_freed() {
+pub fn release_freed() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     // SAFETY: it touches no memory that is in use.
     unsafe {
