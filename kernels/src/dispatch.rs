@@ -288,7 +288,10 @@ pub trait Compiled: Sized + 'static {
     fn compiled(level: Level) -> &'static Kernels<Self>
     where
         Self: Scalar;
+}
 
+/// Remembers the table of kernels that this process has chosen for a scalar type.
+pub trait Tabled: Sized + 'static {
     #[doc(hidden)]
     fn chosen() -> &'static OnceLock<&'static Kernels<Self>>
     where
@@ -309,7 +312,9 @@ macro_rules! compiled {
                     _ => &portable::$name::KERNELS,
                 }
             }
+        }
 
+        impl Tabled for $scalar {
             fn chosen() -> &'static OnceLock<&'static Kernels<Self>> {
                 static CHOSEN: OnceLock<&'static Kernels<$scalar>> = OnceLock::new();
                 &CHOSEN

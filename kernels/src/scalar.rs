@@ -6,12 +6,13 @@ use std::ops::{Add, AddAssign, Div, Mul, MulAssign, Neg, Sub, SubAssign};
 use bytemuck::Pod;
 use num_complex::Complex;
 
-use crate::dispatch::Compiled;
+use crate::dispatch::{Compiled, Tabled};
 
 /// `f32`, `f64`, or a complex number of either.
 pub trait Scalar:
     Pod
     + Compiled
+    + Tabled
     + Send
     + Sync
     + Debug

@@ -12,7 +12,7 @@ use cholla_kernels::{MAX_LANES, Real, Scalar};
 use cholla_scheduler::RunOptions;
 
 use super::{Solver, Sweeps};
-use crate::underflow::{log_tiny, two_to};
+use crate::underflow::{RowScales, log_tiny, two_to};
 
 /// A column is scaled up to at most this power of the greatest number. That leaves a factor of 1e14 in
 /// single precision, and 1e115 in double, for the growth of the solution.
@@ -28,10 +28,12 @@ pub(super) fn are_ordinary<T: Scalar>(values: &[T], least: T::Real) -> bool {
 
 impl<T: Scalar> Solver<'_, T> {
     /// The binary logarithm of what is negligible beside a right-hand side of one. The forward sweep
-    /// divides each row by its scale, and the backward sweep starts from that quotient.
+    /// divides each row by its scale, and the backward sweep starts from that quotient. The sums of the
+    /// first and the unknowns of the second are in the units of their rows, which may be far smaller.
     fn log_negligible(&self, sweeps: Sweeps) -> f64 {
-        let row_scale = if sweeps == Sweeps::Backward { 0.0 } else { self.scales.greatest };
-        self.scales.log_fraction::<T>() - row_scale
+        let RowScales { least, greatest } = self.scales;
+        let divisor = if sweeps == Sweeps::Backward { 0.0 } else { greatest };
+        self.scales.log_fraction::<T>() - divisor + least.min(-greatest).min(0.0)
     }
 
     /// The least entry of a right-hand side that needs no scaling.

@@ -62,7 +62,7 @@ fn a_tiny_constraint_is_kept<T: Scalar>() {
 
 /// A penalty makes the entries in its column of L tiny, but they still couple the rows.
 fn a_heavy_update_keeps_the_entries_of_its_column<T: Scalar>() {
-    let (heavy, coupling) = (least_normal::<T>().powf(-0.4), least_normal::<T>().powf(0.11));
+    let (heavy, coupling) = (0.01 / least_normal::<T>().sqrt(), 1e-4);
     let a = matrix::<T>(2, &[(0, 0, 1.0), (1, 0, coupling), (1, 1, 1.0)]);
     let mut factor = analyze(&a, Ordering::Natural, 1).factor(&a).unwrap();
     factor
@@ -84,7 +84,7 @@ fn fill_that_decays_ends_before_any_product_is_subnormal<T: Scalar>() {
         let mut factor = analysis.factor(&a).unwrap();
         let l = factor.l().unwrap();
         assert!((l.stored() as u64) < analysis.nnz_l() && !l.values().iter().any(is_tiny));
-        assert!(l.values().iter().any(|x| widen(*x).norm() < 1e3 * root));
+        assert!(l.values().iter().any(|x| widen(*x).norm() < 10.0 * shift * root));
         assert!(*expected.get_or_insert(bits(l.values())) == bits(l.values()));
         Stability::new(&a, &[]).assert_stable(&factor.solve(&b).unwrap(), &b, "a point load");
 
