@@ -39,11 +39,8 @@ impl Error {
         column: usize,
         value: T,
     ) -> Result<()> {
-        if value.is_finite() {
-            Ok(())
-        } else {
-            Err(Self::NotFinite { what, row, column, value: widen(value) })
-        }
+        let error = || Self::NotFinite { what, row, column, value: widen(value) };
+        if value.is_finite() { Ok(()) } else { Err(error()) }
     }
 }
 

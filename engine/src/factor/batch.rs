@@ -60,19 +60,14 @@ impl<T: Scalar> Batch<T> {
             factor.invalidate();
         }
         let mut first_failure = None;
-        let mut note = |index, result: Result<()>| {
-            match result {
-                Err(Error::Cancelled) => return Err(Error::Cancelled),
-                Err(error) => _ = first_failure.get_or_insert((index, error)),
-                Ok(()) => {}
-            }
-            Ok(())
-        };
+        let mut note = |index, error| _ = first_failure.get_or_insert((index, error));
         // A matrix that is worth a device keeps it busy alone.
         if members.iter().any(|(factor, _)| factor.device.is_some()) {
             options.progress = options.progress.part(1.0 / members.len() as f64);
             for (index, (factor, a)) in members.iter_mut().enumerate() {
-                note(index, factor.factorize(*a, Pivoting::Positive, options))?;
+                let result = factor.factorize(*a, Pivoting::Positive, options);
+                result.unwrap_or_else(|error| note(index, error));
+                options.progress.check()?;
             }
             return Ok(first_failure);
         }
@@ -88,7 +83,8 @@ impl<T: Scalar> Batch<T> {
         let summaries = memory::collect(started.into_iter().map(|done| done.summary()))?;
         for (index, ((factor, a), summary)) in members.iter_mut().zip(summaries).enumerate() {
             let (accepted, order) = (factor.accept(summary), a.pattern.order());
-            note(index, accepted.and_then(|()| factor.refuse_singular(*a, order, summary.trace)))?;
+            let result = accepted.and_then(|()| factor.refuse_singular(*a, order, summary.trace));
+            result.unwrap_or_else(|error| note(index, error));
         }
         Ok(first_failure)
     }

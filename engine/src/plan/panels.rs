@@ -57,6 +57,11 @@ impl PanelInfo {
         start..start + self.below()
     }
 
+    /// The entries of its trapezoid.
+    pub fn entries(self) -> f64 {
+        super::trapezoid(self.width(), self.shape().height)
+    }
+
     /// Whether it is the last panel of its supernode.
     pub fn ends_supernode(self) -> bool {
         self.bits >> 10 & 1 == 1

@@ -14,7 +14,7 @@ use cholla_support::DenseLayout;
 
 use super::scaling::are_ordinary;
 use super::{RIGHT_HAND_SIDE, SOLUTION, Solver, SparseColumns, Stages, Sweeps};
-use crate::plan::{Panels, Pruned, WorkDone, trapezoid};
+use crate::plan::{Panels, Pruned, WorkDone};
 use crate::{Error, Result};
 
 /// Below so many operations, about 60 µs of reading L, no other thread is woken.
@@ -101,16 +101,10 @@ fn paths_from(panels: &Panels, rows: &mut dyn Iterator<Item = u32>) -> Result<Pr
     Pruned::new(panels, &mut rows.map(|row| panels.holding(row)))
 }
 
-/// The operations of one sweep over some panels, for so many right-hand sides.
-fn sweep_flops(panels: &Panels, swept: &mut dyn Iterator<Item = usize>, sides: usize) -> f64 {
-    let shapes = swept.map(|panel| panels.infos[panel].shape());
-    2.0 * sides as f64 * shapes.fold(0.0, |sum, shape| sum + trapezoid(shape.width, shape.height))
-}
-
 /// The work of one pruned sweep, which took `flops`, and one whole.
 fn with_whole_sweep(panels: &Panels, sides: usize, flops: f64) -> WorkDone {
-    let flops = flops + sweep_flops(panels, &mut (0..panels.len()), sides);
-    WorkDone { columns: panels.order(), flops }
+    let entries: f64 = panels.infos.iter().map(|info| info.entries()).sum();
+    WorkDone { columns: panels.order(), flops: flops + 2.0 * sides as f64 * entries }
 }
 
 /// Some of the right-hand sides, side by side in rows of `stride` scalars.
@@ -144,7 +138,9 @@ impl<T: Scalar> PrunedPass<'_, T> {
     /// Returns the operations.
     fn sweep(&mut self, sweep: Sweeps, paths: &Pruned) -> f64 {
         let plan = self.solver.plan();
-        let flops = sweep_flops(&plan.panels, &mut paths.panels(), self.columns.len());
+        let entries =
+            paths.panels().fold(0.0, |sum, panel| sum + plan.panels.infos[panel].entries());
+        let flops = 2.0 * self.columns.len() as f64 * entries;
         let serial = plan.solve_tasks.list.len() == 1 || flops < LEAST_SHARED_FLOPS;
         let options = RunOptions { serial, ..RunOptions::default() };
         let (least, stride) = (self.solver.least_ordinary(sweep), self.stride);
