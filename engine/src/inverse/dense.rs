@@ -255,11 +255,8 @@ impl<'a, T: Scalar> PanelInversion<'a, T> {
         }
     }
 
-    /// A select in place of the kernels' branch, so that the loop is vectorised.
     fn drop_negligible(&self, values: &mut [T]) {
-        for part in bytemuck::cast_slice_mut::<T, T::Real>(values) {
-            *part = if part.abs() < self.run.negligible { T::Real::ZERO } else { *part };
-        }
+        values.iter_mut().for_each(|value| *value = drop_negligible(*value, self.run.negligible));
     }
 
     /// Copies a tile on or under the diagonal of `Z[R, R]`.

@@ -11,7 +11,7 @@ use cholla_scheduler::{Dag, DagBuilder};
 use cholla_support::memory;
 
 use super::subtrees::{PanelRuns, leaf_subtrees};
-use super::{PanelInfo, Panels, cost};
+use super::{PanelInfo, Panels};
 use crate::{Error, Result};
 
 /// A task of subtrees weighs at most this fraction of the factor. More tasks would add contributions,
@@ -55,9 +55,7 @@ pub(crate) struct SolveTasks {
 impl SolveTasks {
     pub(super) fn new(panels: &Panels, parents: &[u32], owners: &[u32]) -> Result<Self> {
         let weight = |info: &PanelInfo| {
-            cost::trapezoid(info.width(), info.shape().height)
-                + PANEL_WEIGHT
-                + ROW_WEIGHT * info.shape().height as f64
+            info.entries() + PANEL_WEIGHT + ROW_WEIGHT * info.shape().height as f64
         };
         let weights = memory::collect(panels.infos.iter().map(weight))?;
         let total: f64 = weights.iter().sum();

@@ -22,7 +22,7 @@ pub use sweeps::Sweeps;
 
 use crate::plan::Plan;
 use crate::store::PanelStore;
-use crate::underflow::RowScales;
+use crate::underflow::{RowScales, log_tiny};
 use crate::{Error, Result, check_finite};
 use passes::{Pass, are_finite};
 
@@ -91,14 +91,28 @@ impl<'a, T: Scalar> Solver<'a, T> {
             let count = most.min(total - first);
             let progress = progress.part(count as f64 / total as f64);
             let (stride, given) = (self.stride(count), b.unwrap_or((x, layout)));
-            let pass = Pass { solver: self, first, count, stride, serial };
-            let is_ordinary = pass.load(given, &mut workspace, stages);
-            if !is_ordinary && !are_finite(&workspace[..layout.rows * stride]) {
-                return check_finite(given, RIGHT_HAND_SIDE);
-            }
             let options = RunOptions { serial, progress, ..RunOptions::default() };
-            self.sweep_scaled(&mut workspace, (count, is_ordinary), swept, options);
-            progress.check()?;
+            let sampled =
+                |k: usize| given.0[given.1.offset((layout.rows - 1) * (k % 4) / 3, first + k / 4)];
+            let exponent =
+                if (0..4 * count).any(|k| sampled(k) == T::ZERO) { -log_tiny::<T>() } else { 0.0 };
+            let mut pass = Pass { solver: self, first, count, stride, serial, exponent };
+            loop {
+                let (is_ordinary, used) =
+                    (pass.load(given, &mut workspace, stages), ..layout.rows * stride);
+                if pass.exponent == 0.0 && !is_ordinary && !are_finite(&workspace[used]) {
+                    return check_finite(given, RIGHT_HAND_SIDE);
+                }
+                if pass.exponent == 0.0 || is_ordinary {
+                    let columns = (count, is_ordinary.then_some(pass.exponent));
+                    self.sweep_scaled(&mut workspace, columns, swept, options);
+                    progress.check()?;
+                    if pass.exponent == 0.0 || are_finite(&workspace[used]) {
+                        break;
+                    }
+                }
+                pass.exponent = 0.0;
+            }
             is_finite &= pass.store(&workspace, (x, layout), stages.unpermute);
             Ok(())
         });

@@ -10,6 +10,7 @@ use cholla_support::{DenseLayout, Shared};
 
 use super::scaling::are_ordinary;
 use super::{Solver, Stages};
+use crate::underflow::two_to;
 
 /// The least scalars that one piece of a permutation moves: about 5 µs of work.
 const LEAST_PIECE: usize = 1 << 12;
@@ -36,6 +37,8 @@ pub(super) struct Pass<'a, T: Scalar> {
     pub count: usize,
     pub stride: usize,
     pub serial: bool,
+    /// The workspace holds the caller's numbers times two to this.
+    pub exponent: f64,
 }
 
 impl<T: Scalar> Pass<'_, T> {
@@ -62,7 +65,8 @@ impl<T: Scalar> Pass<'_, T> {
         let DenseLayout { row_stride, column_stride, .. } = layout;
         let values = &values[self.first * column_stride..];
         let (workspace, all_ordinary) = (Shared::new(workspace), AtomicBool::new(true));
-        let least = self.solver.least_ordinary(sweeps);
+        let least = self.solver.least_ordinary(sweeps, self.exponent);
+        let up = two_to::<T>(self.exponent);
         self.for_each_piece(|rows| {
             let mut is_ordinary = true;
             if self.stride == 1 {
@@ -72,7 +76,7 @@ impl<T: Scalar> Pass<'_, T> {
                 for (to, row) in to.iter_mut().zip(rows.clone()) {
                     let later = at((row + SCALARS_AHEAD).min(rows.end - 1));
                     prefetch(values.as_ptr().wrapping_add(later * row_stride));
-                    *to = values[at(row) * row_stride];
+                    *to = values[at(row) * row_stride].scale(up);
                 }
                 is_ordinary = are_ordinary(to, least);
             } else {
@@ -84,7 +88,7 @@ impl<T: Scalar> Pass<'_, T> {
                     let from = &values[row * row_stride..];
                     self.prefetch_columns(from.as_ptr(), row, layout);
                     for (column, to) in to.iter_mut().enumerate() {
-                        *to = from[column * column_stride];
+                        *to = from[column * column_stride].scale(up);
                     }
                     is_ordinary &= are_ordinary(to, least);
                     padding.iter_mut().for_each(|value| *value = T::ZERO);
@@ -103,7 +107,7 @@ impl<T: Scalar> Pass<'_, T> {
         unpermute: bool,
     ) -> bool {
         assert!(layout.is_distinct());
-        let x = Shared::new(x);
+        let (x, down) = (Shared::new(x), two_to::<T>(-self.exponent));
         let DenseLayout { row_stride, column_stride, .. } = layout;
         let all_finite = AtomicBool::new(true);
         self.for_each_piece(|rows| {
@@ -117,7 +121,7 @@ impl<T: Scalar> Pass<'_, T> {
                     let later = at((row + SCALARS_AHEAD).min(rows.end - 1));
                     prefetch(workspace.as_ptr().wrapping_add(later));
                     let value = workspace[at(row)];
-                    x[row * row_stride].set(value);
+                    x[row * row_stride].set(value.scale(down));
                     finite &= value.is_finite();
                 }
             } else {
@@ -127,7 +131,7 @@ impl<T: Scalar> Pass<'_, T> {
                     let x = &x[row * row_stride..];
                     self.prefetch_columns(x.as_ptr().cast(), row, layout);
                     for (column, &value) in from.iter().enumerate() {
-                        x[column * column_stride].set(value);
+                        x[column * column_stride].set(value.scale(down));
                     }
                     finite &= are_finite(from);
                 }

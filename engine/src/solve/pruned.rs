@@ -143,11 +143,11 @@ impl<T: Scalar> PrunedPass<'_, T> {
         let flops = 2.0 * self.columns.len() as f64 * entries;
         let serial = plan.solve_tasks.list.len() == 1 || flops < LEAST_SHARED_FLOPS;
         let options = RunOptions { serial, ..RunOptions::default() };
-        let (least, stride) = (self.solver.least_ordinary(sweep), self.stride);
+        let (least, stride) = (self.solver.least_ordinary(sweep, 0.0), self.stride);
         let mut rows = paths.runs.iter().map(|run| plan.panels.columns_of(run));
         let is_ordinary = rows
             .all(|rows| are_ordinary(&self.values[rows.start * stride..rows.end * stride], least));
-        let columns = (self.columns.len(), is_ordinary);
+        let columns = (self.columns.len(), is_ordinary.then_some(0.0));
         self.solver.sweep_scaled(self.values, columns, (sweep, &paths.runs), options);
         flops
     }

@@ -1,9 +1,13 @@
 //! The rule of `underflow` for right-hand sides: the threshold for the sweeps, and which columns are scaled.
 //!
-//! A sweep multiplies unknowns only by entries of L, and callers may want the far tail of a solution. So it
-//! drops only the numbers that are about to become subnormal. Those must be negligible beside the least
-//! entry of the right-hand side, which may belong to a part of the matrix that no other entry reaches.
-//! Where they are not, the column is multiplied by a power of two before the sweeps, and divided after them.
+//! Callers may want the far tail of a solution, so a sweep drops only what would be subnormal in their
+//! units. That must be negligible beside the least entry of the right-hand side, which may belong to a
+//! part of the matrix that no other entry reaches. Where it is not, the column is multiplied by a power of
+//! two before the sweeps, and divided after them.
+//!
+//! The solution decays only where the right-hand side has zeros. Such columns are multiplied by 1/τ as
+//! they are loaded. What the sweeps keep is then at least τ, so that no product with L is subnormal. If
+//! that overflows, the pass is repeated without it.
 
 use std::ops::Range;
 
@@ -21,9 +25,10 @@ const HIGHEST_POWER: f64 = 0.625;
 /// Whether every part is zero, or finite and at least `least`. The loop is vectorised.
 #[inline(always)]
 pub(super) fn are_ordinary<T: Scalar>(values: &[T], least: T::Real) -> bool {
-    bytemuck::cast_slice::<T, T::Real>(values).iter().fold(true, |all, &part| {
-        all & ((part == T::Real::ZERO) | ((part.abs() >= least) & (part.abs() <= T::Real::MAX)))
-    })
+    let is_fine =
+        |size: T::Real| ((size >= least) & (size <= T::Real::MAX)) | (size == T::Real::ZERO);
+    let parts = bytemuck::cast_slice::<T, T::Real>(values).iter();
+    parts.fold(0, |flaws, part| flaws | u64::from(!is_fine(part.abs()))) == 0
 }
 
 impl<T: Scalar> Solver<'_, T> {
@@ -36,35 +41,35 @@ impl<T: Scalar> Solver<'_, T> {
         self.scales.log_fraction::<T>() - divisor + least.min(-greatest).min(0.0)
     }
 
-    /// The least entry of a right-hand side that needs no scaling.
-    pub(super) fn least_ordinary(&self, sweeps: Sweeps) -> T::Real {
-        two_to::<T>(2.0 * log_tiny::<T>() - self.log_negligible(sweeps))
+    /// The least entry of a right-hand side that needs no scaling but that by two to the `exponent`.
+    pub(super) fn least_ordinary(&self, sweeps: Sweeps, exponent: f64) -> T::Real {
+        two_to::<T>(2.0 * log_tiny::<T>() + exponent - self.log_negligible(sweeps))
     }
 
-    /// Sweeps some runs of panels for the `count` columns of the workspace `x`, which may be known to be ordinary.
+    /// Sweeps some runs of panels for the `count` columns of the workspace `x`. If those are known to be
+    /// ordinary, the `exponent` is given by which they have been scaled already.
     pub(super) fn sweep_scaled(
         &self,
         x: &mut [T],
-        (count, is_ordinary): (usize, bool),
+        (count, exponent): (usize, Option<f64>),
         swept: (Sweeps, &[Range<u32>]),
         options: RunOptions,
     ) {
-        let (mut exponents, mut log_threshold) = ([0; MAX_LANES], 2.0 * log_tiny::<T>());
-        if !is_ordinary {
+        let (mut exponents, tiny) = ([0; MAX_LANES], log_tiny::<T>());
+        let mut log_threshold = exponent.map_or(tiny, |exponent| 2.0 * tiny + exponent);
+        if exponent.is_none() {
             let widest = self.scales.greatest.max(-self.scales.least).max(0.0);
             let highest = HIGHEST_POWER * T::Real::MAX.to_f64().log2() - widest;
             for (own, (least, greatest)) in exponents.iter_mut().zip(self.extremes(x, count, swept))
             {
                 let negligible = least.log2() + self.log_negligible(swept.0);
-                let (needed, to_one) =
-                    ((2.0 * log_tiny::<T>() - negligible).ceil(), -f64::from(greatest));
-                // A column that is scaled at all goes up to one, so that its products with a tiny L stay normal.
-                *own = if needed > 0.0 {
-                    needed.max(to_one).min(highest + to_one).max(0.0) as i32
-                } else {
-                    0
-                };
-                log_threshold = log_threshold.min(negligible + f64::from(*own));
+                if negligible < 2.0 * tiny {
+                    *own = (tiny - negligible).ceil().min(highest - f64::from(greatest)).max(0.0)
+                        as i32;
+                }
+                if least.is_finite() {
+                    log_threshold = log_threshold.min(negligible.min(2.0 * tiny) + f64::from(*own));
+                }
             }
         }
         self.multiply(x, count, swept.1, exponents);

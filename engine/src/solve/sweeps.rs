@@ -143,14 +143,17 @@ impl<T: Scalar> ReadySweep<'_, T> {
                 let (shape, first) = (info.shape(), info.first_column());
                 let below = plan.solve_tasks.forward_rows(plan.panels.below(info), panel);
                 let l = self.store.panel(panel, shape);
-                let forward = |rows| kernels.forward(&self.substitution((l, below), rows, first));
                 if !shape.packed && self.columns == 1 {
                     forward_narrow(l.values, shape.width, first, below, x, self.negligible);
-                } else if let Some(pieces) = self.pieces(index, shape) {
-                    forward(0..pieces.top_rows);
-                    worker.team(pieces.count, |piece, _| forward(pieces.rows(piece)));
-                } else {
-                    forward(0..shape.height);
+                    continue;
+                }
+                let pieces = self.pieces(index, shape);
+                let end = pieces.map_or(shape.height, |pieces| pieces.top_rows);
+                kernels.forward(&self.substitution((l, below), 0..end, first));
+                if let Some(pieces) = pieces {
+                    worker.team(pieces.count, move |piece, _| {
+                        kernels.forward(&self.substitution((l, below), pieces.rows(piece), first))
+                    });
                 }
             }
         }
@@ -178,7 +181,7 @@ impl<T: Scalar> ReadySweep<'_, T> {
                     let buffers =
                         plan.solve_tasks.unknowns + worker.index() * MOST_PIECES * MAX_WIDTH;
                     let buffer = |piece| buffers + piece * MAX_WIDTH;
-                    worker.team(pieces.count, |piece, _| {
+                    worker.team(pieces.count, move |piece, _| {
                         let rows = pieces.rows(pieces.count - 1 - piece);
                         let part = self.substitution((l, below), rows, buffer(piece));
                         part.own.iter().for_each(|sum| sum.set(T::ZERO));
@@ -195,6 +198,7 @@ impl<T: Scalar> ReadySweep<'_, T> {
 }
 
 /// The rows of a panel under its first `top_rows`, in `count` pieces.
+#[derive(Clone, Copy)]
 struct Pieces {
     top_rows: usize,
     step: usize,

@@ -3,7 +3,7 @@
 //! A tree that is nearly a forest of paths has columns of two or three entries, where a call and a
 //! vector would cost more than the arithmetic. These routines are inlined into their caller.
 
-use super::negligible::drop_negligible;
+use super::negligible::drop_in_chain;
 use super::pivots::{Diagonal, Pivot};
 use super::probe::{ProbeSubstitution, subtract};
 use super::update::UpdateTarget;
@@ -54,13 +54,13 @@ pub fn factor_column<T: Scalar>(
         let [y] = probe.unknowns(&[T::from_real(reciprocal)], diagonal);
         let sums = probe.sums;
         for ((to, from), &row) in factored[1..].iter_mut().zip(&assembled[1..]).zip(probe.below) {
-            *to = drop_negligible(from.scale(reciprocal), negligible);
+            *to = drop_in_chain(from.scale(reciprocal), negligible);
             subtract(sums, row, *to * y);
         }
     } else {
         let factor = if diagonal.negative == [true] { -reciprocal } else { reciprocal };
         for (to, from) in factored.iter_mut().zip(assembled) {
-            *to = drop_negligible(from.scale(factor), negligible);
+            *to = drop_in_chain(from.scale(factor), negligible);
         }
     }
     factored[0] = T::from_real(reciprocal);

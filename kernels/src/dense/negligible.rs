@@ -12,9 +12,15 @@ use crate::{Real, Scalar};
 /// `value` with zero for each part whose magnitude is under `negligible`.
 #[inline(always)]
 pub fn drop_negligible<T: Scalar>(value: T, negligible: T::Real) -> T {
+    let part = |part: T::Real| if part.abs() < negligible { T::Real::ZERO } else { part };
+    T::from_parts(part(value.re()), part(value.im()))
+}
+
+/// The same by a predictable branch, which adds no latency to a chain of dependent operations.
+#[inline(always)]
+pub(crate) fn drop_in_chain<T: Scalar>(value: T, negligible: T::Real) -> T {
     let part = |part: T::Real| {
-        // The test is on the bits, so that zero fails it too and the branch is predictable.
-        // `black_box` keeps it a branch, which adds nothing to a chain of dependent operations.
+        // The test is on the bits, so that zero fails it too. `black_box` keeps it a branch.
         let is_dropped = bits(part.abs()).wrapping_sub(1) < bits(negligible).saturating_sub(1);
         if is_dropped { black_box(T::Real::ZERO) } else { part }
     };

@@ -1,5 +1,7 @@
 //! The test that every pivot passes, and the record of the weakest.
 
+use std::hint::black_box;
+
 use crate::{Real, Scalar};
 
 /// A pivot, by its column in the whole matrix.
@@ -36,7 +38,6 @@ impl<R: Real> Pivots<R> {
     #[inline(always)]
     pub fn reciprocal_root(&mut self, column: usize, pivot: R, diagonal: R) -> Result<R, Pivot<R>> {
         let magnitude = diagonal.abs();
-
         // A pivot never exceeds its diagonal entry, so this one test also stops every bad pivot.
         let ordinary = pivot > self.weakest.value * magnitude;
         if !ordinary {
@@ -62,9 +63,13 @@ impl<R: Real> Pivots<R> {
 
     #[inline(always)]
     fn widen(&mut self, least: R, greatest: R) {
-        let Self { least_reciprocal: low, greatest_reciprocal: high, .. } = *self;
-        self.least_reciprocal = if least < low { least } else { low };
-        self.greatest_reciprocal = if greatest > high { greatest } else { high };
+        // These branches are seldom taken. `black_box` keeps them from becoming stores for every pivot.
+        if least < self.least_reciprocal {
+            self.least_reciprocal = black_box(least);
+        }
+        if greatest > self.greatest_reciprocal {
+            self.greatest_reciprocal = black_box(greatest);
+        }
     }
 
     /// Takes in the record of another run. The order of merging does not matter.

@@ -9,7 +9,7 @@ use std::cell::Cell;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use super::negligible::drop_negligible;
+use super::negligible::drop_in_chain;
 use super::panel::{MAX_WIDTH, Panel, triangle, with_narrow_width};
 use super::tile::for_each_column;
 use crate::Scalar;
@@ -83,7 +83,7 @@ pub fn forward_narrow<T: Scalar>(
             for k in 0..i {
                 sum -= upper[triangle(i) + k] * y[k];
             }
-            y[i] = drop_negligible(sum.scale(upper[triangle(i) + i].re()), negligible);
+            y[i] = drop_in_chain(sum.scale(upper[triangle(i) + i].re()), negligible);
             own[i].set(y[i]);
         }
         for (i, &row) in below.iter().enumerate() {
@@ -127,7 +127,7 @@ pub fn backward_narrow<T: Scalar>(
             }
         }
         for i in (0..WIDTH).rev() {
-            let solved = drop_negligible(y[i], negligible).scale(upper[triangle(i) + i].re());
+            let solved = drop_in_chain(y[i], negligible).scale(upper[triangle(i) + i].re());
             own[i].set(solved);
             for k in 0..i {
                 y[k] -= upper[triangle(i) + k].conj() * solved;
@@ -212,7 +212,7 @@ pub(crate) unsafe fn forward<V: Vector>(step: &Substitution<V::Scalar>) {
                         let column = values.add((top + lane) * lanes);
                         let solved =
                             (*own.add(top + lane) - products[lane]).scale((*column.add(lane)).re());
-                        let solved = drop_negligible(solved, step.negligible);
+                        let solved = drop_in_chain(solved, step.negligible);
                         *own.add(top + lane) = solved;
                         for later in lane + 1..lanes {
                             products[later] += *column.add(later) * solved;
@@ -318,7 +318,7 @@ pub(crate) unsafe fn backward<V: Vector>(step: &Substitution<V::Scalar>) {
                     for later in (lane + 1..lanes).rev() {
                         sum -= (*column.add(later)).conj() * x[later];
                     }
-                    x[lane] = drop_negligible(sum, step.negligible).scale((*column.add(lane)).re());
+                    x[lane] = drop_in_chain(sum, step.negligible).scale((*column.add(lane)).re());
                     *own.add(row) = x[lane];
                 }
             }

@@ -131,9 +131,11 @@ fn assert_negligible_entries_become_zero<T: Scalar>() {
             assert!((1..ROWS).all(|row| l[shape.index(row, 0, lanes)] == kept[row % 4]));
         }
     }
-    assert_eq!(given.map(|entry| drop_negligible(entry, T::Real::nearest(0.5))), kept);
-    assert_eq!(given.map(|entry| drop_negligible(entry, T::Real::ZERO)), given);
-    assert!(!drop_negligible(T::from_f64(f64::NAN), T::Real::MAX).is_finite());
+    for drop in [drop_negligible::<T>, dense::negligible::drop_in_chain] {
+        assert_eq!(given.map(|entry| drop(entry, T::Real::nearest(0.5))), kept);
+        assert_eq!(given.map(|entry| drop(entry, T::Real::ZERO)), given);
+        assert!(!drop(T::from_f64(f64::NAN), T::Real::MAX).is_finite());
+    }
 }
 
 #[test]

@@ -345,8 +345,7 @@ impl Analysis {
 
     /// See [`PlanSummary::stored_entries`].
     pub(crate) fn stored_entries(&self) -> u64 {
-        let shapes = self.plan().panels.infos.iter().map(|info| info.shape());
-        shapes.map(|shape| cholla_kernels::Shape { packed: false, ..shape }.len(1) as u64).sum()
+        self.plan().panels.infos.iter().map(|info| info.entries() as u64).sum()
     }
 
     /// The plan, if a factor of this type fits.

@@ -51,6 +51,16 @@ fn a_tiny_load_on_a_part_of_its_own_is_kept<T: Scalar>() {
     }
 }
 
+/// A load with zeros is scaled up for the sweeps, which must not make a large solution overflow.
+fn a_point_load_may_have_any_response<T: Scalar>() {
+    let large = 1e-2 / least_normal::<T>();
+    let a = matrix::<T>(2, &[(0, 0, 4.0), (1, 0, 2.0), (1, 1, 5.0)]);
+    assert_solves(&a, &[16.0 * large, 0.0], &[5.0 * large, -2.0 * large]);
+    let (a, mut x) = (matrix::<T>(2, &[(0, 0, 1.0 / large), (1, 1, 1.0)]), [T::ONE, T::ZERO]);
+    Cholesky::new(&a).unwrap().solve_in_place(&mut x).unwrap();
+    assert!((widen(x[0]).re / large - 1.0).abs() < 16.0 * epsilon::<T>() && x[1] == T::ZERO);
+}
+
 /// In a saddle point matrix, a row without a diagonal entry takes its scale from its other entries.
 fn a_tiny_constraint_is_kept<T: Scalar>() {
     let tiny = least_normal::<T>().sqrt() / 1e3;
@@ -99,6 +109,7 @@ fn fill_that_decays_ends_before_any_product_is_subnormal<T: Scalar>() {
 for_three_scalars!(
     a_tiny_coupling_to_a_tiny_row_is_kept,
     a_tiny_load_on_a_part_of_its_own_is_kept,
+    a_point_load_may_have_any_response,
     a_tiny_constraint_is_kept,
     a_heavy_update_keeps_the_entries_of_its_column,
     fill_that_decays_ends_before_any_product_is_subnormal,
