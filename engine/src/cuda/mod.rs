@@ -55,7 +55,7 @@ impl Offload {
         worker: &Worker,
     ) -> Result<Self> {
         let largest_panel = limit.map_or(usize::MAX, memory::largest_panel).min(largest_panel);
-        let plan = Plan::with_placement(pattern, tree, largest_panel, Some(&cut.subtrees), worker)?;
+        let plan = Plan::new(pattern, tree, largest_panel, Some(&cut.subtrees), worker)?;
         let default = (gpu.memory as f64 * DEFAULT_FRACTION) as u64;
         let budget = limit.map_or(default, |bytes| bytes.min(gpu.memory));
         let (split, cpu_flops) = (Split::new(&plan, cut)?, cut.cpu_flops);

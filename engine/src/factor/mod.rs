@@ -83,7 +83,7 @@ impl<T: Scalar> Factor<T> {
     /// Makes it unusable until it is next computed.
     pub fn invalidate(&mut self) {
         (self.pivots, self.is_nonsingular, self.modifications) = (None, false, None);
-        self.fingerprints.forget();
+        self.fingerprints.is_current = false;
     }
 
     fn pivots(&self) -> Result<&Pivots<T::Real>> {

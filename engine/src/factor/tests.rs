@@ -27,7 +27,7 @@ fn bits(plan: &Arc<Plan>, problem: &Problem, seed: Option<u64>) -> Vec<u64> {
 
     // The probe gives what a forward substitution after the factorization does.
     let (solver, mut y) = (factor.solver().unwrap(), vec![0.0; rows]);
-    a.pattern.diagonal(a.values, &mut y);
+    a.pattern.diagonal(0, a.values, &mut y);
     for column in 0..rows {
         y[plan.row_of(column)] = random_entry(column) * y[plan.row_of(column)].sqrt();
     }

@@ -28,7 +28,7 @@ pub(crate) struct Fingerprints {
     hashes: Vec<AtomicU64>,
     is_requested: bool,
     /// Whether the last run took them. They are complete only if it gave a factor.
-    is_current: bool,
+    pub is_current: bool,
     is_used: bool,
 }
 
@@ -49,11 +49,6 @@ impl Fingerprints {
         self.hashes.resize_with(plan.panels.len(), AtomicU64::default);
         self.is_current = true;
         Ok(Some(&self.hashes))
-    }
-
-    /// Notes that the factor is being computed anew.
-    pub fn forget(&mut self) {
-        self.is_current = false;
     }
 
     /// Takes the hashes of the values `a`, and returns the panels in which they have changed, or

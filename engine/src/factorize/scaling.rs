@@ -35,7 +35,6 @@ fn extremes<I: Sync>(
 ) -> (f64, f64, bool) {
     // Bits are compared faster than numbers. Subtracting one turns zero into the greatest.
     let merge = |a: [u64; 3], b: [u64; 3]| [a[0].min(b[0]), a[1].max(b[1]), a[2].min(b[2])];
-
     let none = [f64::MAX.to_bits() - 1, 0, u64::MAX];
     let of = |items: &[I]| {
         items
@@ -97,7 +96,7 @@ impl<T: Scalar> Scaling<T> {
         let (Self { scales, values, .. }, Matrix { pattern, values: a }) = (self, a);
         scales.grow(pattern.order())?;
         values.grow(a.len())?;
-        pattern.diagonal(a, scales);
+        pattern.diagonal(0, a, scales);
         scales.iter_mut().for_each(|entry| *entry = unit_scale(entry.abs()));
         (scalable..pattern.order()).for_each(|column| scales[plan.row_of(column)] = 1.0);
         pattern.for_each_used_entry(0..pattern.order(), |position, row, column| {

@@ -60,18 +60,9 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// A plan for the CPU whose panels have at most so many entries, as far as whole vectors of columns allow.
+    /// A plan whose panels have at most so many entries, as far as whole vectors of columns allow.
+    /// If a device does the rest, `beside_device` has the subtrees that stay on the CPU, as runs of columns.
     pub fn new(
-        pattern: Pattern,
-        tree: SupernodeTree,
-        largest_panel: usize,
-        worker: &Worker,
-    ) -> Result<Self> {
-        Self::with_placement(pattern, tree, largest_panel, None, worker)
-    }
-
-    /// The same, where a device may do all but some subtrees. Those are given as runs of columns.
-    pub(crate) fn with_placement(
         pattern: Pattern,
         tree: SupernodeTree,
         largest_panel: usize,

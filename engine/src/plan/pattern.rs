@@ -56,13 +56,8 @@ impl Pattern<'_> {
         }
     }
 
-    /// Writes the real parts of the diagonal entries, with zero where one is absent.
-    pub fn diagonal<T: Scalar>(self, values: &[T], diagonal: &mut [f64]) {
-        self.diagonal_from(0, values, diagonal);
-    }
-
-    /// The same for as many rows from `first` on as `diagonal` holds.
-    pub fn diagonal_from<T: Scalar>(self, first: usize, values: &[T], diagonal: &mut [f64]) {
+    /// Writes the real parts of the diagonal entries from row `first` on, with zero where one is absent.
+    pub fn diagonal<T: Scalar>(self, first: usize, values: &[T], diagonal: &mut [f64]) {
         diagonal.fill(0.0);
         self.for_each_used_entry(first..first + diagonal.len(), |position, row, column| {
             if row == column {

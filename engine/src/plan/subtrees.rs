@@ -10,7 +10,7 @@ use crate::Result;
 
 /// Panels, or other nodes of a tree, that one task takes in turn, as ascending runs.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct PanelRuns {
+pub struct PanelRuns {
     pub runs: Vec<Range<u32>>,
     pub weight: f64,
 }

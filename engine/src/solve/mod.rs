@@ -92,27 +92,22 @@ impl<'a, T: Scalar> Solver<'a, T> {
             let progress = progress.part(count as f64 / total as f64);
             let (stride, given) = (self.stride(count), b.unwrap_or((x, layout)));
             let options = RunOptions { serial, progress, ..RunOptions::default() };
-            let sampled =
-                |k: usize| given.0[given.1.offset((layout.rows - 1) * (k % 4) / 3, first + k / 4)];
-            let exponent =
-                if (0..4 * count).any(|k| sampled(k) == T::ZERO) { -log_tiny::<T>() } else { 0.0 };
-            let mut pass = Pass { solver: self, first, count, stride, serial, exponent };
-            loop {
-                let (is_ordinary, used) =
-                    (pass.load(given, &mut workspace, stages), ..layout.rows * stride);
-                if pass.exponent == 0.0 && !is_ordinary && !are_finite(&workspace[used]) {
+            let mut pass =
+                Pass { solver: self, first, count, stride, serial, exponent: -log_tiny::<T>() };
+            let are_finite = |workspace: &[T]| are_finite(&workspace[..layout.rows * stride]);
+            let is_scaled = pass.has_zeros(given) && pass.load(given, &mut workspace, stages);
+            if is_scaled {
+                self.sweep_scaled(&mut workspace, (count, Some(pass.exponent)), swept, options);
+            }
+            if !is_scaled || !are_finite(&workspace) {
+                pass.exponent = 0.0;
+                let exponent = pass.load(given, &mut workspace, stages).then_some(0.0);
+                if exponent.is_none() && !are_finite(&workspace) {
                     return check_finite(given, RIGHT_HAND_SIDE);
                 }
-                if pass.exponent == 0.0 || is_ordinary {
-                    let columns = (count, is_ordinary.then_some(pass.exponent));
-                    self.sweep_scaled(&mut workspace, columns, swept, options);
-                    progress.check()?;
-                    if pass.exponent == 0.0 || are_finite(&workspace[used]) {
-                        break;
-                    }
-                }
-                pass.exponent = 0.0;
+                self.sweep_scaled(&mut workspace, (count, exponent), swept, options);
             }
+            progress.check()?;
             is_finite &= pass.store(&workspace, (x, layout), stages.unpermute);
             Ok(())
         });

@@ -51,6 +51,12 @@ impl<T: Scalar> Pass<'_, T> {
         });
     }
 
+    /// Whether there is a zero in a sample of four rows.
+    pub fn has_zeros(&self, (values, layout): (&[T], DenseLayout)) -> bool {
+        let offset = |k: usize| layout.offset((layout.rows - 1) * (k % 4) / 3, self.first + k / 4);
+        (0..4 * self.count).any(|k| values[offset(k)] == T::ZERO)
+    }
+
     /// Fills the workspace, and tells whether all numbers [are ordinary](are_ordinary).
     ///
     /// One column is gathered, so that no two threads write one cache line. Several are read in the

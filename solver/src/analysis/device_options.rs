@@ -193,7 +193,7 @@ impl AnalysisBuilder {
         };
         // A problem that stays on the CPU under `Auto` never loads CUDA.
         let Some((cut, gpu)) = cut.and_then(|cut| Some((cut, gpu.or_else(find_gpu)?))) else {
-            let plan = Plan::new(pattern.slices(), tree, largest_panel, worker)?;
+            let plan = Plan::new(pattern.slices(), tree, largest_panel, None, worker)?;
             return Ok(Planned::Ready(Arc::new(plan), None));
         };
         let device = (gpu, streams.unwrap_or(DEFAULT_STREAMS), memory);

@@ -35,7 +35,7 @@ impl AnalysedPattern {
         let parts = parts.filter_map(|part| Some((rest.split_off_mut(..part.0.len())?, part)));
         worker.map(parts.collect(), |(scales, (majors, copy)), _| {
             copy.copy_from_slice(&values[self.starts[majors.start] as usize..][..copy.len()]);
-            self.slices().diagonal_from(majors.start, values, scales);
+            self.slices().diagonal(majors.start, values, scales);
             scales.iter_mut().for_each(|entry| *entry = unit_scale(*entry));
         });
         worker.map(pieces(&self.starts, rounded), |(majors, rounded), _| {

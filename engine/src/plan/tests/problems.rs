@@ -91,7 +91,7 @@ impl Problem {
 
     pub fn plan(&self, tree: SupernodeTree, largest_panel: usize) -> Plan {
         Executor::shared().enter(true, |worker| {
-            Plan::new(self.matrix().pattern, tree, largest_panel, worker).unwrap()
+            Plan::new(self.matrix().pattern, tree, largest_panel, None, worker).unwrap()
         })
     }
 }

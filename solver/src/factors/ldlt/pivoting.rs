@@ -98,7 +98,7 @@ pub(super) fn row_scales<'a, T: Scalar>(
 ) -> (&'a [f64], &'a [f64]) {
     let order = pattern.order();
     let (diagonal, scales) = workspace.split_at_mut(order);
-    pattern.slices().diagonal(values, diagonal);
+    pattern.slices().diagonal(0, values, diagonal);
     scales.copy_from_slice(diagonal);
     pattern.slices().for_each_used_entry(0..order, |position, row, column| {
         let entry = values[position as usize].abs().to_f64();

@@ -49,7 +49,7 @@ impl<T: DoubleScalar> MixedCholesky<T> {
 
     fn trace_of_inverse(&self, single: &Cholesky<T::Single>) -> Result<f64> {
         let mut diagonal: Vec<f64> = memory::zeroed(self.analysis.order())?;
-        self.analysis.pattern().slices().diagonal(&self.rounded, &mut diagonal);
+        self.analysis.pattern().slices().diagonal(0, &self.rounded, &mut diagonal);
         let mut y = DenseMatrix::from_fn(diagonal.len(), VECTORS, |row, column| {
             T::Single::from_f64(diagonal[row].sqrt() * random_entry(row * VECTORS + column))
         })?;
