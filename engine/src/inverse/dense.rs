@@ -223,14 +223,11 @@ impl<'a, T: Scalar> PanelInversion<'a, T> {
                         (self.read(self.v, &strip, column..column + 1), entry(column));
                     sums.iter_mut().zip(known).for_each(|(sum, &known)| *sum += known * entry);
                 }
-                if row < shape.width {
-                    let reciprocal = entry(row).re();
-                    sums.iter_mut().for_each(|sum| *sum = -sum.scale(reciprocal));
-                    if row < strip.end {
-                        sums[row - strip.start] = T::from_real(reciprocal);
-                    }
+                let scale = if row < shape.width { -entry(row).re() } else { T::ONE.re() };
+                sums.iter_mut().for_each(|sum| *sum = self.kept(sum.scale(scale)));
+                if row < shape.width.min(strip.end) {
+                    sums[row - strip.start] = T::from_real(-scale);
                 }
-                self.drop_negligible(sums);
             }
             top = end;
         }
@@ -245,18 +242,17 @@ impl<'a, T: Scalar> PanelInversion<'a, T> {
         let start = |part: usize| shape.height.min(self.top_rows + part * TILE);
         let (first, end) = (start(part), start(part + 1));
         let step = if shape.packed { self.lanes } else { TILE };
-        for strip in 0..self.strips {
-            let (strip, mut top) = (self.strip(strip), first);
-            while top < end {
+        for strip in (0..self.strips).map(|strip| self.strip(strip)) {
+            for top in (first..end).step_by(step) {
                 self.multiply_rows(&strip, top..end.min(top + step), shape.width);
-                self.drop_negligible(self.write(self.v, &strip, top..end.min(top + step)));
-                top += step;
+                let rows = self.write(self.v, &strip, top..end.min(top + step));
+                rows.iter_mut().for_each(|entry| *entry = self.kept(*entry));
             }
         }
     }
 
-    fn drop_negligible(&self, values: &mut [T]) {
-        values.iter_mut().for_each(|value| *value = drop_negligible(*value, self.run.negligible));
+    fn kept(&self, value: T) -> T {
+        drop_negligible(value, self.run.negligible)
     }
 
     /// Copies a tile on or under the diagonal of `Z[R, R]`.
@@ -312,8 +308,7 @@ impl<'a, T: Scalar> PanelInversion<'a, T> {
             let g = self.read(self.x, &strip, rows.clone());
             for column in strip.start..strip.end.min(self.l.shape.width) {
                 for (row, to) in self.output(column, rows.clone()).iter_mut().enumerate() {
-                    let entry = -g[row * strip.len() + column - strip.start];
-                    *to = drop_negligible(entry, self.run.negligible);
+                    *to = self.kept(-g[row * strip.len() + column - strip.start]);
                 }
             }
         }
@@ -350,7 +345,7 @@ impl<'a, T: Scalar> PanelInversion<'a, T> {
         for (own, column) in (strip.start..strip.end.min(shape.width)).enumerate() {
             let output = self.output(column, column..shape.width);
             for (under, to) in output.iter_mut().enumerate() {
-                *to = drop_negligible(sums[(own + under) * strip.len() + own], self.run.negligible);
+                *to = self.kept(sums[(own + under) * strip.len() + own]);
             }
             output[0] = T::from_real(output[0].re());
         }

@@ -19,10 +19,11 @@
 mod ancestors;
 mod dense;
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use cholla_kernels::general::Products;
-use cholla_kernels::{Scalar, drop_negligible};
+use cholla_kernels::{Scalar, Shape, drop_negligible};
 use cholla_scheduler::{ProgressCounter, RunOptions, Worker};
 use cholla_support::{Buffer, Shared, lock, memory};
 
@@ -101,7 +102,7 @@ impl<T: Scalar> Inverse<T> {
         let (tasks, values) = (&plan.solve_tasks, Shared::new(&mut self.values));
         let (products, negligible) = (Products::of(l.kernels), factor.scales.for_inverse::<T>());
         // The DAG's costs are those of a solve, so its tasks count their own work.
-        let serial = scratch.len() == 1;
+        let (serial, has_overflowed) = (scratch.len() == 1, AtomicBool::new(false));
         let options = RunOptions { serial, progress: progress.part(0.0), ..RunOptions::default() };
         factor.executor.run(&tasks.dag, options, |node, worker| {
             // The first half of the nodes is the forward sweep's.
@@ -110,10 +111,10 @@ impl<T: Scalar> Inverse<T> {
             let inversion = Inversion { z, l, products, negligible, scratch, progress };
             let strips = &mut lock(&scratch[worker.index()].strips)[..];
             let may_share = task >= tasks.leaves && worker.threads() > 1;
-            let mut done = 0.0;
+            let (mut done, mut is_finite) = (0.0, true);
             for panel in tasks.list[task].panels.nodes().rev() {
                 // SAFETY: the DAG has released this task, which takes its panels from the top down.
-                unsafe { inversion.panel(panel, strips, worker, may_share) };
+                is_finite &= unsafe { inversion.panel(panel, strips, worker, may_share) };
                 done += work_of(&plan.panels.infos[panel]);
                 if done >= REPORTED_WORK {
                     progress.advance(std::mem::take(&mut done) / self.work);
@@ -121,10 +122,12 @@ impl<T: Scalar> Inverse<T> {
                 }
             }
             progress.advance(done / self.work);
+            has_overflowed.fetch_or(!is_finite, Relaxed);
             Ok::<(), Error>(())
         })?;
         // No entry exceeds both of its diagonal entries, and each is a term of one of them.
-        (0..plan.panels.order()).rev().try_for_each(|column| {
+        let searched = if has_overflowed.into_inner() { plan.panels.order() } else { 0 };
+        (0..searched).rev().try_for_each(|column| {
             let row = plan.row_of(column);
             Error::check_finite("the inverse", row, row, self.diagonal(column))
         })
@@ -174,19 +177,23 @@ struct Inversion<'a, T: Scalar> {
 }
 
 impl<T: Scalar> Inversion<'_, T> {
+    /// Tells whether the panel's diagonal is finite.
+    ///
     /// # Safety
     /// The panel's ancestors must be complete, and no other task may use the panel.
-    unsafe fn panel(&self, panel: usize, strips: &mut [T], worker: &Worker, may_share: bool) {
-        let shape = self.z.panels.infos[panel].shape();
-        if shape.width == 1 && !shape.packed && shape.height <= TILE {
-            return self.column(panel);
-        }
-        let step = PanelInversion::new(self, panel, strips);
-        if may_share && shape.width.saturating_mul(shape.height.pow(2)) >= LEAST_SHARED {
-            step.run_in_team(worker, self.scratch);
+    unsafe fn panel(&self, panel: usize, strips: &mut [T], worker: &Worker, shares: bool) -> bool {
+        let Shape { width, height, packed } = self.z.panels.infos[panel].shape();
+        if width == 1 && !packed && height <= TILE {
+            self.column(panel);
+        } else if shares && width.saturating_mul(height.pow(2)) >= LEAST_SHARED {
+            PanelInversion::new(self, panel, strips).run_in_team(worker, self.scratch);
         } else {
-            step.run_alone(&mut lock(&self.scratch[worker.index()].tile));
+            let tile = &self.scratch[worker.index()].tile;
+            PanelInversion::new(self, panel, strips).run_alone(&mut lock(tile));
         }
+        // SAFETY: this task owns the panel.
+        let values = unsafe { self.z.values.read(self.z.offsets[panel], width * height) };
+        values.iter().step_by(height + 1).all(|entry| entry.is_finite())
     }
 
     /// A short panel of one column, in scalars, which reads its ancestors where they lie.
