@@ -22,6 +22,7 @@ from typing import Any
 import numpy as np
 import scipy.io
 import scipy.sparse as sp
+from shapes import SHAPES
 from workloads import WORKLOADS
 
 HOME = Path(os.environ.get("YARDSTICK_HOME", Path.home() / ".cache/cholla-yardstick"))
@@ -40,7 +41,8 @@ COLLECTION = [
     "fe_rotor",
     "fe_ocean",
 ]
-PEERS = ["cholmod:amd", "cholmod:nd", "pardiso:nd", "pardiso:pnd", "mumps:nd", "faer:amd"]
+BUILDERS = WORKLOADS | SHAPES
+PEERS = ["cholmod:amd", "cholmod:nd", "pardiso:nd", "pardiso:pnd", "pardiso:2l-pnd", "mumps:nd", "faer:amd"]
 METIS = "cholmod:nd"  # the peer whose operation count stands for METIS
 WORST_BACKWARD_ERROR = 1e-13
 CONTENDER_MARGIN = 1.3
@@ -102,12 +104,12 @@ def read(path: Path) -> sp.csr_array:
 
 def prepare(name: str, args: argparse.Namespace) -> tuple[Path, Path]:
     """Returns the matrix as a Matrix Market file and in the peers' binary form."""
-    stem = f"{name}-{args.scale:g}-{args.seed}" if name in WORKLOADS else Path(name).name.split(".")[0]
+    stem = f"{name}-{args.scale:g}-{args.seed}" if name in BUILDERS else Path(name).name.split(".")[0]
     text, binary = HOME / "matrices" / f"{stem}.mtx", HOME / "matrices" / f"{stem}.csc"
     if not binary.exists() or Path(name).is_file():  # The user's own file may have changed.
         text.parent.mkdir(exist_ok=True)
-        if name in WORKLOADS:
-            a = WORKLOADS[name](np.random.default_rng(args.seed), args.scale)
+        if name in BUILDERS:
+            a = BUILDERS[name](np.random.default_rng(args.seed), args.scale)
         else:
             a = read(locate(name, args.cholla))
         lower = sp.csc_array(sp.tril(a), dtype=np.float64)
@@ -199,6 +201,7 @@ def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("matrices", nargs="*", help="workloads, collection names or files (default: the suite)")
     parser.add_argument("--cholla", help="the cholla binary; without it only the peers run")
+    parser.add_argument("--shapes", action="store_true", help="the matrices that are no meshes, in place of the suite")
     parser.add_argument("--kept", action="store_true", help="reuse the peers' last figures: quick, for tuning only")
     parser.add_argument("--all-peers", action="store_true", help="also run peers that were far behind last time")
     parser.add_argument("--threads", type=int, default=os.cpu_count())
@@ -216,7 +219,8 @@ def main() -> None:
     print(f"{args.threads} threads; dgemm {ceilings['dgemm_gflops']} GFLOP/s; reading {ceilings['read_gbytes']} GB/s")
     results: dict[str, Results] = {}
     ratios: dict[str, Figures] = {}
-    for name in args.matrices or [*WORKLOADS, *COLLECTION]:
+    suite = [*SHAPES] if args.shapes else [*WORKLOADS, *COLLECTION]
+    for name in args.matrices or suite:
         found = results[name] = race(name, args)
         print_row(Path(name).name, SHOWN)
         for solver, row in found.items():
