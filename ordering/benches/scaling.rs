@@ -7,7 +7,7 @@
 use std::error::Error;
 use std::time::Instant;
 
-use cholla_ordering::{Graph, Method, Options, SupernodeTree, order};
+use cholla_ordering::{Form, Method, Options, Pattern, SupernodeTree, order};
 use cholla_scheduler::Executor;
 
 const SHAPES: [&str; 10] = [
@@ -82,12 +82,12 @@ fn main() -> Result<(), Box<dyn Error>> {
             for (starts, rows) in &patterns {
                 let began = Instant::now();
                 executor.enter(false, |worker| {
-                    let graph = Graph::from_compressed(starts.len() - 1, starts, rows, worker)?;
-                    let elimination = order(&graph, &options, worker)?;
+                    let pattern = Pattern::new(starts, rows, Form::Any, worker)?;
+                    let elimination = order(pattern, &options, worker)?;
                     // The rows of the supernodes grow with the fill, and solvers refuse such a
                     // factor.
                     if elimination.nnz_l() < 100_000_000 {
-                        SupernodeTree::new(&graph, &elimination, worker)?;
+                        SupernodeTree::new(elimination, 1, worker)?;
                     }
                     Ok::<(), cholla_ordering::Error>(())
                 })?;

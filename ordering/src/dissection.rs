@@ -20,8 +20,11 @@ mod effort;
 mod flow;
 mod halo;
 mod hubs;
+mod lattice;
 mod moves;
 mod multilevel;
+mod numbering;
+mod splits;
 
 use cholla_scheduler::{ProgressCounter, Worker};
 use cholla_support::memory;
@@ -29,10 +32,13 @@ use cholla_support::memory;
 use crate::minimum_degree::{Greedy, Score, minimum_degree};
 use crate::random::Random;
 use crate::reduction::Core;
+use crate::stages::StagedOrder;
 use crate::{Error, NONE};
-use breadth_first::BreadthFirstSearch;
+use breadth_first::{BreadthFirstSearch, estimate_separator};
 use effort::PartSize;
 use halo::Whole;
+use multilevel::Hierarchy;
+use splits::Splits;
 
 #[cfg(test)]
 pub(crate) use band::lightest_in_band;
@@ -41,7 +47,8 @@ pub(crate) use breadth_first::breadth_first_order;
 #[cfg(test)]
 pub(crate) use cut::SEPARATOR;
 pub(crate) use cut::{Cut, Weighted};
-pub(crate) use effort::Effort;
+pub(crate) use effort::{Effort, greedy_seconds};
+pub(crate) use lattice::dissect_lattice;
 
 /// Bounds the recursion. Even cuts with sides in the ratio 5:2 bring 2³¹ vertices down to a leaf in 51
 /// levels.
@@ -49,6 +56,9 @@ const DEEPEST: usize = 64;
 
 /// Minimum degree is tried on a part's parent too if it came within this factor on the part.
 const CLOSE: f64 = 1.03;
+
+/// Minimum degree does well enough on a smaller part, even of a solid.
+const FEWEST_MEASURED: usize = 3000;
 
 /// How a part was ordered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,26 +78,34 @@ pub(crate) fn nested_dissection(
     seed: u64,
     progress: ProgressCounter,
     worker: &Worker,
-) -> Result<(Vec<u32>, PartOutcome), Error> {
+) -> Result<(StagedOrder, PartOutcome), Error> {
     let root = Weighted::new(&core.graph, &core.weights);
     let mut greedy = None;
+    let is_social = effort.is_frugal() && hubs::are_everywhere(root.graph);
     let is_leaf = !effort.cuts(core.free, root.size(), None, 0)
+        || is_social
         || effort.is_frugal() && hubs::dominate(root.graph);
     if is_leaf {
         let found = minimum_degree(root.graph, root.weights, core.free, effort.score(0), progress)?;
         let weight = core.weights[..core.free].iter().sum();
-        if !effort.should_also_dissect(
-            PartSize { vertices: core.free, size: root.size(), weight },
-            &found,
-        ) {
-            return Ok((found.order, PartOutcome::Greedy));
+        if is_social
+            || !effort.should_also_dissect(
+                PartSize { vertices: core.free, size: root.size(), weight },
+                &found,
+            )
+        {
+            return Ok((StagedOrder::serial(found.order), PartOutcome::Greedy));
         }
         greedy = Some(found);
     }
     let progress = if greedy.is_some() { progress.part(0.0) } else { progress };
     let mut order: Vec<u32> = memory::zeroed(core.free)?;
     let global_ids = &memory::collect(0..root.weights.len() as u32)?;
-    let dissection = Dissection { whole: Whole::new(root.graph, root.weights), effort };
+    let dissection = Dissection {
+        whole: Whole::new(root.graph, root.weights),
+        effort,
+        splits: Splits::new(&order),
+    };
     let inherited = Inherited {
         depth: 0,
         seed,
@@ -98,11 +116,11 @@ pub(crate) fn nested_dissection(
         progress,
     };
     let outcome = if core.free == global_ids.len() {
-        dissection.dissect(root, global_ids, inherited, &mut order, worker)?
+        dissection.dissect(root, Hierarchy::new(), global_ids, inherited, &mut order, worker)?
     } else {
         let kept = memory::collect(0..core.free as u32)?;
         dissection.dissect_within(
-            root,
+            (root, &[]),
             kept,
             &global_ids[..core.free],
             inherited,
@@ -110,9 +128,10 @@ pub(crate) fn nested_dissection(
             worker,
         )?
     };
-    let Some(greedy) = greedy else { return Ok((order, outcome)) };
+    let Some(greedy) = greedy else { return Ok((dissection.splits.staged(order)?, outcome)) };
     let outcome = dissection.keep_cheaper(&global_ids[..core.free], &greedy, &mut order, worker)?;
-    Ok((order, if outcome == PartOutcome::Greedy { outcome } else { PartOutcome::Dissected }))
+    let outcome = if outcome == PartOutcome::Greedy { outcome } else { PartOutcome::Dissected };
+    Ok((dissection.splits.staged(order)?, outcome))
 }
 
 /// Estimates the fraction of a part's work that its own cut takes. The model is that all levels take
@@ -125,6 +144,7 @@ fn fraction_for_cut(vertices: usize) -> f64 {
 struct Dissection<'a> {
     whole: Whole<'a>,
     effort: Effort,
+    splits: Splits,
 }
 
 /// What a part inherits from its parent.
@@ -147,6 +167,7 @@ struct Inherited<'a> {
 #[derive(Clone, Copy)]
 struct Side<'a> {
     parent: Weighted<'a>,
+    levels: &'a [coarsening::Level],
     /// For each vertex of the parent, its number in the whole graph.
     global_ids: &'a [u32],
     labels: &'a [u8],
@@ -159,6 +180,7 @@ impl Dissection<'_> {
     fn dissect(
         &self,
         part: Weighted,
+        mut levels: Hierarchy,
         global_ids: &[u32],
         inherited: Inherited,
         order: &mut [u32],
@@ -166,7 +188,7 @@ impl Dissection<'_> {
     ) -> Result<PartOutcome, Error> {
         let progress = inherited.progress;
         let mut random = Random(inherited.seed);
-        let (cut, sources) = self.cut(part, inherited, &mut random, worker)?;
+        let (cut, sources) = self.cut(part, &mut levels, inherited, &mut random, worker)?;
         if cut.is_useless() {
             let score = self.effort.score(inherited.hubs);
             order.copy_from_slice(&self.greedy_order(global_ids, score, progress)?.order);
@@ -184,6 +206,7 @@ impl Dissection<'_> {
             .zip(&separator)
             .for_each(|(slot, &vertex)| *slot = global_ids[vertex as usize]);
         let (one, other) = sides.split_at_mut(labels.iter().filter(|&&label| label == 0).count());
+        self.splits.record(one, other, last);
         let seeds = [random.next(), random.next()];
         let side = |label: u8, order: &mut [u32], worker: &Worker| {
             // A separator grows as the square root of the size of a 2D mesh, and a little faster in 3D.
@@ -202,7 +225,7 @@ impl Dissection<'_> {
                 progress: progress.part(for_a_vertex * order.len() as f64),
             };
             self.order_side(
-                Side { parent: part, global_ids, labels: &labels, label },
+                Side { parent: part, levels: &levels, global_ids, labels: &labels, label },
                 inherited,
                 order,
                 worker,
@@ -235,6 +258,7 @@ impl Dissection<'_> {
     fn cut(
         &self,
         part: Weighted,
+        levels: &mut Hierarchy,
         Inherited { sources, separator: guess, progress, .. }: Inherited,
         random: &mut Random,
         worker: &Worker,
@@ -242,18 +266,18 @@ impl Dissection<'_> {
         if matches!(self.effort, Effort::Components) {
             return Ok((BreadthFirstSearch::from(part, 0)?.into_components(part), sources));
         }
-        let found = bisect(part, sources, self.effort, random, progress, worker)?;
+        let found = bisect(part, levels, sources, self.effort, random, progress, worker)?;
         let is_heavy = guess.is_some_and(|guess| found.0.sizes[2] > guess + guess / 2);
         // A part need not be a stencil because its parent looked like one.
         if sources == Sources::Frontiers && (is_heavy || found.0.is_useless()) {
-            return bisect(part, Sources::Both, self.effort, random, progress, worker);
+            return bisect(part, levels, Sources::Both, self.effort, random, progress, worker);
         }
         Ok(found)
     }
 
     fn order_side(
         &self,
-        Side { parent, global_ids, labels, label }: Side,
+        Side { parent, levels, global_ids, labels, label }: Side,
         inherited: Inherited,
         order: &mut [u32],
         worker: &Worker,
@@ -268,10 +292,23 @@ impl Dissection<'_> {
         kept.pop();
         let global_ids = &memory::collect(kept.iter().map(|&vertex| global_ids[vertex as usize]))?;
         let size = (parent.size() as u128 * count as u128 / labels.len() as u128) as usize;
-        if inherited.depth < DEEPEST
-            && self.effort.cuts(count, size, inherited.separator, inherited.hubs)
-        {
-            return self.dissect_within(parent, kept, global_ids, inherited, order, worker);
+        let cuts = |separator| {
+            inherited.depth < DEEPEST && self.effort.cuts(count, size, separator, inherited.hubs)
+        };
+        // The inherited guess is too low if the ancestors were cut at narrow necks.
+        let measured = || {
+            estimate_separator(parent, labels, kept[count / 2], count)
+                .map(|weight| weight - weight / 5)
+        };
+        if cuts(inherited.separator) || count >= FEWEST_MEASURED && cuts(Some(measured()?)) {
+            return self.dissect_within(
+                (parent, levels),
+                kept,
+                global_ids,
+                inherited,
+                order,
+                worker,
+            );
         }
         let greedy =
             self.greedy_order(global_ids, self.effort.score(inherited.hubs), inherited.progress)?;
@@ -289,14 +326,14 @@ impl Dissection<'_> {
             progress,
             ..inherited
         };
-        self.dissect_within(parent, kept, global_ids, inherited, order, worker)?;
+        self.dissect_within((parent, levels), kept, global_ids, inherited, order, worker)?;
         self.keep_cheaper(global_ids, &greedy, order, worker)
     }
 
     /// Dissects the subgraph of `parent` on the vertices `kept`, which have these `global_ids`.
     fn dissect_within(
         &self,
-        parent: Weighted,
+        (parent, levels): (Weighted, &[coarsening::Level]),
         kept: Vec<u32>,
         global_ids: &[u32],
         inherited: Inherited,
@@ -305,10 +342,11 @@ impl Dissection<'_> {
     ) -> Result<PartOutcome, Error> {
         let mut local_ids = memory::filled(parent.weights.len(), NONE)?;
         (0..).zip(&kept).for_each(|(id, &vertex)| local_ids[vertex as usize] = id);
-        let graph = parent.graph.induced(&kept, &local_ids)?;
+        let graph = parent.graph.induced(&kept, &local_ids, worker)?;
         let weights = memory::collect(kept.iter().map(|&vertex| parent.weights[vertex as usize]))?;
-        drop((kept, local_ids));
-        self.dissect(Weighted::new(&graph, &weights), global_ids, inherited, order, worker)
+        drop(local_ids);
+        let levels = multilevel::restrict(levels, kept, &weights, worker)?;
+        self.dissect(Weighted::new(&graph, &weights), levels, global_ids, inherited, order, worker)
     }
 
     fn greedy_order(
@@ -331,6 +369,7 @@ impl Dissection<'_> {
         let dissected = self.whole.haloed(global_ids, order)?.candidate_cost(worker)?;
         let ratio = greedy.cost.seconds() / dissected.seconds();
         if ratio < 1.0 {
+            self.splits.forget(order);
             order.copy_from_slice(&greedy.order);
             return Ok(PartOutcome::Greedy);
         }

@@ -1,60 +1,178 @@
-//! An elimination order with its tree and column counts: all that is known of L in O(n) memory.
+//! An elimination order with the exact size of its factor.
+//!
+//! One [symbolic factorization](symbolic) usually gives that size, and the supernodes too. It gives up if its lists
+//! outgrow the graph by far. The [tree] and the [counts] then give the size in nearly linear time, so a factor that
+//! cannot fit is known before anything of its size exists.
 
+mod amalgamation;
 mod counts;
+mod forest;
+mod symbolic;
 mod tree;
 
 use cholla_scheduler::Worker;
+use cholla_support::Jagged;
 use cholla_support::memory::{self, OutOfMemory};
 
 use crate::cost::Cost;
-use crate::reduction::Supervariables;
+use crate::reduction::Compressed;
+use crate::stages::StagedOrder;
 use crate::{Graph, NONE, Permutation};
+use symbolic::{Problem, Unfinished};
 
+pub(crate) use forest::{Forest, Postordered};
 pub(crate) use tree::first_descendants;
 
-/// A postordered elimination order, its tree, and the exact size of its factor.
+/// The first try at a symbolic factorization may store so many entries for each vertex and each end of an edge.
+/// A 3D mesh needs about three.
+const BUDGET: usize = 8;
+
+/// An elimination order, and the exact size of its factor.
 ///
 /// Rows kept last count as one dense block, as their Schur complement usually is.
-#[derive(Clone, Debug)]
 pub struct Elimination {
-    permutation: Permutation,
-    parents: Vec<u32>,
-    counts: Vec<u32>,
-    cost: Cost,
-    method_name: &'static str,
-    /// The columns from this one on were ordered by the caller, and must not be reordered.
-    pub(crate) first_fixed: usize,
+    /// The vertices in their order.
+    pub(crate) order: Vec<u32>,
+    pub(crate) supernodes: Supernodes,
+    /// The rows of each vertex. `None` if each is just its own row.
+    pub(crate) members: Option<Jagged<u32>>,
     /// The number of rows kept last.
     pub(crate) kept_last: usize,
+    /// Whether the caller chose the order, which may then only be postordered.
+    pub(crate) is_fixed: bool,
+    cost: Cost,
+    method_name: &'static str,
+}
+
+pub(crate) enum Supernodes {
+    Found(Forest),
+    /// They are over the budget. This is the graph with its weights, and the order is a postorder.
+    Deferred(Graph, Vec<u32>),
+}
+
+/// An order with its cost. Orders are compared in this form.
+pub(crate) struct Candidate {
+    order: Vec<u32>,
+    forest: Option<Forest>,
+    is_fixed: bool,
+    /// The cost of all columns but those kept last.
+    pub(crate) cost: Cost,
+}
+
+impl Candidate {
+    /// Evaluates `order` followed by `last`.
+    pub(crate) fn new(
+        (graph, weights): (&Graph, &[u32]),
+        mut order: StagedOrder,
+        last: impl ExactSizeIterator<Item = u32>,
+        is_fixed: bool,
+        worker: &Worker,
+    ) -> Result<Self, OutOfMemory> {
+        let kept_last = last.len();
+        memory::reserve(&mut order.vertices, kept_last)?;
+        order.vertices.extend(last);
+        let budget = BUDGET.saturating_mul(graph.neighbours.len() + graph.vertices());
+        match symbolic::factor(&Problem { graph, weights, order: &order, is_fixed, budget }, worker)
+        {
+            Ok((forest, cost)) => {
+                Ok(Self { order: order.vertices, forest: Some(forest), is_fixed, cost })
+            }
+            Err(Unfinished::OutOfMemory(error)) => Err(error),
+            Err(Unfinished::OverBudget) => {
+                let (order, cost) =
+                    postorder_and_count(graph, weights, order.vertices, kept_last, worker)?;
+                Ok(Self { order, forest: None, is_fixed, cost })
+            }
+        }
+    }
+
+    /// The elimination of the graph that it was evaluated on.
+    pub(crate) fn chosen(self, graph: Compressed, method_name: &'static str) -> Elimination {
+        let (Self { order, forest, is_fixed, mut cost }, kept_last) = (self, graph.last.len());
+        cost += Cost::of_block(kept_last as u32, 0);
+        let supernodes =
+            forest.map_or(Supernodes::Deferred(graph.graph, graph.weights), Supernodes::Found);
+        Elimination {
+            order,
+            supernodes,
+            members: graph.members,
+            kept_last,
+            is_fixed,
+            cost,
+            method_name,
+        }
+    }
+}
+
+impl Compressed {
+    /// Evaluates an order of all vertices but those kept last.
+    pub(crate) fn evaluate(
+        &self,
+        order: StagedOrder,
+        is_fixed: bool,
+        worker: &Worker,
+    ) -> Result<Candidate, OutOfMemory> {
+        Candidate::new(
+            (&self.graph, &self.weights),
+            order,
+            self.last.iter().copied(),
+            is_fixed,
+            worker,
+        )
+    }
+}
+
+/// A postorder of `order` that ends with the same `kept_last` vertices, and the cost of all other columns.
+pub(crate) fn postorder_and_count(
+    graph: &Graph,
+    weights: &[u32],
+    order: Vec<u32>,
+    kept_last: usize,
+    worker: &Worker,
+) -> Result<(Vec<u32>, Cost), OutOfMemory> {
+    let columns = order.len();
+    let permutation = Permutation::from_order(order)?;
+    let mut unordered_parents = tree::elimination_tree(graph, &permutation)?;
+    // Each row kept last becomes the last child of the next one, so they end the postorder too.
+    for column in columns - kept_last + 1..columns {
+        unordered_parents[column - 1] = column as u32;
+    }
+    let post = tree::postorder(&unordered_parents)?;
+    let (mut order, mut position) = permutation.into_parts();
+    for (vertex, column) in (0..).zip(&mut position) {
+        *column = post[*column as usize];
+        order[*column as usize] = vertex;
+    }
+    let mut parents = memory::zeroed(columns)?;
+    for (&new_index, parent) in post.iter().zip(unordered_parents) {
+        parents[new_index as usize] = post.get(parent as usize).copied().unwrap_or(NONE);
+    }
+    drop(post);
+
+    let below = counts::weights_below(graph, weights, &order, &position, &parents, worker)?;
+    let mut cost = Cost::default();
+    for (&vertex, &below) in order[..columns - kept_last].iter().zip(&below) {
+        cost += Cost::of_block(weights[vertex as usize], below);
+    }
+    Ok((order, cost))
 }
 
 impl Elimination {
-    /// The order. Every subtree of the elimination tree is a run of consecutive columns.
-    pub fn permutation(&self) -> &Permutation {
-        &self.permutation
+    /// The order, postordered. [`SupernodeTree::new`](crate::SupernodeTree::new) gives an equivalent one.
+    pub fn into_permutation(self) -> Result<Permutation, OutOfMemory> {
+        let mut order = self.order;
+        if let Supernodes::Found(mut forest) = self.supernodes {
+            order = moved(&order, &forest.postorder(order.len())?.positions)?;
+        }
+        Permutation::from_order(expanded(order, self.members.as_ref())?)
     }
 
-    /// The first row below the diagonal in a column of L, if it has any.
-    pub fn parent(&self, column: usize) -> Option<usize> {
-        Some(self.parents[column]).filter(|&parent| parent != NONE).map(|parent| parent as usize)
-    }
-
-    /// The parent of each column, with [`NONE`] for roots.
-    pub fn parents(&self) -> &[u32] {
-        &self.parents
-    }
-
-    /// The number of entries in each column of L, with its diagonal.
-    pub fn counts(&self) -> &[u32] {
-        &self.counts
-    }
-
-    /// The sum of the counts.
+    /// The entries of L, with its diagonal.
     pub fn nnz_l(&self) -> u64 {
         self.cost.entries
     }
 
-    /// The sum of the squares of the counts.
+    /// The sum of the squares of the column counts.
     pub fn flops(&self) -> f64 {
         self.cost.operations
     }
@@ -65,94 +183,53 @@ impl Elimination {
     }
 }
 
-/// The elimination of a graph whose vertices stand for blocks of rows. Orders are compared in this
-/// form, and only the winner is expanded to rows.
-pub(crate) struct BlockElimination {
-    order: Vec<u32>,
-    parents: Vec<u32>,
-    /// The rows of L below each block.
-    below: Vec<u32>,
-    kept_last: usize,
-    pub(crate) cost: Cost,
-    pub(crate) method_name: &'static str,
+impl Supernodes {
+    /// The supernodes, however many rows they have.
+    pub(crate) fn into_forest(
+        self,
+        order: &mut Vec<u32>,
+        kept_last: usize,
+        is_fixed: bool,
+        worker: &Worker,
+    ) -> Result<Forest, OutOfMemory> {
+        let (graph, weights) = match self {
+            Self::Found(forest) => return Ok(forest),
+            Self::Deferred(graph, weights) => (graph, weights),
+        };
+        let last = memory::collect(order.drain(order.len() - kept_last..))?;
+        let mut staged = StagedOrder::serial(std::mem::take(order));
+        staged.vertices.extend(last);
+        let problem = Problem {
+            graph: &graph,
+            weights: &weights,
+            order: &staged,
+            is_fixed,
+            budget: usize::MAX,
+        };
+        let found = symbolic::factor(&problem, worker);
+        *order = staged.vertices;
+        match found {
+            Ok((forest, _)) => Ok(forest),
+            Err(Unfinished::OutOfMemory(error)) => Err(error),
+            Err(Unfinished::OverBudget) => unreachable!("there is no budget"),
+        }
+    }
 }
 
-impl BlockElimination {
-    /// Postorders `order`, whose final `kept_last` vertices weigh 1 and stay where they are.
-    pub(crate) fn new(
-        graph: &Graph,
-        weights: &[u32],
-        order: Vec<u32>,
-        kept_last: usize,
-        method_name: &'static str,
-        worker: &Worker,
-    ) -> Result<Self, OutOfMemory> {
-        let columns = order.len();
-        let permutation = Permutation::from_order(order)?;
-        let mut unordered_parents = tree::elimination_tree(graph, &permutation)?;
-        // Each row kept last becomes the last child of the next one, so they end the postorder too.
-        for column in columns - kept_last + 1..columns {
-            unordered_parents[column - 1] = column as u32;
-        }
-        let post = tree::postorder(&unordered_parents)?;
-        let (mut order, mut position) = permutation.into_parts();
-        for (vertex, column) in (0..).zip(&mut position) {
-            *column = post[*column as usize];
-            order[*column as usize] = vertex;
-        }
-        let mut parents = memory::zeroed(columns)?;
-        for (&new_index, parent) in post.iter().zip(unordered_parents) {
-            parents[new_index as usize] = post.get(parent as usize).copied().unwrap_or(NONE);
-        }
-        drop(post);
+/// The items, each at its position.
+pub(crate) fn moved(items: &[u32], positions: &[u32]) -> Result<Vec<u32>, OutOfMemory> {
+    let mut moved = memory::zeroed(items.len())?;
+    items.iter().zip(positions).for_each(|(&item, &position)| moved[position as usize] = item);
+    Ok(moved)
+}
 
-        let mut below = counts::weights_below(graph, weights, &order, &position, &parents, worker)?;
-        for (later, below) in (0..).zip(below.iter_mut().rev().take(kept_last)) {
-            *below = later;
-        }
-        let mut cost = Cost::default();
-        for (&vertex, &below) in order.iter().zip(&below) {
-            cost += Cost::of_block(weights[vertex as usize], below);
-        }
-        Ok(Self { order, parents, below, kept_last, cost, method_name })
-    }
-
-    /// The cost of the columns of the vertices below `end`.
-    pub(crate) fn cost_below(&self, end: usize, weights: &[u32]) -> Cost {
-        let mut cost = Cost::default();
-        for (&vertex, &below) in self.order.iter().zip(&self.below) {
-            if (vertex as usize) < end {
-                cost += Cost::of_block(weights[vertex as usize], below);
-            }
-        }
-        cost
-    }
-
-    /// Replaces each block by its rows. An order that `is_fixed` is never changed afterwards.
-    pub(crate) fn expand(
-        self,
-        supervariables: Option<&Supervariables>,
-        is_fixed: bool,
-    ) -> Result<Elimination, OutOfMemory> {
-        let Self { mut order, mut parents, below: mut counts, kept_last, cost, method_name } = self;
-        if let Some(supervariables) = supervariables {
-            let (blocks, block_parents, below) = (order, parents, counts);
-            let members = |block: &u32| supervariables.members.list(*block as usize);
-            let mut firsts = memory::collect(blocks.iter().map(|b| members(b).len() as u32))?;
-            let rows = crate::pieces::counts_to_starts(&mut firsts) as usize;
-            order = memory::with_capacity(rows)?;
-            parents = memory::with_capacity(rows)?;
-            counts = memory::with_capacity(rows)?;
-            for ((block, parent), below) in blocks.iter().zip(block_parents).zip(below) {
-                order.extend_from_slice(members(block));
-                parents.extend(parents.len() as u32 + 1..order.len() as u32);
-                parents.push(firsts.get(parent as usize).copied().unwrap_or(NONE));
-                counts.extend((below..below + members(block).len() as u32).rev());
-            }
-        }
-        counts.iter_mut().for_each(|count| *count += 1);
-        let first_fixed = if is_fixed { 0 } else { order.len() - kept_last };
-        let permutation = Permutation::from_order(order)?;
-        Ok(Elimination { permutation, parents, counts, cost, method_name, first_fixed, kept_last })
-    }
+/// An order with each vertex replaced by its rows.
+pub(crate) fn expanded(
+    order: Vec<u32>,
+    members: Option<&Jagged<u32>>,
+) -> Result<Vec<u32>, OutOfMemory> {
+    let Some(members) = members else { return Ok(order) };
+    let mut rows = memory::with_capacity(members.items().len())?;
+    order.into_iter().for_each(|vertex| rows.extend_from_slice(members.list(vertex as usize)));
+    Ok(rows)
 }

@@ -7,7 +7,7 @@ use std::ops::Range;
 use cholla_scheduler::Worker;
 use cholla_support::memory::{self, OutOfMemory};
 
-use crate::{Error, NONE, pieces};
+use crate::{Form, NONE, Pattern, pieces};
 
 /// An undirected graph. Each edge is listed once at each of its two distinct ends.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,17 +20,14 @@ pub struct Graph {
 }
 
 impl Graph {
-    /// The graph of a square pattern in compressed columns or rows, counted from 0. The pattern may
-    /// hold either triangle or both, in any order and with duplicates.
-    ///
-    /// The limits are 2³¹ − 1 rows and 1.5·10⁹ entries.
-    pub fn from_compressed(
-        vertices: usize,
-        starts: &[u32],
-        indices: &[u32],
-        worker: &Worker,
-    ) -> Result<Self, Error> {
-        build::from_compressed(vertices, starts, indices, worker)
+    /// The graph of A + Aᵀ.
+    pub fn new(pattern: Pattern, worker: &Worker) -> Result<Self, OutOfMemory> {
+        build::build(pattern, worker)
+    }
+
+    /// The pattern of a matrix with this graph and no diagonal.
+    pub fn pattern(&self) -> Pattern<'_> {
+        Pattern { starts: &self.starts, indices: &self.neighbours, form: Form::Symmetric }
     }
 
     /// The number of vertices.
@@ -79,25 +76,41 @@ impl Graph {
 
     /// The vertices, cut into ranges for a team.
     pub(crate) fn ranges(&self, worker: &Worker) -> Vec<Range<usize>> {
-        pieces::even_ranges(self.vertices(), |v| self.starts[v] as usize + v, worker)
+        self.pattern().ranges(worker)
     }
 
     /// The subgraph on `kept`, in which `kept[i]` becomes `i`. `local_ids` is the inverse of `kept`,
     /// and `NONE` for every other vertex.
-    pub(crate) fn induced(&self, kept: &[u32], local_ids: &[u32]) -> Result<Self, OutOfMemory> {
-        let most: usize = kept.iter().map(|&vertex| self.degree(vertex as usize)).sum();
-        let mut starts = memory::zeroed(kept.len() + 1)?;
-        let mut neighbours = memory::zeroed(most)?;
-        let mut length = 0;
-        for (&vertex, end) in kept.iter().zip(&mut starts[1..]) {
-            for &neighbour in self.neighbours(vertex as usize) {
+    pub(crate) fn induced(
+        &self,
+        kept: &[u32],
+        local_ids: &[u32],
+        worker: &Worker,
+    ) -> Result<Self, OutOfMemory> {
+        self.pattern().induced(kept, local_ids, worker)
+    }
+}
+
+impl Pattern<'_> {
+    /// The lists of `kept`, with each index replaced by its entry in `local_ids`, or dropped if that is `NONE`.
+    pub(crate) fn induced(
+        self,
+        kept: &[u32],
+        local_ids: &[u32],
+        worker: &Worker,
+    ) -> Result<Graph, OutOfMemory> {
+        let for_a_vertex = 1 + self.indices.len() / self.vertices().max(1);
+        let ranges = pieces::even_ranges(kept.len(), |index| index * for_a_vertex, worker);
+        let room =
+            |range: Range<usize>| kept[range].iter().map(|&v| self.list(v as usize).len()).sum();
+        Graph::from_lists(ranges, room, worker, |index, list| {
+            let mut length = 0;
+            for &neighbour in self.list(kept[index] as usize) {
                 let id = local_ids[neighbour as usize];
-                neighbours[length] = id;
+                list[length] = id;
                 length += usize::from(id != NONE);
             }
-            *end = length as u32;
-        }
-        neighbours.truncate(length);
-        Ok(Self { starts, neighbours })
+            length
+        })
     }
 }

@@ -1,12 +1,13 @@
-//! The choice of a method, and the path from a graph to its [`Elimination`].
+//! The choice of a method, and the path from a pattern to its [`Elimination`].
 
 use cholla_scheduler::{ProgressCounter, Worker};
 use cholla_support::memory;
 
 use crate::dissection::Effort;
-use crate::elimination::BlockElimination;
-use crate::search::search;
-use crate::{Elimination, Error, Graph, Permutation};
+use crate::reduction::Compressed;
+use crate::search::{is_well_numbered, search};
+use crate::stages::StagedOrder;
+use crate::{Elimination, Error, Pattern, Permutation};
 
 /// How to order.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -43,44 +44,61 @@ impl Default for Options {
     }
 }
 
-/// Orders a graph for elimination. The result does not depend on the number of threads.
-pub fn order(graph: &Graph, options: &Options, worker: &Worker) -> Result<Elimination, Error> {
-    order_with_progress(graph, options, ProgressCounter::default(), worker)
+/// Orders a pattern for elimination. The result does not depend on the number of threads.
+pub fn order(pattern: Pattern, options: &Options, worker: &Worker) -> Result<Elimination, Error> {
+    order_with_progress(pattern, options, ProgressCounter::default(), worker)
 }
 
 /// Like [`order`], but tells `progress` roughly how far it is, and stops when told. METIS does neither.
 pub fn order_with_progress(
-    graph: &Graph,
+    pattern: Pattern,
     options: &Options,
     progress: ProgressCounter,
     worker: &Worker,
 ) -> Result<Elimination, Error> {
-    let is_last = membership(&options.last, graph.vertices())?;
-    let fixed = |rows: &mut dyn Iterator<Item = u32>, name| {
-        let mut order = memory::with_capacity(graph.vertices())?;
-        order.extend(rows.filter(|&row| !is_last[row as usize]));
-        order.extend_from_slice(&options.last);
-        let ones = memory::filled(graph.vertices(), 1)?;
-        let blocks = BlockElimination::new(graph, &ones, order, options.last.len(), name, worker)?;
-        Ok(blocks.expand(None, true)?)
+    let (rows, last) = (pattern.vertices(), &options.last[..]);
+    check_distinct(last, rows)?;
+    let fixed = |graph: Compressed, order: &mut dyn Iterator<Item = u32>, name| {
+        let mut is_last: Vec<bool> = memory::zeroed(graph.weights.len())?;
+        graph.last.iter().for_each(|&vertex| is_last[vertex as usize] = true);
+        let mut free = memory::with_capacity(graph.weights.len())?;
+        free.extend(order.filter(|&vertex| !is_last[vertex as usize]));
+        Ok(graph.evaluate(StagedOrder::serial(free), true, worker)?.chosen(graph, name))
     };
-    let search = |effort| search(graph, effort, &options.last, progress, worker);
+    let natural = |graph: Compressed| {
+        let vertices = graph.weights.len() as u32;
+        fixed(graph, &mut (0..vertices), "natural")
+    };
+    let nodes = || Compressed::of_nodes(pattern, last, worker);
+    let search =
+        |graph: Compressed, effort| search(graph.merge_all(worker)?, effort, progress, worker);
     match &options.method {
-        Method::Natural => fixed(&mut (0..graph.vertices() as u32), "natural"),
-        Method::Given(given) if given.len() != graph.vertices() => {
-            Err(Error::WrongLength { found: given.len(), expected: graph.vertices() })
+        Method::Natural => natural(nodes()?),
+        Method::Given(given) if given.len() != rows => {
+            Err(Error::WrongLength { found: given.len(), expected: rows })
         }
-        Method::Given(given) => fixed(&mut given.order().iter().copied(), "given"),
-        Method::Metis => with_metis(graph, &options.last, worker),
-        Method::Auto => search(Effort::Balanced(options.reuse)),
-        Method::Amd => search(Effort::Components),
-        Method::NestedDissection => search(Effort::Full(options.reuse)),
+        Method::Given(given) => fixed(
+            Compressed::of_rows(pattern, last, worker)?,
+            &mut given.order().iter().copied(),
+            "given",
+        ),
+        Method::Metis => with_metis(pattern, last, worker),
+        Method::Auto => {
+            let graph = nodes()?;
+            if is_well_numbered(&graph, options.reuse)? {
+                natural(graph)
+            } else {
+                search(graph, Effort::Balanced(options.reuse))
+            }
+        }
+        Method::Amd => search(nodes()?, Effort::Components),
+        Method::NestedDissection => search(nodes()?, Effort::Full(options.reuse)),
     }
 }
 
-/// Which of `rows` rows are in `list`, which must name each at most once.
-fn membership(list: &[u32], rows: usize) -> Result<Vec<bool>, Error> {
-    let mut is_listed: Vec<bool> = memory::zeroed(rows)?;
+/// Checks that `list` names each of `rows` rows at most once.
+fn check_distinct(list: &[u32], rows: usize) -> Result<(), Error> {
+    let mut is_listed: Vec<bool> = memory::zeroed(if list.is_empty() { 0 } else { rows })?;
     for &row in list {
         let row = row as usize;
         let slot = is_listed.get_mut(row).ok_or(Error::RowOutOfRange { row, rows })?;
@@ -88,19 +106,23 @@ fn membership(list: &[u32], rows: usize) -> Result<Vec<bool>, Error> {
             return Err(Error::RepeatedRow { row });
         }
     }
-    Ok(is_listed)
+    Ok(())
 }
 
 #[cfg(feature = "metis")]
-fn with_metis(graph: &Graph, last: &[u32], worker: &Worker) -> Result<Elimination, Error> {
-    let ones = memory::filled(graph.vertices(), 1)?;
-    let core = crate::reduction::Core::new(graph, &ones, last)?;
-    let order = core.complete(crate::metis::nested_dissection(&core.graph, core.free)?)?;
-    Ok(BlockElimination::new(graph, &ones, order, last.len(), "metis", worker)?
-        .expand(None, false)?)
+fn with_metis(pattern: Pattern, last: &[u32], worker: &Worker) -> Result<Elimination, Error> {
+    let graph = Compressed::of_rows(pattern, last, worker)?;
+    let core = crate::reduction::Core::new(&graph, worker)?;
+    let order = core.complete(StagedOrder::serial(crate::metis::nested_dissection(
+        &core.graph,
+        core.free,
+        worker,
+    )?))?;
+    drop(core);
+    Ok(graph.evaluate(order, false, worker)?.chosen(graph, "metis"))
 }
 
 #[cfg(not(feature = "metis"))]
-fn with_metis(_: &Graph, _: &[u32], _: &Worker) -> Result<Elimination, Error> {
+fn with_metis(_: Pattern, _: &[u32], _: &Worker) -> Result<Elimination, Error> {
     Err(Error::MetisNotBuilt)
 }

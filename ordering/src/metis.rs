@@ -3,6 +3,7 @@
 use std::ptr::null_mut;
 use std::sync::{Mutex, PoisonError};
 
+use cholla_scheduler::Worker;
 use cholla_support::memory::{self, OutOfMemory};
 use metis_sys::{METIS_NodeND, idx_t, rstatus_et_METIS_ERROR_MEMORY, rstatus_et_METIS_OK};
 
@@ -13,11 +14,15 @@ use crate::{Graph, NONE};
 static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
 
 /// Orders the vertices below `free`, as if the others were not there.
-pub(crate) fn nested_dissection(graph: &Graph, free: usize) -> Result<Vec<u32>, Error> {
+pub(crate) fn nested_dissection(
+    graph: &Graph,
+    free: usize,
+    worker: &Worker,
+) -> Result<Vec<u32>, Error> {
     let ids = (0..graph.vertices() as u32).map(|v| if (v as usize) < free { v } else { NONE });
     let local_ids = memory::collect(ids)?;
     // METIS takes mutable pointers, so it gets a copy even when there is no halo to drop.
-    let mut graph = graph.induced(&local_ids[..free], &local_ids)?;
+    let mut graph = graph.induced(&local_ids[..free], &local_ids, worker)?;
     let mut order = memory::collect(0..free as u32)?;
     if graph.edges() == 0 {
         return Ok(order);

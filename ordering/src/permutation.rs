@@ -65,12 +65,6 @@ impl Permutation {
         })
     }
 
-    /// An order and its inverse.
-    pub(crate) fn from_parts(order: Vec<u32>, position: Vec<u32>) -> Self {
-        debug_assert!((0..).zip(&order).all(|(index, &row)| position[row as usize] == index));
-        Self { order, position }
-    }
-
     /// The order and the positions.
     pub fn into_parts(self) -> (Vec<u32>, Vec<u32>) {
         (self.order, self.position)

@@ -1,5 +1,6 @@
 //! Shrinks a graph to the part that needs a search for its order.
 
+mod nodes;
 mod peeling;
 mod supervariables;
 
@@ -9,9 +10,10 @@ use cholla_scheduler::Worker;
 use cholla_support::memory::{self, OutOfMemory};
 
 use crate::dissection::breadth_first_order;
+use crate::stages::StagedOrder;
 use crate::{Graph, NONE, Permutation};
 
-pub(crate) use supervariables::Supervariables;
+pub(crate) use supervariables::Compressed;
 
 /// A vertex is dense if it has more than this many times √n neighbours, as in AMD, and these are three
 /// quarters of all vertices. It then costs little to order it last, and the search does not see it. A
@@ -34,26 +36,23 @@ pub(crate) struct Core<'a> {
     /// For each vertex of the core, its number in the whole graph. `None` if the numbers are the same.
     global_ids: Option<Vec<u32>>,
     /// The peeled vertices, which precede the core.
-    first: Vec<u32>,
-    /// The dense vertices, then those kept last.
-    last: Vec<u32>,
+    first: StagedOrder,
+    /// The dense vertices, which follow the core.
+    dense: Vec<u32>,
 }
 
 impl<'a> Core<'a> {
-    /// Sets aside the dense vertices and `kept_last`.
-    pub(crate) fn new(
-        graph: &'a Graph,
-        weights: &'a [u32],
-        kept_last: &[u32],
-    ) -> Result<Self, OutOfMemory> {
+    /// Sets aside the dense vertices and those that are kept last.
+    pub(crate) fn new(whole: &'a Compressed, worker: &Worker) -> Result<Self, OutOfMemory> {
+        let Compressed { graph, weights, last: kept_last, .. } = whole;
         let vertices = graph.vertices();
         let mut core = Self {
             graph: Cow::Borrowed(graph),
             weights: Cow::Borrowed(weights),
             free: vertices,
             global_ids: None,
-            first: Vec::new(),
-            last: Vec::new(),
+            first: StagedOrder::default(),
+            dense: Vec::new(),
         };
         let most_neighbours =
             ((DENSE_FACTOR * (vertices as f64).sqrt()) as usize).max(vertices - vertices / 4);
@@ -65,16 +64,18 @@ impl<'a> Core<'a> {
         kept_last.iter().for_each(|&vertex| local_ids[vertex as usize] = NONE);
         let mut kept = memory::with_capacity(vertices)?;
         for vertex in (0..vertices).filter(|&vertex| local_ids[vertex] != NONE) {
-            memory::push(if is_dense(vertex) { &mut core.last } else { &mut kept }, vertex as u32)?;
+            memory::push(
+                if is_dense(vertex) { &mut core.dense } else { &mut kept },
+                vertex as u32,
+            )?;
         }
-        core.last.sort_unstable_by_key(|&vertex| (graph.degree(vertex as usize), vertex));
-        memory::reserve(&mut core.last, kept_last.len())?;
-        core.last.extend_from_slice(kept_last);
+        core.dense.sort_unstable_by_key(|&vertex| (graph.degree(vertex as usize), vertex));
+
         core.free = kept.len();
         kept.extend(kept_last.iter().filter(|&&vertex| !is_dense(vertex as usize)));
         local_ids.fill(NONE);
         (0..).zip(&kept).for_each(|(id, &vertex)| local_ids[vertex as usize] = id);
-        core.shrink_to(graph.induced(&kept, &local_ids)?, kept)?;
+        core.shrink_to(graph.induced(&kept, &local_ids, worker)?, kept)?;
         Ok(core)
     }
 
@@ -83,16 +84,21 @@ impl<'a> Core<'a> {
         if peeling::is_worthwhile(&self.graph, self.free) {
             let (mut peeled, kept, graph) =
                 peeling::peel(&self.graph, &self.weights, self.free, worker)?;
-            self.rename(&mut peeled);
-            self.free -= peeled.len();
+            self.rename(&mut peeled.vertices);
+            self.free -= peeled.vertices.len();
             self.first = peeled;
             self.shrink_to(graph, kept)?;
         }
         Ok(self)
     }
 
+    /// Whether it is the whole graph, but perhaps for its dense vertices.
+    pub(crate) fn is_whole(&self) -> bool {
+        self.first.vertices.is_empty() && self.free == self.graph.vertices()
+    }
+
     /// Renumbers a large graph breadth first if a third of its edges reach far in memory.
-    pub(crate) fn localize(mut self) -> Result<Self, OutOfMemory> {
+    pub(crate) fn localize(mut self, worker: &Worker) -> Result<Self, OutOfMemory> {
         let (mut far, mut sampled) = (0, 0);
         let distance = (self.free / 8).max(CACHED_VERTICES);
         for vertex in (0..self.free).step_by(SAMPLE_STRIDE) {
@@ -105,22 +111,24 @@ impl<'a> Core<'a> {
             kept.retain(|&vertex| (vertex as usize) < self.free);
             kept.extend(self.free as u32..self.graph.vertices() as u32);
             let permutation = Permutation::from_order(kept)?;
-            let graph = self.graph.induced(permutation.order(), permutation.position())?;
+            let graph = self.graph.induced(permutation.order(), permutation.position(), worker)?;
             self.shrink_to(graph, permutation.into_parts().0)?;
         }
         Ok(self)
     }
 
-    /// The order of the whole graph, given that of the core's free vertices.
-    pub(crate) fn complete(&self, mut order: Vec<u32>) -> Result<Vec<u32>, OutOfMemory> {
-        if self.global_ids.is_none() {
-            return Ok(order);
+    /// The order of the whole graph but for the vertices kept last, given that of the core's free vertices.
+    pub(crate) fn complete(&self, mut order: StagedOrder) -> Result<StagedOrder, OutOfMemory> {
+        self.rename(&mut order.vertices);
+        if !self.first.vertices.is_empty() {
+            let length = self.first.vertices.len() + order.vertices.len() + self.dense.len();
+            let mut whole =
+                StagedOrder { vertices: memory::with_capacity(length)?, stages: Vec::new() };
+            whole.append(&self.first)?;
+            whole.append(&order)?;
+            order = whole;
         }
-        self.rename(&mut order);
-        let parts = [&self.first, &order, &self.last];
-        let mut whole = memory::with_capacity(parts.iter().map(|part| part.len()).sum())?;
-        parts.iter().for_each(|part| whole.extend_from_slice(part));
-        Ok(whole)
+        order.push_stage([&self.dense[..]]).map(|()| order)
     }
 
     fn shrink_to(&mut self, graph: Graph, mut kept: Vec<u32>) -> Result<(), OutOfMemory> {

@@ -1,13 +1,16 @@
 //! cholla's own orderings: reduce the graph, order its core in one or more ways, keep the cheapest.
 
 use cholla_scheduler::{ProgressCounter, Worker};
-use cholla_support::memory;
 
-use crate::dissection::{Effort, PartOutcome, Weighted, nested_dissection};
-use crate::elimination::BlockElimination;
+use crate::cost::Cost;
+use crate::dissection::{
+    Effort, PartOutcome, Weighted, dissect_lattice, greedy_seconds, nested_dissection,
+};
+use crate::envelope::envelope_cost;
 use crate::minimum_degree::{Score, minimum_degree};
-use crate::reduction::{Core, Supervariables};
-use crate::{Elimination, Error, Graph};
+use crate::reduction::{Compressed, Core};
+use crate::stages::StagedOrder;
+use crate::{Elimination, Error};
 
 /// The fraction of a factorization's time that one more dissection, from another seed, may save.
 const GAIN_OF_A_RETRY: f64 = 0.01;
@@ -31,6 +34,10 @@ const LARGEST_COMPARED: u64 = 1 << 35;
 /// has a second candidate, and in a thorough one.
 const FRACTIONS_OF_THE_FIRST: [f64; 2] = [0.9, 0.6];
 
+/// The rows keep their own order only if its factor has at most this many times the entries of the matrix. A band
+/// that closes into a ring has twice as many in any order.
+const MOST_FILL: f64 = 2.5;
+
 /// A candidate ordering of the core.
 #[derive(Clone, Copy)]
 enum Candidate {
@@ -38,29 +45,49 @@ enum Candidate {
     Dissection { seed: u64 },
 }
 
+/// Whether the rows should be eliminated as they are numbered, as those of a band should. No order has fewer entries
+/// than the matrix itself, which bounds what a search could save.
+pub(crate) fn is_well_numbered(whole: &Compressed, reuse: usize) -> Result<bool, Error> {
+    let Compressed { graph, weights, last, .. } = whole;
+    let part = Weighted::new(graph, weights);
+
+    if !last.is_empty() || graph.vertices() == 0 {
+        return Ok(false);
+    }
+    let Some(natural) = envelope_cost(graph, weights, MOST_FILL)? else { return Ok(false) };
+    // The least cost is that of columns of equal length, without any fill.
+    let columns = f64::from(part.total);
+    let of_a_vertex = columns / graph.vertices() as f64;
+    let entries =
+        of_a_vertex * of_a_vertex * graph.edges() as f64 + columns * (of_a_vertex + 1.0) / 2.0;
+    let least = Cost { entries: entries as u64, operations: entries * entries / columns };
+    Ok(reuse.max(1) as f64 * (natural.seconds() - least.seconds()) < greedy_seconds(part.size()))
+}
+
 pub(crate) fn search(
-    graph: &Graph,
+    graph: Compressed,
     effort: Effort,
-    last: &[u32],
     progress: ProgressCounter,
     worker: &Worker,
 ) -> Result<Elimination, Error> {
-    let supervariables = Supervariables::find(graph, last, worker)?;
-    let (graph, weights, last) = match &supervariables {
-        Some(Supervariables { graph, members, classes }) => (
-            graph,
-            memory::collect((0..members.len()).map(|class| members.range(class).len() as u32))?,
-            memory::collect(last.iter().map(|&row| classes[row as usize]))?,
-        ),
-        None => {
-            (graph, memory::filled(graph.vertices(), 1)?, memory::collect(last.iter().copied())?)
-        }
-    };
     progress.check()?;
-    let mut core = Core::new(graph, &weights, &last)?.peel(worker)?;
+    let mut core = Core::new(&graph, worker)?.peel(worker)?;
     progress.check()?;
     if !matches!(effort, Effort::Components) {
-        core = core.localize()?;
+        core = core.localize(worker)?;
+    }
+    let mut lattice = None;
+    if !matches!(effort, Effort::Components)
+        && core.is_whole()
+        && let Some(order) = dissect_lattice(&core.graph, worker)?
+    {
+        progress.check()?;
+        let found = graph.evaluate(core.complete(order)?, false, worker)?;
+        if !effort.is_thorough() {
+            drop(core);
+            return Ok(found.chosen(graph, "nd"));
+        }
+        lattice = Some(found);
     }
     let attempt = |candidate, progress: ProgressCounter, worker: &Worker| -> Result<_, Error> {
         let (order, outcome) = match candidate {
@@ -68,7 +95,9 @@ pub(crate) fn search(
                 nested_dissection(&core, effort, seed, progress, worker)?
             }
             Candidate::Greedy(score) => (
-                minimum_degree(&core.graph, &core.weights, core.free, score, progress)?.order,
+                StagedOrder::serial(
+                    minimum_degree(&core.graph, &core.weights, core.free, score, progress)?.order,
+                ),
                 PartOutcome::Greedy,
             ),
         };
@@ -77,22 +106,15 @@ pub(crate) fn search(
             (Effort::Components, _) | (Effort::Balanced(_), PartOutcome::Greedy) => "amd",
             _ => "nd",
         };
-        Ok((
-            BlockElimination::new(
-                graph,
-                &weights,
-                core.complete(order)?,
-                last.len(),
-                name,
-                worker,
-            )?,
-            outcome,
-        ))
+        Ok((graph.evaluate(core.complete(order)?, false, worker)?, name, outcome))
     };
 
     let first = FRACTIONS_OF_THE_FIRST[usize::from(effort.is_thorough())];
-    let (mut best, outcome) =
+    let (mut best, mut name, outcome) =
         attempt(Candidate::Dissection { seed: 0 }, progress.part(first), worker)?;
+    if let Some(lattice) = lattice.filter(|lattice| lattice.cost.seconds() < best.cost.seconds()) {
+        (best, name) = (lattice, "nd");
+    }
     let mut candidates = Vec::new();
     if matches!(effort, Effort::Balanced(_)) && best.cost.entries <= LARGEST_COMPARED {
         if effort.is_thorough() {
@@ -110,11 +132,11 @@ pub(crate) fn search(
     let each = progress.part((1.0 - first) / candidates.len().max(1) as f64);
     let attempt = |candidate, worker: &Worker| attempt(candidate, each, worker);
     for candidate in Weighted::new(&core.graph, &core.weights).map(worker, candidates, attempt) {
-        let (candidate, _): (BlockElimination, _) = candidate?;
+        let (candidate, its_name, _) = candidate?;
         if candidate.cost.seconds() < best.cost.seconds() {
-            best = candidate;
+            (best, name) = (candidate, its_name);
         }
     }
     drop(core);
-    Ok(best.expand(supervariables.as_ref(), false)?)
+    Ok(best.chosen(graph, name))
 }

@@ -100,6 +100,10 @@ impl Worker {
         items: Vec<I>,
         f: impl Fn(I, &Worker) -> R + Sync,
     ) -> Vec<R> {
+        if items.len() == 1 {
+            tick();
+            return items.into_iter().map(|item| f(item, self)).collect();
+        }
         let slots: Vec<_> = items.into_iter().map(Slot::new).collect();
         self.team(slots.len(), |piece, worker| slots[piece].convert(|item| f(item, worker)));
         slots.into_iter().map(Slot::into_output).collect()

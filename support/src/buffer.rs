@@ -4,10 +4,9 @@ use std::ops::{Deref, DerefMut};
 
 use memmap2::MmapMut;
 
-use crate::memory::{self, OutOfMemory, Zeroable};
+use crate::memory::{self, HUGE_PAGE, OutOfMemory, Zeroable};
 
 const CACHE_LINE: usize = 64;
-const HUGE_PAGE: usize = 2 << 20;
 
 /// From this many bytes a buffer is mapped from the system, so that only pages in use are resident.
 const LEAST_MAPPED: usize = 256 << 10;

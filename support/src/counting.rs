@@ -92,6 +92,28 @@ impl<I: Offset> Cursors<I> {
     }
 }
 
+/// Between the two passes of a parallel sort, in which each piece of the input has counted its own items.
+///
+/// Turns each count into the position of that piece's first item with that key, and returns where the items
+/// of each key start, and then the total. The result of the sort does not depend on the number of pieces.
+pub fn interleave_counts(pieces: &mut [Vec<u32>]) -> Result<Vec<u32>, OutOfMemory> {
+    let keys = pieces.first().map_or(0, Vec::len);
+    let (mut starts, mut total) = (memory::with_capacity(keys + 1)?, 0);
+    starts.extend((0..keys).map(|key| {
+        let start = total;
+        pieces.iter_mut().for_each(|counts| total += std::mem::replace(&mut counts[key], total));
+        start
+    }));
+    starts.push(total);
+    Ok(starts)
+}
+
+/// The most pieces that pay in such a sort. Their counts together are no more than the items, and each has
+/// about 100 µs of work.
+pub fn most_pieces(items: usize, keys: usize) -> usize {
+    (items / keys.max(1 << 15)).max(1)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -47,6 +47,11 @@ impl<T> Jagged<T> {
         (self.starts, self.items)
     }
 
+    /// The starts, and the items to be changed.
+    pub fn parts_mut(&mut self) -> (&[usize], &mut [T]) {
+        (&self.starts, &mut self.items)
+    }
+
     /// The number of lists.
     #[inline]
     pub fn len(&self) -> usize {

@@ -12,7 +12,7 @@ pub mod system_memory;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use buffer::Buffer;
-pub use counting::{Counts, Cursors, Offset};
+pub use counting::{Counts, Cursors, Offset, interleave_counts, most_pieces};
 pub use dense_layout::DenseLayout;
 pub use jagged::Jagged;
 pub use pool::Pool;

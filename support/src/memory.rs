@@ -1,6 +1,7 @@
 //! Arrays that grow with the input: allocation that fails with an error instead of an abort, and prefetching.
 
 use std::fmt;
+use std::sync::atomic::AtomicU32;
 
 pub use bytemuck::Zeroable;
 
@@ -30,7 +31,26 @@ impl std::error::Error for OutOfMemory {}
 pub fn with_capacity<T>(capacity: usize) -> Result<Vec<T>, OutOfMemory> {
     let mut vector = Vec::new();
     vector.try_reserve_exact(capacity).map_err(|_| OutOfMemory::of::<T>(capacity))?;
+    advise_huge_pages(&vector);
     Ok(vector)
+}
+
+/// The size of a huge page on x86-64, and on most other systems.
+pub(crate) const HUGE_PAGE: usize = 2 << 20;
+
+/// Asks for huge pages wherever a whole one fits in a vector. Fresh memory then costs a quarter of the time.
+#[inline]
+fn advise_huge_pages<T>(_vector: &Vec<T>) {
+    #[cfg(target_os = "linux")]
+    {
+        let skip = _vector.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
+        let pages = (_vector.capacity() * size_of::<T>()).saturating_sub(skip) / HUGE_PAGE;
+        if pages > 0 {
+            let start = _vector.as_ptr().wrapping_byte_add(skip).cast_mut().cast();
+            // SAFETY: the range is within the allocation, and this advice changes no contents. It may fail.
+            unsafe { libc::madvise(start, pages * HUGE_PAGE, libc::MADV_HUGEPAGE) };
+        }
+    }
 }
 
 /// `len` copies of `value`.
@@ -42,7 +62,8 @@ pub fn filled<T: Clone>(len: usize, value: T) -> Result<Vec<T>, OutOfMemory> {
 
 /// `len` zeros from `calloc`, so that the pages of a large array cost nothing until they are used.
 pub fn zeroed<T: Zeroable>(len: usize) -> Result<Vec<T>, OutOfMemory> {
-    bytemuck::allocation::try_zeroed_vec(len).map_err(|()| OutOfMemory::of::<T>(len))
+    let vector = bytemuck::allocation::try_zeroed_vec(len);
+    vector.inspect(advise_huge_pages).map_err(|()| OutOfMemory::of::<T>(len))
 }
 
 /// Makes room for `more` further values. Growth is geometric, so a call before each push is cheap.
@@ -75,6 +96,11 @@ where
     let mut vector = with_capacity(items.len())?;
     vector.extend(items);
     Ok(vector)
+}
+
+/// The integers that several threads have stored. The vector keeps its allocation.
+pub fn into_integers(atomics: Vec<AtomicU32>) -> Vec<u32> {
+    atomics.into_iter().map(AtomicU32::into_inner).collect()
 }
 
 /// Asks for the cache line of `items[index]`. It is only a hint, so the index may be out of range.

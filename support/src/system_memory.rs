@@ -7,6 +7,31 @@ use std::sync::OnceLock;
 
 use sysinfo::System;
 
+/// Any process that runs at all may use so many bytes.
+const ALWAYS_ALLOWED: u64 = 1 << 20;
+
+/// A limit in bytes. Unless one is given it is the [`system_limit`], which is asked for only when it matters, so that
+/// a tiny problem makes no system call.
+#[derive(Debug)]
+pub struct MemoryLimit(OnceLock<u64>);
+
+impl MemoryLimit {
+    /// The given limit, or else the system's.
+    pub fn new(given: Option<u64>) -> Self {
+        Self(given.map_or_else(OnceLock::new, OnceLock::from))
+    }
+
+    /// The limit.
+    pub fn bytes(&self) -> u64 {
+        *self.0.get_or_init(system_limit)
+    }
+
+    /// Whether so many bytes are within it.
+    pub fn allows(&self, bytes: u64) -> bool {
+        self.0.get().is_none() && bytes <= ALWAYS_ALLOWED || bytes <= self.bytes()
+    }
+}
+
 /// The least of what the machine has, what its control groups allow, and `ulimit -v`.
 pub fn system_limit() -> u64 {
     static MACHINE: OnceLock<u64> = OnceLock::new();

@@ -65,6 +65,19 @@ fn a_chain_of_a_million_needs_only_a_small_stack() {
 }
 
 #[test]
+fn entries_land_in_rows_that_are_over_a_million_apart() {
+    // Each column has the next row and two others whose numbers differ by 2²⁰.
+    let (n, near) = ((1 << 20) + 3000, 2000);
+    let couplings = |j: usize| [(j + 1, j, -1.0), (near, j, -0.25), (near + (1 << 20), j, 0.5)];
+    let far = (0..near - 1).flat_map(couplings);
+    let a = lower(
+        n,
+        (0..n).map(|j| (j, j, if j % (1 << 20) == near { 2000.0 } else { 4.0 })).chain(far),
+    );
+    solve_ones(&a, &analyze(&a, Ordering::Natural, 1).factor(&a).unwrap());
+}
+
+#[test]
 fn a_chain_of_ten_million_has_few_tasks() {
     let analysis = Analysis::new(&chain(10_000_000)).unwrap();
     assert_eq!(analysis.nnz_l(), 19_999_999);

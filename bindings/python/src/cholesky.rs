@@ -4,7 +4,7 @@ use cholla::{CholeskyBatch, Complex64, MixedCholesky, Refined, Result, Scalar, W
 use numpy::Element;
 use pyo3::prelude::*;
 
-use crate::analysis::{Analysis, positions};
+use crate::analysis::{Analysis, Options, positions};
 use crate::arrays::{Array, Output, Owned, Sparse, all_matrices, common_type};
 use crate::call::run;
 use crate::saving::{Destination, save};
@@ -18,6 +18,25 @@ pub fn weak_row(pivot: Option<WeakPivot>) -> Option<usize> {
 
 pub fn solution<T: Scalar + Element>(refined: Refined<cholla::DenseMatrix<T>>) -> Owned {
     Owned::dense(refined.into_solution())
+}
+
+/// Analyses, factors and solves in one call, and returns the factor's [`weak_row`].
+#[pyfunction]
+pub fn solve(
+    py: Python,
+    a: Sparse,
+    b: Array,
+    mut x: Output,
+    options: &Options,
+) -> PyResult<Option<usize>> {
+    run(py, || {
+        let analysis = options.analysis.analyze(&a.pattern()?)?;
+        with!(a.scalar_type()?, () => {
+            let factor = analysis.factor(&a.matrix::<T>()?)?;
+            factor.solve_into(&b.dense()?, &mut x.dense()?)?;
+            Ok(weak_row(factor.weakest_pivot()))
+        })
+    })
 }
 
 type AnyCholesky = any!(cholla::Cholesky);

@@ -25,7 +25,7 @@ mod _native {
     #[pymodule_export]
     use crate::{
         analysis::{Analysis, Executor, Options, devices, simd_level},
-        cholesky::{Batch, Cholesky, Mixed, backward_error},
+        cholesky::{Batch, Cholesky, Mixed, backward_error, solve},
         indefinite::{Ldlt, Semidefinite},
         iterative::{Evolution, Incomplete, modes, pcg},
         kronecker::{Kronecker, kronmult},

@@ -29,9 +29,23 @@ impl<T: Scalar> Factor<T> {
         self.invalidate();
         let order = a.pattern.order();
         self.choose_scaling(a, if pivoting.allows_scaling() { order } else { 0 })?;
+        self.factorize_scaled(a, pivoting, options)
+    }
+
+    /// The same, once the scaling is chosen.
+    fn factorize_scaled(
+        &mut self,
+        a: Matrix<T>,
+        pivoting: Pivoting<T::Real>,
+        options: RunOptions,
+    ) -> Result<()> {
         let summary = self.run(a, pivoting, Selection::All, options)?;
         self.accept(summary)?;
-        if pivoting.is_definite() { self.refuse_singular(a, order, summary.trace) } else { Ok(()) }
+        if pivoting.is_definite() {
+            self.refuse_singular(a, a.pattern.order(), summary.trace)
+        } else {
+            Ok(())
+        }
     }
 
     /// Asks the next factorization to prepare for [`refactor_columns`](Self::refactor_columns).
@@ -54,8 +68,9 @@ impl<T: Scalar> Factor<T> {
         (self.pivots, self.is_nonsingular) = (None, false);
         let is_same_scaling = self.choose_scaling(a, order)?;
         let Some(changed) = changed.filter(|_| is_reusable && is_same_scaling) else {
+            self.invalidate();
             self.request_fingerprints();
-            self.factorize(a, Pivoting::Positive, options)?;
+            self.factorize_scaled(a, Pivoting::Positive, options)?;
             return Ok(work_of(&plan, &mut (0..plan.panels.len())));
         };
         let mut modifications = self.take_modifications()?;

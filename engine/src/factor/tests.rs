@@ -62,11 +62,12 @@ fn every_order_of_the_tasks_and_one_task_for_all_give_the_same_bits() {
     let problems = [
         (Problem::grid(19, 3), Method::NestedDissection),
         (Problem::grid(130, 2), Method::Amd),
+        (Problem::grid(11, 3).in_blocks(3), Method::NestedDissection),
         (Problem::grid(60, 2), Method::Natural),
         (Problem::trefethen(900), Method::Auto),
         (Problem::random_components(24), Method::Amd),
     ];
-    // Whole panels, joins, and blocks by whether they come first in their panel, assemble and factor.
+    // Whole panels, joins, groups of blocks, and blocks by whether they come first in their panel, assemble and factor.
     let mut kinds = BTreeSet::new();
     for (index, (problem, method)) in problems.into_iter().enumerate() {
         let new_plan = || problem.plan(problem.tree(method.clone()), usize::MAX);
@@ -74,6 +75,12 @@ fn every_order_of_the_tasks_and_one_task_for_all_give_the_same_bits() {
         kinds.extend(plan.tasks.list.iter().map(|task| match task {
             Task::Panels(_) => (0, [false; 3]),
             Task::Join => (1, [false; 3]),
+            Task::Block(block)
+                if block.blocks(plan.panels.infos[block.panel as usize].shape().height).count()
+                    > 1 =>
+            {
+                (3, [false; 3])
+            }
             Task::Block(block) => (2, [block.rows.start == 0, block.assembles, block.factors]),
         }));
         let expected = bits(&Arc::new(as_one_task(new_plan())), &problem, None);
@@ -81,5 +88,5 @@ fn every_order_of_the_tasks_and_one_task_for_all_give_the_same_bits() {
             assert!(bits(&plan, &problem, seed) == expected, "seed {seed:?} on problem {index}");
         }
     }
-    assert_eq!(kinds.len(), 10, "the problems no longer reach every kind of task: {kinds:?}");
+    assert_eq!(kinds.len(), 11, "the problems no longer reach every kind of task: {kinds:?}");
 }

@@ -35,7 +35,9 @@ impl<T: Scalar> Factorization<'_, T> {
         let mut hash = 0u64;
         if self.hashes.is_some() {
             for run in runs {
-                hash = hash.wrapping_add(visit_and_hash(run, self.a, &mut add));
+                let own = visit_and_hash(run, self.a, &mut add);
+                // A run that is in two blocks counts in the first.
+                hash = hash.wrapping_add(if row_in_block(run.row()).is_some() { own } else { 0 });
             }
         } else {
             for run in runs {

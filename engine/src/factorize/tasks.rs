@@ -98,6 +98,7 @@ impl<T: Scalar> ReadyTask<'_, T> {
     }
 
     /// One task of a block. The block waits in the store between its tasks, and is factored from the scratch.
+    /// A group of blocks is assembled in the scratch too.
     pub(super) fn block(
         self,
         task: &BlockTask,
@@ -111,27 +112,46 @@ impl<T: Scalar> ReadyTask<'_, T> {
         }
         let (rows, width) = (task.rows.start as usize..task.rows.end as usize, info.width());
         let stride = rows.len().next_multiple_of(kernels.lanes());
-        // SAFETY: this task owns the block, and holds one borrow of it at a time.
-        let waiting = || unsafe { self.l.waiting_block(panel, &rows) };
-        let values = if task.factors { &mut scratch.block[..stride * width] } else { waiting() };
+        // SAFETY: this task owns its blocks, and holds one borrow of each at a time.
+        let waiting = |rows: &Range<usize>| unsafe { self.l.waiting_block(panel, rows) };
+        let blocks = || task.blocks(info.shape().height);
+        let is_group = task.assembles && !task.factors && blocks().nth(1).is_some();
+        let values = if task.factors || is_group {
+            &mut scratch.block[..stride * width]
+        } else {
+            waiting(&rows)
+        };
         let first_entry = plan.entries.range(panel).start;
         let entries =
             first_entry + task.entries.start as usize..first_entry + task.entries.end as usize;
         if task.assembles {
             values.fill(T::ZERO);
-            let hash =
-                self.assemble(entries.clone(), (values, stride), |row| Some(row - rows.start));
+            let hash = self.assemble(entries.clone(), (values, stride), |row| {
+                rows.contains(&row).then(|| row - rows.start)
+            });
             if let Some(hashes) = self.hashes {
                 hashes[panel].fetch_add(hash, Relaxed);
             }
         } else if task.factors {
-            values.copy_from_slice(waiting());
+            values.copy_from_slice(waiting(&rows));
         }
 
         plan.panels.map_rows(info, rows.clone(), &mut scratch.row_map);
         let mut target =
             UpdateTarget { values, stride, columns: info.columns(), row_map: &scratch.row_map };
         self.update_block(&mut target, task, &mut scratch.signed);
+        if is_group {
+            for block in blocks() {
+                let (skip, own_stride) =
+                    (block.start - rows.start, block.len().next_multiple_of(kernels.lanes()));
+                for (to, from) in waiting(&block)
+                    .chunks_exact_mut(own_stride)
+                    .zip(target.values.chunks_exact(stride))
+                {
+                    to.copy_from_slice(&from[skip..][..own_stride]);
+                }
+            }
+        }
         if !task.factors {
             return Ok(());
         }

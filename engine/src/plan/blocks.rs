@@ -5,6 +5,9 @@
 //! keep the block on time: long ones for the sources that were ready long ago, and short ones for the
 //! last. So the critical path carries one update of each block, not all of them. This is the look-ahead
 //! of a dense factorization.
+//!
+//! The first sources are those in the leaf subtrees. Where they are many and small, it would cost more to cut each at
+//! the bounds of the blocks than to apply it. So one task applies them to several blocks at once.
 
 use std::ops::Range;
 
@@ -22,7 +25,8 @@ const TILE_ROWS: usize = 3 * MAX_LANES;
 /// The fraction of a panel's critical-path budget by which a block may end late, for the sake of fewer tasks.
 const SLACK: f64 = 0.25;
 
-/// One task of a block: some of its updates, perhaps with its assembly before or its factorization after.
+/// One task of a block: some of its updates, perhaps with its assembly before or its factorization after. A task that
+/// assembles and does not factor may have several consecutive blocks.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct BlockTask {
     pub panel: u32,
@@ -30,12 +34,24 @@ pub(crate) struct BlockTask {
     pub rows: Range<u32>,
     /// The rows of the panel's first block.
     pub top_rows: u32,
+    /// The rows of each later block but the last.
+    pub step: u32,
     /// The block's entries of A, among the panel's.
     pub entries: Range<u32>,
     /// This task's updates, in `Tasks::block_updates`.
     pub updates: Range<usize>,
     pub assembles: bool,
     pub factors: bool,
+}
+
+impl BlockTask {
+    /// The rows of each of its blocks, in a panel of this height.
+    pub fn blocks(&self, height: usize) -> impl Iterator<Item = Range<usize>> + use<> {
+        let (mut start, end) = (self.rows.start as usize, self.rows.end as usize);
+        let bounds = inner_bounds(self.top_rows as usize, self.step as usize, height);
+        let bounds = bounds.filter(move |&bound| start < bound && bound < end);
+        bounds.chain([end]).map(move |bound| std::mem::replace(&mut start, bound)..bound)
+    }
 }
 
 /// An update of a block. Rows count back from the end of the source's, so that one record serves
@@ -64,26 +80,46 @@ pub(super) fn add_blocks(
     updates: &[Update],
     work: f64,
     column_budget: f64,
-    side: usize,
 ) -> Result<u32> {
-    let shape = planner.panels.infos[panel].shape();
-    let bounds = cut_rows(shape.width, shape.height, (work / column_budget).ceil() as usize, side);
-    let (blocks, mut ends) = (updates_by_block(planner, panel, updates, &bounds)?, Vec::new());
+    let info = planner.panels.infos[panel];
+    let (shape, side) = (info.shape(), planner.granularity.side(info.first_column()));
+    let (top_rows, step) =
+        cut_rows(shape.width, shape.height, (work / column_budget).ceil() as usize, side);
+    let bounds = Vec::from_iter(
+        [0].into_iter().chain(inner_bounds(top_rows, step, shape.height)).chain([shape.height]),
+    );
+    let task_for = |rows: &[usize]| BlockTask {
+        panel: panel as u32,
+        rows: rows[0] as u32..rows[1] as u32,
+        top_rows: bounds[1] as u32,
+        step: step as u32,
+        assembles: true,
+        ..BlockTask::default()
+    };
+
+    let (together, groups) = groups(planner, panel, updates, &bounds);
+    let (mut first_tasks, mut ends) = (Vec::new(), Vec::new());
+    if together > 0 {
+        let blocks = updates_by_block(planner, panel, &updates[..together], &groups)?;
+        for (operations, rows) in blocks.into_iter().zip(groups.windows(2)) {
+            let group = task_for(rows);
+            let blocks = group.blocks(shape.height).count();
+            first_tasks
+                .extend(std::iter::repeat_n(add_task(planner, group, &operations, None)?, blocks));
+        }
+    }
+
+    let blocks = updates_by_block(planner, panel, &updates[together..], &bounds)?;
     let slack = LEAST_TASK.max(SLACK * column_budget);
-    for (mut operations, rows) in blocks.into_iter().zip(bounds.windows(2)) {
+    for (index, (mut operations, rows)) in blocks.into_iter().zip(bounds.windows(2)).enumerate() {
         let top = ends.first().copied();
         let (ready, cost) = match top {
             Some(top) => (planner.end(top), cost::trsm(shape.width, rows[1] - rows[0])),
             None => (0.0, cost::potrf(shape.width, rows[1])),
         };
         memory::push(&mut operations, Operation { update: None, after: top, ready, cost })?;
-        let block = BlockTask {
-            panel: panel as u32,
-            rows: rows[0] as u32..rows[1] as u32,
-            top_rows: bounds[1] as u32,
-            ..BlockTask::default()
-        };
-        ends.push(add_chain(planner, &block, &mut operations, slack)?);
+        let first = first_tasks.get(index).copied();
+        ends.push(add_chain(planner, &task_for(rows), first, &mut operations, slack)?);
     }
     if let [only] = ends[..] {
         return Ok(only);
@@ -93,14 +129,50 @@ pub(super) fn add_blocks(
     Ok(join)
 }
 
-/// The bounds of at most `wanted` blocks about `side` high, or more if they would be too large.
-fn cut_rows(width: usize, height: usize, wanted: usize, side: usize) -> Vec<usize> {
+/// The rows of the first block and of the later ones, for at most `wanted` blocks about `side` high, or more
+/// if they would be too large.
+fn cut_rows(width: usize, height: usize, wanted: usize, side: usize) -> (usize, usize) {
     let count =
         wanted.min((height + side / 2) / side).max((width * height).div_ceil(LARGEST_BLOCK));
     let step = height.div_ceil(count).next_multiple_of(TILE_ROWS);
-    let top_rows = step.max(width.next_multiple_of(MAX_LANES));
-    let inner = (top_rows..height).step_by(step).filter(|bound| height - bound > step / 4);
-    [0].into_iter().chain(inner).chain([height]).collect()
+    (step.max(width.next_multiple_of(MAX_LANES)), step)
+}
+
+/// The first row of each block but the first. The last block takes a small remainder too.
+fn inner_bounds(top_rows: usize, step: usize, height: usize) -> impl Iterator<Item = usize> {
+    (top_rows..height).step_by(step).filter(move |bound| height - bound > step / 4)
+}
+
+/// How many of the first updates to apply to groups of blocks, and the bounds of those groups. A group fits in
+/// the scratch, and takes at most about as long as three leaf subtrees.
+fn groups(
+    planner: &Planner,
+    panel: usize,
+    updates: &[Update],
+    bounds: &[usize],
+) -> (usize, Vec<usize>) {
+    let (info, blocks) = (planner.panels.infos[panel], bounds.len() - 1);
+    let is_early =
+        |update: &&Update| (planner.last_task[update.source as usize] as usize) < planner.leaves;
+    let early = &updates[..updates.iter().take_while(is_early).count()];
+    if blocks == 1 || !cost::pays_to_group(early.len(), info.entries()) {
+        return (0, Vec::new());
+    }
+    let cost_of = |update: &Update| {
+        let (depth, columns) = update.size(planner.panels, info);
+        cost::update(depth, cost::trapezoid(columns, update.rows as usize))
+    };
+    let count = (early.iter().map(cost_of).sum::<f64>() / (3.0 * planner.granularity.subtree))
+        .ceil() as usize;
+    let most_rows = (LARGEST_BLOCK / info.width()).min(bounds[blocks].div_ceil(count));
+    let mut groups = vec![0];
+    for two in bounds[1..].windows(2) {
+        if two[1] - groups[groups.len() - 1] > most_rows {
+            groups.push(two[0]);
+        }
+    }
+    groups.push(bounds[blocks]);
+    (if groups.len() < bounds.len() { early.len() } else { 0 }, groups)
 }
 
 /// Cuts each update of a panel at the bounds of its blocks.
@@ -137,14 +209,16 @@ fn updates_by_block(
     Ok(blocks)
 }
 
-/// Adds a chain of tasks that ends at most `slack` later than one task for each operation would.
+/// Adds a chain of tasks that ends at most `slack` later than one task for each operation would. It follows
+/// the `previous` task of the block, if there is one.
 fn add_chain(
     planner: &mut Planner,
     block: &BlockTask,
+    mut previous: Option<u32>,
     operations: &mut [Operation],
     slack: f64,
 ) -> Result<u32> {
-    let mut latest = 0.0;
+    let mut latest = previous.map_or(0.0, |task| planner.end(task));
     for operation in operations.iter_mut() {
         latest = operation.ready.max(latest);
         operation.ready = latest;
@@ -165,35 +239,42 @@ fn add_chain(
     memory::push(&mut cuts, 0)?;
     cuts.dedup();
 
-    let mut previous = None;
     for cut in cuts.windows(2).rev() {
-        let (assembles, factors) = (cut[1] == 0, cut[0] == operations.len());
-        let operations = &operations[cut[1]..cut[0]];
-
-        let (first, mut earlier) = (planner.block_updates.len(), Vec::new());
-        for operation in operations.iter() {
-            let Some(update) = &operation.update else {
-                operation.after.map_or(Ok(()), |top_rows| memory::push(&mut earlier, top_rows))?;
-                continue;
-            };
-            let (infos, source) = (&planner.panels.infos, update.sources.start as usize);
-            match planner.block_updates[first..].last_mut() {
-                Some(last)
-                    if last.sources.end as usize == source
-                        && infos[source - 1].continues_in(infos[source]) =>
-                {
-                    last.sources.end += 1;
-                    earlier.pop();
-                }
-                _ => memory::push(&mut planner.block_updates, update.clone())?,
-            }
-            memory::push(&mut earlier, planner.last_task[source])?;
-        }
-        let updates = first..planner.block_updates.len();
-        let task = Task::Block(BlockTask { updates, assembles, factors, ..block.clone() });
-        let task = planner.add(operations.iter().map(|operation| operation.cost).sum(), task)?;
-        earlier.into_iter().chain(previous).try_for_each(|earlier| planner.wait(task, earlier))?;
-        previous = Some(task);
+        let (assembles, factors) = (previous.is_none(), cut[0] == operations.len());
+        let task = BlockTask { assembles, factors, ..block.clone() };
+        previous = Some(add_task(planner, task, &operations[cut[1]..cut[0]], previous)?);
     }
     Ok(previous.expect("a block has at least its potrf or trsm"))
+}
+
+/// Adds one task with these operations, after the `previous` one of its block.
+fn add_task(
+    planner: &mut Planner,
+    task: BlockTask,
+    operations: &[Operation],
+    previous: Option<u32>,
+) -> Result<u32> {
+    let (first, mut earlier) = (planner.block_updates.len(), Vec::new());
+    for operation in operations {
+        let Some(update) = &operation.update else {
+            operation.after.map_or(Ok(()), |top_rows| memory::push(&mut earlier, top_rows))?;
+            continue;
+        };
+        let (infos, source) = (&planner.panels.infos, update.sources.start as usize);
+        match planner.block_updates[first..].last_mut() {
+            Some(last)
+                if last.sources.end as usize == source
+                    && infos[source - 1].continues_in(infos[source]) =>
+            {
+                last.sources.end += 1;
+                earlier.pop();
+            }
+            _ => memory::push(&mut planner.block_updates, update.clone())?,
+        }
+        memory::push(&mut earlier, planner.last_task[source])?;
+    }
+    let task = Task::Block(BlockTask { updates: first..planner.block_updates.len(), ..task });
+    let task = planner.add(operations.iter().map(|operation| operation.cost).sum(), task)?;
+    earlier.into_iter().chain(previous).try_for_each(|earlier| planner.wait(task, earlier))?;
+    Ok(task)
 }

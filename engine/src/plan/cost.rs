@@ -23,6 +23,11 @@ pub(super) fn update(depth: usize, entries: f64) -> f64 {
     entries * (2.0 * depth as f64 + SCATTER) + if depth == 1 { COLUMN_UPDATE } else { UPDATE }
 }
 
+/// Whether it saves more to leave so many updates uncut than it costs to copy so many entries.
+pub(super) fn pays_to_group(updates: usize, entries: f64) -> bool {
+    updates as f64 * UPDATE > entries * SCATTER
+}
+
 /// The entries of a lower trapezoid.
 pub(crate) fn trapezoid(width: usize, height: usize) -> f64 {
     width as f64 * (height as f64 - (width as f64 - 1.0) / 2.0)

@@ -105,8 +105,8 @@ impl Granularity {
 
     /// The widest panel for a supernode with these columns and rows under them.
     pub fn widest_panel(&self, first_column: usize, width: usize, below: usize) -> usize {
-        let is_light = cost::potrf(width, width + below) <= LEAST_TASK.max(self.subtree / 8.0);
-        let stays_whole = width <= LEAST_SIDE || is_light;
+        let is_light = || cost::potrf(width, width + below) <= LEAST_TASK.max(self.subtree / 8.0);
+        let stays_whole = width <= LEAST_SIDE || is_light();
         if stays_whole { MAX_WIDTH } else { self.side(first_column).min(MAX_WIDTH) }
     }
 }

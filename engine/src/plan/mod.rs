@@ -3,10 +3,10 @@
 //! It depends on the pattern alone: not on the scalar type, the processor or the thread count. It
 //! fixes the order of every sum, which is why results have the same bits on any number of threads.
 
-mod assembly;
 mod blocks;
 mod cost;
 mod describe;
+mod entries;
 mod granularity;
 mod panels;
 mod pattern;
@@ -22,10 +22,10 @@ use cholla_ordering::{Permutation, SupernodeTree};
 use cholla_scheduler::Worker;
 use cholla_support::Jagged;
 
-pub(crate) use assembly::EntryRun;
 pub(crate) use blocks::BlockTask;
 pub use cost::supernode as supernode_cost;
 pub(crate) use cost::trapezoid;
+pub(crate) use entries::EntryRun;
 pub use panels::{PanelInfo, Panels};
 pub use pattern::{Matrix, Pattern, UNUSED};
 pub use pruned::WorkDone;
@@ -73,21 +73,27 @@ impl Plan {
         let supernodes = tree.len();
         let (permutation, first_columns, parents, rows) = tree.into_parts();
         let mut panels = Panels::new(&first_columns, rows, &granularity, largest_panel)?;
-        assembly::check_height(&panels)?;
+        entries::check_height(&panels)?;
         let owners = panels.owners()?;
-        let (entries, rest) = worker.join(
-            |worker| assembly::entries(pattern, &permutation, &panels, &owners, worker),
+        let parents = panels.parents(&first_columns, &parents, &owners)?;
+        let (for_factor, (solve_tasks, entries)) = worker.join(
             |_| -> Result<_> {
-                let parents = panels.parents(&first_columns, &parents, &owners)?;
                 let (updates, work) = updates::updates(&panels, &parents, &owners)?;
                 let tasks =
                     Tasks::new(&panels, &parents, &updates, &work, &granularity, beside_device)?;
-                Ok((updates, work, tasks, SolveTasks::new(&panels, &parents, &owners)?))
+                Ok((updates, work, tasks))
+            },
+            |worker| {
+                (
+                    SolveTasks::new(&panels, &parents, &owners),
+                    entries::entries(pattern, permutation.position(), &panels, &owners, worker),
+                )
             },
         );
-        let ((mut entries, diagonal), (updates, work, mut tasks, solve_tasks)) = (entries?, rest?);
+        let ((updates, work, mut tasks), solve_tasks, (mut entries, diagonal)) =
+            (for_factor?, solve_tasks?, entries?);
         panels.pack_heavy(&work);
-        tasks.assign_entries(&mut entries);
+        tasks.assign_entries(&mut entries, worker)?;
         Ok(Self {
             permutation,
             supernodes,

@@ -8,7 +8,7 @@ use std::num::NonZeroU32;
 
 use cholla_kernels::MAX_LANES;
 use cholla_ordering::NONE;
-use cholla_scheduler::{Dag, DagBuilder};
+use cholla_scheduler::{Dag, DagBuilder, Worker};
 use cholla_support::{Jagged, memory};
 
 use super::blocks::{self, BlockTask, BlockUpdate};
@@ -57,6 +57,9 @@ pub(crate) struct Boundary {
 /// The DAG while it is built.
 pub(super) struct Planner<'a> {
     pub panels: &'a Panels,
+    pub granularity: &'a Granularity,
+    /// How many of the first tasks are the leaf subtrees.
+    pub leaves: usize,
     pub list: Vec<Task>,
     pub block_updates: Vec<BlockUpdate>,
     /// For each panel so far, the task after which it is factored.
@@ -85,7 +88,8 @@ impl Tasks {
         let (subtrees, last_task) = leaf_subtrees(parents, work, granularity.subtree)?;
         let leaves = subtrees.len();
         let (list, block_updates, timings, edges) = Default::default();
-        let mut planner = Planner { panels, list, block_updates, last_task, timings, edges };
+        let mut planner =
+            Planner { panels, granularity, leaves, list, block_updates, last_task, timings, edges };
         for forest in subtrees {
             planner.add(forest.weight, Task::Panels(forest))?;
         }
@@ -98,10 +102,9 @@ impl Tasks {
             let budget = budget.max(LEAST_TASK);
             let is_light = work[panel] <= budget && shape.width * shape.height <= LARGEST_BLOCK;
             planner.last_task[panel] = if is_light {
-                planner.add_whole_panel(panel, updates, work[panel], granularity.subtree, leaves)?
+                planner.add_whole_panel(panel, updates, work[panel])?
             } else {
-                let side = granularity.side(info.first_column());
-                blocks::add_blocks(&mut planner, panel, updates, work[panel], budget, side)?
+                blocks::add_blocks(&mut planner, panel, updates, work[panel], budget)?
             };
         }
 
@@ -157,22 +160,35 @@ impl Tasks {
         Ok(())
     }
 
-    /// Gives each block its entries of A. Duplicates keep their order, so their sum is that of a whole panel.
-    pub(super) fn assign_entries(&mut self, entries: &mut Jagged<EntryRun>) {
-        let (starts, mut items) = std::mem::take(entries).into_parts();
-        let mut sorted = None;
-        for task in &mut self.list {
-            let Task::Block(block) = task else { continue };
-            let panel = block.panel as usize;
-            let entries = &mut items[starts[panel]..starts[panel + 1]];
-            if sorted.replace(panel) != Some(panel) {
-                entries.sort_unstable_by_key(|entry| (entry.row() / MAX_LANES, entry.position()));
+    /// Gives each block its entries of A. A run that crosses from one block into the next belongs to both.
+    pub(super) fn assign_entries(
+        &mut self,
+        entries: &mut Jagged<EntryRun>,
+        worker: &Worker,
+    ) -> Result<()> {
+        let panel_of = |task: &Task| if let Task::Block(block) = task { block.panel } else { NONE };
+        let ((starts, mut items), mut panels) = (entries.parts_mut(), Vec::new());
+        for tasks in self.list.chunk_by_mut(|a, b| panel_of(a) == panel_of(b)).rev() {
+            let panel = panel_of(&tasks[0]) as usize;
+            if panel != NONE as usize {
+                let own;
+                (items, own) = items[..starts[panel + 1]].split_at_mut(starts[panel]);
+                memory::push(&mut panels, (tasks, own))?;
             }
-            let before =
-                |row: u32| entries.partition_point(|entry| entry.row() < row as usize) as u32;
-            block.entries = before(block.rows.start)..before(block.rows.end);
         }
-        *entries = Jagged::from_parts(starts, items);
+        // Blocks start at multiples of `MAX_LANES`, and a run that crosses one sorts just before it.
+        let key = |run: &EntryRun| run.row() / MAX_LANES + run.rows().end() / MAX_LANES;
+        worker.try_map(panels, |(tasks, entries), _| {
+            entries.sort_unstable_by_key(|run| (key(run) as u64) << 32 | run.position() as u64);
+            let before = |bound: usize| entries.partition_point(|run| key(run) < bound) as u32;
+            for task in tasks {
+                let Task::Block(block) = task else { continue };
+                let [start, end] = [block.rows.start, block.rows.end]
+                    .map(|row| 2 * (row as usize).div_ceil(MAX_LANES));
+                block.entries = before(start.saturating_sub(1))..before(end);
+            }
+        })?;
+        Ok(())
     }
 }
 
@@ -199,15 +215,9 @@ impl Planner<'_> {
     }
 
     /// Adds a panel as one block. It lengthens the task of its last child where that delays little,
-    /// so that a chain of small panels is few tasks. The first `leaves` tasks are the subtrees.
-    fn add_whole_panel(
-        &mut self,
-        panel: usize,
-        updates: &[Update],
-        work: f64,
-        granularity: f64,
-        leaves: usize,
-    ) -> Result<u32> {
+    /// so that a chain of small panels is few tasks.
+    fn add_whole_panel(&mut self, panel: usize, updates: &[Update], work: f64) -> Result<u32> {
+        let (granularity, leaves) = (self.granularity.subtree, self.leaves);
         let last_tasks = || updates.iter().map(|update| self.last_task[update.source as usize]);
         let columns = self.panels.infos[panel].columns();
         let last = last_tasks()

@@ -86,6 +86,8 @@ impl<T: Scalar> Pass<'_, T> {
                 }
                 is_ordinary = are_ordinary(to, least);
             } else {
+                // A row is tested one step later, since a vector load would wait for the scalar stores.
+                let mut previous: &[T] = &[];
                 for row in rows {
                     let workspace_row = self.workspace_row(workspace.address(0), row, permute);
                     // SAFETY: each piece has rows of its own, and a permutation keeps them apart.
@@ -96,9 +98,10 @@ impl<T: Scalar> Pass<'_, T> {
                     for (column, to) in to.iter_mut().enumerate() {
                         *to = from[column * column_stride].scale(up);
                     }
-                    is_ordinary &= are_ordinary(to, least);
+                    is_ordinary &= are_ordinary(std::mem::replace(&mut previous, to), least);
                     padding.iter_mut().for_each(|value| *value = T::ZERO);
                 }
+                is_ordinary &= are_ordinary(previous, least);
             }
             all_ordinary.fetch_and(is_ordinary, Relaxed);
         });

@@ -20,6 +20,9 @@ pub(crate) struct Operands<T, const ROWS: usize, const COLUMNS: usize> {
     pub ahead_step: usize,
 }
 
+/// How many terms lie between the prefetch of a vector of A and its use.
+const TERMS_AHEAD: usize = 6;
+
 /// `sums[j][i] = Σ a[i][k]·b[j][k]` over `k < depth`.
 ///
 /// # Safety
@@ -36,6 +39,12 @@ pub(crate) unsafe fn tile<V: Vector, const ROWS: usize, const COLUMNS: usize>(
         // Not unrolled: the compiler would interleave the terms, and spill sums to make room.
         for k in 0..depth {
             prefetch(ahead.wrapping_add(k * ahead_step));
+            if const { size_of::<V>() == 64 && ROWS > 1 } {
+                // With a cache line for each term, A comes from the second-level cache too fast for the hardware.
+                for i in 0..ROWS {
+                    prefetch(a[i].wrapping_add((k + TERMS_AHEAD) * a_step));
+                }
+            }
             let mut left = [V::load(a[0].add(k * a_step)).in_register(); ROWS];
             for i in 1..ROWS {
                 left[i] = V::load(a[i].add(k * a_step)).in_register();

@@ -114,10 +114,10 @@ unsafe fn update_from_narrow<V: Vector, const WIDTH: usize>(
     let mut row = source.rows.start;
     while row < source.rows.end {
         let lanes = V::LANES.min(source.rows.end - row);
-        let mut relative = [0; MAX_LANES];
-        for lane in 0..V::LANES {
-            relative[lane] = target.relative_index(below[row + lane.min(lanes - 1)]) as usize;
-        }
+        let [top, bottom] = [
+            target.relative_index(below[row]) as usize,
+            target.relative_index(below[row + lanes - 1]) as usize,
+        ];
         let columns = source.first_column..columns_end.min(row + lanes);
         // SAFETY: a vector may run past a column into the next, or into what follows the panel.
         // Only its first `lanes` lanes are used, at checked relative indices of checked columns.
@@ -145,14 +145,16 @@ unsafe fn update_from_narrow<V: Vector, const WIDTH: usize>(
                     }
                 };
             }
-            let consecutive = relative[V::LANES - 1] == relative[0] + lanes - 1;
+            let consecutive = bottom == top + lanes - 1;
             if consecutive && lanes == V::LANES {
-                sweep!(|product, to| V::load(to.add(relative[0]))
-                    .sub(product)
-                    .store(to.add(relative[0])));
+                sweep!(|product, to| V::load(to.add(top)).sub(product).store(to.add(top)));
             } else if consecutive && V::HAS_MASKS {
-                sweep!(|product, to| product.subtract_lanes_from(to.add(relative[0]), 0, lanes));
+                sweep!(|product, to| product.subtract_lanes_from(to.add(top), 0, lanes));
             } else {
+                let mut relative = [0; MAX_LANES];
+                for lane in 0..lanes {
+                    relative[lane] = target.relative_index(below[row + lane]) as usize;
+                }
                 sweep!(|product, to| {
                     let product = product.to_array();
                     for lane in 0..V::LANES {
@@ -248,14 +250,22 @@ unsafe fn update_from_packed<V: Vector, const FULL: usize, const HALF: usize>(
         for index in 0..slivers {
             let top = (sliver + index) * lanes;
             let (start, end) = (rows.start.max(top), rows.end.min(top + lanes));
-            let mut relative = [0; MAX_LANES];
+            let rows = &below[start - skip..end - skip];
+            let (upper, lower) =
+                (target.relative_index(rows[0]), target.relative_index(rows[rows.len() - 1]));
+            let relative = &mut chunk.relative[index * lanes..][..lanes];
+            let consecutive = lower as usize + 1 == upper as usize + rows.len();
+            // A lane that is no row of the target is only prefetched.
             for lane in 0..lanes {
-                relative[lane] =
-                    target.relative_index(below[(top + lane).max(start).min(end - 1) - skip]);
-                chunk.relative[index * lanes + lane].write(relative[lane]);
+                relative[lane]
+                    .write(upper.wrapping_add(lane as u32).wrapping_sub((start - top) as u32));
             }
-            let whole = end - start == lanes
-                && relative[lanes - 1] as usize == relative[0] as usize + lanes - 1;
+            if !consecutive {
+                for (to, &row) in relative[start - top..].iter_mut().zip(rows) {
+                    to.write(target.relative_index(row));
+                }
+            }
+            let whole = consecutive && rows.len() == lanes;
             chunk.landings[index].write(Landing {
                 start: (start - top) as u8,
                 end: (end - top) as u8,
@@ -355,7 +365,7 @@ impl<T: Scalar> Chunk<T> {
         width: usize,
         ahead: *const T,
     ) {
-        // SAFETY: as for `sweep`. The relative indices of a sliver's lanes are all inside a column.
+        // SAFETY: as for `sweep`. The relative index of each lane that lands is inside a column.
         unsafe {
             let relative = self.relative.as_ptr().cast::<u32>().add(sliver * V::LANES);
             let mut a = [self.values; ROWS];
@@ -364,9 +374,9 @@ impl<T: Scalar> Chunk<T> {
             }
             if self.depth >= PREFETCH_DEPTH {
                 for j in 0..COLUMNS {
-                    prefetch(to[j].add(*relative as usize));
-                    prefetch(to[j].add(*relative.add(ROWS * V::LANES / 2) as usize));
-                    prefetch(to[j].add(*relative.add(ROWS * V::LANES - 1) as usize));
+                    prefetch(to[j].wrapping_add(*relative as usize));
+                    prefetch(to[j].wrapping_add(*relative.add(ROWS * V::LANES / 2) as usize));
+                    prefetch(to[j].wrapping_add(*relative.add(ROWS * V::LANES - 1) as usize));
                 }
             }
             let operands = Operands {

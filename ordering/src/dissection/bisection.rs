@@ -10,7 +10,8 @@ use super::cut::{Cut, Weighted, keep_best};
 use super::effort::{Effort, Search};
 use super::hubs::cut_around_hubs;
 use super::moves::FmRefiner;
-use super::multilevel::multilevel_cut;
+use super::multilevel::{Hierarchy, multilevel_cut};
+use super::numbering::cut_in_numbering;
 use crate::Error;
 use crate::random::Random;
 
@@ -41,44 +42,71 @@ pub(crate) enum Sources {
 /// for a clique.
 pub(crate) fn bisect(
     graph: Weighted,
+    levels: &mut Hierarchy,
     sources: Sources,
     effort: Effort,
     random: &mut Random,
     progress: ProgressCounter,
     worker: &Worker,
 ) -> Result<(Cut, Sources), Error> {
-    cut_around_hubs(graph, |graph| best_cut(graph, sources, effort, random, progress, worker))
+    cut_around_hubs(graph, worker, |rest| {
+        let levels = if rest.weights.len() == graph.weights.len() {
+            &mut *levels
+        } else {
+            &mut Hierarchy::new()
+        };
+        best_cut(rest, levels, sources, effort, random, progress, worker)
+    })
 }
 
 fn best_cut(
     graph: Weighted,
+    levels: &mut Hierarchy,
     sources: Sources,
     effort: Effort,
     random: &mut Random,
     progress: ProgressCounter,
     worker: &Worker,
 ) -> Result<(Cut, Sources), Error> {
-    let first = BreadthFirstSearch::from(graph, 0)?;
-    if !first.reached_most(graph) {
-        return Ok((first.into_components(graph), sources));
+    if sources == Sources::Both && effort.is_frugal() {
+        let cut = cut_in_numbering(graph)?;
+        // Refinement seldom takes more than a third off a separator.
+        if effort.is_good_enough(graph, cut.sizes[2] - cut.sizes[2] / 3) {
+            let cut = refined(graph, cut)?;
+            if effort.is_good_enough(graph, cut.sizes[2]) && !cut.is_useless() {
+                return Ok((cut, sources));
+            }
+        }
     }
+    let is_skipped = sources == Sources::Multilevel && effort.is_frugal();
+    let first = (!is_skipped).then(|| BreadthFirstSearch::from(graph, 0)).transpose()?;
+    let first = match first {
+        Some(first) if !first.reached_most(graph) => {
+            return Ok((first.into_components(graph), sources));
+        }
+        first => first,
+    };
     progress.check()?;
+    let frontier = |twice| first.map(|first| best_frontier(graph, first, twice)).transpose();
     let (frontier, multilevel) = if sources == Sources::Frontiers {
-        (best_frontier(graph, first, true)?, None)
+        (frontier(true)?, None)
+    } else if is_skipped {
+        (None, Some(multilevel_cut(graph, levels, None, progress, worker)?))
     } else {
         let (frontier, multilevel) = graph.join(
             worker,
-            |_| best_frontier(graph, first, sources == Sources::Both),
-            |worker| multilevel_cut(graph, None, progress, worker),
+            |_| frontier(sources == Sources::Both),
+            |worker| multilevel_cut(graph, levels, None, progress, worker),
         );
         (frontier?, Some(multilevel?))
     };
-    let (mut cuts, next_sources) = match multilevel {
-        None => (vec![refined(graph, frontier)?], sources),
-        Some(multilevel) if frontier.cost() > NEAR * multilevel.cost() => {
+    let (mut cuts, next_sources) = match (frontier, multilevel) {
+        (None, multilevel) => (Vec::from_iter(multilevel), sources),
+        (Some(frontier), None) => (vec![refined(graph, frontier)?], sources),
+        (Some(frontier), Some(multilevel)) if frontier.cost() > NEAR * multilevel.cost() => {
             (vec![multilevel], Sources::Multilevel)
         }
-        Some(multilevel) => {
+        (Some(frontier), Some(multilevel)) => {
             let frontier = refined(graph, frontier)?;
             if frontier.cost() < AHEAD * multilevel.cost() {
                 (vec![frontier], Sources::Frontiers)
@@ -94,9 +122,9 @@ fn best_cut(
         _ => effort.search(graph, cuts[0].sizes[2]),
     };
     let seeds = (0..search.extra_runs).map(|_| random.next()).collect();
-    for cut in
-        graph.map(worker, seeds, |seed, worker| multilevel_cut(graph, Some(seed), progress, worker))
-    {
+    for cut in graph.map(worker, seeds, |seed, worker| {
+        multilevel_cut(graph, &mut Hierarchy::new(), Some(seed), progress, worker)
+    }) {
         cuts.push(cut?);
     }
     keep_best(&mut cuts, 1 + search.extra_runs / 3);

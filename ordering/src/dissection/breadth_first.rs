@@ -122,6 +122,26 @@ impl BreadthFirstSearch {
     }
 }
 
+/// Estimates the weight of a separator of the vertices with one label, of which there are `count`. In a mesh of two or
+/// three dimensions it is about that of the frontier of a ball that holds a sixteenth of them.
+pub(super) fn estimate_separator(
+    part: Weighted,
+    labels: &[u8],
+    start: u32,
+    count: usize,
+) -> Result<u32, OutOfMemory> {
+    let own = labels[start as usize];
+    let mut unreached = memory::collect(labels.iter().map(|&label| u8::from(label == own)))?;
+    let mut queue: Vec<u32> = memory::zeroed(count + 1)?;
+    (queue[0], unreached[start as usize]) = (start, 0);
+    let (mut head, mut tail) = (0, 1);
+    while head < tail && head + tail < count / 8 {
+        tail = visit(part.graph, &mut unreached, &mut queue, head, tail);
+        head += 1;
+    }
+    Ok(queue[head..tail].iter().map(|&vertex| part.weights[vertex as usize]).sum())
+}
+
 /// All vertices in breadth-first order, which keeps neighbours close together.
 pub(crate) fn breadth_first_order(graph: &Graph) -> Result<Vec<u32>, OutOfMemory> {
     let mut search = BreadthFirstSearch::new(graph.vertices())?;

@@ -27,7 +27,7 @@ const WINDOW: usize = 256;
 const FIRST_MEMBERS: usize = 6;
 
 /// A coarser graph.
-pub(super) struct Level {
+pub(crate) struct Level {
     graph: Graph,
     weights: Vec<u32>,
     total: u32,
@@ -99,6 +99,40 @@ impl Level {
 
     pub(super) fn weighted(&self) -> Weighted<'_> {
         Weighted { graph: &self.graph, weights: &self.weights, total: self.total }
+    }
+
+    /// This level for a subgraph of the finer one, whose vertices are `kept` and have these `weights`. Also returns the
+    /// vertices of this level that remain. An edge may remain that only vertices outside the subgraph made, which
+    /// is harmless to a separator. The result has no edge weights.
+    pub(super) fn restricted(
+        &self,
+        kept: &[u32],
+        weights: &[u32],
+        worker: &Worker,
+    ) -> Result<(Self, Vec<u32>), OutOfMemory> {
+        let mut aggregates =
+            memory::collect(kept.iter().map(|&vertex| self.aggregates[vertex as usize]))?;
+        // First the weight that each vertex keeps, and then its new number.
+        let mut table: Vec<u32> = memory::zeroed(self.weights.len())?;
+        aggregates
+            .iter()
+            .zip(weights)
+            .for_each(|(&aggregate, &weight)| table[aggregate as usize] += weight);
+        let most = table.len().min(kept.len()) + 1;
+        let (mut remaining, mut weights, mut count) =
+            (memory::zeroed(most)?, memory::zeroed(most)?, 0);
+        for (vertex, entry) in (0..).zip(&mut table) {
+            (remaining[count], weights[count]) = (vertex, *entry);
+            let remains = *entry > 0;
+            *entry = if remains { count as u32 } else { NONE };
+            count += usize::from(remains);
+        }
+        remaining.truncate(count);
+        weights.truncate(count);
+        aggregates.iter_mut().for_each(|aggregate| *aggregate = table[*aggregate as usize]);
+        let (graph, total) =
+            (self.graph.induced(&remaining, &table, worker)?, weights.iter().sum());
+        Ok((Self { graph, weights, total, edge_weights: Vec::new(), aggregates }, remaining))
     }
 
     fn append(&mut self, part: Self) -> Result<(), OutOfMemory> {

@@ -26,7 +26,7 @@ impl<'a> Weighted<'a> {
         Self { graph, weights, total: weights.iter().sum() }
     }
 
-    pub(super) fn size(self) -> usize {
+    pub(crate) fn size(self) -> usize {
         effort::size(self.graph.vertices(), self.graph.neighbours.len())
     }
 

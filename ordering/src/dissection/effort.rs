@@ -25,7 +25,7 @@ const LARGEST_LEAF: usize = 600_000;
 
 /// From this size on, a first cut repays itself: minimum degree takes about four times as long as a
 /// bisection, and then runs on two cores.
-const SMALLEST_ROOT: usize = 100_000;
+const SMALLEST_ROOT: usize = 60_000;
 
 /// The payoff from which a part is cut to save time in all. It is below 1 because the sides of cuts
 /// run in parallel, and because minimum degree is faster on smaller leaves.
@@ -84,6 +84,11 @@ const MANY_HUBS: u32 = 8;
 /// The work of one pass over a graph with this many vertices and ends of edges.
 pub(super) fn size(vertices: usize, ends: usize) -> usize {
     ends + UNITS_PER_VERTEX * vertices
+}
+
+/// The time that minimum degree takes for a graph of this [`size`].
+pub(crate) fn greedy_seconds(size: usize) -> f64 {
+    GREEDY_COST * size as f64 * SECONDS_PER_UNIT
 }
 
 /// How large a part is.
@@ -173,6 +178,11 @@ impl Effort {
         vertices > ALWAYS_A_LEAF && (pays || size > LARGEST_LEAF)
     }
 
+    /// Whether a separator of this weight costs so little that a bisection could not repay its time by finding a lighter one.
+    pub(super) fn is_good_enough(self, part: Weighted, separator: u32) -> bool {
+        self.payoff(part.size(), separator) < FRUGAL_PAYOFF
+    }
+
     /// Whether a leaf has turned out so costly that it should be dissected as well. The halo is
     /// left out of account, since a cut saves little of it.
     pub(super) fn should_also_dissect(self, leaf: PartSize, greedy: &Greedy) -> bool {
@@ -197,7 +207,7 @@ impl Effort {
     /// the separator's hubs.
     pub(super) fn should_also_try_greedy(self, part: Weighted, cut: &Cut, hubs: u32) -> bool {
         let widest = WIDEST_IN_A_MESH * (part.weights.len() as f64).powf(2.0 / 3.0);
-        let price = GREEDY_COST * part.size() as f64 * SECONDS_PER_UNIT;
+        let price = greedy_seconds(part.size());
         let is_costly = self.reuse() as f64 * Cost::of_block(cut.sizes[2], 0).seconds() > price;
         let is_unlike_a_mesh = cut.separator.len() as f64 > widest || hubs > cut.sizes[2] / 2;
         matches!(self, Self::Balanced(_)) && is_costly && is_unlike_a_mesh

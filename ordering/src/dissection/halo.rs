@@ -8,8 +8,9 @@ use cholla_support::Counts;
 use cholla_support::memory::{self, OutOfMemory};
 
 use crate::cost::Cost;
-use crate::elimination::BlockElimination;
+use crate::elimination::Candidate;
 use crate::minimum_degree::{Greedy, Score, minimum_degree};
+use crate::stages::StagedOrder;
 use crate::{Error, Graph};
 
 /// The graph that is being dissected.
@@ -103,10 +104,8 @@ impl Haloed<'_> {
 
     /// The cost of the part's columns in the candidate order.
     pub(super) fn candidate_cost(&self, worker: &Worker) -> Result<Cost, OutOfMemory> {
-        let mut order = memory::with_capacity(self.weights.len())?;
-        order.extend_from_slice(&self.candidate);
-        order.extend(self.global_ids.len() as u32..self.weights.len() as u32);
-        let elimination = BlockElimination::new(&self.graph, &self.weights, order, 0, "", worker)?;
-        Ok(elimination.cost_below(self.global_ids.len(), &self.weights))
+        let order = StagedOrder::serial(memory::collect(self.candidate.iter().copied())?);
+        let halo = self.global_ids.len() as u32..self.weights.len() as u32;
+        Ok(Candidate::new((&self.graph, &self.weights), order, halo, false, worker)?.cost)
     }
 }

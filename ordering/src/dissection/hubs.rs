@@ -8,6 +8,7 @@
 
 use std::cmp::Reverse;
 
+use cholla_scheduler::Worker;
 use cholla_support::memory;
 
 use super::bisection::{Sources, refined};
@@ -56,6 +57,16 @@ pub(super) fn dominate(graph: &Graph) -> bool {
     to_hubs > plain_ends - plain_ends / 5
 }
 
+/// Whether the degrees have a heavy tail, as in a social network: the hubs are more than a mesh's separator would hold,
+/// and have an eighth of all ends of edges. Minimum degree is then both faster and better than dissection.
+pub(super) fn are_everywhere(graph: &Graph) -> bool {
+    let limit = plain_degree(graph);
+    let hubs =
+        (0..graph.vertices()).map(|vertex| graph.degree(vertex)).filter(|&degree| degree > limit);
+    let (count, ends) = hubs.fold((0usize, 0), |(count, ends), degree| (count + 1, ends + degree));
+    count > graph.vertices().isqrt() && 8 * ends > graph.neighbours.len()
+}
+
 /// The weight of the hubs in a separator.
 pub(super) fn weight_in(Weighted { graph, weights, .. }: Weighted, separator: &[u32]) -> u32 {
     let limit = plain_degree(graph);
@@ -66,6 +77,7 @@ pub(super) fn weight_in(Weighted { graph, weights, .. }: Weighted, separator: &[
 /// The best cut that `bisect` finds with some or none of the hubs left out.
 pub(super) fn cut_around_hubs(
     graph: Weighted,
+    worker: &Worker,
     mut bisect: impl FnMut(Weighted) -> Result<(Cut, Sources), Error>,
 ) -> Result<(Cut, Sources), Error> {
     let (limit, mut hubs) = (plain_degree(graph.graph), Vec::new());
@@ -75,8 +87,11 @@ pub(super) fn cut_around_hubs(
     hubs.sort_unstable_by_key(|&hub| (Reverse(graph.graph.degree(hub as usize)), hub));
     let mut best: Option<(Cut, Sources)> = None;
     loop {
-        let found =
-            if hubs.is_empty() { bisect(graph)? } else { cut_without(graph, &hubs, &mut bisect)? };
+        let found = if hubs.is_empty() {
+            bisect(graph)?
+        } else {
+            cut_without(graph, &hubs, worker, &mut bisect)?
+        };
         let weight = |hub: &u32| graph.weights[*hub as usize];
         let stayed = hubs.iter().filter(|&&hub| found.0.labels[hub as usize] == SEPARATOR);
         let stayed: u32 = stayed.map(weight).sum();
@@ -95,6 +110,7 @@ pub(super) fn cut_around_hubs(
 fn cut_without(
     graph: Weighted,
     hubs: &[u32],
+    worker: &Worker,
     bisect: &mut impl FnMut(Weighted) -> Result<(Cut, Sources), Error>,
 ) -> Result<(Cut, Sources), Error> {
     let vertices = graph.weights.len();
@@ -105,7 +121,7 @@ fn cut_without(
         *id = kept.len() as u32;
         kept.push(vertex);
     }
-    let rest = graph.graph.induced(&kept, &local_ids)?;
+    let rest = graph.graph.induced(&kept, &local_ids, worker)?;
     let weights = memory::collect(kept.iter().map(|&vertex| graph.weights[vertex as usize]))?;
     let rest = Weighted::new(&rest, &weights);
     let (Cut { labels, mut separator, mut sizes }, sources) = bisect(rest)?;

@@ -24,12 +24,15 @@ const BUCKETS_PER_VERTEX: u64 = 4;
 pub(super) const MOST_PASSES: usize = 10;
 
 /// A pass has helped if it brings the cost below this fraction of what it was.
-const PROGRESS: f32 = 0.999;
+const PROGRESS: f32 = 0.99;
 
 /// A pass ends after so many moves without a better cut, or at this multiple of the best cost. Hill
 /// climbing almost never finds a better cut beyond that.
 const LONGEST_CLIMB: usize = 1000;
 const HIGHEST_CLIMB: f32 = 1.3;
+
+/// A climb moves at most about 1 / this of the vertices. That bounds the time where a separator is a large part of its graph.
+const CLIMB_DIVISOR: usize = 16;
 
 /// The gain buckets. Each is last in first out, so that hill climbing stays in one region of the graph.
 /// A vertex whose gain rises is simply pushed again.
@@ -133,7 +136,8 @@ impl FmRefiner {
         }
 
         // Twice the separator lets it shift by two whole layers, which straightening often needs.
-        let climb = (2 * separator.len() + 4).min(LONGEST_CLIMB);
+        let climb =
+            (2 * separator.len() + 4).min(LONGEST_CLIMB).min(8 + labels.len() / CLIMB_DIVISOR);
         let mut now = *sizes;
         let (mut best_cost, mut best_moves, mut best_length) = (cost(now), 0, separator.len());
         while let Some(vertex) = queue.pop() {

@@ -4,6 +4,8 @@
 //! The graph is coarsened until it is tiny, and several separators are grown there. Each is projected
 //! back level by level and refined; the worse half drops out at each level. If the tiny graph is nearly
 //! complete, a cut of the edges competes with them.
+//!
+//! Coarsening is most of the time, so the two sides of a cut inherit their parts of its coarse graphs.
 
 use cholla_scheduler::{ProgressCounter, Worker};
 use cholla_support::memory::OutOfMemory;
@@ -26,22 +28,55 @@ const HEAVIEST_DIVISOR: u32 = COARSEST as u32 / 3;
 /// One separator is grown for so many vertices of the finest graph, which keeps the tries to a small
 /// fraction of the run.
 const VERTICES_PER_TRY: usize = 200;
-const MOST_TRIES: usize = 16;
+const MOST_TRIES: usize = 12;
 
 /// The coarsest graph of a mesh has a lower mean degree than this, even with a wide stencil in 3D. That
 /// of a mesh with enough long edges to mislead vertex separators has 25 to 40.
 const SMALL_WORLD_DEGREE: u64 = 20;
 
+/// The coarse graphs of a part, from the finest on.
+pub(crate) type Hierarchy = Vec<Level>;
+
+/// The hierarchy of a subgraph with the vertices `kept` and these `weights`. It is empty unless it reaches a tiny graph.
+pub(super) fn restrict(
+    levels: &[Level],
+    mut kept: Vec<u32>,
+    weights: &[u32],
+    worker: &Worker,
+) -> Result<Hierarchy, OutOfMemory> {
+    let mut own = Hierarchy::new();
+    for level in levels {
+        if kept.len() <= COARSEST {
+            break;
+        }
+        let restricted;
+        (restricted, kept) = level.restricted(
+            &kept,
+            own.last().map_or(weights, |last| last.weighted().weights),
+            worker,
+        )?;
+        own.push(restricted);
+    }
+    let serves = |coarsest: Weighted| {
+        let heaviest = coarsest.weights.iter().fold(0, |most, &weight| weight.max(most));
+        kept.len() <= COARSEST
+            && heaviest <= 2 * (coarsest.total / HEAVIEST_DIVISOR)
+            && !is_small_world(coarsest)
+    };
+    Ok(if own.last().is_some_and(|last| serves(last.weighted())) { own } else { Hierarchy::new() })
+}
+
 /// A run with a seed shuffles the vertices and so differs from others; one without reads memory in
-/// the best order.
+/// the best order. It coarsens the graph unless it is given `levels`, and leaves there those that the sides may inherit.
 pub(super) fn multilevel_cut(
     graph: Weighted,
+    levels: &mut Hierarchy,
     seed: Option<u64>,
     progress: ProgressCounter,
     worker: &Worker,
 ) -> Result<Cut, Error> {
     let mut random = Random(seed.unwrap_or(0));
-    let mut levels: Vec<Level> = Vec::new();
+
     loop {
         let (fine, edge_weights) =
             levels.last().map_or((graph, &[][..]), |l| (l.weighted(), &l.edge_weights));
@@ -58,28 +93,32 @@ pub(super) fn multilevel_cut(
     let mut refiner = FmRefiner::new(graph.weights.len())?;
     let mut by_edges = None;
     if levels.last().is_some_and(|level| is_small_world(level.weighted())) {
-        let mut cut = boundary_cut(graph, &levels, &mut Random(seed.unwrap_or(0)), progress)?;
+        let mut cut = boundary_cut(graph, levels, &mut Random(seed.unwrap_or(0)), progress)?;
         refiner.refine(graph, &mut cut)?;
         by_edges = Some(cut);
     }
     let tries = (graph.weights.len() / VERTICES_PER_TRY).clamp(2, MOST_TRIES);
     let mut cuts = grown_cuts(levels.last().map_or(graph, Level::weighted), tries, &mut random)?;
-    loop {
+    for coarse in (0..=levels.len()).rev() {
+        let level = levels[..coarse].last();
         for cut in &mut cuts {
             progress.check()?;
-            refiner.refine(levels.last().map_or(graph, Level::weighted), cut)?;
+            refiner.refine(level.map_or(graph, Level::weighted), cut)?;
         }
         let half = cuts.len().div_ceil(2);
         keep_best(&mut cuts, half);
-        let Some(level) = levels.pop() else {
-            cuts.extend(by_edges);
-            keep_best(&mut cuts, 1);
-            return Ok(cuts.swap_remove(0));
-        };
-        for cut in &mut cuts {
-            *cut = cut.project(&level.aggregates)?;
+        if let Some(level) = level {
+            cuts.iter_mut()
+                .try_for_each(|cut| cut.project(&level.aggregates).map(|finer| *cut = finer))?;
         }
     }
+    levels.iter_mut().for_each(|level| level.edge_weights = Vec::new());
+    if by_edges.is_some() {
+        levels.clear();
+    }
+    cuts.extend(by_edges);
+    keep_best(&mut cuts, 1);
+    Ok(cuts.swap_remove(0))
 }
 
 /// Whether a coarsest graph is far denser than a mesh's. Each vertex counts by its weight, so that

@@ -10,6 +10,7 @@ use cholla_support::memory::{self, OutOfMemory};
 
 use super::SAMPLE_STRIDE;
 use crate::pieces::{self, GRANULARITY};
+use crate::stages::StagedOrder;
 use crate::{Graph, NONE};
 
 /// Vertices of higher degree are not tested: the test is quadratic in the degree.
@@ -82,7 +83,7 @@ pub(super) fn peel(
     weights: &[u32],
     free: usize,
     worker: &Worker,
-) -> Result<(Vec<u32>, Vec<u32>, Graph), OutOfMemory> {
+) -> Result<(StagedOrder, Vec<u32>, Graph), OutOfMemory> {
     let mut vertices = memory::collect(graph.starts.windows(2).map(|ends| Vertex {
         start: ends[0],
         length: ends[1] - ends[0],
@@ -91,7 +92,7 @@ pub(super) fn peel(
     let mut lists = memory::collect(graph.neighbours.iter().copied())?;
     let blocks =
         pieces::cut(free, (graph.neighbours.len() / GRANULARITY).clamp(1, MOST_BLOCKS), |v| v);
-    let mut peeled = memory::with_capacity(free)?;
+    let mut peeled = StagedOrder { vertices: memory::with_capacity(free)?, stages: Vec::new() };
     // Vertices that cost no fill go first, so that a tree is peeled from its leaves.
     for may_fill in [false, true] {
         let rules = Rules { weights, free: free as u32, may_fill };
@@ -104,18 +105,19 @@ pub(super) fn peel(
             (lists, own_lists) = own_lists.split_at_mut(ends);
             peelers.push(Peeler::new(block.start, vertices, lists, rules));
         }
-        let mut waiting = Vec::new();
+        let (mut in_blocks, mut waiting) = (Vec::new(), Vec::new());
         for done in worker.map(peelers, |peeler, _| peeler.peel_block()) {
             let (own_peeled, own_waiting) = done?;
-            peeled.extend(own_peeled);
+            in_blocks.push(own_peeled);
             memory::reserve(&mut waiting, own_waiting.len())?;
             waiting.extend(own_waiting);
         }
+        peeled.push_stage(in_blocks.iter().map(Vec::as_slice))?;
         let mut whole = Peeler::new(0, &mut vertices, &mut lists, rules);
         whole.peel_all(&mut waiting, NONE)?;
-        peeled.extend(whole.peeled);
+        peeled.push_stage([&whole.peeled[..]])?;
     }
-    let (kept, graph) = remainder(vertices, lists, graph.vertices() - peeled.len())?;
+    let (kept, graph) = remainder(vertices, lists, graph.vertices() - peeled.vertices.len())?;
     Ok((peeled, kept, graph))
 }
 

@@ -6,33 +6,80 @@ use cholla_scheduler::Worker;
 use cholla_support::Jagged;
 use cholla_support::memory::{self, OutOfMemory};
 
-use crate::{Graph, NONE, pieces};
+use super::{SAMPLE_STRIDE, nodes};
+use crate::{Graph, NONE, Pattern, pieces};
 
 /// The graph is compressed if that removes more than one vertex in this many. Otherwise the copy costs
 /// more than it saves, and minimum degree finds the supervariables anyway.
 const WORTHWHILE: usize = 16;
 
-/// The compressed graph, with one vertex for each supervariable.
-pub(crate) struct Supervariables {
-    pub(crate) graph: Graph,
-    /// The rows of each supervariable, in increasing order.
-    pub(crate) members: Jagged<u32>,
-    /// The supervariable of each row.
-    pub(crate) classes: Vec<u32>,
+/// Indistinguishable vertices with fewer neighbours are peeled, or cost minimum degree little.
+const FEWEST_NEIGHBOURS: usize = 5;
+
+/// Whether it pays to compress so many vertices into so many supervariables.
+pub(super) fn is_worthwhile(supervariables: usize, vertices: usize) -> bool {
+    (vertices - supervariables) * WORTHWHILE > vertices
 }
 
-impl Supervariables {
-    /// `None` if the graph would hardly shrink. Each vertex of `apart` stays by itself.
-    pub(crate) fn find(
-        graph: &Graph,
-        apart: &[u32],
+/// A graph with one vertex for each supervariable.
+pub(crate) struct Compressed {
+    pub(crate) graph: Graph,
+    /// The number of rows that each vertex stands for.
+    pub(crate) weights: Vec<u32>,
+    /// Those rows, in increasing order. `None` if each vertex is just its own row.
+    pub(crate) members: Option<Jagged<u32>>,
+    /// The vertices that are kept last, in their order. Each is one row.
+    pub(crate) last: Vec<u32>,
+}
+
+impl Compressed {
+    /// Each row is a vertex.
+    pub(crate) fn of_rows(
+        pattern: Pattern,
+        last: &[u32],
         worker: &Worker,
-    ) -> Result<Option<Self>, OutOfMemory> {
-        let mut classes = earlier_indistinguishable(graph, apart, worker)?;
-        let vertices = graph.vertices();
+    ) -> Result<Self, OutOfMemory> {
+        let (graph, weights) =
+            (Graph::new(pattern, worker)?, memory::filled(pattern.vertices(), 1)?);
+        Ok(Self { graph, weights, members: None, last: memory::collect(last.iter().copied())? })
+    }
+
+    /// Only consecutive rows are merged, so the vertices have the order of the rows.
+    pub(crate) fn of_nodes(
+        pattern: Pattern,
+        last: &[u32],
+        worker: &Worker,
+    ) -> Result<Self, OutOfMemory> {
+        let Some(firsts) = nodes::first_rows(pattern, last, worker)? else {
+            return Self::of_rows(pattern, last, worker);
+        };
+        let leaders = &firsts[..firsts.len() - 1];
+        let mut local_ids = memory::filled(pattern.vertices(), NONE)?;
+        (0..).zip(leaders).for_each(|(node, &row)| local_ids[row as usize] = node);
+        let lists = pattern.induced(leaders, &local_ids, worker)?;
+        let graph = Graph::new(Pattern { form: pattern.form, ..lists.pattern() }, worker)?;
+        let members = Jagged::from_parts(
+            memory::collect(firsts.iter().map(|&row| row as usize))?,
+            memory::collect(0..pattern.vertices() as u32)?,
+        );
+        Ok(Self {
+            graph,
+            weights: memory::collect(firsts.windows(2).map(|ends| ends[1] - ends[0]))?,
+            members: Some(members),
+            last: memory::collect(last.iter().map(|&row| local_ids[row as usize]))?,
+        })
+    }
+
+    /// Merges indistinguishable vertices wherever they are, unless the graph would hardly shrink.
+    pub(crate) fn merge_all(self, worker: &Worker) -> Result<Self, OutOfMemory> {
+        if !may_be_worthwhile(&self.graph) {
+            return Ok(self);
+        }
+        let mut classes = earlier_indistinguishable(&self.graph, &self.last, worker)?;
+        let vertices = self.graph.vertices();
         let count = classes.iter().filter(|&&found| found == NONE).count();
-        if (vertices - count) * WORTHWHILE <= vertices {
-            return Ok(None);
+        if !is_worthwhile(count, vertices) {
+            return Ok(self);
         }
         let mut leaders = memory::with_capacity(count)?;
         let mut local_ids = memory::filled(vertices, NONE)?;
@@ -45,10 +92,41 @@ impl Supervariables {
                 classes[vertex] = classes[classes[vertex] as usize];
             }
         }
-        let members = Jagged::grouped(count, classes.iter().map(|&class| class as usize).zip(0..))?;
-        let graph = graph.induced(&leaders, &local_ids)?;
-        Ok(Some(Self { graph, members, classes }))
+        // The vertices so far are runs of consecutive rows.
+        let of_rows = classes.iter().zip(&self.weights);
+        let of_rows =
+            of_rows.flat_map(|(&class, &rows)| std::iter::repeat_n(class as usize, rows as usize));
+        let members = Jagged::grouped(count, of_rows.zip(0..))?;
+        Ok(Self {
+            graph: self.graph.induced(&leaders, &local_ids, worker)?,
+            weights: memory::collect((0..count).map(|class| members.range(class).len() as u32))?,
+            members: Some(members),
+            last: memory::collect(self.last.iter().map(|&vertex| classes[vertex as usize]))?,
+        })
     }
+}
+
+/// Whether a sample of a large graph has half as many indistinguishable vertices as would pay. The sample may
+/// read as many entries as the graph has, and the answer is yes if that does not suffice.
+fn may_be_worthwhile(graph: &Graph) -> bool {
+    let (mut found, mut work) = (0, 0);
+    for vertex in (0..graph.vertices())
+        .step_by(SAMPLE_STRIDE)
+        .filter(|&v| graph.degree(v) >= FEWEST_NEIGHBOURS)
+    {
+        let earlier =
+            graph.neighbours(vertex).iter().take_while(|&&other| (other as usize) < vertex);
+        let mut alike =
+            earlier.filter(|&&other| graph.degree(other as usize) == graph.degree(vertex));
+        work += alike.clone().count() * graph.degree(vertex);
+        if work > graph.neighbours.len() {
+            return true;
+        }
+        found +=
+            usize::from(alike.any(|&other| are_indistinguishable(graph, other, vertex as u32)));
+    }
+    graph.vertices() < SAMPLE_STRIDE * SAMPLE_STRIDE
+        || 2 * found * SAMPLE_STRIDE * WORTHWHILE > graph.vertices()
 }
 
 /// For each vertex, some indistinguishable vertex with a lower number, or `NONE`.

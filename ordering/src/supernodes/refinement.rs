@@ -17,8 +17,11 @@ use cholla_support::memory::{self, OutOfMemory};
 use crate::NONE;
 use crate::pieces::{self, GRANULARITY};
 
-/// Most lists are shorter than this, and those cannot form long runs anyway.
-const FEWEST_ROWS: usize = 8;
+/// The shortest list that is worth its time before so many factorizations. A list of h rows takes about 15·h ns, and
+/// saves a share of its h²/2 scattered sums. One of under 8 rows cannot form long runs.
+pub(super) fn fewest_rows(reuse: usize) -> usize {
+    (40 / reuse.max(1)).max(8)
+}
 
 /// Ranges of supernodes, which depend on the tree alone, are refined in parallel. A range that holds
 /// the root reads all lists, so many more would cost more than they save.
@@ -58,23 +61,29 @@ struct Refiner {
     touched: Vec<(u32, u32)>,
 }
 
-/// The new position of each column. Those from `first_fixed` on stay where they are.
+/// The new position of each column. Those from `first_fixed` on stay where they are. Only lists
+/// of at least the `fewest` rows count.
 pub(super) fn new_positions(
     first_columns: &[u32],
     first_descendants: &[u32],
     rows: &Jagged<u32>,
     first_fixed: usize,
+    fewest: usize,
     worker: &Worker,
 ) -> Result<Vec<u32>, OutOfMemory> {
     let mut positions = memory::collect(0..first_columns[rows.len()])?;
+    if (0..rows.len()).all(|supernode| rows.range(supernode).len() < fewest) {
+        return Ok(positions);
+    }
     let movable = first_columns[1..].partition_point(|&end| end as usize <= first_fixed);
     let count = (rows.starts()[movable] / (2 * GRANULARITY)).clamp(1, MOST_RANGES);
     let ranges = pieces::cut(movable, count, |supernode| rows.starts()[supernode] + supernode);
+
     let refine = |targets: Range<usize>, positions: &mut [u32]| {
         // The lists that reach a supernode are those of its descendants.
         let first =
             first_descendants[targets.clone()].iter().min().map_or(targets.end, |&s| s as usize);
-        let sources = costliest_first(first..targets.end, first_columns, rows)?;
+        let sources = costliest_first(first..targets.end, first_columns, rows, fewest)?;
         if !sources.is_empty() {
             let mut refiner = Refiner::new(&first_columns[targets.start..=targets.end])?;
             sources.iter().for_each(|&source| refiner.split_by(rows.list(source as usize)));
@@ -96,12 +105,13 @@ fn costliest_first(
     supernodes: Range<usize>,
     first_columns: &[u32],
     rows: &Jagged<u32>,
+    fewest: usize,
 ) -> Result<Vec<u32>, OutOfMemory> {
     let mut tall: Vec<u32> = memory::zeroed(supernodes.len() + 1)?;
     let mut count = 0;
     for supernode in supernodes.rev() {
         tall[count] = supernode as u32;
-        count += usize::from(rows.range(supernode).len() >= FEWEST_ROWS);
+        count += usize::from(rows.range(supernode).len() >= fewest.max(2));
     }
     let class = |supernode: u32| {
         let supernode = supernode as usize;

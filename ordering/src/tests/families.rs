@@ -1,8 +1,8 @@
 //! Graphs of many shapes.
 
 use super::serially;
-use crate::Graph;
 use crate::random::Random;
+use crate::{Form, Graph, Pattern};
 
 pub(super) type Edges = Vec<(usize, usize)>;
 
@@ -16,7 +16,10 @@ pub(super) fn compress(vertices: usize, entries: &[(usize, usize)]) -> (Vec<u32>
 
 pub(super) fn graph(vertices: usize, edges: &[(usize, usize)]) -> Graph {
     let (starts, indices) = compress(vertices, edges);
-    serially(|worker| Graph::from_compressed(vertices, &starts, &indices, worker)).unwrap()
+    serially(|worker| {
+        Graph::new(Pattern::new(&starts, &indices, Form::Any, worker).unwrap(), worker)
+    })
+    .unwrap()
 }
 
 pub(super) fn random_edges(vertices: usize, count: usize, random: &mut Random) -> Edges {
@@ -74,6 +77,17 @@ fn with_supervariables(vertices: usize, random: &mut Random) -> Graph {
     graph(vertices, &edges)
 }
 
+/// Three consecutive unknowns at each node of a random graph.
+fn with_nodes(vertices: usize, random: &mut Random) -> Graph {
+    let nodes = vertices / 3;
+    let links = random_edges(nodes, 2 * nodes, random)
+        .into_iter()
+        .chain((0..nodes).map(|node| (node, node)));
+    let edges =
+        links.flat_map(|(a, b)| (0..9).map(move |entry| (3 * a + entry / 3, 3 * b + entry % 3)));
+    graph(3 * nodes, &edges.collect::<Edges>())
+}
+
 /// A graph of each family, with about `size` vertices.
 pub(super) fn all(size: usize, random: &mut Random) -> Vec<(&'static str, Graph)> {
     let (side, small) = (size.isqrt(), size.min(150));
@@ -98,6 +112,7 @@ pub(super) fn all(size: usize, random: &mut Random) -> Vec<(&'static str, Graph)
         ("sparse", graph(size, &random_edges(size, 3 * size / 2, random))),
         ("random", graph(size, &random_edges(size, 4 * size, random))),
         ("supervariables", with_supervariables(size, random)),
+        ("nodes", with_nodes(size, random)),
         ("grid", grid(&[side, side])),
         ("bordered", graph(side * side + 3, &bordered)),
         ("tied", graph(side * side + 12, &tied)),

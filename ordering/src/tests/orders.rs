@@ -2,17 +2,22 @@
 
 use super::families::{self, Edges, graph, grid, grid_edges, shuffled};
 use super::{on_threads, reference, serially};
+use crate::dissection::dissect_lattice;
+use crate::elimination::{Supernodes, postorder_and_count};
 use crate::random::Random;
-use crate::{Elimination, Error, Graph, Method, Options, Permutation, SupernodeTree, order};
+use crate::{
+    Elimination, Error, Form, Graph, Method, Options, Pattern, Permutation, SupernodeTree, order,
+};
 
 const SEARCHES: [Method; 3] = [Method::Auto, Method::Amd, Method::NestedDissection];
 
 fn ordered(graph: &Graph, method: Method) -> Elimination {
-    serially(|worker| order(graph, &Options { method, ..Options::default() }, worker)).unwrap()
+    serially(|worker| order(graph.pattern(), &Options { method, ..Options::default() }, worker))
+        .unwrap()
 }
 
-fn supernodes(graph: &Graph, elimination: &Elimination) -> SupernodeTree {
-    serially(|worker| SupernodeTree::new(graph, elimination, worker)).unwrap()
+fn supernodes(elimination: Elimination) -> SupernodeTree {
+    serially(|worker| SupernodeTree::new(elimination, 100, worker)).unwrap()
 }
 
 #[test]
@@ -29,16 +34,95 @@ fn trees_counts_and_supernodes_match_the_definition() {
                 let mut last = shuffled(vertices, random);
                 last.truncate(random.below(2) * random.below(vertices / 4 + 3));
                 let options = Options { method, reuse: [1, 100_000][random.below(2)], last };
-                let elimination = serially(|worker| order(&graph, &options, worker)).unwrap();
-                println!("{family} of {vertices} by {}", elimination.method_name());
-                reference::check_elimination(&graph, &elimination, &options.last);
-                let tree = supernodes(&graph, &elimination);
-                reference::check_supernodes(&graph, &tree, &options.last);
-                if matches!(options.method, Method::Natural | Method::Given(_)) {
-                    assert_eq!(tree.permutation(), elimination.permutation());
-                }
+                println!("{family} of {vertices}");
+                check_all(&graph, &options);
             }
         }
+    }
+}
+
+/// Checks the size of the factor and its supernodes. The matrix has a diagonal, so that consecutive rows can be merged.
+fn check_all(graph: &Graph, options: &Options) {
+    let vertices = graph.vertices();
+    let later = |a: usize| graph.neighbours(a).iter().map(|&b| b as usize).filter(move |&b| b > a);
+    let lower = (0..vertices).flat_map(|a| [a].into_iter().chain(later(a)).map(move |b| (a, b)));
+    let (starts, rows) = families::compress(vertices, &lower.collect::<Edges>());
+    let elimination = || {
+        serially(|w| order(Pattern::new(&starts, &rows, Form::Triangle, w)?, options, w)).unwrap()
+    };
+    let permutation = reference::check_elimination(graph, elimination(), &options.last);
+    let tree = supernodes(elimination());
+    reference::check_supernodes(graph, &tree, &options.last);
+    if matches!(elimination().method_name(), "natural" | "given") {
+        assert_eq!(tree.permutation(), &permutation);
+        reference::check_postordered(graph, permutation.order(), options.last.len());
+    }
+}
+
+#[test]
+fn lists_that_outgrow_the_graph_are_found_only_after_the_size() {
+    // Two grids whose rows alternate, so that no column is the parent of the one before.
+    let edges = grid_edges(&[45, 30])
+        .into_iter()
+        .flat_map(|(a, b)| [(2 * a, 2 * b), (2 * a + 1, 2 * b + 1)]);
+    let graph = graph(2 * 45 * 30, &edges.collect::<Edges>());
+    assert!(matches!(ordered(&graph, Method::Natural).supernodes, Supernodes::Deferred(..)));
+    for last in [vec![], vec![700, 3, 2000]] {
+        check_all(&graph, &Options { method: Method::Natural, reuse: 1, last });
+    }
+}
+
+#[test]
+fn a_band_keeps_its_order_and_a_grid_does_not() {
+    let band = |n: usize, ring: usize| {
+        let edges = (0..n)
+            .flat_map(|a| (a + 1..=a + 12).filter(move |&b| b < n + ring).map(move |b| (a, b % n)));
+        graph(n, &edges.collect::<Edges>())
+    };
+    let straight = ordered(&band(20_000, 0), Method::Auto);
+    assert_eq!((straight.method_name(), straight.nnz_l()), ("natural", 13 * 20_000 - 12 * 13 / 2));
+    assert_eq!(ordered(&band(20_000, 12), Method::Auto).method_name(), "natural");
+    assert_eq!(ordered(&grid(&[30, 30]), Method::Auto).method_name(), "nd");
+    // Its own order would double the entries, which matters in many factorizations.
+    let (strip, options) = (grid(&[5, 2000]), Options { reuse: 1000, ..Options::default() });
+    let chosen = serially(|worker| order(strip.pattern(), &options, worker)).unwrap();
+    assert!(chosen.nnz_l() < ordered(&strip, Method::Natural).nnz_l());
+}
+
+#[test]
+fn lattices_are_cut_along_their_diagonals_and_other_graphs_are_not() {
+    let lattice = |graph: &Graph| serially(|worker| dissect_lattice(graph, worker)).unwrap();
+    let renamed = |vertices: usize, edges: Edges| {
+        let ids = shuffled(vertices, &mut Random(9));
+        graph(
+            vertices,
+            &edges.iter().map(|&(a, b)| (ids[a] as usize, ids[b] as usize)).collect::<Edges>(),
+        )
+    };
+    // One diagonal makes an odd cycle, so that two vertices of one colour are joined.
+    let mut flawed = grid_edges(&[40, 40]);
+    flawed.retain(|&edge| edge != (820, 821) && edge != (821, 861));
+    flawed.push((820, 861));
+    for graph in
+        [grid(&[45, 38]), renamed(1600, flawed), renamed(12 * 11 * 10, grid_edges(&[12, 11, 10]))]
+    {
+        assert!(lattice(&graph).is_some());
+        check_all(&graph, &Options::default());
+        assert!(ordered(&graph, Method::Auto).flops() < ordered(&graph, Method::Amd).flops());
+    }
+    // George's count for a square of side k is 829/84·k³ with straight cuts, and the diagonal ones need less.
+    assert!(ordered(&grid(&[255, 255]), Method::Auto).flops() < 829.0 / 84.0 * 255f64.powi(3));
+
+    let mut triangles = grid_edges(&[40, 40]);
+    triangles
+        .extend((0..39 * 40).filter(|vertex| vertex % 40 < 39).map(|vertex| (vertex, vertex + 41)));
+    let mut apart = grid_edges(&[40, 40]);
+    apart.retain(|&(a, b)| (a < 800) == (b < 800));
+    let tree = graph(4095, &(1..4095).map(|vertex| (vertex, (vertex - 1) / 2)).collect::<Edges>());
+    for graph in
+        [graph(1600, &triangles), graph(1600, &apart), tree, grid(&[4, 900]), grid(&[70_000, 2])]
+    {
+        assert!(lattice(&graph).is_none());
     }
 }
 
@@ -50,8 +134,11 @@ fn a_given_order_keeps_its_fill_and_a_postorder_stays_as_it_is() {
         let below: usize = reference::factor(&graph, &given, 0).iter().map(Vec::len).sum();
         let first = ordered(&graph, Method::Given(Permutation::new(given).unwrap()));
         assert_eq!(first.nnz_l() as usize, below + graph.vertices());
-        let second = ordered(&graph, Method::Given(first.permutation().clone()));
-        assert_eq!(first.permutation(), second.permutation());
+        let first = first.into_permutation().unwrap();
+        assert_eq!(
+            ordered(&graph, Method::Given(first.clone())).into_permutation().unwrap(),
+            first
+        );
     }
 }
 
@@ -63,13 +150,13 @@ fn forests_and_arrows_have_no_fill() {
         for method in SEARCHES {
             let elimination = ordered(&graph, method);
             assert_eq!(elimination.nnz_l() as usize, graph.vertices() + graph.edges());
-            assert_thin_supernodes(&graph, &elimination);
+            assert_thin_supernodes(&graph, elimination);
         }
     }
 }
 
-fn assert_thin_supernodes(graph: &Graph, elimination: &Elimination) {
-    let tree = supernodes(graph, elimination);
+fn assert_thin_supernodes(graph: &Graph, elimination: Elimination) {
+    let tree = supernodes(elimination);
     assert_eq!(tree.columns(tree.len() - 1).end, graph.vertices());
     assert!((0..tree.len()).all(|supernode| tree.rows(supernode).len() <= 1));
 }
@@ -84,9 +171,14 @@ fn dense_rows_come_last_and_leave_the_rest_alone() {
     let bordered = graph(points + dense, &edges);
     for method in [Method::Amd, Method::NestedDissection] {
         let elimination = ordered(&bordered, method.clone());
-        assert!(elimination.permutation().order()[points..].iter().all(|&row| row < dense as u32));
+
         let border = (dense * points + dense * (dense + 1) / 2) as u64;
         assert_eq!(elimination.nnz_l(), ordered(&grid(&[side, side]), method).nnz_l() + border);
+        assert!(
+            elimination.into_permutation().unwrap().order()[points..]
+                .iter()
+                .all(|&row| row < dense as u32)
+        );
     }
 }
 
@@ -97,20 +189,21 @@ fn dissection_beats_minimum_degree_on_grids_and_auto_takes_the_better() {
         let dissected = ordered(&graph, Method::NestedDissection).flops();
         assert!(margin * dissected < greedy, "{dissected} against {greedy}");
         let options = Options { reuse: 100, ..Options::default() };
-        let chosen = serially(|worker| order(&graph, &options, worker)).unwrap();
+        let chosen = serially(|worker| order(graph.pattern(), &options, worker)).unwrap();
         assert_eq!(chosen.method_name(), "nd");
         assert!(chosen.flops() < 1.05 * dissected);
     }
     // A strip is best swept from its ends; every cut in between adds fill.
     let strip = grid(&[4, 2000]);
-    let chosen = serially(|w| order(&strip, &Options { reuse: 100, ..Options::default() }, w));
+    let chosen =
+        serially(|w| order(strip.pattern(), &Options { reuse: 100, ..Options::default() }, w));
     assert!(chosen.unwrap().nnz_l() <= ordered(&strip, Method::Amd).nnz_l());
 }
 
 #[test]
 fn amalgamation_stores_few_zeros_and_rows_form_long_runs() {
     let graph = grid(&[24, 24, 24]);
-    let elimination = ordered(&graph, Method::Amd);
+    let elimination = || ordered(&graph, Method::Amd);
     let count = |tree: &SupernodeTree| {
         let (mut stored, mut runs) = (0, 0);
         for supernode in 0..tree.len() {
@@ -120,10 +213,10 @@ fn amalgamation_stores_few_zeros_and_rows_form_long_runs() {
         }
         (stored as f64, runs as f64)
     };
-    let (stored, runs) = count(&supernodes(&graph, &elimination));
-    assert!(stored < 1.25 * elimination.nnz_l() as f64);
-    let unrefined = ordered(&graph, Method::Given(elimination.permutation().clone()));
-    assert!(runs < 0.8 * count(&supernodes(&graph, &unrefined)).1);
+    let (stored, runs) = count(&supernodes(elimination()));
+    assert!(stored < 1.25 * elimination().nnz_l() as f64);
+    let unrefined = ordered(&graph, Method::Given(elimination().into_permutation().unwrap()));
+    assert!(runs < 0.8 * count(&supernodes(unrefined)).1);
 }
 
 #[test]
@@ -132,11 +225,15 @@ fn the_result_is_the_same_on_any_number_of_threads() {
     let mut frayed = grid_edges(&[side, side]);
     frayed.retain(|_| random.below(4) > 0);
     for graph in [grid(&[30, 30, 30]), graph(side * side, &frayed)] {
-        for (method, reuse) in [(Method::NestedDissection, 1), (Method::Auto, 10)] {
-            let options = Options { method, reuse, last: vec![7, 3] };
+        for (method, reuse, last) in [
+            (Method::NestedDissection, 1, vec![7, 3]),
+            (Method::Auto, 10, vec![7, 3]),
+            (Method::Auto, 1, vec![]),
+        ] {
+            let options = Options { method, reuse, last };
             let trees = [1, 2, 8].map(|threads| {
                 on_threads(threads, |worker| {
-                    SupernodeTree::new(&graph, &order(&graph, &options, worker)?, worker)
+                    SupernodeTree::new(order(graph.pattern(), &options, worker)?, reuse, worker)
                 })
                 .unwrap()
             });
@@ -150,18 +247,23 @@ fn the_result_is_the_same_on_any_number_of_threads() {
 fn minimum_degree_orders_a_large_expander() {
     let graph = graph(90_000, &families::random_edges(90_000, 270_000, &mut Random(8)));
     let greedy = on_threads(3, |worker| {
-        order(&graph, &Options { method: Method::Amd, ..Options::default() }, worker).unwrap()
+        order(graph.pattern(), &Options { method: Method::Amd, ..Options::default() }, worker)
+            .unwrap()
     });
     assert!(2 * greedy.nnz_l() < ordered(&graph, Method::Natural).nnz_l());
-    let serial = ordered(&graph, Method::Given(greedy.permutation().clone()));
-    assert!(greedy.counts() == serial.counts());
+    let (nnz_l, rows) = (greedy.nnz_l(), greedy.into_permutation().unwrap().into_parts().0);
+    let counted =
+        on_threads(3, |worker| postorder_and_count(&graph, &vec![1; 90_000], rows, 0, worker));
+    assert_eq!(counted.unwrap().1.entries, nnz_l);
 }
 
 #[test]
 fn bad_options_are_refused() {
     let graph = grid(&[3]);
     let refusal = |method, last| {
-        serially(|worker| order(&graph, &Options { method, reuse: 1, last }, worker)).unwrap_err()
+        serially(|worker| order(graph.pattern(), &Options { method, reuse: 1, last }, worker))
+            .err()
+            .unwrap()
     };
     assert_eq!(refusal(Method::Amd, vec![3]), Error::RowOutOfRange { row: 3, rows: 3 });
     assert_eq!(refusal(Method::Natural, vec![1, 1]), Error::RepeatedRow { row: 1 });

@@ -10,7 +10,7 @@ use crate::random::Random;
 use crate::{Graph, Method, Options, Permutation, order};
 
 fn operations(graph: &Graph, method: Method, reuse: usize) -> f64 {
-    serially(|worker| order(graph, &Options { method, reuse, last: vec![] }, worker))
+    serially(|worker| order(graph.pattern(), &Options { method, reuse, last: vec![] }, worker))
         .unwrap()
         .flops()
 }
@@ -108,6 +108,16 @@ fn hubs_among_themselves_get_a_good_order() {
 }
 
 #[test]
+fn a_social_network_is_left_to_minimum_degree() {
+    let (size, random) = (40_000, &mut Random(7));
+    let mut popular =
+        |vertex: usize| (vertex, random.below(1000).pow(3) * vertex / 1000usize.pow(3));
+    let edges = (1..size).chain((1..size).step_by(10)).map(&mut popular).collect::<Edges>();
+    let graph = graph(size, &edges);
+    assert!(operations(&graph, Method::Auto, 1) < 1.1 * operations(&graph, Method::Amd, 1));
+}
+
+#[test]
 fn long_edges_do_not_hide_a_mesh() {
     let (side, random) = (300, &mut Random(3));
     let mut edges = random_edges(side * side, 2200, random);
@@ -163,6 +173,8 @@ fn hubs_and_long_edges_give_the_same_order_on_any_number_of_threads() {
     edges.extend(random_edges(side * side, 1500, random));
     let graph = graph(side * side + 20, &edges);
     let options = Options { last: vec![side as u32 * side as u32, 3], ..Options::default() };
-    let [one, four] = [1, 4].map(|n| on_threads(n, |w| order(&graph, &options, w)).unwrap());
-    assert_eq!(one.permutation(), four.permutation());
+    let [one, four] = [1, 4].map(|n| {
+        on_threads(n, |w| order(graph.pattern(), &options, w)).unwrap().into_permutation().unwrap()
+    });
+    assert_eq!(one, four);
 }

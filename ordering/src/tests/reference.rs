@@ -1,6 +1,6 @@
 //! Symbolic factorization by the definition, on a dense table of booleans.
 
-use crate::{Elimination, Graph, SupernodeTree};
+use crate::{Elimination, Graph, Permutation, SupernodeTree};
 
 /// The rows below the diagonal in each column of L, where the final `kept_last` form a clique.
 pub(super) fn factor(graph: &Graph, order: &[u32], kept_last: usize) -> Vec<Vec<u32>> {
@@ -36,18 +36,30 @@ fn assert_postordered(size: usize, parent: impl Fn(usize) -> Option<usize>) {
     }
 }
 
-pub(super) fn check_elimination(graph: &Graph, elimination: &Elimination, last: &[u32]) {
-    let order = elimination.permutation().order();
-    assert!(order.ends_with(last));
-    let columns = factor(graph, order, last.len());
-    for (index, column) in columns.iter().enumerate() {
-        assert_eq!(elimination.counts()[index] as usize, column.len() + 1);
-        assert_eq!(elimination.parent(index), column.first().map(|&row| row as usize));
-    }
+/// Checks the size of the factor, and returns the order.
+pub(super) fn check_elimination(
+    graph: &Graph,
+    elimination: Elimination,
+    last: &[u32],
+) -> Permutation {
+    let (nnz_l, flops) = (elimination.nnz_l(), elimination.flops());
+    let permutation = elimination.into_permutation().unwrap();
+    assert!(permutation.order().ends_with(last));
+    let columns = factor(graph, permutation.order(), last.len());
     let counts = columns.iter().map(|column| column.len() as u64 + 1);
-    assert_eq!(elimination.nnz_l(), counts.clone().sum::<u64>());
-    assert_eq!(elimination.flops(), counts.map(|count| count * count).sum::<u64>() as f64);
-    assert_postordered(order.len(), |index| elimination.parent(index));
+    assert_eq!(nnz_l, counts.clone().sum::<u64>());
+    assert_eq!(flops, counts.map(|count| count * count).sum::<u64>() as f64);
+    permutation
+}
+
+/// Checks that every subtree of the elimination tree is a run of consecutive columns.
+pub(super) fn check_postordered(graph: &Graph, order: &[u32], kept_last: usize) {
+    let columns = factor(graph, order, kept_last);
+    // The children of the rows kept last may come in any order.
+    let free = order.len() - kept_last;
+    assert_postordered(free, |index| {
+        columns[index].first().map(|&row| row as usize).filter(|&row| row < free)
+    });
 }
 
 /// The blocks must hold the factor, and each one's rows must be just those that its columns need.

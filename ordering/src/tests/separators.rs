@@ -29,7 +29,15 @@ fn check(graph: Weighted, mut cut: Cut) -> [u32; 3] {
 
 fn bisected(graph: Weighted, sources: Sources, reuse: usize) -> [u32; 3] {
     let found = serially(|w| {
-        bisect(graph, sources, Effort::Full(reuse), &mut Random(0), Default::default(), w)
+        bisect(
+            graph,
+            &mut Vec::new(),
+            sources,
+            Effort::Full(reuse),
+            &mut Random(0),
+            Default::default(),
+            w,
+        )
     });
     check(graph, found.unwrap().0)
 }

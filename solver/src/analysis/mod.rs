@@ -10,11 +10,11 @@ use std::sync::Arc;
 
 use cholla_engine::{Offload, PanelStore, Plan, Schedule};
 use cholla_ordering::{
-    Elimination, Graph, Method, Options, Permutation, SupernodeTree, order_with_progress,
+    Elimination, Method, Options, Pattern, Permutation, SupernodeTree, order_with_progress,
 };
 use cholla_scheduler::Worker;
 use cholla_support::memory;
-use cholla_support::system_memory::{release_freed, system_limit};
+use cholla_support::system_memory::{MemoryLimit, release_freed};
 
 use crate::matrix::AnalysedPattern;
 use crate::{AsPattern, Error, Executor, PatternRef, Phase, Result, Scalar};
@@ -137,17 +137,17 @@ impl AnalysisBuilder {
             reuse: self.reuse.max(1),
             last: narrowed(&self.last, pattern.order())?,
         };
-        let graph = pattern.graph(worker)?;
-        let elimination = order(&graph, &options, executor, worker)?;
+
+        let elimination = order(pattern.for_ordering(worker)?, &options, executor, worker)?;
         let (nnz_l, flops) = (elimination.nnz_l(), elimination.flops());
         let figures = Figures { nnz_l, flops, ordering: elimination.method_name() };
-        let memory_limit = self.chosen_memory_limit();
-        let planned = if nnz_l.saturating_mul(size_of::<f32>() as u64) > memory_limit {
-            Planned::TooLarge(memory::collect(elimination.permutation().order().iter().copied())?)
+        let memory_limit = MemoryLimit::new(self.memory_limit);
+        let planned = if !memory_limit.allows(nnz_l.saturating_mul(size_of::<f32>() as u64)) {
+            Planned::TooLarge(elimination.into_permutation()?.into_parts().0)
         } else {
             executor.in_phase(Phase::Analysis, |progress| {
-                let tree = SupernodeTree::new(&graph, &elimination, worker)?;
-                drop((graph, elimination));
+                let tree = SupernodeTree::new(elimination, options.reuse, worker)?;
+
                 // The tree and the plan take about as long as each other.
                 progress.advance(0.5);
                 progress.check()?;
@@ -161,7 +161,7 @@ impl AnalysisBuilder {
     pub(crate) fn finish(
         &self,
         executor: &Executor,
-        memory_limit: u64,
+        memory_limit: MemoryLimit,
         pattern: AnalysedPattern,
         figures: Figures,
         planned: Planned,
@@ -178,7 +178,7 @@ impl AnalysisBuilder {
     }
 
     pub(crate) fn chosen_memory_limit(&self) -> u64 {
-        self.memory_limit.unwrap_or_else(system_limit)
+        MemoryLimit::new(self.memory_limit).bytes()
     }
 
     pub(crate) fn method(&self, order: usize) -> Result<Method> {
@@ -205,15 +205,15 @@ fn given(rows: &[usize], new_rows: usize, order: usize) -> Result<Method> {
     Ok(Method::Given(Permutation::new(all).map_err(cholla_ordering::Error::from)?))
 }
 
-/// Orders a graph, as a phase of its own.
+/// Orders a pattern, as a phase of its own.
 pub(crate) fn order(
-    graph: &Graph,
+    pattern: Pattern,
     options: &Options,
     executor: &Executor,
     worker: &Worker,
 ) -> Result<Elimination> {
     executor.in_phase(Phase::Ordering, |progress| {
-        Ok(order_with_progress(graph, options, progress, worker)?)
+        Ok(order_with_progress(pattern, options, progress, worker)?)
     })
 }
 
@@ -248,7 +248,7 @@ struct Inner {
     executor: Executor,
     pattern: AnalysedPattern,
     figures: Figures,
-    memory_limit: u64,
+    memory_limit: MemoryLimit,
     allows_singular: bool,
     planned: Planned,
     device: DeviceOptions,
@@ -324,7 +324,7 @@ impl Analysis {
 
     /// The most bytes that a factor may take.
     pub fn memory_limit(&self) -> u64 {
-        self.0.memory_limit
+        self.0.memory_limit.bytes()
     }
 
     /// Whether it was told to [`allow_singular`](AnalysisBuilder::allow_singular) matrices.
@@ -365,7 +365,12 @@ impl Analysis {
     /// Refuses unless a factor of this type and so many more numbers fit together.
     pub(crate) fn check_memory_beside_factor<T: Scalar>(&self, numbers: usize) -> Result<()> {
         let more = (numbers as u64).saturating_mul(size_of::<T>() as u64);
-        Error::check_memory(self.factor_bytes::<T>().saturating_add(more), self.0.memory_limit)
+        let needed = self.factor_bytes::<T>().saturating_add(more);
+        if self.0.memory_limit.allows(needed) {
+            Ok(())
+        } else {
+            Error::check_memory(needed, self.memory_limit())
+        }
     }
 
     /// The plan of an analysis that has a factor.

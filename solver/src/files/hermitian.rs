@@ -66,7 +66,13 @@ impl MatrixFile {
         }
 
         let mirror = |value: T| symmetry.mirror(value).unwrap_or(value.conj());
-        let lower = if below > 0 && above > 0 {
+        let lower = if symmetry == Symmetry::General
+            && below == above
+            && listed.has_exact_images(order)?
+        {
+            listed.retain(|row, column, _| row >= column);
+            listed.into_matrix(order, order)?
+        } else if below > 0 && above > 0 {
             let upper = listed.split_off_upper(above)?;
             let lower = listed.into_matrix(order, order)?;
             merge(lower, &upper.transposed(mirror).into_matrix(order, order)?, symmetry, tolerance)?
@@ -162,6 +168,33 @@ impl<T: Scalar> Coordinates<T> {
         column_of.shrink_to_fit();
         values.truncate(kept);
         values.shrink_to_fit();
+    }
+
+    /// Whether the entries are sorted by columns or by rows, and each after the diagonal has its exact mirror image. That is
+    /// how programs write both triangles, and one of them can then be dropped without a copy.
+    fn has_exact_images(&self, order: usize) -> Result<bool> {
+        let (rows, columns) = (&self.row_of[..], &self.column_of[..]);
+        let is_sorted = |(majors, minors): &(&[u32], &[u32])| {
+            majors.iter().zip(*minors).is_sorted_by(|a, b| a < b)
+        };
+        let Some((majors, minors)) = [(columns, rows), (rows, columns)].into_iter().find(is_sorted)
+        else {
+            return Ok(false);
+        };
+        // The first entry of each column or row that has not been matched.
+        let mut cursors: Vec<u32> = memory::zeroed(order)?;
+        majors
+            .iter()
+            .enumerate()
+            .rev()
+            .for_each(|(entry, &major)| cursors[major as usize] = entry as u32);
+        Ok((0..majors.len()).filter(|&entry| minors[entry] > majors[entry]).all(|entry| {
+            let cursor = &mut cursors[minors[entry] as usize];
+            let image = std::mem::replace(cursor, *cursor + 1) as usize;
+            majors.get(image) == Some(&minors[entry])
+                && minors[image] == majors[entry]
+                && self.values[image] == self.values[entry].conj()
+        }))
     }
 
     /// Takes out the `count` entries above the diagonal.

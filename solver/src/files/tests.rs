@@ -333,3 +333,22 @@ fn any_change_of_one_byte_is_refused_or_converts_faithfully() {
         }
     }
 }
+
+#[test]
+fn sorted_triangles_are_compared_entry_by_entry() {
+    let general = |entries: &str| {
+        let count = entries.split(',').count();
+        let entries = entries.replace(',', "\n");
+        lower(format!("%%MatrixMarket matrix coordinate real general\n3 3 {count}\n{entries}\n"))
+    };
+    let expected = [(0, 0, 4.0), (2, 0, 1.0), (1, 1, 4.0), (2, 1, 2.0), (2, 2, 4.0)];
+    for sorted in
+        ["1 1 4,3 1 1,2 2 4,3 2 2,1 3 1,2 3 2,3 3 4", "1 1 4,1 3 1,2 2 4,2 3 2,3 1 1,3 2 2,3 3 4"]
+    {
+        assert!(general(sorted).unwrap().triplets().eq(expected));
+    }
+    // Each has as many entries above the diagonal as below it.
+    for unlike in ["1 1 4,3 1 1,2 2 4,3 2 2,1 3 2,2 3 1,3 3 4", "1 1 4,2 1 1,2 2 4,1 3 1,3 3 4"] {
+        assert_fails(general(unlike), Unsuitable, "symmetric");
+    }
+}

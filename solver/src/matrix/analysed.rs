@@ -1,7 +1,7 @@
 //! The pattern that an analysis keeps: a checked 32-bit copy, in the caller's storage order.
 //!
-//! Copying one sorted triangle takes a single parallel pass and 4 bytes an entry. Any other pattern is
-//! also sorted once. With both triangles, 4 more bytes an entry hold the position of its mirror image.
+//! Copying one sorted triangle takes a single parallel pass and 4 bytes an entry. A sorted symmetric pattern
+//! takes one more pass, and any other is sorted once. With both triangles, 4 more bytes an entry hold the position of its mirror image.
 
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub(super) use cholla_engine::UNUSED;
 use cholla_engine::{Matrix, Pattern};
-use cholla_ordering::Graph;
+use cholla_ordering::{Form, Graph};
 use cholla_scheduler::Worker;
 use cholla_support::memory;
 
@@ -38,6 +38,7 @@ pub(crate) struct AnalysedPattern {
     pub nnz_triangle: usize,
     pub first_missing_diagonal: Option<usize>,
     pub(super) has_duplicates: bool,
+    form: Form,
     /// Present if both triangles hold entries.
     pub(super) mirrors: Option<Mirrors>,
     /// Built when a matrix with another pattern first arrives.
@@ -68,14 +69,14 @@ impl AnalysedPattern {
         check_square(pattern.rows(), pattern.columns())?;
         pattern.check_lengths()?;
         Error::check_limit("entries to analyse", pattern.stored() as u64, MOST_ENTRIES)?;
-        let mut starts = memory::with_capacity(pattern.rows() + 1)?;
-        starts.push(0);
-        for major in 0..pattern.rows() {
-            starts.push(pattern.positions(major)?.end as u32);
+        let mut starts = memory::zeroed(pattern.rows() + 1)?;
+        let greatest = pattern.starts.narrow(0, pattern.base, &mut starts);
+        if greatest > pattern.stored() as u64 || !starts.is_sorted() {
+            (0..pattern.rows()).try_for_each(|major| pattern.positions(major).map(drop))?;
         }
 
         let mut indices = memory::zeroed(pattern.stored())?;
-        let copy = |(majors, own), _: &Worker| copy_indices(pattern, majors, own);
+        let copy = |(majors, own), _: &Worker| copy_indices(pattern, &starts, majors, own);
         let parts = worker.map(pieces(&starts, &mut indices), copy);
         let parts: Vec<Properties> = parts.into_iter().collect::<Result<_>>()?;
         let any = |has: fn(&Properties) -> bool| parts.iter().any(has);
@@ -87,15 +88,56 @@ impl AnalysedPattern {
             indices,
             first_missing_diagonal: parts.iter().find_map(|part| part.first_missing_diagonal),
             has_duplicates: false,
+            form: Form::Triangle,
             mirrors: None,
             pairs: OnceLock::new(),
             future: None,
         };
         let both_triangles = any(|part| part.before_diagonal) && any(|part| part.after_diagonal);
-        if both_triangles || any(|part| part.not_increasing) {
+        let is_sorted = !any(|part| part.not_increasing);
+        if is_sorted && both_triangles && analysed.pair_up_symmetric()? {
+            analysed.form = Form::Symmetric;
+        } else if both_triangles || !is_sorted {
+            analysed.form = Form::Any;
             analysed.pair_up(both_triangles)?;
         }
         Ok(analysed)
+    }
+
+    /// Finds the mirror images in a sorted pattern without sorting, and says whether every entry has one.
+    ///
+    /// The entries after the diagonal of one list after another meet those before the diagonal of each list in order.
+    fn pair_up_symmetric(&mut self) -> Result<bool> {
+        let (starts, indices) = (&self.starts[..], &self.indices[..]);
+        let mut of_entry: Vec<u32> = memory::zeroed(indices.len())?;
+        // The first entry of each list that has no image yet. Once the list has been read, its diagonal entry.
+        let mut cursors = memory::collect(starts[..self.order()].iter().copied())?;
+        let mut diagonals = 0;
+        for major in 0..self.order() {
+            let (mut first, end) =
+                (std::mem::replace(&mut cursors[major], ABSENT), starts[major + 1]);
+            if first < end && indices[first as usize] as usize == major {
+                (of_entry[first as usize], cursors[major]) = (first, first);
+                (first, diagonals) = (first + 1, diagonals + 1);
+            }
+            for position in first..end {
+                let minor = indices[position as usize] as usize;
+                let image = cursors[minor];
+                if minor < major
+                    || image == starts[minor + 1]
+                    || indices[image as usize] as usize != major
+                {
+                    return Ok(false);
+                }
+                let (lower, upper) =
+                    if self.by_rows { (image, position) } else { (position, image) };
+                (of_entry[lower as usize], of_entry[upper as usize]) = (upper, UNUSED);
+                cursors[minor] += 1;
+            }
+        }
+        self.nnz_triangle = (indices.len() + diagonals) / 2;
+        self.mirrors = Some(Mirrors { of_entry, diagonal: cursors });
+        Ok(true)
     }
 
     /// Counts the distinct pairs, and finds duplicates and mirror images.
@@ -142,7 +184,12 @@ impl AnalysedPattern {
     }
 
     pub fn graph(&self, worker: &Worker) -> Result<Graph> {
-        Ok(Graph::from_compressed(self.order(), &self.starts, &self.indices, worker)?)
+        Ok(Graph::new(self.for_ordering(worker)?, worker)?)
+    }
+
+    /// The pattern as the orderings read it.
+    pub fn for_ordering(&self, worker: &Worker) -> Result<cholla_ordering::Pattern<'_>> {
+        Ok(cholla_ordering::Pattern::new(&self.starts, &self.indices, self.form, worker)?)
     }
 
     /// The pattern as the engine reads it.
@@ -187,13 +234,14 @@ pub(super) fn pieces<'a, T>(
     (0..count).map(|piece| first(piece)..first(piece + 1)).filter_map(cut).collect()
 }
 
-/// Whether `holds` is true of every piece of `0..len`. No piece is started after one has failed.
+/// Whether `holds` is true of every piece of `0..len`, which reads so many `entries` in all. No piece is started after one has failed.
 pub(super) fn all_pieces(
     len: usize,
+    entries: usize,
     worker: &Worker,
     holds: impl Fn(Range<usize>) -> bool + Sync,
 ) -> bool {
-    let (all, count) = (AtomicBool::new(true), len.div_ceil(PIECE));
+    let (all, count) = (AtomicBool::new(true), entries.div_ceil(PIECE));
     let start = |piece| len.min(piece * len.div_ceil(count));
     worker.team(count, |piece, _| {
         if all.load(Relaxed) && !holds(start(piece)..start(piece + 1)) {
@@ -204,21 +252,38 @@ pub(super) fn all_pieces(
 }
 
 /// Checks the indices of `majors` and copies them to `copy`, which has exactly their length.
-fn copy_indices(pattern: PatternRef, majors: Range<usize>, copy: &mut [u32]) -> Result<Properties> {
-    let mut found = Properties::default();
-    let offset = pattern.start(majors.start) as usize;
-    for major in majors {
-        let (mut has_diagonal, mut least_next) = (false, 0);
-        for position in pattern.positions(major)? {
-            let minor = pattern.minor(major, position)?;
-            copy[position - offset] = minor as u32;
-            found.before_diagonal |= minor < major;
-            found.after_diagonal |= minor > major;
-            found.not_increasing |= minor < least_next;
-            has_diagonal |= minor == major;
-            least_next = minor + 1;
+fn copy_indices(
+    pattern: PatternRef,
+    starts: &[u32],
+    majors: Range<usize>,
+    copy: &mut [u32],
+) -> Result<Properties> {
+    let (mut found, offset) = (Properties::default(), starts[majors.start] as usize);
+    if !copy.is_empty() && pattern.indices.narrow(offset, 0, copy) >= pattern.rows() as u64 {
+        for major in majors.clone() {
+            pattern
+                .positions(major)?
+                .try_for_each(|position| pattern.minor(major, position).map(drop))?;
         }
-        if !has_diagonal {
+    }
+    let range = |major: usize| starts[major] as usize - offset..starts[major + 1] as usize - offset;
+    // The lists are sorted if the indices fail to rise only where a list starts.
+    let mut falls = copy.windows(2).map(|two| u32::from(two[0] >= two[1])).sum::<u32>();
+    for Range { start, end } in majors.clone().map(range) {
+        falls -= u32::from(0 < start && start < end && copy[start - 1] >= copy[start]);
+    }
+    found.not_increasing = falls > 0;
+    for major in majors {
+        let (list, diagonal) = (&copy[range(major)], major as u32);
+        let (least, greatest) = match list {
+            [first, .., last] if !found.not_increasing => (*first, *last),
+            _ => list
+                .iter()
+                .fold((u32::MAX, 0), |(least, most), &minor| (least.min(minor), most.max(minor))),
+        };
+        found.before_diagonal |= least < diagonal;
+        found.after_diagonal |= greatest > diagonal;
+        if least != diagonal && list.last() != Some(&diagonal) && !list.contains(&diagonal) {
             found.first_missing_diagonal.get_or_insert(major);
         }
     }

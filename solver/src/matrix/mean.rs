@@ -33,7 +33,7 @@ impl AnalysedPattern {
             let mut entries = values[range.clone()].iter().zip(&mirrors.of_entry[range]);
             entries.all(|(&value, &mirror)| mirror == UNUSED || value == at(values, mirror).conj())
         };
-        if all_pieces(self.stored(), worker, is_exact) {
+        if all_pieces(self.stored(), self.stored(), worker, is_exact) {
             return Ok(values);
         } else if means.len() != values.len() {
             *means = memory::zeroed(values.len())?;

@@ -1,6 +1,8 @@
 //! The entries of a square pattern, grouped by the pair {(i, j), (j, i)} that each belongs to.
 //! O(nnz log(longest column)) time, 8 bytes an entry.
 
+use std::ops::Range;
+
 use cholla_support::{Counts, memory};
 
 use super::PatternRef;
@@ -54,7 +56,12 @@ impl Pairs {
 
     /// Each pair's lesser index and its members, those below the diagonal first.
     pub fn groups(&self) -> impl Iterator<Item = (usize, &[Member])> {
-        (0..self.starts.len() - 1).flat_map(|lesser| {
+        self.groups_of(0..self.starts.len() - 1)
+    }
+
+    /// Those of the groups with these lesser indices.
+    pub fn groups_of(&self, lesser: Range<usize>) -> impl Iterator<Item = (usize, &[Member])> {
+        lesser.flat_map(|lesser| {
             self.list(lesser)
                 .chunk_by(|a, b| a.greater_index() == b.greater_index())
                 .map(move |group| (lesser, group))

@@ -220,3 +220,28 @@ fn a_shift_fills_the_diagonal() {
     assert_eq!(shifted, [(0, 0, 1.5), (0, 1, 7.0), (1, 1, 0.5), (2, 1, 5.0), (2, 2, 0.5)]);
     assert_eq!(a.triangle(Triangle::Upper).unwrap().adjoint().unwrap().get(1, 0), Some(7.0));
 }
+
+#[test]
+fn a_team_gathers_part_of_a_large_pattern() {
+    let order = 40_000;
+    let entry = |row: usize, column: usize| {
+        (row, column, Complex64::new((row % 7 + 1) as f64, (row - column) as f64))
+    };
+    let band = |gaps: &[usize]| {
+        let rows = |column| gaps.iter().map(move |gap| column + gap).filter(|&row| row < order);
+        Vec::from_iter((0..order).flat_map(|j| rows(j).map(move |i| entry(i, j))))
+    };
+    let analysed = analyse(&Raw::new(order, false, &band(&[0, 1, 5, 9])).view()).unwrap();
+    let part = band(&[0, 5]);
+    for (form, by_rows) in [(0, true), (1, false), (2, false)] {
+        let mut stored = stored_as(form, &part);
+        let (found, _) = seen(&analysed, Raw::new(order, by_rows, &stored).view()).unwrap();
+        assert!(
+            found.triplets().filter(|entry| entry.2 != Complex64::ZERO).eq(part.iter().copied())
+        );
+
+        stored.extend(stored_as(form, &[entry(30_002, 30_000), entry(1002, 1000)]));
+        let refusal = seen(&analysed, Raw::new(order, by_rows, &stored).view()).unwrap_err();
+        assert!(matches!(refusal, Error::OutsidePattern { row, column } if row + column == 2002));
+    }
+}

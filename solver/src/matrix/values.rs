@@ -2,14 +2,17 @@
 //!
 //! If a matrix has exactly the analysed pattern, one streaming comparison shows that, and its values
 //! are borrowed. They are copied only if it has two triangles that are not exact mirror images. The
-//! entries of any other matrix are gathered one by one, with a binary search for each.
+//! entries of any other matrix are gathered by a team, with a binary search for each.
 
 use std::ops::Range;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use cholla_scheduler::Worker;
+use cholla_support::{Shared, lock};
 
 use super::agreement::{Mirrored, real_diagonal, tolerance};
-use super::analysed::{AnalysedPattern, all_pieces};
+use super::analysed::{AnalysedPattern, PIECE, all_pieces};
 use super::{MatrixRef, PatternRef, check_square, resize};
 use crate::{Error, Result, Scalar};
 
@@ -51,7 +54,7 @@ impl AnalysedPattern {
         if self.given().is_identical(matrix.pattern(), worker) {
             return self.values_alone(matrix.values(), scratch, worker);
         }
-        self.gather(matrix, scratch)?;
+        self.gather(matrix, scratch, worker)?;
         Ok(&scratch.sums)
     }
 
@@ -66,7 +69,7 @@ impl AnalysedPattern {
         given.check_length(values)?;
         if given.mirrors.is_some() && given.has_duplicates {
             // Duplicates must be summed before the triangles are compared, and `gather` does both.
-            if !self.gather(given.as_pattern().with_values(values), scratch)? {
+            if !self.gather(given.as_pattern().with_values(values), scratch, worker)? {
                 return Ok(&scratch.sums);
             }
         } else if let Some(mirrors) = &given.mirrors {
@@ -119,30 +122,74 @@ impl AnalysedPattern {
             other.starts.matches(other.base, &self.starts, within(&self.starts))
                 && other.indices.matches(0, &self.indices, within(&self.indices))
         };
+        let len = self.stored().max(self.starts.len());
         (other.by_rows, other.stored()) == (self.by_rows, self.stored())
-            && all_pieces(self.stored().max(self.starts.len()), worker, same)
+            && all_pieces(len, len, worker, same)
     }
 
     /// Leaves the checked numbers of `matrix` in `into.sums`. Returns whether they were exactly
     /// Hermitian, so that no mean was taken.
-    fn gather<T: Scalar>(&self, matrix: MatrixRef<T>, into: &mut ValueScratch<T>) -> Result<bool> {
+    fn gather<T: Scalar>(
+        &self,
+        matrix: MatrixRef<T>,
+        into: &mut ValueScratch<T>,
+        worker: &Worker,
+    ) -> Result<bool> {
         let ValueScratch { sums, upper_sums, .. } = into;
-        let pairs = self.pairs()?;
-        let both_triangles = matrix.pattern().has_both_triangles()?;
-        sums.clear();
-        upper_sums.clear();
-        resize(sums, self.stored(), T::ZERO)?;
-        resize(upper_sums, if both_triangles { self.stored() } else { 0 }, T::ZERO)?;
-        matrix.try_for_each(|row, column, value| {
-            let Some(member) = pairs.find(row, column) else {
-                return Err(Error::OutsidePattern { row, column });
-            };
-            let value = if member.is_upper() == (row < column) { value } else { value.conj() };
-            let sums = if both_triangles && row < column { &mut *upper_sums } else { &mut *sums };
-            sums[member.position as usize] += value;
+        let (pairs, pattern) = (self.pairs()?, matrix.pattern());
+        let (has_lower, has_upper) = (AtomicBool::new(false), AtomicBool::new(false));
+        try_pieces(pattern, worker, |majors| {
+            let (mut lower, mut upper) = (false, false);
+            pattern.try_for_each_in(majors, |_, i, j| {
+                (lower, upper) = (lower | (i > j), upper | (i < j));
+                Ok(())
+            })?;
+            has_lower.fetch_or(lower, Relaxed);
+            has_upper.fetch_or(upper, Relaxed);
             Ok(())
         })?;
-        if !both_triangles && !T::IS_COMPLEX {
+        let both_triangles = has_lower.into_inner() && has_upper.into_inner();
+        for (sums, len) in [
+            (&mut *sums, self.stored()),
+            (&mut *upper_sums, if both_triangles { self.stored() } else { 0 }),
+        ] {
+            resize(sums, len, T::ZERO)?;
+            let (sums, pieces) = (Shared::new(sums), len.div_ceil(PIECE));
+            worker.team(pieces, |piece, _| {
+                // SAFETY: each piece has a range of its own.
+                unsafe { sums.write(piece * PIECE, PIECE.min(len - piece * PIECE)) }.fill(T::ZERO);
+            });
+        }
+        let (below, above) = (Shared::new(sums), Shared::new(upper_sums));
+        try_pieces(pattern, worker, |majors| {
+            // SAFETY: all terms of one sum have the same row and column, and so are in one piece.
+            let (below, above) = unsafe { (below.cells(), above.cells()) };
+            pattern.try_for_each_in(majors, |position, row, column| {
+                let Some(member) = pairs.find(row, column) else {
+                    return Err(Error::OutsidePattern { row, column });
+                };
+                let value = matrix.values()[position];
+                let value = if member.is_upper() == (row < column) { value } else { value.conj() };
+                let sum = &if both_triangles && row < column { above } else { below }
+                    [member.position as usize];
+                sum.set(sum.get() + value);
+                Ok(())
+            })
+        })?;
+        let is_exactly_hermitian = |rows: Range<usize>| {
+            pairs.groups_of(rows).all(|(column, group)| {
+                let (row, position) = (group[0].greater_index(), group[0].position as usize);
+                let image = if row == column {
+                    sums[position].conj()
+                } else {
+                    *upper_sums.get(position).unwrap_or(&sums[position])
+                };
+                sums[position] == image
+            })
+        };
+        if !both_triangles && !T::IS_COMPLEX
+            || all_pieces(self.order(), self.stored(), worker, is_exactly_hermitian)
+        {
             return Ok(true);
         }
 
@@ -164,4 +211,24 @@ impl AnalysedPattern {
         }
         Ok(is_exact)
     }
+}
+
+/// Lets a team visit ranges of a pattern's columns or rows. Of several errors it returns that of the first range.
+fn try_pieces(
+    pattern: PatternRef,
+    worker: &Worker,
+    visit: impl Fn(Range<usize>) -> Result<()> + Sync,
+) -> Result<()> {
+    // An entry takes four times as long here as in a comparison.
+    let (majors, pieces) = (pattern.rows(), (4 * pattern.stored()).div_ceil(PIECE).max(1));
+    let (length, first_error) = (majors.div_ceil(pieces), Mutex::new((usize::MAX, Ok(()))));
+    worker.team(pieces, |piece, _| {
+        if let Err(error) = visit(majors.min(piece * length)..majors.min((piece + 1) * length)) {
+            let mut first = lock(&first_error);
+            if piece < first.0 {
+                *first = (piece, Err(error));
+            }
+        }
+    });
+    std::mem::replace(&mut lock(&first_error).1, Ok(()))
 }

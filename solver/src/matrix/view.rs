@@ -13,6 +13,25 @@ pub enum Indices<'a> {
 }
 
 impl Indices<'_> {
+    /// Fills `copy` with those from `first` on, less `base`, and returns the greatest, or 2³² or more if one does not fit.
+    pub fn narrow(self, first: usize, base: u64, copy: &mut [u32]) -> u64 {
+        let mut high_bits = 0;
+        let mut narrow = |(to, index): (&mut u32, u64)| {
+            *to = index.wrapping_sub(base) as u32;
+            high_bits |= index.wrapping_sub(base) >> 32;
+        };
+        match self {
+            Self::Narrow(own) if base == 0 => copy.copy_from_slice(&own[first..][..copy.len()]),
+            Self::Narrow(own) => {
+                copy.iter_mut().zip(own[first..].iter().map(|&a| a.into())).for_each(&mut narrow)
+            }
+            Self::Wide(own) => {
+                copy.iter_mut().zip(own[first..].iter().copied()).for_each(&mut narrow)
+            }
+        }
+        high_bits << 32 | u64::from(copy.iter().fold(0, |greatest, &index| greatest.max(index)))
+    }
+
     pub fn len(self) -> usize {
         match self {
             Self::Narrow(indices) => indices.len(),
@@ -195,10 +214,20 @@ impl<'a> PatternRef<'a> {
     #[inline]
     pub(crate) fn try_for_each(
         &self,
-        mut visit: impl FnMut(usize, usize, usize) -> Result<()>,
+        visit: impl FnMut(usize, usize, usize) -> Result<()>,
     ) -> Result<()> {
         self.check_lengths()?;
-        for major in 0..self.extents().0 {
+        self.try_for_each_in(0..self.extents().0, visit)
+    }
+
+    /// The same for some columns or rows of a pattern whose lengths have been checked.
+    #[inline]
+    pub(super) fn try_for_each_in(
+        &self,
+        majors: Range<usize>,
+        mut visit: impl FnMut(usize, usize, usize) -> Result<()>,
+    ) -> Result<()> {
+        for major in majors {
             for position in self.positions(major)? {
                 let minor = self.minor(major, position)?;
                 let (row, column) = if self.by_rows { (major, minor) } else { (minor, major) };

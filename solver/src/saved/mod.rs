@@ -20,6 +20,7 @@ use std::io::Read;
 use std::path::Path;
 
 use cholla_kernels::Pivot;
+use cholla_support::system_memory::MemoryLimit;
 
 use crate::files::SAVED_SIGNATURE;
 use crate::numeric::Factor;
@@ -245,7 +246,7 @@ impl<'a> SavedFile<'a> {
             let (gpu, limit) = (options.device.demand()?, options.chosen_memory_limit());
             Error::check_memory(entries.saturating_mul(scalar_bytes as u64), limit)?;
             let planned = options.plan(&pattern, tree, gpu, largest_panel, worker)?;
-            Ok(options.finish(&executor, limit, pattern, figures, planned))
+            Ok(options.finish(&executor, MemoryLimit::new(Some(limit)), pattern, figures, planned))
         });
         analysis.map_err(|error| self.blame(error))
     }

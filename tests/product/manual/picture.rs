@@ -44,8 +44,8 @@ fn graph(walk: &Walk, colours: &[&str]) -> String {
 
 /// Leaves are evenly spaced in postorder, and a parent lies midway between its outer children.
 fn tree(walk: &Walk, colours: &[&str]) -> String {
-    let (tree, steps) = (&walk.elimination, 0..colours.len());
-    let row = |step: usize| tree.permutation().order()[step] as usize;
+    let (tree, steps) = (walk, 0..colours.len());
+    let row = |step: usize| walk.order[step];
     let depth =
         |step| std::iter::successors(tree.parent(step), |&up| tree.parent(up)).count() as f64;
     let deepest = steps.clone().map(depth).fold(0.0, f64::max);

@@ -4,9 +4,9 @@
 use super::page::read;
 use super::picture;
 use crate::program::{Folder, assert_all_close, repository};
-use cholla::{Analysis, Cholesky, SparseMatrix};
+use cholla::{Analysis, Cholesky, Ordering, SparseMatrix};
 use cholla_kernels::{MAX_NARROW_WIDTH, MAX_WIDTH, Shape};
-use cholla_ordering::{Elimination, Graph, Options, order};
+use cholla_ordering::{Form, Graph, Pattern};
 use cholla_scheduler::Executor;
 use std::fmt::Display;
 use std::path::Path;
@@ -14,7 +14,9 @@ use std::path::Path;
 pub struct Walk {
     pub a: SparseMatrix<f64>,
     pub graph: Graph,
-    pub elimination: Elimination,
+    /// The rows in elimination order, and for each column of the exact factor its rows under the diagonal.
+    pub order: Vec<usize>,
+    pub columns: Vec<Vec<usize>>,
     pub analysis: Analysis,
     pub factor: Cholesky<f64>,
 }
@@ -22,16 +24,23 @@ pub struct Walk {
 impl Walk {
     fn new() -> Self {
         let a = cholla::io::read_matrix(repository("data/small.mtx")).unwrap();
-        let (graph, elimination) = Executor::shared().enter(true, |worker| {
-            let graph = Graph::from_compressed(a.rows(), a.starts(), a.row_indices(), worker);
-            let graph = graph.unwrap();
-            let elimination = order(&graph, &Options::default(), worker).unwrap();
-            (graph, elimination)
+        let graph = Executor::shared().enter(true, |worker| {
+            let pattern = Pattern::new(a.starts(), a.row_indices(), Form::Triangle, worker);
+            Graph::new(pattern.unwrap(), worker).unwrap()
         });
-        let analysis = Analysis::new(&a).unwrap();
-        assert_eq!(analysis.nnz_l(), elimination.nnz_l());
-        let factor = analysis.factor(&a).unwrap();
-        Self { a, graph, elimination, analysis, factor }
+        let analysis = Analysis::builder().ordering(Ordering::Amd).analyze(&a).unwrap();
+        let (factor, order) = (analysis.factor(&a).unwrap(), analysis.permutation().unwrap());
+        let mut columns = vec![Vec::new(); a.rows()];
+        let l = factor.l().unwrap();
+        l.triplets()
+            .filter(|(row, column, _)| row > column)
+            .for_each(|(row, column, _)| columns[column].push(row));
+        assert_eq!(analysis.nnz_l(), l.stored() as u64);
+        Self { a, graph, order, columns, analysis, factor }
+    }
+
+    pub fn parent(&self, step: usize) -> Option<usize> {
+        self.columns[step].first().copied()
     }
 }
 
@@ -68,13 +77,16 @@ fn the_file_and_its_graph() {
 
 #[test]
 fn the_order_and_the_tree() {
-    let Walk { a, elimination, analysis, .. } = Walk::new();
-    let rows: Vec<_> = elimination.permutation().order().iter().map(|row| row + 1).collect();
-    let parent = |step| elimination.parent(step).map_or("-".into(), |up| rows[up].to_string());
+    let walk = Walk::new();
+    let Walk { a, order, columns, analysis, .. } = &walk;
+    let rows: Vec<_> = order.iter().map(|row| row + 1).collect();
+    let parent = |step| walk.parent(step).map_or("-".into(), |up| rows[up].to_string());
     let parents = line("parent", (0..rows.len()).map(parent));
-    shows(line("row", &rows) + &parents + &line("count", elimination.counts()));
-    shows(format!("Here `auto` takes `{}`.", elimination.method_name()));
-    let natural = Analysis::builder().ordering(cholla::Ordering::Natural).analyze(&a).unwrap();
+    shows(
+        line("row", &rows) + &parents + &line("count", columns.iter().map(|rows| rows.len() + 1)),
+    );
+    shows(format!("Here `auto` would take `{}`", Analysis::new(a).unwrap().ordering()));
+    let natural = Analysis::builder().ordering(Ordering::Natural).analyze(a).unwrap();
     shows(format!(
         "The counts sum to `nnz_l`, {}, and their squares to `flops`, {}. The file's own order would give {} and {}.",
         analysis.nnz_l(),

@@ -69,6 +69,16 @@ _executor = functools.cache(_native.Executor)
 
 
 def native_options(options: Options, known: Collection[str] = tuple(Options.__annotations__)) -> _native.Options:
+    """Converting them takes longer than a tiny solve, so the defaults are converted once."""
+    return _converted(options, known) if options else _defaults()
+
+
+@functools.cache
+def _defaults() -> _native.Options:
+    return _converted({}, ())
+
+
+def _converted(options: Options, known: Collection[str]) -> _native.Options:
     for name in options.keys() - set(known):
         raise TypeError(f"unknown option {name!r}; the options here are {', '.join(known)}")
     given: dict[str, Any] = dict(options)

@@ -19,6 +19,8 @@ Matrix: TypeAlias = Any
 Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
 _INDEX_TYPES = np.dtype(np.int32), np.dtype(np.int64)
+_SCALAR_TYPES = tuple(np.dtype(letter) for letter in "dfDF")
+_BY_ROWS = {sp.csc_array: False, sp.csc_matrix: False, sp.csr_array: True, sp.csr_matrix: True}
 
 
 def scalar_type(*dtypes: DTypeLike) -> DType:
@@ -210,6 +212,8 @@ def pattern(matrix: Matrix) -> Sparse:
     """The arrays of a CSC or CSR matrix themselves, or those of any other's conversion. Floats keep their type."""
     if isinstance(matrix, Sparse):
         return matrix
+    if type(matrix) in _BY_ROWS and (view := _as_it_is(matrix)):
+        return view
     if not sp.issparse(matrix):
         array = as_array(matrix, "the matrix")
         if array.dtype.kind not in "biufc":
@@ -226,6 +230,23 @@ def pattern(matrix: Matrix) -> Sparse:
     if _exceeds_double(matrix.data) and not copy.copy(matrix).has_canonical_format:
         matrix = _summable(matrix).asformat(matrix.format)
     return compressed(shape, matrix.format == "csr", matrix.indptr, matrix.indices, matrix.data)
+
+
+def _as_it_is(matrix: Matrix) -> Sparse | None:
+    """The usual CSC or CSR matrix needs no conversion. This sees that in a fraction of the time of a tiny solve."""
+    starts, minors, values, shape = matrix.indptr, matrix.indices, matrix.data, matrix.shape
+    is_usual = (
+        type(values) is np.ndarray
+        and values.dtype in _SCALAR_TYPES
+        and starts.dtype == minors.dtype in _INDEX_TYPES
+        and len(shape) == 2
+        and starts.flags.carray
+        and minors.flags.carray
+        and values.flags.carray
+        and len(starts) > 0
+        and starts.item(-1) == len(minors) == len(values)
+    )
+    return Sparse(shape[0], shape[1], _BY_ROWS[type(matrix)], starts, minors, values) if is_usual else None
 
 
 def compressed(shape: tuple[int, int], by_rows: bool, starts: Array, minors: Array, values: Array) -> Sparse:

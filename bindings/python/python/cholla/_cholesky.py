@@ -1,5 +1,6 @@
 """The Cholesky factor."""
 
+import functools
 from collections.abc import Iterable
 from typing import Any, Literal, Unpack
 
@@ -8,9 +9,10 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from . import _native
-from ._analysis import Analysis, Options, chosen_analysis
+from ._analysis import Analysis, Options, chosen_analysis, native_options
 from ._arguments import (
     Array,
+    DType,
     Matrix,
     Sparse,
     as_array,
@@ -284,8 +286,10 @@ def solve(
         it is, so a triangular matrix raises `ValueError`.
     """
     matrix, b = pattern(A), dense(b, "the right-hand side")
-    dtype = scalar_type(matrix.values.dtype, np.finfo(scalar_type(b.dtype)).dtype)
-    matrix = sparse(matrix)
+    dtype = _solving_type(matrix.values.dtype, b.dtype)
+    is_plain = matrix.values.dtype == b.dtype == dtype
+    if not is_plain:
+        matrix = sparse(matrix)
     if triangle in ("lower", "upper"):
         matrix = pattern(_native.triangle(matrix, triangle == "lower"))
     elif triangle is not None:
@@ -295,7 +299,17 @@ def solve(
             f"the matrix is {only} triangular, and so not symmetric; if that triangle stands for a symmetric or "
             f"Hermitian matrix, pass triangle={only!r}, and if not, use scipy.sparse.linalg.spsolve_triangular"
         )
-    return Cholesky(sparse(matrix, dtype), **options).solve(b)
+    if not is_plain:
+        return Cholesky(sparse(matrix, dtype), **options).solve(b)
+    b = plain(b, dtype)
+    x = np.empty_like(b)
+    warn_of_weak_row(_native.solve(matrix, b, x, native_options(options)))
+    return x
+
+
+@functools.lru_cache
+def _solving_type(of_matrix: DType, of_side: DType) -> DType:
+    return scalar_type(of_matrix, np.finfo(scalar_type(of_side)).dtype)
 
 
 def backward_error(A: Matrix, x: ArrayLike, b: ArrayLike) -> float:

@@ -34,6 +34,7 @@ __all__ = [
     "only_triangle",
     "pcg",
     "simd_level",
+    "solve",
     "triangle",
 ]
 
@@ -222,4 +223,5 @@ def pcg(
     options: Options,
 ) -> tuple[int, float]: ...
 def simd_level() -> str: ...
+def solve(a: Sparse, b: Array, x: Array, options: Options) -> int | None: ...
 def triangle(a: Sparse, is_lower: bool) -> Matrix: ...

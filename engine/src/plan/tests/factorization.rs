@@ -29,11 +29,12 @@ fn blocks(plan: &Plan) -> Vec<Vec<Block>> {
                 }
             }
             Task::Block(block_task) => {
-                let relative = block_task.rows.start as usize..block_task.rows.end as usize;
-                let blocks = &mut blocks[block_task.panel as usize];
-                match blocks.iter_mut().find(|block| block.relative == relative) {
-                    Some(block) => block.tasks.push(index),
-                    None => blocks.push(Block { relative, tasks: vec![index] }),
+                let panel = block_task.panel as usize;
+                for relative in block_task.blocks(plan.panels.infos[panel].shape().height) {
+                    match blocks[panel].iter_mut().find(|block| block.relative == relative) {
+                        Some(block) => block.tasks.push(index),
+                        None => blocks[panel].push(Block { relative, tasks: vec![index] }),
+                    }
                 }
             }
             Task::Join => {}
@@ -64,26 +65,31 @@ fn blocks_tile_each_panel_and_fit_the_scratch() {
         let mut largest = 0;
         for (panel, blocks) in blocks(plan).iter().enumerate() {
             let (shape, entries) = (plan.panels.infos[panel].shape(), plan.entries.list(panel));
-            let (mut top, mut first_entry) = (0, 0);
+            let mut top = 0;
             assert!(blocks[0].relative.end >= shape.width, "{name}");
             for Block { relative, tasks } in blocks {
                 assert!(relative.start == top && top.is_multiple_of(MAX_LANES));
                 assert!(!relative.is_empty());
                 top = relative.end;
                 largest = largest.max(shape.width * relative.len().next_multiple_of(MAX_LANES));
-                let own = entries[first_entry..].iter();
-                let count = own.take_while(|entry| relative.contains(&entry.row())).count();
-                let expected = first_entry as u32..(first_entry + count) as u32;
+
                 for (number, &task) in tasks.iter().enumerate() {
                     let Task::Block(block_task) = &plan.tasks.list[task] else { continue };
                     assert!(shape.packed && block_task.top_rows as usize == blocks[0].relative.end);
                     assert_eq!(block_task.assembles, number == 0, "{name}");
                     assert_eq!(block_task.factors, number == tasks.len() - 1, "{name}");
-                    assert_eq!(block_task.entries, expected);
+                    let rows = block_task.rows.start as usize..block_task.rows.end as usize;
+                    largest = largest.max(shape.width * rows.len().next_multiple_of(MAX_LANES));
+                    let touches = |&index: &u32| {
+                        entries[index as usize].rows().any(|row| rows.contains(&row))
+                    };
+                    assert!(
+                        (0..entries.len() as u32).filter(touches).eq(block_task.entries.clone()),
+                        "{name}"
+                    );
                 }
-                first_entry += count;
             }
-            assert_eq!((top, first_entry), (shape.height, entries.len()), "{name}");
+            assert_eq!(top, shape.height, "{name}");
         }
         assert_eq!(plan.tasks.scratch_len, largest + MAX_LANES, "{name}");
         assert!(largest <= 2 * LARGEST_BLOCK, "{name}");
@@ -103,8 +109,20 @@ fn each_block_takes_its_updates_once_and_in_the_order_of_the_panel() {
                     let own = before(rows[relative.start])..before(rows[relative.end - 1] + 1);
                     (!own.is_empty()).then(|| (source, before(rows[0]), own))
                 });
-                let found: Vec<_> =
-                    tasks.iter().flat_map(|&task| applied(plan, task, panel)).collect();
+                // A task with several blocks applies some rows to each.
+                let within = |(source, column, own): (usize, usize, Range<usize>)| {
+                    let below = plan.panels.below(plan.panels.infos[source]);
+                    let before = |row: u32| {
+                        own.start + below[own.clone()].partition_point(|&other| other < row)
+                    };
+                    let own = before(rows[relative.start])..before(rows[relative.end - 1] + 1);
+                    (!own.is_empty()).then_some((source, column, own))
+                };
+                let found: Vec<_> = tasks
+                    .iter()
+                    .flat_map(|&task| applied(plan, task, panel))
+                    .filter_map(within)
+                    .collect();
 
                 assert!(expected.eq(found), "{name}, panel {panel}, rows {relative:?}");
             }
@@ -144,9 +162,9 @@ fn a_task_costs_what_it_does() {
                     0 => cost::potrf(info.width(), relative.end),
                     _ => cost::trsm(info.width(), relative.len()),
                 };
-                for &task in tasks {
-                    for (source, first, rows) in applied(plan, task, panel) {
-                        let source = plan.panels.infos[source];
+                // A task with several blocks counts with the first.
+                let is_first = |task: &&usize| !matches!(&plan.tasks.list[**task], Task::Block(own) if own.rows.start as usize != relative.start);
+                for &task in tasks.iter().filter(is_first) { for (source, first, rows) in applied(plan, task, panel) { let source = plan.panels.infos[source];
                         let below = plan.panels.below(source);
                         let end = below.partition_point(|&row| row < info.columns().end);
                         let entries: usize =

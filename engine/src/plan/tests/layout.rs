@@ -83,7 +83,6 @@ fn each_entry_of_the_matrix_lands_once_where_it_belongs() {
                     last = row;
                 });
                 assert_eq!(entries.rows(), entries.row()..=last);
-                assert_eq!(entries.row() / MAX_LANES, last / MAX_LANES);
             }
         }
         assert!(landings.iter().all(Option::is_none), "{name}");

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use cholla_ordering::{Graph, Method, Options, SupernodeTree, order};
+use cholla_ordering::{Form, Method, Options, SupernodeTree, order};
 use cholla_scheduler::Executor;
 
 use crate::plan::{Matrix, Pattern, Plan};
@@ -82,10 +82,11 @@ impl Problem {
 
     pub fn tree(&self, method: Method) -> SupernodeTree {
         Executor::shared().enter(true, |worker| {
-            let (rows, options) = (self.starts.len() - 1, Options { method, ..Options::default() });
-            let graph = Graph::from_compressed(rows, &self.starts, &self.rows, worker).unwrap();
-            let elimination = order(&graph, &options, worker).unwrap();
-            SupernodeTree::new(&graph, &elimination, worker).unwrap()
+            let pattern =
+                cholla_ordering::Pattern::new(&self.starts, &self.rows, Form::Any, worker).unwrap();
+            let elimination =
+                order(pattern, &Options { method, ..Options::default() }, worker).unwrap();
+            SupernodeTree::new(elimination, 100, worker).unwrap()
         })
     }
 

@@ -46,8 +46,10 @@ impl Fill {
             Method::Given(permutation) => (permutation, "given"),
             method => {
                 let options = Options { method, ..Options::default() };
-                let elimination = crate::analysis::order(graph, &options, executor, worker)?;
-                (elimination.permutation().clone(), elimination.method_name())
+                let elimination =
+                    crate::analysis::order(graph.pattern(), &options, executor, worker)?;
+                let name = elimination.method_name();
+                (elimination.into_permutation()?, name)
             }
         };
 

@@ -22,8 +22,8 @@ pub(super) fn should_amalgamate(
     let new_zeros = child_columns * (parent_columns + parent_rows - child_rows);
     let columns = child_columns + parent_columns;
     let entries = columns * (columns + 1) / 2 + columns * parent_rows;
-    let allows = |&(widest, fraction): &(u64, f64)| {
-        columns <= widest && (zeros + new_zeros) as f64 <= fraction * entries as f64
-    };
-    new_zeros == 0 || ALLOWED_ZEROS.iter().any(allows)
+    let class = ALLOWED_ZEROS.iter().filter(|(widest, _)| columns > *widest).count();
+    // Signed integers are converted in one instruction.
+    (new_zeros == 0)
+        | ((zeros + new_zeros) as i64 as f64 <= ALLOWED_ZEROS[class].1 * entries as i64 as f64)
 }
