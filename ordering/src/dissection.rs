@@ -345,6 +345,8 @@ impl Dissection<'_> {
         let graph = parent.graph.induced(&kept, &local_ids, worker)?;
         let weights = memory::collect(kept.iter().map(|&vertex| parent.weights[vertex as usize]))?;
         drop(local_ids);
+        // Fresh coarse graphs give 1.5% fewer operations.
+        let levels = if self.effort.is_frugal() { levels } else { &[] };
         let levels = multilevel::restrict(levels, kept, &weights, worker)?;
         self.dissect(Weighted::new(&graph, &weights), levels, global_ids, inherited, order, worker)
     }

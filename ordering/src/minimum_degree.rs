@@ -5,8 +5,9 @@
 //! The partly eliminated matrix is a quotient graph. A *variable* is a supervariable: a set of
 //! indistinguishable vertices that are still to be eliminated. An *element* is an eliminated pivot, and
 //! stands for a clique on the variables that it lists. A variable lists its elements, then the
-//! variables joined to it by an edge that no element covers.
+//! variables joined to it by an edge that no element covers. A small graph goes to [`bits`] instead.
 
+pub(crate) mod bits;
 mod hubs;
 mod queue;
 mod score;
@@ -97,11 +98,39 @@ pub(crate) struct Greedy {
     pub(crate) tallest: u32,
 }
 
+impl Greedy {
+    /// Counts a block of columns with so many rows under it, of which some are in the halo.
+    #[inline]
+    fn record(&mut self, columns: u32, rows: u32, in_halo: u32) {
+        self.cost += Cost::of_block(columns, rows);
+        self.inner_cost += Cost::of_block(columns, rows - in_halo);
+        self.tallest = self.tallest.max(columns + rows - in_halo);
+    }
+}
+
 /// Orders the vertices below `free`.
 ///
 /// The others are constrained to come later. They form the halo: they count in degrees, but are not
 /// eliminated, and need not list their edges to one another.
 pub(crate) fn minimum_degree(
+    graph: &Graph,
+    weights: &[u32],
+    free: usize,
+    score: Score,
+    progress: ProgressCounter,
+) -> Result<Greedy, Error> {
+    if bits::suits(graph, weights)
+        && let Some(found) = bits::order(graph, weights, free, score)?
+    {
+        progress.advance(1.0);
+        progress.check()?;
+        return Ok(found);
+    }
+    on_quotient_graph(graph, weights, free, score, progress)
+}
+
+/// The same for a graph of any size.
+pub(crate) fn on_quotient_graph(
     graph: &Graph,
     weights: &[u32],
     free: usize,
@@ -190,10 +219,7 @@ impl QuotientGraph {
             self.requeue_hubs(pivot, eliminated, clique_weight);
         }
         self.requeue(pivot, clique_weight);
-        let (result, inner) = (&mut self.result, clique_weight - halo_weight);
-        result.cost += Cost::of_block(eliminated, clique_weight);
-        result.inner_cost += Cost::of_block(eliminated, inner);
-        result.tallest = result.tallest.max(eliminated + inner);
+        self.result.record(eliminated, clique_weight, halo_weight);
         Ok(())
     }
 

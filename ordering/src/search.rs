@@ -40,7 +40,7 @@ const MOST_FILL: f64 = 2.5;
 
 /// A candidate ordering of the core.
 #[derive(Clone, Copy)]
-enum Candidate {
+enum Attempt {
     Greedy(Score),
     Dissection { seed: u64 },
 }
@@ -91,10 +91,10 @@ pub(crate) fn search(
     }
     let attempt = |candidate, progress: ProgressCounter, worker: &Worker| -> Result<_, Error> {
         let (order, outcome) = match candidate {
-            Candidate::Dissection { seed } => {
+            Attempt::Dissection { seed } => {
                 nested_dissection(&core, effort, seed, progress, worker)?
             }
-            Candidate::Greedy(score) => (
+            Attempt::Greedy(score) => (
                 StagedOrder::serial(
                     minimum_degree(&core.graph, &core.weights, core.free, score, progress)?.order,
                 ),
@@ -111,23 +111,23 @@ pub(crate) fn search(
 
     let first = FRACTIONS_OF_THE_FIRST[usize::from(effort.is_thorough())];
     let (mut best, mut name, outcome) =
-        attempt(Candidate::Dissection { seed: 0 }, progress.part(first), worker)?;
+        attempt(Attempt::Dissection { seed: 0 }, progress.part(first), worker)?;
     if let Some(lattice) = lattice.filter(|lattice| lattice.cost.seconds() < best.cost.seconds()) {
         (best, name) = (lattice, "nd");
     }
     let mut candidates = Vec::new();
     if matches!(effort, Effort::Balanced(_)) && best.cost.entries <= LARGEST_COMPARED {
         if effort.is_thorough() {
-            candidates.extend([Score::MeanFill, Score::Degree].map(Candidate::Greedy));
+            candidates.extend([Score::MeanFill, Score::Degree].map(Attempt::Greedy));
         } else if outcome == PartOutcome::Inconclusive {
-            candidates.push(Candidate::Greedy(Score::MeanFill));
+            candidates.push(Attempt::Greedy(Score::MeanFill));
         }
     }
     if effort.is_thorough() {
         let gain = GAIN_OF_A_RETRY * effort.reuse() as f64 * best.cost.seconds();
         let price = SECONDS_OF_A_RETRY * (core.free + core.graph.neighbours.len()) as f64;
         let retries = ((gain.min(LONGEST_RETRIES) / price) as usize).min(MOST_RETRIES);
-        candidates.extend((1..=retries as u64).map(|seed| Candidate::Dissection { seed }));
+        candidates.extend((1..=retries as u64).map(|seed| Attempt::Dissection { seed }));
     }
     let each = progress.part((1.0 - first) / candidates.len().max(1) as f64);
     let attempt = |candidate, worker: &Worker| attempt(candidate, each, worker);

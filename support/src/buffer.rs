@@ -41,12 +41,14 @@ impl<T: Zeroable> Buffer<T> {
             });
         }
         let spare = if bytes < HUGE_PAGE { 0 } else { HUGE_PAGE };
-        let mut map =
-            MmapMut::map_anon(bytes.saturating_add(spare)).map_err(|_| OutOfMemory { bytes })?;
+        // One huge page costs as much as a quarter of its small ones, so the last may be a third empty.
+        let huge = bytes.saturating_add(spare / 3) / HUGE_PAGE * HUGE_PAGE;
+        let mut map = MmapMut::map_anon(bytes.max(huge).saturating_add(spare))
+            .map_err(|_| OutOfMemory { bytes })?;
         let skip = map.as_ptr().addr().wrapping_neg() % spare.max(1);
         #[cfg(target_os = "linux")]
         // Only advice: the system may have no huge pages.
-        let _ = map.advise_range(memmap2::Advice::HugePage, skip, bytes / HUGE_PAGE * HUGE_PAGE);
+        let _ = map.advise_range(memmap2::Advice::HugePage, skip, huge);
         Ok(Self {
             start: map.as_mut_ptr().wrapping_add(skip).cast(),
             len,

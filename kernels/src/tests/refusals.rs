@@ -96,8 +96,8 @@ fn an_update_checks_its_sizes_and_places() {
         assert_checked(|[panel, below, rows, target, relative_index, map, signs]| {
             let mut row_map = Vec::from_iter(0..13 - map as u32);
             // Rows are looked up one by one only where they are not consecutive.
- row_map[12 - map] = 0;
- row_map[11] += 2 * relative_index as u32;
+            row_map[12 - map] = 0;
+            row_map[11] += 2 * relative_index as u32;
             let values = &mut ones(26 - target);
             let source = UpdateSource {
                 panel: Panel { shape, values: &ones(shape.reach(kernels.lanes()) - panel) },

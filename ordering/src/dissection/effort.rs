@@ -67,9 +67,9 @@ const COSTLY_LEAF: f64 = 20.0;
 /// where minimum degree begins to take 1.7 times the operations of a dissection.
 const SOLID_LEAF: f64 = 1.3;
 
-/// If the cube of the tallest column is this many times the operations, five sixths of them are in
+/// If the cube of the tallest column is this many times the operations, two thirds of them are in
 /// one dense block, as in an expander. Dissection has not been seen to win there.
-const ONE_BLOCK: f64 = 2.5;
+const ONE_BLOCK: f64 = 2.0;
 
 /// Minimum degree takes about as long as this many bisections.
 const GREEDY_COST: f64 = 4.0;

@@ -272,7 +272,7 @@ impl<'a> Pass<'a> {
                     _ => list[before..length].iter().map(|&row| weights[row as usize]).sum(),
                 };
                 // In a fixed order the subtree of a further child must come before those of the chain.
- if width > 0 && (added > 0 || *is_fixed && self.children.len() > siblings) {
+                if width > 0 && (added > 0 || *is_fixed && self.children.len() > siblings) {
                     self.previous =
                         self.complete(first..column, (width, height), siblings, list)?;
                     self.records[self.previous as usize].length = before as u32;

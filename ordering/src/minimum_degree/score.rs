@@ -25,6 +25,18 @@ impl Score {
         }
     }
 
+    /// The same in floating point.
+    #[inline(always)]
+    pub(super) fn approximately(self, degree: u32, clique: u32, weight: u32) -> f32 {
+        let (degree, clique) = (degree as i32 as f32, clique.min(degree) as i32 as f32);
+        match self {
+            Self::Degree => degree,
+            Self::MeanFill => {
+                (degree - clique) * (degree + clique - 1.0).max(0.0) / (weight as i32 as f32).sqrt()
+            }
+        }
+    }
+
     /// Degrees are kept exact up to 1,024. Fills span twice the range and are rougher estimates.
     pub(super) fn precision(self) -> u32 {
         match self {

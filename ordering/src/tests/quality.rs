@@ -3,9 +3,10 @@
 
 use cholla_scheduler::ProgressCounter;
 
-use super::families::{Edges, graph, grid_edges, random_edges, shuffled, tie};
+use super::families::{self, Edges, graph, grid_edges, random_edges, shuffled, tie};
 use super::{on_threads, reference, serially};
-use crate::minimum_degree::{Score, minimum_degree};
+use crate::cost::Cost;
+use crate::minimum_degree::{Score, bits, on_quotient_graph};
 use crate::random::Random;
 use crate::{Graph, Method, Options, Permutation, order};
 
@@ -155,7 +156,7 @@ fn minimum_degree_forms_the_true_cliques_around_hubs() {
         let free = plain + random.below(hubs + 1);
         for score in [Score::Degree, Score::MeanFill] {
             let mut greedy =
-                minimum_degree(&graph, &ones, free, score, ProgressCounter::default()).unwrap();
+                on_quotient_graph(&graph, &ones, free, score, ProgressCounter::default()).unwrap();
             greedy.order.extend(free as u32..(plain + hubs) as u32);
             let columns = &reference::factor(&graph, &greedy.order, 0)[..free];
             // Vertices that are eliminated together count as one dense block, which bounds their columns.
@@ -163,6 +164,60 @@ fn minimum_degree_forms_the_true_cliques_around_hubs() {
             assert!((entries..entries + entries / 50).contains(&greedy.cost.entries));
         }
     }
+}
+
+#[test]
+fn both_kinds_of_minimum_degree_know_their_cost_and_are_about_as_good() {
+    let (random, mut log_ratio, mut compared) = (&mut Random(6), 0.0, 0.0);
+    for size in [1, 2, 7, 63, 64, 65, 130, 500] {
+        for (family, graph) in families::all(size, random) {
+            let vertices = graph.vertices();
+            let unequal = Vec::from_iter((0..vertices).map(|_| 1 + random.below(7) as u32));
+            for (weights, score) in [
+                (vec![3; vertices], Score::Degree),
+                (vec![1; vertices], Score::MeanFill),
+                (unequal, Score::MeanFill),
+            ] {
+                let free = vertices - random.below(vertices / 5 + 1);
+                let true_cost = |order: &[u32], with_halo: bool| {
+                    let whole =
+                        Vec::from_iter(order.iter().copied().chain(free as u32..vertices as u32));
+                    let mut cost = Cost::default();
+                    for (&vertex, rows) in order.iter().zip(reference::factor(&graph, &whole, 0)) {
+                        let rows =
+                            rows.into_iter().filter(|&row| with_halo || (row as usize) < free);
+                        cost += Cost::of_block(
+                            weights[vertex as usize],
+                            rows.map(|row| weights[whole[row as usize] as usize]).sum(),
+                        );
+                    }
+                    cost.entries
+                };
+                let listed =
+                    on_quotient_graph(&graph, &weights, free, score, ProgressCounter::default())
+                        .unwrap();
+                assert!(
+                    listed.cost.entries >= true_cost(&listed.order, true),
+                    "{family} of {size}"
+                );
+                let Some(exact) = bits::order(&graph, &weights, free, score).unwrap() else {
+                    continue;
+                };
+                assert_eq!(exact.cost.entries, true_cost(&exact.order, true), "{family} of {size}");
+                assert_eq!(
+                    exact.inner_cost.entries,
+                    true_cost(&exact.order, false),
+                    "{family} of {size}"
+                );
+                if size > 60 {
+                    log_ratio +=
+                        (exact.cost.entries as f64 / true_cost(&listed.order, true) as f64).ln();
+                    compared += 1.0;
+                }
+            }
+        }
+    }
+    assert!(compared > 190.0 && (log_ratio / compared).abs() < 0.02, "{log_ratio} in {compared}");
 }
 
 #[test]

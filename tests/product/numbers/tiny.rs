@@ -90,7 +90,9 @@ fn fill_that_decays_ends_before_any_product_is_subnormal<T: Scalar>() {
     let b = DenseMatrix::from_fn(a.rows(), 2, |row, _| T::from_f64(f64::from(row == 9))).unwrap();
     let mut expected = None;
     for threads in [1, 3] {
-        let analysis = analyze(&a, Ordering::Amd, threads); let mut factor = analysis.factor(&a).unwrap(); let l = factor.l().unwrap();
+        let analysis = analyze(&a, Ordering::Amd, threads);
+        let mut factor = analysis.factor(&a).unwrap();
+        let l = factor.l().unwrap();
         assert!((l.stored() as u64) < analysis.nnz_l() && !l.values().iter().any(is_tiny));
         assert!(l.values().iter().any(|x| widen(*x).norm() < 10.0 * shift * root));
         assert!(*expected.get_or_insert(bits(l.values())) == bits(l.values()));

@@ -164,7 +164,9 @@ fn a_task_costs_what_it_does() {
                 };
                 // A task with several blocks counts with the first.
                 let is_first = |task: &&usize| !matches!(&plan.tasks.list[**task], Task::Block(own) if own.rows.start as usize != relative.start);
-                for &task in tasks.iter().filter(is_first) { for (source, first, rows) in applied(plan, task, panel) { let source = plan.panels.infos[source];
+                for &task in tasks.iter().filter(is_first) {
+                    for (source, first, rows) in applied(plan, task, panel) {
+                        let source = plan.panels.infos[source];
                         let below = plan.panels.below(source);
                         let end = below.partition_point(|&row| row < info.columns().end);
                         let entries: usize =
