@@ -81,19 +81,16 @@ pub(crate) fn nested_dissection(
 ) -> Result<(StagedOrder, PartOutcome), Error> {
     let root = Weighted::new(&core.graph, &core.weights);
     let mut greedy = None;
-    let is_social = effort.is_frugal() && hubs::are_everywhere(root.graph);
+
     let is_leaf = !effort.cuts(core.free, root.size(), None, 0)
-        || is_social
-        || effort.is_frugal() && hubs::dominate(root.graph);
+        || effort.is_frugal() && (hubs::dominate(root.graph) || hubs::have_heavy_tail(root.graph));
     if is_leaf {
         let found = minimum_degree(root.graph, root.weights, core.free, effort.score(0), progress)?;
         let weight = core.weights[..core.free].iter().sum();
-        if is_social
-            || !effort.should_also_dissect(
-                PartSize { vertices: core.free, size: root.size(), weight },
-                &found,
-            )
-        {
+        if !effort.should_also_dissect(
+            PartSize { vertices: core.free, size: root.size(), weight },
+            &found,
+        ) {
             return Ok((StagedOrder::serial(found.order), PartOutcome::Greedy));
         }
         greedy = Some(found);

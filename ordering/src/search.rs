@@ -55,7 +55,7 @@ pub(crate) fn is_well_numbered(whole: &Compressed, reuse: usize) -> Result<bool,
         return Ok(false);
     }
     let Some(natural) = envelope_cost(graph, weights, MOST_FILL)? else { return Ok(false) };
-    // The least cost is that of columns of equal length, without any fill.
+    // The least cost is that of columns of equal length, without any fill. It is estimated from the mean weight.
     let columns = f64::from(part.total);
     let of_a_vertex = columns / graph.vertices() as f64;
     let entries =
@@ -79,11 +79,12 @@ pub(crate) fn search(
     let mut lattice = None;
     if !matches!(effort, Effort::Components)
         && core.is_whole()
-        && let Some(order) = dissect_lattice(&core.graph, worker)?
+        && let Some(order) = dissect_lattice(&core.graph, progress, worker)?
     {
         progress.check()?;
         let found = graph.evaluate(core.complete(order)?, false, worker)?;
         if !effort.is_thorough() {
+            progress.advance(1.0);
             drop(core);
             return Ok(found.chosen(graph, "nd"));
         }

@@ -58,13 +58,16 @@ pub(super) fn dominate(graph: &Graph) -> bool {
 }
 
 /// Whether the degrees have a heavy tail, as in a social network: the hubs are more than a mesh's separator would hold,
-/// and have an eighth of all ends of edges. Minimum degree is then both faster and better than dissection.
-pub(super) fn are_everywhere(graph: &Graph) -> bool {
+/// have an eighth of all ends of edges, and range over more than a factor of 16. Minimum degree is usually better there
+/// than dissection.
+pub(super) fn have_heavy_tail(graph: &Graph) -> bool {
     let limit = plain_degree(graph);
-    let hubs =
-        (0..graph.vertices()).map(|vertex| graph.degree(vertex)).filter(|&degree| degree > limit);
-    let (count, ends) = hubs.fold((0usize, 0), |(count, ends), degree| (count + 1, ends + degree));
-    count > graph.vertices().isqrt() && 8 * ends > graph.neighbours.len()
+    let hubs = || {
+        (0..graph.vertices()).map(|vertex| graph.degree(vertex)).filter(|&degree| degree > limit)
+    };
+    hubs().count() > graph.vertices().isqrt()
+        && 8 * hubs().sum::<usize>() > graph.neighbours.len()
+        && hubs().any(|degree| degree > 16 * limit)
 }
 
 /// The weight of the hubs in a separator.

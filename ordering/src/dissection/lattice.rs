@@ -9,13 +9,13 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use cholla_scheduler::Worker;
+use cholla_scheduler::{ProgressCounter, Worker};
 use cholla_support::memory::{self, OutOfMemory};
 
 use super::cut::cost;
 use super::splits::Splits;
-use crate::Graph;
 use crate::stages::StagedOrder;
+use crate::{Error, Graph};
 
 /// The cubic lattice has four families of diagonal planes.
 const FIELDS: usize = 4;
@@ -36,8 +36,12 @@ const LEAF: usize = 2;
 /// The two sides of a part with so many black vertices are ordered in parallel.
 const PARALLEL_PART: usize = 4000;
 
-/// A strip, whose first separator is under this size, is better swept from its ends.
-const NARROWEST: usize = 12;
+/// A plane lattice of n vertices may have so many times √n of them on its boundary, where a square has 4. A strip or a
+/// maze has more, and is better ordered from its ends or its narrow places.
+const LONGEST_BOUNDARY: usize = 10;
+
+/// The least first separator of a box, over n to the power 2/3. A cube has 0.75, and a rod is better swept from its ends.
+const THINNEST_BOX: f64 = 0.15;
 
 /// The bound on the sum of the squares of a plane lattice's separators, over m·log₂ m for m black vertices. A square
 /// reaches 0.7.
@@ -55,11 +59,12 @@ type Point = ([u16; FIELDS], u32);
 /// The least and the greatest level that a part may have in each field.
 type Bounds = [(u16, u16); FIELDS];
 
-/// The order, if the graph is a plane lattice of any shape or a solid box.
+/// The order, if the graph is a compact plane lattice or a box. It checks `progress`, but does not advance it.
 pub(crate) fn dissect_lattice(
     graph: &Graph,
+    progress: ProgressCounter,
     worker: &Worker,
-) -> Result<Option<StagedOrder>, OutOfMemory> {
+) -> Result<Option<StagedOrder>, Error> {
     let vertices = graph.vertices();
     let degrees = graph.starts.windows(2).map(|ends| ends[1] - ends[0]);
     let (least, most) =
@@ -73,10 +78,16 @@ pub(crate) fn dissect_lattice(
         .try_for_each(|v| memory::push(&mut corners, v))?;
     // Other solids have narrow places, which no plane finds.
     let is_solid = most as usize > PLANE_DEGREE;
-    if is_solid && (least, corners.len()) != (3, 8) {
+    let boundary = (0..vertices).filter(|&vertex| graph.degree(vertex) < most as usize).count();
+    let is_compact = if is_solid {
+        (least, corners.len()) == (3, 8)
+    } else {
+        boundary <= LONGEST_BOUNDARY * vertices.isqrt()
+    };
+    if !is_compact {
         return Ok(None);
     }
-    let Some(fields) = fields(graph, &corners, worker)? else { return Ok(None) };
+    let Some(fields) = fields(graph, &corners, progress, worker)? else { return Ok(None) };
 
     let (is_red, mut points) = colour(graph, &fields)?;
     let mut bounds = Bounds::default();
@@ -86,18 +97,20 @@ pub(crate) fn dissect_lattice(
     let (mut spare, mut order) = (memory::zeroed(points.len())?, memory::zeroed(points.len())?);
     let splits = Splits::new(&order);
     let part = Part { points: &mut points, spare: &mut spare, order: &mut order, bounds };
-    let (first, squares) = part.dissect(&mut Histograms::new(&bounds[..used])?, &splits, worker)?;
+    let (first, squares) =
+        part.dissect(&mut Histograms::new(&bounds[..used])?, &splits, progress, worker)?;
     let blacks = points.len() as f64;
     let most_squares = if is_solid {
         MOST_SOLID_SQUARES * blacks.powf(4.0 / 3.0)
     } else {
         MOST_SQUARES * blacks * blacks.log2()
     };
-    if first < NARROWEST || squares as f64 > most_squares {
+    let is_rod = is_solid && (first as f64) < THINNEST_BOX * (vertices as f64).powf(2.0 / 3.0);
+    if is_rod || squares as f64 > most_squares {
         return Ok(None);
     }
     drop((points, spare));
-    with_reds(graph, &splits.staged(order)?, &is_red, worker).map(Some)
+    Ok(Some(with_reds(graph, &splits.staged(order)?, &is_red, worker)?))
 }
 
 /// The distances from one vertex.
@@ -111,10 +124,12 @@ struct Field {
 fn fields(
     graph: &Graph,
     corners: &[usize],
+    progress: ProgressCounter,
     worker: &Worker,
-) -> Result<Option<Vec<Field>>, OutOfMemory> {
-    let first =
-        worker.map(vec![corners[0], corners[corners.len() / 2]], |start, _| field(graph, start));
+) -> Result<Option<Vec<Field>>, Error> {
+    let first = worker.map(vec![corners[0], corners[corners.len() / 2]], |start, _| {
+        field(graph, start, progress)
+    });
     let Some(mut fields) = first.into_iter().collect::<Result<Option<Vec<_>>, _>>()? else {
         return Ok(None);
     };
@@ -128,20 +143,21 @@ fn fields(
         else {
             break;
         };
-        let Some(next) = field(graph, start)? else { return Ok(None) };
+        let Some(next) = field(graph, start, progress)? else { return Ok(None) };
         fields.push(next);
     }
     Ok(Some(fields))
 }
 
 /// A breadth-first search. It gives up if the graph is far from bipartite, too long, or not connected.
-fn field(graph: &Graph, start: usize) -> Result<Option<Field>, OutOfMemory> {
+fn field(graph: &Graph, start: usize, progress: ProgressCounter) -> Result<Option<Field>, Error> {
     let vertices = graph.vertices();
     let mut distances = memory::filled(vertices, UNREACHED)?;
     let (mut level, mut next) = (vec![start as u32], Vec::new());
     let (mut reached, mut odd) = (0, 0);
     distances[start] = 0;
     for distance in 0..UNREACHED - 1 {
+        progress.check()?;
         next.clear();
         memory::reserve(&mut next, SOLID_DEGREE * level.len())?;
         for (index, &vertex) in level.iter().enumerate() {
@@ -280,8 +296,9 @@ impl Part<'_> {
         self,
         histograms: &mut Histograms,
         splits: &Splits,
+        progress: ProgressCounter,
         worker: &Worker,
-    ) -> Result<(usize, u64), OutOfMemory> {
+    ) -> Result<(usize, u64), Error> {
         let Self { points, spare, order, mut bounds } = self;
         let size = points.len();
         let cut = if size > LEAF { histograms.best_cut(points, &mut bounds) } else { None };
@@ -308,13 +325,17 @@ impl Part<'_> {
             Part { points: sides.1, spare: &mut rooms.1[..upper], order: orders.1, bounds };
         other.bounds[field].0 = level + 1;
         let (one, other) = if size >= PARALLEL_PART {
+            progress.check()?;
             let used = &bounds[..histograms.0.len()];
             worker.join(
-                |worker| one.dissect(histograms, splits, worker),
-                |worker| other.dissect(&mut Histograms::new(used)?, splits, worker),
+                |worker| one.dissect(histograms, splits, progress, worker),
+                |worker| other.dissect(&mut Histograms::new(used)?, splits, progress, worker),
             )
         } else {
-            (one.dissect(histograms, splits, worker), other.dissect(histograms, splits, worker))
+            (
+                one.dissect(histograms, splits, progress, worker),
+                other.dissect(histograms, splits, progress, worker),
+            )
         };
         Ok((separator, (separator as u64).pow(2) + one?.1 + other?.1))
     }

@@ -207,7 +207,7 @@ impl<'a> Pass<'a> {
             child.sibling =
                 std::mem::replace(&mut heads[child.parent_column as usize - columns.start], number);
         }
-        // A mesh needs about so much. Pages that stay unused cost nothing.
+        // A mesh needs about so much.
         let (fundamentals, lists) =
             (memory::with_capacity(columns.len())?, memory::with_capacity(8 * columns.len())?);
         Ok(Self {

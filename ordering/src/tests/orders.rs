@@ -91,7 +91,9 @@ fn a_band_keeps_its_order_and_a_grid_does_not() {
 
 #[test]
 fn lattices_are_cut_along_their_diagonals_and_other_graphs_are_not() {
-    let lattice = |graph: &Graph| serially(|worker| dissect_lattice(graph, worker)).unwrap();
+    let lattice = |graph: &Graph| {
+        serially(|worker| dissect_lattice(graph, Default::default(), worker)).unwrap()
+    };
     let renamed = |vertices: usize, edges: Edges| {
         let ids = shuffled(vertices, &mut Random(9));
         graph(
@@ -118,10 +120,21 @@ fn lattices_are_cut_along_their_diagonals_and_other_graphs_are_not() {
         .extend((0..39 * 40).filter(|vertex| vertex % 40 < 39).map(|vertex| (vertex, vertex + 41)));
     let mut apart = grid_edges(&[40, 40]);
     apart.retain(|&(a, b)| (a < 800) == (b < 800));
+    // Walls with one door in every ten vertices.
+    let mut rooms = grid_edges(&[120, 120]);
+    rooms.retain(|&(a, b)| {
+        if b == a + 1 { b % 10 > 0 || b / 120 % 10 == 5 } else { b / 120 % 10 > 0 || b % 10 == 5 }
+    });
     let tree = graph(4095, &(1..4095).map(|vertex| (vertex, (vertex - 1) / 2)).collect::<Edges>());
-    for graph in
-        [graph(1600, &triangles), graph(1600, &apart), tree, grid(&[4, 900]), grid(&[70_000, 2])]
-    {
+    for graph in [
+        graph(1600, &triangles),
+        graph(1600, &apart),
+        tree,
+        grid(&[26, 1500]),
+        grid(&[600, 7, 7]),
+        graph(120 * 120, &rooms),
+        grid(&[70_000, 2]),
+    ] {
         assert!(lattice(&graph).is_none());
     }
 }

@@ -119,6 +119,17 @@ fn a_social_network_is_left_to_minimum_degree() {
 }
 
 #[test]
+fn a_solid_with_a_hub_in_each_cell_is_dissected() {
+    let cell = |point: usize| point % 28 / 4 + 7 * (point / 28 % 28 / 4 + 7 * (point / 784 / 4));
+    let (points, mut edges) = (28 * 784, grid_edges(&[28; 3]));
+    edges.extend((0..points).map(|point| (point, points + cell(point))));
+    let graph = graph(points + 343, &edges);
+    assert!(
+        operations(&graph, Method::Auto, 1) < 1.3 * operations(&graph, Method::NestedDissection, 1)
+    );
+}
+
+#[test]
 fn long_edges_do_not_hide_a_mesh() {
     let (side, random) = (300, &mut Random(3));
     let mut edges = random_edges(side * side, 2200, random);
