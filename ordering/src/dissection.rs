@@ -49,6 +49,7 @@ pub(crate) use cut::SEPARATOR;
 pub(crate) use cut::{Cut, Weighted};
 pub(crate) use effort::{Effort, greedy_seconds};
 pub(crate) use lattice::dissect_lattice;
+pub(crate) use numbering::cut_in_numbering;
 
 /// Bounds the recursion. Even cuts with sides in the ratio 5:2 bring 2³¹ vertices down to a leaf in 51
 /// levels.

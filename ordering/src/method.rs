@@ -4,8 +4,9 @@ use cholla_scheduler::{ProgressCounter, Worker};
 use cholla_support::memory;
 
 use crate::dissection::Effort;
+use crate::envelope::{cost_if_well_numbered, from_both_ends};
 use crate::reduction::Compressed;
-use crate::search::{is_well_numbered, search};
+use crate::search::search;
 use crate::stages::StagedOrder;
 use crate::{Elimination, Error, Pattern, Permutation};
 
@@ -85,10 +86,12 @@ pub fn order_with_progress(
         Method::Metis => with_metis(pattern, last, worker),
         Method::Auto => {
             let graph = nodes()?;
-            if is_well_numbered(&graph, options.reuse)? {
-                natural(graph)
-            } else {
-                search(graph, Effort::Balanced(options.reuse))
+            let Some(own) = cost_if_well_numbered(&graph, options.reuse)? else {
+                return search(graph, Effort::Balanced(options.reuse));
+            };
+            match from_both_ends(&graph, own, worker)? {
+                Some(twisted) => Ok(twisted.chosen(graph, "nd")),
+                None => natural(graph),
             }
         }
         Method::Amd => search(nodes()?, Effort::Components),

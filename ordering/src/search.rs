@@ -2,11 +2,8 @@
 
 use cholla_scheduler::{ProgressCounter, Worker};
 
-use crate::cost::Cost;
-use crate::dissection::{
-    Effort, PartOutcome, Weighted, dissect_lattice, greedy_seconds, nested_dissection,
-};
-use crate::envelope::envelope_cost;
+use crate::dissection::{Effort, PartOutcome, Weighted, dissect_lattice, nested_dissection};
+
 use crate::minimum_degree::{Score, minimum_degree};
 use crate::reduction::{Compressed, Core};
 use crate::stages::StagedOrder;
@@ -34,34 +31,11 @@ const LARGEST_COMPARED: u64 = 1 << 35;
 /// has a second candidate, and in a thorough one.
 const FRACTIONS_OF_THE_FIRST: [f64; 2] = [0.9, 0.6];
 
-/// The rows keep their own order only if its factor has at most this many times the entries of the matrix. A band
-/// that closes into a ring has twice as many in any order.
-const MOST_FILL: f64 = 2.5;
-
 /// A candidate ordering of the core.
 #[derive(Clone, Copy)]
 enum Attempt {
     Greedy(Score),
     Dissection { seed: u64 },
-}
-
-/// Whether the rows should be eliminated as they are numbered, as those of a band should. No order has fewer entries
-/// than the matrix itself, which bounds what a search could save.
-pub(crate) fn is_well_numbered(whole: &Compressed, reuse: usize) -> Result<bool, Error> {
-    let Compressed { graph, weights, last, .. } = whole;
-    let part = Weighted::new(graph, weights);
-
-    if !last.is_empty() || graph.vertices() == 0 {
-        return Ok(false);
-    }
-    let Some(natural) = envelope_cost(graph, weights, MOST_FILL)? else { return Ok(false) };
-    // The least cost is that of columns of equal length, without any fill. It is estimated from the mean weight.
-    let columns = f64::from(part.total);
-    let of_a_vertex = columns / graph.vertices() as f64;
-    let entries =
-        of_a_vertex * of_a_vertex * graph.edges() as f64 + columns * (of_a_vertex + 1.0) / 2.0;
-    let least = Cost { entries: entries as u64, operations: entries * entries / columns };
-    Ok(reuse.max(1) as f64 * (natural.seconds() - least.seconds()) < greedy_seconds(part.size()))
 }
 
 pub(crate) fn search(

@@ -6,7 +6,7 @@ use cholla_support::memory::{self, OutOfMemory};
 use super::cut::{Cut, SEPARATOR, Weighted, cost};
 
 /// The best such cut whose point is in the middle fifth of the vertices.
-pub(super) fn cut_in_numbering(
+pub(crate) fn cut_in_numbering(
     Weighted { graph, weights, total }: Weighted,
 ) -> Result<Cut, OutOfMemory> {
     let (vertices, first) = (weights.len(), 2 * weights.len() / 5);

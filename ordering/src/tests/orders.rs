@@ -1,5 +1,7 @@
 //! Every method, from the graph to the supernode tree.
 
+use std::collections::BTreeSet;
+
 use super::families::{self, Edges, graph, grid, grid_edges, shuffled};
 use super::{on_threads, reference, serially};
 use crate::dissection::dissect_lattice;
@@ -79,9 +81,16 @@ fn a_band_keeps_its_order_and_a_grid_does_not() {
             .flat_map(|a| (a + 1..=a + 12).filter(move |&b| b < n + ring).map(move |b| (a, b % n)));
         graph(n, &edges.collect::<Edges>())
     };
-    let straight = ordered(&band(20_000, 0), Method::Auto);
-    assert_eq!((straight.method_name(), straight.nnz_l()), ("natural", 13 * 20_000 - 12 * 13 / 2));
-    assert_eq!(ordered(&band(20_000, 12), Method::Auto).method_name(), "natural");
+    for (n, name) in [(2000, "natural"), (20_000, "nd")] {
+        let straight = ordered(&band(n, 0), Method::Auto);
+        assert_eq!((straight.method_name(), straight.nnz_l()), (name, 13 * n as u64 - 12 * 13 / 2));
+        assert!(ordered(&band(n, 12), Method::Auto).nnz_l() <= 25 * n as u64);
+    }
+    // A long one is eliminated from both ends, so that its tree has two leaves.
+    let tree = supernodes(ordered(&band(20_000, 0), Method::Auto));
+    reference::check_supernodes(&band(20_000, 0), &tree, &[]);
+    let parents = BTreeSet::from_iter((0..tree.len()).filter_map(|node| tree.parent(node)));
+    assert_eq!(tree.len() - parents.len(), 2);
     assert_eq!(ordered(&grid(&[30, 30]), Method::Auto).method_name(), "nd");
     // Its own order would double the entries, which matters in many factorizations.
     let (strip, options) = (grid(&[5, 2000]), Options { reuse: 1000, ..Options::default() });
