@@ -82,7 +82,6 @@ pub(crate) fn nested_dissection(
 ) -> Result<(StagedOrder, PartOutcome), Error> {
     let root = Weighted::new(&core.graph, &core.weights);
     let mut greedy = None;
-
     let is_leaf = !effort.cuts(core.free, root.size(), None, 0)
         || effort.is_frugal() && (hubs::dominate(root.graph) || hubs::have_heavy_tail(root.graph));
     if is_leaf {

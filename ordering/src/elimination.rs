@@ -63,24 +63,21 @@ impl Candidate {
     /// Evaluates `order` followed by `last`.
     pub(crate) fn new(
         (graph, weights): (&Graph, &[u32]),
-        mut order: StagedOrder,
+        StagedOrder { vertices: mut order, stages }: StagedOrder,
         last: impl ExactSizeIterator<Item = u32>,
         is_fixed: bool,
         worker: &Worker,
     ) -> Result<Self, OutOfMemory> {
         let kept_last = last.len();
-        memory::reserve(&mut order.vertices, kept_last)?;
-        order.vertices.extend(last);
+        memory::reserve(&mut order, kept_last)?;
+        order.extend(last);
         let budget = BUDGET.saturating_mul(graph.neighbours.len() + graph.vertices());
-        match symbolic::factor(&Problem { graph, weights, order: &order, is_fixed, budget }, worker)
-        {
-            Ok((forest, cost)) => {
-                Ok(Self { order: order.vertices, forest: Some(forest), is_fixed, cost })
-            }
+        let problem = Problem { graph, weights, order: &order, stages: &stages, is_fixed, budget };
+        match symbolic::factor(&problem, worker) {
+            Ok((forest, cost)) => Ok(Self { order, forest: Some(forest), is_fixed, cost }),
             Err(Unfinished::OutOfMemory(error)) => Err(error),
             Err(Unfinished::OverBudget) => {
-                let (order, cost) =
-                    postorder_and_count(graph, weights, order.vertices, kept_last, worker)?;
+                let (order, cost) = postorder_and_count(graph, weights, order, kept_last, worker)?;
                 Ok(Self { order, forest: None, is_fixed, cost })
             }
         }
@@ -187,7 +184,7 @@ impl Supernodes {
     /// The supernodes, however many rows they have.
     pub(crate) fn into_forest(
         self,
-        order: &mut Vec<u32>,
+        order: &[u32],
         kept_last: usize,
         is_fixed: bool,
         worker: &Worker,
@@ -196,19 +193,10 @@ impl Supernodes {
             Self::Found(forest) => return Ok(forest),
             Self::Deferred(graph, weights) => (graph, weights),
         };
-        let last = memory::collect(order.drain(order.len() - kept_last..))?;
-        let mut staged = StagedOrder::serial(std::mem::take(order));
-        staged.vertices.extend(last);
-        let problem = Problem {
-            graph: &graph,
-            weights: &weights,
-            order: &staged,
-            is_fixed,
-            budget: usize::MAX,
-        };
-        let found = symbolic::factor(&problem, worker);
-        *order = staged.vertices;
-        match found {
+        let (free, budget) = (0..order.len() - kept_last, usize::MAX);
+        let (graph, weights, stages) = (&graph, &weights, &[vec![free]]);
+        match symbolic::factor(&Problem { graph, weights, order, stages, is_fixed, budget }, worker)
+        {
             Ok((forest, _)) => Ok(forest),
             Err(Unfinished::OutOfMemory(error)) => Err(error),
             Err(Unfinished::OverBudget) => unreachable!("there is no budget"),

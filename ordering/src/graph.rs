@@ -9,6 +9,9 @@ use cholla_support::memory::{self, OutOfMemory};
 
 use crate::{Form, NONE, Pattern, pieces};
 
+/// An ordering spends about as much on a vertex as on this many ends of edges.
+const UNITS_PER_VERTEX: usize = 4;
+
 /// An undirected graph. Each edge is listed once at each of its two distinct ends.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Graph {
@@ -40,6 +43,12 @@ impl Graph {
     #[inline]
     pub fn edges(&self) -> usize {
         self.neighbours.len() / 2
+    }
+
+    /// The work of one pass over it, in ends of edges.
+    #[inline]
+    pub(crate) fn size(&self) -> usize {
+        self.neighbours.len() + UNITS_PER_VERTEX * self.vertices()
     }
 
     /// The neighbours of a vertex, in increasing order.

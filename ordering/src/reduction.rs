@@ -70,7 +70,6 @@ impl<'a> Core<'a> {
             )?;
         }
         core.dense.sort_unstable_by_key(|&vertex| (graph.degree(vertex as usize), vertex));
-
         core.free = kept.len();
         kept.extend(kept_last.iter().filter(|&&vertex| !is_dense(vertex as usize)));
         local_ids.fill(NONE);

@@ -3,7 +3,6 @@
 use cholla_scheduler::{ProgressCounter, Worker};
 
 use crate::dissection::{Effort, PartOutcome, Weighted, dissect_lattice, nested_dissection};
-
 use crate::minimum_degree::{Score, minimum_degree};
 use crate::reduction::{Compressed, Core};
 use crate::stages::StagedOrder;

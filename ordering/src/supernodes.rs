@@ -29,8 +29,8 @@ impl SupernodeTree {
     ///
     /// All of this is done on the compressed graph, whose vertices are replaced by their rows at the end.
     pub fn new(elimination: Elimination, reuse: usize, worker: &Worker) -> Result<Self, Error> {
-        let Elimination { mut order, supernodes, members, kept_last, is_fixed, .. } = elimination;
-        let mut forest = supernodes.into_forest(&mut order, kept_last, is_fixed, worker)?;
+        let Elimination { order, supernodes, members, kept_last, is_fixed, .. } = elimination;
+        let mut forest = supernodes.into_forest(&order, kept_last, is_fixed, worker)?;
         let Postordered { mut positions, mut first_columns, parents, rows } =
             forest.postorder(order.len())?;
         let mut rows = rewritten(

@@ -152,7 +152,6 @@ impl Reader<'_> {
                 }
                 let (position, length) = (position as u32, (next - position) as u32);
                 let (row, column) = (own.max(other), own.min(other));
-
                 visit(Permuted { position, length, row, column, is_across: other < own });
             }
         }
@@ -209,7 +208,8 @@ pub(super) fn entries(
     let starts =
         memory::collect(interleave_counts(&mut cursors)?.iter().map(|&start| start as usize))?;
 
-    // For now a run has the low bits of its row and column in L. A large matrix keeps the row's other bits aside.
+    // Until `make_relative`, a run has the low bits of its row and column in L.
+    // A large matrix keeps the row's other bits aside.
     let items: Vec<AtomicU64> = memory::zeroed(starts[panels.len()])?;
     let high_rows: Vec<AtomicU16> =
         memory::zeroed(if order > MAX_HEIGHT { items.len() } else { 0 })?;

@@ -78,42 +78,16 @@ fn best_cut(
             }
         }
     }
-    let is_skipped = sources == Sources::Multilevel && effort.is_frugal();
-    let first = (!is_skipped).then(|| BreadthFirstSearch::from(graph, 0)).transpose()?;
-    let first = match first {
-        Some(first) if !first.reached_most(graph) => {
+    let (mut cuts, next_sources) = if sources == Sources::Multilevel && effort.is_frugal() {
+        progress.check()?;
+        (vec![multilevel_cut(graph, levels, None, progress, worker)?], sources)
+    } else {
+        let first = BreadthFirstSearch::from(graph, 0)?;
+        if !first.reached_most(graph) {
             return Ok((first.into_components(graph), sources));
         }
-        first => first,
-    };
-    progress.check()?;
-    let frontier = |twice| first.map(|first| best_frontier(graph, first, twice)).transpose();
-    let (frontier, multilevel) = if sources == Sources::Frontiers {
-        (frontier(true)?, None)
-    } else if is_skipped {
-        (None, Some(multilevel_cut(graph, levels, None, progress, worker)?))
-    } else {
-        let (frontier, multilevel) = graph.join(
-            worker,
-            |_| frontier(sources == Sources::Both),
-            |worker| multilevel_cut(graph, levels, None, progress, worker),
-        );
-        (frontier?, Some(multilevel?))
-    };
-    let (mut cuts, next_sources) = match (frontier, multilevel) {
-        (None, multilevel) => (Vec::from_iter(multilevel), sources),
-        (Some(frontier), None) => (vec![refined(graph, frontier)?], sources),
-        (Some(frontier), Some(multilevel)) if frontier.cost() > NEAR * multilevel.cost() => {
-            (vec![multilevel], Sources::Multilevel)
-        }
-        (Some(frontier), Some(multilevel)) => {
-            let frontier = refined(graph, frontier)?;
-            if frontier.cost() < AHEAD * multilevel.cost() {
-                (vec![frontier], Sources::Frontiers)
-            } else {
-                (vec![multilevel, frontier], Sources::Both)
-            }
-        }
+        progress.check()?;
+        frontier_or_multilevel(graph, levels, first, sources, progress, worker)?
     };
     keep_best(&mut cuts, 2);
     let search = match next_sources {
@@ -132,6 +106,35 @@ fn best_cut(
     let mut cuts = cuts.into_iter().collect::<Result<Vec<Cut>, _>>()?;
     keep_best(&mut cuts, 1);
     Ok((cuts.swap_remove(0), if effort.is_thorough() { sources } else { next_sources }))
+}
+
+/// The cuts that are worth improving, given a first search, and the sources to use on their sides.
+fn frontier_or_multilevel(
+    graph: Weighted,
+    levels: &mut Hierarchy,
+    first: BreadthFirstSearch,
+    sources: Sources,
+    progress: ProgressCounter,
+    worker: &Worker,
+) -> Result<(Vec<Cut>, Sources), Error> {
+    if sources == Sources::Frontiers {
+        return Ok((vec![refined(graph, best_frontier(graph, first, true)?)?], sources));
+    }
+    let (frontier, multilevel) = graph.join(
+        worker,
+        |_| best_frontier(graph, first, sources == Sources::Both),
+        |worker| multilevel_cut(graph, levels, None, progress, worker),
+    );
+    let (frontier, multilevel) = (frontier?, multilevel?);
+    if frontier.cost() > NEAR * multilevel.cost() {
+        return Ok((vec![multilevel], Sources::Multilevel));
+    }
+    let frontier = refined(graph, frontier)?;
+    Ok(if frontier.cost() < AHEAD * multilevel.cost() {
+        (vec![frontier], Sources::Frontiers)
+    } else {
+        (vec![multilevel, frontier], Sources::Both)
+    })
 }
 
 /// The best frontier of the first search and, if `twice`, of another that starts from the first one's

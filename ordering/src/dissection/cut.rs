@@ -3,7 +3,6 @@
 use cholla_scheduler::Worker;
 use cholla_support::memory::{self, OutOfMemory};
 
-use super::effort;
 use crate::Graph;
 
 /// A smaller graph is bisected in about 200 µs, which is too little to be worth a second thread.
@@ -27,7 +26,7 @@ impl<'a> Weighted<'a> {
     }
 
     pub(crate) fn size(self) -> usize {
-        effort::size(self.graph.vertices(), self.graph.neighbours.len())
+        self.graph.size()
     }
 
     /// Runs two jobs on this graph, in parallel if it is large.

@@ -10,11 +10,8 @@ use super::cut::{Cut, Weighted};
 use crate::cost::{Cost, SECONDS_PER_OPERATION};
 use crate::minimum_degree::{Greedy, Score};
 
-/// The time of one plain bisection for each unit of [`size`], measured on meshes.
+/// The time of one plain bisection for each unit of [`size`](crate::Graph::size), measured on meshes.
 const SECONDS_PER_UNIT: f64 = 20e-9;
-
-/// A bisection spends about as much on a vertex as on this many ends of edges.
-const UNITS_PER_VERTEX: usize = 4;
 
 /// A part of at most so many vertices is a leaf: minimum degree orders it as well as any cut would.
 const ALWAYS_A_LEAF: usize = 80;
@@ -81,12 +78,7 @@ const WIDEST_IN_A_MESH: f64 = 1.2;
 /// cliques soon hold all of the hubs.
 const MANY_HUBS: u32 = 8;
 
-/// The work of one pass over a graph with this many vertices and ends of edges.
-pub(super) fn size(vertices: usize, ends: usize) -> usize {
-    ends + UNITS_PER_VERTEX * vertices
-}
-
-/// The time that minimum degree takes for a graph of this [`size`].
+/// The time that minimum degree takes for a graph of this [`size`](crate::Graph::size).
 pub(crate) fn greedy_seconds(size: usize) -> f64 {
     GREEDY_COST * size as f64 * SECONDS_PER_UNIT
 }
@@ -95,7 +87,7 @@ pub(crate) fn greedy_seconds(size: usize) -> f64 {
 #[derive(Clone, Copy)]
 pub(super) struct PartSize {
     pub(super) vertices: usize,
-    /// As [`size`] counts.
+    /// As [`size`](crate::Graph::size) counts.
     pub(super) size: usize,
     pub(super) weight: u32,
 }

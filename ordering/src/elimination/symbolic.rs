@@ -19,7 +19,6 @@ use cholla_support::memory::{self, OutOfMemory};
 use super::amalgamation::should_amalgamate;
 use super::forest::{Extent, Forest, Fundamental, Id, Piece};
 use crate::cost::Cost;
-use crate::stages::StagedOrder;
 use crate::{Graph, NONE};
 
 /// The entries of lists that a range stores between two looks at the budget.
@@ -41,8 +40,9 @@ impl From<OutOfMemory> for Unfinished {
 pub(crate) struct Problem<'a> {
     pub(crate) graph: &'a Graph,
     pub(crate) weights: &'a [u32],
-    /// Its stages cover all columns but those kept last.
-    pub(crate) order: &'a StagedOrder,
+    pub(crate) order: &'a [u32],
+    /// They cover all columns but those kept last.
+    pub(crate) stages: &'a [Vec<Range<usize>>],
     /// Whether a postorder must stay as it is.
     pub(crate) is_fixed: bool,
     /// The most entries of lists to store.
@@ -123,11 +123,11 @@ struct Pass<'a> {
 
 /// The supernodes, and the cost of all columns but those kept last.
 pub(crate) fn factor(problem: &Problem, worker: &Worker) -> Result<(Forest, Cost), Unfinished> {
-    let (order, stages) = (&problem.order.vertices, &problem.order.stages);
+    let Problem { order, stages, .. } = *problem;
     let mut position: Vec<u32> = memory::zeroed(order.len())?;
     (0..).zip(order).for_each(|(column, &vertex)| position[vertex as usize] = column);
     let is_weighted = problem.weights.iter().fold(0, |all, weight| all | weight) > 1;
-    let weighted = if is_weighted { &order[..] } else { &[] };
+    let weighted = if is_weighted { order } else { &[] };
     let weights = memory::collect(weighted.iter().map(|&vertex| problem.weights[vertex as usize]))?;
 
     let ends: Vec<usize> = stages.iter().flatten().map(|range| range.end).collect();
@@ -242,8 +242,7 @@ impl<'a> Pass<'a> {
                 list: memory::zeroed(position.len() + 1)?,
             };
         }
-        let (marks, list, order) =
-            (&mut tables.marks[..], &mut tables.list[..], &order.vertices[..]);
+        let (marks, list) = (&mut tables.marks[..], &mut tables.list[..]);
         let mut column = self.columns.start;
         while column < self.columns.end {
             let (stamp, mut length, mut first) = (column + 1, 0, column);

@@ -18,7 +18,7 @@ const MOST_VERTICES: usize = 1 << 12;
 /// Unequal weights are summed by the bits that they have, of which there may be so many.
 const WEIGHT_BITS: usize = 3;
 
-/// The most words in the matrix, and the most that may be updated, for each unit of the graph's [`size`]. A fresh word
+/// The most words in the matrix, and the most that may be updated, for each unit of the graph's [`size`](Graph::size). A fresh word
 /// takes 4 ns and an update 1 ns, where a quotient graph takes 60 ns for a unit.
 const MOST_WORDS: usize = 4;
 const MOST_WORK: usize = 64;
@@ -26,17 +26,11 @@ const MOST_WORK: usize = 64;
 /// The key of a vertex that cannot be the pivot.
 const NEVER: u32 = u32::MAX;
 
-/// A vertex counts as four ends of edges.
-fn size(graph: &Graph) -> usize {
-    graph.neighbours.len() + 4 * graph.vertices()
-}
-
 /// Whether this method suits a graph.
 pub(super) fn suits(graph: &Graph, weights: &[u32]) -> bool {
     let vertices = graph.vertices();
-
     vertices <= MOST_VERTICES
-        && vertices * vertices.div_ceil(WORD) <= MOST_WORDS * size(graph)
+        && vertices * vertices.div_ceil(WORD) <= MOST_WORDS * graph.size()
         && (are_equal(weights) || weights.iter().all(|&weight| weight < 1 << WEIGHT_BITS))
 }
 
@@ -83,7 +77,7 @@ fn order_inlined(
         } else {
             matrix.eliminate::<false>(pivot)
         }
-        if matrix.work > MOST_WORK * size(graph) {
+        if matrix.work > MOST_WORK * graph.size() {
             return Ok(None);
         }
     }

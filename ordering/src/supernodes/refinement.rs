@@ -78,7 +78,6 @@ pub(super) fn new_positions(
     let movable = first_columns[1..].partition_point(|&end| end as usize <= first_fixed);
     let count = (rows.starts()[movable] / (2 * GRANULARITY)).clamp(1, MOST_RANGES);
     let ranges = pieces::cut(movable, count, |supernode| rows.starts()[supernode] + supernode);
-
     let refine = |targets: Range<usize>, positions: &mut [u32]| {
         // The lists that reach a supernode are those of its descendants.
         let first =

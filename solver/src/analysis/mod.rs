@@ -137,7 +137,6 @@ impl AnalysisBuilder {
             reuse: self.reuse.max(1),
             last: narrowed(&self.last, pattern.order())?,
         };
-
         let elimination = order(pattern.for_ordering(worker)?, &options, executor, worker)?;
         let (nnz_l, flops) = (elimination.nnz_l(), elimination.flops());
         let figures = Figures { nnz_l, flops, ordering: elimination.method_name() };
@@ -147,7 +146,6 @@ impl AnalysisBuilder {
         } else {
             executor.in_phase(Phase::Analysis, |progress| {
                 let tree = SupernodeTree::new(elimination, options.reuse, worker)?;
-
                 // The tree and the plan take about as long as each other.
                 progress.advance(0.5);
                 progress.check()?;
