@@ -84,7 +84,7 @@ pub use analysis::device_summary::DeviceSummary;
 pub use analysis::structure::Supernode;
 pub use analysis::trace::{Trace, TracedTask};
 pub use analysis::{Analysis, AnalysisBuilder, Ordering, PlanSummary};
-pub use error::{Error, ErrorKind, Result, Triangle};
+pub use error::{Error, ErrorKind, Result, Symmetry, Triangle};
 pub use factors::cholesky::Work;
 pub use factors::cholesky::{Cholesky, CholeskyBatch, SelectedInverse, WeakPivot};
 pub use factors::incomplete::{IncompleteCholesky, IncompleteCholeskyBuilder};

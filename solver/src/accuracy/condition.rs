@@ -1,15 +1,17 @@
-//! An estimate of ‖A‖₁·‖A⁻¹‖₁ for a Hermitian matrix: Hager, SIAM J. Sci. Stat. Comput. 5 (1984),
-//! with the safeguards of Higham, ACM TOMS 14 (1988). It takes about five solves, and at most eleven.
+//! An estimate of ‖A‖₁·‖A⁻¹‖₁ for a Hermitian or symmetric matrix: Hager, SIAM J. Sci. Stat. Comput. 5
+//! (1984), with the safeguards of Higham, ACM TOMS 14 (1988). It takes about five solves, and at most
+//! eleven.
 //!
 //! ‖A⁻¹·x‖₁ is convex, so it is greatest on the unit ball at some unit vector. The method climbs
-//! from one to the next along the gradient, A⁻¹·sign(A⁻¹·x).
+//! from one to the next along the gradient, A⁻ᴴ·sign(A⁻¹·x). Only its moduli matter. For a complex
+//! symmetric matrix they are those of A⁻¹·conj(sign(A⁻¹·x)).
 
 use cholla_kernels::magnitude::modulus;
 use cholla_support::memory;
 
 use super::System;
 use super::refinement::ApproximateSolve;
-use crate::{AsDense, AsDenseMut, Error, Real, Result, Scalar};
+use crate::{AsDense, AsDenseMut, Error, Real, Result, Scalar, Symmetry};
 
 /// The most unit vectors to try. The climb nearly always ends at the first or second.
 const MOST_COLUMNS: usize = 4;
@@ -21,7 +23,7 @@ pub(super) fn estimate<T: Scalar>(
     solve: ApproximateSolve<T>,
     refinement_steps: Option<usize>,
 ) -> Result<f64> {
-    let n = system.order();
+    let (n, symmetry) = (system.order(), system.symmetry);
     if n == system.fixed.len() {
         return Ok(1.0);
     }
@@ -43,14 +45,18 @@ pub(super) fn estimate<T: Scalar>(
         solve(x)?;
         Some(sum(x) / before * unit).filter(|growth| growth.is_finite()).ok_or(Error::Overflow)
     };
-    match climb(&mut memory::filled(n, T::ONE)?, &mut grow) {
+    match climb(&mut memory::filled(n, T::ONE)?, symmetry, &mut grow) {
         Err(Error::Overflow | Error::NotFinite { .. }) => Ok(f64::INFINITY),
         result => result.map(|estimate| estimate.max(1.0)),
     }
 }
 
 /// The greatest growth that is seen. `grow` solves in place, and gives the ratio of the 1-norms.
-fn climb<T: Scalar>(x: &mut [T], grow: &mut dyn FnMut(&mut [T]) -> Result<f64>) -> Result<f64> {
+fn climb<T: Scalar>(
+    x: &mut [T],
+    symmetry: Symmetry,
+    grow: &mut dyn FnMut(&mut [T]) -> Result<f64>,
+) -> Result<f64> {
     let (mut best, mut last) = (grow(x)?, None);
     for _ in 0..MOST_COLUMNS {
         for entry in x.iter_mut() {
@@ -58,6 +64,9 @@ fn climb<T: Scalar>(x: &mut [T], grow: &mut dyn FnMut(&mut [T]) -> Result<f64>) 
             let is_zero = size == T::Real::ZERO;
             *entry =
                 if is_zero { T::ONE } else { T::from_parts(entry.re() / size, entry.im() / size) };
+            if symmetry == Symmetry::Symmetric {
+                *entry = entry.conj();
+            }
         }
         grow(x)?;
         let slope = |row: usize| modulus(x[row]);
@@ -79,4 +88,43 @@ fn climb<T: Scalar>(x: &mut [T], grow: &mut dyn FnMut(&mut [T]) -> Result<f64>) 
         *entry = T::from_f64((1.0 + step * row as f64) * if row % 2 == 0 { 1.0 } else { -1.0 });
     }
     Ok(best.max(grow(x)?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::matrix::AnalysedPattern;
+    use crate::{AsMatrix, AsPattern, Complex64, DenseMut, Executor, SparseMatrix};
+
+    /// The inverse is I + c·(u·vᵀ + v·uᵀ), where u is the last unit vector and v = (1, i, 0).
+    #[test]
+    fn a_complex_symmetric_matrix_gets_its_condition_number() {
+        let (one, c) = (Complex64::ONE, Complex64::new(0.0, 3.0));
+        let v = [c, c * Complex64::I];
+        // Since vᵀ·v = 0, the Schur complement of the identity is 1.
+        let leading = [(0, 0), (1, 0), (1, 1)];
+        let leading = leading.map(|(i, j)| (i, j, v[i] * v[j] + f64::from(i == j)));
+        let entries = leading.into_iter().chain([(2, 0, -v[0]), (2, 1, -v[1]), (2, 2, one)]);
+        let a = SparseMatrix::from_triplets(3, 3, entries).unwrap();
+        let a = a.with_symmetry(Symmetry::Symmetric);
+        let solve = |mut x: DenseMut<Complex64>| {
+            let b = [0, 1, 2].map(|row| x[(row, 0)]);
+            (x[(0, 0)], x[(1, 0)]) = (b[0] + v[0] * b[2], b[1] + v[1] * b[2]);
+            x[(2, 0)] = b[2] + v[0] * b[0] + v[1] * b[1];
+            Ok(())
+        };
+        let executor = Executor::default();
+        for a in [a.mirrored().unwrap().with_symmetry(Symmetry::Hermitian), a] {
+            let analyse = |worker: &_| AnalysedPattern::new(a.as_pattern(), worker);
+            let pattern = executor.inner().enter(true, analyse).unwrap();
+            System::of_matrix(&pattern, executor.inner(), a.as_matrix(), &[], &mut |system| {
+                // The second column of A has the 1-norm 9 + 10 + 3, and the last of A⁻¹ has 3 + 3 + 1.
+                for steps in [None, Some(10)] {
+                    assert!((estimate(system, &solve, steps)? - 22.0 * 7.0).abs() < 1e-11);
+                }
+                Ok(())
+            })
+            .unwrap();
+        }
+    }
 }

@@ -11,9 +11,9 @@ use crate::{AsDense, AsMatrix, Complex64, DenseRef, MatrixRef, Result, Scalar};
 /// ‖b − A·x‖ / (‖A‖·‖x‖ + ‖b‖) in the infinity norm: the least relative change to A and b that
 /// makes x exact. The result is the worst over the columns, and a column where b = 0 counts as 0.
 ///
-/// One triangle stands for a Hermitian matrix; a matrix with both is taken as it is. The sums are
-/// in double precision and scaled by powers of two, so they never overflow. A number that is not
-/// finite is an error.
+/// One triangle is mirrored by its [`symmetry`](MatrixRef::symmetry), and a matrix with both is taken
+/// as it is. The sums are in double precision and scaled by powers of two,
+/// so they never overflow. A number that is not finite is an error.
 ///
 /// ```
 /// let a = cholla::SparseMatrix::from_triplets(1, 1, [(0, 0, 2.0)])?;
@@ -83,7 +83,7 @@ fn of_views<T: Scalar>(a: MatrixRef<T>, x: DenseRef<T>, b: DenseRef<T>) -> Resul
             let value = scale_a.of(value);
             residual[row] -= value * scale_x.of(x[column]);
             if is_mirrored && row != column {
-                residual[column] -= value.conj() * scale_x.of(x[row]);
+                residual[column] -= a.symmetry().mirror(value) * scale_x.of(x[row]);
             }
             Ok(())
         })?;

@@ -5,8 +5,8 @@ use cholla_support::{Buffer, memory};
 
 use super::refinement::Scales;
 use crate::analysis::LEAST_SHARED_ENTRIES;
-use crate::matrix::{AnalysedPattern, HermitianProduct, ValueScratch};
-use crate::{Error, MatrixRef, Result, Scalar};
+use crate::matrix::{AnalysedPattern, TriangleProduct, ValueScratch};
+use crate::{Error, MatrixRef, Result, Scalar, Symmetry};
 
 /// A square matrix, known by its residuals.
 pub(crate) trait Equations<T> {
@@ -14,15 +14,16 @@ pub(crate) trait Equations<T> {
     fn residual(&mut self, b: Option<&[T]>, x: &[T], r: &mut [T], sizes: &mut [f64]);
 }
 
-impl<T: Scalar> Equations<T> for HermitianProduct<'_, T> {
+impl<T: Scalar> Equations<T> for TriangleProduct<'_, T> {
     fn residual(&mut self, b: Option<&[T]>, x: &[T], r: &mut [T], sizes: &mut [f64]) {
-        HermitianProduct::residual(self, b, x, r, sizes);
+        TriangleProduct::residual(self, b, x, r, sizes);
     }
 }
 
 /// A matrix, with the row scales that its residuals are measured by.
 pub(crate) struct System<'a, T> {
     pub equations: &'a mut dyn Equations<T>,
+    pub symmetry: Symmetry,
     pub scales: Scales,
     pub executor: &'a Executor,
     /// The unknowns that the factor fixes at zero. Their equations are left out.
@@ -33,18 +34,18 @@ pub(crate) struct System<'a, T> {
 pub(crate) type WithSystem<'a, T> = &'a mut dyn FnMut(&mut System<T>) -> Result<()>;
 
 impl<'a, T: Scalar> System<'a, T> {
-    /// `diagonal` is that of the matrix.
+    /// The system of a Hermitian matrix with this diagonal.
     pub fn new(
         equations: &'a mut dyn Equations<T>,
         diagonal: Buffer<f64>,
         executor: &'a Executor,
     ) -> Result<Self> {
         let scales = Scales::new(equations, executor, diagonal)?;
-        Ok(Self { equations, scales, executor, fixed: &[] })
+        Ok(Self { equations, symmetry: Symmetry::Hermitian, scales, executor, fixed: &[] })
     }
 
-    /// Calls `body` with the system of `a`, which must be finite, Hermitian and of the pattern's
-    /// order. It is fastest for a matrix that is stored as the pattern is.
+    /// Calls `body` with the system of `a`, which must be finite, Hermitian or symmetric, and of the
+    /// pattern's order. It is fastest for a matrix that is stored as the pattern is.
     pub fn of_matrix(
         pattern: &AnalysedPattern,
         executor: &Executor,
@@ -55,8 +56,9 @@ impl<'a, T: Scalar> System<'a, T> {
         let serial = pattern.stored() < LEAST_SHARED_ENTRIES;
         let mut on = |pattern: &AnalysedPattern| {
             let scratch = &mut ValueScratch::default();
-            let values = executor.enter(serial, |worker| pattern.values(a, scratch, worker))?;
-            Self::of_values(pattern, executor, values, fixed, body)
+            let (values, symmetry) = executor
+                .enter(serial, |worker| pattern.values_of_either_symmetry(a, scratch, worker))?;
+            Self::of_values(pattern, executor, values, symmetry, fixed, body)
         };
         match on(pattern) {
             Err(Error::OutsidePattern { .. }) => {
@@ -71,11 +73,13 @@ impl<'a, T: Scalar> System<'a, T> {
         pattern: &AnalysedPattern,
         executor: &Executor,
         values: &[T],
+        symmetry: Symmetry,
         fixed: &[usize],
         body: WithSystem<T>,
     ) -> Result<()> {
-        let (mut product, diagonal) = HermitianProduct::new(pattern, values, executor)?;
-        let mut system = System { fixed, ..System::new(&mut product, diagonal, executor)? };
+        let (mut product, diagonal) = TriangleProduct::new(pattern, values, symmetry, executor)?;
+        let mut system =
+            System { symmetry, fixed, ..System::new(&mut product, diagonal, executor)? };
         if system.scales.norm == f64::MAX {
             pattern.check_finite(values)?;
         }

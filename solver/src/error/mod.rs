@@ -11,7 +11,7 @@ use std::path::PathBuf;
 
 use num_complex::Complex64;
 
-pub use details::{Triangle, Unfinished};
+pub use details::{Symmetry, Triangle, Unfinished};
 pub use kind::ErrorKind;
 
 /// The result of any call that can fail.
@@ -80,7 +80,8 @@ pub enum Error {
         columns: usize,
     },
 
-    /// The two triangles differ by more than rounding, or a diagonal entry is not real.
+    /// The two triangles differ by more than rounding, or a Hermitian matrix has a diagonal entry that
+    /// is not real.
     #[non_exhaustive]
     NotSymmetric {
         /// The row of the entry, which is on or below the diagonal.
@@ -91,6 +92,8 @@ pub enum Error {
         value: Complex64,
         /// `A[column, row]`.
         mirror: Complex64,
+        /// The symmetry that the two entries lack.
+        expected: Symmetry,
     },
 
     /// A file is marked `general` but lists one triangle: it may mean a triangular matrix.

@@ -4,7 +4,7 @@ use std::fmt;
 
 use num_complex::Complex64;
 
-use super::Error;
+use super::{Error, Symmetry};
 
 impl fmt::Display for Error {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -23,8 +23,8 @@ impl fmt::Display for Error {
             Self::NotSquare { rows, columns } => {
                 format!("the matrix is {rows} x {columns}, but it must be square")
             }
-            Self::NotSymmetric { row, column, value, mirror } => {
-                not_symmetric(*row, *column, *value, *mirror)
+            Self::NotSymmetric { row, column, value, mirror, expected } => {
+                not_symmetric(*row, *column, [*value, *mirror], *expected)
             }
             Self::OnlyOneTriangle { triangle } => format!(
                 "the file is marked `general` but lists only its {triangle} triangle; if that stands for a \
@@ -190,17 +190,33 @@ impl fmt::Display for Error {
     }
 }
 
-fn not_symmetric(row: usize, column: usize, value: Complex64, mirror: Complex64) -> String {
-    let complex = value.im != 0.0 || mirror.im != 0.0;
-    let property = if complex { "Hermitian (conjugate symmetric)" } else { "symmetric" };
+fn not_symmetric(
+    row: usize,
+    column: usize,
+    [value, mirror]: [Complex64; 2],
+    expected: Symmetry,
+) -> String {
+    let conjugates = expected == Symmetry::Hermitian && (value.im != 0.0 || mirror.im != 0.0);
+    let property = if conjugates { "Hermitian (conjugate symmetric)" } else { "symmetric" };
+    // The entries are nearer to being equal than conjugate if their imaginary parts have one sign.
+    let may_be_symmetric =
+        conjugates && (value.im.min(mirror.im) > 0.0 || value.im.max(mirror.im) < 0.0);
+    let other_factor = match may_be_symmetric {
+        true => {
+            "; a complex symmetric matrix needs Ldlt (--method ldlt), and must be marked as \
+             symmetric if only one triangle is given"
+        }
+        false => "",
+    };
     let (row, column, value, mirror) = (row + 1, column + 1, number(value), number(mirror));
     let start = format!("the matrix is not {property}: entry ({row}, {column}) is {value}");
     if row == column {
-        format!("{start}, but the diagonal must be real")
+        format!("{start}, but the diagonal must be real{other_factor}")
     } else {
         format!(
-            "{start} but entry ({column}, {row}) is {mirror}, which rounding does not explain; if \
-             the matrix should be {property}, take the mean of its triangles, or one of them alone"
+            "{start} but entry ({column}, {row}) is {mirror}, which rounding does not \
+             explain{other_factor}; if the matrix should be {property}, take the mean of its \
+             triangles, or one of them alone"
         )
     }
 }

@@ -17,7 +17,7 @@ use crate::accuracy::{SolveInPlace, System, WithSystem, solve_methods, solve_out
 use crate::matrix::{DoubleScalar, ValueScratch};
 use crate::{
     Analysis, AsDense, AsDenseMut, AsMatrix, Cholesky, DenseMut, DenseRef, Device, Error,
-    MatrixRef, Result, WeakPivot,
+    MatrixRef, Result, Symmetry, WeakPivot,
 };
 
 /// Why a [`MixedCholesky`] gave up its factor in single precision.
@@ -284,7 +284,14 @@ impl<T: DoubleScalar> SolveInPlace<T> for MixedCholesky<T> {
             return Err(Error::InvalidFactor);
         }
         let analysis = &self.analysis;
-        System::of_values(analysis.pattern(), analysis.executor(), &self.values, &[], body)
+        System::of_values(
+            analysis.pattern(),
+            analysis.executor(),
+            &self.values,
+            Symmetry::Hermitian,
+            &[],
+            body,
+        )
     }
 
     fn is_exact(&self) -> bool {

@@ -78,6 +78,15 @@ impl Symmetry {
     }
 }
 
+impl From<crate::Symmetry> for Symmetry {
+    fn from(symmetry: crate::Symmetry) -> Self {
+        match symmetry {
+            crate::Symmetry::Hermitian => Self::Hermitian,
+            crate::Symmetry::Symmetric => Self::Symmetric,
+        }
+    }
+}
+
 impl fmt::Display for Format {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.pad(match self {

@@ -1,13 +1,16 @@
-//! From what a file lists to the lower triangle of a Hermitian matrix, with every check on the way.
+//! From what a file lists to the lower triangle of a Hermitian or symmetric matrix, with every
+//! check on the way.
 
 use cholla_kernels::magnitude::nearest;
 use cholla_support::memory;
 
-use super::file::{EntryList, Field, Format, MatrixFile, Symmetry};
+use super::file::{EntryList, Field, Format, MatrixFile, Symmetry as Declared};
 use super::range::{is_single, rounded};
-use super::triangles::{mean, merge};
+use super::triangles::{changed, means, merge};
 use crate::matrix::{Coordinates, check_square, tolerance};
-use crate::{AsMatrix, Complex64, DoubleScalar, Error, Result, Scalar, SparseMatrix, Triangle};
+use crate::{
+    AsMatrix, Complex64, DoubleScalar, Error, Result, Scalar, SparseMatrix, Symmetry, Triangle,
+};
 
 impl MatrixFile {
     /// Checks that the matrix is square, has values and lists every diagonal entry. The memory
@@ -27,31 +30,59 @@ impl MatrixFile {
         missing.map_or(Ok(()), |row| Err(Error::MissingDiagonal { row }))
     }
 
-    /// The lower triangle of a square, finite matrix that is symmetric or Hermitian up to rounding.
+    /// The lower triangle of a square, finite matrix that is real symmetric or Hermitian up to rounding.
     /// Of two triangles it is the mean. Sums and means are formed in double precision.
     ///
     /// With a `triangle`, the entries that the file lists outside it are ignored. Without one, two
     /// forms are refused as ambiguous: a `general` file that lists one triangle, and a symmetric
     /// file that lists an entry and its mirror image.
     pub fn into_hermitian<T: Scalar>(self, triangle: Option<Triangle>) -> Result<SparseMatrix<T>> {
+        self.into_checked(triangle, false)
+    }
+
+    /// Like [`into_hermitian`](Self::into_hermitian), but it also takes a complex symmetric matrix, for
+    /// [`Ldlt`](crate::Ldlt). That is a file marked `symmetric`, or a `general` one whose triangles are
+    /// transposes. The result's [`symmetry`](SparseMatrix::symmetry) says which it is, and a matrix that
+    /// has both symmetries counts as Hermitian. So does the chosen `triangle` of a `general` file.
+    ///
+    /// ```
+    /// let text = "%%MatrixMarket matrix coordinate complex symmetric\n2 2 2\n1 1 4 1\n2 1 0 1\n";
+    /// let file = cholla::io::Reader::new().read_from(text.as_bytes(), "example")?;
+    /// let lower = file.into_symmetric_or_hermitian::<cholla::Complex64>(None)?;
+    /// assert_eq!(lower.symmetry(), cholla::Symmetry::Symmetric);
+    /// # Ok::<(), cholla::Error>(())
+    /// ```
+    pub fn into_symmetric_or_hermitian<T: Scalar>(
+        self,
+        triangle: Option<Triangle>,
+    ) -> Result<SparseMatrix<T>> {
+        self.into_checked(triangle, true)
+    }
+
+    fn into_checked<T: Scalar>(
+        self,
+        triangle: Option<Triangle>,
+        may_be_symmetric: bool,
+    ) -> Result<SparseMatrix<T>> {
         self.check_square()?;
         self.check_has_values()?;
         self.check_fits::<T>()?;
         if T::IS_COMPLEX {
-            converted(self.into_lower::<Complex64>(triangle, tolerance::<T>())?)
+            converted(self.into_lower::<Complex64>(triangle, may_be_symmetric, tolerance::<T>())?)
         } else {
-            converted(self.into_lower::<f64>(triangle, tolerance::<T>())?)
+            converted(self.into_lower::<f64>(triangle, false, tolerance::<T>())?)
         }
     }
 
     fn into_lower<T: DoubleScalar>(
         self,
         triangle: Option<Triangle>,
+        may_be_symmetric: bool,
         tolerance: f64,
     ) -> Result<SparseMatrix<T>> {
         let order = self.rows;
-        let symmetry = match self.symmetry {
-            Symmetry::General if triangle.is_some() => Symmetry::Hermitian,
+        let mut declared = match self.symmetry {
+            Declared::General if triangle.is_some() => Declared::Hermitian,
             declared => declared,
         };
         let mut listed = self.into_coordinates::<T>(triangle)?;
@@ -60,22 +91,28 @@ impl MatrixFile {
         let above = listed.iter().filter(|(row, column, _)| row < column).count();
         // Stored zeros mean the same whether they are mirrored or not.
         let is_diagonal = || listed.iter().all(|(i, j, value)| i == j || value == T::ZERO);
-        if symmetry == Symmetry::General && (below == 0 || above == 0) && !is_diagonal() {
-            let triangle = if below == 0 { Triangle::Upper } else { Triangle::Lower };
-            return Err(Error::OnlyOneTriangle { triangle });
+        if declared == Declared::General && (below == 0 || above == 0) {
+            if !is_diagonal() {
+                let triangle = if below == 0 { Triangle::Upper } else { Triangle::Lower };
+                return Err(Error::OnlyOneTriangle { triangle });
+            }
+            declared = Declared::Symmetric;
         }
+        let exact = match declared == Declared::General && below == above {
+            true => listed.exact_symmetry(order, may_be_symmetric)?,
+            false => None,
+        };
+        let declared = exact.map_or(declared, Declared::from);
 
-        let mirror = |value: T| symmetry.mirror(value).unwrap_or(value.conj());
-        let lower = if symmetry == Symmetry::General
-            && below == above
-            && listed.has_exact_images(order)?
-        {
+        let mirror = |value: T| declared.mirror(value).unwrap_or(value.conj());
+        let lower = if exact.is_some() {
             listed.retain(|row, column, _| row >= column);
             listed.into_matrix(order, order)?
         } else if below > 0 && above > 0 {
             let upper = listed.split_off_upper(above)?;
             let lower = listed.into_matrix(order, order)?;
-            merge(lower, &upper.transposed(mirror).into_matrix(order, order)?, symmetry, tolerance)?
+            let images = upper.transposed(mirror).into_matrix(order, order)?;
+            merge(lower, &images, declared, may_be_symmetric, tolerance)?
         } else if above > 0 {
             listed.transposed(mirror).into_matrix(order, order)?
         } else {
@@ -84,10 +121,19 @@ impl MatrixFile {
 
         // Duplicates may overflow when they are summed.
         lower.as_matrix().check_finite()?;
-        if T::IS_COMPLEX || symmetry == Symmetry::SkewSymmetric {
-            return mean(lower, |_, _, value| mirror(value), tolerance);
+        let may_differ = T::IS_COMPLEX || declared == Declared::SkewSymmetric;
+        // `merge` has checked the symmetry of a file that is still taken as general.
+        if !may_differ || declared == Declared::General {
+            return Ok(lower);
         }
-        Ok(lower)
+        match means(&lower, |_, _, value| mirror(value), Symmetry::Hermitian, tolerance) {
+            Err(Error::NotSymmetric { .. })
+                if may_be_symmetric && declared == Declared::Symmetric =>
+            {
+                Ok(lower.with_symmetry(Symmetry::Symmetric))
+            }
+            means => Ok(changed(lower, means?)),
+        }
     }
 
     /// The lower triangle of the pattern of A + Aᵀ, for an analysis. The file needs no values, and only
@@ -170,9 +216,24 @@ impl<T: Scalar> Coordinates<T> {
         values.shrink_to_fit();
     }
 
+    /// The symmetry for which [`has_exact_images`](Self::has_exact_images) holds, if there is one.
+    fn exact_symmetry(&self, order: usize, may_be_symmetric: bool) -> Result<Option<Symmetry>> {
+        // With a complex diagonal the matrix may be symmetric, even if the images are conjugates.
+        let is_complex_diagonal =
+            |(row, column, value): (_, _, T)| row == column && value != value.conj();
+        let is_in_doubt = may_be_symmetric && self.iter().any(is_complex_diagonal);
+        Ok(if !is_in_doubt && self.has_exact_images(order, Symmetry::Hermitian)? {
+            Some(Symmetry::Hermitian)
+        } else if may_be_symmetric && self.has_exact_images(order, Symmetry::Symmetric)? {
+            Some(Symmetry::Symmetric)
+        } else {
+            None
+        })
+    }
+
     /// Whether the entries are sorted by columns or by rows, and each after the diagonal has its exact mirror image. That is
     /// how programs write both triangles, and one of them can then be dropped without a copy.
-    fn has_exact_images(&self, order: usize) -> Result<bool> {
+    fn has_exact_images(&self, order: usize, symmetry: Symmetry) -> Result<bool> {
         let (rows, columns) = (&self.row_of[..], &self.column_of[..]);
         let is_sorted = |(majors, minors): &(&[u32], &[u32])| {
             majors.iter().zip(*minors).is_sorted_by(|a, b| a < b)
@@ -193,7 +254,7 @@ impl<T: Scalar> Coordinates<T> {
             let image = std::mem::replace(cursor, *cursor + 1) as usize;
             majors.get(image) == Some(&minors[entry])
                 && minors[image] == majors[entry]
-                && self.values[image] == self.values[entry].conj()
+                && self.values[image] == symmetry.mirror(self.values[entry])
         }))
     }
 

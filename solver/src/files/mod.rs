@@ -45,7 +45,8 @@ pub const MAX_LINE: usize = 1 << 20;
 /// transfer that changes line ends spoils the last.
 pub(crate) const SAVED_SIGNATURE: &[u8; 8] = b"\x89cholla\n";
 
-/// Reads a symmetric or Hermitian matrix, as its lower triangle.
+/// Reads a real symmetric or Hermitian matrix, as its lower triangle. For a complex symmetric one, use
+/// [`MatrixFile::into_symmetric_or_hermitian`].
 ///
 /// The checks are those of [`MatrixFile::into_hermitian`]. A file with fewer entries than rows is
 /// refused for its first missing diagonal entry, so that a false header cannot cause a huge allocation.

@@ -35,9 +35,9 @@ pub(super) fn rounded<W: Scalar, T: Scalar>(lower: SparseMatrix<W>) -> Result<Sp
         }
         values.push(nearest(value));
     }
-    let order = lower.rows();
+    let (order, symmetry) = (lower.rows(), lower.symmetry());
     let (starts, rows, _) = lower.into_parts();
-    SparseMatrix::from_columns(order, order, starts, rows, values)
+    Ok(SparseMatrix::from_columns(order, order, starts, rows, values)?.with_symmetry(symmetry))
 }
 
 impl MatrixFile {

@@ -116,6 +116,76 @@ fn unsuitable_matrices_name_the_cause() {
     assert_fails(too_large, Resources, "2147483647");
 }
 
+/// Reads a complex 2 × 2 file with this banner, whose entries are parted by commas.
+fn complex_file(banner: &str, entries: &str) -> MatrixFile {
+    let (count, entries) = (entries.split(',').count(), entries.replace(',', "\n"));
+    read(format!("%%MatrixMarket matrix coordinate complex {banner}\n2 2 {count}\n{entries}\n"))
+        .unwrap()
+}
+
+#[test]
+fn a_complex_file_is_marked_with_its_symmetry() {
+    use crate::Symmetry::{Hermitian, Symmetric};
+    for (banner, entries, symmetry, below) in [
+        ("symmetric", "1 1 4 1,2 1 1 2", Symmetric, (1.0, 2.0)),
+        ("symmetric", "1 1 4 0,1 2 1 2", Symmetric, (1.0, 2.0)),
+        ("symmetric", "1 1 4 0,2 1 1 0", Hermitian, (1.0, 0.0)),
+        ("hermitian", "1 1 4 0,1 2 1 2", Hermitian, (1.0, -2.0)),
+        ("general", "1 1 4 0,2 1 1 2,1 2 1 2", Symmetric, (1.0, 2.0)),
+        ("general", "1 2 1 2,1 1 4 1,2 1 1 2", Symmetric, (1.0, 2.0)),
+        ("general", "1 1 4 1,2 1 1 0,1 2 1 0", Symmetric, (1.0, 0.0)),
+        ("general", "1 1 4 1,2 1 0 0", Symmetric, (0.0, 0.0)),
+        ("general", "2 1 1 0.117187,1 2 1 0.117188", Symmetric, (1.0, 0.1171875)),
+        ("general", "1 1 4 0,2 1 1 2,1 2 1 -2", Hermitian, (1.0, 2.0)),
+        ("general", "1 1 4 1e-15,2 1 1 2,1 2 1 -2", Hermitian, (1.0, 2.0)),
+        ("general", "1 2 1 0,1 1 4 0,2 1 1 0", Hermitian, (1.0, 0.0)),
+    ] {
+        let file = complex_file(banner, entries);
+        let a = file.clone().into_symmetric_or_hermitian::<Complex32>(None).unwrap();
+        let expected = (symmetry, Some(Complex32::new(below.0, below.1)));
+        assert_eq!((a.symmetry(), a.get(1, 0)), expected, "{banner} {entries}");
+        match symmetry {
+            Hermitian => assert_eq!(file.into_hermitian(None).unwrap(), a),
+            Symmetric => assert_fails(file.into_hermitian::<Complex32>(None), Unsuitable, "Ldlt"),
+        }
+    }
+    for (banner, entries, words) in [
+        ("general", "1 1 4 1,2 1 1 2,1 2 1 3", "not symmetric: entry (2, 1)"),
+        ("general", "1 1 4 0,2 1 1 2,1 2 1 -3", "not Hermitian"),
+        ("general", "1 1 4 1,2 1 1 2", "only its lower triangle"),
+        ("hermitian", "1 1 4 1,2 1 1 2", "must be real"),
+        ("symmetric", "2 1 1 2,1 2 1 2", "lists both"),
+        ("skew-symmetric", "2 1 1 2", "not Hermitian"),
+    ] {
+        let result = complex_file(banner, entries).into_symmetric_or_hermitian::<Complex64>(None);
+        assert_fails(result, Unsuitable, words);
+    }
+}
+
+#[test]
+fn a_complex_symmetric_matrix_is_written_and_read_back() {
+    let either = |file: MatrixFile| file.into_symmetric_or_hermitian::<Complex64>(None).unwrap();
+    let a = either(complex_file("symmetric", "1 1 4 1,2 1 1 2"));
+    let whole = a.mirrored().unwrap();
+    let upper = whole.triangle(Triangle::Upper).unwrap();
+    for stored in [a.clone(), upper, whole.with_symmetry(crate::Symmetry::Hermitian)] {
+        let mut text = Vec::new();
+        write_matrix_to(&mut text, &stored, Symmetry::Hermitian).unwrap();
+        assert!(text.starts_with(b"%%MatrixMarket matrix coordinate complex symmetric\n"));
+        assert_eq!(either(read(text).unwrap()), a);
+    }
+    let boeing = [
+        "A complex symmetric matrix",
+        "             3             1             1             1",
+        "csa                        2             2             2             0",
+        "(3I2)           (2I2)           (4F4.1)",
+        " 1 3 3",
+        " 1 2",
+        " 4.0 1.0 1.0 2.0\n",
+    ];
+    assert_eq!(either(read(boeing.join("\n")).unwrap()), a);
+}
+
 #[test]
 fn either_triangle_can_be_chosen() {
     let text = "%%MatrixMarket matrix coordinate complex general\n2 2 2\n2 1 1 2\n1 2 3 4\n";

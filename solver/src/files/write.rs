@@ -59,8 +59,11 @@ pub fn write_matrix<T: Scalar>(
 /// Writes a sparse matrix as Matrix Market.
 ///
 /// `General` lists the stored entries. Any other symmetry lists a lower triangle: the stored one,
-/// or the mirror image of the upper one if nothing is stored below the diagonal. A real Hermitian
-/// matrix is marked `symmetric`.
+/// or the mirror image of the upper one if nothing is stored below the diagonal.
+///
+/// `Hermitian` gives the banner `symmetric` to a real matrix and to a complex symmetric one. The latter
+/// is one triangle with that [`symmetry`](SparseMatrix::symmetry), or two that are nearer to being
+/// transposes than conjugate transposes.
 pub fn write_matrix_to<T: Scalar>(
     output: impl Write,
     matrix: &SparseMatrix<T>,
@@ -71,13 +74,18 @@ pub fn write_matrix_to<T: Scalar>(
         return Err(io::Error::new(io::ErrorKind::InvalidInput, reason));
     }
     let has_lower = matrix.triplets().any(|(row, column, _)| row > column);
+    let has_upper = || matrix.triplets().any(|(row, column, _)| row < column);
+    let symmetry = match symmetry {
+        Symmetry::Hermitian if !T::IS_COMPLEX => Symmetry::Symmetric,
+        Symmetry::Hermitian if has_lower && has_upper() => matrix.nearer_symmetry().into(),
+        Symmetry::Hermitian => matrix.symmetry().into(),
+        other => other,
+    };
     let as_listed = |(row, column, value)| match symmetry.mirror::<T>(value) {
         Some(mirror) if row < column => (!has_lower).then_some((column, row, mirror)),
         _ => Some((row, column, value)),
     };
     let listed = matrix.triplets().filter_map(as_listed);
-    let is_real_hermitian = symmetry == Symmetry::Hermitian && !T::IS_COMPLEX;
-    let symmetry = if is_real_hermitian { Symmetry::Symmetric } else { symmetry };
     let (shape, count) = ((matrix.rows(), matrix.columns()), Some(listed.clone().count()));
     let mut output = LineWriter::market(output, field_of::<T>(), symmetry, &[], shape, count)?;
     for (row, column, value) in listed {

@@ -1,4 +1,5 @@
-//! The test that a matrix with both triangles is Hermitian up to rounding, and the mean of the two.
+//! The test that a matrix with both triangles is Hermitian or symmetric up to rounding, and the mean of
+//! the two.
 //!
 //! The entries aᵢⱼ and conj(aⱼᵢ) agree if they differ by at most [`tolerance`] times the size of the
 //! terms that an assembly may have summed into them. A sum that cancels keeps the rounding of its
@@ -12,10 +13,12 @@
 //!
 //! The first and the last of these are invariant under a diagonal scaling of the matrix. None grows
 //! with a penalty term on row i or j, as √|aᵢᵢ·aⱼⱼ| itself would.
+//!
+//! The test for a complex symmetric matrix is the same, with aⱼᵢ in place of conj(aⱼᵢ).
 
 use cholla_kernels::magnitude::{modulus, widen};
 
-use crate::{Error, PatternRef, Real, Result, Scalar};
+use crate::{Error, PatternRef, Real, Result, Scalar, Symmetry};
 
 /// The relative difference that the rounding of an assembly explains: 9e-13, or 3e-5 in single
 /// precision.
@@ -48,24 +51,26 @@ impl<T: Scalar> Mirrored<T> {
     #[inline(always)]
     pub fn checked_mean<Links: Iterator<Item = [T; 3]>>(
         self,
+        symmetry: Symmetry,
         tolerance: f64,
         diagonal: impl Fn(usize) -> T,
         links: impl FnOnce() -> Result<Links>,
     ) -> Result<T> {
-        if self.value == self.mirror.conj() {
+        let image = symmetry.mirror(self.mirror);
+        if self.value == image {
             return Ok(self.value);
         }
-        let needed = modulus(self.value - self.mirror.conj()) / tolerance;
+        let needed = modulus(self.value - image) / tolerance;
         if !(needed.is_finite() && needed <= modulus(self.value)) {
-            self.check_terms(needed, [diagonal(self.row), diagonal(self.column)], links)?;
+            self.check_terms(symmetry, needed, [diagonal(self.row), diagonal(self.column)], links)?;
         }
-        Ok(self.mean())
+        Ok(self.mean(symmetry))
     }
 
     #[inline(always)]
-    pub fn mean(self) -> T {
+    pub fn mean(self, symmetry: Symmetry) -> T {
         let half = T::Real::nearest(0.5);
-        self.value.scale(half) + self.mirror.conj().scale(half)
+        self.value.scale(half) + symmetry.mirror(self.mirror).scale(half)
     }
 
     /// `[aᵢₖ, aⱼₖ, aₖₖ]` for the other rows k that may be joined to both i and j. They are found in
@@ -85,6 +90,7 @@ impl<T: Scalar> Mirrored<T> {
     /// Checks that the terms of the entry may have been as large as `needed`.
     fn check_terms<Links: Iterator<Item = [T; 3]>>(
         self,
+        expected: Symmetry,
         needed: f64,
         diagonal: [T; 2],
         links: impl FnOnce() -> Result<Links>,
@@ -110,9 +116,9 @@ impl<T: Scalar> Mirrored<T> {
         }
         let (value, mirror) = (widen(value), widen(mirror));
         Err(if row >= column {
-            Error::NotSymmetric { row, column, value, mirror }
+            Error::NotSymmetric { row, column, value, mirror, expected }
         } else {
-            Error::NotSymmetric { row: column, column: row, value: mirror, mirror: value }
+            Error::NotSymmetric { row: column, column: row, value: mirror, mirror: value, expected }
         })
     }
 }
@@ -121,6 +127,6 @@ impl<T: Scalar> Mirrored<T> {
 #[inline(always)]
 pub(crate) fn real_diagonal<T: Scalar>(row: usize, value: T, tolerance: f64) -> Result<T> {
     let entry = Mirrored { row, column: row, value, mirror: value };
-    entry.checked_mean(tolerance, |_| value, || Ok(std::iter::empty()))?;
+    entry.checked_mean(Symmetry::Hermitian, tolerance, |_| value, || Ok(std::iter::empty()))?;
     Ok(T::from_real(value.re()))
 }

@@ -1,4 +1,4 @@
-//! Checked copies of a Hermitian matrix, for the methods that add or multiply with it.
+//! Checked copies of a Hermitian or symmetric matrix, for the methods that add or multiply with it.
 
 use std::cmp::Ordering;
 
@@ -6,7 +6,7 @@ use cholla_scheduler::Worker;
 use cholla_support::memory;
 
 use super::{AnalysedPattern, Coordinates, MatrixRef, SparseMatrix, ValueScratch};
-use crate::{Error, Real, Result, Scalar};
+use crate::{Error, Real, Result, Scalar, Symmetry};
 
 /// The pattern and the numbers of a matrix, if it is finite and Hermitian.
 pub(super) fn checked<'a, T: Scalar>(
@@ -26,16 +26,39 @@ pub(crate) fn lower_triangle<T: Scalar>(
 ) -> Result<SparseMatrix<T>> {
     let scratch = &mut ValueScratch::default();
     let (pattern, values) = checked(matrix, scratch, worker)?;
+    used_entries_below(&pattern, values, Symmetry::Hermitian)
+}
+
+/// The lower triangle of a finite matrix that is Hermitian or symmetric, marked with its symmetry.
+pub(super) fn lower_triangle_of_either_symmetry<T: Scalar>(
+    matrix: MatrixRef<T>,
+    worker: &Worker,
+) -> Result<SparseMatrix<T>> {
+    let scratch = &mut ValueScratch::default();
+    let pattern = AnalysedPattern::new(matrix.pattern(), worker)?;
+    let (values, symmetry) = pattern.values_of_either_symmetry(matrix, scratch, worker)?;
+    pattern.check_finite(values)?;
+    used_entries_below(&pattern, values, symmetry)
+}
+
+/// Moves the entries that a factorization uses to the lower triangle.
+fn used_entries_below<T: Scalar>(
+    pattern: &AnalysedPattern,
+    values: &[T],
+    symmetry: Symmetry,
+) -> Result<SparseMatrix<T>> {
     let (order, mut lower) = (pattern.order(), Coordinates::with_capacity(pattern.stored())?);
     pattern.slices().for_each_used_entry(0..order, |position, row, column| {
         let value = values[position as usize];
         match row.cmp(&column) {
-            Ordering::Less => lower.push(column, row, value.conj()),
-            Ordering::Equal => lower.push(row, row, T::from_real(value.re())),
-            Ordering::Greater => lower.push(row, column, value),
+            Ordering::Less => lower.push(column, row, symmetry.mirror(value)),
+            Ordering::Equal if symmetry == Symmetry::Hermitian => {
+                lower.push(row, row, T::from_real(value.re()))
+            }
+            _ => lower.push(row, column, value),
         }
     });
-    lower.into_matrix(order, order)
+    Ok(lower.into_matrix(order, order)?.with_symmetry(symmetry))
 }
 
 /// Two lower triangles A and B on the union of their patterns and the diagonal, as for a matrix pencil.

@@ -1,4 +1,5 @@
-//! The Hermitian part (A + Aᴴ)/2 of a matrix that has exactly the analysed pattern.
+//! The Hermitian part (A + Aᴴ)/2, or the symmetric part (A + Aᵀ)/2, of a matrix that has exactly the
+//! analysed pattern.
 //!
 //! Two triangles that are exact mirror images cost one parallel pass, which only reads. That pass ends
 //! at the first pair that differs, and a second one then checks each pair and writes its mean. With
@@ -11,7 +12,7 @@ use cholla_support::memory;
 
 use super::agreement::{Mirrored, real_diagonal, tolerance};
 use super::analysed::{ABSENT, AnalysedPattern, Mirrors, UNUSED, all_pieces, pieces};
-use crate::{Result, Scalar};
+use crate::{Result, Scalar, Symmetry};
 
 #[inline(always)]
 fn at<T: Scalar>(values: &[T], position: u32) -> T {
@@ -19,28 +20,32 @@ fn at<T: Scalar>(values: &[T], position: u32) -> T {
 }
 
 impl AnalysedPattern {
-    /// The numbers of a pattern without duplicates: `values` if they are exactly Hermitian, and
-    /// otherwise a copy in `means` with the mean in each used entry. The error is that of the first
-    /// entry in storage order, whatever the timing.
-    pub(super) fn hermitian_part<'a, T: Scalar>(
+    /// Whether the numbers of a pattern without duplicates have the symmetry exactly. If they have it
+    /// only up to rounding, `means` gets a copy with the mean in each used entry. The error is that of
+    /// the first entry in storage order, whatever the timing.
+    pub(super) fn compare_triangles<T: Scalar>(
         &self,
         mirrors: &Mirrors,
-        values: &'a [T],
-        means: &'a mut Vec<T>,
+        values: &[T],
+        symmetry: Symmetry,
+        means: &mut Vec<T>,
         worker: &Worker,
-    ) -> Result<&'a [T]> {
+    ) -> Result<bool> {
         let is_exact = |range: Range<usize>| {
             let mut entries = values[range.clone()].iter().zip(&mirrors.of_entry[range]);
-            entries.all(|(&value, &mirror)| mirror == UNUSED || value == at(values, mirror).conj())
+            entries.all(|(&value, &mirror)| {
+                mirror == UNUSED || value == symmetry.mirror(at(values, mirror))
+            })
         };
         if all_pieces(self.stored(), self.stored(), worker, is_exact) {
-            return Ok(values);
+            return Ok(true);
         } else if means.len() != values.len() {
             *means = memory::zeroed(values.len())?;
         }
-        let each = |(majors, own), _: &Worker| self.means_of(majors, mirrors, values, own);
+        let each =
+            |(majors, own), _: &Worker| self.means_of(majors, mirrors, values, symmetry, own);
         worker.map(pieces(&self.starts, means), each).into_iter().collect::<Result<()>>()?;
-        Ok(means)
+        Ok(false)
     }
 
     fn means_of<T: Scalar>(
@@ -48,6 +53,7 @@ impl AnalysedPattern {
         majors: Range<usize>,
         mirrors: &Mirrors,
         values: &[T],
+        symmetry: Symmetry,
         means: &mut [T],
     ) -> Result<()> {
         let first = self.starts[majors.start] as usize;
@@ -66,10 +72,20 @@ impl AnalysedPattern {
                     let pairs = self.pairs()?;
                     entry.links(self.as_pattern(), move |i, j| pairs.entry(values, i, j))
                 };
-                means[position - first] = entry.checked_mean(tolerance::<T>(), diagonal, links)?;
+                means[position - first] =
+                    entry.checked_mean(symmetry, tolerance::<T>(), diagonal, links)?;
             }
         }
         Ok(())
+    }
+
+    /// Whether the diagonal alone shows, in O(n) time, that a matrix with both triangles and no
+    /// duplicates is not Hermitian. It is false for any other pattern.
+    pub(super) fn has_complex_diagonal<T: Scalar>(&self, values: &[T]) -> bool {
+        let is_complex =
+            |(row, &position)| real_diagonal(row, at(values, position), tolerance::<T>()).is_err();
+        let mirrors = self.mirrors.as_ref().filter(|_| !self.has_duplicates);
+        mirrors.is_some_and(|mirrors| mirrors.diagonal.iter().enumerate().any(is_complex))
     }
 
     /// Checks that the diagonal of a single triangle is real. If the indices are sorted, the diagonal

@@ -17,6 +17,7 @@ mod pairs;
 mod product;
 mod rounded;
 mod storage;
+mod symmetry;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -27,8 +28,9 @@ pub(crate) use analysed::AnalysedPattern;
 pub(crate) use hermitian::{Pair, lower_triangle};
 pub(crate) use owned::Coordinates;
 pub use owned::SparseMatrix;
-pub(crate) use product::{HermitianProduct, InRow, Rectangle, SparseRows, Sum};
+pub(crate) use product::{InRow, Rectangle, SparseRows, Sum, TriangleProduct};
 pub use rounded::DoubleScalar;
+pub(crate) use symmetry::{either_symmetry, nearer_symmetry};
 pub(crate) use values::ValueScratch;
 pub use view::{AsMatrix, AsPattern, Index, MatrixRef, PatternRef};
 

@@ -8,14 +8,15 @@ use super::{
     AsMatrix, AsPattern, MatrixRef, PatternRef, Triangle, check_entries, check_shape, check_square,
     release,
 };
-use crate::{DenseMatrix, Error, Result, Scalar};
+use crate::{DenseMatrix, Error, Result, Scalar, Symmetry};
 
 /// Compressed columns with 32-bit indices, sorted and without duplicates.
 ///
 /// The type holds just the entries it was given, and its methods see only those. It is the
 /// routines that want a Hermitian matrix, such as a factorization, that take one triangle to stand
 /// for both; [`mirrored`](Self::mirrored) writes the other one out. The readers and the generators
-/// give the lower triangle.
+/// give the lower triangle. [`with_symmetry`](Self::with_symmetry) marks a triangle as that of a complex
+/// symmetric matrix, and every matrix that a method derives from it keeps the mark.
 ///
 /// ```
 /// use cholla::SparseMatrix;
@@ -32,6 +33,7 @@ pub struct SparseMatrix<T> {
     starts: Vec<u32>,
     indices: Vec<u32>,
     values: Vec<T>,
+    symmetry: Symmetry,
 }
 
 impl<T: Scalar> SparseMatrix<T> {
@@ -45,7 +47,7 @@ impl<T: Scalar> SparseMatrix<T> {
     ) -> Result<Self> {
         MatrixRef::from_columns(rows, columns, &starts, &row_indices, &values)
             .try_for_each(|_, _, _| Ok(()))?;
-        Self { rows, starts, indices: row_indices, values }.tidied()
+        Self { rows, starts, indices: row_indices, values, symmetry: Symmetry::Hermitian }.tidied()
     }
 
     /// Takes `(row, column, value)` in any order. Duplicates are summed in the order given, and
@@ -142,6 +144,17 @@ impl<T: Scalar> SparseMatrix<T> {
         &mut self.values
     }
 
+    /// Says how a single stored triangle is mirrored, as [`MatrixRef::with_symmetry`] does.
+    #[must_use]
+    pub fn with_symmetry(self, symmetry: Symmetry) -> Self {
+        Self { symmetry: symmetry.for_scalar::<T>(), ..self }
+    }
+
+    /// How a single stored triangle is mirrored. It is Hermitian by default, and for every real matrix.
+    pub fn symmetry(&self) -> Symmetry {
+        self.symmetry
+    }
+
     /// Gives up the starts, the row indices and the values.
     pub fn into_parts(self) -> (Vec<u32>, Vec<u32>, Vec<T>) {
         (self.starts, self.indices, self.values)
@@ -149,8 +162,8 @@ impl<T: Scalar> SparseMatrix<T> {
 
     /// The same matrix, for generic code that knows `U` to be `T`.
     pub(crate) fn cast<U: Scalar>(self) -> SparseMatrix<U> {
-        let Self { rows, starts, indices, values } = self;
-        SparseMatrix { rows, starts, indices, values: bytemuck::cast_vec(values) }
+        let Self { rows, starts, indices, values, symmetry } = self;
+        SparseMatrix { rows, starts, indices, values: bytemuck::cast_vec(values), symmetry }
     }
 
     /// Where a column lies among the entries.
@@ -202,29 +215,31 @@ impl<T: Scalar> SparseMatrix<T> {
             values[diagonal] += T::from_real(shift);
             starts.push(indices.len() as u32);
         }
-        Ok(Self { rows: self.rows, starts, indices, values })
+        Ok(Self { rows: self.rows, starts, indices, values, symmetry: self.symmetry })
     }
 
     /// The entries of one triangle, with the diagonal.
     pub fn triangle(&self, triangle: Triangle) -> Result<Self> {
         let kept = self.triplets().filter(|&(row, column, _)| triangle.contains(row, column));
-        Self::from_triplets(self.rows, self.columns(), kept)
+        Ok(Self::from_triplets(self.rows, self.columns(), kept)?.with_symmetry(self.symmetry))
     }
 
     /// The conjugate transpose.
     pub fn adjoint(&self) -> Result<Self> {
         let flipped = self.triplets().map(|(row, column, value)| (column, row, value.conj()));
-        Self::from_triplets(self.columns(), self.rows, flipped)
+        Ok(Self::from_triplets(self.columns(), self.rows, flipped)?.with_symmetry(self.symmetry))
     }
 
-    /// The whole Hermitian matrix that one triangle stands for. A matrix with entries on both
-    /// sides of the diagonal is whole already, and is copied.
+    /// The whole Hermitian or symmetric matrix that one triangle stands for. A matrix with entries on
+    /// both sides of the diagonal is whole already, and is copied.
     pub fn mirrored(&self) -> Result<Self> {
         check_square(self.rows, self.columns())?;
         let whole = self.as_pattern().has_both_triangles()?;
         let mirrors = self.triplets().filter(|&(row, column, _)| !whole && row != column);
-        let mirrors = mirrors.map(|(row, column, value)| (column, row, value.conj()));
-        Self::from_triplets(self.rows, self.rows, self.triplets().chain(mirrors))
+        let mirrors =
+            mirrors.map(|(row, column, value)| (column, row, self.symmetry.mirror(value)));
+        let entries = self.triplets().chain(mirrors);
+        Ok(Self::from_triplets(self.rows, self.rows, entries)?.with_symmetry(self.symmetry))
     }
 
     /// The stored entries, with zeros elsewhere.
@@ -243,7 +258,7 @@ impl<T: Scalar> MatrixRef<'_, T> {
         self.check_lengths()?;
         let mut entries = Coordinates::with_capacity(self.values().len())?;
         self.pattern().for_each(|at, i, j| entries.push(i as u32, j as u32, self.values()[at]))?;
-        entries.into_matrix(self.rows(), self.columns())
+        Ok(entries.into_matrix(self.rows(), self.columns())?.with_symmetry(self.symmetry()))
     }
 }
 
@@ -255,7 +270,7 @@ impl<T: Scalar> AsPattern for SparseMatrix<T> {
 
 impl<T: Scalar> AsMatrix<T> for SparseMatrix<T> {
     fn as_matrix(&self) -> MatrixRef<'_, T> {
-        self.as_pattern().with_values(&self.values)
+        self.as_pattern().with_values(&self.values).with_symmetry(self.symmetry)
     }
 }
 
@@ -300,7 +315,7 @@ impl<T: Scalar> Coordinates<T> {
             cursors.into_starts()
         };
         release(column_of);
-        SparseMatrix { rows, starts, indices, values }.tidied()
+        SparseMatrix { rows, starts, indices, values, symmetry: Symmetry::Hermitian }.tidied()
     }
 }
 

@@ -1,5 +1,6 @@
 //! Questions about how a matrix is stored, for callers who convert matrices or pass numbers alone.
 
+use super::hermitian::lower_triangle_of_either_symmetry;
 use super::{MatrixRef, PatternRef, SparseMatrix, Triangle, lower_triangle};
 use crate::{Executor, Result, Scalar};
 
@@ -28,7 +29,7 @@ impl PatternRef<'_> {
 
 impl<T: Scalar> MatrixRef<'_, T> {
     /// The triangle that holds every number that is not zero, if the matrix is triangular and not
-    /// diagonal. A factorization takes such a triangle to stand for a Hermitian matrix.
+    /// diagonal. A factorization takes such a triangle to stand for the whole matrix.
     pub fn only_triangle(&self) -> Result<Option<Triangle>> {
         self.check_lengths()?;
         let (pattern, mut found) = (self.pattern(), None);
@@ -53,5 +54,12 @@ impl<T: Scalar> MatrixRef<'_, T> {
     /// converting a matrix that was assembled in single precision to double.
     pub fn to_hermitian(&self) -> Result<SparseMatrix<T>> {
         Executor::default().inner().enter(true, |worker| lower_triangle(*self, worker))
+    }
+
+    /// Like [`to_hermitian`](Self::to_hermitian), but it also takes a complex symmetric matrix, as
+    /// [`Ldlt`](crate::Ldlt) does. The result's [`symmetry`](SparseMatrix::symmetry) says which it is.
+    pub fn to_symmetric_or_hermitian(&self) -> Result<SparseMatrix<T>> {
+        let executor = Executor::default();
+        executor.inner().enter(true, |worker| lower_triangle_of_either_symmetry(*self, worker))
     }
 }

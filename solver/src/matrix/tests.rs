@@ -1,6 +1,7 @@
 use proptest::prelude::*;
 
 use super::*;
+use crate::Symmetry::{self, Hermitian, Symmetric};
 use crate::{Complex64, ErrorKind, Executor, Scalar};
 
 type Triplet<T> = (usize, usize, T);
@@ -104,6 +105,45 @@ proptest! {
         let stored = Raw::new(7, by_rows[1], &stored_as(forms[1], part));
         assert_eq!(seen(&analysed, stored.view())?.0.to_dense()?.values(), dense(part));
         assert_eq!(stored.view().to_matrix()?.mirrored()?.to_dense()?.values(), dense(&stored_as(2, part)));
+    }
+
+    #[test]
+    fn any_storage_of_a_symmetric_matrix_gives_its_entries_and_products(
+        entries in prop::collection::vec((0..7usize, 0..7usize, -9..9i32, 1..9i32), 1..20),
+        kept in 1..20usize,
+        forms in [0..3u8, 0..3u8],
+        by_rows in any::<[bool; 2]>(),
+    ) {
+        let lower: Vec<_> = entries.iter().map(|&(i, j, re, im)| {
+            (i.max(j), i.min(j), Complex64::new(re.into(), im.into()))
+        }).collect();
+        let executor = Executor::default();
+        let whole = Raw::new(7, by_rows[0], &stored_symmetric(forms[0], &lower));
+        let analysed = analyse(&whole.view())?;
+        let declare = |worker: &_| analyse(&whole.view())?.with_future(&[(6, 0), (1, 2)], worker);
+        let widened = executor.inner().enter(true, declare)?;
+        let part = &lower[..kept.min(lower.len())];
+        let stored = Raw::new(7, by_rows[1], &stored_symmetric(forms[1], part));
+        for (raw, form, lower) in [(&whole, forms[0], &lower[..]), (&stored, forms[1], part)] {
+            let mut dense = vec![Complex64::ZERO; 49];
+            stored_symmetric(2, lower).iter().for_each(|&(i, j, value)| dense[i + 7 * j] += value);
+            let matrix = raw.view().with_symmetry(if form == 2 { Hermitian } else { Symmetric });
+            for analysed in [&analysed, &widened] {
+                assert_eq!(seen_as_either(analysed, matrix)?, (dense.clone(), Symmetric));
+                assert!(matches!(seen(analysed, matrix), Err(Error::NotSymmetric { .. })));
+            }
+            assert_eq!(matrix.to_symmetric_or_hermitian()?.mirrored()?.to_dense()?.values(), dense);
+
+            let x = [0, 1, 2, 3, 4, 5, 6].map(|row| Complex64::new(row.into(), (3 - row).into()));
+            let b = Vec::from_iter((0..7).map(|i| (0..7).map(|j| dense[i + 7 * j] * x[j]).sum::<Complex64>()));
+            assert_eq!(crate::backward_error(&matrix, &x, &b)?, 0.0);
+            crate::accuracy::System::of_matrix(&analysed, executor.inner(), matrix, &[], &mut |system| {
+                let mut residual = [Complex64::ONE; 7];
+                system.equations.residual(Some(&b), &x, &mut residual, &mut [0.0; 7]);
+                assert_eq!(residual, [Complex64::ZERO; 7]);
+                Ok(())
+            })?;
+        }
     }
 
     #[test]
@@ -243,5 +283,131 @@ fn a_team_gathers_part_of_a_large_pattern() {
         stored.extend(stored_as(form, &[entry(30_002, 30_000), entry(1002, 1000)]));
         let refusal = seen(&analysed, Raw::new(order, by_rows, &stored).view()).unwrap_err();
         assert!(matches!(refusal, Error::OutsidePattern { row, column } if row + column == 2002));
+    }
+}
+
+/// The whole dense matrix that `Ldlt` would see, by columns, and its symmetry.
+fn seen_as_either(
+    analysed: &AnalysedPattern,
+    matrix: MatrixRef<Complex64>,
+) -> Result<(Vec<Complex64>, Symmetry)> {
+    let (mut scratch, order) = (ValueScratch::default(), analysed.order());
+    let (values, symmetry) = Executor::default()
+        .inner()
+        .enter(false, |worker| analysed.values_of_either_symmetry(matrix, &mut scratch, worker))?;
+    let mut dense = vec![Complex64::ZERO; order * order];
+    analysed.slices().for_each_used_entry(0..order, |position, row, column| {
+        let (row, column, value) = (row as usize, column as usize, values[position as usize]);
+        dense[row + order * column] += value;
+        if row != column {
+            dense[column + order * row] += if symmetry == Symmetric { value } else { value.conj() };
+        }
+    });
+    Ok((dense, symmetry))
+}
+
+/// Like [`stored_as`], for a complex symmetric matrix.
+fn stored_symmetric(form: u8, lower: &[Triplet<Complex64>]) -> Vec<Triplet<Complex64>> {
+    let upper = lower.iter().map(|&(row, column, value)| (column, row, value));
+    match form {
+        0 => lower.to_vec(),
+        1 => upper.collect(),
+        _ => upper.filter(|entry| entry.0 != entry.1).chain(lower.iter().copied()).collect(),
+    }
+}
+
+/// A 2 × 2 matrix from its entries by rows, of which zeros are not stored.
+fn two_by_two(by_rows: bool, parts: [(f64, f64); 4]) -> Raw<Complex64> {
+    let entries = (0..4).map(|at| (at / 2, at % 2, Complex64::new(parts[at].0, parts[at].1)));
+    Raw::new(2, by_rows, &Vec::from_iter(entries.filter(|entry| entry.2 != Complex64::ZERO)))
+}
+
+#[test]
+fn the_numbers_of_two_triangles_tell_their_symmetry() {
+    let (real, lossy, small) = ((4.0, 0.0), (4.0, 1.0), 2f64.powi(-42));
+    let lower_only = analyse(&two_by_two(false, [real, (0.0, 0.0), real, real]).view()).unwrap();
+    // The entries, and then the symmetry with the mean below the diagonal, or the symmetry of the error.
+    for (parts, expected) in [
+        ([real, (1.0, -2.0), (1.0, 2.0), real], Ok((Hermitian, (1.0, 2.0)))),
+        ([real, (1.0, 2.0), (1.0, 2.0), real], Ok((Symmetric, (1.0, 2.0)))),
+        ([real, (1.0, 0.0), (1.0, 0.0), lossy], Ok((Symmetric, (1.0, 0.0)))),
+        ([real, (1.0, small), (1.0, small), real], Ok((Hermitian, (1.0, 0.0)))),
+        ([lossy, (1.0, 2.0 + 2.0 * small), (1.0, 2.0), real], Ok((Symmetric, (1.0, 2.0 + small)))),
+        ([lossy, (0.0, 0.0), (0.0, 0.0), real], Ok((Symmetric, (0.0, 0.0)))),
+        ([lossy, (1.0, 2.1), (1.0, 2.0), real], Err(Symmetric)),
+        ([real, (1.0, -2.1), (1.0, 2.0), real], Err(Hermitian)),
+        ([(4.0, 1e-3), (1.0, -2.0), (1.0, 2.0), real], Err(Hermitian)),
+    ] {
+        for (by_rows, mark) in [(false, Hermitian), (true, Hermitian), (true, Symmetric)] {
+            let raw = two_by_two(by_rows, parts);
+            let matrix = raw.view().with_symmetry(mark);
+            for analysed in [&lower_only, &analyse(&matrix).unwrap()] {
+                let found = match seen_as_either(analysed, matrix) {
+                    Ok((dense, symmetry)) => Ok((symmetry, (dense[1].re, dense[1].im))),
+                    Err(Error::NotSymmetric { expected, .. }) => Err(expected),
+                    Err(other) => panic!("{other}"),
+                };
+                assert_eq!(found, expected, "{parts:?}");
+                assert_eq!(seen(analysed, matrix).is_ok(), matches!(found, Ok((Hermitian, _))));
+            }
+        }
+    }
+}
+
+#[test]
+fn one_triangle_has_the_symmetry_of_its_mark() {
+    let (real, absent) = ((4.0, 0.0), (0.0, 0.0));
+    let lossy = two_by_two(false, [(4.0, 1.0), absent, (1.0, 2.0), real]);
+    let analysed = analyse(&lossy.view()).unwrap();
+    let message = seen_as_either(&analysed, lossy.view()).unwrap_err().to_string();
+    assert!(message.contains("must be real") && message.contains("marked as symmetric"));
+
+    for (imaginary, is_hermitian) in [(0.0, true), (1e-13, true), (1e-10, false)] {
+        let raw = two_by_two(false, [real, absent, (1.0, imaginary), real]);
+        let matrix = raw.view().with_symmetry(Symmetric);
+        assert_eq!(seen_as_either(&analysed, matrix).unwrap().1, Symmetric);
+        match seen(&analysed, matrix) {
+            Ok((lower, _)) => assert!(is_hermitian && lower.get(1, 0) == Some(Complex64::ONE)),
+            Err(error) => assert!(!is_hermitian && error.to_string().contains("Ldlt")),
+        }
+        for mark in [Hermitian, Symmetric] {
+            let mut scratch = ValueScratch::default();
+            let found = Executor::default().inner().enter(true, |worker| {
+                analysed.values_alone_of_either_symmetry(&raw.values, mark, &mut scratch, worker)
+            });
+            assert_eq!(found.unwrap(), (&raw.values[..], mark));
+        }
+    }
+}
+
+#[test]
+fn derived_matrices_keep_the_mark() {
+    let entries = [(0, 0, Complex64::ONE), (1, 0, Complex64::I), (1, 1, Complex64::ONE)];
+    let a = SparseMatrix::from_triplets(2, 2, entries).unwrap().with_symmetry(Symmetric);
+    let copy = a.as_matrix().to_matrix();
+    for derived in [a.shifted(1.0), a.triangle(Triangle::Lower), a.adjoint(), a.mirrored(), copy] {
+        assert_eq!(derived.unwrap().symmetry(), Symmetric);
+    }
+    let real = crate::generate::poisson2d::<f64>(2).unwrap();
+    assert_eq!(real.clone().with_symmetry(Symmetric), real);
+}
+
+#[test]
+fn the_methods_for_hermitian_matrices_refuse_a_symmetric_triangle() {
+    let four = Complex64::from(4.0);
+    let entries = [(0, 0, four), (1, 0, Complex64::I), (1, 1, four)];
+    let hermitian = SparseMatrix::from_triplets(2, 2, entries).unwrap();
+    let a = hermitian.clone().with_symmetry(Symmetric);
+    for error in [
+        crate::Cholesky::new(&a).err(),
+        crate::Cholesky::new(&hermitian).unwrap().refactor(&a).err(),
+        crate::SemidefiniteCholesky::new(&a).err(),
+        crate::MixedCholesky::new(&a).err(),
+        crate::IncompleteCholesky::new(&a).err(),
+        crate::Kronecker::product(&[&a, &hermitian]).err(),
+        SparseRows::whole(a.as_matrix(), Executor::default().inner()).err(),
+        a.as_matrix().to_hermitian().err(),
+    ] {
+        assert!(error.unwrap().to_string().contains("needs Ldlt"));
     }
 }

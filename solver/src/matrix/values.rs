@@ -13,8 +13,8 @@ use cholla_support::{Shared, lock};
 
 use super::agreement::{Mirrored, real_diagonal, tolerance};
 use super::analysed::{AnalysedPattern, PIECE, all_pieces};
-use super::{MatrixRef, PatternRef, check_square, resize};
-use crate::{Error, Result, Scalar};
+use super::{AsMatrix, MatrixRef, PatternRef, check_square, either_symmetry, resize};
+use crate::{Error, Result, Scalar, Symmetry};
 
 /// The workspace for gathering a matrix. It stays empty as long as every matrix has the analysed
 /// pattern, and one triangle or two that are exact mirror images.
@@ -22,7 +22,7 @@ use crate::{Error, Result, Scalar};
 pub(crate) struct ValueScratch<T> {
     /// For each pair (i, j) and (j, i), the sum of the matrix's entries that are on or below the
     /// diagonal, or in its only triangle. It is stored at the pair's first position in the analysed
-    /// pattern, and is conjugated if that lies in the other triangle.
+    /// pattern, and is mirrored if that lies in the other triangle.
     sums: Vec<T>,
     /// Likewise the sum of those above the diagonal, if the matrix has both triangles.
     upper_sums: Vec<T>,
@@ -34,6 +34,14 @@ impl<T> Default for ValueScratch<T> {
     fn default() -> Self {
         Self { sums: Vec::new(), upper_sums: Vec::new(), means: Vec::new() }
     }
+}
+
+/// Where a check has left the numbers of a matrix.
+#[derive(Clone, Copy)]
+enum Place {
+    Matrix,
+    Means,
+    Sums,
 }
 
 impl AnalysedPattern {
@@ -48,36 +56,144 @@ impl AnalysedPattern {
         scratch: &'a mut ValueScratch<T>,
         worker: &Worker,
     ) -> Result<&'a [T]> {
-        check_square(matrix.rows(), matrix.columns())?;
-        Error::check_size("rows of the matrix", self.order(), matrix.rows())?;
-        matrix.check_lengths()?;
-        if self.given().is_identical(matrix.pattern(), worker) {
-            return self.values_alone(matrix.values(), scratch, worker);
-        }
-        self.gather(matrix, scratch, worker)?;
-        Ok(&scratch.sums)
+        let is_given = self.is_given(matrix, worker)?;
+        let is_complex = |value: &T| *value != value.conj();
+        let place = if matrix.symmetry() == Symmetry::Symmetric
+            && matrix.values().iter().any(is_complex)
+            && !matrix.pattern().has_both_triangles()?
+        {
+            // Such a triangle is Hermitian only if its imaginary parts are rounding errors.
+            let whole = matrix.to_matrix()?.mirrored()?;
+            self.check(whole.as_matrix(), false, Symmetry::Hermitian, scratch, worker)?
+        } else {
+            self.check(matrix, is_given, Symmetry::Hermitian, scratch, worker)?
+        };
+        self.numbers_at(place, matrix.values(), scratch)
     }
 
     /// Like [`values`](Self::values), for numbers in the storage order of [`given`](Self::given).
     pub fn values_alone<'a, T: Scalar>(
         &self,
-        mut values: &'a [T],
+        values: &'a [T],
         scratch: &'a mut ValueScratch<T>,
         worker: &Worker,
     ) -> Result<&'a [T]> {
-        let given = self.given();
-        given.check_length(values)?;
-        if given.mirrors.is_some() && given.has_duplicates {
-            // Duplicates must be summed before the triangles are compared, and `gather` does both.
-            if !self.gather(given.as_pattern().with_values(values), scratch, worker)? {
-                return Ok(&scratch.sums);
-            }
+        self.given().check_length(values)?;
+        let matrix = self.given().as_pattern().with_values(values);
+        let place = self.check(matrix, true, Symmetry::Hermitian, scratch, worker)?;
+        self.numbers_at(place, values, scratch)
+    }
+
+    /// Like [`values`](Self::values), for a matrix that is Hermitian or complex symmetric. Each number
+    /// is the entry at its own row and column, and the returned symmetry gives its mirror image.
+    ///
+    /// One triangle has the symmetry that it is marked with. The numbers decide if both triangles are
+    /// stored, or only a diagonal that is not marked as symmetric. A matrix that has both symmetries
+    /// then counts as Hermitian, and one that has neither gets the error of the nearer.
+    pub fn values_of_either_symmetry<'a, T: Scalar>(
+        &self,
+        matrix: MatrixRef<'a, T>,
+        scratch: &'a mut ValueScratch<T>,
+        worker: &Worker,
+    ) -> Result<(&'a [T], Symmetry)> {
+        let is_given = self.is_given(matrix, worker)?;
+        let (place, symmetry) = self.check_either(matrix, is_given, scratch, worker)?;
+        Ok((self.numbers_at(place, matrix.values(), scratch)?, symmetry))
+    }
+
+    /// Like [`values_of_either_symmetry`](Self::values_of_either_symmetry), for numbers in the storage
+    /// order of [`given`](Self::given). If that is one triangle, it has the symmetry `one_triangle`.
+    #[allow(dead_code)]
+    pub fn values_alone_of_either_symmetry<'a, T: Scalar>(
+        &self,
+        values: &'a [T],
+        one_triangle: Symmetry,
+        scratch: &'a mut ValueScratch<T>,
+        worker: &Worker,
+    ) -> Result<(&'a [T], Symmetry)> {
+        self.given().check_length(values)?;
+        let matrix = self.given().as_pattern().with_values(values).with_symmetry(one_triangle);
+        let (place, symmetry) = self.check_either(matrix, true, scratch, worker)?;
+        Ok((self.numbers_at(place, values, scratch)?, symmetry))
+    }
+
+    /// Checks the sizes of a matrix, and says whether it is stored exactly as [`given`](Self::given) is.
+    fn is_given<T: Scalar>(&self, matrix: MatrixRef<T>, worker: &Worker) -> Result<bool> {
+        check_square(matrix.rows(), matrix.columns())?;
+        Error::check_size("rows of the matrix", self.order(), matrix.rows())?;
+        matrix.check_lengths()?;
+        Ok(self.given().is_identical(matrix.pattern(), worker))
+    }
+
+    /// Checks that the matrix has this symmetry, whichever it is marked with.
+    fn check<T: Scalar>(
+        &self,
+        matrix: MatrixRef<T>,
+        is_given: bool,
+        symmetry: Symmetry,
+        scratch: &mut ValueScratch<T>,
+        worker: &Worker,
+    ) -> Result<Place> {
+        let (given, values) = (self.given(), matrix.values());
+        // Duplicates must be summed before the triangles are compared, and `gather` does both.
+        if !is_given || (given.mirrors.is_some() && given.has_duplicates) {
+            let is_exact = self.gather(matrix, symmetry, scratch, worker)?;
+            return Ok(if is_given && is_exact { Place::Matrix } else { Place::Sums });
         } else if let Some(mirrors) = &given.mirrors {
-            values = given.hermitian_part(mirrors, values, &mut scratch.means, worker)?;
-        } else if T::IS_COMPLEX {
+            let means = &mut scratch.means;
+            let is_exact = given.compare_triangles(mirrors, values, symmetry, means, worker)?;
+            return Ok(if is_exact { Place::Matrix } else { Place::Means });
+        } else if T::IS_COMPLEX && symmetry == Symmetry::Hermitian {
             given.check_real_diagonal(values)?;
         }
-        self.widened(values, &mut scratch.sums)
+        Ok(Place::Matrix)
+    }
+
+    /// Finds the symmetry of the matrix, and checks it.
+    fn check_either<T: Scalar>(
+        &self,
+        matrix: MatrixRef<T>,
+        is_given: bool,
+        scratch: &mut ValueScratch<T>,
+        worker: &Worker,
+    ) -> Result<(Place, Symmetry)> {
+        let mut check = |symmetry| self.check(matrix, is_given, symmetry, scratch, worker);
+        let has_both_triangles = || match is_given {
+            true => Ok(self.given().mirrors.is_some()),
+            false => matrix.pattern().has_both_triangles(),
+        };
+        let marked = matrix.symmetry();
+        if !T::IS_COMPLEX || (marked == Symmetry::Symmetric && !has_both_triangles()?) {
+            return Ok((check(marked)?, marked));
+        }
+        // This spares most symmetric matrices the copy that a failing test for a Hermitian one makes.
+        if is_given && self.given().has_complex_diagonal(matrix.values()) {
+            match check(Symmetry::Symmetric) {
+                Err(Error::NotSymmetric { .. }) => {}
+                place => return Ok((place?, Symmetry::Symmetric)),
+            }
+        }
+        // A triangle that is marked as Hermitian is never taken for a symmetric one.
+        let check = |symmetry| {
+            let is_whole = symmetry == Symmetry::Symmetric
+                && (has_both_triangles()? || matrix.pattern().is_diagonal()?);
+            check(if is_whole { symmetry } else { Symmetry::Hermitian })
+        };
+        either_symmetry(check, || Ok(matrix.to_matrix()?.nearer_symmetry()))
+    }
+
+    /// The checked numbers in this pattern's storage order. `values` are those of the matrix.
+    fn numbers_at<'a, T: Scalar>(
+        &self,
+        place: Place,
+        values: &'a [T],
+        scratch: &'a mut ValueScratch<T>,
+    ) -> Result<&'a [T]> {
+        match place {
+            Place::Matrix => self.widened(values, &mut scratch.sums),
+            Place::Means => self.widened(&scratch.means, &mut scratch.sums),
+            Place::Sums => Ok(&scratch.sums),
+        }
     }
 
     /// Checks that another pattern lies within this one.
@@ -127,11 +243,12 @@ impl AnalysedPattern {
             && all_pieces(len, len, worker, same)
     }
 
-    /// Leaves the checked numbers of `matrix` in `into.sums`. Returns whether they were exactly
-    /// Hermitian, so that no mean was taken.
+    /// Leaves the checked numbers of `matrix` in `into.sums`. Returns whether they had the symmetry
+    /// exactly, so that no mean was taken.
     fn gather<T: Scalar>(
         &self,
         matrix: MatrixRef<T>,
+        symmetry: Symmetry,
         into: &mut ValueScratch<T>,
         worker: &Worker,
     ) -> Result<bool> {
@@ -169,26 +286,31 @@ impl AnalysedPattern {
                     return Err(Error::OutsidePattern { row, column });
                 };
                 let value = matrix.values()[position];
-                let value = if member.is_upper() == (row < column) { value } else { value.conj() };
+                let value = if member.is_upper() == (row < column) {
+                    value
+                } else {
+                    symmetry.mirror(value)
+                };
                 let sum = &if both_triangles && row < column { above } else { below }
                     [member.position as usize];
                 sum.set(sum.get() + value);
                 Ok(())
             })
         })?;
-        let is_exactly_hermitian = |rows: Range<usize>| {
+        let has_exact_images = |rows: Range<usize>| {
             pairs.groups_of(rows).all(|(column, group)| {
                 let (row, position) = (group[0].greater_index(), group[0].position as usize);
                 let image = if row == column {
-                    sums[position].conj()
+                    symmetry.mirror(sums[position])
                 } else {
                     *upper_sums.get(position).unwrap_or(&sums[position])
                 };
                 sums[position] == image
             })
         };
-        if !both_triangles && !T::IS_COMPLEX
-            || all_pieces(self.order(), self.stored(), worker, is_exactly_hermitian)
+        let needs_real_diagonal = T::IS_COMPLEX && symmetry == Symmetry::Hermitian;
+        if !both_triangles && !needs_real_diagonal
+            || all_pieces(self.order(), self.stored(), worker, has_exact_images)
         {
             return Ok(true);
         }
@@ -196,16 +318,19 @@ impl AnalysedPattern {
         let mut is_exact = true;
         for (column, group) in pairs.groups() {
             let (row, position) = (group[0].greater_index(), group[0].position as usize);
-            let from_below = |sum: T| if group[0].is_upper() { sum.conj() } else { sum };
+            let from_below = |sum: T| if group[0].is_upper() { symmetry.mirror(sum) } else { sum };
             let value = from_below(sums[position]);
             if row == column {
-                real_diagonal(row, value, tolerance::<T>())?;
+                if symmetry == Symmetry::Hermitian {
+                    real_diagonal(row, value, tolerance::<T>())?;
+                }
             } else if both_triangles && sums[position] != upper_sums[position] {
-                let mirror = from_below(upper_sums[position]).conj();
+                let mirror = symmetry.mirror(from_below(upper_sums[position]));
                 let entry = Mirrored { row, column, value, mirror };
                 let at = |row, column| pairs.entry(sums, row, column);
                 let links = || entry.links(matrix.pattern(), at);
-                let mean = entry.checked_mean(tolerance::<T>(), |row| at(row, row), links)?;
+                let mean =
+                    entry.checked_mean(symmetry, tolerance::<T>(), |row| at(row, row), links)?;
                 (sums[position], is_exact) = (from_below(mean), false);
             }
         }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{check_entries, check_shape};
-use crate::{Error, Result, Scalar};
+use crate::{Error, Result, Scalar, Symmetry};
 
 /// Indices of either width. A negative one reads as a huge one, which is out of range.
 #[derive(Clone, Copy, Debug)]
@@ -136,7 +136,7 @@ impl<'a> PatternRef<'a> {
 
     /// The matrix that has `values[p]` where this pattern has its entry number `p`.
     pub fn with_values<T: Scalar>(self, values: &'a [T]) -> MatrixRef<'a, T> {
-        MatrixRef { pattern: self, values }
+        MatrixRef { pattern: self, values, symmetry: Symmetry::Hermitian }
     }
 
     /// The number of rows.
@@ -252,6 +252,13 @@ impl<'a> PatternRef<'a> {
         self.for_each(|_, i, j| (below, above) = (below | (i > j), above | (i < j)))?;
         Ok(below && above)
     }
+
+    /// Whether every entry is on the diagonal.
+    pub(super) fn is_diagonal(&self) -> Result<bool> {
+        let mut is_diagonal = true;
+        self.for_each(|_, row, column| is_diagonal &= row == column)?;
+        Ok(is_diagonal)
+    }
 }
 
 /// A borrowed sparse matrix: a [`PatternRef`] with a number for each entry.
@@ -261,6 +268,9 @@ impl<'a> PatternRef<'a> {
 /// triangles are there their mean is used, and they must agree up to the rounding of an assembly:
 /// |aᵢⱼ − conj(aⱼᵢ)| is at most 4096ε, or 256ε in single precision, times the greatest of |aᵢⱼ|,
 /// |aⱼᵢ|, min(|aᵢᵢ|, |aⱼⱼ|) and |aᵢₖ·aⱼₖ/aₖₖ| for any other k.
+///
+/// One triangle of complex numbers stands for a Hermitian matrix, unless
+/// [`with_symmetry`](Self::with_symmetry) marks it as symmetric.
 ///
 /// ```
 /// // The lower triangle of [4 1; 1 3].
@@ -272,6 +282,7 @@ impl<'a> PatternRef<'a> {
 pub struct MatrixRef<'a, T> {
     pattern: PatternRef<'a>,
     values: &'a [T],
+    symmetry: Symmetry,
 }
 
 impl<'a, T: Scalar> MatrixRef<'a, T> {
@@ -315,6 +326,18 @@ impl<'a, T: Scalar> MatrixRef<'a, T> {
     /// The numbers, in storage order.
     pub fn values(&self) -> &'a [T] {
         self.values
+    }
+
+    /// Says how a single stored triangle is mirrored. It has no effect on a real matrix, and the
+    /// numbers decide for one that stores both triangles.
+    #[must_use]
+    pub fn with_symmetry(self, symmetry: Symmetry) -> Self {
+        Self { symmetry: symmetry.for_scalar::<T>(), ..self }
+    }
+
+    /// How a single stored triangle is mirrored. It is Hermitian by default, and for every real matrix.
+    pub fn symmetry(&self) -> Symmetry {
+        self.symmetry
     }
 
     pub(crate) fn check_lengths(&self) -> Result<()> {

@@ -5,7 +5,7 @@
 //! | type | stores | gives | for |
 //! | --- | --- | --- | --- |
 //! | [`SparseRows`] | a copy of both triangles | A·x in working precision | iterations with hundreds of products, which repay the copy |
-//! | [`HermitianProduct`] | nothing of A | b − A·x and \|A\|·\|x\| in double precision | refinement, which takes two or three products |
+//! | [`TriangleProduct`] | nothing of A | b − A·x and \|A\|·\|x\| in double precision | refinement, which takes two or three products |
 //! | [`Rectangle`] | the columns, and an index of the rows | A·x and Aᴴ·x in double precision, with the same for \|A\| | normal equations |
 
 mod rectangle;
@@ -19,7 +19,7 @@ use cholla_scheduler::Executor;
 
 pub(crate) use rectangle::{InRow, Rectangle};
 pub(crate) use rows::SparseRows;
-pub(crate) use triangle::HermitianProduct;
+pub(crate) use triangle::TriangleProduct;
 
 use crate::{Complex64, Scalar};
 

@@ -1,5 +1,5 @@
-//! b − A·x and |A|·|x| straight from the stored triangle of a Hermitian matrix, summed in double
-//! precision. O(nnz) time, and no copy of the matrix.
+//! b − A·x and |A|·|x| straight from the stored triangle of a Hermitian or symmetric matrix, summed in
+//! double precision. O(nnz) time, and no copy of the matrix.
 //!
 //! An entry adds to two rows, and one of them may belong to another thread. So each piece of the majors
 //! sums into a private *window* that covers the rows it reaches, and a second team adds the windows in
@@ -7,13 +7,13 @@
 
 use std::ops::Range;
 
-use cholla_kernels::magnitude::{nearest, widen};
+use cholla_kernels::magnitude::{modulus, nearest, widen};
 use cholla_scheduler::Executor;
 use cholla_support::Buffer;
 
 use super::{PIECE, Sum};
 use crate::matrix::AnalysedPattern;
-use crate::{Complex64, Real, Result, Scalar};
+use crate::{Complex64, Result, Scalar, Symmetry};
 
 /// Memory bounds the product, and more threads than this add no bandwidth.
 const MOST_PIECES: usize = 16;
@@ -26,35 +26,45 @@ struct Piece {
     window: Range<usize>,
 }
 
-/// A borrowed Hermitian matrix, and the workspace for products with it.
-pub(crate) struct HermitianProduct<'a, T> {
+/// A borrowed Hermitian or symmetric matrix, and the workspace for products with it.
+pub(crate) struct TriangleProduct<'a, T> {
     pattern: &'a AnalysedPattern,
     values: &'a [T],
+    symmetry: Symmetry,
     executor: &'a Executor,
     pieces: Vec<Piece>,
     /// The windows, end to end, with `WIDTH` numbers for each row.
     sums: Buffer<f64>,
 }
 
-impl<'a, T: Scalar> HermitianProduct<'a, T> {
+impl<'a, T: Scalar> TriangleProduct<'a, T> {
     /// The real numbers that hold a [`Sum`]: its size, its real part, and any imaginary part.
     const WIDTH: usize = 2 + T::IS_COMPLEX as usize;
 
-    /// Takes numbers in the pattern's storage order. Also returns the real parts of the diagonal.
+    /// Takes numbers in the pattern's storage order. Also returns the diagonal: its real parts if the
+    /// matrix is Hermitian, and otherwise its moduli.
     pub fn new(
         pattern: &'a AnalysedPattern,
         values: &'a [T],
+        symmetry: Symmetry,
         executor: &'a Executor,
     ) -> Result<(Self, Buffer<f64>)> {
         let order = pattern.order();
         let mut diagonal = Buffer::new(order)?;
-        let pieces = partition(pattern, executor, &mut diagonal, &|at| values[at].re().to_f64());
+        let pieces = partition(pattern, executor, &mut diagonal, symmetry, &|at| widen(values[at]));
         let rows: usize = pieces.iter().map(|piece| piece.window.len()).sum();
         let sums = Buffer::new(rows * Self::WIDTH)?;
-        Ok((Self { pattern, values, executor, pieces, sums }, diagonal))
+        Ok((Self { pattern, values, symmetry, executor, pieces, sums }, diagonal))
     }
 
-    fn sum_piece(pattern: &AnalysedPattern, values: &[T], piece: &Piece, x: &[T], to: &mut [f64]) {
+    /// The symmetry is a constant, so that the inner loop does not test it.
+    fn sum_piece<const IS_HERMITIAN: bool>(
+        pattern: &AnalysedPattern,
+        values: &[T],
+        piece: &Piece,
+        x: &[T],
+        to: &mut [f64],
+    ) {
         to.fill(0.0);
         let mut add = |row: usize, term: Sum| {
             let sums = &mut to[(row - piece.window.start) * Self::WIDTH..][..Self::WIDTH];
@@ -64,17 +74,19 @@ impl<'a, T: Scalar> HermitianProduct<'a, T> {
                 sums[2] += term.value.im;
             }
         };
-        let conj = |entry: Sum| Sum { value: entry.value.conj(), ..entry };
+        let mirror = |entry: Sum| {
+            if IS_HERMITIAN { Sum { value: entry.value.conj(), ..entry } } else { entry }
+        };
         for major in piece.majors.clone() {
             let (own, mut sum) = (Sum::of(x[major]), Sum::default());
             pattern.slices().for_each_used_entry(major..major + 1, |position, row, column| {
                 let minor = (row ^ column) as usize ^ major;
                 let mut in_row = Sum::of(values[position as usize]);
-                if minor == major {
+                if minor != major {
+                    in_row = if pattern.by_rows { in_row } else { mirror(in_row) };
+                    add(minor, mirror(in_row).times::<T>(own));
+                } else if IS_HERMITIAN {
                     in_row.value.im = 0.0;
-                } else {
-                    in_row = if pattern.by_rows { in_row } else { conj(in_row) };
-                    add(minor, conj(in_row).times::<T>(own));
                 }
                 sum = sum + in_row.times::<T>(Sum::of(x[minor]));
             });
@@ -91,7 +103,11 @@ impl<'a, T: Scalar> HermitianProduct<'a, T> {
             let cut = |piece: &Piece| rest.split_off_mut(..piece.window.len() * width);
             let windows = pieces.iter().filter_map(cut).zip(pieces).collect();
             let windows: Vec<&[f64]> = worker.map(windows, |(window, piece), _| {
-                Self::sum_piece(pattern, values, piece, x, window);
+                if T::IS_COMPLEX && self.symmetry == Symmetry::Symmetric {
+                    Self::sum_piece::<false>(pattern, values, piece, x, window);
+                } else {
+                    Self::sum_piece::<true>(pattern, values, piece, x, window);
+                }
                 &*window
             });
 
@@ -123,7 +139,8 @@ fn partition(
     pattern: &AnalysedPattern,
     executor: &Executor,
     mut diagonal: &mut [f64],
-    real_part: &(dyn Fn(usize) -> f64 + Sync),
+    symmetry: Symmetry,
+    value: &(dyn Fn(usize) -> Complex64 + Sync),
 ) -> Vec<Piece> {
     let (order, stored) = (pattern.order(), pattern.stored());
     let count = (stored / PIECE).clamp(1, MOST_PIECES);
@@ -136,11 +153,16 @@ fn partition(
     let mut pieces = executor.enter(count == 1, |worker| {
         worker.map(cuts.collect(), |(diagonal, majors), _| {
             let mut window = majors.clone();
+            // The duplicates of a diagonal entry are in one major, and are summed before the next.
+            let (mut last_row, mut sum) = (0, Complex64::ZERO);
             pattern.slices().for_each_used_entry(majors.clone(), |position, row, column| {
                 window.start = window.start.min(row.min(column) as usize);
                 window.end = window.end.max(row.max(column) as usize + 1);
                 if row == column {
-                    diagonal[row as usize - majors.start] += real_part(position as usize);
+                    let earlier = if row == last_row { sum } else { Complex64::ZERO };
+                    (last_row, sum) = (row, earlier + value(position as usize));
+                    diagonal[row as usize - majors.start] =
+                        if symmetry == Symmetry::Hermitian { sum.re } else { modulus(sum) };
                 }
             });
             Piece { majors, window }
