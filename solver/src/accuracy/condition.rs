@@ -96,21 +96,19 @@ mod tests {
     use crate::matrix::AnalysedPattern;
     use crate::{AsMatrix, AsPattern, Complex64, DenseMut, Executor, SparseMatrix};
 
-    /// The inverse is I + c·(u·vᵀ + v·uᵀ), where u is the last unit vector and v = (1, i, 0).
+    /// A and A⁻¹ both have the 1-norm 5. An ascent with A⁻¹ in place of A⁻ᴴ would end at the last
+    /// column of A⁻¹, whose norm is 4.
     #[test]
-    fn a_complex_symmetric_matrix_gets_its_condition_number() {
-        let (one, c) = (Complex64::ONE, Complex64::new(0.0, 3.0));
-        let v = [c, c * Complex64::I];
-        // Since vᵀ·v = 0, the Schur complement of the identity is 1.
-        let leading = [(0, 0), (1, 0), (1, 1)];
-        let leading = leading.map(|(i, j)| (i, j, v[i] * v[j] + f64::from(i == j)));
-        let entries = leading.into_iter().chain([(2, 0, -v[0]), (2, 1, -v[1]), (2, 2, one)]);
+    fn the_gradient_for_a_complex_symmetric_matrix_takes_the_adjoint() {
+        let (one, i) = (Complex64::ONE, Complex64::I);
+        let entries = [(0, 0, 3.0 * one), (1, 0, -2.0 * i), (1, 1, -one), (2, 2, 0.25 * one)];
         let a = SparseMatrix::from_triplets(3, 3, entries).unwrap();
         let a = a.with_symmetry(Symmetry::Symmetric);
         let solve = |mut x: DenseMut<Complex64>| {
             let b = [0, 1, 2].map(|row| x[(row, 0)]);
-            (x[(0, 0)], x[(1, 0)]) = (b[0] + v[0] * b[2], b[1] + v[1] * b[2]);
-            x[(2, 0)] = b[2] + v[0] * b[0] + v[1] * b[1];
+            x[(0, 0)] = 2.0 * i * b[1] - b[0];
+            x[(1, 0)] = 2.0 * i * b[0] + 3.0 * b[1];
+            x[(2, 0)] = 4.0 * b[2];
             Ok(())
         };
         let executor = Executor::default();
@@ -118,9 +116,8 @@ mod tests {
             let analyse = |worker: &_| AnalysedPattern::new(a.as_pattern(), worker);
             let pattern = executor.inner().enter(true, analyse).unwrap();
             System::of_matrix(&pattern, executor.inner(), a.as_matrix(), &[], &mut |system| {
-                // The second column of A has the 1-norm 9 + 10 + 3, and the last of A⁻¹ has 3 + 3 + 1.
                 for steps in [None, Some(10)] {
-                    assert!((estimate(system, &solve, steps)? - 22.0 * 7.0).abs() < 1e-11);
+                    assert!((estimate(system, &solve, steps)? - 25.0).abs() < 1e-11);
                 }
                 Ok(())
             })
