@@ -18,6 +18,7 @@ mod kronecker;
 mod large;
 mod limits;
 mod numbers;
+mod optimization;
 mod progress;
 mod properties;
 mod saving;

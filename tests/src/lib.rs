@@ -25,3 +25,6 @@ mod inverse {}
 
 #[doc = include_str!("../../docs/methods.md")]
 mod methods {}
+
+#[doc = include_str!("../../docs/optimization.md")]
+mod optimization {}

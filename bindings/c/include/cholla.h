@@ -455,6 +455,25 @@ cholla_status cholla_ldlt_refactor_shifted(struct cholla_factor *factor,
                                            const double *shifts);
 
 /**
+ * Solves A X = B, and refines each column against a until its componentwise backward error is at most
+ * the tolerance, or it stops improving, or it has taken max_steps solves after the first. X is the best
+ * iterate, whether or not that meets the tolerance, which suits the steps of an interior point method.
+ * steps and backward_error get the figures of the worst columns, and may be null. B and X are as in
+ * cholla_factor_solve_refined.
+ */
+cholla_status cholla_ldlt_solve_within(const struct cholla_factor *factor,
+                                       const struct cholla_matrix *a,
+                                       int64_t columns,
+                                       const void *b,
+                                       int64_t ldb,
+                                       void *x,
+                                       int64_t ldx,
+                                       double tolerance,
+                                       int64_t max_steps,
+                                       int64_t *steps,
+                                       double *backward_error);
+
+/**
  * How many pivots of the last factorization were replaced.
  */
 cholla_status cholla_ldlt_perturbed_pivots(const struct cholla_factor *factor, int64_t *count);

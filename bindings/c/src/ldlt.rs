@@ -1,12 +1,16 @@
 //! What only an LDLᵀ factor has.
 
+use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
 use cholla::{Error, Ldlt, Real, Result, Scalar};
 use cholla_support::memory;
 
 use crate::analysis::Analysis;
-use crate::arguments::{answer, array, array_mut, fill, given, invalid, make, one_for_each_row};
+use crate::arguments::{
+    answer, array, array_mut, fill, given, invalid, make, one_for_each_row, size,
+};
+use crate::dense::Dense;
 use crate::factor::{Factor, Kind};
 use crate::matrix::Matrix;
 use crate::options::Options;
@@ -97,6 +101,49 @@ pub unsafe extern "C" fn cholla_ldlt_refactor_shifted(
             let (factor, view) = (factor.ldlt_mut::<T>()?, a.view()?);
             // SAFETY: There is a shift for each row of `a`.
             factor.refactor_shifted(&view, &unsafe { rounded(shifts, view.rows()) }?)
+        })
+    })
+}
+
+/// Solves A X = B, and refines each column against a until its componentwise backward error is at most
+/// the tolerance, or it stops improving, or it has taken max_steps solves after the first. X is the best
+/// iterate, whether or not that meets the tolerance, which suits the steps of an interior point method.
+/// steps and backward_error get the figures of the worst columns, and may be null. B and X are as in
+/// cholla_factor_solve_refined.
+#[no_mangle]
+pub unsafe extern "C" fn cholla_ldlt_solve_within(
+    factor: Option<&Factor>,
+    a: Option<&Matrix>,
+    columns: i64,
+    b: *const c_void,
+    ldb: i64,
+    x: *mut c_void,
+    ldx: i64,
+    tolerance: f64,
+    max_steps: i64,
+    steps: Option<&mut MaybeUninit<i64>>,
+    backward_error: Option<&mut MaybeUninit<f64>>,
+) -> Status {
+    call(|| {
+        let (factor, a) = (given("factor", factor)?, given("a", a)?);
+        let max_steps = size("max_steps", max_steps)?;
+        with_scalar!(a.scalar(), {
+            let factor = factor.ldlt::<T>()?;
+            let order = factor.analysis().order();
+            let b = Dense::new("b", (b, ldb), order, columns)?;
+            let x = Dense::new("x", (x, ldx), order, columns)?;
+            // SAFETY: B has the factor's rows and so many columns.
+            let found =
+                factor.solve_within(&a.view()?, &unsafe { b.read() }?, tolerance, max_steps)?;
+            // SAFETY: So has X, and B is done with.
+            unsafe { x.assign(found.solution()) }?;
+            if let Some(steps) = steps {
+                steps.write(found.steps() as i64);
+            }
+            if let Some(error) = backward_error {
+                error.write(found.componentwise_backward_error());
+            }
+            Ok(())
         })
     })
 }

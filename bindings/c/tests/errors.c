@@ -48,6 +48,7 @@ static void null_handles(void) {
   IS_NULL(cholla_factor_refactor(NULL, a), "factor");
   IS_NULL(cholla_factor_refactor_values(NULL, D, good.stored, good.values), "factor");
   IS_NULL(cholla_factor_solve(NULL, D, 1, b, N, x, N), "factor");
+  IS_NULL(cholla_ldlt_solve_within(NULL, a, 1, b, N, x, N, 0, 1, NULL, NULL), "factor");
   IS_NULL(cholla_factor_solve_refined(NULL, a, 1, b, N, x, N), "factor");
   IS_NULL(cholla_factor_log_det(NULL, &real), "factor");
   IS_NULL(cholla_factor_device(NULL, &count), "factor");

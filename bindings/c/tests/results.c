@@ -135,6 +135,20 @@ static void check_refined(const cholla_factor *factor, const sparse *s, const de
   check_solution(s->view.scalar, b, LD);
 }
 
+/* For a factor of a nearby matrix, whose first solution needs several steps of refinement. */
+static void check_within(const cholla_factor *factor, const sparse *s, const dense *a) {
+  number b[COLUMNS * LD], x[COLUMNS * LD];
+  int64_t steps;
+  double error;
+  right_side(s->view.scalar, a, b, LD);
+  OK(cholla_ldlt_solve_within(factor, &s->view, COLUMNS, b, LD, x, LD, 0, 0, &steps, &error));
+  CHECK(steps == 0 && error > 1e-4);
+  OK(cholla_ldlt_solve_within(factor, &s->view, COLUMNS, b, LD, x, LD, 1e-4, 50, &steps, &error));
+  CHECK(steps > 0 && error <= 1e-4);
+  OK(cholla_ldlt_solve_within(factor, &s->view, COLUMNS, b, LD, b, LD, 0, 50, NULL, NULL));
+  check_solution(s->view.scalar, b, LD);
+}
+
 static void ldlt(cholla_scalar scalar) {
   static sparse s;
   const dense a = model(scalar, 7);
@@ -174,6 +188,7 @@ static void ldlt(cholla_scalar scalar) {
   OK(cholla_options_set_signs(options, N, signs));
   OK(cholla_ldlt_new(options, analysis, &s.view, NULL, &factor));
   check_pivots(factor, 8, 1);
+  check_within(factor, &s, &a);
   check_refined(factor, &s, &a);
   FAILS(cholla_ldlt_verify_inertia(factor, &s.view), CHOLLA_UNSUITABLE, "in doubt");
   CHECK(cholla_error_row() == 3);

@@ -93,6 +93,24 @@ impl Ldlt {
         )
     }
 
+    /// The solution, its steps, and its normwise and componentwise backward errors.
+    fn solve_within(
+        &self,
+        py: Python,
+        b: Array,
+        tolerance: f64,
+        max_steps: usize,
+    ) -> PyResult<(Owned, usize, f64, f64)> {
+        self.0.read(py, |(f, a)| {
+            with!(f, f => {
+                let x = f.solve_within(&kept(a)?.matrix()?, &b.dense()?, tolerance, max_steps)?;
+                let (normwise, componentwise) = (x.backward_error(), x.componentwise_backward_error());
+                let steps = x.steps();
+                Ok((solution(x), steps, normwise, componentwise))
+            })
+        })
+    }
+
     fn inertia(&self, py: Python, verify: bool) -> PyResult<(usize, usize, usize)> {
         let inertia: Inertia = self.0.read(py, |(f, a)| {
             with!(f, f => if verify { f.verify_inertia(&kept(a)?.matrix()?) } else { f.inertia() })

@@ -23,6 +23,27 @@ def test_ldlt(dtype):
     assert_close(factor.solve(b), solution(saddle(dtype, seed=1), b), dtype)
 
 
+def test_refinement_within_a_tolerance(dtype):
+    A, B, signs = saddle(dtype), numbers((40, 2), dtype), np.repeat([1, -1], [30, 10])
+    factor = cholla.Ldlt(A, signs=signs, shifts=0.01 * signs)
+    plain, loose, full = factor.solve_within(B, 0, 0), factor.solve_within(B, 1e-3), factor.solve_within(B, 0, 100)
+    assert np.array_equal(plain.x, factor.solve(B, refine=False)) and plain.steps == 0 < loose.steps < full.steps
+    error = (abs(B - A @ plain.x) / (abs(A) @ abs(plain.x) + abs(B))).max()
+    assert plain.componentwise_backward_error == pytest.approx(error, rel=0.1)
+    assert loose.backward_error <= loose.componentwise_backward_error <= 1e-3
+    assert_close(full.x, solution(A, B), dtype)
+    assert_close(factor.solve_within(1j * B[:, 0], 0, 100).x, 1j * solution(A, B[:, 0]), dtype)
+
+
+def test_refinement_within_a_tolerance_refuses_only_bad_input():
+    factor = cholla.Ldlt(np.diag([2.0, 0.0]), signs=[1, 1], shifts=1e-8)
+    found = factor.solve_within([2, 1e-9])
+    assert found.x[0] == pytest.approx(1) and found.componentwise_backward_error > 0.01
+    for options in {"tolerance": -1}, {"max_steps": -1}:
+        with pytest.raises(ValueError, match=next(iter(options))):
+            factor.solve_within([2, 0], **options)
+
+
 def test_refinement_takes_out_shifts_and_replaced_pivots():
     A, b = saddle(), numbers(40)
     shifts = np.repeat([1e-4, -1e-4], [30, 10])

@@ -15,8 +15,8 @@ use super::System;
 use crate::error::Unfinished;
 use crate::{AsDense, DenseMut, DenseRef, Error, Result, Scalar};
 pub(crate) use backward_errors::{BAND, Scales};
-pub(crate) use steps::tolerance;
 use steps::{NEAR_GOAL, Refiner};
+pub(crate) use steps::{Stopping, tolerance};
 
 /// The columns whose corrections share a solve: as many as one pass over a factor takes.
 const GROUP: usize = 16;
@@ -42,6 +42,7 @@ pub struct Refined<X> {
     solution: X,
     steps: usize,
     backward_error: f64,
+    componentwise_backward_error: f64,
 }
 
 impl<X> Refined<X> {
@@ -63,6 +64,12 @@ impl<X> Refined<X> {
     /// The normwise [backward error](crate::backward_error) of the worst column.
     pub fn backward_error(&self) -> f64 {
         self.backward_error
+    }
+
+    /// The greatest |b − A·x|ᵢ / (|A|·|x| + |b|)ᵢ in any column, with a floor under the rows whose
+    /// terms vanish. Unlike the normwise error, it sees a small row as well as a large one.
+    pub fn componentwise_backward_error(&self) -> f64 {
+        self.componentwise_backward_error
     }
 }
 
@@ -87,7 +94,13 @@ impl RefinementSummary {
     }
 
     pub fn with_solution<X>(self, solution: X) -> Refined<X> {
-        Refined { solution, steps: self.steps, backward_error: self.normwise }
+        let Self { steps, normwise, componentwise, .. } = self;
+        Refined {
+            solution,
+            steps,
+            backward_error: normwise,
+            componentwise_backward_error: componentwise,
+        }
     }
 
     /// The solution if it has converged, or else the error that holds it.
@@ -122,12 +135,23 @@ impl<T: Scalar> System<'_, T> {
         b: DenseRef<T>,
         x: DenseMut<T>,
     ) -> Result<RefinementSummary> {
+        self.refine_until(solve, Stopping { most_steps, tolerance: None }, b, x)
+    }
+
+    /// The same, with any rule for stopping.
+    pub(crate) fn refine_until(
+        &mut self,
+        solve: ApproximateSolve<T>,
+        stopping: Stopping,
+        b: DenseRef<T>,
+        x: DenseMut<T>,
+    ) -> Result<RefinementSummary> {
         Error::check_size("rows of the right-hand side", self.order(), b.rows())?;
         if b.rows() == 0 {
             return Ok(RefinementSummary::default());
         }
         let (trial, sizes) = (Buffer::new(b.rows())?, Buffer::new(b.rows())?);
-        match (Refiner { system: self, solve, most_steps, trial, sizes }).run(b, x) {
+        match (Refiner { system: self, solve, stopping, trial, sizes }).run(b, x) {
             // If B is finite, the iteration itself has overflowed.
             Err(Error::NotFinite { .. } | Error::Overflow) => {
                 b.check_finite("the right-hand side").and(Err(Error::Overflow))
@@ -141,6 +165,7 @@ impl<T: Scalar> Refiner<'_, '_, T> {
     /// The columns take their plain steps in groups. Then each goes through the later stages that it needs.
     fn run(&mut self, b: DenseRef<T>, mut x: DenseMut<T>) -> Result<RefinementSummary> {
         let (n, mut worst) = (b.rows(), RefinementSummary::default());
+        let is_strict = self.stopping.tolerance.is_none();
         let mut block = Buffer::new(n * GROUP.min(b.columns()))?;
         for first in (0..b.columns()).step_by(GROUP) {
             let sides = (first..b.columns().min(first + GROUP)).map(|column| b.column(column));
@@ -148,13 +173,16 @@ impl<T: Scalar> Refiner<'_, '_, T> {
             let columns = &mut self.plain_steps(&sides, &mut x, first, &mut block)?;
             for ((column, b), index) in columns.iter_mut().zip(&sides).zip(first..) {
                 let r = &mut block[..n];
-                if !column.is_within::<T>(NEAR_GOAL) {
+                if !column.is_within::<T>(NEAR_GOAL) && !self.stopping.is_met_by(column) {
                     x.with_column(index, |x| self.accelerate(column, b, x, r))?;
                 }
-                if column.errors.passes::<T>() && column.errors.without_floor > tolerance::<T>() {
+                if is_strict
+                    && column.errors.passes::<T>()
+                    && column.errors.without_floor > tolerance::<T>()
+                {
                     x.with_column(index, |x| self.refine_small_rows(column, b, x, r))?;
                 }
-                if column.errors.passes::<T>() && column.errors.has_penalties {
+                if is_strict && column.errors.passes::<T>() && column.errors.has_penalties {
                     x.with_column(index, |x| self.check_without_penalties(column, b, x, r))?;
                 }
                 worst.steps = worst.steps.max(column.steps);

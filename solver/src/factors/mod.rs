@@ -2,6 +2,7 @@
 
 pub(crate) mod cholesky;
 pub(crate) mod incomplete;
+mod inexact;
 pub(crate) mod ldlt;
 pub(crate) mod mixed;
 pub(crate) mod schur;

@@ -14,7 +14,7 @@ from ._analysis import Analysis, Options
 from ._batch import CholeskyBatch
 from ._cholesky import Cholesky, backward_error, cholesky, solve
 from ._errors import DeviceError, NotConvergedError, NotPositiveDefiniteError, WeakPivotWarning
-from ._indefinite import Inertia, Ldlt, SemidefiniteCholesky
+from ._indefinite import Inertia, Ldlt, Refined, SemidefiniteCholesky
 from ._iterative import IncompleteCholesky, PcgResult, pcg
 from ._kronecker import Kronecker, kronmult, kronmult_batch
 from ._load import load
@@ -46,6 +46,7 @@ __all__ = [
     "NotPositiveDefiniteError",
     "Options",
     "PcgResult",
+    "Refined",
     "Schur",
     "SemidefiniteCholesky",
     "WeakPivotWarning",

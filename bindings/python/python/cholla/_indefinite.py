@@ -1,5 +1,6 @@
 """Factors of indefinite and of singular matrices."""
 
+from dataclasses import dataclass
 from typing import NamedTuple, Unpack
 
 import numpy as np
@@ -7,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from . import _native
 from ._analysis import Analysis, Options, chosen_analysis
-from ._arguments import Array, Matrix, sparse, vector
-from ._columns import mapped, solve_with
+from ._arguments import Array, Matrix, count, real, sparse, vector
+from ._columns import Columns, mapped, solve_with
 from ._operator import Inverse
 from ._pickling import Saved
 
@@ -19,6 +20,20 @@ class Inertia(NamedTuple):
     positive: int
     negative: int
     zero: int
+
+
+@dataclass(frozen=True, eq=False)
+class Refined:
+    """The best iterate of a refinement, and for its worst column the solves after the first and the backward errors.
+
+    `backward_error` is normwise. The componentwise one is the greatest `abs(b - A @ x) / (abs(A) @ abs(x) + abs(b))`,
+    with a floor under the rows whose terms vanish.
+    """
+
+    x: Array
+    steps: int
+    backward_error: float
+    componentwise_backward_error: float
 
 
 class _Refining(Saved, Inverse):
@@ -98,6 +113,18 @@ class Ldlt(_Refining):
     def refactor(self, A: Matrix, *, shifts: ArrayLike | None = None) -> None:
         """Factors another matrix within the analysed pattern, with the same signs and with these shifts, if any."""
         self._native.refactor(sparse(A, self.dtype).copy(), self._shifts(shifts))
+
+    def solve_within(self, b: ArrayLike | Matrix, tolerance: float = 1e-10, max_steps: int = 10) -> Refined:
+        """Solves `A @ x = b`, and refines only as far as an interior point method needs for its step.
+
+        Each column is refined until its componentwise backward error is at most `tolerance`, or it stops improving, or
+        it has taken `max_steps` solves after the first. The result is the best iterate, whether or not that meets the
+        tolerance, and also if A is singular. It is `solve` that vouches for its result.
+        """
+        columns = Columns(b, self.dtype)
+        limits = real(tolerance, "tolerance"), count(max_steps, "max_steps")
+        x, steps, normwise, componentwise = self._native.solve_within(columns.array, *limits)
+        return Refined(columns.result(x), steps, normwise, componentwise)
 
     def inertia(self, *, verify: bool = False) -> Inertia:
         """The inertia as factored, with the shifts and the replaced pivots.

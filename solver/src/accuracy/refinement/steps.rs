@@ -57,12 +57,44 @@ impl ColumnState {
     }
 }
 
-/// A system, an approximate solve, a limit on the steps, and workspace.
+/// When the refinement of a column ends, if it has neither reached full accuracy nor stalled.
+#[derive(Clone, Copy)]
+pub(crate) struct Stopping {
+    /// The most solves for a column, after its first.
+    pub most_steps: usize,
+    /// The componentwise backward error that is enough for a caller who wants no full accuracy.
+    pub tolerance: Option<f64>,
+}
+
+impl Stopping {
+    pub(super) fn is_met_by(self, column: &ColumnState) -> bool {
+        column.steps >= self.most_steps
+            || self.tolerance.is_some_and(|tolerance| column.errors.componentwise <= tolerance)
+    }
+
+    /// On a singular matrix GMRES may lower the backward error just by making x huge. Full refinement
+    /// reports that, but a caller with a tolerance would use such an x. So for that caller x may
+    /// grow only about as much as its residual falls.
+    fn refuses_growth(self, old: BackwardErrors, new: BackwardErrors) -> bool {
+        let allowed = 2.0 * (old.relative / new.relative).max(1.0);
+        self.tolerance.is_some() && new.size > allowed * old.size
+    }
+
+    /// A caller with a tolerance wants the best iterate, so a correction that overflows is no error.
+    /// It is measured and rejected like any other that does not help.
+    fn pass_overflow(self, solve: Result<()>) -> Result<()> {
+        match solve {
+            Err(Error::NotFinite { .. } | Error::Overflow) if self.tolerance.is_some() => Ok(()),
+            other => other,
+        }
+    }
+}
+
+/// A system, an approximate solve, a rule for stopping, and workspace.
 pub(super) struct Refiner<'a, 'b, T> {
     pub system: &'a mut System<'b, T>,
     pub solve: ApproximateSolve<'a, T>,
-    /// The most solves for a column, after its first.
-    pub most_steps: usize,
+    pub stopping: Stopping,
     /// The iterate that [`propose`](Self::propose) made.
     pub trial: Buffer<T>,
     /// |A|·|x| for the latest residual.
@@ -95,10 +127,12 @@ impl<'b, T: Scalar> Refiner<'_, 'b, T> {
                 return Err(Error::Overflow);
             }
             columns.push(ColumnState { errors, steps: 0, change: f64::INFINITY });
-            active.extend((!columns[index].is_done::<T>()).then_some(index));
+            active.extend(self.goes_on(&columns[index]).then_some(index));
         }
         while !active.is_empty() {
-            (self.solve)(DenseMut::column_major(&mut block[..n * active.len()], n, active.len())?)?;
+            let residuals =
+                DenseMut::column_major(&mut block[..n * active.len()], n, active.len())?;
+            self.stopping.pass_overflow((self.solve)(residuals))?;
             for (position, index) in std::mem::take(&mut active).into_iter().enumerate() {
                 let column = &mut columns[index];
                 column.steps += 1;
@@ -106,12 +140,16 @@ impl<'b, T: Scalar> Refiner<'_, 'b, T> {
                     self.propose(column, x, &block[slot(position)]);
                     Ok(self.accept_trial(column, &sides[index], x, &mut block[slot(active.len())]))
                 })?;
-                if gain >= LEAST_GAIN && !column.is_done::<T>() && column.steps < self.most_steps {
+                if gain >= LEAST_GAIN && self.goes_on(column) {
                     active.push(index);
                 }
             }
         }
         Ok(columns)
+    }
+
+    fn goes_on(&self, column: &ColumnState) -> bool {
+        !column.is_done::<T>() && !self.stopping.is_met_by(column)
     }
 
     pub fn space(&self) -> Space<'b> {
@@ -143,7 +181,7 @@ impl<'b, T: Scalar> Refiner<'_, 'b, T> {
         let errors = BackwardErrors::new(space, &self.system.scales, [b, trial, r], &self.sizes);
         let (passes, gain) = (errors.passes::<T>(), errors.gain_over(column.errors));
         let is_better = if passes == column.errors.passes::<T>() { gain > 1.0 } else { passes };
-        if !is_better {
+        if !is_better || self.stopping.refuses_growth(column.errors, errors) {
             return 0.0;
         }
         column.errors = errors;
@@ -161,8 +199,10 @@ impl<'b, T: Scalar> Refiner<'_, 'b, T> {
     ) -> Result<()> {
         let (space, epsilon, solve) = (self.space(), T::Real::EPSILON.to_f64(), self.solve);
         let (mut correction, mut units) = (space.zeros(1)?, memory::zeroed::<f64>(space.len)?);
+        let stopping = self.stopping;
+        let goal = stopping.tolerance.map_or(epsilon, |tolerance| epsilon.max(tolerance / GOAL));
         self.measure(b, x, r);
-        while column.steps < self.most_steps {
+        while !stopping.is_met_by(column) {
             // Scale the rows as the backward error does, with a higher floor while x is inaccurate.
             let BackwardErrors { componentwise, relative, size, .. } = column.errors;
             let floor = relative.min(componentwise).clamp(epsilon, 1.0).sqrt() * size;
@@ -179,11 +219,11 @@ impl<'b, T: Scalar> Refiner<'_, 'b, T> {
             let mut precondition = |v: &[T], z: &mut [T]| {
                 z.copy_from_slice(v);
                 rescale(space, z, &units, |unit| unit);
-                solve(DenseMut::column_major(z, space.len, 1)?)
+                stopping.pass_overflow(solve(DenseMut::column_major(z, space.len, 1)?))
             };
             let limits = Limits {
-                tolerance: (epsilon / componentwise).clamp(epsilon.sqrt(), 0.01),
-                iterations: CYCLE.min(self.most_steps - column.steps),
+                tolerance: (goal / componentwise).clamp(epsilon.sqrt(), 0.01),
+                iterations: CYCLE.min(stopping.most_steps - column.steps),
             };
             let end =
                 gmres::cycle(space, &mut apply, &mut precondition, r, &mut correction, limits)?;
