@@ -16,14 +16,46 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     OutOfMemory(OutOfMemory),
     Cancelled,
-    TooLarge { what: &'static str, size: u64, limit: u64 },
-    NotPositiveDefinite { row: usize, pivot: f64 },
-    NotFinite { what: &'static str, row: usize, column: usize, value: Complex64 },
-    Cancellation { row: usize },
-    OutsideFactor { row: usize, column: usize },
+    TooLarge {
+        what: &'static str,
+        size: u64,
+        limit: u64,
+    },
+    NotPositiveDefinite {
+        row: usize,
+        pivot: f64,
+    },
+    NotFinite {
+        what: &'static str,
+        row: usize,
+        column: usize,
+        value: Complex64,
+    },
+    PivotOverflow {
+        row: usize,
+    },
+    /// Delayed columns have added more work than the caller allowed.
+    OverBudget,
+    FactorTooLarge {
+        needed: u64,
+        limit: u64,
+    },
+    Cancellation {
+        row: usize,
+    },
+    OutsideFactor {
+        row: usize,
+        column: usize,
+    },
     InvalidFactor,
-    NoThreads { threads: usize, reason: std::io::Error },
-    DeviceBudget { needed: u64, budget: u64 },
+    NoThreads {
+        threads: usize,
+        reason: std::io::Error,
+    },
+    DeviceBudget {
+        needed: u64,
+        budget: u64,
+    },
     Device(cholla_gpu::Error),
 }
 

@@ -17,6 +17,8 @@ mod placement;
 
 mod cuda;
 
+mod balance;
+
 mod factorize;
 
 mod solve;
@@ -27,15 +29,16 @@ mod modify;
 
 mod factor;
 
+pub use balance::Matching;
 pub use cuda::{Offload, Schedule};
 pub use error::{Error, Result, check_finite};
-pub use factor::{Batch, Factor};
-pub use factorize::Pivoting;
+pub use factor::{Balancing, Batch, Factor};
+pub use factorize::{Pivoting, ThresholdPivoting};
 pub use inverse::Inverse;
 pub use placement::Cut;
 pub use plan::{Matrix, PanelInfo, Panels, Pattern, Plan, UNUSED, WorkDone, supernode_cost};
 pub use solve::{
-    InverseIteration, LeastEigenvalue, Solver, SparseColumns, Stages, Sweeps, noise_roots,
+    Divisor, InverseIteration, LeastEigenvalue, Solver, SparseColumns, Stages, Sweeps, noise_roots,
     relative_noise,
 };
-pub use store::PanelStore;
+pub use store::{DiagonalBlock, Interchanges, PanelStore};

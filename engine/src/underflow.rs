@@ -51,6 +51,11 @@ impl RowScales {
         Self { least: log(pivots.greatest_reciprocal), greatest: log(pivots.least_reciprocal) }
     }
 
+    /// Those of a factor of a scaled matrix, whose scales differ by two to this power.
+    pub fn widened(self, spread: f64) -> Self {
+        Self { least: self.least - spread / 2.0, greatest: self.greatest + spread / 2.0 }
+    }
+
     /// The binary logarithm of the fraction of a number that is negligible beside it.
     pub fn log_fraction<T: Scalar>(self) -> f64 {
         log_epsilon::<T>() + (self.least - self.greatest).min(log_epsilon::<T>() / 2.0)

@@ -5,23 +5,25 @@
 //! type in `simd`, a [`Level`], a line of `level!` and an arm of `compiled!`.
 
 use std::cell::Cell;
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use num_complex::Complex;
 
-use crate::dense::{factor, rotations, substitute, substitute_many, update};
+use crate::dense::{factor, growth, rotations, substitute, substitute_many, update};
 use crate::general::{Block, Product, inner::inner, product::product, shallow::shallow};
 #[cfg(any(test, not(target_arch = "x86_64")))]
 use crate::simd::portable::Lanes;
 use crate::simd::{self, Complexes, Reals, Vector};
 use crate::{
     Assembled, Diagonal, Level, Panel, Pivot, ProbeSubstitution, Rotation, RotationSweep, Scalar,
-    Shape, Signs, Substitution, UpdateSource, UpdateTarget, self_check,
+    Shape, Signed, Substitution, UpdateSource, UpdateTarget, self_check,
 };
 
 type PivotResult<T> = Result<(), Pivot<<T as Scalar>::Real>>;
-type Update<T> = unsafe fn(&mut UpdateTarget<T>, &UpdateSource<T>, Option<&mut Signs<T>>);
+type Update<T> = unsafe fn(&mut UpdateTarget<T>, &UpdateSource<T>, Option<&mut Signed<T>>);
 type Trsm<T> = unsafe fn(Assembled<T>, usize, Panel<T>, &[bool], <T as Scalar>::Real, &mut [T]);
+type Growth<T> = unsafe fn(Panel<T>, Range<usize>, &[T], <T as Scalar>::Real) -> bool;
 type Rotate<T> = unsafe fn(&RotationSweep<T>, &mut [T], &mut [T], &[Rotation<T>]);
 type Gemv<T> = unsafe fn(&[T], &[Cell<T>], &[u32], &[Cell<T>]);
 type Multiply<T> = unsafe fn(&Product<T>);
@@ -50,6 +52,7 @@ pub struct Kernels<T: Scalar> {
     update: Update<T>,
     potrf: Potrf<T>,
     trsm: Trsm<T>,
+    is_bounded: Growth<T>,
     gemv: Gemv<T>,
     rotate: Rotate<T>,
     forward: unsafe fn(&Substitution<T>),
@@ -95,16 +98,16 @@ impl<T: Scalar> Kernels<T> {
         unsafe { (self.update)(target, source, None) }
     }
 
-    /// The same for a source of L·S·Lᴴ.
+    /// The same for a source with a middle factor.
     #[inline(always)]
     pub fn update_signed(
         &self,
         target: &mut UpdateTarget<T>,
         source: &UpdateSource<T>,
-        signs: &mut Signs<T>,
+        signed: &mut Signed<T>,
     ) {
         // SAFETY: the type's invariant.
-        unsafe { (self.update)(target, source, Some(signs)) }
+        unsafe { (self.update)(target, source, Some(signed)) }
     }
 
     /// potrf: factors the diagonal block at the top of `assembled`, solves for the rows under it, and writes
@@ -148,6 +151,20 @@ impl<T: Scalar> Kernels<T> {
     ) {
         // SAFETY: the type's invariant.
         unsafe { (self.trsm)(assembled, rows, top, negative, negligible, factored) }
+    }
+
+    /// The threshold test for some `rows` of a packed panel, which start a sliver and lie in `values`: whether each
+    /// entry is under `bound` times its column's diagonal entry in `top`. See also [`crate::is_narrow_bounded`].
+    #[inline(always)]
+    pub fn is_bounded(
+        &self,
+        top: Panel<T>,
+        rows: Range<usize>,
+        values: &[T],
+        bound: T::Real,
+    ) -> bool {
+        // SAFETY: the type's invariant.
+        unsafe { (self.is_bounded)(top, rows, values, bound) }
     }
 
     #[inline(always)]
@@ -211,11 +228,13 @@ macro_rules! compile {
             shallow: compile!(@ shallow [$($features)?] depths 2 3 4 5 6 7 8),
             inner: compile!(@ inner_products [$($features)?] inner::<V>, (a: Block<T>, b: Block<T>, result: &mut [T])),
             update: compile!(@ update [$($features)?] update::update::<V, FULL, HALF>,
-                (target: &mut UpdateTarget<T>, source: &UpdateSource<T>, signs: Option<&mut Signs<T>>)),
+                (target: &mut UpdateTarget<T>, source: &UpdateSource<T>, signed: Option<&mut Signed<T>>)),
             potrf: compile!(@ potrf [$($features)?] factor::potrf::<V, FULL>,
                 (assembled: Assembled<T>, shape: Shape, factored: &mut [T], diagonal: &mut Diagonal<T>, probe: Option<&mut ProbeSubstitution<T>>) -> PivotResult<T>),
             trsm: compile!(@ trsm [$($features)?] factor::trsm::<V, FULL>,
                 (assembled: Assembled<T>, rows: usize, upper: Panel<T>, negative: &[bool], negligible: <T as Scalar>::Real, factored: &mut [T])),
+            is_bounded: compile!(@ is_bounded [$($features)?] growth::is_bounded::<V>,
+                (top: Panel<T>, rows: Range<usize>, values: &[T], bound: <T as Scalar>::Real) -> bool),
             rotate: compile!(@ rotate [$($features)?] rotations::rotate::<V>,
                 (sweep: &RotationSweep<T>, values: &mut [T], w: &mut [T], rotations: &[Rotation<T>])),
             gemv: compile!(@ gemv [$($features)?] substitute::gemv::<V>,

@@ -68,7 +68,7 @@ pub fn exponent(size: f64) -> i32 {
 
 /// Two to this exponent, which is clamped to the normal range.
 #[inline]
-fn two_to(exponent: i32) -> f64 {
+pub fn two_to(exponent: i32) -> f64 {
     f64::from_bits(((exponent.clamp(-1022, 1023) + 1023) as u64) << 52)
 }
 

@@ -80,6 +80,16 @@ pub trait Real: Scalar<Real = Self> + PartialOrd + Div<Output = Self> + LowerExp
     fn sqrt(self) -> Self;
 }
 
+/// 1/`value`, without needless overflow.
+#[inline(always)]
+pub fn reciprocal<T: Scalar>(value: T) -> T {
+    if !T::IS_COMPLEX || value.im() == T::Real::ZERO {
+        return T::from_real(T::Real::ONE / value.re());
+    }
+    let inverse = T::Real::nearest(1.0 / crate::magnitude::modulus(value));
+    value.conj().scale(inverse).scale(inverse)
+}
+
 macro_rules! scalars_of {
     ($real:ident) => {
         impl Real for $real {

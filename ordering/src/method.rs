@@ -37,11 +37,13 @@ pub struct Options {
     pub reuse: usize,
     /// Rows to eliminate after all others, in this order.
     pub last: Vec<u32>,
+    /// Pairs of rows to keep side by side in one supernode, unless the order is natural or given. No row may be in two, or kept last.
+    pub pairs: Vec<[u32; 2]>,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { method: Method::Auto, reuse: 1, last: Vec::new() }
+        Self { method: Method::Auto, reuse: 1, last: Vec::new(), pairs: Vec::new() }
     }
 }
 
@@ -70,11 +72,20 @@ pub fn order_with_progress(
         let vertices = graph.weights.len() as u32;
         fixed(graph, &mut (0..vertices), "natural")
     };
-    let nodes = || Compressed::of_nodes(pattern, last, worker);
+    let pairs = options.pairs.as_flattened();
+    if !pairs.is_empty() {
+        let mut listed = memory::collect(pairs.iter().copied())?;
+        memory::extend(&mut listed, last)?;
+        check_distinct(&listed, rows)?;
+    }
+    let nodes = || match options.pairs[..] {
+        [] => Compressed::of_nodes(pattern, last, worker),
+        _ => Compressed::of_pairs(pattern, &options.pairs, last, worker),
+    };
     let search =
         |graph: Compressed, effort| search(graph.merge_all(worker)?, effort, progress, worker);
     match &options.method {
-        Method::Natural => natural(nodes()?),
+        Method::Natural => natural(Compressed::of_nodes(pattern, last, worker)?),
         Method::Given(given) if given.len() != rows => {
             Err(Error::WrongLength { found: given.len(), expected: rows })
         }
@@ -83,7 +94,10 @@ pub fn order_with_progress(
             &mut given.order().iter().copied(),
             "given",
         ),
-        Method::Metis => with_metis(pattern, last, worker),
+        Method::Metis if pairs.is_empty() => {
+            with_metis(Compressed::of_rows(pattern, last, worker)?, worker)
+        }
+        Method::Metis => with_metis(nodes()?, worker),
         Method::Auto => {
             let graph = nodes()?;
             let Some(own) = cost_if_well_numbered(&graph, options.reuse)? else {
@@ -113,8 +127,7 @@ fn check_distinct(list: &[u32], rows: usize) -> Result<(), Error> {
 }
 
 #[cfg(feature = "metis")]
-fn with_metis(pattern: Pattern, last: &[u32], worker: &Worker) -> Result<Elimination, Error> {
-    let graph = Compressed::of_rows(pattern, last, worker)?;
+fn with_metis(graph: Compressed, worker: &Worker) -> Result<Elimination, Error> {
     let core = crate::reduction::Core::new(&graph, worker)?;
     let order = core.complete(StagedOrder::serial(crate::metis::nested_dissection(
         &core.graph,
@@ -126,6 +139,6 @@ fn with_metis(pattern: Pattern, last: &[u32], worker: &Worker) -> Result<Elimina
 }
 
 #[cfg(not(feature = "metis"))]
-fn with_metis(_: Pattern, _: &[u32], _: &Worker) -> Result<Elimination, Error> {
+fn with_metis(_: Compressed, _: &Worker) -> Result<Elimination, Error> {
     Err(Error::MetisNotBuilt)
 }

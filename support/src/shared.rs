@@ -8,12 +8,19 @@ use std::marker::PhantomData;
 /// Bounds are checked. Who may touch which element, and when, is for the caller to argue: an
 /// element that one task writes must not be used by another unless an edge of the DAG, or the end
 /// of a team, lies between them. Both also make the write visible.
-#[derive(Clone, Copy)]
 pub struct Shared<'a, T> {
     start: *mut T,
     len: usize,
     borrow: PhantomData<&'a mut [T]>,
 }
+
+impl<T> Clone for Shared<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Shared<'_, T> {}
 
 // SAFETY: it hands out elements only through the unsafe methods below.
 unsafe impl<T: Send + Sync> Sync for Shared<'_, T> {}

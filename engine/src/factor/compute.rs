@@ -162,7 +162,7 @@ impl<T: Scalar> Factor<T> {
 
     /// Makes the store a factor of A itself, unless a pivot has failed.
     pub(super) fn accept(&mut self, summary: Summary<T::Real>) -> Result<()> {
-        let Summary { mut pivots, failure, trace } = summary;
+        let Summary { mut pivots, failure, trace, .. } = summary;
         if let Some(Pivot { column, value }) = failure {
             let row = self.store.plan.row_of(column);
             let scale = self.scaling.scales().map_or(1.0, |scales| scales[row]);

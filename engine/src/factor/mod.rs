@@ -3,6 +3,8 @@
 mod batch;
 mod compute;
 mod modify;
+mod pivoted;
+mod rank;
 mod singular;
 #[cfg(test)]
 mod tests;
@@ -14,17 +16,19 @@ use cholla_scheduler::Executor;
 use cholla_support::Pool;
 
 pub use batch::Batch;
+pub use pivoted::Balancing;
+use pivoted::PivotingState;
 
 use crate::cuda::{Attached, Schedule};
 use crate::factorize::{Fingerprints, ProbeVectors, Scaling, Workspace};
 use crate::modify::ModificationState;
 use crate::plan::Plan;
-use crate::solve::{InverseIteration, Solver};
+use crate::solve::{Divisor, InverseIteration, Solver};
 use crate::store::PanelStore;
 use crate::underflow::RowScales;
 use crate::{Error, Result};
 
-/// A factor L·Lᴴ or L·S·Lᴴ that follows a plan.
+/// A factor L·Lᴴ, L·S·Lᴴ or L·D·Lᴴ that follows a plan.
 pub struct Factor<T: Scalar> {
     /// The device that shares the work. It has page-locked the store, so it must be dropped first.
     device: Option<Box<Attached<T>>>,
@@ -44,6 +48,10 @@ pub struct Factor<T: Scalar> {
     pool: Pool<T>,
     probe: ProbeVectors<T>,
     inverse_iteration: InverseIteration<T>,
+    /// Present after a factorization with threshold pivoting.
+    pivoting: Option<PivotingState<T>>,
+    /// The null pivots that it found.
+    null: usize,
 }
 
 impl<T: Scalar> Factor<T> {
@@ -63,6 +71,8 @@ impl<T: Scalar> Factor<T> {
             pool: Pool::default(),
             probe: ProbeVectors::default(),
             inverse_iteration: InverseIteration::default(),
+            pivoting: None,
+            null: 0,
         })
     }
 
@@ -107,8 +117,14 @@ impl<T: Scalar> Factor<T> {
 
     /// Its solves, if it is a factor.
     pub fn solver(&self) -> Result<Solver<'_, T>> {
-        let scales = RowScales::of(self.pivots()?);
-        Ok(Solver { store: &self.store, scales, pool: &self.pool, executor: &self.executor })
+        let scales = RowScales::of(self.pivots()?).widened(self.store.spread());
+        Ok(Solver {
+            store: &self.store,
+            scales,
+            divisor: Divisor::Signed,
+            pool: &self.pool,
+            executor: &self.executor,
+        })
     }
 
     /// Takes the columns that `fill` gives, in the form of [`PanelStore::export`]. It is then invalid until

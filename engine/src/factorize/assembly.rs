@@ -1,8 +1,10 @@
 //! Assembly: the entries of A go into a block that lies by columns.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
-use cholla_kernels::{Scalar, prefetch};
+use cholla_kernels::magnitude::two_to;
+use cholla_kernels::{Real, Scalar, prefetch};
 
 use super::Factorization;
 use super::fingerprints::visit_and_hash;
@@ -11,12 +13,12 @@ use super::fingerprints::visit_and_hash;
 const ENTRIES_AHEAD: usize = 24;
 
 impl<T: Scalar> Factorization<'_, T> {
-    /// Adds some of the plan's entries to a block of zeros, and returns their hash if that is wanted.
+    /// Adds some of a panel's entries to a block of zeros, and returns their hash if that is wanted.
     /// `row_in_block` maps a relative index in the panel to one in the block, if the block has that row.
     #[inline(always)]
     pub(super) fn assemble(
         &self,
-        entries: Range<usize>,
+        (panel, entries): (usize, Range<usize>),
         (block, stride): (&mut [T], usize),
         row_in_block: impl Fn(usize) -> Option<usize>,
     ) -> u64 {
@@ -33,7 +35,24 @@ impl<T: Scalar> Factorization<'_, T> {
             }
         };
         let mut hash = 0u64;
-        if self.hashes.is_some() {
+        if let Some(delays) = &self.delays {
+            let (panels, info) = (&self.l.plan.panels, self.l.plan.panels.infos[panel]);
+            let (first, width, below) = (info.first_column(), info.width(), panels.below(info));
+            let scale = |index: usize| T::Real::nearest(two_to(self.l.exponents[index].into()));
+            for run in runs {
+                run.for_each_mirrored(self.a, delays.options.mirror, |row, column, value| {
+                    let under = below.get(row.saturating_sub(width)).map_or(0, |&row| row as usize);
+                    let index = select_unpredictable(row < width, first + row, under);
+                    add(row, column, value.scale(scale(index)).scale(scale(first + column)));
+                });
+            }
+            if let Some(shifts) = delays.options.shifts {
+                for (column, index) in (first..first + width).enumerate() {
+                    let shift = shifts[self.l.plan.row_of(index)] * scale(index) * scale(index);
+                    add(column, column, T::from_real(shift));
+                }
+            }
+        } else if self.hashes.is_some() {
             for run in runs {
                 let own = visit_and_hash(run, self.a, &mut add);
                 // A run that is in two blocks counts in the first.

@@ -21,8 +21,9 @@ use cholla_kernels::{Pivot, Pivots, Scalar};
 use cholla_scheduler::{Dag, Executor, ProgressCounter, RunOptions, Worker};
 use cholla_support::{Shared, lock};
 
-use super::pivoting::Pivoting;
+use super::pivoting::{Pivoting, Stop};
 use super::probe::{Probe, TaskProbe};
+use super::threshold::Delays;
 use super::workspace::Workspace;
 use crate::Result;
 use crate::cuda::{Attached, CpuTask};
@@ -56,6 +57,8 @@ pub(crate) struct Summary<R> {
     pub failure: Option<Pivot<R>>,
     /// The estimate of the trace of the scaled inverse, if there was a probe.
     pub trace: Option<f64>,
+    /// The null pivots that threshold pivoting found.
+    pub null: usize,
 }
 
 /// What all the tasks of one factorization share.
@@ -73,6 +76,8 @@ pub(crate) struct Factorization<'a, T: Scalar> {
     pub hashes: Option<&'a [AtomicU64]>,
     /// Only for all panels on the CPU, with positive pivots.
     pub probe: Option<Probe<'a, T>>,
+    /// Present under threshold pivoting, which then takes the place of `pivoting`.
+    pub delays: Option<Delays<'a, T>>,
     pub(super) failed_column: AtomicUsize,
     summary: Mutex<Summary<T::Real>>,
 }
@@ -81,8 +86,14 @@ pub(crate) struct Factorization<'a, T: Scalar> {
 #[derive(Clone, Copy)]
 pub(super) struct ReadyTask<'a, T: Scalar>(&'a Factorization<'a, T>);
 
-/// What one task learns about the matrix.
+/// One task, and what it learns about the matrix.
 pub(super) struct Record<'a, T: Scalar> {
+    /// Its index in the plan.
+    pub task: usize,
+    pub worker: &'a Worker,
+    pub null: usize,
+    /// The operations that delayed columns have added, and that the run does not know of yet.
+    pub added_work: u64,
     pub pivots: Pivots<T::Real>,
     pub probe: Option<TaskProbe<'a, T>>,
 }
@@ -132,7 +143,7 @@ pub(crate) fn run<T: Scalar>(
         TaskGraph::Device(device) => {
             let on_cpu = |task: CpuTask<T::Real>, worker: &Worker| match task {
                 // SAFETY: leaf subtrees wait for nothing.
-                CpuTask::Subtrees(task) => unsafe { first.perform(task, false, worker) },
+                CpuTask::Subtrees(task) => unsafe { first.perform((0, task), false, worker) },
                 CpuTask::Gather(split, gather, diagonal) => {
                     ReadyTask(first).gather(split, gather, diagonal, worker)
                 }
@@ -169,8 +180,14 @@ impl<'a, T: Scalar> Factorization<'a, T> {
             workspace,
             hashes: None,
             probe: None,
+            delays: None,
             failed_column: AtomicUsize::new(usize::MAX),
-            summary: Mutex::new(Summary { pivots: Pivots::default(), failure: None, trace: None }),
+            summary: Mutex::new(Summary {
+                pivots: Pivots::default(),
+                failure: None,
+                trace: None,
+                null: 0,
+            }),
         }
     }
 
@@ -184,23 +201,40 @@ impl<'a, T: Scalar> Factorization<'a, T> {
     unsafe fn perform_planned(&self, index: usize, worker: &Worker) -> Result<()> {
         let tasks = &self.l.plan.tasks;
         // SAFETY: the caller vouches for it.
-        unsafe { self.perform(&tasks.list[index], index >= tasks.leaf_subtrees, worker) }
+        unsafe { self.perform((index, &tasks.list[index]), index >= tasks.leaf_subtrees, worker) }
     }
 
     /// Does what is selected of a task, and adds what it learns to the summary.
     ///
     /// # Safety
     /// It must be called once for each task, on that worker, after the calls for the task's predecessors.
-    unsafe fn perform(&self, task: &Task, has_predecessors: bool, worker: &Worker) -> Result<()> {
+    unsafe fn perform(
+        &self,
+        (number, task): (usize, &Task),
+        has_predecessors: bool,
+        worker: &Worker,
+    ) -> Result<()> {
         let (ready, index) = (ReadyTask(self), worker.index());
         let scratch = &mut *self.workspace.scratch(index, self.l.plan)?;
         // SAFETY: the caller vouches for the order and the worker.
         let probe =
             self.probe.as_ref().map(|probe| unsafe { probe.for_task(index, has_predecessors) });
-        let mut record = Record { pivots: Pivots::default(), probe };
+        let mut record = Record {
+            task: number,
+            worker,
+            null: 0,
+            added_work: 0,
+            pivots: Pivots::default(),
+            probe,
+        };
         let mut panels = |run: &Range<u32>| ready.panels(run, scratch, &mut record);
         let result = match (task, self.selection) {
-            (Task::Join, _) => return Ok(()),
+            (&Task::Join(panel), _) => match &self.delays {
+                Some(delays) => {
+                    Ok(ready.join_blocks(delays, panel as usize, scratch, &mut record)?)
+                }
+                None => return Ok(()),
+            },
             (Task::Block(block), Selection::Stale(stale)) if !stale.contains(block.panel) => Ok(()),
             (Task::Block(block), _) => ready.block(block, scratch, &mut record),
             (Task::Panels(own), Selection::Stale(stale)) => {
@@ -213,14 +247,19 @@ impl<'a, T: Scalar> Factorization<'a, T> {
         };
         let mut summary = lock(&self.summary);
         summary.pivots.merge(record.pivots);
+        summary.null += record.null;
         if let Some(probe) = record.probe {
             *summary.trace.get_or_insert(0.0) += probe.squares;
         }
-        if let Err(pivot) = result
-            && pivot.column < self.failed_column.fetch_min(pivot.column, Relaxed)
-        {
-            summary.failure = Some(pivot);
+        match result {
+            Err(Stop::Failed(error)) => return Err(*error),
+            Err(Stop::Refused(pivot))
+                if pivot.column < self.failed_column.fetch_min(pivot.column, Relaxed) =>
+            {
+                summary.failure = Some(pivot);
+            }
+            _ => {}
         }
-        Ok(())
+        self.delays.as_ref().map_or(Ok(()), |delays| delays.add_work(&mut record.added_work))
     }
 }

@@ -67,7 +67,7 @@ impl<T: Scalar> ReadyTask<'_, T> {
         let held = relative[0] as usize..=relative[relative.len() - 1] as usize;
         let row_in_block =
             |index| held.contains(&index).then(|| row_map[row_at(index) as usize] as usize);
-        self.assemble(plan.entries.range(panel), (values, stride), row_in_block);
+        self.assemble((panel, plan.entries.range(panel)), (values, stride), row_in_block);
         if rows.start == 0 {
             // SAFETY: this piece owns these columns' entries.
             let diagonal = unsafe { diagonal.write(gather.first_pivot, width) };

@@ -5,6 +5,7 @@
 //! | `driver` | Runs the tasks of a whole, partial, stopped, batched or device factorization. |
 //! | `tasks`, `gather` | What one task does, for the CPU's panels and for a device's. |
 //! | `assembly`, `update`, `pivoting` | The three stages of every block. |
+//! | `threshold`, `front` | Threshold pivoting: the test of each panel, delayed columns, and the search for pivots. |
 //! | `scaling` | The scaling of a tiny matrix, and the threshold for negligible entries. |
 //! | `stale`, `fingerprints` | Which panels a partial refactorization must compute. |
 //! | `complement` | What a stopped factorization does with the panels that it keeps. |
@@ -15,12 +16,14 @@ mod assembly;
 mod complement;
 mod driver;
 mod fingerprints;
+mod front;
 mod gather;
 mod pivoting;
 mod probe;
 mod scaling;
 mod stale;
 mod tasks;
+mod threshold;
 mod update;
 mod workspace;
 
@@ -30,4 +33,6 @@ pub use pivoting::Pivoting;
 pub(crate) use probe::ProbeVectors;
 pub(crate) use scaling::Scaling;
 pub(crate) use stale::{panels_with_entries, work_of};
+pub use threshold::ThresholdPivoting;
+pub(crate) use threshold::{DelayBuffers, Delays};
 pub(crate) use workspace::Workspace;

@@ -1,10 +1,14 @@
-//! The pivot strategies. Every diagonal block on the CPU is factored by the one function here.
+//! The pivot strategies. Every diagonal block on the CPU that keeps its order is factored by the one function here.
+//! Threshold pivoting is in `threshold`.
+
+use std::ops::Range;
 
 use cholla_kernels::{
     Assembled, Diagonal, Panel, Pivot, PivotRule, Real, Scalar, Shape, factor_column,
 };
 
 use super::driver::{ReadyTask, Record};
+use crate::Error;
 
 /// How the pivots of a diagonal block are chosen.
 #[derive(Clone, Copy)]
@@ -31,8 +35,27 @@ impl<R> Pivoting<'_, R> {
     }
 }
 
-/// The error is the first pivot that is refused.
-pub(super) type PivotResult<T> = Result<(), Pivot<<T as Scalar>::Real>>;
+/// Why a task stops early.
+pub(super) enum Stop<R> {
+    /// The first pivot that is refused. The run goes on.
+    Refused(Pivot<R>),
+    /// The run ends.
+    Failed(Box<Error>),
+}
+
+impl<R> From<Pivot<R>> for Stop<R> {
+    fn from(pivot: Pivot<R>) -> Self {
+        Self::Refused(pivot)
+    }
+}
+
+impl<R> From<Error> for Stop<R> {
+    fn from(error: Error) -> Self {
+        Self::Failed(Box::new(error))
+    }
+}
+
+pub(super) type PivotResult<T> = Result<(), Stop<<T as Scalar>::Real>>;
 
 impl<T: Scalar> ReadyTask<'_, T> {
     /// Factors and stores the first `shape.height` rows of the task's panel, which have had all their
@@ -43,7 +66,7 @@ impl<T: Scalar> ReadyTask<'_, T> {
         panel: usize,
         (block, shape): (Assembled<T>, Shape),
         entries: &[T::Real],
-        Record { pivots, probe }: &mut Record<T>,
+        Record { pivots, probe, .. }: &mut Record<T>,
     ) -> PivotResult<T> {
         let (info, kernels) = (self.l.plan.panels.infos[panel], self.l.kernels);
         let rule = match self.pivoting {
@@ -75,5 +98,31 @@ impl<T: Scalar> ReadyTask<'_, T> {
             probe.squares += squares.to_f64();
         }
         Ok(())
+    }
+
+    /// Solves for the `rows` of a later block of a panel, and stores them. Returns the first block, of the shape `top`, and those rows.
+    ///
+    /// # Safety
+    /// The task must own the block, and the first block must be factored.
+    pub(super) unsafe fn solve_block(
+        &self,
+        panel: usize,
+        (rows, block): (Range<usize>, Assembled<T>),
+        top: Shape,
+    ) -> (Panel<'_, T>, &[T]) {
+        let (info, own) = (self.l.plan.panels.infos[panel], Shape { height: rows.end, ..top });
+        // SAFETY: the caller vouches for both.
+        let (top, negative, factored) = unsafe {
+            (self.l.panel(panel, top), self.l.signs(info), self.l.rows_mut(panel, own, rows.start))
+        };
+        self.l.kernels.trsm(
+            block,
+            rows.len(),
+            top,
+            negative.unwrap_or(&[]),
+            self.negligible,
+            factored,
+        );
+        (top, factored)
     }
 }

@@ -8,6 +8,7 @@ use cholla_kernels::{Assembled, MAX_WIDTH, Scalar, Shape, UpdateTarget, update_c
 
 use super::driver::{ReadyTask, Record};
 use super::pivoting::PivotResult;
+use super::threshold::FrontScratch;
 use super::update::is_column;
 use super::workspace::Scratch;
 use crate::plan::{BlockTask, Update};
@@ -22,7 +23,7 @@ impl<T: Scalar> ReadyTask<'_, T> {
     ) -> PivotResult<T> {
         let (plan, lanes) = (self.l.plan, self.l.kernels.lanes());
         let (row_map, signed) = (&mut scratch.row_map[..], &mut scratch.signed[..]);
-        let scratch = &mut scratch.block[..];
+        let (front, scratch) = (&mut scratch.front, &mut scratch.block[..]);
         let mut diagonal = [T::Real::ZERO; MAX_WIDTH];
         for panel in panels.start as usize..panels.end as usize {
             let info = plan.panels.infos[panel];
@@ -30,7 +31,7 @@ impl<T: Scalar> ReadyTask<'_, T> {
                 break;
             }
             if is_column(info) && panel < self.first_kept {
-                self.column(panel, row_map, scratch, signed, record)?;
+                self.column(panel, row_map, (scratch, signed, front), record)?;
                 continue;
             }
             let shape = info.shape();
@@ -47,10 +48,12 @@ impl<T: Scalar> ReadyTask<'_, T> {
                 self.update(&mut target, source as usize, (rows, [rows, 0]), null(), signed);
             }
             let block = Assembled { values: target.values, stride };
-            if panel < self.first_kept {
-                self.factor_diagonal_block::<false>(panel, (block, shape), &diagonal, record)?;
-            } else {
+            if panel >= self.first_kept {
                 self.keep(panel, 0..shape.height, block);
+            } else if let Some(delays) = &self.delays {
+                self.pivot_panel::<false>(delays, (panel, block), (row_map, front), record)?;
+            } else {
+                self.factor_diagonal_block::<false>(panel, (block, shape), &diagonal, record)?;
             }
         }
         Ok(())
@@ -62,8 +65,7 @@ impl<T: Scalar> ReadyTask<'_, T> {
         &self,
         panel: usize,
         row_map: &mut [u32],
-        scratch: &mut [T],
-        signed: &mut [T],
+        (scratch, signed, front): (&mut [T], &mut [T], &mut FrontScratch<T>),
         record: &mut Record<T>,
     ) -> PivotResult<T> {
         let plan = self.l.plan;
@@ -77,7 +79,7 @@ impl<T: Scalar> ReadyTask<'_, T> {
         let (diagonal, stride) = ([values[0].re()], values.len());
         for update in plan.updates.list(panel) {
             let (source, rows) = (update.source as usize, update.rows);
-            if is_column(plan.panels.infos[source]) {
+            if is_column(plan.panels.infos[source]) && !self.is_pivoted(source) {
                 update_column(values, row_map, self.column_tail(source, rows as usize));
             } else {
                 let mut target = UpdateTarget { values, stride, columns: info.columns(), row_map };
@@ -86,12 +88,20 @@ impl<T: Scalar> ReadyTask<'_, T> {
         }
         let shape = Shape { width: 1, height: stride, packed: false };
         let block = Assembled { values, stride };
+        if let Some(delays) = &self.delays {
+            return Ok(self.pivot_panel::<true>(
+                delays,
+                (panel, block),
+                (row_map, front),
+                record,
+            )?);
+        }
         self.factor_diagonal_block::<true>(panel, (block, shape), &diagonal, record)
     }
 
     #[inline(always)]
     fn assemble_panel(&self, panel: usize, values: &mut [T], stride: usize) {
-        let hash = self.assemble(self.l.plan.entries.range(panel), (values, stride), Some);
+        let hash = self.assemble((panel, self.l.plan.entries.range(panel)), (values, stride), Some);
         if let Some(hashes) = self.hashes {
             hashes[panel].store(hash, Relaxed);
         }
@@ -126,7 +136,7 @@ impl<T: Scalar> ReadyTask<'_, T> {
             first_entry + task.entries.start as usize..first_entry + task.entries.end as usize;
         if task.assembles {
             values.fill(T::ZERO);
-            let hash = self.assemble(entries.clone(), (values, stride), |row| {
+            let hash = self.assemble((panel, entries.clone()), (values, stride), |row| {
                 rows.contains(&row).then(|| row - rows.start)
             });
             if let Some(hashes) = self.hashes {
@@ -157,17 +167,23 @@ impl<T: Scalar> ReadyTask<'_, T> {
         }
 
         let block = Assembled { values: target.values, stride };
-        let [top, own] =
-            [task.top_rows as usize, rows.end].map(|height| Shape { height, ..info.shape() });
+        let top = Shape { height: task.top_rows as usize, ..info.shape() };
         if panel >= self.first_kept {
             self.keep(panel, rows, block);
+        } else if let Some(delays) = &self.delays {
+            if top.height == info.shape().height {
+                self.pivot_panel::<false>(
+                    delays,
+                    (panel, block),
+                    (&scratch.row_map, &mut scratch.front),
+                    record,
+                )?;
+            } else {
+                self.pivot_block(delays, (panel, rows, top.height), scratch)?;
+            }
         } else if rows.start > 0 {
-            // SAFETY: this task waited for the panel's first block.
-            let (top, negative) = unsafe { (self.l.panel(panel, top), self.l.signs(info)) };
-            // SAFETY: this task owns the block.
-            let factored = unsafe { self.l.rows_mut(panel, own, rows.start) };
-            let negative = negative.unwrap_or(&[]);
-            kernels.trsm(block, rows.len(), top, negative, self.negligible, factored);
+            // SAFETY: this task owns the block, and waited for the panel's first one.
+            let (_, factored) = unsafe { self.solve_block(panel, (rows.clone(), block), top) };
             if let Some(probe) = &record.probe {
                 let below = &plan.panels.below(info)[rows.start - width..rows.end - width];
                 probe.later_rows(kernels, info, factored, below);

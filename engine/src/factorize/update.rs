@@ -3,11 +3,12 @@
 use std::ptr::null;
 
 use cholla_kernels::{
-    Scalar, Signs, Tail, UpdateSource, UpdateTarget, prefetch, update_from_column,
+    Middle, Scalar, Signed, Tail, UpdateSource, UpdateTarget, prefetch, update_from_column,
 };
 
 use super::driver::ReadyTask;
 use crate::plan::{BlockTask, PanelInfo};
+use crate::store::PivotedPanel;
 
 /// The most rows for which a single column's update is faster in scalars than in the kernel.
 const SHORT_COLUMN: u32 = 8;
@@ -36,6 +37,9 @@ impl<T: Scalar> ReadyTask<'_, T> {
         if source >= self.first_kept {
             return;
         }
+        if self.is_pivoted(source) {
+            return self.update_from_pivoted(target, source, (first_column, rows), signed);
+        }
         let info = self.l.plan.panels.infos[source];
         if is_column(info) && rows == [first_column, 0] && first_column <= SHORT_COLUMN {
             return update_from_column(target, self.column_tail(source, first_column as usize));
@@ -47,7 +51,39 @@ impl<T: Scalar> ReadyTask<'_, T> {
         let (first_column, rows) = (relative(first_column), relative(rows[0])..relative(rows[1]));
         let source = UpdateSource { panel, below, first_column, rows, upcoming };
         let Some(negative) = negative else { return self.l.kernels.update(target, &source) };
-        self.l.kernels.update_signed(target, &source, &mut Signs { negative, workspace: signed });
+        let middle = Middle::Signs(negative);
+        self.l.kernels.update_signed(target, &source, &mut Signed { middle, workspace: signed });
+    }
+
+    /// Whether pivoted panels stand in place of a source.
+    #[inline(always)]
+    pub(super) fn is_pivoted(&self, source: usize) -> bool {
+        // SAFETY: a source of a ready task is factored.
+        unsafe { self.l.outcome(source) }.arena().is_some()
+    }
+
+    #[inline(never)]
+    fn update_from_pivoted(
+        &self,
+        target: &mut UpdateTarget<T>,
+        source: usize,
+        (first_column, rows): (u32, [u32; 2]),
+        workspace: &mut [T],
+    ) {
+        let mirror = self.delays.as_ref().map(|delays| delays.options.mirror).unwrap_or_default();
+        // SAFETY: a source of a ready task is factored, and nothing is stored meanwhile.
+        let Some(parts) = (unsafe { self.l.pivoted_panels(source) }) else { return };
+        for PivotedPanel { l: panel, d, below, .. } in parts {
+            let relative = |from_end: u32| below.len() - from_end as usize;
+            let (first_column, rows) =
+                (relative(first_column), relative(rows[0])..relative(rows[1]));
+            let source = UpdateSource { panel, below, first_column, rows, upcoming: null() };
+            self.l.kernels.update_signed(
+                target,
+                &source,
+                &mut Signed { middle: Middle::Blocks(d, mirror), workspace },
+            );
+        }
     }
 
     /// The last `count` entries of a source that [is one column](is_column).

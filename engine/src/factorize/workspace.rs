@@ -5,6 +5,7 @@ use std::sync::{Mutex, MutexGuard};
 use cholla_kernels::{SIGNED_LEN, Scalar};
 use cholla_support::{Buffer, lock, memory};
 
+use super::threshold::FrontScratch;
 use crate::Result;
 use crate::plan::Plan;
 
@@ -16,6 +17,7 @@ pub(crate) struct Scratch<T> {
     pub block: Buffer<T>,
     /// For L·S·Lᴴ, a copy of part of a source times its signs.
     pub signed: Buffer<T>,
+    pub(super) front: FrontScratch<T>,
 }
 
 /// The scratch of each worker.
@@ -26,7 +28,8 @@ impl<T: Scalar> Workspace<T> {
         let mut all = memory::with_capacity(threads)?;
         for _ in 0..threads {
             let signed = if has_signs { Buffer::new(SIGNED_LEN)? } else { Buffer::default() };
-            all.push(Mutex::new(Scratch { row_map: Vec::new(), block: Buffer::default(), signed }));
+            let (row_map, block, front) = Default::default();
+            all.push(Mutex::new(Scratch { row_map, block, signed, front }));
         }
         Ok(Self(all))
     }
@@ -35,6 +38,11 @@ impl<T: Scalar> Workspace<T> {
     /// worker never touches take no memory.
     pub fn prepare(&self, plan: &Plan) -> Result<()> {
         (0..self.0.len()).try_for_each(|worker| self.scratch(worker, plan).map(drop))
+    }
+
+    /// Gives back the memory of the fronts.
+    pub fn release_fronts(&self) {
+        self.0.iter().for_each(|scratch| lock(scratch).front = FrontScratch::default());
     }
 
     /// A worker's scratch, allocated if this is its first use.

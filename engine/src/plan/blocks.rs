@@ -124,7 +124,7 @@ pub(super) fn add_blocks(
     if let [only] = ends[..] {
         return Ok(only);
     }
-    let join = planner.add(0.0, Task::Join)?;
+    let join = planner.add(0.0, Task::Join(panel as u32))?;
     ends.into_iter().try_for_each(|end| planner.wait(join, end))?;
     Ok(join)
 }

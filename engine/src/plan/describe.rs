@@ -39,7 +39,7 @@ impl Plan {
                 (false, false) => "gemm",
                 (false, true) => "trsm",
             },
-            Task::Join => "join",
+            Task::Join(_) => "join",
         }
     }
 
@@ -48,7 +48,7 @@ impl Plan {
         let infos = &self.panels.infos;
         self.dag().write_dot(writer, |task| {
             let part = match &self.tasks.list[task] {
-                Task::Join => return self.task_name(task).into(),
+                Task::Join(_) => return self.task_name(task).into(),
                 Task::Panels(panels) => {
                     let columns: usize = panels.nodes().map(|panel| infos[panel].width()).sum();
                     let end = panels.nodes().map(|panel| infos[panel].columns().end).max();

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU16, AtomicU64, Ordering::Relaxed};
 
-use cholla_kernels::Scalar;
+use cholla_kernels::{Mirror, Scalar};
 use cholla_scheduler::Worker;
 use cholla_support::{Jagged, interleave_counts, lock, memory, most_pieces};
 
@@ -72,10 +72,21 @@ impl EntryRun {
 
     /// Calls `visit(row, column, value)` for each, as it lands in the lower triangle.
     #[inline(always)]
-    pub fn for_each<T: Scalar>(self, a: &[T], mut visit: impl FnMut(usize, usize, T)) {
+    pub fn for_each<T: Scalar>(self, a: &[T], visit: impl FnMut(usize, usize, T)) {
+        self.for_each_mirrored(a, Mirror::Conjugate, visit);
+    }
+
+    /// The same for a matrix that may be complex symmetric.
+    #[inline(always)]
+    pub fn for_each_mirrored<T: Scalar>(
+        self,
+        a: &[T],
+        mirror: Mirror,
+        mut visit: impl FnMut(usize, usize, T),
+    ) {
         let (across, column) = (usize::from(self.is_across()), self.column());
         // The permutation has moved these above the diagonal.
-        let landed = |value: T| if self.0 >> 32 & 1 == 1 { value.conj() } else { value };
+        let landed = |value: T| if self.0 >> 32 & 1 == 1 { mirror.of(value) } else { value };
         visit(self.row(), column, landed(a[self.position()]));
         for i in 1..self.len() {
             let value = landed(a[self.position() + i]);

@@ -18,6 +18,7 @@ mod tasks;
 pub(crate) mod tests;
 mod updates;
 
+use cholla_kernels::{MAX_LANES, MAX_WIDTH};
 use cholla_ordering::{Permutation, SupernodeTree};
 use cholla_scheduler::Worker;
 use cholla_support::Jagged;
@@ -69,10 +70,37 @@ impl Plan {
         beside_device: Option<&[PanelRuns]>,
         worker: &Worker,
     ) -> Result<Self> {
+        Self::build(pattern, tree, (largest_panel, None), beside_device, worker)
+    }
+
+    /// A plan for the CPU in which each supernode is cut into panels of its given width. There is none if a width is impossible.
+    pub fn with_widths(
+        pattern: Pattern,
+        tree: SupernodeTree,
+        widths: &[u32],
+        worker: &Worker,
+    ) -> Result<Option<Self>> {
+        let is_possible = |(node, &width): (usize, &u32)| {
+            let (own, all) = (width as usize, tree.columns(node).len());
+            (1..=MAX_WIDTH.min(all)).contains(&own) && (own == all || own.is_multiple_of(MAX_LANES))
+        };
+        if widths.len() != tree.len() || !widths.iter().enumerate().all(is_possible) {
+            return Ok(None);
+        }
+        Self::build(pattern, tree, (usize::MAX, Some(widths)), None, worker).map(Some)
+    }
+
+    fn build(
+        pattern: Pattern,
+        tree: SupernodeTree,
+        (largest_panel, widths): (usize, Option<&[u32]>),
+        beside_device: Option<&[PanelRuns]>,
+        worker: &Worker,
+    ) -> Result<Self> {
         let granularity = Granularity::new(&tree)?;
         let supernodes = tree.len();
         let (permutation, first_columns, parents, rows) = tree.into_parts();
-        let mut panels = Panels::new(&first_columns, rows, &granularity, largest_panel)?;
+        let mut panels = Panels::new(&first_columns, rows, &granularity, (largest_panel, widths))?;
         entries::check_height(&panels)?;
         let owners = panels.owners()?;
         let parents = panels.parents(&first_columns, &parents, &owners)?;

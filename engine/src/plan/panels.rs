@@ -88,7 +88,7 @@ impl Panels {
         first_columns: &[u32],
         supernode_rows: Jagged<u32>,
         granularity: &Granularity,
-        largest_panel: usize,
+        (largest_panel, widths): (usize, Option<&[u32]>),
     ) -> Result<Self> {
         let mut infos = memory::with_capacity(supernode_rows.len() + supernode_rows.len() / 16)?;
         let mut own_lists = Vec::new();
@@ -99,11 +99,13 @@ impl Panels {
             if largest_panel < usize::MAX {
                 widest = widest.min(largest_panel / (end - start + below.len())).max(MAX_LANES);
             }
-            let widest = widest / MAX_LANES * MAX_LANES;
+            let given = widths.map(|widths| widths[node] as usize);
+            let widest = given.unwrap_or(widest / MAX_LANES * MAX_LANES);
             let (mut width, mut rows_start) = (end - start, supernode_rows.range(node).start);
             if width > widest {
                 // Equal widths in whole vectors, so that each panel's slivers line up with the next's.
-                width = width.div_ceil(width.div_ceil(widest)).next_multiple_of(MAX_LANES);
+                width = given
+                    .unwrap_or(width.div_ceil(width.div_ceil(widest)).next_multiple_of(MAX_LANES));
                 rows_start = supernode_rows.items().len() + own_lists.len();
                 memory::reserve(&mut own_lists, end - start - width + below.len())?;
                 own_lists.extend((start + width) as u32..end as u32);

@@ -27,8 +27,8 @@ pub(crate) enum Task {
     Panels(PanelRuns),
     /// A part of the work on one block of a panel.
     Block(BlockTask),
-    /// No work: it stands for all the blocks of a panel, and so saves edges.
-    Join,
+    /// It stands for all the blocks of this panel, and so saves edges. Only threshold pivoting gives it work.
+    Join(u32),
 }
 
 pub(crate) struct Tasks {
@@ -149,7 +149,7 @@ impl Tasks {
                         add(block.panel, NonZeroU32::new(block.top_rows))?;
                     }
                 }
-                Task::Join => {}
+                Task::Join(_) => {}
             }
         }
         for task in whole {

@@ -3,6 +3,7 @@
 //! The columns go through in passes. Each pass permutes some of them into a workspace, side by
 //! side, sweeps the factor once for all of them, and permutes them back.
 
+mod blocks;
 mod passes;
 mod pruned;
 mod scaling;
@@ -14,6 +15,7 @@ use cholla_kernels::Scalar;
 use cholla_scheduler::{Executor, ProgressCounter, RunOptions};
 use cholla_support::{Buffer, DenseLayout, Pool};
 
+pub use blocks::Divisor;
 pub(crate) use singularity::greatest_harmless_trace;
 pub use singularity::{InverseIteration, LeastEigenvalue, noise_roots, relative_noise};
 pub use sparse_columns::SparseColumns;
@@ -32,11 +34,11 @@ const SOLUTION: &str = "the solution";
 /// What a solve does.
 #[derive(Clone, Copy)]
 pub struct Stages {
-    /// Whether the right-hand side is in the order of A, and not in elimination order.
+    /// Whether the right-hand side is in the order and the units of A, and not in those of L.
     pub permute: bool,
     /// The sweeps.
     pub sweeps: Sweeps,
-    /// Whether the result is put back in the order of A.
+    /// Whether the result is put back in the order and the units of A.
     pub unpermute: bool,
 }
 
@@ -54,6 +56,8 @@ impl Stages {
 pub struct Solver<'a, T: Scalar> {
     pub(crate) store: &'a PanelStore<T>,
     pub(crate) scales: RowScales,
+    /// What stands between the two sweeps.
+    pub divisor: Divisor,
     /// Where it takes its workspace from.
     pub pool: &'a Pool<T>,
     /// The threads that it uses.
@@ -87,7 +91,7 @@ impl<'a, T: Scalar> Solver<'a, T> {
         let serial = self.plan().solve_tasks.list.len() == 1;
         let (all, mut is_finite) = (0..self.plan().panels.len() as u32, true);
         let swept = (stages.sweeps, std::slice::from_ref(&all));
-        let result = (0..total).step_by(most).try_for_each(|first| {
+        let result: Result<()> = (0..total).step_by(most).try_for_each(|first| {
             let count = most.min(total - first);
             let progress = progress.part(count as f64 / total as f64);
             let (stride, given) = (self.stride(count), b.unwrap_or((x, layout)));
@@ -103,7 +107,7 @@ impl<'a, T: Scalar> Solver<'a, T> {
                 pass.exponent = 0.0;
                 let exponent = pass.load(given, &mut workspace, stages).then_some(0.0);
                 if exponent.is_none() && !are_finite(&workspace) {
-                    return check_finite(given, RIGHT_HAND_SIDE);
+                    check_finite(given, RIGHT_HAND_SIDE)?;
                 }
                 self.sweep_scaled(&mut workspace, (count, exponent), swept, options);
             }

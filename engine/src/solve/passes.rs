@@ -1,11 +1,11 @@
 //! Moving columns between the caller's memory and the workspace, where they lie side by side in
-//! elimination order.
+//! elimination order. The rows of a factor with threshold pivoting are scaled on the way.
 
 use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use cholla_kernels::{Scalar, prefetch};
+use cholla_kernels::{Real, Scalar, magnitude, prefetch};
 use cholla_support::{DenseLayout, Shared};
 
 use super::scaling::are_ordinary;
@@ -28,6 +28,12 @@ const ROWS_AHEAD: usize = 24;
 #[inline(always)]
 pub(super) fn are_finite<T: Scalar>(values: &[T]) -> bool {
     values.iter().fold(true, |finite, &value| finite & (value * T::ZERO == T::ZERO))
+}
+
+/// Multiplies by two to an exponent.
+#[inline(always)]
+fn scaled<T: Scalar>(value: T, exponent: i16) -> T {
+    value.scale(Real::nearest(magnitude::two_to(exponent.into())))
 }
 
 /// `count` of the caller's columns from `first`, in workspace rows of `stride` scalars.
@@ -73,6 +79,7 @@ impl<T: Scalar> Pass<'_, T> {
         let (workspace, all_ordinary) = (Shared::new(workspace), AtomicBool::new(true));
         let least = self.solver.least_ordinary(sweeps, self.exponent);
         let up = two_to::<T>(self.exponent);
+        let pivoted = self.solver.store.pivoted.as_ref().filter(|_| permute);
         self.for_each_piece(|rows| {
             let mut is_ordinary = true;
             if self.stride == 1 {
@@ -83,6 +90,12 @@ impl<T: Scalar> Pass<'_, T> {
                     let later = at((row + SCALARS_AHEAD).min(rows.end - 1));
                     prefetch(values.as_ptr().wrapping_add(later * row_stride));
                     *to = values[at(row) * row_stride].scale(up);
+                }
+                if let Some(pivoted) = pivoted {
+                    let exponents = &pivoted.column_exponents[rows];
+                    to.iter_mut()
+                        .zip(exponents)
+                        .for_each(|(to, &exponent)| *to = scaled(*to, exponent));
                 }
                 is_ordinary = are_ordinary(to, least);
             } else {
@@ -95,8 +108,10 @@ impl<T: Scalar> Pass<'_, T> {
                     let (to, padding) = to.split_at_mut(self.count);
                     let from = &values[row * row_stride..];
                     self.prefetch_columns(from.as_ptr(), row, layout);
+                    let exponent = pivoted.map(|pivoted| pivoted.exponents[row]);
                     for (column, to) in to.iter_mut().enumerate() {
-                        *to = from[column * column_stride].scale(up);
+                        let value = from[column * column_stride].scale(up);
+                        *to = exponent.map_or(value, |exponent| scaled(value, exponent));
                     }
                     is_ordinary &= are_ordinary(std::mem::replace(&mut previous, to), least);
                     padding.iter_mut().for_each(|value| *value = T::ZERO);
@@ -119,6 +134,7 @@ impl<T: Scalar> Pass<'_, T> {
         let (x, down) = (Shared::new(x), two_to::<T>(-self.exponent));
         let DenseLayout { row_stride, column_stride, .. } = layout;
         let all_finite = AtomicBool::new(true);
+        let exponents = self.solver.store.exponents().filter(|_| unpermute);
         self.for_each_piece(|rows| {
             // SAFETY: each piece has rows of its own, and no two entries of `x` have the same offset.
             let x = unsafe { &x.cells()[self.first * column_stride..] };
@@ -129,8 +145,9 @@ impl<T: Scalar> Pass<'_, T> {
                 for row in rows.clone() {
                     let later = at((row + SCALARS_AHEAD).min(rows.end - 1));
                     prefetch(workspace.as_ptr().wrapping_add(later));
-                    let value = workspace[at(row)];
-                    x[row * row_stride].set(value.scale(down));
+                    let value = workspace[at(row)].scale(down);
+                    let value = exponents.map_or(value, |exponents| scaled(value, exponents[row]));
+                    x[row * row_stride].set(value);
                     finite &= value.is_finite();
                 }
             } else {
@@ -139,6 +156,14 @@ impl<T: Scalar> Pass<'_, T> {
                     let from = &workspace[workspace_row * self.stride..][..self.count];
                     let x = &x[row * row_stride..];
                     self.prefetch_columns(x.as_ptr().cast(), row, layout);
+                    if let Some(exponents) = exponents {
+                        for (column, &value) in from.iter().enumerate() {
+                            let value = scaled(value.scale(down), exponents[row]);
+                            x[column * column_stride].set(value);
+                            finite &= value.is_finite();
+                        }
+                        continue;
+                    }
                     for (column, &value) in from.iter().enumerate() {
                         x[column * column_stride].set(value.scale(down));
                     }

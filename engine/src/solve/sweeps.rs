@@ -1,12 +1,13 @@
 //! Forward and backward substitution, by the plan's solve tasks. The backward sweep of L·S·Lᴴ
-//! multiplies by S first.
+//! multiplies by S first. The unknowns of a pivoted panel are gathered for it, and divided by its part of D on the way back.
 //!
 //! # Who owns what
 //!
 //! In the forward sweep a task writes its own rows and its own contribution buffer. It reads the buffers
 //! of tasks below it, which it waited for. In the backward sweep it writes its own rows, and reads rows
 //! of tasks above it, which it waited for. Within a tall panel a team's pieces take different rows in the
-//! forward sweep, and each sums into a buffer of its own in the backward sweep.
+//! forward sweep, and each sums into a buffer of its own in the backward sweep. The row of a delayed column passes
+//! up its path with the column, and down again, so only one task at a time uses it.
 
 use std::cell::Cell;
 use std::convert::Infallible;
@@ -19,14 +20,18 @@ use cholla_scheduler::{RunOptions, Worker};
 use cholla_support::Shared;
 
 use super::Solver;
+use super::blocks::{Divisor, divide};
 use crate::plan::{Plan, common_runs};
-use crate::store::PanelStore;
+use crate::store::{PanelStore, PivotedPanel};
 
 /// The least entries in a team's piece: about 8 µs of reading, against 1 µs to start a team.
 const LEAST_PIECE: usize = 1 << 14;
 
 /// The most pieces of a panel. Each adds a buffer and a pass over it to the backward sweep.
 const MOST_PIECES: usize = 8;
+
+/// The rows of the workspace that each worker has for itself.
+const BUFFER_ROWS: usize = (MOST_PIECES + 1) * MAX_WIDTH;
 
 /// Which sweeps to make.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,8 +48,9 @@ impl<T: Scalar> Solver<'_, T> {
     /// The rows of a workspace: the unknowns, the contribution buffers, and the buffers of teams.
     pub(crate) fn workspace_rows(&self) -> usize {
         let tasks = &self.plan().solve_tasks;
-        let teams = if tasks.list.len() > 1 { self.executor.threads() } else { 0 };
-        tasks.unknowns + teams * MOST_PIECES * MAX_WIDTH
+        let alone = if self.store.pivoted.is_some() { MAX_WIDTH } else { 0 };
+        tasks.unknowns
+            + if tasks.list.len() > 1 { self.executor.threads() * BUFFER_ROWS } else { alone }
     }
 
     /// Solves in `x`, which has `columns` scalars side by side for each row, in elimination order. Only the
@@ -57,20 +63,26 @@ impl<T: Scalar> Solver<'_, T> {
         negligible: T::Real,
         options: RunOptions,
     ) {
-        let (plan, store, x) = (self.plan(), self.store, Shared::new(x));
+        let (plan, store, shared) = (self.plan(), self.store, Shared::new(x));
         let count = plan.solve_tasks.list.len();
         // No task can fail, and a caller that gave a progress counter asks it whether the run was stopped.
         let _ = self.executor.run(&plan.solve_tasks.dag, options, |task, worker| {
             // SAFETY: the DAG has released this task. See "Who owns what".
-            let x = unsafe { x.cells() };
-            let ready = ReadySweep { plan, store, x, columns, swept, negligible };
-            if task < count && sweeps != Sweeps::Backward {
-                ready.forward(task, worker);
-            } else if task >= count && sweeps != Sweeps::Forward {
-                ready.backward(task - count, worker);
+            let x = unsafe { shared.cells() };
+            let ready =
+                ReadySweep { plan, store, x, columns, swept, negligible, divisor: self.divisor };
+            match (task.checked_sub(count), sweeps, store.pivoted.is_some()) {
+                (None, Sweeps::Backward, _) | (Some(_), Sweeps::Forward, _) => {}
+                (None, _, false) => ready.forward::<false>(task, worker),
+                (None, _, true) => ready.forward::<true>(task, worker),
+                (Some(task), _, false) => ready.backward::<false>(task, worker),
+                (Some(task), _, true) => ready.backward::<true>(task, worker),
             }
             Ok::<(), Infallible>(())
         });
+        if store.mirror().is_complex_symmetric::<T>() && sweeps != Sweeps::Forward {
+            x[..plan.panels.order() * columns].iter_mut().for_each(|x| *x = x.conj());
+        }
     }
 }
 
@@ -82,6 +94,7 @@ struct ReadySweep<'a, T: Scalar> {
     columns: usize,
     swept: &'a [Range<u32>],
     negligible: T::Real,
+    divisor: Divisor,
 }
 
 // SAFETY: only the pieces of its own teams share it, and they write different cells.
@@ -129,71 +142,157 @@ impl<T: Scalar> ReadySweep<'_, T> {
         (count > 0).then(|| Pieces { top_rows, step, count: rows.div_ceil(step), height })
     }
 
-    fn forward(&self, index: usize, worker: &Worker) {
-        let (plan, kernels, x) = (self.plan, self.store.kernels, self.x);
-        let task = &plan.solve_tasks.list[index];
+    /// The first of this worker's rows of the workspace: the unknowns of a pivoted panel, and then the buffers of its team.
+    #[inline(always)]
+    fn buffers(&self, worker: &Worker) -> usize {
+        self.plan.solve_tasks.unknowns + worker.index() * BUFFER_ROWS
+    }
+
+    /// Copies the unknowns of a pivoted panel, which start at row `own`, to the rows of its columns.
+    #[inline(always)]
+    fn scatter(&self, own: usize, columns: &[u32]) {
+        for (index, &column) in columns.iter().enumerate() {
+            self.copy_row(own + index, column as usize);
+        }
+    }
+
+    #[inline(always)]
+    fn copy_row(&self, from: usize, to: usize) {
+        if self.columns == 1 {
+            return self.x[to].set(self.x[from].get());
+        }
+        self.rows(to, 1).iter().zip(self.rows(from, 1)).for_each(|(to, from)| to.set(from.get()));
+    }
+
+    fn forward<const IS_PIVOTED: bool>(&self, index: usize, worker: &Worker) {
+        let (plan, task) = (self.plan, &self.plan.solve_tasks.list[index]);
         let contributions = self.rows(task.contributions.start, task.contributions.len());
         contributions.iter().for_each(|sum| sum.set(T::ZERO));
         for &(buffer_row, row) in &task.incoming {
             self.add_rows(buffer_row as usize, row as usize, 1);
         }
+        let gathered = self.buffers(worker);
         for run in common_runs(&task.panels.runs, self.swept) {
             for panel in run.start as usize..run.end as usize {
                 let info = plan.panels.infos[panel];
-                let (shape, first) = (info.shape(), info.first_column());
                 let below = plan.solve_tasks.forward_rows(plan.panels.below(info), panel);
-                let l = self.store.panel(panel, shape);
-                if !shape.packed && self.columns == 1 {
-                    forward_narrow(l.values, shape.width, first, below, x, self.negligible);
-                    continue;
-                }
-                let pieces = self.pieces(index, shape);
-                let end = pieces.map_or(shape.height, |pieces| pieces.top_rows);
-                kernels.forward(&self.substitution((l, below), 0..end, first));
-                if let Some(pieces) = pieces {
-                    worker.team(pieces.count, move |piece, _| {
-                        kernels.forward(&self.substitution((l, below), pieces.rows(piece), first))
-                    });
+                if IS_PIVOTED && let Some(parts) = self.store.pivoted_panels(panel) {
+                    for PivotedPanel { l, columns, forward, .. } in parts {
+                        for (k, &column) in columns.iter().enumerate() {
+                            self.copy_row(column as usize, gathered + k);
+                        }
+                        self.forward_panel((l, forward.unwrap_or(below)), gathered, index, worker);
+                        self.scatter(gathered, columns);
+                    }
+                } else {
+                    let l = self.store.panel(panel, info.shape());
+                    self.forward_panel((l, below), info.first_column(), index, worker);
                 }
             }
         }
     }
 
-    fn backward(&self, index: usize, worker: &Worker) {
-        let (plan, kernels, x) = (self.plan, self.store.kernels, self.x);
+    /// Substitutes through a panel of a `task`, whose own unknowns start at row `first`.
+    #[inline(always)]
+    fn forward_panel(
+        &self,
+        (l, below): (Panel<T>, &[u32]),
+        first: usize,
+        task: usize,
+        worker: &Worker,
+    ) {
+        let (shape, kernels) = (l.shape, self.store.kernels);
+        if !shape.packed && self.columns == 1 {
+            return forward_narrow(l.values, shape.width, first, below, self.x, self.negligible);
+        }
+        let pieces = self.pieces(task, shape);
+        let end = pieces.map_or(shape.height, |pieces| pieces.top_rows);
+        kernels.forward(&self.substitution((l, below), 0..end, first));
+        if let Some(pieces) = pieces {
+            worker.team(pieces.count, move |piece, _| {
+                kernels.forward(&self.substitution((l, below), pieces.rows(piece), first))
+            });
+        }
+    }
+
+    fn backward<const IS_PIVOTED: bool>(&self, index: usize, worker: &Worker) {
+        let (plan, gathered) = (self.plan, self.buffers(worker));
         for run in common_runs(&plan.solve_tasks.list[index].panels.runs, self.swept).rev() {
-            if let Some(negative) = self.store.negative() {
-                for row in plan.panels.columns_of(&run) {
-                    let sign = T::from_f64(if negative[row] { -1.0 } else { 1.0 }).re();
-                    self.rows(row, 1).iter().for_each(|x| x.set(x.get().scale(sign)));
-                }
+            if let Some(negative) =
+                self.store.negative().filter(|_| self.divisor == Divisor::Signed)
+            {
+                self.apply_signs(plan.panels.columns_of(&run), negative);
             }
             for panel in (run.start as usize..run.end as usize).rev() {
-                let info = plan.panels.infos[panel];
-                let (shape, first) = (info.shape(), info.first_column());
-                let (l, below) = (self.store.panel(panel, shape), plan.panels.below(info));
-                if !shape.packed && self.columns == 1 {
-                    backward_narrow(l.values, shape.width, first, below, x, self.negligible);
-                    continue;
+                if IS_PIVOTED && let Some(parts) = self.store.pivoted_panels(panel) {
+                    for PivotedPanel { l, d, columns, below, .. } in parts.rev() {
+                        let (middle, to) =
+                            ((d, self.store.mirror(), self.divisor), self.rows(gathered, d.len()));
+                        if self.columns == 1 {
+                            divide(
+                                middle,
+                                |k| std::slice::from_ref(&self.x[columns[k] as usize]),
+                                (to, 1),
+                            );
+                        } else {
+                            divide(
+                                middle,
+                                |k| self.rows(columns[k] as usize, 1),
+                                (to, self.columns),
+                            );
+                        }
+                        self.backward_panel((l, below), gathered, index, worker);
+                        self.scatter(gathered, columns);
+                    }
+                } else {
+                    let info = plan.panels.infos[panel];
+                    let panel = (self.store.panel(panel, info.shape()), plan.panels.below(info));
+                    self.backward_panel(panel, info.first_column(), index, worker);
                 }
-                let mut end = shape.height;
-                if let Some(pieces) = self.pieces(index, shape) {
-                    let buffers =
-                        plan.solve_tasks.unknowns + worker.index() * MOST_PIECES * MAX_WIDTH;
-                    let buffer = |piece| buffers + piece * MAX_WIDTH;
-                    worker.team(pieces.count, move |piece, _| {
-                        let rows = pieces.rows(pieces.count - 1 - piece);
-                        let part = self.substitution((l, below), rows, buffer(piece));
-                        part.own.iter().for_each(|sum| sum.set(T::ZERO));
-                        kernels.backward(&part);
-                    });
-                    (0..pieces.count)
-                        .for_each(|piece| self.add_rows(buffer(piece), first, shape.width));
-                    end = pieces.top_rows;
-                }
-                kernels.backward(&self.substitution((l, below), 0..end, first));
             }
         }
+    }
+
+    fn apply_signs(&self, rows: Range<usize>, negative: &[bool]) {
+        let (x, negative) = (self.rows(rows.start, rows.len()), &negative[rows]);
+        let sign = |negative: bool| if negative { -T::Real::ONE } else { T::Real::ONE };
+        if self.columns == 1 {
+            return x
+                .iter()
+                .zip(negative)
+                .for_each(|(x, &negative)| x.set(x.get().scale(sign(negative))));
+        }
+        for (row, &negative) in x.chunks_exact(self.columns).zip(negative) {
+            row.iter().for_each(|x| x.set(x.get().scale(sign(negative))));
+        }
+    }
+
+    #[inline(always)]
+    fn backward_panel(
+        &self,
+        (l, below): (Panel<T>, &[u32]),
+        first: usize,
+        task: usize,
+        worker: &Worker,
+    ) {
+        let (shape, kernels) = (l.shape, self.store.kernels);
+        if !shape.packed && self.columns == 1 {
+            return backward_narrow(l.values, shape.width, first, below, self.x, self.negligible);
+        }
+        let mut end = shape.height;
+        if let Some(pieces) = self.pieces(task, shape) {
+            let buffers = self.buffers(worker) + MAX_WIDTH;
+            let buffer = |piece| buffers + piece * MAX_WIDTH;
+            worker.team(pieces.count, move |piece, _| {
+                let rows = pieces.rows(pieces.count - 1 - piece);
+                let part = self.substitution((l, below), rows, buffer(piece));
+                part.own.iter().for_each(|sum| sum.set(T::ZERO));
+                kernels.backward(&part);
+            });
+            (0..pieces.count).for_each(|piece| self.add_rows(buffer(piece), first, shape.width));
+            end = pieces.top_rows;
+        }
+        kernels.backward(&self.substitution((l, below), 0..end, first));
     }
 }
 

@@ -1,22 +1,31 @@
 //! The panel store: the one owner of L, and the only module that knows where a panel lies.
 //!
 //! The panels lie in one buffer, in elimination order. Outside a run, others get a panel or an entry
-//! from [`PanelStore`]. The tasks of a run get them from [`SharedPanels`].
+//! from [`PanelStore`]. The tasks of a run get them from [`SharedPanels`]. Threshold pivoting adds [panels that
+//! differ from the plan's](pivoted).
 
+mod allowance;
+mod columns;
 mod layout;
+mod pivoted;
 mod shared;
+mod transfer;
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use cholla_gpu::{DeviceWorkspace, Gpu, Needs};
-use cholla_kernels::{Kernels, Panel, Pivots, Real, Scalar, Shape};
+use cholla_kernels::{Kernels, Mirror, Panel, Pivots, Real, Scalar, Shape};
 use cholla_support::{Buffer, memory};
 
 use crate::Result;
 use crate::plan::Plan;
+pub(crate) use allowance::Allowance;
+pub use columns::DiagonalBlock;
 pub(crate) use layout::StoreLayout;
+pub(crate) use pivoted::{Eliminated, Pivoted, PivotedPanel};
 pub(crate) use shared::SharedPanels;
+pub use transfer::Interchanges;
 
 /// The numbers of a factor L·Lᴴ or L·S·Lᴴ. The diagonal of L is stored as its reciprocal, which is zero for a null pivot.
 pub struct PanelStore<T: Scalar> {
@@ -26,6 +35,8 @@ pub struct PanelStore<T: Scalar> {
     values: Buffer<T>,
     /// For L·S·Lᴴ, whether each column's sign in S is negative.
     negative: Option<Vec<bool>>,
+    /// Present under threshold pivoting.
+    pub(crate) pivoted: Option<Pivoted<T>>,
 }
 
 /// A copy of some runs of panels.
@@ -39,7 +50,8 @@ impl<T: Scalar> PanelStore<T> {
         let kernels = Kernels::best();
         let layout = StoreLayout::new(plan, kernels.lanes())?;
         let negative = has_signs.then(|| memory::zeroed(plan.panels.order())).transpose()?;
-        Ok(Self { plan: plan.clone(), kernels, values: Buffer::new(layout.len)?, layout, negative })
+        let values = Buffer::new(layout.len)?;
+        Ok(Self { plan: plan.clone(), kernels, values, layout, negative, pivoted: None })
     }
 
     /// The bytes that a store takes on this processor.
@@ -67,11 +79,75 @@ impl<T: Scalar> PanelStore<T> {
         self.negative.as_deref_mut().unwrap_or_default()
     }
 
-    /// The reciprocals of a panel's diagonal entries.
+    /// Makes it the store of a factor with threshold pivoting. It must have signs.
+    pub(crate) fn enable_pivoting(&mut self) -> Result<&mut Pivoted<T>> {
+        assert!(self.negative.is_some());
+        let pivoted = self.pivoted.take().map_or_else(|| Pivoted::new(&self.plan), Ok)?;
+        Ok(self.pivoted.insert(pivoted))
+    }
+
+    /// The bytes that it takes now.
+    pub fn bytes_in_use(&self) -> u64 {
+        let planned = self.layout.len * size_of::<T>() + size_of_val(&self.layout.offsets[..]);
+        planned as u64 + self.pivoted.as_ref().map_or(0, Pivoted::bytes)
+    }
+
+    /// Whether it holds the factor of a Hermitian or a complex symmetric matrix.
+    pub fn mirror(&self) -> Mirror {
+        self.pivoted.as_ref().map_or(Mirror::Conjugate, |pivoted| pivoted.mirror)
+    }
+
+    /// How often a column was passed on from one front to the next.
+    pub fn delays(&self) -> u64 {
+        self.pivoted.as_ref().map_or(0, Pivoted::delays)
+    }
+
+    /// The powers of two by which the rows of A were scaled. Only threshold pivoting keeps any.
+    pub fn exponents(&self) -> Option<&[i16]> {
+        self.pivoted.as_ref().map(|pivoted| &pivoted.exponents[..])
+    }
+
+    /// The difference between the greatest and the least of those.
+    pub(crate) fn spread(&self) -> f64 {
+        self.pivoted.as_ref().map_or(0.0, |pivoted| pivoted.spread.into())
+    }
+
+    /// What stands in place of a planned panel, unless that is an ordinary one.
+    #[inline(always)]
+    pub(crate) fn pivoted_panels(
+        &self,
+        panel: usize,
+    ) -> Option<impl DoubleEndedIterator<Item = PivotedPanel<'_, T>>> {
+        let pivoted = self.pivoted.as_ref()?;
+        let (outcome, lanes) = (pivoted.outcomes[panel], self.kernels.lanes());
+        let (arena, rows) = (
+            &pivoted.arenas[outcome.arena()?],
+            self.plan.panels.below(self.plan.panels.infos[panel]),
+        );
+        let planned = (rows, &self.values[self.layout.offsets[panel]..]);
+        Some(outcome.records().map(move |record| arena.panel(record, planned, lanes)))
+    }
+
+    /// Makes a pivot null, which fixes its unknown at zero. It is counted among all that were eliminated at a planned panel.
+    pub(crate) fn set_null(&mut self, panel: usize, column: usize) {
+        let (info, lanes) = (self.plan.panels.infos[panel], self.kernels.lanes());
+        let pivoted = self.pivoted.as_mut().expect("the factor has threshold pivoting");
+        let outcome = pivoted.outcomes[panel];
+        let Some(arena) = outcome.arena() else {
+            return self.set_reciprocal(info.first_column() + column, T::ZERO);
+        };
+        let planned = (info.below(), &mut self.values[self.layout.offsets[panel]..]);
+        pivoted.arenas[arena].set_null(outcome, column, planned, lanes);
+    }
+
+    /// The reciprocals of a panel's diagonal entries. They are ones if it is pivoted.
     pub(crate) fn reciprocals(&self, panel: usize) -> impl Iterator<Item = T::Real> {
         let (shape, lanes) = (self.plan.panels.infos[panel].shape(), self.kernels.lanes());
         let values = self.panel(panel, shape).values;
-        (0..shape.width).map(move |column| values[shape.index(column, column, lanes)].re())
+        let is_unit = self.pivoted_panels(panel).is_some();
+        (0..shape.width).map(move |k| {
+            if is_unit { T::Real::ONE } else { values[shape.index(k, k, lanes)].re() }
+        })
     }
 
     pub(crate) fn set_reciprocal(&mut self, column: usize, reciprocal: T) {
@@ -117,6 +193,9 @@ impl<T: Scalar> PanelStore<T> {
         buffer: &mut [T],
         take: &mut dyn FnMut(&[T]) -> Result<(), E>,
     ) -> Result<(), E> {
+        if self.pivoted.is_some() {
+            return self.export_pivoted(buffer, take);
+        }
         self.layout.columns(&self.plan).try_for_each(|offsets| {
             let buffer = &mut buffer[..offsets.len()];
             buffer.iter_mut().zip(offsets).for_each(|(to, offset)| *to = self.values[offset]);

@@ -9,25 +9,45 @@ use std::ops::Range;
 use cholla_kernels::{Kernels, MAX_LANES, Panel, Scalar, Shape, prefetch};
 use cholla_support::Shared;
 
-use super::PanelStore;
 use super::layout::{StoreLayout, excess};
+use super::pivoted::{Arena, Outcome, Pivoted};
+use super::{Allowance, Eliminated, PanelStore, PivotedPanel};
+use crate::Result;
 use crate::plan::{PanelInfo, Plan};
 
 /// A store that is lent to all the tasks of a run.
 pub(crate) struct SharedPanels<'a, T: Scalar> {
     pub plan: &'a Plan,
-    pub kernels: &'a Kernels<T>,
+    pub kernels: &'static Kernels<T>,
     layout: &'a StoreLayout,
     offsets: &'a [usize],
     values: Shared<'a, T>,
     negative: Option<Shared<'a, bool>>,
+    pivoted: Option<(Shared<'a, Outcome>, Shared<'a, Arena<T>>)>,
+    /// Under threshold pivoting, the exponent by which each column is scaled.
+    pub exponents: &'a [i16],
 }
 
 impl<T: Scalar> PanelStore<T> {
     pub(crate) fn share(&mut self) -> SharedPanels<'_, T> {
-        let Self { plan, kernels, layout, values, negative } = self;
+        let Self { plan, kernels, layout, values, negative, pivoted } = self;
         let (values, negative) = (Shared::new(values), negative.as_deref_mut().map(Shared::new));
-        SharedPanels { plan, kernels, offsets: &layout.offsets, layout, values, negative }
+        let (pivoted, exponents) = match pivoted {
+            Some(Pivoted { outcomes, arenas, column_exponents, .. }) => {
+                (Some((Shared::new(outcomes), Shared::new(arenas))), &column_exponents[..])
+            }
+            None => (None, &[][..]),
+        };
+        SharedPanels {
+            plan,
+            kernels,
+            offsets: &layout.offsets,
+            layout,
+            values,
+            negative,
+            pivoted,
+            exponents,
+        }
     }
 }
 
@@ -116,6 +136,78 @@ impl<'a, T: Scalar> SharedPanels<'a, T> {
         let Some(all) = self.negative else { return &mut [] };
         // SAFETY: the caller vouches for it.
         unsafe { all.write(info.first_column(), info.width()) }
+    }
+
+    /// What became of a panel.
+    ///
+    /// # Safety
+    /// It must be factored.
+    #[inline(always)]
+    pub unsafe fn outcome(&self, panel: usize) -> Outcome {
+        // SAFETY: an outcome is written only by the last task of its panel.
+        self.pivoted
+            .map_or_else(Outcome::default, |(outcomes, _)| unsafe { outcomes.read(panel, 1)[0] })
+    }
+
+    /// What stands in place of a planned panel, unless that is an ordinary one.
+    ///
+    /// # Safety
+    /// It must be factored, and the result must not be held while the task stores a front.
+    #[inline(always)]
+    pub unsafe fn pivoted_panels(
+        &self,
+        panel: usize,
+    ) -> Option<impl Iterator<Item = PivotedPanel<'a, T>>> {
+        let (outcomes, arenas) = self.pivoted?;
+        // SAFETY: an arena is written only by its own task, which has ended or is this one.
+        unsafe {
+            let outcome = outcomes.read(panel, 1)[0];
+            let (arena, info) =
+                (&arenas.read(outcome.arena()?, 1)[0], self.plan.panels.infos[panel]);
+            let (planned, lanes) = (
+                (self.plan.panels.below(info), self.panel(panel, info.shape()).values),
+                self.kernels.lanes(),
+            );
+            Some(outcome.records().map(move |record| arena.panel(record, planned, lanes)))
+        }
+    }
+
+    /// Records that a panel was factored as planned.
+    ///
+    /// # Safety
+    /// The task must be the panel's last.
+    #[inline(always)]
+    pub unsafe fn set_ordinary(&self, panel: usize) {
+        let Some((outcomes, _)) = self.pivoted else { return };
+        // SAFETY: the caller vouches for it.
+        let outcome = unsafe { &mut outcomes.write(panel, 1)[0] };
+        // Pages that are never written take no memory.
+        if outcome.arena().is_some() {
+            *outcome = Outcome::default();
+        }
+    }
+
+    /// Stores the front that stands in place of a panel.
+    ///
+    /// # Safety
+    /// The task must be the panel's last, have this index, and hold no pivoted panel.
+    pub unsafe fn store_front(
+        &self,
+        (panel, task): (usize, usize),
+        front: &Eliminated<T>,
+        allowance: &Allowance,
+    ) -> Result<()> {
+        let (outcomes, arenas) = self.pivoted.expect("the factor has threshold pivoting");
+        let info = self.plan.panels.infos[panel];
+        // SAFETY: the caller vouches for the panel and the arena.
+        unsafe {
+            self.signs_mut(info).fill(false);
+            let planned = (self.rows_mut(panel, info.shape(), 0), self.kernels.lanes());
+            let arena = &mut arenas.write(task, 1)[0];
+            outcomes.write(panel, 1)[0] =
+                arena.store((self.plan, panel, task), front, planned, allowance)?;
+        }
+        Ok(())
     }
 
     /// Calls `write`, which factors panels up to `last`, and leaves the next panel as it was.

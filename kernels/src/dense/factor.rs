@@ -7,11 +7,11 @@
 
 use std::mem::MaybeUninit;
 
+use super::middle::apply_signs;
 use super::negligible::drop_negligible;
 use super::panel::{MAX_WIDTH, Panel, Shape, triangle, with_narrow_width};
 use super::pivots::{Diagonal, Pivot};
 use super::probe::{ProbeSubstitution, subtract};
-use super::signs::apply_signs;
 use super::tile::{Operands, for_each_column, next_tile_vectors, tile};
 use crate::Scalar;
 use crate::simd::Vector;

@@ -8,9 +8,8 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
+use super::middle::{Middle, Signed};
 use super::panel::{Panel, triangle, with_narrow_width};
-use super::pivots::sign;
-use super::signs::{Signs, apply_signs};
 use super::tile::{Operands, TILE_VECTORS, next_tile_vectors, tile};
 use crate::Scalar;
 use crate::simd::{MAX_LANES, Vector, prefetch};
@@ -62,7 +61,7 @@ const CHUNK_ROWS: usize = 384;
 pub(crate) unsafe fn update<V: Vector, const FULL: usize, const HALF: usize>(
     target: &mut UpdateTarget<V::Scalar>,
     source: &UpdateSource<V::Scalar>,
-    signs: Option<&mut Signs<V::Scalar>>,
+    signed: Option<&mut Signed<V::Scalar>>,
 ) {
     let shape = source.panel.shape;
     shape.check(source.panel.values.len(), V::LANES);
@@ -73,14 +72,14 @@ pub(crate) unsafe fn update<V: Vector, const FULL: usize, const HALF: usize>(
         target.stride <= u32::MAX as usize
             && target.columns.len() * target.stride <= target.values.len()
     );
-    assert!(signs.as_ref().is_none_or(|signs| signs.negative.len() == shape.width));
+    assert!(signed.as_ref().is_none_or(|signed| signed.middle.width() == shape.width));
     // SAFETY: the panel and the target have the sizes that they claim.
     unsafe {
         if shape.packed {
-            update_from_packed::<V, FULL, HALF>(target, source, signs);
+            update_from_packed::<V, FULL, HALF>(target, source, signed);
         } else {
-            let negative = signs.map(|signs| signs.negative);
-            with_narrow_width!(shape.width, WIDTH => update_from_narrow::<V, WIDTH>(target, source, negative));
+            let middle = signed.map(|signed| &signed.middle);
+            with_narrow_width!(shape.width, WIDTH => update_from_narrow::<V, WIDTH>(target, source, middle));
         }
     }
 }
@@ -100,7 +99,7 @@ impl<T> UpdateTarget<'_, T> {
 unsafe fn update_from_narrow<V: Vector, const WIDTH: usize>(
     target: &mut UpdateTarget<V::Scalar>,
     source: &UpdateSource<V::Scalar>,
-    negative: Option<&[bool]>,
+    middle: Option<&Middle<V::Scalar>>,
 ) {
     let below = source.below;
     let step = below.len();
@@ -111,6 +110,7 @@ unsafe fn update_from_narrow<V: Vector, const WIDTH: usize>(
     while columns_end < step && below[columns_end].wrapping_sub(first) < count {
         columns_end += 1;
     }
+    let is_symmetric = matches!(middle, Some(middle) if middle.is_complex_symmetric());
     let mut row = source.rows.start;
     while row < source.rows.end {
         let lanes = V::LANES.min(source.rows.end - row);
@@ -126,10 +126,8 @@ unsafe fn update_from_narrow<V: Vector, const WIDTH: usize>(
             for k in 1..WIDTH {
                 a[k] = V::load(values.add(row + k * step));
             }
-            if let Some(negative) = negative {
-                for k in 0..WIDTH {
-                    a[k] = a[k].scale(sign(negative[k]));
-                }
+            if let Some(middle) = middle {
+                a = middle.multiply(a);
             }
             macro_rules! sweep {
                 (|$product:ident, $to:ident| $scatter:expr) => {
@@ -138,7 +136,8 @@ unsafe fn update_from_narrow<V: Vector, const WIDTH: usize>(
                         for k in 0..WIDTH {
                             sum = a[k].add_term(V::broadcast(values.add(j + k * step)), sum);
                         }
-                        let $product = V::total_conjugated(sum);
+                        let $product =
+                            if is_symmetric { V::total(sum) } else { V::total_conjugated(sum) };
                         let $to =
                             block.add((*below.get_unchecked(j) - first) as usize * target.stride);
                         $scatter;
@@ -194,7 +193,7 @@ struct Chunk<T> {
 unsafe fn update_from_packed<V: Vector, const FULL: usize, const HALF: usize>(
     target: &mut UpdateTarget<V::Scalar>,
     source: &UpdateSource<V::Scalar>,
-    signs: Option<&mut Signs<V::Scalar>>,
+    signed: Option<&mut Signed<V::Scalar>>,
 ) {
     let (below, depth, lanes) = (source.below, source.panel.shape.width, V::LANES);
     // From here on rows count from the first sliver of full width, which may begin in the diagonal block.
@@ -206,19 +205,19 @@ unsafe fn update_from_packed<V: Vector, const FULL: usize, const HALF: usize>(
     let slivers_end = rows.end.div_ceil(lanes);
     let (first, count) = (target.columns.start, target.columns.len() as u32);
 
-    // The operand for the columns, which is the panel itself unless it has signs.
+    // The operand for the columns, which is the panel itself unless it has a middle factor.
     let mut right = values;
-    if let Some(signs) = signs {
+    if let Some(signed) = signed {
         let is_column = |row: &&u32| row.wrapping_sub(first) < count;
         let columns = below[source.first_column..].iter().take_while(is_column).count();
         let top = (source.first_column + skip) / lanes;
         let end = (source.first_column + columns + skip).div_ceil(lanes);
-        let workspace = signs.workspace[..(end - top) * sliver_len].as_mut_ptr();
+        let workspace = signed.workspace[..(end - top) * sliver_len].as_mut_ptr();
         for index in 0..end - top {
             // SAFETY: these slivers hold rows of the panel, and the workspace has as many.
             unsafe {
                 let from = values.add((top + index) * sliver_len);
-                apply_signs::<V>(from, workspace.add(index * sliver_len), signs.negative);
+                signed.middle.multiply_sliver::<V>(from, workspace.add(index * sliver_len));
             }
         }
         right = workspace.cast_const().wrapping_sub(top * sliver_len);

@@ -78,11 +78,29 @@ impl<'a, T> BlockMut<'a, T> {
         Self { start: values.as_mut_ptr(), rows, columns, stride: rows, borrow: PhantomData }
     }
 
+    /// Entry `(i, j)` is `values[i + j * stride]`. Panics unless all of them exist and are distinct.
+    #[inline]
+    pub fn strided(values: &'a mut [T], rows: usize, columns: usize, stride: usize) -> Self {
+        assert!(rows <= stride && fits(values.len(), rows, columns, stride));
+        Self { start: values.as_mut_ptr(), rows, columns, stride, borrow: PhantomData }
+    }
+
+    /// Its first columns, at most so many.
+    #[inline]
+    pub fn left(self, columns: usize) -> Self {
+        Self { columns: self.columns.min(columns), ..self }
+    }
+
     /// Cuts it into bands of `height` rows, each with the rows that it covers.
     pub fn bands(self, height: usize) -> impl Iterator<Item = (Range<usize>, Self)> {
         (0..self.rows).step_by(height).map(move |top| {
-            let rows = top..self.rows.min(top.saturating_add(height));
-            (rows.clone(), Self { start: self.start.wrapping_add(top), rows: rows.len(), ..self })
+            // Taking it whole, and not by its fields, keeps the iterator `Send`.
+            let whole = &self;
+            let rows = top..whole.rows.min(top.saturating_add(height));
+            (
+                rows.clone(),
+                Self { start: whole.start.wrapping_add(top), rows: rows.len(), ..*whole },
+            )
         })
     }
 }

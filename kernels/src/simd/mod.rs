@@ -78,6 +78,7 @@ pub(crate) trait Vector: Copy {
     unsafe fn add(self, other: Self) -> Self;
     unsafe fn sub(self, other: Self) -> Self;
     unsafe fn scale(self, factor: <Self::Scalar as Scalar>::Real) -> Self;
+    unsafe fn conj(self) -> Self;
     /// Zero for each real or imaginary part whose magnitude is under `negligible`.
     unsafe fn drop_negligible(self, negligible: <Self::Scalar as Scalar>::Real) -> Self;
     /// See [`Register::in_register`].
@@ -166,6 +167,10 @@ impl<R: Register> Vector for Reals<R> {
     }
 
     #[inline(always)]
+    unsafe fn conj(self) -> Self {
+        self
+    }
+    #[inline(always)]
     unsafe fn as_factor(self) -> R {
         self.0
     }
@@ -186,13 +191,14 @@ pub(crate) struct Complexes<R>(R);
 
 impl<R: Register> Complexes<R> {
     forwarding! {
-        fn times_i(pairs: R) -> R {
+        fn negate_part(pairs: R, part: usize) -> R {
             let mut signs = [R::Real::ONE; MAX_LANES];
             for pair in 0..MAX_LANES / 2 {
-                signs[2 * pair] = -R::Real::ONE;
+                signs[2 * pair + part] = -R::Real::ONE;
             }
-            pairs.swap_pairs().mul(R::load(signs.as_ptr()))
+            pairs.mul(R::load(signs.as_ptr()))
         }
+        fn times_i(pairs: R) -> R { Self::negate_part(pairs.swap_pairs(), 0) }
     }
 }
 
@@ -218,6 +224,7 @@ where
         }
         fn empty_sum() -> (R, R) { (R::splat(R::Real::ZERO), R::splat(R::Real::ZERO)) }
         fn broadcast(b: *const Self::Scalar) -> (R, R) { (R::splat((*b).re), R::splat((*b).im)) }
+        fn conj(self) -> Self { Self(Self::negate_part(self.0, 1)) }
         fn as_factor(self) -> (R, R) { self.0.spread_pairs() }
         fn add_part(self, b: *const Self::Scalar, part: usize, sum: &mut (R, R)) {
             let sum = if part == 0 { &mut sum.0 } else { &mut sum.1 };

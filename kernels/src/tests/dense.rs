@@ -175,7 +175,7 @@ fn check_update<T: Scalar>(
         kernels.update_signed(
             &mut target,
             &source,
-            &mut Signs { negative: &problem.negative, workspace },
+            &mut Signed { middle: Middle::Signs(&problem.negative), workspace },
         );
     }
 

@@ -109,7 +109,10 @@ fn an_update_checks_its_sizes_and_places() {
             kernels.update_signed(
                 &mut UpdateTarget { values, stride: 13, columns: 0..2, row_map: &row_map },
                 &source,
-                &mut Signs { negative: &vec![true; 3 - signs], workspace: &mut ones(48) },
+                &mut Signed {
+                    middle: Middle::Signs(&vec![true; 3 - signs]),
+                    workspace: &mut ones(48),
+                },
             );
         });
     });

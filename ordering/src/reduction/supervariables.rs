@@ -7,7 +7,7 @@ use cholla_support::Jagged;
 use cholla_support::memory::{self, OutOfMemory};
 
 use super::{SAMPLE_STRIDE, nodes};
-use crate::{Graph, NONE, Pattern, pieces};
+use crate::{Form, Graph, NONE, Pattern, pieces};
 
 /// The graph is compressed if that removes more than one vertex in this many. Otherwise the copy costs
 /// more than it saves, and minimum degree finds the supervariables anyway.
@@ -26,7 +26,7 @@ pub(crate) struct Compressed {
     pub(crate) graph: Graph,
     /// The number of rows that each vertex stands for.
     pub(crate) weights: Vec<u32>,
-    /// Those rows, in increasing order. `None` if each vertex is just its own row.
+    /// Those rows. `None` if each vertex is just its own row.
     pub(crate) members: Option<Jagged<u32>>,
     /// The vertices that are kept last, in their order. Each is one row.
     pub(crate) last: Vec<u32>,
@@ -70,6 +70,50 @@ impl Compressed {
         })
     }
 
+    /// Each pair of rows is one vertex with the neighbours of both, and each other row is a vertex. They have the order of their first rows.
+    pub(crate) fn of_pairs(
+        pattern: Pattern,
+        pairs: &[[u32; 2]],
+        last: &[u32],
+        worker: &Worker,
+    ) -> Result<Self, OutOfMemory> {
+        let (mut vertex_of, mut count) = (memory::filled(pattern.vertices(), NONE)?, 0);
+        pairs.iter().for_each(|&[one, other]| vertex_of[one.max(other) as usize] = one.min(other));
+        for row in 0..vertex_of.len() {
+            let partner = vertex_of[row];
+            vertex_of[row] = if partner == NONE { count } else { vertex_of[partner as usize] };
+            count += u32::from(partner == NONE);
+        }
+        let members = Jagged::grouped(
+            count as usize,
+            vertex_of.iter().map(|&vertex| vertex as usize).zip(0..),
+        )?;
+        let (mut starts, mut indices) = (
+            memory::with_capacity(members.len() + 1)?,
+            memory::with_capacity(pattern.indices.len())?,
+        );
+        starts.push(0);
+        for vertex in 0..members.len() {
+            for &row in members.list(vertex) {
+                indices.extend(
+                    pattern.list(row as usize).iter().map(|&other| vertex_of[other as usize]),
+                );
+            }
+            starts.push(indices.len() as u32);
+        }
+        Ok(Self {
+            graph: Graph::new(
+                Pattern { starts: &starts, indices: &indices, form: Form::Any },
+                worker,
+            )?,
+            weights: memory::collect(
+                (0..members.len()).map(|vertex| members.range(vertex).len() as u32),
+            )?,
+            members: Some(members),
+            last: memory::collect(last.iter().map(|&row| vertex_of[row as usize]))?,
+        })
+    }
+
     /// Merges indistinguishable vertices wherever they are, unless the graph would hardly shrink.
     pub(crate) fn merge_all(self, worker: &Worker) -> Result<Self, OutOfMemory> {
         if !may_be_worthwhile(&self.graph) {
@@ -92,11 +136,13 @@ impl Compressed {
                 classes[vertex] = classes[classes[vertex] as usize];
             }
         }
-        // The vertices so far are runs of consecutive rows.
         let of_rows = classes.iter().zip(&self.weights);
         let of_rows =
             of_rows.flat_map(|(&class, &rows)| std::iter::repeat_n(class as usize, rows as usize));
-        let members = Jagged::grouped(count, of_rows.zip(0..))?;
+        let row = |index: usize| {
+            self.members.as_ref().map_or(index as u32, |members| members.items()[index])
+        };
+        let members = Jagged::grouped(count, of_rows.zip((0..).map(row)))?;
         Ok(Self {
             graph: self.graph.induced(&leaders, &local_ids, worker)?,
             weights: memory::collect((0..count).map(|class| members.range(class).len() as u32))?,

@@ -35,7 +35,12 @@ fn trees_counts_and_supernodes_match_the_definition() {
             for method in methods {
                 let mut last = shuffled(vertices, random);
                 last.truncate(random.below(2) * random.below(vertices / 4 + 3));
-                let options = Options { method, reuse: [1, 100_000][random.below(2)], last };
+                let options = Options {
+                    method,
+                    reuse: [1, 100_000][random.below(2)],
+                    last,
+                    ..Options::default()
+                };
                 println!("{family} of {vertices}");
                 check_all(&graph, &options);
             }
@@ -70,7 +75,10 @@ fn lists_that_outgrow_the_graph_are_found_only_after_the_size() {
     let graph = graph(2 * 45 * 30, &edges.collect::<Edges>());
     assert!(matches!(ordered(&graph, Method::Natural).supernodes, Supernodes::Deferred(..)));
     for last in [vec![], vec![700, 3, 2000]] {
-        check_all(&graph, &Options { method: Method::Natural, reuse: 1, last });
+        check_all(
+            &graph,
+            &Options { method: Method::Natural, reuse: 1, last, ..Options::default() },
+        );
     }
 }
 
@@ -252,7 +260,7 @@ fn the_result_is_the_same_on_any_number_of_threads() {
             (Method::Auto, 10, vec![7, 3]),
             (Method::Auto, 1, vec![]),
         ] {
-            let options = Options { method, reuse, last };
+            let options = Options { method, reuse, last, ..Options::default() };
             let trees = [1, 2, 8].map(|threads| {
                 on_threads(threads, |worker| {
                     SupernodeTree::new(order(graph.pattern(), &options, worker)?, reuse, worker)
@@ -283,9 +291,15 @@ fn minimum_degree_orders_a_large_expander() {
 fn bad_options_are_refused() {
     let graph = grid(&[3]);
     let refusal = |method, last| {
-        serially(|worker| order(graph.pattern(), &Options { method, reuse: 1, last }, worker))
-            .err()
-            .unwrap()
+        serially(|worker| {
+            order(
+                graph.pattern(),
+                &Options { method, reuse: 1, last, ..Options::default() },
+                worker,
+            )
+        })
+        .err()
+        .unwrap()
     };
     assert_eq!(refusal(Method::Amd, vec![3]), Error::RowOutOfRange { row: 3, rows: 3 });
     assert_eq!(refusal(Method::Natural, vec![1, 1]), Error::RepeatedRow { row: 1 });

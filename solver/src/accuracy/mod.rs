@@ -93,11 +93,15 @@ pub(crate) trait SolveInPlace<T: Scalar> {
         let mut radius = SpectralRadius::BelowOne(0.0);
         self.with_system(a, &mut |system| {
             let mut sizes = memory::zeroed(system.order())?;
-            radius = power_method(system.order(), weight, &mut |error, correction: &mut [T]| {
-                system.equations.residual(None, error, correction, &mut sizes);
-                correction.iter_mut().for_each(|entry| *entry = -*entry);
-                self.apply_inverse(None, correction.as_dense_mut())
-            })?;
+            radius = power_method(
+                (system.order(), system.fixed),
+                weight,
+                &mut |error, correction: &mut [T]| {
+                    system.equations.residual(None, error, correction, &mut sizes);
+                    correction.iter_mut().for_each(|entry| *entry = -*entry);
+                    self.apply_inverse(None, correction.as_dense_mut())
+                },
+            )?;
             Ok(())
         })?;
         Ok(radius)

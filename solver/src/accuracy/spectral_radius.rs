@@ -24,15 +24,17 @@ pub(crate) enum SpectralRadius {
 /// Sets its second argument to F⁻¹·A times its first.
 type Correct<'a, T> = &'a mut dyn FnMut(&[T], &mut [T]) -> Result<()>;
 
-/// Norms are taken with the rows weighted, so that a large row does not hide the error in a small one.
+/// Norms are taken with the rows weighted, so that a large row does not hide the error in a small one. The `fixed`
+/// unknowns have no error.
 pub(crate) fn power_method<T: Scalar>(
-    order: usize,
+    (order, fixed): (usize, &[usize]),
     weight: &dyn Fn(usize) -> f64,
     correct: Correct<T>,
 ) -> Result<SpectralRadius> {
     let mut random = fastrand::Rng::with_seed(1);
     let draw = |row| T::from_f64((2.0 * random.f64() - 1.0) / weight(row));
     let mut error = memory::collect((0..order).map(draw))?;
+    fixed.iter().for_each(|&row| error[row] = T::ZERO);
     let (mut correction, mut left, mut before, mut worst) = (memory::zeroed(order)?, 1.0, 1.0, 0);
     for _ in 0..MOST_STEPS {
         match correct(&error, &mut correction) {

@@ -9,6 +9,7 @@ pub(crate) mod trace;
 use std::sync::Arc;
 
 use cholla_engine::{Offload, PanelStore, Plan, Schedule};
+use cholla_gpu::GpuInfo;
 use cholla_ordering::{
     Elimination, Method, Options, Pattern, Permutation, SupernodeTree, order_with_progress,
 };
@@ -136,7 +137,19 @@ impl AnalysisBuilder {
             method: self.method(pattern.order())?,
             reuse: self.reuse.max(1),
             last: narrowed(&self.last, pattern.order())?,
+            pairs: Vec::new(),
         };
+        self.analyze_pattern(Arc::new(pattern), options, gpu, executor, worker)
+    }
+
+    fn analyze_pattern(
+        &self,
+        pattern: Arc<AnalysedPattern>,
+        options: Options,
+        gpu: Option<GpuInfo>,
+        executor: &Executor,
+        worker: &Worker,
+    ) -> Result<Analysis> {
         let elimination = order(pattern.for_ordering(worker)?, &options, executor, worker)?;
         let (nnz_l, flops) = (elimination.nnz_l(), elimination.flops());
         let figures = Figures { nnz_l, flops, ordering: elimination.method_name() };
@@ -152,7 +165,9 @@ impl AnalysisBuilder {
                 self.plan(&pattern, tree, gpu, usize::MAX, worker)
             })?
         };
-        Ok(self.finish(executor, memory_limit, pattern, figures, planned))
+        let is_free = !matches!(options.method, Method::Natural | Method::Given(_));
+        let options = is_free.then(|| Options { pairs: Vec::new(), ..options });
+        Ok(self.finish(executor, memory_limit, (pattern, options), figures, planned))
     }
 
     /// Puts together an analysis that has been computed or loaded.
@@ -160,14 +175,22 @@ impl AnalysisBuilder {
         &self,
         executor: &Executor,
         memory_limit: MemoryLimit,
-        pattern: AnalysedPattern,
+        (pattern, reordering): (Arc<AnalysedPattern>, Option<Options>),
         figures: Figures,
         planned: Planned,
     ) -> Analysis {
         let (executor, device) = (executor.clone(), self.device.clone());
         let allows_singular = self.allows_singular;
-        let inner =
-            Inner { executor, pattern, figures, memory_limit, allows_singular, planned, device };
+        let inner = Inner {
+            executor,
+            pattern,
+            reordering,
+            figures,
+            memory_limit,
+            allows_singular,
+            planned,
+            device,
+        };
         Analysis(Arc::new(inner))
     }
 
@@ -244,7 +267,9 @@ pub struct Analysis(Arc<Inner>);
 
 struct Inner {
     executor: Executor,
-    pattern: AnalysedPattern,
+    pattern: Arc<AnalysedPattern>,
+    /// How to order the pattern again, unless the caller has fixed the order.
+    reordering: Option<Options>,
     figures: Figures,
     memory_limit: MemoryLimit,
     allows_singular: bool,
@@ -388,6 +413,33 @@ impl Analysis {
             Err(cholla_engine::Error::DeviceBudget { .. }) if is_optional => Ok(None),
             schedule => Ok(Some(schedule?)),
         }
+    }
+
+    /// An analysis for the CPU that keeps each of these pairs of rows together. There is none if the order is fixed.
+    pub(crate) fn with_pairs(&self, mut pairs: Vec<[u32; 2]>) -> Result<Option<Self>> {
+        let Inner { executor, pattern, reordering: Some(options), allows_singular, .. } = &*self.0
+        else {
+            return Ok(None);
+        };
+        let mut last = memory::collect(options.last.iter().copied())?;
+        last.sort_unstable();
+        pairs.retain(|pair| pair.iter().all(|row| last.binary_search(row).is_err()));
+        let builder =
+            Self::builder().memory_limit(self.memory_limit()).allow_singular(*allows_singular);
+        let options = Options { pairs, ..options.clone() };
+        let analyze = |worker: &Worker| {
+            builder.analyze_pattern(pattern.clone(), options, None, executor, worker)
+        };
+        executor.inner().enter(pattern.stored() < LEAST_SHARED_ENTRIES, analyze).map(Some)
+    }
+
+    /// How many factorizations its ordering was chosen for.
+    pub(crate) fn reuse(&self) -> usize {
+        self.0.reordering.as_ref().map_or(1, |options| options.reuse)
+    }
+
+    pub(crate) fn limit(&self) -> &MemoryLimit {
+        &self.0.memory_limit
     }
 
     pub(crate) fn has_device(&self) -> bool {

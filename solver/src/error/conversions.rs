@@ -71,6 +71,9 @@ impl From<cholla_engine::Error> for Error {
             Engine::NotFinite { what, row, column, value } => {
                 Self::NotFinite { what, row, column, value }
             }
+            Engine::PivotOverflow { row } => Self::PivotOverflow { row },
+            Engine::OverBudget => unreachable!("whoever sets a budget handles this"),
+            Engine::FactorTooLarge { needed, limit } => Self::FactorTooLarge { needed, limit },
             Engine::Cancellation { row } => Self::Cancellation { row },
             Engine::OutsideFactor { row, column } => Self::OutsideFactor { row, column },
             Engine::InvalidFactor => Self::InvalidFactor,

@@ -26,9 +26,11 @@ impl Error {
     pub fn kind(&self) -> ErrorKind {
         match self {
             Self::Io { .. } => ErrorKind::Io,
-            Self::OrderingUnavailable | Self::InvalidOption { .. } | Self::InvalidFactor => {
-                ErrorKind::Usage
-            }
+            Self::OrderingUnavailable
+            | Self::InvalidOption { .. }
+            | Self::InvalidFactor
+            | Self::BlockDiagonal
+            | Self::NoInertia => ErrorKind::Usage,
             Self::Malformed { .. } | Self::Unloadable { .. } | Self::InvalidStorage { .. } => {
                 ErrorKind::Malformed
             }

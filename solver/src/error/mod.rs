@@ -179,6 +179,12 @@ pub enum Error {
         row: usize,
     },
 
+    /// D was asked for as a list of real numbers, but it has 2 × 2 blocks or is complex.
+    BlockDiagonal,
+
+    /// The inertia was asked of a complex symmetric matrix, whose eigenvalues are not real.
+    NoInertia,
+
     /// An LDLᵀ factor is too far from its matrix to tell the signs of the eigenvalues.
     #[non_exhaustive]
     InertiaInDoubt {

@@ -82,10 +82,19 @@ impl fmt::Display for Error {
                 row + 1
             ),
             Self::PivotOverflow { row } => format!(
-                "the pivot of row {} overflowed: the matrix needs numerical pivoting, which cholla does not \
-                 do, or scaling",
+                "the pivot of row {} overflowed; scale the matrix, and if signs were given, leave them out so \
+                 that the pivots are chosen by their size",
                 row + 1
             ),
+            Self::BlockDiagonal => {
+                "D has 2 by 2 blocks or complex entries, so it is no list of real numbers; \
+                 ask for the block diagonal matrix"
+                    .into()
+            }
+            Self::NoInertia => {
+                "a complex symmetric matrix has no inertia, because its eigenvalues are not real"
+                    .into()
+            }
             Self::InertiaInDoubt { perturbed_pivots, row } => {
                 inertia_in_doubt(*perturbed_pivots, *row)
             }

@@ -140,7 +140,7 @@ impl<T: Scalar> Cholesky<T> {
 
     /// L as an ordinary sparse matrix, in elimination order, without the entries that are zero.
     pub fn l(&self) -> Result<SparseMatrix<T>> {
-        self.factor.l(false)
+        self.factor.l()
     }
 
     /// The pivot that lost most to cancellation, or `None` for an empty or failed factor.

@@ -1,108 +1,59 @@
-//! The factor P·A·Pᵀ = L·D·Lᴴ of an indefinite matrix, with pivots in the analysed order.
+//! The factor P·A·Pᵀ = L·D·Lᴴ of a matrix that may be indefinite or singular, or L·D·Lᵀ of a complex symmetric one.
 //!
-//! A quasi-definite matrix has one in every order (Vanderbei, SIAM J. Optim. 5, 1995). The engine
-//! holds it as a Cholesky factor with signs: L·|D|^½, and the signs of D.
+//! | file | its job |
+//! | --- | --- |
+//! | `builder` | The options. |
+//! | `threshold` | Threshold pivoting: its options, and the rows of its null pivots. |
+//! | `delays` | What to do about many delayed columns. |
+//! | `replacement` | Static pivoting: which pivots are replaced. |
+//! | `parts` | P, L, D and the determinant. |
+//! | `inertia` | The signs of the eigenvalues, and how far they can be trusted. |
+//! | `saving` | The sections of a file. |
 
+mod builder;
+mod delays;
 mod inertia;
-mod pivoting;
+mod parts;
+mod replacement;
 mod saving;
+mod threshold;
 
-use cholla_engine::{Pivoting, Stages};
-use cholla_support::memory;
+use cholla_engine::{Divisor, Stages};
 
+use super::fixed::FixedColumns;
+use crate::accuracy::refinement::RefinementSummary;
 use crate::accuracy::{SolveInPlace, System, WithSystem, refinement_methods, solve_methods};
-use crate::numeric::{Factor, Input, common_methods, refactor_methods};
+use crate::numeric::{Factor, Input, refactor_methods};
 use crate::{
-    Analysis, AsDense, AsDenseMut, AsMatrix, DenseMut, DenseRef, Error, MatrixRef, Real, Result,
-    Scalar, SparseMatrix,
+    Analysis, AsDense, AsDenseMut, AsMatrix, DenseMatrix, DenseMut, DenseRef, Error, MatrixRef,
+    Result, Scalar, Symmetry,
 };
-use pivoting::Perturbation;
+use replacement::Perturbation;
+use threshold::Threshold;
 
+pub use builder::{LdltBuilder, Sign};
 pub use inertia::Inertia;
 
-/// The sign that a row's pivot should have.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sign {
-    /// As in a row of the primal block.
-    Positive,
-    /// As in a row of the constraints.
-    Negative,
-    /// Whichever it comes to have.
-    Either,
+/// How the pivots are chosen.
+#[derive(Debug)]
+enum Strategy {
+    Threshold(Threshold),
+    Static(Perturbation),
 }
 
-/// The options of an [`Ldlt`].
-#[derive(Clone, Debug, Default)]
-#[must_use]
-pub struct LdltBuilder {
-    signs: Option<Vec<Sign>>,
-    threshold: Option<f64>,
-    replacement: Option<f64>,
-}
-
-impl LdltBuilder {
-    /// The sign that each row's pivot should have. A pivot of the other sign is replaced.
-    pub fn signs(mut self, signs: Vec<Sign>) -> Self {
-        self.signs = Some(signs);
-        self
-    }
-
-    /// A pivot is too small if it is at most this fraction of its diagonal entry, shift included, or
-    /// of its row's scale where that entry is zero. The default is 4ε.
-    ///
-    /// The scale of row `i` is the greatest of `|aᵢᵢ|` and all `|aᵢⱼ|²/max(|aⱼⱼ|, |aᵢⱼ|)`: what
-    /// eliminating one neighbour would leave on its diagonal.
-    pub fn pivot_threshold(mut self, fraction: f64) -> Self {
-        self.threshold = Some(fraction);
-        self
-    }
-
-    /// The least magnitude of a replaced pivot, as a fraction of its row's scale. The default is √ε,
-    /// which balances the change to the matrix against the rounding that a small pivot causes.
-    pub fn pivot_replacement(mut self, fraction: f64) -> Self {
-        self.replacement = Some(fraction);
-        self
-    }
-
-    /// Factors a matrix whose pattern lies within the analysed one. It runs on the CPU.
-    pub fn factor<T: Scalar>(
-        &self,
-        analysis: &Analysis,
-        matrix: &(impl AsMatrix<T> + ?Sized),
-    ) -> Result<Ldlt<T>> {
-        let mut factor = self.allocate(analysis)?;
-        factor.refactor(matrix)?;
-        Ok(factor)
-    }
-
-    /// The same with shifts, as in [`Ldlt::refactor_shifted`].
-    pub fn factor_shifted<T: Scalar>(
-        &self,
-        analysis: &Analysis,
-        matrix: &(impl AsMatrix<T> + ?Sized),
-        shifts: &[T::Real],
-    ) -> Result<Ldlt<T>> {
-        let mut factor = self.allocate(analysis)?;
-        factor.refactor_shifted(matrix, shifts)?;
-        Ok(factor)
-    }
-
-    pub(crate) fn allocate<T: Scalar>(&self, analysis: &Analysis) -> Result<Ldlt<T>> {
-        let pivoting = Perturbation::new(self, analysis.order(), T::Real::EPSILON.to_f64())?;
-        let factor = Factor::allocate(analysis, true)?;
-        Ok(Ldlt { factor, pivoting, largest_entry: 0.0 })
-    }
-}
-
-/// The factor P·A·Pᵀ = L·D·Lᴴ of a Hermitian (or real symmetric) matrix that may be indefinite, with
-/// D diagonal. Diagonal entries of A may be absent.
+/// The factor P·A·Pᵀ = L·D·Lᴴ of any Hermitian (or real symmetric) matrix, or L·D·Lᵀ of a complex symmetric one.
+/// Diagonal entries of A may be absent.
 ///
-/// There is no numerical pivoting, which suits the quasi-definite systems of interior point methods.
-/// A pivot that is too small or has the wrong sign is replaced, so the factor may be that of a
-/// nearby matrix, and a small pivot may cost accuracy. [`solve_refined`](Self::solve_refined) corrects
-/// both, or returns an error, and [`condition`](Self::condition) refines its solves too. The other solves
-/// use the factor as it is. As a [preconditioner](crate::iterative::Preconditioner) it is L·|D|·Lᴴ, which
-/// is positive definite.
+/// By default it uses threshold pivoting, so D has 1 × 1 and 2 × 2 blocks and P depends on the numbers. The solves are
+/// then backward stable, and the inertia and the determinant are those of A. A singular matrix gets its
+/// [`rank`](Self::rank): the unknown of each null pivot is fixed at zero, and the solves refuse an inconsistent system with
+/// [`Error::Inconsistent`].
+///
+/// With [`signs`](LdltBuilder::signs) it uses static pivoting, as regularised interior point methods do. The order is the
+/// analysed one, D is diagonal, and a pivot that is too small or has the wrong sign is replaced. The factor may then be
+/// that of a nearby matrix, which only [`solve_refined`](Self::solve_refined) corrects.
+///
+/// As a [preconditioner](crate::iterative::Preconditioner) it is L·|D|·Lᴴ, which is positive definite.
 ///
 /// ```
 /// use cholla::{Ldlt, SparseMatrix};
@@ -111,17 +62,19 @@ impl LdltBuilder {
 /// let entries = [(0, 0, 2.0), (1, 1, 2.0), (2, 0, 1.0), (2, 1, 1.0)];
 /// let a = SparseMatrix::from_triplets(3, 3, entries)?;
 /// let factor = Ldlt::<f64>::new(&a)?;
-/// let x = factor.solve_refined(&a, &[0.0, 0.0, 2.0])?.into_solution();
+/// let x = factor.solve(&[0.0, 0.0, 2.0])?;
 /// assert!((x[0] - 1.0).abs() < 1e-14 && (x[1] - 1.0).abs() < 1e-14);
-/// assert_eq!(factor.verify_inertia(&a)?.negative, 1);
+/// assert_eq!(factor.inertia()?.negative, 1);
 /// # Ok::<(), cholla::Error>(())
 /// ```
 #[derive(Debug)]
 pub struct Ldlt<T: Scalar> {
     pub(crate) factor: Factor<T>,
-    pub(crate) pivoting: Perturbation,
-    /// The greatest real or imaginary part in the matrix that was factored, or in its shifts.
-    pub(crate) largest_entry: f64,
+    strategy: Strategy,
+    /// That of the last matrix.
+    symmetry: Symmetry,
+    /// The columns of A whose pivots are null.
+    fixed: FixedColumns<T>,
 }
 
 impl Ldlt<f64> {
@@ -137,10 +90,23 @@ impl<T: Scalar> Ldlt<T> {
         LdltBuilder::default().factor(&Analysis::new(matrix)?, matrix)
     }
 
-    common_methods!();
-    refactor_methods!();
+    refactor_methods! {
+        /// If delays add much work, the factor orders the matrix again with pairs of rows that make good
+        /// 2 × 2 pivots, and keeps that [`analysis`](Self::analysis). The last bits of a result may therefore depend on
+        /// the matrices that came before. `refactor_values` takes one triangle to have the last [`symmetry`](Self::symmetry).
+    }
     solve_methods!();
     refinement_methods!(a);
+
+    /// The analysis that this factor follows.
+    pub fn analysis(&self) -> &Analysis {
+        &self.factor.analysis
+    }
+
+    /// Whether the last matrix was Hermitian or complex symmetric.
+    pub fn symmetry(&self) -> Symmetry {
+        self.symmetry
+    }
 
     /// Factors the matrix with `shifts[i]` added to the diagonal of row `i`, stored or not. They
     /// regularise the factor: refinement against the matrix itself takes them out again.
@@ -152,57 +118,98 @@ impl<T: Scalar> Ldlt<T> {
         self.compute(Input::Matrix(matrix.as_matrix()), Some(shifts))
     }
 
+    /// Changes the [threshold](LdltBuilder::stability_threshold) for later factorizations.
+    pub fn set_stability_threshold(&mut self, threshold: f64) -> Result<()> {
+        match &mut self.strategy {
+            Strategy::Threshold(own) => own.set_stability(threshold),
+            Strategy::Static(_) => {
+                Error::check_option("stability threshold", false, "this factor has static pivoting")
+            }
+        }
+    }
+
     fn refactor_from(&mut self, input: Input<T>) -> Result<()> {
         self.compute(input, None)
     }
 
     fn compute(&mut self, input: Input<T>, shifts: Option<&[T::Real]>) -> Result<()> {
-        let (analysis, given) = (self.analysis().clone(), shifts.unwrap_or_default());
-        self.largest_entry = self.factor.with_values(input, &mut |factor, values| {
-            if shifts.is_some() {
-                Error::check_size("shifts", analysis.order(), given.len())?;
+        let Self { factor, strategy, symmetry, fixed } = self;
+        if let Some(shifts) = shifts {
+            Error::check_size("shifts", factor.analysis.order(), shifts.len())?;
+            if let Some(row) = shifts.iter().position(|shift| !shift.is_finite()) {
+                return Err(Error::not_finite("the shifts", row, 0, shifts[row]));
             }
-            if let Some(row) = given.iter().position(|shift| !shift.is_finite()) {
-                return Err(Error::not_finite("the shifts", row, 0, given[row]));
+        }
+        match strategy {
+            Strategy::Static(own) => {
+                factor.with_values(input, &mut |factor, values| own.compute(factor, values, shifts))
             }
-            let rule = self.pivoting.rule(&analysis, values, shifts);
-            match factor.compute(values, Pivoting::Static(&rule)) {
-                Err(Error::NotPositiveDefinite { row, .. }) => Err(Error::PivotOverflow { row }),
-                other => other,
-            }?;
-            Ok(largest::<T::Real>(bytemuck::cast_slice(values)).max(largest(given)))
-        })?;
-        Ok(())
+            Strategy::Threshold(own) => {
+                factor.with_either_symmetry(input, *symmetry, &mut |factor, values, found| {
+                    (*symmetry, *fixed) = (found, FixedColumns::empty());
+                    own.compute(factor, (values, found), shifts)?;
+                    *fixed = threshold::fixed_columns(factor, values)
+                        .inspect_err(|_| factor.engine.invalidate())?;
+                    Ok(())
+                })
+            }
+        }
     }
 
-    /// How many pivots of the last factorization were replaced.
+    /// Sets `x` to A⁻·B, where A⁻ is the generalized inverse that is zero in the rows and columns of the null
+    /// pivots. That is the solution where there is one, but any B is taken.
+    pub fn generalized_inverse_into(
+        &self,
+        b: &(impl AsDense<T> + ?Sized),
+        x: &mut (impl AsDenseMut<T> + ?Sized),
+    ) -> Result<()> {
+        self.apply_inverse(Some(b.as_dense()), x.as_dense_mut())
+    }
+
+    /// The order minus the number of null pivots.
+    pub fn rank(&self) -> Result<usize> {
+        self.factor.store().map(|_| self.analysis().order() - self.fixed.rows.len())
+    }
+
+    /// A basis of the null space. Each column is 1 in the row of one null pivot, and 0 in those of the others.
+    pub fn null_space(&self) -> Result<DenseMatrix<T>> {
+        self.fixed.null_space(&self.factor)
+    }
+
+    /// How many pivots static pivoting replaced in the last factorization.
     pub fn perturbed_pivots(&self) -> usize {
-        self.pivoting.replaced().count()
+        self.replaced().count()
     }
 
-    /// The natural logarithm of the magnitude of the determinant, as factored. Its sign is that of
-    /// −1 to the power of the negative [`inertia`](Self::inertia).
-    pub fn log_det(&self) -> Result<f64> {
-        self.factor.log_det()
+    fn replaced(&self) -> impl Iterator<Item = usize> {
+        let perturbation =
+            if let Strategy::Static(own) = &self.strategy { Some(own) } else { None };
+        perturbation.into_iter().flat_map(Perturbation::replaced)
     }
 
-    /// The diagonal of D, in elimination order.
-    pub fn d(&self) -> Result<Vec<T::Real>> {
-        let signed = |(root, &negative): (f64, &bool)| {
-            T::Real::nearest(if negative { -root * root } else { root * root })
-        };
-        let mut d = memory::with_capacity(self.analysis().order())?;
-        d.extend(self.factor.diagonal()?.zip(self.negative()?).map(signed));
-        Ok(d)
+    /// How often the last factorization delayed a column to a later panel. A column may count several times.
+    pub fn delayed_pivots(&self) -> u64 {
+        self.factor.store().map_or(0, |store| store.delays())
     }
 
-    /// L with its unit diagonal, in elimination order, without the entries that are zero.
-    pub fn l(&self) -> Result<SparseMatrix<T>> {
-        self.factor.l(true)
+    /// The 2 × 2 blocks of D.
+    pub fn two_by_two_pivots(&self) -> usize {
+        let mut count = 0;
+        _ = self
+            .factor
+            .store()
+            .map(|store| store.for_each_block(&mut |block, _| count += block.order() - 1));
+        count
     }
 
-    fn negative(&self) -> Result<&[bool]> {
-        Ok(self.factor.store()?.negative().unwrap_or_default())
+    /// The entries of L that are stored, with those that delays have added.
+    pub fn stored_entries(&self) -> u64 {
+        self.factor.store().map_or(0, |store| store.stored_entries())
+    }
+
+    /// The bytes that L and D take now.
+    pub fn factor_bytes(&self) -> u64 {
+        self.factor.store().map_or(0, |store| store.bytes_in_use())
     }
 }
 
@@ -214,31 +221,42 @@ impl<T: Scalar> SolveInPlace<T> for Ldlt<T> {
     }
 
     fn with_system(&self, a: MatrixRef<T>, body: WithSystem<T>) -> Result<()> {
-        System::of_matrix(self.analysis().pattern(), self.analysis().executor(), a, &[], body)
+        System::of_matrix(
+            self.analysis().pattern(),
+            self.analysis().executor(),
+            a,
+            &self.fixed.rows,
+            body,
+        )
     }
 
     fn is_exact(&self) -> bool {
-        false
+        matches!(&self.strategy, Strategy::Threshold(own) if !own.is_shifted)
     }
 
-    /// Solves with L·|D|·Lᴴ: Gill, Murray, Ponceleón and Saunders, SIAM J. Matrix Anal. Appl. 13 (1992).
-    fn apply_preconditioner(&self, r: &[T], z: &mut [T]) -> Result<()> {
-        self.factor.solver()?.solve(Some(r.as_dense()), z.as_dense_mut(), Stages::FORWARD)?;
-        // The backward sweep multiplies by the signs of D, and this cancels them.
-        z.iter_mut()
-            .zip(self.negative()?)
-            .for_each(|(z, &negative)| *z = if negative { -*z } else { *z });
-        self.factor.in_place(z, Stages::BACKWARD)
-    }
-}
-
-/// The greatest magnitude. Several maxima run side by side, so that the loop is vectorised.
-fn largest<R: Real>(numbers: &[R]) -> f64 {
-    let mut maxima = [R::ZERO; 16];
-    for chunk in numbers.chunks(maxima.len()) {
-        for (maximum, number) in maxima.iter_mut().zip(chunk) {
-            *maximum = if number.abs() > *maximum { number.abs() } else { *maximum };
+    fn solve_views(&self, b: Option<DenseRef<T>>, x: DenseMut<T>) -> Result<()> {
+        if self.fixed.rows.is_empty() {
+            self.apply_inverse(b, x)
+        } else {
+            self.fixed.solve(&self.factor, b, x)
         }
     }
-    maxima.into_iter().map(R::to_f64).fold(0.0, f64::max)
+
+    fn apply_preconditioner(&self, r: &[T], z: &mut [T]) -> Result<()> {
+        let mut solver = self.factor.solver()?;
+        solver.engine.divisor = Divisor::Definite;
+        solver.solve(Some(r.as_dense()), z.as_dense_mut(), Stages::WHOLE)?;
+        self.fixed.jacobi_step(r, z);
+        Ok(())
+    }
+
+    fn check_refined(
+        &self,
+        system: &mut System<T>,
+        b: DenseRef<T>,
+        x: DenseRef<T>,
+        summary: &mut RefinementSummary,
+    ) -> Result<()> {
+        self.fixed.check_refined(&self.factor, system, (b, x), summary)
+    }
 }

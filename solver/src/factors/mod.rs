@@ -1,6 +1,7 @@
 //! The public factors.
 
 pub(crate) mod cholesky;
+mod fixed;
 pub(crate) mod incomplete;
 mod inexact;
 pub(crate) mod ldlt;

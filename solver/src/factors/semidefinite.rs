@@ -5,7 +5,6 @@
 //! column fixes the unknown, as a support fixes a structure. The engine stores the reciprocals of the
 //! diagonal, so it removes them by storing a zero.
 
-mod consistency;
 mod null_pivots;
 mod null_space;
 mod saving;
@@ -13,17 +12,15 @@ mod saving;
 use cholla_engine::Stages;
 use cholla_support::memory;
 
+use super::fixed::FixedColumns;
 use crate::accuracy::refinement::RefinementSummary;
-use crate::accuracy::{
-    SolveInPlace, System, WithSystem, refinement_methods, solve_methods, solve_out_of_place,
-};
+use crate::accuracy::{SolveInPlace, System, WithSystem, refinement_methods, solve_methods};
 use crate::numeric::{Factor, Input, common_methods, refactor_methods};
 use crate::{
     Analysis, AsDense, AsDenseMut, AsMatrix, DenseMatrix, DenseMut, DenseRef, Error, MatrixRef,
     Result, Scalar,
 };
 use null_pivots::compute;
-use null_space::FixedColumns;
 
 /// The options of a [`SemidefiniteCholesky`].
 #[derive(Clone, Debug, Default)]
@@ -143,11 +140,7 @@ impl<T: Scalar> SemidefiniteCholesky<T> {
     /// A basis of the null space. Column `k` is 1 in the `k`th fixed unknown, and 0 in the other fixed
     /// unknowns. For a graph Laplacian it marks one connected component.
     pub fn null_space(&self) -> Result<DenseMatrix<T>> {
-        let fixed = self.pinned_rows()?;
-        let (order, limit) = (self.analysis().order(), self.analysis().memory_limit());
-        let bytes = (order as u64 * fixed.len() as u64).saturating_mul(size_of::<T>() as u64);
-        Error::check_limit("bytes for the null space", bytes, limit as usize)?;
-        self.fixed.null_vectors(&self.factor, fixed.len(), &|index| (index, T::ONE))
+        self.fixed.null_space(&self.factor)
     }
 
     /// The natural logarithm of the determinant without the fixed unknowns. For a connected
@@ -170,23 +163,12 @@ impl<T: Scalar> SolveInPlace<T> for SemidefiniteCholesky<T> {
     }
 
     fn solve_views(&self, b: Option<DenseRef<T>>, x: DenseMut<T>) -> Result<()> {
-        let mut solver = self.factor.solver()?;
-        // Like every solve in place, it neither reports nor stops.
-        solver.reporter = solver.reporter.filter(|_| b.is_some());
-        solve_out_of_place(self.analysis().order(), b, x, &|b, mut x| {
-            solver.solve(Some(b), x.as_dense_mut(), Stages::WHOLE)?;
-            self.fixed.check_consistent(b, x.as_dense())
-        })
+        self.fixed.solve(&self.factor, b, x)
     }
 
-    /// The generalized inverse is singular, so each fixed unknown takes a step of Jacobi's method.
     fn apply_preconditioner(&self, r: &[T], z: &mut [T]) -> Result<()> {
         self.apply_inverse(Some(r.as_dense()), z.as_dense_mut())?;
-        for &row in &self.fixed.rows {
-            let weight = self.fixed.weights[row];
-            let inverse = T::from_f64(if weight > 0.0 { 1.0 / weight } else { 1.0 });
-            z[row] = r[row] * inverse * inverse;
-        }
+        self.fixed.jacobi_step(r, z);
         Ok(())
     }
 
@@ -197,9 +179,6 @@ impl<T: Scalar> SolveInPlace<T> for SemidefiniteCholesky<T> {
         x: DenseRef<T>,
         summary: &mut RefinementSummary,
     ) -> Result<()> {
-        if !system.fixed.is_empty() && summary.is_converged::<T>() {
-            summary.normwise = summary.normwise.max(self.check_fixed_equations(system, b, x)?);
-        }
-        Ok(())
+        self.fixed.check_refined(&self.factor, system, (b, x), summary)
     }
 }

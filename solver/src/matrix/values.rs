@@ -103,7 +103,6 @@ impl AnalysedPattern {
 
     /// Like [`values_of_either_symmetry`](Self::values_of_either_symmetry), for numbers in the storage
     /// order of [`given`](Self::given). If that is one triangle, it has the symmetry `one_triangle`.
-    #[allow(dead_code)]
     pub fn values_alone_of_either_symmetry<'a, T: Scalar>(
         &self,
         values: &'a [T],

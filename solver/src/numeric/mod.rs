@@ -4,11 +4,12 @@
 use cholla_engine::{Factor as Engine, Matrix, PanelStore, Pivoting, Stages, Sweeps};
 use cholla_scheduler::{ProgressCounter, RunOptions, Worker};
 use cholla_support::memory;
+use cholla_support::system_memory::release_freed;
 
 use crate::matrix::ValueScratch;
 use crate::{
     Analysis, AsDense, AsDenseMut, DenseMut, DenseRef, Error, Executor, MAX_ENTRIES, MatrixRef,
-    Phase, Real, Result, Scalar, SparseMatrix,
+    Phase, Real, Result, Scalar, SparseMatrix, Symmetry,
 };
 
 /// The public types differ in what they allow a pivot to be.
@@ -41,6 +42,9 @@ impl<'a, T: Scalar> Input<'a, T> {
     }
 }
 
+/// Work on the numbers of a matrix, whose symmetry it is told.
+type WithSymmetry<'a, T> = &'a mut dyn FnMut(&mut Factor<T>, &[T], Symmetry) -> Result<()>;
+
 /// A call of the engine that computes a factor.
 type Computation<'a, T, R> =
     &'a mut dyn FnMut(&mut Engine<T>, Matrix<T>, RunOptions) -> cholla_engine::Result<R>;
@@ -54,6 +58,17 @@ impl<T: Scalar> Factor<T> {
         Ok(Self { analysis: analysis.clone(), engine, gathered: ValueScratch::default() })
     }
 
+    /// Makes a factor with signs follow another analysis of its pattern. It is then invalid, unless that is its own.
+    pub fn follow(&mut self, analysis: &Analysis) -> Result<()> {
+        if !std::sync::Arc::ptr_eq(self.analysis.plan(), analysis.plan()) {
+            // Large buffers take no memory until they are written, so the two factors do not add up.
+            self.engine = Self::allocate(analysis, true)?.engine;
+            self.analysis = analysis.clone();
+            release_freed();
+        }
+        Ok(())
+    }
+
     /// Calls `body` with a matrix's numbers in the analysed storage order. A matrix of the wrong
     /// shape or pattern leaves the factor as it was.
     pub fn with_values<R>(
@@ -65,6 +80,31 @@ impl<T: Scalar> Factor<T> {
         let gather = |worker: &Worker| input.values(analysis, &mut gathered, worker);
         let values = analysis.executor().enter(analysis.plan().is_one_task(), gather);
         let result = values.and_then(|values| body(self, values));
+        self.gathered = gathered;
+        result
+    }
+
+    /// The same for a matrix that may be complex symmetric. Numbers of one triangle that come without a matrix have the `last` symmetry.
+    pub fn with_either_symmetry(
+        &mut self,
+        input: Input<T>,
+        last: Symmetry,
+        body: WithSymmetry<T>,
+    ) -> Result<()> {
+        let (analysis, mut gathered) = (&self.analysis, std::mem::take(&mut self.gathered));
+        let found =
+            analysis.executor().enter(analysis.plan().is_one_task(), |worker| match input {
+                Input::Matrix(matrix) => {
+                    analysis.pattern().values_of_either_symmetry(matrix, &mut gathered, worker)
+                }
+                Input::Values(values) => analysis.pattern().values_alone_of_either_symmetry(
+                    values,
+                    last,
+                    &mut gathered,
+                    worker,
+                ),
+            });
+        let result = found.and_then(|(values, symmetry)| body(self, values, symmetry));
         self.gathered = gathered;
         result
     }
@@ -110,8 +150,8 @@ impl<T: Scalar> Factor<T> {
         Ok(2.0 * kept.fold(0.0, |sum, entry| sum + entry.ln()))
     }
 
-    /// L without the entries that are zero, or with `unit` each column over its diagonal entry.
-    pub fn l(&self, unit: bool) -> Result<SparseMatrix<T>> {
+    /// L without the entries that are zero.
+    pub fn l(&self) -> Result<SparseMatrix<T>> {
         const WHAT: &str = "entries for a sparse matrix";
         Error::check_limit(WHAT, self.analysis.nnz_l(), MAX_ENTRIES)?;
         let (store, order, mut count) = (self.store()?, self.analysis.order(), 0);
@@ -119,15 +159,13 @@ impl<T: Scalar> Factor<T> {
         Error::check_limit(WHAT, count as u64, MAX_ENTRIES)?;
         let mut starts: Vec<u32> = memory::with_capacity(order + 1)?;
         let (mut rows, mut values) = (memory::with_capacity(count)?, memory::with_capacity(count)?);
-        let mut scale = T::Real::ONE;
         store.for_each_entry(&mut |row, column, entry| {
             if row == column {
                 starts.push(rows.len() as u32);
-                scale = if unit { T::Real::ONE / entry.re() } else { scale };
             }
             if entry != T::ZERO {
                 rows.push(row as u32);
-                values.push(if unit && row == column { T::ONE } else { entry.scale(scale) });
+                values.push(entry);
             }
         });
         starts.push(rows.len() as u32);
@@ -137,7 +175,10 @@ impl<T: Scalar> Factor<T> {
 
 /// Names an entry of the matrix that is not finite, if that is what made its factorization fail.
 pub(crate) fn blame<T: Scalar>(analysis: &Analysis, values: &[T], error: Error) -> Error {
-    let is_numerical = matches!(error, Error::NotPositiveDefinite { .. } | Error::NotFinite { .. });
+    let is_numerical = matches!(
+        error,
+        Error::NotPositiveDefinite { .. } | Error::NotFinite { .. } | Error::PivotOverflow { .. }
+    );
     is_numerical.then(|| analysis.pattern().first_not_finite(values)).flatten().unwrap_or(error)
 }
 

@@ -5,10 +5,12 @@
 //! | `sections` | The frame and its checksums. |
 //! | `structure` | The analysis, and the proof that it is consistent. |
 //! | `numbers` | L, and the matrix that may come with it. |
+//! | `interchanges` | What threshold pivoting adds. |
 //! | `writing` | The order of the sections, and the methods that every saved type has. |
 //!
 //! A kind of factor implements [`Saveable`] and invokes [`saving_methods`].
 
+mod interchanges;
 mod numbers;
 mod sections;
 mod structure;
@@ -19,14 +21,17 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use cholla_engine::Plan;
 use cholla_kernels::Pivot;
 use cholla_support::system_memory::MemoryLimit;
 
+use crate::analysis::Planned;
 use crate::files::SAVED_SIGNATURE;
 use crate::numeric::Factor;
 use crate::{Analysis, AnalysisBuilder, Error, ErrorKind, Real, Result, Scalar, SparseMatrix};
+use interchanges::Pivoted;
 use numbers::{FACTOR, Matrix, parts_in};
-use sections::Source;
+pub(crate) use sections::{Sink, Source};
 use structure::{Structure, invalid};
 use writing::END;
 pub(crate) use writing::{Destination, Output, Saveable, saving_methods};
@@ -97,6 +102,7 @@ pub struct SavedFile<'a> {
     order: usize,
     structure: Structure,
     matrix: Option<Matrix>,
+    pivoted: Option<Pivoted>,
 }
 
 impl SavedFile<'static> {
@@ -132,15 +138,20 @@ impl<'a> SavedFile<'a> {
     }
 
     fn start(mut source: Source<'a>, is_whole_input: bool) -> Result<Self> {
-        let [contents, part_bytes, parts, matrix_parts, largest_panel] = source.words(b"HEAD")?;
-        let contents = match (contents, part_bytes, parts, matrix_parts) {
+        let [contents, part_bytes, parts, matrix_kind, largest_panel] = source.words(b"HEAD")?;
+        let contents = match (contents, part_bytes, parts, matrix_kind) {
             (0, 0, 0, 0) | (1..=6, 4 | 8, 1..=2, 0..=2) => CONTENTS[contents as usize].0,
+            (1..=6, 4 | 8, 1..=2, 3) if source.version > 1 => CONTENTS[contents as usize].0,
             _ => return Err(source.flaw("it holds something that this cholla does not know")),
         };
         let structure = Structure::read(&mut source)?;
-        let matrix = (matrix_parts > 0).then(|| Matrix::read(&mut source, matrix_parts == 2));
+        let matrix = (matrix_kind > 0)
+            .then(|| Matrix::read(&mut source, matrix_kind as usize))
+            .transpose()?;
+        let may_pivot = matches!(contents, Contents::Ldlt);
         Ok(Self {
-            matrix: matrix.transpose()?,
+            pivoted: if may_pivot { Pivoted::read(&mut source, structure.order())? } else { None },
+            matrix,
             source,
             is_whole_input,
             contents,
@@ -184,7 +195,7 @@ impl<'a> SavedFile<'a> {
     pub fn into_analysis(mut self, options: &AnalysisBuilder) -> Result<Analysis> {
         self.source.skip_through(END)?;
         self.check_end()?;
-        self.largest_panel = usize::MAX;
+        (self.largest_panel, self.pivoted) = (usize::MAX, None);
         self.plan(options, size_of::<f32>())
     }
 
@@ -217,12 +228,38 @@ impl<'a> SavedFile<'a> {
         Ok(loaded)
     }
 
-    /// Reads L and its weakest pivot into a factor that has just been allocated.
+    /// Whether its factor has threshold pivoting.
+    pub(crate) fn is_pivoted(&self) -> bool {
+        self.pivoted.is_some()
+    }
+
+    /// Reads L, with its weakest pivot or its interchanges, into a factor that has just been allocated.
     pub(crate) fn read_l<T: Scalar>(&mut self, factor: &mut Factor<T>) -> Result<()> {
         let (source, layout) =
             (&mut self.source, (self.factor_bytes.unwrap_or(0), parts_in(self.is_complex)));
+        if let Some(pivoted) = &mut self.pivoted {
+            let own = pivoted.take::<T>(layout.1)?;
+            let entries = own.as_ref().map_or(Ok(None), |own| own.check(factor.analysis.plan()))?;
+            let bytes =
+                entries.and_then(|entries| entries.checked_mul(self.part_bytes * layout.1 as u64));
+            let own = own
+                .filter(|_| bytes == Some(layout.0))
+                .ok_or_else(|| invalid("its fronts do not fit its supernodes"))?;
+            factor
+                .engine
+                .negative_mut()
+                .iter_mut()
+                .zip(&pivoted.negative)
+                .for_each(|(sign, &code)| *sign = code == 1);
+            return numbers::read_factor(
+                source,
+                layout,
+                (true, Some((&own, pivoted.range))),
+                factor,
+            );
+        }
         let allows_null = self.contents == Contents::Semidefinite;
-        numbers::read_factor(source, layout, allows_null, factor)?;
+        numbers::read_factor(source, layout, (allows_null, None), factor)?;
         let [column, ratio] = source.words(b"WEAK")?;
         let (is_column, ratio) = (column < self.order.max(1) as u64, f64::from_bits(ratio));
         source.require(is_column && ratio >= 0.0, "its weakest pivot is impossible")?;
@@ -238,15 +275,37 @@ impl<'a> SavedFile<'a> {
             (std::mem::take(&mut self.structure), options.chosen_executor());
         let number_bytes = self.part_bytes * parts_in(self.is_complex) as u64;
         let (largest_panel, factor_bytes) = (self.largest_panel, self.factor_bytes);
+        let widths = self.pivoted.as_ref().map(|pivoted| &pivoted.widths[..]);
         let analysis = executor.inner().enter(structure.is_small(), |worker| {
             let (pattern, tree, figures, entries) = structure.check(worker)?;
-            if factor_bytes.is_some() && factor_bytes != entries.checked_mul(number_bytes) {
+            // Delays only add entries.
+            let planned = entries.saturating_mul(number_bytes);
+            if factor_bytes
+                .is_some_and(|bytes| bytes < planned || bytes > planned && widths.is_none())
+            {
                 return Err(invalid("the numbers of L are not as many as the supernodes hold"));
             }
             let (gpu, limit) = (options.device.demand()?, options.chosen_memory_limit());
             Error::check_memory(entries.saturating_mul(scalar_bytes as u64), limit)?;
-            let planned = options.plan(&pattern, tree, gpu, largest_panel, worker)?;
-            Ok(options.finish(&executor, MemoryLimit::new(Some(limit)), pattern, figures, planned))
+            let planned = match widths {
+                None => options.plan(&pattern, tree, gpu, largest_panel, worker)?,
+                Some(widths) => {
+                    let plan = Plan::with_widths(pattern.slices(), tree, widths, worker)?;
+                    Planned::Ready(
+                        plan.ok_or_else(|| invalid("the widths of its panels are impossible"))?
+                            .into(),
+                        None,
+                    )
+                }
+            };
+            let reordering = (figures.ordering != "given").then(cholla_ordering::Options::default);
+            Ok(options.finish(
+                &executor,
+                MemoryLimit::new(Some(limit)),
+                (pattern.into(), reordering),
+                figures,
+                planned,
+            ))
         });
         analysis.map_err(|error| self.blame(error))
     }

@@ -5,12 +5,13 @@
 
 use std::io;
 
+use cholla_engine::{Interchanges, PanelStore};
 use cholla_support::memory;
 
 use super::sections::{Sink, Source, Tag, get, put};
 use crate::matrix::check_square;
 use crate::numeric::Factor;
-use crate::{Error, Real, Result, Scalar, SparseMatrix};
+use crate::{Error, Real, Result, Scalar, SparseMatrix, Symmetry};
 
 pub(super) const FACTOR: Tag = b"LVAL";
 
@@ -19,31 +20,56 @@ pub(super) const fn parts_in(is_complex: bool) -> usize {
     if is_complex { 2 } else { 1 }
 }
 
-pub(super) fn write_factor<T: Scalar>(sink: &mut Sink, factor: &Factor<T>) -> io::Result<()> {
-    let (analysis, store) = (&factor.analysis, factor.store().map_err(io::Error::other)?);
-    let mut buffer = memory::zeroed(analysis.plan().panels.tallest()).map_err(io::Error::other)?;
-    sink.section(FACTOR, analysis.stored_entries() * size_of::<T>() as u64, &mut |payload| {
+/// The kind of a complex symmetric matrix.
+pub(super) const SYMMETRIC: usize = 3;
+
+/// 1 for a real matrix, 2 for a complex one, and [`SYMMETRIC`] if it is marked so.
+pub(super) fn kind_of<T: Scalar>(matrix: &SparseMatrix<T>) -> usize {
+    if matrix.symmetry() == Symmetry::Symmetric { SYMMETRIC } else { parts_in(T::IS_COMPLEX) }
+}
+
+/// Writes a factor with so many entries, in all and in its tallest column.
+pub(super) fn write_factor<T: Scalar>(
+    sink: &mut Sink,
+    store: &PanelStore<T>,
+    (entries, tallest): (u64, usize),
+) -> io::Result<()> {
+    let mut buffer = memory::zeroed(tallest).map_err(io::Error::other)?;
+    sink.section(FACTOR, entries * size_of::<T>() as u64, &mut |payload| {
         store.export(&mut buffer, &mut |column| {
             put::<T::Real>(payload, bytemuck::cast_slice(column))
         })
     })
 }
 
+/// Why the numbers of L were not read.
+enum Unread {
+    Input(io::Error),
+    Engine(cholla_engine::Error),
+}
+
+impl From<cholla_engine::Error> for Unread {
+    fn from(error: cholla_engine::Error) -> Self {
+        Self::Engine(error)
+    }
+}
+
 /// Fills a new factor from the section that `source` has entered, which holds `bytes` bytes in
-/// numbers of `parts` parts.
+/// numbers of `parts` parts. A factor with threshold pivoting comes with its interchanges and the range of its pivots.
 pub(super) fn read_factor<T: Scalar>(
     source: &mut Source,
     (bytes, parts): (u64, usize),
-    allows_null: bool,
+    (allows_null, pivoted): (bool, Option<(&Interchanges<T>, [f64; 2])>),
     factor: &mut Factor<T>,
 ) -> Result<()> {
-    let tallest = factor.analysis.plan().panels.tallest();
+    let plan = factor.analysis.plan();
+    let tallest = pivoted.map_or(plan.panels.tallest(), |(own, _)| own.tallest(plan));
     let (mut column, mut buffer) =
         (memory::zeroed(tallest)?, memory::zeroed::<T::Real>(tallest * parts)?);
     let (mut payload, mut is_sound) = (source.payload(bytes), true);
-    let read = factor.engine.import(&mut column, &mut |column| {
+    let fill = &mut |column: &mut [T]| {
         let buffer = &mut buffer[..column.len() * parts];
-        get(&mut payload, buffer)?;
+        get(&mut payload, buffer).map_err(Unread::Input)?;
         for (value, number) in column.iter_mut().zip(buffer.chunks_exact(parts)) {
             *value = T::from_parts(number[0], number.get(1).copied().unwrap_or(T::Real::ZERO));
             is_sound &= value.is_finite();
@@ -51,9 +77,16 @@ pub(super) fn read_factor<T: Scalar>(
         is_sound &= (buffer[0] > T::Real::ZERO || allows_null && buffer[0] == T::Real::ZERO)
             && (parts == 1 || buffer[1] == T::Real::ZERO);
         Ok(())
-    });
+    };
+    let read = match pivoted {
+        Some(pivoted) => factor.engine.import_pivoted(pivoted, factor.analysis.limit(), fill),
+        None => factor.engine.import(&mut column, fill),
+    };
     drop(payload);
-    read.map_err(|reason| source.failed(reason))?;
+    read.map_err(|unread| match unread {
+        Unread::Input(reason) => source.failed(reason),
+        Unread::Engine(error) => error.into(),
+    })?;
     source.leave(FACTOR)?;
     source.require(is_sound, "its factor is not finite with a positive diagonal")
 }
@@ -61,6 +94,7 @@ pub(super) fn read_factor<T: Scalar>(
 /// A matrix as a file has it, in double precision whatever the factor's.
 pub(super) struct Matrix {
     pub is_complex: bool,
+    symmetry: Symmetry,
     starts: Vec<u32>,
     rows: Vec<u32>,
     parts: Vec<f64>,
@@ -82,13 +116,15 @@ pub(super) fn write_matrix<T: Scalar>(sink: &mut Sink, matrix: &SparseMatrix<T>)
 }
 
 impl Matrix {
-    pub fn read(source: &mut Source, is_complex: bool) -> Result<Self> {
+    pub fn read(source: &mut Source, kind: usize) -> Result<Self> {
+        let (is_complex, symmetry) =
+            (kind > 1, if kind == SYMMETRIC { Symmetry::Symmetric } else { Symmetry::Hermitian });
         let (starts, rows) = (source.array(b"MSTA")?, source.array::<u32>(b"MIDX")?);
         let parts: Vec<f64> = source.array(b"MVAL")?;
         let is_sound = parts.len() == rows.len() * parts_in(is_complex)
             && parts.iter().all(|part| part.is_finite());
         source.require(is_sound, "its matrix does not have one finite number for each entry")?;
-        Ok(Self { is_complex, starts, rows, parts })
+        Ok(Self { is_complex, symmetry, starts, rows, parts })
     }
 
     pub fn into_sparse<T: Scalar>(self, order: usize) -> Result<SparseMatrix<T>> {
@@ -98,6 +134,13 @@ impl Matrix {
         let part = |number: &[f64], index| T::Real::nearest(*number.get(index).unwrap_or(&0.0));
         let numbers = self.parts.chunks_exact(parts_in(self.is_complex));
         let values = numbers.map(|number| T::from_parts(part(number, 0), part(number, 1)));
-        SparseMatrix::from_columns(order, order, self.starts, self.rows, memory::collect(values)?)
+        let matrix = SparseMatrix::from_columns(
+            order,
+            order,
+            self.starts,
+            self.rows,
+            memory::collect(values)?,
+        )?;
+        Ok(matrix.with_symmetry(self.symmetry))
     }
 }

@@ -13,7 +13,8 @@ use flate2::Crc;
 use crate::files::SAVED_SIGNATURE;
 use crate::{Complex64, Error, Real, Result, Scalar};
 
-const VERSION: u32 = 1;
+/// The newest version. A file has the oldest one that can hold its contents.
+const VERSION: u32 = 2;
 
 /// The bytes that pass at once: enough to hide a system call, and still in the second-level cache
 /// when the checksum reads them.
@@ -52,10 +53,10 @@ pub(crate) struct Sink<'a> {
 pub(super) type Payload<'a, 'b> = BufWriter<&'a mut Sink<'b>>;
 
 impl<'a> Sink<'a> {
-    pub(super) fn start(output: &'a mut dyn Write) -> io::Result<Self> {
+    pub(super) fn start(output: &'a mut dyn Write, version: u32) -> io::Result<Self> {
         let mut sink = Self { output, checksum: Crc::new() };
         sink.write_all(SAVED_SIGNATURE)?;
-        put(&mut sink, &[VERSION])?;
+        put(&mut sink, &[version])?;
         Ok(sink)
     }
 
@@ -111,6 +112,7 @@ impl Write for Sink<'_> {
 pub(crate) struct Source<'a> {
     input: Box<dyn Read + 'a>,
     pub(super) path: PathBuf,
+    pub(super) version: u32,
     checksum: Crc,
     /// The whole input's length, where that is known. No section can be longer.
     length: Option<u64>,
@@ -124,11 +126,11 @@ impl<'a> Source<'a> {
         path: PathBuf,
         length: Option<u64>,
     ) -> Result<Self> {
-        let mut source = Self { input, path, checksum: Crc::new(), length, next: None };
+        let mut source = Self { input, path, version: 0, checksum: Crc::new(), length, next: None };
         let is_saved = source.fixed::<8>()? == *SAVED_SIGNATURE;
         source.require(is_saved, "it does not start as a saved factor or analysis does")?;
         match u32::from_le_bytes(source.fixed()?) {
-            VERSION => Ok(source),
+            version @ 1..=VERSION => Ok(Self { version, ..source }),
             version => Err(source.flaw(format!(
                 "its format has version {version}, and this cholla reads up to version {VERSION}; \
                  it is damaged, or needs a newer cholla"

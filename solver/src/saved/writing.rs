@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::numbers::{self, parts_in};
 use super::sections::{Sink, Tag};
-use super::{CONTENTS, Contents, SavedFile, structure};
+use super::{CONTENTS, Contents, SavedFile, interchanges, structure};
 use crate::numeric::Factor;
 use crate::{Analysis, Error, Real, Result, Scalar, SparseMatrix};
 
@@ -27,8 +27,8 @@ pub(crate) trait Saveable<T: Scalar>: Sized {
     fn save_to<M: Scalar>(&self, a: Option<&SparseMatrix<M>>, to: Destination) -> Result<()> {
         let check_matrix = &|order| a.map_or(Ok(()), |a| numbers::check_matrix(a, order));
         let matrix = &|sink: &mut Sink| a.map_or(Ok(()), |a| numbers::write_matrix(sink, a));
-        let (contents, matrix_parts) = (Self::CONTENTS, a.map_or(0, |_| parts_in(M::IS_COMPLEX)));
-        self.write(Output { destination: to, contents, matrix_parts, check_matrix, matrix })
+        let (contents, matrix_kind) = (Self::CONTENTS, a.map_or(0, numbers::kind_of));
+        self.write(Output { destination: to, contents, matrix_kind, check_matrix, matrix })
     }
 }
 
@@ -43,9 +43,14 @@ pub(crate) enum Destination<'a> {
 
 impl Destination<'_> {
     /// Writes the frame, around the analysis and whatever `rest` adds.
-    fn write(self, head: [u64; 5], analysis: &Analysis, rest: Sections) -> Result<()> {
+    fn write(
+        self,
+        (version, head): (u32, [u64; 5]),
+        analysis: &Analysis,
+        rest: Sections,
+    ) -> Result<()> {
         let write = |output: &mut dyn Write| {
-            let mut sink = Sink::start(output)?;
+            let mut sink = Sink::start(output, version)?;
             sink.array(b"HEAD", &head)?;
             structure::write(&mut sink, analysis)?;
             rest(&mut sink)?;
@@ -68,16 +73,16 @@ impl Destination<'_> {
 pub(crate) struct Output<'a, 'b> {
     destination: Destination<'b>,
     contents: Contents,
-    /// The parts of a number of the matrix that comes with the factor, or 0 without one.
-    matrix_parts: usize,
+    /// The [kind](numbers::kind_of) of the matrix that comes with the factor, or 0 without one.
+    matrix_kind: usize,
     /// Checks that matrix against the order of the factor.
     check_matrix: &'a dyn Fn(usize) -> Result<()>,
     matrix: Sections<'a>,
 }
 
 impl Output<'_, '_> {
-    /// Writes the whole file. `own` adds the sections that only this kind of factor has.
-    pub fn write<T: Scalar>(self, factor: &Factor<T>, own: Sections) -> Result<()> {
+    /// Writes the whole file. `own_sections` adds those that only this kind of factor has.
+    pub fn write<T: Scalar>(self, factor: &Factor<T>, own_sections: Sections) -> Result<()> {
         (self.check_matrix)(factor.analysis.order())?;
         let (weakest, plan) =
             (factor.engine.weakest().ok_or(Error::InvalidFactor)?, factor.analysis.plan());
@@ -85,14 +90,31 @@ impl Output<'_, '_> {
             CONTENTS.iter().take_while(|entry| entry.0 != self.contents).count() as u64,
             size_of::<T::Real>() as u64,
             parts_in(T::IS_COMPLEX) as u64,
-            self.matrix_parts as u64,
+            self.matrix_kind as u64,
             if plan.largest_panel == usize::MAX { u64::MAX } else { plan.largest_panel as u64 },
         ];
-        self.destination.write(head, &factor.analysis, &|sink| {
+        let (store, range) = (factor.store()?, factor.engine.pivot_range()?);
+        let pivoted = store.interchanges()?;
+        let version =
+            if pivoted.is_some() || self.matrix_kind == numbers::SYMMETRIC { 2 } else { 1 };
+        self.destination.write((version, head), &factor.analysis, &|sink| {
             (self.matrix)(sink)?;
-            numbers::write_factor(sink, factor)?;
+            if let Some(own) = &pivoted {
+                interchanges::write(
+                    sink,
+                    (&plan.panels, own),
+                    (range, store.negative().unwrap_or_default()),
+                )?;
+                numbers::write_factor(sink, store, (store.stored_entries(), own.tallest(plan)))?;
+                return own_sections(sink);
+            }
+            numbers::write_factor(
+                sink,
+                store,
+                (factor.analysis.stored_entries(), plan.panels.tallest()),
+            )?;
             sink.array(b"WEAK", &[weakest.column as u64, weakest.value.to_f64().to_bits()])?;
-            own(sink)
+            own_sections(sink)
         })
     }
 }
@@ -174,7 +196,7 @@ impl Analysis {
 
     fn write(&self, destination: Destination) -> Result<()> {
         self.check_planned()?;
-        destination.write([0, 0, 0, 0, u64::MAX], self, &|_| Ok(()))
+        destination.write((1, [0, 0, 0, 0, u64::MAX]), self, &|_| Ok(()))
     }
 
     /// Loads a saved analysis, or that of a saved factor, with the default executor, memory limit

@@ -37,7 +37,7 @@ fn blocks(plan: &Plan) -> Vec<Vec<Block>> {
                     }
                 }
             }
-            Task::Join => {}
+            Task::Join(_) => {}
         }
     }
     blocks

@@ -21,7 +21,8 @@ use cholla_kernels::random_entry;
 use cholla_support::memory;
 
 use super::SemidefiniteCholeskyBuilder;
-use super::null_space::{FixedColumns, WIDE_MARGIN, trees};
+use super::null_space::{WIDE_MARGIN, trees};
+use crate::factors::fixed::FixedColumns;
 use crate::numeric::{Factor, ignore_overflow, in_elimination_order, rounding_level};
 use crate::{DenseMut, Error, Real, Result, Scalar};
 

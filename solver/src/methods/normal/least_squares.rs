@@ -147,9 +147,10 @@ impl<T: Scalar> LeastSquares<T> {
         })?;
         // Without pivoting a dependent column need not leave a tiny pivot, so the factor is tried.
         let mut products = Products::new(&self.normal)?;
-        let outcome = power_method(self.scales.len(), &|_| 1.0, &mut |error, correction| {
-            products.correction(error, &|_, sum| sum, correction)
-        })?;
+        let outcome =
+            power_method((self.scales.len(), &[]), &|_| 1.0, &mut |error, correction| {
+                products.correction(error, &|_, sum| sum, correction)
+            })?;
         self.spectral_radius = match outcome {
             SpectralRadius::BelowOne(radius) => radius,
             SpectralRadius::NearOneOrMore(column) => return Err(Error::RankDeficient { column }),

@@ -1,23 +1,30 @@
 //! Static pivoting: which pivots of an LDLᴴ are replaced, and by what.
+//!
+//! A quasi-definite matrix has a factor in every order (Vanderbei, SIAM J. Optim. 5, 1995). The engine
+//! holds it as a Cholesky factor with signs: L·|D|^½, and the signs of D.
 
 use std::mem::take;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, OnceLock};
 
+use cholla_engine::Pivoting;
 use cholla_support::{lock, memory};
 
 use super::{LdltBuilder, Sign};
 use crate::matrix::AnalysedPattern;
+use crate::numeric::Factor;
 use crate::{Analysis, Error, Real, Result, Scalar};
 
 /// The caller's options, and what the last factorization did with them.
-pub(crate) struct Perturbation {
+pub(super) struct Perturbation {
     pub signs: Option<Vec<Sign>>,
     pub threshold: f64,
     pub replacement: f64,
     /// Whether each row's pivot was replaced.
     pub is_replaced: Vec<AtomicBool>,
+    /// The greatest real or imaginary part in the matrix that was factored, or in its shifts.
+    pub largest_entry: f64,
     /// Workspace for the scales of the rows. Its pages stay untouched unless a pivot needs them.
     scales: Vec<f64>,
 }
@@ -38,6 +45,7 @@ impl Perturbation {
             threshold,
             replacement,
             is_replaced: memory::collect((0..order).map(|_| AtomicBool::new(false)))?,
+            largest_entry: 0.0,
             scales: memory::zeroed(2 * order)?,
         })
     }
@@ -47,16 +55,32 @@ impl Perturbation {
         (0..self.is_replaced.len()).filter(|&row| self.is_replaced[row].load(Relaxed))
     }
 
+    /// Factors numbers in the analysed storage order.
+    pub fn compute<T: Scalar>(
+        &mut self,
+        factor: &mut Factor<T>,
+        values: &[T],
+        shifts: Option<&[T::Real]>,
+    ) -> Result<()> {
+        self.largest_entry = largest::<T::Real>(bytemuck::cast_slice(values))
+            .max(largest(shifts.unwrap_or_default()));
+        let analysis = factor.analysis.clone();
+        match factor.compute(values, Pivoting::Static(&self.rule(&analysis, values, shifts))) {
+            Err(Error::NotPositiveDefinite { row, .. }) => Err(Error::PivotOverflow { row }),
+            other => other,
+        }
+    }
+
     /// The rule for the pivots of one factorization.
     ///
     /// A shift changes nothing of its column but the pivot, so it is added here, not assembled.
-    pub(super) fn rule<'a, T: Scalar>(
+    fn rule<'a, T: Scalar>(
         &'a mut self,
         analysis: &'a Analysis,
         values: &'a [T],
         shifts: Option<&'a [T::Real]>,
     ) -> impl Fn(usize, T::Real, T::Real) -> Option<T::Real> + Sync + 'a {
-        let Self { signs, threshold, replacement, is_replaced, scales } = self;
+        let Self { signs, threshold, replacement, is_replaced, scales, .. } = self;
         let (signs, is_replaced) = (signs.as_deref(), &*is_replaced);
         let (threshold, replacement) = (*threshold, *replacement);
         let (workspace, scales) = (Mutex::new(&mut scales[..]), OnceLock::new());
@@ -112,6 +136,17 @@ pub(super) fn row_scales<'a, T: Scalar>(
     });
     scales.iter_mut().filter(|scale| **scale == 0.0).for_each(|scale| *scale = 1.0);
     (diagonal, scales)
+}
+
+/// The greatest magnitude. Several maxima run side by side, so that the loop is vectorised.
+fn largest<R: Real>(numbers: &[R]) -> f64 {
+    let mut maxima = [R::ZERO; 16];
+    for chunk in numbers.chunks(maxima.len()) {
+        for (maximum, number) in maxima.iter_mut().zip(chunk) {
+            *maximum = if number.abs() > *maximum { number.abs() } else { *maximum };
+        }
+    }
+    maxima.into_iter().map(R::to_f64).fold(0.0, f64::max)
 }
 
 debug_summary!(Perturbation, |own| threshold: own.threshold, replacement: own.replacement, replaced: own.replaced().count());

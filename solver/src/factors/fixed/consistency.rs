@@ -8,9 +8,11 @@
 use cholla_kernels::magnitude::{infinity_norm as norm, modulus};
 use cholla_support::memory;
 
-use super::SemidefiniteCholesky;
+use super::FixedColumns;
 use crate::accuracy::System;
+use crate::accuracy::refinement::RefinementSummary;
 use crate::accuracy::residual::normwise;
+use crate::numeric::Factor;
 use crate::{DenseRef, Error, Real, Result, Scalar};
 
 /// The rounding error of a term may be this many ε.
@@ -20,10 +22,26 @@ const ROUNDINGS: f64 = 16.0;
 /// error in each term explains it, or `ROUNDINGS` of them with random signs.
 const VISIBLE: f64 = 0.375;
 
-impl<T: Scalar> SemidefiniteCholesky<T> {
-    /// Refuses an inconsistent system. Returns the normwise backward error over all the equations.
-    pub(super) fn check_fixed_equations(
+impl<T: Scalar> FixedColumns<T> {
+    /// Completes the summary of a refinement that has converged in the other rows.
+    pub fn check_refined(
         &self,
+        factor: &Factor<T>,
+        system: &mut System<T>,
+        (b, x): (DenseRef<T>, DenseRef<T>),
+        summary: &mut RefinementSummary,
+    ) -> Result<()> {
+        if !system.fixed.is_empty() && summary.is_converged::<T>() {
+            summary.normwise =
+                summary.normwise.max(self.check_fixed_equations(factor, system, b, x)?);
+        }
+        Ok(())
+    }
+
+    /// Refuses an inconsistent system. Returns the normwise backward error over all the equations.
+    fn check_fixed_equations(
+        &self,
+        factor: &Factor<T>,
         system: &mut System<T>,
         b: DenseRef<T>,
         x: DenseRef<T>,
@@ -47,7 +65,7 @@ impl<T: Scalar> SemidefiniteCholesky<T> {
             let allowed = rounding(&|row| 1.0 / weights[row]);
             for &row in fixed.iter().filter(|&&row| modulus(r[row]) > allowed * weights[row]) {
                 let own = |index: usize| (0, if fixed[index] == row { T::ONE } else { T::ZERO });
-                let z = self.fixed.null_vectors(&self.factor, 1, &own)?.into_vec();
+                let z = self.null_vectors(factor, 1, &own)?.into_vec();
                 if modulus(r[row]) > rounding(&|row| modulus(z[row])) {
                     return Err(Error::Inconsistent { row, column, residual: modulus(r[row]) });
                 }

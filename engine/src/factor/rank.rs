@@ -1,0 +1,89 @@
+//! The pivots of a factor with threshold pivoting that are zero but for rounding.
+//!
+//! A pivot d is zᴴ·A·z for a vector z, its row of L⁻¹, and rounding changes that by about ε·Σ gᵢ·|zᵢ|², where g is the
+//! diagonal of |L|·|D|·|L|ᵀ. One forward sweep with random vectors estimates this for all pivots. It runs only if some pivot is small.
+
+use cholla_kernels::magnitude::widen;
+use cholla_kernels::{Real, Scalar, random_entry};
+use cholla_support::memory;
+
+use super::Factor;
+use crate::solve::{Stages, Sweeps};
+use crate::{Error, Result};
+
+/// A pivot is null if it is at most so many times the estimate of its rounding error.
+const NULL_PIVOT: f64 = 4.0;
+
+/// The random vectors of that estimate. It is under a tenth of the truth for one pivot in fifty, and under a hundredth for one in 5,000.
+const PROBES: usize = 4;
+
+/// A first sweep takes the entries of g to be this, which saves a pass over L unless a pivot is in doubt.
+const GREATEST_GROWTH: f64 = 1e4;
+
+impl<T: Scalar> Factor<T> {
+    /// Makes the pivots null that are within their rounding errors, and returns their number.
+    pub(super) fn find_null_pivots(&mut self) -> Result<usize> {
+        let (order, epsilon) = (self.store.plan.panels.order(), T::Real::EPSILON.to_f64());
+        if self.pivots()?.greatest_reciprocal.to_f64().powi(-2) > epsilon.sqrt() {
+            return Ok(0);
+        }
+        let mut buffer = self.pool.take(order * PROBES)?;
+        let mut found =
+            self.doubtful_pivots(&|_| GREATEST_GROWTH, &mut buffer[..order * PROBES])?;
+        if !found.is_empty() {
+            let mut magnitudes = memory::zeroed(order)?;
+            self.store.row_magnitudes(&mut magnitudes);
+            found = self.doubtful_pivots(&|row| magnitudes[row], &mut buffer[..order * PROBES])?;
+        }
+        self.pool.put(buffer);
+        found.iter().for_each(|&(panel, column)| self.store.set_null(panel, column));
+        Ok(found.len())
+    }
+
+    /// The pivots that are within their rounding errors if g is `magnitude`, each by its planned panel and its place there.
+    fn doubtful_pivots(
+        &self,
+        magnitude: &dyn Fn(usize) -> f64,
+        y: &mut [T],
+    ) -> Result<Vec<(usize, usize)>> {
+        let (order, mut found) = (y.len() / PROBES, Vec::new());
+        for row in 0..order {
+            let root = magnitude(row).sqrt();
+            (row..y.len())
+                .step_by(order)
+                .for_each(|index| y[index] = T::from_f64(root * random_entry(index)));
+        }
+        match self
+            .solver()?
+            .solve_columns(y, Stages { permute: false, sweeps: Sweeps::Forward, unpermute: false })
+        {
+            Ok(()) | Err(Error::NotFinite { .. }) => {}
+            Err(error) => return Err(error),
+        }
+        let unit = NULL_PIVOT * T::Real::EPSILON.to_f64() / PROBES as f64;
+        for panel in 0..self.store.plan.panels.len() {
+            let mut place = 0;
+            for columns in self.store.columns_at(panel) {
+                for (column, block) in columns.blocks() {
+                    let own = column..column + block.order();
+                    // An ordinary panel's sweep has divided by the root of the pivot.
+                    let square = |k: usize| {
+                        let sum: f64 = y[columns.row(k)..]
+                            .iter()
+                            .step_by(order)
+                            .map(|&y| widen(y).norm_sqr())
+                            .sum();
+                        sum / widen(columns.stored(k, k)).norm_sqr()
+                    };
+                    let size = block.size();
+                    if size > 0.0 && size <= unit * own.clone().map(square).fold(0.0, f64::max) {
+                        own.into_iter()
+                            .try_for_each(|k| memory::push(&mut found, (panel, place + k)))?;
+                    }
+                }
+                place += columns.l.shape.width;
+            }
+        }
+        Ok(found)
+    }
+}
