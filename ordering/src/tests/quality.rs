@@ -11,9 +11,11 @@ use crate::random::Random;
 use crate::{Graph, Method, Options, Permutation, order};
 
 fn operations(graph: &Graph, method: Method, reuse: usize) -> f64 {
-    serially(|worker| order(graph.pattern(), &Options { method, reuse, last: vec![] }, worker))
-        .unwrap()
-        .flops()
+    serially(|worker| {
+        order(graph.pattern(), &Options { method, reuse, ..Options::default() }, worker)
+    })
+    .unwrap()
+    .flops()
 }
 
 /// George's dissection of a box, numbered as by `grid_edges`: always across its longest side.
