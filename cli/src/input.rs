@@ -121,6 +121,13 @@ impl MatrixOptions {
         file.into_hermitian(self.triangle)
     }
 
+    /// The lower triangle of any matrix that LDLᵀ takes, with the shift. It may be complex symmetric.
+    pub fn any_symmetric<T: Scalar>(&self, file: MatrixFile) -> cholla::Result<SparseMatrix<T>> {
+        check_empty_rows(&file)?;
+        self.warn_of_wrong_triangle(&file);
+        self.shifted(file.into_symmetric_or_hermitian(self.triangle)?)
+    }
+
     /// Warns, once, if `--triangle` leaves nothing but the diagonal of a matrix that has more.
     fn warn_of_wrong_triangle(&self, file: &MatrixFile) {
         let Some(chosen) = self.triangle else { return };

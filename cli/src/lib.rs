@@ -11,6 +11,7 @@ mod interrupt;
 mod iteration;
 mod output;
 mod page;
+mod pivoting;
 mod place;
 mod planning;
 mod progress;

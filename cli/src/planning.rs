@@ -265,7 +265,7 @@ pub fn real_flops<T: Scalar>(factor: &Cholesky<T>) -> f64 {
 }
 
 /// A complex multiply-add is four real ones.
-fn operations<T: Scalar>(analysis: &Analysis) -> f64 {
+pub fn operations<T: Scalar>(analysis: &Analysis) -> f64 {
     analysis.flops() * if T::IS_COMPLEX { 4.0 } else { 1.0 }
 }
 

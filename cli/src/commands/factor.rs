@@ -13,10 +13,10 @@ use cholla::{Complex32, Complex64, DoubleScalar, Scalar};
 use std::path::PathBuf;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Method {
+pub enum Method {
     /// A Cholesky factor
     Direct,
-    /// LDLᵀ without pivoting, for an indefinite A
+    /// LDLᵀ with pivoting, for an A that is indefinite, singular or complex symmetric
     Ldlt,
 }
 
