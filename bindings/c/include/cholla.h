@@ -26,7 +26,7 @@ typedef struct cholla_analysis cholla_analysis;
 
 /**
  * A Cholesky factor P A P' = L L', or an LDLT factor P A P' = L D L', in one scalar type. The prime
- * stands for the conjugate transpose.
+ * stands for the conjugate transpose, or for the transpose if A is complex symmetric.
  */
 typedef struct cholla_factor cholla_factor;
 
@@ -62,13 +62,15 @@ typedef int32_t cholla_scalar;
 typedef int32_t cholla_index;
 
 /**
- * What a matrix's starts are the starts of: CHOLLA_COLUMNS or CHOLLA_ROWS.
+ * What a matrix's starts are the starts of, and what a single triangle of complex numbers stands for:
+ * a Hermitian matrix with CHOLLA_COLUMNS or CHOLLA_ROWS.
  */
 typedef int32_t cholla_layout;
 
 /**
  * A symmetric or Hermitian matrix in the caller's arrays. It may hold its lower triangle, its upper
- * triangle or both, which must then agree. Indices may be unsorted, and duplicates are summed.
+ * triangle or both, which must then agree. Indices may be unsorted, and duplicates are summed. Only
+ * an LDLT factor takes a complex symmetric matrix, which it recognizes if both triangles are stored.
  */
 typedef struct cholla_matrix {
   /**
@@ -124,7 +126,7 @@ typedef struct cholla_matrix {
 #define CHOLLA_NOT_POSITIVE_DEFINITE 3
 
 /**
- * Status: two stored triangles disagree, or a diagonal entry is not real.
+ * Status: two stored triangles disagree, or a diagonal entry of a Hermitian matrix is not real.
  */
 #define CHOLLA_NOT_SYMMETRIC 4
 
@@ -139,7 +141,8 @@ typedef struct cholla_matrix {
 #define CHOLLA_OUTSIDE_PATTERN 6
 
 /**
- * Status: the numbers are unsuitable in another way, as when an inertia is in doubt.
+ * Status: the numbers are unsuitable in another way, as when an inertia is in doubt, or a singular
+ * system has no solution.
  */
 #define CHOLLA_UNSUITABLE 7
 
@@ -212,6 +215,16 @@ typedef struct cholla_matrix {
  * Layout: compressed rows.
  */
 #define CHOLLA_ROWS 302
+
+/**
+ * Layout: compressed columns, of which a single triangle stands for a complex symmetric matrix.
+ */
+#define CHOLLA_SYMMETRIC_COLUMNS 303
+
+/**
+ * Layout: compressed rows, of which a single triangle stands for a complex symmetric matrix.
+ */
+#define CHOLLA_SYMMETRIC_ROWS 304
 
 /**
  * The version of the library, as in "1.2.3".
@@ -294,20 +307,32 @@ cholla_status cholla_options_set_device(struct cholla_options *options, const ch
 cholla_status cholla_options_set_device_memory(struct cholla_options *options, int64_t bytes);
 
 /**
- * For LDLT, the sign that each row's pivot should have: 1, -1, or 0 for either, which is the
- * default. A pivot of the other sign is replaced.
+ * For LDLT, the threshold u of threshold pivoting, above 0 and at most 0.5: no entry of L exceeds 1/u
+ * in the scaled matrix. The default is 0.01, or 0.1 in single precision.
+ */
+cholla_status cholla_options_set_stability_threshold(struct cholla_options *options, double threshold);
+
+/**
+ * For LDLT with threshold pivoting, a pivot is null if no entry of its column exceeds this size, in the
+ * matrix scaled to entries of about one. By default it is null if rounding could have made it.
+ */
+cholla_status cholla_options_set_null_threshold(struct cholla_options *options, double size);
+
+/**
+ * Asks for LDLT with static pivoting, and gives the sign that each row's pivot should have: 1, -1, or 0
+ * for either. A pivot of the other sign is replaced.
  */
 cholla_status cholla_options_set_signs(struct cholla_options *options, int64_t length, const int8_t *signs);
 
 /**
- * For LDLT, the fraction of its diagonal entry up to which a pivot is too small, and is replaced. The
- * default is four times the scalar type's epsilon.
+ * Asks for LDLT with static pivoting, and gives the fraction of its diagonal entry up to which a pivot
+ * is too small, and is replaced. The default is four times the scalar type's epsilon.
  */
 cholla_status cholla_options_set_pivot_threshold(struct cholla_options *options, double fraction);
 
 /**
- * For LDLT, the least magnitude of a replaced pivot, as a fraction of its row's scale. The default is
- * the square root of epsilon.
+ * Asks for LDLT with static pivoting, and gives the least magnitude of a replaced pivot, as a fraction
+ * of its row's scale. The default is the square root of epsilon.
  */
 cholla_status cholla_options_set_pivot_replacement(struct cholla_options *options, double fraction);
 
@@ -342,7 +367,7 @@ cholla_status cholla_analysis_factor_bytes(const struct cholla_analysis *analysi
 
 /**
  * The rows in elimination order: row k of L stands for row rows[k] of A. The length must be the
- * order of the matrix.
+ * order of the matrix. An LDLT factor has its own order, which cholla_ldlt_permutation gives.
  */
 cholla_status cholla_analysis_permutation(const struct cholla_analysis *analysis,
                                           int64_t length,
@@ -374,7 +399,7 @@ cholla_status cholla_factor_refactor(struct cholla_factor *factor, const struct 
 
 /**
  * Refactors from numbers alone, one for each entry of the analysed matrix and in its order. It saves
- * the comparison of the patterns.
+ * the comparison of the patterns. A single triangle has the symmetry of the factor's last matrix.
  */
 cholla_status cholla_factor_refactor_values(struct cholla_factor *factor,
                                             cholla_scalar scalar,
@@ -383,7 +408,7 @@ cholla_status cholla_factor_refactor_values(struct cholla_factor *factor,
 
 /**
  * Solves A X = B for so many columns. To solve in place, pass b and ldb for x and ldx too. A B that
- * is refused is left as it was.
+ * is refused is left as it was. A singular system that has no solution gives CHOLLA_UNSUITABLE.
  */
 cholla_status cholla_factor_solve(const struct cholla_factor *factor,
                                   cholla_scalar scalar,
@@ -407,7 +432,8 @@ cholla_status cholla_factor_solve_refined(const struct cholla_factor *factor,
                                           int64_t ldx);
 
 /**
- * The natural logarithm of the magnitude of the determinant, as factored.
+ * The natural logarithm of the magnitude of the determinant, as factored. It is minus infinity if a
+ * pivot is null.
  */
 cholla_status cholla_factor_log_det(const struct cholla_factor *factor, double *log_det);
 
@@ -425,20 +451,26 @@ cholla_status cholla_factor_condition(const struct cholla_factor *factor,
 cholla_status cholla_factor_device(const struct cholla_factor *factor, int64_t *gpu);
 
 /**
- * A copy of L, in elimination order: sorted compressed columns with 64-bit indices, without the
- * entries that are zero. That of an LDLT factor has ones on its diagonal.
+ * A copy of L, in the order of cholla_analysis_permutation: sorted compressed columns with 64-bit
+ * indices, without the entries that are zero. That of an LDLT factor has ones on its diagonal. The call
+ * fails if pivoting has changed the order or made a 2 by 2 block; cholla_ldlt_l never does.
  */
 cholla_status cholla_factor_l(const struct cholla_factor *factor, struct cholla_matrix **l);
 
 /**
- * Frees what cholla_factor_l gave, with its arrays.
+ * Frees what cholla_factor_l, cholla_ldlt_l or cholla_ldlt_block_diagonal gave, with its arrays.
  */
 void cholla_l_free(struct cholla_matrix *l);
 
 /**
- * Factors a matrix that may be indefinite and may lack diagonal entries. There is no numerical
- * pivoting: a pivot that is too small or has the wrong sign is replaced. The options may be null, and
- * so may the shifts, which are as in cholla_ldlt_refactor_shifted.
+ * Factors a Hermitian or complex symmetric matrix, which may be indefinite or singular and may lack
+ * diagonal entries. The options may be null, and so may the shifts, which are as in
+ * cholla_ldlt_refactor_shifted.
+ *
+ * By default it uses threshold pivoting, so D has 1 by 1 and 2 by 2 blocks and P depends on the numbers.
+ * The unknown of each null pivot is fixed at zero. The options signs, pivot_threshold and
+ * pivot_replacement ask for static pivoting of a Hermitian matrix: P is that of the analysis, D is
+ * diagonal, and a pivot that is too small or has the wrong sign is replaced.
  */
 cholla_status cholla_ldlt_new(const struct cholla_options *options,
                               const struct cholla_analysis *analysis,
@@ -453,6 +485,11 @@ cholla_status cholla_ldlt_new(const struct cholla_options *options,
 cholla_status cholla_ldlt_refactor_shifted(struct cholla_factor *factor,
                                            const struct cholla_matrix *a,
                                            const double *shifts);
+
+/**
+ * Changes the option stability_threshold for later factorizations.
+ */
+cholla_status cholla_ldlt_set_stability_threshold(struct cholla_factor *factor, double threshold);
 
 /**
  * Solves A X = B, and refines each column against a until its componentwise backward error is at most
@@ -474,33 +511,124 @@ cholla_status cholla_ldlt_solve_within(const struct cholla_factor *factor,
                                        double *backward_error);
 
 /**
- * How many pivots of the last factorization were replaced.
+ * Sets X to G B, where G is the generalized inverse that is zero in the rows and columns of the null
+ * pivots. That is the solution where there is one, but any B is taken. B and X may overlap.
+ */
+cholla_status cholla_ldlt_generalized_inverse(const struct cholla_factor *factor,
+                                              cholla_scalar scalar,
+                                              int64_t columns,
+                                              const void *b,
+                                              int64_t ldb,
+                                              void *x,
+                                              int64_t ldx);
+
+/**
+ * The order minus the number of null pivots. Static pivoting finds none, since it replaces them.
+ */
+cholla_status cholla_ldlt_rank(const struct cholla_factor *factor, int64_t *rank);
+
+/**
+ * Writes a basis of the null space to Z, whose columns must be as many as the order minus the rank. Each
+ * is 1 in the row of one null pivot, and 0 in those of the others.
+ */
+cholla_status cholla_ldlt_null_space(const struct cholla_factor *factor,
+                                     cholla_scalar scalar,
+                                     int64_t columns,
+                                     void *z,
+                                     int64_t ldz);
+
+/**
+ * Writes one number, the determinant over its magnitude: 1 or -1, a complex number of modulus one for a
+ * complex symmetric matrix, or zero for a singular one.
+ */
+cholla_status cholla_ldlt_determinant_sign(const struct cholla_factor *factor,
+                                           cholla_scalar scalar,
+                                           void *sign);
+
+/**
+ * 1 if the last matrix was taken as complex symmetric, and 0 if as Hermitian, which every real one is.
+ */
+cholla_status cholla_ldlt_is_complex_symmetric(const struct cholla_factor *factor, int32_t *is_symmetric);
+
+/**
+ * How many pivots static pivoting replaced in the last factorization.
  */
 cholla_status cholla_ldlt_perturbed_pivots(const struct cholla_factor *factor, int64_t *count);
 
 /**
- * How many entries of D are positive and how many negative: the inertia as factored, with the shifts
- * and the replaced pivots. None is zero.
+ * How often the last factorization delayed a column to a later panel. A column may count several times.
+ */
+cholla_status cholla_ldlt_delayed_pivots(const struct cholla_factor *factor, int64_t *count);
+
+/**
+ * How many 2 by 2 blocks D has.
+ */
+cholla_status cholla_ldlt_two_by_two_pivots(const struct cholla_factor *factor, int64_t *count);
+
+/**
+ * The entries of L that are stored, with those that delays have added.
+ */
+cholla_status cholla_ldlt_stored_entries(const struct cholla_factor *factor, int64_t *count);
+
+/**
+ * The bytes that L and D take now.
+ */
+cholla_status cholla_ldlt_factor_bytes(const struct cholla_factor *factor, int64_t *bytes);
+
+/**
+ * How many eigenvalues are positive, negative and zero, with any shifts and replaced pivots. The call
+ * fails for a complex symmetric matrix, which has no inertia.
+ */
+cholla_status cholla_ldlt_inertia_with_zeros(const struct cholla_factor *factor,
+                                             int64_t *positive,
+                                             int64_t *negative,
+                                             int64_t *zero);
+
+/**
+ * Like cholla_ldlt_inertia_with_zeros, for two counts whose sum is the order. The call fails if a pivot
+ * is null.
  */
 cholla_status cholla_ldlt_inertia(const struct cholla_factor *factor, int64_t *positive, int64_t *negative);
 
 /**
- * Succeeds if a itself has the inertia as factored, and gives CHOLLA_UNSUITABLE if that is in doubt,
- * as it always is for a singular matrix.
+ * Succeeds if a itself has the inertia as factored, and gives CHOLLA_UNSUITABLE if that is in doubt.
+ * Under static pivoting a singular matrix is always in doubt. Under threshold pivoting the rows of null
+ * pivots are left out of the test.
  */
 cholla_status cholla_ldlt_verify_inertia(const struct cholla_factor *factor, const struct cholla_matrix *a);
 
 /**
- * Like cholla_ldlt_verify_inertia, but it also accepts a quasi-definite matrix that is too
- * ill-conditioned to verify, if no pivot was replaced. The deviation is the fraction of an error that a
- * step of refinement leaves. It is 1 if the inertia was accepted without being verified.
+ * Like cholla_ldlt_verify_inertia, but it also accepts a matrix that is too ill-conditioned to verify if
+ * the factor is stable: under threshold pivoting without shifts, or for a quasi-definite matrix with no
+ * replaced pivot. The deviation is the fraction of an error that a step of refinement leaves. It is 1 if
+ * the inertia was accepted without being verified.
  */
 cholla_status cholla_ldlt_check_inertia(const struct cholla_factor *factor,
                                         const struct cholla_matrix *a,
                                         double *deviation);
 
 /**
- * The diagonal of D, in elimination order. The length must be the order of the matrix.
+ * The rows in elimination order: row k of L and of D stands for row rows[k] of A. Under threshold
+ * pivoting it changes with each factorization. The length must be the order of the matrix.
+ */
+cholla_status cholla_ldlt_permutation(const struct cholla_factor *factor, int64_t length, int64_t *rows);
+
+/**
+ * A copy of L with ones on its diagonal, in the order of cholla_ldlt_permutation and in the form of
+ * cholla_factor_l. Free it with cholla_l_free.
+ */
+cholla_status cholla_ldlt_l(const struct cholla_factor *factor, struct cholla_matrix **l);
+
+/**
+ * A copy of D with both triangles of its 2 by 2 blocks, in the same order and form. A null pivot is a
+ * stored zero. Free it with cholla_l_free.
+ */
+cholla_status cholla_ldlt_block_diagonal(const struct cholla_factor *factor, struct cholla_matrix **d);
+
+/**
+ * The diagonal of D, in the order of cholla_analysis_permutation. The length must be the order of the
+ * matrix. The call fails if pivoting has changed the order or made a 2 by 2 block, which static pivoting
+ * never does, and for a complex symmetric matrix.
  */
 cholla_status cholla_ldlt_d(const struct cholla_factor *factor, int64_t length, double *d);
 

@@ -63,7 +63,7 @@ pub extern "C" fn cholla_analysis_factor_bytes(
 }
 
 /// The rows in elimination order: row k of L stands for row rows[k] of A. The length must be the
-/// order of the matrix.
+/// order of the matrix. An LDLT factor has its own order, which cholla_ldlt_permutation gives.
 #[no_mangle]
 pub unsafe extern "C" fn cholla_analysis_permutation(
     analysis: Option<&Analysis>,

@@ -8,13 +8,17 @@ use cholla::{Cholesky, Device, Ldlt, Result, Scalar, WeakPivot};
 use crate::analysis::Analysis;
 use crate::arguments::{answer, array, free, given, invalid, make, size};
 use crate::dense::Dense;
-use crate::matrix::{Matrix, OwnedMatrix};
+use crate::matrix::{make_matrix, Matrix, OwnedMatrix};
 use crate::scalar::{with_scalar, Erased, ScalarType};
 use crate::status::{call, or_minus_one, Status};
 
 /// A Cholesky factor P A P' = L L', or an LDLT factor P A P' = L D L', in one scalar type. The prime
-/// stands for the conjugate transpose.
-pub struct Factor(pub Erased);
+/// stands for the conjugate transpose, or for the transpose if A is complex symmetric.
+pub struct Factor(
+    pub Erased,
+    // The analysis that the caller gave, which an LDLT factor may since have replaced.
+    pub cholla::Analysis,
+);
 
 /// What a [`Factor`] holds.
 #[allow(clippy::large_enum_variant, reason = "it is boxed whole")]
@@ -82,7 +86,7 @@ pub extern "C" fn cholla_cholesky_new(
         let (analysis, a) = (&given("analysis", analysis)?.0, given("a", a)?);
         with_scalar!(a.scalar(), {
             let kind = Kind::Cholesky(analysis.factor(&a.view::<T>()?)?);
-            Ok(Factor(Erased::new(a.scalar(), kind)))
+            Ok(Factor(Erased::new(a.scalar(), kind), analysis.clone()))
         })
     })
 }
@@ -121,7 +125,7 @@ pub extern "C" fn cholla_factor_refactor(
 }
 
 /// Refactors from numbers alone, one for each entry of the analysed matrix and in its order. It saves
-/// the comparison of the patterns.
+/// the comparison of the patterns. A single triangle has the symmetry of the factor's last matrix.
 #[no_mangle]
 pub unsafe extern "C" fn cholla_factor_refactor_values(
     factor: Option<&mut Factor>,
@@ -141,7 +145,7 @@ pub unsafe extern "C" fn cholla_factor_refactor_values(
 }
 
 /// Solves A X = B for so many columns. To solve in place, pass b and ldb for x and ldx too. A B that
-/// is refused is left as it was.
+/// is refused is left as it was. A singular system that has no solution gives CHOLLA_UNSUITABLE.
 #[no_mangle]
 pub unsafe extern "C" fn cholla_factor_solve(
     factor: Option<&Factor>,
@@ -190,7 +194,8 @@ pub unsafe extern "C" fn cholla_factor_solve_refined(
     })
 }
 
-/// The natural logarithm of the magnitude of the determinant, as factored.
+/// The natural logarithm of the magnitude of the determinant, as factored. It is minus infinity if a
+/// pivot is null.
 #[no_mangle]
 pub extern "C" fn cholla_factor_log_det(
     factor: Option<&Factor>,
@@ -235,27 +240,29 @@ pub extern "C" fn cholla_factor_device(
     })
 }
 
-/// A copy of L, in elimination order: sorted compressed columns with 64-bit indices, without the
-/// entries that are zero. That of an LDLT factor has ones on its diagonal.
+/// A copy of L, in the order of cholla_analysis_permutation: sorted compressed columns with 64-bit
+/// indices, without the entries that are zero. That of an LDLT factor has ones on its diagonal. The call
+/// fails if pivoting has changed the order or made a 2 by 2 block; cholla_ldlt_l never does.
 #[no_mangle]
 pub extern "C" fn cholla_factor_l(
     factor: Option<&Factor>,
     l: Option<&mut MaybeUninit<*mut Matrix>>,
 ) -> Status {
-    call(|| {
-        let l = given("l", l)?.write(std::ptr::null_mut());
-        let factor = &given("factor", factor)?.0;
-        let owned = with_scalar!(factor.scalar(), {
-            OwnedMatrix::new(factor.scalar(), either!(factor.get::<Kind<T>>()?, f => f.l())?)
-        })?;
-        *l = Box::into_raw(Box::new(owned)).cast();
-        Ok(())
+    make_matrix("l", l, || {
+        let factor = given("factor", factor)?;
+        with_scalar!(factor.0.scalar(), {
+            let l = match factor.0.get::<Kind<T>>()? {
+                Kind::Cholesky(factor) => factor.l(),
+                Kind::Ldlt(_) => factor.unpivoted::<T>()?.l(),
+            };
+            OwnedMatrix::new(factor.0.scalar(), l?)
+        })
     })
 }
 
-/// Frees what cholla_factor_l gave, with its arrays.
+/// Frees what cholla_factor_l, cholla_ldlt_l or cholla_ldlt_block_diagonal gave, with its arrays.
 #[no_mangle]
 pub unsafe extern "C" fn cholla_l_free(l: *mut Matrix) {
-    // SAFETY: It comes from `Box::into_raw` in `cholla_factor_l`.
+    // SAFETY: It comes from `Box::into_raw` in `make_matrix`.
     free((!l.is_null()).then(|| unsafe { Box::from_raw(l.cast::<OwnedMatrix>()) }));
 }

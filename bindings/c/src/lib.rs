@@ -25,6 +25,8 @@ mod factor;
 
 mod ldlt;
 
+mod ldlt_parts;
+
 mod schur;
 
 mod inverse;

@@ -2,12 +2,16 @@
 
 use std::any::Any;
 use std::ffi::c_void;
+use std::mem::MaybeUninit;
 
-use cholla::{Error, MatrixRef, PatternRef, Result, Scalar, SparseMatrix, MAX_ENTRIES, MAX_ORDER};
+use cholla::{
+    Error, MatrixRef, PatternRef, Result, Scalar, SparseMatrix, Symmetry, MAX_ENTRIES, MAX_ORDER,
+};
 use cholla_support::memory;
 
-use crate::arguments::{array, invalid, size};
+use crate::arguments::{array, given, invalid, size};
 use crate::scalar::ScalarType;
+use crate::status::{call, Status};
 
 /// The type of a matrix's starts and indices: CHOLLA_INT32 or CHOLLA_INT64.
 pub type IndexType = i32;
@@ -17,16 +21,22 @@ pub const CHOLLA_INT32: IndexType = 201;
 /// Index: int64_t.
 pub const CHOLLA_INT64: IndexType = 202;
 
-/// What a matrix's starts are the starts of: CHOLLA_COLUMNS or CHOLLA_ROWS.
+/// What a matrix's starts are the starts of, and what a single triangle of complex numbers stands for:
+/// a Hermitian matrix with CHOLLA_COLUMNS or CHOLLA_ROWS.
 pub type Layout = i32;
 
 /// Layout: compressed columns.
 pub const CHOLLA_COLUMNS: Layout = 301;
 /// Layout: compressed rows.
 pub const CHOLLA_ROWS: Layout = 302;
+/// Layout: compressed columns, of which a single triangle stands for a complex symmetric matrix.
+pub const CHOLLA_SYMMETRIC_COLUMNS: Layout = 303;
+/// Layout: compressed rows, of which a single triangle stands for a complex symmetric matrix.
+pub const CHOLLA_SYMMETRIC_ROWS: Layout = 304;
 
 /// A symmetric or Hermitian matrix in the caller's arrays. It may hold its lower triangle, its upper
-/// triangle or both, which must then agree. Indices may be unsorted, and duplicates are summed.
+/// triangle or both, which must then agree. Indices may be unsorted, and duplicates are summed. Only
+/// an LDLT factor takes a complex symmetric matrix, which it recognizes if both triangles are stored.
 #[repr(C)]
 pub struct Matrix {
     /// The number of rows, and of columns.
@@ -64,7 +74,11 @@ impl Matrix {
     pub fn view<T: Scalar>(&self) -> Result<MatrixRef<'_, T>> {
         let pattern = self.pattern()?;
         // SAFETY: There is a value for each entry.
-        Ok(pattern.with_values(unsafe { array("values", self.values.cast(), pattern.stored()) }?))
+        let values = unsafe { array("values", self.values.cast(), pattern.stored()) }?;
+        Ok(pattern.with_values(values).with_symmetry(match self.layout {
+            CHOLLA_SYMMETRIC_COLUMNS | CHOLLA_SYMMETRIC_ROWS => Symmetry::Symmetric,
+            _ => Symmetry::Hermitian,
+        }))
     }
 
     /// Calls `visit(position, row, column)` for each entry of a pattern that the library accepted.
@@ -83,7 +97,7 @@ impl Matrix {
         for (major, ends) in starts.windows(2).enumerate() {
             for position in ends[0].into() as usize..ends[1].into() as usize {
                 let minor = indices[position].into() as usize;
-                let by_rows = self.layout == CHOLLA_ROWS;
+                let by_rows = matches!(self.layout, CHOLLA_ROWS | CHOLLA_SYMMETRIC_ROWS);
                 let (row, column) = if by_rows { (major, minor) } else { (minor, major) };
                 visit(position, row, column);
             }
@@ -93,12 +107,12 @@ impl Matrix {
 
     fn pattern_of<I: cholla::Index + Into<i64> + 'static>(&self) -> Result<PatternRef<'_>> {
         let view = match self.layout {
-            CHOLLA_COLUMNS => PatternRef::from_columns,
-            CHOLLA_ROWS => PatternRef::from_rows,
+            CHOLLA_COLUMNS | CHOLLA_SYMMETRIC_COLUMNS => PatternRef::from_columns,
+            CHOLLA_ROWS | CHOLLA_SYMMETRIC_ROWS => PatternRef::from_rows,
             other => {
                 return Err(invalid(
                     "layout",
-                    format!("is {other}, not CHOLLA_COLUMNS or CHOLLA_ROWS"),
+                    format!("is {other}, not CHOLLA_COLUMNS or another layout"),
                 ))
             }
         };
@@ -153,4 +167,17 @@ impl OwnedMatrix {
         };
         Ok(Self { matrix, arrays })
     }
+}
+
+/// Runs a call that makes a matrix for cholla_l_free, which is null after a failure.
+pub fn make_matrix(
+    name: &str,
+    matrix: Option<&mut MaybeUninit<*mut Matrix>>,
+    body: impl FnOnce() -> Result<OwnedMatrix>,
+) -> Status {
+    call(|| {
+        let matrix = given(name, matrix)?.write(std::ptr::null_mut());
+        *matrix = Box::into_raw(Box::new(body()?)).cast();
+        Ok(())
+    })
 }

@@ -142,8 +142,28 @@ pub extern "C" fn cholla_options_set_device_memory(
     set(options, AnalysisBuilder::device_memory, || byte_count(bytes))
 }
 
-/// For LDLT, the sign that each row's pivot should have: 1, -1, or 0 for either, which is the
-/// default. A pivot of the other sign is replaced.
+/// For LDLT, the threshold u of threshold pivoting, above 0 and at most 0.5: no entry of L exceeds 1/u
+/// in the scaled matrix. The default is 0.01, or 0.1 in single precision.
+#[no_mangle]
+pub extern "C" fn cholla_options_set_stability_threshold(
+    options: Option<&mut Options>,
+    threshold: f64,
+) -> Status {
+    set_ldlt(options, |builder| Ok(builder.stability_threshold(threshold)))
+}
+
+/// For LDLT with threshold pivoting, a pivot is null if no entry of its column exceeds this size, in the
+/// matrix scaled to entries of about one. By default it is null if rounding could have made it.
+#[no_mangle]
+pub extern "C" fn cholla_options_set_null_threshold(
+    options: Option<&mut Options>,
+    size: f64,
+) -> Status {
+    set_ldlt(options, |builder| Ok(builder.null_threshold(size)))
+}
+
+/// Asks for LDLT with static pivoting, and gives the sign that each row's pivot should have: 1, -1, or 0
+/// for either. A pivot of the other sign is replaced.
 #[no_mangle]
 pub unsafe extern "C" fn cholla_options_set_signs(
     options: Option<&mut Options>,
@@ -166,8 +186,8 @@ pub unsafe extern "C" fn cholla_options_set_signs(
     })
 }
 
-/// For LDLT, the fraction of its diagonal entry up to which a pivot is too small, and is replaced. The
-/// default is four times the scalar type's epsilon.
+/// Asks for LDLT with static pivoting, and gives the fraction of its diagonal entry up to which a pivot
+/// is too small, and is replaced. The default is four times the scalar type's epsilon.
 #[no_mangle]
 pub extern "C" fn cholla_options_set_pivot_threshold(
     options: Option<&mut Options>,
@@ -176,8 +196,8 @@ pub extern "C" fn cholla_options_set_pivot_threshold(
     set_ldlt(options, |builder| Ok(builder.pivot_threshold(fraction)))
 }
 
-/// For LDLT, the least magnitude of a replaced pivot, as a fraction of its row's scale. The default is
-/// the square root of epsilon.
+/// Asks for LDLT with static pivoting, and gives the least magnitude of a replaced pivot, as a fraction
+/// of its row's scale. The default is the square root of epsilon.
 #[no_mangle]
 pub extern "C" fn cholla_options_set_pivot_replacement(
     options: Option<&mut Options>,

@@ -18,13 +18,14 @@ pub const CHOLLA_INVALID_STORAGE: Status = 2;
 /// Status: a pivot is zero or negative, a diagonal entry is not stored, or the matrix is singular to
 /// working precision.
 pub const CHOLLA_NOT_POSITIVE_DEFINITE: Status = 3;
-/// Status: two stored triangles disagree, or a diagonal entry is not real.
+/// Status: two stored triangles disagree, or a diagonal entry of a Hermitian matrix is not real.
 pub const CHOLLA_NOT_SYMMETRIC: Status = 4;
 /// Status: a number is NaN or infinite.
 pub const CHOLLA_NOT_FINITE: Status = 5;
 /// Status: an entry is outside the analysed pattern.
 pub const CHOLLA_OUTSIDE_PATTERN: Status = 6;
-/// Status: the numbers are unsuitable in another way, as when an inertia is in doubt.
+/// Status: the numbers are unsuitable in another way, as when an inertia is in doubt, or a singular
+/// system has no solution.
 pub const CHOLLA_UNSUITABLE: Status = 7;
 /// Status: the last factorization failed, so there is nothing to solve with.
 pub const CHOLLA_INVALID_FACTOR: Status = 8;
@@ -125,6 +126,7 @@ fn position(error: &Error) -> (Option<usize>, Option<usize>) {
         Error::InertiaInDoubt { row, .. } => (row, None),
         Error::NotSymmetric { row, column, .. }
         | Error::NotFinite { row, column, .. }
+        | Error::Inconsistent { row, column, .. }
         | Error::OutsidePattern { row, column, .. } => (Some(row), Some(column)),
         _ => (None, None),
     }

@@ -1,5 +1,6 @@
 // cholla's classes beside Eigen's own, on the same calls.
 #include <Eigen/IterativeLinearSolvers>
+#include <Eigen/LU>
 #include <Eigen/SparseCholesky>
 #include <cholla/eigen.hpp>
 #include <cstdio>
@@ -165,10 +166,95 @@ static void failures(const Real& a, const Eigen::SimplicialLLT<Real>& theirs) {
   CHECK(cholla_options_set_memory_limit(ours.options(), 100) == CHOLLA_OK);
   ours.compute(a);
   CHECK(refuses(Eigen::NumericalIssue, "the limit is 100 bytes"));
+}
 
-  const Real singular = MatrixXd(MatrixXd::Ones(2, 2)).sparseView();
-  CHECK(cholla::LDLT<Real>(singular).info() == Eigen::NumericalIssue);
-  CHECK(Eigen::SimplicialLDLT<Real>(singular).info() == Eigen::NumericalIssue);
+template <typename Call>
+static bool names_the_new_calls(Call call) {
+  try {
+    call();
+  } catch (const std::runtime_error& error) {
+    return std::string(error.what()).find("blockDiagonal(), pivotedL() and pivotedP()") != std::string::npos;
+  }
+  return false;
+}
+
+// [c I, B; B', -c I] has as many positive as negative eigenvalues, and needs 2 by 2 pivots if c is small.
+static MatrixXd saddle(double c) {
+  const int half = order / 2;
+  MatrixXd a = MatrixXd::Zero(order, order);
+  for (int i = 0; i < half; ++i) {
+    a(i, i) = c, a(half + i, half + i) = -c;
+    a(half + i, i) = a(i, half + i) = 2 + i / 16.0;
+    if (i > 0) a(half + i, i - 1) = a(i - 1, half + i) = 0.5;
+  }
+  return a;
+}
+
+static void pivoting() {
+  const MatrixXd b = MatrixXd::Random(order, 2);
+  cholla::LDLT<Real> ours;
+  CHECK(ours.rank() == -1 && ours.inertia().zero == -1 && ours.pivotedL().rows() == 0 && ours.pivotedP().size() == 0);
+  ours.analyzePattern(saddle(1).sparseView());
+  const Eigen::VectorXi analysed = ours.permutationP().indices();
+  for (const double c : {1e-4, 0.0, 1e-3}) {
+    const MatrixXd a = saddle(c);
+    const Eigen::PartialPivLU<MatrixXd> lu(a);
+    ours.factorize(a.sparseView());
+    CHECK(ours.info() == Eigen::Success && agree<MatrixXd>(ours.solve(b), lu.solve(b)));
+    CHECK(ours.signDeterminant() == -1 && std::abs(ours.determinant() / lu.determinant() - 1) < 1e-12);
+    const cholla::Inertia inertia = ours.inertia();
+    CHECK(inertia.positive == order / 2 && inertia.negative == order / 2 && inertia.zero == 0 && ours.rank() == order);
+    const MatrixXd l = ours.pivotedL(), p = ours.pivotedP();
+    const Real d = ours.blockDiagonal();
+    CHECK(ours.twoByTwoPivots() > 0 && d.nonZeros() == order + 2 * ours.twoByTwoPivots() && ours.delayedPivots() >= 0);
+    CHECK(agree<MatrixXd>(l * MatrixXd(d) * l.transpose(), p * a * p.transpose()));
+
+    // A program that was written for Eigen gets a diagonal D where there is one, and an exception where not.
+    CHECK(ours.permutationP().indices() == analysed);
+    if (c == 0) {
+      CHECK(Eigen::SimplicialLDLT<Real>(a.sparseView()).info() == Eigen::NumericalIssue);
+      CHECK(names_the_new_calls([&] { ours.vectorD(); }) && names_the_new_calls([&] { ours.matrixL(); }));
+      continue;
+    }
+    const MatrixXd unit = ours.matrixL().nestedExpression(), fixed = ours.permutationP();
+    const MatrixXd product = unit * MatrixXd(ours.vectorD().asDiagonal()) * unit.transpose();
+    CHECK((ours.vectorD().array() < 0).count() == order / 2 && (product - fixed * a * fixed.transpose()).norm() < 1e-9);
+  }
+
+  // Signs ask for static pivoting, which replaces the zero pivots.
+  const std::vector<int8_t> signs(order, 0);
+  CHECK(cholla_options_set_signs(ours.options(), order, signs.data()) == CHOLLA_OK);
+  CHECK(ours.compute(saddle(0).sparseView()).info() == Eigen::NumericalIssue && ours.vectorD().allFinite());
+  CHECK(ours.twoByTwoPivots() == 0 && ours.lastErrorMessage().find("replaced") != std::string::npos);
+}
+
+static void singular() {
+  MatrixXd a = saddle(0);
+  a.row(3) = a.row(4), a.col(3) = a.col(4);
+  const cholla::LDLT<Real> ours(a.sparseView());
+  CHECK(ours.info() == Eigen::NumericalIssue && ours.lastErrorMessage().find("singular") != std::string::npos);
+  CHECK(ours.rank() == order - 2 && ours.inertia().zero == 2 && ours.inertia().negative == order / 2 - 1);
+  const MatrixXd z = ours.nullSpace(), b = a * MatrixXd::Random(order, 1);
+  CHECK(ours.determinant() == 0 && z.cols() == 2 && z.norm() >= 1 && (a * z).norm() < 1e-13 * z.norm());
+  const MatrixXd x = ours.solve(b), inverse = ours.generalizedInverse(MatrixXd::Identity(order, order));
+  CHECK((a * x - b).norm() < 1e-13 * x.norm() && (a * inverse * a - a).norm() < 1e-13 * inverse.norm());
+  CHECK(std::isnan(MatrixXd(ours.solve(z))(0, 0)));
+}
+
+static void complex_symmetric() {
+  using Complex = std::complex<double>;
+  using Eigen::MatrixXcd;
+  const MatrixXcd a = saddle(0).cast<Complex>() * Complex(0.6, 0.8) + Complex(0, 1e-3) * MatrixXcd::Identity(order, order);
+  const MatrixXcd b = MatrixXcd::Random(order, 1);
+  cholla::LDLT<Eigen::SparseMatrix<Complex, Eigen::RowMajor>, Eigen::Upper> ours;
+  CHECK(ours.setComplexSymmetric().compute(a.sparseView()).info() == Eigen::Success);
+  CHECK(agree<MatrixXcd>(a * MatrixXcd(ours.solve(b)), b) && ours.inertia().negative == -1);
+  CHECK(std::abs(ours.determinant() / a.determinant() - 1.0) < 1e-12 && names_the_new_calls([&] { ours.vectorD(); }));
+
+  // By default the same triangle stands for a Hermitian matrix, as in Eigen.
+  MatrixXcd upper = a.triangularView<Eigen::StrictlyUpper>();
+  ours.setComplexSymmetric(false).factorize(a.sparseView());
+  CHECK(agree<MatrixXcd>(MatrixXcd(upper + upper.adjoint()) * MatrixXcd(ours.solve(b)), b));
 }
 
 int main() {
@@ -183,5 +269,8 @@ int main() {
   right_sides(a, theirs);
   matrices(a, theirs);
   failures(a, theirs);
+  pivoting();
+  singular();
+  complex_symmetric();
   std::printf("Eigen: %d checks passed\n", checks);
 }

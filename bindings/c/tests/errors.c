@@ -59,6 +59,9 @@ static void null_handles(void) {
   IS_NULL(cholla_ldlt_inertia(NULL, &count, list), "factor");
   IS_NULL(cholla_ldlt_verify_inertia(NULL, a), "factor");
   IS_NULL(cholla_ldlt_d(NULL, N, x), "factor");
+  IS_NULL(cholla_ldlt_l(NULL, &no_l), "factor");
+  IS_NULL(cholla_ldlt_rank(NULL, &count), "factor");
+  IS_NULL(cholla_ldlt_set_stability_threshold(NULL, 0.1), "factor");
   IS_NULL(cholla_schur_refactor(NULL, a), "schur");
   IS_NULL(cholla_schur_complement(NULL, D, x, 2), "schur");
   IS_NULL(cholla_schur_condense(NULL, D, 1, b, N, x, 2), "schur");
@@ -85,6 +88,11 @@ static void null_arrays(void) {
   IS_NULL(cholla_factor_l(factor, NULL), "l");
   IS_NULL(cholla_ldlt_refactor_shifted(ldlt, a, NULL), "shifts");
   IS_NULL(cholla_ldlt_inertia(ldlt, &count, NULL), "negative");
+  IS_NULL(cholla_ldlt_inertia_with_zeros(ldlt, &count, list, NULL), "zero");
+  IS_NULL(cholla_ldlt_block_diagonal(ldlt, NULL), "d");
+  IS_NULL(cholla_ldlt_permutation(ldlt, N, NULL), "rows");
+  IS_NULL(cholla_ldlt_determinant_sign(ldlt, D, NULL), "sign");
+  IS_NULL(cholla_ldlt_generalized_inverse(ldlt, D, 1, b, N, NULL, N), "x");
   IS_NULL(cholla_schur_new(NULL, a, 2, NULL, &no_schur), "kept");
   IS_NULL(cholla_schur_complement(schur, D, NULL, 2), "s");
   IS_NULL(cholla_schur_expand(schur, D, 1, b, N, NULL, 2, x, N), "y");
@@ -107,6 +115,9 @@ static void sizes_and_types(void) {
   INVALID(cholla_analysis_permutation(analysis, N - 1, list), "`length` is 23");
   INVALID(cholla_ldlt_d(ldlt, N + 1, x), "`length` is 25");
   INVALID(cholla_ldlt_d(factor, N, x), "cholla_ldlt_new");
+  INVALID(cholla_ldlt_l(factor, &no_l), "cholla_ldlt_new");
+  INVALID(cholla_ldlt_permutation(ldlt, N - 1, list), "`length` is 23");
+  INVALID(cholla_ldlt_determinant_sign(ldlt, CHOLLA_FLOAT, x), "must be CHOLLA_DOUBLE");
   INVALID(cholla_ldlt_refactor_shifted(factor, a, b), "cholla_ldlt_new");
   INVALID(cholla_inverse_new(ldlt, &no_inverse), "cholla_cholesky_new");
   INVALID(cholla_inverse_diagonal(inverse, -1, x), "`length` is -1");
@@ -208,6 +219,12 @@ static void bad_numbers(void) {
   for (int i = 1; i < N; i++) singular.at[i][i] = 1;
   compress(&bad, &singular, D, CHOLLA_INT64, CHOLLA_COLUMNS, LOWER);
   OK(cholla_factor_refactor(ldlt, &bad.view));
+  FAILS(cholla_factor_solve_refined(ldlt, &bad.view, 1, b, N, b, N), CHOLLA_UNSUITABLE, "no solution");
+  CHECK(b[0] == 1);
+
+  /* Shifts hide the null pivot, and refinement then has nothing to converge to. */
+  for (int i = 0; i < N; i++) x[i] = 1e-8;
+  OK(cholla_ldlt_refactor_shifted(ldlt, &bad.view, x));
   FAILS(cholla_factor_solve_refined(ldlt, &bad.view, 1, b, N, b, N), CHOLLA_NOT_CONVERGED, "refinement");
   CHECK(b[0] == 1);
 }

@@ -10,6 +10,7 @@ int main(int count, char **arguments) {
   CHECK(count == 2 && strcmp(cholla_version(), arguments[1]) == 0);
   CHECK(*cholla_error_message() == 0 && cholla_error_row() == -1);
   test_results();
+  test_pivoting();
   test_errors();
   test_threads();
   printf("C: %ld checks passed\n", checks);
@@ -71,13 +72,14 @@ static void put_index(cholla_index index, void *array, int at, int value) {
 
 void compress(sparse *result, const dense *a, cholla_scalar scalar, cholla_index index, cholla_layout layout, part kept) {
   const cholla_matrix view = {N, result->starts, result->indices, result->values, scalar, index, layout};
+  const int by_rows = layout == CHOLLA_ROWS || layout == CHOLLA_SYMMETRIC_ROWS;
   int stored = 0;
   for (int major = 0; major < N; major++) {
     put_index(index, result->starts, major, stored);
     /* Every other list is backwards, since none need be sorted. */
     for (int step = 0; step < N; step++) {
       const int minor = major % 2 ? N - 1 - step : step;
-      const int i = layout == CHOLLA_ROWS ? major : minor, j = layout == CHOLLA_ROWS ? minor : major;
+      const int i = by_rows ? major : minor, j = by_rows ? minor : major;
       if (a->at[i][j] == 0 || (kept == LOWER && i < j) || (kept == UPPER && i > j)) continue;
       put_index(index, result->indices, stored, minor);
       put(scalar, result->values, stored, a->at[i][j]);
@@ -90,20 +92,33 @@ void compress(sparse *result, const dense *a, cholla_scalar scalar, cholla_index
   result->view = view;
 }
 
-/* A diagonally dominant matrix needs no pivoting. */
 dense invert(dense a, double *log_det) {
-  *log_det = 0;
+  number sign;
+  return invert_with_sign(a, log_det, &sign);
+}
+
+static void swap_rows(dense *a, int i, int k) {
+  number row[N];
+  memcpy(row, a->at[i], sizeof row);
+  memcpy(a->at[i], a->at[k], sizeof row);
+  memcpy(a->at[k], row, sizeof row);
+}
+
+dense invert_with_sign(dense a, double *log_det, number *sign) {
+  dense z = {{{0}}};
+  for (int i = 0; i < N; i++) z.at[i][i] = 1;
+  *log_det = 0, *sign = 1;
   for (int k = 0; k < N; k++) {
+    for (int i = k + 1; i < N; i++) {
+      if (cabs(a.at[i][k]) > cabs(a.at[k][k])) swap_rows(&a, i, k), swap_rows(&z, i, k), *sign = -*sign;
+    }
     const number pivot = a.at[k][k];
-    *log_det += log(cabs(pivot));
-    a.at[k][k] = 1;
-    for (int j = 0; j < N; j++) a.at[k][j] /= pivot;
+    *log_det += log(cabs(pivot)), *sign *= pivot / cabs(pivot);
+    for (int j = 0; j < N; j++) a.at[k][j] /= pivot, z.at[k][j] /= pivot;
     for (int i = 0; i < N; i++) {
-      if (i == k) continue;
-      const number multiple = a.at[i][k];
-      a.at[i][k] = 0;
-      for (int j = 0; j < N; j++) a.at[i][j] -= multiple * a.at[k][j];
+      const number multiple = i == k ? 0 : a.at[i][k];
+      for (int j = 0; j < N; j++) a.at[i][j] -= multiple * a.at[k][j], z.at[i][j] -= multiple * z.at[k][j];
     }
   }
-  return a;
+  return z;
 }

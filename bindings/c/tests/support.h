@@ -40,8 +40,11 @@ dense model(cholla_scalar scalar, int negative);
 void compress(sparse *result, const dense *a, cholla_scalar scalar, cholla_index index, cholla_layout layout, part kept);
 /* The inverse by Gauss-Jordan elimination, and the logarithm of the determinant's magnitude. */
 dense invert(dense a, double *log_det);
+/* The same, which also gives the determinant over its magnitude. */
+dense invert_with_sign(dense a, double *log_det, number *sign);
 
 void test_results(void);
+void test_pivoting(void);
 void test_threads(void);
 void test_errors(void);
 

@@ -13,6 +13,7 @@ use std::ptr::NonNull;
 use bytemuck::Pod;
 use cholla::{
     DenseMatrix, DenseMut, DenseRef, Error, MatrixRef, PatternRef, Result, Scalar, SparseMatrix,
+    Symmetry,
 };
 use numpy::npyffi::{_PyArray_GET_ITEM_DATA, NPY_ARRAY_WRITEABLE};
 use numpy::prelude::*;
@@ -143,9 +144,9 @@ impl Output {
     }
 }
 
-/// Compressed columns or rows: the tuple (rows, columns, by rows, starts, indices, values).
+/// Compressed columns or rows: the tuple (rows, columns, by rows, starts, indices, values, is symmetric).
 #[derive(FromPyObject)]
-pub struct Sparse(usize, usize, bool, Array, Array, Array);
+pub struct Sparse(usize, usize, bool, Array, Array, Array, bool);
 
 impl Sparse {
     pub fn scalar_type(&self) -> Result<ScalarType> {
@@ -161,13 +162,18 @@ impl Sparse {
     }
 
     fn pattern_of<I: cholla::Index + Pod>(&self) -> Result<PatternRef<'_>> {
-        let Self(rows, columns, by_rows, starts, indices, _) = self;
+        let Self(rows, columns, by_rows, starts, indices, ..) = self;
         let view = if *by_rows { PatternRef::from_rows } else { PatternRef::from_columns };
         Ok(view(*rows, *columns, starts.items::<I>(b'i')?, indices.items::<I>(b'i')?))
     }
 
     pub fn matrix<T: Scalar>(&self) -> Result<MatrixRef<'_, T>> {
-        Ok(self.pattern()?.with_values(self.5.numbers()?))
+        Ok(self.pattern()?.with_values(self.5.numbers()?).with_symmetry(self.symmetry()))
+    }
+
+    /// What a single triangle stands for.
+    pub fn symmetry(&self) -> Symmetry {
+        if self.6 { Symmetry::Symmetric } else { Symmetry::Hermitian }
     }
 }
 

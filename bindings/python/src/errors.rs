@@ -49,6 +49,7 @@ fn describe(error: &Error, fields: &Bound<PyDict>) -> PyResult<&'static str> {
             fields.set_item("filename", path.as_os_str())?;
             "file"
         }
+        Error::BlockDiagonal => "blocks",
         Error::InvalidFactor
         | Error::Cancellation { .. }
         | Error::Overflow

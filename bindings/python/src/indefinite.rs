@@ -5,6 +5,7 @@
 
 use cholla::{
     Error, Inertia, LdltBuilder, Result, SemidefiniteCholesky, SemidefiniteCholeskyBuilder, Sign,
+    Symmetry,
 };
 use pyo3::prelude::*;
 
@@ -35,6 +36,31 @@ fn sign(number: &f64) -> Sign {
     }
 }
 
+/// The options of the pivots. Each that is not given keeps the library's default.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct Pivoting {
+    stability_threshold: Option<f64>,
+    null_threshold: Option<f64>,
+    signs: Option<Array>,
+    pivot_threshold: Option<f64>,
+    pivot_replacement: Option<f64>,
+}
+
+impl Pivoting {
+    fn builder(&self) -> Result<LdltBuilder> {
+        let mut builder = cholla::Ldlt::builder();
+        builder = optional(builder, self.stability_threshold, LdltBuilder::stability_threshold);
+        builder = optional(builder, self.null_threshold, LdltBuilder::null_threshold);
+        builder = optional(builder, self.pivot_threshold, LdltBuilder::pivot_threshold);
+        builder = optional(builder, self.pivot_replacement, LdltBuilder::pivot_replacement);
+        Ok(match &self.signs {
+            Some(signs) => builder.signs(signs.numbers()?.iter().map(sign).collect()),
+            None => builder,
+        })
+    }
+}
+
 #[pymethods]
 impl Ldlt {
     #[new]
@@ -43,17 +69,10 @@ impl Ldlt {
         analysis: &Analysis,
         a: Sparse,
         shifts: Option<Array>,
-        signs: Option<Array>,
-        threshold: Option<f64>,
-        replacement: Option<f64>,
+        pivoting: Pivoting,
     ) -> PyResult<Self> {
         let factor = run(py, || {
-            let mut builder =
-                optional(cholla::Ldlt::builder(), threshold, LdltBuilder::pivot_threshold);
-            builder = optional(builder, replacement, LdltBuilder::pivot_replacement);
-            if let Some(signs) = &signs {
-                builder = builder.signs(signs.numbers()?.iter().map(sign).collect());
-            }
+            let builder = pivoting.builder()?;
             Ok(map!(a.scalar_type()?, () => match &shifts {
                 Some(shifts) => builder.factor_shifted::<T>(&analysis.0, &a.matrix()?, shifts.numbers()?),
                 None => builder.factor(&analysis.0, &a.matrix()?),
@@ -84,6 +103,13 @@ impl Ldlt {
 
     fn solve(&self, py: Python, b: Array, mut x: Output) -> PyResult<()> {
         self.0.read(py, |(f, _)| with!(f, f => f.solve_into(&b.dense()?, &mut x.dense()?)))
+    }
+
+    fn generalized_inverse(&self, py: Python, b: Array, mut x: Output) -> PyResult<()> {
+        self.0.read(
+            py,
+            |(f, _)| with!(f, f => f.generalized_inverse_into(&b.dense()?, &mut x.dense()?)),
+        )
     }
 
     fn solve_refined(&self, py: Python, b: Array) -> PyResult<Owned> {
@@ -120,6 +146,58 @@ impl Ldlt {
 
     fn check_inertia(&self, py: Python) -> PyResult<f64> {
         self.0.read(py, |(f, a)| with!(f, f => f.check_inertia(&kept(a)?.matrix()?)))
+    }
+
+    fn is_symmetric(&self, py: Python) -> PyResult<bool> {
+        self.0.look(py, |(f, _)| with!(f, f => f.symmetry() == Symmetry::Symmetric))
+    }
+
+    /// Whether one triangle stands for a complex symmetric matrix.
+    fn is_marked_symmetric(&self, py: Python) -> PyResult<bool> {
+        self.0.look(py, |(f, a)| {
+            a.as_ref().map_or(with!(f, f => f.symmetry()), Sparse::symmetry) == Symmetry::Symmetric
+        })
+    }
+
+    fn set_stability_threshold(&self, py: Python, threshold: f64) -> PyResult<()> {
+        self.0.change(py, |(f, _)| with!(f, f => f.set_stability_threshold(threshold)))
+    }
+
+    fn rank(&self, py: Python) -> PyResult<usize> {
+        self.0.read(py, |(f, _)| with!(f, f => f.rank()))
+    }
+
+    fn null_space(&self, py: Python) -> PyResult<Owned> {
+        self.0.read(py, |(f, _)| with!(f, f => f.null_space().map(Owned::dense)))
+    }
+
+    fn delayed_pivots(&self, py: Python) -> PyResult<u64> {
+        self.0.look(py, |(f, _)| with!(f, f => f.delayed_pivots()))
+    }
+
+    fn two_by_two_pivots(&self, py: Python) -> PyResult<usize> {
+        self.0.read(py, |(f, _)| Ok(with!(f, f => f.two_by_two_pivots())))
+    }
+
+    fn stored_entries(&self, py: Python) -> PyResult<u64> {
+        self.0.read(py, |(f, _)| Ok(with!(f, f => f.stored_entries())))
+    }
+
+    fn factor_bytes(&self, py: Python) -> PyResult<u64> {
+        self.0.read(py, |(f, _)| Ok(with!(f, f => f.factor_bytes())))
+    }
+
+    /// As a vector of one number.
+    fn determinant_sign(&self, py: Python) -> PyResult<Owned> {
+        self.0.read(py, |(f, _)| with!(f, f => Ok(Owned::vector(vec![f.determinant_sign()?]))))
+    }
+
+    fn permutation(&self, py: Python) -> PyResult<Owned> {
+        self.0.read(py, |(f, _)| with!(f, f => f.permutation().map(Owned::indices)))
+    }
+
+    fn block_diagonal(&self, py: Python) -> PyResult<Owned> {
+        self.0.read(py, |(f, _)| with!(f, f => f.block_diagonal().map(Owned::sparse)))
     }
 
     fn perturbed_pivots(&self, py: Python) -> PyResult<usize> {

@@ -32,7 +32,7 @@ mod _native {
         normal::{LeastSquares, Normal},
         saving::load,
         schur::Schur,
-        storage::{hermitian, only_triangle, triangle},
+        storage::{hermitian, only_triangle, triangle, whole},
     };
 
     #[pymodule_export]

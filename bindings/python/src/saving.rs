@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use cholla::io::{Contents, SavedFile};
-use cholla::{Error, Result};
+use cholla::{Error, Result, Symmetry};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyBytes;
@@ -97,13 +97,16 @@ pub enum Factor {
     Normal(Normal),
 }
 
+/// A matrix, and whether it is marked as complex symmetric.
+type Marked = (Owned, bool);
+
 /// The analysis, the factor if there is one, and the matrix that it refines against if there is one.
 #[pyfunction]
 pub fn load(
     py: Python,
     source: Source,
     options: &Options,
-) -> PyResult<(Analysis, Option<Factor>, Option<Owned>)> {
+) -> PyResult<(Analysis, Option<Factor>, Option<Marked>)> {
     run(py, || {
         let mut file = match &source {
             Source::Bytes(bytes) => SavedFile::read_from(&bytes[..], "the pickle")?,
@@ -120,7 +123,10 @@ pub fn load(
         };
         let mut matrix = None;
         if let Contents::Ldlt | Contents::Semidefinite = file.contents() {
-            matrix = with!(&scalar_type, () => file.take_matrix::<T>()?.map(Owned::sparse));
+            matrix = with!(&scalar_type, () => file.take_matrix::<T>()?.map(|a| {
+                let is_symmetric = a.symmetry() == Symmetry::Symmetric;
+                (Owned::sparse(a), is_symmetric)
+            }));
         }
         let analysis;
         macro_rules! load {

@@ -29,3 +29,13 @@ pub fn triangle(py: Python, a: Sparse, is_lower: bool) -> PyResult<Owned> {
 pub fn hermitian(py: Python, a: Sparse) -> PyResult<Owned> {
     run(py, || with!(a.scalar_type()?, () => a.matrix::<T>()?.to_hermitian().map(Owned::sparse)))
 }
+
+/// Both triangles of the Hermitian or complex symmetric matrix that `a` stands for.
+#[pyfunction]
+pub fn whole(py: Python, a: Sparse) -> PyResult<Owned> {
+    run(py, || {
+        with!(a.scalar_type()?, () => {
+            a.matrix::<T>()?.to_symmetric_or_hermitian()?.mirrored().map(Owned::sparse)
+        })
+    })
+}

@@ -52,7 +52,7 @@ def test_refinement_takes_out_shifts_and_replaced_pivots():
     assert_close(factor.solve(b), solution(A, b))
     factor.refactor(A, shifts=1e-3)
     assert_close(factor.solve(b, refine=False), solution(A + 1e-3 * np.eye(40), b))
-    swap = cholla.Ldlt([[0, 1], [1, 0]])
+    swap = cholla.Ldlt([[0, 1], [1, 0]], signs=0)
     assert swap.perturbed_pivots == 1
     assert_close(swap.solve([1, 2]), [2, 1])
 

@@ -68,6 +68,8 @@ LONG_CALLS = {
     "cholesky": lambda f: cholla.cholesky(arrow(4000), **SERIAL),
     "cholesky on threads": lambda f: cholla.cholesky(arrow(4500), ordering="natural", threads=2),
     "ldlt": lambda f: cholla.Ldlt(arrow(4000), **SERIAL),
+    "static ldlt": lambda f: cholla.Ldlt(arrow(4000), signs=1, **SERIAL),
+    "ldlt with delays": lambda f: cholla.Ldlt(sp.tril(arrow(4000), -1) + sp.eye_array(4000, k=-1), **SERIAL),
     "solve": lambda f: f.solve(np.ones((2800, 1500), complex)),
     "inverse": lambda f: f.inverse_diagonal(),
     "pcg": lambda f: cholla.pcg(chain(50_000), np.ones(50_000), None, max_iterations=10**6),

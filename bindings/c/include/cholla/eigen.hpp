@@ -13,9 +13,12 @@
 #include <algorithm>
 #include <cmath>
 #include <complex>
+#include <cstdio>
+#include <cstdlib>
 #include <limits>
 #include <memory>
 #include <mutex>
+#include <stdexcept>
 #include <string>
 #include <type_traits>
 #include <vector>
@@ -41,8 +44,18 @@ struct Free {
 
 template <typename T> using Handle = std::unique_ptr<T, Free>;
 
-/// A compressed copy of what Eigen's solvers read of a matrix: one triangle, and the real part of the
-/// diagonal. Every diagonal entry is stored, so that a shift reaches it.
+/// For a call that has no result to give, and no way to say so.
+[[noreturn]] inline void fail(const std::string& message) {
+#ifdef EIGEN_EXCEPTIONS
+  throw std::runtime_error(message);
+#else
+  std::fprintf(stderr, "%s\n", message.c_str());
+  std::abort();
+#endif
+}
+
+/// A compressed copy of what Eigen's solvers read of a matrix: one triangle, and of a Hermitian matrix's
+/// diagonal the real part. Every diagonal entry is stored, so that a shift reaches it.
 template <typename Scalar>
 class Triangle {
  public:
@@ -50,18 +63,18 @@ class Triangle {
 
   /// The view lasts until the next copy, which reuses the memory.
   template <typename Matrix>
-  cholla_matrix copy(const Matrix& a, bool lower, Real offset, Real scale) {
+  cholla_matrix copy(const Matrix& a, bool lower, bool symmetric, Real offset, Real scale) {
     const bool diagonalFirst = lower != bool(Matrix::IsRowMajor);
     starts_.assign(1, 0);
     indices_.clear();
     values_.clear();
     for (Eigen::Index outer = 0; outer < a.outerSize(); ++outer) {
       const std::size_t first = values_.size();
-      Real diagonal = 0;
+      Scalar diagonal(0);
       if (diagonalFirst) push(outer, Scalar(0));
       for (typename Matrix::InnerIterator entry(a, outer); entry; ++entry) {
         if (entry.index() == outer) {
-          diagonal += Eigen::numext::real(entry.value());
+          diagonal += symmetric ? entry.value() : Scalar(Eigen::numext::real(entry.value()));
         } else if ((entry.index() > outer) == diagonalFirst) {
           push(entry.index(), entry.value());
         }
@@ -70,7 +83,8 @@ class Triangle {
       (diagonalFirst ? values_[first] : values_.back()) = offset + scale * diagonal;
       starts_.push_back(int64_t(values_.size()));
     }
-    const cholla_layout layout = Matrix::IsRowMajor ? CHOLLA_ROWS : CHOLLA_COLUMNS;
+    const cholla_layout layout = Matrix::IsRowMajor ? (symmetric ? CHOLLA_SYMMETRIC_ROWS : CHOLLA_ROWS)
+                                                    : (symmetric ? CHOLLA_SYMMETRIC_COLUMNS : CHOLLA_COLUMNS);
     return {a.rows(), starts_.data(), indices_.data(), values_.data(), ScalarType<Scalar>::value, CHOLLA_INT64, layout};
   }
 
@@ -148,11 +162,12 @@ class Solver : public Eigen::SparseSolverBase<Derived> {
   /// The logarithm of the magnitude of the determinant; NaN without a factor.
   Scalar logDeterminant() const { return Scalar(RealScalar(logDet())); }
 
-  /// The P of P A P^-1 = L L^H or L D L^H. Even a natural ordering may have one.
+  /// The P of P A P^-1 = L L^H or L D L^H with a diagonal D, from the analysis. Even a natural ordering
+  /// may have one.
   const Permutation& permutationP() const { return p_; }
   const Permutation& permutationPinv() const { return pInverse_; }
 
-  /// The first call after a factorization copies L. Without a factor it is empty.
+  /// The first call after a factorization copies L. Without a factor it is empty. See also LDLT::vectorD.
   const MatrixL matrixL() const { return MatrixL(l()); }
   const MatrixU matrixU() const { return MatrixU(l().adjoint()); }
 
@@ -185,11 +200,69 @@ class Solver : public Eigen::SparseSolverBase<Derived> {
     return value;
   }
 
+  /// A count of an LDLT factor; -1 without one.
+  Eigen::Index count(cholla_status (*call)(const cholla_factor*, int64_t*)) const {
+    int64_t value = -1;
+    if (factored_) call(usable(), &value);
+    return Eigen::Index(value);
+  }
+
+  /// The rows in the order that pivoting gave them; none without a factor.
+  Permutation pivotedRows() const {
+    Eigen::Matrix<int64_t, Eigen::Dynamic, 1> rows(factored_ ? order_ : 0);
+    if (factored_ && cholla_ldlt_permutation(usable(), order_, rows.data()) != CHOLLA_OK) {
+      Eigen::internal::throw_std_bad_alloc();
+    }
+    Permutation permutation;
+    permutation.indices() = rows.template cast<StorageIndex>();
+    return permutation;
+  }
+
+  /// Like `usable`, but with a diagonal D and in the order of `permutationP`. Where pivoting has given
+  /// another factor, the first call factors the matrix again without it.
+  const cholla_factor* unpivoted() const {
+    if (!IsLdlt || !factored_) return usable();
+    const std::lock_guard<std::mutex> lock(unpivotedMutex_);
+    if (unpivoted_) return unpivoted_.get();
+    const bool isHermitian = view_.layout == CHOLLA_COLUMNS || view_.layout == CHOLLA_ROWS;
+    if (isHermitian && count(cholla_ldlt_two_by_two_pivots) == 0 && pivotedRows().indices() == pInverse_.indices()) {
+      return usable();
+    }
+    if (isHermitian) unpivoted_ = factorWithoutPivoting();
+    if (!unpivoted_) {
+      fail("cholla::LDLT: this matrix has no sound factor with a real diagonal D in the order of permutationP(); in place "
+           "of vectorD(), matrixL() and matrixU() call inertia(), or blockDiagonal(), pivotedL() and pivotedP()");
+    }
+    return unpivoted_.get();
+  }
+
+  /// A copy of the L or the D that a call gives; empty without a factor.
+  static CholMatrixType part(cholla_status (*call)(const cholla_factor*, cholla_matrix**), const cholla_factor* factor) {
+    if (!factor) return CholMatrixType();
+    cholla_matrix* made = nullptr;
+    if (call(factor, &made) != CHOLLA_OK) Eigen::internal::throw_std_bad_alloc();
+    const Handle<cholla_matrix> owned(made);
+    const int64_t* starts = static_cast<const int64_t*>(made->starts);
+    const int64_t stored = starts[made->order];
+    // This is also what Eigen does when a matrix outgrows its indices.
+    if (stored > std::numeric_limits<StorageIndex>::max()) Eigen::internal::throw_std_bad_alloc();
+    CholMatrixType whole(Eigen::Index(made->order), Eigen::Index(made->order));
+    whole.resizeNonZeros(Eigen::Index(stored));
+    narrow(starts, made->order + 1, whole.outerIndexPtr());
+    narrow(static_cast<const int64_t*>(made->indices), stored, whole.innerIndexPtr());
+    std::copy_n(static_cast<const Scalar*>(made->values), stored, whole.valuePtr());
+    return whole;
+  }
+
+  bool symmetric_ = false;
+
  private:
   typedef Eigen::Matrix<Scalar, Eigen::Dynamic, Eigen::Dynamic> Columns;
   enum { IsLdlt = (LMode & Eigen::UnitDiag) != 0 };
 
-  cholla_matrix copy(const MatrixType& a) { return triangle_.copy(a, (UpLo_ & Eigen::Lower) != 0, offset_, scale_); }
+  cholla_matrix copy(const MatrixType& a) {
+    return view_ = triangle_.copy(a, (UpLo_ & Eigen::Lower) != 0, symmetric_, offset_, scale_);
+  }
 
   bool report(Eigen::ComputationInfo info, const char* message, int64_t row = -1) {
     this->m_isInitialized = true;
@@ -213,6 +286,7 @@ class Solver : public Eigen::SparseSolverBase<Derived> {
   bool analyze(const MatrixType& a, const cholla_matrix& triangle) {
     factored_ = false;
     factor_.reset();
+    unpivoted_.reset();
     analysis_.reset();
     order_ = a.rows();
     cholla_analysis* analysis = nullptr;
@@ -227,6 +301,7 @@ class Solver : public Eigen::SparseSolverBase<Derived> {
 
   void factor(const cholla_matrix& triangle) {
     CholMatrixType().swap(l_);
+    unpivoted_.reset();
     if (factor_) {
       factored_ = succeeded(cholla_factor_refactor(factor_.get(), &triangle));
     } else {
@@ -235,9 +310,31 @@ class Solver : public Eigen::SparseSolverBase<Derived> {
                                    : cholla_cholesky_new(analysis_.get(), &triangle, &factor));
       factor_.reset(factor);
     }
+    if (!IsLdlt || !factored_) return;
+    if (count(cholla_ldlt_perturbed_pivots) > 0) {
+      report(Eigen::NumericalIssue, "a pivot was replaced, so the factor is that of a nearby matrix");
+    } else if (count(cholla_ldlt_rank) < order_) {
+      report(Eigen::NumericalIssue, "the matrix is singular, so only a consistent system can be solved");
+    }
+  }
+
+  /// Null if a pivot had to be replaced, or if rounding leaves the signs of D in doubt.
+  Handle<cholla_factor> factorWithoutPivoting() const {
+    cholla_options* options = nullptr;
+    cholla_options_new(&options);
+    const Handle<cholla_options> ownedOptions(options);
+    const std::vector<int8_t> eitherSign(std::size_t(order_), 0);
+    cholla_factor* factor = nullptr;
+    cholla_status status = cholla_options_set_signs(options, order_, eitherSign.data());
+    if (status == CHOLLA_OK) status = cholla_ldlt_new(options, analysis_.get(), &view_, nullptr, &factor);
+    Handle<cholla_factor> owned(factor);
     int64_t replaced = 0;
-    if (IsLdlt && factored_) cholla_ldlt_perturbed_pivots(usable(), &replaced);
-    if (replaced > 0) report(Eigen::NumericalIssue, "a pivot was replaced, so the factor is that of a nearby matrix");
+    double deviation = 0;
+    if (status == CHOLLA_OK) status = cholla_ldlt_perturbed_pivots(factor, &replaced);
+    if (status == CHOLLA_OK) status = cholla_ldlt_check_inertia(factor, &view_, &deviation);
+    if (status == CHOLLA_OUT_OF_MEMORY) Eigen::internal::throw_std_bad_alloc();
+    if (status != CHOLLA_OK || replaced > 0) owned.reset();
+    return owned;
   }
 
   /// Eigen has no way for a solve to fail, so one that does gives NaN.
@@ -265,20 +362,7 @@ class Solver : public Eigen::SparseSolverBase<Derived> {
   const CholMatrixType& l() const {
     const std::lock_guard<std::mutex> lock(lMutex_);
     if (!factored_ && l_.rows() != 0) CholMatrixType().swap(l_);
-    if (!factored_ || l_.rows() == order_) return l_;
-    cholla_matrix* made = nullptr;
-    if (cholla_factor_l(usable(), &made) != CHOLLA_OK) Eigen::internal::throw_std_bad_alloc();
-    const Handle<cholla_matrix> l(made);
-    const int64_t* starts = static_cast<const int64_t*>(l->starts);
-    const int64_t stored = starts[order_];
-    // This is also what Eigen does when a matrix outgrows its indices.
-    if (stored > std::numeric_limits<StorageIndex>::max()) Eigen::internal::throw_std_bad_alloc();
-    CholMatrixType whole(order_, order_);
-    whole.resizeNonZeros(Eigen::Index(stored));
-    narrow(starts, order_ + 1, whole.outerIndexPtr());
-    narrow(static_cast<const int64_t*>(l->indices), stored, whole.innerIndexPtr());
-    std::copy_n(static_cast<const Scalar*>(l->values), stored, whole.valuePtr());
-    l_.swap(whole);
+    if (factored_ && l_.rows() != order_) part(cholla_factor_l, unpivoted()).swap(l_);
     return l_;
   }
 
@@ -291,15 +375,17 @@ class Solver : public Eigen::SparseSolverBase<Derived> {
   Handle<cholla_factor> factor_;
   bool factored_ = false;
   Triangle<Scalar> triangle_;
+  cholla_matrix view_ = cholla_matrix();
   Eigen::Index order_ = 0;
   RealScalar offset_ = 0, scale_ = 1;
   Permutation p_, pInverse_;
   Eigen::ComputationInfo info_ = Eigen::Success;
   std::string message_;
   Eigen::Index row_ = -1;
-  // Threads may share a solver through its const methods, and L is copied out by the first that asks.
-  mutable std::mutex lMutex_;
+  // Threads may share a solver through its const methods, and the first that asks for one of these makes it.
+  mutable std::mutex lMutex_, unpivotedMutex_;
   mutable CholMatrixType l_;
+  mutable Handle<cholla_factor> unpivoted_;
 };
 
 }  // namespace detail
@@ -315,26 +401,90 @@ class LLT : public detail::Solver<LLT<MatrixType, UpLo, Ordering>, MatrixType, U
   typename MatrixType::Scalar determinant() const { return typename MatrixType::RealScalar(std::exp(this->logDet())); }
 };
 
-/// P A P^-1 = L D L^H without numerical pivoting. A pivot that is zero but for rounding is replaced:
-/// info() is then Eigen::NumericalIssue, and solves are those of a nearby matrix.
+/// How many eigenvalues are positive, negative and zero.
+struct Inertia {
+  Eigen::Index positive, negative, zero;
+};
+
+/// P A P^-1 = L D L^H with threshold pivoting, for any Hermitian A. For a singular one info() is
+/// Eigen::NumericalIssue, as in Eigen, but a consistent system is still solved.
 template <typename MatrixType, int UpLo = Eigen::Lower, typename Ordering = void>
 class LDLT : public detail::Solver<LDLT<MatrixType, UpLo, Ordering>, MatrixType, UpLo, Ordering, Eigen::UnitLower> {
+  typedef detail::Solver<LDLT, MatrixType, UpLo, Ordering, Eigen::UnitLower> Base;
+
  public:
+  typedef Eigen::Matrix<typename MatrixType::Scalar, Eigen::Dynamic, Eigen::Dynamic> DenseMatrixType;
+
   LDLT() {}
   explicit LDLT(const MatrixType& a) { this->compute(a); }
 
-  typename MatrixType::Scalar determinant() const {
-    int64_t positive = 0, negative = 0;
-    cholla_ldlt_inertia(this->usable(), &positive, &negative);
-    return typename MatrixType::RealScalar((negative % 2 == 0 ? 1 : -1) * std::exp(this->logDet()));
+  /// Later factorizations take the triangle for that of a complex symmetric matrix: P A P^-1 = L D L^T.
+  LDLT& setComplexSymmetric(bool symmetric = true) {
+    this->symmetric_ = symmetric && Eigen::NumTraits<typename MatrixType::Scalar>::IsComplex;
+    return *this;
   }
 
-  /// The diagonal of D, in elimination order; NaN without a factor.
+  typename MatrixType::Scalar determinant() const {
+    return signDeterminant() * typename MatrixType::RealScalar(std::exp(this->logDet()));
+  }
+
+  /// The determinant over its magnitude; zero for a singular matrix, and NaN without a factor.
+  typename MatrixType::Scalar signDeterminant() const {
+    typename MatrixType::Scalar sign = notANumber();
+    cholla_ldlt_determinant_sign(this->usable(), scalar(), &sign);
+    return sign;
+  }
+
+  /// Each count is -1 without a factor, and for a complex symmetric matrix.
+  Inertia inertia() const {
+    int64_t positive = -1, negative = -1, zero = -1;
+    cholla_ldlt_inertia_with_zeros(this->usable(), &positive, &negative, &zero);
+    return {Eigen::Index(positive), Eigen::Index(negative), Eigen::Index(zero)};
+  }
+
+  /// Each of these is -1 without a factor.
+  Eigen::Index rank() const { return this->count(cholla_ldlt_rank); }
+  Eigen::Index delayedPivots() const { return this->count(cholla_ldlt_delayed_pivots); }
+  Eigen::Index twoByTwoPivots() const { return this->count(cholla_ldlt_two_by_two_pivots); }
+
+  /// A basis of the null space, with a column for each null pivot; one column of NaN without a factor.
+  DenseMatrixType nullSpace() const {
+    const Eigen::Index nullity = this->usable() ? this->rows() - rank() : 1;
+    DenseMatrixType z = DenseMatrixType::Constant(this->rows(), nullity, notANumber());
+    cholla_ldlt_null_space(this->usable(), scalar(), z.cols(), z.data(), z.rows());
+    return z;
+  }
+
+  /// The product of b with the generalized inverse that is zero in the rows and columns of the null
+  /// pivots. That is the solution where there is one, but any b is taken.
+  DenseMatrixType generalizedInverse(const DenseMatrixType& b) const {
+    const Eigen::Index order = this->rows();
+    DenseMatrixType x(order, b.cols());
+    if (b.rows() != order || cholla_ldlt_generalized_inverse(this->usable(), scalar(), b.cols(), b.data(), order,
+                                                             x.data(), order) != CHOLLA_OK) {
+      x.setConstant(notANumber());
+    }
+    return x;
+  }
+
+  /// Copies of the P, L and D that the solves use; empty without a factor. P depends on the numbers, L has
+  /// its unit diagonal, and D has both triangles of its 2 by 2 blocks.
+  typename Base::Permutation pivotedP() const { return this->pivotedRows().inverse(); }
+  typename Base::CholMatrixType pivotedL() const { return Base::part(cholla_ldlt_l, this->usable()); }
+  typename Base::CholMatrixType blockDiagonal() const { return Base::part(cholla_ldlt_block_diagonal, this->usable()); }
+
+  /// The diagonal D that goes with permutationP, matrixL and matrixU, as in Eigen::SimplicialLDLT; NaN
+  /// without a factor. If pivoting has changed the order or made a 2 by 2 block, the first call for D or L
+  /// factors the matrix again without pivoting. It throws std::runtime_error if that breaks down.
   Eigen::Matrix<typename MatrixType::Scalar, Eigen::Dynamic, 1> vectorD() const {
     Eigen::VectorXd d = Eigen::VectorXd::Constant(this->rows(), std::numeric_limits<double>::quiet_NaN());
-    cholla_ldlt_d(this->usable(), d.size(), d.data());
+    cholla_ldlt_d(this->unpivoted(), d.size(), d.data());
     return d.cast<typename MatrixType::RealScalar>().template cast<typename MatrixType::Scalar>();
   }
+
+ private:
+  static cholla_scalar scalar() { return detail::ScalarType<typename MatrixType::Scalar>::value; }
+  static typename MatrixType::Scalar notANumber() { return std::numeric_limits<typename MatrixType::RealScalar>::quiet_NaN(); }
 };
 
 }  // namespace cholla

@@ -148,7 +148,7 @@ class Analysis:
 
     @property
     def permutation(self) -> Array:
-        """The rows in elimination order: L is the factor of `A[p][:, p]`."""
+        """The rows in elimination order: a Cholesky L is the factor of `A[p][:, p]`. An `Ldlt` has its own order."""
         return self._native.permutation()
 
     def factor_bytes(self, dtype: DTypeLike = np.float64) -> int:

@@ -4,7 +4,7 @@ import copy
 import operator
 import os
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, SupportsFloat, SupportsIndex, TypeAlias
+from typing import Any, Literal, NamedTuple, SupportsFloat, SupportsIndex, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
@@ -192,6 +192,8 @@ class Sparse(NamedTuple):
     starts: Array
     indices: Array
     values: Array
+    # Whether one triangle stands for a complex symmetric matrix, and not for a Hermitian one.
+    is_symmetric: bool = False
 
     def copy(self) -> "Sparse":
         return self._replace(starts=self.starts.copy(), indices=self.indices.copy(), values=self.values.copy())
@@ -265,10 +267,28 @@ def sparse(matrix: Matrix, dtype: DType | None = None) -> Sparse:
     view = pattern(matrix)
     if dtype is None:
         return view.astype(scalar_type(view.values.dtype))
+    return (pattern(_native.hermitian(view)) if _is_compared_first(view, dtype) else view).astype(dtype)
+
+
+def _is_compared_first(view: Sparse, dtype: DType) -> bool:
+    """What was rounded in single precision must be compared with its mirror image in that precision."""
     given = view.values.dtype.char
-    if dtype.char in "dD" and (given == "F" or (given == "f" and not _native.only_triangle(view))):
-        # What was rounded in single precision must be compared with its mirror image in that precision.
-        view = pattern(_native.hermitian(view))
+    return dtype.char in "dD" and (given == "F" or (given == "f" and not _native.only_triangle(view)))
+
+
+def is_named_symmetric(symmetry: Literal["hermitian", "symmetric"]) -> bool:
+    if symmetry not in ("hermitian", "symmetric"):
+        raise ValueError(f"symmetry must be 'hermitian' or 'symmetric', not {symmetry!r}")
+    return symmetry == "symmetric"
+
+
+def of_either_symmetry(matrix: Matrix, is_symmetric: bool, dtype: DType | None = None) -> Sparse:
+    """Like `sparse`, for a matrix that may be complex symmetric. `is_symmetric` says what one triangle stands for."""
+    view = pattern(matrix)._replace(is_symmetric=is_symmetric)
+    if dtype is None:
+        return sparse(view)
+    if _is_compared_first(view, dtype):
+        view = pattern(_native.whole(view))._replace(is_symmetric=is_symmetric)
     return view.astype(dtype)
 
 

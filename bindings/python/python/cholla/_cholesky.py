@@ -18,6 +18,7 @@ from ._arguments import (
     as_array,
     dense,
     indices,
+    is_named_symmetric,
     narrows,
     pattern,
     plain,
@@ -312,8 +313,14 @@ def _solving_type(of_matrix: DType, of_side: DType) -> DType:
     return scalar_type(of_matrix, np.finfo(scalar_type(of_side)).dtype)
 
 
-def backward_error(A: Matrix, x: ArrayLike, b: ArrayLike) -> float:
-    """`‖b − A·x‖ / (‖A‖·‖x‖ + ‖b‖)` in the infinity norm, the worst over the columns, for a Hermitian A."""
-    matrix, x, b = pattern(A), dense(x, "the solution"), dense(b, "the right-hand side")
+def backward_error(
+    A: Matrix, x: ArrayLike, b: ArrayLike, *, symmetry: Literal["hermitian", "symmetric"] = "hermitian"
+) -> float:
+    """`‖b − A·x‖ / (‖A‖·‖x‖ + ‖b‖)` in the infinity norm, the worst over the columns.
+
+    A is Hermitian or complex symmetric, and `symmetry` says which of them a single triangle stands for.
+    """
+    matrix = pattern(A)._replace(is_symmetric=is_named_symmetric(symmetry))
+    x, b = dense(x, "the solution"), dense(b, "the right-hand side")
     dtype = scalar_type(matrix.values.dtype, x.dtype, b.dtype)
     return _native.backward_error(matrix.astype(dtype), plain(x, dtype), plain(b, dtype))

@@ -89,7 +89,9 @@ def by_vectors(step: Callable[[Array, Array], None], b: ArrayLike | Matrix, dtyp
     return mapped(each, b, dtype)
 
 
-def solve_with(step: Callable[[Array, Array], None], b: ArrayLike | Matrix, dtype: DType, out: Array | None) -> Array:
+def solve_with(
+    step: Callable[[Array, Array], None], b: ArrayLike | Matrix, dtype: DType, out: Array | None, may_split: bool = True
+) -> Array:
     """Calls `step(b, x)`, which sets all of x. An ordinary `b` is not copied, and nothing is cleared."""
     b = dense(b, "the right-hand side")
     is_split = b.dtype.kind == "c" and dtype.kind != "c"
@@ -102,12 +104,12 @@ def solve_with(step: Callable[[Array, Array], None], b: ArrayLike | Matrix, dtyp
         if out.shape != b.shape or not flags.writeable:
             raise ValueError(f"out must be writable and have the shape {b.shape}")
         if is_converted or not (flags.forc and flags.aligned) or np.may_share_memory(b, out):
-            out[...] = plain(solve_with(step, b, dtype, None), wanted, "the solution")
+            out[...] = plain(solve_with(step, b, dtype, None, may_split), wanted, "the solution")
         else:
             step(plain(b, dtype), out)
         return out
     if is_converted:
-        return mapped(lambda columns: solve_with(step, columns, dtype, None), b, dtype)
+        return mapped(lambda columns: solve_with(step, columns, dtype, None), b, dtype, may_split)
     b = plain(b, dtype)
     x = np.empty_like(b)
     step(b, x)

@@ -77,9 +77,12 @@ def exception(cause: str, message: str, **fields: Any) -> Exception:  # noqa: AN
         error = NotPositiveDefiniteError(message, **fields)
     elif cause == "unconverged":
         error = NotConvergedError(message, fields["iterations"], fields["reached"], fields["best"])
+    elif cause == "blocks":
+        error = ValueError(f"{message}, which block_diagonal() gives")
     elif cause == "file":
         return _file_error(message, **fields)
     else:
+        message = message.replace("marked as symmetric", "marked with symmetry='symmetric'")
         error = _PLAIN[cause](message)
     if re.search(r"\b(row|column|entry|matrix) \(?\d", message) and "from 0" not in message:
         row = f" The attribute `row` is {fields['row']}." if "row" in fields else ""

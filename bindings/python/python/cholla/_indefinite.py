@@ -1,16 +1,16 @@
 """Factors of indefinite and of singular matrices."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Unpack
+from typing import Literal, NamedTuple, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _native
 from ._analysis import Analysis, Options, chosen_analysis
-from ._arguments import Array, Matrix, count, real, sparse, vector
+from ._arguments import Array, Matrix, count, is_named_symmetric, of_either_symmetry, real, sparse, vector
 from ._columns import Columns, mapped, solve_with
-from ._operator import Inverse
+from ._operator import Adjoint, Hermitian, Inverse
 from ._pickling import Saved
 
 
@@ -48,41 +48,54 @@ class _Refining(Saved, Inverse):
         ----------
         refine
             By default x is refined against A itself, and `NotConvergedError` says if that fails. Without it the factor
-            is used as it is, with any shifted, replaced or null pivots, and nothing is checked.
+            is used as it is, with any shifted or replaced pivots. An `Ldlt` then still refuses a singular system that
+            has no solution, and a `SemidefiniteCholesky` checks nothing.
         """
-        if not refine:
-            return solve_with(self._native.solve, b, self.dtype, None)
         # A part of a consistent right-hand side need not be consistent.
-        return mapped(self._native.solve_refined, b, self.dtype, may_split=isinstance(self._native, _native.Ldlt))
+        may_split = self._native.rank() == self.shape[0] if isinstance(self._native, _native.Ldlt) else not refine
+        if not refine:
+            return solve_with(self._native.solve, b, self.dtype, None, may_split)
+        return mapped(self._native.solve_refined, b, self.dtype, may_split)
 
     def condition(self) -> float:
         """An estimate of the 1-norm condition number of A, without any fixed unknowns, from about five solves."""
         return self._native.condition()
 
-    @property
-    def permutation(self) -> Array:
-        """The rows in elimination order."""
-        return self.analysis.permutation
-
 
 class Ldlt(_Refining):
-    """The factor `A[p][:, p] = L @ diag(D) @ L.conj().T` of a Hermitian matrix that may be indefinite.
+    """The factor `A[p][:, p] = L @ D @ L.conj().T` of a Hermitian matrix, or `L @ D @ L.T` of a complex symmetric one.
 
-    There is no numerical pivoting, which suits the quasi-definite systems of interior point methods. A pivot that is
-    too small or has the wrong sign is replaced, and `solve` refines. As a `LinearOperator` it is the inverse of A.
+    By default it uses threshold pivoting, so D has 1 × 1 and 2 × 2 blocks and p depends on the numbers. The solves are
+    then backward stable, and the inertia and the determinant are those of A. A singular matrix gets its `rank`: the
+    unknown of each null pivot is fixed at zero, and `solve` raises `LinAlgError` if the system has no solution.
+
+    `signs`, `pivot_threshold` or `pivot_replacement` ask for static pivoting of a Hermitian matrix, as regularised
+    interior point methods use. The order is the analysed one, D is diagonal, and a pivot that is too small or has the
+    wrong sign is replaced.
+
+    As a `LinearOperator` it is the inverse of A.
 
     Parameters
     ----------
     A, analysis, **options
         As for `cholesky`. Diagonal entries may be absent.
-    signs
-        For each row 1 or -1, the sign that its pivot should have, or 0 for either.
+    symmetry
+        What a single triangle of complex numbers stands for, here and in `refactor`. If both triangles are stored, the
+        numbers decide.
     shifts
-        A number, or one for each row, to add to the diagonal. Refinement takes them out again.
+        A real number, or one for each row, to add to the diagonal. Refinement takes them out again.
+    stability_threshold
+        The threshold u, above 0 and at most 0.5: no entry of L exceeds 1/u in the scaled matrix. By default 0.01, or
+        0.1 in single precision. A greater one gives smaller errors and more delays.
+    null_threshold
+        A pivot is null if no entry of its column exceeds this, in the matrix scaled to entries of about one. By default
+        it is null if rounding could have made it.
+    signs
+        Static pivoting, with 1 or -1 for the sign that each row's pivot should have, or 0 for either.
     pivot_threshold
-        A pivot is too small if it is at most this fraction of its diagonal entry; by default 4ε.
+        Static pivoting, in which a pivot is too small if it is at most this fraction of its diagonal entry; else 4ε.
     pivot_replacement
-        The least magnitude of a replaced pivot, as a fraction of its row's scale; by default √ε.
+        Static pivoting, with this least magnitude of a replaced pivot, as a fraction of its row's scale; else √ε.
     """
 
     _native: _native.Ldlt
@@ -92,27 +105,65 @@ class Ldlt(_Refining):
         A: Matrix,
         analysis: Analysis | None = None,
         *,
-        signs: ArrayLike | None = None,
+        symmetry: Literal["hermitian", "symmetric"] = "hermitian",
         shifts: ArrayLike | None = None,
+        stability_threshold: float | None = None,
+        null_threshold: float | None = None,
+        signs: ArrayLike | None = None,
         pivot_threshold: float | None = None,
         pivot_replacement: float | None = None,
         **options: Unpack[Options],
     ) -> None:
-        matrix = sparse(A).copy()
+        matrix = of_either_symmetry(A, is_named_symmetric(symmetry)).copy()
         Inverse.__init__(self, matrix.values.dtype, matrix.rows)
         if signs is not None:
             if np.asarray(signs).dtype.kind == "b" or not np.isin(signs, (-1, 0, 1)).all():
                 raise ValueError("each of the signs must be 1, -1 or 0")
             signs = vector(signs, np.float64, "signs", matrix.rows)
+        pivoting = {
+            "stability_threshold": stability_threshold,
+            "null_threshold": null_threshold,
+            "signs": signs,
+            "pivot_threshold": pivot_threshold,
+            "pivot_replacement": pivot_replacement,
+        }
         self.analysis, shifts = chosen_analysis(matrix, analysis, options), self._shifts(shifts)
-        self._native = _native.Ldlt(self.analysis._native, matrix, shifts, signs, pivot_threshold, pivot_replacement)
+        self._native = _native.Ldlt(self.analysis._native, matrix, shifts, pivoting)
 
     def _shifts(self, shifts: ArrayLike | None) -> Array | None:
         return None if shifts is None else vector(shifts, np.finfo(self.dtype).dtype, "shifts", self.shape[0])
 
     def refactor(self, A: Matrix, *, shifts: ArrayLike | None = None) -> None:
-        """Factors another matrix within the analysed pattern, with the same signs and with these shifts, if any."""
-        self._native.refactor(sparse(A, self.dtype).copy(), self._shifts(shifts))
+        """Factors another matrix within the analysed pattern, with the same options and with these shifts, if any.
+
+        If delays add much work, the factor orders the matrix again for itself and keeps that order. The last bits of a
+        result may therefore depend on the matrices that came before.
+        """
+        matrix = of_either_symmetry(A, self._native.is_marked_symmetric(), self.dtype)
+        self._native.refactor(matrix.copy(), self._shifts(shifts))
+
+    def set_stability_threshold(self, threshold: float) -> None:
+        """Changes the option `stability_threshold` for later factorizations."""
+        self._native.set_stability_threshold(real(threshold, "threshold"))
+
+    @property
+    def symmetry(self) -> Literal["hermitian", "symmetric"]:
+        """Whether the last matrix was taken as Hermitian, which every real one is, or as complex symmetric."""
+        return "symmetric" if self._native.is_symmetric() else "hermitian"
+
+    def _adjoint(self) -> Hermitian:
+        # A later matrix may have the other symmetry.
+        return Adjoint(self, self._solve_adjoint) if self.dtype.kind == "c" else self
+
+    def _solve_adjoint(self, b: Array) -> Array:
+        return self.solve(b.conj()).conj() if self._native.is_symmetric() else self.solve(b)
+
+    def generalized_inverse(self, b: ArrayLike | Matrix) -> Array:
+        """Multiplies b by the generalized inverse that is zero in the rows and columns of the null pivots.
+
+        That is the unrefined solution where there is one, but any b is taken.
+        """
+        return solve_with(self._native.generalized_inverse, b, self.dtype, None)
 
     def solve_within(self, b: ArrayLike | Matrix, tolerance: float = 1e-10, max_steps: int = 10) -> Refined:
         """Solves `A @ x = b`, and refines only as far as an interior point method needs for its step.
@@ -127,41 +178,91 @@ class Ldlt(_Refining):
         return Refined(columns.result(x), steps, normwise, componentwise)
 
     def inertia(self, *, verify: bool = False) -> Inertia:
-        """The inertia as factored, with the shifts and the replaced pivots.
+        """The inertia of A, with any shifts and replaced pivots. A complex symmetric matrix raises `ValueError`.
 
-        With `verify` it is that of A itself, for a few solves, or a `LinAlgError` if it is in doubt.
+        With `verify` it is that of A itself, for a few solves, or a `LinAlgError` if it is in doubt. The rows of null
+        pivots are left out of that test.
         """
         return Inertia(*self._native.inertia(bool(verify)))
 
     def check_inertia(self) -> float:
         """Raises `LinAlgError` if the inertia is in doubt, by the rule of the command line.
 
-        Unlike `inertia(verify=True)`, it accepts a quasi-definite matrix that is too ill-conditioned to verify, if no
-        pivot was replaced. It returns the fraction of an error that a step of refinement leaves, which is then 1.
+        Unlike `inertia(verify=True)`, it accepts a matrix that is too ill-conditioned to verify if the factor is
+        stable: under threshold pivoting without shifts, or for a quasi-definite matrix with no replaced pivot. It
+        returns the fraction of an error that a step of refinement leaves, which is then 1.
         """
         return self._native.check_inertia()
 
     @property
+    def rank(self) -> int:
+        """The order minus the number of null pivots. Static pivoting finds none, since it replaces them."""
+        return self._native.rank()
+
+    def null_space(self) -> Array:
+        """A basis of the null space, as columns. Each is 1 in the row of one null pivot, and 0 in other such rows."""
+        return self._native.null_space()
+
+    @property
     def perturbed_pivots(self) -> int:
-        """How many pivots of the last factorization were replaced."""
+        """How many pivots static pivoting replaced in the last factorization."""
         return self._native.perturbed_pivots()
 
+    @property
+    def delayed_pivots(self) -> int:
+        """How often the last factorization delayed a column to a later panel. A column may count several times."""
+        return self._native.delayed_pivots()
+
+    @property
+    def two_by_two_pivots(self) -> int:
+        """How many 2 × 2 blocks D has."""
+        return self._native.two_by_two_pivots()
+
+    @property
+    def stored_entries(self) -> int:
+        """The entries of L that are stored, with those that delays have added."""
+        return self._native.stored_entries()
+
+    def factor_bytes(self) -> int:
+        """The memory that L and D take now."""
+        return self._native.factor_bytes()
+
     def growth(self) -> float:
-        """The greatest entry of `|L| @ |D| @ |L|.T` over the greatest of A. Rounding errors grow by this much."""
+        """The greatest entry of `|L| @ |D| @ |L|.T` over the greatest of A, which threshold pivoting scales first.
+
+        Rounding errors grow by this much.
+        """
         return self._native.growth()
 
     def log_det(self) -> float:
-        """The logarithm of the determinant's magnitude, as factored. Its sign is `(-1) ** inertia().negative`."""
+        """The logarithm of the determinant's magnitude, with any shifts and replaced pivots; `-inf` if it is zero."""
         return self._native.log_det()
+
+    def determinant_sign(self) -> float | complex:
+        """The determinant over its magnitude, or zero for a singular matrix, as `numpy.linalg.slogdet` gives it."""
+        sign: float | complex = self._native.determinant_sign().item()
+        return sign
+
+    @property
+    def permutation(self) -> Array:
+        """The rows in elimination order. Under threshold pivoting it changes with each factorization."""
+        return self._native.permutation()
 
     @property
     def L(self) -> Matrix:
-        """A new `csc_array` of L with its unit diagonal, in elimination order."""
+        """A new `csc_array` of L with its unit diagonal, in the order of this factor's `permutation`."""
         return self._native.lower()
+
+    def block_diagonal(self) -> Matrix:
+        """A new `csc_array` of D in elimination order, with both triangles of its 2 × 2 blocks."""
+        return self._native.block_diagonal()
 
     @property
     def D(self) -> Array:
-        """The diagonal of D, in elimination order."""
+        """The diagonal of D in elimination order, where D is diagonal and real, as it is under static pivoting.
+
+        Any other D raises `ValueError`; `block_diagonal` gives every one.
+        """
         return self._native.diagonal()
 
 
@@ -197,6 +298,11 @@ class SemidefiniteCholesky(_Refining):
     def refactor(self, A: Matrix) -> None:
         """Factors another matrix within the analysed pattern."""
         self._native.refactor(sparse(A, self.dtype).copy())
+
+    @property
+    def permutation(self) -> Array:
+        """The rows in elimination order."""
+        return self.analysis.permutation
 
     @property
     def pinned_rows(self) -> Array:

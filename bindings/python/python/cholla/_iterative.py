@@ -112,7 +112,7 @@ def pcg(
     preconditioner
         A positive definite guess at the inverse of A: any factor of cholla, even of an earlier matrix, or any other
         `LinearOperator`, matrix or function. "auto" is `IncompleteCholesky(A)` if A is a matrix, and otherwise None.
-        An `Ldlt` of the same dtype stands for `L @ abs(D) @ L.conj().T`.
+        An `Ldlt` of the same dtype stands for `L @ abs(D) @ L.conj().T`, with the moduli of D's eigenvalues.
         None scales A by its diagonal where that is very uneven.
     x0
         The first guess; by default zero.

@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,7 +20,10 @@ def _along(apply: Callable[[Array], Array], given: ArrayLike, axis: int) -> Arra
 
 
 class Hermitian(LinearOperator, abc.ABC):  # type: ignore[misc]
-    """A Hermitian `LinearOperator`. Since SciPy 1.18 its `matvec` and `matmat` also take batches, in leading axes."""
+    """A `LinearOperator` that is its own adjoint, unless a subclass overrides `_adjoint`.
+
+    Since SciPy 1.18 its `matvec` and `matmat` also take batches, in leading axes.
+    """
 
     dtype: DType
     shape: tuple[int, int]
@@ -48,7 +51,7 @@ class Hermitian(LinearOperator, abc.ABC):  # type: ignore[misc]
     def _matmat(self, x: Array) -> Array:
         return self._apply(x) if np.ndim(x) == 2 else _along(self._apply, x, -2)
 
-    def _adjoint(self) -> Self:
+    def _adjoint(self) -> "Hermitian":
         return self
 
 
@@ -80,3 +83,14 @@ class Product(Hermitian):
 
     def _apply(self, x: Array) -> Array:
         return self._multiply(x)
+
+
+class Adjoint(Product):
+    """The adjoint of an operator that need not be Hermitian, as a function that multiplies by it."""
+
+    def __init__(self, operator: Hermitian, multiply: Callable[[Array], Array]) -> None:
+        Product.__init__(self, multiply, operator.dtype, operator.shape[0])
+        self._operator = operator
+
+    def _adjoint(self) -> Hermitian:
+        return self._operator

@@ -46,9 +46,10 @@ class Saved:
 
 def read_saved(source: bytes | str, options: Options) -> tuple[Analysis, Savable | None]:
     """What some bytes hold, or the file that a string names."""
-    analysis, factor, matrix = _native.load(source, native_options(options))
-    if isinstance(factor, _native.Ldlt | _native.Semidefinite) and matrix is not None:
-        factor.keep(sparse(matrix))
+    analysis, factor, marked = _native.load(source, native_options(options))
+    if isinstance(factor, _native.Ldlt | _native.Semidefinite) and marked is not None:
+        matrix, is_symmetric = marked
+        factor.keep(sparse(matrix)._replace(is_symmetric=is_symmetric))
     return Analysis.__new__(Analysis)._adopt(analysis, options), factor
 
 
