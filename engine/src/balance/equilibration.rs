@@ -9,20 +9,21 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use cholla_kernels::Scalar;
+use cholla_kernels::magnitude::two_to;
+use cholla_kernels::{Real, Scalar};
 use cholla_scheduler::Worker;
-use cholla_support::{Shared, memory};
+use cholla_support::Shared;
 
 use super::{NOT_FINITE, Shifted, ZERO, bounded, exponent_of};
-use crate::plan::{Matrix, Plan};
+use crate::plan::{Matrix, Plan, UNUSED};
 use crate::{Error, Result};
 
 /// The least entries in a team's piece, about 20 µs of work, and the most pieces that keep a vector each.
 const LEAST_PIECE: usize = 1 << 14;
-const MOST_PIECES: usize = 8;
+const MOST_PIECES: usize = 4;
 
 /// The passes end when the greatest entry of each row is sure to be within two to this power of one.
-const CLOSE_ENOUGH: i32 = 3;
+const CLOSE_ENOUGH: i32 = 4;
 
 /// So many passes close any gap in the range of `f64`.
 const MOST_PASSES: usize = 10;
@@ -30,9 +31,15 @@ const MOST_PASSES: usize = 10;
 /// Each takes the square root of what a long row is too large by. More would only scale it down too far.
 const SUM_PASSES: usize = 2;
 
-/// The workspace: for each piece of a team, the size that it has seen of each row.
-#[derive(Default)]
-pub(crate) struct Equilibration(Vec<i32>);
+/// The scaling of one matrix while it is improved.
+pub(crate) struct Equilibration<'a, T: Scalar> {
+    a: Shifted<'a, T>,
+    exponents: &'a mut [i16],
+    /// Two to those.
+    scales: &'a mut [f64],
+    /// For each piece of a team, the size that it has seen of each row.
+    sizes: &'a mut [f64],
+}
 
 /// The majors of one of so many pieces, which have equally many entries.
 fn majors_of(starts: &[u32], piece: usize, pieces: usize) -> Range<usize> {
@@ -43,69 +50,106 @@ fn majors_of(starts: &[u32], piece: usize, pieces: usize) -> Range<usize> {
     first(piece)..if piece + 1 == pieces { order } else { first(piece + 1) }
 }
 
-impl Equilibration {
-    /// Sets the exponents for a diagonal near one, and tells whether no entry is then above four.
-    pub fn by_diagonal<T: Scalar>(
-        plan: &Plan,
-        a: Shifted<T>,
-        exponents: &mut [i16],
-        worker: &Worker,
-    ) -> bool {
-        let Shifted { a: Matrix { pattern, values }, shifts } = a;
-        if !pattern.has_whole_diagonal || plan.diagonal.len() != exponents.len() {
-            return false;
+/// The greater of two numbers in one instruction, which has no branch to mispredict.
+#[inline(always)]
+fn greater(one: f64, other: f64) -> f64 {
+    if one > other { one } else { other }
+}
+
+/// Folds `(minor index, magnitude)` over the used entries of one row or column.
+#[inline(always)]
+fn fold_major<T: Scalar, S>(
+    a: Matrix<T>,
+    major: usize,
+    first: S,
+    mut step: impl FnMut(S, usize, f64) -> S,
+) -> S {
+    let own = a.pattern.starts[major] as usize..a.pattern.starts[major + 1] as usize;
+    let entries = a.pattern.indices[own.clone()].iter().zip(&a.values[own.clone()]);
+    let step = |sum, (&minor, value): (&u32, &T)| {
+        let [re, im] = [value.re(), value.im()].map(|part| part.to_f64().abs());
+        step(sum, minor as usize, if T::IS_COMPLEX { re + im } else { re })
+    };
+    match a.pattern.mirrors {
+        None => entries.fold(first, step),
+        Some(mirrors) => entries
+            .zip(&mirrors[own])
+            .filter(|(_, mirror)| **mirror != UNUSED)
+            .map(|(entry, _)| entry)
+            .fold(first, step),
+    }
+}
+
+impl<'a, T: Scalar> Equilibration<'a, T> {
+    fn pieces(a: Matrix<T>) -> usize {
+        (a.values.len() / LEAST_PIECE).clamp(1, MOST_PIECES)
+    }
+
+    /// The scalars of workspace that a matrix needs.
+    pub fn workspace_len(a: Matrix<T>) -> usize {
+        ((1 + Self::pieces(a)) * a.pattern.order() * size_of::<f64>())
+            .div_ceil(size_of::<T>())
+            .next_multiple_of(2)
+    }
+
+    /// It starts from these exponents. The workspace must be aligned for `f64`.
+    pub fn new(a: Shifted<'a, T>, exponents: &'a mut [i16], workspace: &'a mut [T]) -> Self {
+        let (scales, sizes) = bytemuck::cast_slice_mut(&mut workspace[..Self::workspace_len(a.a)])
+            .split_at_mut(exponents.len());
+        Self { a, exponents, scales, sizes }
+    }
+
+    /// Sets the exponents for a diagonal near one if no entry is then above four, and else sets them to zero.
+    pub fn by_diagonal(&mut self, plan: &Plan, worker: &Worker) -> bool {
+        let Shifted { a, shifts } = self.a;
+        let is_possible = a.pattern.has_whole_diagonal
+            && plan.diagonal.len() == self.exponents.len()
+            && self.exponents.iter_mut().zip(&plan.diagonal).enumerate().all(
+                |(row, (own, &position))| {
+                    let shift = shifts.map_or(T::ZERO, |shifts| T::from_real(shifts[row]));
+                    let exponent = exponent_of(a.values[position as usize] + shift);
+                    *own = bounded::<T>(-((exponent + 1) >> 1));
+                    exponent != ZERO && exponent != NOT_FINITE
+                },
+            );
+        let passes = AtomicBool::new(is_possible);
+        if is_possible {
+            self.set_scales();
+            let (pieces, scales) =
+                (a.values.len().div_ceil(LEAST_PIECE).clamp(1, 32), &*self.scales);
+            worker.team(pieces, |piece, _| {
+                let (a, scales) = (a, scales);
+                let is_bounded = |major: usize| {
+                    let bound = 4.0 / scales[major];
+                    fold_major(a, major, true, |all, minor, size| {
+                        all & (size * scales[minor] < bound)
+                    })
+                };
+                if passes.load(Relaxed)
+                    && !majors_of(a.pattern.starts, piece, pieces).all(is_bounded)
+                {
+                    passes.store(false, Relaxed);
+                }
+            });
         }
-        for (row, (own, &position)) in exponents.iter_mut().zip(&plan.diagonal).enumerate() {
-            let shift = shifts.map_or(T::ZERO, |shifts| T::from_real(shifts[row]));
-            let exponent = exponent_of(values[position as usize] + shift);
-            if exponent == ZERO || exponent == NOT_FINITE {
-                return false;
-            }
-            *own = bounded::<T>(-((exponent + 1) >> 1));
+        if !passes.load(Relaxed) {
+            self.exponents.fill(0);
         }
-        let (pieces, passes) =
-            (values.len().div_ceil(LEAST_PIECE).clamp(1, 4 * MOST_PIECES), AtomicBool::new(true));
-        let exponents = &*exponents;
-        worker.team(pieces, |piece, _| {
-            if passes.load(Relaxed) {
-                let mut most = ZERO;
-                Shifted { shifts: None, ..a }.for_each_exponent(
-                    majors_of(pattern.starts, piece, pieces),
-                    |row, column, exponent| {
-                        let scaled =
-                            exponent + i32::from(exponents[row]) + i32::from(exponents[column]);
-                        most = most.max(if row == column { ZERO } else { scaled });
-                    },
-                );
-                passes.fetch_and(most <= 1, Relaxed);
-            }
-        });
         passes.into_inner()
     }
 
     /// Improves the exponents by passes in the maximum norm. An entry that is not finite gives [`Error::PivotOverflow`].
-    pub fn by_maxima<T: Scalar>(
-        &mut self,
-        a: Shifted<T>,
-        exponents: &mut [i16],
-        worker: &Worker,
-    ) -> Result<()> {
+    pub fn by_maxima(&mut self, worker: &Worker) -> Result<()> {
+        let Matrix { pattern, values } = self.a.a;
+        if !are_finite(values) {
+            let position = values.iter().take_while(|value| value.is_finite()).count();
+            return Err(Error::PivotOverflow { row: pattern.indices[position] as usize });
+        }
+        self.set_scales();
+        // A maximum does not depend on how it is cut into pieces.
+        let pieces = Self::pieces(self.a.a).min(worker.threads());
         for _ in 0..MOST_PASSES {
-            let most =
-                self.pass(a, exponents, (2 * ZERO, |exponent| exponent, i32::max), worker)?;
-            let (mut least, mut greatest) = (i32::MAX, 2 * ZERO);
-            for (own, &most) in exponents.iter_mut().zip(most) {
-                let is_empty = most < ZERO / 2;
-                *own = bounded::<T>(i32::from(*own) - if is_empty { 0 } else { (most + 1) >> 1 });
-                (least, greatest) =
-                    (least.min(if is_empty { i32::MAX } else { most }), greatest.max(most));
-            }
-            if greatest > NOT_FINITE / 2 {
-                return Err(Error::PivotOverflow {
-                    row: most.iter().position(|&most| most == greatest).unwrap_or(0),
-                });
-            }
-            if greatest.saturating_sub(least) <= 2 * CLOSE_ENOUGH {
+            if self.pass(pieces, greater, worker) <= 2 * CLOSE_ENOUGH {
                 break;
             }
         }
@@ -113,66 +157,71 @@ impl Equilibration {
     }
 
     /// Goes on from there with passes in the 1-norm. They scale down a row with many entries, so that it fails no other row's pivot.
-    pub fn by_sums<T: Scalar>(
-        &mut self,
-        a: Shifted<T>,
-        exponents: &mut [i16],
-        worker: &Worker,
-    ) -> Result<()> {
-        // Sums are in fixed point, so their order does not matter.
-        const ONE: i32 = 12;
-        let size = |exponent: i32| (1 << (exponent + ONE + 1).clamp(0, 30)) >> 1;
+    pub fn by_sums(&mut self, worker: &Worker) {
         for _ in 0..SUM_PASSES {
-            let sums = self.pass(a, exponents, (0, size, i32::saturating_add), worker)?;
-            for (own, &sum) in exponents.iter_mut().zip(sums).filter(|&(_, &sum)| sum > 0) {
-                *own = bounded::<T>(i32::from(*own) - ((sum.ilog2() as i32 - ONE + 1) >> 1));
-            }
+            self.pass(Self::pieces(self.a.a), |one, other| one + other, worker);
         }
-        Ok(())
     }
 
-    /// For each row, what `combine` makes of `none` and the `size` of the exponent of each scaled entry.
+    fn set_scales(&mut self) {
+        self.scales
+            .iter_mut()
+            .zip(&*self.exponents)
+            .for_each(|(scale, &exponent)| *scale = two_to(exponent.into()));
+    }
+
+    /// Divides each row by the root of what `combine` makes of its scaled entries. Returns the spread of the exponents of those norms.
     #[inline(always)]
-    fn pass<T: Scalar>(
+    fn pass(
         &mut self,
-        Shifted { a: Matrix { pattern, values }, shifts }: Shifted<T>,
-        exponents: &[i16],
-        (none, size, combine): (i32, impl Fn(i32) -> i32 + Sync, impl Fn(i32, i32) -> i32 + Sync),
+        pieces: usize,
+        combine: impl Fn(f64, f64) -> f64 + Sync,
         worker: &Worker,
-    ) -> Result<&[i32]> {
-        let (order, pieces) = (
-            exponents.len(),
-            (values.len() / LEAST_PIECE).clamp(1, worker.threads().min(MOST_PIECES)),
-        );
-        if self.0.len() < pieces * order {
-            self.0 = memory::zeroed(pieces * order)?;
-        }
-        let all = Shared::new(&mut self.0);
+    ) -> i32 {
+        let (Shifted { a, shifts }, order) = (self.a, self.exponents.len());
+        let (all, scales) = (Shared::new(self.sizes), &*self.scales);
         worker.team(pieces, |piece, _| {
             // SAFETY: each piece has a vector of its own.
-            let rows = unsafe { all.write(piece * order, order) };
-            rows.fill(none);
-            for major in majors_of(pattern.starts, piece, pieces) {
-                let scale = i32::from(exponents[major]);
-                let mut own =
-                    shifts.map_or(none, |shifts| size(exponent_of(shifts[major]) + 2 * scale));
-                pattern.for_each_used_entry(major..major + 1, |position, row, column| {
-                    let minor = (row ^ column) as usize ^ major;
-                    let entry = size(
-                        exponent_of(values[position as usize])
-                            + scale
-                            + i32::from(exponents[minor]),
-                    );
-                    own = combine(own, entry);
-                    rows[minor] = combine(rows[minor], if minor == major { none } else { entry });
-                });
-                rows[major] = combine(rows[major], own);
+            let (a, sizes) = (a, unsafe { all.write(piece * order, order) });
+            let scales = &scales[..sizes.len()];
+            sizes.fill(0.0);
+            // A size lacks its own row's scale. A diagonal entry goes to both of its ends, and the first of those is written over.
+            for major in majors_of(a.pattern.starts, piece, pieces) {
+                let (scale, shift) =
+                    (scales[major], shifts.map_or(0.0, |shifts| shifts[major].to_f64().abs()));
+                sizes[major] = fold_major(
+                    a,
+                    major,
+                    combine(sizes[major], shift * scale),
+                    |own, minor, size| {
+                        sizes[minor] = combine(size * scale, sizes[minor]);
+                        combine(size * scales[minor], own)
+                    },
+                );
             }
         });
-        let (rows, others) = self.0[..pieces * order].split_at_mut(order);
+        let (sizes, others) = self.sizes[..pieces * order].split_at_mut(order);
         for other in others.chunks(order.max(1)) {
-            rows.iter_mut().zip(other).for_each(|(row, &other)| *row = combine(*row, other));
+            sizes.iter_mut().zip(other).for_each(|(size, &other)| *size = combine(other, *size));
         }
-        Ok(rows)
+        let (mut least, mut greatest) = (NOT_FINITE, ZERO);
+        for ((own, scale), &size) in self.exponents.iter_mut().zip(&mut *self.scales).zip(&*sizes) {
+            if size > 0.0 {
+                let norm = exponent_of(size).min(f64::MAX_EXP) + i32::from(*own);
+                *own = bounded::<T>(i32::from(*own) - ((norm + 1) >> 1));
+                (*scale, least, greatest) =
+                    (two_to((*own).into()), least.min(norm), greatest.max(norm));
+            }
+        }
+        greatest - least
     }
+}
+
+/// Zero times a number is zero, unless that is infinite or NaN. Several sums run side by side, so that the loop is vectorised.
+fn are_finite<T: Scalar>(values: &[T]) -> bool {
+    let (chunks, rest) = values.as_chunks::<8>();
+    let sums = chunks.iter().fold([T::ZERO; 8], |sums, chunk| {
+        std::array::from_fn(|k| sums[k] + chunk[k].scale(T::Real::ZERO))
+    });
+    sums.iter().chain(rest).all(|value| value.is_finite())
 }

@@ -6,7 +6,7 @@
 use cholla_kernels::Scalar;
 use cholla_ordering::NONE;
 use cholla_scheduler::{ProgressCounter, Worker};
-use cholla_support::{Counts, Jagged, memory};
+use cholla_support::{Buffer, Counts, Jagged, memory};
 
 use super::assignment::{Assignment, Edge};
 use super::{Equilibration, Shifted, ZERO, bounded};
@@ -61,8 +61,12 @@ impl Matching {
         progress: ProgressCounter,
     ) -> Result<Self> {
         let order = a.a.pattern.order();
-        let (mut exponents, mut equilibration) = (memory::zeroed(order)?, Equilibration::default());
-        equilibration.by_maxima(a, &mut exponents, worker)?;
+        let mut exponents = memory::zeroed(order)?;
+        let equilibrate = |exponents: &mut [i16]| {
+            Equilibration::new(a, exponents, &mut Buffer::new(Equilibration::workspace_len(a.a))?)
+                .by_maxima(worker)
+        };
+        equilibrate(&mut exponents)?;
         let columns = edges(a, &exponents)?;
         let mut found = Assignment::new(&columns, &|_| true, progress)?;
         let is_perfect = !found.row_of.contains(&NONE);
@@ -102,7 +106,7 @@ impl Matching {
             .zip(changes)
             .for_each(|(own, change)| *own = bounded::<T>(i32::from(*own) + change));
         if is_deep || !is_perfect {
-            equilibration.by_maxima(a, &mut exponents, worker)?;
+            equilibrate(&mut exponents)?;
         }
         Ok(Self { exponents, is_deep, row_of: found.row_of, diagonal })
     }

@@ -1,7 +1,7 @@
 //! The scaling of an indefinite matrix, which gives the threshold test its meaning, and the pairs of rows that make good 2 × 2 pivots.
 //!
-//! Row and column i are multiplied by two to a whole exponent, which changes no digit. So the work is on the exponents of the
-//! entries alone, in integers, and its result does not depend on the order of the entries or the number of threads.
+//! Row and column i are multiplied by two to a whole exponent, which changes no digit.
+//! The exponents do not depend on the number of threads.
 //!
 //! | file | its job |
 //! | --- | --- |

@@ -17,10 +17,9 @@ use cholla_support::Pool;
 
 pub use batch::Batch;
 pub use pivoted::Balancing;
-use pivoted::PivotingState;
 
 use crate::cuda::{Attached, Schedule};
-use crate::factorize::{Fingerprints, ProbeVectors, Scaling, Workspace};
+use crate::factorize::{DelayBuffers, Fingerprints, ProbeVectors, Scaling, Workspace};
 use crate::modify::ModificationState;
 use crate::plan::Plan;
 use crate::solve::{Divisor, InverseIteration, Solver};
@@ -49,7 +48,7 @@ pub struct Factor<T: Scalar> {
     probe: ProbeVectors<T>,
     inverse_iteration: InverseIteration<T>,
     /// Present after a factorization with threshold pivoting.
-    pivoting: Option<PivotingState<T>>,
+    delay_buffers: Option<DelayBuffers<T>>,
     /// The null pivots that it found.
     null: usize,
 }
@@ -71,7 +70,7 @@ impl<T: Scalar> Factor<T> {
             pool: Pool::default(),
             probe: ProbeVectors::default(),
             inverse_iteration: InverseIteration::default(),
-            pivoting: None,
+            delay_buffers: None,
             null: 0,
         })
     }

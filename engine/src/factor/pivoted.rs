@@ -34,12 +34,6 @@ pub enum Balancing {
     Matching,
 }
 
-/// What a factor with threshold pivoting keeps beside its store.
-pub(super) struct PivotingState<T> {
-    equilibration: Equilibration,
-    buffers: DelayBuffers<T>,
-}
-
 impl<T: Scalar> Factor<T> {
     /// Factors a matrix that may be indefinite or singular, and returns the operations that delays have added. The factor must
     /// have signs. A `matching` of this matrix saves finding one. An entry that is not finite gives [`Error::PivotOverflow`].
@@ -51,16 +45,11 @@ impl<T: Scalar> Factor<T> {
         options: RunOptions,
     ) -> Result<f64> {
         self.invalidate();
-        let mut state = match self.pivoting.take() {
-            Some(state) => state,
-            None => PivotingState {
-                equilibration: Equilibration::default(),
-                buffers: DelayBuffers::new(&self.store.plan)?,
-            },
-        };
-        let result = self.scale_and_run(a, pivoting, (balancing, matching), &mut state, options);
+        let mut buffers =
+            self.delay_buffers.take().map_or_else(|| DelayBuffers::new(&self.store.plan), Ok)?;
+        let result = self.scale_and_run(a, pivoting, (balancing, matching), &mut buffers, options);
         if result.is_ok() {
-            self.pivoting = Some(state);
+            self.delay_buffers = Some(buffers);
         } else {
             self.invalidate();
             self.workspace.release_fronts();
@@ -74,7 +63,7 @@ impl<T: Scalar> Factor<T> {
         a: Matrix<T>,
         pivoting: ThresholdPivoting<T::Real>,
         (balancing, matching): (Balancing, Option<&Matching>),
-        PivotingState { equilibration, buffers }: &mut PivotingState<T>,
+        buffers: &mut DelayBuffers<T>,
         options: RunOptions,
     ) -> Result<f64> {
         let (plan, executor, shifted) = (
@@ -88,22 +77,22 @@ impl<T: Scalar> Factor<T> {
             })
         };
         let exponents = &mut self.store.enable_pivoting()?.exponents;
+        let mut workspace = self.pool.take(Equilibration::workspace_len(a))?;
         // Whether no matching would scale it otherwise.
         let mut is_final = executor.enter(plan.is_one_task(), |worker| -> Result<bool> {
-            if Equilibration::by_diagonal(&plan, shifted, exponents, worker) {
+            let mut equilibration = Equilibration::new(shifted, exponents, &mut workspace);
+            if equilibration.by_diagonal(&plan, worker) {
                 return Ok(true);
             }
-            exponents.fill(0);
-            match balancing {
-                Balancing::Maxima => equilibration.by_maxima(shifted, exponents, worker)?,
-                Balancing::Sums => {
-                    equilibration.by_maxima(shifted, exponents, worker)?;
-                    equilibration.by_sums(shifted, exponents, worker)?;
-                }
-                Balancing::Matching => {}
+            if balancing != Balancing::Matching {
+                equilibration.by_maxima(worker)?;
+            }
+            if balancing == Balancing::Sums {
+                equilibration.by_sums(worker);
             }
             Ok(false)
         })?;
+        self.pool.put(workspace);
         if !is_final && balancing == Balancing::Matching {
             let found = matching.is_none().then(|| matched(Depth::Safe)).transpose()?;
             if let Some(matching) = matching.or(found.as_ref()) {

@@ -3,8 +3,7 @@
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
-use cholla_kernels::magnitude::two_to;
-use cholla_kernels::{Real, Scalar, prefetch};
+use cholla_kernels::{Scalar, prefetch};
 
 use super::Factorization;
 use super::fingerprints::visit_and_hash;
@@ -38,9 +37,10 @@ impl<T: Scalar> Factorization<'_, T> {
         if let Some(delays) = &self.delays {
             let (panels, info) = (&self.l.plan.panels, self.l.plan.panels.infos[panel]);
             let (first, width, below) = (info.first_column(), info.width(), panels.below(info));
-            let scale = |index: usize| T::Real::nearest(two_to(self.l.exponents[index].into()));
+            let (a, scales, mirror) = (self.a, self.l.scales, delays.options.mirror);
+            let scale = |index: usize| scales[index];
             for run in runs {
-                run.for_each_mirrored(self.a, delays.options.mirror, |row, column, value| {
+                run.for_each_mirrored(a, mirror, |row, column, value| {
                     let under = below.get(row.saturating_sub(width)).map_or(0, |&row| row as usize);
                     let index = select_unpredictable(row < width, first + row, under);
                     add(row, column, value.scale(scale(index)).scale(scale(first + column)));

@@ -16,6 +16,7 @@ use cholla_kernels::{Mirror, Real, Scalar, drop_negligible, reciprocal};
 use cholla_scheduler::{ProgressCounter, Worker};
 use cholla_support::lock;
 
+use super::small_front;
 use crate::Result;
 
 /// The most pivots whose updates are put off. More would make the product faster, and each trial slower.
@@ -23,6 +24,9 @@ const PENDING: usize = 24;
 
 /// The rows in a team's piece of the product: whole tiles, whose part of L stays in the second-level cache.
 const BAND: usize = 192;
+
+/// The columns of a band that are updated side by side. More would outrun the processor's prefetcher.
+const STREAMS: usize = 8;
 
 /// A trial with fewer multiplications does them in place of calling the kernel.
 const LEAST_PRODUCT: usize = 48;
@@ -62,6 +66,63 @@ pub(super) struct Found {
     pub greatest: f64,
 }
 
+impl Default for Found {
+    fn default() -> Self {
+        Self { eliminated: 0, null: 0, least: f64::INFINITY, greatest: 0.0 }
+    }
+}
+
+impl Found {
+    #[inline(always)]
+    pub fn include(&mut self, [least, greatest]: [f64; 2]) {
+        self.least = if least < self.least { least } else { self.least };
+        self.greatest = if greatest > self.greatest { greatest } else { self.greatest };
+    }
+
+    /// The 1 × 1 pivot to take, which is zero for a null column, if the diagonal entry passes beside the `most` of the others.
+    #[inline(always)]
+    pub fn test_single<T: Scalar>(
+        &mut self,
+        diagonal: T,
+        most: f64,
+        tests: &Tests<T::Real>,
+    ) -> Option<T> {
+        let size = modulus(diagonal);
+        if size <= tests.null && most <= tests.null {
+            self.null += 1;
+            return Some(T::ZERO);
+        }
+        (size >= tests.threshold * most && size.is_finite()).then(|| {
+            self.include([size; 2]);
+            diagonal
+        })
+    }
+}
+
+/// A 2 × 2 pivot that has been tested.
+pub(super) struct Pair<T> {
+    pub passes: bool,
+    /// An ill-conditioned pair comes after its second column alone, so that a null pivot is not hidden in a block.
+    pub is_preferred: bool,
+    pub inverse: [T; 4],
+    /// About the magnitudes of its eigenvalues.
+    pub sizes: [f64; 2],
+}
+
+impl<T: Scalar> Pair<T> {
+    /// `m1` and `m2` are the greatest entries of its columns outside it.
+    #[inline(always)]
+    pub fn test(block: [[T; 2]; 2], [m1, m2]: [f64; 2], tests: &Tests<T::Real>) -> Self {
+        let inverse = tests.mirror.invert(block);
+        let [a, b, _, c] = inverse.map(modulus);
+        let size = greatest(block.as_flattened());
+        let least = 1.0 / greatest(&[a, b, c]);
+        let passes = tests.threshold * (a * m1 + b * m2) <= 1.0
+            && tests.threshold * (b * m1 + c * m2) <= 1.0;
+        Self { passes, is_preferred: passes && 4.0 * least >= size, inverse, sizes: [least, size] }
+    }
+}
+
 /// The scalars that the elimination of a front needs beside it.
 pub(super) fn workspace_len(columns: usize, height: usize) -> usize {
     2 * height + columns * columns.min(PENDING + 1)
@@ -95,11 +156,18 @@ pub(super) fn eliminate<T: Scalar>(
     (worker, progress): (&Worker, ProgressCounter),
 ) -> Result<Found> {
     let (order, height) = (front.columns.len(), front.height);
+    if order <= small_front::MOST_COLUMNS && front.tested == height {
+        match height {
+            ..=8 => return Ok(small_front::eliminate::<T, 8>(front, tests)),
+            9..=16 => return Ok(small_front::eliminate::<T, 16>(front, tests)),
+            _ => {}
+        }
+    }
     let (trials, pending) = workspace.split_at_mut(2 * height);
     let (first, second) = trials.split_at_mut(height);
     let [mut first, mut second] =
         [first, second].map(|values| Candidate { index: 0, values, diagonal: T::ZERO, below: 0.0 });
-    let found = Found { eliminated: 0, null: 0, least: f64::INFINITY, greatest: 0.0 };
+    let found = Found::default();
     let mut state = Elimination { front, tests, products, applied: 0, pending, found };
     // The search goes round the columns that remain, until each has failed since the last success.
     let (mut next, mut failures) = (0, 0);
@@ -122,7 +190,7 @@ pub(super) fn eliminate<T: Scalar>(
 
 /// The greatest real or imaginary part. It skips NaN, which reaches a diagonal entry and fails there.
 #[inline(always)]
-fn greatest<T: Scalar>(values: &[T]) -> f64 {
+pub(super) fn greatest<T: Scalar>(values: &[T]) -> f64 {
     let greater = |most: T::Real, part: &T::Real| if part.abs() > most { part.abs() } else { most };
     let (chunks, rest) = bytemuck::cast_slice::<T, T::Real>(values).as_chunks::<8>();
     let mut most = rest.iter().fold(T::Real::ZERO, greater);
@@ -168,7 +236,6 @@ impl<T: Scalar> Elimination<'_, T> {
             || has_next && self.try_partner(first, next, second)
     }
 
-    /// An ill-conditioned pair comes after the partner alone, so that a null pivot is not hidden in a block.
     fn try_partner(
         &mut self,
         first: &mut Candidate<T>,
@@ -178,29 +245,19 @@ impl<T: Scalar> Elimination<'_, T> {
         self.load(partner, second);
         let off = first.values[partner];
         let block = [[first.diagonal, off], [second.diagonal, T::ZERO]];
-        let inverse = self.tests.mirror.invert(block);
-        let [a, b, _, c] = inverse.map(modulus);
         (first.values[partner], second.values[first.index]) = (T::ZERO, T::ZERO);
-        let [m1, m2] =
+        let most =
             [&*first, &*second].map(|own| own.below.max(greatest(&own.values[self.remaining()])));
         (first.values[partner], second.values[first.index]) = (off, self.tests.mirror.of(off));
-        let size = modulus(off).max(modulus(first.diagonal)).max(modulus(second.diagonal));
-        let (bound, least) = (1.0 / self.tests.threshold, 1.0 / a.max(b).max(c));
-        let passes = a * m1 + b * m2 <= bound && b * m1 + c * m2 <= bound;
-        if !(passes && 4.0 * least >= size) && self.try_single(second) {
+        let pair = Pair::test(block, most, &self.tests);
+        if !pair.is_preferred && self.try_single(second) {
             return true;
         }
-        if passes {
-            self.take_pair(first, second, block, inverse);
-            self.record(least, size);
+        if pair.passes {
+            self.take_pair(first, second, block, pair.inverse);
+            self.found.include(pair.sizes);
         }
-        passes
-    }
-
-    #[inline(always)]
-    fn record(&mut self, least: f64, greatest: f64) {
-        self.found.least = self.found.least.min(least);
-        self.found.greatest = self.found.greatest.max(greatest);
+        pair.passes
     }
 
     /// Copies a column, and applies the pending updates to the copy.
@@ -232,30 +289,20 @@ impl<T: Scalar> Elimination<'_, T> {
                 column.iter_mut().zip(l).for_each(|(entry, &l)| *entry += l * weight);
             }
         }
-        let diagonal = std::mem::replace(&mut to.values[index], T::ZERO);
-        to.diagonal =
-            if mirror == Mirror::Conjugate { T::from_real(diagonal.re()) } else { diagonal };
+        to.diagonal = mirror.on_diagonal(std::mem::replace(&mut to.values[index], T::ZERO));
         (to.index, to.below) = (index, greatest(&to.values[order..tested]));
     }
 
     /// Eliminates a column as a 1 × 1 pivot, or as a null one, if it passes.
     #[inline]
     fn try_single(&mut self, column: &mut Candidate<T>) -> bool {
-        let (size, most) = (
-            modulus(column.diagonal),
-            column.below.max(greatest(&column.values[self.remaining()])),
-        );
-        let is_null = size <= self.tests.null && most <= self.tests.null;
-        if !(is_null || size >= self.tests.threshold * most && size.is_finite()) {
+        let most = column.below.max(greatest(&column.values[self.remaining()]));
+        let Some(pivot) = self.found.test_single(column.diagonal, most, &self.tests) else {
             return false;
-        }
+        };
         let k = self.found.eliminated;
         self.move_to(k, column.index, [&mut *column.values]);
-        let (pivot, factor) = if is_null {
-            (T::ZERO, T::ZERO)
-        } else {
-            (column.diagonal, reciprocal(column.diagonal))
-        };
+        let factor = if pivot == T::ZERO { T::ZERO } else { reciprocal(pivot) };
         let (Front { values, stride, height, d, .. }, negligible) =
             (&mut self.front, self.tests.negligible);
         let l = &mut values[k * *stride..][k..*height];
@@ -265,11 +312,6 @@ impl<T: Scalar> Elimination<'_, T> {
         }
         d[k] = [pivot, T::ZERO];
         self.put_off(column.values);
-        if is_null {
-            self.found.null += 1
-        } else {
-            self.record(size, size)
-        }
         true
     }
 
@@ -350,10 +392,18 @@ impl<T: Scalar> Elimination<'_, T> {
         let weights = Block::strided(&self.pending[done..], order - done, depth, order);
         let (rest, products) =
             (BlockMut::strided(&mut right[done..], rows, order - done, stride), self.products);
-        let update = |(rows, band): (Range<usize>, BlockMut<T>)| {
-            let weights = weights.part(0..rows.end.min(order - done), 0..depth);
-            let band = &mut band.left(rows.end);
-            products.multiply_transposed(l.part(rows, 0..depth), weights, band, Store::Add);
+        let update = |(rows, mut band): (Range<usize>, BlockMut<T>)| {
+            for first in (0..rows.end.min(order - done)).step_by(STREAMS) {
+                let (top, columns) =
+                    (first.max(rows.start), first..(first + STREAMS).min(order - done));
+                let lower = &mut band.part(top - rows.start..rows.len(), columns.clone());
+                products.multiply_transposed(
+                    l.part(top..rows.end, 0..depth),
+                    weights.part(columns, 0..depth),
+                    lower,
+                    Store::Add,
+                );
+            }
         };
         // A band of 32 columns takes about 10 µs, ten times as long as it takes to start a team.
         if rows > BAND && order - done >= 32 && worker.threads() > 1 {

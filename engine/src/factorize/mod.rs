@@ -5,7 +5,7 @@
 //! | `driver` | Runs the tasks of a whole, partial, stopped, batched or device factorization. |
 //! | `tasks`, `gather` | What one task does, for the CPU's panels and for a device's. |
 //! | `assembly`, `update`, `pivoting` | The three stages of every block. |
-//! | `threshold`, `front` | Threshold pivoting: the test of each panel, delayed columns, and the search for pivots. |
+//! | `threshold`, `front`, `small_front` | Threshold pivoting: the test of each panel, delayed columns, and the search for pivots. |
 //! | `scaling` | The scaling of a tiny matrix, and the threshold for negligible entries. |
 //! | `stale`, `fingerprints` | Which panels a partial refactorization must compute. |
 //! | `complement` | What a stopped factorization does with the panels that it keeps. |
@@ -21,6 +21,7 @@ mod gather;
 mod pivoting;
 mod probe;
 mod scaling;
+mod small_front;
 mod stale;
 mod tasks;
 mod threshold;

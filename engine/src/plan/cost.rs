@@ -19,6 +19,7 @@ const ENTRY: f64 = 30.0;
 const PIVOT: f64 = 500.0;
 
 /// An update of `entries` entries from a source `depth` columns wide.
+#[inline]
 pub(super) fn update(depth: usize, entries: f64) -> f64 {
     entries * (2.0 * depth as f64 + SCATTER) + if depth == 1 { COLUMN_UPDATE } else { UPDATE }
 }
@@ -29,11 +30,13 @@ pub(super) fn pays_to_group(updates: usize, entries: f64) -> bool {
 }
 
 /// The entries of a lower trapezoid.
+#[inline]
 pub(crate) fn trapezoid(width: usize, height: usize) -> f64 {
     width as f64 * (height as f64 - (width as f64 - 1.0) / 2.0)
 }
 
 /// potrf on a diagonal block and the rows under it, `height` in all.
+#[inline]
 pub(super) fn potrf(width: usize, height: usize) -> f64 {
     let order = width as f64;
     order * (order * order / 3.0 + PIVOT)
@@ -42,11 +45,13 @@ pub(super) fn potrf(width: usize, height: usize) -> f64 {
 }
 
 /// trsm on `rows` rows.
+#[inline]
 pub(super) fn trsm(width: usize, rows: usize) -> f64 {
     (rows * width) as f64 * (width as f64 + ENTRY)
 }
 
 /// A whole supernode with the updates that it sends, before it is known where they go.
+#[inline]
 pub fn supernode(width: usize, below: usize) -> f64 {
     potrf(width, width + below) + update(width, trapezoid(below, below))
 }

@@ -92,10 +92,8 @@ impl<T: Scalar> Pass<'_, T> {
                     *to = values[at(row) * row_stride].scale(up);
                 }
                 if let Some(pivoted) = pivoted {
-                    let exponents = &pivoted.column_exponents[rows];
-                    to.iter_mut()
-                        .zip(exponents)
-                        .for_each(|(to, &exponent)| *to = scaled(*to, exponent));
+                    let scales = &pivoted.scales[rows];
+                    to.iter_mut().zip(scales).for_each(|(to, &scale)| *to = to.scale(scale));
                 }
                 is_ordinary = are_ordinary(to, least);
             } else {

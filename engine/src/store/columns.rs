@@ -1,6 +1,6 @@
 //! A factor with signs or blocks in the usual form P·A·Pᵀ = L·D·Lᴴ, whatever became of its panels.
 
-use cholla_kernels::magnitude::{Scale, modulus, nearest, widen};
+use cholla_kernels::magnitude::{Scale, exponent, modulus, nearest, widen};
 use cholla_kernels::{Middle, Mirror, Panel, Real, Scalar};
 use num_complex::Complex64;
 
@@ -140,7 +140,7 @@ impl<T: Scalar> PanelStore<T> {
 
     /// The exponent by which the row with this planned index was scaled.
     pub(crate) fn exponent(&self, index: usize) -> i32 {
-        self.pivoted.as_ref().map_or(0, |pivoted| pivoted.column_exponents[index].into())
+        self.pivoted.as_ref().map_or(0, |pivoted| exponent(pivoted.scales[index].to_f64()))
     }
 
     /// Calls `visit` with each block of D in turn, for the scaled matrix, and with the rows of A that it belongs to.

@@ -10,7 +10,10 @@
 
 use std::ops::Range;
 
-use cholla_kernels::{Assembled, MAX_NARROW_WIDTH, MAX_WIDTH, Mirror, Panel, Scalar, Shape, pack};
+use cholla_kernels::magnitude::two_to;
+use cholla_kernels::{
+    Assembled, MAX_NARROW_WIDTH, MAX_WIDTH, Mirror, Panel, Real, Scalar, Shape, pack,
+};
 use cholla_support::memory::{self, Zeroable};
 
 use super::Allowance;
@@ -93,13 +96,13 @@ pub(crate) struct Eliminated<'a, T> {
 }
 
 /// What threshold pivoting adds to a store.
-pub(crate) struct Pivoted<T> {
+pub(crate) struct Pivoted<T: Scalar> {
     pub(super) outcomes: Vec<Outcome>,
     pub(super) arenas: Vec<Arena<T>>,
     /// The factor is that of the matrix whose rows and columns are multiplied by two to these. They are listed by the rows of A.
     pub exponents: Vec<i16>,
-    /// The same by the planned columns of L.
-    pub column_exponents: Vec<i16>,
+    /// Those powers of two, by the planned columns of L.
+    pub scales: Vec<T::Real>,
     pub(super) spread: i16,
     pub mirror: Mirror,
 }
@@ -111,21 +114,21 @@ impl<T: Scalar> Pivoted<T> {
             outcomes: memory::zeroed(plan.panels.len())?,
             arenas: memory::collect((0..tasks).map(|_| Arena::default()))?,
             exponents: memory::zeroed(order)?,
-            column_exponents: memory::zeroed(order)?,
+            scales: memory::zeroed(order)?,
             spread: 0,
             mirror: Mirror::Conjugate,
         })
     }
 
-    /// Empties the arenas, and copies the exponents into the order of the columns.
+    /// Empties the arenas, and sets the scales from the exponents.
     pub fn restart(&mut self, plan: &Plan) {
         for arena in &mut self.arenas {
             arena.records.clear();
             arena.indices.clear();
             arena.numbers_used = 0;
         }
-        for (own, &row) in self.column_exponents.iter_mut().zip(plan.permutation.order()) {
-            *own = self.exponents[row as usize];
+        for (own, &row) in self.scales.iter_mut().zip(plan.permutation.order()) {
+            *own = Real::nearest(two_to(self.exponents[row as usize].into()));
         }
         let all = || self.exponents.iter().copied();
         self.spread = all().max().zip(all().min()).map_or(0, |(greatest, least)| greatest - least);

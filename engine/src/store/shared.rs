@@ -24,17 +24,17 @@ pub(crate) struct SharedPanels<'a, T: Scalar> {
     values: Shared<'a, T>,
     negative: Option<Shared<'a, bool>>,
     pivoted: Option<(Shared<'a, Outcome>, Shared<'a, Arena<T>>)>,
-    /// Under threshold pivoting, the exponent by which each column is scaled.
-    pub exponents: &'a [i16],
+    /// Under threshold pivoting, the scale of each column.
+    pub scales: &'a [T::Real],
 }
 
 impl<T: Scalar> PanelStore<T> {
     pub(crate) fn share(&mut self) -> SharedPanels<'_, T> {
         let Self { plan, kernels, layout, values, negative, pivoted } = self;
         let (values, negative) = (Shared::new(values), negative.as_deref_mut().map(Shared::new));
-        let (pivoted, exponents) = match pivoted {
-            Some(Pivoted { outcomes, arenas, column_exponents, .. }) => {
-                (Some((Shared::new(outcomes), Shared::new(arenas))), &column_exponents[..])
+        let (pivoted, scales) = match pivoted {
+            Some(Pivoted { outcomes, arenas, scales, .. }) => {
+                (Some((Shared::new(outcomes), Shared::new(arenas))), &scales[..])
             }
             None => (None, &[][..]),
         };
@@ -46,7 +46,7 @@ impl<T: Scalar> PanelStore<T> {
             values,
             negative,
             pivoted,
-            exponents,
+            scales,
         }
     }
 }

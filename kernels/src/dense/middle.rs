@@ -27,6 +27,12 @@ impl Mirror {
         if self == Self::Conjugate { entry.conj() } else { entry }
     }
 
+    /// A diagonal entry, without the imaginary part that rounding may have given a Hermitian matrix.
+    #[inline(always)]
+    pub fn on_diagonal<T: Scalar>(self, entry: T) -> T {
+        if self == Self::Conjugate { T::from_real(entry.re()) } else { entry }
+    }
+
     /// The inverse of a 2 × 2 block, by columns. The block is given as in [`Middle::Blocks`].
     #[inline(always)]
     pub fn invert<T: Scalar>(self, [[a, b], [c, _]]: [[T; 2]; 2]) -> [T; 4] {
@@ -34,12 +40,7 @@ impl Mirror {
         let size = power_of_two_in::<T>(larger_part(a).max(larger_part(b)).max(larger_part(c)));
         let unit = T::Real::nearest(two_to(-exponent(size)));
         let [a, b, c] = [a, b, c].map(|entry| entry.scale(unit));
-        let determinant = a * c - b * self.of(b);
-        let factor = reciprocal(if self == Self::Conjugate {
-            T::from_real(determinant.re())
-        } else {
-            determinant
-        });
+        let factor = reciprocal(self.on_diagonal(a * c - b * self.of(b)));
         [c, -b, -self.of(b), a].map(|entry| (entry * factor).scale(unit))
     }
 

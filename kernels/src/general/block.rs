@@ -85,10 +85,12 @@ impl<'a, T> BlockMut<'a, T> {
         Self { start: values.as_mut_ptr(), rows, columns, stride, borrow: PhantomData }
     }
 
-    /// Its first columns, at most so many.
+    /// Some of the rows and columns. Panics unless they exist.
     #[inline]
-    pub fn left(self, columns: usize) -> Self {
-        Self { columns: self.columns.min(columns), ..self }
+    pub fn part(&mut self, rows: Range<usize>, columns: Range<usize>) -> BlockMut<'_, T> {
+        assert!(rows.end <= self.rows && columns.end <= self.columns);
+        let start = self.start.wrapping_add(rows.start + columns.start * self.stride);
+        BlockMut { start, rows: rows.len(), columns: columns.len(), ..*self }
     }
 
     /// Cuts it into bands of `height` rows, each with the rows that it covers.
