@@ -57,8 +57,12 @@ impl<'a, T: Scalar> Ancestors<'a, T> {
         let len = info.width() * info.shape().height;
         // SAFETY: an ancestor is complete.
         let values = unsafe { self.values.read(self.offsets[panel], len) };
-        let below = self.panels.below(info);
-        (info, values, RelativeIndices { columns: info.columns(), below, next: 0 })
+        (info, values, self.relative_indices(info))
+    }
+
+    #[inline(always)]
+    pub fn relative_indices(&self, info: PanelInfo) -> RelativeIndices<'a> {
+        RelativeIndices { columns: info.columns(), below: self.panels.below(info), next: 0 }
     }
 
     /// One column, and the relative indices of its rows.
@@ -68,8 +72,8 @@ impl<'a, T: Scalar> Ancestors<'a, T> {
         (&values[(column as usize - info.first_column()) * info.shape().height..], relative)
     }
 
-    /// Copies `Z[rows, columns]` into `tile`, by columns. Either the two lists are the same, or every
-    /// row is past every column.
+    /// Copies `Z[rows, columns]` into `tile`, by columns. Either every row is past every column, or the
+    /// two lists are the same, and then only the lower triangle is valid.
     pub fn gather(&self, rows: &[u32], columns: &[u32], tile: &mut [T], stride: usize) {
         let is_diagonal = rows[0] == columns[0];
         let (mut relative, mut run_starts) = ([0u32; TILE], [0u16; TILE + 1]);
@@ -86,7 +90,7 @@ impl<'a, T: Scalar> Ancestors<'a, T> {
                 expected = relative_index + 1;
             }
             run_starts[runs] = rows.len() as u16;
-            // Above the diagonal this copies what the panel leaves unused, which is replaced below.
+            // Above the diagonal this copies what the panel leaves unused.
             while column < columns.len() && columns[column] < end {
                 let start = (columns[column] as usize - info.first_column()) * height;
                 let from = &values[start..][..height];
@@ -111,14 +115,6 @@ impl<'a, T: Scalar> Ancestors<'a, T> {
                     }
                 }
                 column += 1;
-            }
-        }
-        if is_diagonal {
-            for column in 1..columns.len() {
-                let (left, own) = tile.split_at_mut(column * stride);
-                for (to, from) in own.iter_mut().zip(left.chunks_exact(stride)) {
-                    *to = from[column].conj();
-                }
             }
         }
     }

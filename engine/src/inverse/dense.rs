@@ -1,6 +1,6 @@
 //! One panel of the selected inverse, as matrix products.
 //!
-//! It works on the transposes of V = (M; U) and X = (M; G), so that vectors run along the panel's
+//! It works on the transposes of V = (M; U) and X = (D⁻¹·M; G), so that vectors run along the panel's
 //! width and `Z[R, R]` is only ever broadcast. One copy of a tile of Z then serves both for that
 //! tile and for its mirror image. Both transposes are cut into *strips* as high as the kernel's
 //! tile, each of which lies by columns and is read in order.
@@ -17,11 +17,13 @@
 use std::ops::Range;
 
 use cholla_kernels::general::{Block, BlockMut, Store};
-use cholla_kernels::{MAX_LANES, Panel, Scalar, drop_negligible};
+use cholla_kernels::{
+    MAX_LANES, MAX_WIDTH, Middle, Mirror, Panel, Scalar, Shape, drop_negligible, reciprocal,
+};
 use cholla_scheduler::Worker;
 use cholla_support::{Shared, lock};
 
-use super::{Inversion, Scratch};
+use super::Inversion;
 use crate::plan::Panels;
 
 /// The most rows and columns in a tile of Z. A strip of that depth takes 24 KiB with AVX-512, and
@@ -31,13 +33,26 @@ pub(super) const TILE: usize = 128;
 /// The vectors in a column of the kernel's tile.
 const STRIP_VECTORS: usize = 3;
 
-/// The scalars that hold the strips of any panel, and those that hold any tile.
+/// The least multiply-adds in a panel that a team shares: about 100 µs, against four starts of a
+/// team and a second reading of `Z[R, R]`.
+const LEAST_SHARED: usize = 1 << 21;
+
+/// The scalars that hold the strips of any planned panel, and those that hold any of its tiles.
 pub(super) fn scratch_lens(panels: &Panels) -> (usize, usize) {
     panels.infos.iter().fold((0, 0), |(strips, tile), info| {
-        let (width, side) = (info.width().next_multiple_of(MAX_LANES), info.below().min(TILE));
-        let own_tile = (side * tile_stride(side)).max(STRIP_VECTORS * MAX_LANES * width);
-        (strips.max(2 * width * info.shape().height), tile.max(own_tile))
+        let width = info.width().next_multiple_of(MAX_LANES);
+        (strips.max(2 * width * info.shape().height), tile.max(tile_len(width, info.below())))
     })
+}
+
+/// The scalars that hold a tile of any panel at all.
+pub(super) fn largest_tile_len() -> usize {
+    tile_len(MAX_WIDTH, TILE)
+}
+
+fn tile_len(width: usize, below: usize) -> usize {
+    let side = below.min(TILE);
+    (side * tile_stride(side)).max(STRIP_VECTORS * MAX_LANES * width)
 }
 
 /// An odd multiple of eight, so that a row of a tile falls in all the sets of a cache.
@@ -45,13 +60,32 @@ fn tile_stride(rows: usize) -> usize {
     rows.next_multiple_of(8) | 8
 }
 
-/// The work on one panel, which only `Inversion::panel` starts.
+/// A panel of the factor.
+pub(super) struct Source<'a, T> {
+    pub l: Panel<'a, T>,
+    /// Its part of D, unless that is the identity.
+    pub middle: Option<Middle<'a, T>>,
+    /// Its last rows, which are those of a planned panel. Any others under its diagonal block are the later columns of a front.
+    pub below: &'a [u32],
+}
+
+/// Where a panel of Z goes, by columns. The later columns of a front follow it, and must be complete.
+pub(super) struct Output<'a, T> {
+    pub values: Shared<'a, T>,
+    pub offset: usize,
+    pub stride: usize,
+}
+
+/// The work on one panel, which only the task that owns it starts.
 pub(super) struct PanelInversion<'a, T: Scalar> {
     run: &'a Inversion<'a, T>,
     l: Panel<'a, T>,
-    below: &'a [u32],
-    /// Where the panel starts in Z.
-    offset: usize,
+    middle: Option<Middle<'a, T>>,
+    /// The rows of R that are no columns of a front.
+    planned: &'a [u32],
+    /// The number of rows in R.
+    below: usize,
+    output: Output<'a, T>,
     v: Shared<'a, T>,
     x: Shared<'a, T>,
     lanes: usize,
@@ -67,30 +101,54 @@ pub(super) struct PanelInversion<'a, T: Scalar> {
 }
 
 impl<'a, T: Scalar> PanelInversion<'a, T> {
-    pub fn new(run: &'a Inversion<'a, T>, panel: usize, scratch: &'a mut [T]) -> Self {
-        let (info, lanes) = (run.z.panels.infos[panel], run.l.kernels.lanes());
-        let shape = info.shape();
+    #[inline(always)]
+    pub fn new(
+        run: &'a Inversion<'a, T>,
+        Source { l, middle, below: planned }: Source<'a, T>,
+        output: Output<'a, T>,
+        scratch: &'a mut [T],
+    ) -> Self {
+        let (shape, lanes) = (l.shape, run.l.kernels.lanes());
+        let below = shape.height - shape.width;
         let vectors = shape.width.div_ceil(lanes);
-        let (strips, bands) = (vectors.div_ceil(STRIP_VECTORS), info.below().div_ceil(TILE));
+        let (strips, bands) = (vectors.div_ceil(STRIP_VECTORS), below.div_ceil(TILE));
         let (v, x) = scratch.split_at_mut(vectors * lanes * shape.height);
         Self {
             run,
-            l: run.l.panel(panel, shape),
-            below: run.z.panels.below(info),
-            offset: run.z.offsets[panel],
+            l,
+            middle,
+            planned,
+            below,
+            output,
             v: Shared::new(v),
             x: Shared::new(x),
             lanes,
             strips,
             higher_strips: vectors % strips,
             strip_vectors: vectors / strips,
-            band_rows: info.below().div_ceil(bands.max(1)).next_multiple_of(8),
+            band_rows: below.div_ceil(bands.max(1)).next_multiple_of(8),
             bands,
             top_rows: if shape.packed { shape.height.min(vectors * lanes) } else { shape.width },
         }
     }
 
-    pub fn run_alone(&self, tile: &mut [T]) {
+    /// Computes the panel, with a team if it `shares` and is large enough.
+    pub fn run(&self, worker: &Worker, shares: bool) {
+        let Shape { width, height, .. } = self.l.shape;
+        if shares && width.saturating_mul(height.pow(2)) >= LEAST_SHARED {
+            self.run_in_team(worker);
+        } else {
+            self.run_alone(&mut lock(&self.run.scratch[worker.index()].tile));
+        }
+    }
+
+    /// Whether a mirror image differs from its entry.
+    #[inline(always)]
+    fn conjugates(&self) -> bool {
+        T::IS_COMPLEX && self.run.l.mirror() == Mirror::Conjugate
+    }
+
+    fn run_alone(&self, tile: &mut [T]) {
         (0..self.strips).for_each(|strip| self.invert_top_rows(strip));
         (0..self.bands).for_each(|band| self.multiply_by_inverse(band));
         for left in 0..self.bands {
@@ -106,13 +164,14 @@ impl<'a, T: Scalar> PanelInversion<'a, T> {
             }
             self.write_band(left);
         }
-        if T::IS_COMPLEX {
+        if self.conjugates() {
             (0..self.strips).for_each(|strip| self.conjugate(strip));
         }
         (0..self.strips).for_each(|strip| self.write_diagonal_block(strip, tile));
     }
 
-    pub fn run_in_team(&self, worker: &Worker, scratch: &[Scratch<T>]) {
+    fn run_in_team(&self, worker: &Worker) {
+        let scratch = self.run.scratch;
         worker.team(self.strips, |strip, _| self.invert_top_rows(strip));
         worker.team(self.bands, |band, _| self.multiply_by_inverse(band));
         worker.team(self.bands, |band, worker| {
@@ -130,7 +189,7 @@ impl<'a, T: Scalar> PanelInversion<'a, T> {
             }
             self.write_band(band);
         });
-        if T::IS_COMPLEX {
+        if self.conjugates() {
             worker.team(self.strips, |strip, _| self.conjugate(strip));
         }
         worker.team(self.strips, |strip, worker| {
@@ -148,7 +207,7 @@ impl<'a, T: Scalar> PanelInversion<'a, T> {
     /// The rows of a band, as relative indices in R.
     #[inline(always)]
     fn band(&self, band: usize) -> Range<usize> {
-        let start = |band: usize| self.below.len().min(band * self.band_rows);
+        let start = |band: usize| self.below.min(band * self.band_rows);
         start(band)..start(band + 1)
     }
 
@@ -194,7 +253,7 @@ impl<'a, T: Scalar> PanelInversion<'a, T> {
     /// a packed panel, or under the diagonal block of a narrow one. M is zero above the strip's first row.
     fn multiply_rows(&self, strip: &Range<usize>, rows: Range<usize>, end: usize) {
         let shape = self.l.shape;
-        let stride = if shape.packed { self.lanes } else { self.below.len() };
+        let stride = if shape.packed { self.lanes } else { self.below };
         let l = &self.l.values[shape.index(rows.start, strip.start, self.lanes)..];
         self.run.products.multiply_transposed(
             self.block(self.v, strip, strip.start..end),
@@ -233,7 +292,38 @@ impl<'a, T: Scalar> PanelInversion<'a, T> {
         }
         let triangle = strip.start..shape.width;
         let inverse = self.read(self.v, &strip, triangle.clone());
-        self.write(self.x, &strip, triangle).copy_from_slice(inverse);
+        let x = self.write(self.x, &strip, triangle);
+        x.copy_from_slice(inverse);
+        if let Some(middle) = self.middle {
+            self.divide(middle, &strip, x);
+        }
+    }
+
+    /// Turns a strip of M, from its first row on, into one of D⁻¹·M. The row above it is zero in M, and is not needed in X.
+    fn divide(&self, middle: Middle<T>, strip: &Range<usize>, x: &mut [T]) {
+        let mut rows = (strip.start..).zip(x.chunks_exact_mut(strip.len()));
+        while let Some((k, row)) = rows.next() {
+            let factor = match middle {
+                Middle::Signs(negative) if negative[k] => -T::ONE,
+                Middle::Signs(_) => continue,
+                Middle::Blocks(d, mirror) if d[k][1] != T::ZERO => {
+                    let inverse = mirror.invert([d[k], d[k + 1]]);
+                    let (_, next) = rows.next().expect("a block lies within one panel");
+                    for (first, second) in row.iter_mut().zip(next) {
+                        (*first, *second) = (
+                            self.kept(inverse[0] * *first + inverse[2] * *second),
+                            self.kept(inverse[1] * *first + inverse[3] * *second),
+                        );
+                    }
+                    continue;
+                }
+                Middle::Blocks(d, mirror) if k > 0 && d[k - 1][1] != T::ZERO => {
+                    mirror.invert([d[k - 1], d[k]])[3]
+                }
+                Middle::Blocks(d, _) => reciprocal(d[k][0]),
+            };
+            row.iter_mut().for_each(|entry| *entry = self.kept(*entry * factor));
+        }
     }
 
     /// A part of the rows of U that are under the top rows. The parts are as many as the bands.
@@ -257,8 +347,32 @@ impl<'a, T: Scalar> PanelInversion<'a, T> {
 
     /// Copies a tile on or under the diagonal of `Z[R, R]`.
     fn gather(&self, band: usize, left: usize, tile: &mut [T]) {
-        let (rows, columns) = (&self.below[self.band(band)], &self.below[self.band(left)]);
-        self.run.z.gather(rows, columns, tile, tile_stride(rows.len()));
+        let (rows, columns) = (self.band(band), self.band(left));
+        let (stride, later) = (tile_stride(rows.len()), self.below - self.planned.len());
+        for column in columns.start..columns.end.min(later) {
+            let (top, width) = (rows.start.max(column), self.l.shape.width);
+            let start = self.position(width + top, width + column);
+            // SAFETY: the later columns of a front are complete.
+            let from = unsafe { self.output.values.read(start, rows.end - top) };
+            tile[(column - columns.start) * stride..][top - rows.start..rows.len()]
+                .copy_from_slice(from);
+        }
+        if columns.end > later {
+            let (top, first) = (rows.start.max(later), columns.start.max(later));
+            self.run.z.gather(
+                &self.planned[top - later..rows.end - later],
+                &self.planned[first - later..columns.end - later],
+                &mut tile[(first - columns.start) * stride + top - rows.start..],
+                stride,
+            );
+        }
+        let conjugates = self.conjugates();
+        for column in 1..if band == left { columns.len() } else { 0 } {
+            let (earlier, own) = tile.split_at_mut(column * stride);
+            for (to, from) in own.iter_mut().zip(earlier.chunks_exact(stride)) {
+                *to = if conjugates { from[column].conj() } else { from[column] };
+            }
+        }
     }
 
     /// `G[band] += Z[band, left]·U[left]`, from that tile.
@@ -275,11 +389,11 @@ impl<'a, T: Scalar> PanelInversion<'a, T> {
         }
     }
 
-    /// `G[band] += Z[right, band]ᴴ·U[right]`, from that tile, which is left conjugated.
+    /// `G[band] += Z[right, band]ᴴ·U[right]`, from that tile, which may be left conjugated.
     fn add_mirror(&self, band: usize, right: usize, tile: &mut [T]) {
         let (to, from) = (self.band_in_panel(band), self.band_in_panel(right));
         let stride = tile_stride(from.len());
-        if T::IS_COMPLEX {
+        if self.conjugates() {
             tile[..to.len() * stride].iter_mut().for_each(|entry| *entry = entry.conj());
         }
         let tile = Block::strided(tile, from.len(), to.len(), stride);
@@ -293,12 +407,17 @@ impl<'a, T: Scalar> PanelInversion<'a, T> {
         }
     }
 
+    /// Where an entry of the panel of Z lies in the output.
+    #[inline(always)]
+    fn position(&self, row: usize, column: usize) -> usize {
+        self.output.offset + column * self.output.stride + row
+    }
+
     /// Some rows of one column of the panel of Z.
     #[inline(always)]
     fn output(&self, column: usize, rows: Range<usize>) -> &'a mut [T] {
-        let start = self.offset + column * self.l.shape.height + rows.start;
         // SAFETY: see "Who owns what".
-        unsafe { self.run.z.values.write(start, rows.len()) }
+        unsafe { self.output.values.write(self.position(rows.start, column), rows.len()) }
     }
 
     /// `Z[band, J] = −G[band]`.
@@ -347,7 +466,9 @@ impl<'a, T: Scalar> PanelInversion<'a, T> {
             for (under, to) in output.iter_mut().enumerate() {
                 *to = self.kept(sums[(own + under) * strip.len() + own]);
             }
-            output[0] = T::from_real(output[0].re());
+            if self.conjugates() {
+                output[0] = T::from_real(output[0].re());
+            }
         }
     }
 }

@@ -1,15 +1,16 @@
-//! The selected inverse: Z = (L·Lᴴ)⁻¹ on the pattern of L. Erisman and Tinney, Comm. ACM 18(3),
+//! The selected inverse: Z = (L·D·Lᴴ)⁻¹ on the planned pattern of L. Erisman and Tinney, Comm. ACM 18(3),
 //! 1975; by supernodes as in Lin and others, ACM TOMS 37(4), 2011. It takes twice the operations of
 //! the factorization, and about the memory of the factor.
 //!
 //! For a panel with columns J and rows R under them, let M = `L[J, J]`⁻¹ and U = `L[R, J]`·M. Then
 //!
 //! ```text
-//! G = Z[R, R]·U,    Z[R, J] = −G,    Z[J, J] = Mᴴ·M + Uᴴ·G,
+//! G = Z[R, R]·U,    Z[R, J] = −G,    Z[J, J] = Mᴴ·D⁻¹·M + Uᴴ·G,
 //! ```
 //!
 //! and all of `Z[R, R]` lies in the panel's ancestors. So the tree is walked from its root, by the
-//! tasks of the backward sweep.
+//! tasks of the backward sweep. D is the identity, or holds signs or blocks. For L·D·Lᵀ nothing is conjugated.
+//! `fronts` has the panels with interchanges or delays. The scaling of threshold pivoting is undone at the end.
 //!
 //! # Who owns what
 //!
@@ -18,25 +19,25 @@
 
 mod ancestors;
 mod dense;
+mod fronts;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use cholla_kernels::general::Products;
-use cholla_kernels::{Scalar, Shape, drop_negligible};
+use cholla_kernels::magnitude::{Scale, nearest};
+use cholla_kernels::{Middle, Scalar, Shape, drop_negligible};
 use cholla_scheduler::{ProgressCounter, RunOptions, Worker};
+use cholla_support::system_memory::MemoryLimit;
 use cholla_support::{Buffer, Shared, lock, memory};
 
 use crate::plan::{PanelInfo, Plan};
 use crate::solve::Solver;
-use crate::store::PanelStore;
+use crate::store::{Allowance, PanelStore};
 use crate::{Error, Result};
 use ancestors::Ancestors;
-use dense::{PanelInversion, TILE, scratch_lens};
-
-/// The least multiply-adds in a panel that a team shares: about 100 µs, against four starts of a
-/// team and a second reading of `Z[R, R]`.
-const LEAST_SHARED: usize = 1 << 21;
+use dense::{Output, PanelInversion, Source, TILE, largest_tile_len, scratch_lens};
+use fronts::{FrontScratch, Fronts};
 
 /// The multiply-adds between two reports to the progress counter, which all workers write: about 50 µs.
 const REPORTED_WORK: f64 = 1e6;
@@ -60,6 +61,8 @@ struct Scratch<T> {
     strips: Mutex<Buffer<T>>,
     /// For the piece at hand, which may be part of another worker's panel.
     tile: Mutex<Buffer<T>>,
+    /// For the front that it leads.
+    front: Mutex<FrontScratch<T>>,
 }
 
 /// About the multiply-adds of a panel. Finding a row among its ancestors counts as a hundred.
@@ -87,15 +90,50 @@ impl<T: Scalar> Inverse<T> {
         let mut scratch = memory::with_capacity(workers)?;
         for _ in 0..workers {
             let (strips, tile) = (Buffer::new(strips)?.into(), Buffer::new(tile)?.into());
-            scratch.push(Scratch { strips, tile });
+            scratch.push(Scratch { strips, tile, front: Mutex::default() });
         }
         let (owners, values) = (plan.panels.owners()?, Buffer::new(len)?);
         let work = plan.panels.infos.iter().map(work_of).sum();
         Ok(Self { plan: plan.clone(), offsets, owners, work, values, scratch })
     }
 
-    /// Inverts a factor that follows its plan.
-    pub fn compute(&mut self, factor: Solver<T>, progress: ProgressCounter) -> Result<()> {
+    /// Inverts a factor that follows its plan, and has no null pivots. The two together, with what fronts need, must
+    /// fit within the `limit`.
+    pub fn compute(
+        &mut self,
+        factor: Solver<T>,
+        limit: &MemoryLimit,
+        progress: ProgressCounter,
+    ) -> Result<()> {
+        let mut bytes = factor.store.bytes_in_use() + size_of_val(&self.values[..]) as u64;
+        for Scratch { tile, front, .. } in &self.scratch {
+            bytes += lock(front).bytes();
+            if factor.store.pivoted.is_some() && lock(tile).len() < largest_tile_len() {
+                *lock(tile) = Buffer::new(largest_tile_len())?;
+            }
+        }
+        let fronts = Fronts::new(factor.store, Allowance::new(limit, bytes))?;
+        let mut is_finite = self.invert(factor, &fronts, progress)?;
+        // No entry of a definite inverse exceeds both of its diagonal entries, and each is a term of one of them.
+        if factor.store.negative().is_some() {
+            is_finite = self.unscale(factor);
+        }
+        let (plan, searched) = (&self.plan, if is_finite { 0 } else { self.owners.len() });
+        (0..searched).rev().try_for_each(|column| {
+            self.entries(column).try_for_each(|(row, entry)| {
+                let (row, column) = (plan.row_of(row as usize), plan.row_of(column));
+                Error::check_finite("the inverse", row, column, entry)
+            })
+        })
+    }
+
+    /// Inverts the factor as it is stored, and tells whether the diagonals of its ordinary panels are finite.
+    fn invert(
+        &mut self,
+        factor: Solver<T>,
+        fronts: &Fronts<T>,
+        progress: ProgressCounter,
+    ) -> Result<bool> {
         let (plan, l, scratch) = (&*self.plan, factor.store, &self.scratch[..]);
         let (offsets, owners) = (&self.offsets[..], &self.owners[..]);
         assert!(std::ptr::eq(plan, factor.plan()));
@@ -108,13 +146,19 @@ impl<T: Scalar> Inverse<T> {
             // The first half of the nodes is the forward sweep's.
             let Some(task) = node.checked_sub(tasks.list.len()) else { return Ok(()) };
             let z = Ancestors { panels: &plan.panels, offsets, owners, values };
-            let inversion = Inversion { z, l, products, negligible, scratch, progress };
+            let inversion = Inversion { z, l, products, negligible, scratch, fronts, progress };
             let strips = &mut lock(&scratch[worker.index()].strips)[..];
             let may_share = task >= tasks.leaves && worker.threads() > 1;
             let (mut done, mut is_finite) = (0.0, true);
             for panel in tasks.list[task].panels.nodes().rev() {
                 // SAFETY: the DAG has released this task, which takes its panels from the top down.
-                is_finite &= unsafe { inversion.panel(panel, strips, worker, may_share) };
+                unsafe {
+                    if let Some((columns, delayed)) = l.front(panel) {
+                        inversion.front((panel, columns, delayed), worker, may_share)?;
+                    } else {
+                        is_finite &= inversion.panel(panel, strips, worker, may_share);
+                    }
+                }
                 done += work_of(&plan.panels.infos[panel]);
                 if done >= REPORTED_WORK {
                     progress.advance(std::mem::take(&mut done) / self.work);
@@ -125,12 +169,37 @@ impl<T: Scalar> Inverse<T> {
             has_overflowed.fetch_or(!is_finite, Relaxed);
             Ok::<(), Error>(())
         })?;
-        // No entry exceeds both of its diagonal entries, and each is a term of one of them.
-        let searched = if has_overflowed.into_inner() { plan.panels.order() } else { 0 };
-        (0..searched).rev().try_for_each(|column| {
-            let row = plan.row_of(column);
-            Error::check_finite("the inverse", row, row, self.diagonal(column))
-        })
+        Ok(!has_overflowed.into_inner())
+    }
+
+    /// Puts Z in the units of A, and tells whether all its entries are finite.
+    fn unscale(&mut self, factor: Solver<T>) -> bool {
+        let (plan, l, offsets) = (&*self.plan, factor.store, &self.offsets);
+        let (values, is_finite) = (Shared::new(&mut self.values), AtomicBool::new(true));
+        let unscale = |panel: usize| {
+            let (info, mut is_finite) = (plan.panels.infos[panel], true);
+            let (height, end) = (info.shape().height, info.columns().end);
+            // SAFETY: each panel belongs to one task.
+            let own = unsafe { values.write(offsets[panel], info.width() * height) };
+            for (index, entries) in own.chunks_exact_mut(height).enumerate() {
+                let column = info.first_column() + index;
+                let rows = (column as u32..end).chain(plan.panels.below(info).iter().copied());
+                let exponent = l.exponent(column);
+                rows.zip(&mut entries[index..]).for_each(|(row, entry)| {
+                    *entry = nearest(Scale::new(exponent + l.exponent(row as usize)).of(*entry));
+                    is_finite &= entry.is_finite();
+                });
+            }
+            is_finite
+        };
+        let tasks = &plan.solve_tasks.list;
+        factor.executor.enter(tasks.len() <= 1, |worker| {
+            worker.team(tasks.len(), |task, _| {
+                let own = tasks[task].panels.nodes().fold(true, |all, panel| all & unscale(panel));
+                is_finite.fetch_and(own, Relaxed);
+            });
+        });
+        is_finite.into_inner()
     }
 
     /// `Z[column, column]`.
@@ -172,24 +241,28 @@ struct Inversion<'a, T: Scalar> {
     /// Entries under this magnitude are stored as zero, since those far from the diagonal decay.
     negligible: T::Real,
     scratch: &'a [Scratch<T>],
+    fronts: &'a Fronts<'a, T>,
     /// A large panel looks at it between its bands, and is left incomplete if it says to stop.
     progress: ProgressCounter<'a>,
 }
 
 impl<T: Scalar> Inversion<'_, T> {
-    /// Tells whether the panel's diagonal is finite.
+    /// Computes an ordinary panel, and tells whether its diagonal is finite.
     ///
     /// # Safety
     /// The panel's ancestors must be complete, and no other task may use the panel.
     unsafe fn panel(&self, panel: usize, strips: &mut [T], worker: &Worker, shares: bool) -> bool {
-        let Shape { width, height, packed } = self.z.panels.infos[panel].shape();
+        let info = self.z.panels.infos[panel];
+        let Shape { width, height, packed } = info.shape();
+        let negative = self.l.negative().map(|all| &all[info.first_column()..][..width]);
         if width == 1 && !packed && height <= TILE {
-            self.column(panel);
-        } else if shares && width.saturating_mul(height.pow(2)) >= LEAST_SHARED {
-            PanelInversion::new(self, panel, strips).run_in_team(worker, self.scratch);
+            self.column(panel, negative.is_some_and(|negative| negative[0]));
         } else {
-            let tile = &self.scratch[worker.index()].tile;
-            PanelInversion::new(self, panel, strips).run_alone(&mut lock(tile));
+            let (l, below) = (self.l.panel(panel, info.shape()), self.z.panels.below(info));
+            let source = Source { l, middle: negative.map(Middle::Signs), below };
+            let output =
+                Output { values: self.z.values, offset: self.z.offsets[panel], stride: height };
+            PanelInversion::new(self, source, output, strips).run(worker, shares);
         }
         // SAFETY: this task owns the panel.
         let values = unsafe { self.z.values.read(self.z.offsets[panel], width * height) };
@@ -197,7 +270,7 @@ impl<T: Scalar> Inversion<'_, T> {
     }
 
     /// A short panel of one column, in scalars, which reads its ancestors where they lie.
-    fn column(&self, panel: usize) {
+    fn column(&self, panel: usize, is_negative: bool) {
         let info = self.z.panels.infos[panel];
         let (rows, values) = (self.z.panels.below(info), self.l.panel(panel, info.shape()).values);
         let (reciprocal, l) = (values[0].re(), &values[1..=rows.len()]);
@@ -205,7 +278,7 @@ impl<T: Scalar> Inversion<'_, T> {
         let own = unsafe { self.z.values.write(self.z.offsets[panel], 1 + rows.len()) };
         let (diagonal, sums) = own.split_at_mut(1);
         sums.fill(T::ZERO);
-        let mut gain = T::Real::ONE;
+        let mut gain = if is_negative { -T::Real::ONE } else { T::Real::ONE };
         for k in 0..rows.len() {
             let (column, mut relative) = self.z.column(rows[k]);
             let mut sum = sums[k] + column[relative.of(rows[k])] * l[k];

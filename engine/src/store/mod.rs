@@ -128,6 +128,14 @@ impl<T: Scalar> PanelStore<T> {
         Some(outcome.records().map(move |record| arena.panel(record, planned, lanes)))
     }
 
+    /// The columns of the front that stands in place of a planned panel, and how many of them, the last ones, it delayed.
+    #[inline(always)]
+    pub(crate) fn front(&self, panel: usize) -> Option<(&[u32], usize)> {
+        let pivoted = self.pivoted.as_ref()?;
+        let outcome = pivoted.outcomes[panel];
+        Some((pivoted.arenas[outcome.arena()?].front_columns(outcome), outcome.delayed as usize))
+    }
+
     /// Makes a pivot null, which fixes its unknown at zero. It is counted among all that were eliminated at a planned panel.
     pub(crate) fn set_null(&mut self, panel: usize, column: usize) {
         let (info, lanes) = (self.plan.panels.infos[panel], self.kernels.lanes());

@@ -50,6 +50,7 @@ impl Error {
             | Self::NotSemidefinite { .. }
             | Self::PivotOverflow { .. }
             | Self::InertiaInDoubt { .. }
+            | Self::Singular { .. }
             | Self::Inconsistent { .. }
             | Self::InvalidWeight { .. }
             | Self::Underdetermined { .. }

@@ -201,6 +201,17 @@ pub enum Error {
         what: &'static str,
     },
 
+    /// A matrix that must have an inverse is singular to working precision.
+    #[non_exhaustive]
+    Singular {
+        /// "the matrix", or "the block of the rows that are not kept" for a Schur complement.
+        what: &'static str,
+        /// The first row with a null pivot.
+        row: usize,
+        /// The number of null pivots.
+        nullity: usize,
+    },
+
     /// A singular system has no solution.
     #[non_exhaustive]
     Inconsistent {

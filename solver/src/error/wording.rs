@@ -99,6 +99,12 @@ impl fmt::Display for Error {
                 inertia_in_doubt(*perturbed_pivots, *row)
             }
             Self::Indefinite { what } => format!("{what} is not positive definite"),
+            Self::Singular { what, row, nullity } => format!(
+                "{what} is singular to working precision, so it has no inverse: its null space has dimension \
+                 {nullity}, and the pivot of row {} is null; check for missing boundary conditions or \
+                 redundant constraints",
+                row + 1
+            ),
             Self::Inconsistent { row, column, residual } => format!(
                 "the system has no solution: the matrix is singular, and column {} of the right-hand side \
                  misses the equation of row {} by {residual:.1e}; it must be orthogonal to the null space, as \

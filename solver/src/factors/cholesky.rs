@@ -3,7 +3,6 @@
 mod batch;
 mod changes;
 mod device;
-mod inverse;
 mod saving;
 
 use cholla_engine::{Pivoting, Stages, Sweeps};
@@ -21,7 +20,6 @@ use crate::{
 
 pub use batch::CholeskyBatch;
 pub use changes::Work;
-pub use inverse::SelectedInverse;
 
 /// The Cholesky factor P·A·Pᵀ = L·Lᴴ of a Hermitian (or real symmetric) positive definite matrix.
 ///

@@ -33,6 +33,7 @@ use threshold::Threshold;
 
 pub use builder::{LdltBuilder, Sign};
 pub use inertia::Inertia;
+pub(super) use threshold::check_nonsingular;
 
 /// How the pivots are chosen.
 #[derive(Debug)]

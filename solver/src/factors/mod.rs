@@ -4,6 +4,7 @@ pub(crate) mod cholesky;
 mod fixed;
 pub(crate) mod incomplete;
 mod inexact;
+pub(crate) mod inverse;
 pub(crate) mod ldlt;
 pub(crate) mod mixed;
 pub(crate) mod schur;

@@ -99,3 +99,11 @@ pub(super) fn null_rows<T: Scalar>(factor: &Factor<T>) -> Result<Vec<usize>> {
     rows.sort_unstable();
     Ok(rows)
 }
+
+/// Refuses a factor that is invalid or has null pivots. `what` names its matrix.
+pub(crate) fn check_nonsingular<T: Scalar>(factor: &Factor<T>, what: &'static str) -> Result<()> {
+    match (factor.store()?, factor.engine.null_pivots()) {
+        (_, 0) => Ok(()),
+        (_, nullity) => Err(Error::Singular { what, row: null_rows(factor)?[0], nullity }),
+    }
+}

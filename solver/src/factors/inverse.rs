@@ -1,68 +1,67 @@
 //! Entries of A⁻¹, and draws whose covariance it is.
 
+use std::ops::Deref;
+
 use cholla_engine::{Inverse, Stages};
+use cholla_kernels::Mirror;
 use cholla_scheduler::ProgressCounter;
 use cholla_support::memory;
 
+use super::ldlt::check_nonsingular;
 use crate::matrix::{Coordinates, check_entries, check_square};
-use crate::numeric::ignore_overflow;
+use crate::numeric::{Factor, ignore_overflow};
 use crate::{
-    Analysis, AsDense, AsDenseMut, AsPattern, Cholesky, DenseMatrix, Error, PatternRef, Phase,
-    Result, Scalar, SparseMatrix,
+    Analysis, AsDense, AsDenseMut, AsPattern, Cholesky, DenseMatrix, Error, Ldlt, PatternRef,
+    Phase, Result, Scalar, SparseMatrix, Symmetry,
 };
 
 /// The columns of A⁻¹ that are solved for at once: as many as one pass over the factor takes.
 const COLUMNS_AT_ONCE: usize = 16;
+
+const MATRIX: &str = "the matrix";
+
+/// A factor that has a [`SelectedInverse`]: a [`Cholesky`], an [`Ldlt`], or a pointer to one. It is sealed.
+#[allow(private_bounds, reason = "that bound seals it")]
+pub trait Invertible<T: Scalar>: HasFactor<T> {}
+
+pub(crate) trait HasFactor<T: Scalar> {
+    fn factor(&self) -> &Factor<T>;
+}
+
+impl<T: Scalar> Invertible<T> for Cholesky<T> {}
+impl<T: Scalar> Invertible<T> for Ldlt<T> {}
+impl<T: Scalar, P: Deref<Target: Invertible<T>>> Invertible<T> for P {}
+
+impl<T: Scalar> HasFactor<T> for Cholesky<T> {
+    fn factor(&self) -> &Factor<T> {
+        &self.factor
+    }
+}
+
+impl<T: Scalar> HasFactor<T> for Ldlt<T> {
+    fn factor(&self) -> &Factor<T> {
+        &self.factor
+    }
+}
+
+impl<T: Scalar, P: Deref<Target: Invertible<T>>> HasFactor<T> for P {
+    fn factor(&self) -> &Factor<T> {
+        (**self).factor()
+    }
+}
 
 impl<T: Scalar> Cholesky<T> {
     /// The entries of A⁻¹ on the pattern of the factor, which holds that of A. They take twice the
     /// operations of a factorization, and about as much memory as the factor. The two together
     /// must fit within the analysis's memory limit.
     pub fn selected_inverse(&self) -> Result<SelectedInverse<T>> {
-        self.factor.store()?;
-        let mut inverse = SelectedInverse::allocate(self.analysis())?;
-        inverse.recompute(self).map(|()| inverse)
+        SelectedInverse::new(&self.factor)
     }
 
     /// The entries of A⁻¹ at any `(row, column)`, in the order given. Entries that share a row or
     /// a column share one solve. For many columns see [`selected_inverse`](Self::selected_inverse).
     pub fn inverse_entries(&self, places: &[(usize, usize)]) -> Result<Vec<T>> {
-        let executor = self.analysis().public_executor();
-        executor.in_phase(Phase::Inversion, |progress| self.solve_for(places, progress))
-    }
-
-    fn solve_for(&self, places: &[(usize, usize)], progress: ProgressCounter) -> Result<Vec<T>> {
-        let (solver, order) = (self.factor.solver()?, self.analysis().order());
-        let requests = by_column(places, order)?;
-        let mut entries: Vec<T> = memory::zeroed(places.len())?;
-        let mut columns = Vec::new();
-        for column in requests.chunk_by(|a, b| a.column == b.column) {
-            memory::push(&mut columns, column)?;
-        }
-        for batch in columns.chunks(COLUMNS_AT_ONCE) {
-            let mut x = DenseMatrix::zeros(order, batch.len())?;
-            for (side, requests) in batch.iter().enumerate() {
-                x[(requests[0].column, side)] = T::ONE;
-            }
-            // An overflow counts only in an entry that was asked for.
-            ignore_overflow(solver.solve(None, x.as_dense_mut(), Stages::WHOLE))?;
-            progress.advance(batch.len() as f64 / columns.len() as f64);
-            progress.check()?;
-            for (side, requests) in batch.iter().enumerate() {
-                for &Request { row, column, index } in *requests {
-                    let (value, place) = (x[(row, side)], places[index]);
-                    if !value.is_finite() {
-                        return Err(Error::not_finite("the inverse", place.0, place.1, value));
-                    }
-                    entries[index] = match place.0 {
-                        _ if row == column => T::from_real(value.re()),
-                        asked if asked == row => value,
-                        _ => value.conj(),
-                    };
-                }
-            }
-        }
-        Ok(entries)
+        inverse_entries(&self.factor, places)
     }
 
     /// Turns independent standard normal `draws` into draws with mean zero and precision A, which
@@ -74,6 +73,65 @@ impl<T: Scalar> Cholesky<T> {
         self.factor.solver()?.solve(Some(draws.as_dense()), x.as_dense_mut(), Stages::BACKWARD)?;
         Ok(x)
     }
+}
+
+impl<T: Scalar> Ldlt<T> {
+    /// The entries of A⁻¹ on the pattern of the [`analysis`](Self::analysis), which holds that of A. The costs are those of
+    /// [`Cholesky::selected_inverse`]. A includes any shifts and replaced pivots. A singular one gives [`Error::Singular`].
+    pub fn selected_inverse(&self) -> Result<SelectedInverse<T>> {
+        SelectedInverse::new(&self.factor)
+    }
+
+    /// The entries of A⁻¹ at any `(row, column)`, as [`Cholesky::inverse_entries`] gives them. A singular
+    /// matrix gives [`Error::Singular`].
+    pub fn inverse_entries(&self, places: &[(usize, usize)]) -> Result<Vec<T>> {
+        inverse_entries(&self.factor, places)
+    }
+}
+
+fn inverse_entries<T: Scalar>(factor: &Factor<T>, places: &[(usize, usize)]) -> Result<Vec<T>> {
+    check_nonsingular(factor, MATRIX)?;
+    let executor = factor.analysis.public_executor();
+    executor.in_phase(Phase::Inversion, |progress| solve_for(factor, places, progress))
+}
+
+fn solve_for<T: Scalar>(
+    factor: &Factor<T>,
+    places: &[(usize, usize)],
+    progress: ProgressCounter,
+) -> Result<Vec<T>> {
+    let (solver, order, mirror) =
+        (factor.solver()?, factor.analysis.order(), factor.store()?.mirror());
+    let requests = by_column(places, order)?;
+    let mut entries: Vec<T> = memory::zeroed(places.len())?;
+    let mut columns = Vec::new();
+    for column in requests.chunk_by(|a, b| a.column == b.column) {
+        memory::push(&mut columns, column)?;
+    }
+    for batch in columns.chunks(COLUMNS_AT_ONCE) {
+        let mut x = DenseMatrix::zeros(order, batch.len())?;
+        for (side, requests) in batch.iter().enumerate() {
+            x[(requests[0].column, side)] = T::ONE;
+        }
+        // An overflow counts only in an entry that was asked for.
+        ignore_overflow(solver.solve(None, x.as_dense_mut(), Stages::WHOLE))?;
+        progress.advance(batch.len() as f64 / columns.len() as f64);
+        progress.check()?;
+        for (side, requests) in batch.iter().enumerate() {
+            for &Request { row, column, index } in *requests {
+                let (value, place) = (x[(row, side)], places[index]);
+                if !value.is_finite() {
+                    return Err(Error::not_finite("the inverse", place.0, place.1, value));
+                }
+                entries[index] = match place.0 {
+                    _ if row == column && mirror == Mirror::Conjugate => T::from_real(value.re()),
+                    asked if asked == row => value,
+                    _ => mirror.of(value),
+                };
+            }
+        }
+    }
+    Ok(entries)
 }
 
 /// An entry to read from a solved column: the one at `index` among those asked for, or its mirror.
@@ -105,7 +163,8 @@ fn by_column(places: &[(usize, usize)], order: usize) -> Result<Vec<Request>> {
 }
 
 /// The entries of A⁻¹ where L or Lᴴ has one, in the caller's numbering. They include every entry of
-/// the analysed pattern, so storing a zero there asks for one more.
+/// the analysed pattern, so storing a zero there asks for one more. For an [`Ldlt`] this L is the one that its analysis
+/// planned, before any interchanges.
 ///
 /// ```
 /// let a = cholla::generate::poisson2d::<f64>(20)?;
@@ -122,30 +181,59 @@ fn by_column(places: &[(usize, usize)], order: usize) -> Result<Vec<Request>> {
 pub struct SelectedInverse<T: Scalar> {
     analysis: Analysis,
     inverse: Inverse<T>,
+    mirror: Mirror,
     is_usable: bool,
 }
 
 impl<T: Scalar> SelectedInverse<T> {
-    fn allocate(analysis: &Analysis) -> Result<Self> {
-        analysis.check_memory_beside_factor::<T>(Inverse::<T>::numbers(analysis.plan()))?;
+    fn new(factor: &Factor<T>) -> Result<Self> {
+        check_nonsingular(factor, MATRIX)?;
+        let mut inverse = Self::allocate(factor)?;
+        inverse.compute(factor).map(|()| inverse)
+    }
+
+    fn allocate(factor: &Factor<T>) -> Result<Self> {
+        let analysis = factor.analysis.clone();
+        let own =
+            (Inverse::<T>::numbers(analysis.plan()) as u64).saturating_mul(size_of::<T>() as u64);
+        let needed = factor.store()?.bytes_in_use().saturating_add(own);
+        if !analysis.limit().allows(needed) {
+            Error::check_memory(needed, analysis.memory_limit())?;
+        }
         let inverse = Inverse::allocate(analysis.plan(), analysis.executor().threads())?;
-        Ok(Self { analysis: analysis.clone(), inverse, is_usable: false })
+        Ok(Self { analysis, inverse, mirror: Mirror::Conjugate, is_usable: false })
     }
 
     /// Becomes the selected inverse of `factor`. If that follows the same analysis as the last one,
-    /// nothing is allocated that grows with the matrix.
+    /// nothing is allocated that grows with the matrix, except for the columns that an [`Ldlt`] has delayed.
     ///
     /// After a failure it gives no entries until a call succeeds.
-    pub fn recompute(&mut self, factor: &Cholesky<T>) -> Result<()> {
+    pub fn recompute(&mut self, factor: &impl Invertible<T>) -> Result<()> {
         self.is_usable = false;
-        let solver = factor.factor.engine.solver()?;
+        let factor = factor.factor();
+        check_nonsingular(factor, MATRIX)?;
         if !self.shares_analysis(factor) {
-            *self = Self::allocate(factor.analysis())?;
+            *self = Self::allocate(factor)?;
         }
-        let compute = |progress: ProgressCounter| Ok(self.inverse.compute(solver, progress)?);
+        self.compute(factor)
+    }
+
+    fn compute(&mut self, factor: &Factor<T>) -> Result<()> {
+        let (solver, limit) = (factor.engine.solver()?, factor.analysis.limit());
+        let compute =
+            |progress: ProgressCounter| Ok(self.inverse.compute(solver, limit, progress)?);
         self.analysis.public_executor().in_phase(Phase::Inversion, compute)?;
-        self.is_usable = true;
+        (self.mirror, self.is_usable) = (factor.store()?.mirror(), true);
         Ok(())
+    }
+
+    /// Whether A⁻¹ is Hermitian or complex symmetric, as A is.
+    pub fn symmetry(&self) -> Symmetry {
+        if self.mirror.is_complex_symmetric::<T>() {
+            Symmetry::Symmetric
+        } else {
+            Symmetry::Hermitian
+        }
     }
 
     /// The number of rows.
@@ -158,13 +246,23 @@ impl<T: Scalar> SelectedInverse<T> {
         let (inverse, position) = (self.usable().ok()?, self.position());
         let (row, column) = (*position.get(row)? as usize, *position.get(column)? as usize);
         let entry = inverse.get(row.max(column), row.min(column))?;
-        Some(if row < column { entry.conj() } else { entry })
+        Some(if row < column { self.mirror.of(entry) } else { entry })
     }
 
-    /// The diagonal of A⁻¹: the marginal variances, where A is a precision matrix.
+    /// The diagonal of A⁻¹: the marginal variances, where A is a precision matrix. That of a complex symmetric matrix is
+    /// not real, so it is refused: take [`complex_diagonal`](Self::complex_diagonal).
     pub fn diagonal(&self) -> Result<Vec<T::Real>> {
         let inverse = self.usable()?;
+        let rule = "the inverse is complex symmetric, so its diagonal is not real; ask for the complex diagonal";
+        Error::check_option("diagonal", self.symmetry() == Symmetry::Hermitian, rule)?;
         let entry = |&permuted: &u32| inverse.diagonal(permuted as usize).re();
+        Ok(memory::collect(self.position().iter().map(entry))?)
+    }
+
+    /// The diagonal of A⁻¹ in the scalar type of A, whatever its symmetry.
+    pub fn complex_diagonal(&self) -> Result<Vec<T>> {
+        let inverse = self.usable()?;
+        let entry = |&permuted: &u32| inverse.diagonal(permuted as usize);
         Ok(memory::collect(self.position().iter().map(entry))?)
     }
 
@@ -190,13 +288,18 @@ impl<T: Scalar> SelectedInverse<T> {
                 matrix.values_mut()[at] = entry.ok_or(Error::OutsidePattern { row, column })?;
             }
         }
-        Ok(matrix)
+        Ok(matrix.with_symmetry(self.symmetry()))
     }
 
     /// The entries of A⁻¹ at any `(row, column)`, in the order given. Those that are not among the
     /// selected ones come from [solves](Cholesky::inverse_entries) with `factor`, which must be the
     /// one that this was last computed from, unchanged since.
-    pub fn entries(&self, factor: &Cholesky<T>, places: &[(usize, usize)]) -> Result<Vec<T>> {
+    pub fn entries(
+        &self,
+        factor: &impl Invertible<T>,
+        places: &[(usize, usize)],
+    ) -> Result<Vec<T>> {
+        let factor = factor.factor();
         self.usable()?;
         let rule = "it is not the one that the selected inverse was computed from";
         Error::check_option("factor", self.shares_analysis(factor), rule)?;
@@ -210,7 +313,7 @@ impl<T: Scalar> SelectedInverse<T> {
                 memory::push(&mut indices, index)?;
             }
         }
-        for (index, entry) in indices.into_iter().zip(factor.inverse_entries(&others)?) {
+        for (index, entry) in indices.into_iter().zip(inverse_entries(factor, &others)?) {
             entries[index] = entry;
         }
         Ok(entries)
@@ -226,11 +329,11 @@ impl<T: Scalar> SelectedInverse<T> {
         for (permuted, &column) in names.iter().enumerate() {
             for (row, value) in inverse.entries(permuted) {
                 let row = names[row as usize];
-                let value = if row < column { value.conj() } else { value };
+                let value = if row < column { self.mirror.of(value) } else { value };
                 lower.push(row.max(column), row.min(column), value);
             }
         }
-        lower.into_matrix(names.len(), names.len())
+        Ok(lower.into_matrix(names.len(), names.len())?.with_symmetry(self.symmetry()))
     }
 
     fn usable(&self) -> Result<&Inverse<T>> {
@@ -242,8 +345,8 @@ impl<T: Scalar> SelectedInverse<T> {
         self.analysis.plan().permutation.position()
     }
 
-    fn shares_analysis(&self, factor: &Cholesky<T>) -> bool {
-        std::sync::Arc::ptr_eq(self.analysis.plan(), factor.analysis().plan())
+    fn shares_analysis(&self, factor: &Factor<T>) -> bool {
+        std::sync::Arc::ptr_eq(self.analysis.plan(), factor.analysis.plan())
     }
 }
 
