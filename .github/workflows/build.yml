@@ -91,7 +91,7 @@ jobs:
         with:
           python-version: "3.x"
       - run: |
-          python -m pip install dist/*.whl pytest scikit-fem
+          python -m pip install dist/*.whl pytest scikit-fem casadi
           python -m pytest bindings/python/tests
       - uses: actions/upload-artifact@v4
         with:

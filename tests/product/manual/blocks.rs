@@ -4,7 +4,8 @@
 //! | --- | --- |
 //! | `sh` | This file, a line at a time. Those of the C manual need its library, so `bindings/c/test` runs them. |
 //! | `rust` | `tests/src/lib.rs`, as doctests. |
-//! | `python` | `bindings/python/tests/test_package.py` |
+//! | `python` | `bindings/python/tests/test_package.py`, or `test_ipopt.py` beside it. |
+//! | `julia` | Nothing, which its page must say. |
 //! | `c`, `cpp`, `cmake` | `bindings/c/test`, since each is a copy of a file in `bindings/c/examples`. |
 //! | `text` | Nothing: it is a formula, a picture or an output. |
 
@@ -31,6 +32,7 @@ const NOT_RUN: [(&str, &str); 9] = [
 const LONG_RUNS: [&str; 3] = ["bench/README.md", "docs/performance.md", "docs/testing.md"];
 
 const C_MANUAL: &str = "docs/c.md";
+const IPOPT_MANUAL: &str = "docs/ipopt.md";
 
 /// The lines of a page's shell blocks that should run.
 fn commands(page: &Page) -> Vec<&str> {
@@ -59,6 +61,11 @@ fn fault(page: &Page, Block { language, code }: &Block) -> Option<String> {
         "sh" if page.path == C_MANUAL => unless_in("bindings/c/test", C_MANUAL.into()),
         "sh" => None,
         "rust" => unless_in("tests/src/lib.rs", format!("\"../../{}\"", page.path)),
+        "python" if page.path == IPOPT_MANUAL => {
+            unless_in("bindings/python/tests/test_ipopt.py", format!("\"{IPOPT_MANUAL}\""))
+        }
+        "julia" => (!read(&page.path).contains("| JuMP | Not run"))
+            .then(|| "its page does not say that it was not run".into()),
         "python" => {
             unless_in("bindings/python/tests/test_package.py", format!("\"{}\"", page.path))
         }

@@ -15,6 +15,7 @@ from ._batch import CholeskyBatch
 from ._cholesky import Cholesky, backward_error, cholesky, solve
 from ._errors import DeviceError, NotConvergedError, NotPositiveDefiniteError, WeakPivotWarning
 from ._indefinite import Inertia, Ldlt, Refined, SemidefiniteCholesky
+from ._ipopt import ipopt_library
 from ._iterative import IncompleteCholesky, PcgResult, pcg
 from ._kronecker import Kronecker, kronmult, kronmult_batch
 from ._load import load
@@ -54,6 +55,7 @@ __all__ = [
     "cholesky",
     "devices",
     "evolve",
+    "ipopt_library",
     "kronmult",
     "kronmult_batch",
     "load",
