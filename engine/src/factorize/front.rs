@@ -11,7 +11,7 @@ use std::ops::Range;
 use std::sync::Mutex;
 
 use cholla_kernels::general::{Block, BlockMut, Products, Store};
-use cholla_kernels::magnitude::modulus;
+use cholla_kernels::magnitude::{larger_part, modulus};
 use cholla_kernels::{Mirror, Real, Scalar, drop_negligible, reciprocal};
 use cholla_scheduler::{ProgressCounter, Worker};
 use cholla_support::lock;
@@ -41,6 +41,15 @@ pub(super) struct Tests<R> {
     /// Entries of L under this magnitude are stored as zero.
     pub negligible: R,
     pub mirror: Mirror,
+}
+
+impl<R: Real> Tests<R> {
+    /// A column with this diagonal entry, and with `most` in another row, passes in no pair that is joined by this much or less.
+    /// Each of its entries is a row of L times the first column of the pair.
+    #[inline(always)]
+    pub fn least_coupling<T: Scalar>(&self, diagonal: T, most: f64) -> f64 {
+        (self.threshold * most - modulus(diagonal)).max(0.0)
+    }
 }
 
 /// The lower trapezoid of a front, by columns. Its first rows are its columns.
@@ -170,16 +179,19 @@ pub(super) fn eliminate<T: Scalar>(
     let found = Found::default();
     let mut state = Elimination { front, tests, products, applied: 0, pending, found };
     // The search goes round the columns that remain, until each has failed since the last success.
-    let (mut next, mut failures) = (0, 0);
+    let (mut next, mut failures, mut wasted) = (0, 0, 0);
     while failures < order - state.found.eliminated {
         if state.try_column(next, &mut first, &mut second) {
             failures = 0;
         } else {
-            (next, failures) = (next + 1, failures + 1);
+            (next, failures, wasted) = (next + 1, failures + 1, wasted + 1);
         }
         let done = state.found.eliminated;
         next = if next == order { done } else { next.max(done) };
-        if done - state.applied >= PENDING {
+        // A trial applies the pending updates at about a quarter of the product's speed, and in vain if it fails.
+        if done - state.applied >= PENDING || done > state.applied && 4 * wasted > order - done + 8
+        {
+            wasted = 0;
             state.apply_pending(worker);
             progress.check()?;
         }
@@ -223,17 +235,21 @@ impl<T: Scalar> Elimination<'_, T> {
         if self.try_single(first) {
             return true;
         }
-        let (mut partner, mut most) = (index, 0.0);
-        for row in self.remaining() {
-            if modulus(first.values[row]) > most {
-                (partner, most) = (row, modulus(first.values[row]));
-            }
+        let (remaining, least) =
+            (self.remaining(), self.tests.least_coupling(first.diagonal, first.below));
+        let most = greatest(&first.values[remaining.clone()]);
+        if 2.0 * most < least {
+            return false;
         }
-        let next = index + 1;
-        let has_next =
-            next != partner && self.remaining().contains(&next) && first.values[next] != T::ZERO;
-        partner != index && self.try_partner(first, partner, second)
-            || has_next && self.try_partner(first, next, second)
+        let is_greatest = |&row: &usize| larger_part(first.values[row]) == most;
+        let Some(partner) = remaining.clone().find(is_greatest).filter(|_| most > 0.0) else {
+            return false;
+        };
+        let is_useful = |row: usize| remaining.contains(&row) && modulus(first.values[row]) > least;
+        let [has_partner, has_next] =
+            [is_useful(partner), index + 1 != partner && is_useful(index + 1)];
+        has_partner && self.try_partner(first, partner, second)
+            || has_next && self.try_partner(first, index + 1, second)
     }
 
     fn try_partner(

@@ -90,14 +90,16 @@ impl<T: Scalar, const HEIGHT: usize> Small<T, HEIGHT> {
         if self.try_single(index, d) {
             return true;
         }
-        let (mut partner, mut most) = (index, 0.0);
+        let column = &self.columns[index];
+        let least = self.tests.least_coupling(self.diagonal[index], greatest(column));
+        let (mut partner, mut most) = (index, least);
         for row in indices(self.remaining) {
-            if modulus(self.columns[index][row]) > most {
-                (partner, most) = (row, modulus(self.columns[index][row]));
+            if modulus(column[row]) > most {
+                (partner, most) = (row, modulus(column[row]));
             }
         }
-        let is_next = |&next: &usize| next != partner && self.columns[index][next] != T::ZERO;
-        let next = indices(self.remaining & 2 << index).find(is_next);
+        let next = indices(self.remaining & 2 << index)
+            .find(|&next| next != partner && modulus(column[next]) > least);
         partner != index && self.try_partner(index, partner, d)
             || next.is_some_and(|next| self.try_partner(index, next, d))
     }

@@ -55,7 +55,7 @@ pub struct ThresholdPivoting<'a, R> {
     pub mirror: Mirror,
     /// What is added to the diagonal of each row of A.
     pub shifts: Option<&'a [R]>,
-    /// The factorization stops if delays add more operations than these.
+    /// The factorization stops if delays add more operations than these. It may stop if one front adds an eighth of them.
     pub budget: f64,
     /// The limit for the factor together with its delayed columns.
     pub memory: &'a MemoryLimit,
@@ -333,9 +333,11 @@ impl<T: Scalar> ReadyTask<'_, T> {
         let (info, rows) = (plan.panels.infos[panel], plan.panels.below(plan.panels.infos[panel]));
         let (width, order) = (info.width(), info.width() + incoming);
         let height = order + rows.len();
+        // A front that outweighs the whole plan has gathered the failures of many, and would take much memory in vain.
+        let most =
+            delays.options.budget.min(plan.dag().total_cost().max(delays.options.budget / 8.0));
         if incoming > 0
-            && supernode_cost(order, rows.len()) - supernode_cost(width, rows.len())
-                > delays.options.budget
+            && supernode_cost(order, rows.len()) - supernode_cost(width, rows.len()) > most
         {
             return Err(Error::OverBudget);
         }

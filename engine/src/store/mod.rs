@@ -124,7 +124,7 @@ impl<T: Scalar> PanelStore<T> {
             &pivoted.arenas[outcome.arena()?],
             self.plan.panels.below(self.plan.panels.infos[panel]),
         );
-        let planned = (rows, &self.values[self.layout.offsets[panel]..]);
+        let planned = (rows, move |back: usize| &self.values[self.layout.offsets[panel] - back..]);
         Some(outcome.records().map(move |record| arena.panel(record, planned, lanes)))
     }
 
@@ -144,7 +144,7 @@ impl<T: Scalar> PanelStore<T> {
         let Some(arena) = outcome.arena() else {
             return self.set_reciprocal(info.first_column() + column, T::ZERO);
         };
-        let planned = (info.below(), &mut self.values[self.layout.offsets[panel]..]);
+        let planned = (info.below(), self.layout.offsets[panel], &mut self.values[..]);
         pivoted.arenas[arena].set_null(outcome, column, planned, lanes);
     }
 

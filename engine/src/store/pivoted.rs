@@ -3,7 +3,8 @@
 //! A panel that passes the threshold test in the planned order is an ordinary panel of L·S·Lᴴ. Any other is
 //! factored as a *front*: its own columns and those that were delayed to it, over its planned rows. The columns
 //! that the front eliminates become one or more *pivoted panels* of L·D·Lᴴ, with a unit diagonal. The last of them takes
-//! the planned panel's memory as far as it fits, and the others lie in an arena of the task that made them.
+//! the planned panel's memory as far as it fits, and the others lie in an arena of the task that made them. A small front also
+//! takes what the fronts just before it have left free, since those that delay a column often come just before the one that takes it.
 //!
 //! Nothing is renumbered. A column keeps its planned index wherever it is eliminated, and a pivoted panel lists the
 //! indices of its columns and rows. Its last rows are the planned ones, so the plan's updates hold for it too.
@@ -60,6 +61,8 @@ pub(super) struct Record {
     later: u32,
     /// From its rows to the same rows as the forward sweep uses them.
     to_forward: u32,
+    /// If it is in place, how far it starts before its planned panel.
+    back: u32,
     indices: usize,
     /// Where L starts, unless it is in place. D follows.
     numbers: usize,
@@ -72,6 +75,8 @@ pub(crate) struct Arena<T> {
     indices: Vec<u32>,
     numbers: Vec<T>,
     numbers_used: usize,
+    /// The panel after its last front, and where the memory starts that fronts have left free before that panel.
+    pub(super) free: Option<(usize, usize)>,
 }
 
 /// Columns of L with a unit diagonal, and their part of D.
@@ -93,6 +98,16 @@ pub(crate) struct Eliminated<'a, T> {
     /// The columns of L.
     pub l: Assembled<'a, T>,
     pub d: &'a [[T; 2]],
+}
+
+/// The memory of the store that a front may take.
+pub(super) struct Room<'a, T> {
+    /// It ends with the reach of the planned panel.
+    pub values: &'a mut [T],
+    /// Where it starts in the store, and where the planned panel does.
+    pub start: usize,
+    pub planned: usize,
+    pub lanes: usize,
 }
 
 /// What threshold pivoting adds to a store.
@@ -125,7 +140,7 @@ impl<T: Scalar> Pivoted<T> {
         for arena in &mut self.arenas {
             arena.records.clear();
             arena.indices.clear();
-            arena.numbers_used = 0;
+            (arena.numbers_used, arena.free) = (0, None);
         }
         for (own, &row) in self.scales.iter_mut().zip(plan.permutation.order()) {
             *own = Real::nearest(two_to(self.exponents[row as usize].into()));
@@ -157,7 +172,13 @@ impl<T: Scalar> Pivoted<T> {
 
 impl<T> Default for Arena<T> {
     fn default() -> Self {
-        Self { records: Vec::new(), indices: Vec::new(), numbers: Vec::new(), numbers_used: 0 }
+        Self {
+            records: Vec::new(),
+            indices: Vec::new(),
+            numbers: Vec::new(),
+            numbers_used: 0,
+            free: None,
+        }
     }
 }
 
@@ -167,20 +188,20 @@ fn shape_of(width: usize, below: usize) -> Shape {
 }
 
 impl<T: Scalar> Arena<T> {
-    /// One of its panels. `planned` has the rows and the memory of the planned panel.
+    /// One of its panels. `in_place` gives the memory from so many scalars before the planned panel, whose rows these are.
     #[inline(always)]
     pub(super) fn panel<'a>(
         &'a self,
         record: usize,
-        (planned_rows, planned): (&'a [u32], &'a [T]),
+        (planned_rows, in_place): (&'a [u32], impl FnOnce(usize) -> &'a [T]),
         lanes: usize,
     ) -> PivotedPanel<'a, T> {
-        let Record { width, is_in_place, later, to_forward, indices, numbers } =
+        let Record { width, is_in_place, later, to_forward, back, indices, numbers } =
             self.records[record];
         let (width, below) = (usize::from(width), later as usize + planned_rows.len());
         let shape = shape_of(width, below);
         let (values, d) = if is_in_place {
-            (planned, numbers)
+            (in_place(back as usize), numbers)
         } else {
             (&self.numbers[numbers..], numbers + shape.len(lanes))
         };
@@ -200,15 +221,17 @@ impl<T: Scalar> Arena<T> {
         &self.indices[indices..][..usize::from(width) + later as usize]
     }
 
-    /// Clears a column of a front in L and in D. The planned panel has so many rows `below` it.
+    /// Clears a column of a front in L and in D. The planned panel has so many rows `below` it, and that `offset` in the `store`.
     pub(super) fn set_null(
         &mut self,
         outcome: Outcome,
         mut column: usize,
-        (below, planned): (usize, &mut [T]),
+        (below, offset, store): (usize, usize, &mut [T]),
         lanes: usize,
     ) {
-        for &Record { width, is_in_place, later, numbers, .. } in &self.records[outcome.records()] {
+        for &Record { width, is_in_place, later, back, numbers, .. } in
+            &self.records[outcome.records()]
+        {
             let shape = shape_of(width.into(), later as usize + below);
             if let Some(rest) = column.checked_sub(shape.width) {
                 column = rest;
@@ -219,18 +242,18 @@ impl<T: Scalar> Arena<T> {
             } else {
                 shape.len(lanes)
             });
-            let l = if is_in_place { planned } else { own };
+            let l = if is_in_place { &mut store[offset - back as usize..] } else { own };
             (column + 1..shape.height).for_each(|row| l[shape.index(row, column, lanes)] = T::ZERO);
             return d[2 * column..][..2].fill(T::ZERO);
         }
     }
 
-    /// Stores the front of a panel whose memory is `planned`. The arena is that of this `task`.
+    /// Stores the front of a panel. The arena is that of this `task`.
     pub(super) fn store(
         &mut self,
         (plan, panel, task): (&Plan, usize, usize),
         front: &Eliminated<T>,
-        (planned, lanes): (&mut [T], usize),
+        Room { values: memory, start, planned, lanes }: Room<T>,
         allowance: &Allowance,
     ) -> Result<Outcome> {
         let info = plan.panels.infos[panel];
@@ -240,14 +263,24 @@ impl<T: Scalar> Arena<T> {
             |columns: Range<usize>| shape_of(columns.len(), order - columns.end + rows.len());
         let splits_block = |end: usize| end > 0 && front.d[end - 1][1] != T::ZERO;
 
-        // The columns from this one on go in place.
-        let fits = |&first: &usize| {
+        // The columns from `in_place` on go in place, at `offset`. Where a front is cut does not depend on the free memory before it.
+        let fits = |first: usize, offset: usize| {
             let own = shape(first..eliminated);
-            own.len(lanes) <= room && own.reach(lanes) <= planned.len() && !splits_block(first)
+            offset + own.len(lanes) <= planned + room
+                && offset + own.reach(lanes) <= start + memory.len()
         };
-        let least = eliminated.saturating_sub(MAX_WIDTH);
-        let most = if room < LEAST_SHARED_PANEL { eliminated.min(1) } else { eliminated };
-        let in_place = (least..most).find(fits).unwrap_or(eliminated);
+        let (least, is_cut) = (eliminated.saturating_sub(MAX_WIDTH), room >= LEAST_SHARED_PANEL);
+        let cut = (least..if is_cut { eliminated } else { eliminated.min(1) })
+            .find(|&first| fits(first, planned) && !splits_block(first));
+        let (mut in_place, mut offset) = (cut.unwrap_or(eliminated), planned);
+        let earliest =
+            if eliminated > MAX_NARROW_WIDTH { start.next_multiple_of(lanes) } else { start };
+        if cut.unwrap_or(least) == 0 && eliminated > 0 && earliest <= planned && fits(0, earliest) {
+            (in_place, offset) = (0, earliest);
+        }
+        let taken =
+            (in_place < eliminated).then(|| offset + shape(in_place..eliminated).len(lanes));
+        self.free = Some((panel + 1, taken.unwrap_or(start)));
 
         let (first_record, indices) = (self.records.len(), self.indices.len());
         let is_whole =
@@ -287,7 +320,11 @@ impl<T: Scalar> Arena<T> {
             }
             let (values, stride) =
                 (&front.l.values[first * front.l.stride + first..], front.l.stride);
-            let to = if is_in_place { &mut *planned } else { &mut self.numbers[numbers..] };
+            let to = if is_in_place {
+                &mut memory[offset - start..]
+            } else {
+                &mut self.numbers[numbers..]
+            };
             pack(Assembled { values, stride }, own, lanes, to);
             self.numbers[numbers + len..][..d.len()].copy_from_slice(d);
             self.numbers_used = numbers + len + d.len();
@@ -298,6 +335,7 @@ impl<T: Scalar> Arena<T> {
                 is_in_place,
                 later: (order - end) as u32,
                 to_forward: if lists.len() == 2 { (order + rows.len()) as u32 } else { 0 },
+                back: (planned - offset) as u32,
                 indices: indices + first,
                 numbers,
             });
@@ -312,6 +350,7 @@ impl<T: Scalar> Arena<T> {
                 is_in_place: true,
                 later: order as u32,
                 to_forward: 0,
+                back: 0,
                 indices,
                 numbers: 0,
             });

@@ -10,7 +10,7 @@ use cholla_kernels::{Kernels, MAX_LANES, Panel, Scalar, Shape, prefetch};
 use cholla_support::Shared;
 
 use super::layout::{StoreLayout, excess};
-use super::pivoted::{Arena, Outcome, Pivoted};
+use super::pivoted::{Arena, Outcome, Pivoted, Room};
 use super::{Allowance, Eliminated, PanelStore, PivotedPanel};
 use crate::Result;
 use crate::plan::{PanelInfo, Plan};
@@ -159,15 +159,15 @@ impl<'a, T: Scalar> SharedPanels<'a, T> {
         panel: usize,
     ) -> Option<impl Iterator<Item = PivotedPanel<'a, T>>> {
         let (outcomes, arenas) = self.pivoted?;
-        // SAFETY: an arena is written only by its own task, which has ended or is this one.
+        // SAFETY: an arena is written only by its own task, which has ended or is this one, and so is the memory before the panel.
         unsafe {
             let outcome = outcomes.read(panel, 1)[0];
             let (arena, info) =
                 (&arenas.read(outcome.arena()?, 1)[0], self.plan.panels.infos[panel]);
-            let (planned, lanes) = (
-                (self.plan.panels.below(info), self.panel(panel, info.shape()).values),
-                self.kernels.lanes(),
-            );
+            let (values, offset, lanes) = (self.values, self.offsets[panel], self.kernels.lanes());
+            let in_place =
+                move |back: usize| values.read(offset - back, back + info.shape().reach(lanes));
+            let planned = (self.plan.panels.below(info), in_place);
             Some(outcome.records().map(move |record| arena.panel(record, planned, lanes)))
         }
     }
@@ -199,13 +199,19 @@ impl<'a, T: Scalar> SharedPanels<'a, T> {
     ) -> Result<()> {
         let (outcomes, arenas) = self.pivoted.expect("the factor has threshold pivoting");
         let info = self.plan.panels.infos[panel];
-        // SAFETY: the caller vouches for the panel and the arena.
+        let (planned, lanes) = (self.offsets[panel], self.kernels.lanes());
+        // SAFETY: the caller vouches for the panel and the arena. The free memory is that of the task's previous panels.
         unsafe {
             self.signs_mut(info).fill(false);
-            let planned = (self.rows_mut(panel, info.shape(), 0), self.kernels.lanes());
             let arena = &mut arenas.write(task, 1)[0];
+            let is_near = |&(next, start): &(usize, usize)| {
+                next == panel && planned - start <= u32::MAX as usize
+            };
+            let start = arena.free.filter(is_near).map_or(planned, |(_, start)| start);
+            let values = self.values.write(start, planned - start + info.shape().reach(lanes));
+            let room = Room { values, start, planned, lanes };
             outcomes.write(panel, 1)[0] =
-                arena.store((self.plan, panel, task), front, planned, allowance)?;
+                arena.store((self.plan, panel, task), front, room, allowance)?;
         }
         Ok(())
     }

@@ -5,6 +5,7 @@
 //! choice depends on the numbers and never on timing. It stands until a later matrix does much worse under it.
 
 use cholla_engine::{Balancing, Error::OverBudget, Matching, ThresholdPivoting};
+use cholla_support::system_memory::release_freed;
 
 use crate::numeric::{Factor, blame};
 use crate::{Analysis, Phase, Result, Scalar};
@@ -17,6 +18,9 @@ const LEAST_WORK: f64 = 1e6;
 
 /// What a matching costs for each entry of A, in operations: about 80 ns. A default analysis costs as much again.
 const MATCHING: f64 = 3000.0;
+
+/// What the passes in the 1-norm cost, as a fraction of that.
+const SUMS: f64 = 0.03;
 
 /// The last choice.
 #[derive(Clone, Copy, Debug)]
@@ -42,8 +46,12 @@ struct Trial {
 
 impl Trial {
     fn cost(&self) -> f64 {
-        let scaling =
-            if self.balancing == Balancing::Matching { matching_cost(&self.analysis) } else { 0.0 };
+        let fraction = match self.balancing {
+            Balancing::Maxima => 0.0,
+            Balancing::Sums => SUMS,
+            Balancing::Matching => 1.0,
+        };
+        let scaling = fraction * matching_cost(&self.analysis);
         planned_cost(&self.analysis) + self.added + scaling
     }
 }
@@ -77,18 +85,25 @@ impl Remedy {
     ) -> Result<()> {
         let analysis = factor.analysis.clone();
         let (planned, reordering) = (planned_cost(&analysis), 2.0 * matching_cost(&analysis));
-        let harmless =
-            (HARMLESS * planned).max(reordering / analysis.reuse() as f64).max(LEAST_WORK);
-        let patience = planned.max(reordering).max(LEAST_WORK).max(2.0 * self.tolerated);
+        // A search takes a few factorizations beside the ordering, and only those after the first can repay it.
+        let harmless = (HARMLESS * planned)
+            .max((reordering + 3.0 * planned) / (analysis.reuse() - 1) as f64)
+            .max(LEAST_WORK);
+        let patience = planned.max(reordering).max(LEAST_WORK).max(4.0 * self.tolerated);
         let mut search =
             Search { factor, values, pivoting, matching: None, best: None, holds_best: false };
         let added = search.run(&analysis, self.balancing, patience)?;
-        if added <= harmless.max(self.tolerated) {
+        if added.is_finite() && added <= harmless.max(self.tolerated) {
             return Ok(());
         }
-        if self.balancing != Balancing::Maxima
-            || search.run(&analysis, Balancing::Sums, added.min(patience) / 4.0)? > harmless
-        {
+        if self.balancing == Balancing::Maxima {
+            search.run(
+                &analysis,
+                Balancing::Sums,
+                if added.is_finite() { (1.0 - HARMLESS) * added } else { patience / 4.0 },
+            )?;
+        }
+        if search.best.as_ref().is_none_or(|best| best.added > harmless) {
             search.try_pairs(&analysis, patience)?;
         }
         let Trial { analysis, balancing, added } =
@@ -96,6 +111,8 @@ impl Remedy {
         if !search.holds_best {
             search.run(&analysis, balancing, f64::INFINITY)?;
         }
+        drop(search);
+        release_freed();
         *self = Self { balancing, tolerated: 2.0 * added + HARMLESS * planned_cost(&analysis) };
         Ok(())
     }
@@ -119,6 +136,9 @@ impl<T: Scalar> Search<'_, '_, T> {
             }
         })?;
         let trial = Trial { analysis: analysis.clone(), balancing, added };
+        if added.is_infinite() {
+            release_freed();
+        }
         self.holds_best = added.is_finite() && trial.cost() <= self.best_cost();
         if self.holds_best {
             self.best = Some(trial);
