@@ -694,8 +694,9 @@ cholla_status cholla_schur_expand(const struct cholla_schur *schur,
                                   int64_t ldx);
 
 /**
- * Computes the selected inverse from a Cholesky factor. It takes twice the operations of the
- * factorization, and about as much memory as the factor.
+ * Computes the selected inverse from a factor. It takes twice the operations of the factorization, and
+ * about as much memory as the factor. For an LDLT factor A includes any shifts and replaced pivots, and
+ * a singular one gives CHOLLA_UNSUITABLE.
  */
 cholla_status cholla_inverse_new(const struct cholla_factor *factor, struct cholla_inverse **inverse);
 
@@ -711,9 +712,19 @@ void cholla_inverse_free(struct cholla_inverse *inverse);
 cholla_status cholla_inverse_recompute(struct cholla_inverse *inverse, const struct cholla_factor *factor);
 
 /**
- * The diagonal of inv(A). The length must be the order of the matrix.
+ * The diagonal of inv(A). The length must be the order of the matrix. The call fails if A is complex
+ * symmetric, since that diagonal is not real.
  */
 cholla_status cholla_inverse_diagonal(const struct cholla_inverse *inverse, int64_t length, double *diagonal);
+
+/**
+ * The diagonal of inv(A) in the scalar type of A, whatever its symmetry. The length must be the order of
+ * the matrix.
+ */
+cholla_status cholla_inverse_complex_diagonal(const struct cholla_inverse *inverse,
+                                              cholla_scalar scalar,
+                                              int64_t length,
+                                              void *diagonal);
 
 /**
  * Writes a number of inv(A) for each entry of the pattern, in the pattern's order. A itself will do.

@@ -36,6 +36,7 @@ macro_rules! either {
         }
     };
 }
+pub(crate) use either;
 
 impl Factor {
     pub fn cholesky<T: Scalar>(&self) -> Result<&Cholesky<T>> {

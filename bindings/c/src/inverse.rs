@@ -3,11 +3,11 @@
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
-use cholla::{Real, Scalar, SelectedInverse};
+use cholla::{Real, Scalar, SelectedInverse, Symmetry};
 use cholla_support::memory;
 
-use crate::arguments::{array_mut, fill, free, given, index_list, make, one_for_each_row};
-use crate::factor::Factor;
+use crate::arguments::{array_mut, fill, free, given, index_list, invalid, make, one_for_each_row};
+use crate::factor::{either, Factor, Kind};
 use crate::matrix::Matrix;
 use crate::scalar::{with_scalar, Erased, ScalarType};
 use crate::status::{call, Status};
@@ -15,8 +15,9 @@ use crate::status::{call, Status};
 /// The selected inverse: the entries of inv(A) on the pattern of the factor, which holds that of A.
 pub struct Inverse(Erased);
 
-/// Computes the selected inverse from a Cholesky factor. It takes twice the operations of the
-/// factorization, and about as much memory as the factor.
+/// Computes the selected inverse from a factor. It takes twice the operations of the factorization, and
+/// about as much memory as the factor. For an LDLT factor A includes any shifts and replaced pivots, and
+/// a singular one gives CHOLLA_UNSUITABLE.
 #[no_mangle]
 pub extern "C" fn cholla_inverse_new(
     factor: Option<&Factor>,
@@ -25,7 +26,7 @@ pub extern "C" fn cholla_inverse_new(
     make("inverse", inverse, || {
         let factor = given("factor", factor)?;
         with_scalar!(factor.0.scalar(), {
-            let inverse = factor.cholesky::<T>()?.selected_inverse()?;
+            let inverse = either!(factor.0.get::<Kind<T>>()?, f => f.selected_inverse())?;
             Ok(Inverse(Erased::new(factor.0.scalar(), inverse)))
         })
     })
@@ -47,12 +48,14 @@ pub extern "C" fn cholla_inverse_recompute(
     call(|| {
         let (inverse, factor) = (&mut given("inverse", inverse)?.0, given("factor", factor)?);
         with_scalar!(factor.0.scalar(), {
-            inverse.get_mut::<SelectedInverse<T>>()?.recompute(factor.cholesky()?)
+            let inverse = inverse.get_mut::<SelectedInverse<T>>()?;
+            either!(factor.0.get::<Kind<T>>()?, f => inverse.recompute(f))
         })
     })
 }
 
-/// The diagonal of inv(A). The length must be the order of the matrix.
+/// The diagonal of inv(A). The length must be the order of the matrix. The call fails if A is complex
+/// symmetric, since that diagonal is not real.
 #[no_mangle]
 pub unsafe extern "C" fn cholla_inverse_diagonal(
     inverse: Option<&Inverse>,
@@ -62,11 +65,37 @@ pub unsafe extern "C" fn cholla_inverse_diagonal(
     call(|| {
         let inverse = &given("inverse", inverse)?.0;
         with_scalar!(inverse.scalar(), {
-            let entries = inverse.get::<SelectedInverse<T>>()?.diagonal()?;
+            let inverse = inverse.get::<SelectedInverse<T>>()?;
+            if inverse.symmetry() == Symmetry::Symmetric {
+                let problem = "is complex symmetric; call cholla_inverse_complex_diagonal";
+                return Err(invalid("inverse", problem));
+            }
+            let entries = inverse.diagonal()?;
             let length = one_for_each_row(length, entries.len())?;
             // SAFETY: The array has space for `length` numbers.
             let diagonal = unsafe { array_mut("diagonal", diagonal, length) }?;
             fill(diagonal, entries.into_iter().map(Real::to_f64));
+            Ok(())
+        })
+    })
+}
+
+/// The diagonal of inv(A) in the scalar type of A, whatever its symmetry. The length must be the order of
+/// the matrix.
+#[no_mangle]
+pub unsafe extern "C" fn cholla_inverse_complex_diagonal(
+    inverse: Option<&Inverse>,
+    scalar: ScalarType,
+    length: i64,
+    diagonal: *mut c_void,
+) -> Status {
+    call(|| {
+        let inverse = &given("inverse", inverse)?.0;
+        with_scalar!(scalar, {
+            let entries = inverse.get::<SelectedInverse<T>>()?.complex_diagonal()?;
+            let length = one_for_each_row(length, entries.len())?;
+            // SAFETY: The array has space for `length` numbers of this type.
+            fill(unsafe { array_mut("diagonal", diagonal.cast::<T>(), length) }?, entries);
             Ok(())
         })
     })
@@ -118,7 +147,8 @@ pub unsafe extern "C" fn cholla_inverse_entries(
             let inverse = inverse.get::<SelectedInverse<T>>()?;
             // SAFETY: The array has space for `length` numbers of this type.
             let values = unsafe { array_mut("values", values.cast::<T>(), positions.len()) }?;
-            values.copy_from_slice(&inverse.entries(factor.cholesky()?, &positions)?);
+            let kind = factor.0.get::<Kind<T>>()?;
+            values.copy_from_slice(&either!(kind, f => inverse.entries(f, &positions))?);
             Ok(())
         })
     })

@@ -122,6 +122,7 @@ fn position(error: &Error) -> (Option<usize>, Option<usize>) {
     match *error {
         Error::NotPositiveDefinite { row, .. }
         | Error::MissingDiagonal { row }
+        | Error::Singular { row, .. }
         | Error::PivotOverflow { row, .. } => (Some(row), None),
         Error::InertiaInDoubt { row, .. } => (row, None),
         Error::NotSymmetric { row, column, .. }

@@ -119,7 +119,9 @@ static void sizes_and_types(void) {
   INVALID(cholla_ldlt_permutation(ldlt, N - 1, list), "`length` is 23");
   INVALID(cholla_ldlt_determinant_sign(ldlt, CHOLLA_FLOAT, x), "must be CHOLLA_DOUBLE");
   INVALID(cholla_ldlt_refactor_shifted(factor, a, b), "cholla_ldlt_new");
-  INVALID(cholla_inverse_new(ldlt, &no_inverse), "cholla_cholesky_new");
+  INVALID(cholla_cholesky_weak_pivot_row(ldlt, &count), "cholla_cholesky_new");
+  INVALID(cholla_inverse_entries(inverse, ldlt, 2, kept, kept, CHOLLA_FLOAT, x), "must be CHOLLA_DOUBLE");
+  INVALID(cholla_inverse_complex_diagonal(inverse, D, N - 1, x), "`length` is 23");
   INVALID(cholla_inverse_diagonal(inverse, -1, x), "`length` is -1");
   INVALID(cholla_inverse_on_pattern(inverse, a, CHOLLA_FLOAT, bad.values), "must be CHOLLA_DOUBLE");
   INVALID(cholla_schur_complement(schur, D, x, 1), "`lds` is 1");

@@ -100,6 +100,27 @@ static void check_factor(const cholla_factor *factor, const dense *a, int symmet
   CHECK(cholla_ldlt_inertia(factor, &positive, &negative) == CHOLLA_OK && positive == HALF && negative == HALF);
 }
 
+static void check_inverse(const cholla_inverse *inverse, const cholla_factor *factor, const dense *a, int symmetric) {
+  const cholla_scalar scalar = s.view.scalar;
+  double log_det, real[N];
+  number values[N * N];
+  int64_t rows[N], columns[N];
+  const dense z = invert(*a, &log_det);
+  OK(cholla_inverse_on_pattern(inverse, &s.view, scalar, values));
+  for (int k = 0; k < s.stored; k++) CHECK(near(scalar, get(scalar, values, k), z.at[s.row[k]][s.column[k]]));
+  for (int i = 0; i < N; i++) rows[i] = i, columns[i] = N - 1 - i;
+  OK(cholla_inverse_entries(inverse, factor, N, rows, columns, scalar, values));
+  for (int i = 0; i < N; i++) CHECK(near(scalar, get(scalar, values, i), z.at[i][N - 1 - i]));
+  OK(cholla_inverse_complex_diagonal(inverse, scalar, N, values));
+  for (int i = 0; i < N; i++) CHECK(near(scalar, get(scalar, values, i), z.at[i][i]));
+  if (symmetric) {
+    INVALID(cholla_inverse_diagonal(inverse, N, real), "cholla_inverse_complex_diagonal");
+    return;
+  }
+  OK(cholla_inverse_diagonal(inverse, N, real));
+  for (int i = 0; i < N; i++) CHECK(near(scalar, real[i], z.at[i][i]));
+}
+
 /* Two triangles need no mark, and one needs that of its layout. */
 static void no_diagonal(cholla_scalar scalar, int marked, int by_rows, part kept) {
   const int symmetric = marked && is_complex(scalar);
@@ -117,6 +138,17 @@ static void no_diagonal(cholla_scalar scalar, int marked, int by_rows, part kept
   double d[N];
   INVALID(cholla_factor_l(factor, &l), "cholla_ldlt_permutation, cholla_ldlt_l and cholla_ldlt_block_diagonal");
   INVALID(cholla_ldlt_d(factor, N, d), "cholla_ldlt_block_diagonal");
+
+  /* Shifts in one block give the inverse a diagonal. */
+  cholla_inverse *inverse;
+  dense shifted = a;
+  OK(cholla_inverse_new(factor, &inverse));
+  check_inverse(inverse, factor, &a, symmetric);
+  for (int i = 0; i < N; i++) shifted.at[i][i] = d[i] = i < HALF ? i % 3 : 0;
+  OK(cholla_ldlt_refactor_shifted(factor, &s.view, d));
+  OK(cholla_inverse_recompute(inverse, factor));
+  check_inverse(inverse, factor, &shifted, symmetric);
+  cholla_inverse_free(inverse);
   cholla_factor_free(factor);
 }
 
@@ -135,6 +167,9 @@ static void singular(cholla_scalar scalar) {
   CHECK(cholla_factor_log_det(factor, &log_det) == CHOLLA_OK && log_det == -INFINITY);
   CHECK(cholla_ldlt_determinant_sign(factor, scalar, &sign) == CHOLLA_OK && get(scalar, &sign, 0) == 0);
 
+  cholla_inverse *inverse;
+  FAILS(cholla_inverse_new(factor, &inverse), CHOLLA_UNSUITABLE, "singular");
+  CHECK(cholla_error_row() == 3 || cholla_error_row() == 4);
   INVALID(cholla_ldlt_null_space(factor, scalar, 1, z, LD), "has dimension 2");
   OK(cholla_ldlt_null_space(factor, scalar, 2, z, LD));
   for (int k = 0; k < 2; k++) {

@@ -1,6 +1,8 @@
 //! Cholesky factors: alone, in batches, and in mixed precision.
 
-use cholla::{CholeskyBatch, Complex64, MixedCholesky, Refined, Result, Scalar, WeakPivot};
+use cholla::{
+    CholeskyBatch, Complex64, MixedCholesky, Refined, Result, Scalar, SelectedInverse, WeakPivot,
+};
 use numpy::Element;
 use pyo3::prelude::*;
 
@@ -18,6 +20,18 @@ pub fn weak_row(pivot: Option<WeakPivot>) -> Option<usize> {
 
 pub fn solution<T: Scalar + Element>(refined: Refined<cholla::DenseMatrix<T>>) -> Owned {
     Owned::dense(refined.into_solution())
+}
+
+/// The entries on `pattern`, or without one the lower triangle of all that is selected.
+pub fn selection<T: Scalar + Element>(
+    inverse: &SelectedInverse<T>,
+    pattern: Option<&Sparse>,
+) -> Result<Owned> {
+    match pattern {
+        Some(pattern) => inverse.on_pattern(&pattern.pattern()?),
+        None => inverse.to_matrix(),
+    }
+    .map(Owned::sparse)
 }
 
 /// Analyses, factors and solves in one call, and returns the factor's [`weak_row`].
@@ -128,14 +142,8 @@ impl Cholesky {
         self.0.read(py, |f| with!(f, f => f.l().map(Owned::sparse)))
     }
 
-    /// On `pattern`, or without one the lower triangle of all that is selected.
     fn selected_inverse(&self, py: Python, pattern: Option<Sparse>) -> PyResult<Owned> {
-        self.0.read(py, |f| {
-            with!(f, f => match &pattern {
-                Some(pattern) => f.selected_inverse()?.on_pattern(&pattern.pattern()?),
-                None => f.selected_inverse()?.to_matrix(),
-            }.map(Owned::sparse))
-        })
+        self.0.read(py, |f| with!(f, f => selection(&f.selected_inverse()?, pattern.as_ref())))
     }
 
     fn inverse_diagonal(&self, py: Python) -> PyResult<Owned> {

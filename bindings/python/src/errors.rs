@@ -55,6 +55,7 @@ fn describe(error: &Error, fields: &Bound<PyDict>) -> PyResult<&'static str> {
         | Error::Overflow
         | Error::PivotOverflow { .. }
         | Error::InertiaInDoubt { .. }
+        | Error::Singular { .. }
         | Error::Inconsistent { .. }
         | Error::NoSoundShift { .. }
         | Error::RankDeficient { .. } => "numerical",

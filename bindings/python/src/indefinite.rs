@@ -9,10 +9,10 @@ use cholla::{
 };
 use pyo3::prelude::*;
 
-use crate::analysis::{Analysis, optional};
+use crate::analysis::{Analysis, optional, positions};
 use crate::arrays::{Array, Output, Owned, Sparse};
 use crate::call::run;
-use crate::cholesky::solution;
+use crate::cholesky::{selection, solution};
 use crate::saving::{Destination, save};
 use crate::turns::Turns;
 use crate::typed::{any, map, with};
@@ -198,6 +198,25 @@ impl Ldlt {
 
     fn block_diagonal(&self, py: Python) -> PyResult<Owned> {
         self.0.read(py, |(f, _)| with!(f, f => f.block_diagonal().map(Owned::sparse)))
+    }
+
+    fn selected_inverse(&self, py: Python, pattern: Option<Sparse>) -> PyResult<Owned> {
+        self.0.read(py, |(f, _)| with!(f, f => selection(&f.selected_inverse()?, pattern.as_ref())))
+    }
+
+    fn inverse_diagonal(&self, py: Python) -> PyResult<Owned> {
+        self.0.read(py, |(f, _)| {
+            with!(f, f => match f.symmetry() {
+                Symmetry::Hermitian => f.selected_inverse()?.diagonal().map(Owned::vector),
+                Symmetry::Symmetric => f.selected_inverse()?.complex_diagonal().map(Owned::vector),
+            })
+        })
+    }
+
+    fn inverse_entries(&self, py: Python, rows: Array, columns: Array) -> PyResult<Owned> {
+        self.0.read(py, |(f, _)| {
+            with!(f, f => f.inverse_entries(&positions(&rows, &columns)?).map(Owned::vector))
+        })
     }
 
     fn perturbed_pivots(&self, py: Python) -> PyResult<usize> {

@@ -11,6 +11,9 @@ from numpy.linalg import LinAlgError
 from problems import DTYPES, assert_close, definite, exact, grid, numbers, rectangle, solution
 
 COMPLEX = pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+EITHER_SYMMETRY = pytest.mark.parametrize(
+    ("dtype", "is_symmetric"), [*((dtype, False) for dtype in DTYPES), (np.complex64, True), (np.complex128, True)]
+)
 
 
 def hollow(dtype=np.float64, seed=0):
@@ -106,9 +109,7 @@ def test_the_thresholds():
     assert cholla.Ldlt(nearly).rank == 2 and cholla.Ldlt(nearly, null_threshold=1e-4).rank == 1
 
 
-@pytest.mark.parametrize(
-    ("dtype", "is_symmetric"), [*((dtype, False) for dtype in DTYPES), (np.complex64, True), (np.complex128, True)]
-)
+@EITHER_SYMMETRY
 def test_a_singular_matrix(dtype, is_symmetric, tmp_path):
     A = repeated(symmetric(dtype, diagonal=0.5j) if is_symmetric else hollow(dtype))
     first, b = cholla.Ldlt(A), A @ numbers(32, A.dtype)
@@ -204,3 +205,22 @@ def test_the_adjoint_and_the_transpose_follow_the_symmetry(dtype):
         assert_close(B.T @ factor, solution(A.T, B).T, dtype)
         assert_close(adjoint.T @ B, solution(A.conj(), B), dtype)
         assert_close(adjoint.H @ B, solution(A, B), dtype)
+
+
+@EITHER_SYMMETRY
+def test_entries_of_the_inverse(dtype, is_symmetric, tmp_path):
+    corner = sp.diags_array(np.r_[np.arange(15) % 3, np.zeros(15)])
+    A = sp.csc_array((symmetric(dtype, diagonal=0) if is_symmetric else hollow(dtype)) + corner, dtype=dtype)
+    first, Z = cholla.Ldlt(A), np.linalg.inv(exact(A))
+    assert first.two_by_two_pivots > 0
+    for factor in first, *copies(first, tmp_path):
+        assert_close(factor.inverse_diagonal(), Z.diagonal(), dtype)
+        assert factor.inverse_diagonal().dtype == (dtype if is_symmetric else np.finfo(dtype).dtype)
+        assert_close(factor.selected_inverse(A), Z * (exact(A) != 0), dtype)
+        selected = exact(factor.selected_inverse())
+        assert_close(selected, Z * ((selected != 0) | (exact(A) != 0)), dtype)
+        assert_close(factor.inverse_entries(np.arange(30)[:, np.newaxis], [0, 17]), Z[:, [0, 17]], dtype)
+    singular = cholla.Ldlt(repeated(A))
+    for call in singular.inverse_diagonal, singular.selected_inverse, lambda: singular.inverse_entries(0, 0):
+        with pytest.raises(LinAlgError, match="singular"):
+            call()

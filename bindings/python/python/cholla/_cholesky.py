@@ -22,19 +22,18 @@ from ._arguments import (
     narrows,
     pattern,
     plain,
-    positions,
     scalar_type,
     sparse,
     vector,
 )
 from ._columns import mapped, solve_with
 from ._errors import warn_of_weak_row
-from ._operator import Inverse
+from ._inverse import Selecting
 from ._pickling import Saved
 from ._storage import Source, placed
 
 
-class Cholesky(Saved, Inverse):
+class Cholesky(Saved, Selecting):
     """The factor `A[p][:, p] = L @ L.conj().T` of a Hermitian positive definite matrix; see `cholesky`.
 
     As a `LinearOperator` it is the inverse of A. Any number of threads may solve at once. A call that changes the
@@ -212,29 +211,6 @@ class Cholesky(Saved, Inverse):
         matrix = pattern(dense(W, "W")[:, np.newaxis] if np.ndim(W) == 1 else W)
         # An entry that underflows is far below the rounding of L, whose diagonal has the square root of A's range.
         return matrix._replace(values=plain(matrix.values, self.dtype, "W", lambda _: np.inf))
-
-    def selected_inverse(self, on: Matrix | None = None) -> Matrix:
-        """Entries of the inverse of A as a `csc_array`, for about twice the work of a factorization.
-
-        Parameters
-        ----------
-        on
-            A matrix that stores an entry wherever one is wanted, such as A itself. Its pattern must lie within the
-            factor's. By default all that L or its transpose stores is wanted, in the numbering of A.
-        """
-        if on is not None:
-            return self._native.selected_inverse(pattern(on))
-        lower = self._native.selected_inverse(None)
-        return sp.csc_array(lower + sp.tril(lower, -1).conj().T)
-
-    def inverse_diagonal(self) -> Array:
-        """The diagonal of the inverse of A: the marginal variances, where A is a precision matrix."""
-        return self._native.inverse_diagonal()
-
-    def inverse_entries(self, rows: ArrayLike, columns: ArrayLike) -> Array:
-        """`inv(A)[rows, columns]` for arrays that broadcast together, anywhere. Each distinct column costs a solve."""
-        rows, columns = positions(rows, columns, self.shape[0])
-        return self._native.inverse_entries(rows.ravel(), columns.ravel()).reshape(rows.shape)
 
 
 def _is_of_one_size(values: Array) -> bool:

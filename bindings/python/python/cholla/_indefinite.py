@@ -10,6 +10,7 @@ from . import _native
 from ._analysis import Analysis, Options, chosen_analysis
 from ._arguments import Array, Matrix, count, is_named_symmetric, of_either_symmetry, real, sparse, vector
 from ._columns import Columns, mapped, solve_with
+from ._inverse import Selecting
 from ._operator import Adjoint, Hermitian, Inverse
 from ._pickling import Saved
 
@@ -62,7 +63,7 @@ class _Refining(Saved, Inverse):
         return self._native.condition()
 
 
-class Ldlt(_Refining):
+class Ldlt(_Refining, Selecting):
     """The factor `A[p][:, p] = L @ D @ L.conj().T` of a Hermitian matrix, or `L @ D @ L.T` of a complex symmetric one.
 
     By default it uses threshold pivoting, so D has 1 × 1 and 2 × 2 blocks and p depends on the numbers. The solves are
