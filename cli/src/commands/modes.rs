@@ -119,8 +119,8 @@ impl Modes {
         report.key("verified", verified).key("verified_interval", interval).line("count", summary);
         if verified == Some(false) && (self.verify || self.near.is_some()) {
             tell(
-                "warning: the count of modes is unverified, since no shift near the last mode gave a sound \
-                 factor; try another --ordering or --count\n",
+                "warning: the count of modes is unverified, since rounding leaves the inertia in doubt near the \
+                 last mode; try another --count\n",
             );
         }
     }

@@ -29,7 +29,6 @@ fn assert_are_nearest(modes: &Modes, all: &[f64], target: f64, allowed: f64) {
 
 #[test]
 fn random_indefinite_pencils_have_the_nearest_eigenvalues() {
-    let mut verified = 0;
     for seed in 0..40 {
         println!("seed {seed}");
         let (rng, n) = (&mut Rng::with_seed(seed as u64), 2 + seed / 2);
@@ -44,9 +43,8 @@ fn random_indefinite_pencils_have_the_nearest_eigenvalues() {
         assert_eq!(modes.eigenvalues().len(), count);
         assert_are_modes(&k, &m, &modes);
         assert_are_nearest(&modes, &all, target, 1e-9);
-        verified += usize::from(matches!(modes.verification(), Verification::Verified { .. }));
+        assert!(matches!(modes.verification(), Verification::Verified { .. }));
     }
-    assert!(verified > 35, "{verified}");
 }
 
 fn of_a_line(side: usize, j: usize) -> f64 {
@@ -66,6 +64,44 @@ fn a_target_on_a_tenfold_eigenvalue_moves_the_shift() {
         assert_are_nearest(&modes, &all, 4.0, 1e-10);
         bits(modes.vectors().values())
     });
+}
+
+/// At the centre of a grid's spectrum the whole diagonal of K − σM is zero, and close by it is tiny.
+#[test]
+fn targets_deep_in_a_spectrum_are_used_as_they_are_and_counted() {
+    let (square, cube) = (generate::poisson2d::<f64>(40), generate::poisson3d::<f64>(12));
+    let of_square = (0..1600).map(|j| of_a_line(40, j / 40) + of_a_line(40, j % 40));
+    let of_cube =
+        (0..1728).map(|j| [j / 144, j / 12 % 12, j % 12].map(|j| of_a_line(12, j)).iter().sum());
+    let cases: [(_, Vec<f64>, _); 2] = [
+        (square.unwrap(), of_square.collect(), [2.0, 3.0, 4.0 + 1e-9]),
+        (cube.unwrap(), of_cube.collect(), [4.0, 6.0, 6.0 + 1e-9]),
+    ];
+    for (k, all, targets) in cases {
+        for target in targets {
+            let modes = Modes::builder().near(&k, target, 4).unwrap();
+            assert_eq!(modes.shift(), target);
+            assert!(matches!(modes.verification(), Verification::Verified { .. }), "{target}");
+            assert_are_nearest(&modes, &all, target, 1e-11);
+            assert!(modes.residuals().iter().all(|&residual| residual < 1e-9), "{target}");
+        }
+    }
+}
+
+/// Masses on a chain, with multipliers that tie them in pairs. The multipliers have no mass and no diagonal.
+#[test]
+fn constraints_without_mass_leave_the_modes_of_the_reduced_problem() {
+    let (pairs, chain) = (30, line(60));
+    let ties = (0..pairs).flat_map(|tie| [(60 + tie, 2 * tie, 1.0), (60 + tie, 2 * tie + 1, -1.0)]);
+    let k = matrix(90, 90, chain.triplets().chain(ties).collect());
+    let m = diagonal(&(0..90).map(|row| f64::from(row < 60)).collect::<Vec<_>>());
+    // Each pair is one point of a shorter chain, with twice the mass.
+    let all: Vec<_> = (0..pairs).map(|j| of_a_line(pairs, j) / 2.0).collect();
+    for target in [0.0, 1.0, all[20]] {
+        let modes = Modes::builder().mass(&m).near(&k, target, 3).unwrap();
+        assert!(matches!(modes.verification(), Verification::Verified { .. }), "{target}");
+        assert_are_nearest(&modes, &all, target, 1e-10);
+    }
 }
 
 #[test]

@@ -4,13 +4,12 @@
 //! factorizations count the λ in an interval, and one those below a point.
 
 use super::pencil::Matrices;
-use crate::{AsPattern, Error, Ldlt, Result};
+use crate::{Analysis, AsPattern, Error, Ldlt, Result};
 
-/// A factor that grew by more than this has lost half its digits, and its signs do not count.
-const MOST_GROWTH: f64 = 1e7;
+/// Ten times the default. The solves are not refined, and the signs must be right close to an eigenvalue.
+const STABILITY_THRESHOLD: f64 = 0.1;
 
-/// The margins to try, as multiples of the least. A factor fails where τ is near an eigenvalue of a
-/// leading part of the matrix, and its growth falls with the distance.
+/// The margins to try, as multiples of the least. A count fails where τ is an eigenvalue to working precision.
 const MARGINS: [f64; 3] = [1.0, 100.0, 10_000.0];
 
 /// What counting by inertia showed of some [`Modes`](super::Modes).
@@ -28,28 +27,30 @@ pub enum Verification {
         /// The upper end.
         to: f64,
     },
-    /// Every factor that was tried had a replaced pivot or too much growth, or left a doubt.
+    /// Rounding left the count in doubt at every point that was tried.
     Unverified,
 }
 
-/// Factors K − τM. Returns the growth, if the factor's signs are those of that matrix.
-pub(super) fn factor_if_stable(
+/// Room for the factors of K − τM.
+pub(super) fn shifted_factor(analysis: &Analysis) -> Result<Ldlt<f64>> {
+    Ldlt::builder().stability_threshold(STABILITY_THRESHOLD).allocate(analysis)
+}
+
+/// Factors K − τM, and counts its negative eigenvalues. It gives `None` if τ is an eigenvalue to working
+/// precision, which shows as a null pivot or as an inertia that cannot be verified.
+pub(super) fn factor_and_count(
     matrices: &Matrices,
     tau: f64,
     factor: &mut Ldlt<f64>,
-) -> Result<Option<f64>> {
+) -> Result<Option<usize>> {
     let values = matrices.pair.combination(1.0, -tau)?;
-    let outcome = factor.refactor_values(&values).and_then(|()| {
-        let growth = factor.growth()?;
-        if factor.perturbed_pivots() > 0 || growth > MOST_GROWTH {
-            return Ok(None);
-        }
-        let matrix = matrices.pair.a.as_pattern().with_values(&values);
-        factor.verify_inertia(&matrix).map(|_| Some(growth))
-    });
-    match outcome {
-        Err(Error::PivotOverflow { .. } | Error::InertiaInDoubt { .. }) => Ok(None),
-        outcome => outcome,
+    factor.refactor_values(&values)?;
+    if factor.inertia()?.zero > 0 {
+        return Ok(None);
+    }
+    match factor.verify_inertia(&matrices.pair.a.as_pattern().with_values(&values)) {
+        Err(Error::InertiaInDoubt { .. }) => Ok(None),
+        inertia => Ok(Some(inertia?.negative)),
     }
 }
 
@@ -69,10 +70,7 @@ pub(super) fn count_by_inertia(
 ) -> Result<Result<Verification, usize>> {
     let distances = || eigenvalues.iter().map(|&value| distance(value, target));
     let farthest = distances().fold(f64::NEG_INFINITY, f64::max);
-    let mut below = |tau: f64| match factor_if_stable(matrices, tau, factor)? {
-        Some(_) => factor.inertia().map(|inertia| Some(inertia.negative)),
-        None => Ok(None),
-    };
+    let mut below = |tau: f64| factor_and_count(matrices, tau, factor);
     for multiple in MARGINS {
         let margin = multiple * least_margin;
         // A count that stopped far short of the last mode would say too little.
@@ -106,7 +104,7 @@ pub(super) fn count_by_inertia(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Analysis, AsMatrix, SparseMatrix};
+    use crate::{AsMatrix, SparseMatrix};
 
     #[test]
     fn a_mode_that_is_left_out_is_counted() {
@@ -123,6 +121,8 @@ mod tests {
         let verified = |from, to| Ok(Verification::Verified { from, to });
         assert_eq!(check(&[1.0, 2.0], None), verified(f64::NEG_INFINITY, 1.9375));
         assert_eq!(check(&[2.0, 3.0], Some(3.25)), verified(2.0625, 4.4375));
+        // The first τ is the eigenvalue 3, which was left out, and the next margin would be too wide.
+        assert_eq!(check(&[1.0, 2.0, 2.0, 3.0625], None), Ok(Verification::Unverified));
         assert_eq!(check(&[1.0, 1.0, 2.0], None), Ok(Verification::Unverified));
     }
 }

@@ -6,16 +6,15 @@
 use cholla_krylov::modes::Search;
 use cholla_support::memory;
 
-use super::mode_count::{count_by_inertia, distance, factor_if_stable};
+use super::mode_count::{count_by_inertia, distance, factor_and_count, shifted_factor};
 use super::pencil::Matrices;
 use super::{HermitianOperator, Modes, Unfinished};
-use crate::accuracy::SolveInPlace;
 use crate::accuracy::refinement::ApproximateSolve;
-use crate::{Analysis, AsDense, AsPattern, Cholesky, DenseMatrix, Error, Ldlt, Result};
+use crate::{Analysis, Cholesky, DenseMatrix, Error, Result};
 
 /// The offsets of a shift to try, relative to a ratio Kᵢᵢ/Mᵢᵢ. The first is far above the rounding in a singular K, and
-/// below the lowest elastic mode of all but extremely slender structures. The last is only for a target.
-const OFFSETS: [f64; 4] = [1e-10, 1e-7, 1e-4, 1e-2];
+/// below the lowest elastic mode of all but extremely slender structures.
+const OFFSETS: [f64; 3] = [1e-10, 1e-7, 1e-4];
 
 /// The offsets to try after a slice, relative to the distance of the next mode.
 const FURTHER: [f64; 3] = [0.01, 0.03, 0.1];
@@ -31,9 +30,6 @@ pub(super) const ROUNDING: f64 = 1e-13;
 
 /// An eigenvalue below this fraction of the target is hardly told from its neighbours at the default tolerance.
 const UNRESOLVED: f64 = 1e-4;
-
-/// A solve with a factor that grew by more than this is refined.
-const GROWTH_TO_REFINE: f64 = 1e3;
 
 /// How often a search is widened for the modes that the count says it missed.
 const RETRIES: usize = 2;
@@ -85,7 +81,7 @@ impl<'a> Problem<'a> {
             if !verify.unwrap_or(target.is_some() || is_cheap) {
                 return Ok(modes);
             }
-            let factor = &mut Ldlt::builder().allocate(&self.analysis)?;
+            let factor = &mut shifted_factor(&self.analysis)?;
             let (values, margin) = (&modes.eigenvalues, self.margin(&modes));
             let missed = match count_by_inertia(&self.matrices, factor, values, target, margin)? {
                 Ok(count) => return Ok(Modes { count, ..modes }),
@@ -122,11 +118,10 @@ impl<'a> Problem<'a> {
 
     /// The distances of the first shifts to try, below zero or the target.
     fn first_offsets(&self, target: Option<f64>) -> Vec<f64> {
-        let fractions = &OFFSETS[..OFFSETS.len() - usize::from(target.is_none())];
         let mut offsets = vec![0.0];
         for scale in [self.low, self.typical].map(|scale| scale.max(target.unwrap_or(0.0).abs())) {
             let last = offsets[offsets.len() - 1];
-            let scaled = fractions.iter().map(|fraction| fraction * scale);
+            let scaled = OFFSETS.iter().map(|fraction| fraction * scale);
             offsets.extend(scaled.filter(|&next| next > last));
         }
         offsets
@@ -180,21 +175,15 @@ impl<'a> Problem<'a> {
     }
 
     /// At least `count` modes, among them the nearest. The first shift is the target unless that is an
-    /// eigenvalue, or its factor is unstable.
+    /// eigenvalue.
     fn near(&self, target: f64, count: usize) -> Result<Modes> {
-        let (mut factor, mut iterations) = (Ldlt::builder().allocate(&self.analysis)?, 0);
+        let (mut factor, mut iterations) = (shifted_factor(&self.analysis)?, 0);
         let (mut known, mut offsets) = (self.none()?, self.first_offsets(Some(target)).into_iter());
         'shifts: while let Some(shift) = offsets.next().map(|distance| target - distance) {
-            let Some(growth) = factor_if_stable(&self.matrices, shift, &mut factor)? else {
+            if factor_and_count(&self.matrices, shift, &mut factor)?.is_none() {
                 continue;
-            };
-            let values = self.matrices.pair.combination(1.0, -shift)?;
-            let plain: ApproximateSolve<f64> = &|mut b| factor.solve_in_place(&mut b);
-            let refined: ApproximateSolve<f64> = &|x| {
-                let a = self.matrices.pair.a.as_pattern().with_values(&values);
-                factor.refine(a, x.as_dense().to_matrix()?.as_dense(), x).map(drop)
-            };
-            let solve = if growth > GROWTH_TO_REFINE { refined } else { plain };
+            }
+            let solve: ApproximateSolve<f64> = &|mut b| factor.solve_in_place(&mut b);
             let mut wanted = count.max(known.eigenvalues.len() + 1);
             loop {
                 let search = Search { count: wanted, either_sign: true, ..self.search };

@@ -170,7 +170,7 @@ impl Modes {
     }
 
     /// The σ of the matrix K − σM that was factored: zero or the target, or just below it where that
-    /// matrix is singular or its factor unstable. If the modes took several shifts, it is the last.
+    /// matrix is singular. If the modes took several shifts, it is the last.
     pub fn shift(&self) -> f64 {
         self.shift
     }
