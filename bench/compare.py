@@ -22,11 +22,14 @@ from typing import Any
 import numpy as np
 import scipy.io
 import scipy.sparse as sp
+from saddles import SADDLES
 from shapes import SHAPES
 from workloads import WORKLOADS
 
 HOME = Path(os.environ.get("YARDSTICK_HOME", Path.home() / ".cache/cholla-yardstick"))
-REFERENCE = Path(__file__).resolve().parent.parent / "data/reference.tsv"
+DATA = Path(__file__).resolve().parent.parent / "data"
+# Each list of public matrices, and the variable that names their folder.
+LISTS = {"reference.tsv": "CHOLLA_MATRICES", "indefinite.tsv": "CHOLLA_INDEFINITE"}
 COLLECTION = [
     "bcsstk17",
     "bcsstk38",
@@ -41,7 +44,7 @@ COLLECTION = [
     "fe_rotor",
     "fe_ocean",
 ]
-BUILDERS = WORKLOADS | SHAPES
+BUILDERS = WORKLOADS | SHAPES | SADDLES
 PEERS = ["cholmod:amd", "cholmod:nd", "pardiso:nd", "pardiso:pnd", "pardiso:2l-pnd", "mumps:nd", "faer:amd"]
 METIS = "cholmod:nd"  # the peer whose operation count stands for METIS
 WORST_BACKWARD_ERROR = 1e-13
@@ -64,22 +67,25 @@ Results = dict[str, Figures]
 
 
 def locate(name: str, cholla: str | None) -> Path:
-    """A file of that name, the matrix in CHOLLA_MATRICES, or else what `cholla fetch` downloads."""
+    """A file of that name, a public matrix in its folder, or else what `cholla fetch` downloads."""
     candidates = [Path(name)]
-    if folder := os.environ.get("CHOLLA_MATRICES"):
+    for folder in filter(None, map(os.environ.get, LISTS.values())):
         candidates += [Path(folder) / f"{name}{suffix}" for suffix in (".mtx.gz", ".mtx", ".tar.gz")]
     for path in candidates:
         if path.is_file():
             return path
-    with REFERENCE.open(newline="") as table:
-        groups = {row["name"]: row["group"] for row in csv.DictReader(table, delimiter="\t")}
-    if name not in groups:
-        sys.exit(f"{name} is neither a workload, a file nor a matrix of {REFERENCE}")
+    sources: dict[str, tuple[str, str]] = {}
+    for file, variable in LISTS.items():
+        with (DATA / file).open(newline="") as table:
+            sources |= {row["name"]: (row["group"], variable) for row in csv.DictReader(table, delimiter="\t")}
+    if name not in sources:
+        sys.exit(f"{name} is neither a workload, a file nor a matrix that is listed in {DATA}")
+    group, variable = sources[name]
     if not cholla:
-        sys.exit(f"{name} is not in CHOLLA_MATRICES; give --cholla to download it")
-    fetched = subprocess.run([cholla, "fetch", f"{groups[name]}/{name}"], stdout=subprocess.PIPE, check=False)
+        sys.exit(f"{name} is not in {variable}; give --cholla to download it")
+    fetched = subprocess.run([cholla, "fetch", f"{group}/{name}"], stdout=subprocess.PIPE, check=False)
     if fetched.returncode:
-        sys.exit(f"could not fetch {name}; put it in a folder and set CHOLLA_MATRICES")
+        sys.exit(f"could not fetch {name}; put it in a folder and set {variable}")
     return Path(os.fsdecode(fetched.stdout).strip())
 
 

@@ -24,7 +24,7 @@ enum Benchmark {
     Scalars(scalars::Scalars),
     Inverse(inverse::Inverse),
     Threads(threads::Threads),
-    Ldlt(ldlt::Signs),
+    Ldlt(ldlt::OverCholesky),
     Replay(replay::Replay),
     Kronmult(kronmult::Kronmult),
     Update(update::Update),

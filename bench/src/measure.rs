@@ -40,7 +40,12 @@ pub fn analyze_for_reuse(a: &SparseMatrix<f64>, executor: &Executor) -> Result<A
 /// Refuses a factor that does not solve its matrix, so that no figure describes a wrong result.
 pub fn check<T: Scalar>(a: &SparseMatrix<T>, factor: &Cholesky<T>) -> Result<()> {
     let b = vec![T::ONE; a.rows()];
-    let error = cholla::backward_error(a, &factor.solve(&b)?, &b)?;
+    check_solution(a, &factor.solve(&b)?, &b)
+}
+
+/// The same for the solution from any factor.
+pub fn check_solution<T: Scalar>(a: &SparseMatrix<T>, x: &[T], b: &[T]) -> Result<()> {
+    let error = cholla::backward_error(a, x, b)?;
     // In double precision this is the 1e-13 of the regression suite.
     if error <= 450.0 * T::Real::EPSILON.to_f64() {
         Ok(())
