@@ -39,6 +39,7 @@ factor a.mtx --singular -o c.cholla
 factor a.mtx --precision mixed -o d.cholla
 report a.mtx -o a.html
 bench a.mtx --repeat 1
+bench a.mtx --repeat 1 --method ldlt
 inverse a.mtx -o z.mtx
 schur a.mtx --keep keep.txt -o s.mtx
 kron product a.mtx a.mtx

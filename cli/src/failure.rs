@@ -62,8 +62,13 @@ impl From<Error> for Failure {
             Error::NotPositiveDefinite { pivot, .. } if pivot > 0.0 => {
                 " (solve --singular, --allow-singular)"
             }
-            Error::NotPositiveDefinite { .. } => " (--shift, solve --singular)",
-            Error::MissingDiagonal { .. } => " (--shift)",
+            Error::NotPositiveDefinite { .. } => {
+                " (--shift, solve --method ldlt, solve --singular)"
+            }
+            Error::NotSemidefinite { .. } => " (solve --method ldlt)",
+            Error::MissingDiagonal { .. } => {
+                " (--shift); for an indefinite matrix use solve --method ldlt, and for a singular one solve --singular"
+            }
             Error::NotSymmetric { row, column, .. } if row != column => " (--triangle)",
             Error::FactorTooLarge { .. } => " (see --ordering and --memory-limit)",
             Error::NotConverged(_) => " (see --max-iterations and --tolerance)",

@@ -41,6 +41,7 @@ mod full_disk;
 mod losses;
 mod outputs;
 mod pictures;
+mod pivoting_commands;
 mod proxies;
 mod regression;
 mod saved_commands;

@@ -1,4 +1,7 @@
-//! Every public matrix of `data/reference.tsv` that is in the folder `CHOLLA_MATRICES` or in the cache of `fetch`.
+//! Every public matrix of `data/reference.tsv` that is in the folder `CHOLLA_MATRICES` or in the cache of `fetch`,
+//! and likewise those of `data/indefinite.tsv` and `CHOLLA_INDEFINITE`.
+
+mod pivoted;
 
 use crate::accuracy::{dense_least_squares, relative_error};
 use crate::problems::random_dense;
@@ -12,8 +15,13 @@ pub type Row = HashMap<String, String>;
 
 /// The matrix `name` in the folder `CHOLLA_MATRICES`.
 pub fn in_matrix_folder(name: &str) -> Option<PathBuf> {
-    let folder = repository("").join(std::env::var_os("CHOLLA_MATRICES")?);
-    assert!(folder.is_dir(), "CHOLLA_MATRICES is {}, which is not a folder", folder.display());
+    in_folder("CHOLLA_MATRICES", name)
+}
+
+/// The matrix `name` in the folder that an environment variable names.
+fn in_folder(variable: &str, name: &str) -> Option<PathBuf> {
+    let folder = repository("").join(std::env::var_os(variable)?);
+    assert!(folder.is_dir(), "{variable} is {}, which is not a folder", folder.display());
     ["mtx.gz", "mtx", "tar.gz"]
         .iter()
         .map(|suffix| folder.join(format!("{name}.{suffix}")))
@@ -31,13 +39,17 @@ pub fn in_cache(folder: &Folder, row: &Row) -> Option<PathBuf> {
 }
 
 fn for_each_matrix(classes: &[&str], check: impl Fn(&Row, &Matrix)) {
+    for_each_in("data/reference.tsv", "CHOLLA_MATRICES", classes, check);
+}
+
+fn for_each_in(list: &str, variable: &str, classes: &[&str], check: impl Fn(&Row, &Matrix)) {
     let folder = Folder::new();
-    let mut rows = table(&repository("data/reference.tsv"));
+    let mut rows = table(&repository(list));
     rows.retain(|row| classes.contains(&row["class"].as_str()));
     assert!(!rows.is_empty(), "no matrix of class {classes:?} is listed");
     let mut missing = Vec::new();
     for row in &rows {
-        match in_matrix_folder(&row["name"]).or_else(|| in_cache(&folder, row)) {
+        match in_folder(variable, &row["name"]).or_else(|| in_cache(&folder, row)) {
             Some(path) => check(row, &Matrix { folder: &folder, path: &path }),
             None => missing.push(row["name"].as_str()),
         }
@@ -45,7 +57,7 @@ fn for_each_matrix(classes: &[&str], check: impl Fn(&Row, &Matrix)) {
     if !missing.is_empty() {
         let (count, total, classes) = (missing.len(), rows.len(), classes.join(", "));
         skipped(&format!(
-            "{count} of {total} public matrices ({classes}) are neither in CHOLLA_MATRICES nor fetched: {}",
+            "{count} of {total} public matrices ({classes}) are neither in {variable} nor fetched: {}",
             missing.join(" ")
         ));
     }
@@ -93,30 +105,11 @@ fn definite_matrices_solve_to_the_same_bits_on_any_number_of_threads() {
 fn indefinite_matrices_are_refused_with_a_row() {
     for_each_matrix(&["indefinite", "negative-definite"], |row, matrix| {
         let outcome = matrix.run("solve");
-        outcome.fails(4, &["positive definite", "row "]);
+        outcome.fails(4, &["positive definite", "row ", "--method ldlt"]);
         let after = outcome.stderr.split("row ").nth(1).unwrap();
         let named: f64 =
             after.split(|c: char| !c.is_ascii_digit()).next().unwrap().parse().unwrap();
         assert!((1.0..=reference(row, "rows")).contains(&named), "{outcome:#?}");
-    });
-}
-
-#[test]
-fn indefinite_matrices_solve_by_ldlt_or_are_refused() {
-    for_each_matrix(&["indefinite", "negative-definite"], |row, matrix| {
-        let (name, outcome) = (&row["name"], matrix.run("solve --method ldlt --json -o x.mtx"));
-        if !name.starts_with("sqd_") && matches!(outcome.status, Some(4 | 6)) {
-            return assert!(outcome.stderr.contains("pivoting"), "{outcome:#?}");
-        }
-        let (report, negative) = (outcome.json(), reference(row, "negative_eigenvalues") as usize);
-        let positive = reference(row, "rows") as usize - negative;
-        assert_eq!(report["inertia"], serde_json::json!([positive, negative, 0]), "{name}");
-        let (a, x) = (read_hermitian(matrix.path), array_values(&matrix.folder.read("x.mtx")));
-        assert!(cholla::backward_error(&a, &x, &vec![1.0; x.len()]).unwrap() <= 1e-12, "{name}");
-        if report["perturbed_pivots"] == 0 {
-            let (expected, share) = (reference(row, "log_abs_det"), reference(row, "log_det_rtol"));
-            assert_close(figure(&report, "log_det"), expected, share, name);
-        }
     });
 }
 

@@ -15,6 +15,10 @@ fn a_saved_factor_gives_the_bits_of_its_matrix() {
         "hermitian.mtx",
         "%%MatrixMarket matrix coordinate complex hermitian\n2 2 3\n1 1 3 0\n2 1 1 0.7\n2 2 5 0\n",
     );
+    folder.write(
+        "lossy.mtx",
+        "%%MatrixMarket matrix coordinate complex symmetric\n2 2 2\n1 1 0 0.001\n2 1 1 0.7\n",
+    );
     folder.write("balanced.txt", "7\n4\n4\n");
     for (matrix, factoring, solving) in [
         ("a.mtx", "", ""),
@@ -24,6 +28,11 @@ fn a_saved_factor_gives_the_bits_of_its_matrix() {
         ("hermitian.mtx", "--precision single", ""),
         ("hermitian.mtx", "--method ldlt --shift -4", ""),
         ("indefinite.mtx", "--method ldlt", "--condition"),
+        ("a.mtx", "--method ldlt --shift -0.7 --stability-threshold 0.5", ""),
+        ("indefinite.mtx", "--method ldlt --precision single", ""),
+        ("lossy.mtx", "--method ldlt", "--condition"),
+        ("lossy.mtx", "--method ldlt --precision single", ""),
+        ("singular.mtx", "--method ldlt", "--rhs balanced.txt"),
         ("a.mtx", "--precision mixed", "--condition"),
         ("hermitian.mtx", "--precision mixed", ""),
         ("singular.mtx", "--singular", "--condition --rhs balanced.txt"),
@@ -37,7 +46,12 @@ fn a_saved_factor_gives_the_bits_of_its_matrix() {
             report.as_object().unwrap().keys().cloned().collect::<Vec<_>>()
         };
         assert_eq!(keys(&direct), keys(&saved));
-        for key in ["nnz_l", "ordering", "log_det", "backward_error", "inertia", "condition"] {
+        let pivoting =
+            ["inertia", "rank", "determinant_sign", "two_by_two_pivots", "delayed_pivots"];
+        for key in ["nnz_l", "ordering", "log_det", "backward_error", "condition"]
+            .into_iter()
+            .chain(pivoting)
+        {
             assert_eq!(direct[key], saved[key], "{key} of {matrix} {factoring}");
         }
     }

@@ -27,7 +27,12 @@ fn a_right_hand_side_of_any_size_is_solved_for() {
         );
         let expected =
             loads.map(|(first, last)| [2.0 * first / upper, first / upper, last / lower]);
-        for source in ["a --precision single", "a --precision single --refine", "f"] {
+        for source in [
+            "a --precision single",
+            "a --precision single --refine",
+            "a --precision single --method ldlt",
+            "f",
+        ] {
             let report = folder.run(&format!("solve {source} --rhs b -o x --json")).json();
             assert_eq!(figure(&report, "rhs_columns"), 5.0);
             let x = array_values(&folder.read("x"));

@@ -1,11 +1,12 @@
 //! `cholla factor`: a factor saved for later solves.
 
 use super::solve::direct::{describe_mixed, report_precision};
-use super::solve::ldlt::{describe_inertia, factor_ldlt};
+use super::solve::ldlt::describe_checked;
 use super::solve::singular::{describe_rank, factor_semidefinite};
 use crate::failure::{Failure, Result};
 use crate::input::{MatrixOptions, blame};
 use crate::output;
+use crate::pivoting::PivotOptions;
 use crate::planning::{Job, PlanOptions, timed};
 use crate::report::Report;
 use cholla::io::{Field, MatrixFile};
@@ -53,20 +54,32 @@ pub struct Factor {
     matrix: MatrixOptions,
     #[command(flatten)]
     plan: PlanOptions,
+    #[command(flatten)]
+    pivots: PivotOptions,
 }
 
 impl Factor {
     pub fn run(&self) -> Result<Report> {
-        if self.method == Method::Ldlt && self.singular {
-            return Err(Failure::usage("--singular needs --method direct"));
-        } else if (self.method == Method::Ldlt || self.singular)
-            && self.precision != Precision::Double
-        {
-            return Err(Failure::usage("--precision needs --method direct without --singular"));
+        let is_ldlt = self.method == Method::Ldlt;
+        self.pivots.check(is_ldlt)?;
+        if is_ldlt && self.singular {
+            return Err(Failure::usage(
+                "--singular needs --method direct; --method ldlt takes a singular matrix without it",
+            ));
+        } else if self.precision == Precision::Mixed && (is_ldlt || self.singular) {
+            return Err(Failure::usage(
+                "--precision mixed needs --method direct without --singular",
+            ));
+        } else if self.precision == Precision::Single && self.singular {
+            return Err(Failure::usage(
+                "--precision single needs --method ldlt, or direct without --singular",
+            ));
         }
         let mut job = Job::new(&self.matrix, &self.plan, None)?;
         let file = job.read(&self.matrix.path)?;
         match (self.method, self.precision, file.field() == Field::Complex) {
+            (Method::Ldlt, Precision::Single, false) => self.ldlt::<f32>(&mut job, file),
+            (Method::Ldlt, Precision::Single, true) => self.ldlt::<Complex32>(&mut job, file),
             (Method::Ldlt, _, false) => self.ldlt::<f64>(&mut job, file),
             (Method::Ldlt, _, true) => self.ldlt::<Complex64>(&mut job, file),
             (_, _, false) if self.singular => self.semidefinite::<f64>(&mut job, file),
@@ -111,11 +124,9 @@ impl Factor {
 
     fn ldlt<T: Scalar>(&self, job: &mut Job, file: MatrixFile) -> Result<()> {
         let explain = blame(&self.matrix.path);
-        let a = self.matrix.hermitian::<T>(file).and_then(|a| self.matrix.shifted(a));
-        let a = a.map_err(&explain)?;
-        let factor = factor_ldlt(job, &a, &explain)?;
-        describe_inertia(job, &factor, &a).map_err(&explain)?;
-        job.report.key("log_det", factor.log_det()?);
+        let a = self.matrix.any_symmetric::<T>(file).map_err(&explain)?;
+        let factor = self.pivots.factor(job, &a, &explain)?;
+        describe_checked(job, &factor, &a).map_err(&explain)?;
         output::save(&self.output, |output| factor.write_with_matrix_to(output, &a))
     }
 }

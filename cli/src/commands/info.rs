@@ -5,7 +5,7 @@ use crate::input::{self, MatrixOptions};
 use crate::report::Report;
 use crate::units::count;
 use cholla::io::{Field, MatrixFile, Reader};
-use cholla::{Complex64, ErrorKind, Scalar};
+use cholla::{Complex64, Error, ErrorKind, Scalar, Symmetry};
 
 /// Describe any readable matrix, and say whether it looks factorable
 #[derive(clap::Args)]
@@ -41,25 +41,41 @@ impl Info {
             _ => self.check::<f64>(file, &mut report),
         };
         match outcome {
-            Ok(summary) => {
-                report.key("factorable", true).key("reason", ()).line("factorable", summary)
+            Ok(None) => {
+                let summary =
+                    "it looks so; only a factorization shows whether it is positive definite";
+                report.key("factorable", true).key("factorable_by_ldlt", true);
+                report.key("reason", ()).line("factorable", summary)
             }
-            Err(Failure { kind: ErrorKind::Unsuitable, message }) => report
-                .key("factorable", false)
-                .line("factorable", format!("no: {message}"))
-                .key("reason", message),
+            Ok(Some(reason)) => {
+                report.key("factorable", false).key("factorable_by_ldlt", true);
+                report
+                    .line("factorable", format!("only with --method ldlt: {reason}"))
+                    .key("reason", reason)
+            }
+            Err(Failure { kind: ErrorKind::Unsuitable, message }) => {
+                report.key("factorable", false).key("factorable_by_ldlt", false);
+                report.line("factorable", format!("no: {message}")).key("reason", message)
+            }
             Err(failure) => return Err(failure),
         };
         Ok(report)
     }
 
-    /// Tries the conditions for a definite matrix that cost one pass: Hermitian, finite, and a positive diagonal.
+    /// Fails for a matrix that no method takes. Of another it tries the conditions for a Cholesky factor that
+    /// cost one pass, Hermitian and a positive diagonal, and returns the one that does not hold.
     fn check<T: Scalar<Real = f64>>(
         &self,
         file: MatrixFile,
         report: &mut Report,
-    ) -> Result<&'static str> {
-        let a = self.matrix.lower_triangle::<T>(file)?;
+    ) -> Result<Option<String>> {
+        let is_shifted = self.matrix.shift.is_some_and(|shift| shift != 0.0);
+        let gap = file.check_factorable().err().filter(|_| !is_shifted);
+        let (a, gap) = match (self.matrix.any_symmetric::<T>(file), gap) {
+            // Nearly all its rows are empty, which is no reason not to describe the file.
+            (Err(Error::TooLarge { .. }), Some(gap)) => return Err(Failure::without_shift(gap)),
+            (a, gap) => (a?, gap),
+        };
         let bandwidth = a.triplets().map(|(row, column, _)| row - column).max().unwrap_or(0);
         report.key("n", a.rows()).key("nnz_a", a.stored()).key("bandwidth", bandwidth);
         report.line(
@@ -71,6 +87,9 @@ impl Info {
             ),
         );
 
+        if a.symmetry() == Symmetry::Symmetric {
+            return Ok(Some("the matrix is complex symmetric, and not Hermitian".into()));
+        }
         let diagonal = (0..a.rows()).map(|row| a.get(row, row).map_or(0.0, T::re));
         if let Some((least, most)) =
             diagonal.clone().reduce(f64::min).zip(diagonal.clone().reduce(f64::max))
@@ -78,15 +97,9 @@ impl Info {
             report.key("diagonal_min", least).key("diagonal_max", most);
             report.line("diagonal", format!("from {least:.3e} to {most:.3e}"));
         }
-        match diagonal.enumerate().find(|&(_, value)| value <= 0.0) {
-            Some((row, value)) => Err(Failure::new(
-                ErrorKind::Unsuitable,
-                format!(
-                    "the matrix is not positive definite: the diagonal entry of row {} is {value:e}",
-                    row + 1
-                ),
-            )),
-            None => Ok("it looks so; only a factorization shows whether it is positive definite"),
-        }
+        let not_positive = diagonal.enumerate().find(|&(_, value)| value <= 0.0).map(|(row, value)| {
+            format!("the matrix is not positive definite: the diagonal entry of row {} is {value:e}", row + 1)
+        });
+        Ok(gap.map(|gap| gap.to_string()).or(not_positive))
     }
 }

@@ -11,6 +11,7 @@ pub mod singular;
 use crate::failure::{Failure, Result};
 use crate::input::{MatrixOptions, blame};
 use crate::iteration::Limits;
+use crate::pivoting::PivotOptions;
 use crate::planning::{Job, PlanOptions};
 use crate::report::Report;
 use crate::units::{counted, seconds};
@@ -22,7 +23,7 @@ use std::path::PathBuf;
 enum Method {
     /// An exact Cholesky factor
     Direct,
-    /// LDLᵀ without pivoting, for an indefinite A such as an interior point method's; always refined
+    /// LDLᵀ with pivoting, for an A that is indefinite, singular or complex symmetric; always refined
     Ldlt,
     /// The least ‖A·x − b‖ for a tall A, by the normal equations; always refined
     Normal,
@@ -63,7 +64,7 @@ pub struct Solve {
     /// Allow a singular, positive semidefinite A: fix the unknown of each null pivot at zero
     #[arg(long)]
     singular: bool,
-    /// With --singular, write a basis of the null space; without --rhs and -o, nothing is solved
+    /// With --singular or --method ldlt, write a basis of the null space; without --rhs and -o, nothing is solved
     #[arg(long, value_name = "FILE")]
     null_space: Option<PathBuf>,
     /// The arithmetic of the factor [default: double]
@@ -87,6 +88,8 @@ pub struct Solve {
     matrix: MatrixOptions,
     #[command(flatten)]
     plan: PlanOptions,
+    #[command(flatten)]
+    pivots: PivotOptions,
 }
 
 /// A and B as they were read.
@@ -105,8 +108,10 @@ impl Solve {
         let a = job.read(&self.matrix.path)?;
         let b = job.read_rhs(self.rhs.as_deref())?;
         let is_complex = b.iter().chain([&a]).any(|file| file.field() == Field::Complex);
-        let files = Files { a, b };
+        let (files, is_ldlt) = (Files { a, b }, self.method() == Method::Ldlt);
         match (self.precision(), is_complex) {
+            (Precision::Single, false) if is_ldlt => self.ldlt::<f32>(&mut job, files),
+            (Precision::Single, true) if is_ldlt => self.ldlt::<Complex32>(&mut job, files),
             (Precision::Single, false) => self.direct::<f32>(&mut job, files),
             (Precision::Single, true) => self.direct::<Complex32>(&mut job, files),
             (_, false) => self.in_double::<f64>(&mut job, files),
@@ -141,14 +146,32 @@ impl Solve {
         let (is_definite, is_square) = (is_direct && !singular, method != Method::Normal);
         let (definite, pcg) = ("--method direct without --singular", "--method pcg");
         let square = "a symmetric matrix, and --method normal takes A as it is";
+        let is_ldlt = method == Method::Ldlt;
+        self.pivots.check(is_ldlt)?;
         // Each option, whether it was given, whether it may be, and what it needs.
         let rules = [
             ("--fill-level", self.fill_level.is_some(), is_pcg, pcg),
             ("--tolerance", self.limits.tolerance.is_some(), is_pcg, pcg),
             ("--max-iterations", self.limits.max_iterations.is_some(), is_pcg, pcg),
-            ("--singular", singular, is_direct, "--method direct"),
-            ("--null-space", self.null_space.is_some(), singular, "--singular"),
-            ("--precision", precision != Precision::Double, is_definite, definite),
+            (
+                "--singular",
+                singular,
+                is_direct,
+                "--method direct; --method ldlt takes a singular matrix without it",
+            ),
+            (
+                "--null-space",
+                self.null_space.is_some(),
+                singular || is_ldlt,
+                "--singular or --method ldlt",
+            ),
+            ("--precision mixed", precision == Precision::Mixed, is_definite, definite),
+            (
+                "--precision single",
+                precision == Precision::Single,
+                is_definite || is_ldlt,
+                "--method ldlt, or direct without --singular",
+            ),
             ("--refine", self.refine, !is_pcg, "an exact factor; --method pcg has --tolerance"),
             ("--condition", self.condition, is_square, square),
             ("--trace", self.trace.is_some(), is_definite, definite),
@@ -180,7 +203,7 @@ impl Solve {
 
     /// A's lower triangle, and B. Only a definite A must have its whole diagonal.
     fn system<T: Scalar>(&self, files: Files) -> Result<(SparseMatrix<T>, DenseMatrix<T>)> {
-        let a = if self.singular || self.method() == Method::Ldlt {
+        let a = if self.singular {
             self.matrix.hermitian(files.a).and_then(|a| self.matrix.shifted(a))
         } else {
             self.matrix.lower_triangle(files.a)
@@ -202,19 +225,14 @@ impl Solve {
                     "the solution overflows; scale the right-hand side down or the matrix up";
                 return Failure::new(error.kind(), message);
             }
+            Error::Underflow { .. } | Error::NotFinite { .. } | Error::PivotOverflow { .. }
+                if is_single && self.method() == Method::Ldlt =>
+            {
+                " (--precision double)"
+            }
             Error::Underflow { .. } => " (--precision double or mixed)",
             Error::NotPositiveDefinite { .. } | Error::NotFinite { .. } if is_single => {
                 "; if single precision is the cause, use --precision mixed"
-            }
-            Error::NotPositiveDefinite { pivot, .. } if pivot > 0.0 => "",
-            Error::NotPositiveDefinite { .. } | Error::NotSemidefinite { .. } => {
-                "; for an indefinite matrix use --method ldlt"
-            }
-            Error::MissingDiagonal { .. } => {
-                "; for an indefinite matrix use --method ldlt, and for a singular one --singular"
-            }
-            Error::InertiaInDoubt { .. } => {
-                " (--shift, --ordering); for a semidefinite matrix use --singular"
             }
             Error::NotSquare { rows, columns } if rows > columns => {
                 "; for least squares use --method normal"

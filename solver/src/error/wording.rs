@@ -67,7 +67,8 @@ impl fmt::Display for Error {
             ),
             Self::NotPositiveDefinite { row, pivot } => format!(
                 "the matrix is not positive definite: the pivot of row {} is {}; check signs and boundary \
-                 conditions, add a shift to the diagonal, or use the semidefinite factor if it is singular",
+                 conditions, add a shift to the diagonal, use LDLᵀ if it is indefinite, or use the semidefinite factor \
+                 if it is singular",
                 row + 1,
                 real(*pivot)
             ),
@@ -127,8 +128,8 @@ impl fmt::Display for Error {
                 column + 1
             ),
             Self::NoSoundShift { target } => format!(
-                "no shift near {} gives a sound factor: K and M may share a null vector, or the matrix needs \
-                 numerical pivoting, which cholla does not do; try another target or ordering",
+                "no shift near {} gives a sound factor: the shifted matrix is singular to working precision at \
+                 each, so K and M may share a null vector; remove the unknowns that have neither stiffness nor mass",
                 real(*target)
             ),
             Self::Overflow => {
@@ -243,8 +244,8 @@ fn inertia_in_doubt(replaced: usize, row: Option<usize>) -> String {
         Some(row) => format!("{replaced} pivots were replaced, that of row {row} among them"),
     };
     format!(
-        "the inertia is in doubt, since {cause}: the matrix is singular or needs numerical pivoting, \
-         which cholla does not do; regularise it, or try another ordering"
+        "the inertia is in doubt, since {cause}: the matrix is singular to working precision or too far \
+         from the one that was factored; threshold pivoting, without signs or shifts, gives its inertia and its rank"
     )
 }
 

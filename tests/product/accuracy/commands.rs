@@ -4,7 +4,7 @@ use crate::program::{Folder, array_values, assert_all_close, assert_close, figur
 use serde_json::json;
 
 /// A folder with `a.mtx`, whose entries are parted by commas.
-fn with(kind: &str, size: &str, entries: &str) -> Folder {
+pub fn with(kind: &str, size: &str, entries: &str) -> Folder {
     let (folder, count, lines) =
         (Folder::new(), entries.split(',').count(), entries.replace(", ", "\n"));
     folder.write(
@@ -14,7 +14,7 @@ fn with(kind: &str, size: &str, entries: &str) -> Folder {
     folder
 }
 
-fn symmetric(order: usize, entries: &str) -> Folder {
+pub fn symmetric(order: usize, entries: &str) -> Folder {
     with("real symmetric", &format!("{order} {order}"), entries)
 }
 
@@ -50,48 +50,6 @@ fn mixed_names_its_fallback_where_single_is_refused() {
     let report = folder.run("solve a.mtx --precision mixed --json").json();
     assert!(report["fallback"].is_null() && figure(&report, "backward_error") < 1e-15, "{report}");
     folder.run("solve indefinite.mtx --precision mixed").fails(4, &["row ", "--method ldlt"]);
-}
-
-#[test]
-fn ldlt_reports_the_inertia_of_the_shifted_matrix() {
-    let folder = symmetric(2, "2 1 1");
-    for (shift, inertia, replaced) in
-        [(0.0, [1, 1, 0], 1), (2.0, [2, 0, 0], 0), (-3.0, [0, 2, 0], 0)]
-    {
-        let options = format!("--method ldlt --shift {shift} --condition");
-        let report = folder.run(&format!("solve a.mtx {options} -o x.mtx --json")).json();
-        assert!(
-            report["inertia"] == json!(inertia) && report["inertia_verified"] == true,
-            "{report}"
-        );
-        assert!(report["perturbed_pivots"] == replaced && figure(&report, "deviation") < 1e-6);
-        assert_all_close(&array_values(&folder.read("x.mtx")), &[1.0 / (1.0 + shift); 2], &options);
-        let condition = (f64::abs(shift) + 1.0) / (f64::abs(shift) - 1.0).abs();
-        assert_close(figure(&report, "condition"), condition, 1e-12, &options);
-    }
-    folder.run("solve a.mtx --method ldlt --shift 1 -o y.mtx").fails(4, &["inertia", "row "]);
-    assert!(!folder.path("y.mtx").exists());
-}
-
-#[test]
-fn a_tiny_pivot_never_spoils_the_report_in_silence() {
-    let (mut warned, mut refused) = (0, 0);
-    for exponent in 8..24 {
-        // The eigenvalues are near −1.6, −0.5 and 3.5, and the determinant is 2.8.
-        let folder =
-            symmetric(3, &format!("1 1 1e-{exponent}, 2 1 1, 3 1 1, 2 2 0.7, 3 2 2.1, 3 3 0.7"));
-        let outcome = folder.run("solve a.mtx --method ldlt --ordering natural --json");
-        if outcome.status != Some(0) {
-            outcome.fails(4, &["inertia"]);
-            refused += 1;
-            continue;
-        }
-        let (report, is_warned) = (outcome.json(), outcome.stderr.contains("log det"));
-        assert!(report["inertia"] == json!([1, 2, 0]) && figure(&report, "backward_error") < 1e-14);
-        assert!(is_warned || (figure(&report, "log_det") - 2.8f64.ln()).abs() < 1e-3, "{report}");
-        warned += usize::from(is_warned);
-    }
-    assert!(warned > 0 && refused > 0, "{warned} {refused}");
 }
 
 #[test]
@@ -154,6 +112,7 @@ fn options_without_effect_are_refused() {
         "--singular --method ldlt",
         "--null-space z.mtx",
         "--precision mixed --method ldlt",
+        "--stability-threshold 0.1",
         "--precision single --singular",
         "--refine --method pcg",
         "--condition --method normal",

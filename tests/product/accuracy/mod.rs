@@ -1,6 +1,6 @@
 //! Refinement, condition numbers, mixed precision, the normal equations, and modes near a point.
 
-mod commands;
+pub mod commands;
 mod factors;
 mod least_squares;
 mod mixed;

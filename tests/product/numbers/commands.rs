@@ -33,9 +33,7 @@ fn check<T: Real>(methods: &[&str]) {
             let x = array_values(&outcome.succeeds().stdout).into_iter().map(T::nearest);
             let x = DenseMatrix::from_vec(x.collect(), ORDER, 2).unwrap();
             system.stability.assert_stable(&x, &b, method);
-            assert!(
-                shift < 0.1 || *method == "--method ldlt" || !outcome.stderr.contains("warning")
-            );
+            assert!(shift < 0.1 || !outcome.stderr.contains("warning"), "{outcome:#?}");
         }
     }
 }
@@ -43,7 +41,7 @@ fn check<T: Real>(methods: &[&str]) {
 #[test]
 fn every_method_is_stable_or_refuses() {
     check::<f64>(&["", "--refine", "--precision mixed", "--method ldlt", "--singular"]);
-    check::<f32>(&["--precision single"]);
+    check::<f32>(&["--precision single", "--precision single --method ldlt"]);
 }
 
 #[test]

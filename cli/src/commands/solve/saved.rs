@@ -44,6 +44,7 @@ impl Solve {
             ("--singular", self.singular && file.contents() != Contents::Semidefinite),
             ("--shift", self.matrix.shift.is_some()),
             ("--triangle", self.matrix.triangle.is_some()),
+            ("--stability-threshold", self.pivots.stability_threshold.is_some()),
             ("--trace", self.trace.is_some()),
         ];
         let option = conflicts.iter().find(|conflict| conflict.1).map(|conflict| conflict.0);
@@ -97,11 +98,11 @@ impl Solve {
         }
         let options = job.machine_options();
         if let Some(a) = a.as_ref().filter(|_| is_ldlt) {
-            let b = self.right_hand_side::<T>(b, order)?;
+            let sides = self.sides_for_ldlt(b, a)?;
             let (factor, load_s) = timed(|| file.into_ldlt::<T>(&options));
             let factor = factor.map_err(&explain)?;
             job.describe_loaded::<T>(factor.analysis(), open_s + load_s);
-            return self.solve_with_ldlt(job, &factor, a, &b);
+            return self.solve_with_ldlt(job, &factor, a, &sides);
         }
         if let Some(a) = a.as_ref().filter(|_| is_semidefinite) {
             let b = self.right_hand_side::<T>(b, order)?;
