@@ -41,4 +41,4 @@ pub use solve::{
     Divisor, InverseIteration, LeastEigenvalue, Solver, SparseColumns, Stages, Sweeps, noise_roots,
     relative_noise,
 };
-pub use store::{DiagonalBlock, Interchanges, PanelStore};
+pub use store::{Counts, DiagonalBlock, Interchanges, PanelStore};

@@ -1,10 +1,10 @@
 //! A factor with signs or blocks in the usual form P·A·Pᵀ = L·D·Lᴴ, whatever became of its panels.
 
 use cholla_kernels::magnitude::{Scale, exponent, modulus, nearest, widen};
-use cholla_kernels::{Middle, Mirror, Panel, Real, Scalar};
+use cholla_kernels::{Middle, Mirror, Panel, Real, Scalar, Shape};
 use num_complex::Complex64;
 
-use super::PanelStore;
+use super::{PanelStore, PivotedPanel};
 
 /// Consecutive columns of L, with the rows under them. Rows and columns go by their planned indices.
 /// The numbers are those of the scaled matrix.
@@ -38,7 +38,7 @@ impl<T: Scalar> Columns<'_, T> {
     }
 
     /// `D[column, column]` and `D[column + 1, column]`.
-    #[inline]
+    #[inline(always)]
     pub fn d(&self, column: usize) -> [Complex64; 2] {
         let negative = match self.middle {
             Middle::Blocks(d, _) => return d[column].map(widen),
@@ -79,19 +79,23 @@ pub enum DiagonalBlock {
 
 impl DiagonalBlock {
     /// 1 or 2.
+    #[inline]
     pub fn order(self) -> usize {
         if let Self::Single(_) = self { 1 } else { 2 }
     }
 
     /// The greatest modulus of its entries.
+    #[inline]
     pub fn size(self) -> f64 {
         match self {
+            Self::Single(pivot) if pivot.im == 0.0 => pivot.re.abs(),
             Self::Single(pivot) => modulus(pivot),
             Self::Pair(entries) => entries.map(modulus).into_iter().fold(0.0, f64::max),
         }
     }
 
     /// Its determinant, over its [`size`](Self::size) to the power of its order.
+    #[inline]
     pub fn relative_determinant(self) -> Complex64 {
         match (self, self.size()) {
             (_, 0.0) => Complex64::ZERO,
@@ -104,7 +108,7 @@ impl DiagonalBlock {
     }
 
     /// How many eigenvalues of a Hermitian block are negative.
-    pub fn negative_eigenvalues(self) -> usize {
+    fn negative_eigenvalues(self) -> usize {
         match self {
             Self::Single(pivot) => usize::from(pivot.re < 0.0),
             Self::Pair(_) if self.relative_determinant().re < 0.0 => 1,
@@ -193,9 +197,46 @@ impl<T: Scalar> PanelStore<T> {
         }
     }
 
-    /// The entries of L that are stored, with the diagonal.
-    pub fn stored_entries(&self) -> u64 {
-        let shapes = self.columns().map(|columns| columns.l.shape);
-        shapes.map(|shape| crate::plan::trapezoid(shape.width, shape.height) as u64).sum()
+    /// Its counts. Only the pivoted panels are read, so this is cheap beside a factorization.
+    pub fn counts(&self) -> Counts {
+        let signs = self.negative().unwrap_or_default().chunks(255);
+        let negative = signs
+            .map(|signs| usize::from(signs.iter().map(|&sign| u8::from(sign)).sum::<u8>()))
+            .sum();
+        let mut counts = Counts { negative, ..Counts::default() };
+        let entries =
+            |Shape { width, height, .. }| (width * height - width * (width - 1) / 2) as u64;
+        for (panel, info) in self.plan.panels.infos.iter().enumerate() {
+            let Some(parts) = self.pivoted_panels(panel) else {
+                counts.entries += entries(info.shape());
+                continue;
+            };
+            for PivotedPanel { l, d, .. } in parts {
+                counts.entries += entries(l.shape);
+                let mut columns = d.iter();
+                while let Some(&[first, off]) = columns.next() {
+                    if off == T::ZERO {
+                        counts.negative += usize::from(first.re() < T::Real::ZERO);
+                    } else if let Some(&[second, _]) = columns.next() {
+                        let block =
+                            DiagonalBlock::Pair([first, off, off.conj(), second].map(widen));
+                        counts.negative += block.negative_eigenvalues();
+                        counts.pairs += 1;
+                    }
+                }
+            }
+        }
+        counts
     }
+}
+
+/// What a factor with signs or blocks has.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Counts {
+    /// The entries of L that are stored, with the diagonal.
+    pub entries: u64,
+    /// The 2 × 2 blocks of D.
+    pub pairs: usize,
+    /// The negative eigenvalues of D, if it is Hermitian.
+    pub negative: usize,
 }

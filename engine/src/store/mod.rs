@@ -21,7 +21,7 @@ use cholla_support::{Buffer, memory};
 use crate::Result;
 use crate::plan::Plan;
 pub(crate) use allowance::Allowance;
-pub use columns::DiagonalBlock;
+pub use columns::{Counts, DiagonalBlock};
 pub(crate) use layout::StoreLayout;
 pub(crate) use pivoted::{Eliminated, Pivoted, PivotedPanel};
 pub(crate) use shared::SharedPanels;
@@ -142,6 +142,7 @@ impl<T: Scalar> PanelStore<T> {
         let pivoted = self.pivoted.as_mut().expect("the factor has threshold pivoting");
         let outcome = pivoted.outcomes[panel];
         let Some(arena) = outcome.arena() else {
+            self.negative_mut()[info.first_column() + column] = false;
             return self.set_reciprocal(info.first_column() + column, T::ZERO);
         };
         let planned = (info.below(), self.layout.offsets[panel], &mut self.values[..]);

@@ -45,7 +45,7 @@ pub(crate) unsafe fn is_bounded<V: Vector>(
     bound: <V::Scalar as Scalar>::Real,
 ) -> bool {
     let (width, lanes) = (top.shape.width, V::LANES);
-    assert!(top.shape.packed && rows.start % lanes == 0);
+    assert!(top.shape.packed && rows.start.is_multiple_of(lanes));
     let mut reciprocals = [V::Scalar::ZERO; MAX_WIDTH];
     for column in 0..width {
         reciprocals[column] = top.values[top.shape.index(column, column, lanes)];

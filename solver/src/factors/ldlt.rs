@@ -18,7 +18,10 @@ mod replacement;
 mod saving;
 mod threshold;
 
-use cholla_engine::{Divisor, Stages};
+use std::sync::OnceLock;
+
+use cholla_engine::{Counts, Divisor, Stages};
+use cholla_kernels::Mirror;
 
 use super::fixed::FixedColumns;
 use crate::accuracy::refinement::RefinementSummary;
@@ -76,6 +79,8 @@ pub struct Ldlt<T: Scalar> {
     symmetry: Symmetry,
     /// The columns of A whose pivots are null.
     fixed: FixedColumns<T>,
+    /// They are counted when they are first asked for.
+    counts: OnceLock<Counts>,
 }
 
 impl Ldlt<f64> {
@@ -98,6 +103,15 @@ impl<T: Scalar> Ldlt<T> {
     }
     solve_methods!();
     refinement_methods!(a);
+
+    fn from_parts(factor: Factor<T>, strategy: Strategy, fixed: FixedColumns<T>) -> Self {
+        let symmetry = if fixed.mirror == Mirror::Transpose {
+            Symmetry::Symmetric
+        } else {
+            Symmetry::Hermitian
+        };
+        Self { factor, strategy, symmetry, fixed, counts: OnceLock::new() }
+    }
 
     /// The analysis that this factor follows.
     pub fn analysis(&self) -> &Analysis {
@@ -134,7 +148,8 @@ impl<T: Scalar> Ldlt<T> {
     }
 
     fn compute(&mut self, input: Input<T>, shifts: Option<&[T::Real]>) -> Result<()> {
-        let Self { factor, strategy, symmetry, fixed } = self;
+        let Self { factor, strategy, symmetry, fixed, counts } = self;
+        counts.take();
         if let Some(shifts) = shifts {
             Error::check_size("shifts", factor.analysis.order(), shifts.len())?;
             if let Some(row) = shifts.iter().position(|shift| !shift.is_finite()) {
@@ -195,17 +210,16 @@ impl<T: Scalar> Ldlt<T> {
 
     /// The 2 × 2 blocks of D.
     pub fn two_by_two_pivots(&self) -> usize {
-        let mut count = 0;
-        _ = self
-            .factor
-            .store()
-            .map(|store| store.for_each_block(&mut |block, _| count += block.order() - 1));
-        count
+        self.counts().map_or(0, |counts| counts.pairs)
     }
 
     /// The entries of L that are stored, with those that delays have added.
     pub fn stored_entries(&self) -> u64 {
-        self.factor.store().map_or(0, |store| store.stored_entries())
+        self.counts().map_or(0, |counts| counts.entries)
+    }
+
+    fn counts(&self) -> Result<Counts> {
+        self.factor.store().map(|store| *self.counts.get_or_init(|| store.counts()))
     }
 
     /// The bytes that L and D take now.

@@ -42,6 +42,9 @@ pub(super) fn write_factor<T: Scalar>(
     })
 }
 
+/// The interchanges of a factor, and the range of its pivots.
+type WithRange<'a, T> = (&'a Interchanges<T>, [f64; 2]);
+
 /// Why the numbers of L were not read.
 enum Unread {
     Input(io::Error),
@@ -55,11 +58,11 @@ impl From<cholla_engine::Error> for Unread {
 }
 
 /// Fills a new factor from the section that `source` has entered, which holds `bytes` bytes in
-/// numbers of `parts` parts. A factor with threshold pivoting comes with its interchanges and the range of its pivots.
+/// numbers of `parts` parts.
 pub(super) fn read_factor<T: Scalar>(
     source: &mut Source,
     (bytes, parts): (u64, usize),
-    (allows_null, pivoted): (bool, Option<(&Interchanges<T>, [f64; 2])>),
+    (allows_null, pivoted): (bool, Option<WithRange<T>>),
     factor: &mut Factor<T>,
 ) -> Result<()> {
     let plan = factor.analysis.plan();

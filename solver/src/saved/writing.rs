@@ -105,7 +105,7 @@ impl Output<'_, '_> {
                     (&plan.panels, own),
                     (range, store.negative().unwrap_or_default()),
                 )?;
-                numbers::write_factor(sink, store, (store.stored_entries(), own.tallest(plan)))?;
+                numbers::write_factor(sink, store, (store.counts().entries, own.tallest(plan)))?;
                 return own_sections(sink);
             }
             numbers::write_factor(

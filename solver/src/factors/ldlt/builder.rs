@@ -5,7 +5,7 @@ use super::threshold::Threshold;
 use super::{Ldlt, Strategy};
 use crate::factors::fixed::FixedColumns;
 use crate::numeric::Factor;
-use crate::{Analysis, AsMatrix, Error, Real, Result, Scalar, Symmetry};
+use crate::{Analysis, AsMatrix, Error, Real, Result, Scalar};
 
 /// The sign that a row's pivot should have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,6 +103,6 @@ impl LdltBuilder {
             Strategy::Threshold(Threshold::new::<T>(self.stability, self.null)?)
         };
         let factor = Factor::allocate(analysis, true)?;
-        Ok(Ldlt { factor, strategy, symmetry: Symmetry::Hermitian, fixed: FixedColumns::empty() })
+        Ok(Ldlt::from_parts(factor, strategy, FixedColumns::empty()))
     }
 }

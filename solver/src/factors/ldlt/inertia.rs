@@ -25,13 +25,16 @@ impl<T: Scalar> Ldlt<T> {
     /// The inertia of the matrix, with any shifts and replaced pivots. A complex symmetric matrix has none, and gives
     /// [`Error::NoInertia`].
     pub fn inertia(&self) -> Result<Inertia> {
-        let (store, mut negative) = (self.factor.store()?, 0);
+        let negative = self.counts()?.negative;
         if self.symmetry == Symmetry::Symmetric {
             return Err(Error::NoInertia);
         }
-        store.for_each_block(&mut |block, _| negative += block.negative_eigenvalues());
         let zero = self.fixed.rows.len();
-        Ok(Inertia { positive: self.analysis().order() - negative - zero, negative, zero })
+        Ok(Inertia {
+            positive: self.analysis().order().saturating_sub(negative + zero),
+            negative,
+            zero,
+        })
     }
 
     /// The greatest entry of |L|·|D|·|L|ᴴ over the greatest of the matrix, which under threshold pivoting is the scaled

@@ -3,7 +3,6 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use cholla_engine::Balancing;
-use cholla_kernels::Mirror;
 use cholla_support::memory;
 
 use super::delays::Remedy;
@@ -13,7 +12,7 @@ use super::{Ldlt, LdltBuilder, Sign, Strategy};
 use crate::factors::fixed::FixedColumns;
 use crate::numeric::Factor;
 use crate::saved::{Contents, Output, Saveable, SavedFile, Sink, Source, saving_methods};
-use crate::{Analysis, Real, Result, Scalar, Symmetry};
+use crate::{Analysis, Real, Result, Scalar};
 
 /// The signs that a row may be asked to have, by their numbers in a file.
 const SIGNS: [Sign; 3] = [Sign::Either, Sign::Positive, Sign::Negative];
@@ -57,12 +56,7 @@ impl<T: Scalar> Saveable<T> for Ldlt<T> {
         let (is_pivoted, source) = (file.is_pivoted(), &mut file.source);
         if !is_pivoted {
             let strategy = Strategy::Static(read_static(source, &mut factor)?);
-            return Ok(Self {
-                factor,
-                strategy,
-                symmetry: Symmetry::Hermitian,
-                fixed: FixedColumns::empty(),
-            });
+            return Ok(Self::from_parts(factor, strategy, FixedColumns::empty()));
         }
         let [stability, null, tolerance, reach, tolerated] =
             source.words(b"POPT")?.map(f64::from_bits);
@@ -73,12 +67,7 @@ impl<T: Scalar> Saveable<T> for Ldlt<T> {
         (own.remedy, own.is_shifted) =
             (Remedy { balancing: BALANCINGS[usize::from(flags[0])], tolerated }, flags[1] == 1);
         let fixed = FixedColumns::read(source, &factor, null_rows(&factor)?, [tolerance, reach])?;
-        let symmetry = if fixed.mirror == Mirror::Transpose {
-            Symmetry::Symmetric
-        } else {
-            Symmetry::Hermitian
-        };
-        Ok(Self { factor, strategy: Strategy::Threshold(own), symmetry, fixed })
+        Ok(Self::from_parts(factor, Strategy::Threshold(own), fixed))
     }
 }
 
