@@ -219,7 +219,33 @@ fn the_command_writes_the_pattern_or_the_diagonal() {
     assert_all_close(&numeric_lines(&outcome.succeeds().stdout)[2], &[2.0, 1.0, 0.0, -1.0], "Z₂₁");
 
     folder.run("inverse indefinite.mtx -o y.mtx").fails(4, &["positive definite", "row"]);
+    folder.run("inverse a.mtx --stability-threshold 0.1 -o y.mtx").fails(2, &["--method ldlt"]);
+    folder.run("inverse singular.mtx --method ldlt -o y.mtx").fails(4, &["singular", "no inverse"]);
     folder.run("inverse a.mtx").fails(2, &["--output"]);
     folder.run("inverse a.mtx -o - --json").fails(2, &["standard output"]);
     assert!(!folder.path("y.mtx").exists());
+}
+
+#[test]
+fn the_command_inverts_indefinite_and_complex_symmetric_matrices() {
+    let folder = Folder::new();
+    let banner = "%%MatrixMarket matrix coordinate";
+    // Its inverse is (−1 2; 2 −3).
+    folder.write("a.mtx", format!("{banner} real symmetric\n2 2 3\n1 1 3\n2 1 2\n2 2 1\n"));
+    let report = folder.run("inverse a.mtx --method ldlt --diagonal -o z.mtx --json").json();
+    assert_eq!(report["inertia"], serde_json::json!([1, 1, 0]));
+    assert_all_close(&array_values(&folder.read("z.mtx")), &[-1.0, -3.0], "the diagonal");
+
+    // Its determinant is 1 + i, so its inverse is (1 − i, −1 − i; −1 − i, 1 + i)/2.
+    folder
+        .write("c.mtx", format!("{banner} complex symmetric\n2 2 3\n1 1 0 1\n2 1 0 1\n2 2 1 0\n"));
+    let report = folder.run("inverse c.mtx --method ldlt -o z.mtx --json").json();
+    let trace = [0, 1].map(|part| report["trace"][part].as_f64().unwrap());
+    assert!((trace[0] - 1.0).hypot(trace[1]) < 1e-15, "the trace is {trace:?}");
+    assert!(folder.read("z.mtx").starts_with(&format!("{banner} complex symmetric")));
+    let expected = [[1.0, 1.0, 0.5, -0.5], [2.0, 1.0, -0.5, -0.5], [2.0, 2.0, 0.5, 0.5]];
+    assert_all_close(&numeric_lines(&folder.read("z.mtx"))[1..].concat(), &expected.concat(), "Z");
+    let outcome = folder.run("inverse c.mtx --method ldlt --diagonal -o -");
+    let diagonal = numeric_lines(&outcome.succeeds().stdout)[1..].concat();
+    assert_all_close(&diagonal, &[0.5, -0.5, 0.5, 0.5], "the complex diagonal");
 }

@@ -5,7 +5,7 @@ use crate::problems::{
     bits, edges_of, executor, for_every_scalar, random_dense, random_graph, random_order,
     random_values,
 };
-use crate::program::{Folder, array_values, assert_all_close, figure, skipped};
+use crate::program::{Folder, array_values, assert_all_close, figure, numeric_lines, skipped};
 use crate::regression::in_matrix_folder;
 use cholla::{
     Analysis, Complex32, Complex64, DenseMatrix, Error, ErrorKind, Ordering, Scalar, Schur,
@@ -177,7 +177,7 @@ fn bad_input_is_an_error_and_a_failure_is_not_for_good() {
         values[a.position(row, column).unwrap()] = value;
         schur.refactor_values(&values).unwrap_err()
     };
-    assert!(matches!(spoil(4, 4, -1.0), Error::NotPositiveDefinite { row: 4, .. }));
+    assert!(matches!(spoil(4, 4, 0.5), Error::Singular { row: 4 | 5, nullity: 1, .. }));
     assert!(matches!(spoil(3, 3, f64::NAN), Error::NotFinite { row: 3, column: 3, .. }));
     assert!(matches!(spoil(3, 2, f64::INFINITY), Error::NotFinite { row: 3, column: 2, .. }));
     assert!(matches!(spoil(3, 2, 1e200), Error::NotFinite { what: "the Schur complement", .. }));
@@ -212,6 +212,7 @@ fn the_command_follows_the_order_of_its_file() {
         ("\u{feff}row\r\n1\r\n3\r\n", &[4.0, -4.0, -4.0, -16.0]),
         ("3, 2, 1", &whole),
         ("3.0e+00\n", &[-20.0]),
+        ("1", &[5.0]),
     ] {
         let report = run(keep, "-o s.mtx --json --threads 2 --ordering nd").json();
         assert_eq!(figure(&report, "kept").powi(2), expected.len() as f64);
@@ -221,6 +222,12 @@ fn the_command_follows_the_order_of_its_file() {
         assert_eq!(figure(&run(nothing, "--shift 20 -o s.mtx --json").json(), "kept"), 0.0);
         assert!(array_values(&folder.read("s.mtx")).is_empty());
     }
+    // Here S = 1 − i²/i.
+    let entries = "2 2 3\n1 1 0 1\n2 1 0 1\n2 2 1 0\n";
+    folder.write("c.mtx", format!("%%MatrixMarket matrix coordinate complex symmetric\n{entries}"));
+    folder.write("keep.txt", "2");
+    let outcome = folder.run("schur c.mtx --keep keep.txt -o -");
+    assert_all_close(&numeric_lines(&outcome.succeeds().stdout)[1], &[1.0, -1.0], "a complex S");
     folder.write("keep.txt", "3");
     let outcome = folder.run_on("keep.txt", "schur a.mtx --keep - -o -");
     assert_all_close(&array_values(&outcome.succeeds().stdout), &[-20.0], "standard input");
@@ -232,7 +239,7 @@ fn the_command_follows_the_order_of_its_file() {
     }
     run("1 2\n3 1\n", "-o t.mtx").fails(4, &["keep.txt", "one column or one line"]);
     run("3\nfive\n", "-o t.mtx").fails(3, &["keep.txt", "line 2"]);
-    run("1", "-o t.mtx").fails(4, &["a.mtx", "not kept", "positive definite"]);
+    run("2", "-o t.mtx").fails(4, &["a.mtx", "not kept is singular", "row 3"]);
     folder.run("schur a.mtx --keep absent.txt -o t.mtx").fails(1, &["absent.txt"]);
     folder.run("schur - --keep - -o t.mtx").fails(2, &["--keep", "standard input"]);
     assert!(!folder.path("t.mtx").exists());

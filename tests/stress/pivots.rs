@@ -69,11 +69,12 @@ fn spoil_every_kind(side: usize, threads: usize, step: usize, values: &[f64]) {
     });
     let inner: Vec<usize> = rows.iter().copied().filter(|row| !kept.contains(row)).collect();
     let schur = last.factor_schur(a, kept).unwrap();
-    spoil((a, &inner, values), schur, &|it, a, _| it.refactor(a), &|it| {
+    // A negative pivot is no error here.
+    let not_finite: Vec<f64> = values.iter().map(|value| value * f64::INFINITY).collect();
+    spoil((a, &inner, &not_finite), schur, &|it, a, _| it.refactor(a), &|it| {
         Ok(it.complement()?.values().to_vec())
     });
     let signed = Ldlt::builder().factor(analysis, a).unwrap();
-    let not_finite: Vec<f64> = values.iter().map(|value| value * f64::INFINITY).collect();
     spoil((a, &rows, &not_finite), signed, &|it, a, _| it.refactor(a), &|it| it.solve(b));
 
     // A downdate that fails leaves the factor as it was.

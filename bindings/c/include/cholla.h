@@ -42,7 +42,7 @@ typedef struct cholla_options cholla_options;
 
 /**
  * S = A22 - A21 inv(A11) A12, where 2 stands for the kept rows of A and 1 for the others. Only A11
- * must be positive definite.
+ * must be nonsingular. It may be indefinite or complex symmetric.
  */
 typedef struct cholla_schur cholla_schur;
 
@@ -70,7 +70,8 @@ typedef int32_t cholla_layout;
 /**
  * A symmetric or Hermitian matrix in the caller's arrays. It may hold its lower triangle, its upper
  * triangle or both, which must then agree. Indices may be unsorted, and duplicates are summed. Only
- * an LDLT factor takes a complex symmetric matrix, which it recognizes if both triangles are stored.
+ * an LDLT factor or a Schur complement takes a complex symmetric matrix, which it recognizes if both
+ * triangles are stored.
  */
 typedef struct cholla_matrix {
   /**

@@ -36,7 +36,8 @@ pub const CHOLLA_SYMMETRIC_ROWS: Layout = 304;
 
 /// A symmetric or Hermitian matrix in the caller's arrays. It may hold its lower triangle, its upper
 /// triangle or both, which must then agree. Indices may be unsorted, and duplicates are summed. Only
-/// an LDLT factor takes a complex symmetric matrix, which it recognizes if both triangles are stored.
+/// an LDLT factor or a Schur complement takes a complex symmetric matrix, which it recognizes if both
+/// triangles are stored.
 #[repr(C)]
 pub struct Matrix {
     /// The number of rows, and of columns.

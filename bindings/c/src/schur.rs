@@ -13,7 +13,7 @@ use crate::scalar::{with_scalar, Erased, ScalarType};
 use crate::status::{call, Status};
 
 /// S = A22 - A21 inv(A11) A12, where 2 stands for the kept rows of A and 1 for the others. Only A11
-/// must be positive definite.
+/// must be nonsingular. It may be indefinite or complex symmetric.
 pub struct Schur(Erased);
 
 /// Analyses a, and eliminates all rows but the kept ones, of which there are length. Row k of S stands

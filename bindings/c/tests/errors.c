@@ -208,7 +208,8 @@ static void bad_numbers(void) {
   FAILS(cholla_cholesky_new(no_analysis, &bad.view, &no_factor), CHOLLA_NOT_POSITIVE_DEFINITE, "no diagonal entry");
   AT(6, -1);
   cholla_analysis_free(no_analysis);
-  FAILS(cholla_schur_refactor(schur, changed(6, 6, -1, LOWER)), CHOLLA_NOT_POSITIVE_DEFINITE, "row 7");
+  OK(cholla_schur_refactor(schur, changed(6, 6, -1, LOWER)));
+  FAILS(cholla_schur_refactor(schur, changed(6, 6, NAN, LOWER)), CHOLLA_NOT_FINITE, "entry (7, 7)");
   FAILS(cholla_schur_complement(schur, D, x, 2), CHOLLA_INVALID_FACTOR, "unusable");
 
   b[0] = 1, b[N + 4] = INFINITY;

@@ -1,6 +1,6 @@
 //! The Schur complement.
 
-use cholla::AsDense;
+use cholla::{AsDense, Symmetry};
 use pyo3::prelude::*;
 
 use crate::analysis::Analysis;
@@ -33,6 +33,10 @@ impl Schur {
 
     fn dtype(&self, py: Python) -> PyResult<&'static str> {
         self.0.look(py, |f| f.dtype())
+    }
+
+    fn is_symmetric(&self, py: Python) -> PyResult<bool> {
+        self.0.look(py, |s| with!(s, s => s.symmetry() == Symmetry::Symmetric))
     }
 
     fn kept_rows(&self, py: Python) -> PyResult<Owned> {

@@ -85,6 +85,18 @@ def test_the_schur_complement(dtype):
     assert_close(cholla.Schur(definite(dtype), keep, schur.analysis).complement, schur.complement, dtype)
 
 
+def test_the_schur_complement_of_an_indefinite_or_complex_symmetric_interior():
+    swapped = sp.csc_array(np.array([[0.0, 2, 1], [2, 0, 3], [1, 3, 0]]))
+    assert_close(cholla.Schur(swapped, [2]).complement, np.array([[-3.0]]))
+    with pytest.raises(np.linalg.LinAlgError, match="not kept is singular"):
+        cholla.Schur(swapped, [1, 2])
+    lower = sp.csc_array(np.array([[1j, 0], [1j, 1]]))
+    schur = cholla.Schur(lower, [1], symmetry="symmetric")
+    schur.refactor(2 * lower)
+    assert schur.symmetry == "symmetric"
+    assert_close(schur.complement, np.array([[2 - 2j]]))
+
+
 def test_a_batch(dtype):
     matrices, sides = [definite(dtype, seed) for seed in range(3)], [numbers(30), numbers((30, 2)), numbers(30, dtype)]
     batch = cholla.CholeskyBatch(matrices[::-1])

@@ -1,24 +1,22 @@
 //! `cholla schur`: the Schur complement of A on some of its rows.
 
-use crate::failure::{Failure, Result};
+use crate::failure::Result;
 use crate::input::{self, MatrixOptions, blame};
 use crate::planning::{Job, PlanOptions, timed};
 use crate::report::Report;
 use crate::units::{counted, seconds};
 use cholla::io::{Field, MatrixFile, Reader};
-use cholla::{Complex64, Error, Scalar};
+use cholla::{Complex64, Scalar};
 use std::path::PathBuf;
 
 /// Eliminate all rows of A but the kept ones, and write their Schur complement
 #[derive(clap::Args)]
-#[command(
-    after_help = "The rows that are not kept must form a positive definite matrix. S may be \
-singular or indefinite.
+#[command(after_help = "The rows that are not kept must form a nonsingular matrix, which may be \
+indefinite or complex symmetric. S may be singular.
 
 Examples:
   cholla schur substructure.mtx --keep interface.txt -o condensed.mtx
-  echo 3 1 2 | cholla schur a.mtx --keep - -o s.csv"
-)]
+  echo 3 1 2 | cholla schur a.mtx --keep - -o s.csv")]
 pub struct Schur {
     /// The rows to keep, counted from 1, in one column or on one line; S follows their order
     #[arg(long, value_name = "FILE")]
@@ -50,27 +48,15 @@ impl Schur {
     }
 
     fn eliminate<T: Scalar>(&self, job: &mut Job, a: MatrixFile, keep: MatrixFile) -> Result<()> {
-        let a = self.matrix.hermitian::<T>(a).and_then(|a| self.matrix.shifted(a));
-        let a = a.map_err(blame(&self.matrix.path))?;
+        let a = self.matrix.any_symmetric::<T>(a).map_err(blame(&self.matrix.path))?;
         let kept = keep.into_rows(a.rows()).map_err(blame(&self.keep))?;
         let builder = job.cpu_options(a.rows(), "schur")?.keep_last(kept.clone());
         let (analysis, analyze_s) = timed(|| builder.analyze(&a));
         let analysis = analysis?;
         let (schur, factor_s) = timed(|| analysis.factor_schur(&a, &kept));
-        let schur = schur.map_err(|error| match error {
-            Error::NotPositiveDefinite { row, pivot, .. } => {
-                let message = format!(
-                    "the rows that are not kept do not form a positive definite matrix: the pivot \
-                     of row {} is {pivot:e}; keep that row too, or check signs and boundary \
-                     conditions",
-                    row + 1
-                );
-                Failure::new(error.kind(), message).in_file(&self.matrix.path)
-            }
-            error => blame(&self.matrix.path)(error),
-        })?;
+        let schur = schur.map_err(blame(&self.matrix.path))?;
 
-        job.describe::<T>(&analysis, analyze_s);
+        job.describe::<T>(schur.analysis(), analyze_s);
         job.report.key("device", "cpu").key("kept", kept.len()).key("factor_s", factor_s);
         let rows = counted(kept.len(), "row");
         job.report.line("eliminate", format!("{} ({rows} kept)", seconds(factor_s)));

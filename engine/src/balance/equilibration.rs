@@ -94,8 +94,12 @@ impl<'a, T: Scalar> Equilibration<'a, T> {
 
     /// It starts from these exponents. The workspace must be aligned for `f64`.
     pub fn new(a: Shifted<'a, T>, exponents: &'a mut [i16], workspace: &'a mut [T]) -> Self {
-        let (scales, sizes) = bytemuck::cast_slice_mut(&mut workspace[..Self::workspace_len(a.a)])
-            .split_at_mut(exponents.len());
+        // An empty slice may have any address.
+        let workspace = match Self::workspace_len(a.a) {
+            0 => &mut [],
+            len => bytemuck::cast_slice_mut(&mut workspace[..len]),
+        };
+        let (scales, sizes) = workspace.split_at_mut(exponents.len());
         Self { a, exponents, scales, sizes }
     }
 

@@ -8,9 +8,11 @@
 //! | `equilibration` | A few passes over A that bring the greatest entry of each row near one. Every factorization does this. |
 //! | `matching` | A scaling that also brings a whole transversal near one, and the pairs that follow from its cycles. |
 //! | `assignment` | The shortest augmenting paths behind it. |
+//! | `kept` | The scaling of the rows of a Schur complement. |
 
 mod assignment;
 mod equilibration;
+mod kept;
 mod matching;
 
 use std::ops::Range;
@@ -19,6 +21,7 @@ use cholla_kernels::{Real, Scalar};
 
 use crate::plan::Matrix;
 pub(crate) use equilibration::Equilibration;
+pub(crate) use kept::scale_kept_rows;
 pub(crate) use matching::Depth;
 pub use matching::Matching;
 

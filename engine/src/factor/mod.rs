@@ -16,7 +16,7 @@ use cholla_scheduler::Executor;
 use cholla_support::Pool;
 
 pub use batch::Batch;
-pub use pivoted::Balancing;
+pub use pivoted::{Balancing, Kept};
 
 use crate::cuda::{Attached, Schedule};
 use crate::factorize::{DelayBuffers, Fingerprints, ProbeVectors, Scaling, Workspace};

@@ -6,11 +6,11 @@
 use cholla_kernels::magnitude::{infinity_norm, modulus};
 use cholla_kernels::{Pivots, Real, Scalar, random_entry};
 use cholla_scheduler::RunOptions;
-use cholla_support::memory;
 use cholla_support::system_memory::MemoryLimit;
+use cholla_support::{DenseLayout, Shared, memory};
 
 use super::Factor;
-use crate::balance::{Depth, Equilibration, Matching, Shifted};
+use crate::balance::{Depth, Equilibration, Matching, Shifted, scale_kept_rows};
 use crate::factorize::{
     self, DelayBuffers, Delays, Factorization, Pivoting, Selection, TaskGraph, ThresholdPivoting,
 };
@@ -18,7 +18,7 @@ use crate::plan::Matrix;
 use crate::solve::Stages;
 use crate::store::Interchanges;
 use crate::underflow::{RowScales, threshold};
-use crate::{Error, Result};
+use crate::{Error, Result, check_finite};
 
 /// A column of the scaled matrix is null if no entry exceeds so many ε.
 const NULL_COLUMN: f64 = 4.0;
@@ -34,12 +34,22 @@ pub enum Balancing {
     Matching,
 }
 
+/// The last rows of a factorization that stops before them, as [`Factor::factorize_before`] does.
+pub struct Kept<'a, T> {
+    /// Their first column of L, where a panel must start.
+    pub first: usize,
+    /// The numbers of A, with zeros in the kept rows and columns. The scaling and the rank are those of this matrix.
+    pub interior: &'a [T],
+    /// It receives their Schur complement, by columns. That has no meaning if a pivot is null.
+    pub complement: &'a mut [T],
+}
+
 impl<T: Scalar> Factor<T> {
     /// Factors a matrix that may be indefinite or singular, and returns the operations that delays have added. The factor must
     /// have signs. A `matching` of this matrix saves finding one. An entry that is not finite gives [`Error::PivotOverflow`].
     pub fn factorize_pivoted(
         &mut self,
-        a: Matrix<T>,
+        (a, kept): (Matrix<T>, Option<&mut Kept<T>>),
         pivoting: ThresholdPivoting<T::Real>,
         (balancing, matching): (Balancing, Option<&Matching>),
         options: RunOptions,
@@ -47,7 +57,8 @@ impl<T: Scalar> Factor<T> {
         self.invalidate();
         let mut buffers =
             self.delay_buffers.take().map_or_else(|| DelayBuffers::new(&self.store.plan), Ok)?;
-        let result = self.scale_and_run(a, pivoting, (balancing, matching), &mut buffers, options);
+        let result =
+            self.scale_and_run((a, kept), pivoting, (balancing, matching), &mut buffers, options);
         if result.is_ok() {
             self.delay_buffers = Some(buffers);
         } else {
@@ -60,16 +71,18 @@ impl<T: Scalar> Factor<T> {
 
     fn scale_and_run(
         &mut self,
-        a: Matrix<T>,
+        (a, mut kept): (Matrix<T>, Option<&mut Kept<T>>),
         pivoting: ThresholdPivoting<T::Real>,
         (balancing, matching): (Balancing, Option<&Matching>),
         buffers: &mut DelayBuffers<T>,
         options: RunOptions,
     ) -> Result<f64> {
+        let (first_kept, values) =
+            kept.as_ref().map_or((a.pattern.order(), a.values), |kept| (kept.first, kept.interior));
         let (plan, executor, shifted) = (
             self.store.plan.clone(),
             self.executor.clone(),
-            Shifted { a, shifts: pivoting.shifts },
+            Shifted { a: Matrix { values, ..a }, shifts: pivoting.shifts },
         );
         let matched = |depth| {
             executor.enter(plan.is_one_task(), |worker| {
@@ -100,7 +113,7 @@ impl<T: Scalar> Factor<T> {
                 is_final = !matching.is_deep;
             }
         }
-        let added = self.run_pivoted(a, pivoting, buffers, options)?;
+        let added = self.run_pivoted((a, kept.as_deref_mut()), pivoting, buffers, options)?;
         if is_final || self.null == 0 {
             return Ok(added);
         }
@@ -108,16 +121,17 @@ impl<T: Scalar> Factor<T> {
         let (Matching { mut exponents, is_deep, .. }, null) =
             (matched(Depth::Greatest)?, self.null);
         std::mem::swap(&mut self.store.enable_pivoting()?.exponents, &mut exponents);
-        let again = self.run_pivoted(a, pivoting, buffers, options)?;
-        if !is_deep || self.null < null && self.is_stable(shifted)? {
+        let again = self.run_pivoted((a, kept.as_deref_mut()), pivoting, buffers, options)?;
+        if !is_deep || self.null < null && self.is_stable(shifted, first_kept)? {
             return Ok(again);
         }
         self.store.enable_pivoting()?.exponents = exponents;
-        self.run_pivoted(a, pivoting, buffers, options)
+        self.run_pivoted((a, kept), pivoting, buffers, options)
     }
 
-    /// Whether a solve for a random solution keeps two thirds of the digits in its normwise backward error.
-    fn is_stable(&self, Shifted { a, shifts }: Shifted<T>) -> Result<bool> {
+    /// Whether a solve for a random solution keeps two thirds of the digits in its normwise backward error. The unknowns
+    /// from column `first_kept` on are zero.
+    fn is_stable(&self, Shifted { a, shifts }: Shifted<T>, first_kept: usize) -> Result<bool> {
         let (order, mirror) = (a.pattern.order(), self.store.mirror());
         let add_product = |x: &[T], y: &mut [T]| {
             a.pattern.for_each_used_entry(0..order, |position, row, column| {
@@ -138,7 +152,11 @@ impl<T: Scalar> Factor<T> {
         );
         add_product(&x, &mut b);
         x.iter_mut().zip(&b).for_each(|(x, &b)| *x = -b);
-        match self.solver()?.solve_columns(&mut x, Stages::WHOLE) {
+        let solver = self.solver()?;
+        match solver.solve_columns(&mut x, Stages::FORWARD).and_then(|()| {
+            x[first_kept..].fill(T::ZERO);
+            solver.solve_columns(&mut x, Stages::BACKWARD)
+        }) {
             Err(Error::NotFinite { .. }) => return Ok(false),
             other => other?,
         }
@@ -181,7 +199,7 @@ impl<T: Scalar> Factor<T> {
     /// Runs the tasks under the store's scaling, and counts the null pivots. Returns the operations that delays have added.
     fn run_pivoted(
         &mut self,
-        a: Matrix<T>,
+        (a, mut kept): (Matrix<T>, Option<&mut Kept<T>>),
         pivoting: ThresholdPivoting<T::Real>,
         buffers: &mut DelayBuffers<T>,
         mut options: RunOptions,
@@ -189,6 +207,12 @@ impl<T: Scalar> Factor<T> {
         let plan = self.store.plan.clone();
         let pivoted = self.store.enable_pivoting()?;
         pivoted.mirror = pivoting.mirror;
+        let (mut selection, mut panels, mut beside) = (Selection::All, plan.panels.len(), 0);
+        if let Some(Kept { first, complement, .. }) = &mut kept {
+            scale_kept_rows(&plan, a, *first, &mut pivoted.exponents);
+            (panels, beside) = (plan.panels.starting_from(*first), size_of_val(*complement) as u64);
+            selection = Selection::Before(panels, Shared::new(complement));
+        }
         pivoted.restart(&plan);
         let spread = self.store.spread();
         let negligible =
@@ -197,12 +221,12 @@ impl<T: Scalar> Factor<T> {
         let delays = buffers.start(
             pivoting,
             (null, negligible),
-            self.store.bytes_in_use(),
+            self.store.bytes_in_use() + beside,
             options.progress,
         );
         let (l, input) = (self.store.share(), (a.values, negligible));
         let mut factorization =
-            Factorization::new(l, input, Pivoting::Positive, Selection::All, &self.workspace);
+            Factorization::new(l, input, Pivoting::Positive, selection, &self.workspace);
         factorization.delays = Some(delays);
         options.serial |= plan.is_serial();
         factorize::run(
@@ -218,7 +242,14 @@ impl<T: Scalar> Factor<T> {
         summary.pivots.include(T::Real::ONE);
         self.pivots = Some(summary.pivots);
         self.null =
-            summary.null + if pivoting.null.is_none() { self.find_null_pivots()? } else { 0 };
+            summary.null + if pivoting.null.is_none() { self.find_null_pivots(panels)? } else { 0 };
+        if let Some(Kept { first, complement, .. }) = kept.filter(|_| self.null == 0) {
+            let count = a.pattern.order() - *first;
+            check_finite(
+                (complement, DenseLayout::column_major(count, count)),
+                "the Schur complement",
+            )?;
+        }
         Ok(added)
     }
 }

@@ -21,19 +21,23 @@ const PROBES: usize = 4;
 const GREATEST_GROWTH: f64 = 1e4;
 
 impl<T: Scalar> Factor<T> {
-    /// Makes the pivots null that are within their rounding errors, and returns their number.
-    pub(super) fn find_null_pivots(&mut self) -> Result<usize> {
+    /// Makes the pivots of the first so many `panels` null that are within their rounding errors, and returns their number.
+    pub(super) fn find_null_pivots(&mut self, panels: usize) -> Result<usize> {
         let (order, epsilon) = (self.store.plan.panels.order(), T::Real::EPSILON.to_f64());
         if self.pivots()?.greatest_reciprocal.to_f64().powi(-2) > epsilon.sqrt() {
             return Ok(0);
         }
         let mut buffer = self.pool.take(order * PROBES)?;
         let mut found =
-            self.doubtful_pivots(&|_| GREATEST_GROWTH, &mut buffer[..order * PROBES])?;
+            self.doubtful_pivots(panels, &|_| GREATEST_GROWTH, &mut buffer[..order * PROBES])?;
         if !found.is_empty() {
             let mut magnitudes = memory::zeroed(order)?;
             self.store.row_magnitudes(&mut magnitudes);
-            found = self.doubtful_pivots(&|row| magnitudes[row], &mut buffer[..order * PROBES])?;
+            found = self.doubtful_pivots(
+                panels,
+                &|row| magnitudes[row],
+                &mut buffer[..order * PROBES],
+            )?;
         }
         self.pool.put(buffer);
         found.iter().for_each(|&(panel, column)| self.store.set_null(panel, column));
@@ -43,6 +47,7 @@ impl<T: Scalar> Factor<T> {
     /// The pivots that are within their rounding errors if g is `magnitude`, each by its planned panel and its place there.
     fn doubtful_pivots(
         &self,
+        panels: usize,
         magnitude: &dyn Fn(usize) -> f64,
         y: &mut [T],
     ) -> Result<Vec<(usize, usize)>> {
@@ -61,7 +66,7 @@ impl<T: Scalar> Factor<T> {
             Err(error) => return Err(error),
         }
         let unit = NULL_PIVOT * T::Real::EPSILON.to_f64() / PROBES as f64;
-        for panel in 0..self.store.plan.panels.len() {
+        for panel in 0..panels {
             let mut place = 0;
             for columns in self.store.columns_at(panel) {
                 for (column, block) in columns.blocks() {

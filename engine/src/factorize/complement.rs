@@ -1,13 +1,14 @@
 //! The panels that a stopped factorization keeps. They take the updates of all the others and none from
-//! each other, and so hold the Schur complement S = A₂₂ − L₂₁·L₂₁ᴴ. It is never factored, so it may be
+//! each other, and so hold the Schur complement S = A₂₂ − L₂₁·D·L₂₁ᴴ. It is never factored, so it may be
 //! singular or indefinite.
 //!
 //! The identity is stored as L₂₂. A forward sweep then condenses a right-hand side, and a backward sweep
-//! expands a solution.
+//! expands a solution. Under threshold pivoting both work in scaled units, but S is in those of A.
 
 use std::ops::Range;
 
-use cholla_kernels::{Assembled, Scalar, Shape};
+use cholla_kernels::magnitude::{Scale, exponent, nearest};
+use cholla_kernels::{Assembled, Mirror, Real, Scalar, Shape};
 
 use super::driver::{ReadyTask, Selection};
 
@@ -26,16 +27,31 @@ impl<T: Scalar> ReadyTask<'_, T> {
         let (complement, l) =
             unsafe { (complement.cells(), self.l.rows_mut(panel, shape, rows.start)) };
         l.fill(T::ZERO);
+        let mirror = self.delays.as_ref().map_or(Mirror::Conjugate, |delays| delays.options.mirror);
+        let unscaled = |value: T, row: usize, column: usize| {
+            let of = |index: usize| exponent(self.l.scales[first + index].to_f64());
+            if self.delays.is_none() {
+                value
+            } else {
+                nearest(Scale::new(-of(row) - of(column)).of(value))
+            }
+        };
         for relative in rows.clone() {
             let row = panels.row(info, relative) as usize - first;
             for column in 0..info.width().min(relative + 1) {
                 let value = block.values[column * block.stride + relative - rows.start];
+                let value = unscaled(value, row, left + column);
                 if column == relative {
-                    complement[row * order + row].set(T::from_real(value.re()));
+                    let is_real = mirror == Mirror::Conjugate;
+                    complement[row * order + row].set(if is_real {
+                        T::from_real(value.re())
+                    } else {
+                        value
+                    });
                     l[shape.index(column, column, lanes)] = T::ONE;
                 } else {
                     complement[(left + column) * order + row].set(value);
-                    complement[row * order + left + column].set(value.conj());
+                    complement[row * order + left + column].set(mirror.of(value));
                 }
             }
         }

@@ -416,17 +416,20 @@ impl Analysis {
     }
 
     /// An analysis for the CPU that keeps each of these pairs of rows together. There is none if the order is fixed.
-    pub(crate) fn with_pairs(&self, mut pairs: Vec<[u32; 2]>) -> Result<Option<Self>> {
+    /// The last so many rows are `kept` last, also by an analysis that was loaded without its options.
+    pub(crate) fn with_pairs(&self, mut pairs: Vec<[u32; 2]>, kept: usize) -> Result<Option<Self>> {
         let Inner { executor, pattern, reordering: Some(options), allows_singular, .. } = &*self.0
         else {
             return Ok(None);
         };
-        let mut last = memory::collect(options.last.iter().copied())?;
-        last.sort_unstable();
-        pairs.retain(|pair| pair.iter().all(|row| last.binary_search(row).is_err()));
+        let own = &self.plan().permutation.order()[self.order() - kept..];
+        let last = memory::collect(if kept > 0 { own } else { &options.last }.iter().copied())?;
+        let mut sorted = memory::collect(last.iter().copied())?;
+        sorted.sort_unstable();
+        pairs.retain(|pair| pair.iter().all(|row| sorted.binary_search(row).is_err()));
         let builder =
             Self::builder().memory_limit(self.memory_limit()).allow_singular(*allows_singular);
-        let options = Options { pairs, ..options.clone() };
+        let options = Options { pairs, last, ..options.clone() };
         let analyze = |worker: &Worker| {
             builder.analyze_pattern(pattern.clone(), options, None, executor, worker)
         };

@@ -65,7 +65,7 @@ impl fmt::Display for Unfinished {
 
 /// How the entries of one triangle of a complex matrix give those of the other.
 ///
-/// Only [`Ldlt`](crate::Ldlt) factors a complex symmetric matrix. The two cases are the same for real
+/// Only [`Ldlt`](crate::Ldlt) and [`Schur`](crate::Schur) take a complex symmetric matrix. The two cases are the same for real
 /// numbers. The word in the header of a file is an [`io::Symmetry`](crate::io::Symmetry).
 ///
 /// ```

@@ -32,11 +32,10 @@ use crate::{
     Result, Scalar, Symmetry,
 };
 use replacement::Perturbation;
-use threshold::Threshold;
 
 pub use builder::{LdltBuilder, Sign};
 pub use inertia::Inertia;
-pub(super) use threshold::check_nonsingular;
+pub(super) use threshold::{Threshold, check_nonsingular};
 
 /// How the pivots are chosen.
 #[derive(Debug)]
@@ -163,7 +162,7 @@ impl<T: Scalar> Ldlt<T> {
             Strategy::Threshold(own) => {
                 factor.with_either_symmetry(input, *symmetry, &mut |factor, values, found| {
                     (*symmetry, *fixed) = (found, FixedColumns::empty());
-                    own.compute(factor, (values, found), shifts)?;
+                    own.compute(factor, (values, found), shifts, None)?;
                     *fixed = threshold::fixed_columns(factor, values)
                         .inspect_err(|_| factor.engine.invalidate())?;
                     Ok(())

@@ -1,6 +1,9 @@
-//! The Schur complement of a Hermitian matrix on some of its rows.
+//! The Schur complement of a Hermitian or complex symmetric matrix on some of its rows.
+
+mod interior;
 
 use cholla_engine::Stages;
+use cholla_kernels::magnitude::{Scale, nearest};
 use cholla_support::memory;
 
 use crate::accuracy::{SolveInPlace, System, WithSystem, solve_out_of_place};
@@ -8,13 +11,15 @@ use crate::numeric::{Factor, Input, refactor_methods};
 use crate::saved::{Contents, Output, Saveable, SavedFile, saving_methods};
 use crate::{
     Analysis, AsDense, AsDenseMut, AsMatrix, DenseMatrix, DenseMut, DenseRef, Error, MatrixRef,
-    Result, Scalar, WeakPivot,
+    Result, Scalar, Symmetry, WeakPivot,
 };
+use interior::Interior;
 
 /// S = A₂₂ − A₂₁·A₁₁⁻¹·A₁₂, where 2 stands for the *kept* rows of A and 1 for the others.
 ///
-/// A₁₁ must be positive definite. S may be singular or indefinite, and kept rows need no diagonal
-/// entries. To solve A·x = b, [`condense`](Self::condense) b, solve with S by any means, and
+/// A is Hermitian or complex symmetric. A₁₁ must be nonsingular, or the result is [`Error::Singular`]. Unless it is
+/// positive definite, it is factored with threshold pivoting, as an [`Ldlt`](crate::Ldlt) is. S may be singular or
+/// indefinite, and rows need no diagonal entries. To solve A·x = b, [`condense`](Self::condense) b, solve with S by any means, and
 /// [`expand`](Self::expand) that solution. The work is done on the CPU.
 ///
 /// ```
@@ -33,6 +38,9 @@ use crate::{
 pub struct Schur<T: Scalar> {
     /// L₁₁ and L₂₁, with the identity for L₂₂.
     factor: Factor<T>,
+    interior: Interior<T>,
+    /// That of the last matrix.
+    symmetry: Symmetry,
     kept: Vec<usize>,
     complement: DenseMatrix<T>,
 }
@@ -74,7 +82,11 @@ impl<T: Scalar> Schur<T> {
             let reason = "it must keep last the rows of the Schur complement, and no others".into();
             return Err(Error::InvalidOption { option: "analysis", reason });
         }
+        let store = loaded.as_ref().map(Factor::store).transpose()?;
+        let is_symmetric = store.is_some_and(|store| store.mirror().is_complex_symmetric::<T>());
         Ok(Self {
+            interior: Interior::new(analysis, store.is_some_and(|own| own.negative().is_some()))?,
+            symmetry: if is_symmetric { Symmetry::Symmetric } else { Symmetry::Hermitian },
             factor: loaded.map_or_else(|| Factor::allocate(analysis, false), Ok)?,
             kept: memory::collect(kept.iter().copied())?,
             complement: DenseMatrix::zeros(kept.len(), kept.len())?,
@@ -82,17 +94,23 @@ impl<T: Scalar> Schur<T> {
     }
 
     refactor_methods! {
-        /// This becomes its Schur complement. After the first call it allocates nothing that grows
-        /// with the matrix.
+        /// This becomes its Schur complement. While A₁₁ stays positive definite, it allocates nothing that grows with
+        /// the matrix after the first call. For any other A₁₁ the remarks on [`Ldlt::refactor`](crate::Ldlt::refactor) hold.
     }
 
     fn refactor_from(&mut self, input: Input<T>) -> Result<()> {
         let (first_kept, complement) = (self.first_kept(), self.complement.values_mut());
-        self.factor.with_values(input, &mut |factor, values| {
-            factor.compute_with(values, &mut |engine, a, options| {
-                engine.factorize_before(a, first_kept, complement, options)
-            })
+        let (interior, symmetry) = (&mut self.interior, &mut self.symmetry);
+        self.factor.with_either_symmetry(input, *symmetry, &mut |factor, values, found| {
+            *symmetry = found;
+            let result = interior.eliminate(factor, (values, found), (first_kept, complement));
+            result.inspect_err(|_| factor.engine.invalidate())
         })
+    }
+
+    /// Whether the last matrix, and so S, was Hermitian or complex symmetric.
+    pub fn symmetry(&self) -> Symmetry {
+        self.symmetry
     }
 
     /// S, with both triangles.
@@ -105,14 +123,14 @@ impl<T: Scalar> Schur<T> {
         &self.kept
     }
 
-    /// The analysis that it follows.
+    /// The analysis that it follows. Pivoting may have replaced the given one.
     pub fn analysis(&self) -> &Analysis {
         &self.factor.analysis
     }
 
-    /// The pivot of A₁₁ that lost most to cancellation, or `None` if there is none or it failed.
+    /// The pivot of A₁₁ that lost most to cancellation, or `None` if there is none, or if A₁₁ failed or needed pivoting.
     pub fn weakest_pivot(&self) -> Option<WeakPivot> {
-        WeakPivot::of(&self.factor).filter(|_| self.first_kept() > 0)
+        WeakPivot::of(&self.factor).filter(|_| self.first_kept() > 0 && !self.interior.is_pivoted())
     }
 
     /// B₂ − A₂₁·A₁₁⁻¹·B₁: the right-hand sides for S. B has a row for each of A's.
@@ -120,9 +138,12 @@ impl<T: Scalar> Schur<T> {
         // L₁₁⁻¹·B₁ above the condensed B, in elimination order.
         let (mut swept, first) = (b.as_dense().zeros_like()?, self.first_kept());
         self.factor.solver()?.solve(Some(b.as_dense()), swept.as_dense_mut(), Stages::FORWARD)?;
-        DenseMatrix::from_fn(self.kept.len(), swept.columns(), |row, column| {
-            swept[(first + row, column)]
-        })
+        let scale = self.kept_scales()?;
+        let condensed = DenseMatrix::from_fn(self.kept.len(), swept.columns(), |row, column| {
+            scale(row, swept[(first + row, column)])
+        })?;
+        condensed.as_dense().check_finite("the condensed right-hand side")?;
+        Ok(condensed)
     }
 
     /// The whole X, from the B that was condensed and the solution X₂ on the kept rows. The other
@@ -149,8 +170,13 @@ impl<T: Scalar> Schur<T> {
             self.kept.iter().for_each(|&row| swept[(row, column)] = T::ZERO);
         }
         self.factor.solver()?.solve(None, swept.as_dense_mut(), Stages::FORWARD)?;
+        // The backward sweep of a complex symmetric factor works on the conjugate of the solution.
+        let (scale, is_conjugate) = (self.kept_scales()?, self.symmetry == Symmetry::Symmetric);
         for column in 0..known.columns() {
-            (0..known.rows()).for_each(|row| swept[(first + row, column)] = known[(row, column)]);
+            for row in 0..known.rows() {
+                let value = scale(row, known[(row, column)]);
+                swept[(first + row, column)] = if is_conjugate { value.conj() } else { value };
+            }
         }
         self.factor.solver()?.solve(Some(swept.as_dense()), x, Stages::BACKWARD)
     }
@@ -159,6 +185,16 @@ impl<T: Scalar> Schur<T> {
     /// the whole matrix that was factored. The method is that of [`Cholesky::condition`](crate::Cholesky::condition).
     pub fn condition(&self, a: &(impl AsMatrix<T> + ?Sized)) -> Result<f64> {
         self.estimate_condition(a.as_matrix())
+    }
+
+    /// Divides a number by the scale that threshold pivoting gave to a row of S. That takes a right-hand side out of the
+    /// factor's units, and a solution into them.
+    fn kept_scales(&self) -> Result<impl Fn(usize, T) -> T> {
+        let exponents = self.factor.store()?.exponents();
+        Ok(move |row: usize, value: T| {
+            exponents
+                .map_or(value, |all| nearest(Scale::new(-i32::from(all[self.kept[row]])).of(value)))
+        })
     }
 
     /// Where the kept rows start in the elimination order.
@@ -194,8 +230,9 @@ impl<T: Scalar> Saveable<T> for Schur<T> {
     }
 
     fn read(analysis: &Analysis, file: &mut SavedFile) -> Result<Self> {
-        let mut factor = Factor::allocate(analysis, false)?;
+        let mut factor = Factor::allocate(analysis, file.is_pivoted())?;
         file.read_l(&mut factor)?;
+        file.source.require(factor.engine.null_pivots() == 0, "it has null pivots")?;
         let ([count], order) = (file.source.words(b"KEPT")?, analysis.permutation()?);
         file.source.require(count <= order.len() as u64, "it keeps more rows than it has")?;
         let kept = &order[order.len() - count as usize..];

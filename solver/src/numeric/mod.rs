@@ -60,12 +60,16 @@ impl<T: Scalar> Factor<T> {
 
     /// Makes a factor with signs follow another analysis of its pattern. It is then invalid, unless that is its own.
     pub fn follow(&mut self, analysis: &Analysis) -> Result<()> {
-        if !std::sync::Arc::ptr_eq(self.analysis.plan(), analysis.plan()) {
-            // Large buffers take no memory until they are written, so the two factors do not add up.
-            self.engine = Self::allocate(analysis, true)?.engine;
-            self.analysis = analysis.clone();
-            release_freed();
-        }
+        let is_own = std::sync::Arc::ptr_eq(self.analysis.plan(), analysis.plan());
+        if is_own { Ok(()) } else { self.reallocate(analysis, true) }
+    }
+
+    /// Makes it an invalid factor of any analysis of its pattern, with or without signs.
+    pub fn reallocate(&mut self, analysis: &Analysis, has_signs: bool) -> Result<()> {
+        // Large buffers take no memory until they are written, so the two factors do not add up.
+        self.engine = Self::allocate(analysis, has_signs)?.engine;
+        self.analysis = analysis.clone();
+        release_freed();
         Ok(())
     }
 

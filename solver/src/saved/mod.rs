@@ -148,7 +148,7 @@ impl<'a> SavedFile<'a> {
         let matrix = (matrix_kind > 0)
             .then(|| Matrix::read(&mut source, matrix_kind as usize))
             .transpose()?;
-        let may_pivot = matches!(contents, Contents::Ldlt);
+        let may_pivot = matches!(contents, Contents::Ldlt | Contents::Schur);
         Ok(Self {
             pivoted: if may_pivot { Pivoted::read(&mut source, structure.order())? } else { None },
             matrix,

@@ -184,6 +184,36 @@ pub fn inverse(p: &Problem, t: &mut Trial) {
     t.numbers(|| p.factor.inverse_entries(&places));
 }
 
+/// An indefinite matrix whose diagonal is so weak that columns are delayed, and an analysis that cannot be replaced. After a
+/// failure another order might be chosen, which would change the bits.
+fn with_delays(p: &Problem, like: &Analysis, kept: &[usize]) -> (Matrix, Analysis) {
+    let options = p.options.clone().ordering(Ordering::Given(like.permutation().unwrap()));
+    (p.a.shifted(-3.999).unwrap(), options.keep_last(kept.into()).analyze(&p.a).unwrap())
+}
+
+pub fn pivoted_schur(p: &Problem, t: &mut Trial) {
+    let (kept, like) = &p.kept;
+    let (a, analysis) = with_delays(p, like, kept);
+    let mut schur = t.call(|| analysis.factor_schur(&a, kept));
+    t.keep(schur.complement().unwrap().values());
+    let condensed = t.call(|| schur.condense(&p.b));
+    t.numbers(|| schur.expand(&p.b, &condensed));
+    let answer = &|schur: &mut Schur<f64>| Ok(vec![schur.complement()?[(0, 0)]]);
+    t.change(&mut schur, answer, &|schur| schur.refactor(&p.other));
+    t.change(&mut schur, answer, &|schur| schur.refactor(&a));
+}
+
+pub fn pivoted_inverse(p: &Problem, t: &mut Trial) {
+    let (a, analysis) = with_delays(p, &p.analysis, &[]);
+    let factor = Ldlt::builder().factor(&analysis, &a).unwrap();
+    assert!(factor.delayed_pivots() > 0);
+    let mut inverse = t.call(|| factor.selected_inverse());
+    let answer = &|inverse: &mut SelectedInverse<f64>| inverse.complex_diagonal();
+    t.numbers(|| answer(&mut inverse));
+    t.change(&mut inverse, answer, &|inverse| inverse.recompute(&p.signed));
+    t.change(&mut inverse, answer, &|inverse| inverse.recompute(&factor));
+}
+
 pub fn updates(p: &Problem, t: &mut Trial) {
     let mut factor = p.analysis.factor(&p.a).unwrap();
     let answer = &|factor: &mut Cholesky<f64>| factor.solve(&p.b);

@@ -1,23 +1,24 @@
 """The Schur complement."""
 
-from typing import Unpack
+from typing import Literal, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _native
 from ._analysis import Analysis, Options, chosen_analysis
-from ._arguments import Array, Matrix, dense, indices, narrows, sparse
+from ._arguments import Array, Matrix, Sparse, dense, indices, is_named_symmetric, narrows, of_either_symmetry
 from ._columns import alike, mapped
 from ._errors import warn_of_weak_row
 from ._pickling import Saved
 
 
 class Schur(Saved):
-    """`S = A₂₂ − A₂₁·A₁₁⁻¹·A₁₂`, where 2 stands for the kept rows of a Hermitian A, and 1 for the others.
+    """`S = A₂₂ − A₂₁·A₁₁⁻¹·A₁₂`, where 2 stands for the kept rows of A, and 1 for the others.
 
-    A₁₁ must be positive definite, but S need not be. To solve `A @ x = b`, `condense` b, solve with S by any means, and
-    `expand` that solution.
+    A is Hermitian or complex symmetric. A₁₁ must be nonsingular, and is factored with pivoting unless it is positive
+    definite. S may be singular. To solve `A @ x = b`, `condense` b, solve with S by any means, and `expand` that
+    solution.
 
     Parameters
     ----------
@@ -27,14 +28,24 @@ class Schur(Saved):
         The kept rows. Row k of S stands for row `keep[k]` of A.
     analysis
         One that was made with `keep_last=keep`. By default one is made.
+    symmetry
+        As for `Ldlt`.
     """
 
     _native: _native.Schur
+    _is_named_symmetric = False
 
     def __init__(
-        self, A: Matrix, keep: ArrayLike, analysis: Analysis | None = None, **options: Unpack[Options]
+        self,
+        A: Matrix,
+        keep: ArrayLike,
+        analysis: Analysis | None = None,
+        *,
+        symmetry: Literal["hermitian", "symmetric"] = "hermitian",
+        **options: Unpack[Options],
     ) -> None:
-        matrix = sparse(A)
+        self._is_named_symmetric = is_named_symmetric(symmetry)
+        matrix = of_either_symmetry(A, self._is_named_symmetric)
         kept = indices(keep, "keep", matrix.rows)
         if "keep_last" in options:
             raise TypeError("the option keep_last does not apply, since the rows of `keep` come last")
@@ -46,8 +57,17 @@ class Schur(Saved):
 
     def refactor(self, A: Matrix) -> None:
         """Becomes the Schur complement of another matrix within the analysed pattern."""
-        self._native.refactor(sparse(A, self.dtype))
+        self._native.refactor(self._marked(A))
         warn_of_weak_row(self._native.weak_row())
+
+    def _marked(self, A: Matrix) -> Sparse:
+        """A single triangle has the symmetry that was named, or else that of the last matrix."""
+        return of_either_symmetry(A, self._is_named_symmetric or self._native.is_symmetric(), self.dtype)
+
+    @property
+    def symmetry(self) -> Literal["hermitian", "symmetric"]:
+        """Whether the last matrix, and so S, was Hermitian or complex symmetric."""
+        return "symmetric" if self._native.is_symmetric() else "hermitian"
 
     @property
     def kept_rows(self) -> Array:
@@ -61,7 +81,7 @@ class Schur(Saved):
 
     def condition(self, A: Matrix) -> float:
         """An estimate of the 1-norm condition number of A₁₁, from about five solves. A is the whole matrix."""
-        return self._native.condition(sparse(A, self.dtype))
+        return self._native.condition(self._marked(A))
 
     def condense(self, b: ArrayLike | Matrix) -> Array:
         """`b₂ − A₂₁·A₁₁⁻¹·b₁`, the right-hand side for S. `b` has a row for each of A's."""

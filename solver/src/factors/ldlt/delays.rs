@@ -4,7 +4,7 @@
 //! tried, from the cheapest, and a trial stops once it costs more than the next remedy would. All costs are counts of operations, so the
 //! choice depends on the numbers and never on timing. It stands until a later matrix does much worse under it.
 
-use cholla_engine::{Balancing, Error::OverBudget, Matching, ThresholdPivoting};
+use cholla_engine::{Balancing, Error::OverBudget, Kept, Matching, ThresholdPivoting};
 use cholla_support::system_memory::release_freed;
 
 use crate::numeric::{Factor, blame};
@@ -68,6 +68,7 @@ fn matching_cost(analysis: &Analysis) -> f64 {
 struct Search<'a, 'b, T: Scalar> {
     factor: &'a mut Factor<T>,
     values: &'a [T],
+    kept: Option<Kept<'a, T>>,
     pivoting: ThresholdPivoting<'b, T::Real>,
     matching: Option<Matching>,
     best: Option<Trial>,
@@ -77,10 +78,10 @@ struct Search<'a, 'b, T: Scalar> {
 
 impl Remedy {
     /// Factors numbers in the analysed storage order, under this choice or a better one.
-    pub fn factorize<T: Scalar>(
+    pub fn factorize<'a, T: Scalar>(
         &mut self,
-        factor: &mut Factor<T>,
-        values: &[T],
+        factor: &'a mut Factor<T>,
+        (values, kept): (&'a [T], Option<Kept<'a, T>>),
         pivoting: ThresholdPivoting<T::Real>,
     ) -> Result<()> {
         let analysis = factor.analysis.clone();
@@ -90,8 +91,15 @@ impl Remedy {
             .max((reordering + 3.0 * planned) / (analysis.reuse() - 1) as f64)
             .max(LEAST_WORK);
         let patience = planned.max(reordering).max(LEAST_WORK).max(4.0 * self.tolerated);
-        let mut search =
-            Search { factor, values, pivoting, matching: None, best: None, holds_best: false };
+        let mut search = Search {
+            factor,
+            values,
+            kept,
+            pivoting,
+            matching: None,
+            best: None,
+            holds_best: false,
+        };
         let added = search.run(&analysis, self.balancing, patience)?;
         if added.is_finite() && added <= harmless.max(self.tolerated) {
             return Ok(());
@@ -125,7 +133,7 @@ impl<T: Scalar> Search<'_, '_, T> {
         let (pivoting, scaling) =
             (ThresholdPivoting { budget, ..self.pivoting }, (balancing, self.matching.as_ref()));
         let added = self.factor.compute_with(self.values, &mut |engine, a, options| {
-            match engine.factorize_pivoted(a, pivoting, scaling, options) {
+            match engine.factorize_pivoted((a, self.kept.as_mut()), pivoting, scaling, options) {
                 // Another remedy may need less memory too.
                 Err(OverBudget | cholla_engine::Error::FactorTooLarge { .. })
                     if budget.is_finite() =>
@@ -152,7 +160,11 @@ impl<T: Scalar> Search<'_, '_, T> {
 
     /// Tries the remedies that need a matching. One trial at least then has run to its end.
     fn try_pairs(&mut self, analysis: &Analysis, patience: f64) -> Result<()> {
-        let (a, shifts) = (analysis.pattern().with(self.values), self.pivoting.shifts);
+        let (values, kept) = match &self.kept {
+            Some(kept) => (kept.interior, analysis.order() - kept.first),
+            None => (self.values, 0),
+        };
+        let (a, shifts) = (analysis.pattern().with(values), self.pivoting.shifts);
         let matching = analysis.public_executor().in_phase(Phase::Ordering, |progress| {
             let found = analysis.executor().enter(analysis.plan().is_one_task(), |worker| {
                 Matching::new(a, shifts, worker, progress)
@@ -160,8 +172,9 @@ impl<T: Scalar> Search<'_, '_, T> {
             found.map_err(|error| blame(analysis, self.values, error.into()))
         })?;
         let pairs = self.matching.insert(matching).pairs()?;
-        let paired = if pairs.is_empty() { None } else { analysis.with_pairs(pairs)? };
-        let paired = paired.filter(|paired| paired.plan_for::<T>().is_ok());
+        let paired = if pairs.is_empty() { None } else { analysis.with_pairs(pairs, kept)? };
+        let paired =
+            paired.filter(|paired| paired.check_memory_beside_factor::<T>(kept * kept).is_ok());
         let (planned, with_pairs) =
             (planned_cost(analysis), paired.as_ref().map_or(f64::INFINITY, planned_cost));
 

@@ -1,6 +1,6 @@
 //! Threshold pivoting: its options, and the rows of its null pivots.
 
-use cholla_engine::{DiagonalBlock, ThresholdPivoting};
+use cholla_engine::{DiagonalBlock, Kept, ThresholdPivoting};
 use cholla_kernels::Mirror;
 use cholla_kernels::magnitude::two_to;
 use cholla_support::memory;
@@ -12,10 +12,10 @@ use crate::{Error, Real, Result, Scalar, Symmetry};
 
 /// The options, and what earlier factorizations have shown.
 #[derive(Debug)]
-pub(super) struct Threshold {
+pub(crate) struct Threshold {
     pub stability: f64,
     pub null: Option<f64>,
-    pub remedy: Remedy,
+    pub(super) remedy: Remedy,
     /// Whether the last matrix had shifts.
     pub is_shifted: bool,
 }
@@ -40,12 +40,13 @@ impl Threshold {
         Ok(())
     }
 
-    /// Factors numbers in the analysed storage order. The factor may get another analysis.
+    /// Factors numbers in the analysed storage order, up to any `kept` rows. The factor may get another analysis.
     pub fn compute<T: Scalar>(
         &mut self,
         factor: &mut Factor<T>,
         (values, symmetry): (&[T], Symmetry),
         shifts: Option<&[T::Real]>,
+        kept: Option<Kept<T>>,
     ) -> Result<()> {
         self.is_shifted = shifts.is_some();
         let mirror =
@@ -59,7 +60,7 @@ impl Threshold {
             budget: f64::INFINITY,
             memory: analysis.limit(),
         };
-        let result = self.remedy.factorize(factor, values, pivoting);
+        let result = self.remedy.factorize(factor, (values, kept), pivoting);
         result.inspect_err(|_| factor.engine.invalidate())
     }
 }
