@@ -7,6 +7,9 @@ use super::model::{Model, dominant, options, right_hand_side};
 
 const TAGS: &str = "HEAD ANLS PSTA PIDX PFUT PERM SCOL SCNT SROW MSTA MIDX MVAL LVAL WEAK LOPT WANT SIGN REPL DONE";
 
+/// Those of a factor with threshold pivoting, which is in version 2.
+const PIVOTED_TAGS: &str = "HEAD ANLS PSTA PIDX PFUT PERM SCOL SCNT SROW MSTA MIDX MVAL PCUT PINF FRNT DVAL PEXP SIGN LVAL POPT PSCL FWGT FIDX FVAL DONE";
+
 /// Each section's tag and payload.
 struct Sections<'a>(Vec<(&'a [u8], Vec<u8>)>);
 
@@ -14,7 +17,8 @@ impl<'a> Sections<'a> {
     /// Goes by the tags and not by the lengths, so that bytes may be added to a section.
     fn find(mut input: &'a [u8]) -> Self {
         let mut sections = Vec::new();
-        for tag in TAGS.rsplit(' ').map(str::as_bytes) {
+        let is_pivoted = input.windows(4).any(|bytes| bytes == b"PCUT");
+        for tag in if is_pivoted { PIVOTED_TAGS } else { TAGS }.rsplit(' ').map(str::as_bytes) {
             if let Some(start) = input.windows(4).rposition(|bytes| bytes == tag) {
                 let payload = input.get(start + 12..input.len() - 4).unwrap_or_default();
                 sections.insert(0, (tag, payload.to_vec()));
@@ -22,6 +26,10 @@ impl<'a> Sections<'a> {
             }
         }
         Self(sections)
+    }
+
+    fn is_pivoted(&self) -> bool {
+        self.0.iter().any(|section| section.0 == b"PCUT")
     }
 
     fn words(&self, tag: &str) -> Vec<u32> {
@@ -52,6 +60,7 @@ impl<'a> Sections<'a> {
 
     fn sealed(&self) -> Vec<u8> {
         let (mut file, mut checksum) = (b"\x89cholla\n\x01\0\0\0".to_vec(), flate2::Crc::new());
+        file[8] += u8::from(self.is_pivoted());
         checksum.update(&file);
         for (tag, payload) in &self.0 {
             let section = [tag, &(payload.len() as u64).to_le_bytes()[..], payload].concat();
@@ -72,7 +81,9 @@ pub fn saved(input: &[u8]) -> bool {
     // As it is, for the sake of the lengths and the checksums.
     _ = open(input).and_then(|file| file.into_analysis(&options()));
     let mut sections = Sections::find(input);
-    sections.fit_factor();
+    if !sections.is_pivoted() {
+        sections.fit_factor();
+    }
     let file = sections.sealed();
     let Ok(analysis) = open(&file).and_then(|file| file.into_analysis(&options())) else {
         return false;
@@ -108,9 +119,12 @@ pub fn saved(input: &[u8]) -> bool {
     let use_factor = || {
         let mut kind = open(&file).unwrap();
         _ = kind.take_matrix::<f64>();
-        if kind.contents() == Contents::Ldlt {
+        if kind.contents() == Contents::Ldlt && kind.is_single() {
+            _ = exercise!(into_ldlt, &vec![Complex32::ONE; order]).determinant_sign();
+        } else if kind.contents() == Contents::Ldlt {
             let mut factor = exercise!(into_ldlt, &b);
-            _ = (factor.d(), factor.inertia(), factor.refactor(&a));
+            _ = (factor.block_diagonal(), factor.inertia(), factor.null_space(), factor.growth());
+            _ = factor.refactor(&a);
         } else if kind.is_single() {
             exercise!(into_cholesky, &vec![Complex32::ONE; order]).weakest_pivot();
         } else {

@@ -101,6 +101,30 @@ fn repeated_steps_allocate_nothing_that_grows() {
 }
 
 #[test]
+fn repeated_steps_with_delays_allocate_nothing_that_grows() {
+    alone("repeated_steps_with_delays_allocate_nothing_that_grows", || {
+        // Each of these diagonal entries leaves too small a pivot, where it comes before its neighbours.
+        let mut a = generate::poisson3d::<f64>(24).unwrap().shifted(-1.0).unwrap();
+        for row in (0..a.rows()).step_by(7) {
+            let place = a.position(row, row).unwrap();
+            a.values_mut()[place] = 0.0;
+        }
+        let mut factor =
+            cholla::Ldlt::builder().factor(&analyze(&a, Ordering::Amd, 1), &a).unwrap();
+        let mut b = vec![1.0; a.rows()];
+        let mut step = || {
+            factor.refactor(&a).unwrap();
+            factor.solve_in_place(&mut b).unwrap();
+        };
+        let later = [(); 4].map(|()| bytes_requested_by(&mut step));
+        assert!(
+            later[3] <= 16 << 10 && factor.delayed_pivots() > 100,
+            "{later:?} bytes in the steps"
+        );
+    });
+}
+
+#[test]
 fn local_changes_allocate_only_for_their_paths() {
     alone("local_changes_allocate_only_for_their_paths", || {
         let a = generate::poisson2d::<f64>(400).unwrap();

@@ -1,4 +1,4 @@
-//! LDLᴴ, judged by a dense factorization and by dense eigenvalues.
+//! LDLᴴ with static pivoting, judged by a dense factorization and by dense eigenvalues.
 
 use crate::oracle::{Dense, assert_agrees, tolerance, widen, widened};
 use crate::problems::{
@@ -9,6 +9,11 @@ use cholla::{
     backward_error, generate,
 };
 use fastrand::Rng;
+
+/// Static pivoting, which accepts either sign.
+fn unsigned(n: usize) -> cholla::LdltBuilder {
+    Ldlt::builder().signs(vec![Sign::Either; n])
+}
 
 /// A diagonally dominant matrix whose diagonal has random signs, and those signs.
 fn dominant<T: Scalar>(
@@ -105,7 +110,7 @@ fn has_the_same_bits_on_any_number_of_threads<T: Scalar>() {
     let runs = [1, 2, 8].map(|threads| {
         let analysis = analyze(&a, Ordering::NestedDissection, threads);
         assert!(analysis.plan_summary().unwrap().tasks() > 20);
-        let x = Ldlt::builder().factor(&analysis, &a).unwrap().solve(&b).unwrap();
+        let x = unsigned(a.rows()).factor(&analysis, &a).unwrap().solve(&b).unwrap();
         assert!(backward_error(&a, &x, &b).unwrap() <= tolerance::<T>(10));
         bits(x.values())
     });
@@ -131,7 +136,7 @@ fn refinement_takes_out_replaced_pivots_and_shifts() {
     let (a, signs) = saddle_point(rng, 12, 40);
     let b = random_dense::<f64>(rng, a.rows(), 2);
     let constraints_first = analyze(&a, Ordering::Given((0..a.rows()).rev().collect()), 2);
-    for options in [Ldlt::builder(), Ldlt::builder().signs(signs.clone())] {
+    for options in [unsigned(a.rows()), Ldlt::builder().signs(signs.clone())] {
         let mut factor = options.factor(&constraints_first, &a).unwrap();
         assert_eq!(factor.perturbed_pivots(), 40);
         assert!(backward_error(&a, &factor.solve(&b).unwrap(), &b).unwrap() > 1e-13);
@@ -165,8 +170,10 @@ fn replacements_follow_the_scale_of_the_rows() {
         let scale = |row: usize| if row < 36 { primal } else { dual };
         let entries = a.triplets().map(|(i, j, value)| (i, j, value * scale(i) * scale(j)));
         let scaled = SparseMatrix::from_triplets(46, 46, entries).unwrap();
-        let factor = Ldlt::builder().factor(&analysis, &scaled).unwrap();
-        assert_eq!(factor.verify_inertia(&scaled).unwrap().negative, 10);
+        for options in [unsigned(46), Ldlt::builder()] {
+            let factor = options.factor(&analysis, &scaled).unwrap();
+            assert_eq!(factor.verify_inertia(&scaled).unwrap().negative, 10);
+        }
     }
 }
 
@@ -182,7 +189,7 @@ fn a_verified_inertia_is_that_of_the_eigenvalues() {
         let entries: Vec<_> = edges.iter().map(|&(i, j)| (i, j, rng.i32(-2..=2) as f64)).collect();
         let a = SparseMatrix::from_triplets(n, n, entries).unwrap();
         let values = eigenvalues(&whole(&a));
-        let factor = Ldlt::new(&a).unwrap();
+        let factor = unsigned(n).factor(&analyze(&a, Ordering::Auto, 1), &a).unwrap();
         match factor.verify_inertia(&a) {
             Ok(inertia) => {
                 let count = |sign: f64| values.iter().filter(|&&x| sign * x > 1e-11).count();
@@ -220,7 +227,7 @@ fn a_pivot_of_the_wrong_sign_is_replaced_and_leaves_doubt() {
 #[test]
 fn growth_shows_a_small_pivot() {
     let a = SparseMatrix::from_triplets(2, 2, [(0, 0, 1e-6), (1, 0, 1.0), (1, 1, 1.0)]).unwrap();
-    let factor = Ldlt::builder().factor(&analyze(&a, Ordering::Natural, 1), &a).unwrap();
+    let factor = unsigned(2).factor(&analyze(&a, Ordering::Natural, 1), &a).unwrap();
     assert!((factor.growth().unwrap() / (2e6 - 1.0) - 1.0).abs() < 1e-12);
 }
 
@@ -229,8 +236,10 @@ fn the_deviation_is_that_of_a_shift() {
     let a = SparseMatrix::from_triplets(2, 2, [(0, 0, 3.0), (1, 1, -5.0)]).unwrap();
     let analysis = analyze(&a, Ordering::Natural, 1);
     for (shift, expected) in [(0.0, 0.0), (1.0, 0.25), (-2.0, 1.0)] {
-        let factor = Ldlt::builder().factor_shifted(&analysis, &a, &[shift, 0.0]).unwrap();
-        assert!((factor.deviation(&a).unwrap() - expected).abs() < 1e-14, "{shift}");
+        for options in [unsigned(2), Ldlt::builder()] {
+            let factor = options.factor_shifted(&analysis, &a, &[shift, 0.0]).unwrap();
+            assert!((factor.deviation(&a).unwrap() - expected).abs() < 1e-14, "{shift}");
+        }
     }
 }
 
@@ -248,7 +257,7 @@ fn bad_input_is_refused_and_the_factor_recovers() {
     ));
     assert!(matches!(refusal(Ldlt::builder().pivot_replacement(0.0)), Error::InvalidOption { .. }));
 
-    let mut factor = Ldlt::builder().factor(&analysis, &a).unwrap();
+    let mut factor = unsigned(2).factor(&analysis, &a).unwrap();
     assert!(matches!(
         factor.refactor(&with(1e-20, 1e20)),
         Err(Error::PivotOverflow { row: 1, .. })

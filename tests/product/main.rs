@@ -19,6 +19,7 @@ mod large;
 mod limits;
 mod numbers;
 mod optimization;
+mod pivoted;
 mod pivoted_inverses;
 mod progress;
 mod properties;

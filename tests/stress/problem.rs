@@ -51,6 +51,14 @@ impl Problem {
         self.a.rows()
     }
 
+    /// A matrix with weak links in the places of `a` and stored zeros on its diagonal, whose rows are strongly linked in pairs.
+    pub fn paired(&self) -> Matrix {
+        let (n, size) = (self.order(), |row, column| if row == column { 0.0 } else { 1e-4 });
+        let weak = self.a.triplets().map(|(row, column, _)| (row, column, size(row, column)));
+        let strong = (0..n).step_by(2).map(|row| ((row + 1).min(n - 1), row, 1.0));
+        Matrix::from_triplets(n, n, weak.chain(strong)).unwrap()
+    }
+
     /// A column for each of the first `count` edges of the matrix's graph, every `step`th taken.
     pub fn springs(&self, count: usize, step: usize, weight: f64) -> Matrix {
         let edges = self.a.triplets().filter(|(row, column, _)| row != column);

@@ -13,7 +13,7 @@ macro_rules! named {
 
 pub const ALL: &[(&str, Scenario)] = named! {
     factors: minimum_degree, dissection, automatic_ordering, given_orderings, refactoring, solves,
-        signed, semidefinite, nearly_singular, mixed, normal_equations, least_squares, schur, pivoted_schur, inverse,
+        signed, delays, reordering, semidefinite, nearly_singular, mixed, normal_equations, least_squares, schur, pivoted_schur, inverse,
         pivoted_inverse, updates,
         pruned_solves, few_matrices, many_matrices;
     methods: conjugate_gradients, modes, exponentials, kronecker, kronmult, conversions;

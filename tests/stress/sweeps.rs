@@ -79,6 +79,23 @@ fn a_factorization_can_be_cancelled_before_each_of_its_tasks() {
     assert!(stops > tasks && tasks > 4, "{stops} stops in {tasks} tasks");
 }
 
+/// A later refactorization must find the same order, wherever the search for one was stopped.
+#[test]
+fn fronts_of_several_blocks_and_a_reordering_can_be_upset_anywhere() {
+    let _alone = alone();
+    let problem = Problem::new(&poisson3d(17).unwrap(), &executor(2));
+    let tiny = Problem::new(&poisson2d(5).unwrap(), &problem.executor);
+    assert!(problem.analysis.plan_summary().unwrap().tasks() > 20);
+    for &(name, scenario) in
+        scenarios::ALL.iter().filter(|own| ["delays", "reordering"].contains(&own.0))
+    {
+        heap::learn_fixed_sizes(|| drop(Trial::play(scenario, &tiny, Upset::None)));
+        for upset in [Upset::Cancel, Upset::Refuse] {
+            assert!(sweep((name, scenario), &problem, upset, |place| 3 * place + 15) > 2);
+        }
+    }
+}
+
 #[test]
 #[ignore = "takes minutes"]
 fn every_allocation_is_refused() {

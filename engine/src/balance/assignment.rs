@@ -175,3 +175,59 @@ impl Assignment {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use cholla_kernels::random_entry;
+
+    use super::*;
+
+    /// The most entries of a matching of the columns from `column` on, and the negative of its least cost.
+    fn by_trying_all(columns: &Jagged<Edge>, column: usize, taken: u32) -> (usize, i64) {
+        if column == columns.len() {
+            return (0, 0);
+        }
+        let free = columns.list(column).iter().filter(|edge| taken >> edge.row & 1 == 0);
+        let with = free.map(|edge| {
+            let (count, gain) = by_trying_all(columns, column + 1, taken | 1 << edge.row);
+            (count + 1, gain - i64::from(edge.cost))
+        });
+        with.fold(by_trying_all(columns, column + 1, taken), Ord::max)
+    }
+
+    #[test]
+    fn it_is_the_best_of_all_matchings_and_its_duals_prove_it() {
+        let (mut draws, mut perfect) = (0.., 0);
+        let mut below =
+            |bound: usize| (random_entry(draws.next().unwrap()).abs() * 1e6) as usize % bound;
+        for _ in 0..600 {
+            let (order, density, spread) = (1 + below(7), 2 + below(6), [2, 5, 60][below(3)]);
+            let (mut starts, mut edges) = (vec![0], Vec::new());
+            for _ in 0..order {
+                for row in 0..order as u32 {
+                    if below(8) < density {
+                        edges.push(Edge { row, cost: below(spread) as i32 - 1 });
+                    }
+                }
+                starts.push(edges.len());
+            }
+            let columns = Jagged::from_parts(starts, edges);
+            let found = Assignment::new(&columns, &|_| true, ProgressCounter::default()).unwrap();
+            let (mut count, mut cost, mut taken) = (0, 0, 0u32);
+            let (most, gain) = by_trying_all(&columns, 0, 0);
+            for column in 0..order {
+                for edge in columns.list(column) {
+                    let duals = found.row_duals[edge.row as usize] + found.column_duals[column];
+                    assert!(most < order || duals <= edge.cost.into());
+                    if found.row_of[column] == edge.row {
+                        assert!(duals == edge.cost.into() && taken >> edge.row & 1 == 0);
+                        (count, cost, taken) = (count + 1, cost + duals, taken | 1 << edge.row);
+                    }
+                }
+            }
+            assert!(count == most && (most < order || cost == -gain));
+            perfect += usize::from(most == order);
+        }
+        assert!((200..550).contains(&perfect), "{perfect}");
+    }
+}

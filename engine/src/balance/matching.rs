@@ -16,8 +16,9 @@ use crate::plan::Matrix;
 /// A scaled diagonal entry under two to this power is too weak to be a pivot without a partner.
 const WEAK: i32 = -5;
 
-/// Scaling a row down by two to this power may make its rounding errors 4,096 times as large in the units of A.
-const SAFE_DEPTH: i32 = 6;
+/// Scaling a row down by two to these powers may make its rounding errors 4,096 times as large in the units of A, or 16 times
+/// in single precision, which has no digits to spare.
+const SAFE_DEPTHS: [i32; 2] = [6, 2];
 
 /// Duals can drift along a chain without bound, so they are cut off at these exponents in double and in single precision.
 const GREATEST_DEPTHS: [i32; 2] = [64, 24];
@@ -74,14 +75,15 @@ impl Matching {
             // In a symmetric matrix the columns of a maximum matching make a principal submatrix that has a perfect one.
             found = Assignment::new(&columns, &|column| found.row_of[column] != NONE, progress)?;
         }
-        let greatest = GREATEST_DEPTHS[usize::from(size_of::<T::Real>() == size_of::<f32>())];
+        let is_single = usize::from(size_of::<T::Real>() == size_of::<f32>());
+        let (safe, greatest) = (SAFE_DEPTHS[is_single], GREATEST_DEPTHS[is_single]);
         let mean = |i: usize| {
             ((found.row_duals[i] + found.column_duals[i]) >> 1)
                 .clamp((-greatest).into(), greatest.into()) as i32
         };
-        let least = if depth == Depth::Safe { -SAFE_DEPTH } else { -greatest };
+        let least = if depth == Depth::Safe { -safe } else { -greatest };
         let mut changes = memory::collect((0..order).map(|i| mean(i).max(least)))?;
-        let is_deep = (0..order).any(|i| mean(i) < -SAFE_DEPTH);
+        let is_deep = (0..order).any(|i| mean(i) < -safe);
         if is_deep || !is_perfect {
             // A row that was scaled up goes back as far as its entries need. One without a match goes up as far as they allow.
             for column in 0..order {

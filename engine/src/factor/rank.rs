@@ -2,8 +2,11 @@
 //!
 //! A pivot d is zᴴ·A·z for a vector z, its row of L⁻¹, and rounding changes that by about ε·Σ gᵢ·|zᵢ|², where g is the
 //! diagonal of |L|·|D|·|L|ᵀ. One forward sweep with random vectors estimates this for all pivots. It runs only if some pivot is small.
+//!
+//! Where a null vector decays towards the rows that come last, z is huge, and the estimate also covers pivots that other rows
+//! depend on. Those must stay, so such a matrix may get too high a rank. Its factor is still backward stable.
 
-use cholla_kernels::magnitude::widen;
+use cholla_kernels::magnitude::{modulus, widen};
 use cholla_kernels::{Real, Scalar, random_entry};
 use cholla_support::memory;
 
@@ -11,8 +14,12 @@ use super::Factor;
 use crate::solve::{Stages, Sweeps};
 use crate::{Error, Result};
 
-/// A pivot is null if it is at most so many times the estimate of its rounding error.
-const NULL_PIVOT: f64 = 4.0;
+/// A pivot is null if it is at most so many times the estimate of its rounding error. With 4, one small random matrix of low
+/// rank in 25 lost a null pivot, and with 16 one in 300. No public test matrix changes its inertia up to 128.
+const NULL_PIVOT: f64 = 32.0;
+
+/// It must also have changed no other entry by more than so many ε. A smaller bound loses null pivots in single precision.
+const NULL_UPDATE: f64 = 4096.0;
 
 /// The random vectors of that estimate. It is under a tenth of the truth for one pivot in fifty, and under a hundredth for one in 5,000.
 const PROBES: usize = 4;
@@ -65,7 +72,8 @@ impl<T: Scalar> Factor<T> {
             Ok(()) | Err(Error::NotFinite { .. }) => {}
             Err(error) => return Err(error),
         }
-        let unit = NULL_PIVOT * T::Real::EPSILON.to_f64() / PROBES as f64;
+        let epsilon = T::Real::EPSILON.to_f64();
+        let (unit, negligible) = (NULL_PIVOT * epsilon / PROBES as f64, NULL_UPDATE * epsilon);
         for panel in 0..panels {
             let mut place = 0;
             for columns in self.store.columns_at(panel) {
@@ -81,7 +89,14 @@ impl<T: Scalar> Factor<T> {
                         sum / widen(columns.stored(k, k)).norm_sqr()
                     };
                     let size = block.size();
-                    if size > 0.0 && size <= unit * own.clone().map(square).fold(0.0, f64::max) {
+                    let is_noise =
+                        size > 0.0 && size <= unit * own.clone().map(square).fold(0.0, f64::max);
+                    // Clearing a column takes its updates out of the factor.
+                    let has_sent_nothing = |k: usize| {
+                        (own.end..columns.l.shape.height)
+                            .all(|row| size * modulus(columns.entry(row, k)).powi(2) <= negligible)
+                    };
+                    if is_noise && own.clone().all(has_sent_nothing) {
                         own.into_iter()
                             .try_for_each(|k| memory::push(&mut found, (panel, place + k)))?;
                     }

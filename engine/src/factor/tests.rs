@@ -4,12 +4,13 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use cholla_kernels::random_entry;
+use cholla_kernels::{Mirror, random_entry};
 use cholla_ordering::Method;
 use cholla_scheduler::{DagBuilder, Executor, RunOptions};
+use cholla_support::system_memory::MemoryLimit;
 
-use super::Factor;
-use crate::factorize::{Pivoting, Selection};
+use super::{Balancing, Factor};
+use crate::factorize::{Pivoting, Selection, ThresholdPivoting};
 use crate::plan::tests::problems::Problem;
 use crate::plan::{PanelRuns, Plan, Task};
 use crate::solve::{Stages, Sweeps};
@@ -89,4 +90,103 @@ fn every_order_of_the_tasks_and_one_task_for_all_give_the_same_bits() {
         }
     }
     assert_eq!(kinds.len(), 11, "the problems no longer reach every kind of task: {kinds:?}");
+}
+
+/// Gives a problem random signs and weak links. One row in `period` has no diagonal entry, and the others are dominant.
+fn indefinite(mut problem: Problem, period: usize) -> Problem {
+    let (pattern, mut values) = (problem.matrix().pattern, problem.values.clone());
+    pattern.for_each_used_entry(0..pattern.order(), |position, row, column| {
+        let (value, random) = (&mut values[position as usize], random_entry(position as usize));
+        *value = match (row == column, ((random.abs() * 1e6) as usize).is_multiple_of(period)) {
+            (false, _) => random * 0.1f64.powi(position as i32 % 4),
+            (true, false) => 2.0 * value.copysign(random),
+            (true, true) => 0.0,
+        };
+    });
+    problem.values = values;
+    problem
+}
+
+/// The bits of a factor with threshold pivoting and of a solution, and that factor.
+fn pivoted_bits(
+    plan: &Arc<Plan>,
+    (problem, balancing): (&Problem, Balancing),
+    seed: Option<u64>,
+) -> (Vec<u64>, Factor<f64>) {
+    let (a, rows, memory) = (problem.matrix(), plan.panels.order(), &MemoryLimit::new(None));
+    let mut factor = Factor::allocate(plan, &Executor::shared(), true).unwrap();
+    factor.store.fill(f64::NAN);
+    let order = seed.map(|seed| plan.dag().random_order(seed));
+    let options = RunOptions { order: order.as_deref(), ..RunOptions::default() };
+    let (mirror, budget) = (Mirror::Conjugate, f64::INFINITY);
+    let pivoting =
+        ThresholdPivoting { threshold: 0.1, null: None, mirror, shifts: None, budget, memory };
+    factor.factorize_pivoted((a, None), pivoting, (balancing, None), options).unwrap();
+
+    // The solution of the scaled system is all ones.
+    let solver = factor.solver().unwrap();
+    let (scale, mut b) =
+        (|row: usize| 2f64.powi(factor.store.exponents().unwrap()[row].into()), vec![0.0; rows]);
+    a.pattern.for_each_used_entry(0..rows, |position, row, column| {
+        let (row, column) = (row as usize, column as usize);
+        let entry = a.values[position as usize] * scale(row) * scale(column);
+        b[row] += entry;
+        b[column] += if row == column { 0.0 } else { entry };
+    });
+    let mut x = vec![f64::NAN; solver.workspace_rows()];
+    (0..rows).for_each(|column| x[column] = b[plan.row_of(column)]);
+    let order = seed.map(|seed| plan.solve_tasks.dag.random_order(seed));
+    let (all, options) =
+        (0..plan.panels.len() as u32, RunOptions { order: order.as_deref(), ..options });
+    solver.sweep(&mut x, 1, (Sweeps::Both, &[all]), 0.0, options);
+    x.truncate(rows);
+    assert!(x.iter().all(|x| (x - 1.0).abs() < 1e-5));
+    factor.store.for_each_unit_entry(&mut |row, _, entry| x.push(entry + row as f64 * 1e-300));
+    (x.into_iter().map(f64::to_bits).collect(), factor)
+}
+
+#[test]
+fn delays_give_the_same_bits_in_every_order_of_the_tasks() {
+    let problems = [
+        (indefinite(Problem::grid(19, 3), 150), Method::NestedDissection, Balancing::Maxima),
+        (indefinite(Problem::grid(130, 2), 3), Method::Amd, Balancing::Matching),
+        (
+            indefinite(Problem::grid(11, 3).in_blocks(3), 3),
+            Method::NestedDissection,
+            Balancing::Sums,
+        ),
+        (indefinite(Problem::trefethen(900), 40), Method::Auto, Balancing::Maxima),
+        (indefinite(Problem::band(700, 700), 1), Method::Natural, Balancing::Maxima),
+    ];
+    // Panels of several blocks, by whether they became fronts, got delayed columns, and passed some on.
+    let mut kinds = BTreeSet::new();
+    for (index, (problem, method, balancing)) in problems.into_iter().enumerate() {
+        let new_plan = || problem.plan(problem.tree(method.clone()), usize::MAX);
+        let (plan, case) = (Arc::new(new_plan()), (&problem, balancing));
+        let (expected, factor) = pivoted_bits(&Arc::new(as_one_task(new_plan())), case, None);
+        for seed in (0..3).map(Some).chain([None]) {
+            assert!(
+                pivoted_bits(&plan, case, seed).0 == expected,
+                "seed {seed:?} on problem {index}"
+            );
+        }
+        for task in &plan.tasks.list {
+            let &Task::Join(panel) = task else { continue };
+            let (info, store) = (plan.panels.infos[panel as usize], &factor.store);
+            let shapes = Vec::from_iter(store.columns_at(panel as usize).map(|own| own.l.shape));
+            let eliminated: usize = shapes.iter().map(|shape| shape.width).sum();
+            let order = shapes.first().map_or(0, |shape| shape.height - info.below());
+            kinds.insert([
+                store.pivoted_panels(panel as usize).is_some(),
+                order > info.width(),
+                order > eliminated,
+            ]);
+        }
+    }
+    let wanted = [[false; 3], [true, true, false], [true; 3]];
+    assert!(wanted.iter().all(|kind| kinds.contains(kind)), "{kinds:?}");
+    assert!(
+        kinds.iter().any(|kind| kind[0] && !kind[1]),
+        "no panel of several blocks fails by itself"
+    );
 }

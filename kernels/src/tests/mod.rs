@@ -3,6 +3,7 @@
 
 mod dense;
 mod general;
+mod interchanges;
 mod pivots;
 mod refusals;
 mod sparse;
@@ -102,6 +103,16 @@ macro_rules! test_on_every_level {
             #[test]
             fn each_bad_pivot_is_reported() {
                 dense::report_each_bad_pivot(&all_kernels());
+            }
+
+            #[test]
+            fn each_entry_that_grew_is_found() {
+                interchanges::test_growth(&all_kernels());
+            }
+
+            #[test]
+            fn updates_with_blocks_agree_with_loops() {
+                interchanges::update_with_blocks(&all_kernels());
             }
 
             #[test]

@@ -67,6 +67,59 @@ fn check_all(graph: &Graph, options: &Options) {
 }
 
 #[test]
+fn each_pair_lies_side_by_side_in_one_supernode() {
+    let random = &mut Random(2);
+    for size in [2, 5, 21, 89, 400] {
+        for (family, graph) in families::all(size, random) {
+            let mut last = shuffled(graph.vertices(), random);
+            let rest = last.split_off(random.below(2) * last.len() / 8);
+            let count = rest.len() / [2, 7][random.below(2)];
+            let pairs = rest.as_chunks().0[..count].to_vec();
+            // The two rows of a pivot are neighbours.
+            let rows = |a: usize| graph.neighbours(a).iter().map(move |&b| (a, b as usize));
+            let links = pairs.iter().map(|&[a, b]| (a as usize, b as usize));
+            let edges: Edges = (0..graph.vertices()).flat_map(rows).chain(links).collect();
+            let graph = families::graph(graph.vertices(), &edges);
+            // The supernodes are those of the graph in which each row has its partner's neighbours too.
+            let mut partner = Vec::from_iter(0..graph.vertices());
+            for [a, b] in pairs.iter().map(|pair| pair.map(|row| row as usize)) {
+                partner.swap(a, b);
+            }
+            let all = |&(a, b): &(usize, usize)| {
+                [(a, b), (partner[a], b), (a, partner[b]), (partner[a], partner[b])]
+            };
+            let joined: Edges = edges.iter().flat_map(all).filter(|(a, b)| a != b).collect();
+            let joined = families::graph(graph.vertices(), &joined);
+            for method in
+                SEARCHES.into_iter().chain(cfg!(feature = "metis").then_some(Method::Metis))
+            {
+                println!("{family} of {size}, {method:?}");
+                let options =
+                    Options { method, reuse: 100, last: last.clone(), pairs: pairs.clone() };
+                let tree = supernodes(
+                    serially(|worker| order(graph.pattern(), &options, worker)).unwrap(),
+                );
+                reference::check_supernodes(&joined, &tree, &last);
+                for pair in &pairs {
+                    let [a, b] =
+                        pair.map(|row| tree.permutation().position()[row as usize] as usize);
+                    let holds_both =
+                        |own| tree.columns(own).contains(&a) && tree.columns(own).contains(&b);
+                    assert!(a.abs_diff(b) == 1 && (0..tree.len()).any(holds_both), "{a} and {b}");
+                }
+            }
+        }
+    }
+    let refusal = |pairs, last| {
+        let options = Options { pairs, last, ..Options::default() };
+        serially(|worker| order(grid(&[4]).pattern(), &options, worker)).err().unwrap()
+    };
+    assert_eq!(refusal(vec![[0, 1], [2, 1]], vec![]), Error::RepeatedRow { row: 1 });
+    assert_eq!(refusal(vec![[0, 1]], vec![0]), Error::RepeatedRow { row: 0 });
+    assert_eq!(refusal(vec![[0, 4]], vec![]), Error::RowOutOfRange { row: 4, rows: 4 });
+}
+
+#[test]
 fn lists_that_outgrow_the_graph_are_found_only_after_the_size() {
     // Two grids whose rows alternate, so that no column is the parent of the one before.
     let edges = grid_edges(&[45, 30])

@@ -9,7 +9,7 @@ use crate::oracle::widen;
 use crate::problems::{analyze, bits, edges_of, random_dense, random_values};
 use cholla::{
     Cholesky, Complex64, DenseMatrix, Error, Ldlt, Ordering, Real, Refined, Scalar,
-    SemidefiniteCholesky, SparseMatrix, generate,
+    SemidefiniteCholesky, Sign, SparseMatrix, generate,
 };
 use fastrand::Rng;
 
@@ -27,8 +27,14 @@ fn check_every_factor<T: Scalar>(system: &mut System<T>, is_well_posed: bool) {
         }
         Err(error) => check(Err(error), "Cholesky"),
     }
-    let ldlt = Ldlt::builder().factor(&analysis, a);
-    check(refined(ldlt.and_then(|factor| factor.solve_refined(a, &b))), "LDLᵀ");
+    let pivoted = Ldlt::builder().factor(&analysis, a).unwrap();
+    // Where a pivot is null, a plain solve accepts a greater residual in its row.
+    if is_well_posed || pivoted.rank().unwrap() == ORDER {
+        check(pivoted.solve(&b), "LDLᵀ");
+    }
+    check(refined(pivoted.solve_refined(a, &b)), "LDLᵀ, refined");
+    let ldlt = Ldlt::builder().signs(vec![Sign::Either; ORDER]).factor(&analysis, a);
+    check(refined(ldlt.and_then(|factor| factor.solve_refined(a, &b))), "static pivoting");
     let semidefinite = SemidefiniteCholesky::builder().factor(&analysis, a);
     check(refined(semidefinite.and_then(|factor| factor.solve_refined(a, &b))), "semidefinite");
 }
@@ -70,7 +76,7 @@ fn subnormal_matrices_are_solved<T: Scalar>() {
     let [b, x] = [b, x].map(|vector| vector.map(T::from_f64));
     assert!(Cholesky::new(&a).unwrap().solve(&b).unwrap()[..] == x);
     let (ldlt, semidefinite) = (Ldlt::new(&a).unwrap(), SemidefiniteCholesky::new(&a).unwrap());
-    assert_eq!((ldlt.perturbed_pivots(), semidefinite.rank().unwrap()), (0, 3));
+    assert_eq!((ldlt.rank().unwrap(), semidefinite.rank().unwrap()), (3, 3));
 }
 
 fn right_hand_sides_of_any_size<T: Scalar>() {
@@ -78,6 +84,7 @@ fn right_hand_sides_of_any_size<T: Scalar>() {
     for units in Units::ALL {
         let mut system = System::<T>::new(units, 1.0);
         let factor = system.analysis().factor(&system.a).unwrap();
+        let pivoted = Ldlt::builder().factor(factor.analysis(), &system.a).unwrap();
         let reach = system.units.iter().map(|unit| unit.max(1.0 / unit)).fold(0.0, f64::max);
         for step in -13..=13 {
             let size = 10f64.powf(decades::<T>() * f64::from(step) / 6.5);
@@ -90,6 +97,13 @@ fn right_hand_sides_of_any_size<T: Scalar>() {
             // One column has kernels of its own.
             let column = DenseMatrix::from_vec(b.column(1).to_vec(), ORDER, 1).unwrap();
             stability.assert_stable_or_refused(factor.solve(&column), (&column, fits), &what);
+            for b in [&b, &column] {
+                stability.assert_stable_or_refused(
+                    pivoted.solve(b),
+                    (b, fits),
+                    &format!("LDLᵀ, {what}"),
+                );
+            }
             let row = column.values().iter().position(|&entry| entry != T::ZERO).unwrap_or(0);
             let sparse = SparseMatrix::from_triplets(ORDER, 1, [(row, 0, column[(row, 0)])]);
             let x = factor.solve_sparse(&sparse.unwrap()).map(|(x, _)| x);
@@ -156,14 +170,20 @@ fn regularised_indefinite_systems_in_any_units<T: Scalar>() {
             entries.extend((first..first + 3).map(|j| (row, j, Complex64::from(1.0 + rng.f64()))));
             entries.push((row, row, Complex64::from(-dual)));
         }
+        // Without a whole diagonal, the scaling cannot undo units that are hundreds of decades apart.
+        let has_inertia = dual > 0.0 || units != Units::Scattered;
         let units = units.draw::<T>(rng, n);
         let (a, b) = (in_units::<T>(n, entries, &units), loads::<T>(rng, &units, 1.0));
         let shift = |row: usize| if row < ORDER { 1e-2 } else { -1e-2 } * units[row].powi(2);
         let shifts: Vec<T::Real> = (0..n).map(|row| Real::nearest(shift(row))).collect();
         let analysis = analyze(&a, Ordering::Amd, 1);
-        let factor = Ldlt::builder().factor_shifted(&analysis, &a, &shifts).unwrap();
-        let x = factor.solve_refined(&a, &b).unwrap().into_solution();
-        Stability::new(&a, &units).assert_stable(&x, &b, "LDLᵀ");
+        for options in [Ldlt::builder(), Ldlt::builder().signs(vec![Sign::Either; n])] {
+            let factor = options.factor_shifted(&analysis, &a, &shifts).unwrap();
+            let x = factor.solve_refined(&a, &b).unwrap().into_solution();
+            Stability::new(&a, &units).assert_stable(&x, &b, "LDLᵀ");
+        }
+        let inertia = Ldlt::builder().factor(&analysis, &a).unwrap().inertia().unwrap();
+        assert!(!has_inertia || (inertia.positive, inertia.negative) == (ORDER, n - ORDER));
     }
 }
 

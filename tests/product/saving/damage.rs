@@ -55,8 +55,8 @@ fn every_cut_and_every_changed_byte_is_noticed() {
 #[test]
 fn a_newer_file_says_so() {
     let mut frame = Frame::parse(&with_matrix(&generate::poisson2d(2).unwrap(), Ordering::Amd));
-    frame.start[8] = 2;
-    assert_refused(load(&frame.bytes()), "version 2");
+    frame.start[8] = 3;
+    assert_refused(load(&frame.bytes()), "version 3");
 }
 
 /// An analysis of the identity with these supernodes, each as its end and its rows.

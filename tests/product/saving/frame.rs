@@ -12,7 +12,9 @@ pub struct Frame {
 impl Frame {
     pub fn parse(file: &[u8]) -> Self {
         let (start, mut rest) = file.split_at(12);
-        assert_eq!(start, b"\x89cholla\n\x01\0\0\0");
+        assert!(
+            [b"\x89cholla\n\x01\0\0\0", b"\x89cholla\n\x02\0\0\0"].iter().any(|own| start == *own)
+        );
         let mut sections = Vec::new();
         while !rest.is_empty() {
             let length = u64::from_le_bytes(rest[4..12].try_into().unwrap()) as usize;

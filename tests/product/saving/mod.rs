@@ -4,6 +4,7 @@ mod damage;
 mod frame;
 pub mod indefinite;
 mod kinds;
+mod pivoted;
 
 use crate::oracle::{self, assert_agrees, widened};
 use crate::problems::{

@@ -6,7 +6,7 @@ use crate::trial::Trial;
 use cholla::{
     Analysis, AnalysisBuilder, Cholesky, CholeskyBatch, DenseMatrix, DenseMut, Error, Ldlt,
     LeastSquares, MixedCholesky, NormalEquations, Ordering, Result, Schur, SelectedInverse,
-    SemidefiniteCholesky,
+    SemidefiniteCholesky, Sign,
 };
 
 #[track_caller]
@@ -82,13 +82,49 @@ pub fn signed(p: &Problem, t: &mut Trial) {
         let place = a.position(row, row).unwrap();
         a.values_mut()[place] *= -2.0;
     }
-    let (options, shifts) = (Ldlt::builder(), vec![1e-6; p.order()]);
+    let (options, shifts) =
+        (Ldlt::builder().signs(vec![Sign::Either; p.order()]), vec![1e-6; p.order()]);
     let mut factor = t.call(|| options.factor(&p.analysis, &p.a));
     let answer = &|factor: &mut Ldlt<f64>| factor.solve(&p.b);
     t.change(&mut factor, answer, &|factor| factor.refactor_shifted(&a, &shifts));
     t.numbers(|| Ok(factor.solve_refined(&a, &p.b)?.into_solution()));
     t.numbers(|| factor.d());
     t.numbers(|| Ok(vec![factor.growth()?, factor.deviation(&a)?]));
+}
+
+/// A singular matrix, in an order that cannot change. Its null pivot makes the factor find a matching.
+pub fn delays(p: &Problem, t: &mut Trial) {
+    let (mut a, shifts) = (p.paired(), vec![1e-6; p.order()]);
+    let in_first_column = a.starts()[1] as usize;
+    a.values_mut()[..in_first_column].fill(0.0);
+    let order = Ordering::Given(p.options.analyze(&a).unwrap().permutation().unwrap());
+    let analysis = p.options.clone().ordering(order).analyze(&a).unwrap();
+    let mut factor = t.call(|| Ldlt::builder().factor_shifted(&analysis, &a, &shifts));
+    let answer = &|factor: &mut Ldlt<f64>| {
+        let mut x = cholla::AsDense::zeros_like(&p.b)?;
+        factor.generalized_inverse_into(&p.b, &mut x).map(|()| x)
+    };
+    t.change(&mut factor, answer, &|factor| factor.refactor(&a));
+    assert!(factor.delayed_pivots() > 0 && factor.inertia().unwrap().zero > 0);
+    t.numbers(|| Ok(factor.null_space()?.into_vec()));
+    t.numbers(|| Ok(factor.l()?.into_parts().2));
+    t.numbers(|| Ok(factor.block_diagonal()?.into_parts().2));
+    let mut file = Vec::new();
+    factor.write_to(&mut file).unwrap();
+    let load = || cholla::io::SavedFile::read_from(&file[..], "file")?.into_ldlt(&p.options);
+    t.numbers(|| answer(&mut load()?));
+}
+
+/// A refactorization whose delays make it order the matrix again, with pairs.
+pub fn reordering(p: &Problem, t: &mut Trial) {
+    let a = p.paired();
+    let (definite, analysis) =
+        (a.shifted(2.0).unwrap(), p.options.clone().reuse(100).analyze(&a).unwrap());
+    let mut factor = Ldlt::builder().factor(&analysis, &definite).unwrap();
+    t.change(&mut factor, &|factor| factor.solve(&p.b), &|factor| factor.refactor(&a));
+    let is_reordered = factor.analysis().permutation().unwrap() != analysis.permutation().unwrap();
+    assert!(is_reordered || p.order() < 900, "the scenario no longer reaches the reordering");
+    t.numbers(|| Ok(factor.solve_refined(&a, &p.b)?.into_solution()));
 }
 
 pub fn semidefinite(p: &Problem, t: &mut Trial) {

@@ -41,7 +41,8 @@ impl Perturbation {
             Error::check_size("signs", order, signs.len())?;
         }
         Ok(Self {
-            signs: options.signs.clone(),
+            signs: (options.signs.as_ref().map(|signs| memory::collect(signs.iter().copied())))
+                .transpose()?,
             threshold,
             replacement,
             is_replaced: memory::collect((0..order).map(|_| AtomicBool::new(false)))?,

@@ -8,7 +8,7 @@ use cholla_support::memory;
 use super::delays::Remedy;
 use crate::factors::fixed::FixedColumns;
 use crate::numeric::Factor;
-use crate::{Error, Real, Result, Scalar, Symmetry};
+use crate::{Analysis, Error, Real, Result, Scalar, Symmetry};
 
 /// The options, and what earlier factorizations have shown.
 #[derive(Debug)]
@@ -18,6 +18,8 @@ pub(crate) struct Threshold {
     pub(super) remedy: Remedy,
     /// Whether the last matrix had shifts.
     pub is_shifted: bool,
+    /// The analysis with which a factorization began, if that failed. The factor may be left with that of a trial.
+    interrupted: Option<Analysis>,
 }
 
 impl Threshold {
@@ -28,8 +30,13 @@ impl Threshold {
             "it must be at least 0 and under 1",
         )?;
         let default = if size_of::<T::Real>() == size_of::<f32>() { 0.1 } else { 0.01 };
-        let mut this =
-            Self { stability: default, null, remedy: Remedy::default(), is_shifted: false };
+        let mut this = Self {
+            stability: default,
+            null,
+            remedy: Remedy::default(),
+            is_shifted: false,
+            interrupted: None,
+        };
         this.set_stability(stability.unwrap_or(default)).map(|()| this)
     }
 
@@ -51,7 +58,7 @@ impl Threshold {
         self.is_shifted = shifts.is_some();
         let mirror =
             if symmetry == Symmetry::Symmetric { Mirror::Transpose } else { Mirror::Conjugate };
-        let analysis = factor.analysis.clone();
+        let analysis = self.interrupted.take().unwrap_or_else(|| factor.analysis.clone());
         let pivoting = ThresholdPivoting {
             threshold: self.stability,
             null: self.null,
@@ -60,7 +67,10 @@ impl Threshold {
             budget: f64::INFINITY,
             memory: analysis.limit(),
         };
-        let result = self.remedy.factorize(factor, (values, kept), pivoting);
+        let result = factor
+            .follow(&analysis)
+            .and_then(|()| self.remedy.factorize(factor, (values, kept), pivoting));
+        self.interrupted = result.is_err().then_some(analysis);
         result.inspect_err(|_| factor.engine.invalidate())
     }
 }
