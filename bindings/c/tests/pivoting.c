@@ -152,6 +152,33 @@ static void no_diagonal(cholla_scalar scalar, int marked, int by_rows, part kept
   cholla_factor_free(factor);
 }
 
+/* S is the inverse of the kept part of inv(A). With an odd number of rows, A11 would be singular. */
+static void schur(cholla_scalar scalar, int symmetric) {
+  enum { KEPT = 4 };
+  const int64_t kept[KEPT] = {N - 1, 2, HALF - 1, HALF + 2};
+  const dense a = saddle(scalar, symmetric);
+  cholla_schur *schur;
+  double log_det;
+  number complement[KEPT * KEPT], b[N], x[N], y[KEPT];
+  const dense z = invert(a, &log_det);
+  compress(&s, &a, scalar, CHOLLA_INT32, symmetric ? CHOLLA_SYMMETRIC_COLUMNS : CHOLLA_COLUMNS, LOWER);
+  FAILS(cholla_schur_new(NULL, &s.view, KEPT - 1, kept, &schur), CHOLLA_UNSUITABLE, "singular");
+  OK(cholla_schur_new(NULL, &s.view, KEPT, kept, &schur));
+  OK(cholla_schur_complement(schur, scalar, complement, KEPT));
+  for (int i = 0; i < KEPT; i++) {
+    for (int k = 0; k < KEPT; k++) {
+      number sum = 0;
+      for (int j = 0; j < KEPT; j++) sum += get(scalar, complement, i + j * KEPT) * z.at[kept[j]][kept[k]];
+      CHECK(near(scalar, sum, i == k));
+    }
+  }
+  for (int i = 0; i < N; i++) put(scalar, b, i, i == 1);
+  for (int i = 0; i < KEPT; i++) put(scalar, y, i, z.at[kept[i]][1]);
+  OK(cholla_schur_expand(schur, scalar, 1, b, N, y, KEPT, x, N));
+  check_product(&a, x, b);
+  cholla_schur_free(schur);
+}
+
 static void singular(cholla_scalar scalar) {
   dense a = saddle(scalar, 0);
   for (int i = 0; i < N; i++) a.at[3][i] = a.at[4][i], a.at[i][3] = a.at[i][4];
@@ -236,6 +263,8 @@ void test_pivoting(void) {
   for (cholla_scalar scalar = CHOLLA_FLOAT; scalar <= CHOLLA_COMPLEX_DOUBLE; scalar++) {
     for (int form = 0; form < 12; form++) no_diagonal(scalar, form % 2, form / 2 % 2, form / 4);
     singular(scalar);
+    schur(scalar, 0);
+    if (is_complex(scalar)) schur(scalar, 1);
   }
   thresholds();
 }

@@ -224,3 +224,29 @@ def test_entries_of_the_inverse(dtype, is_symmetric, tmp_path):
     for call in singular.inverse_diagonal, singular.selected_inverse, lambda: singular.inverse_entries(0, 0):
         with pytest.raises(LinAlgError, match="singular"):
             call()
+
+
+@EITHER_SYMMETRY
+def test_a_schur_complement_with_an_indefinite_interior(dtype, is_symmetric, tmp_path):
+    make, symmetry = (symmetric, "symmetric") if is_symmetric else (hollow, "hermitian")
+    keep, b = [29, 3, 14, 18], numbers(30, dtype)
+    rest = np.setdiff1d(np.arange(30), keep)
+
+    def check(schur, A):
+        whole, x = exact(A), solution(A, b)
+        S = whole[keep][:, keep] - whole[keep][:, rest] @ solution(whole[rest][:, rest], whole[rest][:, keep])
+        assert schur.symmetry == symmetry
+        assert_close(schur.complement, S, dtype)
+        assert_close(schur.condense(b), S @ x[keep], dtype)
+        assert_close(schur.expand(b, x[keep].astype(dtype)), x, dtype)
+
+    check(cholla.Schur(make(dtype), keep), make(dtype))
+    first = cholla.Schur(sp.tril(make(dtype)), keep, symmetry=symmetry)
+    expected = np.linalg.cond(exact(make(dtype))[rest][:, rest], 1)
+    assert first.condition(sp.tril(make(dtype))) == pytest.approx(expected, rel=0.5)
+    for schur in *copies(first, tmp_path), first:
+        check(schur, make(dtype))
+        schur.refactor(sp.triu(make(dtype, seed=1)))
+        check(schur, make(dtype, seed=1))
+    with pytest.raises(LinAlgError, match="singular"):
+        cholla.Schur(hollow(dtype), [0])
