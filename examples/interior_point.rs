@@ -14,17 +14,25 @@ const MOST_STEPS: usize = 100;
 
 /// A quadratic program with at least one inequality. P holds both triangles, and a bound may be infinite.
 pub struct Program {
+    /// The quadratic term.
     pub p: SparseMatrix<f64>,
+    /// The linear term.
     pub q: Vec<f64>,
+    /// The constraints.
     pub a: SparseMatrix<f64>,
+    /// The least A·x.
     pub lower: Vec<f64>,
+    /// The greatest A·x.
     pub upper: Vec<f64>,
 }
 
-/// The minimiser x, and multipliers y with P·x + q + Aᵀ·y = 0.
+/// The solution of a program.
 pub struct Optimum {
+    /// The minimiser.
     pub x: Vec<f64>,
+    /// Multipliers with P·x + q + Aᵀ·y = 0.
     pub y: Vec<f64>,
+    /// The steps that it took.
     pub steps: usize,
 }
 

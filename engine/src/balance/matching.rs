@@ -28,7 +28,7 @@ const GREATEST_DEPTHS: [i32; 2] = [64, 24];
 pub(crate) enum Depth {
     /// So little that a small error in the scaled matrix is a small one in A.
     Safe,
-    /// As far as it takes to tell a badly scaled matrix from a singular one.
+    /// As far as it takes to tell a badly scaled matrix from a singular one. It starts from the [units of the rows](own_units).
     Greatest,
 }
 
@@ -36,8 +36,6 @@ pub(crate) enum Depth {
 pub struct Matching {
     /// The exponent of each row's scale.
     pub(crate) exponents: Vec<i16>,
-    /// Whether its duals go deeper than is safe. The scaling is the same at either depth unless they do.
-    pub(crate) is_deep: bool,
     /// The row that is matched with each column, or `NONE`.
     row_of: Vec<u32>,
     /// The exponent of each scaled diagonal entry.
@@ -67,6 +65,9 @@ impl Matching {
             Equilibration::new(a, exponents, &mut Buffer::new(Equilibration::workspace_len(a.a))?)
                 .by_maxima(worker)
         };
+        if depth == Depth::Greatest {
+            exponents = own_units::<T>(&edges(a, &exponents)?)?;
+        }
         equilibrate(&mut exponents)?;
         let columns = edges(a, &exponents)?;
         let mut found = Assignment::new(&columns, &|_| true, progress)?;
@@ -110,7 +111,7 @@ impl Matching {
         if is_deep || !is_perfect {
             equilibrate(&mut exponents)?;
         }
-        Ok(Self { exponents, is_deep, row_of: found.row_of, diagonal })
+        Ok(Self { exponents, row_of: found.row_of, diagonal })
     }
 
     /// The pairs of rows of which at least one has a weak diagonal entry.
@@ -137,6 +138,41 @@ impl Matching {
         }
         Ok(pairs)
     }
+}
+
+/// Exponents that undo any scaling of the rows: those of a unit diagonal, and for each other row a greatest entry near one among the rows
+/// that a breadth-first search has met before it. A component without a diagonal entry starts from any row.
+fn own_units<T: Scalar>(columns: &Jagged<Edge>) -> Result<Vec<i16>> {
+    let order = columns.len();
+    let diagonal = |column: usize| {
+        let own = columns.list(column).iter().filter(|edge| edge.row as usize == column);
+        own.map(|edge| edge.cost >> 1).min()
+    };
+    let (mut found, mut queue) =
+        (memory::collect((0..order).map(diagonal))?, memory::with_capacity(order)?);
+    queue.extend((0..order).filter(|&column| found[column].is_some()));
+    let (mut next, mut seeds) = (0, 0..order);
+    while queue.len() < order {
+        if next == queue.len()
+            && let Some(seed) = seeds.find(|&column| found[column].is_none())
+        {
+            found[seed] =
+                Some(columns.list(seed).iter().map(|edge| edge.cost >> 1).min().unwrap_or(0));
+            queue.push(seed);
+        }
+        for row in columns.list(queue[next]).iter().map(|edge| edge.row as usize) {
+            if found[row].is_none() {
+                let rooms = columns
+                    .list(row)
+                    .iter()
+                    .filter_map(|edge| Some(edge.cost - found[edge.row as usize]?));
+                found[row] = rooms.min().map(|room| bounded::<T>(room).into());
+                queue.push(row);
+            }
+        }
+        next += 1;
+    }
+    Ok(memory::collect(found.into_iter().map(|own| bounded::<T>(own.unwrap_or(0))))?)
 }
 
 /// Both triangles by columns, without zeros. An entry costs the negative of its scaled exponent.

@@ -1,5 +1,6 @@
 //! One factor: its panel store, and all that it keeps from one call to the next.
 
+mod attempts;
 mod batch;
 mod compute;
 mod modify;

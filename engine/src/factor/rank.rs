@@ -1,17 +1,20 @@
 //! The pivots of a factor with threshold pivoting that are zero but for rounding.
 //!
 //! A pivot d is zᴴ·A·z for a vector z, its row of L⁻¹, and rounding changes that by about ε·Σ gᵢ·|zᵢ|², where g is the
-//! diagonal of |L|·|D|·|L|ᵀ. One forward sweep with random vectors estimates this for all pivots. It runs only if some pivot is small.
+//! diagonal of |L|·|D|·|L|ᵀ. One forward sweep with random vectors estimates this for all pivots.
 //!
-//! Where a null vector decays towards the rows that come last, z is huge, and the estimate also covers pivots that other rows
-//! depend on. Those must stay, so such a matrix may get too high a rank. Its factor is still backward stable.
+//! Where a null vector decays towards the rows that come last, z is huge, and the estimate also covers pivots that are not small and
+//! that other rows depend on. Those cannot be cleared. So a step of inverse iteration finds the rows in which the null vectors are
+//! greatest, and the matrix is factored again without them: Chan, Math. Comp. 42 (1984).
 
 use cholla_kernels::magnitude::{modulus, widen};
-use cholla_kernels::{Real, Scalar, random_entry};
+use cholla_kernels::{Real, Scalar, random_entry, reciprocal};
+use cholla_scheduler::RunOptions;
 use cholla_support::memory;
 
 use super::Factor;
 use crate::solve::{Stages, Sweeps};
+use crate::store::PivotedPanel;
 use crate::{Error, Result};
 
 /// A pivot is null if it is at most so many times the estimate of its rounding error. With 4, one small random matrix of low
@@ -24,41 +27,154 @@ const NULL_UPDATE: f64 = 4096.0;
 /// The random vectors of that estimate. It is under a tenth of the truth for one pivot in fifty, and under a hundredth for one in 5,000.
 const PROBES: usize = 4;
 
-/// A first sweep takes the entries of g to be this, which saves a pass over L unless a pivot is in doubt.
+/// A second sweep takes the entries of g to be this, which saves a pass over L unless a pivot is in doubt.
 const GREATEST_GROWTH: f64 = 1e4;
 
+/// The random vectors of the inverse iteration, and so the most rows that it finds at once.
+const ITERATES: usize = 16;
+
+/// It takes an eigenvalue for zero if that is at most so many ε, in the scaling of g.
+const NULL_EIGENVALUE: f64 = 4.0;
+
+/// What the test has found.
+#[derive(Default)]
+pub(super) struct NullPivots {
+    /// How many pivots it has made null.
+    pub cleared: usize,
+    /// The columns without which the matrix must be factored again.
+    pub hidden: Vec<u32>,
+}
+
+/// The pivots that are within their rounding errors.
+#[derive(Default)]
+struct Doubts {
+    /// Those that can be cleared, each by its planned panel and its place there.
+    small: Vec<(usize, usize)>,
+    has_others: bool,
+}
+
 impl<T: Scalar> Factor<T> {
-    /// Makes the pivots of the first so many `panels` null that are within their rounding errors, and returns their number.
-    pub(super) fn find_null_pivots(&mut self, panels: usize) -> Result<usize> {
-        let (order, epsilon) = (self.store.plan.panels.order(), T::Real::EPSILON.to_f64());
-        if self.pivots()?.greatest_reciprocal.to_f64().powi(-2) > epsilon.sqrt() {
-            return Ok(0);
+    /// Tests the pivots of the planned columns before `end`, where a panel must start.
+    pub(super) fn find_null_pivots(&mut self, end: usize) -> Result<NullPivots> {
+        let (order, panels) =
+            (self.store.plan.panels.order(), self.store.plan.panels.starting_from(end));
+        if self.is_surely_regular(end)? {
+            return Ok(NullPivots::default());
         }
-        let mut buffer = self.pool.take(order * PROBES)?;
-        let mut found =
-            self.doubtful_pivots(panels, &|_| GREATEST_GROWTH, &mut buffer[..order * PROBES])?;
-        if !found.is_empty() {
-            let mut magnitudes = memory::zeroed(order)?;
+        let mut y = self.pool.take(order * PROBES)?;
+        let first = self.doubtful_pivots(panels, &|_| GREATEST_GROWTH, &mut y[..order * PROBES])?;
+        let (mut doubts, mut magnitudes) = (Doubts::default(), Vec::new());
+        if first.has_others || !first.small.is_empty() {
+            magnitudes = memory::zeroed(order)?;
             self.store.row_magnitudes(&mut magnitudes);
-            found = self.doubtful_pivots(
-                panels,
-                &|row| magnitudes[row],
-                &mut buffer[..order * PROBES],
-            )?;
+            doubts =
+                self.doubtful_pivots(panels, &|row| magnitudes[row], &mut y[..order * PROBES])?;
         }
-        self.pool.put(buffer);
-        found.iter().for_each(|&(panel, column)| self.store.set_null(panel, column));
-        Ok(found.len())
+        self.pool.put(y);
+        doubts.small.iter().for_each(|&(panel, column)| self.store.set_null(panel, column));
+        let hidden = if doubts.has_others {
+            self.rows_of_null_vectors(&magnitudes, end)?
+        } else {
+            Vec::new()
+        };
+        Ok(NullPivots { cleared: doubts.small.len(), hidden })
     }
 
-    /// The pivots that are within their rounding errors if g is `magnitude`, each by its planned panel and its place there.
+    /// Whether one random vector shows |z|²/|d| to be under 1/√ε for every pivot. Most matrices need no more than this sweep.
+    fn is_surely_regular(&self, end: usize) -> Result<bool> {
+        let (solver, bound) = (self.solver()?, T::Real::EPSILON.to_f64().powf(-0.25));
+        let (mut workspace, panels) = (solver.take_workspace(1)?, &self.store.plan.panels);
+        let y = &mut workspace[..panels.order()];
+        y.iter_mut().enumerate().for_each(|(row, y)| *y = T::from_f64(random_entry(row)));
+        let serial = self.store.plan.solve_tasks.list.len() == 1;
+        let (all, options) =
+            (0..panels.len() as u32, RunOptions { serial, ..RunOptions::default() });
+        solver.sweep(&mut workspace, 1, (Sweeps::Forward, &[all]), T::Real::ZERO, options);
+        // The sweep has divided by the root of the pivot only in an ordinary panel.
+        let (y, limit) = (&workspace[..end], T::Real::nearest(bound));
+        let are_within = |limit| {
+            bytemuck::cast_slice::<T, T::Real>(y)
+                .iter()
+                .fold(true, |all, part| all & (part.abs() < limit))
+        };
+        let is_within = |part: PivotedPanel<T>| {
+            (0..part.d.len()).all(|k| {
+                let pivot = [part.d[k][0], part.d[k][1], part.d[k.saturating_sub(1)][1]]
+                    .map(modulus)
+                    .into_iter()
+                    .fold(0.0, f64::max);
+                pivot == 0.0
+                    || widen(y[part.columns[k] as usize]).norm_sqr() < bound * bound * pivot
+            })
+        };
+        let is_regular = are_within(limit / self.pivots()?.greatest_reciprocal)
+            || are_within(limit)
+                && (0..panels.len())
+                    .filter_map(|panel| self.store.pivoted_panels(panel))
+                    .flatten()
+                    .all(is_within);
+        self.pool.put(workspace);
+        Ok(is_regular)
+    }
+
+    /// Planned columns before `end` in which some null vectors are greatest, by complete pivoting on G^½·A⁻¹·G^½ times random vectors.
+    fn rows_of_null_vectors(&self, magnitudes: &[f64], end: usize) -> Result<Vec<u32>> {
+        let (order, epsilon, mut rows) = (magnitudes.len(), T::Real::EPSILON.to_f64(), Vec::new());
+        let weigh = |x: &mut [T]| {
+            x.iter_mut()
+                .zip(magnitudes.iter().cycle())
+                .for_each(|(x, g)| *x = x.scale(Real::nearest(g.sqrt())))
+        };
+        let mut x =
+            memory::collect((0..order * ITERATES).map(|index| T::from_f64(random_entry(index))))?;
+        weigh(&mut x);
+        if !self.solve_before(&mut x, end, false)? {
+            return Ok(rows);
+        }
+        weigh(&mut x);
+        let mut least = 1.0 / (NULL_EIGENVALUE * epsilon);
+        for left in (1..=ITERATES).rev() {
+            let length = x.iter().fold(0.0, |length: f64, &x| length.hypot(modulus(x)))
+                / (left as f64).sqrt();
+            let greatest = (0..x.len()).max_by(|&a, &b| modulus(x[a]).total_cmp(&modulus(x[b])));
+            let Some(greatest) = greatest.filter(|_| length >= least) else { break };
+            // What an elimination leaves of a much longer vector is rounding.
+            least = least.max(length * epsilon.sqrt());
+            let (row, column) = (greatest % order, greatest / order);
+            let factor = reciprocal(x[greatest]);
+            let pivot =
+                memory::collect(x[column * order..][..order].iter().map(|&entry| entry * factor))?;
+            for other in x.chunks_mut(order) {
+                let multiple = other[row];
+                other.iter_mut().zip(&pivot).for_each(|(entry, &along)| *entry -= along * multiple);
+                other[row] = T::ZERO;
+            }
+            rows.push(row as u32);
+        }
+        Ok(rows)
+    }
+
+    /// Solves for the unknowns of the planned columns before `end`, and tells whether they are finite. The columns of `x` are in
+    /// the order and the units of A if it is `original`, and else in those of L.
+    pub(super) fn solve_before(&self, x: &mut [T], end: usize, original: bool) -> Result<bool> {
+        let (solver, order) = (self.solver()?, self.store.plan.panels.order());
+        let result = solver
+            .solve_columns(x, Stages { permute: original, ..Stages::FORWARD })
+            .and_then(|()| {
+                x.chunks_mut(order.max(1)).for_each(|column| column[end..].fill(T::ZERO));
+                solver.solve_columns(x, Stages { unpermute: original, ..Stages::BACKWARD })
+            });
+        if let Err(Error::NotFinite { .. }) = result { Ok(false) } else { result.map(|()| true) }
+    }
+
+    /// The pivots that are within their rounding errors if g is `magnitude`.
     fn doubtful_pivots(
         &self,
         panels: usize,
         magnitude: &dyn Fn(usize) -> f64,
         y: &mut [T],
-    ) -> Result<Vec<(usize, usize)>> {
-        let (order, mut found) = (y.len() / PROBES, Vec::new());
+    ) -> Result<Doubts> {
+        let (order, mut found) = (y.len() / PROBES, Doubts::default());
         for row in 0..order {
             let root = magnitude(row).sqrt();
             (row..y.len())
@@ -98,7 +214,9 @@ impl<T: Scalar> Factor<T> {
                     };
                     if is_noise && own.clone().all(has_sent_nothing) {
                         own.into_iter()
-                            .try_for_each(|k| memory::push(&mut found, (panel, place + k)))?;
+                            .try_for_each(|k| memory::push(&mut found.small, (panel, place + k)))?;
+                    } else {
+                        found.has_others |= is_noise;
                     }
                 }
                 place += columns.l.shape.width;

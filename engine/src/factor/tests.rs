@@ -119,8 +119,15 @@ fn pivoted_bits(
     let order = seed.map(|seed| plan.dag().random_order(seed));
     let options = RunOptions { order: order.as_deref(), ..RunOptions::default() };
     let (mirror, budget) = (Mirror::Conjugate, f64::INFINITY);
-    let pivoting =
-        ThresholdPivoting { threshold: 0.1, null: None, mirror, shifts: None, budget, memory };
+    let pivoting = ThresholdPivoting {
+        threshold: 0.1,
+        is_checked: true,
+        null: None,
+        mirror,
+        shifts: None,
+        budget,
+        memory,
+    };
     factor.factorize_pivoted((a, None), pivoting, (balancing, None), options).unwrap();
 
     // The solution of the scaled system is all ones.

@@ -49,6 +49,8 @@ static NO_ENTRIES: [f64; MAX_WIDTH] = [0.0; MAX_WIDTH];
 pub struct ThresholdPivoting<'a, R> {
     /// The threshold u: no entry of the scaled L exceeds 1/u.
     pub threshold: f64,
+    /// Whether the threshold is raised for a matrix whose solves would have a large backward error.
+    pub is_checked: bool,
     /// A column of the scaled matrix is null if it has no greater entry. Without it, the rank is found by the rounding errors.
     pub null: Option<f64>,
     /// Whether A is Hermitian or complex symmetric.

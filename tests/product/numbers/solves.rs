@@ -170,8 +170,6 @@ fn regularised_indefinite_systems_in_any_units<T: Scalar>() {
             entries.extend((first..first + 3).map(|j| (row, j, Complex64::from(1.0 + rng.f64()))));
             entries.push((row, row, Complex64::from(-dual)));
         }
-        // Without a whole diagonal, the scaling cannot undo units that are hundreds of decades apart.
-        let has_inertia = dual > 0.0 || units != Units::Scattered;
         let units = units.draw::<T>(rng, n);
         let (a, b) = (in_units::<T>(n, entries, &units), loads::<T>(rng, &units, 1.0));
         let shift = |row: usize| if row < ORDER { 1e-2 } else { -1e-2 } * units[row].powi(2);
@@ -183,7 +181,7 @@ fn regularised_indefinite_systems_in_any_units<T: Scalar>() {
             Stability::new(&a, &units).assert_stable(&x, &b, "LDLᵀ");
         }
         let inertia = Ldlt::builder().factor(&analysis, &a).unwrap().inertia().unwrap();
-        assert!(!has_inertia || (inertia.positive, inertia.negative) == (ORDER, n - ORDER));
+        assert_eq!((inertia.positive, inertia.negative), (ORDER, n - ORDER));
     }
 }
 

@@ -1,6 +1,6 @@
 //! Wide fronts, panels of several blocks, reordering, and the bits on any number of threads.
 
-use super::{Problem, epsilon, maker, signs, symmetry_of};
+use super::{Problem, maker, signs, symmetry_of};
 use crate::problems::{analyze, bits, edges_of, executor, for_every_scalar};
 use cholla::{Analysis, Ldlt, Ordering, Scalar, Symmetry, generate};
 
@@ -39,12 +39,7 @@ fn with_the_same_bits<T: Scalar>(
         assert!(expected == Some(results(&factor)), "again on {threads} threads");
         (analysis, factor)
     });
-    let b = problem.times(&problem.random(maker, 2));
-    let x = last.1.solve_refined(&a, &problem.load::<T>(&b)).unwrap().into_solution();
-    assert!(
-        problem.backward_error(&problem.without_units(&x), &b)
-            <= problem.roundings::<T>() * epsilon::<T>()
-    );
+    Problem { slack: 20.0, ..problem.clone() }.assert_solves(&last.1, maker, 2);
     last
 }
 

@@ -27,8 +27,8 @@ fn products_of_low_rank<T: Scalar>() {
     });
 }
 
-/// Threshold pivoting cannot reveal such a rank, but it must not make a sound pivot null.
-fn null_vectors_that_decay_leave_the_factor_stable<T: Scalar>() {
+/// No pivot is small in such a matrix, until the rows in which its null vectors are greatest come last.
+fn null_vectors_that_decay_are_found<T: Scalar>() {
     for_seeds(6, &mut |seed| {
         let maker = &mut maker::<T>(seed);
         let (n, nullity) = (maker.rng.usize(500..2000), maker.rng.usize(10..40));
@@ -36,12 +36,8 @@ fn null_vectors_that_decay_leave_the_factor_stable<T: Scalar>() {
         // The updates of a null pivot are dropped, and may here be as great as is allowed.
         let problem = Problem { slack: 20.0, ..Problem::hermitian(n, entries) };
         let factor = problem.factor::<T>(Ordering::Auto);
-        let found = signs(&factor);
-        assert!(
-            found[0] >= n - nullity - negative && found[1] >= negative,
-            "{found:?}, nullity {nullity}"
-        );
-        problem.assert_solves(&factor, maker, 2);
+        assert_eq!(signs(&factor), [n - nullity - negative, negative, nullity]);
+        problem.assert_nullity(&factor, maker, nullity);
     });
 }
 
@@ -96,7 +92,7 @@ fn an_eigenvalue_clear_of_rounding_keeps_its_sign<T: Scalar>() {
 
 for_every_scalar!(
     products_of_low_rank,
-    null_vectors_that_decay_leave_the_factor_stable,
+    null_vectors_that_decay_are_found,
     flows_with_free_pressures,
     weights_of_any_size_leave_the_rank_full,
     an_eigenvalue_clear_of_rounding_keeps_its_sign,

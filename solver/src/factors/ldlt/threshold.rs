@@ -22,6 +22,11 @@ pub(crate) struct Threshold {
     interrupted: Option<Analysis>,
 }
 
+/// Single precision has fewer digits to lose. A lower threshold than this asks for speed, and turns off the check of stability.
+fn default_stability<T: Scalar>() -> f64 {
+    if size_of::<T::Real>() == size_of::<f32>() { 0.1 } else { 0.01 }
+}
+
 impl Threshold {
     pub fn new<T: Scalar>(stability: Option<f64>, null: Option<f64>) -> Result<Self> {
         Error::check_option(
@@ -29,7 +34,7 @@ impl Threshold {
             null.is_none_or(|size| (0.0..1.0).contains(&size)),
             "it must be at least 0 and under 1",
         )?;
-        let default = if size_of::<T::Real>() == size_of::<f32>() { 0.1 } else { 0.01 };
+        let default = default_stability::<T>();
         let mut this = Self {
             stability: default,
             null,
@@ -61,6 +66,7 @@ impl Threshold {
         let analysis = self.interrupted.take().unwrap_or_else(|| factor.analysis.clone());
         let pivoting = ThresholdPivoting {
             threshold: self.stability,
+            is_checked: self.stability >= default_stability::<T>(),
             null: self.null,
             mirror,
             shifts,
