@@ -182,15 +182,15 @@ impl<T: Scalar> Attempts<'_, '_, T> {
     /// Factors under the store's scaling, and counts the null pivots. Returns the operations that delays have added.
     fn run_to_rank(&mut self) -> Result<f64> {
         let (mut left_out, mut runs) = (Vec::new(), 1);
-        let mut added = self.run(&left_out)?;
-        while self.pivoting.null.is_none() {
-            let found = self.factor.find_null_pivots(self.end)?;
+        let (mut added, mut probed) = self.run(&left_out)?;
+        while let Some(ratio) = probed {
+            let found = self.factor.find_null_pivots(self.end, ratio)?;
             self.factor.null += found.cleared;
             if found.hidden.is_empty() || runs == MOST_RUNS {
                 break;
             }
             memory::extend(&mut left_out, &found.hidden)?;
-            (added, runs) = (self.run(&left_out)?, runs + 1);
+            ((added, probed), runs) = (self.run(&left_out)?, runs + 1);
         }
         if let Some(complement) = self.complement.as_deref().filter(|_| self.factor.null == 0) {
             let count = self.a.pattern.order() - self.end;
@@ -202,9 +202,10 @@ impl<T: Scalar> Attempts<'_, '_, T> {
         Ok(added)
     }
 
-    /// Runs the tasks once, with zeros in the rows and columns that are `left_out`.
-    fn run(&mut self, left_out: &[u32]) -> Result<f64> {
-        let (Factor { store, workspace, executor, pivots, null, .. }, a) =
+    /// Runs the tasks once, with zeros in the rows and columns that are `left_out`. Returns the operations that delays have added, and
+    /// what the probe gave. There is none under a given threshold for null pivots.
+    fn run(&mut self, left_out: &[u32]) -> Result<(f64, Option<f64>)> {
+        let (Factor { store, workspace, executor, pivots, null, probe, .. }, a) =
             (&mut *self.factor, self.a);
         let (plan, pivoting, mut options) = (store.plan.clone(), self.pivoting, self.options);
         let pivoted = store.enable_pivoting()?;
@@ -233,6 +234,8 @@ impl<T: Scalar> Attempts<'_, '_, T> {
             workspace,
         );
         factorization.delays = Some(delays);
+        factorization.probe =
+            pivoting.null.is_none().then(|| probe.start(&plan, executor.threads())).transpose()?;
         options.serial |= plan.is_serial();
         factorize::run(
             std::slice::from_ref(&factorization),
@@ -244,6 +247,7 @@ impl<T: Scalar> Attempts<'_, '_, T> {
             factorization.summary(),
             factorization.delays.as_ref().map_or(0.0, Delays::added_work),
         );
+        probe.is_zero |= summary.trace.is_some() && self.end == a.pattern.order();
         summary.pivots.include(T::Real::ONE);
         (*pivots, *null) = (Some(summary.pivots), summary.null);
         let pivoted = store.enable_pivoting()?;
@@ -252,6 +256,6 @@ impl<T: Scalar> Attempts<'_, '_, T> {
             .zip(scales)
             .rev()
             .for_each(|(&column, scale)| pivoted.scales[column as usize] = scale);
-        Ok(added)
+        Ok((added, summary.trace))
     }
 }

@@ -27,7 +27,7 @@ const NULL_UPDATE: f64 = 4096.0;
 /// The random vectors of that estimate. It is under a tenth of the truth for one pivot in fifty, and under a hundredth for one in 5,000.
 const PROBES: usize = 4;
 
-/// A second sweep takes the entries of g to be this, which saves a pass over L unless a pivot is in doubt.
+/// That sweep first takes the entries of g to be this, which saves a pass over L unless a pivot is in doubt.
 const GREATEST_GROWTH: f64 = 1e4;
 
 /// The random vectors of the inverse iteration, and so the most rows that it finds at once.
@@ -54,11 +54,11 @@ struct Doubts {
 }
 
 impl<T: Scalar> Factor<T> {
-    /// Tests the pivots of the planned columns before `end`, where a panel must start.
-    pub(super) fn find_null_pivots(&mut self, end: usize) -> Result<NullPivots> {
+    /// Tests the pivots of the planned columns before `end`, where a panel must start. `ratio` is the probe's estimate of the greatest |z|²/|d|.
+    pub(super) fn find_null_pivots(&mut self, end: usize, ratio: f64) -> Result<NullPivots> {
         let (order, panels) =
             (self.store.plan.panels.order(), self.store.plan.panels.starting_from(end));
-        if self.is_surely_regular(end)? {
+        if self.is_surely_regular(end, ratio)? {
             return Ok(NullPivots::default());
         }
         let mut y = self.pool.take(order * PROBES)?;
@@ -80,12 +80,19 @@ impl<T: Scalar> Factor<T> {
         Ok(NullPivots { cleared: doubts.small.len(), hidden })
     }
 
-    /// Whether one random vector shows |z|²/|d| to be under 1/√ε for every pivot. Most matrices need no more than this sweep.
-    fn is_surely_regular(&self, end: usize) -> Result<bool> {
-        let (solver, bound) = (self.solver()?, T::Real::EPSILON.to_f64().powf(-0.25));
+    /// Whether the probe's ratio is under ε^-½, or that of a second random vector too is under ε^-⅔. Most matrices need no more.
+    /// A null pivot has about 1/ε, so it passes with a chance of about ε^¼ or ε^⅓.
+    fn is_surely_regular(&self, end: usize, ratio: f64) -> Result<bool> {
+        let epsilon = T::Real::EPSILON.to_f64();
+        let (solver, bound) = (self.solver()?, epsilon.cbrt().recip());
+        if ratio * epsilon.sqrt() < 1.0 || ratio >= bound * bound {
+            return Ok(ratio < bound * bound);
+        }
         let (mut workspace, panels) = (solver.take_workspace(1)?, &self.store.plan.panels);
         let y = &mut workspace[..panels.order()];
-        y.iter_mut().enumerate().for_each(|(row, y)| *y = T::from_f64(random_entry(row)));
+        y.iter_mut()
+            .enumerate()
+            .for_each(|(row, y)| *y = T::from_f64(random_entry(panels.order() + row)));
         let serial = self.store.plan.solve_tasks.list.len() == 1;
         let (all, options) =
             (0..panels.len() as u32, RunOptions { serial, ..RunOptions::default() });

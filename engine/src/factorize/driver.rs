@@ -55,7 +55,7 @@ pub(crate) enum TaskGraph<'a, T: Scalar> {
 pub(crate) struct Summary<R> {
     pub pivots: Pivots<R>,
     pub failure: Option<Pivot<R>>,
-    /// The estimate of the trace of the scaled inverse, if there was a probe.
+    /// The estimate of the trace of the scaled inverse, or what stands for it under threshold pivoting, if there was a probe.
     pub trace: Option<f64>,
     /// The null pivots that threshold pivoting found.
     pub null: usize,
@@ -74,7 +74,7 @@ pub(crate) struct Factorization<'a, T: Scalar> {
     pub(super) workspace: &'a Workspace<T>,
     /// The hash of each panel's entries of A, if they are wanted. They start as zeros.
     pub hashes: Option<&'a [AtomicU64]>,
-    /// Only for all panels on the CPU, with positive pivots.
+    /// Only for all panels on the CPU, with positive pivots or threshold pivoting.
     pub probe: Option<Probe<'a, T>>,
     /// Present under threshold pivoting, which then takes the place of `pivoting`.
     pub delays: Option<Delays<'a, T>>,
@@ -249,7 +249,9 @@ impl<'a, T: Scalar> Factorization<'a, T> {
         summary.pivots.merge(record.pivots);
         summary.null += record.null;
         if let Some(probe) = record.probe {
-            *summary.trace.get_or_insert(0.0) += probe.squares;
+            let all = summary.trace.get_or_insert(0.0);
+            *all =
+                if self.delays.is_some() { all.max(probe.squares) } else { *all + probe.squares };
         }
         match result {
             Err(Stop::Failed(error)) => return Err(*error),

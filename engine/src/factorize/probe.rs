@@ -5,6 +5,9 @@
 //! Then ‖L⁻¹·D^½·g‖² = gᴴ·H⁻¹·g is an estimate of the trace of H⁻¹ (Hutchinson, Commun. Stat.
 //! Simul. Comput. 19, 1990). Where it is small, `singularity` needs no solve of its own.
 //!
+//! Under threshold pivoting the matrix is scaled already, and a panel takes part once it has passed or is a factored front. Only the
+//! greatest |y|²/|d| is then kept, over the unknowns y and their pivots d, for `factor/rank.rs`.
+//!
 //! # Who owns what
 //!
 //! Each worker subtracts what its panels send to later rows from a vector of its own. The task that
@@ -17,12 +20,16 @@
 
 use std::cell::Cell;
 
-use cholla_kernels::magnitude::widen;
-use cholla_kernels::{Diagonal, Kernels, Panel, ProbeSubstitution, Scalar, Shape, Substitution};
+use cholla_kernels::magnitude::{modulus, widen};
+use cholla_kernels::{
+    Diagonal, Kernels, Panel, ProbeSubstitution, Scalar, Shape, Substitution, forward_narrow,
+    random_entry,
+};
 use cholla_support::{Buffer, Shared};
 
 use crate::Result;
 use crate::plan::{PanelInfo, Plan};
+use crate::store::Eliminated;
 
 /// The vectors of a factor's probe.
 pub(crate) struct ProbeVectors<T> {
@@ -78,7 +85,7 @@ pub(crate) struct TaskProbe<'a, T> {
     others: &'a [Cell<T>],
     /// The unknowns of panels that are cut into blocks.
     unknowns: &'a [Cell<T>],
-    /// The sum of the squares of the unknowns that this task has solved for.
+    /// The sum of the squares of the unknowns that this task has solved for, or under threshold pivoting the greatest.
     pub squares: f64,
 }
 
@@ -91,7 +98,7 @@ impl<T: Scalar> TaskProbe<'_, T> {
         below: &'a [u32],
     ) -> ProbeSubstitution<'a, T> {
         if !self.others.is_empty() {
-            self.collect(info);
+            self.collect(info.first_column(), info.width());
         }
         ProbeSubstitution { below, sums: self.own, squares: Scalar::ZERO }
     }
@@ -105,7 +112,7 @@ impl<T: Scalar> TaskProbe<'_, T> {
         (panel, below): (Panel<T>, &[u32]),
         diagonal: &Diagonal<T>,
     ) {
-        self.collect(info);
+        self.collect(info.first_column(), info.width());
         let (first, Shape { width, height, .. }) = (info.first_column(), panel.shape);
         let (own, below) = (&self.own[first..][..width], &below[..height - width]);
         for (column, sum) in own.iter().enumerate() {
@@ -125,10 +132,75 @@ impl<T: Scalar> TaskProbe<'_, T> {
         kernels.gemv(slivers, unknowns, rows, self.own);
     }
 
-    /// Moves every worker's sums for a panel's columns into this worker's vector.
+    /// Substitutes through a whole panel that has passed the threshold test.
+    #[inline(always)]
+    pub fn passed_panel(
+        &mut self,
+        kernels: &Kernels<T>,
+        first: usize,
+        panel: Panel<T>,
+        below: &[u32],
+    ) {
+        let (Shape { width, height, packed }, all, negligible) =
+            (panel.shape, self.own, Scalar::ZERO);
+        if !self.others.is_empty() {
+            self.collect(first, width);
+        }
+        let own = &all[first..][..width];
+        for (column, sum) in (first..).zip(own) {
+            sum.set(sum.get() + T::from_f64(random_entry(column)));
+        }
+        if packed {
+            kernels.forward(&Substitution {
+                panel,
+                rows: 0..height,
+                below,
+                own,
+                all,
+                columns: 1,
+                negligible,
+            });
+        } else {
+            forward_narrow(panel.values, width, first, below, all, negligible);
+        }
+        own.iter().for_each(|y| self.keep_greatest(widen(y.replace(T::ZERO)).norm_sqr()));
+    }
+
+    /// Substitutes through the eliminated columns of a front. `y` is scratch with a place for each of its rows.
+    pub fn front(&mut self, front: &Eliminated<T>, below: &[u32], y: &mut [T]) {
+        let (Eliminated { columns, l, d }, mut beside) = (front, 0.0);
+        y.fill(T::ZERO);
+        for (k, (&column, block)) in columns.iter().zip(*d).enumerate() {
+            if !self.others.is_empty() {
+                self.collect(column as usize, 1);
+            }
+            let random = T::from_f64(random_entry(column as usize));
+            let (unknown, under) =
+                (y[k] + self.own[column as usize].replace(T::ZERO) + random, modulus(block[1]));
+            let size = modulus(block[0]).max(under).max(std::mem::replace(&mut beside, under));
+            if size > 0.0 {
+                self.keep_greatest(widen(unknown).norm_sqr() / size);
+            }
+            let first = k + 1 + usize::from(under > 0.0);
+            let entries = &l.values[k * l.stride + first..];
+            y[first..].iter_mut().zip(entries).for_each(|(y, &entry)| *y -= entry * unknown);
+        }
+        for (&row, &sum) in columns[d.len()..].iter().chain(below).zip(&y[d.len()..]) {
+            let own = &self.own[row as usize];
+            own.set(own.get() + sum);
+        }
+    }
+
+    #[inline(always)]
+    fn keep_greatest(&mut self, square: f64) {
+        if square > self.squares {
+            self.squares = square;
+        }
+    }
+
+    /// Moves every worker's sums for some columns into this worker's vector.
     #[inline(never)]
-    fn collect(&self, info: PanelInfo) {
-        let (first, width) = (info.first_column(), info.width());
+    fn collect(&self, first: usize, width: usize) {
         for vector in self.others.chunks_exact(self.own.len()) {
             for (from, to) in vector[first..][..width].iter().zip(&self.own[first..]) {
                 // Most are zero, and writing them would take the cache line from its worker.

@@ -312,13 +312,18 @@ impl<T: Scalar> ReadyTask<'_, T> {
 
     #[inline(always)]
     fn accept_planned_order(&self, panel: usize, record: &mut Record<T>) {
-        let (shape, lanes) = (self.l.plan.panels.infos[panel].shape(), self.l.kernels.lanes());
+        let (info, lanes) = (self.l.plan.panels.infos[panel], self.l.kernels.lanes());
+        let shape = info.shape();
         // SAFETY: the task owns the panel, and all its rows are factored.
         let values = unsafe {
             self.l.set_ordinary(panel);
             self.l.panel(panel, shape).values
         };
         (0..shape.width).for_each(|k| record.pivots.include(values[shape.index(k, k, lanes)].re()));
+        if let Some(probe) = &mut record.probe {
+            let below = self.l.plan.panels.below(info);
+            probe.passed_panel(self.l.kernels, info.first_column(), Panel { shape, values }, below);
+        }
     }
 
     /// Factors a panel's assembled `blocks` together with the `incoming` columns that were delayed to it.
@@ -345,7 +350,7 @@ impl<T: Scalar> ReadyTask<'_, T> {
         }
         // An odd number of cache lines keeps the columns from competing for one set of the cache.
         let stride = if height < 64 { height } else { height.next_multiple_of(8) | 8 };
-        let len = order * (stride + 2) + front::workspace_len(order, height);
+        let len = order * (stride + 2) + front::workspace_len(order, height).max(height);
         allowance.lengthen(&mut scratch.values, len, T::ZERO)?;
         allowance.lengthen(&mut scratch.columns, order, 0)?;
         let (values, rest) = scratch.values.split_at_mut(order * stride);
@@ -444,6 +449,9 @@ impl<T: Scalar> ReadyTask<'_, T> {
         let front = Eliminated { columns, l: Assembled { values, stride }, d: &d[..eliminated] };
         // SAFETY: the task owns the panel and its own arena, and holds no borrow of a source.
         unsafe { self.l.store_front((panel, record.task), &front, allowance)? };
+        if let Some(probe) = &mut record.probe {
+            probe.front(&front, rows, &mut workspace[..height]);
+        }
 
         if incoming + left > 0 {
             let work = supernode_cost(eliminated, left + rows.len())
