@@ -14,6 +14,7 @@
 
 mod assembly;
 mod complement;
+mod delayed;
 mod driver;
 mod fingerprints;
 mod front;

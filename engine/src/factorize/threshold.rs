@@ -25,6 +25,7 @@ use cholla_scheduler::ProgressCounter;
 use cholla_support::system_memory::MemoryLimit;
 use cholla_support::{Buffer, Pool, Shared, lock, memory};
 
+use super::delayed::Delayed;
 use super::driver::{ReadyTask, Record};
 use super::front::{self, Front, Tests};
 use super::workspace::Scratch;
@@ -61,13 +62,6 @@ pub struct ThresholdPivoting<'a, R> {
     pub budget: f64,
     /// The limit for the factor together with its delayed columns.
     pub memory: &'a MemoryLimit,
-}
-
-/// Columns on their way from one front to the next: a lower trapezoid over the planned rows of the first, without gaps.
-#[derive(Default)]
-pub(super) struct Delayed<T> {
-    columns: Vec<u32>,
-    values: Vec<T>,
 }
 
 /// A worker's scratch for fronts.
@@ -463,52 +457,5 @@ impl<T: Scalar> ReadyTask<'_, T> {
             }
         }
         Ok(())
-    }
-}
-
-impl<T: Scalar> Delayed<T> {
-    /// Takes the lower trapezoid at the start of `from`.
-    fn fill(
-        &mut self,
-        columns: &[u32],
-        (from, stride): (&[T], usize),
-        below: usize,
-        allowance: &Allowance,
-    ) -> Result<()> {
-        let (count, height) = (columns.len(), columns.len() + below);
-        self.columns.clear();
-        self.values.clear();
-        allowance.reserve(&mut self.columns, count)?;
-        allowance.reserve(&mut self.values, count * (count + 1) / 2 + count * below)?;
-        self.columns.extend_from_slice(columns);
-        (0..count).for_each(|column| {
-            self.values.extend_from_slice(&from[column * stride..][column..height])
-        });
-        Ok(())
-    }
-
-    /// Writes them to a front from its column `first` on. `relative` has their rows in the front's planned panel, which is `width` wide.
-    fn scatter(
-        &self,
-        (front, stride): (&mut [T], usize),
-        (first, width, incoming): (usize, usize, usize),
-        relative: &[u32],
-        mirror: Mirror,
-    ) {
-        let (end, mut values) = (first + self.columns.len(), &self.values[..]);
-        let (own, later) =
-            relative.split_at(relative.partition_point(|&row| (row as usize) < width));
-        for column in first..end {
-            let (triangle, above, below);
-            (triangle, values) = values.split_at(end - column);
-            (above, values) = values.split_at(own.len());
-            (below, values) = values.split_at(later.len());
-            front[column * stride..][column..end].copy_from_slice(triangle);
-            for (&row, &entry) in own.iter().zip(above) {
-                front[row as usize * stride + column] = mirror.of(entry);
-            }
-            let to = &mut front[column * stride + incoming..];
-            later.iter().zip(below).for_each(|(&row, &entry)| to[row as usize] = entry);
-        }
     }
 }
