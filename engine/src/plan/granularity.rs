@@ -13,7 +13,15 @@ use crate::Result;
 
 /// Below this much work, about a quarter of a millisecond, waking a thread would cost more than a
 /// twentieth of the whole, so the factorization is one task.
-pub(super) const LEAST_SHARED_WORK: f64 = 8e6;
+const LEAST_SHARED_WORK: f64 = 8e6;
+
+/// What a panel costs besides its entries and updates, in mispredicted branches above all: about 60 ns.
+const PANEL: f64 = 2000.0;
+
+/// Whether so much work in so many panels is worth a second thread.
+pub(super) fn is_worth_sharing(work: f64, panels: usize) -> bool {
+    work + PANEL * panels as f64 >= LEAST_SHARED_WORK
+}
 
 /// No task is cut to less than this, about 10 µs: a hundred times the scheduler's own cost.
 pub(super) const LEAST_TASK: f64 = 4e5;
@@ -57,7 +65,7 @@ impl Granularity {
                 None => total += work[node],
             }
         }
-        if total < LEAST_SHARED_WORK {
+        if !is_worth_sharing(total, tree.len()) {
             return Ok(Self { subtree: f64::INFINITY, column_budgets: Vec::new() });
         }
         let root = (total / 1e9).sqrt();

@@ -11,7 +11,7 @@
 use cholla_ordering::NONE;
 use cholla_support::{Counts, Jagged, memory};
 
-use super::granularity::LEAST_SHARED_WORK;
+use super::granularity::is_worth_sharing;
 use super::{PanelInfo, Panels, cost};
 use crate::Result;
 
@@ -95,7 +95,7 @@ pub(super) fn updates(
 /// panel. The others have zero. A problem that is one task has no top, and gets an empty list.
 fn heights(panels: &Panels, parents: &[u32], work: &[f64]) -> Result<Vec<u32>> {
     let total: f64 = work.iter().sum();
-    if total < LEAST_SHARED_WORK {
+    if !is_worth_sharing(total, panels.len()) {
         return Ok(Vec::new());
     }
     let subtree = super::subtrees::subtree_weights(parents, work)?;
