@@ -60,6 +60,12 @@ pub fn largest_part<T: Scalar>(vector: &[T]) -> f64 {
     largest(vector.iter().map(|&entry| larger_part(entry)))
 }
 
+/// Whether all are finite. Zero times a number is zero, unless that is infinite or NaN. The loop is vectorised.
+#[inline(always)]
+pub fn are_finite<T: Scalar>(values: &[T]) -> bool {
+    values.iter().fold(true, |finite, &value| finite & (value * T::ZERO == T::ZERO))
+}
+
 /// The binary exponent of a finite number that is not negative; −1023 below the normal range.
 #[inline]
 pub fn exponent(size: f64) -> i32 {

@@ -9,7 +9,7 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use cholla_kernels::magnitude::two_to;
+use cholla_kernels::magnitude::{are_finite, two_to};
 use cholla_kernels::{Real, Scalar};
 use cholla_scheduler::Worker;
 use cholla_support::Shared;
@@ -219,13 +219,4 @@ impl<'a, T: Scalar> Equilibration<'a, T> {
         }
         greatest - least
     }
-}
-
-/// Zero times a number is zero, unless that is infinite or NaN. Several sums run side by side, so that the loop is vectorised.
-fn are_finite<T: Scalar>(values: &[T]) -> bool {
-    let (chunks, rest) = values.as_chunks::<8>();
-    let sums = chunks.iter().fold([T::ZERO; 8], |sums, chunk| {
-        std::array::from_fn(|k| sums[k] + chunk[k].scale(T::Real::ZERO))
-    });
-    sums.iter().chain(rest).all(|value| value.is_finite())
 }

@@ -12,6 +12,7 @@ mod sparse_columns;
 mod sweeps;
 
 use cholla_kernels::Scalar;
+use cholla_kernels::magnitude::are_finite;
 use cholla_scheduler::{Executor, ProgressCounter, RunOptions};
 use cholla_support::{Buffer, DenseLayout, Pool};
 
@@ -26,7 +27,7 @@ use crate::plan::Plan;
 use crate::store::PanelStore;
 use crate::underflow::{RowScales, log_tiny};
 use crate::{Error, Result, check_finite};
-use passes::{Pass, are_finite};
+use passes::Pass;
 
 const RIGHT_HAND_SIDE: &str = "the right-hand side";
 const SOLUTION: &str = "the solution";

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use cholla_kernels::magnitude::are_finite;
 use cholla_kernels::{Real, Scalar, magnitude, prefetch};
 use cholla_support::{DenseLayout, Shared};
 
@@ -23,12 +24,6 @@ const SCALARS_AHEAD: usize = 96;
 
 /// How many rows lie between a prefetch of the workspace and its use.
 const ROWS_AHEAD: usize = 24;
-
-/// Zero times a number is zero, unless that is infinite or NaN. The loop is vectorised.
-#[inline(always)]
-pub(super) fn are_finite<T: Scalar>(values: &[T]) -> bool {
-    values.iter().fold(true, |finite, &value| finite & (value * T::ZERO == T::ZERO))
-}
 
 /// Multiplies by two to an exponent.
 #[inline(always)]
