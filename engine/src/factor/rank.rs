@@ -85,8 +85,11 @@ impl<T: Scalar> Factor<T> {
     fn is_surely_regular(&self, end: usize, ratio: f64) -> Result<bool> {
         let epsilon = T::Real::EPSILON.to_f64();
         let (solver, bound) = (self.solver()?, epsilon.cbrt().recip());
-        if ratio * epsilon.sqrt() < 1.0 || ratio >= bound * bound {
-            return Ok(ratio < bound * bound);
+        if ratio * epsilon.sqrt() < 1.0 {
+            return Ok(true);
+        }
+        if ratio >= bound * bound {
+            return Ok(false);
         }
         let (mut workspace, panels) = (solver.take_workspace(1)?, &self.store.plan.panels);
         let y = &mut workspace[..panels.order()];
