@@ -203,6 +203,18 @@ def print_ratios(label: str, ratios: Figures) -> None:
     print_row(label, (f"{ratio:.2f}x" for ratio in ratios.values()))
 
 
+def finish(figures: dict[str, Any], ratios: dict[str, Figures], path: Path | None) -> None:
+    """Prints the geometric mean and the worst of each column of ratios, and writes everything to any path."""
+    report = {**figures, "ratios": ratios}
+    if ratios:
+        rows = list(ratios.values())
+        for label, summary in (("geomean", statistics.geometric_mean), ("worst", min)):
+            report[label] = {key: summary([row[key] for row in rows]) for key in rows[0]}
+            print_ratios(label, report[label])
+    if path:
+        path.write_text(json.dumps(report, indent=1))
+
+
 def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("matrices", nargs="*", help="workloads, collection names or files (default: the suite)")
@@ -234,15 +246,7 @@ def main() -> None:
         if args.cholla:
             ratios[name] = {key: best_peer(found, key) / found[run][key] for key, run in JUDGED.items()}
             print_ratios("  ratio", ratios[name])
-    report: dict[str, Any] = {"threads": args.threads, **ceilings, "results": results, "ratios": ratios}
-    if ratios:
-        columns = {key: [row[key] for row in ratios.values()] for key in JUDGED}
-        report["geomean"] = {key: statistics.geometric_mean(column) for key, column in columns.items()}
-        report["worst"] = {key: min(column) for key, column in columns.items()}
-        print_ratios("geomean", report["geomean"])
-        print_ratios("worst", report["worst"])
-    if args.json:
-        args.json.write_text(json.dumps(report, indent=1))
+    finish({"threads": args.threads, **ceilings, "results": results}, ratios, args.json)
 
 
 if __name__ == "__main__":

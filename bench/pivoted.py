@@ -14,7 +14,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from compare import HOME, Figures, environment, prepare, print_ratios, print_row
+from compare import HOME, Figures, environment, finish, prepare, print_ratios, print_row
 from saddles import SADDLES
 
 PUBLIC = [
@@ -105,13 +105,7 @@ def main() -> None:
             best = {key: min(right[peer][key] for peer in PEERS if peer in right) for key in JUDGED}
             ratios[name] = {key: best[key] / right[run][key] for key, run in JUDGED.items()}
             print_ratios(" ratio", ratios[name])
-    report: dict[str, object] = {"threads": args.threads, "results": results, "ratios": ratios}
-    if ratios:
-        for label, summary in (("geomean", statistics.geometric_mean), ("worst", min)):
-            row = report[label] = {key: summary([each[key] for each in ratios.values()]) for key in JUDGED}
-            print_ratios(label, row)
-    if args.json:
-        args.json.write_text(json.dumps(report, indent=1))
+    finish({"threads": args.threads, "results": results}, ratios, args.json)
 
 
 if __name__ == "__main__":
