@@ -1,0 +1,237 @@
+//! The options of an analysis, and the steps that make one.
+
+use std::sync::Arc;
+
+use cholla_gpu::GpuInfo;
+use cholla_ordering::{
+    Elimination, Method, Options, Pattern, Permutation, SupernodeTree, order_with_progress,
+};
+use cholla_scheduler::Worker;
+use cholla_support::memory;
+use cholla_support::system_memory::{MemoryLimit, release_freed};
+
+use super::device_options::DeviceOptions;
+use super::{Analysis, Figures, Inner, LEAST_SHARED_ENTRIES, Ordering, Planned};
+use crate::matrix::AnalysedPattern;
+use crate::{AsPattern, Error, Executor, PatternRef, Phase, Result};
+
+/// From so many stored entries an analysis frees megabytes, which are worth giving back.
+const LEAST_RELEASING_ENTRIES: usize = 100_000;
+
+/// The options of an [`Analysis`].
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct AnalysisBuilder {
+    executor: Option<Executor>,
+    ordering: Ordering,
+    /// An analysis of the first rows, whose order overrules `ordering`.
+    earlier: Option<Analysis>,
+    future: Vec<(usize, usize)>,
+    last: Vec<usize>,
+    pub(super) reuse: usize,
+    memory_limit: Option<u64>,
+    pub(crate) allows_singular: bool,
+    pub(crate) device: DeviceOptions,
+}
+
+impl AnalysisBuilder {
+    /// The threads for the analysis, its factors and their solves. The default has one for each core.
+    pub fn executor(mut self, executor: &Executor) -> Self {
+        self.executor = Some(executor.clone());
+        self
+    }
+
+    /// The order of elimination. A natural or given one is only postordered, which keeps its fill.
+    pub fn ordering(mut self, ordering: Ordering) -> Self {
+        (self.ordering, self.earlier) = (ordering, None);
+        self
+    }
+
+    /// The ordering for a matrix that has gained rows and columns at its end: the permutation of
+    /// its earlier analysis, and then the new rows. That saves the search for one, but the fill
+    /// grows with each step. Like any given ordering it is postordered.
+    pub fn grown_from(mut self, earlier: &Analysis) -> Self {
+        self.earlier = Some(earlier.clone());
+        self
+    }
+
+    /// Entries `(row, column)`, from either triangle, that the matrix does not store yet but that
+    /// an [update](crate::Cholesky::update) or a refactorization may bring. The analysis counts them as
+    /// stored zeros. An incomplete factor ignores this.
+    pub fn future_entries(mut self, entries: Vec<(usize, usize)>) -> Self {
+        self.future = entries;
+        self
+    }
+
+    /// Rows to eliminate after all others, in this order, whatever the ordering: the interface of a
+    /// substructure, or the newest poses of a map. Their part of L is stored as dense. An incomplete
+    /// factor ignores this.
+    pub fn keep_last(mut self, rows: Vec<usize>) -> Self {
+        self.last = rows;
+        self
+    }
+
+    /// How many factorizations will share the analysis; by default one. More buy a better ordering.
+    pub fn reuse(mut self, factorizations: usize) -> Self {
+        self.reuse = factorizations;
+        self
+    }
+
+    /// The most bytes that a factor may take. The default is what the system, its container and
+    /// `ulimit -v` allow.
+    pub fn memory_limit(mut self, bytes: u64) -> Self {
+        self.memory_limit = Some(bytes);
+        self
+    }
+
+    /// Whether the definite factors accept a matrix that is singular to working precision, as long
+    /// as its pivots are positive. By default they refuse it.
+    ///
+    /// An interior point method needs this: its last matrices are that ill-conditioned, and their
+    /// solutions still make good steps. The solutions are backward stable, but may have no right digit.
+    pub fn allow_singular(mut self, allow: bool) -> Self {
+        self.allows_singular = allow;
+        self
+    }
+
+    /// Orders the pattern of a square matrix, and plans its factorization. The matrix may hold its
+    /// lower triangle, its upper triangle or both.
+    ///
+    /// A factor that will not fit is no error yet: the analysis stops at its size, and
+    /// [`Analysis::factor`] refuses.
+    pub fn analyze(&self, matrix: &(impl AsPattern + ?Sized)) -> Result<Analysis> {
+        self.analyze_view(matrix.as_pattern())
+    }
+
+    fn analyze_view(&self, pattern: PatternRef) -> Result<Analysis> {
+        let executor = self.chosen_executor();
+        let serial = pattern.stored() < LEAST_SHARED_ENTRIES;
+        let analyze = |worker: &Worker| self.analyze_on(pattern, &executor, worker);
+        let analysis = executor.inner().enter(serial, analyze);
+        if pattern.stored() >= LEAST_RELEASING_ENTRIES {
+            release_freed();
+        }
+        analysis
+    }
+
+    fn analyze_on(
+        &self,
+        pattern: PatternRef,
+        executor: &Executor,
+        worker: &Worker,
+    ) -> Result<Analysis> {
+        let gpu = self.device.demand()?;
+        let pattern = AnalysedPattern::new(pattern, worker)?.with_future(&self.future, worker)?;
+        let options = Options {
+            method: self.method(pattern.order())?,
+            reuse: self.reuse.max(1),
+            last: narrowed(&self.last, pattern.order())?,
+            pairs: Vec::new(),
+        };
+        self.analyze_pattern(Arc::new(pattern), options, gpu, executor, worker)
+    }
+
+    pub(super) fn analyze_pattern(
+        &self,
+        pattern: Arc<AnalysedPattern>,
+        options: Options,
+        gpu: Option<GpuInfo>,
+        executor: &Executor,
+        worker: &Worker,
+    ) -> Result<Analysis> {
+        let elimination = order(pattern.for_ordering(worker)?, &options, executor, worker)?;
+        let (nnz_l, flops) = (elimination.nnz_l(), elimination.flops());
+        let figures = Figures { nnz_l, flops, ordering: elimination.method_name() };
+        let memory_limit = MemoryLimit::new(self.memory_limit);
+        let planned = if !memory_limit.allows(nnz_l.saturating_mul(size_of::<f32>() as u64)) {
+            Planned::TooLarge(elimination.into_permutation()?.into_parts().0)
+        } else {
+            executor.in_phase(Phase::Analysis, |progress| {
+                let tree = SupernodeTree::new(elimination, options.reuse, worker)?;
+                // The tree and the plan take about as long as each other.
+                progress.advance(0.5);
+                progress.check()?;
+                self.plan(&pattern, tree, gpu, usize::MAX, worker)
+            })?
+        };
+        let is_free = !matches!(options.method, Method::Natural | Method::Given(_));
+        let options = is_free.then(|| Options { pairs: Vec::new(), ..options });
+        Ok(self.finish(executor, memory_limit, (pattern, options), figures, planned))
+    }
+
+    /// Puts together an analysis that has been computed or loaded.
+    pub(crate) fn finish(
+        &self,
+        executor: &Executor,
+        memory_limit: MemoryLimit,
+        (pattern, reordering): (Arc<AnalysedPattern>, Option<Options>),
+        figures: Figures,
+        planned: Planned,
+    ) -> Analysis {
+        let (executor, device) = (executor.clone(), self.device.clone());
+        let allows_singular = self.allows_singular;
+        let inner = Inner {
+            executor,
+            pattern,
+            reordering,
+            figures,
+            memory_limit,
+            allows_singular,
+            planned,
+            device,
+        };
+        Analysis(Arc::new(inner))
+    }
+
+    pub(crate) fn chosen_executor(&self) -> Executor {
+        self.executor.clone().unwrap_or_default()
+    }
+
+    pub(crate) fn chosen_memory_limit(&self) -> u64 {
+        MemoryLimit::new(self.memory_limit).bytes()
+    }
+
+    pub(crate) fn method(&self, order: usize) -> Result<Method> {
+        if let Some(earlier) = &self.earlier {
+            return given(&earlier.permutation()?, order.saturating_sub(earlier.order()), order);
+        }
+        Ok(match &self.ordering {
+            Ordering::Auto => Method::Auto,
+            Ordering::Amd => Method::Amd,
+            Ordering::NestedDissection => Method::NestedDissection,
+            Ordering::Metis => Method::Metis,
+            Ordering::Natural => Method::Natural,
+            Ordering::Given(rows) => given(rows, 0, order)?,
+        })
+    }
+}
+
+/// The listed rows, and then so many new ones in their own order.
+fn given(rows: &[usize], new_rows: usize, order: usize) -> Result<Method> {
+    Error::check_size("rows in the ordering", order, rows.len() + new_rows)?;
+    let mut all = narrowed(rows, order)?;
+    memory::reserve(&mut all, new_rows)?;
+    all.extend((rows.len()..order).map(|row| row as u32));
+    Ok(Method::Given(Permutation::new(all).map_err(cholla_ordering::Error::from)?))
+}
+
+/// Orders a pattern, as a phase of its own.
+pub(crate) fn order(
+    pattern: Pattern,
+    options: &Options,
+    executor: &Executor,
+    worker: &Worker,
+) -> Result<Elimination> {
+    executor.in_phase(Phase::Ordering, |progress| {
+        Ok(order_with_progress(pattern, options, progress, worker)?)
+    })
+}
+
+/// The caller's rows as 32-bit indices, if they all exist.
+fn narrowed(rows: &[usize], order: usize) -> Result<Vec<u32>> {
+    if let Some(&row) = rows.iter().find(|&&row| row >= order) {
+        let reason = format!("it names row {}, of {order} rows", row as u128 + 1);
+        return Err(Error::InvalidOrdering { reason });
+    }
+    Ok(memory::collect(rows.iter().map(|&row| row as u32))?)
+}
