@@ -7,8 +7,8 @@ use crate::problems::{
 use crate::program::{Folder, array_values, assert_all_close, figure, numeric_lines, skipped};
 use crate::regression::in_matrix_folder;
 use cholla::{
-    Analysis, Cholesky, Complex32, Complex64, Error, ErrorKind, Ordering, Scalar, SparseMatrix,
-    generate,
+    Analysis, Cholesky, Complex32, Complex64, Error, ErrorKind, Ordering, PatternRef, Scalar,
+    SparseMatrix, generate,
 };
 use fastrand::Rng;
 
@@ -40,6 +40,9 @@ fn check_against_dense<T: Scalar>(a: &SparseMatrix<T>, factor: &Cholesky<T>, all
     let on_upper = inverse.on_pattern(&upper).unwrap();
     assert_eq!((on_upper.starts(), on_upper.row_indices()), (upper.starts(), upper.row_indices()));
     on_upper.triplets().for_each(|(row, column, found)| check(row, column, found));
+    let stored = inverse.stored_values().unwrap();
+    assert_eq!(stored.len(), a.stored());
+    a.triplets().zip(stored).for_each(|((row, column, _), found)| check(row, column, found));
 
     let mut rng = Rng::with_seed(n as u64);
     let mut places: Vec<_> = (0..n.min(40)).map(|_| (rng.usize(..n), rng.usize(..n))).collect();
@@ -111,6 +114,45 @@ fn large_inverses_agree_with_solves_and_have_the_same_bits_on_any_number_of_thre
     large_matrix::<f32>(&generate::poisson2d(60).unwrap());
     large_matrix::<Complex64>(&generate::trefethen(600).unwrap());
     large_matrix::<Complex32>(&generate::elasticity(6).unwrap());
+}
+
+/// The matrix has several unknowns a node, so the plan holds its entries in runs.
+#[test]
+fn stored_values_follow_any_storage() {
+    let mut rng = Rng::with_seed(8);
+    let pattern = generate::elasticity::<f64>(3).unwrap();
+    let n = pattern.rows();
+    let lower = random_values::<Complex64>(&mut rng, n, &edges_of(&pattern));
+    let expected = dense_inverse(&lower);
+    for case in 0..16 {
+        let [by_rows, both, untidy, future] = [1, 2, 4, 8].map(|bit| case & bit != 0);
+        let a = if both { lower.mirrored().unwrap() } else { lower.clone() };
+        let (mut lists, mut starts) = (vec![Vec::new(); n], vec![0]);
+        for (row, column, value) in a.triplets() {
+            let parts = if untidy { 2 } else { 1 };
+            let entry = (row, column, value / parts as f64);
+            lists[if by_rows { row } else { column }].extend(vec![entry; parts]);
+        }
+        for list in &mut lists {
+            if untidy {
+                rng.shuffle(list);
+            }
+            starts.push(starts[starts.len() - 1] + list.len());
+        }
+        let entries = lists.concat();
+        let minors = Vec::from_iter(entries.iter().map(|e| if by_rows { e.1 } else { e.0 }));
+        let values = Vec::from_iter(entries.iter().map(|e| e.2));
+        let view = if by_rows { PatternRef::from_rows } else { PatternRef::from_columns };
+        let matrix = view(n, n, &starts[..], &minors[..]).with_values(&values);
+        let declared = if future { vec![(n - 1, 0), (1, n - 2)] } else { Vec::new() };
+        let analysis = Analysis::builder().future_entries(declared).analyze(&matrix).unwrap();
+        let inverse = analysis.factor(&matrix).unwrap().selected_inverse().unwrap();
+        let found = inverse.stored_values().unwrap();
+        assert_eq!(found.len(), entries.len());
+        for ((row, column, _), found) in entries.into_iter().zip(found) {
+            assert!((found - expected[(row, column)]).norm() < 1e-14, "{case}: ({row}, {column})");
+        }
+    }
 }
 
 #[test]

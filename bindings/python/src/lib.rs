@@ -9,6 +9,7 @@ mod call;
 mod cholesky;
 mod errors;
 mod indefinite;
+mod inverse;
 mod iterative;
 mod kronecker;
 mod normal;
@@ -27,6 +28,7 @@ mod _native {
         analysis::{Analysis, Executor, Options, devices, simd_level},
         cholesky::{Batch, Cholesky, Mixed, backward_error, solve},
         indefinite::{Ldlt, Semidefinite},
+        inverse::Inverter,
         iterative::{Evolution, Incomplete, modes, pcg},
         kronecker::{Kronecker, kronmult},
         normal::{LeastSquares, Normal},

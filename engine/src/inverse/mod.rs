@@ -26,7 +26,7 @@ use std::sync::{Arc, Mutex};
 
 use cholla_kernels::general::Products;
 use cholla_kernels::magnitude::{Scale, nearest};
-use cholla_kernels::{Middle, Scalar, Shape, drop_negligible};
+use cholla_kernels::{Middle, Mirror, Scalar, Shape, drop_negligible};
 use cholla_scheduler::{ProgressCounter, RunOptions, Worker};
 use cholla_support::system_memory::MemoryLimit;
 use cholla_support::{Buffer, Shared, lock, memory};
@@ -223,6 +223,18 @@ impl<T: Scalar> Inverse<T> {
         let (info, values) = self.column(column);
         let below = self.plan.panels.below(info).iter().copied();
         (column as u32..info.columns().end).chain(below).zip(values.iter().copied())
+    }
+
+    /// Sets each entry of A that the plan uses to that of Z. The plan knows where they lie, so nothing is searched for.
+    pub fn fill(&self, a: &mut [T], mirror: Mirror) {
+        for (panel, info) in self.plan.panels.infos.iter().enumerate() {
+            let (own, height) = (&self.values[self.offsets[panel]..], info.shape().height);
+            let entry = |row: usize, column: usize| match own[column * height + row] {
+                value if row == column && mirror == Mirror::Conjugate => T::from_real(value.re()),
+                value => value,
+            };
+            self.plan.entries.list(panel).iter().for_each(|run| run.fill(a, mirror, entry));
+        }
     }
 
     /// The panel of a column, and the column's numbers from its diagonal down.

@@ -65,6 +65,12 @@ impl EntryRun {
         self.0 >> 31 & 1 == 1
     }
 
+    /// Whether the permutation has moved them above the diagonal.
+    #[inline(always)]
+    fn is_mirrored(self) -> bool {
+        self.0 >> 32 & 1 == 1
+    }
+
     /// The rows of all, as relative indices in the panel.
     pub fn rows(self) -> RangeInclusive<usize> {
         self.row()..=self.row() + if self.is_across() { 0 } else { self.len() - 1 }
@@ -85,12 +91,21 @@ impl EntryRun {
         mut visit: impl FnMut(usize, usize, T),
     ) {
         let (across, column) = (usize::from(self.is_across()), self.column());
-        // The permutation has moved these above the diagonal.
-        let landed = |value: T| if self.0 >> 32 & 1 == 1 { mirror.of(value) } else { value };
+        let landed = |value: T| if self.is_mirrored() { mirror.of(value) } else { value };
         visit(self.row(), column, landed(a[self.position()]));
         for i in 1..self.len() {
             let value = landed(a[self.position() + i]);
             visit(self.row() + i * (1 - across), column + i * across, value);
+        }
+    }
+
+    /// The reverse of [`for_each_mirrored`](Self::for_each_mirrored): sets each from `entry(row, column)` in the lower triangle.
+    #[inline(always)]
+    pub fn fill<T: Scalar>(self, a: &mut [T], mirror: Mirror, entry: impl Fn(usize, usize) -> T) {
+        let across = usize::from(self.is_across());
+        for (i, value) in a[self.position()..][..self.len()].iter_mut().enumerate() {
+            let landed = entry(self.row() + i * (1 - across), self.column() + i * across);
+            *value = if self.is_mirrored() { mirror.of(landed) } else { landed };
         }
     }
 

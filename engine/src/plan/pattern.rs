@@ -56,6 +56,19 @@ impl Pattern<'_> {
         }
     }
 
+    /// Calls `visit(position, row, column)` for the other entries, whose mirror images stand for them.
+    pub fn for_each_unused_entry(self, mut visit: impl FnMut(usize, usize, usize)) {
+        let Some(mirrors) = self.mirrors else { return };
+        for (major, ends) in self.starts.windows(2).enumerate() {
+            let positions = ends[0] as usize..ends[1] as usize;
+            for position in positions.filter(|&position| mirrors[position] == UNUSED) {
+                let minor = self.indices[position] as usize;
+                let (row, column) = if self.by_rows { (major, minor) } else { (minor, major) };
+                visit(position, row, column);
+            }
+        }
+    }
+
     /// Writes the real parts of the diagonal entries from row `first` on, with zero where one is absent.
     pub fn diagonal<T: Scalar>(self, first: usize, values: &[T], diagonal: &mut [f64]) {
         diagonal.fill(0.0);

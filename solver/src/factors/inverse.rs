@@ -291,6 +291,21 @@ impl<T: Scalar> SelectedInverse<T> {
         Ok(matrix.with_symmetry(self.symmetry()))
     }
 
+    /// The entries of A⁻¹ on the [analysed pattern](Analysis::stored_pattern), in the order that `refactor_values` takes.
+    /// They give the gradient of log det A with respect to those values. A duplicate gets the whole entry.
+    ///
+    /// It is faster than [`on_pattern`](Self::on_pattern), because the analysis knows where the entries of one triangle lie.
+    pub fn stored_values(&self) -> Result<Vec<T>> {
+        let (inverse, analysed) = (self.usable()?, self.analysis.pattern());
+        let mut values: Vec<T> = memory::zeroed(analysed.stored())?;
+        inverse.fill(&mut values, self.mirror);
+        analysed.slices().for_each_unused_entry(|position, row, column| {
+            values[position] = self.get(row, column).expect("the factor's pattern holds A's");
+        });
+        analysed.narrow(&mut values);
+        Ok(values)
+    }
+
     /// The entries of A⁻¹ at any `(row, column)`, in the order given. Those that are not among the
     /// selected ones come from [solves](Cholesky::inverse_entries) with `factor`, which must be the
     /// one that this was last computed from, unchanged since.

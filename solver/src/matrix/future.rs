@@ -90,6 +90,13 @@ impl AnalysedPattern {
         self.future.as_ref().map_or(self, |future| &future.given)
     }
 
+    /// Converts values from the storage order of this pattern to that of [`given`](Self::given).
+    pub fn narrow<T>(&self, values: &mut Vec<T>) {
+        let Some(future) = &self.future else { return };
+        let (mut declared, mut positions) = (future.positions.iter().copied().peekable(), 0..);
+        values.retain(|_| positions.next().is_some_and(|at| declared.next_if_eq(&at).is_none()));
+    }
+
     /// Converts values from the storage order of [`given`](Self::given) to that of this pattern.
     pub(super) fn widened<'a, T: Scalar>(
         &self,

@@ -36,6 +36,7 @@ fn check<T: Scalar>(
         check((row, column, found));
         check((column, row, inverse.get(column, row).unwrap()));
     }
+    assert_eq!(inverse.stored_values().unwrap(), on_a.values());
     let diagonal = inverse.complex_diagonal().unwrap();
     (0..n).for_each(|row| check((row, row, diagonal[row])));
     match inverse.diagonal() {

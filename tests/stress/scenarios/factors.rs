@@ -215,6 +215,7 @@ pub fn inverse(p: &Problem, t: &mut Trial) {
     t.change(&mut inverse, answer, &|inverse| inverse.recompute(&p.factor));
     let entries = t.call(|| inverse.on_pattern(&p.a));
     t.keep(entries.values());
+    t.numbers(|| inverse.stored_values());
     let places: Vec<_> = (0..p.order()).map(|row| (row, row % 3)).collect();
     t.numbers(|| inverse.entries(&p.factor, &places));
     t.numbers(|| p.factor.inverse_entries(&places));

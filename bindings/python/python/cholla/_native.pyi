@@ -16,6 +16,7 @@ __all__ = [
     "Evolution",
     "Executor",
     "Incomplete",
+    "Inverter",
     "Kronecker",
     "Ldlt",
     "LeastSquares",
@@ -81,6 +82,11 @@ class Cholesky:
     def inverse_diagonal(self) -> Array: ...
     def inverse_entries(self, rows: Array, columns: Array) -> Array: ...
     def save(self, destination: _Destination) -> None: ...
+
+@final
+class Inverter:
+    def __new__(cls) -> Self: ...
+    def stored_values(self, factor: Cholesky | Ldlt) -> Array: ...
 
 @final
 class Batch:
