@@ -32,6 +32,7 @@
 //! | look at the tree and the tasks | [`Analysis::supernodes`], [`Analysis::write_dot`], [`Trace`] |
 //! | factor many matrices with one pattern | [`CholeskyBatch`] |
 //! | get entries of the inverse, or a Schur complement | [`SelectedInverse`], [`Schur`] |
+//! | use an intrinsic prior, or condition on linear constraints | [`SemidefiniteCholesky::sample`], [`Constrained`] |
 //! | refine a solution, or factor in half the memory | [`Cholesky::solve_refined`], [`MixedCholesky`] |
 //! | factor A·D·Aᴴ + δ·I, or minimise ‖A·x − b‖ | [`NormalEquations`], [`LeastSquares`] |
 //! | solve a system too large to factor | [`IncompleteCholesky`] and [`iterative`] |
@@ -87,6 +88,7 @@ pub use analysis::{Analysis, AnalysisBuilder, Ordering, PlanSummary};
 pub use error::{Error, ErrorKind, Result, Symmetry, Triangle};
 pub use factors::cholesky::Work;
 pub use factors::cholesky::{Cholesky, CholeskyBatch, WeakPivot};
+pub use factors::constrained::{Constrained, Constraints, DetachedConstrained};
 pub use factors::incomplete::{IncompleteCholesky, IncompleteCholeskyBuilder};
 pub use factors::inverse::{Invertible, SelectedInverse};
 pub use factors::ldlt::{Inertia, Ldlt, LdltBuilder, Sign};

@@ -28,3 +28,6 @@ mod methods {}
 
 #[doc = include_str!("../../docs/optimization.md")]
 mod optimization {}
+
+#[doc = include_str!("../../docs/priors.md")]
+mod priors {}

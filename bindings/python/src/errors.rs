@@ -57,6 +57,8 @@ fn describe(error: &Error, fields: &Bound<PyDict>) -> PyResult<&'static str> {
         | Error::InertiaInDoubt { .. }
         | Error::Singular { .. }
         | Error::Inconsistent { .. }
+        | Error::ImproperDensity { .. }
+        | Error::DependentConstraints { .. }
         | Error::NoSoundShift { .. }
         | Error::RankDeficient { .. } => "numerical",
         Error::FactorTooLarge { .. }

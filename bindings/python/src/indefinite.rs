@@ -311,6 +311,32 @@ impl Semidefinite {
         self.0.read(py, |(f, _)| with!(f, f => f.null_space().map(Owned::dense)))
     }
 
+    fn log_pseudo_det(&self, py: Python) -> PyResult<f64> {
+        self.0.read(py, |(f, _)| with!(f, f => f.log_pseudo_det()))
+    }
+
+    fn solve_minimum_norm(&self, py: Python, b: Array) -> PyResult<Owned> {
+        self.0.read(py, |(f, _)| with!(f, f => f.solve_minimum_norm(&b.dense()?).map(Owned::dense)))
+    }
+
+    fn sample(&self, py: Python, draws: Array) -> PyResult<Owned> {
+        self.0.read(py, |(f, _)| with!(f, f => f.sample(&draws.dense()?).map(Owned::dense)))
+    }
+
+    fn selected_inverse(&self, py: Python, pattern: Option<Sparse>) -> PyResult<Owned> {
+        self.0.read(py, |(f, _)| with!(f, f => selection(&f.selected_inverse()?, pattern.as_ref())))
+    }
+
+    fn inverse_diagonal(&self, py: Python) -> PyResult<Owned> {
+        self.0.read(py, |(f, _)| with!(f, f => f.inverse_diagonal().map(Owned::vector)))
+    }
+
+    fn inverse_entries(&self, py: Python, rows: Array, columns: Array) -> PyResult<Owned> {
+        self.0.read(py, |(f, _)| {
+            with!(f, f => f.inverse_entries(&positions(&rows, &columns)?).map(Owned::vector))
+        })
+    }
+
     fn log_det(&self, py: Python) -> PyResult<f64> {
         self.0.read(py, |(f, _)| with!(f, f => f.log_det()))
     }

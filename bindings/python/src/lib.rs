@@ -7,6 +7,7 @@ mod analysis;
 mod arrays;
 mod call;
 mod cholesky;
+mod constrained;
 mod errors;
 mod indefinite;
 mod inverse;
@@ -27,6 +28,7 @@ mod _native {
     use crate::{
         analysis::{Analysis, Executor, Options, devices, simd_level},
         cholesky::{Batch, Cholesky, Mixed, backward_error, solve},
+        constrained::Constrained,
         indefinite::{Ldlt, Semidefinite},
         inverse::Inverter,
         iterative::{Evolution, Incomplete, modes, pcg},

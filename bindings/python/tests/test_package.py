@@ -78,7 +78,9 @@ def test_the_example_in_the_docstring():
     assert results.attempted and not results.failed
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/optimization.md", "bindings/python/README.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/python.md", "docs/optimization.md", "docs/priors.md", "bindings/python/README.md"]
+)
 def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.DOTALL | re.MULTILINE)

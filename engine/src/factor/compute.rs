@@ -66,6 +66,7 @@ impl<T: Scalar> Factor<T> {
         let is_reusable = self.pivots.is_some() && self.device.is_none();
         let changed = self.fingerprints.changed_panels(&plan, &self.executor, a.values)?;
         (self.pivots, self.is_nonsingular) = (None, false);
+        self.version.changes += 1;
         let is_same_scaling = self.choose_scaling(a, order)?;
         let Some(changed) = changed.filter(|_| is_reusable && is_same_scaling) else {
             self.invalidate();

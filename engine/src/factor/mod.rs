@@ -11,6 +11,7 @@ mod singular;
 mod tests;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use cholla_kernels::{Pivot, Pivots, Scalar};
 use cholla_scheduler::Executor;
@@ -27,6 +28,13 @@ use crate::solve::{Divisor, InverseIteration, Solver};
 use crate::store::PanelStore;
 use crate::underflow::RowScales;
 use crate::{Error, Result};
+
+/// Tells the numbers of one factor at one time from all others in the process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Version {
+    factor: u64,
+    changes: u64,
+}
 
 /// A factor L·Lᴴ, L·S·Lᴴ or L·D·Lᴴ that follows a plan.
 pub struct Factor<T: Scalar> {
@@ -52,11 +60,13 @@ pub struct Factor<T: Scalar> {
     delay_buffers: Option<DelayBuffers<T>>,
     /// The null pivots that it found.
     null: usize,
+    version: Version,
 }
 
 impl<T: Scalar> Factor<T> {
     /// The memory for a factor, which is invalid until it is computed or loaded.
     pub fn allocate(plan: &Arc<Plan>, executor: &Executor, has_signs: bool) -> Result<Self> {
+        static FACTORS: AtomicU64 = AtomicU64::new(0);
         Ok(Self {
             device: None,
             store: PanelStore::new(plan, has_signs)?,
@@ -73,6 +83,7 @@ impl<T: Scalar> Factor<T> {
             inverse_iteration: InverseIteration::default(),
             delay_buffers: None,
             null: 0,
+            version: Version { factor: FACTORS.fetch_add(1, Relaxed), changes: 0 },
         })
     }
 
@@ -94,6 +105,12 @@ impl<T: Scalar> Factor<T> {
     pub fn invalidate(&mut self) {
         (self.pivots, self.is_nonsingular, self.modifications) = (None, false, None);
         self.fingerprints.is_current = false;
+        self.version.changes += 1;
+    }
+
+    /// It differs after anything that may have changed the numbers.
+    pub fn version(&self) -> Version {
+        self.version
     }
 
     fn pivots(&self) -> Result<&Pivots<T::Real>> {

@@ -49,6 +49,7 @@ impl<T: Scalar> Factor<T> {
             Direction::Down => self.downdate(&mut vectors, &modifications, &squares),
         };
         if result.is_ok() {
+            self.version.changes += 1;
             vectors.starts().for_each(|panel| modifications.mark_updated(panel));
             let sign = if direction == Direction::Up { 1.0 } else { -1.0 };
             for (column, square) in squares {

@@ -65,6 +65,8 @@ pub(super) struct Source<'a, T> {
     pub l: Panel<'a, T>,
     /// Its part of D, unless that is the identity.
     pub middle: Option<Middle<'a, T>>,
+    /// Its columns in which D⁻¹ counts as zero, or nothing.
+    pub left_out: &'a [bool],
     /// Its last rows, which are those of a planned panel. Any others under its diagonal block are the later columns of a front.
     pub below: &'a [u32],
 }
@@ -81,6 +83,7 @@ pub(super) struct PanelInversion<'a, T: Scalar> {
     run: &'a Inversion<'a, T>,
     l: Panel<'a, T>,
     middle: Option<Middle<'a, T>>,
+    left_out: &'a [bool],
     /// The rows of R that are no columns of a front.
     planned: &'a [u32],
     /// The number of rows in R.
@@ -104,7 +107,7 @@ impl<'a, T: Scalar> PanelInversion<'a, T> {
     #[inline(always)]
     pub fn new(
         run: &'a Inversion<'a, T>,
-        Source { l, middle, below: planned }: Source<'a, T>,
+        Source { l, middle, left_out, below: planned }: Source<'a, T>,
         output: Output<'a, T>,
         scratch: &'a mut [T],
     ) -> Self {
@@ -117,6 +120,7 @@ impl<'a, T: Scalar> PanelInversion<'a, T> {
             run,
             l,
             middle,
+            left_out,
             planned,
             below,
             output,
@@ -297,6 +301,8 @@ impl<'a, T: Scalar> PanelInversion<'a, T> {
         if let Some(middle) = self.middle {
             self.divide(middle, &strip, x);
         }
+        let rows = x.chunks_exact_mut(strip.len()).zip(self.left_out.iter().skip(strip.start));
+        rows.filter(|(_, is_left_out)| **is_left_out).for_each(|(row, _)| row.fill(T::ZERO));
     }
 
     /// Turns a strip of M, from its first row on, into one of D⁻¹·M. The row above it is zero in M, and is not needed in X.

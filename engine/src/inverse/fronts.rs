@@ -88,7 +88,8 @@ impl<T: Scalar> Inversion<'_, T> {
         let mut first = eliminated;
         for part in self.l.pivoted_panels(panel).into_iter().flatten().rev() {
             first -= part.d.len();
-            let source = Source { l: part.l, middle: Some(Middle::Blocks(part.d, mirror)), below };
+            let middle = Some(Middle::Blocks(part.d, mirror));
+            let source = Source { l: part.l, middle, left_out: &[], below };
             let output =
                 Output { values: Shared::new(z), offset: first * (height + 1), stride: height };
             PanelInversion::new(self, source, output, strips).run(worker, shares);

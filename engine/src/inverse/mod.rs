@@ -27,7 +27,7 @@ use std::sync::{Arc, Mutex};
 use cholla_kernels::general::Products;
 use cholla_kernels::magnitude::{Scale, nearest};
 use cholla_kernels::{Middle, Mirror, Scalar, Shape, drop_negligible};
-use cholla_scheduler::{ProgressCounter, RunOptions, Worker};
+use cholla_scheduler::{Executor, ProgressCounter, RunOptions, Worker};
 use cholla_support::system_memory::MemoryLimit;
 use cholla_support::{Buffer, Shared, lock, memory};
 
@@ -97,11 +97,15 @@ impl<T: Scalar> Inverse<T> {
         Ok(Self { plan: plan.clone(), offsets, owners, work, values, scratch })
     }
 
-    /// Inverts a factor that follows its plan, and has no null pivots. The two together, with what fronts need, must
-    /// fit within the `limit`.
+    /// Inverts a factor that follows its plan, and has no null pivots of threshold pivoting. The two together, with what
+    /// fronts need, must fit within the `limit`.
+    ///
+    /// For L·Lᴴ the inverse is a sum of one outer product for each column of L⁻ᴴ. A column whose reciprocal pivot is zero adds
+    /// nothing, and neither does one that is marked in `left_out`, which is empty or has a mark for each column.
     pub fn compute(
         &mut self,
         factor: Solver<T>,
+        left_out: &[bool],
         limit: &MemoryLimit,
         progress: ProgressCounter,
     ) -> Result<()> {
@@ -113,7 +117,7 @@ impl<T: Scalar> Inverse<T> {
             }
         }
         let fronts = Fronts::new(factor.store, Allowance::new(limit, bytes))?;
-        let mut is_finite = self.invert(factor, &fronts, progress)?;
+        let mut is_finite = self.invert(factor, &fronts, left_out, progress)?;
         // No entry of a definite inverse exceeds both of its diagonal entries, and each is a term of one of them.
         if factor.store.negative().is_some() {
             is_finite = self.unscale(factor);
@@ -132,6 +136,7 @@ impl<T: Scalar> Inverse<T> {
         &mut self,
         factor: Solver<T>,
         fronts: &Fronts<T>,
+        left_out: &[bool],
         progress: ProgressCounter,
     ) -> Result<bool> {
         let (plan, l, scratch) = (&*self.plan, factor.store, &self.scratch[..]);
@@ -146,7 +151,8 @@ impl<T: Scalar> Inverse<T> {
             // The first half of the nodes is the forward sweep's.
             let Some(task) = node.checked_sub(tasks.list.len()) else { return Ok(()) };
             let z = Ancestors { panels: &plan.panels, offsets, owners, values };
-            let inversion = Inversion { z, l, products, negligible, scratch, fronts, progress };
+            let inversion =
+                Inversion { z, l, products, negligible, scratch, fronts, left_out, progress };
             let strips = &mut lock(&scratch[worker.index()].strips)[..];
             let may_share = task >= tasks.leaves && worker.threads() > 1;
             let (mut done, mut is_finite) = (0.0, true);
@@ -174,9 +180,21 @@ impl<T: Scalar> Inverse<T> {
 
     /// Puts Z in the units of A, and tells whether all its entries are finite.
     fn unscale(&mut self, factor: Solver<T>) -> bool {
-        let (plan, l, offsets) = (&*self.plan, factor.store, &self.offsets);
+        let l = factor.store;
+        self.replace(factor.executor, |row, column, entry| {
+            nearest(Scale::new(l.exponent(column) + l.exponent(row)).of(entry))
+        })
+    }
+
+    /// Replaces each entry by a function of its row, its column and itself. Tells whether all are then finite.
+    pub fn replace(
+        &mut self,
+        executor: &Executor,
+        new: impl Fn(usize, usize, T) -> T + Sync,
+    ) -> bool {
+        let (plan, offsets) = (&*self.plan, &self.offsets);
         let (values, is_finite) = (Shared::new(&mut self.values), AtomicBool::new(true));
-        let unscale = |panel: usize| {
+        let replace = |panel: usize| {
             let (info, mut is_finite) = (plan.panels.infos[panel], true);
             let (height, end) = (info.shape().height, info.columns().end);
             // SAFETY: each panel belongs to one task.
@@ -184,18 +202,17 @@ impl<T: Scalar> Inverse<T> {
             for (index, entries) in own.chunks_exact_mut(height).enumerate() {
                 let column = info.first_column() + index;
                 let rows = (column as u32..end).chain(plan.panels.below(info).iter().copied());
-                let exponent = l.exponent(column);
                 rows.zip(&mut entries[index..]).for_each(|(row, entry)| {
-                    *entry = nearest(Scale::new(exponent + l.exponent(row as usize)).of(*entry));
+                    *entry = new(row as usize, column, *entry);
                     is_finite &= entry.is_finite();
                 });
             }
             is_finite
         };
         let tasks = &plan.solve_tasks.list;
-        factor.executor.enter(tasks.len() <= 1, |worker| {
+        executor.enter(tasks.len() <= 1, |worker| {
             worker.team(tasks.len(), |task, _| {
-                let own = tasks[task].panels.nodes().fold(true, |all, panel| all & unscale(panel));
+                let own = tasks[task].panels.nodes().fold(true, |all, panel| all & replace(panel));
                 is_finite.fetch_and(own, Relaxed);
             });
         });
@@ -205,6 +222,14 @@ impl<T: Scalar> Inverse<T> {
     /// `Z[column, column]`.
     pub fn diagonal(&self, column: usize) -> T {
         self.column(column).1[0]
+    }
+
+    /// Sets `Z[column, column]`.
+    pub fn set_diagonal(&mut self, column: usize, value: T) {
+        let panel = self.owners[column] as usize;
+        let info = self.plan.panels.infos[panel];
+        let own = column - info.first_column();
+        self.values[self.offsets[panel] + own * (info.shape().height + 1)] = value;
     }
 
     /// `Z[row, column]` for `row >= column`, if L has that entry.
@@ -254,6 +279,8 @@ struct Inversion<'a, T: Scalar> {
     negligible: T::Real,
     scratch: &'a [Scratch<T>],
     fronts: &'a Fronts<'a, T>,
+    /// The columns in which D⁻¹ counts as zero, or nothing.
+    left_out: &'a [bool],
     /// A large panel looks at it between its bands, and is left incomplete if it says to stop.
     progress: ProgressCounter<'a>,
 }
@@ -267,11 +294,18 @@ impl<T: Scalar> Inversion<'_, T> {
         let info = self.z.panels.infos[panel];
         let Shape { width, height, packed } = info.shape();
         let negative = self.l.negative().map(|all| &all[info.first_column()..][..width]);
+        let left_out = self.left_out.get(info.first_column()..info.first_column() + width);
         if width == 1 && !packed && height <= TILE {
-            self.column(panel, negative.is_some_and(|negative| negative[0]));
+            let inverse_sign = match (left_out, negative) {
+                (Some([true]), _) => T::Real::ZERO,
+                (_, Some([true])) => -T::Real::ONE,
+                _ => T::Real::ONE,
+            };
+            self.column(panel, inverse_sign);
         } else {
             let (l, below) = (self.l.panel(panel, info.shape()), self.z.panels.below(info));
-            let source = Source { l, middle: negative.map(Middle::Signs), below };
+            let left_out = left_out.unwrap_or_default();
+            let source = Source { l, middle: negative.map(Middle::Signs), left_out, below };
             let output =
                 Output { values: self.z.values, offset: self.z.offsets[panel], stride: height };
             PanelInversion::new(self, source, output, strips).run(worker, shares);
@@ -282,7 +316,7 @@ impl<T: Scalar> Inversion<'_, T> {
     }
 
     /// A short panel of one column, in scalars, which reads its ancestors where they lie.
-    fn column(&self, panel: usize, is_negative: bool) {
+    fn column(&self, panel: usize, inverse_sign: T::Real) {
         let info = self.z.panels.infos[panel];
         let (rows, values) = (self.z.panels.below(info), self.l.panel(panel, info.shape()).values);
         let (reciprocal, l) = (values[0].re(), &values[1..=rows.len()]);
@@ -290,7 +324,7 @@ impl<T: Scalar> Inversion<'_, T> {
         let own = unsafe { self.z.values.write(self.z.offsets[panel], 1 + rows.len()) };
         let (diagonal, sums) = own.split_at_mut(1);
         sums.fill(T::ZERO);
-        let mut gain = if is_negative { -T::Real::ONE } else { T::Real::ONE };
+        let mut gain = inverse_sign;
         for k in 0..rows.len() {
             let (column, mut relative) = self.z.column(rows[k]);
             let mut sum = sums[k] + column[relative.of(rows[k])] * l[k];

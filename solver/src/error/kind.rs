@@ -29,6 +29,7 @@ impl Error {
             Self::OrderingUnavailable
             | Self::InvalidOption { .. }
             | Self::InvalidFactor
+            | Self::FactorChanged
             | Self::BlockDiagonal
             | Self::NoInertia => ErrorKind::Usage,
             Self::Malformed { .. } | Self::Unloadable { .. } | Self::InvalidStorage { .. } => {
@@ -52,6 +53,8 @@ impl Error {
             | Self::InertiaInDoubt { .. }
             | Self::Singular { .. }
             | Self::Inconsistent { .. }
+            | Self::ImproperDensity { .. }
+            | Self::DependentConstraints { .. }
             | Self::InvalidWeight { .. }
             | Self::Underdetermined { .. }
             | Self::RankDeficient { .. }

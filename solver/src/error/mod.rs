@@ -223,6 +223,25 @@ pub enum Error {
         residual: f64,
     },
 
+    /// A null vector of a precision matrix satisfies the constraints, so the density is flat along it.
+    #[non_exhaustive]
+    ImproperDensity {
+        /// A row of the matrix in the part that has this null vector.
+        row: usize,
+        /// The dimension of the matrix's null space.
+        nullity: usize,
+    },
+
+    /// The constraints are not linearly independent.
+    #[non_exhaustive]
+    DependentConstraints {
+        /// A row of C that is zero, or nearly a combination of others.
+        row: usize,
+    },
+
+    /// Constraints were used with another factor than they were applied to, or with one that has changed since.
+    FactorChanged,
+
     /// An entry of the D of normal equations is negative or not finite.
     #[non_exhaustive]
     InvalidWeight {

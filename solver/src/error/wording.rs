@@ -113,6 +113,22 @@ impl fmt::Display for Error {
                 column + 1,
                 row + 1
             ),
+            Self::ImproperDensity { row, nullity } => format!(
+                "the constraints leave the density improper: the null space of the matrix has dimension {nullity}, \
+                 and a null vector in the part that holds row {} satisfies C·x = 0 to working precision; add a constraint \
+                 that it breaks, such as a sum of zero over each connected component",
+                row + 1
+            ),
+            Self::DependentConstraints { row } => format!(
+                "the constraints are not independent: row {} of C is zero, or nearly a combination of other \
+                 rows; remove it",
+                row + 1
+            ),
+            Self::FactorChanged => {
+                "the factor has changed since the constraints were applied to it, or is another one; \
+                 apply them again"
+                    .into()
+            }
             Self::InvalidWeight { column, weight } => format!(
                 "entry {} of D is {}, but it must be finite and not negative",
                 column + 1,

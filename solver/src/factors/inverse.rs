@@ -1,12 +1,14 @@
 //! Entries of A⁻¹, and draws whose covariance it is.
 
 use std::ops::Deref;
+use std::sync::Arc;
 
 use cholla_engine::{Inverse, Stages};
 use cholla_kernels::Mirror;
 use cholla_scheduler::ProgressCounter;
 use cholla_support::memory;
 
+use super::constrained::Kriging;
 use super::ldlt::check_nonsingular;
 use crate::matrix::{Coordinates, check_entries, check_square};
 use crate::numeric::{Factor, ignore_overflow};
@@ -16,16 +18,29 @@ use crate::{
 };
 
 /// The columns of A⁻¹ that are solved for at once: as many as one pass over the factor takes.
-const COLUMNS_AT_ONCE: usize = 16;
+pub(super) const COLUMNS_AT_ONCE: usize = 16;
 
 const MATRIX: &str = "the matrix";
 
-/// A factor that has a [`SelectedInverse`]: a [`Cholesky`], an [`Ldlt`], or a pointer to one. It is sealed.
+/// A factor that has a [`SelectedInverse`]: a [`Cholesky`], an [`Ldlt`], a
+/// [`SemidefiniteCholesky`](crate::SemidefiniteCholesky), a [`Constrained`](crate::Constrained), or a pointer to one. It is sealed.
 #[allow(private_bounds, reason = "that bound seals it")]
 pub trait Invertible<T: Scalar>: HasFactor<T> {}
 
 pub(crate) trait HasFactor<T: Scalar> {
     fn factor(&self) -> &Factor<T>;
+
+    /// The constraints whose covariance stands for the inverse, if there are any.
+    fn kriging(&self) -> Result<Option<Arc<Kriging<T>>>> {
+        Ok(None)
+    }
+}
+
+/// The selected entries that must be right.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Wanted {
+    All,
+    Diagonal,
 }
 
 impl<T: Scalar> Invertible<T> for Cholesky<T> {}
@@ -48,6 +63,10 @@ impl<T: Scalar, P: Deref<Target: Invertible<T>>> HasFactor<T> for P {
     fn factor(&self) -> &Factor<T> {
         (**self).factor()
     }
+
+    fn kriging(&self) -> Result<Option<Arc<Kriging<T>>>> {
+        (**self).kriging()
+    }
 }
 
 impl<T: Scalar> Cholesky<T> {
@@ -55,13 +74,13 @@ impl<T: Scalar> Cholesky<T> {
     /// operations of a factorization, and about as much memory as the factor. The two together
     /// must fit within the analysis's memory limit.
     pub fn selected_inverse(&self) -> Result<SelectedInverse<T>> {
-        SelectedInverse::new(&self.factor)
+        SelectedInverse::new(self, Wanted::All)
     }
 
     /// The entries of A⁻¹ at any `(row, column)`, in the order given. Entries that share a row or
     /// a column share one solve. For many columns see [`selected_inverse`](Self::selected_inverse).
     pub fn inverse_entries(&self, places: &[(usize, usize)]) -> Result<Vec<T>> {
-        inverse_entries(&self.factor, places)
+        inverse_entries(self, places)
     }
 
     /// Turns independent standard normal `draws` into draws with mean zero and precision A, which
@@ -79,24 +98,31 @@ impl<T: Scalar> Ldlt<T> {
     /// The entries of A⁻¹ on the pattern of the [`analysis`](Self::analysis), which holds that of A. The costs are those of
     /// [`Cholesky::selected_inverse`]. A includes any shifts and replaced pivots. A singular one gives [`Error::Singular`].
     pub fn selected_inverse(&self) -> Result<SelectedInverse<T>> {
-        SelectedInverse::new(&self.factor)
+        SelectedInverse::new(self, Wanted::All)
     }
 
     /// The entries of A⁻¹ at any `(row, column)`, as [`Cholesky::inverse_entries`] gives them. A singular
     /// matrix gives [`Error::Singular`].
     pub fn inverse_entries(&self, places: &[(usize, usize)]) -> Result<Vec<T>> {
-        inverse_entries(&self.factor, places)
+        inverse_entries(self, places)
     }
 }
 
-fn inverse_entries<T: Scalar>(factor: &Factor<T>, places: &[(usize, usize)]) -> Result<Vec<T>> {
+pub(super) fn inverse_entries<T: Scalar>(
+    source: &dyn HasFactor<T>,
+    places: &[(usize, usize)],
+) -> Result<Vec<T>> {
+    let (factor, kriging) = (source.factor(), source.kriging()?);
     check_nonsingular(factor, MATRIX)?;
     let executor = factor.analysis.public_executor();
-    executor.in_phase(Phase::Inversion, |progress| solve_for(factor, places, progress))
+    executor.in_phase(Phase::Inversion, |progress| {
+        solve_for(factor, kriging.as_deref(), places, progress)
+    })
 }
 
 fn solve_for<T: Scalar>(
     factor: &Factor<T>,
+    kriging: Option<&Kriging<T>>,
     places: &[(usize, usize)],
     progress: ProgressCounter,
 ) -> Result<Vec<T>> {
@@ -113,8 +139,13 @@ fn solve_for<T: Scalar>(
         for (side, requests) in batch.iter().enumerate() {
             x[(requests[0].column, side)] = T::ONE;
         }
-        // An overflow counts only in an entry that was asked for.
-        ignore_overflow(solver.solve(None, x.as_dense_mut(), Stages::WHOLE))?;
+        match kriging {
+            Some(kriging) => {
+                kriging.covariances(factor, &mut x, &mut batch.iter().map(|own| own[0].column))?
+            }
+            // An overflow counts only in an entry that was asked for.
+            None => ignore_overflow(solver.solve(None, x.as_dense_mut(), Stages::WHOLE))?,
+        }
         progress.advance(batch.len() as f64 / columns.len() as f64);
         progress.check()?;
         for (side, requests) in batch.iter().enumerate() {
@@ -164,7 +195,8 @@ fn by_column(places: &[(usize, usize)], order: usize) -> Result<Vec<Request>> {
 
 /// The entries of A⁻¹ where L or Lᴴ has one, in the caller's numbering. They include every entry of
 /// the analysed pattern, so storing a zero there asks for one more. For an [`Ldlt`] this L is the one that its analysis
-/// planned, before any interchanges.
+/// planned, before any interchanges. For a semidefinite factor they are entries of the pseudo-inverse, and under
+/// constraints those of the covariance.
 ///
 /// ```
 /// let a = cholla::generate::poisson2d::<f64>(20)?;
@@ -186,10 +218,10 @@ pub struct SelectedInverse<T: Scalar> {
 }
 
 impl<T: Scalar> SelectedInverse<T> {
-    fn new(factor: &Factor<T>) -> Result<Self> {
-        check_nonsingular(factor, MATRIX)?;
-        let mut inverse = Self::allocate(factor)?;
-        inverse.compute(factor).map(|()| inverse)
+    pub(super) fn new(source: &dyn HasFactor<T>, wanted: Wanted) -> Result<Self> {
+        check_nonsingular(source.factor(), MATRIX)?;
+        let mut inverse = Self::allocate(source.factor())?;
+        inverse.compute(source, wanted).map(|()| inverse)
     }
 
     fn allocate(factor: &Factor<T>) -> Result<Self> {
@@ -205,23 +237,27 @@ impl<T: Scalar> SelectedInverse<T> {
     }
 
     /// Becomes the selected inverse of `factor`. If that follows the same analysis as the last one,
-    /// nothing is allocated that grows with the matrix, except for the columns that an [`Ldlt`] has delayed.
+    /// nothing is allocated that grows with the matrix, except for the columns that an [`Ldlt`] has delayed, and the
+    /// vectors of a null space or of constraints.
     ///
     /// After a failure it gives no entries until a call succeeds.
     pub fn recompute(&mut self, factor: &impl Invertible<T>) -> Result<()> {
         self.is_usable = false;
-        let factor = factor.factor();
+        let (source, factor) = (factor, factor.factor());
         check_nonsingular(factor, MATRIX)?;
         if !self.shares_analysis(factor) {
             *self = Self::allocate(factor)?;
         }
-        self.compute(factor)
+        self.compute(source, Wanted::All)
     }
 
-    fn compute(&mut self, factor: &Factor<T>) -> Result<()> {
+    fn compute(&mut self, source: &dyn HasFactor<T>, wanted: Wanted) -> Result<()> {
+        let (factor, kriging) = (source.factor(), source.kriging()?);
         let (solver, limit) = (factor.engine.solver()?, factor.analysis.limit());
-        let compute =
-            |progress: ProgressCounter| Ok(self.inverse.compute(solver, limit, progress)?);
+        let compute = |progress: ProgressCounter| match &kriging {
+            Some(kriging) => kriging.invert(factor, &mut self.inverse, wanted, progress),
+            None => Ok(self.inverse.compute(solver, &[], limit, progress)?),
+        };
         self.analysis.public_executor().in_phase(Phase::Inversion, compute)?;
         (self.mirror, self.is_usable) = (factor.store()?.mirror(), true);
         Ok(())
@@ -314,10 +350,9 @@ impl<T: Scalar> SelectedInverse<T> {
         factor: &impl Invertible<T>,
         places: &[(usize, usize)],
     ) -> Result<Vec<T>> {
-        let factor = factor.factor();
         self.usable()?;
         let rule = "it is not the one that the selected inverse was computed from";
-        Error::check_option("factor", self.shares_analysis(factor), rule)?;
+        Error::check_option("factor", self.shares_analysis(factor.factor()), rule)?;
         let mut entries: Vec<T> = memory::zeroed(places.len())?;
         let (mut others, mut indices) = (Vec::new(), Vec::new());
         for (index, &(row, column)) in places.iter().enumerate() {
@@ -361,7 +396,7 @@ impl<T: Scalar> SelectedInverse<T> {
     }
 
     fn shares_analysis(&self, factor: &Factor<T>) -> bool {
-        std::sync::Arc::ptr_eq(self.analysis.plan(), factor.analysis.plan())
+        Arc::ptr_eq(self.analysis.plan(), factor.analysis.plan())
     }
 }
 

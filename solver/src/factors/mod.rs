@@ -1,6 +1,7 @@
 //! The public factors.
 
 pub(crate) mod cholesky;
+pub(crate) mod constrained;
 mod fixed;
 pub(crate) mod incomplete;
 mod inexact;

@@ -7,6 +7,7 @@
 
 mod null_pivots;
 mod null_space;
+mod pseudo_inverse;
 mod saving;
 
 use cholla_engine::Stages;
@@ -85,7 +86,7 @@ impl SemidefiniteCholeskyBuilder {
 pub struct SemidefiniteCholesky<T: Scalar> {
     pub(crate) factor: Factor<T>,
     options: SemidefiniteCholeskyBuilder,
-    fixed: FixedColumns<T>,
+    pub(super) fixed: FixedColumns<T>,
 }
 
 impl SemidefiniteCholesky<f64> {
@@ -144,7 +145,8 @@ impl<T: Scalar> SemidefiniteCholesky<T> {
     }
 
     /// The natural logarithm of the determinant without the fixed unknowns. For a connected
-    /// graph's Laplacian that is the logarithm of the number of spanning trees.
+    /// graph's Laplacian that is the logarithm of the number of spanning trees. In general it depends on the
+    /// ordering; [`log_pseudo_det`](Self::log_pseudo_det) does not.
     pub fn log_det(&self) -> Result<f64> {
         self.factor.log_det()
     }

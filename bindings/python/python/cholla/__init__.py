@@ -13,6 +13,7 @@ arguments until it returns.
 from ._analysis import Analysis, Options
 from ._batch import CholeskyBatch
 from ._cholesky import Cholesky, backward_error, cholesky, solve
+from ._constrained import Constrained
 from ._errors import DeviceError, NotConvergedError, NotPositiveDefiniteError, WeakPivotWarning
 from ._indefinite import Inertia, Ldlt, Refined, SemidefiniteCholesky
 from ._ipopt import ipopt_library
@@ -32,6 +33,7 @@ __all__ = [
     "Analysis",
     "Cholesky",
     "CholeskyBatch",
+    "Constrained",
     "DeviceError",
     "DeviceInfo",
     "Evolution",

@@ -27,13 +27,13 @@ from ._arguments import (
     vector,
 )
 from ._columns import mapped, solve_with
+from ._constrained import Constraining
 from ._errors import warn_of_weak_row
-from ._inverse import Selecting
 from ._pickling import Saved
 from ._storage import Source, placed
 
 
-class Cholesky(Saved, Selecting):
+class Cholesky(Saved, Constraining):
     """The factor `A[p][:, p] = L @ L.conj().T` of a Hermitian positive definite matrix; see `cholesky`.
 
     As a `LinearOperator` it is the inverse of A. Any number of threads may solve at once. A call that changes the

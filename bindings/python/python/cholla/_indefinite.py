@@ -10,6 +10,7 @@ from . import _native
 from ._analysis import Analysis, Options, chosen_analysis
 from ._arguments import Array, Matrix, count, is_named_symmetric, of_either_symmetry, real, sparse, vector
 from ._columns import Columns, mapped, solve_with
+from ._constrained import Constraining
 from ._inverse import Selecting
 from ._operator import Adjoint, Hermitian, Inverse
 from ._pickling import Saved
@@ -267,11 +268,12 @@ class Ldlt(_Refining, Selecting):
         return self._native.diagonal()
 
 
-class SemidefiniteCholesky(_Refining):
+class SemidefiniteCholesky(_Refining, Constraining):
     """The factor of a positive semidefinite matrix, such as a floating structure's stiffness or a graph Laplacian.
 
     The unknown of each null pivot is fixed at zero. That solves a consistent system, and `solve` raises `LinAlgError`
-    for any other.
+    for any other. As the precision of an intrinsic prior it gives the draws, the variances and the entries of the
+    pseudo-inverse, and `constrained` gives those under other constraints.
 
     Parameters
     ----------
@@ -320,5 +322,23 @@ class SemidefiniteCholesky(_Refining):
         return self._native.null_space()
 
     def log_det(self) -> float:
-        """The natural logarithm of the determinant without the rows and columns of the fixed unknowns."""
+        """The natural logarithm of the determinant without the rows and columns of the fixed unknowns.
+
+        It depends on the ordering, and `log_pseudo_det` does not.
+        """
         return self._native.log_det()
+
+    def log_pseudo_det(self) -> float:
+        """The natural logarithm of the generalised determinant: the product of the eigenvalues that are not zero."""
+        return self._native.log_pseudo_det()
+
+    def solve_minimum_norm(self, b: ArrayLike | Matrix) -> Array:
+        """`pinv(A) @ b`: the least squares solution of least norm, for any `b`."""
+        return mapped(self._native.solve_minimum_norm, b, self.dtype)
+
+    def sample(self, draws: ArrayLike) -> Array:
+        """Turns each column of independent standard normal `draws` into a draw with mean zero and covariance `pinv(A)`.
+
+        A column has one number for each row of A. The draws are orthogonal to the null space.
+        """
+        return mapped(self._native.sample, draws, self.dtype)

@@ -8,16 +8,18 @@ from ._arguments import Array, Matrix, pattern, positions
 from ._operator import Inverse
 
 
-class Selecting(Inverse):
-    """A factor that gives entries of the inverse of its matrix."""
+class Entries:
+    """What gives entries of an inverse, or of the pseudo-inverse or the covariance that stands for one."""
 
-    _native: _native.Cholesky | _native.Ldlt
+    _native: _native.Cholesky | _native.Ldlt | _native.Semidefinite | _native.Constrained
+    shape: tuple[int, int]
 
     def selected_inverse(self, on: Matrix | None = None) -> Matrix:
         """Entries of the inverse of A as a `csc_array`, for about twice the work of a factorization.
 
         For an `Ldlt`, here and in the other calls for entries, A includes any shifts and replaced pivots, and a
-        singular one raises `LinAlgError`.
+        singular one raises `LinAlgError`. A `SemidefiniteCholesky` gives entries of the pseudo-inverse, and a
+        `Constrained` those of its covariance.
 
         Parameters
         ----------
@@ -44,3 +46,7 @@ class Selecting(Inverse):
         """`inv(A)[rows, columns]` for arrays that broadcast together, anywhere. Each distinct column costs a solve."""
         rows, columns = positions(rows, columns, self.shape[0])
         return self._native.inverse_entries(rows.ravel(), columns.ravel()).reshape(rows.shape)
+
+
+class Selecting(Entries, Inverse):
+    """A factor that gives entries of the inverse of its matrix."""
