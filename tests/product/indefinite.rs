@@ -217,6 +217,7 @@ fn a_pivot_of_the_wrong_sign_is_replaced_and_leaves_doubt() {
     let analysis = analyze(&a, Ordering::Natural, 1);
     let factor = Ldlt::builder().signs(vec![Sign::Positive; 3]).factor(&analysis, &a).unwrap();
     assert_eq!((factor.perturbed_pivots(), factor.inertia().unwrap().negative), (1, 0));
+    assert_eq!(factor.perturbed_rows().unwrap(), [1]);
     let doubt = factor.verify_inertia(&a).unwrap_err();
     assert!(
         matches!(doubt, Error::InertiaInDoubt { perturbed_pivots: 1, row: Some(1), .. }),

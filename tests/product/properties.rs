@@ -54,6 +54,9 @@ impl<T: Scalar> Case<T> {
     fn check_factor_of(&self, a: &SparseMatrix<T>) -> Dense {
         let expected = oracle::cholesky(a, &self.factor.permutation().unwrap());
         assert_agrees(&self.factor.l().unwrap().to_dense().unwrap(), &expected, "L");
+        let (l, diagonal) = (self.factor.l().unwrap(), self.factor.l_diagonal().unwrap());
+        let own = (0..self.n).map(|j| l.get(j, j).unwrap().re());
+        assert!(own.eq(diagonal), "the diagonal is not that of L");
         let log_det: f64 = (0..self.n).map(|j| 2.0 * expected[(j, j)].re.ln()).sum();
         let found = self.factor.log_det().unwrap();
         assert!(
@@ -235,6 +238,25 @@ fn threads_change_neither_bits_nor_the_failing_pivot<T: Scalar>() {
             runs[0] == runs[1] && runs[0] == runs[2],
             "the bits depend on the number of threads"
         );
+    }
+}
+
+#[test]
+fn the_pattern_of_l_is_that_of_a_dense_elimination() {
+    for Case { n, a, factor, .. } in Case::<f64>::small() {
+        let order = factor.permutation().unwrap();
+        let is_stored = |i: usize, j: usize| i == j || a.get(i, j).or(a.get(j, i)).is_some();
+        let mut filled: Vec<Vec<bool>> =
+            order.iter().map(|&j| order.iter().map(|&i| is_stored(i, j)).collect()).collect();
+        let mut expected = Vec::new();
+        for column in 0..n {
+            let rows: Vec<usize> = (column..n).filter(|&row| filled[column][row]).collect();
+            for &row in &rows {
+                rows.iter().for_each(|&other| filled[row][other] = true);
+                expected.push((row, column, 1.0));
+            }
+        }
+        assert!(factor.analysis().l_pattern::<f64>().unwrap().triplets().eq(expected));
     }
 }
 

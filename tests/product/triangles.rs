@@ -207,3 +207,20 @@ fn storage_is_described() {
     assert!(stored.is_stored_like(lower.as_matrix().pattern()).unwrap());
     assert!(!stored.is_stored_like(other.pattern()).unwrap());
 }
+
+#[test]
+fn a_shifted_triangle_ignores_the_other_and_stores_its_whole_diagonal() {
+    // Unsorted, with duplicates, and without the middle diagonal entry.
+    let (starts, indices) = ([0u32, 4, 6, 9], [2u32, 0, 1, 2, 2, 0, 2, 1, 2]);
+    let values = [1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0, 9.0];
+    let below = vec![(0, 0, 2.5), (1, 0, 3.0), (2, 0, 5.0), (1, 1, 0.5), (2, 1, 5.0), (2, 2, 16.5)];
+    let above = vec![(0, 0, 2.5), (0, 1, 6.0), (1, 1, 0.5), (1, 2, 8.0), (2, 2, 16.5)];
+    let (below, above) = (matrix(&below), matrix(&above));
+    let by_columns = MatrixRef::from_columns(3, 3, &starts, &indices, &values);
+    assert_eq!(by_columns.shifted_triangle(Triangle::Lower, 0.5).unwrap(), below);
+    assert_eq!(by_columns.shifted_triangle(Triangle::Upper, 0.5).unwrap(), above);
+    let by_rows = MatrixRef::from_rows(3, 3, &starts, &indices, &values);
+    assert_eq!(by_rows.shifted_triangle(Triangle::Upper, 0.5).unwrap(), below.adjoint().unwrap());
+    let tall = MatrixRef::from_columns(4, 3, &starts, &indices, &values);
+    assert!(matches!(tall.shifted_triangle(Triangle::Lower, 0.0), Err(Error::NotSquare { .. })));
+}

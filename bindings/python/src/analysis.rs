@@ -116,6 +116,10 @@ impl Analysis {
         run(py, || self.0.permutation().map(Owned::indices))
     }
 
+    fn l_pattern(&self, py: Python) -> PyResult<Owned> {
+        run(py, || self.0.l_pattern::<f32>().map(Owned::sparse))
+    }
+
     /// Whether the analysed pattern is sorted, whether it has both triangles, and its entries.
     fn storage(&self, py: Python) -> PyResult<(bool, bool, usize)> {
         let pattern = self.0.stored_pattern();

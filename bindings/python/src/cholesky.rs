@@ -142,6 +142,10 @@ impl Cholesky {
         self.0.read(py, |f| with!(f, f => f.l().map(Owned::sparse)))
     }
 
+    fn l_diagonal(&self, py: Python) -> PyResult<Owned> {
+        self.0.read(py, |f| with!(f, f => f.l_diagonal().map(Owned::vector)))
+    }
+
     fn selected_inverse(&self, py: Python, pattern: Option<Sparse>) -> PyResult<Owned> {
         self.0.read(py, |f| with!(f, f => selection(&f.selected_inverse()?, pattern.as_ref())))
     }

@@ -223,6 +223,10 @@ impl Ldlt {
         self.0.look(py, |(f, _)| with!(f, f => f.perturbed_pivots()))
     }
 
+    fn perturbed_rows(&self, py: Python) -> PyResult<Owned> {
+        self.0.read(py, |(f, _)| with!(f, f => f.perturbed_rows().map(Owned::indices)))
+    }
+
     fn growth(&self, py: Python) -> PyResult<f64> {
         self.0.read(py, |(f, _)| with!(f, f => f.growth()))
     }

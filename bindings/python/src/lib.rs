@@ -36,7 +36,7 @@ mod _native {
         normal::{LeastSquares, Normal},
         saving::load,
         schur::Schur,
-        storage::{hermitian, only_triangle, triangle, whole},
+        storage::{hermitian, only_triangle, shifted_triangle, triangle, whole},
     };
 
     #[pymodule_export]

@@ -1,6 +1,6 @@
 //! The triangles of a matrix.
 
-use cholla::Triangle;
+use cholla::{Real, Triangle};
 use pyo3::prelude::*;
 
 use crate::arrays::{Owned, Sparse};
@@ -22,6 +22,17 @@ pub fn triangle(py: Python, a: Sparse, is_lower: bool) -> PyResult<Owned> {
         py,
         || with!(a.scalar_type()?, () => a.matrix::<T>()?.to_matrix()?.triangle(triangle).map(Owned::sparse)),
     )
+}
+
+/// A copy of one triangle of A + shift·I, with the whole diagonal.
+#[pyfunction]
+pub fn shifted_triangle(py: Python, a: Sparse, is_lower: bool, shift: f64) -> PyResult<Owned> {
+    let triangle = if is_lower { Triangle::Lower } else { Triangle::Upper };
+    run(py, || {
+        with!(a.scalar_type()?, () => {
+            a.matrix::<T>()?.shifted_triangle(triangle, Real::nearest(shift)).map(Owned::sparse)
+        })
+    })
 }
 
 /// The lower triangle of the Hermitian matrix that `a` stands for.

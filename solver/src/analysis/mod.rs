@@ -3,6 +3,7 @@
 mod builder;
 pub(crate) mod device_options;
 pub(crate) mod device_summary;
+mod fill;
 mod ordering;
 pub(crate) mod structure;
 pub(crate) mod trace;

@@ -8,6 +8,7 @@ mod saving;
 use cholla_engine::{Pivoting, Stages, Sweeps};
 use cholla_kernels::Pivot;
 use cholla_scheduler::RunOptions;
+use cholla_support::memory;
 
 use crate::accuracy::{SolveInPlace, System, WithSystem, refinement_methods, solve_methods};
 use crate::numeric::{
@@ -139,6 +140,13 @@ impl<T: Scalar> Cholesky<T> {
     /// L as an ordinary sparse matrix, in elimination order, without the entries that are zero.
     pub fn l(&self) -> Result<SparseMatrix<T>> {
         self.factor.l()
+    }
+
+    /// The diagonal of L, in elimination order. Its squares are the pivots, the D of L·D·Lᴴ.
+    pub fn l_diagonal(&self) -> Result<Vec<T::Real>> {
+        let mut diagonal = memory::with_capacity(self.analysis().order())?;
+        diagonal.extend(self.factor.diagonal()?.map(T::Real::nearest));
+        Ok(diagonal)
     }
 
     /// The pivot that lost most to cancellation, or `None` for an empty or failed factor.

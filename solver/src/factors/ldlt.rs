@@ -22,6 +22,7 @@ use std::sync::OnceLock;
 
 use cholla_engine::{Counts, Divisor, Stages};
 use cholla_kernels::Mirror;
+use cholla_support::memory;
 
 use super::fixed::FixedColumns;
 use crate::accuracy::refinement::RefinementSummary;
@@ -194,6 +195,13 @@ impl<T: Scalar> Ldlt<T> {
     /// How many pivots static pivoting replaced in the last factorization.
     pub fn perturbed_pivots(&self) -> usize {
         self.replaced().count()
+    }
+
+    /// The rows of A that those pivots belong to, ascending.
+    pub fn perturbed_rows(&self) -> Result<Vec<usize>> {
+        let mut rows = memory::with_capacity(self.perturbed_pivots())?;
+        rows.extend(self.replaced());
+        Ok(rows)
     }
 
     fn replaced(&self) -> impl Iterator<Item = usize> {

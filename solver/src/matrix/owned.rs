@@ -260,6 +260,40 @@ impl<T: Scalar> MatrixRef<'_, T> {
         self.pattern().for_each(|at, i, j| entries.push(i as u32, j as u32, self.values()[at]))?;
         Ok(entries.into_matrix(self.rows(), self.columns())?.with_symmetry(self.symmetry()))
     }
+
+    /// A copy of one triangle of `A + shift·I`, with every diagonal entry stored. The other triangle
+    /// is ignored. Sorted compressed columns are copied in one pass.
+    pub fn shifted_triangle(&self, triangle: Triangle, shift: T::Real) -> Result<SparseMatrix<T>> {
+        let (pattern, order) = (self.pattern(), self.rows());
+        check_square(order, self.columns())?;
+        if pattern.by_rows {
+            return self.to_matrix()?.as_matrix().shifted_triangle(triangle, shift);
+        }
+        self.check_lengths()?;
+        let most = pattern.stored() + order;
+        check_entries(most as u64)?;
+        let mut starts: Vec<u32> = memory::with_capacity(order + 1)?;
+        let (mut indices, mut values) =
+            (memory::with_capacity(most)?, memory::with_capacity(most)?);
+        for column in 0..order {
+            let (start, mut diagonal) = (indices.len(), T::ZERO);
+            starts.push(start as u32);
+            for position in pattern.positions(column)? {
+                let (row, value) = (pattern.minor(column, position)?, self.values()[position]);
+                if row == column {
+                    diagonal += value;
+                } else if triangle.contains(row, column) {
+                    indices.push(row as u32);
+                    values.push(value);
+                }
+            }
+            let place = if triangle == Triangle::Lower { start } else { indices.len() };
+            indices.insert(place, column as u32);
+            values.insert(place, diagonal + T::from_real(shift));
+        }
+        starts.push(indices.len() as u32);
+        SparseMatrix { rows: order, starts, indices, values, symmetry: self.symmetry() }.tidied()
+    }
 }
 
 impl<T: Scalar> AsPattern for SparseMatrix<T> {

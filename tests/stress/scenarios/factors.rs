@@ -39,6 +39,7 @@ pub fn given_orderings(p: &Problem, t: &mut Trial) {
     let analysis = analyze(p, t, &options.keep_last(p.kept.0.clone()));
     let supernodes = t.call(|| analysis.supernodes());
     t.keep(&[supernodes.len() as f64]);
+    t.numbers(|| Ok(analysis.l_pattern()?.into_parts().2));
     let (chain, natural) = (line(p.order()), p.options.clone().ordering(Ordering::Natural));
     let analysis = t.call(|| natural.analyze(&chain));
     t.keep(&[analysis.flops()]);
@@ -62,6 +63,7 @@ pub fn refactoring(p: &Problem, t: &mut Trial) {
     t.change(&mut factor, answer, &|factor| factor.refactor_values(p.a.values()));
     let l = t.call(|| factor.l());
     t.keep(l.values());
+    t.numbers(|| factor.l_diagonal());
 }
 
 pub fn solves(p: &Problem, t: &mut Trial) {
@@ -89,6 +91,8 @@ pub fn signed(p: &Problem, t: &mut Trial) {
     t.change(&mut factor, answer, &|factor| factor.refactor_shifted(&a, &shifts));
     t.numbers(|| Ok(factor.solve_refined(&a, &p.b)?.into_solution()));
     t.numbers(|| factor.d());
+    let replaced = t.call(|| factor.perturbed_rows());
+    t.keep(&as_numbers(&replaced));
     t.numbers(|| Ok(vec![factor.growth()?, factor.deviation(&a)?]));
 }
 

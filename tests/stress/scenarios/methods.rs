@@ -110,6 +110,7 @@ pub fn conversions(p: &Problem, t: &mut Trial) {
     let matrices = [
         t.call(|| Matrix::from_triplets(n, n, p.other.triplets())),
         t.call(|| p.a.mirrored()?.triangle(Triangle::Upper)?.adjoint()?.shifted(1.0)),
+        t.call(|| cholla::AsMatrix::as_matrix(&p.other).shifted_triangle(Triangle::Lower, 1.0)),
         t.call(|| generate::poisson2d(n.isqrt())),
         t.call(|| generate::trefethen(n / 4)),
         t.call(|| generate::elasticity(2 + n / 1000)),

@@ -151,6 +151,10 @@ class Analysis:
         """The rows in elimination order: a Cholesky L is the factor of `A[p][:, p]`. An `Ldlt` has its own order."""
         return self._native.permutation()
 
+    def l_pattern(self) -> Matrix:
+        """A `csc_array` with a one in each place where a Cholesky L is structurally nonzero, in elimination order."""
+        return self._native.l_pattern()
+
     def factor_bytes(self, dtype: DTypeLike = np.float64) -> int:
         """The memory that a factor will take on this processor."""
         return self._native.factor_bytes(np.empty(0, scalar_type(dtype)))

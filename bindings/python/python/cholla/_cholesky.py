@@ -134,6 +134,10 @@ class Cholesky(Saved, Constraining):
         """A new `csc_array` of L, in elimination order and without the entries that are zero."""
         return self._native.lower()
 
+    def l_diagonal(self) -> Array:
+        """The diagonal of L as a real vector, without a copy of L. Its squares are the pivots."""
+        return self._native.l_diagonal()
+
     @property
     def permutation(self) -> Array:
         """The rows in elimination order: L is the factor of `A[p][:, p]`."""

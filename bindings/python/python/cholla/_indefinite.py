@@ -211,6 +211,11 @@ class Ldlt(_Refining, Selecting):
         return self._native.perturbed_pivots()
 
     @property
+    def perturbed_rows(self) -> Array:
+        """The rows of A that those pivots belong to, ascending."""
+        return self._native.perturbed_rows()
+
+    @property
     def delayed_pivots(self) -> int:
         """How often the last factorization delayed a column to a later panel. A column may count several times."""
         return self._native.delayed_pivots()
