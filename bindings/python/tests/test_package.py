@@ -6,6 +6,8 @@ import doctest
 import inspect
 import re
 import runpy
+import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
@@ -56,7 +58,7 @@ def test_the_stub_matches_the_extension():
 
 
 def test_everything_public_is_listed_and_has_a_docstring():
-    assert public(vars(cholla)) == set(cholla.__all__)
+    assert {name for name in public(vars(cholla)) if not inspect.ismodule(getattr(cholla, name))} == set(cholla.__all__)
     manual = MANUAL.read_text("utf-8")
     for name in cholla.__all__:
         thing = getattr(cholla, name)
@@ -97,6 +99,13 @@ def test_the_calls_in_the_tables_of_other_solvers_run():
         names = {"A": A, "b": numbers(30), "C": np.eye(30, 1) / 2, "I": np.eye(30), "beta": 0.5}
         names |= {"f": cholla.cholesky(A), "g": cholla.Ldlt(A), "n": cholla.NormalEquations(A)}
         exec(call, {"cholla": cholla, "np": np, "copy": copy, "analysis": cholla.Analysis(A), **names})
+
+
+def test_cholmod_is_imported_when_it_is_first_used_and_its_page_runs():
+    use, switch = re.findall(r"^```python\n(.*?)^```", (ROOT / "docs/cholmod.md").read_text("utf-8"), re.S | re.M)
+    before = "import sys, cholla; assert 'cholla.cholmod' not in sys.modules and not hasattr(cholla, 'amd')"
+    after = "import sksparse.cholmod; from sksparse.cholmod import Factor; assert Factor is cholla.cholmod.Factor"
+    subprocess.run([sys.executable, "-c", "\n".join([before, switch, after, use])], check=True)
 
 
 def test_the_scikit_fem_example_agrees_with_the_default_solver():

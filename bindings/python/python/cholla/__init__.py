@@ -10,6 +10,9 @@ have the same bits on any number of threads. Other Python threads run during a c
 arguments until it returns.
 """
 
+from importlib import import_module as _import_module
+from types import ModuleType as _ModuleType
+
 from ._analysis import Analysis, Options
 from ._batch import CholeskyBatch
 from ._cholesky import Cholesky, backward_error, cholesky, solve
@@ -70,3 +73,10 @@ __all__ = [
 # Tracebacks and pickles then use the public names.
 for _name in __all__:
     globals()[_name].__module__ = __name__
+
+
+def __getattr__(name: str) -> _ModuleType:
+    """Imports the module `cholmod` when it is first used."""
+    if name != "cholmod":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return _import_module(f"{__name__}.{name}")

@@ -97,13 +97,17 @@ def _file_error(message: str, filename: str, errno: int | None = None, winerror:
     return OSError(message) if errno is None else OSError(errno, os.strerror(errno), filename)
 
 
-def warn_of_weak_pivot(where: str) -> None:
+def warn(message: str, category: type[Warning]) -> None:
     """Blames the first caller outside this package."""
     frame, level = sys._getframe(), 1
-    while frame.f_back and Path(frame.f_code.co_filename).parent == Path(__file__).parent:
+    while frame.f_back and Path(frame.f_code.co_filename).is_relative_to(Path(__file__).parent):
         frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def warn_of_weak_pivot(where: str) -> None:
     message = f"{where} is positive only by rounding: the matrix is singular, or too badly conditioned for its dtype"
-    warnings.warn(message, WeakPivotWarning, stacklevel=level)
+    warn(message, WeakPivotWarning)
 
 
 def warn_of_weak_row(row: int | None) -> None:
