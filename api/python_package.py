@@ -30,14 +30,15 @@ def members(node: ast.ClassDef, definitions: dict[str, Definition]) -> dict[str,
     """By name: methods, annotated fields, attributes that are set, and bases from other packages."""
     found: dict[str, ast.AST] = {}
     for base in reversed(node.bases):
-        own = definitions.get(ast.unparse(base))
+        own = definitions.get(ast.unparse(base.value if isinstance(base, ast.Subscript) else base))
         found |= members(own, definitions) if isinstance(own, ast.ClassDef) else {f"base {ast.unparse(base)}": base}
     for part in ast.walk(node):
         if isinstance(part, ast.Attribute) and isinstance(part.ctx, ast.Store) and ast.unparse(part.value) == "self":
             found.setdefault(part.attr, part)
     for statement in node.body:
         if isinstance(statement, ast.FunctionDef) and "abstractmethod" not in ast.unparse(statement):
-            found[statement.name] = statement
+            is_setter = any(ast.unparse(decorator).endswith(".setter") for decorator in statement.decorator_list)
+            found[statement.name + ".setter" * is_setter] = statement
         elif isinstance(statement, ast.AnnAssign):
             found[ast.unparse(statement.target)] = statement
     return found
@@ -46,6 +47,7 @@ def members(node: ast.ClassDef, definitions: dict[str, Definition]) -> dict[str,
 def class_(node: ast.ClassDef, definitions: dict[str, Definition]) -> Iterator[str]:
     found = {name: member for name, member in members(node, definitions).items() if is_public(name)}
     found.pop("base abc.ABC", None)
+    found.pop("base Generic[Tensor]", None)
     yield f"{node.name} class"
     for name, member in found.items():
         if isinstance(member, ast.FunctionDef):
@@ -60,10 +62,18 @@ def class_(node: ast.ClassDef, definitions: dict[str, Definition]) -> Iterator[s
         yield f"{node.name} unpacks as {', '.join(name for name in found if name.isidentifier())}"
 
 
-def describe(package: Path) -> Iterator[str]:
-    statements = [node for path in package.glob("*.py") for node in ast.parse(path.read_text("utf-8")).body]
-    definitions: dict[str, Definition] = {node.name: node for node in statements if isinstance(node, Definition)}
-    assigned = {ast.unparse(node.targets[0]): node.value for node in statements if isinstance(node, ast.Assign)}
+def module(path: Path, private: list[ast.stmt]) -> Iterator[str]:
+    """What one module's `__all__` lists, from that module or from the `private` ones."""
+    own = ast.parse(path.read_text("utf-8")).body
+    definitions: dict[str, Definition] = {node.name: node for node in private + own if isinstance(node, Definition)}
+    assigned = {ast.unparse(node.targets[0]): node.value for node in own if isinstance(node, ast.Assign)}
     for name in ast.literal_eval(assigned["__all__"]):
         node = definitions[name]
         yield from class_(node, definitions) if isinstance(node, ast.ClassDef) else function(name, node)
+
+
+def describe(package: Path) -> Iterator[str]:
+    private = [node for path in package.glob("_*.py") for node in ast.parse(path.read_text("utf-8")).body]
+    yield from module(package / "__init__.py", private)
+    for path in sorted(package.glob("[!_]*.py")):
+        yield from (f"{path.stem}.{line}" for line in module(path, private))

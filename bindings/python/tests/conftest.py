@@ -18,8 +18,9 @@ def in_fork():
 
     def run(body):
         child = multiprocessing.get_context("fork").Process(target=body, daemon=True)
-        # Python warns of any fork in a process that has threads.
+        # Python warns of any fork in a process that has threads, and so does JAX once it has run.
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            warnings.filterwarnings("ignore", r"os\.fork", RuntimeWarning)
             child.start()
         child.join(60)
         assert child.exitcode == 0
