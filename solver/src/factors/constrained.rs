@@ -8,7 +8,7 @@ mod groups;
 mod kriging;
 mod tall;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use cholla_engine::Version;
 
@@ -146,6 +146,10 @@ impl<T: Scalar> HasFactor<T> for Constrained<'_, T> {
 
     fn kriging(&self) -> Result<Option<Arc<Kriging<T>>>> {
         Ok(Some(self.kriging.clone()))
+    }
+
+    fn constraints(&self) -> Weak<Kriging<T>> {
+        if self.kriging.is_given { Arc::downgrade(&self.kriging) } else { Weak::new() }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Entries of A⁻¹, and draws whose covariance it is.
 
 use std::ops::Deref;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use cholla_engine::{Inverse, Stages};
 use cholla_kernels::Mirror;
@@ -33,6 +33,11 @@ pub(crate) trait HasFactor<T: Scalar> {
     /// The constraints whose covariance stands for the inverse, if there are any.
     fn kriging(&self) -> Result<Option<Arc<Kriging<T>>>> {
         Ok(None)
+    }
+
+    /// Tells the caller's constraints from any others, and from none.
+    fn constraints(&self) -> Weak<Kriging<T>> {
+        Weak::new()
     }
 }
 
@@ -66,6 +71,10 @@ impl<T: Scalar, P: Deref<Target: Invertible<T>>> HasFactor<T> for P {
 
     fn kriging(&self) -> Result<Option<Arc<Kriging<T>>>> {
         (**self).kriging()
+    }
+
+    fn constraints(&self) -> Weak<Kriging<T>> {
+        (**self).constraints()
     }
 }
 
@@ -112,7 +121,8 @@ pub(super) fn inverse_entries<T: Scalar>(
     source: &dyn HasFactor<T>,
     places: &[(usize, usize)],
 ) -> Result<Vec<T>> {
-    let (factor, kriging) = (source.factor(), source.kriging()?);
+    let factor = source.factor();
+    let kriging = if places.is_empty() { None } else { source.kriging()? };
     check_nonsingular(factor, MATRIX)?;
     let executor = factor.analysis.public_executor();
     executor.in_phase(Phase::Inversion, |progress| {
@@ -214,6 +224,7 @@ pub struct SelectedInverse<T: Scalar> {
     analysis: Analysis,
     inverse: Inverse<T>,
     mirror: Mirror,
+    constraints: Weak<Kriging<T>>,
     is_usable: bool,
 }
 
@@ -233,7 +244,13 @@ impl<T: Scalar> SelectedInverse<T> {
             Error::check_memory(needed, analysis.memory_limit())?;
         }
         let inverse = Inverse::allocate(analysis.plan(), analysis.executor().threads())?;
-        Ok(Self { analysis, inverse, mirror: Mirror::Conjugate, is_usable: false })
+        Ok(Self {
+            analysis,
+            inverse,
+            mirror: Mirror::Conjugate,
+            constraints: Weak::new(),
+            is_usable: false,
+        })
     }
 
     /// Becomes the selected inverse of `factor`. If that follows the same analysis as the last one,
@@ -259,6 +276,7 @@ impl<T: Scalar> SelectedInverse<T> {
             None => Ok(self.inverse.compute(solver, &[], limit, progress)?),
         };
         self.analysis.public_executor().in_phase(Phase::Inversion, compute)?;
+        self.constraints = source.constraints();
         (self.mirror, self.is_usable) = (factor.store()?.mirror(), true);
         Ok(())
     }
@@ -352,7 +370,8 @@ impl<T: Scalar> SelectedInverse<T> {
     ) -> Result<Vec<T>> {
         self.usable()?;
         let rule = "it is not the one that the selected inverse was computed from";
-        Error::check_option("factor", self.shares_analysis(factor.factor()), rule)?;
+        let is_same = self.constraints.ptr_eq(&factor.constraints());
+        Error::check_option("factor", is_same && self.shares_analysis(factor.factor()), rule)?;
         let mut entries: Vec<T> = memory::zeroed(places.len())?;
         let (mut others, mut indices) = (Vec::new(), Vec::new());
         for (index, &(row, column)) in places.iter().enumerate() {

@@ -2,56 +2,48 @@
 //!
 //! Where A is nearly singular, a few columns of F make up nearly all of G, and the constraints remove them again.
 //! Subtracting would leave only rounding errors. So those columns F₁ are left out of the selected inverse, which is then
-//! that of G₀ = G − F₁·F₁ᴴ, and they are projected first and multiplied afterwards. With Y = G₀·Cᴴ and S = C·Y,
+//! that of G₀ = F₀·F₀ᴴ, for the other columns F₀. They are projected first, and multiplied afterwards.
+//!
+//! Let U be an orthonormal basis of F₀ᴴ·Cᴴ, and W = F₀·U. The rest of F₀ satisfies the constraints already, so
 //!
 //! ```text
-//! Σ = G₀ + H·Dᴴ + D·Hᴴ + K·Kᴴ,    where D = H·S/2 − Y and K = T·F₁.
+//! Σ = G₀ − W·Wᴴ + K·Kᴴ,    where K = T·[W  F₁].
 //! ```
 //!
-//! A variance may still be far smaller than its terms, as for an unknown that the constraints fix. Its row and
-//! column of Σ then come from a solve.
+//! No term that is subtracted exceeds G₀, however nearly the rows of C depend on each other. A variance may still be far smaller
+//! than its entry of G₀, as for an unknown that the constraints fix. Its row and column of Σ then come from a solve.
 
 use cholla_engine::{Inverse, Stages};
-use cholla_kernels::magnitude::widen;
 use cholla_scheduler::ProgressCounter;
 use cholla_support::memory;
 
 use super::kriging::{Kriging, MOST_BLOCKS, Projection};
-use super::tall::{add_product, block};
+use super::tall::orthonormalize;
 use crate::factors::inverse::{COLUMNS_AT_ONCE, Wanted};
 use crate::numeric::Factor;
 use crate::{DenseMatrix, Error, Real, Result, Scalar};
 
-/// A variance under ε to this power times its terms comes from a solve. The others keep ten digits in double
+/// A variance under ε to this power times its entry of G₀ comes from a solve. The others keep ten digits in double
 /// precision, and four in single.
 const CANCELLED: f64 = 0.375;
 
 /// The correction in one group.
 struct Correction<T> {
-    /// Column i holds row i of H, of D and of K.
+    /// Column i holds row i of W, and then row i of K.
     terms: DenseMatrix<T>,
-    /// The diagonal of S.
-    squares: Vec<f64>,
+    /// The columns of W.
+    count: usize,
+    /// Whether U is orthonormal. If not, all the group's entries come from solves.
+    is_sound: bool,
 }
 
 impl<T: Scalar> Correction<T> {
-    fn rows(&self, index: usize) -> [&[T]; 3] {
-        let (h, rest) = self.terms.column(index).split_at(self.squares.len());
-        let (d, k) = rest.split_at(self.squares.len());
-        [h, d, k]
-    }
-
     fn entry(&self, row: usize, column: usize) -> T {
-        let ([h, d, k], [other_h, other_d, other_k]) = (self.rows(row), self.rows(column));
+        let [(w, k), (other_w, other_k)] =
+            [row, column].map(|at| self.terms.column(at).split_at(self.count));
         let dot =
             |a: &[T], b: &[T]| a.iter().zip(b).fold(T::ZERO, |sum, (&a, b)| sum + a * b.conj());
-        dot(h, other_d) + dot(d, other_h) + dot(k, other_k)
-    }
-
-    /// About the size of the terms that may cancel in a diagonal entry.
-    fn size(&self, index: usize) -> f64 {
-        let terms = self.rows(index)[0].iter().zip(&self.squares);
-        terms.map(|(&h, square)| widen(h).norm_sqr() * square).sum()
+        dot(k, other_k) - dot(w, other_w)
     }
 }
 
@@ -88,8 +80,9 @@ impl<T: Scalar> Kriging<T> {
                 let column = position[row as usize] as usize;
                 let free = inverse.diagonal(column).re();
                 let variance = free + correction.entry(index, index).re();
-                let size = free.to_f64() + correction.size(index);
-                if !variance.is_finite() || variance.to_f64() < least * size {
+                let has_cancelled =
+                    !variance.is_finite() || variance.to_f64() < least * free.to_f64();
+                if has_cancelled || !correction.is_sound {
                     memory::push(&mut cancelled, row as usize)?;
                 }
                 inverse.set_diagonal(column, T::from_real(variance));
@@ -112,42 +105,37 @@ impl<T: Scalar> Kriging<T> {
         progress: ProgressCounter,
     ) -> Result<Vec<Correction<T>>> {
         let groups = &self.groups;
-        // Each block is [Y F₁]. Its second part starts as columns of the identity, between the two sweeps.
         let mut blocks = groups.map(|_, group| group.adjoint())?;
         groups.solve(factor, &mut blocks, Stages::FORWARD, progress.part(0.5))?;
-        for (own, gain) in blocks.iter_mut().zip(&self.gains) {
-            let (count, mut wider) = (own.columns(), {
-                DenseMatrix::zeros(own.rows(), own.columns() + gain.determined.len())?
-            });
-            wider.values_mut()[..own.values().len()].copy_from_slice(own.values());
-            for (index, &row) in gain.determined.iter().enumerate() {
-                (0..count).for_each(|column| wider[(row as usize, column)] = T::ZERO);
-                wider[(row as usize, count + index)] = T::ONE;
+        // Each block becomes U beside some columns of the identity, and then [W  F₁].
+        let are_sound = groups.map(|number, _| {
+            let (u, determined) = (&mut blocks[number], &self.gains[number].determined);
+            for column in 0..u.columns() {
+                determined.iter().for_each(|&row| u[(row as usize, column)] = T::ZERO);
             }
-            *own = wider;
-        }
+            let is_sound = orthonormalize(u)?.has_converged;
+            let entry = |row: usize, column: usize| match column.checked_sub(u.columns()) {
+                None => u[(row, column)],
+                Some(index) if determined[index] as usize == row => T::ONE,
+                Some(_) => T::ZERO,
+            };
+            *u = DenseMatrix::from_fn(u.rows(), u.columns() + determined.len(), entry)?;
+            progress.check()?;
+            Ok(is_sound)
+        })?;
         groups.solve(factor, &mut blocks, Stages::BACKWARD, progress.part(0.5))?;
 
         groups.map(|number, group| {
-            let (gain, rows, count) =
-                (&self.gains[number], group.rows.len(), group.equations.len());
-            let both = std::mem::replace(&mut blocks[number], DenseMatrix::zeros(0, 0)?);
-            let mut k =
-                DenseMatrix::from_fn(rows, gain.determined.len(), |i, j| both[(i, count + j)])?;
-            gain.project(group, &mut k, Projection::Linear)?;
-            let mut d = DenseMatrix::from_fn(rows, count, |i, j| -both[(i, j)])?;
-            drop(both);
-            let minus_s = group.times(&d)?;
-            add_product(d.values_mut(), -0.5, block(&gain.h), &minus_s)?;
-            let terms =
-                DenseMatrix::from_fn(2 * count + k.columns(), rows, |at, row| match at / count {
-                    0 => gain.h[(row, at)],
-                    1 => d[(row, at - count)],
-                    _ => k[(row, at - 2 * count)],
-                })?;
+            let mut k = std::mem::replace(&mut blocks[number], DenseMatrix::zeros(0, 0)?);
+            let count = group.equations.len();
+            let w = |at: usize, row: usize| if at < count { k[(row, at)] } else { T::ZERO };
+            let mut terms = DenseMatrix::from_fn(count + k.columns(), k.rows(), w)?;
+            self.gains[number].project(group, &mut k, Projection::Linear)?;
+            for row in 0..k.rows() {
+                (0..k.columns()).for_each(|at| terms[(count + at, row)] = k[(row, at)]);
+            }
             progress.check()?;
-            let squares = memory::collect((0..count).map(|at| minus_s[(at, at)].re.abs()))?;
-            Ok(Correction { terms, squares })
+            Ok(Correction { terms, count, is_sound: are_sound[number] })
         })
     }
 

@@ -6,7 +6,7 @@
 //! a draw is T·F·z + H·e,    the covariance is Σ = T·G·Tᴴ,    the mean is Σ·b + H·e.
 //! ```
 //!
-//! This is the Joseph form of Σ. Applying Tᴴ first removes from b what a nearly singular A would magnify.
+//! Applying Tᴴ first removes from b what a nearly singular A would magnify.
 
 use cholla_engine::Stages;
 use cholla_kernels::magnitude::{largest_part, nearest, widen};
@@ -27,7 +27,7 @@ use crate::{
 };
 
 /// The most blocks that a group holds at once, with its constraints, while its gain or its covariances are computed.
-pub(super) const MOST_BLOCKS: usize = 7;
+pub(super) const MOST_BLOCKS: usize = 8;
 
 /// A projection is repeated until it changes little, and so many times at most.
 const MOST_PROJECTIONS: usize = 4;
@@ -38,6 +38,8 @@ pub(crate) struct Kriging<T> {
     /// One for each group.
     pub(super) gains: Vec<Gain<T>>,
     pub(super) log_det: f64,
+    /// Whether the constraints are the caller's, and not those of the pseudo-inverse.
+    pub(super) is_given: bool,
 }
 
 /// What is applied to the columns of a block.
@@ -66,7 +68,7 @@ impl<T: Scalar> Kriging<T> {
         factor.analysis.check_memory_beside_factor::<T>(numbers)?;
         let compute = |progress: ProgressCounter| gains(factor, fixed, &groups, progress);
         let (gains, more) = factor.analysis.public_executor().in_phase(Phase::Solve, compute)?;
-        Ok(Self { groups, gains, log_det: log_det + more })
+        Ok(Self { groups, gains, log_det: log_det + more, is_given: true })
     }
 
     /// For the constraints Nᴴ·x = 0, which make Σ the pseudo-inverse. With an orthonormal N the gain is N itself.
@@ -91,7 +93,7 @@ impl<T: Scalar> Kriging<T> {
             }
             Ok(())
         })?;
-        Ok(Self { groups, gains, log_det })
+        Ok(Self { groups, gains, log_det, is_given: false })
     }
 
     pub(super) fn mean(

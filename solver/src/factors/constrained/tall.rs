@@ -4,7 +4,7 @@ use cholla_kernels::general::{Block, BlockMut, Products, Store};
 use cholla_kernels::magnitude::{largest, modulus, nearest, widen};
 use cholla_support::memory;
 
-use crate::{Complex64, DenseMatrix, Result, Scalar};
+use crate::{Complex64, DenseMatrix, Real, Result, Scalar};
 
 /// A matrix whose sides count constraints or null vectors. It is in double precision for every factor.
 pub(super) type Small = DenseMatrix<Complex64>;
@@ -12,10 +12,10 @@ pub(super) type Small = DenseMatrix<Complex64>;
 /// The rows that are multiplied at once. A hundred columns of them stay in a second-level cache.
 const BAND: usize = 512;
 
-/// Gram–Schmidt is repeated while a column keeps less than this fraction of its length, and so many times
-/// at most. Twice is enough unless the rows differ in scale by more than the precision.
+/// Gram–Schmidt is repeated while a column keeps less than this fraction of its length, and so many times at
+/// most. Twice is enough unless the columns are dependent, or the rows differ in scale by more than the precision.
 const KEPT_LENGTH: f64 = 0.9;
-const MOST_PASSES: usize = 5;
+const MOST_PASSES: usize = 8;
 
 pub(super) fn block<T: Scalar>(matrix: &DenseMatrix<T>) -> Block<'_, T> {
     Block::new(matrix.values(), matrix.rows(), matrix.columns())
@@ -70,37 +70,42 @@ pub(super) struct Lengths {
     pub log_gram: f64,
     /// For each column, the sine of its angle with the span of those before it.
     pub sines: Vec<f64>,
+    /// Whether the columns of Q that are not zero became orthonormal. Many dependent columns may prevent it.
+    pub has_converged: bool,
 }
 
 /// Replaces A by Q, by recursive block Gram–Schmidt with reorthogonalization. It only combines columns, so
-/// the errors in each row are relative to that row, whatever its units.
+/// the errors in each row are relative to that row, whatever its units. A column with a sine under ε² becomes zero.
 pub(super) fn orthonormalize<T: Scalar>(a: &mut DenseMatrix<T>) -> Result<Lengths> {
     let (rows, columns) = (a.rows(), a.columns());
     let logs: f64 = (0..columns).map(|column| normalize(a.column_mut(column)).ln()).sum();
-    let (mut sines, mut kept) = (memory::filled(columns, 1.0)?, memory::zeroed(columns)?);
-    for _ in 0..if columns > 1 { MOST_PASSES } else { 0 } {
-        gram_schmidt(a.values_mut(), rows, &mut kept)?;
-        sines.iter_mut().zip(&kept).for_each(|(sine, kept)| *sine *= kept);
-        if kept.iter().all(|&kept| kept >= KEPT_LENGTH) {
-            break;
-        }
+    let (mut sines, mut has_converged) = (memory::filled(columns, 1.0)?, columns <= 1);
+    for _ in 0..MOST_PASSES {
+        has_converged = has_converged || gram_schmidt(a.values_mut(), rows, &mut sines)?;
     }
-    Ok(Lengths { log_gram: 2.0 * sines.iter().fold(logs, |sum, sine| sum + sine.ln()), sines })
+    let log_gram = 2.0 * sines.iter().fold(logs, |sum, sine| sum + sine.ln());
+    Ok(Lengths { log_gram, sines, has_converged })
 }
 
-/// One pass, which writes the diagonal of R. It recurses to the logarithm of the number of columns.
-fn gram_schmidt<T: Scalar>(columns: &mut [T], rows: usize, diagonal: &mut [f64]) -> Result<()> {
-    if let [only] = diagonal {
-        *only = normalize(columns);
-        return Ok(());
+/// One pass, which multiplies the sines by the diagonal of its R, and tells whether it can be the last. It
+/// recurses to the logarithm of the number of columns.
+fn gram_schmidt<T: Scalar>(columns: &mut [T], rows: usize, sines: &mut [f64]) -> Result<bool> {
+    if let [sine] = sines {
+        let kept = normalize(columns);
+        *sine *= kept;
+        let is_dependent = *sine < T::Real::EPSILON.to_f64().powi(2);
+        if is_dependent {
+            columns.fill(T::ZERO);
+        }
+        return Ok(is_dependent || kept >= KEPT_LENGTH);
     }
-    let (first, second) = diagonal.split_at_mut(diagonal.len() / 2);
+    let (first, second) = sines.split_at_mut(sines.len() / 2);
     let (left, right) = columns.split_at_mut(first.len() * rows);
-    gram_schmidt(left, rows, first)?;
+    let is_left_done = gram_schmidt(left, rows, first)?;
     let basis = Block::new(left, rows, first.len());
     let components = inner(basis, Block::new(right, rows, second.len()))?;
     add_product(right, -1.0, basis, &components)?;
-    gram_schmidt(right, rows, second)
+    Ok(gram_schmidt(right, rows, second)? && is_left_done)
 }
 
 /// Divides a vector by its length, unless that is zero, and returns the length.
