@@ -25,6 +25,12 @@ extern "C" {
 typedef struct cholla_analysis cholla_analysis;
 
 /**
+ * The Gaussian density proportional to exp(-x' A x / 2 + b' x) on the points with C x = e. Its calls take
+ * the factor that it was made from. After that has been refactored they give CHOLLA_INVALID_FACTOR.
+ */
+typedef struct cholla_constrained cholla_constrained;
+
+/**
  * A Cholesky factor P A P' = L L', or an LDLT factor P A P' = L D L', in one scalar type. The prime
  * stands for the conjugate transpose, or for the transpose if A is complex symmetric.
  */
@@ -148,7 +154,8 @@ typedef struct cholla_matrix {
 #define CHOLLA_UNSUITABLE 7
 
 /**
- * Status: the last factorization failed, so there is nothing to solve with.
+ * Status: the last factorization failed, so there is nothing to solve with; or constraints were applied
+ * to another factor, or to this one before it changed.
  */
 #define CHOLLA_INVALID_FACTOR 8
 
@@ -434,7 +441,7 @@ cholla_status cholla_factor_solve_refined(const struct cholla_factor *factor,
 
 /**
  * The natural logarithm of the magnitude of the determinant, as factored. It is minus infinity if a
- * pivot is null.
+ * pivot of an LDLT factor is null. A semidefinite factor leaves out its fixed unknowns.
  */
 cholla_status cholla_factor_log_det(const struct cholla_factor *factor, double *log_det);
 
@@ -697,7 +704,7 @@ cholla_status cholla_schur_expand(const struct cholla_schur *schur,
 /**
  * Computes the selected inverse from a factor. It takes twice the operations of the factorization, and
  * about as much memory as the factor. For an LDLT factor A includes any shifts and replaced pivots, and
- * a singular one gives CHOLLA_UNSUITABLE.
+ * a singular one gives CHOLLA_UNSUITABLE. A semidefinite factor gives entries of the pseudo-inverse.
  */
 cholla_status cholla_inverse_new(const struct cholla_factor *factor, struct cholla_inverse **inverse);
 
@@ -708,7 +715,7 @@ void cholla_inverse_free(struct cholla_inverse *inverse);
 
 /**
  * Becomes the selected inverse of a factor of the same scalar type; in the same memory, if the
- * analysis is the same.
+ * analysis is the same. Any constraints are dropped.
  */
 cholla_status cholla_inverse_recompute(struct cholla_inverse *inverse, const struct cholla_factor *factor);
 
@@ -748,6 +755,123 @@ cholla_status cholla_inverse_entries(const struct cholla_inverse *inverse,
                                      const int64_t *columns,
                                      cholla_scalar scalar,
                                      void *values);
+
+/**
+ * Factors a positive semidefinite matrix, such as the precision of an intrinsic prior. Diagonal entries
+ * may be absent. The unknown of each null pivot is fixed at zero, which solves a consistent system. A
+ * pivot is null if it is at most pivot_threshold times its diagonal entry. With a threshold of 0 it is
+ * null if rounding could have made it, which suits most matrices.
+ */
+cholla_status cholla_semidefinite_new(const struct cholla_analysis *analysis,
+                                      const struct cholla_matrix *a,
+                                      double pivot_threshold,
+                                      struct cholla_factor **factor);
+
+/**
+ * The order minus the number of null pivots.
+ */
+cholla_status cholla_semidefinite_rank(const struct cholla_factor *factor, int64_t *rank);
+
+/**
+ * The natural logarithm of the generalised determinant: the product of the eigenvalues that are not zero.
+ */
+cholla_status cholla_semidefinite_log_pseudo_det(const struct cholla_factor *factor, double *log_det);
+
+/**
+ * X = pinv(A) B: the least squares solution of least norm, for any B. B and X may overlap.
+ */
+cholla_status cholla_semidefinite_solve_minimum_norm(const struct cholla_factor *factor,
+                                                     cholla_scalar scalar,
+                                                     int64_t columns,
+                                                     const void *b,
+                                                     int64_t ldb,
+                                                     void *x,
+                                                     int64_t ldx);
+
+/**
+ * Turns each column of independent standard normal numbers Z into a draw X with mean zero and covariance
+ * inv(A), or pinv(A) for a semidefinite factor. It refuses an LDLT factor. Z and X may overlap.
+ */
+cholla_status cholla_factor_sample(const struct cholla_factor *factor,
+                                   cholla_scalar scalar,
+                                   int64_t columns,
+                                   const void *z,
+                                   int64_t ldz,
+                                   void *x,
+                                   int64_t ldx);
+
+/**
+ * Conditions a Cholesky or a semidefinite factor on C x = e, by kriging. The dense C has so many rows, in
+ * any units, and a column for each row of A. e has a number for each row of C. The call gives
+ * CHOLLA_UNSUITABLE if the rows are not independent, or if a null vector of A satisfies C x = 0.
+ */
+cholla_status cholla_constrained_new(const struct cholla_factor *factor,
+                                     cholla_scalar scalar,
+                                     int64_t rows,
+                                     const void *c,
+                                     int64_t ldc,
+                                     const void *e,
+                                     struct cholla_constrained **constrained);
+
+/**
+ * The same for a sparse C in compressed rows. Row i has the entries from starts[i] up to starts[i + 1], and
+ * indices holds their columns.
+ */
+cholla_status cholla_constrained_new_sparse(const struct cholla_factor *factor,
+                                            cholla_scalar scalar,
+                                            int64_t rows,
+                                            const int64_t *starts,
+                                            const int64_t *indices,
+                                            const void *values,
+                                            const void *e,
+                                            struct cholla_constrained **constrained);
+
+/**
+ * Frees what cholla_constrained_new or cholla_constrained_new_sparse made.
+ */
+void cholla_constrained_free(struct cholla_constrained *constrained);
+
+/**
+ * The mean X for each column of B, a canonical vector. It minimises x' A x / 2 - b' x where C x = e. B and
+ * X may overlap.
+ */
+cholla_status cholla_constrained_mean(const struct cholla_constrained *constrained,
+                                      const struct cholla_factor *factor,
+                                      cholla_scalar scalar,
+                                      int64_t columns,
+                                      const void *b,
+                                      int64_t ldb,
+                                      void *x,
+                                      int64_t ldx);
+
+/**
+ * Turns each column of independent standard normal numbers Z into a draw X that satisfies C x = e. The
+ * draws include the mean for the one canonical vector b, which is zero if b is null. Any may overlap.
+ */
+cholla_status cholla_constrained_sample(const struct cholla_constrained *constrained,
+                                        const struct cholla_factor *factor,
+                                        cholla_scalar scalar,
+                                        const void *b,
+                                        int64_t columns,
+                                        const void *z,
+                                        int64_t ldz,
+                                        void *x,
+                                        int64_t ldx);
+
+/**
+ * The natural logarithm of the determinant of Z' A Z, where Z is an orthonormal basis of the null space of C.
+ */
+cholla_status cholla_constrained_log_det(const struct cholla_constrained *constrained,
+                                         const struct cholla_factor *factor,
+                                         double *log_det);
+
+/**
+ * Like cholla_inverse_new, with the covariance under the constraints in place of inv(A). Its diagonal
+ * holds the marginal variances.
+ */
+cholla_status cholla_constrained_inverse(const struct cholla_constrained *constrained,
+                                         const struct cholla_factor *factor,
+                                         struct cholla_inverse **inverse);
 
 #ifdef __cplusplus
 }

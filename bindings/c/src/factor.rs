@@ -1,9 +1,9 @@
-//! Cholesky factors, and the calls that serve LDLᵀ factors as well.
+//! Cholesky factors, and the calls that serve LDLᵀ and semidefinite factors as well.
 
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
-use cholla::{Cholesky, Device, Ldlt, Result, Scalar, WeakPivot};
+use cholla::{Cholesky, Device, Ldlt, Result, Scalar, SemidefiniteCholesky, WeakPivot};
 
 use crate::analysis::Analysis;
 use crate::arguments::{answer, array, free, given, invalid, make, size};
@@ -25,14 +25,16 @@ pub struct Factor(
 pub enum Kind<T: Scalar> {
     Cholesky(Cholesky<T>),
     Ldlt(Ldlt<T>),
+    Semidefinite(SemidefiniteCholesky<T>),
 }
 
-/// Evaluates `$body` on either kind of factor.
+/// Evaluates `$body` on any kind of factor.
 macro_rules! either {
     ($kind:expr, $factor:ident => $body:expr) => {
         match $kind {
             Kind::Cholesky($factor) => $body,
             Kind::Ldlt($factor) => $body,
+            Kind::Semidefinite($factor) => $body,
         }
     };
 }
@@ -42,7 +44,7 @@ impl Factor {
     pub fn cholesky<T: Scalar>(&self) -> Result<&Cholesky<T>> {
         match self.0.get()? {
             Kind::Cholesky(factor) => Ok(factor),
-            Kind::Ldlt(_) => Err(invalid("factor", "must come from cholla_cholesky_new")),
+            _ => Err(invalid("factor", "must come from cholla_cholesky_new")),
         }
     }
 }
@@ -196,7 +198,7 @@ pub unsafe extern "C" fn cholla_factor_solve_refined(
 }
 
 /// The natural logarithm of the magnitude of the determinant, as factored. It is minus infinity if a
-/// pivot is null.
+/// pivot of an LDLT factor is null. A semidefinite factor leaves out its fixed unknowns.
 #[no_mangle]
 pub extern "C" fn cholla_factor_log_det(
     factor: Option<&Factor>,
@@ -234,7 +236,7 @@ pub extern "C" fn cholla_factor_device(
             factor.scalar(),
             match factor.get::<Kind<T>>()? {
                 Kind::Cholesky(factor) => Ok(factor.device()),
-                Kind::Ldlt(_) => Ok(Device::Cpu),
+                _ => Ok(Device::Cpu),
             }
         )?;
         Ok(if let Device::Cuda(gpu) = device { gpu as i64 } else { -1 })
@@ -255,6 +257,7 @@ pub extern "C" fn cholla_factor_l(
             let l = match factor.0.get::<Kind<T>>()? {
                 Kind::Cholesky(factor) => factor.l(),
                 Kind::Ldlt(_) => factor.unpivoted::<T>()?.l(),
+                Kind::Semidefinite(_) => Err(invalid("factor", "is semidefinite, and gives no L")),
             };
             OwnedMatrix::new(factor.0.scalar(), l?)
         })

@@ -9,15 +9,20 @@ use cholla_support::memory;
 use crate::arguments::{array_mut, fill, free, given, index_list, invalid, make, one_for_each_row};
 use crate::factor::{either, Factor, Kind};
 use crate::matrix::Matrix;
+use crate::priors::attach;
 use crate::scalar::{with_scalar, Erased, ScalarType};
 use crate::status::{call, Status};
 
 /// The selected inverse: the entries of inv(A) on the pattern of the factor, which holds that of A.
-pub struct Inverse(Erased);
+pub struct Inverse(
+    pub Erased,
+    // The constraints that it was computed under, if any.
+    pub Option<Erased>,
+);
 
 /// Computes the selected inverse from a factor. It takes twice the operations of the factorization, and
 /// about as much memory as the factor. For an LDLT factor A includes any shifts and replaced pivots, and
-/// a singular one gives CHOLLA_UNSUITABLE.
+/// a singular one gives CHOLLA_UNSUITABLE. A semidefinite factor gives entries of the pseudo-inverse.
 #[no_mangle]
 pub extern "C" fn cholla_inverse_new(
     factor: Option<&Factor>,
@@ -27,7 +32,7 @@ pub extern "C" fn cholla_inverse_new(
         let factor = given("factor", factor)?;
         with_scalar!(factor.0.scalar(), {
             let inverse = either!(factor.0.get::<Kind<T>>()?, f => f.selected_inverse())?;
-            Ok(Inverse(Erased::new(factor.0.scalar(), inverse)))
+            Ok(Inverse(Erased::new(factor.0.scalar(), inverse), None))
         })
     })
 }
@@ -39,16 +44,18 @@ pub extern "C" fn cholla_inverse_free(inverse: Option<Box<Inverse>>) {
 }
 
 /// Becomes the selected inverse of a factor of the same scalar type; in the same memory, if the
-/// analysis is the same.
+/// analysis is the same. Any constraints are dropped.
 #[no_mangle]
 pub extern "C" fn cholla_inverse_recompute(
     inverse: Option<&mut Inverse>,
     factor: Option<&Factor>,
 ) -> Status {
     call(|| {
-        let (inverse, factor) = (&mut given("inverse", inverse)?.0, given("factor", factor)?);
+        let (Inverse(inverse, constraints), factor) =
+            (given("inverse", inverse)?, given("factor", factor)?);
         with_scalar!(factor.0.scalar(), {
             let inverse = inverse.get_mut::<SelectedInverse<T>>()?;
+            *constraints = None;
             either!(factor.0.get::<Kind<T>>()?, f => inverse.recompute(f))
         })
     })
@@ -138,7 +145,8 @@ pub unsafe extern "C" fn cholla_inverse_entries(
     values: *mut c_void,
 ) -> Status {
     call(|| {
-        let (inverse, factor) = (&given("inverse", inverse)?.0, given("factor", factor)?);
+        let (Inverse(inverse, constraints), factor) =
+            (given("inverse", inverse)?, given("factor", factor)?);
         // SAFETY: There are `length` of each.
         let (rows, columns) =
             unsafe { (index_list("rows", rows, length)?, index_list("columns", columns, length)?) };
@@ -148,7 +156,10 @@ pub unsafe extern "C" fn cholla_inverse_entries(
             // SAFETY: The array has space for `length` numbers of this type.
             let values = unsafe { array_mut("values", values.cast::<T>(), positions.len()) }?;
             let kind = factor.0.get::<Kind<T>>()?;
-            values.copy_from_slice(&either!(kind, f => inverse.entries(f, &positions))?);
+            values.copy_from_slice(&match constraints {
+                Some(constraints) => inverse.entries(&attach(constraints, factor)?, &positions),
+                None => either!(kind, f => inverse.entries(f, &positions)),
+            }?);
             Ok(())
         })
     })

@@ -19,14 +19,14 @@ impl Factor {
     pub fn ldlt<T: Scalar>(&self) -> Result<&Ldlt<T>> {
         match self.0.get()? {
             Kind::Ldlt(factor) => Ok(factor),
-            Kind::Cholesky(_) => Err(not_ldlt()),
+            _ => Err(not_ldlt()),
         }
     }
 
     fn ldlt_mut<T: Scalar>(&mut self) -> Result<&mut Ldlt<T>> {
         match self.0.get_mut()? {
             Kind::Ldlt(factor) => Ok(factor),
-            Kind::Cholesky(_) => Err(not_ldlt()),
+            _ => Err(not_ldlt()),
         }
     }
 }

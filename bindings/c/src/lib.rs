@@ -31,6 +31,8 @@ mod schur;
 
 mod inverse;
 
+mod priors;
+
 mod arguments;
 mod dense;
 

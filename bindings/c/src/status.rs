@@ -27,7 +27,8 @@ pub const CHOLLA_OUTSIDE_PATTERN: Status = 6;
 /// Status: the numbers are unsuitable in another way, as when an inertia is in doubt, or a singular
 /// system has no solution.
 pub const CHOLLA_UNSUITABLE: Status = 7;
-/// Status: the last factorization failed, so there is nothing to solve with.
+/// Status: the last factorization failed, so there is nothing to solve with; or constraints were applied
+/// to another factor, or to this one before it changed.
 pub const CHOLLA_INVALID_FACTOR: Status = 8;
 /// Status: refinement did not reach full accuracy.
 pub const CHOLLA_NOT_CONVERGED: Status = 9;
@@ -96,13 +97,13 @@ fn report(error: &Error) -> Status {
         Error::SizeMismatch { .. } | Error::InvalidOrdering { .. } | Error::InvalidRows { .. } => {
             CHOLLA_INVALID_ARGUMENT
         }
-        Error::NotPositiveDefinite { .. } | Error::MissingDiagonal { .. } => {
-            CHOLLA_NOT_POSITIVE_DEFINITE
-        }
+        Error::NotPositiveDefinite { .. }
+        | Error::MissingDiagonal { .. }
+        | Error::NotSemidefinite { .. } => CHOLLA_NOT_POSITIVE_DEFINITE,
         Error::NotSymmetric { .. } => CHOLLA_NOT_SYMMETRIC,
         Error::NotFinite { .. } => CHOLLA_NOT_FINITE,
         Error::OutsidePattern { .. } => CHOLLA_OUTSIDE_PATTERN,
-        Error::InvalidFactor => CHOLLA_INVALID_FACTOR,
+        Error::InvalidFactor | Error::FactorChanged => CHOLLA_INVALID_FACTOR,
         Error::FactorTooLarge { .. } | Error::OutOfMemory { .. } => CHOLLA_OUT_OF_MEMORY,
         Error::NoDevice { .. }
         | Error::DeviceBudget { .. }
@@ -123,6 +124,9 @@ fn position(error: &Error) -> (Option<usize>, Option<usize>) {
         Error::NotPositiveDefinite { row, .. }
         | Error::MissingDiagonal { row }
         | Error::Singular { row, .. }
+        | Error::NotSemidefinite { row, .. }
+        | Error::ImproperDensity { row, .. }
+        | Error::DependentConstraints { row, .. }
         | Error::PivotOverflow { row, .. } => (Some(row), None),
         Error::InertiaInDoubt { row, .. } => (row, None),
         Error::NotSymmetric { row, column, .. }

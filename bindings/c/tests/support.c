@@ -11,6 +11,7 @@ int main(int count, char **arguments) {
   CHECK(*cholla_error_message() == 0 && cholla_error_row() == -1);
   test_results();
   test_pivoting();
+  test_priors();
   test_errors();
   test_threads();
   printf("C: %ld checks passed\n", checks);
