@@ -42,6 +42,7 @@ bench a.mtx --repeat 1
 bench a.mtx --repeat 1 --method ldlt
 inverse a.mtx -o z.mtx
 inverse a.mtx --method ldlt -o z.mtx
+inverse a.mtx --singular --constraints v.txt -o z.mtx
 schur a.mtx --keep keep.txt -o s.mtx
 kron product a.mtx a.mtx
 kron product a.mtx a.mtx --refine --condition

@@ -51,6 +51,11 @@ pub struct PlanOptions {
 }
 
 impl PlanOptions {
+    /// The options that may name a file to read.
+    pub fn inputs(&self) -> [(&str, Option<&Path>); 2] {
+        [("--ordering", Some(&self.ordering)), ("--analysis", self.analysis.as_deref())]
+    }
+
     /// The first option given that says how to analyse.
     pub fn choice_of_analysis(&self) -> Option<&'static str> {
         let ordering = (self.ordering.as_os_str() != "auto").then_some("--ordering");
@@ -89,12 +94,8 @@ impl<'a> Job<'a> {
         plan: &'a PlanOptions,
         rhs: Option<&Path>,
     ) -> Result<Self> {
-        input::check_one_dash(&[
-            ("A", Some(&matrix.path)),
-            ("--rhs", rhs),
-            ("--ordering", Some(&plan.ordering)),
-            ("--analysis", plan.analysis.as_deref()),
-        ])?;
+        let [ordering, analysis] = plan.inputs();
+        input::check_one_dash(&[("A", Some(&matrix.path)), ("--rhs", rhs), ordering, analysis])?;
         // Before a large file is read in vain.
         if let Device::Cuda(_) = plan.device {
             cholla::devices()?;

@@ -2,7 +2,7 @@
 
 use super::solve::direct::{describe_mixed, report_precision};
 use super::solve::ldlt::describe_checked;
-use super::solve::singular::{describe_rank, factor_semidefinite};
+use super::solve::singular::{CHEAP_NULLITY, describe_rank, factor_semidefinite};
 use crate::failure::{Failure, Result};
 use crate::input::{MatrixOptions, blame};
 use crate::output;
@@ -118,7 +118,7 @@ impl Factor {
         let a = self.matrix.hermitian::<T>(file).and_then(|a| self.matrix.shifted(a));
         let a = a.map_err(&explain)?;
         let factor = factor_semidefinite(job, &a, &explain)?;
-        describe_rank(job, &factor)?;
+        describe_rank(job, &factor, CHEAP_NULLITY)?;
         output::save(&self.output, |output| factor.write_with_matrix_to(output, &a))
     }
 

@@ -9,6 +9,10 @@ use cholla::{DenseMatrix, Device, Error, Scalar, SemidefiniteCholesky, SparseMat
 /// The summary names this many fixed unknowns: the rigid motions of a body in space, and some to spare.
 const MOST_LISTED: usize = 10;
 
+/// Up to this dimension of the null space, the generalised determinant costs about as much as a refined solve. Its
+/// cost grows with the square of the dimension, so beyond that only `inverse` reports it.
+pub const CHEAP_NULLITY: usize = 16;
+
 impl Solve {
     pub(super) fn singular<T: Scalar>(&self, job: &mut Job, files: Files) -> Result<()> {
         let (a, b) = self.system::<T>(files)?;
@@ -25,7 +29,7 @@ impl Solve {
         b: &DenseMatrix<T>,
     ) -> Result<()> {
         let explain = |error| self.explain(error);
-        describe_rank(job, factor)?;
+        describe_rank(job, factor, CHEAP_NULLITY)?;
         if self.condition {
             report_condition(job, factor.condition(a).map_err(explain)?);
         }
@@ -56,8 +60,13 @@ pub fn factor_semidefinite<T: Scalar>(
     Ok(factor)
 }
 
-/// Reports the rank, the fixed unknowns and the determinant.
-pub fn describe_rank<T: Scalar>(job: &mut Job, factor: &SemidefiniteCholesky<T>) -> Result<()> {
+/// Reports the rank, the fixed unknowns and the determinant. With at most so many fixed unknowns it also reports the
+/// generalised determinant, if there is memory for that.
+pub fn describe_rank<T: Scalar>(
+    job: &mut Job,
+    factor: &SemidefiniteCholesky<T>,
+    most_fixed: usize,
+) -> Result<()> {
     let (rank, mut fixed) = (factor.rank()?, factor.pinned_rows()?);
     fixed.iter_mut().for_each(|row| *row += 1);
     let listed: Vec<_> = fixed.iter().take(MOST_LISTED).map(usize::to_string).collect();
@@ -66,8 +75,15 @@ pub fn describe_rank<T: Scalar>(job: &mut Job, factor: &SemidefiniteCholesky<T>)
         1..=MOST_LISTED => listed.join(", "),
         all => format!("{} and {} more", listed.join(", "), count(all - MOST_LISTED)),
     };
+    let log_pseudo_det = match (fixed.len() <= most_fixed).then(|| factor.log_pseudo_det()) {
+        Some(Err(Error::FactorTooLarge { .. } | Error::OutOfMemory { .. })) => None,
+        other => other.transpose()?,
+    };
     job.report.key("method", "direct").key("rank", rank).key("pinned_rows", fixed);
-    job.report.key("log_det", factor.log_det()?);
+    job.report.key("log_det", factor.log_det()?).key("log_pseudo_det", log_pseudo_det);
     job.report.line("rank", format!("{}; fixed unknowns: {listed}", count(rank)));
+    if let Some(log) = log_pseudo_det {
+        job.report.line("pdet", format!("log of the product of the nonzero eigenvalues {log}"));
+    }
     Ok(())
 }
