@@ -1,11 +1,10 @@
 //! Marginal variances of a spatial field that is observed at a few sites and must sum to zero.
 //!
-//! With precision Q the variances are the diagonal of Σ = Q⁻¹. Conditioning on 1ᵀx = 0 takes away
-//! w·wᵀ/(1ᵀw), where w = Σ·1, and corrects a draw likewise: Rue and Held, Gaussian Markov Random
-//! Fields, 2005. The program checks the variances against those of many draws. Run it with
+//! With precision Q the variances are the diagonal of Q⁻¹. Conditioning on 1ᵀx = 0 lowers them, and corrects
+//! each draw. The program checks the variances against those of many draws. Run it with
 //! `cargo run --release -p cholla-tests --example variances`.
 
-use cholla::{Cholesky, SparseMatrix};
+use cholla::{Cholesky, Constraints, SparseMatrix};
 
 const SIDE: usize = 20;
 const SITES: usize = SIDE * SIDE;
@@ -28,9 +27,8 @@ fn standard_normal(rng: &mut fastrand::Rng) -> f64 {
 fn main() -> cholla::Result<()> {
     let factor = Cholesky::new(&precision()?)?;
     let free = factor.selected_inverse()?.diagonal()?;
-    let w = factor.solve(&[1.0; SITES])?;
-    let total: f64 = w.iter().sum();
-    let variances: Vec<f64> = free.iter().zip(&w).map(|(free, w)| free - w * w / total).collect();
+    let field = factor.constrained(&Constraints::sum_to_zero(SITES)?)?;
+    let variances = field.inverse_diagonal()?;
     for site in [0, SITES / 2 + SIDE / 2, SITES - 1] {
         println!("site {site:3}: variance {:.4}, or {:.4} if free", variances[site], free[site]);
     }
@@ -38,10 +36,9 @@ fn main() -> cholla::Result<()> {
     let mut rng = fastrand::Rng::with_seed(1);
     let mut estimates = [0.0; SITES];
     for _ in 0..DRAWS {
-        let x = factor.sample(&[(); SITES].map(|()| standard_normal(&mut rng)))?;
-        let excess = x.iter().sum::<f64>() / total;
+        let x = field.sample(&[(); SITES].map(|()| standard_normal(&mut rng)))?;
         for site in 0..SITES {
-            estimates[site] += (x[site] - excess * w[site]).powi(2) / DRAWS as f64;
+            estimates[site] += x[site].powi(2) / DRAWS as f64;
         }
     }
     // The relative standard error of each estimate is √(2/DRAWS).

@@ -21,6 +21,7 @@ mod numbers;
 mod optimization;
 mod pivoted;
 mod pivoted_inverses;
+mod priors;
 mod progress;
 mod properties;
 mod saving;

@@ -4,6 +4,7 @@
 mod factors;
 mod files;
 mod methods;
+mod priors;
 
 use crate::trial::Scenario;
 
@@ -17,6 +18,7 @@ pub const ALL: &[(&str, Scenario)] = named! {
         pivoted_inverse, updates,
         pruned_solves, few_matrices, many_matrices;
     methods: conjugate_gradients, modes, exponentials, kronecker, kronmult, conversions;
+    priors: pseudo_inverse, constraints;
     files: text_files, saved_files;
 };
 
