@@ -4,8 +4,8 @@ use crate::failure::{Failure, Result};
 use crate::input::{MatrixOptions, blame, check_one_dash};
 use crate::planning::Job;
 use crate::units::parse_finite;
-use cholla::io::Part;
-use cholla::{Error, SparseMatrix};
+use cholla::io::{MatrixFile, Part};
+use cholla::{Error, Scalar, SparseMatrix};
 use clap::value_parser;
 use std::path::{Path, PathBuf};
 
@@ -31,38 +31,49 @@ pub struct Mass {
     mass: Option<PathBuf>,
 }
 
+pub type Files = (MatrixFile, Option<MatrixFile>);
+
 impl Mass {
-    /// K and M.
-    pub fn read(
-        &self,
-        job: &Job,
-        k: &MatrixOptions,
-        initial: Option<&Path>,
-    ) -> Result<(SparseMatrix<f64>, Option<SparseMatrix<f64>>)> {
+    /// The files of K and M.
+    pub fn read(&self, job: &Job, k: &MatrixOptions, initial: Option<&Path>) -> Result<Files> {
         check_one_dash(&[
             ("K", Some(&k.path)),
             ("--mass", self.mass.as_deref()),
             ("--initial", initial),
         ])?;
-        let stiffness = k.hermitian(job.read(&k.path)?).and_then(|a| k.shifted(a));
-        let read_mass = |path: &PathBuf| {
-            MatrixOptions::unshifted(path, k.triangle)
-                .hermitian(job.read_part(path, Part::Mass)?)
-                .map_err(blame(path))
-        };
-        Ok((stiffness.map_err(blame(&k.path))?, self.mass.as_ref().map(read_mass).transpose()?))
+        let stiffness = job.read(&k.path)?;
+        Ok((stiffness, self.mass.as_ref().map(|path| job.read_part(path, Part::Mass)).transpose()?))
+    }
+
+    /// K and M, from their files.
+    pub fn matrices<T: Scalar>(
+        &self,
+        k: &MatrixOptions,
+        (stiffness, mass): Files,
+    ) -> Result<(SparseMatrix<T>, Option<SparseMatrix<T>>)> {
+        let stiffness =
+            k.hermitian(stiffness).and_then(|a| k.shifted(a)).map_err(blame(&k.path))?;
+        let mass = self.mass.as_ref().zip(mass).map(|(path, file)| {
+            MatrixOptions::unshifted(path, k.triangle).hermitian(file).map_err(blame(path))
+        });
+        Ok((stiffness, mass.transpose()?))
     }
 
     /// Names the file at fault, where one is.
     pub fn blame(&self, k: &MatrixOptions, error: Error) -> Failure {
         match (&error, &self.mass) {
             (
-                Error::Indefinite { what: "the mass matrix", .. } | Error::SizeMismatch { .. },
+                Error::Indefinite { what: "the mass matrix", .. }
+                | Error::SizeMismatch { .. }
+                | Error::TooManyBucklingModes { .. },
                 Some(mass),
             ) => blame(mass)(error),
-            (Error::NotPositiveDefinite { .. } | Error::NoSoundShift { .. }, _) => {
-                blame(&k.path)(error)
-            }
+            (
+                Error::NotPositiveDefinite { .. }
+                | Error::NoSoundShift { .. }
+                | Error::IndefinitePencil { .. },
+                _,
+            ) => blame(&k.path)(error),
             _ => error.into(),
         }
     }

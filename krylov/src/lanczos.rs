@@ -5,6 +5,7 @@
 //! The vectors are, in order, *locked* eigenvectors, *expanded* ones whose image under the operator
 //! is in the basis, and *pending* ones whose image is not.
 
+use cholla_kernels::Scalar;
 use cholla_kernels::general::Store;
 use cholla_support::memory;
 
@@ -25,12 +26,18 @@ const NEGATIVE: f64 = 1e-7;
 const CANCELLED: f64 = 0.05;
 
 /// The two operators of a shift-invert method. Both take blocks of vectors.
-pub trait Pencil<E> {
-    /// Sets `product` to M·x.
-    fn mass(&self, x: &[f64], product: &mut [f64]) -> Result<(), E>;
+pub trait Pencil<E, T = f64> {
+    /// Sets `product` to M·x, where M is the matrix of the inner product.
+    fn mass(&self, x: &[T], product: &mut [T]) -> Result<(), E>;
 
     /// Replaces x by W⁻¹·x.
-    fn solve(&self, x: &mut [f64]) -> Result<(), E>;
+    fn solve(&self, x: &mut [T]) -> Result<(), E>;
+
+    /// Sets `image` to W⁻¹M·x. Any other operator that is self-adjoint in the inner product may take its place.
+    fn apply(&self, x: &[T], image: &mut [T]) -> Result<(), E> {
+        self.mass(x, image)?;
+        self.solve(image)
+    }
 
     /// The rows in which M is zero. No inner product sees them, so they are kept at zero in the
     /// basis, where they could otherwise grow without bound.
@@ -46,15 +53,15 @@ pub trait Pencil<E> {
 }
 
 /// Ritz pairs: the eigenpairs of the projection, with the greatest first.
-pub(crate) struct Ritz {
+pub(crate) struct Ritz<T> {
     pub values: Vec<f64>,
     /// For each pair, its weights on the expanded vectors.
-    pub weights: Vec<f64>,
+    pub weights: Vec<T>,
     /// For each pair, its residual's weights on the pending vectors.
-    residuals: Vec<Vec<f64>>,
+    residuals: Vec<Vec<T>>,
 }
 
-impl Ritz {
+impl<T: Scalar<Real = f64>> Ritz<T> {
     /// Puts the pairs of greatest magnitude first.
     pub fn sort_by_magnitude(&mut self) -> Result<(), memory::OutOfMemory> {
         let (m, mut order) = (self.values.len(), Vec::from_iter(0..self.values.len()));
@@ -73,31 +80,35 @@ impl Ritz {
     }
 }
 
-fn squares(values: &[f64]) -> f64 {
-    values.iter().map(|value| value * value).sum()
+fn squares<T: Scalar<Real = f64>>(values: &[T]) -> f64 {
+    values.iter().map(|&value| (value.conj() * value).re()).sum()
 }
 
-pub(crate) struct Lanczos<'a, E> {
+pub(crate) struct Lanczos<'a, E, T> {
     space: Space<'a>,
-    pencil: &'a dyn Pencil<E>,
-    pub vectors: Vec<f64>,
+    pencil: &'a dyn Pencil<E, T>,
+    pub vectors: Vec<T>,
     pub locked: usize,
     /// For each expanded vector, its image's weights on itself and on the later vectors.
-    columns: Vec<Vec<f64>>,
+    columns: Vec<Vec<T>>,
     /// Draws a replacement for each deflated vector. Without it the block shrinks.
     random: Option<fastrand::Rng>,
     /// Workspace for M times a block.
-    product: Vec<f64>,
+    product: Vec<T>,
 }
 
-impl<'a, E: Failure> Lanczos<'a, E> {
-    pub fn new(space: Space<'a>, pencil: &'a dyn Pencil<E>, random: Option<fastrand::Rng>) -> Self {
+impl<'a, E: Failure, T: Scalar<Real = f64>> Lanczos<'a, E, T> {
+    pub fn new(
+        space: Space<'a>,
+        pencil: &'a dyn Pencil<E, T>,
+        random: Option<fastrand::Rng>,
+    ) -> Self {
         let (vectors, columns, product) = (Vec::new(), Vec::new(), Vec::new());
         Self { space, pencil, vectors, locked: 0, columns, random, product }
     }
 
     /// Takes M-orthonormal vectors as the locked ones.
-    pub fn start_from(&mut self, known: &[f64]) -> Result<(), E> {
+    pub fn start_from(&mut self, known: &[T]) -> Result<(), E> {
         self.vectors = memory::collect(known.iter().copied())?;
         self.locked = self.len();
         Ok(())
@@ -118,10 +129,9 @@ impl<'a, E: Failure> Lanczos<'a, E> {
     /// Adds the images of the pending vectors, which takes one solve with a block.
     pub fn step(&mut self) -> Result<(), E> {
         let (first, mut block) = (self.locked + self.expanded(), self.space.zeros(self.pending())?);
-        self.pencil.mass(&self.vectors[first * self.space.len..], &mut block)?;
-        self.pencil.solve(&mut block)?;
+        self.pencil.apply(&self.vectors[first * self.space.len..], &mut block)?;
         for vector in block.chunks_exact_mut(self.space.len) {
-            self.pencil.massless().iter().for_each(|&row| vector[row as usize] = 0.0);
+            self.pencil.massless().iter().for_each(|&row| vector[row as usize] = T::ZERO);
         }
         for (index, mut weights) in self.append(&mut block)?.into_iter().enumerate() {
             self.columns.push(weights.split_off(first + index));
@@ -130,7 +140,7 @@ impl<'a, E: Failure> Lanczos<'a, E> {
     }
 
     /// Adds what is new in a block as pending vectors. Returns each one's weights on the basis.
-    pub fn append(&mut self, block: &mut [f64]) -> Result<Vec<Vec<f64>>, E> {
+    pub fn append(&mut self, block: &mut [T]) -> Result<Vec<Vec<T>>, E> {
         let (old, width) = (self.len(), block.len() / self.space.len);
         let on_old = self.project_out(0, block)?;
         let mut all = Vec::with_capacity(width);
@@ -145,7 +155,7 @@ impl<'a, E: Failure> Lanczos<'a, E> {
             }
             if length > VANISHED * squares(&weights).sqrt() && !self.is_complete() {
                 self.push(vector, length)?;
-                weights.push(length);
+                weights.push(T::from_real(length));
             } else {
                 self.append_random()?;
             }
@@ -160,7 +170,7 @@ impl<'a, E: Failure> Lanczos<'a, E> {
         let Some(random) = self.random.as_mut().filter(|_| !is_complete) else { return Ok(()) };
         let root = |row: usize| self.pencil.roots().get(row).copied().unwrap_or(1.0);
         let draw = |row| if root(row) > 0.0 { (random.f64() - 0.5) / root(row) } else { 0.0 };
-        let mut vector = memory::collect((0..self.space.len).map(draw))?;
+        let mut vector = memory::collect((0..self.space.len).map(draw).map(T::from_real))?;
         let weights = self.project_out(0, &mut vector)?;
         let length = self.length(&vector, &weights)?;
         if length > VANISHED * squares(&weights).sqrt() {
@@ -173,14 +183,14 @@ impl<'a, E: Failure> Lanczos<'a, E> {
         self.len() + self.pencil.massless().len() >= self.space.len
     }
 
-    fn push(&mut self, vector: &mut [f64], length: f64) -> Result<(), E> {
+    fn push(&mut self, vector: &mut [T], length: f64) -> Result<(), E> {
         self.space.scale(vector, 1.0 / length);
         memory::reserve(&mut self.vectors, vector.len())?;
         self.vectors.extend_from_slice(vector);
         Ok(())
     }
 
-    fn apply_mass(&mut self, block: &[f64]) -> Result<(), E> {
+    fn apply_mass(&mut self, block: &[T]) -> Result<(), E> {
         if self.product.len() < block.len() {
             self.product = memory::zeroed(block.len())?;
         }
@@ -188,8 +198,8 @@ impl<'a, E: Failure> Lanczos<'a, E> {
     }
 
     /// Orthogonalises a block twice against the vectors from `first` on. Returns what it took away.
-    fn project_out(&mut self, first: usize, block: &mut [f64]) -> Result<Vec<f64>, E> {
-        let mut total = vec![0.0; (self.len() - first) * (block.len() / self.space.len)];
+    fn project_out(&mut self, first: usize, block: &mut [T]) -> Result<Vec<T>, E> {
+        let mut total = vec![T::ZERO; (self.len() - first) * (block.len() / self.space.len)];
         for _ in 0..if total.is_empty() { 0 } else { 2 } {
             self.apply_mass(block)?;
             let basis = &self.vectors[first * self.space.len..];
@@ -201,7 +211,7 @@ impl<'a, E: Failure> Lanczos<'a, E> {
     }
 
     /// The M-norm of a vector from which projections with the weights `lost` have been subtracted.
-    fn length(&mut self, vector: &[f64], lost: &[f64]) -> Result<f64, E> {
+    fn length(&mut self, vector: &[T], lost: &[T]) -> Result<f64, E> {
         self.apply_mass(vector)?;
         match self.space.dot(vector, &self.product[..vector.len()]) {
             square if !square.is_finite() => Err(Breakdown::NotFinite.into()),
@@ -212,17 +222,17 @@ impl<'a, E: Failure> Lanczos<'a, E> {
         }
     }
 
-    pub fn ritz(&self) -> Result<Ritz, E> {
+    pub fn ritz(&self) -> Result<Ritz<T>, E> {
         let m = self.expanded();
-        let entry = |i: usize, j: usize| self.columns[j].get(i - j).copied().unwrap_or(0.0);
-        let mut negated = memory::zeroed::<f64>(m * m)?;
+        let entry = |i: usize, j: usize| self.columns[j].get(i - j).copied().unwrap_or(T::ZERO);
+        let mut negated = memory::zeroed::<T>(m * m)?;
         for j in 0..m {
             (j..m).for_each(|i| negated[j * m + i] = -entry(i, j));
         }
         let Eigen { values, vectors: weights } =
             eigen::hermitian(negated, m, self.space.progress.part(0.0))?;
-        let residual = |weights: &[f64]| {
-            let on = |i: usize| (0..m).map(|j| entry(i, j) * weights[j]).sum();
+        let residual = |weights: &[T]| {
+            let on = |i: usize| (0..m).fold(T::ZERO, |sum, j| sum + entry(i, j) * weights[j]);
             (m..m + self.pending()).map(on).collect()
         };
         let residuals = weights.chunks_exact(m.max(1)).map(residual).collect();
@@ -230,7 +240,7 @@ impl<'a, E: Failure> Lanczos<'a, E> {
     }
 
     /// Combinations of the expanded vectors.
-    pub fn combine(&self, weights: &[f64], result: &mut [f64]) {
+    pub fn combine(&self, weights: &[T], result: &mut [T]) {
         let expanded = &self.vectors[self.locked * self.space.len..];
         let expanded = &expanded[..self.expanded() * self.space.len];
         self.space.combine(expanded, weights, result, Store::Set);
@@ -238,20 +248,25 @@ impl<'a, E: Failure> Lanczos<'a, E> {
 
     /// Replaces the expanded vectors by the first `count` Ritz vectors: the thick restart of Wu and
     /// Simon, SIAM J. Matrix Anal. Appl. 22 (2000).
-    pub fn thick_restart(&mut self, ritz: &Ritz, count: usize) -> Result<(), E> {
+    pub fn thick_restart(&mut self, ritz: &Ritz<T>, count: usize) -> Result<(), E> {
         let (n, m, mut kept) = (self.space.len, self.expanded(), self.space.zeros(count)?);
         self.combine(&ritz.weights[..m * count], &mut kept);
         self.vectors[self.locked * n..][..count * n].copy_from_slice(&kept);
         self.vectors.drain((self.locked + count) * n..(self.locked + m) * n);
         let column = |pair: usize| {
-            [&[ritz.values[pair]], &vec![0.0; count - pair - 1][..], &ritz.residuals[pair]].concat()
+            [
+                &[T::from_real(ritz.values[pair])],
+                &vec![T::ZERO; count - pair - 1][..],
+                &ritz.residuals[pair],
+            ]
+            .concat()
         };
         self.columns = (0..count).map(column).collect();
         Ok(())
     }
 
     /// Locks the first `count` Ritz vectors, and drops all that is not locked.
-    pub fn lock(&mut self, ritz: &Ritz, count: usize) -> Result<(), E> {
+    pub fn lock(&mut self, ritz: &Ritz<T>, count: usize) -> Result<(), E> {
         self.thick_restart(ritz, count)?;
         self.locked += count;
         self.vectors.truncate(self.locked * self.space.len);

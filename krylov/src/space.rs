@@ -137,7 +137,13 @@ impl<'a> Space<'a> {
     }
 
     /// Basis·Weights into the block `result`. The weights are by columns.
-    pub(crate) fn combine(self, basis: &[f64], weights: &[f64], result: &mut [f64], store: Store) {
+    pub(crate) fn combine<T: Scalar>(
+        self,
+        basis: &[T],
+        weights: &[T],
+        result: &mut [T],
+        store: Store,
+    ) {
         let (basis, width, products) =
             (self.block(basis), result.len() / self.len, Products::best());
         let (depth, weights) = (basis.columns(), Block::new(weights, basis.columns(), width));
@@ -153,8 +159,8 @@ impl<'a> Space<'a> {
     }
 
     /// Subtracts Basis·Weights from a block.
-    pub(crate) fn subtract(self, basis: &[f64], weights: &[f64], block: &mut [f64]) {
-        let negated: Vec<f64> = weights.iter().map(|weight| -weight).collect();
+    pub(crate) fn subtract<T: Scalar>(self, basis: &[T], weights: &[T], block: &mut [T]) {
+        let negated: Vec<T> = weights.iter().map(|&weight| -weight).collect();
         self.combine(basis, &negated, block, Store::Add);
     }
 

@@ -7,6 +7,7 @@ use cholla_kernels::general::Store;
 use cholla_scheduler::Executor;
 
 use crate::integrator::{Control, integrate};
+use crate::modes::Wanted::Greatest;
 use crate::schemes::{STAGES, Stepper};
 use crate::{Breakdown, Limits, Pencil, Scheme, Space, System, arnoldi, exponential, modes, phi};
 
@@ -100,7 +101,8 @@ fn three_modes_of_a_rod_take_twelve_solves() {
         let start: Vec<f64> = (1..=n).map(|i| i as f64).collect();
         let limits = Limits { tolerance: 1e-8, iterations: 100 };
         let (start, known) = (Some(&start[..]), (&[][..], &[][..]));
-        let search = modes::Search { count: 3, block: 1, start, known, either_sign: false, limits };
+        let search =
+            modes::Search { count: 3, block: 1, start, known, wanted: Greatest, rank: n, limits };
         let found = modes::greatest(space(n), &rod, search).unwrap();
         assert!(found.progress.converged && found.runs.len() == 2);
         assert_eq!(found.runs[0], 12);
@@ -118,7 +120,8 @@ fn modes_that_the_start_misses_are_found_by_later_runs() {
     let (rod, start) = (Rod { n: 99, mass: 0.0, stiffness: 1.0 }, [1.0; 99]);
     let limits = Limits { tolerance: 1e-8, iterations: 200 };
     let (start, known) = (Some(&start[..]), (&[][..], &[][..]));
-    let search = modes::Search { count: 2, block: 1, start, known, either_sign: false, limits };
+    let search =
+        modes::Search { count: 2, block: 1, start, known, wanted: Greatest, rank: 99, limits };
     let found = modes::greatest(space(99), &rod, search).unwrap();
     assert!(found.runs.len() > 2);
     (0..2).for_each(|j| assert_close(1.0 / found.values[j], rod.eigenvalue(j + 1), 1e-9));

@@ -154,7 +154,12 @@ fn massless_rows_are_condensed_out() {
     let refusal = Modes::builder().mass(&singular).lowest(&k, 4);
     assert!(matches!(refusal, Err(Error::TooManyModes { finite: 3, .. })), "{refusal:?}");
     for indefinite in [diagonal(&[1.0, 1.0, -1.0, 1.0, 1.0, 1.0]), k.shifted(-0.9).unwrap()] {
-        let refusal = Modes::builder().mass(&indefinite).lowest(&k, 2);
+        assert_are_modes(
+            &k,
+            &indefinite,
+            &Modes::builder().mass(&indefinite).lowest(&k, 2).unwrap(),
+        );
+        let refusal = Evolution::builder().mass(&indefinite).factor(&k, 1.0);
         assert!(matches!(refusal, Err(Error::Indefinite { .. })), "{refusal:?}");
     }
 }

@@ -17,7 +17,7 @@ pub const ALL: &[(&str, Scenario)] = named! {
         signed, delays, reordering, semidefinite, nearly_singular, mixed, normal_equations, least_squares, schur, pivoted_schur, inverse,
         pivoted_inverse, updates,
         pruned_solves, few_matrices, many_matrices;
-    methods: conjugate_gradients, modes, exponentials, kronecker, kronmult, conversions;
+    methods: conjugate_gradients, modes, buckling, exponentials, kronecker, kronmult, conversions;
     priors: pseudo_inverse, constraints;
     files: text_files, saved_files;
 };

@@ -30,7 +30,9 @@ fn describe(error: &Error, fields: &Bound<PyDict>) -> PyResult<&'static str> {
             fields.set_item("pivot", pivot)?;
             "indefinite"
         }
-        Error::MissingDiagonal { row } | Error::NotSemidefinite { row, .. } => {
+        Error::MissingDiagonal { row }
+        | Error::NotSemidefinite { row, .. }
+        | Error::IndefinitePencil { row, .. } => {
             fields.set_item("row", row)?;
             "indefinite"
         }

@@ -1,10 +1,10 @@
 //! Incomplete factors, conjugate gradients, modes and exponentials.
 
 use cholla::iterative::{
-    ConjugateGradients, HermitianOperator, Identity, Modes, ModesBuilder, Operator, Preconditioner,
+    ConjugateGradients, HermitianOperator, Identity, ModesBuilder, Operator, Preconditioner,
     Verification,
 };
-use cholla::{AsDense, Error, IncompleteCholesky, Result, Scalar};
+use cholla::{AsDense, Complex64, DoubleScalar, Error, IncompleteCholesky, Result, Scalar};
 use numpy::{Element, PyArray1};
 use pyo3::prelude::*;
 
@@ -16,7 +16,7 @@ use crate::indefinite::{Ldlt, Semidefinite};
 use crate::kronecker::Kronecker;
 use crate::normal::Normal;
 use crate::turns::Turns;
-use crate::typed::{any, map, with};
+use crate::typed::{Typed, any, map, with};
 
 type AnyIncomplete = any!(IncompleteCholesky);
 
@@ -162,7 +162,9 @@ pub struct Search {
     max_iterations: usize,
 }
 
-/// (eigenvalues, vectors, residuals, iterations, is verified).
+/// (eigenvalues, vectors, residuals, iterations, is verified, is buckling).
+type FoundModes = (Owned, Owned, Owned, usize, bool, bool);
+
 #[pyfunction]
 pub fn modes(
     py: Python,
@@ -170,31 +172,41 @@ pub fn modes(
     mass: Option<Sparse>,
     search: Search,
     options: &Options,
-) -> PyResult<(Owned, Owned, Owned, usize, bool)> {
-    run(py, || {
-        let mass = mass.as_ref().map(Sparse::matrix).transpose()?;
-        let start = search.start.as_ref().map(Array::numbers).transpose()?;
-        let mut builder = Modes::builder().analysis(options.analysis.clone());
-        builder = builder.tolerance(search.tolerance).max_iterations(search.max_iterations);
+) -> PyResult<FoundModes> {
+    run(py, || match stiffness.scalar_type()? {
+        Typed::ComplexDouble(()) => search.run::<Complex64>(&stiffness, mass.as_ref(), options),
+        _ => search.run::<f64>(&stiffness, mass.as_ref(), options),
+    })
+}
+
+impl Search {
+    fn run<T: DoubleScalar + Element>(
+        &self,
+        stiffness: &Sparse,
+        mass: Option<&Sparse>,
+        options: &Options,
+    ) -> Result<FoundModes> {
+        let mass = mass.map(Sparse::matrix).transpose()?;
+        let start = self.start.as_ref().map(Array::numbers).transpose()?;
+        let mut builder = ModesBuilder::<T>::new().analysis(options.analysis.clone());
+        builder = builder.tolerance(self.tolerance).max_iterations(self.max_iterations);
         builder = optional(builder, mass.as_ref(), ModesBuilder::mass);
         builder = optional(builder, start, ModesBuilder::start);
-        builder = optional(builder, search.block_size, ModesBuilder::block_size);
-        builder = optional(builder, search.verify, ModesBuilder::verify);
-        let modes = match search.near {
-            Some(target) => builder.near(&stiffness.matrix()?, target, search.count),
-            None => builder.lowest(&stiffness.matrix()?, search.count),
+        builder = optional(builder, self.block_size, ModesBuilder::block_size);
+        builder = optional(builder, self.verify, ModesBuilder::verify);
+        let modes = match self.near {
+            Some(target) => builder.near(&stiffness.matrix()?, target, self.count),
+            None => builder.lowest(&stiffness.matrix()?, self.count),
         }?;
-        let (values, residuals) = (modes.eigenvalues().to_vec(), modes.residuals().to_vec());
-        let vectors = Owned::dense(modes.vectors().as_dense().to_matrix()?);
-        let is_verified = matches!(modes.verification(), Verification::Verified { .. });
         Ok((
-            Owned::vector(values),
-            vectors,
-            Owned::vector(residuals),
+            Owned::vector(modes.eigenvalues().to_vec()),
+            Owned::dense(modes.vectors().as_dense().to_matrix()?),
+            Owned::vector(modes.residuals().to_vec()),
             modes.iterations(),
-            is_verified,
+            matches!(modes.verification(), Verification::Verified { .. }),
+            modes.is_buckling(),
         ))
-    })
+    }
 }
 
 #[pyclass(frozen, module = "cholla._native")]

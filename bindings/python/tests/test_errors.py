@@ -202,7 +202,9 @@ BAD_CALLS = [
     (lambda f: cholla.pcg(-A, B, None), cholla.NotPositiveDefiniteError, "definite"),
     (lambda f: cholla.modes(A, 31), ValueError, "modes"),
     (lambda f: cholla.modes(A, 1, start=B[1:]), ValueError, "expected 30"),
-    (lambda f: cholla.modes(definite(complex), 1), TypeError, "complex"),
+    (lambda f: cholla.modes(A, 1, start=1j * B), TypeError, "complex"),
+    (lambda f: cholla.modes(A, 1, -A), ValueError, "no positive eigenvalues"),
+    (lambda f: cholla.modes(-A, 1, -A), cholla.NotPositiveDefiniteError, "K must be"),
     (lambda f: cholla.evolve(A, B, -1), ValueError, "time"),
     (lambda f: cholla.Evolution(A, 1).apply(B, phi=9), ValueError, "8"),
 ]

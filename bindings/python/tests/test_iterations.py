@@ -94,6 +94,34 @@ def test_the_modes_near_a_target():
     assert_close(cholla.modes(K, 4, M, near=1.3).eigenvalues, nearest, tolerance=1e-10)
 
 
+@pytest.mark.parametrize(("k_type", "m_type"), ["DD", "dD", "Dd", "FF", "fF"])
+def test_the_modes_of_a_hermitian_pencil(k_type, m_type):
+    def turned(matrix, dtype):
+        upper = np.triu(exact(matrix), 1) * (np.exp(0.4j) if dtype in "DF" else 1)
+        return sp.csr_array((np.diag(matrix.diagonal()) + upper + upper.conj().T).astype(dtype))
+
+    stiffness, mass = turned(K, k_type), turned(M + sp.eye_array(63), m_type)
+    expected, vectors = scipy.linalg.eigh(stiffness.toarray().astype(complex), mass.toarray().astype(complex))
+    found = cholla.modes(stiffness, 4, mass, start=V)
+    assert found.vectors.dtype == np.complex128 and not found.is_buckling
+    assert_close(found.eigenvalues, expected[:4], tolerance=1e-10)
+    assert_close(abs(vectors[:, :4].conj().T @ (mass @ found.vectors)), np.eye(4), tolerance=1e-6)
+
+
+def test_a_square_plate_buckles_in_shear():
+    """Finite differences for a simply supported plate, whose buckling coefficient is 9.3245 in the limit."""
+
+    def coefficient(n):
+        second = sp.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(n, n)) * (n + 1) ** 2
+        first = sp.diags_array([-0.5, 0.5], offsets=[-1, 1], shape=(n, n)) * (n + 1)
+        laplacian = sp.kronsum(second, second)
+        found = cholla.modes(laplacian @ laplacian, 2, 2 * sp.kron(first, first))
+        assert found.is_buckling and found.is_verified
+        return found.eigenvalues[0] / np.pi**2
+
+    assert (4 * coefficient(39) - coefficient(19)) / 3 == pytest.approx(9.3245, abs=5e-3)
+
+
 @pytest.mark.parametrize("v", [V, V[::-1], numbers((63, 2), complex), np.ones(63, int)])
 def test_evolve(v):
     assert_close(cholla.evolve(K, v, 0.7), scipy.linalg.expm(-0.7 * exact(K)) @ v, tolerance=1e-6)

@@ -48,7 +48,8 @@ fn parse_time(text: &str) -> Result<f64, String> {
 impl Evolve {
     pub fn run(&self) -> Result<Report> {
         let mut job = Job::new(&self.matrix, &self.plan, None)?;
-        let (k, m) = self.mass.read(&job, &self.matrix, Some(&self.initial))?;
+        let files = self.mass.read(&job, &self.matrix, Some(&self.initial))?;
+        let (k, m) = self.mass.matrices(&self.matrix, files)?;
         let v = job.read(&self.initial)?.into_right_hand_side::<f64>(k.rows());
         let v = v.map_err(blame(&self.initial))?;
         let mut builder = Evolution::builder().analysis(job.options(k.rows())?);
@@ -67,7 +68,7 @@ impl Evolve {
         let (iterations, solve_s) = timed(|| evolution.phi_into(0, &v, &mut y));
         let iterations = iterations.map_err(|error| self.mass.blame(&self.matrix, error))?;
 
-        job.describe_briefly(evolution.analysis());
+        job.describe_briefly::<f64>(evolution.analysis());
         job.report
             .key("time", self.time)
             .key("rhs_columns", v.columns())

@@ -58,14 +58,14 @@ impl Job<'_> {
     }
 
     /// Reports the analysis behind an iteration, in real numbers.
-    pub fn describe_briefly(&mut self, analysis: &Analysis) {
+    pub fn describe_briefly<T: Scalar>(&mut self, analysis: &Analysis) {
         let (n, nnz_l, ordering) = (analysis.order(), analysis.nnz_l(), analysis.ordering());
         self.report.key("n", n).key("nnz_a", analysis.nnz_a()).key("nnz_l", nnz_l);
         self.report.key("flops", analysis.flops()).key("ordering", ordering);
         self.report.line("matrix", format!("order {}", count(n)));
         self.report.line("factor", format!("{} entries ({ordering} ordering)", count(nnz_l)));
-        self.machine::<f64>();
-        self.describe_device(analysis.device_summary::<f64>().ok().flatten());
+        self.machine::<T>();
+        self.describe_device(analysis.device_summary::<T>().ok().flatten());
     }
 
     /// Reports what did the work, for a command that does not [`describe`](Self::describe) an analysis.

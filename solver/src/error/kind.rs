@@ -62,6 +62,8 @@ impl Error {
             | Self::Overflow
             | Self::SolutionUnderflow { .. }
             | Self::TooManyModes { .. }
+            | Self::TooManyBucklingModes { .. }
+            | Self::IndefinitePencil { .. }
             | Self::OutsidePattern { .. }
             | Self::OutsideFactor { .. }
             | Self::SizeMismatch { .. }

@@ -292,6 +292,23 @@ pub enum Error {
         finite: usize,
     },
 
+    /// More positive eigenvalues were asked for than an indefinite M gives.
+    #[non_exhaustive]
+    TooManyBucklingModes {
+        /// The number asked for.
+        count: usize,
+        /// The number of positive eigenvalues.
+        positive: usize,
+    },
+
+    /// M is not positive semidefinite and K is not positive definite, so K·x = λ·M·x may have complex
+    /// eigenvalues.
+    #[non_exhaustive]
+    IndefinitePencil {
+        /// The row of the pivot of K that failed.
+        row: usize,
+    },
+
     /// An iteration did not reach its tolerance. This holds its best iterate.
     NotConverged(Box<Unfinished>),
 

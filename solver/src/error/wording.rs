@@ -159,6 +159,20 @@ impl fmt::Display for Error {
                 "{count} modes were asked for, but there are only {finite} finite eigenvalues: the rank of \
                  the mass matrix"
             ),
+            Self::TooManyBucklingModes { positive: 0, .. } => {
+                "there are no positive eigenvalues, since M is negative semidefinite; if the equation is \
+                 (K + λ·G)·x = 0, give −G as M"
+                    .into()
+            }
+            Self::TooManyBucklingModes { count, positive } => format!(
+                "{count} modes were asked for, but M is indefinite and the number of positive eigenvalues is only \
+                 {positive}; ask for fewer, or give −M for the loads in the other direction"
+            ),
+            Self::IndefinitePencil { row } => format!(
+                "M is not positive semidefinite, so K must be positive definite, but it is singular or indefinite \
+                 at the pivot of row {}; check the signs of both, and that the structure is supported",
+                row + 1
+            ),
             Self::NotConverged(unfinished) => unfinished.to_string(),
             Self::InMatrix { index, error } => format!("matrix {}: {error}", index + 1),
             Self::OutsidePattern { row, column } => format!(

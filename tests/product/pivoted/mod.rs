@@ -1,6 +1,6 @@
 //! LDLᵀ with threshold pivoting, judged by dense eigenvalues, known inertias and residuals.
 
-mod dense;
+pub mod dense;
 mod faults;
 mod inputs;
 mod large;

@@ -39,6 +39,17 @@ pub fn modes(p: &Problem, t: &mut Trial) {
     t.keep(modes.vectors().values());
 }
 
+pub fn buckling(p: &Problem, t: &mut Trial) {
+    // The one row in tension hides the one in compression, so the search needs a second shift.
+    let k = line(p.order()).shifted(1e3).unwrap();
+    let m = Matrix::from_triplets(p.order(), p.order(), [(0, 0, -100.0), (9, 9, 1.0)]).unwrap();
+    let options = p.options.clone().ordering(Ordering::Natural);
+    let options = Modes::builder().analysis(options).mass(&m).verify(false);
+    let modes = t.call(|| options.lowest(&k, 1));
+    assert!(modes.shift() > 0.0);
+    t.keep(modes.vectors().values());
+}
+
 struct Heat(HermitianOperator<f64>);
 
 impl System for Heat {

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from . import _arguments, _native
 from ._analysis import Options, native_options
-from ._arguments import Array, Matrix, real, sparse, vector
+from ._arguments import Array, Matrix, pattern, real, scalar_type, sparse, vector
 from ._columns import Columns
 from ._pickling import Recomputed
 
@@ -21,9 +21,10 @@ _double = functools.partial(sparse, dtype=_DOUBLE)
 class Modes:
     """Eigenpairs of `K @ x = λ * M @ x`.
 
-    The eigenvalues ascend. The vectors are columns, with `X.T @ M @ X = I` and the largest entry of each positive.
-    Each pair has a relative residual in the infinity norm, and `iterations` counts the solves with a block.
-    `is_verified` says whether a count by inertia has shown that no mode was missed.
+    The eigenvalues ascend. The vectors are columns, with `X.conj().T @ M @ X = I` and the largest entry of each real
+    and positive. Each pair has a relative residual in the infinity norm, and `iterations` counts the solves with a
+    block. `is_verified` says whether a count by inertia has shown that no mode was missed. `is_buckling` says that M is
+    not positive semidefinite; a negative eigenvalue then has -1 in place of 1 on the diagonal of that product.
     """
 
     eigenvalues: Array
@@ -31,6 +32,7 @@ class Modes:
     residuals: Array
     iterations: int
     is_verified: bool
+    is_buckling: bool
 
 
 def modes(
@@ -53,12 +55,14 @@ def modes(
     Parameters
     ----------
     K, M
-        Real, symmetric and positive semidefinite. M is the identity by default, and its rank bounds `count`.
+        Real symmetric or complex Hermitian, and positive semidefinite. M is the identity by default, and its rank
+        bounds `count`. If K is positive definite, M may be indefinite, as in buckling, and the least positive
+        eigenvalues are then found.
     near
-        If given, the eigenvalues nearest to this are wanted, and K may be indefinite.
+        If given, the eigenvalues nearest to this are wanted, and K may be indefinite if M is not.
     verify
         Whether to count by inertia that no mode was missed, for one or two more factorizations. By default it counts
-        with `near`, and otherwise where the search took longer than that.
+        with `near` and for buckling, and otherwise where the search took longer than that.
     tolerance
         The relative residual for the inverted problem. The error in λ is nearer to its square.
     block_size
@@ -68,6 +72,8 @@ def modes(
     **options
         Those of the one factorization; see `Options`.
     """
+    k, m = pattern(K), None if M is None else pattern(M)
+    dtype = scalar_type(_DOUBLE, *(view.values.dtype for view in (k, m) if view is not None))
     search = {
         "count": _arguments.count(count, "count"),
         "near": None if near is None else real(near, "near"),
@@ -75,9 +81,9 @@ def modes(
         "tolerance": float(tolerance),
         "max_iterations": _arguments.count(max_iterations, "max_iterations"),
         "block_size": None if block_size is None else _arguments.count(block_size, "block_size"),
-        "start": None if start is None else vector(start, _DOUBLE, "start"),
+        "start": None if start is None else vector(start, dtype, "start"),
     }
-    return Modes(*_native.modes(_double(K), None if M is None else _double(M), search, native_options(options)))
+    return Modes(*_native.modes(sparse(k, dtype), None if m is None else sparse(m, dtype), search, native_options(options)))
 
 
 class Evolution(Recomputed):

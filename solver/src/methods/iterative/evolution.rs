@@ -64,7 +64,10 @@ impl<'a> EvolutionBuilder<'a> {
         check_limits(self.limits)?;
         check_time(time)?;
         let matrices = Matrices::new(stiffness.as_matrix(), self.mass, &self.analysis)?;
-        if matrices.finite() < matrices.pair.a.rows() || matrices.mass.raise > 0.0 {
+        if matrices.is_buckling()
+            || matrices.finite() < matrices.pair.a.rows()
+            || matrices.mass.raise > 0.0
+        {
             return Err(INDEFINITE);
         }
         let (ratios, roots) = (matrices.ratios()?, &matrices.mass.roots);
@@ -101,7 +104,11 @@ impl<'a> EvolutionBuilder<'a> {
 /// The most that the rounding of W's entries does to the mode that is least beside W's diagonal,
 /// which inverse iteration finds. It counts by the fraction of that mode's energy that is mass, since a
 /// mode that decays at once leaves no error.
-fn rounding_in_slowest_mode(matrices: &Matrices, w: &[f64], factor: &Cholesky<f64>) -> Result<f64> {
+fn rounding_in_slowest_mode(
+    matrices: &Matrices<f64>,
+    w: &[f64],
+    factor: &Cholesky<f64>,
+) -> Result<f64> {
     let (starts, n) = (matrices.pair.a.starts(), factor.analysis().order());
     let (space, mut random) =
         (Space::new(factor.analysis().executor(), n), fastrand::Rng::with_seed(1));
@@ -131,7 +138,7 @@ fn rounding_in_slowest_mode(matrices: &Matrices, w: &[f64], factor: &Cholesky<f6
 pub struct Evolution {
     /// Of W = M + (time/10)·K.
     factor: Cholesky<f64>,
-    mass: Mass,
+    mass: Mass<f64>,
     time: f64,
     limits: Limits,
     /// Whether the rows differ too much for a test in M's norm.

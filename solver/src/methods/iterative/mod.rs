@@ -3,7 +3,7 @@
 //! | to find | use |
 //! | --- | --- |
 //! | x in A·x = b, from products with A | [`ConjugateGradients`] |
-//! | the lowest λ in K·x = λ·M·x, or those near a point | [`Modes`] |
+//! | the lowest λ in K·x = λ·M·x, buckling loads, or the λ near a point | [`Modes`] |
 //! | exp(−t·M⁻¹K)·v for symmetric K and M | [`Evolution`] |
 //! | exp(t·J)·v for any J | [`Arnoldi`] |
 //! | y(t) in y' = F(y) | [`Integrator`] |
@@ -11,6 +11,7 @@
 //! One that stops short returns [`Error::NotConverged`], which holds its best iterate.
 
 mod arnoldi;
+mod buckling;
 mod conjugate_gradients;
 mod evolution;
 mod integrator;

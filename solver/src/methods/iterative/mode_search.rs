@@ -3,14 +3,15 @@
 //! One shift resolves modes whose distances from it differ by up to twelve orders of magnitude. A huge
 //! mass makes them differ by more. The nearest modes are then kept, and the shift moves away from them.
 
-use cholla_krylov::modes::Search;
+use cholla_kernels::magnitude::modulus;
+use cholla_krylov::modes::{Search, Wanted};
 use cholla_support::memory;
 
 use super::mode_count::{count_by_inertia, distance, factor_and_count, shifted_factor};
-use super::pencil::Matrices;
+use super::pencil::{Matrices, stiffness};
 use super::{HermitianOperator, Modes, Unfinished};
 use crate::accuracy::refinement::ApproximateSolve;
-use crate::{Analysis, Cholesky, DenseMatrix, Error, Result};
+use crate::{Analysis, AnalysisBuilder, Cholesky, DenseMatrix, DoubleScalar, Error, Result};
 
 /// The offsets of a shift to try, relative to a ratio Kᵢᵢ/Mᵢᵢ. The first is far above the rounding in a singular K, and
 /// below the lowest elastic mode of all but extremely slender structures.
@@ -35,10 +36,14 @@ const UNRESOLVED: f64 = 1e-4;
 const RETRIES: usize = 2;
 
 /// K and M, and how to search them.
-pub(super) struct Problem<'a> {
-    pub matrices: Matrices,
+pub(super) struct Problem<'a, T> {
+    pub matrices: Matrices<T>,
     pub analysis: Analysis,
-    pub stiffness: HermitianOperator<f64>,
+    pub stiffness: HermitianOperator<T>,
+    /// The roots of K's diagonal entries, if M is indefinite.
+    pub stiffness_roots: Vec<f64>,
+    /// For an analysis of M alone.
+    pub options: &'a AnalysisBuilder,
     /// The infinity norms of K and M.
     pub norms: [f64; 2],
     /// The median of |Kᵢᵢ|/Mᵢᵢ, which a few stiff springs or light nodes do not move.
@@ -47,11 +52,19 @@ pub(super) struct Problem<'a> {
     pub low: f64,
     /// The greatest of those ratios.
     high: f64,
-    pub search: Search<'a>,
+    pub search: Search<'a, T>,
 }
 
-impl<'a> Problem<'a> {
-    pub fn new(matrices: Matrices, analysis: Analysis, search: Search<'a>) -> Result<Self> {
+impl<'a, T: DoubleScalar> Problem<'a, T> {
+    pub fn new(
+        matrices: Matrices<T>,
+        options: &'a AnalysisBuilder,
+        search: Search<'a, T>,
+    ) -> Result<Self> {
+        let analysis = options.analyze(&matrices.pair.a)?;
+        let rows = if matrices.is_buckling() { 0..analysis.order() } else { 0..0 };
+        let stiffness_roots =
+            memory::collect(rows.map(|row| stiffness(&matrices.pair, row).sqrt()))?;
         let ratios = matrices.ratios()?;
         let [least, typical, high] = [0, ratios.len() / 2, ratios.len().saturating_sub(1)]
             .map(|index| ratios.get(index).copied().unwrap_or(1.0));
@@ -59,15 +72,27 @@ impl<'a> Problem<'a> {
             HermitianOperator::with_executor(&matrices.pair.a, analysis.public_executor())?;
         let (norms, low) =
             ([stiffness.rows.norm(), matrices.mass.norm()], typical.min(ABOVE_LEAST * least));
-        Ok(Self { matrices, analysis, stiffness, norms, typical, low, high, search })
+        Ok(Self {
+            matrices,
+            analysis,
+            stiffness,
+            stiffness_roots,
+            options,
+            norms,
+            typical,
+            low,
+            high,
+            search,
+        })
     }
 
     /// The modes nearest to a target, or the lowest. `verify` says whether to count them by inertia.
-    pub fn solve(&self, target: Option<f64>, verify: Option<bool>) -> Result<Modes> {
+    pub fn solve(&self, target: Option<f64>, verify: Option<bool>) -> Result<Modes<T>> {
         let (mut wanted, mut retries, mut iterations) = (self.search.count, 0, 0);
         loop {
             let mut modes = match target {
                 Some(target) => self.near(target, wanted)?,
+                None if self.matrices.is_buckling() => self.least_positive(wanted)?,
                 None => self.lowest(wanted)?,
             };
             modes.keep_nearest(target, self.search.count)?;
@@ -78,7 +103,7 @@ impl<'a> Problem<'a> {
             let solves =
                 4.0 * self.analysis.nnz_l() as f64 * (iterations * self.search.block) as f64;
             let is_cheap = self.analysis.flops() <= solves && !self.analysis.has_device();
-            if !verify.unwrap_or(target.is_some() || is_cheap) {
+            if !verify.unwrap_or(target.is_some() || self.matrices.is_buckling() || is_cheap) {
                 return Ok(modes);
             }
             let factor = &mut shifted_factor(&self.analysis)?;
@@ -94,20 +119,20 @@ impl<'a> Problem<'a> {
                 );
                 return Err(Unfinished::error(message, iterations, missed as f64, modes.vectors));
             }
-            (wanted, retries) = (self.matrices.finite().min(wanted + missed), retries + 1);
+            (wanted, retries) = (self.search.rank.min(wanted + missed), retries + 1);
         }
     }
 
-    /// The terms of a mode's eigenvalue, xᵀ·|diag(K)|·x, or the low scale if that is more.
-    fn terms(&self, modes: &Modes, mode: usize) -> f64 {
-        let k = &self.matrices.pair.a;
-        let diagonal = k.starts().iter().map(|&start| k.values()[start as usize].abs());
-        let terms = modes.vectors.column(mode).iter().zip(diagonal).map(|(x, k)| k * x * x);
-        terms.sum::<f64>().max(self.low)
+    /// The terms of a mode's eigenvalue, xᴴ·|diag(K)|·x / |xᴴ·M·x|, or the low scale if that is more.
+    fn terms(&self, modes: &Modes<T>, mode: usize) -> f64 {
+        let term = |(row, &x)| stiffness(&self.matrices.pair, row) * modulus(x) * modulus(x);
+        let terms: f64 = modes.vectors.column(mode).iter().enumerate().map(term).sum();
+        let over_mass = if modes.is_buckling { modes.eigenvalues[mode].abs() } else { 1.0 };
+        (terms * over_mass).max(self.low)
     }
 
     /// A distance well above the eigenvalues' errors, from the tolerance and from rounding.
-    fn margin(&self, modes: &Modes) -> f64 {
+    fn margin(&self, modes: &Modes<T>) -> f64 {
         let fraction = (4.0 * self.search.limits.tolerance).max(1e-6);
         let of_mode = |(mode, value): (usize, &f64)| {
             fraction * (value - modes.shift).abs()
@@ -128,7 +153,7 @@ impl<'a> Problem<'a> {
     }
 
     /// The distances of the shifts to try for the modes that lie beyond those that are known.
-    fn further_offsets(&self, known: &Modes, beyond: f64) -> Result<Vec<f64>> {
+    fn further_offsets(&self, known: &Modes<T>, beyond: f64) -> Result<Vec<f64>> {
         if beyond > INFINITE * self.high {
             let (count, finite) = (self.search.count, known.eigenvalues.len());
             return Err(Error::TooManyModes { count, finite });
@@ -137,10 +162,10 @@ impl<'a> Problem<'a> {
     }
 
     /// The first shift is zero unless K is singular.
-    fn lowest(&self, count: usize) -> Result<Modes> {
+    fn lowest(&self, count: usize) -> Result<Modes<T>> {
         let mut factor = Cholesky::allocate(&self.analysis)?;
         let (mut known, mut offsets) = (self.none()?, self.first_offsets(None));
-        let weak = crate::numeric::rounding_level::<f64>(self.analysis.order());
+        let weak = crate::numeric::rounding_level::<T>(self.analysis.order());
         loop {
             let mut shift = Ok(0.0);
             for &distance in &offsets {
@@ -165,7 +190,7 @@ impl<'a> Problem<'a> {
                 );
                 return Err(Unfinished::error(message, known.iterations, 1.0, known.vectors));
             }
-            let solve: ApproximateSolve<f64> = &|mut b| factor.solve_in_place(&mut b);
+            let solve: ApproximateSolve<T> = &|mut b| factor.solve_in_place(&mut b);
             let (modes, beyond) =
                 self.slice(shift?, solve, &known, Search { count, ..self.search })?;
             known = Modes { iterations: known.iterations + modes.iterations, ..modes };
@@ -176,17 +201,17 @@ impl<'a> Problem<'a> {
 
     /// At least `count` modes, among them the nearest. The first shift is the target unless that is an
     /// eigenvalue.
-    fn near(&self, target: f64, count: usize) -> Result<Modes> {
+    fn near(&self, target: f64, count: usize) -> Result<Modes<T>> {
         let (mut factor, mut iterations) = (shifted_factor(&self.analysis)?, 0);
         let (mut known, mut offsets) = (self.none()?, self.first_offsets(Some(target)).into_iter());
         'shifts: while let Some(shift) = offsets.next().map(|distance| target - distance) {
             if factor_and_count(&self.matrices, shift, &mut factor)?.is_none() {
                 continue;
             }
-            let solve: ApproximateSolve<f64> = &|mut b| factor.solve_in_place(&mut b);
+            let solve: ApproximateSolve<T> = &|mut b| factor.solve_in_place(&mut b);
             let mut wanted = count.max(known.eigenvalues.len() + 1);
             loop {
-                let search = Search { count: wanted, either_sign: true, ..self.search };
+                let search = Search { count: wanted, wanted: Wanted::EitherSign, ..self.search };
                 let (modes, beyond) = self.slice(shift, solve, &known, search)?;
                 iterations += modes.iterations;
                 let from =
@@ -203,15 +228,15 @@ impl<'a> Problem<'a> {
                     reach * (1.0 + self.search.limits.tolerance) + slack - (target - shift);
                 let is_enough =
                     from(target).filter(|&distance| distance <= covered).count() >= count;
-                if is_enough || modes.eigenvalues.len() == self.matrices.finite() {
+                if is_enough || modes.eigenvalues.len() == self.search.rank {
                     return Ok(Modes { iterations, ..modes });
                 } else if let Some(beyond) = beyond {
                     (offsets, known) = (self.further_offsets(&modes, beyond)?.into_iter(), modes);
                     continue 'shifts;
-                } else if wanted == self.matrices.finite() {
+                } else if wanted == self.search.rank {
                     return Ok(Modes { iterations, ..modes });
                 }
-                wanted = self.matrices.finite().min(2 * wanted - count + 2);
+                wanted = self.search.rank.min(2 * wanted - count + 2);
             }
         }
         Err(Error::NoSoundShift { target })
@@ -219,7 +244,7 @@ impl<'a> Problem<'a> {
 
     /// Seen from a target, the modes of huge masses all lie near zero, and are mixed. So they are searched
     /// for again, from a point on the target's side of them that is no farther than they need.
-    fn resolve_near_zero(&self, modes: &mut Modes, mut target: f64) -> Result<()> {
+    fn resolve_near_zero(&self, modes: &mut Modes<T>, mut target: f64) -> Result<()> {
         let first = target;
         loop {
             let (values, least) = (&modes.eigenvalues, UNRESOLVED * target.abs());
@@ -253,7 +278,7 @@ impl<'a> Problem<'a> {
     }
 }
 
-impl Modes {
+impl<T: DoubleScalar> Modes<T> {
     /// Keeps so many of the modes nearest to a target, or of the lowest, in ascending order.
     fn keep_nearest(&mut self, target: Option<f64>, count: usize) -> Result<()> {
         let values = &self.eigenvalues;

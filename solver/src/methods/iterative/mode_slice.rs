@@ -1,22 +1,23 @@
 //! The modes that one shift can find, and the check that they satisfy their equation.
 
-use cholla_krylov::modes::{self, Search};
+use cholla_kernels::magnitude::modulus;
+use cholla_krylov::modes::{self, Search, Wanted};
 use cholla_krylov::rows::StoredMatrix;
 use cholla_krylov::{Limits, Pencil, Progress, Space};
 use cholla_support::memory;
 
 use super::mass::Mass;
 use super::mode_search::{Problem, ROUNDING};
-use super::pencil::{Reduced, Shifted};
+use super::pencil::{ByStiffness, Reduced, Shifted};
 use super::{Modes, Operator, Unfinished, Verification, iterate};
 use crate::accuracy::refinement::ApproximateSolve;
-use crate::{DenseMatrix, Error, Result};
+use crate::{DenseMatrix, DoubleScalar, Error, Result};
 
 const NAMES: [&str; 2] = ["the Lanczos iteration", "worst relative residual"];
 
-impl Problem<'_> {
+impl<T: DoubleScalar> Problem<'_, T> {
     /// No modes yet.
-    pub(super) fn none(&self) -> Result<Modes> {
+    pub(super) fn none(&self) -> Result<Modes<T>> {
         Ok(Modes {
             eigenvalues: Vec::new(),
             vectors: DenseMatrix::zeros(self.analysis.order(), 0)?,
@@ -24,6 +25,7 @@ impl Problem<'_> {
             iterations: 0,
             shift: 0.0,
             count: Verification::Skipped,
+            is_buckling: self.matrices.is_buckling(),
             analysis: self.analysis.clone(),
         })
     }
@@ -34,14 +36,17 @@ impl Problem<'_> {
     pub(super) fn slice(
         &self,
         shift: f64,
-        solve: ApproximateSolve<f64>,
-        known: &Modes,
-        search: Search,
-    ) -> Result<(Modes, Option<f64>)> {
+        solve: ApproximateSolve<T>,
+        known: &Modes<T>,
+        search: Search<T>,
+    ) -> Result<(Modes<T>, Option<f64>)> {
         let (n, limits, mass) = (self.analysis.order(), search.limits, &self.matrices.mass);
         let (space, scale) = (Space::new(self.analysis.executor(), n), self.low.max(shift.abs()));
         // Seen from far outside the spectrum, all the eigenvalues differ only in their last digits.
-        let closer = (limits.tolerance * 10.0 * self.typical / shift.abs()).max(ROUNDING);
+        let closer = match search.wanted {
+            Wanted::Positive => limits.tolerance,
+            _ => (limits.tolerance * 10.0 * self.typical / shift.abs()).max(ROUNDING),
+        };
         let start = search.start.map(|start| mass.coordinates(start)).transpose()?;
         let thetas =
             memory::collect(known.eigenvalues.iter().map(|value| scale / (value - shift)))?;
@@ -52,9 +57,11 @@ impl Problem<'_> {
             ..search
         };
         let pencil = Shifted { mass, space, scale, solve };
-        let (len, operator): (_, &dyn Pencil<Error>) = match &mass.root {
+        let by_stiffness = self.by_stiffness(&pencil);
+        let whole = by_stiffness.as_ref().map_or(&pencil as &dyn Pencil<Error, T>, |own| own);
+        let (len, operator): (_, &dyn Pencil<Error, T>) = match &mass.root {
             Some(root) => (root.columns(), &Reduced(&pencil)),
-            None => (n, &pencil),
+            None => (n, whole),
         };
         let executor = self.analysis.public_executor();
         let found = iterate(executor, len, |space| modes::greatest(space, operator, search))?;
@@ -74,7 +81,7 @@ impl Problem<'_> {
         }
         block.truncate(own * n);
         let earlier = known.vectors.values();
-        let all = modes::orthonormalize(space, &pencil, earlier, &mut block, search.block)?;
+        let all = modes::orthonormalize(space, whole, earlier, &mut block, search.block)?;
         let columns = all.len() / n;
         let mut vectors = DenseMatrix::from_vec(all, n, columns)?;
         Unfinished::check(NAMES, found.progress, limits, &vectors)?;
@@ -100,12 +107,20 @@ impl Problem<'_> {
         Ok((modes, found.beyond.map(|theta| scale / theta)))
     }
 
-    /// Makes modes that came from separate searches M-orthonormal, and measures their residuals.
-    pub(super) fn orthonormalize(&self, modes: &mut Modes) -> Result<()> {
+    /// The pencil with inner products by K, if M cannot give them.
+    fn by_stiffness<'a>(&'a self, shifted: &'a Shifted<'a, T>) -> Option<ByStiffness<'a, T>> {
+        let (stiffness, roots) = (&self.stiffness, &self.stiffness_roots);
+        self.matrices.is_buckling().then_some(ByStiffness { shifted, stiffness, roots })
+    }
+
+    /// Makes modes that came from separate searches orthonormal, and measures their residuals.
+    pub(super) fn orthonormalize(&self, modes: &mut Modes<T>) -> Result<()> {
         let (n, count) = (self.analysis.order(), modes.eigenvalues.len());
         let (space, mass) = (Space::new(self.analysis.executor(), n), &self.matrices.mass);
         let pencil = Shifted { mass, space, scale: 1.0, solve: &|_| Ok(()) };
-        let all = modes::orthonormalize(space, &pencil, &[], modes.vectors.values_mut(), 1)?;
+        let by_stiffness = self.by_stiffness(&pencil);
+        let whole = by_stiffness.as_ref().map_or(&pencil as &dyn Pencil<Error, T>, |own| own);
+        let all = modes::orthonormalize(space, whole, &[], modes.vectors.values_mut(), 1)?;
         modes.vectors = DenseMatrix::from_vec(all, n, count)?;
         normalize_signs(space, &mut modes.vectors);
         for (mode, &value) in modes.eigenvalues.iter().enumerate() {
@@ -118,12 +133,13 @@ impl Problem<'_> {
     /// Two measures of K·x − λ·M·x. The first is in the infinity norm. The second does not depend on
     /// the units of the rows: it compares each with the terms that it would have if, with K − σM scaled
     /// to a unit diagonal, every unknown were as large as the largest.
-    fn residuals(&self, space: Space, value: f64, shift: f64, x: &[f64]) -> Result<[f64; 2]> {
+    fn residuals(&self, space: Space, value: f64, shift: f64, x: &[T]) -> Result<[f64; 2]> {
         let (k, mass @ Mass { operator, roots, .. }) = (&self.stiffness, &self.matrices.mass);
-        let (mut kx, mut mx, mut full) = (space.zeros(1)?, space.zeros(1)?, space.zeros(1)?);
+        let (mut kx, mut mx, mut full) =
+            (space.zeros::<T>(1)?, space.zeros::<T>(1)?, space.zeros(1)?);
         k.apply(x, &mut kx)?;
         mass.apply(x, &mut mx)?;
-        let residual = |row: usize| (kx[row] - value * mx[row]).abs();
+        let residual = |row: usize| modulus(kx[row] - mx[row].scale(value));
 
         let rate = value.abs() + shift.abs();
         let weight = |row: usize| {
@@ -132,27 +148,34 @@ impl Problem<'_> {
             own.sqrt().hypot(rate.sqrt() * roots.get(row).unwrap_or(&1.0))
         };
         space.fill(&mut full, weight);
-        let size = space.greatest(|row| full[row] * x[row].abs());
-        for (full, x) in full.iter_mut().zip(x) {
-            *full = if *full > 0.0 { size / *full } else { x.abs() };
+        let size = space.greatest(|row| full[row] * modulus(x[row]));
+        for (full, &x) in full.iter_mut().zip(x) {
+            *full = if *full > 0.0 { size / *full } else { modulus(x) };
         }
-        let inertia = |row| operator.as_ref().map_or(full[row], |m| m.rows.terms(row, &full));
-        let terms = |row| (k.rows.terms(row, &full) + rate * inertia(row)).max(f64::MIN_POSITIVE);
+        let inertia =
+            |row| operator.as_ref().map_or(full[row], |m| m.rows.moduli_times(row, |at| full[at]));
+        let terms = |row| {
+            (k.rows.moduli_times(row, |at| full[at]) + rate * inertia(row)).max(f64::MIN_POSITIVE)
+        };
         let is_finite = kx.iter().chain(&mx).all(|entry| entry.is_finite()) && value.is_finite();
         let relative = |row| residual(row) / terms(row);
         let rowwise = if is_finite { space.greatest(relative) } else { f64::INFINITY };
 
-        let (worst, size) = (space.greatest(residual), space.greatest(|row| x[row].abs()));
+        let (worst, size) = (space.greatest(residual), space.greatest(|row| modulus(x[row])));
         let [norm_k, norm_m] = self.norms;
         let norm = norm_k + value.abs() * norm_m;
         Ok([if norm_k == 0.0 { worst } else { worst / size / norm }, rowwise])
     }
 }
 
-/// Makes the largest entry of each vector positive.
-fn normalize_signs(space: Space, vectors: &mut DenseMatrix<f64>) {
+/// Makes the largest entry of each vector real and positive.
+fn normalize_signs<T: DoubleScalar>(space: Space, vectors: &mut DenseMatrix<T>) {
     for x in vectors.values_mut().chunks_exact_mut(space.len) {
-        let largest = x.iter().copied().max_by(|a, b| a.abs().total_cmp(&b.abs()));
-        space.scale(x, largest.map_or(1.0, f64::signum));
+        let sizes = x.iter().map(|&entry| modulus(entry)).enumerate();
+        let largest = sizes.max_by(|a, b| a.1.total_cmp(&b.1)).filter(|largest| largest.1 > 0.0);
+        let Some((row, size)) = largest else { continue };
+        let phase = T::from_parts(x[row].re() / size, -x[row].im() / size);
+        x.iter_mut().for_each(|entry| *entry *= phase);
+        x[row] = T::from_real(size);
     }
 }
