@@ -5,7 +5,7 @@ use crate::input::is_dash;
 use crate::output;
 use crate::place::Place;
 use cholla::Ordering;
-use cholla::io::OutputKind;
+use cholla::io::{DenseFormat, OutputKind};
 use clap::ArgMatches;
 use std::path::{Path, PathBuf};
 
@@ -18,14 +18,15 @@ fn paths<'a>(matches: &'a ArgMatches, id: &str) -> impl Iterator<Item = &'a Path
 }
 
 /// What a command writes to the file of an option.
-fn kind(command: &str, option: &str, matches: &ArgMatches) -> OutputKind {
+fn kind(command: &str, option: &str, path: &Path, matches: &ArgMatches) -> OutputKind {
     match (option, command) {
         ("--trace", _) => OutputKind::Json,
         ("--dot", _) => OutputKind::Dot,
         (_, "factor" | "analyze") => OutputKind::Saved,
         (_, "report") => OutputKind::Html,
-        (_, "convert" | "generate") => OutputKind::MatrixMarket,
-        (_, "inverse") if !matches.get_flag("diagonal") => OutputKind::MatrixMarket,
+        (_, "convert") if DenseFormat::of_path(path) == DenseFormat::Npy => OutputKind::Dense,
+        (_, "convert" | "generate") => OutputKind::Sparse,
+        (_, "inverse") if !matches.get_flag("diagonal") => OutputKind::Sparse,
         _ => OutputKind::Dense,
     }
 }
@@ -76,7 +77,7 @@ pub fn check_outputs(mut matches: &ArgMatches, json: bool) -> Result<bool> {
         taken.push((option, place));
     }
     for (option, path) in outputs.into_iter().filter(|output| !is_dash(output.1)) {
-        kind(command, option, matches)
+        kind(command, option, path, matches)
             .check(path)
             .map_err(|error| Failure::new(error.kind(), format!("{error} ({option})")))?;
     }

@@ -87,7 +87,7 @@ pub fn triangle_parser() -> impl TypedValueParser<Value = Triangle> {
 
 #[derive(clap::Args)]
 pub struct MatrixOptions {
-    /// The matrix: Matrix Market, Harwell-Boeing or Rutherford-Boeing; plain, .gz, .bz2 or .tar.gz
+    /// The matrix: Matrix Market, Harwell-Boeing, Rutherford-Boeing, .npz or .npy; plain, .gz, .bz2 or .tar.gz
     #[arg(value_name = "A")]
     pub path: PathBuf,
     /// Use only this triangle of what the file lists
@@ -192,7 +192,7 @@ fn check_empty_rows(file: &MatrixFile) -> cholla::Result<()> {
     check_untouched(file.rows().min(file.columns()), file)
 }
 
-fn check_untouched(rows: usize, file: &MatrixFile) -> cholla::Result<()> {
+pub fn check_untouched(rows: usize, file: &MatrixFile) -> cholla::Result<()> {
     // An entry touches at most two rows.
     match rows.saturating_sub(2 * file.entries()) {
         ..=MOST_EMPTY_ROWS => Ok(()),

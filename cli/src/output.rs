@@ -6,12 +6,19 @@ use crate::interrupt::{self, Heeding};
 use crate::place::Place;
 use crate::progress;
 use crate::report::Report;
+use cholla::io::{SparseFormat, Symmetry, write_sparse_to};
+use cholla::{Scalar, SparseMatrix};
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 /// Writes a file whole or not at all, or writes standard output for `-`.
 pub fn write(path: &Path, contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     write_erased(path, Box::new(contents))
+}
+
+/// Like [`write`], for a sparse matrix in the format of the name.
+pub fn write_sparse<T: Scalar>(path: &Path, a: &SparseMatrix<T>, symmetry: Symmetry) -> Result<()> {
+    write(path, |output| write_sparse_to(output, a, symmetry, SparseFormat::of_path(path)))
 }
 
 type Contents<'a> = Box<dyn FnOnce(&mut dyn Write) -> io::Result<()> + 'a>;

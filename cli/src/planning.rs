@@ -69,6 +69,8 @@ pub struct Job<'a> {
     matrix: &'a MatrixOptions,
     plan: &'a PlanOptions,
     executor: Executor,
+    /// Whether the right-hand side was a NumPy vector, whose shape the result then keeps.
+    has_one_axis: bool,
     pub report: Report,
 }
 
@@ -105,7 +107,7 @@ impl<'a> Job<'a> {
             .threads
             .map_or(builder.clone(), |threads| builder.threads(threads as usize))
             .build()?;
-        Ok(Self { matrix, plan, executor, report: Report::default() })
+        Ok(Self { matrix, plan, executor, has_one_axis: false, report: Report::default() })
     }
 
     pub fn read(&self, path: &Path) -> Result<MatrixFile> {
@@ -133,8 +135,14 @@ impl<'a> Job<'a> {
     }
 
     /// The file of `--rhs`, if there is one.
-    pub fn read_rhs(&self, path: Option<&Path>) -> Result<Option<MatrixFile>> {
-        path.map(|path| self.read_part(path, Part::RightHandSide)).transpose()
+    pub fn read_rhs(&mut self, path: Option<&Path>) -> Result<Option<MatrixFile>> {
+        let file = path.map(|path| self.read_part(path, Part::RightHandSide)).transpose()?;
+        Ok(file.inspect(|file| self.keep_shape_of(file)))
+    }
+
+    /// Gives a result in `.npy` as many axes as this file has.
+    pub fn keep_shape_of(&mut self, file: &MatrixFile) {
+        self.has_one_axis = file.has_one_axis();
     }
 
     pub fn lower_triangle<T: Scalar>(&self, file: MatrixFile) -> Result<SparseMatrix<T>> {
@@ -234,8 +242,30 @@ impl<'a> Job<'a> {
 
     /// Writes a result, if it was asked for.
     pub fn write<T: Scalar>(&mut self, path: Option<&Path>, x: &DenseMatrix<T>) -> Result<()> {
+        self.write_dense(path, x, self.has_one_axis)
+    }
+
+    /// Writes a basis, which has two axes whatever the right-hand side has.
+    pub fn write_basis<T: Scalar>(
+        &mut self,
+        path: Option<&Path>,
+        x: &DenseMatrix<T>,
+    ) -> Result<()> {
+        self.write_dense(path, x, false)
+    }
+
+    fn write_dense<T: Scalar>(
+        &mut self,
+        path: Option<&Path>,
+        x: &DenseMatrix<T>,
+        has_one_axis: bool,
+    ) -> Result<()> {
         let Some(path) = path else { return Ok(()) };
-        output::write(path, |output| write_dense_to(output, x, DenseFormat::of_path(path)))?;
+        let format = match DenseFormat::of_path(path) {
+            DenseFormat::Npy if has_one_axis => DenseFormat::NpyVector,
+            format => format,
+        };
+        output::write(path, |output| write_dense_to(output, x, format))?;
         self.report.line("written", output::name(path));
         Ok(())
     }

@@ -3,9 +3,11 @@
 
 mod arrays;
 mod model;
+mod numpy;
 mod saved;
 mod text;
 
 pub use arrays::arrays;
+pub use numpy::numpy;
 pub use saved::saved;
 pub use text::{archive, columns, matrix, rows};

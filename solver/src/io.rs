@@ -2,7 +2,8 @@
 //!
 //! The readers go by content, not by name. They take Matrix Market in every variant,
 //! Harwell-Boeing, Rutherford-Boeing and plain columns of numbers; plain, gzipped, bzipped, or in a
-//! SuiteSparse collection archive. [`read_matrix`] and [`read_dense`] serve most callers. A
+//! SuiteSparse collection archive. With the feature `numpy` they also take `.npy` and `.npz` files.
+//! [`read_matrix`] and [`read_dense`] serve most callers. A
 //! [`Reader`] gives a [`MatrixFile`], which can be inspected before it is turned into numbers.
 //!
 //! Written numbers read back to the same bits, and a written file appears whole or not at all.
@@ -18,8 +19,8 @@
 //! ```
 
 pub use crate::files::{
-    DenseFormat, Field, Format, MAX_LINE, MatrixFile, OutputKind, Part, Reader, Symmetry,
-    read_dense, read_matrix, write_dense, write_dense_to, write_file, write_matrix,
-    write_matrix_to,
+    DenseFormat, Field, Format, MAX_LINE, MatrixFile, OutputKind, Part, Reader, SparseFormat,
+    Symmetry, read_dense, read_matrix, write_dense, write_dense_to, write_file, write_matrix,
+    write_matrix_to, write_sparse_to,
 };
 pub use crate::saved::{Contents, SavedFile};

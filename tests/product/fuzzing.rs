@@ -44,6 +44,11 @@ fn text_is_refused_or_read_faithfully() {
 }
 
 #[test]
+fn numpys_files_are_refused_or_read_faithfully() {
+    mutate(targets::numpy, &samples(&["tests/numpy/files"]), 1500);
+}
+
+#[test]
 fn saved_files_are_refused_or_work() {
     mutate(targets::saved, &samples(&["tests/saved"]), 200);
 }

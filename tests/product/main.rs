@@ -43,6 +43,7 @@ mod fetch;
 mod formats;
 mod full_disk;
 mod losses;
+mod numpy;
 mod outputs;
 mod pictures;
 mod pivoting_commands;

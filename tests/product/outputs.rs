@@ -139,6 +139,8 @@ fn a_named_pipe_and_a_link_stay_what_they_are() {
         symlink(target, folder.path(&format!("{target}-link"))).unwrap();
         folder.run(&format!("solve a -o {target}-link")).fails(2, &["link", "promises"]);
     }
+    symlink("y.npz", folder.path("sparse")).unwrap();
+    folder.run("inverse a -o sparse").fails(2, &["link", "promises"]);
     symlink("loop", folder.path("loop")).unwrap();
     folder.run("solve a -o loop").fails(1, &["loop"]);
 }
@@ -148,10 +150,12 @@ fn a_name_that_promises_another_format_is_refused() {
     let folder = folder();
     let others = ["convert a -o", "generate poisson2d 2 -o"];
     let everywhere = COMMANDS.iter().chain(&others).flat_map(|command| {
-        ["x.npz", "x.MAT", "x.xlsx", "x.tar.gz", "x.mtx.xz", "x.rsa"].map(|name| (*command, name))
+        ["x.h5", "x.MAT", "x.xlsx", "x.tar.gz", "x.mtx.xz", "x.rsa"].map(|name| (*command, name))
     });
     let own = [
         ("convert a -o", "x.csv"),
+        ("solve a -o", "x.npz"),
+        ("inverse a --diagonal -o", "x.npz"),
         ("generate poisson2d 2 -o", "x.npy"),
         ("inverse a -o", "x.csv.gz"),
         ("factor a -o", "x.mtx"),
@@ -169,7 +173,7 @@ fn a_name_that_promises_another_format_is_refused() {
     let (a, path) = (cholla::generate::poisson2d::<f64>(2).unwrap(), folder.path("x.npz"));
     for outcome in [
         cholla::io::write_dense(&path, &[1.0]),
-        cholla::io::write_matrix(&path, &a, cholla::io::Symmetry::Symmetric),
+        cholla::io::write_matrix(path.with_extension("npy"), &a, cholla::io::Symmetry::Symmetric),
         cholla::Cholesky::new(&a).unwrap().save(&path),
     ] {
         assert_eq!(outcome.unwrap_err().kind(), cholla::ErrorKind::Usage);

@@ -19,7 +19,7 @@ pub const ALL: &[(&str, Scenario)] = named! {
         pruned_solves, few_matrices, many_matrices;
     methods: conjugate_gradients, modes, buckling, exponentials, kronecker, kronmult, conversions;
     priors: pseudo_inverse, constraints;
-    files: text_files, saved_files;
+    files: text_files, numpy_files, saved_files;
 };
 
 fn as_numbers(rows: &[usize]) -> Vec<f64> {

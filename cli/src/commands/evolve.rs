@@ -50,8 +50,9 @@ impl Evolve {
         let mut job = Job::new(&self.matrix, &self.plan, None)?;
         let files = self.mass.read(&job, &self.matrix, Some(&self.initial))?;
         let (k, m) = self.mass.matrices(&self.matrix, files)?;
-        let v = job.read(&self.initial)?.into_right_hand_side::<f64>(k.rows());
-        let v = v.map_err(blame(&self.initial))?;
+        let v = job.read(&self.initial)?;
+        job.keep_shape_of(&v);
+        let v = v.into_right_hand_side::<f64>(k.rows()).map_err(blame(&self.initial))?;
         let mut builder = Evolution::builder().analysis(job.options(k.rows())?);
         if let Some(m) = &m {
             builder = builder.mass(m);

@@ -5,10 +5,10 @@ use crate::output;
 use crate::report::Report;
 use crate::units::count;
 use cholla::generate;
-use cholla::io::{Symmetry, write_matrix_to};
+use cholla::io::Symmetry;
 use std::path::PathBuf;
 
-/// Write a positive definite model problem as Matrix Market
+/// Write a positive definite model problem
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   cholla generate poisson3d 50 -o cube.mtx
@@ -18,7 +18,7 @@ pub struct Generate {
     kind: Kind,
     /// Its size, in the unit that the kind names
     size: usize,
-    /// The file to write, compressed if its name ends in .gz or .bz2
+    /// The file to write: Matrix Market, compressed if its name ends in .gz or .bz2; or .npz for SciPy
     #[arg(short, long, value_name = "A")]
     output: PathBuf,
 }
@@ -43,7 +43,7 @@ impl Generate {
             Kind::Trefethen => generate::trefethen(self.size),
             Kind::Elasticity => generate::elasticity(self.size),
         }?;
-        output::write(&self.output, |output| write_matrix_to(output, &a, Symmetry::Symmetric))?;
+        output::write_sparse(&self.output, &a, Symmetry::Symmetric)?;
         let mut report = Report::default();
         report.key("n", a.rows()).key("nnz_a", a.stored());
         report.line(

@@ -9,7 +9,7 @@ use crate::pivoting::{PivotOptions, describe_pivots};
 use crate::planning::{Job, PlanOptions, timed};
 use crate::report::Report;
 use crate::units::{count, seconds};
-use cholla::io::{Field, MatrixFile, Symmetry, write_matrix_to};
+use cholla::io::{Field, MatrixFile, Symmetry};
 use cholla::{
     Complex64, Constrained, Constraints, DenseMatrix, Error, ErrorKind, Scalar, SelectedInverse,
     SparseMatrix,
@@ -27,7 +27,7 @@ Examples:
   cholla inverse posterior.mtx --constraints sums.mtx --diagonal -o variances.csv
   cholla inverse helmholtz.mtx --method ldlt --diagonal -o green.npy")]
 pub struct Inverse {
-    /// The file to write: the lower triangle, as Matrix Market
+    /// The file to write: the lower triangle as Matrix Market, or both if the name ends in .npz
     #[arg(short, long, value_name = "Z")]
     output: PathBuf,
     /// Write the diagonal alone, as one column: Matrix Market, unless the name ends in .txt, .csv, .tsv or .npy
@@ -202,7 +202,7 @@ impl Inverse {
         }
         let z = inverse.on_pattern(a)?;
         let symmetry = if is_hermitian { Symmetry::Hermitian } else { Symmetry::Symmetric };
-        output::write(&self.output, |output| write_matrix_to(output, &z, symmetry))?;
+        output::write_sparse(&self.output, &z, symmetry)?;
         job.report.line("written", output::name(&self.output));
         Ok(())
     }

@@ -1,11 +1,11 @@
 //! `cholla schur`: the Schur complement of A on some of its rows.
 
-use crate::failure::Result;
+use crate::failure::{Result, tell};
 use crate::input::{self, MatrixOptions, blame};
 use crate::planning::{Job, PlanOptions, timed};
 use crate::report::Report;
 use crate::units::{counted, seconds};
-use cholla::io::{Field, MatrixFile, Reader};
+use cholla::io::{Field, Format, MatrixFile, Reader};
 use cholla::{Complex64, Scalar};
 use std::path::PathBuf;
 
@@ -38,6 +38,9 @@ impl Schur {
         input::check_one_dash(&[("A", Some(&self.matrix.path)), ("--keep", Some(&self.keep))])?;
         let mut job = Job::new(&self.matrix, &self.plan, None)?;
         let keep = input::read(&Reader::new().allow_empty(true), &self.keep)?;
+        if keep.format() == Format::NumPy {
+            tell("warning: the rows of --keep count from 1, also in NumPy's files\n");
+        }
         let a = job.read(&self.matrix.path)?;
         if a.field() == Field::Complex {
             self.eliminate::<Complex64>(&mut job, a, keep)?;

@@ -40,7 +40,7 @@ pub enum Error {
     Malformed {
         /// The file.
         path: PathBuf,
-        /// The line, counted from 1.
+        /// The line, counted from 1, or 0 in a binary file.
         line: u64,
         /// What was expected, and what was found.
         reason: String,

@@ -10,6 +10,7 @@ impl fmt::Display for Error {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let message = match self {
             Self::Io { path, reason } => format!("{}: {reason}", path.display()),
+            Self::Malformed { path, line: 0, reason } => format!("{}: {reason}", path.display()),
             Self::Malformed { path, line, reason } => {
                 format!("{}, line {line}: {reason}", path.display())
             }

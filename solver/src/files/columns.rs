@@ -171,7 +171,7 @@ fn skip_headers(lines: &mut Lines) -> Result<Headers> {
     loop {
         if lines.line().contains(&0) {
             return Err(lines.malformed(format!(
-                "expected {what}, found binary data; save a workbook, a .mat or a .npy file as \
+                "expected {what}, found binary data; save a workbook or a .mat file as \
                  text, and UTF-16 with a byte-order mark"
             )));
         }

@@ -21,6 +21,8 @@ pub enum Format {
     HarwellBoeing,
     /// Plain columns of numbers.
     Columns,
+    /// NumPy's `.npy` or `.npz`, with an array or one of SciPy's sparse matrices.
+    NumPy,
 }
 
 /// The kind of number that a file holds.
@@ -93,6 +95,7 @@ impl fmt::Display for Format {
             Self::MatrixMarket => "Matrix Market",
             Self::HarwellBoeing => "Harwell-Boeing or Rutherford-Boeing",
             Self::Columns => "plain columns",
+            Self::NumPy => "NumPy",
         })
     }
 }
@@ -169,6 +172,9 @@ pub struct MatrixFile {
     pub(super) field: Field,
     pub(super) symmetry: Symmetry,
     pub(super) is_dense: bool,
+    /// Whether the file stores its numbers in single precision or less.
+    pub(super) is_single: bool,
+    pub(super) has_one_axis: bool,
     pub(super) entries: EntryList,
     pub(super) comments: String,
     pub(super) part: Option<Part>,
@@ -194,7 +200,20 @@ impl MatrixFile {
         let [rows, columns] = shape.map(|size| size as usize);
         let (symmetry, is_dense, part) = (Symmetry::General, false, None);
         let (comments, doubts) = (String::new(), Doubts::default());
-        Self { format, rows, columns, field, symmetry, is_dense, entries, comments, part, doubts }
+        Self {
+            format,
+            rows,
+            columns,
+            field,
+            symmetry,
+            is_dense,
+            is_single: false,
+            has_one_axis: false,
+            entries,
+            comments,
+            part,
+            doubts,
+        }
     }
 
     /// Which part of an archive or a Harwell-Boeing file this is. Other files have no parts.
@@ -221,6 +240,11 @@ impl MatrixFile {
     /// The number of columns. A vector has one.
     pub fn columns(&self) -> usize {
         self.columns
+    }
+
+    /// Whether it is one of NumPy's vectors, whose shape is `(n,)` and not `(n, 1)`.
+    pub fn has_one_axis(&self) -> bool {
+        self.has_one_axis
     }
 
     /// The kind of number.

@@ -67,10 +67,11 @@ impl MatrixFile {
         self.check_square()?;
         self.check_has_values()?;
         self.check_fits::<T>()?;
+        let tolerance = if self.is_single { tolerance::<f32>() } else { tolerance::<T>() };
         if T::IS_COMPLEX {
-            converted(self.into_lower::<Complex64>(triangle, may_be_symmetric, tolerance::<T>())?)
+            converted(self.into_lower::<Complex64>(triangle, may_be_symmetric, tolerance)?)
         } else {
-            converted(self.into_lower::<f64>(triangle, false, tolerance::<T>())?)
+            converted(self.into_lower::<f64>(triangle, false, tolerance)?)
         }
     }
 

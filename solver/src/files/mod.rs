@@ -12,6 +12,8 @@ mod hermitian;
 mod market;
 mod names;
 mod number;
+#[cfg(feature = "numpy")]
+mod numpy;
 mod output;
 mod pipeline;
 mod range;
@@ -22,6 +24,7 @@ mod text;
 mod triangles;
 mod vectors;
 mod write;
+mod write_numpy;
 
 use std::fs::File;
 use std::io::Read;
@@ -32,7 +35,10 @@ pub use file::{Field, Format, MatrixFile, Symmetry};
 pub use names::OutputKind;
 pub use output::write_file;
 pub(crate) use source::{decompressed, is_damage};
-pub use write::{DenseFormat, write_dense, write_dense_to, write_matrix, write_matrix_to};
+pub use write::{
+    DenseFormat, SparseFormat, write_dense, write_dense_to, write_matrix, write_matrix_to,
+    write_sparse_to,
+};
 
 use crate::{DenseMatrix, Error, Executor, Result, Scalar, SparseMatrix};
 use source::Stream;
@@ -44,6 +50,9 @@ pub const MAX_LINE: usize = 1 << 20;
 /// The first bytes of a saved factor or analysis. No text starts with the first of them, and a
 /// transfer that changes line ends spoils the last.
 pub(crate) const SAVED_SIGNATURE: &[u8; 8] = b"\x89cholla\n";
+
+/// The first bytes of a `.npy` file.
+const NPY_SIGNATURE: &[u8] = b"\x93NUMPY";
 
 /// Reads a real symmetric or Hermitian matrix, as its lower triangle. For a complex symmetric one, use
 /// [`MatrixFile::into_symmetric_or_hermitian`].
@@ -121,7 +130,19 @@ impl Reader {
 
     fn parse(&self, input: Stream, path: &Path) -> Result<MatrixFile> {
         let (head, input) = source::open(input).map_err(|why| source::read_error(path, 1, why))?;
-        if head.starts_with(SAVED_SIGNATURE) {
+        let is_zip = matches!(head[..], [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..]);
+        if is_zip || head.starts_with(NPY_SIGNATURE) {
+            #[cfg(feature = "numpy")]
+            return numpy::read(input, is_zip, path, self.keep_digits);
+            #[cfg(not(feature = "numpy"))]
+            Err(Error::InvalidOption {
+                option: "file",
+                reason: format!(
+                    "to read {} as NumPy's arrays, turn on the `numpy` feature",
+                    path.display()
+                ),
+            })
+        } else if head.starts_with(SAVED_SIGNATURE) {
             let (found, expected) = ("a saved factor or analysis".into(), "a matrix".into());
             Err(Error::OtherContents { path: path.into(), found, expected })
         } else if archive::is_header(&head) {

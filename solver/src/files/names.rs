@@ -4,13 +4,13 @@ use std::fs::File;
 use std::path::Path;
 
 use super::output::{descriptor, links};
-use super::{DenseFormat, archive, boeing, source};
+use super::{DenseFormat, SparseFormat, archive, boeing, source};
 use crate::{Error, Result};
 
 /// The extensions of formats that are never written, but that a program would expect of such a name.
 const FOREIGN: &str = "\
     7z br lz lz4 lzma rar tar tbz tbz2 tgz txz xz z zip zst zstd \
-    arrow avro dta feather h5 hdf hdf4 hdf5 jld jld2 joblib mat nc npz orc parquet petsc pickle pkl \
+    arrow avro dta feather h5 hdf hdf4 hdf5 jld jld2 joblib mat nc orc parquet petsc pickle pkl \
     pt pth rda rdata rds safetensors sav sqlite zarr \
     doc docx numbers ods xls xlsb xlsm xlsx jsonl toml xml yaml yml exo vtk vtu \
     bmp eps gif jpeg jpg pdf png ps svg tif tiff webp \
@@ -33,16 +33,29 @@ pub enum OutputKind {
     Dot,
     /// A web page.
     Html,
+    /// A sparse matrix in the [`SparseFormat`] of its name.
+    Sparse,
 }
 
 impl OutputKind {
-    const ALL: [Self; 6] =
-        [Self::MatrixMarket, Self::Dense, Self::Saved, Self::Json, Self::Dot, Self::Html];
+    const ALL: [Self; 7] = [
+        Self::MatrixMarket,
+        Self::Dense,
+        Self::Saved,
+        Self::Json,
+        Self::Dot,
+        Self::Html,
+        Self::Sparse,
+    ];
 
     /// The extensions that are true of such a file, and what to tell someone who gave another.
     fn names(self) -> (&'static [&'static str], &'static str) {
         match self {
             Self::MatrixMarket => (&["mtx", "mm", "txt"], "Matrix Market; end the name in .mtx"),
+            Self::Sparse => (
+                &["mtx", "mm", "txt", "npz"],
+                "Matrix Market or SciPy's sparse matrix; end the name in .mtx or .npz",
+            ),
             Self::Dense => (
                 &["mtx", "mm", "txt", "csv", "tsv", "npy"],
                 "Matrix Market, plain columns or a NumPy array; end the name in .mtx, .txt, .csv, .tsv or .npy",
@@ -79,12 +92,15 @@ impl OutputKind {
         }
         let Some(target) = target.filter(|target| target != path) else { return Ok(()) };
         let name = Name::of(&target);
-        let is_other_dense = self == Self::Dense
-            && name.is_promise()
-            && DenseFormat::of_path(&target) != DenseFormat::of_path(path);
+        let is_other_format = name.is_promise()
+            && match self {
+                Self::Dense => DenseFormat::of_path(&target) != DenseFormat::of_path(path),
+                Self::Sparse => SparseFormat::of_path(&target) != SparseFormat::of_path(path),
+                _ => false,
+            };
         let is_other_compression = name.compression != own.compression
             && (name.compression.is_some() || name.is_promise());
-        if self.broken_promise(&name).is_some() || is_other_dense || is_other_compression {
+        if self.broken_promise(&name).is_some() || is_other_format || is_other_compression {
             let target = target.display();
             return refusal(format!(
                 "is a link to {target}, whose name promises another format; give both names the same ending"

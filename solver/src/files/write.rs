@@ -1,5 +1,5 @@
 //! Matrix Market and plain columns, with the fewest digits that read back to the same bits, and
-//! NumPy's arrays.
+//! the choice between those and NumPy's formats.
 
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
@@ -13,7 +13,8 @@ use super::names::{Name, OutputKind};
 use super::number::push_real;
 use super::output::write_file;
 use super::text::words;
-use crate::{AsDense, Complex64, DenseRef, Result, Scalar, SparseMatrix};
+use super::write_numpy::{kind, write_npy, write_npz};
+use crate::{AsDense, Complex64, Error, Result, Scalar, SparseMatrix};
 
 /// How a dense matrix is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,8 +28,10 @@ pub enum DenseFormat {
     Csv,
     /// The same with tabs.
     Tsv,
-    /// NumPy's binary `.npy`, with two axes and the matrix's own scalar type. cholla does not read it.
+    /// NumPy's binary `.npy`, with two axes and the matrix's own scalar type.
     Npy,
+    /// The same, but one column is written with one axis.
+    NpyVector,
 }
 
 impl DenseFormat {
@@ -45,15 +48,33 @@ impl DenseFormat {
     }
 }
 
-/// Writes a sparse matrix to a Matrix Market file, as [`write_matrix_to`] and [`write_file`] do,
-/// unless [`OutputKind::check`] refuses the name.
+/// How a sparse matrix is written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SparseFormat {
+    /// Matrix Market's `coordinate`.
+    MatrixMarket,
+    /// A compressed `csc_array` for `scipy.sparse.load_npz`, with both triangles.
+    Npz,
+}
+
+impl SparseFormat {
+    /// `Npz` for a name that ends in `.npz`, before any `.gz` or `.bz2`, and Matrix Market for any other.
+    pub fn of_path(path: impl AsRef<Path>) -> Self {
+        if Name::of(path.as_ref()).extension == "npz" { Self::Npz } else { Self::MatrixMarket }
+    }
+}
+
+/// Writes a sparse matrix in the format that [`SparseFormat::of_path`] picks, as [`write_sparse_to`] and
+/// [`write_file`] do, unless [`OutputKind::check`] refuses the name.
 pub fn write_matrix<T: Scalar>(
     path: impl AsRef<Path>,
     matrix: &SparseMatrix<T>,
     symmetry: Symmetry,
 ) -> Result<()> {
-    OutputKind::MatrixMarket.check(&path)?;
-    write_file(path, |output| write_matrix_to(output, matrix, symmetry))
+    OutputKind::Sparse.check(&path)?;
+    let format = SparseFormat::of_path(&path);
+    write_file(path, |output| write_sparse_to(output, matrix, symmetry, format))
 }
 
 /// Writes a sparse matrix as Matrix Market.
@@ -68,6 +89,17 @@ pub fn write_matrix_to<T: Scalar>(
     output: impl Write,
     matrix: &SparseMatrix<T>,
     symmetry: Symmetry,
+) -> io::Result<()> {
+    write_sparse_to(output, matrix, symmetry, SparseFormat::MatrixMarket)
+}
+
+/// Writes the matrix that [`write_matrix_to`] would, in any format. One that cannot declare a symmetry
+/// gets the mirror images too.
+pub fn write_sparse_to<T: Scalar>(
+    output: impl Write,
+    matrix: &SparseMatrix<T>,
+    symmetry: Symmetry,
+    format: SparseFormat,
 ) -> io::Result<()> {
     if symmetry != Symmetry::General && matrix.rows() != matrix.columns() {
         let reason = format!("a {symmetry} matrix must be square");
@@ -86,6 +118,16 @@ pub fn write_matrix_to<T: Scalar>(
         _ => Some((row, column, value)),
     };
     let listed = matrix.triplets().filter_map(as_listed);
+    if format == SparseFormat::Npz && symmetry == Symmetry::General {
+        return write_npz(output, matrix);
+    } else if format == SparseFormat::Npz {
+        let below = listed.clone().filter(|(row, column, _)| row != column);
+        let images = below.filter_map(|(i, j, value)| Some((j, i, symmetry.mirror(value)?)));
+        let whole =
+            SparseMatrix::from_triplets(matrix.rows(), matrix.columns(), listed.chain(images));
+        let too_large = |error: Error| io::Error::new(io::ErrorKind::OutOfMemory, error);
+        return write_npz(output, &whole.map_err(too_large)?);
+    }
     let (shape, count) = ((matrix.rows(), matrix.columns()), Some(listed.clone().count()));
     let mut output = LineWriter::market(output, field_of::<T>(), symmetry, &[], shape, count)?;
     for (row, column, value) in listed {
@@ -128,7 +170,12 @@ pub fn write_dense_to<T: Scalar>(
         return output.finish();
     }
     let separator = match format {
-        DenseFormat::Npy => return write_npy(output, matrix),
+        DenseFormat::Npy | DenseFormat::NpyVector => {
+            let axes = if format == DenseFormat::NpyVector && columns == 1 { 1 } else { 2 };
+            let items =
+                (0..columns).flat_map(|column| (0..rows).map(move |row| matrix[(row, column)]));
+            return write_npy(output, kind::<T>(), &[rows, columns][..axes], items);
+        }
         DenseFormat::Csv => b',',
         DenseFormat::Tsv => b'\t',
         _ => b' ',
@@ -158,31 +205,6 @@ pub fn write_dense_to<T: Scalar>(
         output.end_line()?;
     }
     output.finish()
-}
-
-/// Version 1.0 of the format that `numpy.lib.format` describes.
-fn write_npy<T: Scalar>(output: impl Write, matrix: DenseRef<T>) -> io::Result<()> {
-    const START: &[u8] = b"\x93NUMPY\x01\x00";
-    let (rows, columns) = (matrix.rows(), matrix.columns());
-    let order = if cfg!(target_endian = "little") { '<' } else { '>' };
-    let (kind, bytes) = (if T::IS_COMPLEX { 'c' } else { 'f' }, size_of::<T>());
-    let header = format!(
-        "{{'descr': '{order}{kind}{bytes}', 'fortran_order': True, 'shape': ({rows}, {columns}), }}"
-    );
-    // Blanks and a newline bring the numbers to a multiple of 64 bytes.
-    let before = START.len() + size_of::<u16>();
-    let length = (before + header.len() + 1).next_multiple_of(64) - before;
-
-    let mut output = BufWriter::with_capacity(1 << 16, output);
-    output.write_all(START)?;
-    output.write_all(&(length as u16).to_le_bytes())?;
-    writeln!(output, "{header:0$}", length - 1)?;
-    for column in 0..columns {
-        for row in 0..rows {
-            output.write_all(bytemuck::bytes_of(&matrix[(row, column)]))?;
-        }
-    }
-    output.flush()
 }
 
 impl MatrixFile {

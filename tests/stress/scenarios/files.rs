@@ -3,7 +3,9 @@
 use crate::problem::Problem;
 use crate::trial::Trial;
 use cholla::Result;
-use cholla::io::{DenseFormat, Reader, SavedFile, Symmetry, write_dense_to};
+use cholla::io::{
+    DenseFormat, Reader, SavedFile, SparseFormat, Symmetry, write_dense_to, write_sparse_to,
+};
 
 pub fn text_files(p: &Problem, t: &mut Trial) {
     let (reader, n) = (Reader::new().executor(&p.executor), p.order());
@@ -22,6 +24,16 @@ pub fn text_files(p: &Problem, t: &mut Trial) {
     let row: String = (1..=n).rev().map(|row| format!("{row} ")).collect();
     let order = t.call(|| read(row.as_bytes())?.into_permutation(n));
     t.keep(&super::as_numbers(&order));
+}
+
+pub fn numpy_files(p: &Problem, t: &mut Trial) {
+    let (read, mut file) = (|file: &[u8]| Reader::new().read_from(file, "the file"), Vec::new());
+    write_sparse_to(&mut file, &p.a, Symmetry::Hermitian, SparseFormat::Npz).unwrap();
+    let a = t.call(|| read(&file)?.into_hermitian::<f64>(None));
+    t.keep(a.values());
+    file.clear();
+    write_dense_to(&mut file, &p.b, DenseFormat::Npy).unwrap();
+    t.numbers(|| Ok(read(&file)?.into_right_hand_side(p.order())?.into_vec()));
 }
 
 pub fn saved_files(p: &Problem, t: &mut Trial) {

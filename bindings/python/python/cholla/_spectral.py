@@ -83,7 +83,9 @@ def modes(
         "block_size": None if block_size is None else _arguments.count(block_size, "block_size"),
         "start": None if start is None else vector(start, dtype, "start"),
     }
-    return Modes(*_native.modes(sparse(k, dtype), None if m is None else sparse(m, dtype), search, native_options(options)))
+    return Modes(
+        *_native.modes(sparse(k, dtype), None if m is None else sparse(m, dtype), search, native_options(options))
+    )
 
 
 class Evolution(Recomputed):

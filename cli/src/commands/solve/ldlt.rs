@@ -61,7 +61,7 @@ impl Solve {
             }
             sides.write(job, self.output.as_deref(), x)?;
         }
-        basis.map_or(Ok(()), |basis| job.write(self.null_space.as_deref(), &basis))
+        basis.map_or(Ok(()), |basis| job.write_basis(self.null_space.as_deref(), &basis))
     }
 
     /// Adds the options that may help a refused solve.

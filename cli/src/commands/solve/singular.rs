@@ -43,7 +43,7 @@ impl Solve {
             job.accuracy(cholla::backward_error(a, solved.solution(), b)?, factor.log_det()?);
             job.write(self.output.as_deref(), solved.solution())?;
         }
-        basis.map_or(Ok(()), |basis| job.write(self.null_space.as_deref(), &basis))
+        basis.map_or(Ok(()), |basis| job.write_basis(self.null_space.as_deref(), &basis))
     }
 }
 
