@@ -1,6 +1,6 @@
 //! How a command fails: a message on standard error, and an exit status that tells the cause.
 
-use cholla::{Error, ErrorKind};
+use cholla::{Complex64, Error, ErrorKind};
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
@@ -63,13 +63,26 @@ impl From<Error> for Failure {
                 " (solve --singular, --allow-singular)"
             }
             Error::NotPositiveDefinite { .. } => {
-                " (--shift, solve --method ldlt, solve --singular)"
+                " (--shift, solve --method ldlt, solve --singular); solve --method auto chooses for itself"
             }
             Error::NotSemidefinite { .. } => " (solve --method ldlt)",
             Error::MissingDiagonal { .. } => {
-                " (--shift); for an indefinite matrix use solve --method ldlt, and for a singular one solve --singular"
+                " (--shift); for an indefinite matrix use solve --method auto or --method ldlt, and for a singular one solve --singular"
             }
-            Error::NotSymmetric { row, column, .. } if row != column => " (--triangle)",
+            Error::NotSymmetric { is_beyond_singletons: true, .. } => "",
+            Error::NotSymmetric { value, mirror, .. }
+                if [value, mirror].contains(&Complex64::ZERO) =>
+            {
+                " (solve --method auto); give --triangle only if the other triangle is to be ignored"
+            }
+            Error::NotSymmetric { row, column, value, mirror, .. }
+                if row != column && value != mirror =>
+            {
+                ", or give --triangle if one of them is to be ignored"
+            }
+            Error::NotSymmetric { .. } => {
+                "; solve --method auto takes a complex symmetric matrix too"
+            }
             Error::FactorTooLarge { .. } => " (see --ordering and --memory-limit)",
             Error::NotConverged(_) => " (see --max-iterations and --tolerance)",
             Error::NoDevice { .. } | Error::DeviceFailed { .. } => " (--device)",

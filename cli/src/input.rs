@@ -4,7 +4,7 @@ use crate::failure::{Failure, Result, tell};
 use crate::progress::{self, Reading};
 use crate::units::parse_finite;
 use cholla::io::{Field, MatrixFile, Reader};
-use cholla::{Complex64, Error, Real, Scalar, SparseMatrix, Triangle};
+use cholla::{Complex64, Error, Real, Scalar, Singletons, SparseMatrix, Triangle};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use std::cell::Cell;
 use std::fs::File;
@@ -126,6 +126,17 @@ impl MatrixOptions {
         check_empty_rows(&file)?;
         self.warn_of_wrong_triangle(&file);
         self.shifted(file.into_symmetric_or_hermitian(self.triangle)?)
+    }
+
+    /// The same for a matrix that may also have the rows of fixed unknowns, which are taken apart.
+    pub fn with_singletons<T: Scalar>(
+        &self,
+        file: MatrixFile,
+    ) -> cholla::Result<(Singletons, SparseMatrix<T>)> {
+        check_empty_rows(&file)?;
+        self.warn_of_wrong_triangle(&file);
+        let (singletons, rest) = file.into_singletons_and_rest(self.triangle)?;
+        Ok((singletons.shifted(self.shift.unwrap_or(0.0)), self.shifted(rest)?))
     }
 
     /// Warns, once, if `--triangle` leaves nothing but the diagonal of a matrix that has more.

@@ -3,12 +3,21 @@
 use crate::failure::{Failure, Result};
 use crate::planning::{Job, timed};
 use crate::units::{bytes, count, counted};
-use cholla::{Device, Error, Inertia, Ldlt, Real, Scalar, SparseMatrix, Symmetry};
+use cholla::{Device, Error, Inertia, Ldlt, LdltBuilder, Real, Scalar, SparseMatrix, Symmetry};
+
+/// The `--method` of a command that is told which factor to take.
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Method {
+    /// A Cholesky factor
+    Direct,
+    /// LDLᵀ with pivoting, for an A that is indefinite, singular or complex symmetric
+    Ldlt,
+}
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Factorization")]
 pub struct PivotOptions {
-    /// With --method ldlt, no entry of L exceeds 1/U; a greater U, up to 0.5, gives smaller errors and more delays
+    /// With LDLᵀ, no entry of L exceeds 1/U; a greater U, up to 0.5, gives smaller errors and more delays
     /// [default: 0.01, or 0.1 in single precision]
     #[arg(long, value_name = "U", value_parser = parse_threshold)]
     pub stability_threshold: Option<f64>,
@@ -21,11 +30,17 @@ fn parse_threshold(text: &str) -> Result<f64, String> {
 
 impl PivotOptions {
     /// Refuses the option under another method, before any file is read.
-    pub fn check(&self, is_ldlt: bool) -> Result<()> {
+    pub fn check(&self, may_pivot: bool) -> Result<()> {
         match self.stability_threshold {
-            Some(_) if !is_ldlt => Err(Failure::usage("--stability-threshold needs --method ldlt")),
+            Some(_) if !may_pivot => {
+                Err(Failure::usage("--stability-threshold needs --method ldlt"))
+            }
             _ => Ok(()),
         }
+    }
+
+    pub fn builder(&self) -> LdltBuilder {
+        self.stability_threshold.into_iter().fold(Ldlt::builder(), LdltBuilder::stability_threshold)
     }
 
     /// Analyses and factors. It reports the analysis that the factor ended with, which may be a second one.
@@ -35,12 +50,8 @@ impl PivotOptions {
         a: &SparseMatrix<T>,
         explain: &dyn Fn(Error) -> Failure,
     ) -> Result<Ldlt<T>> {
-        let mut builder = Ldlt::builder();
-        if let Some(threshold) = self.stability_threshold {
-            builder = builder.stability_threshold(threshold);
-        }
         let (analysis, analyze_s) = job.analyze_for_cpu(a, "--method ldlt")?;
-        let (factor, factor_s) = timed(|| builder.factor(&analysis, a));
+        let (factor, factor_s) = timed(|| self.builder().factor(&analysis, a));
         let factor = factor.map_err(explain)?;
         job.describe_factor::<T>(factor.analysis(), Device::Cpu, [analyze_s, factor_s])?;
         Ok(factor)

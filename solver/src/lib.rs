@@ -26,6 +26,7 @@
 //! | pass a matrix without copying it | [`MatrixRef`], [`DenseRef`], or `sprs` and `faer` types behind their features |
 //! | read or write one | [`io`] |
 //! | choose the ordering, threads or device | [`AnalysisBuilder`] |
+//! | solve any symmetric system, also with the rows of fixed unknowns | [`AutoFactor`] |
 //! | factor an indefinite or a singular matrix | [`Ldlt`], [`SemidefiniteCholesky`] |
 //! | change a factor, or solve for a few entries | [`Cholesky::update`], [`Cholesky::refactor_columns`], [`Cholesky::solve_sparse_rows`] |
 //! | show progress, or stop early | [`Executor::with_progress`] |
@@ -86,6 +87,7 @@ pub use analysis::structure::Supernode;
 pub use analysis::trace::{Trace, TracedTask};
 pub use analysis::{Analysis, AnalysisBuilder, Ordering, PlanSummary};
 pub use error::{Error, ErrorKind, Result, Symmetry, Triangle};
+pub use factors::auto::{AutoFactor, CholeskyOrLdlt};
 pub use factors::cholesky::Work;
 pub use factors::cholesky::{Cholesky, CholeskyBatch, WeakPivot};
 pub use factors::constrained::{Constrained, Constraints, DetachedConstrained};
@@ -98,7 +100,7 @@ pub use factors::semidefinite::{SemidefiniteCholesky, SemidefiniteCholeskyBuilde
 pub use matrix::dense::{AsDense, AsDenseMut, DenseMatrix, DenseMut, DenseRef};
 pub use matrix::{
     AsMatrix, AsPattern, DoubleScalar, Index, MAX_ENTRIES, MAX_ORDER, MatrixRef, PatternRef,
-    SparseMatrix, generate,
+    Singletons, SparseMatrix, generate,
 };
 pub use methods::iterative;
 pub use methods::kronecker::{Kronecker, KroneckerBuilder, Kronmult, KronmultItem};

@@ -8,6 +8,7 @@ mod program;
 // The library.
 mod accuracy;
 mod allocation;
+mod auto;
 mod buckling;
 mod changes;
 mod device;

@@ -7,9 +7,9 @@ use cholla::iterative::{
     System,
 };
 use cholla::{
-    Analysis, AnalysisBuilder, DenseMatrix, Error, Executor, Fallback, IncompleteCholesky,
-    Kronecker, Ldlt, NormalEquations, Ordering, Phase, Progress, Result, SemidefiniteCholesky,
-    SparseMatrix,
+    Analysis, AnalysisBuilder, CholeskyOrLdlt, DenseMatrix, Error, Executor, Fallback,
+    IncompleteCholesky, Kronecker, Ldlt, NormalEquations, Ordering, Phase, Progress, Result,
+    SemidefiniteCholesky, SparseMatrix,
 };
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::{Arc, Mutex};
@@ -143,6 +143,21 @@ fn the_other_factors_refuse_to_solve_after_a_stop() {
             outcome.map(|()| x)
         });
     }
+}
+
+#[test]
+fn a_stop_is_no_failed_try_at_cholesky() {
+    // The diagonal is positive, and one eigenvalue is negative.
+    let (listener, a) = (Listener::new(2), poisson2d::<f64>(60).unwrap().shifted(-0.008).unwrap());
+    let analysis = listener.options().analyze(&a).unwrap();
+    let (factor, calls) =
+        listener.hear(usize::MAX, || CholeskyOrLdlt::new(&analysis, &a, &Ldlt::builder()));
+    let CholeskyOrLdlt::Ldlt(factor) = factor.unwrap() else { panic!("the matrix is indefinite") };
+    assert_eq!(factor.inertia().unwrap().negative, 1);
+    assert!(calls.iter().all(|call| call.phase() == Phase::Factorization), "it has analysed again");
+    let (stopped, calls) =
+        listener.hear(0, || CholeskyOrLdlt::new(&analysis, &a, &Ldlt::builder()));
+    assert!(matches!(stopped, Err(Error::Cancelled)) && calls.len() == 1);
 }
 
 #[test]

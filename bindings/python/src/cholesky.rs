@@ -6,7 +6,7 @@ use cholla::{
 use numpy::Element;
 use pyo3::prelude::*;
 
-use crate::analysis::{Analysis, Options, positions};
+use crate::analysis::{Analysis, positions};
 use crate::arrays::{Array, Output, Owned, Sparse, all_matrices, common_type};
 use crate::call::run;
 use crate::saving::{Destination, save};
@@ -32,25 +32,6 @@ pub fn selection<T: Scalar + Element>(
         None => inverse.to_matrix(),
     }
     .map(Owned::sparse)
-}
-
-/// Analyses, factors and solves in one call, and returns the factor's [`weak_row`].
-#[pyfunction]
-pub fn solve(
-    py: Python,
-    a: Sparse,
-    b: Array,
-    mut x: Output,
-    options: &Options,
-) -> PyResult<Option<usize>> {
-    run(py, || {
-        let analysis = options.analysis.analyze(&a.pattern()?)?;
-        with!(a.scalar_type()?, () => {
-            let factor = analysis.factor(&a.matrix::<T>()?)?;
-            factor.solve_into(&b.dense()?, &mut x.dense()?)?;
-            Ok(weak_row(factor.weakest_pivot()))
-        })
-    })
 }
 
 type AnyCholesky = any!(cholla::Cholesky);

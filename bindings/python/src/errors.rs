@@ -51,6 +51,10 @@ fn describe(error: &Error, fields: &Bound<PyDict>) -> PyResult<&'static str> {
             fields.set_item("filename", path.as_os_str())?;
             "file"
         }
+        Error::Inconsistent { row, .. } => {
+            fields.set_item("row", row)?;
+            "inconsistent"
+        }
         Error::BlockDiagonal => "blocks",
         Error::InvalidFactor
         | Error::Cancellation { .. }
@@ -58,7 +62,6 @@ fn describe(error: &Error, fields: &Bound<PyDict>) -> PyResult<&'static str> {
         | Error::PivotOverflow { .. }
         | Error::InertiaInDoubt { .. }
         | Error::Singular { .. }
-        | Error::Inconsistent { .. }
         | Error::ImproperDensity { .. }
         | Error::DependentConstraints { .. }
         | Error::NoSoundShift { .. }

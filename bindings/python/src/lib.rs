@@ -5,6 +5,7 @@
 
 mod analysis;
 mod arrays;
+mod auto;
 mod call;
 mod cholesky;
 mod constrained;
@@ -27,7 +28,8 @@ mod _native {
     #[pymodule_export]
     use crate::{
         analysis::{Analysis, Executor, Options, devices, simd_level},
-        cholesky::{Batch, Cholesky, Mixed, backward_error, solve},
+        auto::{Auto, solve},
+        cholesky::{Batch, Cholesky, Mixed, backward_error},
         constrained::Constrained,
         indefinite::{Ldlt, Semidefinite},
         inverse::Inverter,
@@ -36,7 +38,7 @@ mod _native {
         normal::{LeastSquares, Normal},
         saving::load,
         schur::Schur,
-        storage::{hermitian, only_triangle, shifted_triangle, triangle, whole},
+        storage::{has_both_triangles, hermitian, only_triangle, shifted_triangle, symmetrized, triangle, whole},
     };
 
     #[pymodule_export]

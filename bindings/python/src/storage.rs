@@ -14,6 +14,12 @@ pub fn only_triangle(py: Python, a: Sparse) -> PyResult<Option<String>> {
     Ok(found.map(|triangle| triangle.to_string()))
 }
 
+/// Whether there are entries, even zeros, both above and below the diagonal.
+#[pyfunction]
+pub fn has_both_triangles(py: Python, a: Sparse) -> PyResult<bool> {
+    run(py, || a.pattern()?.has_both_triangles())
+}
+
 /// A copy of one triangle.
 #[pyfunction]
 pub fn triangle(py: Python, a: Sparse, is_lower: bool) -> PyResult<Owned> {
@@ -39,6 +45,12 @@ pub fn shifted_triangle(py: Python, a: Sparse, is_lower: bool, shift: f64) -> Py
 #[pyfunction]
 pub fn hermitian(py: Python, a: Sparse) -> PyResult<Owned> {
     run(py, || with!(a.scalar_type()?, () => a.matrix::<T>()?.to_hermitian().map(Owned::sparse)))
+}
+
+/// The whole matrix that the solver of `auto` takes `a` for.
+#[pyfunction]
+pub fn symmetrized(py: Python, a: Sparse) -> PyResult<Owned> {
+    run(py, || with!(a.scalar_type()?, () => a.matrix::<T>()?.symmetrized().map(Owned::sparse)))
 }
 
 /// Both triangles of the Hermitian or complex symmetric matrix that `a` stands for.

@@ -1,9 +1,8 @@
 //! `cholla bench`: the time of every phase, by the protocol that `bench/peers/peer.h` sets for other solvers.
 
-use super::factor::Method;
 use crate::failure::{Failure, Result};
 use crate::input::{MatrixOptions, blame};
-use crate::pivoting::{PivotOptions, add_product, describe_pivots};
+use crate::pivoting::{Method, PivotOptions, add_product, describe_pivots};
 use crate::planning::{Job, PlanOptions, operations, real_flops, timed, write_trace};
 use crate::progress;
 use crate::report::Report;

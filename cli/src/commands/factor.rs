@@ -1,5 +1,6 @@
 //! `cholla factor`: a factor saved for later solves.
 
+use super::solve::auto::choose;
 use super::solve::direct::{describe_mixed, report_precision};
 use super::solve::ldlt::describe_checked;
 use super::solve::singular::{CHEAP_NULLITY, describe_rank, factor_semidefinite};
@@ -10,13 +11,15 @@ use crate::pivoting::PivotOptions;
 use crate::planning::{Job, PlanOptions, timed};
 use crate::report::Report;
 use cholla::io::{Field, MatrixFile};
-use cholla::{Complex32, Complex64, DoubleScalar, Scalar};
+use cholla::{CholeskyOrLdlt, Complex32, Complex64, DoubleScalar, ErrorKind, Scalar};
 use std::path::PathBuf;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum Method {
+enum Method {
     /// A Cholesky factor
     Direct,
+    /// Direct if A is definite, and otherwise ldlt
+    Auto,
     /// LDLᵀ with pivoting, for an A that is indefinite, singular or complex symmetric
     Ldlt,
 }
@@ -60,46 +63,73 @@ pub struct Factor {
 
 impl Factor {
     pub fn run(&self) -> Result<Report> {
-        let is_ldlt = self.method == Method::Ldlt;
-        self.pivots.check(is_ldlt)?;
-        if is_ldlt && self.singular {
+        let may_pivot = self.method != Method::Direct;
+        self.pivots.check(may_pivot)?;
+        if may_pivot && self.singular {
             return Err(Failure::usage(
-                "--singular needs --method direct; --method ldlt takes a singular matrix without it",
+                "--singular needs --method direct; --method ldlt and auto take a singular matrix without it",
             ));
-        } else if self.precision == Precision::Mixed && (is_ldlt || self.singular) {
+        } else if self.precision == Precision::Mixed && (may_pivot || self.singular) {
             return Err(Failure::usage(
                 "--precision mixed needs --method direct without --singular",
             ));
         } else if self.precision == Precision::Single && self.singular {
             return Err(Failure::usage(
-                "--precision single needs --method ldlt, or direct without --singular",
+                "--precision single needs --method ldlt or auto, or direct without --singular",
             ));
         }
         let mut job = Job::new(&self.matrix, &self.plan, None)?;
         let file = job.read(&self.matrix.path)?;
-        match (self.method, self.precision, file.field() == Field::Complex) {
-            (Method::Ldlt, Precision::Single, false) => self.ldlt::<f32>(&mut job, file),
-            (Method::Ldlt, Precision::Single, true) => self.ldlt::<Complex32>(&mut job, file),
-            (Method::Ldlt, _, false) => self.ldlt::<f64>(&mut job, file),
-            (Method::Ldlt, _, true) => self.ldlt::<Complex64>(&mut job, file),
-            (_, _, false) if self.singular => self.semidefinite::<f64>(&mut job, file),
-            (_, _, true) if self.singular => self.semidefinite::<Complex64>(&mut job, file),
-            (_, Precision::Mixed, false) => self.mixed::<f64>(&mut job, file),
-            (_, Precision::Mixed, true) => self.mixed::<Complex64>(&mut job, file),
-            (_, Precision::Double, false) => self.cholesky::<f64>(&mut job, file),
-            (_, Precision::Double, true) => self.cholesky::<Complex64>(&mut job, file),
-            (_, Precision::Single, false) => self.cholesky::<f32>(&mut job, file),
-            (_, Precision::Single, true) => self.cholesky::<Complex32>(&mut job, file),
+        match (self.precision, file.field() == Field::Complex) {
+            (_, false) if self.singular => self.semidefinite::<f64>(&mut job, file),
+            (_, true) if self.singular => self.semidefinite::<Complex64>(&mut job, file),
+            (Precision::Mixed, false) => self.mixed::<f64>(&mut job, file),
+            (Precision::Mixed, true) => self.mixed::<Complex64>(&mut job, file),
+            (Precision::Double, false) => self.by_method::<f64>(&mut job, file),
+            (Precision::Double, true) => self.by_method::<Complex64>(&mut job, file),
+            (Precision::Single, false) => self.by_method::<f32>(&mut job, file),
+            (Precision::Single, true) => self.by_method::<Complex32>(&mut job, file),
         }?;
         job.report.line("written", output::name(&self.output));
         Ok(job.report)
     }
 
-    fn cholesky<T: Scalar>(&self, job: &mut Job, file: MatrixFile) -> Result<()> {
-        let a = job.lower_triangle::<T>(file)?;
-        let factor = job.factor(&a)?;
-        job.report.key("method", "direct").key("log_det", factor.log_det()?);
-        output::save(&self.output, |output| factor.write_with_matrix_to(output, &a))
+    fn by_method<T: Scalar>(&self, job: &mut Job, file: MatrixFile) -> Result<()> {
+        let explain = blame(&self.matrix.path);
+        let (factor, a) = match self.method {
+            Method::Direct => {
+                let a = job.lower_triangle::<T>(file)?;
+                (CholeskyOrLdlt::Cholesky(job.factor(&a)?), a)
+            }
+            Method::Ldlt => {
+                let a = self.matrix.any_symmetric::<T>(file).map_err(&explain)?;
+                (CholeskyOrLdlt::Ldlt(self.pivots.factor(job, &a, &explain)?), a)
+            }
+            Method::Auto => {
+                let (singletons, a) = self.matrix.with_singletons::<T>(file).map_err(&explain)?;
+                if let Some(row) = singletons.rows().first() {
+                    let message = format!(
+                        "the fixed unknown of row {} makes the matrix unsymmetric, and only a symmetric one can be saved; \
+                         solve --method auto takes it, with any number of right-hand sides",
+                        row + 1
+                    );
+                    return Err(
+                        Failure::new(ErrorKind::Unsuitable, message).in_file(&self.matrix.path)
+                    );
+                }
+                (choose(job, &a, 0, &self.pivots, &explain)?, a)
+            }
+        };
+        match factor {
+            CholeskyOrLdlt::Cholesky(factor) => {
+                job.report.key("method", "direct").key("log_det", factor.log_det()?);
+                output::save(&self.output, |output| factor.write_with_matrix_to(output, &a))
+            }
+            CholeskyOrLdlt::Ldlt(factor) => {
+                describe_checked(job, &factor, &a).map_err(&explain)?;
+                output::save(&self.output, |output| factor.write_with_matrix_to(output, &a))
+            }
+        }
     }
 
     fn mixed<T: DoubleScalar>(&self, job: &mut Job, file: MatrixFile) -> Result<()> {
@@ -119,14 +149,6 @@ impl Factor {
         let a = a.map_err(&explain)?;
         let factor = factor_semidefinite(job, &a, &explain)?;
         describe_rank(job, &factor, CHEAP_NULLITY)?;
-        output::save(&self.output, |output| factor.write_with_matrix_to(output, &a))
-    }
-
-    fn ldlt<T: Scalar>(&self, job: &mut Job, file: MatrixFile) -> Result<()> {
-        let explain = blame(&self.matrix.path);
-        let a = self.matrix.any_symmetric::<T>(file).map_err(&explain)?;
-        let factor = self.pivots.factor(job, &a, &explain)?;
-        describe_checked(job, &factor, &a).map_err(&explain)?;
         output::save(&self.output, |output| factor.write_with_matrix_to(output, &a))
     }
 }

@@ -1,11 +1,10 @@
 //! `cholla inverse`: the entries of A⁻¹ on the pattern of A.
 
-use super::factor::Method;
 use super::solve::singular::{describe_rank, factor_semidefinite};
 use crate::failure::{Failure, Result};
 use crate::input::{MatrixOptions, blame, check_one_dash};
 use crate::output;
-use crate::pivoting::{PivotOptions, describe_pivots};
+use crate::pivoting::{Method, PivotOptions, describe_pivots};
 use crate::planning::{Job, PlanOptions, timed};
 use crate::report::Report;
 use crate::units::{count, seconds};

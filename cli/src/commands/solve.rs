@@ -1,5 +1,6 @@
 //! `cholla solve`: its options, and the steps that its methods share. Each method has a file.
 
+pub mod auto;
 pub mod direct;
 pub mod ldlt;
 mod normal;
@@ -23,6 +24,8 @@ use std::path::PathBuf;
 enum Method {
     /// An exact Cholesky factor
     Direct,
+    /// Direct if A is definite, and otherwise ldlt; A may have the rows of fixed unknowns, which make it unsymmetric
+    Auto,
     /// LDLᵀ with pivoting, for an A that is indefinite, singular or complex symmetric; always refined
     Ldlt,
     /// The least ‖A·x − b‖ for a tall A, by the normal equations; always refined
@@ -47,6 +50,7 @@ enum Precision {
   cholla solve stiffness.mtx --rhs loads.csv -o displacements.csv
   cholla solve stiffness.cholla --rhs loads.csv      # saved by cholla factor
   cholla solve stiffness.mtx --precision mixed --condition --json
+  cholla solve system.mtx --method auto --rhs b.txt -o x.txt
   cholla solve kkt.mtx --method ldlt --rhs b.txt -o x.txt
   cholla solve laplacian.mtx.gz --singular --null-space components.csv
   cholla solve design.mtx --method normal --rhs observed.csv -o fit.csv
@@ -108,12 +112,10 @@ impl Solve {
         let a = job.read(&self.matrix.path)?;
         let b = job.read_rhs(self.rhs.as_deref())?;
         let is_complex = b.iter().chain([&a]).any(|file| file.field() == Field::Complex);
-        let (files, is_ldlt) = (Files { a, b }, self.method() == Method::Ldlt);
+        let files = Files { a, b };
         match (self.precision(), is_complex) {
-            (Precision::Single, false) if is_ldlt => self.ldlt::<f32>(&mut job, files),
-            (Precision::Single, true) if is_ldlt => self.ldlt::<Complex32>(&mut job, files),
-            (Precision::Single, false) => self.direct::<f32>(&mut job, files),
-            (Precision::Single, true) => self.direct::<Complex32>(&mut job, files),
+            (Precision::Single, false) => self.in_any_precision::<f32>(&mut job, files),
+            (Precision::Single, true) => self.in_any_precision::<Complex32>(&mut job, files),
             (_, false) => self.in_double::<f64>(&mut job, files),
             (_, true) => self.in_double::<Complex64>(&mut job, files),
         }?;
@@ -132,11 +134,22 @@ impl Solve {
         match self.method() {
             Method::Direct if self.singular => self.singular::<T>(job, files),
             Method::Direct if self.precision() == Precision::Mixed => self.mixed::<T>(job, files),
-            Method::Direct => self.direct::<T>(job, files),
-            Method::Ldlt => self.ldlt::<T>(job, files),
+            Method::Direct | Method::Auto | Method::Ldlt => self.in_any_precision::<T>(job, files),
             Method::Normal => self.normal::<T>(job, files),
             Method::Pcg => self.pcg::<T>(job, files),
         }
+    }
+
+    fn in_any_precision<T: Scalar>(&self, job: &mut Job, files: Files) -> Result<()> {
+        match self.method() {
+            Method::Auto => self.auto::<T>(job, files),
+            Method::Ldlt => self.ldlt::<T>(job, files),
+            _ => self.direct::<T>(job, files),
+        }
+    }
+
+    fn may_pivot(&self) -> bool {
+        matches!(self.method(), Method::Auto | Method::Ldlt)
     }
 
     /// Refuses an option that the others would leave without effect.
@@ -147,7 +160,7 @@ impl Solve {
         let (definite, pcg) = ("--method direct without --singular", "--method pcg");
         let square = "a symmetric matrix, and --method normal takes A as it is";
         let is_ldlt = method == Method::Ldlt;
-        self.pivots.check(is_ldlt)?;
+        self.pivots.check(self.may_pivot())?;
         // Each option, whether it was given, whether it may be, and what it needs.
         let rules = [
             ("--fill-level", self.fill_level.is_some(), is_pcg, pcg),
@@ -157,7 +170,7 @@ impl Solve {
                 "--singular",
                 singular,
                 is_direct,
-                "--method direct; --method ldlt takes a singular matrix without it",
+                "--method direct; --method ldlt and auto take a singular matrix without it",
             ),
             (
                 "--null-space",
@@ -169,8 +182,8 @@ impl Solve {
             (
                 "--precision single",
                 precision == Precision::Single,
-                is_definite || is_ldlt,
-                "--method ldlt, or direct without --singular",
+                is_definite || self.may_pivot(),
+                "--method ldlt or auto, or direct without --singular",
             ),
             ("--refine", self.refine, !is_pcg, "an exact factor; --method pcg has --tolerance"),
             ("--condition", self.condition, is_square, square),
@@ -226,9 +239,12 @@ impl Solve {
                 return Failure::new(error.kind(), message);
             }
             Error::Underflow { .. } | Error::NotFinite { .. } | Error::PivotOverflow { .. }
-                if is_single && self.method() == Method::Ldlt =>
+                if is_single && self.may_pivot() =>
             {
                 " (--precision double)"
+            }
+            Error::NotPositiveDefinite { .. } if is_single && self.may_pivot() => {
+                "; if single precision is the cause, use --precision double"
             }
             Error::Underflow { .. } => " (--precision double or mixed)",
             Error::NotPositiveDefinite { .. } | Error::NotFinite { .. } if is_single => {

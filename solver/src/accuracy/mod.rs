@@ -109,7 +109,7 @@ pub(crate) trait SolveInPlace<T: Scalar> {
 }
 
 /// Takes B and X.
-type SolveInto<'a, T> = &'a dyn Fn(DenseRef<T>, DenseMut<T>) -> Result<()>;
+pub(crate) type SolveInto<'a, T> = &'a dyn Fn(DenseRef<T>, DenseMut<T>) -> Result<()>;
 
 /// Runs a solve that needs B and X apart, after checking their shapes and that B is finite. Without
 /// `b` it solves into a new matrix and copies that to X, so that an error leaves X unchanged.

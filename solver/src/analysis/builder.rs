@@ -34,6 +34,9 @@ pub struct AnalysisBuilder {
     pub(crate) device: DeviceOptions,
 }
 
+/// Sees the copy of a pattern before it is ordered, and may refuse it.
+type Check<'a> = &'a mut dyn FnMut(&AnalysedPattern, &Worker) -> Result<()>;
+
 impl AnalysisBuilder {
     /// The threads for the analysis, its factors and their solves. The default has one for each core.
     pub fn executor(mut self, executor: &Executor) -> Self {
@@ -100,13 +103,27 @@ impl AnalysisBuilder {
     /// A factor that will not fit is no error yet: the analysis stops at its size, and
     /// [`Analysis::factor`] refuses.
     pub fn analyze(&self, matrix: &(impl AsPattern + ?Sized)) -> Result<Analysis> {
-        self.analyze_view(matrix.as_pattern())
+        self.analyze_view(matrix.as_pattern(), &mut |_, _| Ok(()))
     }
 
-    fn analyze_view(&self, pattern: PatternRef) -> Result<Analysis> {
+    /// Analyses a pattern that passes `check`, which comes before the ordering, and returns that one's result too.
+    pub(crate) fn analyze_after<R>(
+        &self,
+        pattern: PatternRef,
+        check: impl FnOnce(&AnalysedPattern, &Worker) -> Result<R>,
+    ) -> Result<(Analysis, R)> {
+        let (mut check, mut result) = (Some(check), None);
+        let analysis = self.analyze_view(pattern, &mut |pattern, worker| {
+            result = check.take().map(|check| check(pattern, worker)).transpose()?;
+            Ok(())
+        })?;
+        Ok((analysis, result.expect("the check has passed")))
+    }
+
+    fn analyze_view(&self, pattern: PatternRef, check: Check) -> Result<Analysis> {
         let executor = self.chosen_executor();
         let serial = pattern.stored() < LEAST_SHARED_ENTRIES;
-        let analyze = |worker: &Worker| self.analyze_on(pattern, &executor, worker);
+        let analyze = |worker: &Worker| self.analyze_on(pattern, check, &executor, worker);
         let analysis = executor.inner().enter(serial, analyze);
         if pattern.stored() >= LEAST_RELEASING_ENTRIES {
             release_freed();
@@ -117,11 +134,13 @@ impl AnalysisBuilder {
     fn analyze_on(
         &self,
         pattern: PatternRef,
+        check: Check,
         executor: &Executor,
         worker: &Worker,
     ) -> Result<Analysis> {
         let gpu = self.device.demand()?;
         let pattern = AnalysedPattern::new(pattern, worker)?.with_future(&self.future, worker)?;
+        check(&pattern, worker)?;
         let options = Options {
             method: self.method(pattern.order())?,
             reuse: self.reuse.max(1),

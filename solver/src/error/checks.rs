@@ -18,6 +18,14 @@ impl Error {
         if let Self::InMatrix { error, .. } = self { *error } else { self }
     }
 
+    /// Notes that the rows of fixed unknowns are not what makes a matrix unsymmetric.
+    pub(crate) fn beyond_singletons(mut self) -> Self {
+        if let Self::NotSymmetric { row, column, is_beyond_singletons, .. } = &mut self {
+            *is_beyond_singletons = row != column;
+        }
+        self
+    }
+
     pub(crate) fn check_option(option: &'static str, is_valid: bool, rule: &str) -> Result<()> {
         if is_valid { Ok(()) } else { Err(Self::InvalidOption { option, reason: rule.into() }) }
     }

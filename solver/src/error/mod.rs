@@ -94,6 +94,8 @@ pub enum Error {
         mirror: Complex64,
         /// The symmetry that the two entries lack.
         expected: Symmetry,
+        /// Whether the [rows of fixed unknowns](crate::Singletons) were allowed for, so that only LU can solve with the matrix.
+        is_beyond_singletons: bool,
     },
 
     /// A file is marked `general` but lists one triangle: it may mean a triangular matrix.

@@ -24,8 +24,8 @@ impl fmt::Display for Error {
             Self::NotSquare { rows, columns } => {
                 format!("the matrix is {rows} x {columns}, but it must be square")
             }
-            Self::NotSymmetric { row, column, value, mirror, expected } => {
-                not_symmetric(*row, *column, [*value, *mirror], *expected)
+            Self::NotSymmetric { row, column, value, mirror, expected, is_beyond_singletons } => {
+                not_symmetric(*row, *column, [*value, *mirror], *expected, *is_beyond_singletons)
             }
             Self::OnlyOneTriangle { triangle } => format!(
                 "the file is marked `general` but lists only its {triangle} triangle; if that stands for a \
@@ -242,18 +242,31 @@ fn not_symmetric(
     column: usize,
     [value, mirror]: [Complex64; 2],
     expected: Symmetry,
+    is_beyond_singletons: bool,
 ) -> String {
     let conjugates = expected == Symmetry::Hermitian && (value.im != 0.0 || mirror.im != 0.0);
     let property = if conjugates { "Hermitian (conjugate symmetric)" } else { "symmetric" };
     // The entries are nearer to being equal than conjugate if their imaginary parts have one sign.
     let may_be_symmetric =
         conjugates && (value.im.min(mirror.im) > 0.0 || value.im.max(mirror.im) < 0.0);
-    let other_factor = match may_be_symmetric {
+    let other_factor = match may_be_symmetric && !is_beyond_singletons {
         true => {
             "; a complex symmetric matrix needs Ldlt (--method ldlt), and must be marked as \
              symmetric if only one triangle is given"
         }
         false => "",
+    };
+    // Either triangle of a matrix with the rows of fixed unknowns stands for another system.
+    let may_be_fixed = !is_beyond_singletons && [value, mirror].contains(&Complex64::ZERO);
+    let remedy = match may_be_fixed {
+        true => {
+            "if the rows of fixed unknowns were replaced and their columns kept, the automatic choice of a method \
+             takes it, and any other unsymmetric matrix needs an LU factorization"
+        }
+        false => {
+            "an unsymmetric matrix needs an LU factorization, which cholla does not have; take the mean of the \
+             triangles only if their difference is an error in the data"
+        }
     };
     let (row, column, value, mirror) = (row + 1, column + 1, number(value), number(mirror));
     let start = format!("the matrix is not {property}: entry ({row}, {column}) is {value}");
@@ -262,8 +275,7 @@ fn not_symmetric(
     } else {
         format!(
             "{start} but entry ({column}, {row}) is {mirror}, which rounding does not \
-             explain{other_factor}; if the matrix should be {property}, take the mean of its \
-             triangles, or one of them alone"
+             explain{other_factor}; {remedy}"
         )
     }
 }

@@ -1,5 +1,6 @@
 //! The public factors.
 
+pub(crate) mod auto;
 pub(crate) mod cholesky;
 pub(crate) mod constrained;
 mod fixed;

@@ -9,7 +9,8 @@ use super::range::{is_single, rounded};
 use super::triangles::{changed, means, merge};
 use crate::matrix::{Coordinates, check_square, tolerance};
 use crate::{
-    AsMatrix, Complex64, DoubleScalar, Error, Result, Scalar, SparseMatrix, Symmetry, Triangle,
+    AsMatrix, Complex64, DoubleScalar, Error, Result, Scalar, Singletons, SparseMatrix, Symmetry,
+    Triangle,
 };
 
 impl MatrixFile {
@@ -37,7 +38,7 @@ impl MatrixFile {
     /// forms are refused as ambiguous: a `general` file that lists one triangle, and a symmetric
     /// file that lists an entry and its mirror image.
     pub fn into_hermitian<T: Scalar>(self, triangle: Option<Triangle>) -> Result<SparseMatrix<T>> {
-        self.into_checked(triangle, false)
+        self.into_checked(triangle, false, None)
     }
 
     /// Like [`into_hermitian`](Self::into_hermitian), but it also takes a complex symmetric matrix, for
@@ -56,22 +57,39 @@ impl MatrixFile {
         self,
         triangle: Option<Triangle>,
     ) -> Result<SparseMatrix<T>> {
-        self.into_checked(triangle, true)
+        self.into_checked(triangle, true, None)
+    }
+
+    /// Like [`into_symmetric_or_hermitian`](Self::into_symmetric_or_hermitian), but a `general` file may also have the
+    /// rows of fixed unknowns. It is then [split](Singletons::split), and the lower triangle is that of the rest.
+    pub fn into_singletons_and_rest<T: Scalar>(
+        self,
+        triangle: Option<Triangle>,
+    ) -> Result<(Singletons, SparseMatrix<T>)> {
+        let mut singletons = Singletons::none(self.rows);
+        let rest = self.into_checked(triangle, true, Some(&mut singletons));
+        Ok((singletons, rest.map_err(Error::beyond_singletons)?))
     }
 
     fn into_checked<T: Scalar>(
         self,
         triangle: Option<Triangle>,
         may_be_symmetric: bool,
+        singletons: Option<&mut Singletons>,
     ) -> Result<SparseMatrix<T>> {
         self.check_square()?;
         self.check_has_values()?;
         self.check_fits::<T>()?;
         let tolerance = if self.is_single { tolerance::<f32>() } else { tolerance::<T>() };
         if T::IS_COMPLEX {
-            converted(self.into_lower::<Complex64>(triangle, may_be_symmetric, tolerance)?)
+            converted(self.into_lower::<Complex64>(
+                triangle,
+                may_be_symmetric,
+                singletons,
+                tolerance,
+            )?)
         } else {
-            converted(self.into_lower::<f64>(triangle, false, tolerance)?)
+            converted(self.into_lower::<f64>(triangle, false, singletons, tolerance)?)
         }
     }
 
@@ -79,6 +97,7 @@ impl MatrixFile {
         self,
         triangle: Option<Triangle>,
         may_be_symmetric: bool,
+        singletons: Option<&mut Singletons>,
         tolerance: f64,
     ) -> Result<SparseMatrix<T>> {
         let order = self.rows;
@@ -110,6 +129,12 @@ impl MatrixFile {
             listed.retain(|row, column, _| row >= column);
             listed.into_matrix(order, order)?
         } else if below > 0 && above > 0 {
+            if let Some(singletons) = singletons.filter(|_| declared == Declared::General) {
+                let rest;
+                (*singletons, rest) = Singletons::split(listed.into_matrix(order, order)?)?;
+                listed = Coordinates::with_capacity(rest.stored())?;
+                rest.triplets().for_each(|(i, j, value)| listed.push(i as u32, j as u32, value));
+            }
             let upper = listed.split_off_upper(above)?;
             let lower = listed.into_matrix(order, order)?;
             let images = upper.transposed(mirror).into_matrix(order, order)?;
@@ -259,7 +284,7 @@ impl<T: Scalar> Coordinates<T> {
         }))
     }
 
-    /// Takes out the `count` entries above the diagonal.
+    /// Takes out the entries above the diagonal, of which there are at most `count`.
     fn split_off_upper(&mut self, count: usize) -> Result<Self> {
         let mut upper = Self::with_capacity(count)?;
         self.retain(|row, column, value| {

@@ -115,10 +115,15 @@ impl<T: Scalar> Mirrored<T> {
             return Ok(());
         }
         let (value, mirror) = (widen(value), widen(mirror));
-        Err(if row >= column {
-            Error::NotSymmetric { row, column, value, mirror, expected }
-        } else {
-            Error::NotSymmetric { row: column, column: row, value: mirror, mirror: value, expected }
+        let (value, mirror) = if row >= column { (value, mirror) } else { (mirror, value) };
+        let (row, column) = (row.max(column), row.min(column));
+        Err(Error::NotSymmetric {
+            row,
+            column,
+            value,
+            mirror,
+            expected,
+            is_beyond_singletons: false,
         })
     }
 }

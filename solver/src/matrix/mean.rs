@@ -88,22 +88,31 @@ impl AnalysedPattern {
         mirrors.is_some_and(|mirrors| mirrors.diagonal.iter().enumerate().any(is_complex))
     }
 
-    /// Checks that the diagonal of a single triangle is real. If the indices are sorted, the diagonal
-    /// entry is the first or the last of its major.
+    /// Checks that the diagonal of a single triangle is real.
     pub(super) fn check_real_diagonal<T: Scalar>(&self, values: &[T]) -> Result<()> {
-        for (major, ends) in (0..).zip(self.starts.windows(2)) {
-            let range = ends[0] as usize..ends[1] as usize;
-            let (minors, values) = (&self.indices[range.clone()], &values[range]);
-            let value = if !self.has_duplicates && minors.first() == Some(&major) {
-                values[0]
-            } else if !self.has_duplicates && minors.last() == Some(&major) {
-                values[values.len() - 1]
-            } else {
-                let terms = minors.iter().zip(values).filter(|entry| *entry.0 == major);
+        let check =
+            |row| real_diagonal(row, self.diagonal_entry(values, row), tolerance::<T>()).map(drop);
+        (0..self.order()).try_for_each(check)
+    }
+
+    /// Whether the real part of each diagonal entry is positive, as in a definite matrix.
+    pub fn has_positive_diagonal<T: Scalar>(&self, values: &[T]) -> bool {
+        (0..self.order()).all(|row| self.diagonal_entry(values, row).re() > T::Real::ZERO)
+    }
+
+    /// In a sorted triangle the diagonal entry is the first or the last of its major.
+    #[inline(always)]
+    fn diagonal_entry<T: Scalar>(&self, values: &[T], major: usize) -> T {
+        let range = self.starts[major] as usize..self.starts[major + 1] as usize;
+        let (minors, own, index) = (&self.indices[range.clone()], &values[range], major as u32);
+        match (&self.mirrors, self.has_duplicates) {
+            (Some(mirrors), false) => at(values, mirrors.diagonal[major]),
+            (_, false) if minors.first() == Some(&index) => own[0],
+            (_, false) if minors.last() == Some(&index) => own[own.len() - 1],
+            _ => {
+                let terms = minors.iter().zip(own).filter(|entry| *entry.0 == index);
                 terms.fold(T::ZERO, |sum, entry| sum + *entry.1)
-            };
-            real_diagonal(major as usize, value, tolerance::<T>())?;
+            }
         }
-        Ok(())
     }
 }

@@ -16,6 +16,7 @@ mod owned;
 mod pairs;
 mod product;
 mod rounded;
+mod singletons;
 mod storage;
 mod symmetry;
 #[cfg(test)]
@@ -30,6 +31,7 @@ pub(crate) use owned::Coordinates;
 pub use owned::SparseMatrix;
 pub(crate) use product::{InRow, Rectangle, SparseRows, Sum, TriangleProduct};
 pub use rounded::DoubleScalar;
+pub use singletons::Singletons;
 pub(crate) use symmetry::{either_symmetry, nearer_symmetry};
 pub(crate) use values::ValueScratch;
 pub use view::{AsMatrix, AsPattern, Index, MatrixRef, PatternRef};

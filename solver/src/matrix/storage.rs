@@ -1,8 +1,8 @@
 //! Questions about how a matrix is stored, for callers who convert matrices or pass numbers alone.
 
 use super::hermitian::lower_triangle_of_either_symmetry;
-use super::{MatrixRef, PatternRef, SparseMatrix, Triangle, lower_triangle};
-use crate::{Executor, Result, Scalar};
+use super::{AsMatrix, MatrixRef, PatternRef, Singletons, SparseMatrix, Triangle, lower_triangle};
+use crate::{Error, Executor, Result, Scalar};
 
 impl PatternRef<'_> {
     /// Whether the indices of each column or row rise strictly, so that none is repeated.
@@ -61,5 +61,25 @@ impl<T: Scalar> MatrixRef<'_, T> {
     pub fn to_symmetric_or_hermitian(&self) -> Result<SparseMatrix<T>> {
         let executor = Executor::default();
         executor.inner().enter(true, |worker| lower_triangle_of_either_symmetry(*self, worker))
+    }
+
+    /// The whole matrix that an [`AutoFactor`](crate::AutoFactor) takes this one for: the mean of its triangles, but for the
+    /// entries of its [`Singletons`]. Like [`to_hermitian`](Self::to_hermitian), it serves before a conversion to double.
+    pub fn symmetrized(&self) -> Result<SparseMatrix<T>> {
+        if !self.pattern().has_both_triangles()? {
+            return self.to_symmetric_or_hermitian()?.mirrored();
+        }
+        let (singletons, rest) = Singletons::split(self.to_matrix()?)?;
+        let mean = rest
+            .as_matrix()
+            .to_symmetric_or_hermitian()
+            .map_err(Error::beyond_singletons)?
+            .mirrored()?;
+        let is_singleton = |row| singletons.rows().binary_search(&row).is_ok();
+        let given = self.to_matrix()?;
+        let couplings =
+            given.triplets().filter(|&(i, j, _)| i != j && (is_singleton(i) || is_singleton(j)));
+        let both = couplings.flat_map(|(i, j, value)| [(i, j, value), (j, i, T::ZERO)]);
+        SparseMatrix::from_triplets(self.rows(), self.columns(), mean.triplets().chain(both))
     }
 }

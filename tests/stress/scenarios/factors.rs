@@ -295,3 +295,16 @@ pub fn many_matrices(p: &Problem, t: &mut Trial) {
     let a = line(3);
     batch(t, &p.options.analyze(&a).unwrap(), &a, p.order() / 4);
 }
+
+/// A matrix with the rows of fixed unknowns, for which Cholesky is tried in vain.
+pub fn automatic_method(p: &Problem, t: &mut Trial) {
+    let whole = p.a.shifted(-1.5).unwrap().mirrored().unwrap();
+    let kept = whole.triplets().filter(|&(row, column, _)| row == column || row % 5 != 0);
+    let a = Matrix::from_triplets(p.order(), p.order(), kept).unwrap();
+    let solver = t.call(|| p.options.factor_auto(&a));
+    t.numbers(|| solver.solve_adjoint(&p.b));
+    let mut x = p.b.clone();
+    t.call(|| solver.solve_in_place(&mut x));
+    t.keep(&x);
+    t.numbers(|| Ok(cholla::AsMatrix::as_matrix(&a).symmetrized()?.into_parts().2));
+}

@@ -14,10 +14,11 @@ from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
 
 from ._analysis import Analysis, Options
+from ._auto import Factorized, factorized, solve
 from ._batch import CholeskyBatch
-from ._cholesky import Cholesky, backward_error, cholesky, solve
+from ._cholesky import Cholesky, backward_error, cholesky
 from ._constrained import Constrained
-from ._errors import DeviceError, NotConvergedError, NotPositiveDefiniteError, WeakPivotWarning
+from ._errors import DeviceError, InconsistentError, NotConvergedError, NotPositiveDefiniteError, WeakPivotWarning
 from ._indefinite import Inertia, Ldlt, Refined, SemidefiniteCholesky
 from ._ipopt import ipopt_library
 from ._iterative import IncompleteCholesky, PcgResult, pcg
@@ -40,7 +41,9 @@ __all__ = [
     "DeviceError",
     "DeviceInfo",
     "Evolution",
+    "Factorized",
     "IncompleteCholesky",
+    "InconsistentError",
     "Inertia",
     "Kronecker",
     "Ldlt",
@@ -60,6 +63,7 @@ __all__ = [
     "cholesky",
     "devices",
     "evolve",
+    "factorized",
     "ipopt_library",
     "kronmult",
     "kronmult_batch",

@@ -267,10 +267,10 @@ def sparse(matrix: Matrix, dtype: DType | None = None) -> Sparse:
     view = pattern(matrix)
     if dtype is None:
         return view.astype(scalar_type(view.values.dtype))
-    return (pattern(_native.hermitian(view)) if _is_compared_first(view, dtype) else view).astype(dtype)
+    return (pattern(_native.hermitian(view)) if is_compared_first(view, dtype) else view).astype(dtype)
 
 
-def _is_compared_first(view: Sparse, dtype: DType) -> bool:
+def is_compared_first(view: Sparse, dtype: DType) -> bool:
     """What was rounded in single precision must be compared with its mirror image in that precision."""
     given = view.values.dtype.char
     return dtype.char in "dD" and (given == "F" or (given == "f" and not _native.only_triangle(view)))
@@ -287,7 +287,7 @@ def of_either_symmetry(matrix: Matrix, is_symmetric: bool, dtype: DType | None =
     view = pattern(matrix)._replace(is_symmetric=is_symmetric)
     if dtype is None:
         return sparse(view)
-    if _is_compared_first(view, dtype):
+    if is_compared_first(view, dtype):
         view = pattern(_native.whole(view))._replace(is_symmetric=is_symmetric)
     return view.astype(dtype)
 

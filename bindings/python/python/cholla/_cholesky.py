@@ -1,6 +1,5 @@
 """The Cholesky factor."""
 
-import functools
 from collections.abc import Iterable
 from typing import Any, Literal, Unpack
 
@@ -9,10 +8,9 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from . import _native
-from ._analysis import Analysis, Options, chosen_analysis, native_options
+from ._analysis import Analysis, Options, chosen_analysis
 from ._arguments import (
     Array,
-    DType,
     Matrix,
     Sparse,
     as_array,
@@ -250,47 +248,6 @@ def cholesky(A: Matrix, analysis: Analysis | None = None, **options: Unpack[Opti
         If a pivot is positive only by rounding.
     """
     return Cholesky(A, analysis, **options)
-
-
-def solve(
-    A: Matrix, b: ArrayLike | Matrix, *, triangle: Literal["lower", "upper"] | None = None, **options: Unpack[Options]
-) -> Array:
-    """Solves `A @ x = b` once, as `scipy.sparse.linalg.spsolve` does, for a positive definite A.
-
-    It computes in double precision unless both are single, and x has the shape of b.
-    See `cholesky` and `Cholesky.solve`.
-
-    Parameters
-    ----------
-    triangle
-        If given, this triangle of A stands for a Hermitian matrix, and the other is ignored. Without it A is taken as
-        it is, so a triangular matrix raises `ValueError`.
-    """
-    matrix, b = pattern(A), dense(b, "the right-hand side")
-    dtype = _solving_type(matrix.values.dtype, b.dtype)
-    is_plain = matrix.values.dtype == b.dtype == dtype
-    if not is_plain:
-        matrix = sparse(matrix)
-    if triangle in ("lower", "upper"):
-        matrix = pattern(_native.triangle(matrix, triangle == "lower"))
-    elif triangle is not None:
-        raise ValueError(f"triangle must be 'lower', 'upper' or None, not {triangle!r}")
-    elif matrix.rows == matrix.columns and (only := _native.only_triangle(matrix)):
-        raise ValueError(
-            f"the matrix is {only} triangular, and so not symmetric; if that triangle stands for a symmetric or "
-            f"Hermitian matrix, pass triangle={only!r}, and if not, use scipy.sparse.linalg.spsolve_triangular"
-        )
-    if not is_plain:
-        return Cholesky(sparse(matrix, dtype), **options).solve(b)
-    b = plain(b, dtype)
-    x = np.empty_like(b)
-    warn_of_weak_row(_native.solve(matrix, b, x, native_options(options)))
-    return x
-
-
-@functools.lru_cache
-def _solving_type(of_matrix: DType, of_side: DType) -> DType:
-    return scalar_type(of_matrix, np.finfo(scalar_type(of_side)).dtype)
 
 
 def backward_error(

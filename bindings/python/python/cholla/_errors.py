@@ -10,6 +10,7 @@ from typing import Any
 from numpy.linalg import LinAlgError
 from numpy.typing import NDArray
 from scipy.linalg import LinAlgWarning
+from scipy.sparse.linalg import MatrixRankWarning
 
 
 class NotPositiveDefiniteError(LinAlgError):
@@ -30,6 +31,10 @@ class NotPositiveDefiniteError(LinAlgError):
     ) -> None:
         super().__init__(message)
         self.row, self.pivot, self.matrix = row, pivot, matrix
+
+
+class InconsistentError(NotPositiveDefiniteError):
+    """A matrix is singular, and the system has no solution. The `row` is that of an equation which cannot hold."""
 
 
 class NotConvergedError(LinAlgError):
@@ -68,6 +73,13 @@ _PLAIN: dict[str, type[Exception]] = {
     "resources": RuntimeError,
 }
 
+# The library's words for some remedies, and Python's.
+_REMEDIES = {
+    "marked as symmetric": "marked with symmetry='symmetric'",
+    "the automatic choice of a method": "cholla.solve or cholla.factorized",
+    "an LU factorization": "an LU factorization (scipy.sparse.linalg.spsolve or splu)",
+}
+
 
 def exception(cause: str, message: str, **fields: Any) -> Exception:  # noqa: ANN401
     """The exception for an error of the library. The extension calls this."""
@@ -77,12 +89,15 @@ def exception(cause: str, message: str, **fields: Any) -> Exception:  # noqa: AN
         error = NotPositiveDefiniteError(message, **fields)
     elif cause == "unconverged":
         error = NotConvergedError(message, fields["iterations"], fields["reached"], fields["best"])
+    elif cause == "inconsistent":
+        error = InconsistentError(message, **fields)
     elif cause == "blocks":
         error = ValueError(f"{message}, which block_diagonal() gives")
     elif cause == "file":
         return _file_error(message, **fields)
     else:
-        message = message.replace("marked as symmetric", "marked with symmetry='symmetric'")
+        for remedy, name in _REMEDIES.items():
+            message = message.replace(remedy, name)
         error = _PLAIN[cause](message)
     if re.search(r"\b(row|column|entry|matrix) \(?\d", message) and "from 0" not in message:
         row = f" The attribute `row` is {fields['row']}." if "row" in fields else ""
@@ -103,6 +118,15 @@ def warn(message: str, category: type[Warning]) -> None:
     while frame.f_back and Path(frame.f_code.co_filename).is_relative_to(Path(__file__).parent):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+def warn_of_rank(rank: int, order: int) -> None:
+    if rank < order:
+        warn(
+            f"the matrix is singular to working precision, with rank {rank} and order {order}; a solution is one of "
+            "many, with the unknown of each null pivot fixed at zero",
+            MatrixRankWarning,
+        )
 
 
 def warn_of_weak_pivot(where: str) -> None:

@@ -7,8 +7,7 @@ use crate::failure::{Failure, Result, tell};
 use crate::pivoting::describe_pivots;
 use crate::planning::{Job, timed};
 use crate::units::{count, counted};
-use cholla::io::MatrixFile;
-use cholla::{Error, Ldlt, Real, Scalar, SparseMatrix, Symmetry};
+use cholla::{Error, Ldlt, Scalar, SparseMatrix, Symmetry};
 
 impl Solve {
     pub(super) fn ldlt<T: Scalar>(&self, job: &mut Job, files: Files) -> Result<()> {
@@ -17,20 +16,6 @@ impl Solve {
         let sides = self.sides_for_ldlt(files.b, &a)?;
         let factor = self.pivots.factor(job, &a, &explain)?;
         self.solve_with_ldlt(job, &factor, &a, &sides)
-    }
-
-    /// The diagonal may be zero, so the greatest entry of each row stands for it.
-    pub(super) fn sides_for_ldlt<T: Scalar>(
-        &self,
-        file: Option<MatrixFile>,
-        a: &SparseMatrix<T>,
-    ) -> Result<Sides<T>> {
-        let mut sizes = vec![0.0f64; a.rows()];
-        for (row, column, value) in a.triplets() {
-            let size = value.abs().to_f64();
-            (sizes[row], sizes[column]) = (sizes[row].max(size), sizes[column].max(size));
-        }
-        self.sides(file, a.rows(), &|row| sizes[row])
     }
 
     /// Solves with the factor of `a`, reports, and writes the solution and the null space.
@@ -77,7 +62,9 @@ impl Solve {
             Error::NotConverged(_) => {
                 "; unless the matrix is singular, try a greater --stability-threshold"
             }
-            Error::Inconsistent { .. } if self.rhs.is_none() => {
+            Error::Inconsistent { .. }
+                if self.rhs.is_none() && self.method() != super::Method::Auto =>
+            {
                 "; --null-space FILE gives the rank and the inertia without a solve"
             }
             _ => "",

@@ -39,7 +39,7 @@ impl Solve {
             _ => Precision::Double,
         };
         let conflicts = [
-            ("--method", self.method.is_some_and(|given| given != method)),
+            ("--method", self.method.is_some_and(|given| given != method && given != Method::Auto)),
             ("--precision", self.precision.is_some_and(|given| given != precision)),
             ("--singular", self.singular && file.contents() != Contents::Semidefinite),
             ("--shift", self.matrix.shift.is_some()),
