@@ -30,6 +30,7 @@ solve a.mtx
 solve a.mtx --refine --condition --precision mixed
 solve a.mtx --singular
 solve a.mtx --method ldlt
+solve a.mtx --method auto
 solve a.mtx --method normal
 solve a.mtx --method pcg
 factor a.mtx -o a.cholla

@@ -74,6 +74,8 @@ def module(path: Path, private: list[ast.stmt]) -> Iterator[str]:
 
 def describe(package: Path) -> Iterator[str]:
     private = [node for path in package.glob("_*.py") for node in ast.parse(path.read_text("utf-8")).body]
+    for path in sorted(package.glob("*/__init__.py")):
+        yield from (f"{path.parent.name}.{line}" for line in describe(path.parent))
     yield from module(package / "__init__.py", private)
     for path in sorted(package.glob("[!_]*.py")):
         yield from (f"{path.stem}.{line}" for line in module(path, private))

@@ -73,7 +73,8 @@ impl From<Error> for Failure {
             Error::NotSymmetric { value, mirror, .. }
                 if [value, mirror].contains(&Complex64::ZERO) =>
             {
-                " (solve --method auto); give --triangle only if the other triangle is to be ignored"
+                let remedy = ["the automatic choice of a method", "solve --method auto"];
+                return Self::new(error.kind(), error.to_string().replace(remedy[0], remedy[1]));
             }
             Error::NotSymmetric { row, column, value, mirror, .. }
                 if row != column && value != mirror =>

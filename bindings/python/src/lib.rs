@@ -38,7 +38,10 @@ mod _native {
         normal::{LeastSquares, Normal},
         saving::load,
         schur::Schur,
-        storage::{has_both_triangles, hermitian, only_triangle, shifted_triangle, symmetrized, triangle, whole},
+        storage::{
+            has_both_triangles, hermitian, only_triangle, shifted_triangle, symmetrized, triangle,
+            whole,
+        },
     };
 
     #[pymodule_export]

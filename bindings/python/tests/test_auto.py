@@ -192,7 +192,12 @@ def stokes(mesh):
     K = skfem.BilinearForm(lambda u, v, _: ddot(grad(u), grad(v))).assemble(velocity)
     B = skfem.BilinearForm(lambda u, q, _: div(u) * q).assemble(velocity, velocity.with_element(skfem.ElementTriP1()))
     A = sp.csr_matrix(sp.block_array([[K, B.T], [B, None]]))
-    return A, np.zeros(A.shape[0]), velocity.get_dofs(mesh.facets_satisfying(lambda x: x[0] < 1, boundaries_only=True)), numbers(A.shape[0])
+    return (
+        A,
+        np.zeros(A.shape[0]),
+        velocity.get_dofs(mesh.facets_satisfying(lambda x: x[0] < 1, boundaries_only=True)),
+        numbers(A.shape[0]),
+    )
 
 
 @pytest.mark.parametrize("constrain", [skfem.condense, skfem.enforce, skfem.penalize])

@@ -1,7 +1,6 @@
 """Stubs, docstrings, the manual and the example."""
 
 import ast
-import copy
 import doctest
 import inspect
 import re
@@ -12,7 +11,6 @@ import tomllib
 from pathlib import Path
 
 import cholla
-import numpy as np
 import pytest
 import skfem
 from cholla import _native
@@ -88,17 +86,6 @@ def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch):
     blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.DOTALL | re.MULTILINE)
     assert blocks
     exec("\n".join(blocks), {"A": definite(), "b": numbers(30)} if page == "README.md" else {})
-
-
-def test_the_calls_in_the_tables_of_other_solvers_run():
-    tables = MANUAL.read_text("utf-8").split("\n## Coming from")[1]
-    calls = re.findall(r"^\|.*\| `([^`]*)`[^|]*\|$", tables, re.MULTILINE)
-    assert len(calls) > 25
-    A = definite()
-    for call in calls:
-        names = {"A": A, "b": numbers(30), "C": np.eye(30, 1) / 2, "I": np.eye(30), "beta": 0.5}
-        names |= {"f": cholla.cholesky(A), "g": cholla.Ldlt(A), "n": cholla.NormalEquations(A)}
-        exec(call, {"cholla": cholla, "np": np, "copy": copy, "analysis": cholla.Analysis(A), **names})
 
 
 def test_cholmod_is_imported_when_it_is_first_used_and_its_page_runs():

@@ -250,6 +250,11 @@ impl Solve {
             Error::NotPositiveDefinite { .. } | Error::NotFinite { .. } if is_single => {
                 "; if single precision is the cause, use --precision mixed"
             }
+            Error::NotPositiveDefinite { pivot, .. }
+                if pivot > 0.0 && self.method() == Method::Direct =>
+            {
+                "; --method auto also solves a singular system that is consistent"
+            }
             Error::NotSquare { rows, columns } if rows > columns => {
                 "; for least squares use --method normal"
             }

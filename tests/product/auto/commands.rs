@@ -107,6 +107,7 @@ fn a_singular_system_is_solved_only_if_it_is_consistent() {
     let x = array_values(&folder.read("x.mtx"));
     assert_close(x[3] - x[0], 3.0, 1e-14, "the stretch");
     folder.run("solve a.mtx --method auto").fails(4, &["no solution"]);
+    folder.run("solve a.mtx").fails(4, &["--method auto"]);
 }
 
 #[test]

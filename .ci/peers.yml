@@ -1,0 +1,16 @@
+channels:
+  - conda-forge
+dependencies:
+  - python=3.11
+  - numpy=2.4.6
+  - scipy=1.17.1
+  - pytorch-cpu=2.13.0
+  - scikit-sparse=0.4.16
+  # The tests of scikit-sparse import pkg_resources, which later releases lack.
+  - setuptools=81
+  - pip
+  - pip:
+      - jax==0.10.2
+      - mypy==2.5.0
+      - pytest==9.2.0
+      - scikit-fem==12.0.2
