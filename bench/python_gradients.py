@@ -51,6 +51,12 @@ def jax_steps(a: sp.sparray, b: Array, threads: int | None) -> Steps:
     return pattern.analysis, {"log_det": step(pattern.log_det), "solve": step(lambda v: pattern.solve(v, side) @ side)}
 
 
+def rested_start() -> float:
+    """OpenMP's threads may spin for 0.2 s after an operation of PyTorch, which would slow whatever is timed next."""
+    time.sleep(0.3)
+    return time.perf_counter()
+
+
 def race(a: sp.sparray, b: Array, analysis: cholla.Analysis, steps: dict[str, Step], repeat: int) -> dict[str, float]:
     lower = sp.csc_array(sp.tril(a))
     factor = cholla.cholesky(lower, analysis)
@@ -58,13 +64,13 @@ def race(a: sp.sparray, b: Array, analysis: cholla.Analysis, steps: dict[str, St
     slopes = {"log_det": a.shape[0], "solve": -factor.solve(b) @ b}
     best, scale = dict.fromkeys(["refactor", *steps], math.inf), 1.0
     for _ in range(repeat + 1):
-        start = time.perf_counter()
+        start = rested_start()
         factor.refactor(lower)
         best["refactor"] = min(best["refactor"], time.perf_counter() - start)
         for name, step in steps.items():
             # Values that it has seen would need no factorization.
             scale += 0.125
-            values, start = scale * a.data, time.perf_counter()
+            values, start = scale * a.data, rested_start()
             gradient = step(values)
             best[name] = min(best[name], time.perf_counter() - start)
             slope = (gradient * values).sum() * (scale if name == "solve" else 1)

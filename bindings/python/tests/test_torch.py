@@ -155,13 +155,21 @@ def test_assembled_triplets_as_a_tensor(fw, torch):
         for function in through_pattern, lambda v, b, assembled=assembled: loss(fw.cholla, assembled(v), b):
             assert_same_gradients(torch, function, partial(loss, dense), values, b)
 
-    def whole(v):
-        return loss(fw.cholla, assembled(v), b)
-
-    fw.cholla.clear_cache()
-    torch.testing.assert_close(torch.func.grad(whole)(values), torch.func.grad(partial(loss, dense))(values, b))
     compiled = torch.compile(lambda A: fw.cholla.log_det(A) ** 2, backend="aot_eager")
     assert_same_gradients(torch, lambda v: compiled(assembled(v)), lambda v: dense.log_det(v) ** 2, values)
+
+
+@pytest.mark.filterwarnings("ignore:Sparse")
+def test_a_sparse_tensor_under_a_transform(fw, torch):
+    A, (_, dense, values, b) = stored("assembled"), problem(fw, "assembled")
+    assembled = partial(torch.sparse_coo_tensor, np.stack([A.row, A.col]), size=A.shape)
+    try:
+        torch.func.grad(lambda v: assembled(v).coalesce().values().sum())(values)
+    except RuntimeError:
+        pytest.skip("this PyTorch has no sparse tensors under torch.func")
+    fw.cholla.clear_cache()
+    found = torch.func.grad(lambda v: loss(fw.cholla, assembled(v), b))(values)
+    torch.testing.assert_close(found, torch.func.grad(partial(loss, dense))(values, b))
 
 
 def test_a_matrix_that_cannot_be_factored_raises(fw, torch):

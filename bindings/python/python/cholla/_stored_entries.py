@@ -29,15 +29,19 @@ class StoredEntries:
         self._diagonal = np.flatnonzero(majors == self._minors)
 
         self.weights: Array = np.full(len(self.rows), 0.5, np.float32)
-        if is_lower.any() and self._is_upper.any():
+        self._has_both_triangles = is_lower.any() and self._is_upper.any()
+        if self._has_both_triangles:
             self._check_mirrored(is_lower)
         else:
             self.weights[lesser != greater] = 1
-        if is_padding is not None:
-            self.weights[is_padding] = 0
-        used = np.flatnonzero(self.weights)
-        shares = np.where(lesser == greater, 1.0, self.weights)[used].astype(np.float64)
-        self._sum = sp.csr_array((shares, (self._slots[used], used)), shape=(len(places), len(self.rows)))
+        self._padding = np.flatnonzero([] if is_padding is None else is_padding)
+        self.weights[self._padding] = 0
+        # The matrix that sums the values into their slots, unless each is in its own already.
+        self._sum: Matrix | None = None
+        if len(self._padding) or not np.array_equal(self._slots, np.arange(len(self.rows))):
+            used = np.flatnonzero(self.weights)
+            shares = np.where(lesser == greater, 1.0, self.weights)[used].astype(np.float64)
+            self._sum = sp.csr_array((shares, (self._slots[used], used)), shape=(len(places), len(self.rows)))
 
     def _check_mirrored(self, is_lower: Array) -> None:
         """The mean of the triangles would halve an entry without a mirror image, which is seldom what was meant."""
@@ -57,20 +61,28 @@ class StoredEntries:
     def lower(self, values: Array) -> Sparse:
         """The lower triangle of A."""
         is_complex = values.dtype.kind == "c"
-        with np.errstate(over="ignore"):
-            given = np.where(self._is_upper, values.conj(), values) if is_complex else values
-            summed = (self._sum @ given).astype(values.dtype, copy=False)
+        summed = np.where(self._is_upper, values.conj(), values) if is_complex else values
+        if self._sum is not None:
+            with np.errstate(over="ignore"):
+                summed = (self._sum @ summed).astype(values.dtype, copy=False)
         if is_complex:
             summed.imag[self._diagonal] = 0
         return self.pattern()._replace(values=summed)
 
     def gradient(self, lower: Array, out: Array) -> None:
-        """Sets `out` to the gradient of `trace(Z @ A)` by the values, from Z on the lower triangle of A."""
-        # The slots are in range, and the default mode would go through a buffer.
-        np.take(lower, self._slots, out=out, mode="clip")
+        """Sets `out` to the gradient of `trace(Z @ A)` by the values. Z is on the `lower` triangle, which is spoilt."""
+        if not self._has_both_triangles:
+            diagonal = lower[self._diagonal]
+            lower *= 2
+            lower[self._diagonal] = diagonal
+        if self._sum is None:
+            out[:] = lower
+        else:
+            # The slots are in range, and the default mode would go through a buffer.
+            np.take(lower, self._slots, out=out, mode="clip")
         if out.dtype.kind == "c":
             np.conjugate(out, out=out, where=self._is_upper)
-        out *= 2 * self.weights
+        out[self._padding] = 0
 
 
 def order_of(shape: tuple[int, ...]) -> int:
