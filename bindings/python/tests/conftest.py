@@ -1,4 +1,5 @@
 import multiprocessing
+import os
 import warnings
 
 import pytest
@@ -17,7 +18,12 @@ def in_fork():
         pytest.skip("this system has no fork")
 
     def run(body):
-        child = multiprocessing.get_context("fork").Process(target=body, daemon=True)
+        def whole():
+            body()
+            # After the tests of PyTorch and JAX, a child that a second thread has forked hangs in Python's shutdown.
+            os._exit(0)
+
+        child = multiprocessing.get_context("fork").Process(target=whole, daemon=True)
         # Python warns of any fork in a process that has threads, and so does JAX once it has run.
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             warnings.filterwarnings("ignore", r"os\.fork", RuntimeWarning)

@@ -4,7 +4,7 @@
 //! | --- | --- |
 //! | `sh` | This file, a line at a time. Those of the C manual need its library, so `bindings/c/test` runs them. |
 //! | `rust` | `tests/src/lib.rs`, as doctests. |
-//! | `python` | `bindings/python/tests/test_package.py`, or `test_ipopt.py` beside it. |
+//! | `python` | `bindings/python/tests/test_package.py`, or `test_ipopt.py` or `test_derivatives.py` beside it. |
 //! | `julia` | Nothing, which its page must say. |
 //! | `c`, `cpp`, `cmake` | `bindings/c/test`, since each is a copy of a file in `bindings/c/examples`. |
 //! | `text` | Nothing: it is a formula, a picture or an output. |
@@ -33,6 +33,7 @@ const LONG_RUNS: [&str; 3] = ["bench/README.md", "docs/performance.md", "docs/te
 
 const C_MANUAL: &str = "docs/c.md";
 const IPOPT_MANUAL: &str = "docs/ipopt.md";
+const DERIVATIVES_MANUAL: &str = "docs/derivatives.md";
 
 /// The lines of a page's shell blocks that should run.
 fn commands(page: &Page) -> Vec<&str> {
@@ -63,6 +64,9 @@ fn fault(page: &Page, Block { language, code }: &Block) -> Option<String> {
         "rust" => unless_in("tests/src/lib.rs", format!("\"../../{}\"", page.path)),
         "python" if page.path == IPOPT_MANUAL => {
             unless_in("bindings/python/tests/test_ipopt.py", format!("\"{IPOPT_MANUAL}\""))
+        }
+        "python" if page.path == DERIVATIVES_MANUAL => {
+            unless_in("bindings/python/tests/test_derivatives.py", DERIVATIVES_MANUAL.into())
         }
         "julia" => (!read(&page.path).contains("| JuMP | Not run"))
             .then(|| "its page does not say that it was not run".into()),

@@ -30,6 +30,30 @@ class DifferentiablePattern(abc.ABC, Generic[Tensor]):
     """An analysed pattern, and the shapes of the calls. A subclass has the tensors and the derivatives."""
 
     def __init__(self, A: Matrix, *, indefinite: bool = False, **options: Unpack[Options]) -> None:
+        """Analyses the pattern of A.
+
+        The entries may come in any order, and duplicates are summed. One triangle stands for both. If both are stored,
+        the matrix is the mean of the stored one and its adjoint.
+
+        Parameters
+        ----------
+        A
+            A sparse matrix of the framework or of SciPy, in COO, CSR or CSC format. Its numbers are not read. The calls
+            take `values` in the order in which it stores its own now. See also `from_indices`.
+        indefinite
+            Whether to factor by `Ldlt`, which takes any nonsingular Hermitian matrix.
+        **options
+            Those of the analysis; see `cholla.Options`. Here `reuse` is 100 by default.
+
+        Attributes
+        ----------
+        shape, nnz
+            The shape of the matrix, and the number of values.
+        rows, columns
+            The position of each value, as NumPy's arrays.
+        analysis
+            The `Analysis` of the lower triangle.
+        """
         entries = A if isinstance(A, StoredEntries) else self._entries_of(A)
         options.setdefault("reuse", _REUSE)
         self._adopt(FactorCache(entries, Analysis(entries.pattern(), **options), bool(indefinite)))

@@ -218,33 +218,10 @@ partial_eval.dce_rules[_primitive] = _prune
 
 
 class Pattern(DifferentiablePattern[jax.Array]):
-    """The positions of the entries of a Hermitian matrix, analysed once for any number of values.
+    """The positions of the entries of a Hermitian matrix, analysed once for any number of values; see `__init__`.
 
-    The entries may come in any order, and duplicates are summed. One triangle stands for both. If both are stored, the
-    matrix is the mean of the stored one and its adjoint. Make the pattern outside `jit`, and let the function refer to
-    it or take it as a static argument.
-
-    A matrix that is not positive definite gives NaN. Arrays may be on any device: they are copied to the CPU, and the
-    results are copied back.
-
-    Parameters
-    ----------
-    A
-        A `BCOO` or a `BCSR`, or a SciPy matrix in COO, CSR or CSC format. Its numbers are not read. The calls take
-        `values` in the order in which it stores its own now. See also `from_indices`.
-    indefinite
-        Whether to factor by `Ldlt`, which takes any nonsingular Hermitian matrix.
-    **options
-        Those of the analysis; see `cholla.Options`. Here `reuse` is 100 by default.
-
-    Attributes
-    ----------
-    shape, nnz
-        The shape of the matrix, and the number of values.
-    rows, columns
-        The position of each value, as NumPy's arrays.
-    analysis
-        The `Analysis` of the lower triangle.
+    Make it outside `jit`, and let the function refer to it or take it as a static argument. A matrix that is not
+    positive definite gives NaN. Arrays may be on any device: they are copied to the CPU, and the results back.
     """
 
     def _adopt(self, cache: FactorCache) -> None:
