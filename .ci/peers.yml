@@ -10,6 +10,7 @@ dependencies:
   - setuptools=81
   - pip
   - pip:
+      - casadi==3.8.2
       - jax==0.10.2
       - mypy==2.5.0
       - pytest==9.2.0
