@@ -1,6 +1,6 @@
 //! An M-orthonormal basis of a block Krylov space of W⁻¹M, and that operator's projection on it.
 //! Ericsson and Ruhe, Math. Comp. 35 (1980); Grimes, Lewis and Simon, SIAM J. Matrix Anal. Appl. 15
-//! (1994). Every new vector is orthogonalised twice against all others: O(n·m²) for m vectors.
+//! (1994). Every new vector is orthogonalised at least twice against all others: O(n·m²) for m vectors.
 //!
 //! The vectors are, in order, *locked* eigenvectors, *expanded* ones whose image under the operator
 //! is in the basis, and *pending* ones whose image is not.
@@ -24,6 +24,11 @@ const NEGATIVE: f64 = 1e-7;
 /// cancellation magnifies its rounding errors along the earlier blocks. It is then reorthogonalised
 /// against those.
 const CANCELLED: f64 = 0.05;
+
+/// Inner products with an ill-conditioned matrix keep the basis orthogonal only to some δ far above ε, and each pass leaves
+/// that fraction of a vector's part along it. Two passes are then too few for a vector that is nearly in the span, as when
+/// an operator of low rank is exhausted. This many bring it below [`VANISHED`] for a δ up to 0.01.
+const MOST_PASSES: usize = 8;
 
 /// The two operators of a shift-invert method. Both take blocks of vectors.
 pub trait Pencil<E, T = f64> {
@@ -197,15 +202,25 @@ impl<'a, E: Failure, T: Scalar<Real = f64>> Lanczos<'a, E, T> {
         self.pencil.mass(block, &mut self.product[..block.len()])
     }
 
-    /// Orthogonalises a block twice against the vectors from `first` on. Returns what it took away.
+    /// Orthogonalises a block against the vectors from `first` on, and returns what it took away. After the second pass it
+    /// goes on while one takes away more than it leaves: Daniel, Gragg, Kaufman and Stewart, Math. Comp. 30 (1976).
     fn project_out(&mut self, first: usize, block: &mut [T]) -> Result<Vec<T>, E> {
-        let mut total = vec![T::ZERO; (self.len() - first) * (block.len() / self.space.len)];
-        for _ in 0..if total.is_empty() { 0 } else { 2 } {
+        let (n, count) = (self.space.len, self.len() - first);
+        let mut total = vec![T::ZERO; count * (block.len() / n)];
+        for pass in 0..if total.is_empty() { 0 } else { MOST_PASSES } {
             self.apply_mass(block)?;
-            let basis = &self.vectors[first * self.space.len..];
+            let basis = &self.vectors[first * n..];
             let weights = self.space.inner(basis, &self.product[..block.len()]);
+            let vectors = block.chunks_exact(n).zip(self.product.chunks_exact(n));
+            let is_last = pass > 0
+                && vectors.zip(weights.chunks_exact(count)).all(|((x, product), weights)| {
+                    2.0 * squares(weights) <= self.space.dot(x, product).abs()
+                });
             self.space.subtract(basis, &weights, block);
             total.iter_mut().zip(weights).for_each(|(total, weight)| *total += weight);
+            if is_last {
+                break;
+            }
         }
         Ok(total)
     }

@@ -122,6 +122,20 @@ def test_a_square_plate_buckles_in_shear():
     assert (4 * coefficient(39) - coefficient(19)) / 3 == pytest.approx(9.3245, abs=5e-3)
 
 
+@pytest.mark.parametrize("count", [5, 12])
+@pytest.mark.parametrize("n", [300, 1000])
+def test_a_slender_beam_that_is_loaded_in_two_short_stretches(n, count):
+    """M has a low rank and K is ill-conditioned, so that new Lanczos vectors are soon nothing but rounding."""
+    slopes = sp.diags_array([1.0, -1.0], offsets=[0, -1], shape=(n + 1, n)).tocsr()
+    second, loaded = slopes.T @ slopes, np.r_[n // 3 : n // 3 + 14, n // 2 : n // 2 + 14]
+    B, forces = slopes[loaded], np.repeat([1.0, -1.0], 14)
+    found = cholla.modes(second @ second, count, B.T @ sp.diags_array(forces) @ B)
+    half = spla.spsolve(second.tocsc(), B.T.toarray())
+    root = np.linalg.qr(half, mode="r")
+    expected = 1 / np.linalg.eigvalsh(root * forces @ root.T)[::-1][:count]
+    assert found.is_verified and np.allclose(found.eigenvalues, expected, rtol=1e-4, atol=0)
+
+
 @pytest.mark.parametrize("v", [V, V[::-1], numbers((63, 2), complex), np.ones(63, int)])
 def test_evolve(v):
     assert_close(cholla.evolve(K, v, 0.7), scipy.linalg.expm(-0.7 * exact(K)) @ v, tolerance=1e-6)

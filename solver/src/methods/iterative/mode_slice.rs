@@ -15,6 +15,10 @@ use crate::{DenseMatrix, DoubleScalar, Error, Result};
 
 const NAMES: [&str; 2] = ["the Lanczos iteration", "worst relative residual"];
 
+/// A buckling mode with xᴴ·K·x = 1 has λ·xᴴ·M·x = 1. Rounding spoils that by ε times the condition number of K, which is less
+/// than this for any K that can be factored.
+const MOST_QUOTIENT_ERROR: f64 = 0.1;
+
 impl<T: DoubleScalar> Problem<'_, T> {
     /// No modes yet.
     pub(super) fn none(&self) -> Result<Modes<T>> {
@@ -132,7 +136,8 @@ impl<T: DoubleScalar> Problem<'_, T> {
 
     /// Two measures of K·x − λ·M·x. The first is in the infinity norm. The second does not depend on
     /// the units of the rows: it compares each with the terms that it would have if, with K − σM scaled
-    /// to a unit diagonal, every unknown were as large as the largest.
+    /// to a unit diagonal, every unknown were as large as the largest. An ill-conditioned K nearly annuls any smooth
+    /// vector by that measure, so in buckling a Rayleigh quotient that is far from λ takes its place.
     fn residuals(&self, space: Space, value: f64, shift: f64, x: &[T]) -> Result<[f64; 2]> {
         let (k, mass @ Mass { operator, roots, .. }) = (&self.stiffness, &self.matrices.mass);
         let (mut kx, mut mx, mut full) =
@@ -159,7 +164,13 @@ impl<T: DoubleScalar> Problem<'_, T> {
         };
         let is_finite = kx.iter().chain(&mx).all(|entry| entry.is_finite()) && value.is_finite();
         let relative = |row| residual(row) / terms(row);
-        let rowwise = if is_finite { space.greatest(relative) } else { f64::INFINITY };
+        let mut rowwise = if is_finite { space.greatest(relative) } else { f64::INFINITY };
+        if self.matrices.is_buckling() {
+            let error = (value * space.sum(|row| (x[row].conj() * mx[row]).re()) - 1.0).abs();
+            if error > MOST_QUOTIENT_ERROR {
+                rowwise = rowwise.max(error);
+            }
+        }
 
         let (worst, size) = (space.greatest(residual), space.greatest(|row| modulus(x[row])));
         let [norm_k, norm_m] = self.norms;
