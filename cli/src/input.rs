@@ -121,6 +121,17 @@ impl MatrixOptions {
         file.into_hermitian(self.triangle)
     }
 
+    /// The same for the M that goes with this K.
+    pub fn mass<T: Scalar>(
+        &self,
+        file: MatrixFile,
+        stiffness: &SparseMatrix<T>,
+    ) -> cholla::Result<SparseMatrix<T>> {
+        check_empty_rows(&file)?;
+        self.warn_of_wrong_triangle(&file);
+        file.into_mass(self.triangle, stiffness)
+    }
+
     /// The lower triangle of any matrix that LDLᵀ takes, with the shift. It may be complex symmetric.
     pub fn any_symmetric<T: Scalar>(&self, file: MatrixFile) -> cholla::Result<SparseMatrix<T>> {
         check_empty_rows(&file)?;

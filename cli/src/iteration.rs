@@ -54,7 +54,7 @@ impl Mass {
         let stiffness =
             k.hermitian(stiffness).and_then(|a| k.shifted(a)).map_err(blame(&k.path))?;
         let mass = self.mass.as_ref().zip(mass).map(|(path, file)| {
-            MatrixOptions::unshifted(path, k.triangle).hermitian(file).map_err(blame(path))
+            MatrixOptions::unshifted(path, k.triangle).mass(file, &stiffness).map_err(blame(path))
         });
         Ok((stiffness, mass.transpose()?))
     }

@@ -262,6 +262,45 @@ fn a_pencil_without_buckling_loads_is_refused() {
     }
 }
 
+/// The geometric stiffness of a square grid under shear, which joins only the opposite corners of each cell. The entries
+/// along the sides of a cell cancel, and keep rounding of the size `noise`.
+fn shear(side: usize, noise: f64) -> Entries<f64> {
+    let (mut random, mut entries) = (Rng::with_seed(1), Entries::new());
+    for corner in (0..side * (side - 1)).filter(|node| node % side < side - 1) {
+        let [a, b, c, d] = [0, 1, side, side + 1].map(|step| corner + step);
+        entries.extend([(a, d, -0.5), (d, a, -0.5), (b, c, 0.5), (c, b, 0.5)]);
+        let cancelled = [(a, a), (a, b), (b, a), (a, c)];
+        entries.extend(cancelled.map(|(i, j)| (i, j, noise * (random.f64() - 0.5))));
+    }
+    entries
+}
+
+#[test]
+fn a_geometric_stiffness_may_differ_from_its_transpose_by_rounding() {
+    let (folder, k) = (Folder::new(), generate::poisson2d::<f64>(6).unwrap());
+    let exact = matrix(36, shear(6, 0.0).into_iter().filter(|(i, j, _)| i > j));
+    let least = dense_eigenvalues(&k, &exact).into_iter().find(|&value| value > 0.0).unwrap();
+    let unit = |row: usize| [1e-9, 1.0, 1e7][row % 3];
+    let in_units = |(i, j, x): (usize, usize, f64)| (i, j, x * unit(i) * unit(j));
+    let k = matrix(36, k.triplets().map(in_units));
+    write_matrix(folder.path("k"), &k, Symmetry::Symmetric).unwrap();
+    let run = |entries: Entries<f64>| {
+        let m = matrix(36, entries.into_iter().map(in_units));
+        write_matrix(folder.path("m"), &m, Symmetry::General).unwrap();
+        (Modes::builder().mass(&m).lowest(&k, 1), folder.run("modes k --mass m --count 1 --json"))
+    };
+
+    let (modes, command) = run(shear(6, 1e-16));
+    assert_close(modes.unwrap().eigenvalues()[0], least, 1e-10, "λ");
+    assert_close(command.json()["eigenvalues"][0].as_f64().unwrap(), least, 1e-10, "λ");
+    let beside_a_huge_mass = [shear(6, 1e-16), vec![(0, 0, 1e20), (1, 0, 1e-3)]].concat();
+    for entries in [shear(6, 1e-9), beside_a_huge_mass] {
+        let (modes, command) = run(entries);
+        assert!(modes.unwrap_err().to_string().contains("not symmetric"));
+        command.fails(4, &["not symmetric"]);
+    }
+}
+
 #[test]
 fn the_real_entry_points_still_give_their_arguments_a_scalar_type() -> cholla::Result<()> {
     let modes: Modes = Modes::lowest(&generate::poisson2d(3)?, 1)?;
@@ -290,4 +329,5 @@ fn the_command_takes_complex_matrices_and_buckling() {
     }
     folder.run("modes real --mass turning --count 7").fails(4, &["turning", "only 6"]);
     folder.run("modes real --shift -1 --mass turning --count 1").fails(4, &["real", "K must be"]);
+    folder.run("modes real --shift -1 --count 1").fails(4, &["real", "with --near"]);
 }

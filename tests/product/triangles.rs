@@ -148,10 +148,13 @@ fn an_entry_that_cancels_passes_in_any_units() {
         assert_mean_is_factored(&scaled(2e-16));
         assert_refused(&scaled(1e-10));
     }
-    // A constraint has no diagonal entry to measure by.
-    let saddle = |noise| matrix(&dense([[2.0, -1.0, 1.0], [-1.0, 2.0, noise], [1.0, 0.0, 0.0]]));
-    assert!(saddle(1e-16).as_matrix().to_hermitian().is_ok());
-    assert!(saddle(1e-10).as_matrix().to_hermitian().is_err());
+    // A constraint has no diagonal entry to measure by, or only a small regularisation.
+    for last in [0.0, -1e-14] {
+        let saddle =
+            |noise| matrix(&dense([[2.0, -1.0, 1.0], [-1.0, 2.0, noise], [1.0, 0.0, last]]));
+        assert!(saddle(1e-16).as_matrix().to_hermitian().is_ok());
+        assert!(saddle(1e-10).as_matrix().to_hermitian().is_err());
+    }
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! `cholla modes`: the lowest eigenpairs of K·x = λ·M·x, or those near a point.
 
-use crate::failure::{Result, tell};
+use crate::failure::{Failure, Result, tell};
 use crate::input::MatrixOptions;
 use crate::iteration::{Files, Limits, Mass};
 use crate::planning::{Job, PlanOptions, timed};
@@ -8,7 +8,7 @@ use crate::report::Report;
 use crate::units::{counted, parse_finite, seconds};
 use cholla::io::Field;
 use cholla::iterative::{ModesBuilder, Verification};
-use cholla::{Complex64, DoubleScalar};
+use cholla::{Complex64, DoubleScalar, Error};
 use clap::value_parser;
 use std::path::PathBuf;
 
@@ -93,7 +93,13 @@ impl Modes {
             Some(target) => builder.near(&k, target, self.count as usize),
             None => builder.lowest(&k, self.count as usize),
         });
-        let modes = modes.map_err(|error| self.mass.blame(&self.matrix, error))?;
+        let modes = modes.map_err(|error| match error {
+            Error::NotPositiveDefinite { .. } => {
+                let message = format!("{error}; with --near, K may be indefinite");
+                Failure::new(error.kind(), message).in_file(&self.matrix.path)
+            }
+            error => self.mass.blame(&self.matrix, error),
+        })?;
 
         job.describe_briefly::<T>(modes.analysis());
         let report = &mut job.report;

@@ -7,11 +7,19 @@ use cholla_support::memory;
 use super::file::{EntryList, Field, Format, MatrixFile, Symmetry as Declared};
 use super::range::{is_single, rounded};
 use super::triangles::{changed, means, merge};
-use crate::matrix::{Coordinates, check_square, tolerance};
+use crate::matrix::{Coordinates, check_square, diagonal_roots, take_close_means, tolerance};
 use crate::{
     AsMatrix, Complex64, DoubleScalar, Error, Result, Scalar, Singletons, SparseMatrix, Symmetry,
     Triangle,
 };
+
+/// What else than the usual rounding may make the triangles of a `general` file differ.
+enum Allowance<'a> {
+    /// The rows of fixed unknowns, which are put here.
+    Singletons(&'a mut Singletons),
+    /// The rounding of M in a pencil whose K has these [`diagonal_roots`].
+    Pencil(&'a [f64]),
+}
 
 impl MatrixFile {
     /// Checks that the matrix is square, has values and lists every diagonal entry. The memory
@@ -41,6 +49,16 @@ impl MatrixFile {
         self.into_checked(triangle, false, None)
     }
 
+    /// Like [`into_hermitian`](Self::into_hermitian), for the M of K·x = λ·M·x. The diagonal of K gives the units of the
+    /// rows, so that the rounding of a geometric stiffness passes even where its own diagonal cancels.
+    pub fn into_mass<T: Scalar>(
+        self,
+        triangle: Option<Triangle>,
+        stiffness: &SparseMatrix<T>,
+    ) -> Result<SparseMatrix<T>> {
+        self.into_checked(triangle, false, Some(Allowance::Pencil(&diagonal_roots(stiffness)?)))
+    }
+
     /// Like [`into_hermitian`](Self::into_hermitian), but it also takes a complex symmetric matrix, for
     /// [`Ldlt`](crate::Ldlt). That is a file marked `symmetric`, or a `general` one whose triangles are
     /// transposes. The result's [`symmetry`](SparseMatrix::symmetry) says which it is, and a matrix that
@@ -67,7 +85,7 @@ impl MatrixFile {
         triangle: Option<Triangle>,
     ) -> Result<(Singletons, SparseMatrix<T>)> {
         let mut singletons = Singletons::none(self.rows);
-        let rest = self.into_checked(triangle, true, Some(&mut singletons));
+        let rest = self.into_checked(triangle, true, Some(Allowance::Singletons(&mut singletons)));
         Ok((singletons, rest.map_err(Error::beyond_singletons)?))
     }
 
@@ -75,7 +93,7 @@ impl MatrixFile {
         self,
         triangle: Option<Triangle>,
         may_be_symmetric: bool,
-        singletons: Option<&mut Singletons>,
+        allowance: Option<Allowance>,
     ) -> Result<SparseMatrix<T>> {
         self.check_square()?;
         self.check_has_values()?;
@@ -85,11 +103,11 @@ impl MatrixFile {
             converted(self.into_lower::<Complex64>(
                 triangle,
                 may_be_symmetric,
-                singletons,
+                allowance,
                 tolerance,
             )?)
         } else {
-            converted(self.into_lower::<f64>(triangle, false, singletons, tolerance)?)
+            converted(self.into_lower::<f64>(triangle, false, allowance, tolerance)?)
         }
     }
 
@@ -97,7 +115,7 @@ impl MatrixFile {
         self,
         triangle: Option<Triangle>,
         may_be_symmetric: bool,
-        singletons: Option<&mut Singletons>,
+        allowance: Option<Allowance>,
         tolerance: f64,
     ) -> Result<SparseMatrix<T>> {
         let order = self.rows;
@@ -129,11 +147,14 @@ impl MatrixFile {
             listed.retain(|row, column, _| row >= column);
             listed.into_matrix(order, order)?
         } else if below > 0 && above > 0 {
-            if let Some(singletons) = singletons.filter(|_| declared == Declared::General) {
-                let rest;
-                (*singletons, rest) = Singletons::split(listed.into_matrix(order, order)?)?;
-                listed = Coordinates::with_capacity(rest.stored())?;
-                rest.triplets().for_each(|(i, j, value)| listed.push(i as u32, j as u32, value));
+            if let Some(allowance) = allowance.filter(|_| declared == Declared::General) {
+                let mut whole = listed.into_matrix(order, order)?;
+                match allowance {
+                    Allowance::Singletons(found) => (*found, whole) = Singletons::split(whole)?,
+                    Allowance::Pencil(roots) => take_close_means(&mut whole, roots, tolerance)?,
+                }
+                listed = Coordinates::with_capacity(whole.stored())?;
+                whole.triplets().for_each(|(i, j, value)| listed.push(i as u32, j as u32, value));
             }
             let upper = listed.split_off_upper(above)?;
             let lower = listed.into_matrix(order, order)?;

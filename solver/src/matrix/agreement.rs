@@ -9,7 +9,8 @@
 //! - the lesser of |aᵢᵢ| and |aⱼⱼ|;
 //! - |aᵢₖ|·|aⱼₖ|/|aₖₖ| for a row k that is joined to both, as the rows of one finite element are.
 //!   This is what the elimination of k adds to the entry. It is at most √|aᵢᵢ·aⱼⱼ| in a definite
-//!   matrix, and is held to that bound in any other, unless one of those two is zero.
+//!   matrix, and is held to that bound in any other, unless one of those two is zero or they have
+//!   opposite signs. Either row may then be that of a constraint, whose diagonal is only a regularisation.
 //!
 //! The first and the last of these are invariant under a diagonal scaling of the matrix. None grows
 //! with a penalty term on row i or j, as √|aᵢᵢ·aⱼⱼ| itself would.
@@ -100,6 +101,8 @@ impl<T: Scalar> Mirrored<T> {
         Error::check_finite_entry(column, row, mirror)?;
         Error::check_finite_entry(row, row, diagonal[0])?;
         Error::check_finite_entry(column, column, diagonal[1])?;
+        let [one, other] = diagonal.map(|entry| entry.re().to_f64());
+        let is_saddle = one.min(other) < 0.0 && one.max(other) > 0.0;
         let diagonal = diagonal.map(modulus);
         if needed <= modulus(mirror).max(diagonal[0].min(diagonal[1])) {
             return Ok(());
@@ -108,9 +111,13 @@ impl<T: Scalar> Mirrored<T> {
         let suffices = |link: [T; 3]| {
             let [left, right, pivot] = link.map(modulus);
             let root = pivot.sqrt();
-            pivot > 0.0 && needed <= (left / root).min(bounds[0]) * (right / root).min(bounds[1])
+            let (left, right) = (left / root, right / root);
+            let held = [left.min(bounds[0]), right.min(bounds[1])];
+            let size =
+                if is_saddle { (left * held[1]).max(held[0] * right) } else { held[0] * held[1] };
+            pivot > 0.0 && needed <= size
         };
-        let may_suffice = diagonal != [0.0; 2] && needed <= bounds[0] * bounds[1];
+        let may_suffice = is_saddle || (diagonal != [0.0; 2] && needed <= bounds[0] * bounds[1]);
         if may_suffice && links()?.any(suffices) {
             return Ok(());
         }

@@ -42,7 +42,9 @@ pub fn modes(p: &Problem, t: &mut Trial) {
 pub fn buckling(p: &Problem, t: &mut Trial) {
     // The one row in tension hides the one in compression, so the search needs a second shift.
     let k = line(p.order()).shifted(1e3).unwrap();
-    let m = Matrix::from_triplets(p.order(), p.order(), [(0, 0, -100.0), (9, 9, 1.0)]).unwrap();
+    // Rows 2 and 3 differ by rounding that only K shows to be such.
+    let entries = [(0, 0, -100.0), (9, 9, 1.0), (2, 0, 1e-3), (0, 2, 1e-3), (3, 2, 1e-20)];
+    let m = Matrix::from_triplets(p.order(), p.order(), entries).unwrap();
     let options = p.options.clone().ordering(Ordering::Natural);
     let options = Modes::builder().analysis(options).mass(&m).verify(false);
     let modes = t.call(|| options.lowest(&k, 1));

@@ -7,8 +7,10 @@ use cholla_support::memory;
 use super::mass::Mass;
 use super::{HermitianOperator, Operator};
 use crate::accuracy::refinement::ApproximateSolve;
-use crate::matrix::{Pair, lower_triangle};
-use crate::{AnalysisBuilder, DenseMut, DoubleScalar, Error, MatrixRef, Result, SparseMatrix};
+use crate::matrix::{Pair, diagonal_roots, lower_triangle, take_close_means, tolerance};
+use crate::{
+    AnalysisBuilder, AsMatrix, DenseMut, DoubleScalar, Error, MatrixRef, Result, SparseMatrix,
+};
 
 /// K and M, checked and on one pattern.
 pub(super) struct Matrices<T> {
@@ -26,7 +28,9 @@ impl<T: DoubleScalar> Matrices<T> {
         options: &AnalysisBuilder,
     ) -> Result<Self> {
         let executor = options.chosen_executor();
-        let lower = |matrix| executor.inner().enter(true, |worker| lower_triangle(matrix, worker));
+        let lower = |matrix: MatrixRef<T>| {
+            executor.inner().enter(true, |worker| lower_triangle(matrix, worker))
+        };
         let k = lower(k)?;
         let n = k.rows();
         let Some(m) = m else {
@@ -35,7 +39,15 @@ impl<T: DoubleScalar> Matrices<T> {
             return Ok(Self { pair, mass, indefinite: None });
         };
         Error::check_size("rows of the mass matrix", n, m.rows())?;
-        let m = lower(m).map_err(Error::in_matrix(1))?;
+        let checked = match lower(m) {
+            Err(Error::NotSymmetric { .. }) if m.pattern().has_both_triangles()? => {
+                let mut whole = m.to_matrix()?;
+                take_close_means(&mut whole, &diagonal_roots(&k)?, tolerance::<T>())?;
+                lower(whole.as_matrix())
+            }
+            checked => checked,
+        };
+        let m = checked.map_err(Error::in_matrix(1))?;
         let pair = Pair::new(&k, &m)?;
         match Mass::new(&m, options) {
             Err(Error::Indefinite { .. }) => {
