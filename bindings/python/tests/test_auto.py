@@ -172,6 +172,21 @@ def test_a_solver_owns_its_matrix_and_pickles():
     assert (pickle.loads(pickle.dumps(solver))(b) == solver(b)).all()
 
 
+def test_a_solver_preconditions_conjugate_gradients():
+    A, b = definite(np.float64), numbers(30)
+    result = cholla.pcg(A, b, cholla.factorized(1.5 * A))
+    assert result.iterations <= 2
+    assert_close(result.x, solution(A, b))
+
+
+def test_a_definite_matrix_that_is_too_ill_conditioned_can_be_allowed():
+    A = sp.csc_array([[1, -1], [-1, 1 + 2.0**-50]])
+    with pytest.raises(cholla.InconsistentError, match="too ill-conditioned"):
+        cholla.solve(A, [0.0, 1.0])
+    with pytest.warns(cholla.WeakPivotWarning):
+        assert_close(cholla.solve(A, [0.0, 1.0], allow_singular=True, ordering="natural"), [2.0**50] * 2)
+
+
 def test_empty_systems():
     assert cholla.solve(sp.csc_array((0, 0)), np.zeros(0)).shape == (0,)
     assert cholla.factorized(with_fixed_rows(saddle()))(np.zeros((40, 0))).shape == (40, 0)

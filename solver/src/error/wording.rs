@@ -108,9 +108,10 @@ impl fmt::Display for Error {
                 row + 1
             ),
             Self::Inconsistent { row, column, residual } => format!(
-                "the system has no solution: the matrix is singular, and column {} of the right-hand side \
-                 misses the equation of row {} by {residual:.1e}; it must be orthogonal to the null space, as \
-                 balanced loads are",
+                "the system has no solution: the matrix is singular to working precision, and column {} of the \
+                 right-hand side misses the equation of row {} by {residual:.1e}; it must be orthogonal to the null \
+                 space, as balanced loads are; if there should be no null space, a boundary condition is missing \
+                 or the matrix is too ill-conditioned",
                 column + 1,
                 row + 1
             ),
@@ -260,8 +261,8 @@ fn not_symmetric(
     let may_be_fixed = !is_beyond_singletons && [value, mirror].contains(&Complex64::ZERO);
     let remedy = match may_be_fixed {
         true => {
-            "if the rows of fixed unknowns were replaced and their columns kept, the automatic choice of a method \
-             takes it, and any other unsymmetric matrix needs an LU factorization"
+            "if the rows of fixed unknowns were replaced and their columns kept, use the automatic choice of a method \
+             for a linear system, and otherwise remove those rows and columns; any other unsymmetric matrix needs an LU factorization"
         }
         false => {
             "an unsymmetric matrix needs an LU factorization, which cholla does not have; take the mean of the \

@@ -59,7 +59,8 @@ def solve(
     ValueError
         If A is not square, not finite, or unsymmetric in any other way.
     InconsistentError
-        If A is singular to working precision and the system has no solution.
+        If A is singular to working precision and the system has no solution. With `allow_singular=True`, an A whose
+        pivots are all positive is factored all the same, but x may then have no correct digit.
     NotConvergedError
         If A is so near to a singular matrix that refinement does not settle.
 

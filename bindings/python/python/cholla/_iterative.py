@@ -12,6 +12,7 @@ from scipy.sparse.linalg import LinearOperator
 from . import _native
 from ._analysis import Options, native_options
 from ._arguments import Array, DType, Matrix, Sparse, count, dense, pattern, plain, scalar_type, sparse
+from ._auto import Factorized
 from ._columns import Columns, alike, mapped, solve_with
 from ._operator import Inverse
 from ._pickling import Recomputed, refactored
@@ -142,6 +143,8 @@ def pcg(
             raise ValueError(f"the only preconditioner with a name is 'auto', not {preconditioner!r}")
         if isinstance(operator, Sparse):
             inverse = _native.Incomplete(operator, 1, options)
+    elif isinstance(preconditioner, Factorized):
+        inverse = _function(preconditioner.solve, dtype)
     elif isinstance(preconditioner, Inverse) and preconditioner.dtype == dtype:
         inverse = preconditioner._native
     elif callable(apply := getattr(preconditioner, "dot", preconditioner)):
