@@ -125,6 +125,7 @@ fn position(error: &Error) -> (Option<usize>, Option<usize>) {
         | Error::MissingDiagonal { row }
         | Error::Singular { row, .. }
         | Error::NotSemidefinite { row, .. }
+        | Error::RankInDoubt { row, .. }
         | Error::ImproperDensity { row, .. }
         | Error::DependentConstraints { row, .. }
         | Error::PivotOverflow { row, .. } => (Some(row), None),

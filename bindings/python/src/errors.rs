@@ -62,6 +62,7 @@ fn describe(error: &Error, fields: &Bound<PyDict>) -> PyResult<&'static str> {
         | Error::PivotOverflow { .. }
         | Error::InertiaInDoubt { .. }
         | Error::Singular { .. }
+        | Error::RankInDoubt { .. }
         | Error::ImproperDensity { .. }
         | Error::DependentConstraints { .. }
         | Error::NoSoundShift { .. }

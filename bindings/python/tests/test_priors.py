@@ -129,3 +129,13 @@ def test_it_keeps_its_factor_and_its_own_constraints_and_pickles(tmp_path):
     C.data[:], e[:] = 1, 0
     for other in field, loaded, copy.deepcopy(field), pickle.loads(pickle.dumps(field)):
         assert (other.sample(z) == expected).all()
+
+
+@pytest.mark.parametrize(("order", "points"), [(2, range(80, 200, 5)), (3, range(40, 90, 3))])
+def test_no_walk_is_served_with_a_wrong_rank(order, points):
+    for n, scale in ((n, scale) for n in points for scale in (0.1, 0.37, 1)):
+        steps = sp.csr_array(np.diff(np.eye(n), order, axis=0))
+        factor = cholla.SemidefiniteCholesky((steps.T @ steps * scale).astype(np.float32), ordering="natural")
+        if factor.rank != n - order:
+            with pytest.raises(np.linalg.LinAlgError, match="rank is in doubt"):
+                factor.log_pseudo_det()

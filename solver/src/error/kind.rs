@@ -53,6 +53,7 @@ impl Error {
             | Self::InertiaInDoubt { .. }
             | Self::Singular { .. }
             | Self::Inconsistent { .. }
+            | Self::RankInDoubt { .. }
             | Self::ImproperDensity { .. }
             | Self::DependentConstraints { .. }
             | Self::InvalidWeight { .. }

@@ -225,6 +225,15 @@ pub enum Error {
         residual: f64,
     },
 
+    /// The eigenvalues of a semidefinite matrix that are taken as zero do not stand clear of the others.
+    #[non_exhaustive]
+    RankInDoubt {
+        /// A row of the matrix in the connected part that has them.
+        row: usize,
+        /// The null pivots of that part.
+        nullity: usize,
+    },
+
     /// A null vector of a precision matrix satisfies the constraints, so the density is flat along it.
     #[non_exhaustive]
     ImproperDensity {

@@ -115,6 +115,12 @@ impl fmt::Display for Error {
                 column + 1,
                 row + 1
             ),
+            Self::RankInDoubt { row, nullity } => format!(
+                "the rank is in doubt: the part of the matrix that holds row {} seems to have a null space of dimension \
+                 {nullity}, but its next eigenvalue is near the level of rounding too, so the results would be unreliable; \
+                 use double precision, or a better conditioned model such as a random walk on fewer points",
+                row + 1
+            ),
             Self::ImproperDensity { row, nullity } => format!(
                 "the constraints leave the density improper: the null space of the matrix has dimension {nullity}, \
                  and a null vector in the part that holds row {} satisfies C·x = 0 to working precision; add a constraint \

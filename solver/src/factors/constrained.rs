@@ -6,6 +6,7 @@ mod elimination;
 mod gain;
 mod groups;
 mod kriging;
+mod rank;
 mod tall;
 
 use std::sync::{Arc, Weak};
@@ -22,6 +23,7 @@ use crate::{
 
 pub use constraints::Constraints;
 pub(crate) use kriging::Kriging;
+pub(super) use rank::check_rank;
 
 impl<T: Scalar> Cholesky<T> {
     /// The Gaussian distribution with precision A, given that C·x = e. See [`Constrained`].
@@ -34,9 +36,10 @@ impl<T: Scalar> SemidefiniteCholesky<T> {
     /// The Gaussian distribution with precision A, given that C·x = e. See [`Constrained`].
     ///
     /// No null vector of A may satisfy C·x = 0, or the error is [`Error::ImproperDensity`]. So there must
-    /// be at least as many constraints as the null space has dimensions.
+    /// be at least as many constraints as the null space has dimensions. If rounding leaves that space unclear, the
+    /// error is [`Error::RankInDoubt`].
     pub fn constrained(&self, constraints: &Constraints<T>) -> Result<Constrained<'_, T>> {
-        Constrained::new(&self.factor, &self.fixed, constraints)
+        Constrained::new(&self.factor, self.clear_null_space()?, constraints)
     }
 }
 

@@ -10,6 +10,8 @@ mod null_space;
 mod pseudo_inverse;
 mod saving;
 
+use std::sync::atomic::AtomicBool;
+
 use cholla_engine::Stages;
 use cholla_support::memory;
 
@@ -55,7 +57,7 @@ impl SemidefiniteCholeskyBuilder {
         let is_valid = self.threshold.is_none_or(|fraction| (0.0..1.0).contains(&fraction));
         Error::check_option("pivot threshold", is_valid, "it must be at least 0 and under 1")?;
         let (factor, options) = (Factor::allocate(analysis, false)?, self.clone());
-        let mut factor = SemidefiniteCholesky { factor, options, fixed: FixedColumns::empty() };
+        let mut factor = SemidefiniteCholesky::of(factor, options, FixedColumns::empty());
         factor.refactor(matrix)?;
         Ok(factor)
     }
@@ -87,6 +89,8 @@ pub struct SemidefiniteCholesky<T: Scalar> {
     pub(crate) factor: Factor<T>,
     options: SemidefiniteCholeskyBuilder,
     pub(super) fixed: FixedColumns<T>,
+    /// Whether the present numbers have passed the test of their rank.
+    is_rank_clear: AtomicBool,
 }
 
 impl SemidefiniteCholesky<f64> {
@@ -97,6 +101,10 @@ impl SemidefiniteCholesky<f64> {
 }
 
 impl<T: Scalar> SemidefiniteCholesky<T> {
+    fn of(factor: Factor<T>, options: SemidefiniteCholeskyBuilder, fixed: FixedColumns<T>) -> Self {
+        Self { factor, options, fixed, is_rank_clear: AtomicBool::new(false) }
+    }
+
     /// Analyses with the default options, and factors.
     pub fn new(matrix: &(impl AsMatrix<T> + ?Sized)) -> Result<Self> {
         SemidefiniteCholeskyBuilder::default().factor(&Analysis::new(matrix)?, matrix)
@@ -121,7 +129,8 @@ impl<T: Scalar> SemidefiniteCholesky<T> {
     }
 
     fn refactor_from(&mut self, input: Input<T>) -> Result<()> {
-        let Self { factor, options, fixed } = self;
+        let Self { factor, options, fixed, is_rank_clear } = self;
+        *is_rank_clear.get_mut() = false;
         *fixed =
             factor.with_values(input, &mut |factor, values| compute(factor, values, options))?;
         Ok(())

@@ -40,6 +40,20 @@ fn a_singular_matrix_gives_its_pseudo_inverse_and_generalised_determinant() {
 }
 
 #[test]
+fn a_rank_in_doubt_stops_only_the_inverse() {
+    let folder = Folder::new();
+    let walk = super::second_order_walk::<f64>(20_000);
+    let lines = walk.triplets().map(|(i, j, value)| format!("{} {} {value}\n", i + 1, j + 1));
+    let header = format!("{BANNER} real symmetric\n20000 20000 59997\n");
+    folder.write("a.mtx", header + &String::from_iter(lines));
+    let report = folder.run("factor a.mtx --singular -o a.cholla --json").json();
+    assert!(report["log_pseudo_det"].is_null());
+    folder
+        .run("inverse a.mtx --singular --diagonal -o z.mtx")
+        .fails(4, &["a.mtx", "rank is in doubt"]);
+}
+
+#[test]
 fn constraints_come_as_rows_or_as_one_column() {
     let folder = folder_with_a_path();
     folder.write("row.txt", "2 2 2\n");

@@ -1,9 +1,12 @@
 //! Constraints that leave the density improper or depend on each other, and other misuse.
 
-use super::{ORDERINGS, besag, grid, rows_of, second_order_walk, semidefinite, squares, zeros};
+use super::{
+    ORDERINGS, besag, epsilon, grid, rows_of, second_order_walk, semidefinite, squares, zeros,
+};
 use crate::problems::for_every_scalar;
+use cholla::io::SavedFile;
 use cholla::{
-    Analysis, Cholesky, Constrained, Constraints, DenseMatrix, Error, Result, Scalar,
+    Analysis, Cholesky, Constrained, Constraints, DenseMatrix, Error, Ordering, Result, Scalar,
     SemidefiniteCholesky, SparseMatrix, generate,
 };
 
@@ -54,7 +57,55 @@ fn dependent_rows_are_refused<T: Scalar>() {
     assert_eq!(row(6, &|i, j| (j as f64 - 1.5).powi(i as i32)), 4);
 }
 
-for_every_scalar!(an_improper_density_is_refused, dependent_rows_are_refused);
+/// The rows of a long walk are in units over six decades, and an island lies before it.
+fn a_rank_in_doubt_is_refused<T: Scalar>() {
+    let [served, refused] = if epsilon::<T>() < 1e-10 { [3000, 20_000] } else { [30, 150] };
+    let unit = |row: usize| 0.7 * 10f64.powi(row as i32 % 7 - 3);
+    // Beyond its points, the unknowns are independent.
+    let walk = |points: usize| {
+        let terms = |i: usize| match i {
+            2 => vec![(0, 1.0), (1, -1.0)],
+            _ if i < points + 2 => vec![(i - 2, 1.0), (i - 1, -2.0), (i, 1.0)],
+            _ => vec![(i - 2, 0.0), (i - 1, 0.0), (i, 1.0)],
+        };
+        let scaled =
+            |i| terms(i).into_iter().map(|(row, value)| (row, value * unit(row))).collect();
+        squares::<T>(refused + 2, [2].into_iter().chain(4..refused + 2).map(scaled))
+    };
+    let entry = |i: usize, j: usize| unit(j) * f64::from(j == [0, 2, served + 1][i]);
+    let (constraints, ones) =
+        (zeros(&rows_of::<T>(3, refused + 2, entry)), vec![T::ONE; refused + 2]);
+    let mut factor = semidefinite(&walk(served), &Ordering::Amd, 1);
+    assert_eq!(factor.rank().unwrap(), refused - 1);
+    assert!(factor.log_pseudo_det().is_ok() && factor.constrained(&constraints).is_ok());
+
+    factor.refactor(&walk(refused)).unwrap();
+    let mut file = Vec::new();
+    factor.write_to(&mut file).unwrap();
+    let loaded = SavedFile::read_from(&file[..], "file")
+        .unwrap()
+        .into_semidefinite::<T>(&Analysis::builder())
+        .unwrap();
+    for outcome in [
+        factor.log_pseudo_det().map(drop),
+        factor.inverse_diagonal().map(drop),
+        factor.selected_inverse().map(drop),
+        factor.inverse_entries(&[(0, 0)]).map(drop),
+        factor.sample(&ones).map(drop),
+        factor.solve_minimum_norm(&ones).map(drop),
+        factor.constrained(&constraints).map(drop),
+        loaded.log_pseudo_det().map(drop),
+    ] {
+        assert!(matches!(outcome, Err(Error::RankInDoubt { row: 2.., .. })), "{outcome:?}");
+    }
+    assert!(factor.log_det().is_ok() && factor.null_space().is_ok());
+}
+
+for_every_scalar!(
+    an_improper_density_is_refused,
+    dependent_rows_are_refused,
+    a_rank_in_doubt_is_refused
+);
 
 #[test]
 fn wrong_sizes_and_numbers_are_refused() {

@@ -76,7 +76,9 @@ pub fn describe_rank<T: Scalar>(
         all => format!("{} and {} more", listed.join(", "), count(all - MOST_LISTED)),
     };
     let log_pseudo_det = match (fixed.len() <= most_fixed).then(|| factor.log_pseudo_det()) {
-        Some(Err(Error::FactorTooLarge { .. } | Error::OutOfMemory { .. })) => None,
+        Some(Err(
+            Error::FactorTooLarge { .. } | Error::OutOfMemory { .. } | Error::RankInDoubt { .. },
+        )) => None,
         other => other.transpose()?,
     };
     job.report.key("method", "direct").key("rank", rank).key("pinned_rows", fixed);

@@ -117,7 +117,7 @@ fn improper<T>(group: &Group<T>, vector: usize, fixed: &FixedColumns<T>) -> Erro
 }
 
 /// The scale of each row of a group. A row of zeros has none, and takes the median of the others.
-fn weights<T>(group: &Group<T>, fixed: &FixedColumns<T>) -> Result<Vec<f64>> {
+pub(super) fn weights<T>(group: &Group<T>, fixed: &FixedColumns<T>) -> Result<Vec<f64>> {
     let mut weights = memory::collect(group.rows.iter().map(|&row| fixed.weights[row as usize]))?;
     let mut known = memory::collect(weights.iter().copied())?;
     known.retain(|&weight| weight > 0.0);
@@ -130,7 +130,10 @@ fn weights<T>(group: &Group<T>, fixed: &FixedColumns<T>) -> Result<Vec<f64>> {
 }
 
 /// Makes the columns orthonormal in the norm with these weights, and returns the logarithm of their Gram determinant there.
-fn orthonormalize_with<T: Scalar>(null: &mut DenseMatrix<T>, weights: &[f64]) -> Result<f64> {
+pub(super) fn orthonormalize_with<T: Scalar>(
+    null: &mut DenseMatrix<T>,
+    weights: &[f64],
+) -> Result<f64> {
     let scale = |null: &mut DenseMatrix<T>, power: i32| {
         let entries = null.values_mut().iter_mut().zip(weights.iter().cycle());
         entries.for_each(|(entry, weight)| *entry = nearest(widen(*entry) * weight.powi(power)));

@@ -151,6 +151,20 @@ impl<T: Scalar> Groups<T> {
         Ok(())
     }
 
+    /// The entries of the fixed columns: the group, the row and the number of the fixed unknown within it, and the value.
+    pub fn fixed_entries(
+        &self,
+        fixed: &FixedColumns<T>,
+    ) -> impl Iterator<Item = (usize, usize, usize, T)> {
+        fixed.entries.iter().filter_map(|&(row, index, entry)| {
+            let ([group, row], [own, unknown]) =
+                (self.places[row as usize], self.places[fixed.rows[index as usize]]);
+            let column = self.list[own as usize].fixed.partition_point(|&at| at < unknown);
+            // Only a damaged file has an entry that joins two groups.
+            (group == own).then_some((own as usize, row as usize, column, entry))
+        })
+    }
+
     /// Each group's columns of [`FixedColumns::null_space`].
     pub fn null_vectors(
         &self,
@@ -159,14 +173,8 @@ impl<T: Scalar> Groups<T> {
         progress: ProgressCounter,
     ) -> Result<Vec<DenseMatrix<T>>> {
         let mut blocks = self.map(|_, own| DenseMatrix::zeros(own.rows.len(), own.fixed.len()))?;
-        for &(row, index, entry) in &fixed.entries {
-            let ([group, row], [own, unknown]) =
-                (self.places[row as usize], self.places[fixed.rows[index as usize]]);
-            // Only a damaged file has an entry that joins two groups.
-            if group == own {
-                let column = self.list[own as usize].fixed.partition_point(|&at| at < unknown);
-                blocks[own as usize][(row as usize, column)] -= entry;
-            }
+        for (group, row, column, entry) in self.fixed_entries(fixed) {
+            blocks[group][(row, column)] -= entry;
         }
         self.solve(factor, &mut blocks, Stages::WHOLE, progress)?;
         for (group, block) in self.list.iter().zip(&mut blocks) {

@@ -4,8 +4,10 @@
 //! by one solve for each null vector of the connected component that has the most.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
-use crate::factors::constrained::Kriging;
+use crate::factors::constrained::{Kriging, check_rank};
+use crate::factors::fixed::FixedColumns;
 use crate::factors::inverse::HasFactor;
 use crate::numeric::Factor;
 use crate::{
@@ -13,12 +15,25 @@ use crate::{
 };
 
 impl<T: Scalar> SemidefiniteCholesky<T> {
+    /// The fixed unknowns, unless their number is in doubt. The first call after a factorization tests that.
+    pub(crate) fn clear_null_space(&self) -> Result<&FixedColumns<T>> {
+        self.factor.store()?;
+        if !self.is_rank_clear.load(Relaxed) {
+            check_rank(&self.factor, &self.fixed)?;
+            self.is_rank_clear.store(true, Relaxed);
+        }
+        Ok(&self.fixed)
+    }
+
     fn on_range(&self) -> Result<Constrained<'_, T>> {
-        Constrained::on_range(&self.factor, &self.fixed)
+        Constrained::on_range(&self.factor, self.clear_null_space()?)
     }
 
     /// The natural logarithm of the generalised determinant, or pseudo-determinant: the product of the
     /// eigenvalues that are not zero. Unlike [`log_det`](Self::log_det) it does not depend on the ordering.
+    ///
+    /// This and the other results of the pseudo-inverse are refused with [`RankInDoubt`](crate::Error::RankInDoubt) unless the
+    /// eigenvalues that are taken as zero stand clear of the others.
     pub fn log_pseudo_det(&self) -> Result<f64> {
         Ok(self.on_range()?.log_det())
     }

@@ -31,7 +31,7 @@ impl<T: Scalar> Saveable<T> for SemidefiniteCholesky<T> {
         let fixed = FixedColumns::read(source, &factor, rows, [tolerance, reach])?;
         let threshold = Some(threshold).filter(|&threshold| threshold != NO_THRESHOLD);
         let options = SemidefiniteCholeskyBuilder { threshold, ..Default::default() };
-        Ok(Self { factor, options, fixed })
+        Ok(Self::of(factor, options, fixed))
     }
 }
 
