@@ -223,3 +223,19 @@ def test_scikit_fem_changes_only_its_solver(problem, constrain):
         warnings.simplefilter("ignore", sp.SparseEfficiencyWarning)
         system = constrain(A, b, x=values, D=fixed)
     assert_close(skfem.solve(*system, solver=cholla.solve), skfem.solve(*system, solver=spsolve), tolerance=1e-10)
+
+
+def test_rounding_in_a_block_off_the_diagonal_is_told_from_asymmetry_in_any_units():
+    K = grid(6, 5).tolil()
+    K[0, 7], K[7, 0] = 3e-16, -5e-16
+    observed = sp.diags_array(np.eye(30)[29])
+    b = numbers(60)
+    for corner in None, -observed:
+        A = sp.block_array([[observed, K], [K, corner]], format="csr")
+        assert_close(cholla.solve(A, b), solution(A, b), tolerance=1e-12)
+    K[0, 7] = 1e-3
+    A, rng = sp.block_array([[observed, K], [K, None]]), np.random.default_rng(0)
+    for _ in range(100):
+        units = sp.diags_array(10 ** rng.uniform(-12, 12, 60))
+        with pytest.raises(ValueError, match="not symmetric"):
+            cholla.solve(units @ A @ units, b)

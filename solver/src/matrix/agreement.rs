@@ -10,12 +10,16 @@
 //! - |aᵢₖ|·|aⱼₖ|/|aₖₖ| for a row k that is joined to both, as the rows of one finite element are.
 //!   This is what the elimination of k adds to the entry. It is at most √|aᵢᵢ·aⱼⱼ| in a definite
 //!   matrix, and is held to that bound in any other, unless one of those two is zero or they have
-//!   opposite signs. Either row may then be that of a constraint, whose diagonal is only a regularisation.
+//!   opposite signs. Either row may then be that of a constraint, whose diagonal is only a regularisation;
+//! - for such a pair, |aᵢₖ|·|aⱼₗ|/|aₖₗ| for two other rows that join i to j, which is what a 2 × 2 pivot adds.
+//!   It is held to |aᵢₖ| and |aⱼₗ|, because aₖₗ may itself be rounding.
 //!
-//! The first and the last of these are invariant under a diagonal scaling of the matrix. None grows
+//! The first and the third of these are invariant under a diagonal scaling of the matrix. None grows
 //! with a penalty term on row i or j, as √|aᵢᵢ·aⱼⱼ| itself would.
 //!
 //! The test for a complex symmetric matrix is the same, with aⱼᵢ in place of conj(aⱼᵢ).
+
+use std::ops::Range;
 
 use cholla_kernels::magnitude::{modulus, widen};
 
@@ -30,6 +34,14 @@ use crate::{Error, PatternRef, Real, Result, Scalar, Symmetry};
 pub(crate) fn tolerance<T: Scalar>() -> f64 {
     let roundings = if size_of::<T::Real>() == size_of::<f32>() { 256.0 } else { 4096.0 };
     roundings * T::Real::EPSILON.to_f64()
+}
+
+/// The neighbours of each row among which a 2 × 2 pivot is sought. That covers an element, and bounds the search in a dense row.
+const MOST_NEIGHBOURS: usize = 128;
+
+fn has_opposite_signs<T: Scalar>(diagonal: [T; 2]) -> bool {
+    let [one, other] = diagonal.map(|entry| entry.re().to_f64());
+    one.min(other) < 0.0 && one.max(other) > 0.0
 }
 
 /// An entry and its mirror image.
@@ -74,18 +86,38 @@ impl<T: Scalar> Mirrored<T> {
         self.value.scale(half) + symmetry.mirror(self.mirror).scale(half)
     }
 
-    /// `[aᵢₖ, aⱼₖ, aₖₖ]` for the other rows k that may be joined to both i and j. They are found in
-    /// `whole`, a valid pattern with both triangles.
+    /// `[aᵢₖ, aⱼₖ, aₖₖ]` for the other rows k that may be joined to both i and j, unless both have a zero diagonal.
+    /// For a pair that is not definite, `[aᵢₖ, aⱼₗ, p]` follow, where p is the greatest of those two and aₖₗ. They are
+    /// found in `whole`, a valid pattern with both triangles.
     pub fn links(
         self,
         whole: PatternRef,
-        entry: impl Fn(usize, usize) -> T,
+        entry: impl Fn(usize, usize) -> T + Copy,
     ) -> Result<impl Iterator<Item = [T; 3]>> {
         let (i, j) = (self.row, self.column);
-        let fewer = std::cmp::min_by_key(whole.positions(i)?, whole.positions(j)?, |at| at.len());
-        let joined = fewer.map(move |position| whole.indices.get(position) as usize);
-        let others = joined.filter(move |&k| k != i && k != j);
-        Ok(others.map(move |k| [i, j, k].map(|row| entry(row, k))))
+        let others = move |positions: Range<usize>| {
+            let joined = positions.map(move |position| whole.indices.get(position) as usize);
+            joined.filter(move |&k| k != i && k != j)
+        };
+        let (of_i, of_j) = (whole.positions(i)?, whole.positions(j)?);
+        let [one, other] = [i, j].map(|row| entry(row, row));
+        let has_diagonal = one != T::ZERO || other != T::ZERO;
+        let fewer = std::cmp::min_by_key(of_i.clone(), of_j.clone(), |at| at.len());
+        let single = others(fewer).filter(move |_| has_diagonal);
+
+        let is_definite = one != T::ZERO && other != T::ZERO && !has_opposite_signs([one, other]);
+        let most = if is_definite { 0 } else { MOST_NEIGHBOURS };
+        let pairs = others(of_i)
+            .take(most)
+            .flat_map(move |k| others(of_j.clone()).take(most).map(move |l| (k, l)));
+        let double =
+            pairs.filter(move |&(k, l)| k != l && entry(k, l) != T::ZERO).map(move |(k, l)| {
+                let (left, right) = (entry(i, k), entry(j, l));
+                let greater =
+                    |one: T, other: T| if modulus(one) >= modulus(other) { one } else { other };
+                [left, right, greater(entry(k, l), greater(left, right))]
+            });
+        Ok(single.map(move |k| [i, j, k].map(|row| entry(row, k))).chain(double))
     }
 
     /// Checks that the terms of the entry may have been as large as `needed`.
@@ -101,8 +133,7 @@ impl<T: Scalar> Mirrored<T> {
         Error::check_finite_entry(column, row, mirror)?;
         Error::check_finite_entry(row, row, diagonal[0])?;
         Error::check_finite_entry(column, column, diagonal[1])?;
-        let [one, other] = diagonal.map(|entry| entry.re().to_f64());
-        let is_saddle = one.min(other) < 0.0 && one.max(other) > 0.0;
+        let is_saddle = has_opposite_signs(diagonal);
         let diagonal = diagonal.map(modulus);
         if needed <= modulus(mirror).max(diagonal[0].min(diagonal[1])) {
             return Ok(());
@@ -117,7 +148,7 @@ impl<T: Scalar> Mirrored<T> {
                 if is_saddle { (left * held[1]).max(held[0] * right) } else { held[0] * held[1] };
             pivot > 0.0 && needed <= size
         };
-        let may_suffice = is_saddle || (diagonal != [0.0; 2] && needed <= bounds[0] * bounds[1]);
+        let may_suffice = is_saddle || needed <= bounds[0] * bounds[1];
         if may_suffice && links()?.any(suffices) {
             return Ok(());
         }
