@@ -48,7 +48,7 @@ pub(crate) use breadth_first::breadth_first_order;
 pub(crate) use cut::SEPARATOR;
 pub(crate) use cut::{Cut, Weighted};
 pub(crate) use effort::{Effort, greedy_seconds};
-pub(crate) use lattice::dissect_lattice;
+pub(crate) use lattice::{dissect_lattice, has_degrees_of_a_lattice};
 pub(crate) use numbering::cut_in_numbering;
 
 /// Bounds the recursion. Even cuts with sides in the ratio 5:2 bring 2³¹ vertices down to a leaf in 51

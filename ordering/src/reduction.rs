@@ -96,6 +96,40 @@ impl<'a> Core<'a> {
         self.first.vertices.is_empty() && self.free == self.graph.vertices()
     }
 
+    /// The same core with its isolated vertices ordered first, as those of fixed unknowns are. It is `None` unless it is
+    /// whole, has such vertices, and the rest has nothing to peel.
+    pub(crate) fn without_isolated(&self, worker: &Worker) -> Result<Option<Self>, OutOfMemory> {
+        let is_isolated = |vertex: usize| self.graph.degree(vertex) == 0;
+        if !self.is_whole() || !(0..self.free).any(is_isolated) {
+            return Ok(None);
+        }
+        let (mut isolated, mut kept) = (Vec::new(), memory::with_capacity(self.free)?);
+        let mut local_ids = memory::filled(self.free, NONE)?;
+        for vertex in 0..self.free {
+            if is_isolated(vertex) {
+                memory::push(&mut isolated, vertex as u32)?;
+            } else {
+                local_ids[vertex] = kept.len() as u32;
+                kept.push(vertex as u32);
+            }
+        }
+        let graph = self.graph.induced(&kept, &local_ids, worker)?;
+        if peeling::is_worthwhile(&graph, kept.len()) {
+            return Ok(None);
+        }
+        let weights = memory::collect(kept.iter().map(|&vertex| self.weights[vertex as usize]))?;
+        self.rename(&mut isolated);
+        self.rename(&mut kept);
+        Ok(Some(Self {
+            graph: Cow::Owned(graph),
+            weights: weights.into(),
+            free: kept.len(),
+            global_ids: Some(kept),
+            first: StagedOrder::serial(isolated),
+            dense: memory::collect(self.dense.iter().copied())?,
+        }))
+    }
+
     /// Renumbers a large graph breadth first if a third of its edges reach far in memory.
     pub(crate) fn localize(mut self, worker: &Worker) -> Result<Self, OutOfMemory> {
         let (mut far, mut sampled) = (0, 0);

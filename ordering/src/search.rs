@@ -2,7 +2,9 @@
 
 use cholla_scheduler::{ProgressCounter, Worker};
 
-use crate::dissection::{Effort, PartOutcome, Weighted, dissect_lattice, nested_dissection};
+use crate::dissection::{
+    Effort, PartOutcome, Weighted, dissect_lattice, has_degrees_of_a_lattice, nested_dissection,
+};
 use crate::minimum_degree::{Score, minimum_degree};
 use crate::reduction::{Compressed, Core};
 use crate::stages::StagedOrder;
@@ -44,24 +46,34 @@ pub(crate) fn search(
     worker: &Worker,
 ) -> Result<Elimination, Error> {
     progress.check()?;
-    let mut core = Core::new(&graph, worker)?.peel(worker)?;
-    progress.check()?;
-    if !matches!(effort, Effort::Components) {
-        core = core.localize(worker)?;
-    }
-    let mut lattice = None;
-    if !matches!(effort, Effort::Components)
-        && core.is_whole()
-        && let Some(order) = dissect_lattice(&core.graph, progress, worker)?
-    {
+    let (mut core, dissects) = (Core::new(&graph, worker)?, !matches!(effort, Effort::Components));
+    let as_lattice = |core: &Core| -> Result<_, Error> {
+        let order = dissect_lattice(&core.graph, progress, worker)?;
         progress.check()?;
-        let found = graph.evaluate(core.complete(order)?, false, worker)?;
-        if !effort.is_thorough() {
-            progress.advance(1.0);
-            drop(core);
-            return Ok(found.chosen(graph, "nd"));
+        let Some(order) = order else { return Ok(None) };
+        Ok(Some(graph.evaluate(core.complete(order)?, false, worker)?))
+    };
+    let mut lattice = None;
+    if dissects
+        && has_degrees_of_a_lattice(&core.graph)
+        && let Some(connected) = core.without_isolated(worker)?
+    {
+        lattice = as_lattice(&connected.localize(worker)?)?;
+    }
+    if lattice.is_none() || effort.is_thorough() {
+        core = core.peel(worker)?;
+        progress.check()?;
+        if dissects {
+            core = core.localize(worker)?;
         }
-        lattice = Some(found);
+    }
+    if dissects && lattice.is_none() && core.is_whole() {
+        lattice = as_lattice(&core)?;
+    }
+    if let Some(found) = lattice.take_if(|_| !effort.is_thorough()) {
+        progress.advance(1.0);
+        drop(core);
+        return Ok(found.chosen(graph, "nd"));
     }
     let attempt = |candidate, progress: ProgressCounter, worker: &Worker| -> Result<_, Error> {
         let (order, outcome) = match candidate {

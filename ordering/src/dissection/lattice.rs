@@ -59,19 +59,25 @@ type Point = ([u16; FIELDS], u32);
 /// The least and the greatest level that a part may have in each field.
 type Bounds = [(u16, u16); FIELDS];
 
+/// Whether the graph is large enough, and has no vertex with more neighbours than a lattice gives.
+pub(crate) fn has_degrees_of_a_lattice(graph: &Graph) -> bool {
+    graph.vertices() >= FEWEST_VERTICES
+        && (0..graph.vertices()).all(|vertex| graph.degree(vertex) <= SOLID_DEGREE)
+}
+
 /// The order, if the graph is a compact plane lattice or a box. It checks `progress`, but does not advance it.
 pub(crate) fn dissect_lattice(
     graph: &Graph,
     progress: ProgressCounter,
     worker: &Worker,
 ) -> Result<Option<StagedOrder>, Error> {
+    if !has_degrees_of_a_lattice(graph) {
+        return Ok(None);
+    }
     let vertices = graph.vertices();
     let degrees = graph.starts.windows(2).map(|ends| ends[1] - ends[0]);
     let (least, most) =
         degrees.fold((u32::MAX, 0), |(least, most), own| (least.min(own), most.max(own)));
-    if vertices < FEWEST_VERTICES || most as usize > SOLID_DEGREE {
-        return Ok(None);
-    }
     let mut corners = Vec::new();
     (0..vertices)
         .filter(|&v| graph.degree(v) == least as usize)

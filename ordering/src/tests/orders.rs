@@ -182,6 +182,18 @@ fn lattices_are_cut_along_their_diagonals_and_other_graphs_are_not() {
         check_all(&graph, &Options::default());
         assert!(ordered(&graph, Method::Auto).flops() < ordered(&graph, Method::Amd).flops());
     }
+    // Isolated vertices, as of fixed unknowns, hide no lattice.
+    for sides in [&[45, 38][..], &[12, 11, 10]] {
+        let spread: Edges =
+            grid_edges(sides).iter().map(|&(a, b)| (a + a / 9, b + b / 9)).collect();
+        let (plain, padded) = (grid(sides), graph(2000, &spread));
+        check_all(&padded, &Options::default());
+        let isolated = (2000 - plain.vertices()) as u64;
+        assert_eq!(
+            ordered(&padded, Method::Auto).nnz_l(),
+            ordered(&plain, Method::Auto).nnz_l() + isolated
+        );
+    }
     // George's count for a square of side k is 829/84·k³ with straight cuts, and the diagonal ones need less.
     assert!(ordered(&grid(&[255, 255]), Method::Auto).flops() < 829.0 / 84.0 * 255f64.powi(3));
 

@@ -75,7 +75,9 @@ def solve(
         return Factorized.__new__(Factorized)._factor(_whole(sparse(matrix), triangle, symmetry), dtype, options)(b)
     matrix, b = _whole(matrix, triangle, symmetry), plain(b, dtype)
     x = np.empty_like(b)
-    _warn(matrix.rows, *_native.solve(matrix, b, x, native_options(options)))
+    rank, weak_row = _native.solve(matrix, b, x, native_options(options))
+    if rank < matrix.rows or weak_row is not None:
+        _warn(matrix.rows, rank, weak_row)
     return x
 
 
@@ -86,7 +88,7 @@ def _solving_type(of_matrix: DType, of_side: DType) -> DType:
 
 def _whole(matrix: Sparse, triangle: Triangle, symmetry: Symmetry) -> Sparse:
     """The matrix for the library, in which one triangle stands for both."""
-    is_symmetric = is_named_symmetric(symmetry)
+    is_symmetric = symmetry != "hermitian" and is_named_symmetric(symmetry)
     if triangle in ("lower", "upper"):
         return pattern(_native.triangle(matrix, triangle == "lower"))._replace(is_symmetric=is_symmetric)
     if triangle is not None:
