@@ -66,10 +66,12 @@ def module(path: Path, private: list[ast.stmt]) -> Iterator[str]:
     """What one module's `__all__` lists, from that module or from the `private` ones."""
     own = ast.parse(path.read_text("utf-8")).body
     definitions: dict[str, Definition] = {node.name: node for node in private + own if isinstance(node, Definition)}
-    assigned = {ast.unparse(node.targets[0]): node.value for node in own if isinstance(node, ast.Assign)}
+    assigned = {ast.unparse(node.targets[0]): node.value for node in private + own if isinstance(node, ast.Assign)}
     for name in ast.literal_eval(assigned["__all__"]):
-        node = definitions[name]
-        yield from class_(node, definitions) if isinstance(node, ast.ClassDef) else function(name, node)
+        if (node := definitions.get(name)) is None:
+            yield f"{name} = {ast.unparse(assigned[name])}"
+        else:
+            yield from class_(node, definitions) if isinstance(node, ast.ClassDef) else function(name, node)
 
 
 def describe(package: Path) -> Iterator[str]:
