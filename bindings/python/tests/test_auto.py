@@ -98,7 +98,7 @@ def test_a_matrix_assembled_in_single_precision_with_a_double_right_side():
 def test_what_is_left_beside_the_fixed_rows_is_never_mirrored(single):
     # Without its first row and column, and with no stored zero there, this is a lower triangle.
     A = sp.csr_array([[1.0, 0, 0, 0], [1, 4, 0, 0], [0, 1, 4, 0], [0, 1, 1, 4]])
-    A = sp.block_diag([A, sp.csr_array([[1.0, 1], [0, 1]]), sp.tril(np.ones((4, 4)))], format="csr")
+    A = sp.block_diag([A, sp.csr_array([[1.0, 1], [0, 1]]), sp.csr_array(np.tri(4))], format="csr")
     with pytest.raises(ValueError, match="not symmetric"):
         cholla.solve(A.astype(np.float32) if single else A, np.ones(10))
 

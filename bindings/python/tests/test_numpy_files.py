@@ -52,6 +52,7 @@ def test_every_sparse_format_is_read(form):
     assert np.array_equal(as_read("a.npz"), dense)
 
 
+@pytest.mark.skipif(scipy.__version__.startswith("1.12."), reason="SciPy 1.12 has no `coords` and no sparse vectors")
 def test_the_unusual_arrays_that_scipy_loads():
     for arrays in [
         CSR | {"data": [1.0, 2.0, 3.0, 4.0], "indices": [1, 0, 1, -5], "indptr": [0, 3, 3]},
