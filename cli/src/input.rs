@@ -106,7 +106,7 @@ impl MatrixOptions {
         if self.shift.is_none_or(|shift| shift == 0.0) {
             file.check_factorable()?;
         }
-        self.shifted(self.hermitian(file)?)
+        self.hermitian(file)
     }
 
     /// For a command that takes no `--shift`.
@@ -114,14 +114,14 @@ impl MatrixOptions {
         Self { path: path.into(), triangle, shift: None, has_warned: Cell::new(false) }
     }
 
-    /// The lower triangle of a matrix that need not be definite, without the shift.
+    /// The lower triangle of a matrix that need not be definite, with the shift.
     pub fn hermitian<T: Scalar>(&self, file: MatrixFile) -> cholla::Result<SparseMatrix<T>> {
         check_empty_rows(&file)?;
         self.warn_of_wrong_triangle(&file);
-        file.into_hermitian(self.triangle)
+        self.shifted(file.into_hermitian(self.triangle)?)
     }
 
-    /// The same for the M that goes with this K.
+    /// The same for the M that goes with this K. It takes no shift.
     pub fn mass<T: Scalar>(
         &self,
         file: MatrixFile,

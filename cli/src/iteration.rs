@@ -51,8 +51,7 @@ impl Mass {
         k: &MatrixOptions,
         (stiffness, mass): Files,
     ) -> Result<(SparseMatrix<T>, Option<SparseMatrix<T>>)> {
-        let stiffness =
-            k.hermitian(stiffness).and_then(|a| k.shifted(a)).map_err(blame(&k.path))?;
+        let stiffness = k.hermitian(stiffness).map_err(blame(&k.path))?;
         let mass = self.mass.as_ref().zip(mass).map(|(path, file)| {
             MatrixOptions::unshifted(path, k.triangle).mass(file, &stiffness).map_err(blame(path))
         });

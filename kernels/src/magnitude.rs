@@ -50,6 +50,12 @@ pub fn largest(sizes: impl IntoIterator<Item = f64>) -> f64 {
     sizes.into_iter().fold(0.0, f64::max)
 }
 
+/// The 2-norm of some sizes, even if their squares are out of range.
+pub fn length(sizes: impl Iterator<Item = f64> + Clone) -> f64 {
+    let unit = largest(sizes.clone()).max(f64::MIN_POSITIVE);
+    unit * sizes.map(|size| (size / unit).powi(2)).sum::<f64>().sqrt()
+}
+
 /// The infinity norm of a vector. It skips NaN.
 pub fn infinity_norm<T: Scalar>(vector: &[T]) -> f64 {
     largest(vector.iter().map(|&entry| modulus(entry)))

@@ -145,8 +145,7 @@ impl Factor {
 
     fn semidefinite<T: Scalar>(&self, job: &mut Job, file: MatrixFile) -> Result<()> {
         let explain = blame(&self.matrix.path);
-        let a = self.matrix.hermitian::<T>(file).and_then(|a| self.matrix.shifted(a));
-        let a = a.map_err(&explain)?;
+        let a = self.matrix.hermitian::<T>(file).map_err(&explain)?;
         let factor = factor_semidefinite(job, &a, &explain)?;
         describe_rank(job, &factor, CHEAP_NULLITY)?;
         output::save(&self.output, |output| factor.write_with_matrix_to(output, &a))

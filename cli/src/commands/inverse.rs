@@ -91,9 +91,7 @@ impl Inverse {
             return self.write(job, &a, (&inverse.map_err(explain)?, inverse_s), log_det);
         }
         let a = match self.singular {
-            true => {
-                self.matrix.hermitian(a).and_then(|a| self.matrix.shifted(a)).map_err(&explain)?
-            }
+            true => self.matrix.hermitian(a).map_err(&explain)?,
             false => job.lower_triangle::<T>(a)?,
         };
         let constraints = c.map(|file| self.read_constraints(file, a.rows())).transpose()?;

@@ -217,7 +217,7 @@ impl Solve {
     /// A's lower triangle, and B. Only a definite A must have its whole diagonal.
     fn system<T: Scalar>(&self, files: Files) -> Result<(SparseMatrix<T>, DenseMatrix<T>)> {
         let a = if self.singular {
-            self.matrix.hermitian(files.a).and_then(|a| self.matrix.shifted(a))
+            self.matrix.hermitian(files.a)
         } else {
             self.matrix.lower_triangle(files.a)
         };

@@ -57,7 +57,7 @@ impl Job<'_> {
             .line("analyze", format!("{} ({} ordering)", seconds(analyze_s), analysis.ordering()));
     }
 
-    /// Reports the analysis behind an iteration, in real numbers.
+    /// Reports the analysis behind an iteration.
     pub fn describe_briefly<T: Scalar>(&mut self, analysis: &Analysis) {
         let (n, nnz_l, ordering) = (analysis.order(), analysis.nnz_l(), analysis.ordering());
         self.report.key("n", n).key("nnz_a", analysis.nnz_a()).key("nnz_l", nnz_l);

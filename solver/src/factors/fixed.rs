@@ -7,7 +7,7 @@ mod consistency;
 
 use cholla_engine::Stages;
 use cholla_kernels::Mirror;
-use cholla_kernels::magnitude::{infinity_norm, modulus, widen};
+use cholla_kernels::magnitude::{infinity_norm, length, modulus, widen};
 use cholla_ordering::NONE;
 use cholla_support::memory;
 
@@ -159,9 +159,8 @@ impl<T: Scalar> FixedColumns<T> {
     fn check_consistent(&self, b: DenseRef<T>, x: DenseRef<T>) -> Result<()> {
         for column in 0..if self.rows.is_empty() { 0 } else { b.columns() } {
             let (b, x) = (b.column(column)?, x.column(column)?);
-            let sizes = || x.iter().zip(&self.weights).map(|(&x, weight)| modulus(x) * weight);
-            let unit = sizes().fold(f64::MIN_POSITIVE, f64::max);
-            let length = unit * sizes().map(|size| (size / unit).powi(2)).sum::<f64>().sqrt();
+            let length =
+                length(x.iter().zip(&self.weights).map(|(&x, weight)| modulus(x) * weight));
             let largest = infinity_norm(&b);
             for (&row, product) in self.rows.iter().zip(self.rows_times(&x)?) {
                 // A row of zeros has no scale, so its residual is compared with the rest of b.

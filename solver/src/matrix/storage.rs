@@ -1,5 +1,7 @@
 //! Questions about how a matrix is stored, for callers who convert matrices or pass numbers alone.
 
+use cholla_support::memory;
+
 use super::hermitian::lower_triangle_of_either_symmetry;
 use super::{AsMatrix, MatrixRef, PatternRef, Singletons, SparseMatrix, Triangle, lower_triangle};
 use crate::{Error, Executor, Result, Scalar};
@@ -76,10 +78,13 @@ impl<T: Scalar> MatrixRef<'_, T> {
             .map_err(Error::beyond_singletons)?
             .mirrored()?;
         let is_singleton = |row| singletons.rows().binary_search(&row).is_ok();
-        let given = self.to_matrix()?;
-        let couplings =
-            given.triplets().filter(|&(i, j, _)| i != j && (is_singleton(i) || is_singleton(j)));
-        let both = couplings.flat_map(|(i, j, value)| [(i, j, value), (j, i, T::ZERO)]);
-        SparseMatrix::from_triplets(self.rows(), self.columns(), mean.triplets().chain(both))
+        let mut couplings = Vec::new();
+        self.try_for_each(|i, j, value| {
+            if i != j && (is_singleton(i) || is_singleton(j)) {
+                memory::extend(&mut couplings, &[(i, j, value), (j, i, T::ZERO)])?;
+            }
+            Ok(())
+        })?;
+        SparseMatrix::from_triplets(self.rows(), self.columns(), mean.triplets().chain(couplings))
     }
 }

@@ -12,7 +12,7 @@ impl Solve {
         let explain = |error| self.explain(error);
         let (singletons, a) = self.matrix.with_singletons::<T>(files.a).map_err(explain)?;
         let fixed = singletons.rows().len();
-        let sides = self.sides_beside(singletons, files.b, &a)?;
+        let sides = self.sides_for_ldlt(Some(singletons), files.b, &a)?;
         match choose(job, &a, fixed, &self.pivots, &explain)? {
             CholeskyOrLdlt::Cholesky(factor) => self.solve_with(job, &factor, &a, &sides),
             CholeskyOrLdlt::Ldlt(factor) => self.solve_with_ldlt(job, &factor, &a, &sides),

@@ -13,7 +13,7 @@ impl Solve {
     pub(super) fn ldlt<T: Scalar>(&self, job: &mut Job, files: Files) -> Result<()> {
         let explain = |error| self.explain(error);
         let a = self.matrix.any_symmetric::<T>(files.a).map_err(explain)?;
-        let sides = self.sides_for_ldlt(files.b, &a)?;
+        let sides = self.sides_for_ldlt(None, files.b, &a)?;
         let factor = self.pivots.factor(job, &a, &explain)?;
         self.solve_with_ldlt(job, &factor, &a, &sides)
     }

@@ -98,7 +98,7 @@ impl Solve {
         }
         let options = job.machine_options();
         if let Some(a) = a.as_ref().filter(|_| is_ldlt) {
-            let sides = self.sides_for_ldlt(b, a)?;
+            let sides = self.sides_for_ldlt(None, b, a)?;
             let (factor, load_s) = timed(|| file.into_ldlt::<T>(&options));
             let factor = factor.map_err(&explain)?;
             job.describe_loaded::<T>(factor.analysis(), open_s + load_s);

@@ -9,6 +9,7 @@ use cholla::io::MatrixFile;
 use cholla::{
     Complex64, DenseMatrix, Real, Scalar, ScaledRightHandSides, Singletons, SparseMatrix,
 };
+use std::cell::LazyCell;
 use std::path::Path;
 
 pub struct Sides<T> {
@@ -34,25 +35,16 @@ impl Solve {
         self.reduced_sides(None, file, rows, diagonal)
     }
 
-    /// B for a matrix that may be indefinite.
+    /// B for a matrix that may be indefinite, and may be the rest of one beside its `singletons`.
     pub(super) fn sides_for_ldlt<T: Scalar>(
         &self,
+        singletons: Option<Singletons>,
         file: Option<MatrixFile>,
         a: &SparseMatrix<T>,
     ) -> Result<Sides<T>> {
-        let sizes = row_sizes(a);
-        self.sides(file, a.rows(), &|row| sizes[row])
-    }
-
-    /// B for `a`, which is the rest of a matrix beside its singletons.
-    pub(super) fn sides_beside<T: Scalar>(
-        &self,
-        singletons: Singletons,
-        file: Option<MatrixFile>,
-        a: &SparseMatrix<T>,
-    ) -> Result<Sides<T>> {
-        let (singletons, sizes) =
-            (Some(singletons).filter(|own| !own.rows().is_empty()), row_sizes(a));
+        // Only single precision needs them.
+        let sizes = LazyCell::new(|| row_sizes(a));
+        let singletons = singletons.filter(|own| !own.rows().is_empty());
         self.reduced_sides(singletons, file, a.rows(), &|row| sizes[row])
     }
 

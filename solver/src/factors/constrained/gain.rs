@@ -12,13 +12,13 @@
 //! is W·S⁻¹, with W = A⁻¹·Cᴴ and S = C·W. But S is never formed, since it has the square of the condition number of Fᴴ·Cᴴ.
 
 use cholla_engine::Stages;
-use cholla_kernels::magnitude::{largest, modulus, nearest, widen};
+use cholla_kernels::magnitude::{largest, length, modulus, nearest, widen};
 use cholla_scheduler::ProgressCounter;
 use cholla_support::memory;
 
 use super::elimination::eliminate;
 use super::groups::{Group, Groups};
-use super::tall::{Small, add_product, block, length, orthonormalize, product};
+use super::tall::{Small, add_product, block, orthonormalize, product};
 use crate::factors::fixed::FixedColumns;
 use crate::numeric::Factor;
 use crate::{AsDense, DenseMatrix, Error, Real, Result, Scalar};

@@ -9,7 +9,7 @@
 //! null vectors.
 
 use cholla_engine::Stages;
-use cholla_kernels::magnitude::{modulus, nearest, widen};
+use cholla_kernels::magnitude::{length, modulus, nearest, widen};
 use cholla_kernels::random_entry;
 use cholla_scheduler::ProgressCounter;
 use cholla_support::memory;
@@ -17,7 +17,7 @@ use cholla_support::memory;
 use super::gain::{orthonormalize_with, weights};
 use super::groups::Groups;
 use super::kriging::MOST_BLOCKS;
-use super::tall::{Small, block, inner, length};
+use super::tall::{Small, block, inner};
 use crate::factors::fixed::FixedColumns;
 use crate::numeric::Factor;
 use crate::{Complex64, DenseMatrix, Error, Phase, Result, Scalar};

@@ -1,7 +1,7 @@
 //! Products and orthonormal bases of tall dense matrices. They run on one thread.
 
 use cholla_kernels::general::{Block, BlockMut, Products, Store};
-use cholla_kernels::magnitude::{largest, modulus, nearest, widen};
+use cholla_kernels::magnitude::{length, modulus, nearest, widen};
 use cholla_support::memory;
 
 use crate::{Complex64, DenseMatrix, Real, Result, Scalar};
@@ -56,12 +56,6 @@ pub(super) fn add_product<T: Scalar>(
 pub(super) fn product<T: Scalar>(a: &DenseMatrix<T>, w: &Small) -> Result<DenseMatrix<T>> {
     let mut result = DenseMatrix::zeros(a.rows(), w.columns())?;
     add_product(result.values_mut(), 1.0, block(a), w).map(|()| result)
-}
-
-/// The 2-norm of some sizes, even if their squares are out of range.
-pub(super) fn length(sizes: impl Iterator<Item = f64> + Clone) -> f64 {
-    let unit = largest(sizes.clone()).max(f64::MIN_POSITIVE);
-    unit * sizes.map(|size| (size / unit).powi(2)).sum::<f64>().sqrt()
 }
 
 /// What [`orthonormalize`] found of A = Q·R.

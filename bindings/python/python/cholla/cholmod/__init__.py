@@ -27,7 +27,7 @@ from ._errors import (
     CholmodTypeConversionWarning,
     CholmodWarning,
 )
-from ._symbolic import MODES, ORDERINGS
+from ._symbolic import MODES
 from ._version4 import Factor, analyze, analyze_AAt, cholesky_AAt
 from ._version5 import CholeskyFactor, cho_factor, cho_solve, ldl, ldl_factor
 
@@ -58,7 +58,7 @@ __all__ = [
 
 # Programs list the choices of 0.4 from the keys of these two.
 _modes = dict.fromkeys(MODES)
-_ordering_methods = {name: ordering for name, ordering in ORDERINGS.items() if name != "postordered"}
+_ordering_methods = dict(_version4.METHODS)
 
 
 def cholesky(A: Matrix, beta: float = 0, *arguments: Any, **keywords: Any) -> Any:  # noqa: ANN401

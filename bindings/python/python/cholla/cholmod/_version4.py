@@ -13,6 +13,9 @@ from ._matrices import index_type_of, product, triangle, warn_unless_csc
 from ._state import State
 from ._symbolic import MODES, ORDERINGS, REUSE_OF_AN_ANALYSIS
 
+# The orderings that this version has.
+METHODS = {name: ordering for name, ordering in ORDERINGS.items() if name != "postordered"}
+
 
 class Factor:
     """The factor `A[p][:, p] = L @ D @ L.conj().T`, where p is `P()`. `analyze` and `cholesky` make one.
@@ -186,13 +189,20 @@ def _double(A: Matrix) -> DType:
 
 def _analysed(A: Matrix, matrix: Matrix, mode: str, method: str | None, use_long: bool | None, reuse: int) -> Factor:
     """The analysis of a triangle that was made from the caller's A."""
-    method, methods = "default" if method is None else method, [name for name in ORDERINGS if name != "postordered"]
+    method = "default" if method is None else method
     if mode not in MODES:
         raise CholmodError(f"mode is {mode!r}, not one of {', '.join(MODES)}")
-    if method not in methods:
-        raise CholmodError(f"ordering_method is {method!r}, not one of {', '.join(methods)}")
+    if method not in METHODS:
+        raise CholmodError(f"ordering_method is {method!r}, not one of {', '.join(METHODS)}")
     index_type = index_type_of(A) if use_long is None else np.dtype(np.int64 if use_long else np.int32)
     return Factor(State.analysed(matrix, mode, True, method, reuse), index_type)
+
+
+def _factored(A: Matrix, matrix: Matrix, mode: str, method: str | None, use_long: bool | None) -> Factor:
+    """The factor of such a triangle."""
+    factor = _analysed(A, matrix, mode, method, use_long, 1)
+    factor._factorize(matrix)
+    return factor
 
 
 def analyze(A: Matrix, mode: str = "auto", ordering_method: str = "default", use_long: bool | None = None) -> Factor:
@@ -226,17 +236,11 @@ def cholesky(
     A: Matrix, beta: float = 0, mode: str = "auto", ordering_method: str = "default", use_long: bool | None = None
 ) -> Factor:
     """Factors `A + beta * I` from the lower triangle of A. See `analyze` for the options."""
-    matrix = _lower_triangle(A, beta, _double(A))
-    factor = _analysed(A, matrix, mode, ordering_method, use_long, 1)
-    factor._factorize(matrix)
-    return factor
+    return _factored(A, _lower_triangle(A, beta, _double(A)), mode, ordering_method, use_long)
 
 
 def cholesky_AAt(
     A: Matrix, beta: float = 0, mode: str = "auto", ordering_method: str = "default", use_long: bool | None = None
 ) -> Factor:
     """Factors `A @ A.conj().T + beta * I`. See `analyze` for the options."""
-    matrix = _lower_product(A, beta, _double(A))
-    factor = _analysed(A, matrix, mode, ordering_method, use_long, 1)
-    factor._factorize(matrix)
-    return factor
+    return _factored(A, _lower_product(A, beta, _double(A)), mode, ordering_method, use_long)
