@@ -10,8 +10,8 @@ use crate::units::parse_size;
 use crate::{output, progress};
 use cholla::io::{DenseFormat, MatrixFile, Part, Reader, SavedFile, write_dense_to};
 use cholla::{
-    Analysis, AnalysisBuilder, AsPattern, Cholesky, DenseMatrix, Device, Error, ErrorKind,
-    Executor, Ordering, PatternRef, Scalar, SparseMatrix,
+    Analysis, AnalysisBuilder, AsPattern, Cholesky, Compression, DenseMatrix, Device, Error,
+    ErrorKind, Executor, Ordering, PatternRef, Scalar, SparseMatrix,
 };
 use clap::value_parser;
 use std::path::{Path, PathBuf};
@@ -211,18 +211,34 @@ impl<'a> Job<'a> {
 
     /// The analysis of `a`, and the seconds that it took.
     pub fn analyze(&self, a: &impl AsPattern) -> Result<(Analysis, f64)> {
-        self.analyze_on(a.as_pattern(), self.plan.device)
+        self.analyze_on(a.as_pattern(), self.plan.device, None)
     }
 
     /// The same for work that runs on the CPU alone.
     pub fn analyze_for_cpu(&self, a: &impl AsPattern, work: &str) -> Result<(Analysis, f64)> {
         self.check_no_device(work)?;
-        self.analyze_on(a.as_pattern(), Device::Cpu)
+        self.analyze_on(a.as_pattern(), Device::Cpu, None)
     }
 
-    fn analyze_on(&self, a: PatternRef, device: Device) -> Result<(Analysis, f64)> {
+    /// The same for a compressed factor.
+    pub fn analyze_for_compression(
+        &self,
+        a: &impl AsPattern,
+        options: Compression,
+    ) -> Result<(Analysis, f64)> {
+        self.check_no_device("a compressed factor")?;
+        self.analyze_on(a.as_pattern(), Device::Cpu, Some(options))
+    }
+
+    fn analyze_on(
+        &self,
+        a: PatternRef,
+        device: Device,
+        compression: Option<Compression>,
+    ) -> Result<(Analysis, f64)> {
         let Some(path) = &self.plan.analysis else {
             let builder = self.options(a.rows())?.device(device);
+            let builder = compression.into_iter().fold(builder, AnalysisBuilder::compression);
             let (analysis, analyze_s) = timed(|| builder.analyze(&a));
             return Ok((analysis?, analyze_s));
         };
@@ -237,7 +253,9 @@ impl<'a> Job<'a> {
             Failure::new(error.kind(), format!("it is the analysis of another matrix: {error}"))
                 .in_file(path)
         })?;
-        Ok((analysis, load_s))
+        let Some(compression) = compression else { return Ok((analysis, load_s)) };
+        let (analysis, cluster_s) = timed(|| analysis.with_compression(compression));
+        Ok((analysis?, load_s + cluster_s))
     }
 
     /// Writes a result, if it was asked for.

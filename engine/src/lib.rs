@@ -32,11 +32,13 @@ mod factor;
 pub use balance::Matching;
 pub use cuda::{Offload, Schedule};
 pub use error::{Error, Result, check_finite};
-pub use factor::{Balancing, Batch, Factor, Kept, Version};
+pub use factor::{Balancing, Batch, Factor, Kept, Shares, Version};
 pub use factorize::{Pivoting, ThresholdPivoting};
 pub use inverse::Inverse;
 pub use placement::Cut;
-pub use plan::{Matrix, PanelInfo, Panels, Pattern, Plan, UNUSED, WorkDone, supernode_cost};
+pub use plan::{
+    Matrix, PanelInfo, Panels, Pattern, Plan, UNUSED, WorkDone, cluster_widths, supernode_cost,
+};
 pub use solve::{
     Divisor, InverseIteration, LeastEigenvalue, Solver, SparseColumns, Stages, Sweeps, noise_roots,
     relative_noise,

@@ -10,14 +10,16 @@ use std::sync::OnceLock;
 
 use num_complex::Complex;
 
-use crate::dense::{factor, growth, rotations, substitute, substitute_many, update};
+use crate::dense::{
+    factor, growth, rotations, sliver_sweeps, slivers, substitute, substitute_many, update,
+};
 use crate::general::{Block, Product, inner::inner, product::product, shallow::shallow};
 #[cfg(any(test, not(target_arch = "x86_64")))]
 use crate::simd::portable::Lanes;
 use crate::simd::{self, Complexes, Reals, Vector};
 use crate::{
     Assembled, Diagonal, Level, Panel, Pivot, ProbeSubstitution, Rotation, RotationSweep, Scalar,
-    Shape, Signed, Substitution, UpdateSource, UpdateTarget, self_check,
+    Shape, Signed, Slivers, SliversMut, Substitution, UpdateSource, UpdateTarget, self_check,
 };
 
 type PivotResult<T> = Result<(), Pivot<<T as Scalar>::Real>>;
@@ -26,6 +28,8 @@ type Trsm<T> = unsafe fn(Assembled<T>, usize, Panel<T>, &[bool], <T as Scalar>::
 type Growth<T> = unsafe fn(Panel<T>, Range<usize>, &[T], <T as Scalar>::Real) -> bool;
 type Rotate<T> = unsafe fn(&RotationSweep<T>, &mut [T], &mut [T], &[Rotation<T>]);
 type Gemv<T> = unsafe fn(&[T], &[Cell<T>], &[u32], &[Cell<T>]);
+type SubtractProduct<T> = unsafe fn(&mut UpdateTarget<T>, [Slivers<T>; 2], [&[u32]; 2]);
+type Times<T> = unsafe fn(Slivers<T>, &[Cell<T>], &[Cell<T>], usize);
 type Multiply<T> = unsafe fn(&Product<T>);
 type Potrf<T> = unsafe fn(
     Assembled<T>,
@@ -50,6 +54,10 @@ pub struct Kernels<T: Scalar> {
     pub(crate) shallow: [[Multiply<T>; 2]; 7],
     pub(crate) inner: unsafe fn(Block<T>, Block<T>, &mut [T]),
     update: Update<T>,
+    multiply_slivers: unsafe fn(Slivers<T>, Slivers<T>, SliversMut<T>),
+    subtract_product: SubtractProduct<T>,
+    times: Times<T>,
+    adjoint_times: Times<T>,
     potrf: Potrf<T>,
     trsm: Trsm<T>,
     is_bounded: Growth<T>,
@@ -108,6 +116,41 @@ impl<T: Scalar> Kernels<T> {
     ) {
         // SAFETY: the type's invariant.
         unsafe { (self.update)(target, source, Some(signed)) }
+    }
+
+    /// Writes A·Bᴴ, with a sliver for each of A's.
+    #[inline(always)]
+    pub fn multiply_slivers(&self, a: Slivers<T>, b: Slivers<T>, product: SliversMut<T>) {
+        // SAFETY: the type's invariant.
+        unsafe { (self.multiply_slivers)(a, b, product) }
+    }
+
+    /// Subtracts A·Bᴴ from a target, on and under the diagonal. The two ascending lists give the rows of A
+    /// and of B their numbers in the whole matrix.
+    #[inline(always)]
+    pub fn subtract_product(
+        &self,
+        target: &mut UpdateTarget<T>,
+        operands: [Slivers<T>; 2],
+        rows: [&[u32]; 2],
+    ) {
+        // SAFETY: the type's invariant.
+        unsafe { (self.subtract_product)(target, operands, rows) }
+    }
+
+    /// Sets Y to A·X. Both have `columns` scalars side by side, which is one or whole vectors. Y has
+    /// a row for each lane of A's slivers.
+    #[inline(always)]
+    pub fn times(&self, a: Slivers<T>, x: &[Cell<T>], y: &[Cell<T>], columns: usize) {
+        // SAFETY: the type's invariant.
+        unsafe { (self.times)(a, x, y, columns) }
+    }
+
+    /// Sets X to Aᴴ·Y, with the shapes of [`times`](Self::times).
+    #[inline(always)]
+    pub fn adjoint_times(&self, a: Slivers<T>, x: &[Cell<T>], y: &[Cell<T>], columns: usize) {
+        // SAFETY: the type's invariant.
+        unsafe { (self.adjoint_times)(a, x, y, columns) }
     }
 
     /// potrf: factors the diagonal block at the top of `assembled`, solves for the rows under it, and writes
@@ -220,6 +263,8 @@ macro_rules! compile {
         type T = <V as Vector>::Scalar;
         const FULL: usize = $columns / if T::IS_COMPLEX { 2 } else { 1 };
         const HALF: usize = FULL / 2;
+        // So many sums of one vector cover the latency of a multiply-add.
+        const GROUP: usize = if T::IS_COMPLEX { 4 } else { 8 };
         Kernels {
             level: Level::$level,
             lanes: V::LANES,
@@ -229,6 +274,14 @@ macro_rules! compile {
             inner: compile!(@ inner_products [$($features)?] inner::<V>, (a: Block<T>, b: Block<T>, result: &mut [T])),
             update: compile!(@ update [$($features)?] update::update::<V, FULL, HALF>,
                 (target: &mut UpdateTarget<T>, source: &UpdateSource<T>, signed: Option<&mut Signed<T>>)),
+            multiply_slivers: compile!(@ multiply_slivers [$($features)?] slivers::multiply::<V, FULL>,
+                (a: Slivers<T>, b: Slivers<T>, product: SliversMut<T>)),
+            subtract_product: compile!(@ subtract_product [$($features)?] slivers::subtract_product::<V, FULL>,
+                (target: &mut UpdateTarget<T>, operands: [Slivers<T>; 2], rows: [&[u32]; 2])),
+            times: compile!(@ times [$($features)?] sliver_sweeps::times::<V, GROUP>,
+                (a: Slivers<T>, x: &[Cell<T>], y: &[Cell<T>], columns: usize)),
+            adjoint_times: compile!(@ adjoint_times [$($features)?] sliver_sweeps::adjoint_times::<V, GROUP>,
+                (a: Slivers<T>, x: &[Cell<T>], y: &[Cell<T>], columns: usize)),
             potrf: compile!(@ potrf [$($features)?] factor::potrf::<V, FULL>,
                 (assembled: Assembled<T>, shape: Shape, factored: &mut [T], diagonal: &mut Diagonal<T>, probe: Option<&mut ProbeSubstitution<T>>) -> PivotResult<T>),
             trsm: compile!(@ trsm [$($features)?] factor::trsm::<V, FULL>,

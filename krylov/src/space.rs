@@ -132,7 +132,7 @@ impl<'a> Space<'a> {
     }
 
     /// The real part of aᴴ·b.
-    pub(crate) fn dot<T: Scalar>(self, a: &[T], b: &[T]) -> f64 {
+    pub fn dot<T: Scalar>(self, a: &[T], b: &[T]) -> f64 {
         self.inner(a, b)[0].re().to_f64()
     }
 

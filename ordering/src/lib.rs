@@ -25,7 +25,7 @@
 //! | `reduction` | Supervariables, dense rows, and vertices that cause hardly any fill. |
 //! | `minimum_degree`, `dissection`, `metis` | The orderings. |
 //! | `elimination` | The symbolic factorization: the size of the factor, its supernodes and their rows. |
-//! | `supernodes` | The final order within each supernode, and the sorted rows. |
+//! | `supernodes` | The final order within each supernode, its clusters, and the sorted rows. |
 
 mod cost;
 mod dissection;

@@ -1,5 +1,7 @@
 //! The supernode tree: L as dense blocks of consecutive columns that share their rows.
 
+mod clustering;
+
 mod given;
 
 mod refinement;

@@ -1,6 +1,7 @@
 //! `cholla solve`: its options, and the steps that its methods share. Each method has a file.
 
 pub mod auto;
+mod compressed;
 pub mod direct;
 pub mod ldlt;
 mod normal;
@@ -11,7 +12,7 @@ pub mod singular;
 
 use crate::failure::{Failure, Result};
 use crate::input::{MatrixOptions, blame};
-use crate::iteration::Limits;
+use crate::iteration::{Limits, parse_fraction};
 use crate::pivoting::PivotOptions;
 use crate::planning::{Job, PlanOptions};
 use crate::report::Report;
@@ -42,6 +43,8 @@ enum Precision {
     Single,
     /// A factor in single precision and a solution refined to double, or else a factor in double
     Mixed,
+    /// A block low-rank factor and a solution iterated to double, for large 3-D problems
+    Compressed,
 }
 
 /// Solve A·X = B for a symmetric or Hermitian A, or by least squares for a tall one
@@ -50,6 +53,7 @@ enum Precision {
   cholla solve stiffness.mtx --rhs loads.csv -o displacements.csv
   cholla solve stiffness.cholla --rhs loads.csv      # saved by cholla factor
   cholla solve stiffness.mtx --precision mixed --condition --json
+  cholla solve solid.mtx --precision compressed --rhs loads.csv -o x.csv
   cholla solve system.mtx --method auto --rhs b.txt -o x.txt
   cholla solve kkt.mtx --method ldlt --rhs b.txt -o x.txt
   cholla solve laplacian.mtx.gz --singular --null-space components.csv
@@ -74,6 +78,12 @@ pub struct Solve {
     /// The arithmetic of the factor [default: double]
     #[arg(long, value_enum, help_heading = "Accuracy")]
     precision: Option<Precision>,
+    /// With --precision compressed, the most that is dropped from a block; the solution is as accurate with any [default: 1e-4, or less if needed]
+    #[arg(long, value_name = "TOL", help_heading = "Accuracy", value_parser = parse_fraction, allow_hyphen_values = true)]
+    compression_tolerance: Option<f64>,
+    /// With --precision compressed, compress every supernode with so many columns, in blocks of that size
+    #[arg(long, value_name = "N", help_heading = "Accuracy", value_parser = clap::value_parser!(u16).range(16..=256))]
+    block_size: Option<u16>,
     /// Refine the solution until each equation holds to the rounding of its own terms
     #[arg(long, help_heading = "Accuracy")]
     refine: bool,
@@ -134,6 +144,9 @@ impl Solve {
         match self.method() {
             Method::Direct if self.singular => self.singular::<T>(job, files),
             Method::Direct if self.precision() == Precision::Mixed => self.mixed::<T>(job, files),
+            Method::Direct if self.precision() == Precision::Compressed => {
+                self.compressed::<T>(job, files)
+            }
             Method::Direct | Method::Auto | Method::Ldlt => self.in_any_precision::<T>(job, files),
             Method::Normal => self.normal::<T>(job, files),
             Method::Pcg => self.pcg::<T>(job, files),
@@ -159,11 +172,18 @@ impl Solve {
         let (is_definite, is_square) = (is_direct && !singular, method != Method::Normal);
         let (definite, pcg) = ("--method direct without --singular", "--method pcg");
         let square = "a symmetric matrix, and --method normal takes A as it is";
-        let is_ldlt = method == Method::Ldlt;
+        let (is_ldlt, is_compressed) = (method == Method::Ldlt, precision == Precision::Compressed);
+        let compressed = "--precision compressed";
         self.pivots.check(self.may_pivot())?;
         // Each option, whether it was given, whether it may be, and what it needs.
         let rules = [
             ("--fill-level", self.fill_level.is_some(), is_pcg, pcg),
+            (
+                "--tolerance",
+                self.limits.tolerance.is_some(),
+                !is_compressed,
+                "--method pcg; the factor has --compression-tolerance",
+            ),
             ("--tolerance", self.limits.tolerance.is_some(), is_pcg, pcg),
             ("--max-iterations", self.limits.max_iterations.is_some(), is_pcg, pcg),
             (
@@ -179,6 +199,14 @@ impl Solve {
                 "--singular or --method ldlt",
             ),
             ("--precision mixed", precision == Precision::Mixed, is_definite, definite),
+            (compressed, is_compressed, is_definite, definite),
+            (
+                "--compression-tolerance",
+                self.compression_tolerance.is_some(),
+                is_compressed,
+                compressed,
+            ),
+            ("--block-size", self.block_size.is_some(), is_compressed, compressed),
             (
                 "--precision single",
                 precision == Precision::Single,
@@ -191,7 +219,7 @@ impl Solve {
             (
                 "--trace",
                 self.trace.is_some(),
-                precision != Precision::Mixed,
+                precision != Precision::Mixed && !is_compressed,
                 "--precision double or single",
             ),
             ("--shift", self.matrix.shift.is_some(), is_square, square),
@@ -261,8 +289,11 @@ impl Solve {
             Error::Inconsistent { .. } if self.rhs.is_none() => {
                 "; without --rhs it is a column of ones"
             }
-            Error::FactorTooLarge { .. } if self.method() == Method::Direct && !self.singular => {
+            Error::FactorTooLarge { .. } if self.precision() == Precision::Compressed => {
                 "; solve --method pcg needs far less"
+            }
+            Error::FactorTooLarge { .. } if self.method() == Method::Direct && !self.singular => {
+                "; --precision compressed may fit, and solve --method pcg needs far less"
             }
             _ => "",
         };

@@ -22,10 +22,19 @@ impl Job<'_> {
 
     /// Reports an analysis, for a factor whose numbers are of type `T`.
     pub fn describe<T: Scalar>(&mut self, analysis: &Analysis, analyze_s: f64) {
+        self.describe_with_size::<T>(analysis, analysis.factor_bytes::<T>(), analyze_s);
+    }
+
+    /// The same, for a factor that takes the `needed` bytes.
+    pub fn describe_with_size<T: Scalar>(
+        &mut self,
+        analysis: &Analysis,
+        needed: u64,
+        analyze_s: f64,
+    ) {
         let (n, nnz_a, nnz_l, flops) =
             (analysis.order(), analysis.nnz_a(), analysis.nnz_l(), analysis.flops());
-        let (needed, limit) = (analysis.factor_bytes::<T>(), analysis.memory_limit());
-        let scalar = scalar_name::<T>();
+        let (scalar, limit) = (scalar_name::<T>(), analysis.memory_limit());
         let plan = analysis.plan_summary();
         let fits = plan.is_some() && needed <= limit;
         let report = &mut self.report;

@@ -74,7 +74,7 @@ impl Schedule {
         let mut planner = Planner {
             plan,
             split,
-            store: StoreLayout::new(plan, sizes.lanes)?,
+            store: StoreLayout::new(plan, sizes.lanes, false)?,
             groups: &groups,
             memory: &memory,
             arena: Arena::new(memory.arena_start()..memory.scalars()),

@@ -40,7 +40,7 @@ impl<T: Scalar> Batch<T> {
             executor: executor.clone(),
             one_task_each: whole.build()?,
             copies: is_few.then(|| side_by_side(plan.dag(), count)).transpose()?,
-            workspace: Workspace::new(executor.threads(), false)?,
+            workspace: Workspace::new(executor.threads(), false, false)?,
         })
     }
 

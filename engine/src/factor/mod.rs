@@ -2,6 +2,7 @@
 
 mod attempts;
 mod batch;
+mod compressed;
 mod compute;
 mod modify;
 mod pivoted;
@@ -18,6 +19,7 @@ use cholla_scheduler::Executor;
 use cholla_support::Pool;
 
 pub use batch::Batch;
+pub use compressed::Shares;
 pub use pivoted::{Balancing, Kept};
 
 use crate::cuda::{Attached, Schedule};
@@ -66,10 +68,15 @@ pub struct Factor<T: Scalar> {
 impl<T: Scalar> Factor<T> {
     /// The memory for a factor, which is invalid until it is computed or loaded.
     pub fn allocate(plan: &Arc<Plan>, executor: &Executor, has_signs: bool) -> Result<Self> {
+        Self::with_store(PanelStore::new(plan, has_signs, false)?, executor)
+    }
+
+    fn with_store(store: PanelStore<T>, executor: &Executor) -> Result<Self> {
+        let (has_signs, is_compressed) = (store.negative().is_some(), store.compressed.is_some());
         static FACTORS: AtomicU64 = AtomicU64::new(0);
         Ok(Self {
             device: None,
-            store: PanelStore::new(plan, has_signs)?,
+            store,
             executor: executor.clone(),
             pivots: None,
             is_nonsingular: false,
@@ -77,7 +84,7 @@ impl<T: Scalar> Factor<T> {
             modifications: None,
             fingerprints: Fingerprints::default(),
             scaling: Scaling::new(),
-            workspace: Workspace::new(executor.threads(), has_signs)?,
+            workspace: Workspace::new(executor.threads(), has_signs, is_compressed)?,
             pool: Pool::default(),
             probe: ProbeVectors::default(),
             inverse_iteration: InverseIteration::default(),

@@ -1,6 +1,8 @@
 //! The bits of a factor and of a solution depend neither on the order of the tasks nor on how the work
 //! is cut into tasks.
 
+mod compressed;
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -75,7 +77,7 @@ fn every_order_of_the_tasks_and_one_task_for_all_give_the_same_bits() {
         let plan = Arc::new(new_plan());
         kinds.extend(plan.tasks.list.iter().map(|task| match task {
             Task::Panels(_) => (0, [false; 3]),
-            Task::Join(_) => (1, [false; 3]),
+            Task::Join(_) | Task::Solve { .. } => (1, [false; 3]),
             Task::Block(block)
                 if block.blocks(plan.panels.infos[block.panel as usize].shape().height).count()
                     > 1 =>

@@ -21,6 +21,7 @@ use cholla_kernels::{Pivot, Pivots, Scalar};
 use cholla_scheduler::{Dag, Executor, ProgressCounter, RunOptions, Worker};
 use cholla_support::{Shared, lock};
 
+use super::compression::Compression;
 use super::pivoting::{Pivoting, Stop};
 use super::probe::{Probe, TaskProbe};
 use super::threshold::Delays;
@@ -78,6 +79,8 @@ pub(crate) struct Factorization<'a, T: Scalar> {
     pub probe: Option<Probe<'a, T>>,
     /// Present under threshold pivoting, which then takes the place of `pivoting`.
     pub delays: Option<Delays<'a, T>>,
+    /// Present if the store is that of a compressed factor.
+    pub compression: Option<&'a Compression<'a>>,
     pub(super) failed_column: AtomicUsize,
     summary: Mutex<Summary<T::Real>>,
 }
@@ -115,7 +118,7 @@ pub(crate) fn run<T: Scalar>(
     options: RunOptions,
 ) -> Result<()> {
     let Some(first) = members.first() else { return Ok(()) };
-    let (plan, dag) = (first.l.plan, first.l.plan.dag());
+    let (plan, dag) = (first.l.plan, &first.l.tasks.dag);
     if !options.serial {
         first.workspace.prepare(plan)?;
     }
@@ -181,6 +184,7 @@ impl<'a, T: Scalar> Factorization<'a, T> {
             hashes: None,
             probe: None,
             delays: None,
+            compression: None,
             failed_column: AtomicUsize::new(usize::MAX),
             summary: Mutex::new(Summary {
                 pivots: Pivots::default(),
@@ -199,7 +203,7 @@ impl<'a, T: Scalar> Factorization<'a, T> {
     /// # Safety
     /// As for [`perform`](Self::perform).
     unsafe fn perform_planned(&self, index: usize, worker: &Worker) -> Result<()> {
-        let tasks = &self.l.plan.tasks;
+        let tasks = self.l.tasks;
         // SAFETY: the caller vouches for it.
         unsafe { self.perform((index, &tasks.list[index]), index >= tasks.leaf_subtrees, worker) }
     }
@@ -235,6 +239,10 @@ impl<'a, T: Scalar> Factorization<'a, T> {
                 }
                 None => return Ok(()),
             },
+            (&Task::Solve { panel, block }, _) => {
+                ready.solve_compressed(panel as usize, block as usize, &mut scratch.block);
+                return Ok(());
+            }
             (Task::Block(block), Selection::Stale(stale)) if !stale.contains(block.panel) => Ok(()),
             (Task::Block(block), _) => ready.block(block, scratch, &mut record),
             (Task::Panels(own), Selection::Stale(stale)) => {

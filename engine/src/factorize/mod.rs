@@ -6,6 +6,7 @@
 //! | `tasks`, `gather` | What one task does, for the CPU's panels and for a device's. |
 //! | `assembly`, `update`, `pivoting` | The three stages of every block. |
 //! | `threshold`, `front`, `small_front` | Threshold pivoting: the test of each panel, delayed columns, and the search for pivots. |
+//! | `compression`, `low_rank_update` | Block low rank: how a block is compressed, and how it updates others. |
 //! | `scaling` | The scaling of a tiny matrix, and the threshold for negligible entries. |
 //! | `stale`, `fingerprints` | Which panels a partial refactorization must compute. |
 //! | `complement` | What a stopped factorization does with the panels that it keeps. |
@@ -14,11 +15,13 @@
 
 mod assembly;
 mod complement;
+mod compression;
 mod delayed;
 mod driver;
 mod fingerprints;
 mod front;
 mod gather;
+mod low_rank_update;
 mod pivoting;
 mod probe;
 mod scaling;
@@ -29,6 +32,7 @@ mod threshold;
 mod update;
 mod workspace;
 
+pub(crate) use compression::Compression;
 pub(crate) use driver::{Factorization, Selection, Summary, TaskGraph, run};
 pub(crate) use fingerprints::Fingerprints;
 pub use pivoting::Pivoting;

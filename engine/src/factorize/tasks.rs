@@ -22,7 +22,7 @@ impl<T: Scalar> ReadyTask<'_, T> {
         record: &mut Record<T>,
     ) -> PivotResult<T> {
         let (plan, lanes) = (self.l.plan, self.l.kernels.lanes());
-        let (row_map, signed) = (&mut scratch.row_map[..], &mut scratch.signed[..]);
+        let (row_map, operands) = (&mut scratch.row_map[..], &mut scratch.operands[..]);
         let (front, scratch) = (&mut scratch.front, &mut scratch.block[..]);
         let mut diagonal = [T::Real::ZERO; MAX_WIDTH];
         for panel in panels.start as usize..panels.end as usize {
@@ -31,7 +31,7 @@ impl<T: Scalar> ReadyTask<'_, T> {
                 break;
             }
             if is_column(info) && panel < self.first_kept {
-                self.column(panel, row_map, (scratch, signed, front), record)?;
+                self.column(panel, row_map, (scratch, operands, front), record)?;
                 continue;
             }
             let shape = info.shape();
@@ -45,7 +45,7 @@ impl<T: Scalar> ReadyTask<'_, T> {
             }
             let mut target = UpdateTarget { values, stride, columns: info.columns(), row_map };
             for &Update { source, rows } in plan.updates.list(panel) {
-                self.update(&mut target, source as usize, (rows, [rows, 0]), null(), signed);
+                self.update(&mut target, source as usize, (rows, [rows, 0]), null(), operands);
             }
             let block = Assembled { values: target.values, stride };
             if panel >= self.first_kept {
@@ -65,7 +65,7 @@ impl<T: Scalar> ReadyTask<'_, T> {
         &self,
         panel: usize,
         row_map: &mut [u32],
-        (scratch, signed, front): (&mut [T], &mut [T], &mut FrontScratch<T>),
+        (scratch, operands, front): (&mut [T], &mut [T], &mut FrontScratch<T>),
         record: &mut Record<T>,
     ) -> PivotResult<T> {
         let plan = self.l.plan;
@@ -83,7 +83,7 @@ impl<T: Scalar> ReadyTask<'_, T> {
                 update_column(values, row_map, self.column_tail(source, rows as usize));
             } else {
                 let mut target = UpdateTarget { values, stride, columns: info.columns(), row_map };
-                self.update(&mut target, source, (rows, [rows, 0]), null(), signed);
+                self.update(&mut target, source, (rows, [rows, 0]), null(), operands);
             }
         }
         let shape = Shape { width: 1, height: stride, packed: false };
@@ -149,7 +149,7 @@ impl<T: Scalar> ReadyTask<'_, T> {
         plan.panels.map_rows(info, rows.clone(), &mut scratch.row_map);
         let mut target =
             UpdateTarget { values, stride, columns: info.columns(), row_map: &scratch.row_map };
-        self.update_block(&mut target, task, &mut scratch.signed);
+        self.update_block(&mut target, task, &mut scratch.operands);
         if is_group {
             for block in blocks() {
                 let (skip, own_stride) =
@@ -181,6 +181,8 @@ impl<T: Scalar> ReadyTask<'_, T> {
             } else {
                 self.pivot_block(delays, (panel, rows, top.height), scratch)?;
             }
+        } else if rows.start > 0 && self.is_compressed(info) {
+            self.compress(panel, rows, target.values, &mut scratch.operands)?;
         } else if rows.start > 0 {
             // SAFETY: this task owns the block, and waited for the panel's first one.
             let (_, factored) = unsafe { self.solve_block(panel, (rows.clone(), block), top) };
@@ -192,6 +194,10 @@ impl<T: Scalar> ReadyTask<'_, T> {
             let mut diagonal = [T::Real::ZERO; MAX_WIDTH];
             let entries = plan.entries.items()[entries].iter();
             entries.for_each(|run| run.add_diagonal(self.a, &mut diagonal));
+            if self.is_compressed(info) {
+                self.compensate(target.values, stride);
+            }
+            let block = Assembled { values: target.values, stride };
             self.factor_diagonal_block::<false>(panel, (block, top), &diagonal, record)?;
         }
         Ok(())

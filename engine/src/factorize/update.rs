@@ -24,7 +24,7 @@ pub(super) fn is_column(info: PanelInfo) -> bool {
 
 impl<T: Scalar> ReadyTask<'_, T> {
     /// Applies one source of the task. `first_column` and `rows` count back from the source's last row.
-    /// `upcoming` is prefetched meanwhile. Only L·S·Lᴴ needs the `signed` workspace.
+    /// `upcoming` is prefetched meanwhile. An exact L·Lᴴ needs no workspace for `operands`.
     #[inline(always)]
     pub(super) fn update(
         &self,
@@ -32,17 +32,25 @@ impl<T: Scalar> ReadyTask<'_, T> {
         source: usize,
         (first_column, rows): (u32, [u32; 2]),
         upcoming: *const T,
-        signed: &mut [T],
+        operands: &mut [T],
     ) {
         if source >= self.first_kept {
             return;
         }
         if self.is_pivoted(source) {
-            return self.update_from_pivoted(target, source, (first_column, rows), signed);
+            return self.update_from_pivoted(target, source, (first_column, rows), operands);
         }
         let info = self.l.plan.panels.infos[source];
         if is_column(info) && rows == [first_column, 0] && first_column <= SHORT_COLUMN {
             return update_from_column(target, self.column_tail(source, first_column as usize));
+        }
+        if self.is_compressed(info) {
+            return self.update_from_compressed(
+                target,
+                source..source + 1,
+                (first_column, rows),
+                operands,
+            );
         }
         // SAFETY: a source of a ready task is factored.
         let (panel, negative) = unsafe { (self.l.panel(source, info.shape()), self.l.signs(info)) };
@@ -52,7 +60,7 @@ impl<T: Scalar> ReadyTask<'_, T> {
         let source = UpdateSource { panel, below, first_column, rows, upcoming };
         let Some(negative) = negative else { return self.l.kernels.update(target, &source) };
         let middle = Middle::Signs(negative);
-        self.l.kernels.update_signed(target, &source, &mut Signed { middle, workspace: signed });
+        self.l.kernels.update_signed(target, &source, &mut Signed { middle, workspace: operands });
     }
 
     /// Whether pivoted panels stand in place of a source.
@@ -102,9 +110,9 @@ impl<T: Scalar> ReadyTask<'_, T> {
         &self,
         target: &mut UpdateTarget<T>,
         task: &BlockTask,
-        signed: &mut [T],
+        operands: &mut [T],
     ) {
-        let updates = &self.l.plan.tasks.block_updates[task.updates.clone()];
+        let updates = &self.l.tasks.block_updates[task.updates.clone()];
         for (index, update) in updates.iter().enumerate() {
             if let Some(later) = updates.get(index + 2 * UPDATES_AHEAD) {
                 self.l.prefetch_address(later.sources.start as usize);
@@ -113,7 +121,17 @@ impl<T: Scalar> ReadyTask<'_, T> {
                 let source = later.sources.start as usize;
                 self.prefetch_source(source, [later.first_column, later.rows[0]]);
             }
-            for source in update.sources.clone() {
+            let (mut sources, rows) = (update.sources.clone(), (update.first_column, update.rows));
+            if self.compression.is_some() {
+                let infos = &self.l.plan.panels.infos[sources.start as usize..sources.end as usize];
+                let first = sources.start as usize;
+                let count = infos.iter().take_while(|info| info.is_cluster()).count();
+                if count > 0 {
+                    self.update_from_compressed(target, first..first + count, rows, operands);
+                    sources.start += count as u32;
+                }
+            }
+            for source in sources {
                 let next = if source + 1 < update.sources.end {
                     Some((source + 1, update.rows[0]))
                 } else {
@@ -121,8 +139,7 @@ impl<T: Scalar> ReadyTask<'_, T> {
                 };
                 let upcoming =
                     next.map_or(null(), |(next, row)| self.l.address(next as usize, row));
-                let rows = (update.first_column, update.rows);
-                self.update(target, source as usize, rows, upcoming, signed);
+                self.update(target, source as usize, rows, upcoming, operands);
             }
         }
     }

@@ -5,6 +5,7 @@ use std::sync::{Mutex, MutexGuard};
 use cholla_kernels::{SIGNED_LEN, Scalar};
 use cholla_support::{Buffer, lock, memory};
 
+use super::compression::OPERANDS_LEN;
 use super::threshold::FrontScratch;
 use crate::Result;
 use crate::plan::Plan;
@@ -15,8 +16,9 @@ pub(crate) struct Scratch<T> {
     pub row_map: Vec<u32>,
     /// The block at hand, while it is assembled and updated.
     pub block: Buffer<T>,
-    /// For L·S·Lᴴ, a copy of part of a source times its signs.
-    pub signed: Buffer<T>,
+    /// For L·S·Lᴴ, a copy of part of a source times its signs. For a compressed factor, the factors of
+    /// its low-rank products.
+    pub operands: Buffer<T>,
     pub(super) front: FrontScratch<T>,
 }
 
@@ -24,12 +26,16 @@ pub(crate) struct Scratch<T> {
 pub(crate) struct Workspace<T>(Vec<Mutex<Scratch<T>>>);
 
 impl<T: Scalar> Workspace<T> {
-    pub fn new(threads: usize, has_signs: bool) -> Result<Self> {
+    pub fn new(threads: usize, has_signs: bool, is_compressed: bool) -> Result<Self> {
         let mut all = memory::with_capacity(threads)?;
         for _ in 0..threads {
-            let signed = if has_signs { Buffer::new(SIGNED_LEN)? } else { Buffer::default() };
+            let operands = match (has_signs, is_compressed) {
+                (true, _) => Buffer::new(SIGNED_LEN)?,
+                (_, true) => Buffer::new(OPERANDS_LEN)?,
+                _ => Buffer::default(),
+            };
             let (row_map, block, front) = Default::default();
-            all.push(Mutex::new(Scratch { row_map, block, signed, front }));
+            all.push(Mutex::new(Scratch { row_map, block, operands, front }));
         }
         Ok(Self(all))
     }
@@ -49,7 +55,7 @@ impl<T: Scalar> Workspace<T> {
     pub fn scratch(&self, worker: usize, plan: &Plan) -> Result<MutexGuard<'_, Scratch<T>>> {
         let mut scratch = lock(&self.0[worker]);
         if scratch.row_map.is_empty() {
-            scratch.block.grow(plan.tasks.scratch_len)?;
+            scratch.block.grow(plan.scratch_len())?;
             scratch.row_map = memory::zeroed(plan.panels.order())?;
         }
         Ok(scratch)

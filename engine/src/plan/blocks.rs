@@ -66,7 +66,7 @@ pub(crate) struct BlockUpdate {
 }
 
 /// An update of a block, or without one its potrf or trsm, and the task that it waits for.
-struct Operation {
+pub(super) struct Operation {
     update: Option<BlockUpdate>,
     after: Option<u32>,
     ready: f64,
@@ -176,7 +176,7 @@ fn groups(
 }
 
 /// Cuts each update of a panel at the bounds of its blocks.
-fn updates_by_block(
+pub(super) fn updates_by_block(
     planner: &Planner,
     panel: usize,
     updates: &[Update],
@@ -189,6 +189,9 @@ fn updates_by_block(
     for update in updates {
         let (mut rows, (depth, columns)) = (update.source_rows(panels), update.size(panels, info));
         let after = planner.last_task[update.source as usize];
+        let is_low_rank =
+            planner.is_compressed && panels.infos[update.source as usize].is_cluster();
+        let depth = if is_low_rank { cost::expected_rank(depth) } else { depth };
         while let Some(&first) = rows.first() {
             let block = first_rows.partition_point(|&row| row <= first);
             let before = |&end: &u32| rows.partition_point(|&row| row < end);
@@ -248,7 +251,7 @@ fn add_chain(
 }
 
 /// Adds one task with these operations, after the `previous` one of its block.
-fn add_task(
+pub(super) fn add_task(
     planner: &mut Planner,
     task: BlockTask,
     operations: &[Operation],

@@ -24,6 +24,11 @@ pub(super) fn update(depth: usize, entries: f64) -> f64 {
     entries * (2.0 * depth as f64 + SCATTER) + if depth == 1 { COLUMN_UPDATE } else { UPDATE }
 }
 
+/// The depth of a dense update that takes about as long as one from a compressed panel of this width.
+pub(super) fn expected_rank(width: usize) -> usize {
+    width.min(16 + width / 16)
+}
+
 /// Whether it saves more to leave so many updates uncut than it costs to copy so many entries.
 pub(super) fn pays_to_group(updates: usize, entries: f64) -> bool {
     updates as f64 * UPDATE > entries * SCATTER

@@ -4,6 +4,7 @@
 //! fixes the order of every sum, which is why results have the same bits on any number of threads.
 
 mod blocks;
+mod clusters;
 mod cost;
 mod describe;
 mod entries;
@@ -24,6 +25,8 @@ use cholla_scheduler::Worker;
 use cholla_support::Jagged;
 
 pub(crate) use blocks::BlockTask;
+pub use clusters::cluster_widths;
+pub(crate) use clusters::{Clusters, MAX_BLOCK_ROWS, PanelBlocks, RowBlocks};
 pub use cost::supernode as supernode_cost;
 pub(crate) use cost::trapezoid;
 pub(crate) use entries::EntryRun;
@@ -32,13 +35,13 @@ pub use pattern::{Matrix, Pattern, UNUSED};
 pub use pruned::WorkDone;
 pub(crate) use pruned::{Pruned, common_runs};
 pub(crate) use subtrees::{PanelRuns, leaf_subtrees, subtree_weights};
-pub(crate) use tasks::{LARGEST_BLOCK, Task};
+pub(crate) use tasks::{LARGEST_BLOCK, Task, Tasks};
 pub(crate) use updates::Update;
 
 use crate::Result;
 use granularity::Granularity;
+use panels::Widths;
 use solve_tasks::SolveTasks;
-use tasks::Tasks;
 
 /// How to factor one pattern, and how to solve with the factor. It never changes once it is made.
 pub struct Plan {
@@ -58,6 +61,8 @@ pub struct Plan {
     pub(crate) updates: Jagged<Update>,
     pub(crate) tasks: Tasks,
     pub(crate) solve_tasks: SolveTasks,
+    /// Present if the plan also serves a compressed factor.
+    pub(crate) clusters: Option<Box<Clusters>>,
 }
 
 impl Plan {
@@ -70,7 +75,17 @@ impl Plan {
         beside_device: Option<&[PanelRuns]>,
         worker: &Worker,
     ) -> Result<Self> {
-        Self::build(pattern, tree, (largest_panel, None), beside_device, worker)
+        Self::build(pattern, tree, Widths::Bounded(largest_panel), beside_device, worker)
+    }
+
+    /// A plan for the CPU that also serves a compressed factor. The tree is clustered by these [widths](cluster_widths).
+    pub fn with_clusters(
+        pattern: Pattern,
+        tree: SupernodeTree,
+        widths: &[u32],
+        worker: &Worker,
+    ) -> Result<Self> {
+        Self::build(pattern, tree, Widths::Clusters(widths), None, worker)
     }
 
     /// A plan for the CPU in which each supernode is cut into panels of its given width. There is none if a width is impossible.
@@ -87,29 +102,31 @@ impl Plan {
         if widths.len() != tree.len() || !widths.iter().enumerate().all(is_possible) {
             return Ok(None);
         }
-        Self::build(pattern, tree, (usize::MAX, Some(widths)), None, worker).map(Some)
+        Self::build(pattern, tree, Widths::Given(widths), None, worker).map(Some)
     }
 
     fn build(
         pattern: Pattern,
         tree: SupernodeTree,
-        (largest_panel, widths): (usize, Option<&[u32]>),
+        widths: Widths,
         beside_device: Option<&[PanelRuns]>,
         worker: &Worker,
     ) -> Result<Self> {
         let granularity = Granularity::new(&tree)?;
         let supernodes = tree.len();
         let (permutation, first_columns, parents, rows) = tree.into_parts();
-        let mut panels = Panels::new(&first_columns, rows, &granularity, (largest_panel, widths))?;
+        let mut panels = Panels::new(&first_columns, rows, &granularity, widths)?;
         entries::check_height(&panels)?;
         let owners = panels.owners()?;
         let parents = panels.parents(&first_columns, &parents, &owners)?;
         let (for_factor, (solve_tasks, entries)) = worker.join(
             |_| -> Result<_> {
                 let (updates, work) = updates::updates(&panels, &parents, &owners)?;
-                let tasks =
-                    Tasks::new(&panels, &parents, &updates, &work, &granularity, beside_device)?;
-                Ok((updates, work, tasks))
+                let graph = (&panels, &parents[..], &updates);
+                let tasks = Tasks::new(graph, &work, &granularity, beside_device, None)?;
+                let clusters = matches!(widths, Widths::Clusters(_))
+                    .then(|| Clusters::new(graph, &owners, &work, &granularity).map(Box::new));
+                Ok((updates, work, tasks, clusters.transpose()?))
             },
             |worker| {
                 (
@@ -118,10 +135,15 @@ impl Plan {
                 )
             },
         );
-        let ((updates, work, mut tasks), solve_tasks, (mut entries, diagonal)) =
+        let ((updates, work, mut tasks, mut clusters), solve_tasks, (mut entries, diagonal)) =
             (for_factor?, solve_tasks?, entries?);
         panels.pack_heavy(&work);
         tasks.assign_entries(&mut entries, worker)?;
+        if let Some(clusters) = &mut clusters {
+            clusters.tasks.assign_entries(&mut entries, worker)?;
+        }
+        let largest_panel =
+            if let Widths::Bounded(entries) = widths { entries } else { usize::MAX };
         Ok(Self {
             permutation,
             supernodes,
@@ -132,7 +154,23 @@ impl Plan {
             updates,
             tasks,
             solve_tasks,
+            clusters,
         })
+    }
+
+    /// Whether it also serves a compressed factor.
+    pub fn has_clusters(&self) -> bool {
+        self.clusters.is_some()
+    }
+
+    /// The tasks of an exact factorization or of a compressed one.
+    pub(crate) fn tasks_for(&self, is_compressed: bool) -> &Tasks {
+        self.clusters.as_ref().filter(|_| is_compressed).map_or(&self.tasks, |own| &own.tasks)
+    }
+
+    /// The scalars that hold any block of any of its tasks.
+    pub(crate) fn scratch_len(&self) -> usize {
+        self.tasks.scratch_len.max(self.tasks_for(true).scratch_len)
     }
 
     /// The row of A that is eliminated as this column of L.

@@ -14,7 +14,7 @@ use crate::Result;
 pub struct PanelInfo {
     first_column: u32,
     below: u32,
-    /// Where its rows start, whether it ends a supernode, the width in nine bits, and whether it
+    /// Where its rows start, whether it is a cluster, whether it ends a supernode, the width in nine bits, and whether it
     /// is packed.
     bits: u64,
 }
@@ -51,9 +51,15 @@ impl PanelInfo {
         Shape { width, height: width + self.below(), packed: self.bits & 1 == 1 }
     }
 
+    /// The shape of its diagonal block alone.
+    #[inline(always)]
+    pub(crate) fn diagonal_block(self) -> Shape {
+        Shape { height: self.width(), ..self.shape() }
+    }
+
     #[inline(always)]
     pub(crate) fn rows(self) -> Range<usize> {
-        let start = (self.bits >> 11) as usize;
+        let start = (self.bits >> 12) as usize;
         start..start + self.below()
     }
 
@@ -65,6 +71,12 @@ impl PanelInfo {
     /// Whether it is the last panel of its supernode.
     pub fn ends_supernode(self) -> bool {
         self.bits >> 10 & 1 == 1
+    }
+
+    /// Whether a compressed factor keeps its rows in blocks, which may have low rank.
+    #[inline(always)]
+    pub(crate) fn is_cluster(self) -> bool {
+        self.bits >> 11 & 1 == 1
     }
 
     /// Whether `next` follows this panel in one supernode. Their rows then end alike.
@@ -83,12 +95,23 @@ pub struct Panels {
     pub(crate) rows: Vec<u32>,
 }
 
+/// How supernodes are cut into panels.
+#[derive(Clone, Copy)]
+pub(super) enum Widths<'a> {
+    /// As the granularity suggests, into panels of at most so many entries.
+    Bounded(usize),
+    /// Each by its given width.
+    Given(&'a [u32]),
+    /// Each into clusters of its width, or as the granularity suggests if that is zero.
+    Clusters(&'a [u32]),
+}
+
 impl Panels {
     pub(super) fn new(
         first_columns: &[u32],
         supernode_rows: Jagged<u32>,
         granularity: &Granularity,
-        (largest_panel, widths): (usize, Option<&[u32]>),
+        widths: Widths,
     ) -> Result<Self> {
         let mut infos = memory::with_capacity(supernode_rows.len() + supernode_rows.len() / 16)?;
         let mut own_lists = Vec::new();
@@ -96,10 +119,17 @@ impl Panels {
             let (start, end) = (bounds[0] as usize, bounds[1] as usize);
             let below = supernode_rows.list(node);
             let mut widest = granularity.widest_panel(start, end - start, below.len());
-            if largest_panel < usize::MAX {
-                widest = widest.min(largest_panel / (end - start + below.len())).max(MAX_LANES);
-            }
-            let given = widths.map(|widths| widths[node] as usize);
+            let given = match widths {
+                Widths::Bounded(usize::MAX) => None,
+                Widths::Bounded(entries) => {
+                    widest = widest.min(entries / (end - start + below.len())).max(MAX_LANES);
+                    None
+                }
+                Widths::Given(widths) | Widths::Clusters(widths) => {
+                    Some(widths[node] as usize).filter(|&width| width > 0)
+                }
+            };
+            let is_clustered = given.is_some() && matches!(widths, Widths::Clusters(_));
             let widest = given.unwrap_or(widest / MAX_LANES * MAX_LANES);
             let (mut width, mut rows_start) = (end - start, supernode_rows.range(node).start);
             if width > widest {
@@ -115,7 +145,8 @@ impl Panels {
             while first < end {
                 let width = width.min(end - first);
                 rows_start += if first > start { width } else { 0 };
-                let bits = (rows_start as u64) << 11
+                let bits = (rows_start as u64) << 12
+                    | u64::from(is_clustered && width > MAX_NARROW_WIDTH) << 11
                     | u64::from(first + width == end) << 10
                     | (width as u64) << 1
                     | u64::from(width > MAX_NARROW_WIDTH);

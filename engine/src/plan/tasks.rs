@@ -12,6 +12,7 @@ use cholla_scheduler::{Dag, DagBuilder, Worker};
 use cholla_support::{Jagged, memory};
 
 use super::blocks::{self, BlockTask, BlockUpdate};
+use super::clusters::{self, RowBlocks};
 use super::granularity::{Granularity, LEAST_TASK};
 use super::subtrees::{PanelRuns, leaf_subtrees};
 use super::{EntryRun, Panels, Update};
@@ -19,6 +20,9 @@ use crate::Result;
 
 /// The most entries in a panel that is one block. A worker's scratch holds it, in 1 MiB of `f64`.
 pub(crate) const LARGEST_BLOCK: usize = 1 << 17;
+
+/// The panels, the parent of each, and the updates of each.
+pub(super) type PanelTree<'a> = (&'a Panels, &'a [u32], &'a Jagged<Update>);
 
 /// A node of the DAG.
 #[derive(Debug)]
@@ -29,6 +33,8 @@ pub(crate) enum Task {
     Block(BlockTask),
     /// It stands for all the blocks of this panel, and so saves edges. Only threshold pivoting gives it work.
     Join(u32),
+    /// trsm on a block of a compressed panel, by the index of the block.
+    Solve { panel: u32, block: u32 },
 }
 
 pub(crate) struct Tasks {
@@ -60,6 +66,8 @@ pub(super) struct Planner<'a> {
     pub granularity: &'a Granularity,
     /// How many of the first tasks are the leaf subtrees.
     pub leaves: usize,
+    /// Whether the tasks are those of a compressed factor.
+    pub is_compressed: bool,
     pub list: Vec<Task>,
     pub block_updates: Vec<BlockUpdate>,
     /// For each panel so far, the task after which it is factored.
@@ -77,19 +85,28 @@ struct Timing {
 }
 
 impl Tasks {
+    /// With `row_blocks` they are the tasks of a compressed factor.
     pub(super) fn new(
-        panels: &Panels,
-        parents: &[u32],
-        updates: &Jagged<Update>,
+        (panels, parents, updates): PanelTree,
         work: &[f64],
         granularity: &Granularity,
         beside_device: Option<&[PanelRuns]>,
+        row_blocks: Option<&RowBlocks>,
     ) -> Result<Self> {
         let (subtrees, last_task) = leaf_subtrees(parents, work, granularity.subtree)?;
-        let leaves = subtrees.len();
+        let (leaves, is_compressed) = (subtrees.len(), row_blocks.is_some());
         let (list, block_updates, timings, edges) = Default::default();
-        let mut planner =
-            Planner { panels, granularity, leaves, list, block_updates, last_task, timings, edges };
+        let mut planner = Planner {
+            panels,
+            granularity,
+            leaves,
+            is_compressed,
+            list,
+            block_updates,
+            last_task,
+            timings,
+            edges,
+        };
         for forest in subtrees {
             planner.add(forest.weight, Task::Panels(forest))?;
         }
@@ -101,7 +118,9 @@ impl Tasks {
             let budget = granularity.column_budget(info.first_column()) * shape.width as f64;
             let budget = budget.max(LEAST_TASK);
             let is_light = work[panel] <= budget && shape.width * shape.height <= LARGEST_BLOCK;
-            planner.last_task[panel] = if is_light {
+            planner.last_task[panel] = if let Some(all) = row_blocks.filter(|_| info.is_cluster()) {
+                clusters::add_cluster(&mut planner, panel, updates, all.of(panel))?
+            } else if is_light {
                 planner.add_whole_panel(panel, updates, work[panel])?
             } else {
                 blocks::add_blocks(&mut planner, panel, updates, work[panel], budget)?
@@ -149,7 +168,7 @@ impl Tasks {
                         add(block.panel, NonZeroU32::new(block.top_rows))?;
                     }
                 }
-                Task::Join(_) => {}
+                Task::Join(_) | Task::Solve { .. } => {}
             }
         }
         for task in whole {
@@ -176,15 +195,16 @@ impl Tasks {
                 memory::push(&mut panels, (tasks, own))?;
             }
         }
-        // Blocks start at multiples of `MAX_LANES`, and a run that crosses one sorts just before it.
+        // A run that crosses a multiple of `MAX_LANES` sorts just before it. A block that starts or ends
+        // between two such multiples gets all the runs there, and assembly skips those of other rows.
         let key = |run: &EntryRun| run.row() / MAX_LANES + run.rows().end() / MAX_LANES;
         worker.try_map(panels, |(tasks, entries), _| {
             entries.sort_unstable_by_key(|run| (key(run) as u64) << 32 | run.position() as u64);
             let before = |bound: usize| entries.partition_point(|run| key(run) < bound) as u32;
             for task in tasks {
                 let Task::Block(block) = task else { continue };
-                let [start, end] = [block.rows.start, block.rows.end]
-                    .map(|row| 2 * (row as usize).div_ceil(MAX_LANES));
+                let start = 2 * (block.rows.start as usize / MAX_LANES);
+                let end = 2 * (block.rows.end as usize).div_ceil(MAX_LANES);
                 block.entries = before(start.saturating_sub(1))..before(end);
             }
         })?;

@@ -4,6 +4,7 @@
 //! side, sweeps the factor once for all of them, and permutes them back.
 
 mod blocks;
+mod low_rank;
 mod passes;
 mod pruned;
 mod scaling;

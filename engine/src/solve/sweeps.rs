@@ -21,14 +21,15 @@ use cholla_support::Shared;
 
 use super::Solver;
 use super::blocks::{Divisor, divide};
+use super::low_rank::BLOCK_BUFFER_ROWS;
 use crate::plan::{Plan, common_runs};
 use crate::store::{PanelStore, PivotedPanel};
 
 /// The least entries in a team's piece: about 8 µs of reading, against 1 µs to start a team.
-const LEAST_PIECE: usize = 1 << 14;
+pub(super) const LEAST_PIECE: usize = 1 << 14;
 
 /// The most pieces of a panel. Each adds a buffer and a pass over it to the backward sweep.
-const MOST_PIECES: usize = 8;
+pub(super) const MOST_PIECES: usize = 8;
 
 /// The rows of the workspace that each worker has for itself.
 const BUFFER_ROWS: usize = (MOST_PIECES + 1) * MAX_WIDTH;
@@ -49,8 +50,13 @@ impl<T: Scalar> Solver<'_, T> {
     pub(crate) fn workspace_rows(&self) -> usize {
         let tasks = &self.plan().solve_tasks;
         let alone = if self.store.pivoted.is_some() { MAX_WIDTH } else { 0 };
+        let workers = self.executor.threads();
         tasks.unknowns
-            + if tasks.list.len() > 1 { self.executor.threads() * BUFFER_ROWS } else { alone }
+            + match (self.store.compressed.is_some(), tasks.list.len() > 1) {
+                (true, _) => workers * (BUFFER_ROWS + BLOCK_BUFFER_ROWS),
+                (false, true) => workers * BUFFER_ROWS,
+                (false, false) => alone,
+            }
     }
 
     /// Solves in `x`, which has `columns` scalars side by side for each row, in elimination order. Only the
@@ -64,13 +70,14 @@ impl<T: Scalar> Solver<'_, T> {
         options: RunOptions,
     ) {
         let (plan, store, shared) = (self.plan(), self.store, Shared::new(x));
-        let count = plan.solve_tasks.list.len();
+        let (count, divisor) = (plan.solve_tasks.list.len(), self.divisor);
+        let block_buffers = plan.solve_tasks.unknowns + self.executor.threads() * BUFFER_ROWS;
         // No task can fail, and a caller that gave a progress counter asks it whether the run was stopped.
         let _ = self.executor.run(&plan.solve_tasks.dag, options, |task, worker| {
             // SAFETY: the DAG has released this task. See "Who owns what".
             let x = unsafe { shared.cells() };
             let ready =
-                ReadySweep { plan, store, x, columns, swept, negligible, divisor: self.divisor };
+                ReadySweep { plan, store, x, columns, swept, negligible, divisor, block_buffers };
             match (task.checked_sub(count), sweeps, store.pivoted.is_some()) {
                 (None, Sweeps::Backward, _) | (Some(_), Sweeps::Forward, _) => {}
                 (None, _, false) => ready.forward::<false>(task, worker),
@@ -87,11 +94,13 @@ impl<T: Scalar> Solver<'_, T> {
 }
 
 /// A task of a sweep that the DAG has released.
-struct ReadySweep<'a, T: Scalar> {
-    plan: &'a Plan,
-    store: &'a PanelStore<T>,
-    x: &'a [Cell<T>],
-    columns: usize,
+pub(super) struct ReadySweep<'a, T: Scalar> {
+    pub plan: &'a Plan,
+    pub store: &'a PanelStore<T>,
+    pub x: &'a [Cell<T>],
+    pub columns: usize,
+    /// The first row of the workers' buffers for compressed blocks.
+    pub block_buffers: usize,
     swept: &'a [Range<u32>],
     negligible: T::Real,
     divisor: Divisor,
@@ -102,11 +111,11 @@ unsafe impl<T: Scalar> Sync for ReadySweep<'_, T> {}
 
 impl<T: Scalar> ReadySweep<'_, T> {
     #[inline(always)]
-    fn rows(&self, first: usize, count: usize) -> &[Cell<T>] {
+    pub fn rows(&self, first: usize, count: usize) -> &[Cell<T>] {
         &self.x[first * self.columns..][..count * self.columns]
     }
 
-    fn add_rows(&self, from: usize, to: usize, count: usize) {
+    pub fn add_rows(&self, from: usize, to: usize, count: usize) {
         for (from, to) in self.rows(from, count).iter().zip(self.rows(to, count)) {
             to.set(to.get() + from.get());
         }
@@ -114,7 +123,7 @@ impl<T: Scalar> ReadySweep<'_, T> {
 
     /// A substitution through some rows of a panel, whose own unknowns start at row `own`.
     #[inline(always)]
-    fn substitution<'s>(
+    pub fn substitution<'s>(
         &'s self,
         (panel, below): (Panel<'s, T>, &'s [u32]),
         rows: Range<usize>,
@@ -144,7 +153,7 @@ impl<T: Scalar> ReadySweep<'_, T> {
 
     /// The first of this worker's rows of the workspace: the unknowns of a pivoted panel, and then the buffers of its team.
     #[inline(always)]
-    fn buffers(&self, worker: &Worker) -> usize {
+    pub fn buffers(&self, worker: &Worker) -> usize {
         self.plan.solve_tasks.unknowns + worker.index() * BUFFER_ROWS
     }
 
@@ -184,6 +193,10 @@ impl<T: Scalar> ReadySweep<'_, T> {
                         self.forward_panel((l, forward.unwrap_or(below)), gathered, index, worker);
                         self.scatter(gathered, columns);
                     }
+                } else if info.is_cluster()
+                    && let Some(blocks) = &self.store.compressed
+                {
+                    self.forward_compressed(blocks, (panel, below), index, worker);
                 } else {
                     let l = self.store.panel(panel, info.shape());
                     self.forward_panel((l, below), info.first_column(), index, worker);
@@ -224,6 +237,7 @@ impl<T: Scalar> ReadySweep<'_, T> {
                 self.apply_signs(plan.panels.columns_of(&run), negative);
             }
             for panel in (run.start as usize..run.end as usize).rev() {
+                let info = plan.panels.infos[panel];
                 if IS_PIVOTED && let Some(parts) = self.store.pivoted_panels(panel) {
                     for PivotedPanel { l, d, columns, below, .. } in parts.rev() {
                         let (middle, to) =
@@ -244,8 +258,11 @@ impl<T: Scalar> ReadySweep<'_, T> {
                         self.backward_panel((l, below), gathered, index, worker);
                         self.scatter(gathered, columns);
                     }
+                } else if info.is_cluster()
+                    && let Some(blocks) = &self.store.compressed
+                {
+                    self.backward_compressed(blocks, panel, index, worker);
                 } else {
-                    let info = plan.panels.infos[panel];
                     let panel = (self.store.panel(panel, info.shape()), plan.panels.below(info));
                     self.backward_panel(panel, info.first_column(), index, worker);
                 }

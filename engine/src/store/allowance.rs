@@ -34,6 +34,13 @@ impl<'a> Allowance<'a> {
         Ok(())
     }
 
+    /// Counts so many more bytes, and refuses them if they pass the limit.
+    pub fn take(&self, bytes: u64) -> Result<()> {
+        let needed = self.used.fetch_add(bytes, Relaxed) + bytes;
+        let refusal = || Error::FactorTooLarge { needed, limit: self.limit.bytes() };
+        if self.limit.allows(needed) { Ok(()) } else { Err(refusal()) }
+    }
+
     pub fn release<I>(&self, vector: Vec<I>) {
         let bytes = (vector.capacity() * size_of::<I>()) as u64;
         _ = self.used.fetch_update(Relaxed, Relaxed, |used| Some(used.saturating_sub(bytes)));
@@ -43,11 +50,7 @@ impl<'a> Allowance<'a> {
     #[cold]
     fn grow<I>(&self, vector: &mut Vec<I>, more: usize) -> Result<()> {
         let capacity = (vector.len() + more).max(vector.capacity() + vector.capacity() / 4).max(64);
-        let bytes = ((capacity - vector.capacity()) * size_of::<I>()) as u64;
-        let needed = self.used.fetch_add(bytes, Relaxed) + bytes;
-        if !self.limit.allows(needed) {
-            return Err(Error::FactorTooLarge { needed, limit: self.limit.bytes() });
-        }
+        self.take(((capacity - vector.capacity()) * size_of::<I>()) as u64)?;
         let refused = |_| OutOfMemory::of::<I>(capacity).into();
         vector.try_reserve_exact(capacity - vector.len()).map_err(refused)
     }

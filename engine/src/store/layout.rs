@@ -19,9 +19,10 @@ pub(crate) struct StoreLayout {
 }
 
 impl StoreLayout {
-    pub fn new(plan: &Plan, lanes: usize) -> Result<Self> {
+    /// That of a compressed factor has only the diagonal block of each cluster.
+    pub fn new(plan: &Plan, lanes: usize, is_compressed: bool) -> Result<Self> {
         let mut offsets = memory::with_capacity(plan.panels.len())?;
-        let len = lay_out(plan, lanes, |offset| offsets.push(offset));
+        let len = lay_out(plan, lanes, is_compressed, |offset| offsets.push(offset));
         Ok(Self { offsets, len, lanes })
     }
 
@@ -56,8 +57,13 @@ pub(super) fn excess(width: usize, rows: usize, lanes: usize) -> usize {
 }
 
 /// Gives the offset of each panel in turn, and returns the scalars that all of them take.
-pub(super) fn lay_out(plan: &Plan, lanes: usize, mut take: impl FnMut(usize)) -> usize {
-    let (mut boundaries, mut end) = (plan.tasks.boundaries.iter().peekable(), 0);
+pub(super) fn lay_out(
+    plan: &Plan,
+    lanes: usize,
+    is_compressed: bool,
+    mut take: impl FnMut(usize),
+) -> usize {
+    let (mut boundaries, mut end) = (plan.tasks_for(is_compressed).boundaries.iter().peekable(), 0);
     for (panel, info) in plan.panels.infos.iter().enumerate() {
         while let Some(boundary) = boundaries.next_if(|boundary| boundary.panel as usize == panel) {
             end += boundary
@@ -68,7 +74,8 @@ pub(super) fn lay_out(plan: &Plan, lanes: usize, mut take: impl FnMut(usize)) ->
             end = end.next_multiple_of(lanes);
         }
         take(end);
-        end += info.shape().len(lanes);
+        let is_cut = is_compressed && info.is_cluster();
+        end += if is_cut { info.diagonal_block() } else { info.shape() }.len(lanes);
     }
     end + lanes
 }

@@ -2,10 +2,11 @@
 //!
 //! The panels lie in one buffer, in elimination order. Outside a run, others get a panel or an entry
 //! from [`PanelStore`]. The tasks of a run get them from [`SharedPanels`]. Threshold pivoting adds [panels that
-//! differ from the plan's](pivoted).
+//! differ from the plan's](pivoted), and a compressed factor keeps the rows of its largest panels in [blocks](compressed).
 
 mod allowance;
 mod columns;
+mod compressed;
 mod layout;
 mod pivoted;
 mod shared;
@@ -22,6 +23,7 @@ use crate::Result;
 use crate::plan::Plan;
 pub(crate) use allowance::Allowance;
 pub use columns::{Counts, DiagonalBlock};
+pub(crate) use compressed::{CompressedBlocks, StoredBlock};
 pub(crate) use layout::StoreLayout;
 pub(crate) use pivoted::{Eliminated, Pivoted, PivotedPanel};
 pub(crate) use shared::SharedPanels;
@@ -37,6 +39,8 @@ pub struct PanelStore<T: Scalar> {
     negative: Option<Vec<bool>>,
     /// Present under threshold pivoting.
     pub(crate) pivoted: Option<Pivoted<T>>,
+    /// Present in a compressed factor.
+    pub(crate) compressed: Option<CompressedBlocks<T>>,
 }
 
 /// A copy of some runs of panels.
@@ -46,17 +50,29 @@ pub(crate) struct Backup<T> {
 }
 
 impl<T: Scalar> PanelStore<T> {
-    pub(crate) fn new(plan: &Arc<Plan>, has_signs: bool) -> Result<Self> {
+    pub(crate) fn new(plan: &Arc<Plan>, has_signs: bool, is_compressed: bool) -> Result<Self> {
         let kernels = Kernels::best();
-        let layout = StoreLayout::new(plan, kernels.lanes())?;
+        let layout = StoreLayout::new(plan, kernels.lanes(), is_compressed)?;
+        let compressed =
+            is_compressed.then(|| CompressedBlocks::new(plan, kernels.lanes())).transpose()?;
         let negative = has_signs.then(|| memory::zeroed(plan.panels.order())).transpose()?;
         let values = Buffer::new(layout.len)?;
-        Ok(Self { plan: plan.clone(), kernels, values, layout, negative, pivoted: None })
+        Ok(Self {
+            plan: plan.clone(),
+            kernels,
+            values,
+            layout,
+            negative,
+            pivoted: None,
+            compressed,
+        })
     }
 
     /// The bytes that a store takes on this processor.
-    pub fn bytes(plan: &Plan) -> u64 {
-        let scalars = layout::lay_out(plan, Kernels::<T>::best().lanes(), |_| ()) as u64;
+    /// One for a compressed factor takes so many at least.
+    pub fn bytes(plan: &Plan, is_compressed: bool) -> u64 {
+        let scalars =
+            layout::lay_out(plan, Kernels::<T>::best().lanes(), is_compressed, |_| ()) as u64;
         scalars * size_of::<T>() as u64 + (plan.panels.len() * size_of::<usize>()) as u64
     }
 
@@ -89,7 +105,9 @@ impl<T: Scalar> PanelStore<T> {
     /// The bytes that it takes now.
     pub fn bytes_in_use(&self) -> u64 {
         let planned = self.layout.len * size_of::<T>() + size_of_val(&self.layout.offsets[..]);
-        planned as u64 + self.pivoted.as_ref().map_or(0, Pivoted::bytes)
+        planned as u64
+            + self.pivoted.as_ref().map_or(0, Pivoted::bytes)
+            + self.compressed.as_ref().map_or(0, CompressedBlocks::bytes)
     }
 
     /// Whether it holds the factor of a Hermitian or a complex symmetric matrix.
@@ -277,5 +295,6 @@ impl<T: Scalar> PanelStore<T> {
     #[cfg(test)]
     pub(crate) fn fill(&mut self, value: T) {
         self.values.fill(value);
+        self.compressed.iter_mut().for_each(|blocks| blocks.fill(value));
     }
 }

@@ -11,13 +11,17 @@ use cholla_support::Shared;
 
 use super::layout::{StoreLayout, excess};
 use super::pivoted::{Arena, Outcome, Pivoted, Room};
-use super::{Allowance, Eliminated, PanelStore, PivotedPanel};
+use super::{Allowance, CompressedBlocks, Eliminated, PanelStore, PivotedPanel};
 use crate::Result;
-use crate::plan::{PanelInfo, Plan};
+use crate::plan::{PanelInfo, Plan, Tasks};
 
 /// A store that is lent to all the tasks of a run.
 pub(crate) struct SharedPanels<'a, T: Scalar> {
     pub plan: &'a Plan,
+    /// The tasks that the layout leaves room for.
+    pub tasks: &'a Tasks,
+    /// Present in a compressed factor.
+    pub compressed: Option<&'a CompressedBlocks<T>>,
     pub kernels: &'static Kernels<T>,
     layout: &'a StoreLayout,
     offsets: &'a [usize],
@@ -30,7 +34,7 @@ pub(crate) struct SharedPanels<'a, T: Scalar> {
 
 impl<T: Scalar> PanelStore<T> {
     pub(crate) fn share(&mut self) -> SharedPanels<'_, T> {
-        let Self { plan, kernels, layout, values, negative, pivoted } = self;
+        let Self { plan, kernels, layout, values, negative, pivoted, compressed } = self;
         let (values, negative) = (Shared::new(values), negative.as_deref_mut().map(Shared::new));
         let (pivoted, scales) = match pivoted {
             Some(Pivoted { outcomes, arenas, scales, .. }) => {
@@ -40,6 +44,8 @@ impl<T: Scalar> PanelStore<T> {
         };
         SharedPanels {
             plan,
+            tasks: plan.tasks_for(compressed.is_some()),
+            compressed: compressed.as_ref(),
             kernels,
             offsets: &layout.offsets,
             layout,

@@ -1,5 +1,6 @@
 //! Kernels on the dense panels of a supernodal factor.
 
+mod chunk;
 pub(crate) mod column;
 pub(crate) mod factor;
 pub(crate) mod growth;
@@ -10,6 +11,8 @@ pub(crate) mod panel;
 pub(crate) mod pivots;
 pub(crate) mod probe;
 pub(crate) mod rotations;
+pub(crate) mod sliver_sweeps;
+pub(crate) mod slivers;
 pub(crate) mod substitute;
 pub(crate) mod substitute_many;
 pub(crate) mod tile;

@@ -251,7 +251,7 @@ pub(crate) unsafe fn gemv<V: Vector>(
 
 /// The product of the first `depth` columns of a sliver with as many unknowns.
 #[inline(always)]
-unsafe fn sliver_times<V: Vector>(
+pub(super) unsafe fn sliver_times<V: Vector>(
     sliver: *const V::Scalar,
     x: *const V::Scalar,
     depth: usize,

@@ -5,14 +5,12 @@
 //! Tiles wholly above the diagonal are skipped, which is all that tells herk from gemm; those that
 //! straddle it also change entries above it, which nothing reads.
 
-use std::mem::MaybeUninit;
 use std::ops::Range;
 
+use super::chunk::{Chunk, chunk_slivers};
 use super::middle::{Middle, Signed};
 use super::panel::{Panel, triangle, with_narrow_width};
-use super::tile::{Operands, TILE_VECTORS, next_tile_vectors, tile};
-use crate::Scalar;
-use crate::simd::{MAX_LANES, Vector, prefetch};
+use crate::simd::{MAX_LANES, Vector};
 
 /// A block that is gathering its updates.
 #[derive(Debug)]
@@ -42,16 +40,9 @@ pub struct UpdateSource<'a, T> {
     pub upcoming: *const T,
 }
 
-/// Bytes of A that are swept by every column before the next rows are taken. They stay in the
-/// second-level cache, which has 512 KiB on the smallest current cores, beside B, C and the next chunk.
-const CHUNK_BYTES: usize = 160 << 10;
-
 /// In so many of its last sweeps a chunk fetches the next. A sweep has a tile for every three
 /// slivers, and each tile but the last fetches one.
 const FETCHING_SWEEPS: usize = 3;
-
-/// The most rows in a chunk, which bounds the stack that their relative indices take.
-const CHUNK_ROWS: usize = 384;
 
 /// Subtracts a source's contribution from a target. Tiles have `FULL` columns, or `HALF` at an edge.
 ///
@@ -68,10 +59,7 @@ pub(crate) unsafe fn update<V: Vector, const FULL: usize, const HALF: usize>(
     assert!(
         source.below.len() == shape.height - shape.width && source.rows.end <= source.below.len()
     );
-    assert!(
-        target.stride <= u32::MAX as usize
-            && target.columns.len() * target.stride <= target.values.len()
-    );
+    target.check();
     assert!(signed.as_ref().is_none_or(|signed| signed.middle.width() == shape.width));
     // SAFETY: the panel and the target have the sizes that they claim.
     unsafe {
@@ -85,9 +73,18 @@ pub(crate) unsafe fn update<V: Vector, const FULL: usize, const HALF: usize>(
 }
 
 impl<T> UpdateTarget<'_, T> {
+    /// Panics unless it has the size that it claims.
+    #[inline(always)]
+    pub(super) fn check(&self) {
+        assert!(
+            self.stride <= u32::MAX as usize
+                && self.columns.len() * self.stride <= self.values.len()
+        );
+    }
+
     /// The relative index of a row of the whole matrix, which is less than `stride`.
     #[inline(always)]
-    fn relative_index(&self, row: u32) -> u32 {
+    pub(super) fn relative_index(&self, row: u32) -> u32 {
         let relative_index = self.row_map[row as usize];
         assert!((relative_index as usize) < self.stride);
         relative_index
@@ -168,27 +165,6 @@ unsafe fn update_from_narrow<V: Vector, const WIDTH: usize>(
     }
 }
 
-/// Where the lanes of one sliver land in a column of the target.
-#[derive(Clone, Copy)]
-struct Landing {
-    /// The lanes that are rows of the target.
-    start: u8,
-    end: u8,
-    /// Whether all lanes land, and side by side.
-    whole: bool,
-}
-
-/// Slivers of the source, with the relative indices of their rows.
-struct Chunk<T> {
-    values: *const T,
-    depth: usize,
-    slivers: usize,
-    /// The next sliver to fetch, of those that follow this chunk.
-    upcoming: *const T,
-    landings: [MaybeUninit<Landing>; CHUNK_ROWS],
-    relative: [MaybeUninit<u32>; CHUNK_ROWS],
-}
-
 #[inline(always)]
 unsafe fn update_from_packed<V: Vector, const FULL: usize, const HALF: usize>(
     target: &mut UpdateTarget<V::Scalar>,
@@ -225,52 +201,15 @@ unsafe fn update_from_packed<V: Vector, const FULL: usize, const HALF: usize>(
 
     let mut sliver = rows.start / lanes;
     while sliver < slivers_end {
-        let mut slivers = slivers_end - sliver;
-        if slivers * lanes > CHUNK_ROWS
-            || slivers * sliver_len * size_of::<V::Scalar>() > CHUNK_BYTES
-        {
-            let most =
-                (CHUNK_BYTES / (sliver_len * size_of::<V::Scalar>())).min(CHUNK_ROWS / lanes);
-            let tiles = slivers.div_ceil(TILE_VECTORS);
-            slivers = tiles.div_ceil(tiles.div_ceil(most / TILE_VECTORS)) * TILE_VECTORS;
-        }
-        let mut chunk = Chunk {
-            values: values.wrapping_add(sliver * sliver_len),
-            depth,
-            slivers,
-            upcoming: if sliver + slivers < slivers_end {
-                values.wrapping_add((sliver + slivers) * sliver_len)
-            } else {
-                source.upcoming
-            },
-            landings: [MaybeUninit::uninit(); CHUNK_ROWS],
-            relative: [MaybeUninit::uninit(); CHUNK_ROWS],
+        let slivers = chunk_slivers::<V>(slivers_end - sliver, depth);
+        let upcoming = if sliver + slivers < slivers_end {
+            values.wrapping_add((sliver + slivers) * sliver_len)
+        } else {
+            source.upcoming
         };
-        for index in 0..slivers {
-            let top = (sliver + index) * lanes;
-            let (start, end) = (rows.start.max(top), rows.end.min(top + lanes));
-            let rows = &below[start - skip..end - skip];
-            let (upper, lower) =
-                (target.relative_index(rows[0]), target.relative_index(rows[rows.len() - 1]));
-            let relative = &mut chunk.relative[index * lanes..][..lanes];
-            let consecutive = lower as usize + 1 == upper as usize + rows.len();
-            // A lane that is no row of the target is only prefetched.
-            for lane in 0..lanes {
-                relative[lane]
-                    .write(upper.wrapping_add(lane as u32).wrapping_sub((start - top) as u32));
-            }
-            if !consecutive {
-                for (to, &row) in relative[start - top..].iter_mut().zip(rows) {
-                    to.write(target.relative_index(row));
-                }
-            }
-            let whole = consecutive && rows.len() == lanes;
-            chunk.landings[index].write(Landing {
-                start: (start - top) as u8,
-                end: (end - top) as u8,
-                whole,
-            });
-        }
+        let start = values.wrapping_add(sliver * sliver_len);
+        let mut chunk = Chunk::new(start, [depth, depth], slivers, upcoming);
+        chunk.map_rows::<V>(target, (below, skip), &rows, sliver);
 
         let columns_end = below.len().min((sliver + slivers) * lanes - skip);
         let mut column = source.first_column;
@@ -317,138 +256,5 @@ unsafe fn update_from_packed<V: Vector, const FULL: usize, const HALF: usize>(
             column += FULL;
         }
         sliver += slivers;
-    }
-}
-
-impl<T: Scalar> Chunk<T> {
-    /// Updates `width` columns from the slivers that start at `sliver`. Each tile fetches one
-    /// sliver: that of the next columns, or near the end of the chunk one that follows it.
-    #[inline(always)]
-    unsafe fn sweep<V: Vector<Scalar = T>, const COLUMNS: usize>(
-        &mut self,
-        mut sliver: usize,
-        b: &[*const T],
-        to: &[*mut T],
-        width: usize,
-        next_b: *const T,
-        near_end: bool,
-    ) {
-        let (Some(b), Some(to)) = (b.first_chunk::<COLUMNS>(), to.first_chunk::<COLUMNS>()) else {
-            unreachable!()
-        };
-        while sliver < self.slivers {
-            let vectors = next_tile_vectors(self.slivers - sliver);
-            let mut ahead = next_b;
-            if near_end && sliver + vectors < self.slivers {
-                ahead = self.upcoming;
-                self.upcoming = ahead.wrapping_add(self.depth * V::LANES);
-            }
-            // SAFETY: the tile's slivers are in the chunk, and the caller vouches for the rest.
-            unsafe {
-                match vectors {
-                    3 => self.subtract_tile::<V, 3, COLUMNS>(sliver, b, to, width, ahead),
-                    2 => self.subtract_tile::<V, 2, COLUMNS>(sliver, b, to, width, ahead),
-                    _ => self.subtract_tile::<V, 1, COLUMNS>(sliver, b, to, width, ahead),
-                }
-            }
-            sliver += vectors;
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn subtract_tile<V: Vector<Scalar = T>, const ROWS: usize, const COLUMNS: usize>(
-        &self,
-        sliver: usize,
-        b: &[*const T; COLUMNS],
-        to: &[*mut T; COLUMNS],
-        width: usize,
-        ahead: *const T,
-    ) {
-        // SAFETY: as for `sweep`. The relative index of each lane that lands is inside a column.
-        unsafe {
-            let relative = self.relative.as_ptr().cast::<u32>().add(sliver * V::LANES);
-            let mut a = [self.values; ROWS];
-            for i in 0..ROWS {
-                a[i] = self.values.add((sliver + i) * self.depth * V::LANES);
-            }
-            if self.depth >= PREFETCH_DEPTH {
-                for j in 0..COLUMNS {
-                    prefetch(to[j].wrapping_add(*relative as usize));
-                    prefetch(to[j].wrapping_add(*relative.add(ROWS * V::LANES / 2) as usize));
-                    prefetch(to[j].wrapping_add(*relative.add(ROWS * V::LANES - 1) as usize));
-                }
-            }
-            let operands = Operands {
-                a,
-                a_step: V::LANES,
-                b: *b,
-                b_step: V::LANES,
-                ahead,
-                ahead_step: V::LANES,
-            };
-            let sums = tile::<V, ROWS, COLUMNS>(operands, self.depth);
-            // Spelled out, so that the sums stay in registers however the compiler unrolls.
-            macro_rules! land {
-                ($($i:literal)*) => {$(if $i < ROWS {
-                    let mut products = [V::total_conjugated(sums[0][$i % ROWS]); COLUMNS];
-                    for j in 1..COLUMNS {
-                        products[j] = V::total_conjugated(sums[j][$i % ROWS]);
-                    }
-                    let landing = self.landings.get_unchecked(sliver + $i).assume_init();
-                    scatter(products, landing, relative.add($i * V::LANES), to, width);
-                })*};
-            }
-            land!(0 1 2);
-        }
-    }
-}
-
-/// The least depth at which a tile lasts long enough to fetch its part of C meanwhile.
-const PREFETCH_DEPTH: usize = 24;
-
-/// Subtracts one sliver's products from the first `width` columns.
-#[inline(always)]
-unsafe fn scatter<V: Vector, const COLUMNS: usize>(
-    products: [V; COLUMNS],
-    landing: Landing,
-    relative: *const u32,
-    to: &[*mut V::Scalar; COLUMNS],
-    width: usize,
-) {
-    let (start, end) = (landing.start as usize, landing.end as usize);
-    // SAFETY: the caller vouches for each lane's relative index in each column. A vector or a run of lanes
-    // is stored only between two such relative indices.
-    unsafe {
-        if landing.whole {
-            for j in 0..COLUMNS {
-                if j < width {
-                    let to = to[j].add(*relative as usize);
-                    V::load(to).sub(products[j]).store(to);
-                }
-            }
-        } else if V::HAS_MASKS {
-            let mut run = start;
-            for lane in start + 1..=end {
-                if lane == end || *relative.add(lane) != *relative.add(lane - 1) + 1 {
-                    for j in 0..COLUMNS {
-                        if j < width {
-                            let to = to[j].add(*relative.add(run) as usize).wrapping_sub(run);
-                            products[j].subtract_lanes_from(to, run, lane);
-                        }
-                    }
-                    run = lane;
-                }
-            }
-        } else {
-            let products = (&raw const products).cast::<V::Scalar>();
-            for lane in start..end {
-                let relative_index = *relative.add(lane) as usize;
-                for j in 0..COLUMNS {
-                    if j < width {
-                        *to[j].add(relative_index) -= *products.add(j * V::LANES + lane);
-                    }
-                }
-            }
-        }
     }
 }

@@ -3,9 +3,10 @@
 //!
 //! A factor with replaced pivots, or in lower precision, may be inaccurate in a few directions.
 //! Plain steps then stagnate or diverge. Flexible GMRES takes over, and needs about one step for each
-//! such direction.
+//! such direction. A compressed factor is inaccurate in many, and its corrections come from conjugate gradients.
 
 mod backward_errors;
+pub(crate) mod conjugate_steps;
 mod small_rows;
 mod steps;
 
@@ -135,7 +136,7 @@ impl<T: Scalar> System<'_, T> {
         b: DenseRef<T>,
         x: DenseMut<T>,
     ) -> Result<RefinementSummary> {
-        self.refine_until(solve, Stopping { most_steps, tolerance: None }, b, x)
+        self.refine_until(solve, Stopping { most_steps, tolerance: None, is_definite: false }, b, x)
     }
 
     /// The same, with any rule for stopping.

@@ -1,5 +1,6 @@
 //! The matrix of a linear system, as refinement and the condition estimate see it.
 
+use cholla_krylov::Space;
 use cholla_scheduler::Executor;
 use cholla_support::{Buffer, memory};
 
@@ -88,6 +89,11 @@ impl<'a, T: Scalar> System<'a, T> {
 
     pub fn order(&self) -> usize {
         self.scales.weights.len()
+    }
+
+    /// Its vectors.
+    pub fn space(&self) -> Space<'a> {
+        Space::new(self.executor, self.order())
     }
 
     /// Like [`Equations::residual`], with zeros in the rows of the fixed unknowns.

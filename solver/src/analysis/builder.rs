@@ -10,6 +10,7 @@ use cholla_scheduler::Worker;
 use cholla_support::memory;
 use cholla_support::system_memory::{MemoryLimit, release_freed};
 
+use super::compression::{Compression, MOST_COMPRESSION, plan_clusters};
 use super::device_options::DeviceOptions;
 use super::{Analysis, Figures, Inner, LEAST_SHARED_ENTRIES, Ordering, Planned};
 use crate::matrix::AnalysedPattern;
@@ -32,6 +33,7 @@ pub struct AnalysisBuilder {
     memory_limit: Option<u64>,
     pub(crate) allows_singular: bool,
     pub(crate) device: DeviceOptions,
+    pub(super) compression: Option<Compression>,
 }
 
 /// Sees the copy of a pattern before it is ordered, and may refuse it.
@@ -138,6 +140,7 @@ impl AnalysisBuilder {
         executor: &Executor,
         worker: &Worker,
     ) -> Result<Analysis> {
+        self.compression.iter().try_for_each(Compression::check)?;
         let gpu = self.device.demand()?;
         let pattern = AnalysedPattern::new(pattern, worker)?.with_future(&self.future, worker)?;
         check(&pattern, worker)?;
@@ -162,15 +165,25 @@ impl AnalysisBuilder {
         let (nnz_l, flops) = (elimination.nnz_l(), elimination.flops());
         let figures = Figures { nnz_l, flops, ordering: elimination.method_name() };
         let memory_limit = MemoryLimit::new(self.memory_limit);
-        let planned = if !memory_limit.allows(nnz_l.saturating_mul(size_of::<f32>() as u64)) {
+        let least_entries =
+            if self.compression.is_some() { nnz_l / MOST_COMPRESSION } else { nnz_l };
+        let planned = if !memory_limit.allows(least_entries.saturating_mul(size_of::<f32>() as u64))
+        {
             Planned::TooLarge(elimination.into_permutation()?.into_parts().0)
         } else {
             executor.in_phase(Phase::Analysis, |progress| {
-                let tree = SupernodeTree::new(elimination, options.reuse, worker)?;
+                let mut tree = SupernodeTree::new(elimination, options.reuse, worker)?;
                 // The tree and the plan take about as long as each other.
                 progress.advance(0.5);
                 progress.check()?;
-                self.plan(&pattern, tree, gpu, usize::MAX, worker)
+                let (kept, size) = (options.last.len(), (figures, &memory_limit));
+                let widths = self
+                    .compression
+                    .map(|own| own.cluster((&pattern, &mut tree), kept, size, worker));
+                match widths.transpose()?.flatten() {
+                    Some(widths) => plan_clusters(&pattern, tree, &widths, worker),
+                    None => self.plan(&pattern, tree, gpu, usize::MAX, worker),
+                }
             })?
         };
         let is_free = !matches!(options.method, Method::Natural | Method::Given(_));
@@ -198,6 +211,7 @@ impl AnalysisBuilder {
             allows_singular,
             planned,
             device,
+            compression: self.compression,
         };
         Analysis(Arc::new(inner))
     }

@@ -1,6 +1,7 @@
 //! The analysis: all that follows from a pattern, before there are any numbers.
 
 mod builder;
+pub(crate) mod compression;
 pub(crate) mod device_options;
 pub(crate) mod device_summary;
 mod fill;
@@ -18,6 +19,7 @@ use cholla_support::system_memory::MemoryLimit;
 
 use crate::matrix::AnalysedPattern;
 use crate::{AsPattern, Error, Executor, Result, Scalar};
+use compression::Compression;
 use device_options::DeviceOptions;
 
 pub use builder::AnalysisBuilder;
@@ -55,9 +57,11 @@ struct Inner {
     allows_singular: bool,
     planned: Planned,
     device: DeviceOptions,
+    compression: Option<Compression>,
 }
 
 /// What the ordering has found.
+#[derive(Clone, Copy)]
 pub(crate) struct Figures {
     pub nnz_l: u64,
     pub flops: f64,
@@ -120,7 +124,7 @@ impl Analysis {
     /// [`memory_limit`](Self::memory_limit) this counts the exact factor, without stored zeros.
     pub fn factor_bytes<T: Scalar>(&self) -> u64 {
         match &self.0.planned {
-            Planned::Ready(plan, _) => PanelStore::<T>::bytes(plan),
+            Planned::Ready(plan, _) => PanelStore::<T>::bytes(plan, false),
             Planned::TooLarge(_) => self.0.figures.nnz_l.saturating_mul(size_of::<T>() as u64),
         }
     }

@@ -49,7 +49,11 @@ impl Error {
     }
 
     pub(crate) fn check_memory(needed: u64, limit: u64) -> Result<()> {
-        if needed <= limit { Ok(()) } else { Err(Self::FactorTooLarge { needed, limit }) }
+        if needed <= limit {
+            Ok(())
+        } else {
+            Err(Self::FactorTooLarge { needed, limit, is_lower_bound: false })
+        }
     }
 
     pub(crate) fn check_limit(what: &'static str, size: u64, limit: usize) -> Result<()> {

@@ -408,6 +408,8 @@ pub enum Error {
         needed: u64,
         /// Bytes allowed.
         limit: u64,
+        /// Whether its size depends on its numbers, so that `needed` is only what it had reached.
+        is_lower_bound: bool,
     },
 
     /// A Kronecker form is too badly scaled to diagonalise, and too large to factor as a sparse matrix.

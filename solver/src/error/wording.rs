@@ -210,7 +210,11 @@ impl fmt::Display for Error {
             Self::TooLarge { what, size, limit } => {
                 format!("too many {what}: {size}, but the limit is {limit}")
             }
-            Self::FactorTooLarge { needed, limit } => format!(
+            Self::FactorTooLarge { limit, is_lower_bound: true, .. } => format!(
+                "the factor needs more memory than it may take: its size depends on its numbers, and the limit is {}",
+                size(*limit)
+            ),
+            Self::FactorTooLarge { needed, limit, .. } => format!(
                 "the factor needs {} of memory, but the limit is {}",
                 size(*needed),
                 size(*limit)

@@ -33,7 +33,8 @@ impl<T: Scalar> Ldlt<T> {
         max_steps: usize,
     ) -> Result<Refined<B::Owned>> {
         Error::check_option("tolerance", tolerance >= 0.0, "it must be at least 0")?;
-        let stopping = Stopping { most_steps: max_steps, tolerance: Some(tolerance) };
+        let stopping =
+            Stopping { most_steps: max_steps, tolerance: Some(tolerance), is_definite: false };
         let (mut x, mut summary) = (b.zeros_like()?, RefinementSummary::default());
         self.with_system(a.as_matrix(), &mut |system| {
             let solve = &|b: DenseMut<T>| self.apply_inverse(None, b);

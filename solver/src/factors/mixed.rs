@@ -8,11 +8,11 @@ mod saving;
 use std::fmt;
 
 use cholla_engine::Pivoting;
-use cholla_kernels::magnitude::{modulus, nearest, power_of_two};
-use cholla_krylov::Space;
+use cholla_kernels::magnitude::unit_scale;
 use cholla_support::{Buffer, Pool};
 
-use crate::accuracy::refinement::{BAND, Refined, RefinementSummary};
+use super::rounded::solve_rounded;
+use crate::accuracy::refinement::{Refined, RefinementSummary};
 use crate::accuracy::{SolveInPlace, System, WithSystem, solve_methods, solve_out_of_place};
 use crate::matrix::{DoubleScalar, ValueScratch};
 use crate::{
@@ -20,7 +20,7 @@ use crate::{
     MatrixRef, Result, Symmetry, WeakPivot,
 };
 
-/// Why a [`MixedCholesky`] gave up its factor in single precision.
+/// Why a [`MixedCholesky`] or a [`CompressedCholesky`](crate::CompressedCholesky) gave up its first factor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Fallback {
@@ -101,6 +101,18 @@ impl<T: DoubleScalar> MixedCholesky<T> {
         Ok(Self { analysis: analysis.clone(), stage, values, scales, rounded, gathered, pool })
     }
 
+    /// One that has fallen back already, with the numbers of A. It must not be refactored.
+    pub(super) fn in_double(
+        analysis: &Analysis,
+        values: Buffer<T>,
+        cause: Fallback,
+    ) -> Result<Self> {
+        let (scales, rounded, gathered, pool) = Default::default();
+        let (analysis, stage) = (analysis.clone(), Stage::Failed);
+        let mut factor = Self { analysis, stage, values, scales, rounded, gathered, pool };
+        factor.fall_back(cause).map(|()| factor)
+    }
+
     /// Factors another matrix whose pattern lies within the analysed one. It tries single precision
     /// again, whatever became of the last matrix.
     ///
@@ -114,8 +126,8 @@ impl<T: DoubleScalar> MixedCholesky<T> {
         let (pattern, serial) = (self.analysis.pattern(), self.analysis.plan().is_one_task());
         self.analysis.executor().enter(serial, |worker| {
             let values = pattern.values(matrix, &mut self.gathered, worker)?;
-            let results = (&mut *self.values, &mut *self.scales, &mut *self.rounded);
-            pattern.round_to_single(values, results, worker);
+            let results = (Some(&mut *self.values), &mut *self.scales, &mut *self.rounded);
+            pattern.round(values, results, unit_scale, worker);
             Ok::<(), Error>(())
         })?;
         let mut single = match std::mem::replace(&mut self.stage, Stage::Failed) {
@@ -160,7 +172,7 @@ impl<T: DoubleScalar> MixedCholesky<T> {
         Ok(self.refine_or_fall_back(b.as_dense(), x.as_dense_mut())?.with_solution(x))
     }
 
-    fn refine_or_fall_back(
+    pub(super) fn refine_or_fall_back(
         &mut self,
         b: DenseRef<T>,
         mut x: DenseMut<T>,
@@ -174,50 +186,6 @@ impl<T: DoubleScalar> MixedCholesky<T> {
             result => return result,
         }?;
         self.refine((), b, x)
-    }
-
-    /// Each column is brought to a size near one before it is rounded, since residuals are tiny.
-    fn solve_in_single(
-        &self,
-        factor: &Cholesky<T::Single>,
-        mut b: DenseMut<T>,
-        workspace: &mut Buffer<T::Single>,
-    ) -> Result<()> {
-        let (n, count) = (b.rows(), b.columns());
-        if n == 0 {
-            return Ok(());
-        }
-        let (space, scales) = (Space::new(self.analysis.executor(), n), &self.scales);
-        workspace.grow(n * count)?;
-        let mut units = Vec::new();
-        for (column, rounded) in workspace.chunks_exact_mut(n).take(count).enumerate() {
-            let b = b.as_dense().column(column)?;
-            let bands = || b.chunks(BAND).zip(scales.chunks(BAND));
-            let sums = space.map(2, bands(), |(b, scales)| {
-                b.iter().zip(scales).map(|(&b, scale)| modulus(b) * scale).sum::<f64>()
-            });
-            let unit = power_of_two(sums.iter().sum::<f64>() / n as f64);
-            space.map(3, rounded.chunks_mut(BAND).zip(bands()), |(rounded, (b, scales))| {
-                for (rounded, (b, &scale)) in rounded.iter_mut().zip(b.iter().zip(scales)) {
-                    *rounded = nearest(b.scale(scale).scale(1.0 / unit));
-                }
-            });
-            units.push(unit);
-        }
-        let mut columns = DenseMut::column_major(&mut workspace[..n * count], n, count)?;
-        factor.solve_in_place(&mut columns)?;
-        for (column, (solved, unit)) in workspace.chunks_exact(n).zip(units).enumerate() {
-            b.with_column(column, |x| {
-                let bands = x.chunks_mut(BAND).zip(solved.chunks(BAND).zip(scales.chunks(BAND)));
-                space.map(3, bands, |(x, (solved, scales))| {
-                    for (x, (solved, &scale)) in x.iter_mut().zip(solved.iter().zip(scales)) {
-                        *x = nearest::<T>(*solved).scale(unit).scale(scale);
-                    }
-                });
-                Ok(())
-            })?;
-        }
-        Ok(())
     }
 
     /// Why the factor is now in double precision, or `None` if it is not.
@@ -263,20 +231,13 @@ impl<T: DoubleScalar> SolveInPlace<T> for MixedCholesky<T> {
     /// that many solves, and every later column would need as many again.
     const MOST_STEPS: usize = 30;
 
-    fn apply_inverse(&self, b: Option<DenseRef<T>>, mut x: DenseMut<T>) -> Result<()> {
+    fn apply_inverse(&self, b: Option<DenseRef<T>>, x: DenseMut<T>) -> Result<()> {
         let single = match &self.stage {
             Stage::Single(single) => single,
             Stage::Double(double, _) => return double.apply_inverse(b, x),
             Stage::Failed => return Err(Error::InvalidFactor),
         };
-        if let Some(b) = b {
-            crate::accuracy::check_shapes(self.analysis.order(), b, x.as_dense())?;
-            x.copy_from(b);
-        }
-        let mut workspace = self.pool.take(0)?;
-        let result = self.solve_in_single(single, x, &mut workspace);
-        self.pool.put(workspace);
-        result
+        solve_rounded(&single.factor, &self.scales, &self.pool, b, x)
     }
 
     fn with_system(&self, (): (), body: WithSystem<T>) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Rounds a matrix to single precision, in two parallel passes. It is equilibrated first, so that its
 //! entries fit the smaller range.
 
-use cholla_kernels::magnitude::{nearest, unit_scale};
+use cholla_kernels::magnitude::nearest;
 use cholla_scheduler::Worker;
 
 use super::analysed::{AnalysedPattern, pieces};
@@ -22,21 +22,25 @@ impl DoubleScalar for Complex64 {
 }
 
 impl AnalysedPattern {
-    /// Sets `scales` to the powers of two that bring the diagonal of S·A·S between 1 and 4, `rounded`
-    /// to that matrix, and `copy` to A. A diagonal entry that is not positive has the scale 1.
-    pub fn round_to_single<T: DoubleScalar>(
+    /// Sets `scales` to a function of the diagonal of A, `rounded` to S·A·S, and any `copy` to A.
+    pub fn round<T: DoubleScalar, U: Scalar>(
         &self,
         values: &[T],
-        (copy, scales, rounded): (&mut [T], &mut [f64], &mut [T::Single]),
+        (mut copy, scales, rounded): (Option<&mut [T]>, &mut [f64], &mut [U]),
+        scale_of: fn(f64) -> f64,
         worker: &Worker,
     ) {
         let mut rest = &mut *scales;
-        let parts = pieces(&self.starts, copy).into_iter();
-        let parts = parts.filter_map(|part| Some((rest.split_off_mut(..part.0.len())?, part)));
-        worker.map(parts.collect(), |(scales, (majors, copy)), _| {
-            copy.copy_from_slice(&values[self.starts[majors.start] as usize..][..copy.len()]);
-            self.slices().diagonal(majors.start, values, scales);
-            scales.iter_mut().for_each(|entry| *entry = unit_scale(*entry));
+        let parts = pieces(&self.starts, rounded).into_iter().filter_map(|(majors, rounded)| {
+            let copy = copy.as_mut().and_then(|copy| copy.split_off_mut(..rounded.len()));
+            Some((rest.split_off_mut(..majors.len())?, majors.start, copy))
+        });
+        worker.map(parts.collect(), |(scales, first, copy), _| {
+            if let Some(copy) = copy {
+                copy.copy_from_slice(&values[self.starts[first] as usize..][..copy.len()]);
+            }
+            self.slices().diagonal(first, values, scales);
+            scales.iter_mut().for_each(|entry| *entry = scale_of(*entry));
         });
         worker.map(pieces(&self.starts, rounded), |(majors, rounded), _| {
             let first = self.starts[majors.start] as usize;

@@ -58,6 +58,13 @@ impl<T: Scalar> Factor<T> {
         Ok(Self { analysis: analysis.clone(), engine, gathered: ValueScratch::default() })
     }
 
+    /// For a compressed factor. The analysis must have clusters.
+    pub fn allocate_compressed(analysis: &Analysis) -> Result<Self> {
+        let engine =
+            Engine::allocate_compressed(analysis.plan(), analysis.limit(), analysis.executor())?;
+        Ok(Self { analysis: analysis.clone(), engine, gathered: ValueScratch::default() })
+    }
+
     /// Makes a factor with signs follow another analysis of its pattern. It is then invalid, unless that is its own.
     pub fn follow(&mut self, analysis: &Analysis) -> Result<()> {
         let is_own = std::sync::Arc::ptr_eq(self.analysis.plan(), analysis.plan());

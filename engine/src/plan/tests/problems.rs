@@ -90,6 +90,19 @@ impl Problem {
         })
     }
 
+    /// A plan whose supernodes are cut into clusters of this size.
+    pub fn clustered_plan(&self, method: Method, block_size: usize) -> Plan {
+        let mut tree = self.tree(method);
+        let widths = crate::cluster_widths(&tree, Some(block_size)).unwrap();
+        Executor::shared().enter(true, |worker| {
+            let pattern =
+                cholla_ordering::Pattern::new(&self.starts, &self.rows, Form::Any, worker).unwrap();
+            let graph = cholla_ordering::Graph::new(pattern, worker).unwrap();
+            tree.cluster(&graph, &widths, usize::MAX, worker).unwrap();
+            Plan::with_clusters(self.matrix().pattern, tree, &widths, worker).unwrap()
+        })
+    }
+
     pub fn plan(&self, tree: SupernodeTree, largest_panel: usize) -> Plan {
         Executor::shared().enter(true, |worker| {
             Plan::new(self.matrix().pattern, tree, largest_panel, None, worker).unwrap()

@@ -8,6 +8,7 @@ use cholla_support::{Buffer, memory};
 
 use super::ApproximateSolve;
 use super::backward_errors::{BAND, BackwardErrors, denominator, weighted_size};
+use super::conjugate_steps::CONJUGATE_GOAL;
 use crate::accuracy::System;
 use crate::{DenseMut, Error, Real, Result, Scalar};
 
@@ -51,10 +52,6 @@ impl ColumnState {
     pub fn is_within<T: Scalar>(&self, epsilons: f64) -> bool {
         self.errors.componentwise <= (epsilons * T::Real::EPSILON.to_f64()).min(tolerance::<T>())
     }
-
-    fn is_done<T: Scalar>(&self) -> bool {
-        self.is_within::<T>(GOAL) && self.is_determined::<T>()
-    }
 }
 
 /// When the refinement of a column ends, if it has neither reached full accuracy nor stalled.
@@ -64,6 +61,8 @@ pub(crate) struct Stopping {
     pub most_steps: usize,
     /// The componentwise backward error that is enough for a caller who wants no full accuracy.
     pub tolerance: Option<f64>,
+    /// Whether A and its factor are positive definite, and the corrections come from conjugate gradients.
+    pub is_definite: bool,
 }
 
 impl Stopping {
@@ -132,10 +131,14 @@ impl<'b, T: Scalar> Refiner<'_, 'b, T> {
         while !active.is_empty() {
             let residuals =
                 DenseMut::column_major(&mut block[..n * active.len()], n, active.len())?;
-            self.stopping.pass_overflow((self.solve)(residuals))?;
+            if self.stopping.is_definite {
+                self.conjugate_steps(&mut columns, &active, residuals.into_parts().0)?;
+            } else {
+                self.stopping.pass_overflow((self.solve)(residuals))?;
+                active.iter().for_each(|&index| columns[index].steps += 1);
+            }
             for (position, index) in std::mem::take(&mut active).into_iter().enumerate() {
                 let column = &mut columns[index];
-                column.steps += 1;
                 let gain = x.with_column(first + index, |x| {
                     self.propose(column, x, &block[slot(position)]);
                     Ok(self.accept_trial(column, &sides[index], x, &mut block[slot(active.len())]))
@@ -149,11 +152,13 @@ impl<'b, T: Scalar> Refiner<'_, 'b, T> {
     }
 
     fn goes_on(&self, column: &ColumnState) -> bool {
-        !column.is_done::<T>() && !self.stopping.is_met_by(column)
+        let goal = if self.stopping.is_definite { CONJUGATE_GOAL } else { GOAL };
+        let is_done = column.is_within::<T>(goal) && column.is_determined::<T>();
+        !is_done && !self.stopping.is_met_by(column)
     }
 
     pub fn space(&self) -> Space<'b> {
-        Space::new(self.system.executor, self.system.order())
+        self.system.space()
     }
 
     /// Sets r to the residual of x.
@@ -242,7 +247,7 @@ impl<'b, T: Scalar> Refiner<'_, 'b, T> {
     }
 }
 
-fn copy<T: Scalar>(space: Space, from: &[T], to: &mut [T]) {
+pub(super) fn copy<T: Scalar>(space: Space, from: &[T], to: &mut [T]) {
     space.map(2, from.chunks(BAND).zip(to.chunks_mut(BAND)), |(from, to)| to.copy_from_slice(from));
 }
 

@@ -1,5 +1,7 @@
 //! Saving a factor in mixed precision: the factor that it has at present, and the numbers of A.
 
+use cholla_kernels::magnitude::unit_scale;
+
 use super::{Fallback, MixedCholesky, Stage};
 use crate::saved::{Contents, Output, Saveable, SavedFile, saving_methods};
 use crate::{Analysis, Cholesky, DoubleScalar, Error, Result};
@@ -34,9 +36,9 @@ impl<T: DoubleScalar> Saveable<T> for MixedCholesky<T> {
         };
         let values: Vec<T> = file.source.scalars(b"AVAL", analysis.pattern().stored())?;
         let mut loaded = Self::allocate(analysis, stage)?;
-        let results = (&mut *loaded.values, &mut *loaded.scales, &mut *loaded.rounded);
+        let results = (Some(&mut *loaded.values), &mut *loaded.scales, &mut *loaded.rounded);
         let (executor, pattern) = (analysis.executor(), analysis.pattern());
-        executor.enter(true, |worker| pattern.round_to_single(&values, results, worker));
+        executor.enter(true, |worker| pattern.round(&values, results, unit_scale, worker));
         Ok(loaded)
     }
 }

@@ -54,7 +54,8 @@ macro_rules! preconditioners {
     )*};
 }
 preconditioners!(Cholesky: Scalar, Ldlt: Scalar, SemidefiniteCholesky: Scalar, IncompleteCholesky: Scalar);
-preconditioners!(MixedCholesky: DoubleScalar, NormalEquations: Scalar, Kronecker: Scalar);
+preconditioners!(MixedCholesky: DoubleScalar, CompressedCholesky: DoubleScalar);
+preconditioners!(NormalEquations: Scalar, Kronecker: Scalar);
 
 /// No preconditioner. Where the diagonal entries differ by more than a factor of 10⁴, conjugate
 /// gradients then scale the matrix by its diagonal.

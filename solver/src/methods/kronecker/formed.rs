@@ -50,7 +50,7 @@ pub(super) fn factor<T: Scalar>(
     // What the options say about rows is meant for a factor of Q.
     let options = options.clone().keep_last(Vec::new()).future_entries(Vec::new());
     options.ordering(Ordering::Auto).analyze(&q)?.factor(&q).map_err(|error| match error {
-        Error::FactorTooLarge { needed, limit } => Error::TooBadlyScaled { needed, limit },
+        Error::FactorTooLarge { needed, limit, .. } => Error::TooBadlyScaled { needed, limit },
         error => error,
     })
 }

@@ -1,0 +1,303 @@
+//! A block low-rank factor that preconditions conjugate gradients: Amestoy and others, SIAM J. Sci. Comput.
+//! 37(3), 2015. This file chooses its tolerance, and tightens it where that is not enough.
+
+mod approximation;
+mod definiteness;
+
+use cholla_support::Buffer;
+
+use crate::accuracy::refinement::{Refined, RefinementSummary};
+use crate::accuracy::{SolveInPlace, WithSystem, solve_methods, solve_out_of_place};
+use crate::matrix::ValueScratch;
+use crate::{
+    Analysis, AsDense, AsDenseMut, AsMatrix, Compression, DenseMut, DenseRef, DoubleScalar, Error,
+    Fallback, MatrixRef, MixedCholesky, Result, WeakPivot,
+};
+pub use approximation::CompressionSummary;
+use approximation::{Approximation, Outcome};
+
+/// The first tolerance. On the Laplacian and on elasticity in three dimensions, a greater one adds as much time
+/// to one solve as it takes from the factorization.
+const TOLERANCE: f64 = 1e-4;
+
+/// Each further tolerance is smaller by this factor.
+const TIGHTENING: f64 = 100.0;
+
+/// Under this tolerance the rounding of single precision would be the greater error.
+const LEAST_IN_SINGLE: f64 = 5e-7;
+
+/// The tolerance that follows the last in single precision. A smaller one would save little.
+const FIRST_IN_DOUBLE: f64 = 1e-8;
+
+enum Stage<T: DoubleScalar> {
+    Compressed(Box<Approximation<T>>),
+    /// The matrix is not worth compressing, or no tolerance was enough.
+    Exact(Box<MixedCholesky<T>>),
+    Failed,
+}
+
+/// A compressed Cholesky factor that solves to double precision.
+///
+/// The large blocks of L are kept as products of low rank, in single precision, and a solve iterates until
+/// it has the backward error of a direct one. That pays for large three-dimensional problems with few
+/// right-hand sides. A matrix that would not gain is factored as by [`MixedCholesky`].
+///
+/// If the factorization breaks down or the iteration is slow, it factors again with a smaller tolerance,
+/// and in the end exactly. A matrix is refused if [`Cholesky`](crate::Cholesky) would refuse it. Only
+/// [`solve_refined`](Self::solve_refined) and [`condition`](Self::condition) may replace the factor later. The solves that
+/// take `&self` return [`Error::NotConverged`] if they stall. As a
+/// [preconditioner](crate::iterative::Preconditioner) it is the factor as it is. It keeps a copy of A's numbers.
+///
+/// ```
+/// use cholla::{Analysis, Compression};
+///
+/// let a = cholla::generate::poisson3d::<f64>(24)?;
+/// // So small a matrix is compressed only on request.
+/// let analysis = Analysis::builder().compression(Compression::new().block_size(64)).analyze(&a)?;
+/// let mut factor = analysis.factor_compressed(&a)?;
+/// let x = factor.solve_refined(&vec![1.0; a.rows()])?;
+/// assert!(x.backward_error() < 1e-14 && factor.summary().unwrap().entries_kept() < 0.9);
+/// # Ok::<(), cholla::Error>(())
+/// ```
+pub struct CompressedCholesky<T: DoubleScalar> {
+    analysis: Analysis,
+    stage: Stage<T>,
+    /// Why the first factor of this matrix was given up.
+    fallback: Option<Fallback>,
+    gathered: ValueScratch<T>,
+}
+
+impl Analysis {
+    /// Like [`factor`](Self::factor), with block low-rank compression. An analysis that has no
+    /// [`compression`](crate::AnalysisBuilder::compression) is first [given](Self::with_compression) the default one.
+    pub fn factor_compressed<T: DoubleScalar>(
+        &self,
+        matrix: &(impl AsMatrix<T> + ?Sized),
+    ) -> Result<CompressedCholesky<T>> {
+        if let Some(row) = self.pattern().first_missing_diagonal {
+            return Err(Error::MissingDiagonal { row });
+        }
+        let analysis = match self.compression() {
+            Some(_) => self.clone(),
+            None => self.with_compression(Compression::new())?,
+        };
+        analysis.check_planned()?;
+        let (stage, gathered) = (Stage::Failed, ValueScratch::default());
+        let mut factor = CompressedCholesky { analysis, stage, fallback: None, gathered };
+        factor.refactor(matrix)?;
+        Ok(factor)
+    }
+}
+
+impl<T: DoubleScalar> CompressedCholesky<T> {
+    /// Analyses with the default options, and factors.
+    pub fn new(matrix: &(impl AsMatrix<T> + ?Sized)) -> Result<Self> {
+        Analysis::builder()
+            .compression(Compression::new())
+            .analyze(matrix)?
+            .factor_compressed(matrix)
+    }
+
+    /// Factors another matrix whose pattern lies within the analysed one, with the same clusters. It
+    /// starts with the first tolerance again, whatever became of the last matrix.
+    ///
+    /// A matrix that is refused for its shape, pattern or symmetry leaves the factor as it was. After
+    /// any other failure the factor refuses to solve until a refactorization succeeds.
+    pub fn refactor(&mut self, matrix: &(impl AsMatrix<T> + ?Sized)) -> Result<()> {
+        self.refactor_matrix(matrix.as_matrix())
+    }
+
+    fn refactor_matrix(&mut self, matrix: MatrixRef<T>) -> Result<()> {
+        let Self { analysis, stage, gathered, .. } = self;
+        if !analysis.plan().has_clusters() {
+            if let Stage::Exact(mixed) = stage {
+                return mixed.refactor(&matrix);
+            }
+            *stage = Stage::Exact(Box::new(analysis.factor_mixed(&matrix)?));
+            return Ok(());
+        }
+        let (pattern, serial) = (analysis.pattern(), analysis.plan().is_one_task());
+        let values =
+            analysis.executor().enter(serial, |worker| pattern.values(matrix, gathered, worker))?;
+        let mut approximation = match std::mem::replace(stage, Stage::Failed) {
+            Stage::Compressed(own) => own,
+            other => {
+                drop(other);
+                Box::new(Approximation::allocate(analysis)?)
+            }
+        };
+        let given = analysis.compression().and_then(|options| options.tolerance);
+        let outcome = approximation.factor(Some(values), given.unwrap_or(TOLERANCE))?;
+        self.fallback = None;
+        self.settle(approximation, outcome)
+    }
+
+    /// Tightens the tolerance until a factor serves, and takes that one.
+    fn settle(
+        &mut self,
+        mut approximation: Box<Approximation<T>>,
+        mut outcome: Outcome,
+    ) -> Result<()> {
+        loop {
+            let (cause, tolerance) = match outcome {
+                Outcome::Usable => {
+                    self.stage = Stage::Compressed(approximation);
+                    return Ok(());
+                }
+                Outcome::Failed(cause) => (cause, tighter(approximation.summary().tolerance())),
+                Outcome::MaybeSingular => (Fallback::Breakdown, None),
+            };
+            let cause = *self.fallback.get_or_insert(cause);
+            let Some(tolerance) = tolerance else {
+                let values: Buffer<T> = approximation.into_values();
+                self.stage = Stage::Exact(Box::new(MixedCholesky::in_double(
+                    &self.analysis,
+                    values,
+                    cause,
+                )?));
+                return Ok(());
+            };
+            outcome = approximation.factor(None, tolerance)?;
+        }
+    }
+
+    /// Calls `attempt` with each further compressed factor until it has a result. There is none if the factor is exact by then.
+    fn until_accurate<R>(
+        &mut self,
+        attempt: &mut dyn FnMut(&Approximation<T>) -> Result<Option<R>>,
+    ) -> Result<Option<R>> {
+        while let Stage::Compressed(own) = &self.stage {
+            let outcome = match own.test()? {
+                Outcome::Usable => match attempt(own) {
+                    Err(Error::Overflow) => Outcome::Failed(Fallback::Overflow),
+                    Ok(None) | Err(Error::NotConverged(_)) => Outcome::Failed(Fallback::Stall),
+                    result => return result,
+                },
+                other => other,
+            };
+            if let Stage::Compressed(own) = std::mem::replace(&mut self.stage, Stage::Failed) {
+                self.settle(own, outcome)?;
+            }
+        }
+        Ok(None)
+    }
+
+    solve_methods!();
+
+    /// Solves A·X = B to the backward error of a direct solve. The columns iterate together. If they
+    /// stall it replaces the factor, and with an exact one it returns the best X that it finds.
+    pub fn solve_refined<B: AsDense<T> + ?Sized>(&mut self, b: &B) -> Result<Refined<B::Owned>> {
+        let mut x = b.zeros_like()?;
+        Ok(self.refine_or_tighten(b.as_dense(), x.as_dense_mut())?.with_solution(x))
+    }
+
+    fn refine_or_tighten(
+        &mut self,
+        b: DenseRef<T>,
+        mut x: DenseMut<T>,
+    ) -> Result<RefinementSummary> {
+        let found = self.until_accurate(&mut |own| {
+            own.solve(b, x.as_dense_mut()).map(|end| own.accepts(end).then_some(end))
+        })?;
+        found.map_or_else(|| self.exact()?.refine_or_fall_back(b, x), Ok)
+    }
+
+    /// An estimate of ‖A‖₁·‖A⁻¹‖₁, as from [`Cholesky::condition`](crate::Cholesky::condition). Its solves
+    /// are refined, and may replace the factor.
+    pub fn condition(&mut self) -> Result<f64> {
+        let found = self.until_accurate(&mut |own| {
+            Ok(Some(own.estimate_condition(())?).filter(|own| own.is_finite()))
+        })?;
+        found.map_or_else(|| self.exact()?.condition(), Ok)
+    }
+
+    fn exact(&mut self) -> Result<&mut MixedCholesky<T>> {
+        if let Stage::Exact(mixed) = &mut self.stage {
+            Ok(mixed)
+        } else {
+            Err(Error::InvalidFactor)
+        }
+    }
+
+    /// The natural logarithm of the determinant of A. A compressed factor does not
+    /// [give it](Self::log_det_if_known), so this makes an exact one temporarily.
+    pub fn log_det(&self) -> Result<f64> {
+        match &self.stage {
+            Stage::Compressed(own) => own.exact_log_det(),
+            Stage::Exact(mixed) => mixed.log_det(),
+            Stage::Failed => Err(Error::InvalidFactor),
+        }
+    }
+
+    /// The same, if the present factor is not compressed, and [gives it](MixedCholesky::log_det_if_known) to six digits.
+    pub fn log_det_if_known(&self) -> Result<Option<f64>> {
+        match &self.stage {
+            Stage::Compressed(_) => Ok(None),
+            Stage::Exact(mixed) => mixed.log_det_if_known(),
+            Stage::Failed => Err(Error::InvalidFactor),
+        }
+    }
+
+    /// Figures about the present factor, or `None` if it is not compressed.
+    pub fn summary(&self) -> Option<CompressionSummary> {
+        if let Stage::Compressed(own) = &self.stage { Some(own.summary()) } else { None }
+    }
+
+    /// Why the first factor was given up, or `None` if it was not. The present one then has a smaller
+    /// tolerance or, if it has no [summary](Self::summary), is exact and in double precision.
+    pub fn fallback(&self) -> Option<Fallback> {
+        if let Stage::Exact(mixed) = &self.stage { mixed.fallback() } else { self.fallback }
+    }
+
+    /// The weakest pivot of the exact factor in double precision, if there is one.
+    pub fn weakest_pivot(&self) -> Option<WeakPivot> {
+        if let Stage::Exact(mixed) = &self.stage { mixed.weakest_pivot() } else { None }
+    }
+
+    /// The analysis that this factor follows. It has the clusters, which other factors can share.
+    pub fn analysis(&self) -> &Analysis {
+        &self.analysis
+    }
+}
+
+/// The tolerance to try after this one, if there is any.
+fn tighter(tolerance: f64) -> Option<f64> {
+    let next = tolerance / TIGHTENING;
+    let next = if next < LEAST_IN_SINGLE { FIRST_IN_DOUBLE } else { next };
+    (tolerance >= LEAST_IN_SINGLE).then_some(next)
+}
+
+impl<T: DoubleScalar> SolveInPlace<T> for CompressedCholesky<T> {
+    type Matrix<'a> = ();
+
+    fn apply_inverse(&self, b: Option<DenseRef<T>>, x: DenseMut<T>) -> Result<()> {
+        match &self.stage {
+            Stage::Compressed(own) => own.apply_inverse(b, x),
+            Stage::Exact(mixed) => mixed.apply_inverse(b, x),
+            Stage::Failed => Err(Error::InvalidFactor),
+        }
+    }
+
+    fn with_system(&self, (): (), body: WithSystem<T>) -> Result<()> {
+        match &self.stage {
+            Stage::Compressed(own) => own.with_system((), body),
+            Stage::Exact(mixed) => mixed.with_system((), body),
+            Stage::Failed => Err(Error::InvalidFactor),
+        }
+    }
+
+    fn solve_views(&self, b: Option<DenseRef<T>>, x: DenseMut<T>) -> Result<()> {
+        let own = match &self.stage {
+            Stage::Compressed(own) => own,
+            Stage::Exact(mixed) => return mixed.solve_views(b, x),
+            Stage::Failed => return Err(Error::InvalidFactor),
+        };
+        solve_out_of_place(self.analysis.order(), b, x, &|b, mut x| {
+            let end = own.solve(b, x.as_dense_mut())?;
+            end.accept(x.as_dense())?;
+            own.check_definite(end.steps, x.as_dense())
+        })
+    }
+}
+
+debug_summary!(CompressedCholesky<T: DoubleScalar>, |own| analysis: own.analysis, summary: own.summary(), fallback: own.fallback());
