@@ -1,5 +1,6 @@
 //! Seeded property tests, judged by a plain symbolic factorization.
 
+mod clusters;
 mod families;
 mod graphs;
 mod orders;

@@ -11,6 +11,7 @@ mod allocation;
 mod auto;
 mod buckling;
 mod changes;
+mod compressed;
 mod device;
 mod fuzzing;
 mod incomplete;

@@ -124,6 +124,26 @@ fn small_definite_matrices_reach_double_precision_from_single() {
 }
 
 #[test]
+fn definite_matrices_reach_double_precision_from_small_compressed_blocks() {
+    for_each_matrix(&["spd", "hpd"], |row, matrix| {
+        let solutions = [1, 3].map(|threads| {
+            let options = format!("--precision compressed --block-size 16 --threads {threads}");
+            let report = matrix.run(&format!("solve {options} --json -o x.mtx")).json();
+            assert!(figure(&report, "backward_error") <= 1e-14, "{}: {report}", row["name"]);
+            matrix.folder.read("x.mtx")
+        });
+        assert!(solutions[0] == solutions[1], "{}: the result depends on the threads", row["name"]);
+    });
+}
+
+#[test]
+fn a_compressed_factor_refuses_the_matrices_that_are_not_definite() {
+    for_each_matrix(&["indefinite", "negative-definite", "psd"], |_, matrix| {
+        matrix.run("solve --precision compressed --block-size 16").fails(4, &["row "]);
+    });
+}
+
+#[test]
 fn singular_matrices_have_the_rank_of_their_singular_values() {
     // By a dense SVD.
     let ranks = [("bcsstm01", 24), ("bcsstm03", 72), ("bcsstm04", 66), ("bcsstm13", 1241)];

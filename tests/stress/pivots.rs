@@ -7,7 +7,9 @@ use crate::problem::{Matrix, Problem};
 use crate::trial::bits;
 use cholla::generate::poisson3d;
 use cholla::iterative::Preconditioner;
-use cholla::{Error, Executor, IncompleteCholesky, Ldlt, Result, SemidefiniteCholesky};
+use cholla::{
+    Compression, Error, Executor, IncompleteCholesky, Ldlt, Result, SemidefiniteCholesky,
+};
 
 const NEGATIVE_OR_NOT_FINITE: [f64; 4] = [-1.0, f64::NAN, -1e300, f64::INFINITY];
 
@@ -58,6 +60,10 @@ fn spoil_every_kind(side: usize, threads: usize, step: usize, values: &[f64]) {
     spoil(case, semidefinite, &|it, a, _| it.refactor(a), &|it| it.solve(b));
     let mixed = analysis.factor_mixed(a).unwrap();
     spoil(case, mixed, &|it, a, _| it.refactor(a), &|it| Ok(vec![it.log_det()?]));
+    let clustered = analysis.with_compression(Compression::new().block_size(16)).unwrap();
+    spoil(case, clustered.factor_compressed(a).unwrap(), &|it, a, _| it.refactor(a), &|it| {
+        it.solve(b)
+    });
     let batch = analysis.factor_batch(&[a; 3]).unwrap();
     spoil(case, batch, &|it, second, _| it.refactor(&[a, second, a]), &|it| {
         it.factors()[1].solve(b)

@@ -14,7 +14,7 @@ macro_rules! named {
 
 pub const ALL: &[(&str, Scenario)] = named! {
     factors: minimum_degree, dissection, automatic_ordering, given_orderings, refactoring, solves,
-        signed, delays, reordering, semidefinite, nearly_singular, mixed, normal_equations, least_squares, schur, pivoted_schur, inverse,
+        signed, delays, reordering, semidefinite, nearly_singular, mixed, compressed, normal_equations, least_squares, schur, pivoted_schur, inverse,
         pivoted_inverse, updates,
         pruned_solves, few_matrices, many_matrices, automatic_method;
     methods: conjugate_gradients, modes, buckling, exponentials, kronecker, kronmult, conversions;

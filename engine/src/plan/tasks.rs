@@ -93,7 +93,9 @@ impl Tasks {
         beside_device: Option<&[PanelRuns]>,
         row_blocks: Option<&RowBlocks>,
     ) -> Result<Self> {
-        let (subtrees, last_task) = leaf_subtrees(parents, work, granularity.subtree)?;
+        // A panel of infinite work is in no leaf subtree, however coarse the tasks are.
+        let (subtrees, last_task) =
+            leaf_subtrees(parents, work, granularity.subtree.min(f64::MAX))?;
         let (leaves, is_compressed) = (subtrees.len(), row_blocks.is_some());
         let (list, block_updates, timings, edges) = Default::default();
         let mut planner = Planner {

@@ -4,6 +4,7 @@
 mod dense;
 mod general;
 mod interchanges;
+mod low_rank;
 mod pivots;
 mod refusals;
 mod sparse;
@@ -113,6 +114,17 @@ macro_rules! test_on_every_level {
             #[test]
             fn updates_with_blocks_agree_with_loops() {
                 interchanges::update_with_blocks(&all_kernels());
+            }
+
+            #[test]
+            fn products_of_slivers_agree_with_loops() {
+                low_rank::multiply_slivers(&all_kernels());
+                low_rank::multiply_unknowns(&all_kernels());
+            }
+
+            #[test]
+            fn blocks_are_compressed_to_their_tolerance_at_about_the_least_rank() {
+                low_rank::compress_to_tolerance(&all_kernels());
             }
 
             #[test]

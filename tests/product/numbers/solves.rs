@@ -8,7 +8,7 @@ use super::{
 use crate::oracle::widen;
 use crate::problems::{analyze, bits, edges_of, random_dense, random_values};
 use cholla::{
-    Cholesky, Complex64, DenseMatrix, Error, Ldlt, Ordering, Real, Refined, Scalar,
+    Cholesky, Complex64, Compression, DenseMatrix, Error, Ldlt, Ordering, Real, Refined, Scalar,
     SemidefiniteCholesky, Sign, SparseMatrix, generate,
 };
 use fastrand::Rng;
@@ -212,6 +212,26 @@ fn mixed_precision_takes_whatever_double_does() {
                 system.stability.assert_stable_or_refused(x, (&b, is_well_posed), "mixed");
             }
             assert!(shift < 1e-3 || factor.fallback().is_none());
+        }
+    }
+}
+
+#[test]
+fn a_compressed_factor_takes_whatever_double_does() {
+    for units in Units::ALL {
+        for shift in [1.0, 1e-3, 1e-6, 1e-12, 1e-15, 0.0, -1e-12] {
+            let mut system = System::<f64>::new(units, shift);
+            let is_well_posed = shift >= if Units::NORMAL.contains(&units) { 1e-12 } else { 1e-3 };
+            let analysis =
+                system.analysis().with_compression(Compression::new().block_size(16)).unwrap();
+            let factor = analysis.factor_compressed(&system.a);
+            assert!(factor.is_ok() == analysis.factor(&system.a).is_ok());
+            let Ok(mut factor) = factor else { continue };
+            for &size in if units == Units::Plain { &[1e-290, 1.0, 1e280][..] } else { &[1.0] } {
+                let b = system.loads(size);
+                let x = factor.solve_refined(&b).map(Refined::into_solution);
+                system.stability.assert_stable_or_refused(x, (&b, is_well_posed), "compressed");
+            }
         }
     }
 }

@@ -121,6 +121,21 @@ fn mixed_precision_is_right_or_refuses<T: DoubleScalar>() {
 }
 
 #[test]
+fn a_compressed_factor_is_right_or_refuses() {
+    let options =
+        cholla::Analysis::builder().compression(cholla::Compression::new().block_size(16));
+    for network in networks::<f64>() {
+        let a = network.matrix::<f64>();
+        let outcome = options.analyze(&a).and_then(|analysis| {
+            let mut factor = analysis.factor_compressed(&a)?;
+            let x = factor.solve_refined(&network.loads::<f64>())?.into_solution();
+            Ok((x, factor.log_det_if_known()?))
+        });
+        assert_right_or_refused(&network, outcome, "the compressed factor");
+    }
+}
+
+#[test]
 fn mixed_precision_is_right_or_refuses_on_both_types() {
     mixed_precision_is_right_or_refuses::<f64>();
     mixed_precision_is_right_or_refuses::<Complex64>();

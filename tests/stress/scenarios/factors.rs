@@ -4,9 +4,9 @@ use super::as_numbers;
 use crate::problem::{Matrix, Problem, laplacian, line};
 use crate::trial::Trial;
 use cholla::{
-    Analysis, AnalysisBuilder, Cholesky, CholeskyBatch, DenseMatrix, DenseMut, Error, Ldlt,
-    LeastSquares, MixedCholesky, NormalEquations, Ordering, Result, Schur, SelectedInverse,
-    SemidefiniteCholesky, Sign,
+    Analysis, AnalysisBuilder, Cholesky, CholeskyBatch, CompressedCholesky, Compression,
+    DenseMatrix, DenseMut, Error, Ldlt, LeastSquares, MixedCholesky, NormalEquations, Ordering,
+    Result, Schur, SelectedInverse, SemidefiniteCholesky, Sign,
 };
 
 #[track_caller]
@@ -176,6 +176,24 @@ pub fn mixed(p: &Problem, t: &mut Trial) {
     let mut factor = t.call(|| p.analysis.factor_mixed(&p.a));
     let answer = &|factor: &mut MixedCholesky<f64>| Ok(factor.solve_refined(&p.b)?.into_solution());
     t.change(&mut factor, answer, &|factor| factor.refactor(&p.other));
+}
+
+pub fn compressed(p: &Problem, t: &mut Trial) {
+    let options = Compression::new().block_size(16);
+    t.call(|| p.options.clone().compression(options).analyze(&p.a));
+    let analysis = t.call(|| p.analysis.with_compression(options));
+    let mut factor = t.call(|| analysis.factor_compressed(&p.a));
+    t.numbers(|| Ok(factor.solve(&p.many)?.into_vec()));
+    let answer =
+        &|factor: &mut CompressedCholesky<f64>| Ok(factor.solve_refined(&p.b)?.into_solution());
+    t.change(&mut factor, answer, &|factor| factor.refactor(&p.other));
+    // The first two rows are dependent in single precision, so the tolerance is tightened twice.
+    let stiff = [(0, 0, 1e9), (1, 0, -1e9), (1, 1, 1e9)];
+    let stiff = Matrix::from_triplets(p.order(), p.order(), p.a.triplets().chain(stiff)).unwrap();
+    let analysis = p.options.clone().compression(options).analyze(&stiff).unwrap();
+    let mut factor = t.call(|| analysis.factor_compressed(&stiff));
+    assert!(factor.fallback().is_some());
+    t.numbers(|| answer(&mut factor));
 }
 
 pub fn normal_equations(p: &Problem, t: &mut Trial) {

@@ -48,6 +48,7 @@ fn every_order_of_the_tasks_gives_the_same_bits() {
     let problems = [
         (Problem::grid(19, 3), Method::NestedDissection, 32),
         (Problem::grid(21, 3), Method::Amd, 256),
+        (Problem::grid(8, 3), Method::Amd, 16),
         (Problem::grid(130, 2), Method::Amd, 16),
         (Problem::grid(10, 3).in_blocks(3), Method::NestedDissection, 64),
         (Problem::trefethen(900), Method::Auto, 48),
