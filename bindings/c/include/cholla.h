@@ -25,6 +25,13 @@ extern "C" {
 typedef struct cholla_analysis cholla_analysis;
 
 /**
+ * A Cholesky factor whose large blocks are products of low rank, and whose solves iterate until they have
+ * the backward error of a direct one. It serves CHOLLA_DOUBLE and CHOLLA_COMPLEX_DOUBLE, and keeps a copy of
+ * the numbers of A. It pays for large three-dimensional problems, and where the exact factor would not fit.
+ */
+typedef struct cholla_compressed cholla_compressed;
+
+/**
  * The Gaussian density proportional to exp(-x' A x / 2 + b' x) on the points with C x = e. Its calls take
  * the factor that it was made from. After that has been refactored they give CHOLLA_INVALID_FACTOR.
  */
@@ -42,7 +49,8 @@ typedef struct cholla_factor cholla_factor;
 typedef struct cholla_inverse cholla_inverse;
 
 /**
- * The options of an analysis and of an LDLT factor. Where a call takes them, null means the defaults.
+ * The options of an analysis, of an LDLT factor and of a compressed one. Where a call takes them, null
+ * means the defaults.
  */
 typedef struct cholla_options cholla_options;
 
@@ -110,6 +118,11 @@ typedef struct cholla_matrix {
    */
   cholla_layout layout;
 } cholla_matrix;
+
+/**
+ * CHOLLA_NO_FALLBACK, or why a compressed factor gave up its first tolerance. Later versions may add causes.
+ */
+typedef int32_t cholla_fallback;
 
 /**
  * Status: the call succeeded.
@@ -235,6 +248,26 @@ typedef struct cholla_matrix {
 #define CHOLLA_SYMMETRIC_ROWS 304
 
 /**
+ * Fallback: the first factor still serves.
+ */
+#define CHOLLA_NO_FALLBACK 0
+
+/**
+ * Fallback: a pivot was not positive, or the matrix is too near to a singular one.
+ */
+#define CHOLLA_FALLBACK_BREAKDOWN 401
+
+/**
+ * Fallback: a number left the range of single precision.
+ */
+#define CHOLLA_FALLBACK_OVERFLOW 402
+
+/**
+ * Fallback: the iteration was too slow.
+ */
+#define CHOLLA_FALLBACK_STALL 403
+
+/**
  * The version of the library, as in "1.2.3".
  */
 const char *cholla_version(void);
@@ -343,6 +376,19 @@ cholla_status cholla_options_set_pivot_threshold(struct cholla_options *options,
  * of its row's scale. The default is the square root of epsilon.
  */
 cholla_status cholla_options_set_pivot_replacement(struct cholla_options *options, double fraction);
+
+/**
+ * For a compressed factor, the most that is dropped from each block, in the Frobenius norm, with A scaled to
+ * a unit diagonal. It is above 0 and at most 1. A greater one gives a cheaper factor and more iterations, and
+ * the solves are as accurate with any. With this option or the next, even a small matrix is compressed.
+ */
+cholla_status cholla_options_set_compression_tolerance(struct cholla_options *options, double tolerance);
+
+/**
+ * For a compressed factor, the columns of a block, from 16 to 256. It is rounded down to a multiple of 16.
+ * By default it grows with the supernode.
+ */
+cholla_status cholla_options_set_compression_block_size(struct cholla_options *options, int64_t columns);
 
 /**
  * Orders the pattern of a, and plans its factorization. The options may be null.
@@ -872,6 +918,120 @@ cholla_status cholla_constrained_log_det(const struct cholla_constrained *constr
 cholla_status cholla_constrained_inverse(const struct cholla_constrained *constrained,
                                          const struct cholla_factor *factor,
                                          struct cholla_inverse **inverse);
+
+/**
+ * Factors a positive definite matrix. If that breaks down it factors again with a smaller tolerance, and
+ * in the end exactly. Unless the options have a compression tolerance or block size, a matrix that would
+ * not gain gets an exact factor in single precision, whose solutions are refined in the same way.
+ *
+ * The options and the analysis may each be null. Without an analysis it makes one from the options, which
+ * is the fastest way. With one, it reads only the two options of compression. If neither is set, it takes
+ * those of an analysis that came from cholla_compressed_analysis.
+ */
+cholla_status cholla_compressed_new(const struct cholla_options *options,
+                                    const struct cholla_analysis *analysis,
+                                    const struct cholla_matrix *a,
+                                    struct cholla_compressed **factor);
+
+/**
+ * Frees a compressed factor.
+ */
+void cholla_compressed_free(struct cholla_compressed *factor);
+
+/**
+ * Makes a handle, for cholla_analysis_free, of the analysis that the factor follows. That has the clusters
+ * of rows, which other compressed factors can share. It serves every other kind of factor too.
+ */
+cholla_status cholla_compressed_analysis(const struct cholla_compressed *factor,
+                                         struct cholla_analysis **analysis);
+
+/**
+ * Factors another matrix whose pattern lies within the analysed one, with the same clusters and the first
+ * tolerance. If the matrix cannot be factored, the factor refuses to solve until a refactorization succeeds.
+ */
+cholla_status cholla_compressed_refactor(struct cholla_compressed *factor, const struct cholla_matrix *a);
+
+/**
+ * Solves A X = B to the backward error of a direct solve. The columns iterate together. If they stall it
+ * replaces the factor by a more accurate one, so no other thread may use the handle meanwhile. iterations
+ * and backward_error get the steps of refinement and the normwise error of the worst columns, and may be
+ * null. B and X may overlap. After a failure X is as it was.
+ */
+cholla_status cholla_compressed_solve_refined(struct cholla_compressed *factor,
+                                              cholla_scalar scalar,
+                                              int64_t columns,
+                                              const void *b,
+                                              int64_t ldb,
+                                              void *x,
+                                              int64_t ldx,
+                                              int64_t *iterations,
+                                              double *backward_error);
+
+/**
+ * Solves as cholla_compressed_solve_refined does, but never replaces the factor, so threads can share it.
+ * It gives CHOLLA_NOT_CONVERGED if the iteration stalls, or if the factor cannot show that A is definite.
+ */
+cholla_status cholla_compressed_solve(const struct cholla_compressed *factor,
+                                      cholla_scalar scalar,
+                                      int64_t columns,
+                                      const void *b,
+                                      int64_t ldb,
+                                      void *x,
+                                      int64_t ldx);
+
+/**
+ * Sets the vector z to about inv(A) r, by one solve with the factor as it is. That is the preconditioner for
+ * the caller's own iteration. The length must be the order of the matrix. r and z may overlap.
+ */
+cholla_status cholla_compressed_precondition(const struct cholla_compressed *factor,
+                                             cholla_scalar scalar,
+                                             int64_t length,
+                                             const void *r,
+                                             void *z);
+
+/**
+ * An estimate of the condition number of A in the 1-norm, from a few refined solves. They may replace the
+ * factor.
+ */
+cholla_status cholla_compressed_condition(struct cholla_compressed *factor, double *condition);
+
+/**
+ * The natural logarithm of the determinant. A compressed factor does not give it, so this makes an exact
+ * one temporarily. It gives CHOLLA_OUT_OF_MEMORY if the two do not fit together.
+ */
+cholla_status cholla_compressed_log_det(const struct cholla_compressed *factor, double *log_det);
+
+/**
+ * The tolerance of the present factor, or -1 if that is not compressed.
+ */
+cholla_status cholla_compressed_tolerance(const struct cholla_compressed *factor, double *tolerance);
+
+/**
+ * Its entries over those that the exact factor stores, or -1 if it is not compressed.
+ */
+cholla_status cholla_compressed_entries_kept(const struct cholla_compressed *factor, double *share);
+
+/**
+ * The operations that made it over those of the exact factorization, or -1 if it is not compressed. Those
+ * that compress the blocks count too, so this may be above one.
+ */
+cholla_status cholla_compressed_operations_kept(const struct cholla_compressed *factor, double *share);
+
+/**
+ * The bytes that it takes, or -1 if it is not compressed.
+ */
+cholla_status cholla_compressed_factor_bytes(const struct cholla_compressed *factor, int64_t *bytes);
+
+/**
+ * Why the first factor of this matrix was given up, if it was. The present one then has a smaller
+ * tolerance, or is exact and in double precision.
+ */
+cholla_status cholla_compressed_fallback(const struct cholla_compressed *factor, cholla_fallback *cause);
+
+/**
+ * As cholla_cholesky_weak_pivot_row. Only an exact factor in double precision can have such a pivot.
+ */
+cholla_status cholla_compressed_weak_pivot_row(const struct cholla_compressed *factor, int64_t *row);
 
 #ifdef __cplusplus
 }

@@ -36,6 +36,16 @@ impl<T: Scalar> Dense<T> {
         }
     }
 
+    /// The arguments `b` and `x` of a solve, which have one shape.
+    pub fn sides(
+        rows: usize,
+        columns: i64,
+        b: (*const c_void, i64),
+        x: (*const c_void, i64),
+    ) -> Result<(Self, Self)> {
+        Ok((Self::new("b", b, rows, columns)?, Self::new("x", x, rows, columns)?))
+    }
+
     /// The numbers from the first entry to the last, which need not be followed by a gap.
     fn len(self) -> usize {
         if self.rows == 0 || self.columns == 0 {

@@ -57,8 +57,7 @@ impl<T: Scalar> Kind<T> {
         b: (*const c_void, i64),
         x: (*const c_void, i64),
     ) -> Result<(Dense<T>, Dense<T>)> {
-        let order = either!(self, factor => factor.analysis().order());
-        Ok((Dense::new("b", b, order, columns)?, Dense::new("x", x, order, columns)?))
+        Dense::sides(either!(self, factor => factor.analysis().order()), columns, b, x)
     }
 
     /// # Safety
@@ -76,6 +75,11 @@ impl<T: Scalar> Kind<T> {
             }
         }
     }
+}
+
+/// The row of a pivot that rounding alone could have made positive, or else -1.
+pub fn weak_row(pivot: Option<WeakPivot>) -> i64 {
+    or_minus_one(pivot.filter(WeakPivot::is_rounding).map(|pivot| pivot.row()))
 }
 
 /// Factors a positive definite matrix whose pattern lies within the analysed one.
@@ -103,8 +107,7 @@ pub extern "C" fn cholla_cholesky_weak_pivot_row(
 ) -> Status {
     answer("row", row, || {
         let factor = given("factor", factor)?;
-        let pivot = with_scalar!(factor.0.scalar(), Ok(factor.cholesky::<T>()?.weakest_pivot()))?;
-        Ok(or_minus_one(pivot.filter(WeakPivot::is_rounding).map(|pivot| pivot.row())))
+        with_scalar!(factor.0.scalar(), Ok(weak_row(factor.cholesky::<T>()?.weakest_pivot())))
     })
 }
 

@@ -33,6 +33,8 @@ mod inverse;
 
 mod priors;
 
+mod compressed;
+
 mod arguments;
 mod dense;
 

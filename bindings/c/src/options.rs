@@ -3,17 +3,19 @@
 use std::ffi::c_char;
 use std::mem::{take, MaybeUninit};
 
-use cholla::{AnalysisBuilder, Executor, LdltBuilder, Ordering, Result, Sign};
+use cholla::{AnalysisBuilder, Compression, Executor, LdltBuilder, Ordering, Result, Sign};
 use cholla_support::memory;
 
 use crate::arguments::{array, free, given, index_list, invalid, make, size, text};
 use crate::status::{call, Status};
 
-/// The options of an analysis and of an LDLT factor. Where a call takes them, null means the defaults.
+/// The options of an analysis, of an LDLT factor and of a compressed one. Where a call takes them, null
+/// means the defaults.
 #[derive(Default)]
 pub struct Options {
     pub analysis: AnalysisBuilder,
     pub ldlt: LdltBuilder,
+    pub compression: Compression,
 }
 
 /// Sets an option of the analysis, unless its value is refused.
@@ -204,4 +206,33 @@ pub extern "C" fn cholla_options_set_pivot_replacement(
     fraction: f64,
 ) -> Status {
     set_ldlt(options, |builder| Ok(builder.pivot_replacement(fraction)))
+}
+
+/// For a compressed factor, the most that is dropped from each block, in the Frobenius norm, with A scaled to
+/// a unit diagonal. It is above 0 and at most 1. A greater one gives a cheaper factor and more iterations, and
+/// the solves are as accurate with any. With this option or the next, even a small matrix is compressed.
+#[no_mangle]
+pub extern "C" fn cholla_options_set_compression_tolerance(
+    options: Option<&mut Options>,
+    tolerance: f64,
+) -> Status {
+    call(|| {
+        let compression = &mut given("options", options)?.compression;
+        *compression = compression.tolerance(tolerance);
+        Ok(())
+    })
+}
+
+/// For a compressed factor, the columns of a block, from 16 to 256. It is rounded down to a multiple of 16.
+/// By default it grows with the supernode.
+#[no_mangle]
+pub extern "C" fn cholla_options_set_compression_block_size(
+    options: Option<&mut Options>,
+    columns: i64,
+) -> Status {
+    call(|| {
+        let compression = &mut given("options", options)?.compression;
+        *compression = compression.block_size(size("columns", columns)?);
+        Ok(())
+    })
 }

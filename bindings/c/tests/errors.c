@@ -12,6 +12,7 @@ static const int64_t kept[] = {5, 1};
 static cholla_options *options;
 static cholla_analysis *analysis;
 static cholla_factor *factor, *ldlt;
+static cholla_compressed *compressed;
 static cholla_schur *schur;
 static cholla_inverse *inverse;
 static double b[2 * N], x[2 * N], real;
@@ -20,6 +21,7 @@ static int64_t list[N], count;
 /* Where calls that must fail would put their handles. */
 static cholla_analysis *no_analysis;
 static cholla_factor *no_factor;
+static cholla_compressed *no_compressed;
 static cholla_schur *no_schur;
 static cholla_inverse *no_inverse;
 static cholla_matrix *no_l;
@@ -71,8 +73,20 @@ static void null_handles(void) {
   IS_NULL(cholla_inverse_diagonal(NULL, N, x), "inverse");
   IS_NULL(cholla_inverse_on_pattern(NULL, a, D, bad.values), "inverse");
   IS_NULL(cholla_inverse_entries(inverse, NULL, 2, kept, kept, D, x), "factor");
+  IS_NULL(cholla_options_set_compression_tolerance(NULL, 0.1), "options");
+  IS_NULL(cholla_options_set_compression_block_size(NULL, 16), "options");
+  IS_NULL(cholla_compressed_new(NULL, NULL, a, NULL), "factor");
+  IS_NULL(cholla_compressed_analysis(NULL, &no_analysis), "factor");
+  IS_NULL(cholla_compressed_refactor(NULL, a), "factor");
+  IS_NULL(cholla_compressed_solve(NULL, D, 1, b, N, x, N), "factor");
+  IS_NULL(cholla_compressed_solve_refined(NULL, D, 1, b, N, x, N, NULL, NULL), "factor");
+  IS_NULL(cholla_compressed_precondition(NULL, D, N, b, x), "factor");
+  IS_NULL(cholla_compressed_condition(NULL, &real), "factor");
+  IS_NULL(cholla_compressed_log_det(NULL, &real), "factor");
+  IS_NULL(cholla_compressed_tolerance(NULL, &real), "factor");
+  IS_NULL(cholla_compressed_factor_bytes(NULL, &count), "factor");
   cholla_options_free(NULL), cholla_analysis_free(NULL), cholla_factor_free(NULL);
-  cholla_schur_free(NULL), cholla_inverse_free(NULL), cholla_l_free(NULL);
+  cholla_schur_free(NULL), cholla_inverse_free(NULL), cholla_l_free(NULL), cholla_compressed_free(NULL);
 }
 
 static void null_arrays(void) {
@@ -98,7 +112,16 @@ static void null_arrays(void) {
   IS_NULL(cholla_schur_expand(schur, D, 1, b, N, NULL, 2, x, N), "y");
   IS_NULL(cholla_inverse_diagonal(inverse, N, NULL), "diagonal");
   IS_NULL(cholla_inverse_on_pattern(inverse, a, D, NULL), "values");
+  no_compressed = compressed;
+  IS_NULL(cholla_compressed_new(NULL, analysis, NULL, &no_compressed), "a");
+  CHECK(no_compressed == NULL);
+  IS_NULL(cholla_compressed_solve(compressed, D, 1, NULL, N, x, N), "b");
+  IS_NULL(cholla_compressed_solve_refined(compressed, D, 1, b, N, NULL, N, NULL, NULL), "x");
+  IS_NULL(cholla_compressed_precondition(compressed, D, N, NULL, x), "r");
+  IS_NULL(cholla_compressed_precondition(compressed, D, N, b, NULL), "z");
+  IS_NULL(cholla_compressed_fallback(compressed, NULL), "cause");
   OK(cholla_factor_solve(factor, D, 0, NULL, N, NULL, N));
+  OK(cholla_compressed_solve_refined(compressed, D, 0, NULL, N, NULL, N, NULL, NULL));
 }
 
 static void sizes_and_types(void) {
@@ -126,6 +149,11 @@ static void sizes_and_types(void) {
   INVALID(cholla_inverse_on_pattern(inverse, a, CHOLLA_FLOAT, bad.values), "must be CHOLLA_DOUBLE");
   INVALID(cholla_schur_complement(schur, D, x, 1), "`lds` is 1");
   INVALID(cholla_schur_condense(schur, CHOLLA_FLOAT, 1, b, N, x, 2), "must be CHOLLA_DOUBLE");
+  INVALID(cholla_compressed_solve(compressed, D, 2, b, N - 1, x, N), "`ldb` is 23");
+  INVALID(cholla_compressed_solve(compressed, CHOLLA_COMPLEX_DOUBLE, 1, b, N, x, N), "must be CHOLLA_DOUBLE, which");
+  INVALID(cholla_compressed_solve_refined(compressed, CHOLLA_FLOAT, 1, b, N, x, N, NULL, NULL), "for a compressed factor");
+  INVALID(cholla_compressed_precondition(compressed, CHOLLA_INT32, N, b, x), "`scalar` is 201");
+  INVALID(cholla_compressed_precondition(compressed, D, N - 1, b, x), "`length` is 23");
 
   const int64_t negative[] = {0, -1}, beyond[] = {0, N}, twice[] = {3, 3};
   INVALID(cholla_schur_new(NULL, a, 2, negative, &no_schur), "`kept[1]` is out of range: -1");
@@ -140,6 +168,8 @@ static void refused(cholla_matrix matrix, cholla_status status, const char *word
   FAILS(cholla_analysis_new(NULL, &matrix, &no_analysis), status, words);
   FAILS(cholla_cholesky_new(analysis, &matrix, &no_factor), status, words);
   FAILS(cholla_ldlt_new(NULL, analysis, &matrix, b, &no_factor), status, words);
+  FAILS(cholla_compressed_new(NULL, NULL, &matrix, &no_compressed), status, words);
+  FAILS(cholla_compressed_refactor(compressed, &matrix), status, words);
   FAILS(cholla_factor_solve_refined(factor, &matrix, 1, b, N, x, N), status, words);
   FAILS(cholla_schur_new(NULL, &matrix, 2, kept, &no_schur), status, words);
   FAILS(cholla_inverse_on_pattern(inverse, &matrix, D, bad.values), status, words);
@@ -169,6 +199,7 @@ static void bad_storage(void) {
   INVALID(cholla_cholesky_new(analysis, &other, &no_factor), "`scalar` is 0");
   other.scalar = CHOLLA_FLOAT;
   INVALID(cholla_factor_refactor(factor, &other), "must be CHOLLA_DOUBLE");
+  INVALID(cholla_compressed_new(NULL, NULL, &other, &no_compressed), "CHOLLA_DOUBLE or CHOLLA_COMPLEX_DOUBLE");
 }
 
 static void bad_numbers(void) {
@@ -178,7 +209,15 @@ static void bad_numbers(void) {
   for (int row = 0; row < N; row++) {
     FAILS(cholla_factor_refactor(factor, changed(row, row, -1, LOWER)), CHOLLA_NOT_POSITIVE_DEFINITE, "pivot of row");
     AT(row, -1);
+    FAILS(cholla_compressed_refactor(compressed, &bad.view), CHOLLA_NOT_POSITIVE_DEFINITE, "pivot of row");
+    AT(row, -1);
   }
+  FAILS(cholla_compressed_solve_refined(compressed, D, 1, b, N, x, N, NULL, NULL), CHOLLA_INVALID_FACTOR, "unusable");
+  FAILS(cholla_compressed_precondition(compressed, D, N, b, x), CHOLLA_INVALID_FACTOR, "unusable");
+  FAILS(cholla_compressed_refactor(compressed, changed(7, 2, NAN, LOWER)), CHOLLA_NOT_FINITE, "entry (8, 3)");
+  FAILS(cholla_compressed_refactor(compressed, changed(7, 2, 1, BOTH)), CHOLLA_NOT_SYMMETRIC, "entry (8, 3)");
+  FAILS(cholla_compressed_refactor(compressed, changed(20, 2, 1, LOWER)), CHOLLA_OUTSIDE_PATTERN, "entry (21, 3)");
+  OK(cholla_compressed_refactor(compressed, a));
   FAILS(cholla_factor_solve(factor, D, 1, b, N, x, N), CHOLLA_INVALID_FACTOR, "unusable");
   AT(-1, -1);
   FAILS(cholla_factor_l(factor, &no_l), CHOLLA_INVALID_FACTOR, "unusable");
@@ -215,6 +254,8 @@ static void bad_numbers(void) {
   b[0] = 1, b[N + 4] = INFINITY;
   FAILS(cholla_factor_solve(factor, D, 2, b, N, b, N), CHOLLA_NOT_FINITE, "right-hand side");
   AT(4, 1);
+  FAILS(cholla_compressed_solve_refined(compressed, D, 2, b, N, b, N, NULL, NULL), CHOLLA_NOT_FINITE, "right-hand side");
+  AT(4, 1);
   CHECK(b[0] == 1 && b[1] == 0);
 
   /* The first equation reads 0 = 1. */
@@ -250,6 +291,11 @@ static void bad_options(void) {
   OK(cholla_options_set_given_ordering(options, N, memset(list, 0, sizeof list)));
   INVALID(cholla_analysis_new(options, a, &no_analysis), "invalid ordering");
   OK(cholla_options_set_ordering(options, "auto"));
+  INVALID(cholla_options_set_compression_block_size(options, -1), "`columns` is negative");
+  OK(cholla_options_set_compression_block_size(options, 8));
+  INVALID(cholla_compressed_new(options, NULL, a, &no_compressed), "from 16 to 256");
+  OK(cholla_options_set_compression_tolerance(options, NAN));
+  INVALID(cholla_compressed_new(options, analysis, a, &no_compressed), "above 0 and at most 1");
 
   /* No machine has this GPU, and this matrix is too small to be worth any. */
   OK(cholla_options_set_device(options, "cuda:9999"));
@@ -278,6 +324,8 @@ void test_errors(void) {
   OK(cholla_ldlt_new(NULL, analysis, a, NULL, &ldlt));
   OK(cholla_schur_new(NULL, a, 2, kept, &schur));
   OK(cholla_inverse_new(factor, &inverse));
+  OK(cholla_options_set_compression_block_size(options, 16));
+  OK(cholla_compressed_new(options, analysis, a, &compressed));
   null_handles();
   null_arrays();
   sizes_and_types();
@@ -285,5 +333,5 @@ void test_errors(void) {
   bad_numbers();
   bad_options();
   cholla_options_free(options), cholla_analysis_free(analysis), cholla_factor_free(factor);
-  cholla_factor_free(ldlt), cholla_schur_free(schur), cholla_inverse_free(inverse);
+  cholla_factor_free(ldlt), cholla_schur_free(schur), cholla_inverse_free(inverse), cholla_compressed_free(compressed);
 }

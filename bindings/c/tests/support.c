@@ -12,6 +12,7 @@ int main(int count, char **arguments) {
   test_results();
   test_pivoting();
   test_priors();
+  test_compressed();
   test_errors();
   test_threads();
   printf("C: %ld checks passed\n", checks);

@@ -46,6 +46,7 @@ dense invert_with_sign(dense a, double *log_det, number *sign);
 void test_results(void);
 void test_pivoting(void);
 void test_priors(void);
+void test_compressed(void);
 void test_threads(void);
 void test_errors(void);
 

@@ -11,7 +11,7 @@ use crate::arrays::{Array, Output, Owned, Sparse, all_matrices, common_type};
 use crate::call::run;
 use crate::saving::{Destination, save};
 use crate::turns::Turns;
-use crate::typed::{any, map, with};
+use crate::typed::{Double, any, map, with, with_double};
 
 /// The row of a pivot that rounding alone could have made positive.
 pub fn weak_row(pivot: Option<WeakPivot>) -> Option<usize> {
@@ -196,24 +196,10 @@ impl Batch {
     }
 }
 
-pub enum Double {
-    Real(MixedCholesky<f64>),
-    Complex(MixedCholesky<Complex64>),
-}
-
-/// Like `with!`, for the two types that have a lower precision.
-macro_rules! with_double {
-    ($double:expr, $held:pat => $body:expr) => {
-        match $double {
-            $crate::cholesky::Double::Real($held) => $body,
-            $crate::cholesky::Double::Complex($held) => $body,
-        }
-    };
-}
-pub(crate) use with_double;
+type AnyMixed = Double<MixedCholesky<f64>, MixedCholesky<Complex64>>;
 
 #[pyclass(frozen, module = "cholla._native")]
-pub struct Mixed(pub Turns<Double>);
+pub struct Mixed(pub Turns<AnyMixed>);
 
 #[pymethods]
 impl Mixed {

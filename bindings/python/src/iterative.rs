@@ -11,12 +11,13 @@ use pyo3::prelude::*;
 use crate::analysis::{Options, optional};
 use crate::arrays::{Array, Output, Owned, Sparse};
 use crate::call::{call_back, run};
-use crate::cholesky::{Cholesky, Mixed, solution, with_double};
+use crate::cholesky::{Cholesky, Mixed, solution};
+use crate::compressed::Compressed;
 use crate::indefinite::{Ldlt, Semidefinite};
 use crate::kronecker::Kronecker;
 use crate::normal::Normal;
 use crate::turns::Turns;
-use crate::typed::{Typed, any, map, with};
+use crate::typed::{Typed, any, map, with, with_double};
 
 type AnyIncomplete = any!(IncompleteCholesky);
 
@@ -93,6 +94,7 @@ pub enum Inverse {
     Ldlt(Py<Ldlt>),
     Semidefinite(Py<Semidefinite>),
     Mixed(Py<Mixed>),
+    Compressed(Py<Compressed>),
     Normal(Py<Normal>),
     Kronecker(Py<Kronecker>),
     Incomplete(Py<Incomplete>),
@@ -138,6 +140,9 @@ pub fn pcg(
             f.get().0.read(py, |(f, _)| with!(f, f => system.solve::<T>(f)))
         }
         Some(Inverse::Mixed(f)) => f.get().0.read(py, |f| with_double!(f, f => system.solve(f))),
+        Some(Inverse::Compressed(f)) => {
+            f.get().0.read(py, |own| with_double!(&own.factor, f => system.solve(f)))
+        }
         Some(Inverse::Normal(f)) => f.get().0.read(py, |f| with!(f, f => system.solve::<T>(f))),
         Some(Inverse::Kronecker(q)) => run(py, || with!(&q.get().0, q => system.solve::<T>(q))),
         Some(Inverse::Cholesky(f)) => f.get().0.read(py, |f| with!(f, f => system.solve::<T>(f))),

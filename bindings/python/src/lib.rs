@@ -8,6 +8,7 @@ mod arrays;
 mod auto;
 mod call;
 mod cholesky;
+mod compressed;
 mod constrained;
 mod errors;
 mod indefinite;
@@ -30,6 +31,7 @@ mod _native {
         analysis::{Analysis, Executor, Options, devices, simd_level},
         auto::{Auto, solve},
         cholesky::{Batch, Cholesky, Mixed, backward_error},
+        compressed::Compressed,
         constrained::Constrained,
         indefinite::{Ldlt, Semidefinite},
         inverse::Inverter,

@@ -12,12 +12,12 @@ use pyo3::types::PyBytes;
 use crate::analysis::{Analysis, Options};
 use crate::arrays::Owned;
 use crate::call::{call_back, run};
-use crate::cholesky::{Cholesky, Double, Mixed};
+use crate::cholesky::{Cholesky, Mixed};
 use crate::indefinite::{Ldlt, Semidefinite};
 use crate::normal::Normal;
 use crate::schur::Schur;
 use crate::turns::Turns;
-use crate::typed::{Typed, map, with};
+use crate::typed::{Double, Typed, map, with};
 
 /// Bytes in one call to Python. Each takes the interpreter's lock, and may wait 5 ms for it.
 const PIECE: usize = 1 << 22;

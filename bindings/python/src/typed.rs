@@ -66,4 +66,20 @@ macro_rules! map {
     };
 }
 
-pub(crate) use {any, map, with};
+/// Like [`Typed`], for the two types that have a lower precision.
+pub enum Double<D, Z> {
+    Real(D),
+    Complex(Z),
+}
+
+/// Like [`with!`], for a [`Double`].
+macro_rules! with_double {
+    ($double:expr, $held:pat => $body:expr) => {
+        match $double {
+            $crate::typed::Double::Real($held) => $body,
+            $crate::typed::Double::Complex($held) => $body,
+        }
+    };
+}
+
+pub(crate) use {any, map, with, with_double};

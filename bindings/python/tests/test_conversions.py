@@ -46,7 +46,7 @@ def test_duplicate_integers_are_summed_as_numbers(form, values):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.complex64])
-@pytest.mark.parametrize("solver", sorted(SOLVERS.keys() - {"once", "mixed", "pcg", "schur"}))
+@pytest.mark.parametrize("solver", sorted(SOLVERS.keys() - {"once", "mixed", "compressed", "pcg", "schur"}))
 def test_a_double_side_of_any_size_for_a_single_factor(solver, dtype):
     for unit, sizes in (1e-12, [1e-46, 1e-20]), (1e15, [1e50, 1]), (1e15, [1e-30, 1e-30]), (1, [1e-300, 1e300]):
         A, b = definite(dtype) * dtype(unit), numbers((30, 2), complex) * sizes
@@ -245,6 +245,7 @@ OPERATORS = {
     "ldlt": cholla.Ldlt,
     "semidefinite": cholla.SemidefiniteCholesky,
     "mixed": cholla.MixedCholesky,
+    "compressed": lambda A: cholla.CompressedCholesky(A, block_size=16),
     "incomplete": lambda A: cholla.IncompleteCholesky(A, fill_level=4),
     "normal": lambda A: cholla.NormalEquations(np.linalg.cholesky(A.toarray())),
     "kronecker": lambda A: cholla.Kronecker.product([A]),

@@ -92,6 +92,7 @@ REFACTORED = {
     "incomplete": lambda matrix: cholla.IncompleteCholesky(matrix, fill_level=30),
 }
 OTHERS = {
+    "compressed": lambda matrix: cholla.CompressedCholesky(matrix, block_size=16),
     "schur": lambda matrix: cholla.Schur(matrix, [1]),
     "batch": lambda matrix: cholla.CholeskyBatch([A, matrix]),
     "kronecker product": lambda matrix: cholla.Kronecker.product([matrix]),

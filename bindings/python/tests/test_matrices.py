@@ -75,7 +75,9 @@ def untidy(A):
 
 
 @pytest.mark.parametrize(
-    "make", [cholla.cholesky, cholla.Ldlt, cholla.SemidefiniteCholesky, cholla.MixedCholesky], ids=lambda f: f.__name__
+    "make",
+    [cholla.cholesky, cholla.Ldlt, cholla.SemidefiniteCholesky, cholla.MixedCholesky, cholla.CompressedCholesky],
+    ids=lambda f: f.__name__,
 )
 def test_an_untidy_matrix_is_read_and_left_as_it_was(make):
     A, b = definite(), numbers(30)
@@ -124,6 +126,7 @@ def test_a_factor_does_not_depend_on_its_matrix_afterwards():
     A, b = definite(), numbers(30)
     expected = solution(A, b)
     factors = [cholla.cholesky(A), cholla.Ldlt(A), cholla.SemidefiniteCholesky(A), cholla.MixedCholesky(A)]
+    factors.append(cholla.CompressedCholesky(A, block_size=16))
     A.data[:], A.indices[:] = np.nan, 0
     for factor in factors:
         assert_close(factor.solve(b), expected)

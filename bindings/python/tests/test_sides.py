@@ -57,6 +57,7 @@ SOLVERS = {
     "unrefined ldlt": lambda A: lambda b: cholla.Ldlt(A).solve(b, refine=False),
     "semidefinite": lambda A: cholla.SemidefiniteCholesky(A).solve,
     "mixed": lambda A: cholla.MixedCholesky(A).solve,
+    "compressed": lambda A: cholla.CompressedCholesky(A, block_size=16).solve,
     "incomplete": lambda A: cholla.IncompleteCholesky(A, fill_level=30).solve,
     "kronecker": lambda A: cholla.Kronecker.product([A]).solve,
     "normal": lambda A: cholla.NormalEquations(np.linalg.cholesky(A.toarray())).solve,

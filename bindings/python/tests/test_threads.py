@@ -70,6 +70,7 @@ LONG_CALLS = {
     "ldlt": lambda f: cholla.Ldlt(arrow(4000), **SERIAL),
     "static ldlt": lambda f: cholla.Ldlt(arrow(4000), signs=1, **SERIAL),
     "ldlt with delays": lambda f: cholla.Ldlt(sp.tril(arrow(4000), -1) + sp.eye_array(4000, k=-1), **SERIAL),
+    "compressed": lambda f: cholla.CompressedCholesky(grid(40, 40, 40), block_size=32, **SERIAL),
     "solve": lambda f: f.solve(np.ones((2800, 1500), complex)),
     "inverse": lambda f: f.inverse_diagonal(),
     "pcg": lambda f: cholla.pcg(chain(50_000), np.ones(50_000), None, max_iterations=10**6),

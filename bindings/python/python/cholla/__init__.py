@@ -17,6 +17,7 @@ from ._analysis import Analysis, Options
 from ._auto import Factorized, factorized, solve
 from ._batch import CholeskyBatch
 from ._cholesky import Cholesky, backward_error, cholesky
+from ._compressed import CompressedCholesky
 from ._constrained import Constrained
 from ._errors import DeviceError, InconsistentError, NotConvergedError, NotPositiveDefiniteError, WeakPivotWarning
 from ._indefinite import Inertia, Ldlt, Refined, SemidefiniteCholesky
@@ -37,6 +38,7 @@ __all__ = [
     "Analysis",
     "Cholesky",
     "CholeskyBatch",
+    "CompressedCholesky",
     "Constrained",
     "DeviceError",
     "DeviceInfo",
