@@ -28,6 +28,7 @@ convert a.mtx -o b.mtx
 analyze a.mtx
 solve a.mtx
 solve a.mtx --refine --condition --precision mixed
+solve a.mtx --precision compressed --block-size 16
 solve a.mtx --singular
 solve a.mtx --method ldlt
 solve a.mtx --method auto

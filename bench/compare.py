@@ -133,7 +133,7 @@ def environment(threads: int) -> dict[str, str]:
     return env | {f"{prefix}_NUM_THREADS": str(threads) for prefix in ("OMP", "MKL", "OPENBLAS")}
 
 
-def measure(command: list[str], threads: int) -> Figures:
+def measure(command: list[str], threads: int, keys: Iterable[str] = SHOWN) -> Figures:
     """Runs one solver once. Peak memory is the whole process's, as the system counts it."""
     with tempfile.NamedTemporaryFile("r") as usage:
         timed = ["/usr/bin/time", "-f", "%M", "-o", usage.name, *command]
@@ -145,7 +145,7 @@ def measure(command: list[str], threads: int) -> Figures:
         if not figures["backward_error"] <= WORST_BACKWARD_ERROR:
             sys.exit(f"backward error {figures['backward_error']}: {' '.join(command)}")
         figures["total_s"] = figures["analyze_s"] + figures["factor_s"] + figures["solve_s"]
-    return {key: figures[key] for key in SHOWN if key in figures}
+    return {key: figures[key] for key in keys if key in figures}
 
 
 def entrants(results: Results, column: str) -> Figures:

@@ -77,7 +77,7 @@ impl Executor {
     /// as a failed one does.
     ///
     /// A solve in place that would lose the right-hand side neither reports nor stops. Nor do refined
-    /// solves, updates, and solves too small for threads. METIS cannot be interrupted, and a
+    /// solves with a factor that is not compressed, updates, and solves too small for threads. METIS cannot be interrupted, and a
     /// device finishes what it has queued.
     ///
     /// ```

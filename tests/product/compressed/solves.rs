@@ -77,20 +77,20 @@ fn jumps_anisotropy_and_near_incompressibility_are_solved() {
     let stiff = |is_stiff: bool| if is_stiff { 1e8 } else { 1.0 };
     let inclusions = |point: Point| stiff(point.iter().all(|x| x / 2 % 2 == 1));
     let problems = [
-        ("inclusions", diffusion(20, inclusions, [1.0; 3], 1.0), Some(1e-8)),
-        ("layers", diffusion(20, |point| stiff(point[0] / 3 % 2 == 1), [1.0; 3], 1.0), Some(1e-4)),
-        ("lines", diffusion(20, |_| 1.0, [1.0, 1e-6, 1e-6], 1.0), Some(1e-4)),
-        ("planes", diffusion(20, |_| 1.0, [1.0, 1.0, 1e-6], 1.0), Some(1e-4)),
+        ("inclusions", diffusion(20, inclusions, [1.0; 3], 1.0), Some(true)),
+        ("layers", diffusion(20, |point| stiff(point[0] / 3 % 2 == 1), [1.0; 3], 1.0), Some(false)),
+        ("lines", diffusion(20, |_| 1.0, [1.0, 1e-6, 1e-6], 1.0), Some(false)),
+        ("planes", diffusion(20, |_| 1.0, [1.0, 1.0, 1e-6], 1.0), Some(false)),
         ("rubber", elasticity(11, 0.4999), None),
         ("almost a fluid", elasticity(11, 0.4999999), None),
     ];
-    for (name, a, tolerance) in problems {
+    for (name, a, is_tightened) in problems {
         for size in [16, 48] {
             let mut factor = in_blocks(size).analyze(&a).unwrap().factor_compressed(&a).unwrap();
             println!("{name} in blocks of {size}: {factor:?}");
             check(&mut factor, &a, 1, 1e-4);
             let found = factor.summary().unwrap().tolerance();
-            assert!(tolerance.is_none_or(|expected| found == expected));
+            assert!(is_tightened.is_none_or(|expected| (found < 1e-4) == expected));
             assert_eq!(factor.fallback().is_some(), found < 1e-4);
         }
     }

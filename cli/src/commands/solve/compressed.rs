@@ -47,8 +47,11 @@ fn describe<T: DoubleScalar>(
             let [entries, operations] =
                 [summary.entries_kept(), summary.operations_kept()].map(|own| 100.0 * own);
             let tightened = fallback.as_ref().map(|cause| format!(", tightened after {cause}"));
-            let tolerance =
-                format!("tolerance {:.0e}{}", summary.tolerance(), tightened.unwrap_or_default());
+            let tolerance = format!(
+                "tolerance {:e}{}",
+                summary.tolerance() as f32,
+                tightened.unwrap_or_default()
+            );
             (
                 "compressed",
                 format!(
