@@ -19,7 +19,7 @@ pub struct Limits {
     pub max_iterations: Option<u32>,
 }
 
-pub fn parse_fraction(text: &str) -> Result<f64, String> {
+fn parse_fraction(text: &str) -> Result<f64, String> {
     let is_fraction = |&value: &f64| value > 0.0 && value < 1.0;
     Some(parse_finite(text)?).filter(is_fraction).ok_or("it must be above 0 and below 1".into())
 }

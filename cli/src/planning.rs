@@ -236,13 +236,15 @@ impl<'a> Job<'a> {
         device: Device,
         compression: Option<Compression>,
     ) -> Result<(Analysis, f64)> {
+        let complete = |builder: AnalysisBuilder| {
+            compression.into_iter().fold(builder.device(device), AnalysisBuilder::compression)
+        };
         let Some(path) = &self.plan.analysis else {
-            let builder = self.options(a.rows())?.device(device);
-            let builder = compression.into_iter().fold(builder, AnalysisBuilder::compression);
+            let builder = complete(self.options(a.rows())?);
             let (analysis, analyze_s) = timed(|| builder.analyze(&a));
             return Ok((analysis?, analyze_s));
         };
-        let options = self.machine_options().device(device);
+        let options = complete(self.machine_options());
         let open = || match input::is_dash(path) {
             true => SavedFile::read_from(std::io::stdin(), input::name(path)),
             false => SavedFile::open(path),
@@ -253,9 +255,7 @@ impl<'a> Job<'a> {
             Failure::new(error.kind(), format!("it is the analysis of another matrix: {error}"))
                 .in_file(path)
         })?;
-        let Some(compression) = compression else { return Ok((analysis, load_s)) };
-        let (analysis, cluster_s) = timed(|| analysis.with_compression(compression));
-        Ok((analysis?, load_s + cluster_s))
+        Ok((analysis, load_s))
     }
 
     /// Writes a result, if it was asked for.

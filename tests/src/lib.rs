@@ -11,6 +11,9 @@ mod accuracy {}
 #[doc = include_str!("../../docs/changes.md")]
 mod changes {}
 
+#[doc = include_str!("../../docs/compressed.md")]
+mod compressed {}
+
 #[doc = include_str!("../../docs/format.md")]
 mod format {}
 

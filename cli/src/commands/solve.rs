@@ -12,11 +12,11 @@ pub mod singular;
 
 use crate::failure::{Failure, Result};
 use crate::input::{MatrixOptions, blame};
-use crate::iteration::{Limits, parse_fraction};
+use crate::iteration::Limits;
 use crate::pivoting::PivotOptions;
 use crate::planning::{Job, PlanOptions};
 use crate::report::Report;
-use crate::units::{counted, seconds};
+use crate::units::{counted, parse_finite, seconds};
 use cholla::io::{Field, MatrixFile, SavedFile};
 use cholla::{Complex32, Complex64, DenseMatrix, DoubleScalar, Error, Scalar, SparseMatrix};
 use std::path::PathBuf;
@@ -79,7 +79,7 @@ pub struct Solve {
     #[arg(long, value_enum, help_heading = "Accuracy")]
     precision: Option<Precision>,
     /// With --precision compressed, the most that is dropped from a block; the solution is as accurate with any [default: 1e-4, or less if needed]
-    #[arg(long, value_name = "TOL", help_heading = "Accuracy", value_parser = parse_fraction, allow_hyphen_values = true)]
+    #[arg(long, value_name = "TOL", help_heading = "Accuracy", value_parser = parse_finite, allow_hyphen_values = true)]
     compression_tolerance: Option<f64>,
     /// With --precision compressed, compress every supernode with so many columns, in blocks of that size
     #[arg(long, value_name = "N", help_heading = "Accuracy", value_parser = clap::value_parser!(u16).range(16..=256))]
@@ -181,7 +181,7 @@ impl Solve {
             (
                 "--tolerance",
                 self.limits.tolerance.is_some(),
-                !is_compressed,
+                !is_compressed || is_pcg,
                 "--method pcg; the factor has --compression-tolerance",
             ),
             ("--tolerance", self.limits.tolerance.is_some(), is_pcg, pcg),
@@ -288,6 +288,9 @@ impl Solve {
             }
             Error::Inconsistent { .. } if self.rhs.is_none() => {
                 "; without --rhs it is a column of ones"
+            }
+            Error::FactorTooLarge { follows_failure: true, .. } => {
+                "; check the boundary conditions"
             }
             Error::FactorTooLarge { .. } if self.precision() == Precision::Compressed => {
                 "; solve --method pcg needs far less"

@@ -22,20 +22,21 @@ impl Job<'_> {
 
     /// Reports an analysis, for a factor whose numbers are of type `T`.
     pub fn describe<T: Scalar>(&mut self, analysis: &Analysis, analyze_s: f64) {
-        self.describe_with_size::<T>(analysis, analysis.factor_bytes::<T>(), analyze_s);
+        self.describe_with_size::<T>(analysis, None, analyze_s);
     }
 
-    /// The same, for a factor that takes the `needed` bytes.
+    /// The same, with the bytes of a `compressed` factor if there is one.
     pub fn describe_with_size<T: Scalar>(
         &mut self,
         analysis: &Analysis,
-        needed: u64,
+        compressed: Option<u64>,
         analyze_s: f64,
     ) {
         let (n, nnz_a, nnz_l, flops) =
             (analysis.order(), analysis.nnz_a(), analysis.nnz_l(), analysis.flops());
         let (scalar, limit) = (scalar_name::<T>(), analysis.memory_limit());
-        let plan = analysis.plan_summary();
+        let (plan, needed) =
+            (analysis.plan_summary(), compressed.unwrap_or_else(|| analysis.factor_bytes::<T>()));
         let fits = plan.is_some() && needed <= limit;
         let report = &mut self.report;
         report.key("n", n).key("nnz_a", nnz_a).key("nnz_l", nnz_l).key("flops", flops);
@@ -47,8 +48,10 @@ impl Job<'_> {
         report.key("parallelism", plan.as_ref().map(|plan| plan.parallelism()));
         report.key("analyze_s", analyze_s);
 
+        let (exact, own) =
+            if compressed.is_some() { (" if exact", " as compressed") } else { ("", "") };
         let comparison =
-            if fits { String::new() } else { format!(" (does not fit in {})", bytes(limit)) };
+            if fits { own.into() } else { format!(" (does not fit in {})", bytes(limit)) };
         report.line(
             "matrix",
             format!("order {}, {} {scalar} entries in one triangle", count(n), count(nnz_a)),
@@ -56,7 +59,7 @@ impl Job<'_> {
         report.line(
             "factor",
             format!(
-                "{} entries, {flops:.2e} operations, {}{comparison}",
+                "{} entries, {flops:.2e} operations{exact}, {}{comparison}",
                 count(nnz_l),
                 bytes(needed)
             ),

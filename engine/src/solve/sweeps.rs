@@ -78,12 +78,20 @@ impl<T: Scalar> Solver<'_, T> {
             let x = unsafe { shared.cells() };
             let ready =
                 ReadySweep { plan, store, x, columns, swept, negligible, divisor, block_buffers };
-            match (task.checked_sub(count), sweeps, store.pivoted.is_some()) {
-                (None, Sweeps::Backward, _) | (Some(_), Sweeps::Forward, _) => {}
-                (None, _, false) => ready.forward::<false>(task, worker),
-                (None, _, true) => ready.forward::<true>(task, worker),
-                (Some(task), _, false) => ready.backward::<false>(task, worker),
-                (Some(task), _, true) => ready.backward::<true>(task, worker),
+            // The kind of store is a constant, since one more test for each panel slows a thin factor by a tenth.
+            match (
+                task.checked_sub(count),
+                sweeps,
+                store.pivoted.is_some(),
+                store.compressed.is_some(),
+            ) {
+                (None, Sweeps::Backward, ..) | (Some(_), Sweeps::Forward, ..) => {}
+                (None, _, true, _) => ready.forward::<true, false>(task, worker),
+                (None, _, _, true) => ready.forward::<false, true>(task, worker),
+                (None, ..) => ready.forward::<false, false>(task, worker),
+                (Some(task), _, true, _) => ready.backward::<true, false>(task, worker),
+                (Some(task), _, _, true) => ready.backward::<false, true>(task, worker),
+                (Some(task), ..) => ready.backward::<false, false>(task, worker),
             }
             Ok::<(), Infallible>(())
         });
@@ -173,7 +181,11 @@ impl<T: Scalar> ReadySweep<'_, T> {
         self.rows(to, 1).iter().zip(self.rows(from, 1)).for_each(|(to, from)| to.set(from.get()));
     }
 
-    fn forward<const IS_PIVOTED: bool>(&self, index: usize, worker: &Worker) {
+    fn forward<const IS_PIVOTED: bool, const IS_COMPRESSED: bool>(
+        &self,
+        index: usize,
+        worker: &Worker,
+    ) {
         let (plan, task) = (self.plan, &self.plan.solve_tasks.list[index]);
         let contributions = self.rows(task.contributions.start, task.contributions.len());
         contributions.iter().for_each(|sum| sum.set(T::ZERO));
@@ -193,7 +205,8 @@ impl<T: Scalar> ReadySweep<'_, T> {
                         self.forward_panel((l, forward.unwrap_or(below)), gathered, index, worker);
                         self.scatter(gathered, columns);
                     }
-                } else if info.is_cluster()
+                } else if IS_COMPRESSED
+                    && info.is_cluster()
                     && let Some(blocks) = &self.store.compressed
                 {
                     self.forward_compressed(blocks, (panel, below), index, worker);
@@ -228,7 +241,11 @@ impl<T: Scalar> ReadySweep<'_, T> {
         }
     }
 
-    fn backward<const IS_PIVOTED: bool>(&self, index: usize, worker: &Worker) {
+    fn backward<const IS_PIVOTED: bool, const IS_COMPRESSED: bool>(
+        &self,
+        index: usize,
+        worker: &Worker,
+    ) {
         let (plan, gathered) = (self.plan, self.buffers(worker));
         for run in common_runs(&plan.solve_tasks.list[index].panels.runs, self.swept).rev() {
             if let Some(negative) =
@@ -237,7 +254,6 @@ impl<T: Scalar> ReadySweep<'_, T> {
                 self.apply_signs(plan.panels.columns_of(&run), negative);
             }
             for panel in (run.start as usize..run.end as usize).rev() {
-                let info = plan.panels.infos[panel];
                 if IS_PIVOTED && let Some(parts) = self.store.pivoted_panels(panel) {
                     for PivotedPanel { l, d, columns, below, .. } in parts.rev() {
                         let (middle, to) =
@@ -258,11 +274,13 @@ impl<T: Scalar> ReadySweep<'_, T> {
                         self.backward_panel((l, below), gathered, index, worker);
                         self.scatter(gathered, columns);
                     }
-                } else if info.is_cluster()
+                } else if IS_COMPRESSED
+                    && plan.panels.infos[panel].is_cluster()
                     && let Some(blocks) = &self.store.compressed
                 {
                     self.backward_compressed(blocks, panel, index, worker);
                 } else {
+                    let info = plan.panels.infos[panel];
                     let panel = (self.store.panel(panel, info.shape()), plan.panels.below(info));
                     self.backward_panel(panel, info.first_column(), index, worker);
                 }

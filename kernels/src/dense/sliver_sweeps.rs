@@ -2,7 +2,9 @@
 //! side by side, so that a vector runs across them. For one, a vector runs down a sliver.
 
 use std::cell::Cell;
+use std::mem::MaybeUninit;
 
+use super::panel::MAX_WIDTH;
 use super::slivers::Slivers;
 use super::substitute::{PREFETCH_BYTES, sliver_times};
 use super::tile::{Operands, for_each_column, tile};
@@ -77,6 +79,10 @@ pub(crate) unsafe fn adjoint_times<V: Vector, const GROUP: usize>(
     columns: usize,
 ) {
     let ([x, y], sliver_len) = (checked::<V>(a, [x, y], columns), a.stride * V::LANES);
+    if columns == 1 {
+        // SAFETY: the shapes are checked.
+        return unsafe { adjoint_times_one::<V>(a, x, y) };
+    }
     let mut first = 0;
     while first < a.columns {
         // A group's missing columns repeat its last one, and are not stored.
@@ -86,19 +92,12 @@ pub(crate) unsafe fn adjoint_times<V: Vector, const GROUP: usize>(
         }
         // SAFETY: the shapes are checked.
         unsafe {
-            for vector in 0..columns.div_ceil(V::LANES) {
+            for vector in 0..columns / V::LANES {
                 let (mut sums, at) = ([V::empty_sum(); GROUP], vector * V::LANES);
                 for sliver in 0..a.slivers() {
                     let (start, top) = (sliver * sliver_len, sliver * V::LANES);
-                    prefetch(l[0].wrapping_add(start + GROUP * V::LANES));
-                    if columns == 1 {
-                        let y = V::load(y.add(top)).as_factor();
-                        for j in 0..GROUP {
-                            sums[j] = V::load(l[j].add(start)).add_term(y, sums[j]);
-                        }
-                        continue;
-                    }
                     for lane in 0..V::LANES.min(a.rows - top) {
+                        prefetch(l[0].wrapping_add(start + (GROUP + lane) * V::LANES));
                         let y = V::load(y.add((top + lane) * columns + at)).in_register();
                         for j in 0..GROUP {
                             sums[j] = y.add_term(V::broadcast(l[j].add(start + lane)), sums[j]);
@@ -108,16 +107,41 @@ pub(crate) unsafe fn adjoint_times<V: Vector, const GROUP: usize>(
                 for_each_column!(
                     j < GROUP,
                     if first + j < a.columns {
-                        let total = V::total_conjugated(sums[j]);
-                        if columns == 1 {
-                            *x.add(first + j) = total.sum_of_lanes().conj();
-                        } else {
-                            total.store(x.add((first + j) * columns + at));
-                        }
+                        V::total_conjugated(sums[j]).store(x.add((first + j) * columns + at));
                     }
                 );
             }
         }
         first += GROUP;
+    }
+}
+
+/// The same for one right-hand side. It reads A in the order of memory.
+#[inline(always)]
+unsafe fn adjoint_times_one<V: Vector>(
+    a: Slivers<V::Scalar>,
+    x: *mut V::Scalar,
+    y: *const V::Scalar,
+) {
+    assert!(a.columns <= MAX_WIDTH);
+    // For each column, `Σ a·conj(y)` lane by lane.
+    let mut sums = [MaybeUninit::<V::Sum>::uninit(); MAX_WIDTH];
+    let sums = sums.as_mut_ptr().cast::<V::Sum>();
+    // SAFETY: the caller vouches for the shapes, and each sum is set before it is read.
+    unsafe {
+        for k in 0..a.columns {
+            sums.add(k).write(V::empty_sum());
+        }
+        for sliver in 0..a.slivers() {
+            let values = a.values.as_ptr().add(sliver * a.stride * V::LANES);
+            let y = V::load(y.add(sliver * V::LANES)).as_factor();
+            for k in 0..a.columns {
+                prefetch(values.add(k * V::LANES).wrapping_byte_add(PREFETCH_BYTES));
+                *sums.add(k) = V::load(values.add(k * V::LANES)).add_term(y, *sums.add(k));
+            }
+        }
+        for k in 0..a.columns {
+            *x.add(k) = V::total_conjugated(*sums.add(k)).sum_of_lanes().conj();
+        }
     }
 }

@@ -10,7 +10,7 @@ use cholla_scheduler::Worker;
 use cholla_support::memory;
 use cholla_support::system_memory::{MemoryLimit, release_freed};
 
-use super::compression::{Compression, MOST_COMPRESSION, plan_clusters};
+use super::compression::{Compression, MOST_COMPRESSION, fits};
 use super::device_options::DeviceOptions;
 use super::{Analysis, Figures, Inner, LEAST_SHARED_ENTRIES, Ordering, Planned};
 use crate::matrix::AnalysedPattern;
@@ -33,7 +33,7 @@ pub struct AnalysisBuilder {
     memory_limit: Option<u64>,
     pub(crate) allows_singular: bool,
     pub(crate) device: DeviceOptions,
-    pub(super) compression: Option<Compression>,
+    pub(crate) compression: Option<Compression>,
 }
 
 /// Sees the copy of a pattern before it is ordered, and may refuse it.
@@ -165,27 +165,24 @@ impl AnalysisBuilder {
         let (nnz_l, flops) = (elimination.nnz_l(), elimination.flops());
         let figures = Figures { nnz_l, flops, ordering: elimination.method_name() };
         let memory_limit = MemoryLimit::new(self.memory_limit);
-        let least_entries =
-            if self.compression.is_some() { nnz_l / MOST_COMPRESSION } else { nnz_l };
-        let planned = if !memory_limit.allows(least_entries.saturating_mul(size_of::<f32>() as u64))
-        {
-            Planned::TooLarge(elimination.into_permutation()?.into_parts().0)
-        } else {
-            executor.in_phase(Phase::Analysis, |progress| {
-                let mut tree = SupernodeTree::new(elimination, options.reuse, worker)?;
-                // The tree and the plan take about as long as each other.
-                progress.advance(0.5);
-                progress.check()?;
-                let (kept, size) = (options.last.len(), (figures, &memory_limit));
-                let widths = self
-                    .compression
-                    .map(|own| own.cluster((&pattern, &mut tree), kept, size, worker));
-                match widths.transpose()?.flatten() {
-                    Some(widths) => plan_clusters(&pattern, tree, &widths, worker),
-                    None => self.plan(&pattern, tree, gpu, usize::MAX, worker),
-                }
-            })?
-        };
+        let planned =
+            if !fits(nnz_l / self.compression.map_or(1, |_| MOST_COMPRESSION), &memory_limit) {
+                Planned::TooLarge(elimination.into_permutation()?.into_parts().0)
+            } else {
+                executor.in_phase(Phase::Analysis, |progress| {
+                    let tree = SupernodeTree::new(elimination, options.reuse, worker)?;
+                    // The tree and the plan take about as long as each other.
+                    progress.advance(0.5);
+                    progress.check()?;
+                    let mut exact =
+                        |tree| self.plan(&pattern, tree, gpu.clone(), usize::MAX, worker);
+                    let (kept, size) = (options.last.len(), (figures, &memory_limit));
+                    match self.compression {
+                        Some(own) => own.plan((&pattern, tree, kept), size, &mut exact, worker),
+                        None => exact(tree),
+                    }
+                })?
+            };
         let is_free = !matches!(options.method, Method::Natural | Method::Given(_));
         let options = is_free.then(|| Options { pairs: Vec::new(), ..options });
         Ok(self.finish(executor, memory_limit, (pattern, options), figures, planned))

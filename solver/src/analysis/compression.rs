@@ -14,11 +14,11 @@ use crate::{Error, Phase, Result};
 
 /// No compressed factor is smaller than the exact one by more than this factor, at any size that fits a
 /// machine. So a problem that would need more is refused without a plan.
-pub(super) const MOST_COMPRESSION: u64 = 32;
+pub(crate) const MOST_COMPRESSION: u64 = 32;
 
 /// Compression pays from so many operations in the large supernodes for each entry of L. At that figure
-/// the further steps of one solve cost elasticity what its factorization gains, and a Laplacian gains a third.
-const LEAST_OPERATIONS_FOR_AN_ENTRY: f64 = 1000.0;
+/// the further steps of one solve cost elasticity what its factorization gains, and a Laplacian gains two fifths.
+const LEAST_OPERATIONS_FOR_AN_ENTRY: f64 = 1200.0;
 
 /// The least and the greatest size of a block.
 const BLOCK_SIZES: std::ops::RangeInclusive<usize> = 16..=256;
@@ -30,6 +30,7 @@ const BLOCK_SIZES: std::ops::RangeInclusive<usize> = 16..=256;
 pub struct Compression {
     pub(crate) tolerance: Option<f64>,
     block_size: Option<usize>,
+    is_forced: bool,
 }
 
 impl Compression {
@@ -55,56 +56,68 @@ impl Compression {
         self
     }
 
-    pub(super) fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         let is_valid = self.tolerance.is_none_or(|tolerance| tolerance > 0.0 && tolerance <= 1.0);
         Error::check_option("tolerance", is_valid, "it must be above 0 and at most 1")?;
         let is_valid = self.block_size.is_none_or(|size| BLOCK_SIZES.contains(&size));
         Error::check_option("block size", is_valid, "it must be from 16 to 256")
     }
 
+    /// The same options, for a matrix whose exact factor has turned out not to fit.
+    pub(crate) fn forced(self) -> Self {
+        Self { is_forced: true, ..self }
+    }
+
     /// The least operations in its large supernodes for which a factor is compressed.
     fn least_operations(self, figures: Figures, limit: &MemoryLimit) -> f64 {
-        // Stored zeros and padding add up to about a quarter.
-        let bytes = figures.nnz_l.saturating_mul(size_of::<f32>() as u64);
-        let is_forced = self != Self::default() || !limit.allows(bytes.saturating_add(bytes / 4));
+        let is_forced = self != Self::default() || !fits(figures.nnz_l, limit);
         if is_forced { 0.0 } else { LEAST_OPERATIONS_FOR_AN_ENTRY * figures.nnz_l.max(1) as f64 }
     }
 
-    /// Clusters a tree but for its last so many `kept` rows, and returns the width of each supernode's clusters.
-    /// There are none if the factor is not to be compressed.
-    pub(super) fn cluster(
+    /// Clusters a tree but for its last so many `kept` rows, and plans on it. If the factor is not to be
+    /// compressed, the tree goes to `otherwise`.
+    pub(crate) fn plan(
         self,
-        (pattern, tree): (&AnalysedPattern, &mut SupernodeTree),
-        kept: usize,
+        (pattern, mut tree, kept): (&AnalysedPattern, SupernodeTree, usize),
         (figures, limit): (Figures, &MemoryLimit),
+        otherwise: &mut dyn FnMut(SupernodeTree) -> Result<Planned>,
         worker: &Worker,
-    ) -> Result<Option<Vec<u32>>> {
+    ) -> Result<Planned> {
         let least = self.least_operations(figures, limit);
         let pays = |tree: &SupernodeTree, widths: &[u32]| {
             let cost = |node| supernode_cost(tree.columns(node).len(), tree.rows(node).len());
             (0..tree.len()).filter(|&node| widths[node] > 0).map(cost).sum::<f64>() >= least
         };
-        let mut widths = cluster_widths(tree, self.block_size)?;
-        if !pays(tree, &widths) {
-            return Ok(None);
+        let mut widths = cluster_widths(&tree, self.block_size)?;
+        if !pays(&tree, &widths) {
+            return otherwise(tree);
         }
         let graph = Graph::new(pattern.for_ordering(worker)?, worker)?;
         let crowded = tree.cluster(&graph, &widths, pattern.order() - kept, worker)?;
-        if least > 0.0 {
+        drop(graph);
+        if self.tolerance.is_none() && self.block_size.is_none() {
             crowded.into_iter().for_each(|node| widths[node] = 0);
         }
-        Ok(pays(tree, &widths).then_some(widths))
+        let entries = |node| {
+            let (width, below) = (tree.columns(node).len() as u64, tree.rows(node).len() as u64);
+            width * (below + width.div_ceil(2))
+        };
+        if !fits((0..tree.len()).filter(|&node| widths[node] == 0).map(entries).sum(), limit) {
+            return Ok(Planned::TooLarge(tree.into_parts().0.into_parts().0));
+        }
+        if !pays(&tree, &widths) {
+            return otherwise(tree);
+        }
+        Ok(Planned::Ready(
+            Plan::with_clusters(pattern.slices(), tree, &widths, worker)?.into(),
+            None,
+        ))
     }
 }
 
-/// Plans on a tree that has clusters of these widths.
-pub(super) fn plan_clusters(
-    pattern: &AnalysedPattern,
-    tree: SupernodeTree,
-    widths: &[u32],
-    worker: &Worker,
-) -> Result<Planned> {
-    Ok(Planned::Ready(Plan::with_clusters(pattern.slices(), tree, widths, worker)?.into(), None))
+/// Whether so many of the smallest scalars fit.
+pub(super) fn fits(entries: u64, limit: &MemoryLimit) -> bool {
+    limit.allows(entries.saturating_mul(size_of::<f32>() as u64))
 }
 
 impl AnalysisBuilder {
@@ -143,21 +156,19 @@ impl Analysis {
             };
             let is_same =
                 self.0.compression.is_some_and(|own| own.block_size == options.block_size);
-            let mut planned = Planned::Ready(plan.clone(), offload.clone());
-            if !(is_same && plan.has_clusters())
-                && figures.flops >= options.least_operations(*figures, &limit)
+            let same = || Ok(Planned::Ready(plan.clone(), offload.clone()));
+            let planned = if is_same && plan.has_clusters()
+                || figures.flops < options.least_operations(*figures, &limit)
             {
-                executor.in_phase(Phase::Analysis, |_| {
-                    let mut tree = tree_of(pattern, plan, worker)?;
-                    if let Some(widths) =
-                        options.cluster((pattern, &mut tree), 0, (*figures, &limit), worker)?
-                    {
-                        planned = plan_clusters(pattern, tree, &widths, worker)?;
-                        release_freed();
-                    }
-                    Ok(())
-                })?;
-            }
+                same()
+            } else {
+                let planned = executor.in_phase(Phase::Analysis, |_| {
+                    let tree = tree_of(pattern, plan, worker)?;
+                    options.plan((pattern, tree, 0), (*figures, &limit), &mut |_| same(), worker)
+                });
+                release_freed();
+                planned
+            }?;
             let pattern = (Arc::clone(pattern), reordering.clone());
             Ok(builder.finish(executor, limit, pattern, *figures, planned))
         };

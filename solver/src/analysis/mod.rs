@@ -157,15 +157,17 @@ impl Analysis {
 
     /// The plan, if a factor of this type fits.
     pub(crate) fn plan_for<T: Scalar>(&self) -> Result<&Arc<Plan>> {
-        self.check_memory_beside_factor::<T>(0).map(|()| self.plan())
+        self.check_memory_beside_factor::<T>(0)?;
+        self.check_planned().map(|()| self.plan())
     }
 
     /// Refuses an analysis that has stopped at the size of its factor.
     pub(crate) fn check_planned(&self) -> Result<()> {
-        if let Planned::Ready(..) = self.0.planned {
-            Ok(())
-        } else {
-            self.plan_for::<f32>().map(drop)
+        match self.0.planned {
+            Planned::Ready(..) => Ok(()),
+            Planned::TooLarge(_) => {
+                Err(Error::too_large(self.factor_bytes::<f32>(), self.memory_limit(), false))
+            }
         }
     }
 

@@ -48,12 +48,12 @@ impl Error {
         if expected == found { Ok(()) } else { Err(Self::SizeMismatch { what, expected, found }) }
     }
 
+    pub(crate) fn too_large(needed: u64, limit: u64, is_lower_bound: bool) -> Self {
+        Self::FactorTooLarge { needed, limit, is_lower_bound, follows_failure: false }
+    }
+
     pub(crate) fn check_memory(needed: u64, limit: u64) -> Result<()> {
-        if needed <= limit {
-            Ok(())
-        } else {
-            Err(Self::FactorTooLarge { needed, limit, is_lower_bound: false })
-        }
+        if needed <= limit { Ok(()) } else { Err(Self::too_large(needed, limit, false)) }
     }
 
     pub(crate) fn check_limit(what: &'static str, size: u64, limit: usize) -> Result<()> {

@@ -73,9 +73,7 @@ impl From<cholla_engine::Error> for Error {
             }
             Engine::PivotOverflow { row } => Self::PivotOverflow { row },
             Engine::OverBudget => unreachable!("whoever sets a budget handles this"),
-            Engine::FactorTooLarge { needed, limit } => {
-                Self::FactorTooLarge { needed, limit, is_lower_bound: true }
-            }
+            Engine::FactorTooLarge { needed, limit } => Self::too_large(needed, limit, true),
             Engine::Cancellation { row } => Self::Cancellation { row },
             Engine::OutsideFactor { row, column } => Self::OutsideFactor { row, column },
             Engine::InvalidFactor => Self::InvalidFactor,

@@ -410,6 +410,8 @@ pub enum Error {
         limit: u64,
         /// Whether its size depends on its numbers, so that `needed` is only what it had reached.
         is_lower_bound: bool,
+        /// Whether a smaller, compressed factor did fit but failed, as it does for a matrix that is singular or indefinite.
+        follows_failure: bool,
     },
 
     /// A Kronecker form is too badly scaled to diagonalise, and too large to factor as a sparse matrix.

@@ -210,6 +210,11 @@ impl fmt::Display for Error {
             Self::TooLarge { what, size, limit } => {
                 format!("too many {what}: {size}, but the limit is {limit}")
             }
+            Self::FactorTooLarge { limit, follows_failure: true, .. } => format!(
+                "the matrix may be singular or not positive definite: a compressed factor broke down or converged too \
+                 slowly, and a more accurate one does not fit in the memory limit of {}",
+                size(*limit)
+            ),
             Self::FactorTooLarge { limit, is_lower_bound: true, .. } => format!(
                 "the factor needs more memory than it may take: its size depends on its numbers, and the limit is {}",
                 size(*limit)

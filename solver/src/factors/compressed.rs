@@ -4,8 +4,6 @@
 mod approximation;
 mod definiteness;
 
-use cholla_support::Buffer;
-
 use crate::accuracy::refinement::{Refined, RefinementSummary};
 use crate::accuracy::{SolveInPlace, WithSystem, solve_methods, solve_out_of_place};
 use crate::matrix::ValueScratch;
@@ -36,6 +34,14 @@ enum Stage<T: DoubleScalar> {
     Failed,
 }
 
+/// The factor of a stage that has one.
+enum Present<'a, T: DoubleScalar> {
+    Compressed(&'a Approximation<T>),
+    Exact(&'a mut MixedCholesky<T>),
+}
+
+type Attempt<'a, T, R> = &'a mut dyn FnMut(Present<T>) -> Result<R>;
+
 /// A compressed Cholesky factor that solves to double precision.
 ///
 /// The large blocks of L are kept as products of low rank, in single precision, and a solve iterates until
@@ -43,7 +49,7 @@ enum Stage<T: DoubleScalar> {
 /// right-hand sides. A matrix that would not gain is factored as by [`MixedCholesky`].
 ///
 /// If the factorization breaks down or the iteration is slow, it factors again with a smaller tolerance,
-/// and in the end exactly. A matrix is refused if [`Cholesky`](crate::Cholesky) would refuse it. Only
+/// and in the end exactly. A random test refuses almost surely a matrix that [`Cholesky`](crate::Cholesky) would refuse. Only
 /// [`solve_refined`](Self::solve_refined) and [`condition`](Self::condition) may replace the factor later. The solves that
 /// take `&self` return [`Error::NotConverged`] if they stall. As a
 /// [preconditioner](crate::iterative::Preconditioner) it is the factor as it is. It keeps a copy of A's numbers.
@@ -78,10 +84,9 @@ impl Analysis {
             return Err(Error::MissingDiagonal { row });
         }
         let analysis = match self.compression() {
-            Some(_) => self.clone(),
-            None => self.with_compression(Compression::new())?,
-        };
-        analysis.check_planned()?;
+            Some(_) => planned(self.clone()),
+            None => planned(self.with_compression(Compression::new())?),
+        }?;
         let (stage, gathered) = (Stage::Failed, ValueScratch::default());
         let mut factor = CompressedCholesky { analysis, stage, fallback: None, gathered };
         factor.refactor(matrix)?;
@@ -108,27 +113,48 @@ impl<T: DoubleScalar> CompressedCholesky<T> {
     }
 
     fn refactor_matrix(&mut self, matrix: MatrixRef<T>) -> Result<()> {
-        let Self { analysis, stage, gathered, .. } = self;
-        if !analysis.plan().has_clusters() {
-            if let Stage::Exact(mixed) = stage {
-                return mixed.refactor(&matrix);
+        if !self.analysis.plan().has_clusters() {
+            let result = match &mut self.stage {
+                Stage::Exact(mixed) => mixed.refactor(&matrix),
+                stage => {
+                    self.analysis.factor_mixed(&matrix).map(|own| *stage = Stage::Exact(own.into()))
+                }
+            };
+            if !matches!(result, Err(Error::FactorTooLarge { .. })) {
+                return result;
             }
-            *stage = Stage::Exact(Box::new(analysis.factor_mixed(&matrix)?));
-            return Ok(());
+            self.force_compression()?;
         }
+        let (analysis, mut gathered) = (self.analysis.clone(), std::mem::take(&mut self.gathered));
         let (pattern, serial) = (analysis.pattern(), analysis.plan().is_one_task());
-        let values =
-            analysis.executor().enter(serial, |worker| pattern.values(matrix, gathered, worker))?;
-        let mut approximation = match std::mem::replace(stage, Stage::Failed) {
+        let values = analysis
+            .executor()
+            .enter(serial, |worker| pattern.values(matrix, &mut gathered, worker));
+        let result = values.and_then(|values| self.compress(values));
+        self.gathered = gathered;
+        result
+    }
+
+    /// Gives up an exact factor that does not fit, and makes the analysis one with clusters.
+    fn force_compression(&mut self) -> Result<()> {
+        self.stage = Stage::Failed;
+        let options = self.analysis.compression().unwrap_or_default().forced();
+        self.analysis = planned(self.analysis.with_compression(options)?)?;
+        Ok(())
+    }
+
+    /// Factors numbers in the analysed storage order, from the first tolerance on.
+    fn compress(&mut self, values: &[T]) -> Result<()> {
+        self.fallback = None;
+        let mut approximation = match std::mem::replace(&mut self.stage, Stage::Failed) {
             Stage::Compressed(own) => own,
             other => {
                 drop(other);
-                Box::new(Approximation::allocate(analysis)?)
+                Box::new(Approximation::allocate(&self.analysis)?)
             }
         };
-        let given = analysis.compression().and_then(|options| options.tolerance);
+        let given = self.analysis.compression().and_then(|options| options.tolerance);
         let outcome = approximation.factor(Some(values), given.unwrap_or(TOLERANCE))?;
-        self.fallback = None;
         self.settle(approximation, outcome)
     }
 
@@ -149,37 +175,42 @@ impl<T: DoubleScalar> CompressedCholesky<T> {
             };
             let cause = *self.fallback.get_or_insert(cause);
             let Some(tolerance) = tolerance else {
-                let values: Buffer<T> = approximation.into_values();
-                self.stage = Stage::Exact(Box::new(MixedCholesky::in_double(
-                    &self.analysis,
-                    values,
-                    cause,
-                )?));
+                let exact =
+                    MixedCholesky::in_double(&self.analysis, approximation.into_values(), cause);
+                self.stage = Stage::Exact(exact.map_err(after_failure)?.into());
                 return Ok(());
             };
-            outcome = approximation.factor(None, tolerance)?;
+            outcome = approximation.factor(None, tolerance).map_err(after_failure)?;
         }
     }
 
-    /// Calls `attempt` with each further compressed factor until it has a result. There is none if the factor is exact by then.
-    fn until_accurate<R>(
-        &mut self,
-        attempt: &mut dyn FnMut(&Approximation<T>) -> Result<Option<R>>,
-    ) -> Result<Option<R>> {
-        while let Stage::Compressed(own) = &self.stage {
-            let outcome = match own.test()? {
-                Outcome::Usable => match attempt(own) {
-                    Err(Error::Overflow) => Outcome::Failed(Fallback::Overflow),
-                    Ok(None) | Err(Error::NotConverged(_)) => Outcome::Failed(Fallback::Stall),
+    /// Calls `attempt` with each further factor until it has a result.
+    fn until_accurate<R>(&mut self, attempt: Attempt<T, R>) -> Result<R> {
+        loop {
+            let outcome = match &mut self.stage {
+                Stage::Compressed(own) => match own.test()? {
+                    Outcome::Usable => match attempt(Present::Compressed(own)) {
+                        Err(Error::Overflow) => Outcome::Failed(Fallback::Overflow),
+                        Err(Error::NotConverged(_)) => Outcome::Failed(Fallback::Stall),
+                        result => return result,
+                    },
+                    other => other,
+                },
+                Stage::Exact(mixed) => match attempt(Present::Exact(mixed)) {
+                    Err(Error::FactorTooLarge { .. }) if !self.analysis.plan().has_clusters() => {
+                        let values = mixed.take_values();
+                        self.force_compression()?;
+                        self.compress(&values)?;
+                        continue;
+                    }
                     result => return result,
                 },
-                other => other,
+                Stage::Failed => return Err(Error::InvalidFactor),
             };
             if let Stage::Compressed(own) = std::mem::replace(&mut self.stage, Stage::Failed) {
                 self.settle(own, outcome)?;
             }
         }
-        Ok(None)
     }
 
     solve_methods!();
@@ -196,27 +227,19 @@ impl<T: DoubleScalar> CompressedCholesky<T> {
         b: DenseRef<T>,
         mut x: DenseMut<T>,
     ) -> Result<RefinementSummary> {
-        let found = self.until_accurate(&mut |own| {
-            own.solve(b, x.as_dense_mut()).map(|end| own.accepts(end).then_some(end))
-        })?;
-        found.map_or_else(|| self.exact()?.refine_or_fall_back(b, x), Ok)
+        self.until_accurate(&mut |present| match present {
+            Present::Compressed(own) => own.solve(b, x.as_dense_mut()),
+            Present::Exact(mixed) => mixed.refine_or_fall_back(b, x.as_dense_mut()),
+        })
     }
 
     /// An estimate of ‖A‖₁·‖A⁻¹‖₁, as from [`Cholesky::condition`](crate::Cholesky::condition). Its solves
     /// are refined, and may replace the factor.
     pub fn condition(&mut self) -> Result<f64> {
-        let found = self.until_accurate(&mut |own| {
-            Ok(Some(own.estimate_condition(())?).filter(|own| own.is_finite()))
-        })?;
-        found.map_or_else(|| self.exact()?.condition(), Ok)
-    }
-
-    fn exact(&mut self) -> Result<&mut MixedCholesky<T>> {
-        if let Stage::Exact(mixed) = &mut self.stage {
-            Ok(mixed)
-        } else {
-            Err(Error::InvalidFactor)
-        }
+        self.until_accurate(&mut |present| match present {
+            Present::Compressed(own) => own.condition(),
+            Present::Exact(mixed) => mixed.condition(),
+        })
     }
 
     /// The natural logarithm of the determinant of A. A compressed factor does not
@@ -260,6 +283,21 @@ impl<T: DoubleScalar> CompressedCholesky<T> {
     }
 }
 
+/// Refuses an analysis that has stopped because no compressed factor would fit.
+fn planned(analysis: Analysis) -> Result<Analysis> {
+    let limit = analysis.memory_limit();
+    analysis.check_planned().map_err(|_| Error::too_large(limit.saturating_add(1), limit, true))?;
+    Ok(analysis)
+}
+
+/// Marks a lack of memory as that of a factor which follows one that failed.
+fn after_failure(mut error: Error) -> Error {
+    if let Error::FactorTooLarge { follows_failure, .. } = &mut error {
+        *follows_failure = true;
+    }
+    error
+}
+
 /// The tolerance to try after this one, if there is any.
 fn tighter(tolerance: f64) -> Option<f64> {
     let next = tolerance / TIGHTENING;
@@ -294,7 +332,6 @@ impl<T: DoubleScalar> SolveInPlace<T> for CompressedCholesky<T> {
         };
         solve_out_of_place(self.analysis.order(), b, x, &|b, mut x| {
             let end = own.solve(b, x.as_dense_mut())?;
-            end.accept(x.as_dense())?;
             own.check_definite(end.steps, x.as_dense())
         })
     }

@@ -113,6 +113,11 @@ impl<T: DoubleScalar> MixedCholesky<T> {
         factor.fall_back(cause).map(|()| factor)
     }
 
+    /// Gives up the numbers of A, after which it must be dropped.
+    pub(super) fn take_values(&mut self) -> Buffer<T> {
+        std::mem::take(&mut self.values)
+    }
+
     /// Factors another matrix whose pattern lies within the analysed one. It tries single precision
     /// again, whatever became of the last matrix.
     ///

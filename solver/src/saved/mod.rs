@@ -26,6 +26,7 @@ use cholla_kernels::Pivot;
 use cholla_support::system_memory::MemoryLimit;
 
 use crate::analysis::Planned;
+use crate::analysis::compression::{Compression, MOST_COMPRESSION};
 use crate::files::SAVED_SIGNATURE;
 use crate::numeric::Factor;
 use crate::{Analysis, AnalysisBuilder, Error, ErrorKind, Real, Result, Scalar, SparseMatrix};
@@ -273,6 +274,10 @@ impl<'a> SavedFile<'a> {
     fn plan(&mut self, options: &AnalysisBuilder, scalar_bytes: usize) -> Result<Analysis> {
         let (structure, executor) =
             (std::mem::take(&mut self.structure), options.chosen_executor());
+        // A factor that is being loaded must keep its order.
+        let mut options = options.clone();
+        options.compression = options.compression.filter(|_| self.factor_bytes.is_none());
+        options.compression.iter().try_for_each(Compression::check)?;
         let number_bytes = self.part_bytes * parts_in(self.is_complex) as u64;
         let (largest_panel, factor_bytes) = (self.largest_panel, self.factor_bytes);
         let widths = self.pivoted.as_ref().map(|pivoted| &pivoted.widths[..]);
@@ -286,26 +291,24 @@ impl<'a> SavedFile<'a> {
                 return Err(invalid("the numbers of L are not as many as the supernodes hold"));
             }
             let (gpu, limit) = (options.device.demand()?, options.chosen_memory_limit());
-            Error::check_memory(entries.saturating_mul(scalar_bytes as u64), limit)?;
-            let planned = match widths {
-                None => options.plan(&pattern, tree, gpu, largest_panel, worker)?,
+            let least_entries = entries / options.compression.map_or(1, |_| MOST_COMPRESSION);
+            Error::check_memory(least_entries.saturating_mul(scalar_bytes as u64), limit)?;
+            let limit = MemoryLimit::new(Some(limit));
+            let mut exact = |tree| match widths {
+                None => options.plan(&pattern, tree, gpu.clone(), largest_panel, worker),
                 Some(widths) => {
                     let plan = Plan::with_widths(pattern.slices(), tree, widths, worker)?;
-                    Planned::Ready(
-                        plan.ok_or_else(|| invalid("the widths of its panels are impossible"))?
-                            .into(),
-                        None,
-                    )
+                    let plan =
+                        plan.ok_or_else(|| invalid("the widths of its panels are impossible"))?;
+                    Ok(Planned::Ready(plan.into(), None))
                 }
             };
+            let planned = match options.compression {
+                Some(own) => own.plan((&pattern, tree, 0), (figures, &limit), &mut exact, worker),
+                None => exact(tree),
+            }?;
             let reordering = (figures.ordering != "given").then(cholla_ordering::Options::default);
-            Ok(options.finish(
-                &executor,
-                MemoryLimit::new(Some(limit)),
-                (pattern.into(), reordering),
-                figures,
-                planned,
-            ))
+            Ok(options.finish(&executor, limit, (pattern.into(), reordering), figures, planned))
         });
         analysis.map_err(|error| self.blame(error))
     }

@@ -1,10 +1,13 @@
 //! What a compressed factor refuses: whatever an exact one does, and a factor that outgrows its limit.
 
-use super::problems::diffusion;
+use super::problems::{diffusion, magnetic};
 use super::{in_blocks, options};
 use crate::singular::multiply;
 use cholla::generate::poisson3d;
-use cholla::{Analysis, Cholesky, Compression, Error, ErrorKind, SparseMatrix, backward_error};
+use cholla::io::SavedFile;
+use cholla::{
+    Analysis, Cholesky, Complex32, Compression, Error, ErrorKind, SparseMatrix, backward_error,
+};
 
 /// A cube that nothing holds, and one that is held but has a part of eight cells that is not.
 fn floating() -> [SparseMatrix<f64>; 2] {
@@ -66,12 +69,66 @@ fn the_limit_is_held_as_the_factor_grows_and_the_exact_one_need_not_fit() {
     let attempt =
         |limit: u64| options(compression).memory_limit(limit).analyze(&a)?.factor_compressed(&a);
     assert_eq!(attempt(bytes).unwrap().summary().unwrap().bytes(), bytes);
-    for (limit, grows) in [(bytes - 1, true), (bytes / 10, true), (bytes / 100, false)] {
+    for limit in [bytes - 1, bytes / 10, bytes / 100] {
         let error = attempt(limit).unwrap_err();
         assert!(
-            matches!(error, Error::FactorTooLarge { needed, is_lower_bound, .. } if needed > limit && is_lower_bound == grows)
+            matches!(error, Error::FactorTooLarge { needed, is_lower_bound: true, follows_failure: false, .. } if needed > limit)
         );
     }
+}
+
+#[test]
+fn it_compresses_wherever_the_factor_of_mixed_precision_does_not_fit() {
+    let complex = magnetic(32);
+    let limit = Analysis::new(&complex).unwrap().factor_bytes::<Complex32>() - 1;
+    let analysis = options(Compression::new()).memory_limit(limit).analyze(&complex).unwrap();
+    assert!(analysis.factor_compressed(&complex).unwrap().summary().is_some());
+
+    // Single precision fits, and breaks down. Double precision does not fit.
+    let stiff = |point: [usize; 3]| if point.iter().all(|x| x / 2 % 2 == 1) { 1e8 } else { 1.0 };
+    let (a, b) = (diffusion(32, stiff, [1.0; 3], 1.0), vec![1.0; complex.rows()]);
+    let (plain, mut file) = (Analysis::new(&a).unwrap(), Vec::new());
+    let analysis = options(Compression::new())
+        .memory_limit(plain.factor_bytes::<f64>() - 1)
+        .analyze(&a)
+        .unwrap();
+    assert!(matches!(analysis.factor_mixed(&a), Err(Error::FactorTooLarge { .. })));
+    let x = analysis.factor_compressed(&a).unwrap().solve_refined(&b).unwrap().into_solution();
+    assert!(backward_error(&a, &x, &b).unwrap() < 1e-14);
+
+    plain.write_to(&mut file).unwrap();
+    let (a, tight) = (
+        poisson3d::<f64>(32).unwrap(),
+        options(Compression::new()).memory_limit(plain.nnz_l() * 4),
+    );
+    let loaded = SavedFile::read_from(&file[..], "memory").unwrap().into_analysis(&tight).unwrap();
+    assert!(loaded.factor_compressed(&a).unwrap().summary().is_some());
+}
+
+#[test]
+fn a_singular_matrix_whose_exact_factor_does_not_fit_is_not_blamed_on_memory_alone() {
+    let a = diffusion(32, |_| 1.0, [1.0; 3], 0.0);
+    let limit = Analysis::new(&a).unwrap().nnz_l() * 4;
+    let error = options(Compression::new())
+        .memory_limit(limit)
+        .analyze(&a)
+        .unwrap()
+        .factor_compressed(&a)
+        .unwrap_err();
+    assert!(matches!(error, Error::FactorTooLarge { follows_failure: true, .. }));
+    assert!(error.to_string().contains("may be singular"));
+}
+
+#[test]
+fn a_loaded_factor_is_not_clustered() {
+    let (a, b, mut file) = (poisson3d::<f64>(12).unwrap(), vec![1.0; 1728], Vec::new());
+    let factor = Cholesky::new(&a).unwrap();
+    factor.write_to(&mut file).unwrap();
+    let loaded = SavedFile::read_from(&file[..], "memory")
+        .unwrap()
+        .into_cholesky::<f64>(&in_blocks(16))
+        .unwrap();
+    assert_eq!(loaded.solve(&b).unwrap(), factor.solve(&b).unwrap());
 }
 
 #[test]

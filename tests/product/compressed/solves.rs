@@ -184,7 +184,7 @@ fn a_matrix_that_would_not_gain_is_factored_as_in_mixed_precision() {
     );
     let random = random_values::<f64>(rng, n, &edges);
     // That one has enough operations, but no clusters.
-    assert!(Analysis::new(&random).is_ok_and(|own| own.flops() > 1200.0 * own.nnz_l() as f64));
+    assert!(Analysis::new(&random).is_ok_and(|own| own.flops() > 1400.0 * own.nnz_l() as f64));
     for a in [poisson2d(100).unwrap(), poisson3d(12).unwrap(), random] {
         let (mut factor, mut mixed) =
             (CompressedCholesky::new(&a).unwrap(), MixedCholesky::new(&a).unwrap());
@@ -197,7 +197,7 @@ fn a_matrix_that_would_not_gain_is_factored_as_in_mixed_precision() {
 
 #[test]
 fn a_large_cube_is_compressed_without_being_asked() {
-    let a = poisson3d::<f64>(50).unwrap();
+    let a = poisson3d::<f64>(52).unwrap();
     let mut factor = Analysis::new(&a).unwrap().factor_compressed(&a).unwrap();
     let (kept, b) = (factor.summary().unwrap(), vec![1.0; a.rows()]);
     assert!(kept.entries_kept() < 0.6 && kept.operations_kept() < 0.3, "{kept:?}");

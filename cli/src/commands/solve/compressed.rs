@@ -39,7 +39,7 @@ fn describe<T: DoubleScalar>(
     let fallback = factor.fallback().map(|cause| cause.to_string());
     let (precision, details) = match (summary, &fallback) {
         (Some(summary), _) => {
-            job.describe_with_size::<T>(analysis, summary.bytes(), analyze_s);
+            job.describe_with_size::<T>(analysis, Some(summary.bytes()), analyze_s);
             job.report
                 .key("device", "cpu")
                 .key("factor_s", factor_s)

@@ -16,8 +16,8 @@ use crate::error::Unfinished;
 use crate::factors::rounded::solve_rounded;
 use crate::numeric::{Factor, blame};
 use crate::{
-    Analysis, AsDenseMut, Cholesky, DenseMut, DenseRef, DoubleScalar, Error, Fallback, Phase,
-    Result, Scalar, Symmetry,
+    Analysis, AsDense, AsDenseMut, Cholesky, DenseMut, DenseRef, DoubleScalar, Error, Fallback,
+    Phase, Result, Scalar, Symmetry,
 };
 
 /// The most steps of the test of definiteness, which gains about seven digits. With a factor that needs more,
@@ -29,6 +29,10 @@ const MOST_STEPS: usize = 100;
 
 /// Both are so many times greater if the caller has chosen the tolerance.
 const PATIENCE: usize = 10;
+
+/// A pivot under so many times the tolerance may be positive only through what was dropped or shifted. The test is then
+/// made twice, which squares the probability that it misses.
+const WEAK_PIVOT: f64 = 10.0;
 
 /// The test takes about this fraction of a factorization's time.
 const TEST_FRACTION: f64 = 0.1;
@@ -156,11 +160,22 @@ impl<T: DoubleScalar> Approximation<T> {
         let (mut outcome, solve) = (Outcome::Usable, self.reporting(progress));
         let (a, steps) =
             (self.analysis.pattern().with(&self.values), self.patience() * MOST_TEST_STEPS);
-        if self.analysis.order() > 0 {
-            self.with_system((), &mut |system| {
-                outcome = test_definiteness(system, a, &solve, steps)?;
-                Ok(())
-            })?;
+        let single = self
+            .single
+            .as_ref()
+            .and_then(|own| own.factor.engine.weakest())
+            .map(|own| f64::from(own.value));
+        let double =
+            self.double.as_ref().and_then(|own| own.factor.engine.weakest()).map(|own| own.value);
+        let is_weak =
+            single.or(double).is_some_and(|ratio| ratio < WEAK_PIVOT * self.summary.tolerance);
+        for trial in 0..if self.analysis.order() > 0 { 1 + usize::from(is_weak) } else { 0 } {
+            if outcome == Outcome::Usable {
+                self.with_system((), &mut |system| {
+                    outcome = test_definiteness(system, a, trial, &solve, steps)?;
+                    Ok(())
+                })?;
+            }
         }
         Ok(*self.tested.get_or_init(|| outcome))
     }
@@ -186,7 +201,7 @@ impl<T: DoubleScalar> Approximation<T> {
         }
     }
 
-    /// Sets X to the best iterates.
+    /// Sets X to the solution, or to the best iterates if they stall, which is an error.
     pub fn solve(&self, b: DenseRef<T>, mut x: DenseMut<T>) -> Result<RefinementSummary> {
         let stopping = Stopping {
             most_steps: self.patience() * MOST_STEPS,
@@ -205,12 +220,25 @@ impl<T: DoubleScalar> Approximation<T> {
                 Ok(())
             })
         })?;
+        summary.accept(x.as_dense())?;
+        if summary.steps >= stopping.most_steps {
+            let message = format!(
+                "conjugate gradients did not reach full accuracy in {} steps",
+                summary.steps
+            );
+            return Err(Unfinished::error(
+                message,
+                summary.steps,
+                summary.normwise,
+                x.as_dense().to_matrix()?,
+            ));
+        }
         Ok(summary)
     }
 
-    /// Whether a solve has reached full accuracy.
-    pub fn accepts(&self, end: RefinementSummary) -> bool {
-        end.is_converged::<T>() && end.steps < self.patience() * MOST_STEPS
+    /// The estimate of the condition number, unless its solves stall.
+    pub fn condition(&self) -> Result<f64> {
+        Some(self.estimate_condition(())?).filter(|own| own.is_finite()).ok_or(Error::Overflow)
     }
 
     pub fn summary(&self) -> CompressionSummary {

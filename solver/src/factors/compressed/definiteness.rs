@@ -2,8 +2,8 @@
 //!
 //! Let H be A scaled to a unit diagonal, and let z be a unit eigenvector for its least eigenvalue λ. Conjugate
 //! gradients solve H·x = g for a random g, with the residual r. Then zᴴ·g = zᴴ·r + λ·zᴴ·x. The left side is seldom
-//! small, so λ is not small either if ‖r‖ is small and ‖x‖ is not huge. Nor is λ negative: while each step finds
-//! positive curvature, the residual's component along a direction of negative curvature does not shrink.
+//! small, so λ is not small either if ‖r‖ is small and ‖x‖ is not huge. Nor is λ negative. With the factor M, there
+//! would then be a v with H·v = θ·M·v and θ < 0, and |vᴴ·r| does not shrink while each step finds positive curvature.
 //! If ‖x‖ leaves λ in doubt, x becomes the next g, as in inverse iteration.
 
 use cholla_engine::{Matrix, noise_roots, relative_noise};
@@ -26,17 +26,18 @@ const MOST_ROUNDS: usize = 3;
 /// With so many more entries in a row, the noise of that test also covers the eigenvalues that it finds doubtful.
 const DOUBTFUL_ENTRIES: f64 = 150.0;
 
-/// Tests the matrix `a` of a system, which has rows.
+/// Tests the matrix `a` of a system, which has rows. Each `trial` has its own random vector.
 pub(super) fn test_definiteness<T: DoubleScalar>(
     system: &mut System<T>,
     a: Matrix<T>,
+    trial: usize,
     solve: ApproximateSolve<T>,
     most_steps: usize,
 ) -> Result<Outcome> {
     let (space, n) = (system.space(), system.order());
     let (mut x, mut product, mut sizes) = (Buffer::new(n)?, Buffer::new(n)?, Buffer::new(n)?);
     let weights = &system.scales.weights;
-    space.fill(&mut x, |row| T::from_f64(weights[row] * random_entry(row)));
+    space.fill(&mut x, |row| T::from_f64(weights[row] * random_entry(trial * n + row)));
     // The entries of g have variance one.
     let (mut component, mut length) = (LEAST_COMPONENT, (n as f64).sqrt());
     // This takes every row for full, and saves a pass over the matrix.

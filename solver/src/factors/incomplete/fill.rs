@@ -59,7 +59,7 @@ impl Fill {
             // The search stops here, so this is only how far it got.
             let needed = entries.saturating_mul(entry_bytes);
             if needed > limit {
-                return Err(Error::FactorTooLarge { needed, limit, is_lower_bound: false });
+                return Err(Error::too_large(needed, limit, false));
             }
             Error::check_limit("entries of an incomplete factor", entries, MAX_ENTRIES)
         };

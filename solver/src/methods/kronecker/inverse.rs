@@ -168,7 +168,7 @@ impl<T: Scalar> Inverse<T> {
         let scalars: usize = factors.iter().map(|a| 2 * a.rows() * a.rows()).sum();
         let (needed, limit) = ((scalars * size_of::<T>()) as u64, options.chosen_memory_limit());
         if needed > limit {
-            return Err(Error::FactorTooLarge { needed, limit, is_lower_bound: false });
+            return Err(Error::too_large(needed, limit, false));
         }
         let diagonalise = |a: &SparseMatrix<T>, progress: ProgressCounter| -> Result<_> {
             let Eigen { values, vectors } =
