@@ -12,7 +12,7 @@ const ALWAYS_ALLOWED: u64 = 1 << 20;
 
 /// A limit in bytes. Unless one is given it is the [`system_limit`], which is asked for only when it matters, so that
 /// a tiny problem makes no system call.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct MemoryLimit(OnceLock<u64>);
 
 impl MemoryLimit {

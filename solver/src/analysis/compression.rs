@@ -136,8 +136,8 @@ impl Analysis {
     pub fn with_compression(&self, options: Compression) -> Result<Self> {
         options.check()?;
         let super::Inner { executor, pattern, reordering, figures, planned, .. } = &*self.0;
-        let limit = MemoryLimit::new(Some(self.memory_limit()));
-        let mut builder = Self::builder().memory_limit(limit.bytes()).compression(options);
+        let limit = self.limit().clone();
+        let mut builder = Self::builder().compression(options);
         (builder.allows_singular, builder.device) = (self.allows_singular(), self.0.device.clone());
         let derive = |worker: &Worker| {
             let (plan, offload) = match planned {
@@ -151,6 +151,7 @@ impl Analysis {
                         Some(own) => own.clone(),
                         None => Options { method: Method::Given(given()?), ..Options::default() },
                     };
+                    let builder = builder.memory_limit(limit.bytes());
                     return builder.analyze_pattern(pattern.clone(), order, None, executor, worker);
                 }
             };

@@ -285,9 +285,11 @@ impl<T: DoubleScalar> CompressedCholesky<T> {
 
 /// Refuses an analysis that has stopped because no compressed factor would fit.
 fn planned(analysis: Analysis) -> Result<Analysis> {
+    if analysis.check_planned().is_ok() {
+        return Ok(analysis);
+    }
     let limit = analysis.memory_limit();
-    analysis.check_planned().map_err(|_| Error::too_large(limit.saturating_add(1), limit, true))?;
-    Ok(analysis)
+    Err(Error::too_large(limit.saturating_add(1), limit, true))
 }
 
 /// Marks a lack of memory as that of a factor which follows one that failed.
