@@ -20,9 +20,9 @@ pub(super) const OPERANDS_LEN: usize = {
     if compressing > GATHERED_LEN { compressing } else { GATHERED_LEN }
 };
 
-/// The shift of the diagonal, over the tolerance. Without one, a slender elastic beam loses its definiteness at most
-/// tolerances, and half of this restores it. A shift that guaranteed definiteness (Ajiz and Jennings, Int. J. Numer.
-/// Methods Eng. 20, 1984) would be fifty times greater, and five times already doubles the iterations.
+/// The shift of the diagonal, over the tolerance. An elastic beam loses its definiteness with 0.03 and keeps it with
+/// 0.1, and with 1 it takes 1.7 times the iterations. A shift that guaranteed definiteness (Ajiz and Jennings, Int. J.
+/// Numer. Methods Eng. 20, 1984) would be the sum of the norms of all that is dropped from a row, which is far more.
 const COMPENSATION: f64 = 0.2;
 
 /// What the tasks of a compressed factorization share.

@@ -57,6 +57,24 @@ fn blocks(c: f64, pivots: &[f64]) -> SparseMatrix<f64> {
 }
 
 #[test]
+fn a_compressed_factor_tries_its_tolerances_if_a_stall_leaves_no_room_for_double() {
+    let pivots: Vec<f64> = (0..200).map(|k| 1e-8 * 0.95f64.powi(k)).collect();
+    let (a, b) = (blocks(1.0 + 0.45 * f64::from(f32::EPSILON), &pivots), vec![1.0; 400]);
+    let limit = Analysis::new(&a).unwrap().factor_bytes::<f64>() - 1;
+    let analysis =
+        Analysis::builder().allow_singular(true).memory_limit(limit).analyze(&a).unwrap();
+    let mut factor = analysis.factor_compressed(&a).unwrap();
+    assert!(factor.summary().is_none() && factor.fallback().is_none());
+    assert!(matches!(
+        factor.solve_refined(&b),
+        Err(Error::FactorTooLarge { follows_failure: true, .. })
+    ));
+    assert!(matches!(factor.solve(&b), Err(Error::InvalidFactor)));
+    factor.refactor(&a.shifted(1.0).unwrap()).unwrap();
+    assert!(factor.solve_refined(&b).unwrap().backward_error() < 1e-15);
+}
+
+#[test]
 fn it_falls_back_to_double_for_each_cause_and_then_tries_single_again() {
     // Single precision rounds c down and c² up, and so sees 2⁻²³ in place of each pivot.
     let pivots: Vec<f64> = (0..200).map(|k| 1e-8 * 0.95f64.powi(k)).collect();

@@ -75,3 +75,26 @@ pub(super) fn test_definiteness<T: DoubleScalar>(
     }
     Ok(Outcome::MaybeSingular)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Analysis, Compression, SparseMatrix};
+
+    #[test]
+    fn a_null_vector_that_the_first_random_vector_misses_is_found() {
+        // Two unknowns of a clique are one and the same, and the first vector is nearly equal in both.
+        let (n, mut rows) = (4000, Vec::from_iter(0..4000));
+        rows.sort_by(|&a, &b| random_entry(a).total_cmp(&random_entry(b)));
+        let gap = |at: usize| random_entry(rows[at + 1]) - random_entry(rows[at]);
+        let clique = &rows[(0..n - 16).min_by(|&a, &b| gap(a).total_cmp(&gap(b))).unwrap()..][..16];
+        let links = (0..16).flat_map(|i| (0..i).map(move |j| (i, j))).map(|(i, j)| {
+            (clique[i].max(clique[j]), clique[i].min(clique[j]), if i == 1 { 1.0 } else { 0.01 })
+        });
+        let a = SparseMatrix::from_triplets(n, n, links.chain((0..n).map(|row| (row, row, 1.0))))
+            .unwrap();
+        let analysis =
+            Analysis::builder().compression(Compression::new().block_size(16)).analyze(&a).unwrap();
+        assert!(matches!(analysis.factor_compressed(&a), Err(Error::NotPositiveDefinite { .. })));
+    }
+}
