@@ -174,17 +174,16 @@ impl Solve {
         let square = "a symmetric matrix, and --method normal takes A as it is";
         let (is_ldlt, is_compressed) = (method == Method::Ldlt, precision == Precision::Compressed);
         let compressed = "--precision compressed";
+        let iteration = if is_compressed {
+            "--method pcg; the factor has --compression-tolerance"
+        } else {
+            pcg
+        };
         self.pivots.check(self.may_pivot())?;
         // Each option, whether it was given, whether it may be, and what it needs.
         let rules = [
             ("--fill-level", self.fill_level.is_some(), is_pcg, pcg),
-            (
-                "--tolerance",
-                self.limits.tolerance.is_some(),
-                !is_compressed || is_pcg,
-                "--method pcg; the factor has --compression-tolerance",
-            ),
-            ("--tolerance", self.limits.tolerance.is_some(), is_pcg, pcg),
+            ("--tolerance", self.limits.tolerance.is_some(), is_pcg, iteration),
             ("--max-iterations", self.limits.max_iterations.is_some(), is_pcg, pcg),
             (
                 "--singular",

@@ -9,7 +9,7 @@ use cholla_support::system_memory::MemoryLimit;
 use super::Factor;
 use crate::Result;
 use crate::factorize::{self, Compression, Pivoting, Selection, TaskGraph};
-use crate::plan::{Matrix, PanelInfo, Plan};
+use crate::plan::{Matrix, PanelInfo, Plan, squared_lengths, trapezoid};
 use crate::store::{Allowance, PanelStore};
 
 /// What a compressed factor keeps, as fractions of the exact one on the same plan.
@@ -56,24 +56,18 @@ impl<T: Scalar> Factor<T> {
         let summary = factorization.summary();
         self.accept(summary)?;
 
-        let (mut all, mut kept) = ([0.0; 2], [0.0; 2]);
-        for &info in &plan.panels.infos {
-            let dense = if info.is_cluster() { 0 } else { info.below() };
-            for (sums, below) in [(&mut all, info.below()), (&mut kept, dense)] {
-                sums.iter_mut().zip(size(info, below)).for_each(|(sum, own)| *sum += own);
-            }
-        }
-        let entries = self.store.compressed.as_mut().map_or(0, |blocks| blocks.entries());
+        let total = |size: fn(usize, usize) -> f64, below: fn(&PanelInfo) -> usize| -> f64 {
+            plan.panels.infos.iter().map(|info| size(info.width(), below(info))).sum()
+        };
+        let all = |info: &PanelInfo| info.below();
+        let dense = |info: &PanelInfo| if info.is_cluster() { 0 } else { info.below() };
+        let entries = |width, below| trapezoid(width, width + below);
+        let in_blocks = self.store.compressed.as_mut().map_or(0, |blocks| blocks.entries());
+        let on_blocks = compression.operations.into_inner();
         Ok(Shares {
-            entries: (kept[0] + entries as f64) / all[0],
-            operations: (kept[1] + compression.operations.into_inner() as f64) / all[1],
+            entries: (total(entries, dense) + in_blocks as f64) / total(entries, all),
+            operations: (total(squared_lengths, dense) + on_blocks as f64)
+                / total(squared_lengths, all),
         })
     }
-}
-
-/// The entries of a panel with so many rows `below`, and the sum of the squares of its columns' lengths.
-fn size(info: PanelInfo, below: usize) -> [f64; 2] {
-    let (width, below) = (info.width() as f64, below as f64);
-    let squares = below * (below + width + 1.0) + (width + 1.0) * (2.0 * width + 1.0) / 6.0;
-    [width * (below + (width + 1.0) / 2.0), width * squares]
 }

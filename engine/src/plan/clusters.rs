@@ -91,7 +91,7 @@ impl RowBlocks {
     fn new(all: &Panels, owners: &[u32]) -> Result<Self> {
         let (mut panels, mut starts, mut items) = (Vec::new(), memory::filled(1, 0)?, Vec::new());
         let mut bounds = Vec::new();
-        for chain in all.infos.chunk_by(|info, _| !info.ends_supernode()) {
+        for chain in all.by_supernode() {
             if !chain[0].is_cluster() {
                 continue;
             }

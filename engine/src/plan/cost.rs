@@ -40,6 +40,13 @@ pub(crate) fn trapezoid(width: usize, height: usize) -> f64 {
     width as f64 * (height as f64 - (width as f64 - 1.0) / 2.0)
 }
 
+/// The sum of the squares of the lengths of so many columns, which have a triangle and these rows `below` it.
+#[inline]
+pub fn squared_lengths(width: usize, below: usize) -> f64 {
+    let (width, below) = (width as f64, below as f64);
+    width * (below * (below + width + 1.0) + (width + 1.0) * (2.0 * width + 1.0) / 6.0)
+}
+
 /// potrf on a diagonal block and the rows under it, `height` in all.
 #[inline]
 pub(super) fn potrf(width: usize, height: usize) -> f64 {

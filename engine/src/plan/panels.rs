@@ -69,7 +69,7 @@ impl PanelInfo {
     }
 
     /// Whether it is the last panel of its supernode.
-    pub fn ends_supernode(self) -> bool {
+    pub(crate) fn ends_supernode(self) -> bool {
         self.bits >> 10 & 1 == 1
     }
 
@@ -162,6 +162,17 @@ impl Panels {
 
     pub(crate) fn len(&self) -> usize {
         self.infos.len()
+    }
+
+    /// The panels of each supernode.
+    pub fn by_supernode(&self) -> impl Iterator<Item = &[PanelInfo]> + Clone {
+        self.infos.split_inclusive(|info| info.ends_supernode())
+    }
+
+    /// Where each supernode's columns end, and the rows below them.
+    pub fn supernodes(&self) -> impl Iterator<Item = (u32, &[u32])> + Clone {
+        let last_panels = self.infos.iter().filter(|info| info.ends_supernode());
+        last_panels.map(|&info| (info.columns().end, self.below(info)))
     }
 
     /// The rows of the tallest panel.

@@ -69,8 +69,8 @@ impl<'a, T: Scalar> Slivers<'a, T> {
     }
 
     /// The entry in a row and a column.
-    #[inline(always)]
-    pub fn entry(self, row: usize, column: usize) -> T {
+    #[cfg(test)]
+    pub(crate) fn entry(self, row: usize, column: usize) -> T {
         self.values[self.offset(row) + column * self.lanes]
     }
 

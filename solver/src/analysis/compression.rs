@@ -143,13 +143,11 @@ impl Analysis {
             let (plan, offload) = match planned {
                 Planned::Ready(plan, offload) => (plan, offload),
                 Planned::TooLarge(order) => {
-                    let given = || {
-                        Permutation::new(memory::collect(order.iter().copied())?)
-                            .map_err(cholla_ordering::Error::from)
-                    };
                     let order = match reordering {
                         Some(own) => own.clone(),
-                        None => Options { method: Method::Given(given()?), ..Options::default() },
+                        None => {
+                            Options { method: Method::Given(copy_of(order)?), ..Options::default() }
+                        }
                     };
                     let builder = builder.memory_limit(limit.bytes());
                     return builder.analyze_pattern(pattern.clone(), order, None, executor, worker);
@@ -186,18 +184,18 @@ impl Analysis {
 fn tree_of(pattern: &AnalysedPattern, plan: &Plan, worker: &Worker) -> Result<SupernodeTree> {
     let (mut first_columns, mut starts, mut rows) =
         (memory::filled(1, 0)?, memory::filled(1, 0)?, Vec::new());
-    for &info in plan.panels.infos.iter().filter(|info| info.ends_supernode()) {
-        memory::push(&mut first_columns, info.columns().end)?;
-        memory::extend(&mut rows, plan.panels.below(info))?;
+    for (end, below) in plan.panels.supernodes() {
+        memory::push(&mut first_columns, end)?;
+        memory::extend(&mut rows, below)?;
         memory::push(&mut starts, rows.len())?;
     }
     let graph = Graph::new(pattern.for_ordering(worker)?, worker)?;
-    let order = memory::collect(plan.permutation.order().iter().copied())?;
-    let permutation = Permutation::new(order).map_err(cholla_ordering::Error::from)?;
-    Ok(SupernodeTree::from_parts(
-        &graph,
-        permutation,
-        first_columns,
-        Jagged::from_parts(starts, rows),
-    )?)
+    let (permutation, rows) =
+        (copy_of(plan.permutation.order())?, Jagged::from_parts(starts, rows));
+    Ok(SupernodeTree::from_parts(&graph, permutation, first_columns, rows)?)
+}
+
+fn copy_of(order: &[u32]) -> Result<Permutation> {
+    Ok(Permutation::new(memory::collect(order.iter().copied())?)
+        .map_err(cholla_ordering::Error::from)?)
 }

@@ -36,8 +36,7 @@ impl Supernode<'_> {
 
     /// The sum of the squares of its columns' stored lengths, as in [`Analysis::flops`].
     pub fn flops(&self) -> f64 {
-        let (width, below) = (self.columns.len() as f64, self.rows.len() as f64);
-        width * (below * (below + width + 1.0) + (width + 1.0) * (2.0 * width + 1.0) / 6.0)
+        cholla_engine::squared_lengths(self.columns.len(), self.rows.len())
     }
 }
 
@@ -60,7 +59,7 @@ impl Analysis {
     pub fn supernodes(&self) -> Result<Vec<Supernode<'_>>> {
         self.check_planned()?;
         let panels = &self.plan().panels;
-        let chains = panels.infos.chunk_by(|panel, _| !panel.ends_supernode());
+        let chains = panels.by_supernode();
         let mut all = memory::with_capacity(self.plan().supernodes)?;
         all.extend(chains.map(|chain| {
             let (first, last) = (chain[0], chain[chain.len() - 1]);

@@ -67,6 +67,19 @@ impl<T: Scalar> Cholesky<T> {
         Ok(Self { factor })
     }
 
+    /// The factor of numbers in the analysed storage order.
+    pub(crate) fn of_values(analysis: &Analysis, values: &[T]) -> Result<Self> {
+        let mut own = Self::allocate(analysis)?;
+        own.factor.compute(values, Pivoting::Positive)?;
+        Ok(own)
+    }
+
+    /// The logarithm of their determinant, from a temporary factor that must fit `beside` so many bytes.
+    pub(crate) fn log_det_of(analysis: &Analysis, values: &[T], beside: u64) -> Result<f64> {
+        analysis.check_memory_beside_factor::<T>(beside as usize / size_of::<T>())?;
+        Self::of_values(analysis, values)?.log_det()
+    }
+
     common_methods!();
     refactor_methods!();
     solve_methods!();

@@ -158,14 +158,8 @@ impl<T: DoubleScalar> MixedCholesky<T> {
     /// Frees the factor first, so that the two never take memory at the same time.
     fn fall_back(&mut self, cause: Fallback) -> Result<()> {
         self.stage = Stage::Failed;
-        self.stage = Stage::Double(self.factor_in_double()?, cause);
+        self.stage = Stage::Double(Cholesky::of_values(&self.analysis, &self.values)?, cause);
         Ok(())
-    }
-
-    fn factor_in_double(&self) -> Result<Cholesky<T>> {
-        let mut double = Cholesky::allocate(&self.analysis)?;
-        double.factor.compute(&self.values, Pivoting::Positive)?;
-        Ok(double)
     }
 
     solve_methods!();

@@ -33,7 +33,7 @@ pub(super) fn write<T: Scalar>(
     (panels, own): (&Panels, &Interchanges<T>),
     (range, negative): ([f64; 2], &[bool]),
 ) -> io::Result<()> {
-    let supernodes = panels.infos.chunk_by(|panel, _| !panel.ends_supernode());
+    let supernodes = panels.by_supernode();
     sink.items(WIDTHS, supernodes.map(|panels| panels[0].width() as u32))?;
     sink.array(
         b"PINF",

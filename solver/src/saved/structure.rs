@@ -5,7 +5,6 @@
 
 use std::io;
 
-use cholla_engine::Panels;
 use cholla_ordering::{Permutation, SupernodeTree};
 use cholla_scheduler::Worker;
 use cholla_support::{Jagged, memory};
@@ -46,18 +45,12 @@ pub(super) fn write(sink: &mut Sink, analysis: &Analysis) -> io::Result<()> {
     sink.array(b"PERM", plan.permutation.order())?;
 
     let panels = &plan.panels;
-    sink.items(b"SCOL", std::iter::once(0).chain(supernodes(panels).map(|(end, _)| end)))?;
-    sink.items(b"SCNT", supernodes(panels).map(|(_, rows)| rows.len() as u32))?;
-    let bytes = supernodes(panels).map(|(_, rows)| size_of_val(rows) as u64).sum();
+    sink.items(b"SCOL", std::iter::once(0).chain(panels.supernodes().map(|(end, _)| end)))?;
+    sink.items(b"SCNT", panels.supernodes().map(|(_, rows)| rows.len() as u32))?;
+    let bytes = panels.supernodes().map(|(_, rows)| size_of_val(rows) as u64).sum();
     sink.section(b"SROW", bytes, &mut |payload| {
-        supernodes(panels).try_for_each(|(_, rows)| put(payload, rows))
+        panels.supernodes().try_for_each(|(_, rows)| put(payload, rows))
     })
-}
-
-/// Where each supernode's columns end, and the rows below them.
-fn supernodes(panels: &Panels) -> impl Iterator<Item = (u32, &[u32])> + Clone {
-    let last_panels = panels.infos.iter().filter(|info| info.ends_supernode());
-    last_panels.map(|&info| (info.columns().end, panels.below(info)))
 }
 
 impl Structure {

@@ -3,7 +3,6 @@
 use std::cell::Cell;
 use std::sync::OnceLock;
 
-use cholla_engine::Pivoting;
 use cholla_scheduler::{ProgressCounter, RunOptions};
 use cholla_support::system_memory::release_freed;
 use cholla_support::{Buffer, Pool};
@@ -247,11 +246,7 @@ impl<T: DoubleScalar> Approximation<T> {
 
     /// The logarithm of the determinant, from an exact factor that must fit beside this one.
     pub fn exact_log_det(&self) -> Result<f64> {
-        self.analysis
-            .check_memory_beside_factor::<T>(self.summary.bytes as usize / size_of::<T>())?;
-        let mut exact = Cholesky::allocate(&self.analysis)?;
-        exact.factor.compute(&self.values, Pivoting::Positive)?;
-        exact.log_det()
+        Cholesky::log_det_of(&self.analysis, &self.values, self.summary.bytes)
     }
 
     /// Frees the factor, and returns the numbers of A.

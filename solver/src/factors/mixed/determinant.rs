@@ -26,9 +26,11 @@ impl<T: DoubleScalar> MixedCholesky<T> {
         if let Some(known) = self.log_det_if_known()? {
             return Ok(known);
         }
-        let in_single = self.analysis.factor_bytes::<T::Single>() as usize / size_of::<T>();
-        self.analysis.check_memory_beside_factor::<T>(in_single)?;
-        self.factor_in_double()?.log_det()
+        Cholesky::log_det_of(
+            &self.analysis,
+            &self.values,
+            self.analysis.factor_bytes::<T::Single>(),
+        )
     }
 
     /// The same, if the present factor gives it to six digits and to within 0.01. One in double
