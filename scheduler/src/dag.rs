@@ -49,11 +49,29 @@ impl DagBuilder {
     /// # Panics
     /// If the edges form a cycle, or they or the tasks are too many to number in 32 bits.
     pub fn build(self) -> Result<Dag, OutOfMemory> {
-        self.build_ranked(true)
+        self.build_ranked(true, Vec::new())
     }
 
-    /// Ranks the tasks by priority, or else by number alone.
-    pub(crate) fn build_ranked(self, by_priority: bool) -> Result<Dag, OutOfMemory> {
+    /// Like [`build`](Self::build), where the tasks marked in `blocking` wait for the system instead of computing. They
+    /// run on threads of their own, and must not use what belongs to a worker.
+    ///
+    /// Such tasks fill and empty buffers, which must be used in turn if the waits are to overlap the computing. So a task
+    /// of a lower *stage* goes first whatever its priority. Its stage is the greatest of its own and those of its predecessors.
+    pub fn build_with_blocking(
+        self,
+        blocking: Vec<bool>,
+        stages: Vec<u32>,
+    ) -> Result<Dag, OutOfMemory> {
+        assert!(blocking.len() == self.tasks && stages.len() == self.tasks);
+        Ok(Dag { blocking, ..self.build_ranked(true, stages)? })
+    }
+
+    /// Ranks the tasks by their `stages`, if they have any, and by priority, or else by number alone.
+    pub(crate) fn build_ranked(
+        self,
+        by_priority: bool,
+        mut stages: Vec<u32>,
+    ) -> Result<Dag, OutOfMemory> {
         let Self { tasks, costs, edges, refusal } = self;
         refusal.map_or(Ok(()), Err)?;
         assert!(u32::try_from(tasks.max(edges.len())).is_ok(), "a DAG is too large");
@@ -69,6 +87,7 @@ impl DagBuilder {
             by_rank: memory::collect(0..tasks as u32)?,
             sources: Vec::new(),
             serial_order: Vec::new(),
+            blocking: Vec::new(),
         };
         for &next in &dag.successors {
             dag.in_degrees[next as usize] += 1;
@@ -87,9 +106,16 @@ impl DagBuilder {
             priority[task] = dag.costs[task] + following.fold(0.0, f64::max);
         }
         dag.critical_path = priority.iter().copied().fold(0.0, f64::max);
+        for &task in &dag.serial_order[..stages.len()] {
+            for &next in dag.successors(task as usize) {
+                stages[next as usize] = stages[next as usize].max(stages[task as usize]);
+            }
+        }
         if by_priority {
             dag.by_rank.sort_unstable_by(|&a, &b| {
-                priority[b as usize].total_cmp(&priority[a as usize]).then(a.cmp(&b))
+                let (a, b) = (a as usize, b as usize);
+                let by_stage = stages.get(a).cmp(&stages.get(b));
+                by_stage.then(priority[b].total_cmp(&priority[a])).then(a.cmp(&b))
             });
         }
         for (rank, &task) in dag.by_rank.iter().enumerate() {
@@ -154,6 +180,8 @@ pub struct Dag {
     pub(crate) sources: Vec<u32>,
     /// The topological order that one thread alone follows.
     pub(crate) serial_order: Vec<u32>,
+    /// Whether each task is a blocking one. It is empty in an ordinary DAG.
+    pub(crate) blocking: Vec<bool>,
 }
 
 impl Dag {
@@ -170,6 +198,12 @@ impl Dag {
     /// The number of distinct edges.
     pub fn edges(&self) -> usize {
         self.successors.len()
+    }
+
+    /// The bytes that it takes, with the counters of a run.
+    pub fn bytes(&self) -> usize {
+        const FOR_A_TASK: usize = size_of::<f64>() + 6 * size_of::<u32>() + size_of::<bool>();
+        self.len() * FOR_A_TASK + (self.edges() + self.sources.len()) * size_of::<u32>()
     }
 
     /// The cost that `task` was added with.

@@ -148,7 +148,8 @@ impl Executor {
             }
             succeeded
         };
-        let parallel = !options.serial && options.order.is_none() && self.threads() > 1;
+        let has_company = self.threads() > 1 || !dag.blocking.is_empty();
+        let parallel = !options.serial && options.order.is_none() && has_company;
         let shared = || self.0.pool().with_arena(|handle| run::run(handle, dag, &run_task));
         // A serial run needs no memory, so it is also the fallback when the counters cannot be allocated.
         if !parallel || shared().is_err() {

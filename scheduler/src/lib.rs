@@ -35,10 +35,12 @@
 //! | `pool` | The helper threads, and the task arenas in which they work for a caller. |
 //! | `run`, `ready_queue` | Which task a worker takes next, and when a run is over. |
 //! | `streams` | Tasks that run on a device's streams. |
+//! | `blocking` | Tasks that wait for the system, on threads of their own. |
 //! | `team` | Loops shared among workers. |
 //! | `parker`, `sleep` | How a worker parks, and which workers are woken for new work. |
 //! | `progress` | Progress counters and cancellation. |
 
+mod blocking;
 mod dag;
 mod executor;
 mod parker;

@@ -13,6 +13,9 @@
 //! if the latter has a higher priority. Priority only falls along a path, so the deques are first in,
 //! first out.
 //!
+//! In a DAG with [blocking tasks](crate::blocking) the order matters more than the cache: a buffer is refilled only when its
+//! last user has run. There the deques stay empty, and a worker always takes the first of all ready tasks.
+//!
 //! # Termination
 //!
 //! `outstanding` is at least the number of tasks that are ready or running, and the caller returns when
@@ -24,15 +27,18 @@
 //! nothing. So every run leaves the queues empty, and no task is running when the caller returns.
 
 use std::any::Any;
+use std::cmp::Reverse;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
+use std::thread;
 
 use cholla_support::memory::{self, OutOfMemory};
 use crossbeam_deque::{Steal, Stealer, Worker as Deque};
 use crossbeam_utils::CachePadded;
 
+use crate::blocking::BlockingQueue;
 use crate::parker::publish;
 use crate::pool::WorkerHandle;
 use crate::ready_queue::ReadyQueue;
@@ -43,6 +49,9 @@ use crate::{Dag, Worker};
 /// ready queue. A deque ignores priorities, and longer ones fell behind exact list scheduling in
 /// simulations of tiled factorizations on many workers. So short a deque also never allocates.
 const DEQUE_CAPACITY: usize = 2;
+
+/// The threads for blocking tasks. While one checks what it has read, the other keeps the disk busy.
+const BLOCKING_THREADS: usize = 2;
 
 /// Runs one task, and says whether the run may go on.
 pub type Body<'a> = dyn Fn(usize, &Worker) -> bool + Sync + 'a;
@@ -81,6 +90,8 @@ struct Job<'a> {
     body: &'a Body<'a>,
     unmet: &'a [AtomicU32],
     ready_queue: ReadyQueue<'a>,
+    /// Present if there are blocking tasks, and threads for them.
+    blocking: Option<&'a BlockingQueue>,
     stopped: AtomicBool,
     /// All are kept until the end, because dropping one might panic again.
     panics: Mutex<Vec<Box<dyn Any + Send>>>,
@@ -97,6 +108,42 @@ enum Claim {
 /// Runs `dag` with the caller as the worker `handle`, and resumes a task's panic. If there is no memory
 /// for the counters, no task has run.
 pub fn run(handle: WorkerHandle, dag: &Dag, body: &Body) -> Result<(), OutOfMemory> {
+    if dag.blocking.is_empty() {
+        return run_with(handle, dag, body, None);
+    }
+    struct CloseOnDrop<'a>(&'a BlockingQueue);
+    impl Drop for CloseOnDrop<'_> {
+        fn drop(&mut self) {
+            self.0.close();
+        }
+    }
+    let count = dag.blocking.iter().filter(|&&is_blocking| is_blocking).count();
+    let queue = &BlockingQueue::new(memory::with_capacity::<Reverse<u32>>(count)?);
+    let (tasks, caller) = (&handle.arena.tasks, &*handle.arena.caller);
+    let serve = move || {
+        queue.serve((&tasks.outstanding, caller), |rank| {
+            // SAFETY: the task holds a unit of `outstanding`, so its run has not returned. The caller stored the pointer
+            // before it released any task, and the queue's mutex came after that.
+            unsafe { &*tasks.job.load(Relaxed) }.perform_blocking(handle, rank)
+        })
+    };
+    thread::scope(|scope| {
+        let _close = CloseOnDrop(queue);
+        let start = |_: &_| {
+            thread::Builder::new().name("cholla-io".into()).spawn_scoped(scope, serve).is_ok()
+        };
+        // If the system refuses every thread, the workers run those tasks too.
+        let started = (0..BLOCKING_THREADS).filter(start).count();
+        run_with(handle, dag, body, (started > 0).then_some(queue))
+    })
+}
+
+fn run_with(
+    handle: WorkerHandle,
+    dag: &Dag,
+    body: &Body,
+    blocking: Option<&BlockingQueue>,
+) -> Result<(), OutOfMemory> {
     let Some((&first, others)) = dag.sources.split_first() else { return Ok(()) };
     let (arena, tasks) = (handle.arena, &handle.arena.tasks);
     let mut storage = lock(&tasks.storage);
@@ -107,6 +154,7 @@ pub fn run(handle: WorkerHandle, dag: &Dag, body: &Body) -> Result<(), OutOfMemo
         body,
         unmet: &storage.unmet,
         ready_queue: ReadyQueue::new(&storage.ready_queue, dag.len(), others.iter().map(rank)),
+        blocking,
         stopped: AtomicBool::new(false),
         panics: Mutex::default(),
     };
@@ -160,7 +208,8 @@ impl Job<'_> {
             };
             let mut next = Some(self.dag.by_rank[rank as usize] as usize);
             while let Some(task) = next
-                && self.execute(handle, task)
+                && !self.submit(handle, task)
+                && self.execute(|| Worker::lend(handle, None, |worker| (self.body)(task, worker)))
             {
                 next = self.release_successors(handle, task, &deque, &mut units);
             }
@@ -173,12 +222,42 @@ impl Job<'_> {
         units
     }
 
-    /// Says whether `task` ran and succeeded.
-    fn execute(&self, handle: WorkerHandle, task: usize) -> bool {
+    /// Gives a blocking task to its threads, and says whether it is one.
+    #[inline]
+    fn submit(&self, handle: WorkerHandle, task: usize) -> bool {
+        let Some(queue) = self.blocking.filter(|_| self.dag.blocking[task]) else { return false };
+        queue.submit(self.dag.ranks[task], &handle.arena.tasks.outstanding);
+        true
+    }
+
+    /// Runs a blocking task, and queues the tasks that it releases with a new unit each.
+    fn perform_blocking(&self, handle: WorkerHandle, rank: u32) {
+        let (tasks, task) = (&handle.arena.tasks, self.dag.by_rank[rank as usize] as usize);
+        if !self.execute(|| (self.body)(task, &Worker::ALONE)) {
+            return;
+        }
+        let ranks = self.released_by(handle, task).map(|next| self.dag.ranks[next]);
+        let count = ranks.map(|rank| self.ready_queue.put(rank)).count();
+        if count > 0 {
+            tasks.outstanding.fetch_add(count, Relaxed);
+            tasks.unclaimed.fetch_add(count, Release);
+            handle.offer(count);
+        }
+    }
+
+    /// Counts the edges out of `task` as met. Of the tasks that this releases it submits the blocking ones, and gives the others.
+    fn released_by(&self, handle: WorkerHandle, task: usize) -> impl Iterator<Item = usize> {
+        self.dag.successors(task).iter().map(|&next| next as usize).filter(move |&next| {
+            (self.dag.in_degrees[next] == 1 || self.unmet[next].fetch_sub(1, AcqRel) == 1)
+                && !self.submit(handle, next)
+        })
+    }
+
+    /// Calls the body of a task, and says whether it ran and succeeded.
+    fn execute(&self, call: impl FnOnce() -> bool) -> bool {
         if self.stopped.load(Relaxed) {
             return false;
         }
-        let call = || Worker::lend(handle, None, |worker| (self.body)(task, worker));
         let succeeded = catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|payload| {
             lock(&self.panics).push(payload);
             false
@@ -200,9 +279,7 @@ impl Job<'_> {
     ) -> Option<usize> {
         let tasks = &handle.arena.tasks;
         let successors = self.dag.successors(task);
-        let mut released = successors.iter().map(|&next| next as usize).filter(|&next| {
-            self.dag.in_degrees[next] == 1 || self.unmet[next].fetch_sub(1, AcqRel) == 1
-        });
+        let mut released = self.released_by(handle, task);
         let first = released.next()?;
         let (mut kept, mut shared) = (0, 0);
         for next in released {
@@ -211,7 +288,7 @@ impl Job<'_> {
                 tasks.outstanding.fetch_add(*units, Relaxed);
             }
             *units -= 1;
-            if deque.len() < DEQUE_CAPACITY {
+            if deque.len() < DEQUE_CAPACITY && self.blocking.is_none() {
                 deque.push(self.dag.ranks[next]);
                 kept += 1;
             } else {
@@ -228,7 +305,10 @@ impl Job<'_> {
         if kept + shared > 0 {
             handle.offer(kept + shared);
         }
-        Some(first)
+        if self.blocking.is_none() {
+            return Some(first);
+        }
+        Some(self.dag.by_rank[self.ready_queue.exchange(self.dag.ranks[first]) as usize] as usize)
     }
 }
 

@@ -53,7 +53,7 @@ impl StreamDag {
     /// # Panics
     /// If there is not one entry for each task, or a worker's task waits for a stream's.
     pub fn new(builder: DagBuilder, streams: Vec<Option<u8>>) -> Result<Self, OutOfMemory> {
-        let dag = builder.build_ranked(false)?;
+        let dag = builder.build_ranked(false, Vec::new())?;
         assert_eq!(streams.len(), dag.len());
         let mut waits = memory::filled(dag.len(), Vec::new())?;
         let mut signals = memory::filled(dag.len(), None)?;

@@ -1,4 +1,4 @@
-//! Everything that `parker`, `sleep` and `ready_queue` need from the machine.
+//! Everything that `parker`, `sleep`, `ready_queue` and `blocking` need from the machine.
 //!
 //! Those files reach threads, atomics and the clock only through `super::sync`, so the tests can
 //! compile the same source against a model checker.

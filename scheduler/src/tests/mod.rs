@@ -1,5 +1,6 @@
 //! The crate's tests. Those that need a process to themselves are in `tests/process.rs`.
 
+mod blocking;
 mod graphs;
 mod model;
 mod progress;

@@ -1,4 +1,4 @@
-//! Model checks of `parker`, `sleep` and `ready_queue` with loom, which tries the interleavings of a few
+//! Model checks of `parker`, `sleep`, `ready_queue` and `blocking` with loom, which tries the interleavings of a few
 //! threads and the stale values that the memory model allows.
 //!
 //! Each module below compiles the product's own source files, and the scenarios, against a `sync`
@@ -13,6 +13,8 @@ macro_rules! protocol {
     ($name:ident { $($replacement:item)* }) => {
         #[path = "."]
         mod $name {
+            #[path = "../../blocking.rs"]
+            mod blocking;
             #[path = "../../ready_queue.rs"]
             mod ready_queue;
             #[path = "../../parker.rs"]
@@ -52,16 +54,39 @@ protocol!(weak_fences {
     }
 });
 
+// Only one of the threads that wait for a blocking task hears that the queue is closed.
+protocol!(one_notified {
+    pub struct Condvar(loom::sync::Condvar);
+
+    impl Condvar {
+        pub fn new() -> Self {
+            Self(loom::sync::Condvar::new())
+        }
+
+        pub fn notify_all(&self) {
+            self.0.notify_one();
+        }
+    }
+
+    impl std::ops::Deref for Condvar {
+        type Target = loom::sync::Condvar;
+
+        fn deref(&self) -> &Self::Target {
+            &self.0
+        }
+    }
+});
+
 // Each `lock` gets a mutex of its own, so a waker can notify before the owner is parked.
 protocol!(no_exclusion {
     pub struct Mutex<T>([loom::sync::Mutex<T>; 8], std::sync::atomic::AtomicUsize);
 
-    impl Mutex<()> {
-        pub fn new((): ()) -> Self {
+    impl<T: Default> Mutex<T> {
+        pub fn new(_: T) -> Self {
             Self(Default::default(), 0.into())
         }
 
-        pub fn lock(&self) -> std::sync::LockResult<loom::sync::MutexGuard<'_, ()>> {
+        pub fn lock(&self) -> std::sync::LockResult<loom::sync::MutexGuard<'_, T>> {
             self.0[self.1.fetch_add(1, std::sync::atomic::Ordering::Relaxed) % 8].lock()
         }
     }
@@ -109,7 +134,19 @@ fn the_ready_queue_loses_and_repeats_no_rank() {
 }
 
 #[test]
+fn blocking_tasks_release_their_successors_and_end_the_run() {
+    faithful::scenarios::blocking_tasks(1);
+    faithful::scenarios::blocking_tasks(2);
+}
+
+#[test]
+fn closing_the_queue_for_one_thread_only_is_caught() {
+    assert_deadlocks(|| one_notified::scenarios::blocking_tasks(2));
+}
+
+#[test]
 fn weaker_fences_are_caught() {
+    assert_deadlocks(|| weak_fences::scenarios::blocking_tasks(1));
     assert_deadlocks(weak_fences::scenarios::two_wakers);
     assert_deadlocks(|| weak_fences::scenarios::wake_ups(1, 2));
 }

@@ -1,12 +1,13 @@
 //! Small programs in which a lost wake-up is a deadlock. Work is published and looked for with
 //! relaxed operations, so the protocol gets no help from them.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::{Arc, Mutex};
 
 use loom::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use loom::thread;
 
+use super::blocking::BlockingQueue;
 use super::ready_queue::ReadyQueue;
 use super::parker::{Parker, SpinLimit, State, publish};
 use super::sleep::{SleepState, HelperPool};
@@ -129,5 +130,66 @@ pub fn ready_queue() {
         let left = [set.take(), set.take()];
         assert_eq!(left, [if exchanged == 2 { 70 } else { 2 }, 100]);
         assert!([2, 70].contains(&exchanged) && set.exchange(127) == 127);
+    });
+}
+
+/// A run of three tasks, with the steps of `run.rs`: a read fills a buffer, the caller changes it, and a write takes it.
+/// The model reports any two uses of the buffer that are not ordered.
+pub fn blocking_tasks(threads: usize) {
+    struct Run {
+        queue: BlockingQueue,
+        outstanding: AtomicUsize,
+        unclaimed: AtomicUsize,
+        caller: Parker,
+        buffer: loom::cell::UnsafeCell<Vec<u32>>,
+    }
+    // SAFETY: the model checks every use of the buffer.
+    unsafe impl Sync for Run {}
+    impl Run {
+        fn perform(&self, rank: u32) {
+            // SAFETY: likewise.
+            self.buffer.with_mut(|buffer| unsafe { (*buffer).push(rank) });
+        }
+    }
+
+    explore(Some(4 - threads), move || {
+        let run = Arc::new(Run {
+            queue: BlockingQueue::new(Vec::new()),
+            outstanding: AtomicUsize::new(1),
+            unclaimed: AtomicUsize::new(0),
+            caller: Parker::new(State::Busy),
+            buffer: loom::cell::UnsafeCell::new(Vec::new()),
+        });
+        let serve = |run: Arc<Run>| {
+            run.queue.serve((&run.outstanding, &run.caller), |rank| {
+                run.perform(rank);
+                if rank == 0 {
+                    run.outstanding.fetch_add(1, Relaxed);
+                    run.unclaimed.fetch_add(1, Release);
+                    publish();
+                    run.caller.unpark();
+                }
+            })
+        };
+        let runs = std::iter::repeat_n(run.clone(), threads);
+        let servers = Vec::from_iter(runs.map(|run| thread::spawn(move || serve(run))));
+
+        run.queue.submit(0, &run.outstanding);
+        run.outstanding.fetch_sub(1, AcqRel);
+        let is_over = || run.outstanding.load(Acquire) == 0;
+        while !is_over() {
+            if run.unclaimed.fetch_update(Acquire, Relaxed, |left| left.checked_sub(1)).is_ok() {
+                run.perform(1);
+                run.queue.submit(2, &run.outstanding);
+                run.outstanding.fetch_sub(1, AcqRel);
+            } else {
+                let ready = || is_over() || run.unclaimed.load(Relaxed) > 0;
+                run.caller.wait(SpinLimit::default(), ready);
+            }
+        }
+        // SAFETY: likewise.
+        run.buffer.with(|buffer| assert_eq!(unsafe { &*buffer }, &[0, 1, 2]));
+        run.queue.close();
+        servers.into_iter().for_each(|server| server.join().unwrap());
     });
 }
