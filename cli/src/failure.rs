@@ -84,6 +84,11 @@ impl From<Error> for Failure {
             Error::NotSymmetric { .. } => {
                 "; solve --method auto takes a complex symmetric matrix too"
             }
+            Error::FactorTooLarge { could_use_disk: true, .. } => {
+                " (--scratch FOLDER; see also --ordering and --memory-limit)"
+            }
+            Error::TooLittleMemory { .. } | Error::NeedsMemory { .. } => " (--memory-limit)",
+            Error::Scratch { .. } => " (--scratch)",
             Error::FactorTooLarge { .. } => " (see --ordering and --memory-limit)",
             Error::NotConverged(_) => " (see --max-iterations and --tolerance)",
             Error::NoDevice { .. } | Error::DeviceFailed { .. } => " (--device)",

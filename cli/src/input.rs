@@ -61,6 +61,7 @@ pub fn blame(path: &Path) -> impl Fn(Error) -> Failure {
         let is_named = matches!(
             error,
             Error::Io { .. }
+                | Error::Scratch { .. }
                 | Error::Malformed { .. }
                 | Error::Unloadable { .. }
                 | Error::OtherContents { .. }

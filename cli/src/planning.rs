@@ -1,6 +1,7 @@
 //! The options and the timed steps that the commands which analyse or factor share.
 
 mod describe;
+mod disk;
 
 use crate::failure::{Failure, Result};
 use crate::input::{self, MatrixOptions, blame};
@@ -14,6 +15,7 @@ use cholla::{
     ErrorKind, Executor, Ordering, PatternRef, Scalar, SparseMatrix,
 };
 use clap::value_parser;
+use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -38,9 +40,13 @@ pub struct PlanOptions {
     /// Factor a matrix that is singular to working precision, as long as its pivots are positive
     #[arg(long)]
     allow_singular: bool,
-    /// The most that the factor may take, as in 512M or 4G [default: what the system allows]
+    /// The most memory that the factor may take, as in 512M or 4G [default: what the system allows,
+    /// or with --scratch three quarters of what is free]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     memory_limit: Option<u64>,
+    /// A folder on a disk, for the part of the factor that passes the memory limit
+    #[arg(long, value_name = "FOLDER")]
+    pub scratch: Option<PathBuf>,
     /// Where to factor: cpu, auto (a GPU if there is one and it pays), cuda or cuda:N
     #[arg(long, value_name = "DEVICE", default_value = "cpu")]
     device: Device,
@@ -71,6 +77,8 @@ pub struct Job<'a> {
     executor: Executor,
     /// Whether the right-hand side was a NumPy vector, whose shape the result then keeps.
     has_one_axis: bool,
+    /// The analysis that has the scratch folder.
+    counted: OnceCell<Analysis>,
     pub report: Report,
 }
 
@@ -102,12 +110,20 @@ impl<'a> Job<'a> {
         if let Device::Cuda(_) = plan.device {
             cholla::devices()?;
         }
+        if let Some(folder) = &plan.scratch {
+            Analysis::builder().scratch(folder).analyze(&SparseMatrix::<f64>::from_triplets(
+                0,
+                0,
+                [],
+            )?)?;
+        }
         let builder = Executor::builder();
         let executor = plan
             .threads
             .map_or(builder.clone(), |threads| builder.threads(threads as usize))
             .build()?;
-        Ok(Self { matrix, plan, executor, has_one_axis: false, report: Report::default() })
+        let (counted, report) = Default::default();
+        Ok(Self { matrix, plan, executor, has_one_axis: false, counted, report })
     }
 
     pub fn read(&self, path: &Path) -> Result<MatrixFile> {
@@ -188,6 +204,9 @@ impl<'a> Job<'a> {
         if let Some(limit) = self.plan.memory_limit {
             builder = builder.memory_limit(limit);
         }
+        if let Some(folder) = &self.plan.scratch {
+            builder = builder.scratch(folder);
+        }
         if let Some(budget) = self.plan.device_memory {
             builder = builder.device_memory(budget);
         }
@@ -242,7 +261,7 @@ impl<'a> Job<'a> {
         let Some(path) = &self.plan.analysis else {
             let builder = complete(self.options(a.rows())?);
             let (analysis, analyze_s) = timed(|| builder.analyze(&a));
-            return Ok((analysis?, analyze_s));
+            return Ok((analysis.inspect(|own| self.count_transfers_of(own))?, analyze_s));
         };
         let options = complete(self.machine_options());
         let open = || match input::is_dash(path) {
@@ -255,6 +274,7 @@ impl<'a> Job<'a> {
             Failure::new(error.kind(), format!("it is the analysis of another matrix: {error}"))
                 .in_file(path)
         })?;
+        self.count_transfers_of(&analysis);
         Ok((analysis, load_s))
     }
 

@@ -5,6 +5,7 @@ use cholla_kernels::magnitude::widen;
 use cholla_scheduler::{Cancelled, Stopped};
 use cholla_support::DenseLayout;
 use cholla_support::memory::OutOfMemory;
+use cholla_support::scratch::ScratchError;
 use num_complex::Complex64;
 
 /// The engine's result.
@@ -40,6 +41,15 @@ pub enum Error {
         needed: u64,
         limit: u64,
     },
+    /// The limit is too low even for a factor on disk.
+    TooLittleMemory {
+        needed: u64,
+        limit: u64,
+    },
+    NeedsMemory {
+        what: &'static str,
+    },
+    Scratch(ScratchError),
     Cancellation {
         row: usize,
     },
@@ -88,6 +98,12 @@ pub fn check_finite<T: Scalar>(
 impl From<OutOfMemory> for Error {
     fn from(error: OutOfMemory) -> Self {
         Self::OutOfMemory(error)
+    }
+}
+
+impl From<ScratchError> for Error {
+    fn from(error: ScratchError) -> Self {
+        Self::Scratch(error)
     }
 }
 

@@ -32,7 +32,7 @@ mod factor;
 pub use balance::Matching;
 pub use cuda::{Offload, Schedule};
 pub use error::{Error, Result, check_finite};
-pub use factor::{Balancing, Batch, Factor, Kept, Shares, Version};
+pub use factor::{Balancing, Batch, Factor, Kept, Scratch, Shares, Version};
 pub use factorize::{Pivoting, ThresholdPivoting};
 pub use inverse::Inverse;
 pub use placement::Cut;

@@ -40,6 +40,12 @@ impl<T: Zeroable> Buffer<T> {
                 _owned: (heap, None),
             });
         }
+        Self::in_pages(len)
+    }
+
+    /// So many zeros that start a page. There must be some.
+    pub fn in_pages(len: usize) -> Result<Self, OutOfMemory> {
+        let bytes = len.saturating_mul(size_of::<T>());
         let spare = if bytes < HUGE_PAGE { 0 } else { HUGE_PAGE };
         // One huge page costs as much as a quarter of its small ones, so the last may be a third empty.
         let huge = bytes.saturating_add(spare / 3) / HUGE_PAGE * HUGE_PAGE;

@@ -1,4 +1,4 @@
-//! Memory and small data structures that the crates of the cholla sparse Cholesky solver share.
+//! Memory, scratch files and small data structures that the crates of the cholla sparse Cholesky solver share.
 
 mod buffer;
 mod counting;
@@ -6,6 +6,7 @@ mod dense_layout;
 mod jagged;
 pub mod memory;
 mod pool;
+pub mod scratch;
 mod shared;
 pub mod system_memory;
 

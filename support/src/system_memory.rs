@@ -5,25 +5,34 @@ mod control_groups;
 use std::path::Path;
 use std::sync::OnceLock;
 
-use sysinfo::System;
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
 /// Any process that runs at all may use so many bytes.
 const ALWAYS_ALLOWED: u64 = 1 << 20;
 
-/// A limit in bytes. Unless one is given it is the [`system_limit`], which is asked for only when it matters, so that
+/// The part of the free memory that a factor takes if it can put the rest on a disk. Right-hand sides, copies of the
+/// matrix and other programs need the remainder.
+const SPARE_FRACTION: f64 = 0.75;
+
+/// A limit in bytes. Unless one is given it comes from the system, which is asked only when it matters, so that
 /// a tiny problem makes no system call.
 #[derive(Clone, Debug)]
-pub struct MemoryLimit(OnceLock<u64>);
+pub struct MemoryLimit(OnceLock<u64>, fn() -> u64);
 
 impl MemoryLimit {
-    /// The given limit, or else the system's.
+    /// The given limit, or else the [`system_limit`].
     pub fn new(given: Option<u64>) -> Self {
-        Self(given.map_or_else(OnceLock::new, OnceLock::from))
+        Self(given.map_or_else(OnceLock::new, OnceLock::from), system_limit)
+    }
+
+    /// The given limit, or else as much as the process can safely fill when the limit is first needed.
+    pub fn to_fill(given: Option<u64>) -> Self {
+        Self(Self::new(given).0, spare_memory)
     }
 
     /// The limit.
     pub fn bytes(&self) -> u64 {
-        *self.0.get_or_init(system_limit)
+        *self.0.get_or_init(self.1)
     }
 
     /// Whether so many bytes are within it.
@@ -43,6 +52,20 @@ pub fn system_limit() -> u64 {
         total.into_iter().chain(control_groups::limit(Path::new("/"))).min().unwrap_or(u64::MAX)
     });
     machine.min(address_space())
+}
+
+/// A part of what those limits and other programs leave to this process now.
+fn spare_memory() -> u64 {
+    let (mut system, own) = (System::new(), sysinfo::get_current_pid().ok());
+    system.refresh_memory();
+    let (processes, figures) =
+        (ProcessesToUpdate::Some(own.as_slice()), ProcessRefreshKind::nothing().without_tasks());
+    system.refresh_processes_specifics(processes, false, figures.with_memory());
+    let own = own.and_then(|own| system.process(own));
+    let (resident, mapped) = own.map_or((0, 0), |own| (own.memory(), own.virtual_memory()));
+    let free = system_limit().saturating_sub(resident).min(address_space().saturating_sub(mapped));
+    let available = Some(system.available_memory()).filter(|&bytes| bytes > 0);
+    (SPARE_FRACTION * free.min(available.unwrap_or(u64::MAX)) as f64) as u64
 }
 
 #[cfg(unix)]

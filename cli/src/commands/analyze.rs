@@ -39,9 +39,11 @@ impl Analyze {
         let (analysis, analyze_s) = job.analyze(&pattern)?;
         let device = if is_complex {
             job.describe::<Complex64>(&analysis, analyze_s);
+            job.describe_disk::<Complex64>(&analysis)?;
             analysis.device_summary::<Complex64>()?
         } else {
             job.describe::<f64>(&analysis, analyze_s);
+            job.describe_disk::<f64>(&analysis)?;
             analysis.device_summary::<f64>()?
         };
         job.describe_device(device);

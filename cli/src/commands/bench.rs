@@ -63,7 +63,7 @@ impl Bench {
             (Method::Ldlt, false) => self.ldlt::<f64>(&mut job, file),
             (Method::Ldlt, true) => self.ldlt::<Complex64>(&mut job, file),
         }?;
-        Ok(job.report)
+        Ok(job.finish())
     }
 
     fn cholesky<T: Scalar>(&self, job: &mut Job, file: MatrixFile) -> Result<()> {

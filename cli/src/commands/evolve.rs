@@ -81,6 +81,6 @@ impl Evolve {
         let (columns, solves) = (counted(v.columns(), "column"), counted(iterations, "solve"));
         job.report.line("evolve", format!("{} ({columns}, {solves})", seconds(solve_s)));
         job.write(self.output.as_deref(), &y)?;
-        Ok(job.report)
+        Ok(job.finish())
     }
 }

@@ -91,7 +91,7 @@ impl Factor {
             (Precision::Single, true) => self.by_method::<Complex32>(&mut job, file),
         }?;
         job.report.line("written", output::name(&self.output));
-        Ok(job.report)
+        Ok(job.finish())
     }
 
     fn by_method<T: Scalar>(&self, job: &mut Job, file: MatrixFile) -> Result<()> {

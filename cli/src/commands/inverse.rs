@@ -71,7 +71,7 @@ impl Inverse {
         outcome.map_err(|own| {
             Failure::new(own.kind, own.message.replace("solve --singular", "--singular"))
         })?;
-        Ok(job.report)
+        Ok(job.finish())
     }
 
     fn invert<T: Scalar<Real = f64>>(

@@ -114,7 +114,7 @@ impl Kron {
         } else {
             self.solve::<f64>(&mut job, files, b)?;
         }
-        Ok(job.report)
+        Ok(job.finish())
     }
 
     fn solve<T: Scalar>(

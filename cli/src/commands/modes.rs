@@ -64,7 +64,7 @@ impl Modes {
         } else {
             self.find::<f64>(&mut job, files)?;
         }
-        Ok(job.report)
+        Ok(job.finish())
     }
 
     fn find<T: DoubleScalar>(&self, job: &mut Job, files: Files) -> Result<()> {

@@ -34,7 +34,7 @@ impl Pictures {
             Field::Complex => self.write::<Complex64>(&mut job, file)?,
             _ => self.write::<f64>(&mut job, file)?,
         }
-        Ok(job.report)
+        Ok(job.finish())
     }
 
     fn write<T: Scalar>(&self, job: &mut Job, file: MatrixFile) -> Result<()> {

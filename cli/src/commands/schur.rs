@@ -47,7 +47,7 @@ impl Schur {
         } else {
             self.eliminate::<f64>(&mut job, a, keep)?;
         }
-        Ok(job.report)
+        Ok(job.finish())
     }
 
     fn eliminate<T: Scalar>(&self, job: &mut Job, a: MatrixFile, keep: MatrixFile) -> Result<()> {

@@ -117,7 +117,7 @@ impl Solve {
         self.check_options()?;
         let mut job = Job::new(&self.matrix, &self.plan, self.rhs.as_deref())?;
         if SavedFile::is_at(&self.matrix.path) {
-            return self.saved(&mut job).map(|()| job.report);
+            return self.saved(&mut job).map(|()| job.finish());
         }
         let a = job.read(&self.matrix.path)?;
         let b = job.read_rhs(self.rhs.as_deref())?;
@@ -129,7 +129,7 @@ impl Solve {
             (_, false) => self.in_double::<f64>(&mut job, files),
             (_, true) => self.in_double::<Complex64>(&mut job, files),
         }?;
-        Ok(job.report)
+        Ok(job.finish())
     }
 
     fn method(&self) -> Method {
@@ -213,6 +213,12 @@ impl Solve {
                 "--method ldlt or auto, or direct without --singular",
             ),
             ("--refine", self.refine, !is_pcg, "an exact factor; --method pcg has --tolerance"),
+            (
+                "--scratch",
+                self.plan.scratch.is_some(),
+                !is_pcg,
+                "an exact factor, and that of --method pcg stays in memory",
+            ),
             ("--condition", self.condition, is_square, square),
             ("--trace", self.trace.is_some(), is_definite, definite),
             (

@@ -37,6 +37,7 @@ impl Job<'_> {
         let (scalar, limit) = (scalar_name::<T>(), analysis.memory_limit());
         let (plan, needed) =
             (analysis.plan_summary(), compressed.unwrap_or_else(|| analysis.factor_bytes::<T>()));
+        self.count_transfers_of(analysis);
         let fits = plan.is_some() && needed <= limit;
         let report = &mut self.report;
         report.key("n", n).key("nnz_a", nnz_a).key("nnz_l", nnz_l).key("flops", flops);
@@ -50,8 +51,11 @@ impl Job<'_> {
 
         let (exact, own) =
             if compressed.is_some() { (" if exact", " as compressed") } else { ("", "") };
-        let comparison =
-            if fits { own.into() } else { format!(" (does not fit in {})", bytes(limit)) };
+        let comparison = match (fits, analysis.scratch()) {
+            (true, _) => own.into(),
+            (false, Some(_)) => format!(" (more than the {} of memory)", bytes(limit)),
+            (false, None) => format!(" (does not fit in {})", bytes(limit)),
+        };
         report.line(
             "matrix",
             format!("order {}, {} {scalar} entries in one triangle", count(n), count(nnz_a)),
@@ -71,6 +75,7 @@ impl Job<'_> {
 
     /// Reports the analysis behind an iteration.
     pub fn describe_briefly<T: Scalar>(&mut self, analysis: &Analysis) {
+        self.count_transfers_of(analysis);
         let (n, nnz_l, ordering) = (analysis.order(), analysis.nnz_l(), analysis.ordering());
         self.report.key("n", n).key("nnz_a", analysis.nnz_a()).key("nnz_l", nnz_l);
         self.report.key("flops", analysis.flops()).key("ordering", ordering);

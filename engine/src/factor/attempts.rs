@@ -205,9 +205,11 @@ impl<T: Scalar> Attempts<'_, '_, T> {
     /// Runs the tasks once, with zeros in the rows and columns that are `left_out`. Returns the operations that delays have added, and
     /// what the probe gave. There is none under a given threshold for null pivots.
     fn run(&mut self, left_out: &[u32]) -> Result<(f64, Option<f64>)> {
+        self.factor.release_workspaces();
         let (Factor { store, workspace, executor, pivots, null, probe, .. }, a) =
             (&mut *self.factor, self.a);
         let (plan, pivoting, mut options) = (store.plan.clone(), self.pivoting, self.options);
+        store.start()?;
         let pivoted = store.enable_pivoting()?;
         pivoted.mirror = pivoting.mirror;
         let (mut selection, mut beside) = (Selection::All, 0);
@@ -225,7 +227,7 @@ impl<T: Scalar> Attempts<'_, '_, T> {
             threshold::<T>(RowScales { least: 0.0, greatest: store.spread() }.log_fraction::<T>());
         let limits = (pivoting.null.unwrap_or(NULL_COLUMN * T::Real::EPSILON.to_f64()), negligible);
         let delays =
-            self.buffers.start(pivoting, limits, store.bytes_in_use() + beside, options.progress);
+            self.buffers.start(pivoting, limits, store.memory_bytes() + beside, options.progress);
         let mut factorization = Factorization::new(
             store.share(),
             (a.values, negligible),
@@ -237,12 +239,7 @@ impl<T: Scalar> Attempts<'_, '_, T> {
         factorization.probe =
             pivoting.null.is_none().then(|| probe.start(&plan, executor.threads())).transpose()?;
         options.serial |= plan.is_serial();
-        factorize::run(
-            std::slice::from_ref(&factorization),
-            TaskGraph::Copies(plan.dag()),
-            executor,
-            options,
-        )?;
+        factorize::run(std::slice::from_ref(&factorization), TaskGraph::Own, executor, options)?;
         let (mut summary, added) = (
             factorization.summary(),
             factorization.delays.as_ref().map_or(0.0, Delays::added_work),
@@ -256,6 +253,7 @@ impl<T: Scalar> Attempts<'_, '_, T> {
             .zip(scales)
             .rev()
             .for_each(|(&column, scale)| pivoted.scales[column as usize] = scale);
+        self.factor.release_workspaces();
         Ok((added, summary.trace))
     }
 }

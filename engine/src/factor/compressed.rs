@@ -50,7 +50,7 @@ impl<T: Scalar> Factor<T> {
         let (plan, executor) = (self.store.plan.clone(), self.executor.clone());
         let (mut factorization, _) = self.start(a, Pivoting::Positive, Selection::All, None)?;
         factorization.compression = Some(&compression);
-        let graph = TaskGraph::Copies(&plan.tasks_for(true).dag);
+        let graph = TaskGraph::Own;
         let options = RunOptions { serial: options.serial || plan.is_one_task(), ..options };
         factorize::run(std::slice::from_ref(&factorization), graph, &executor, options)?;
         let summary = factorization.summary();

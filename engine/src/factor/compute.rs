@@ -61,6 +61,7 @@ impl<T: Scalar> Factor<T> {
         columns: &[u32],
         options: RunOptions,
     ) -> Result<WorkDone> {
+        self.store.in_memory("a partial refactorization")?;
         let (plan, order) = (self.store.plan.clone(), a.pattern.order());
         // A device rounds otherwise than the CPU, and its schedule is fixed.
         let is_reusable = self.pivots.is_some() && self.device.is_none();
@@ -139,7 +140,9 @@ impl<T: Scalar> Factor<T> {
         let plan = l.plan;
         let mut factorization = Factorization::new(l, input, pivoting, selection, workspace);
         if is_whole && self.device.is_none() {
-            factorization.hashes = self.fingerprints.start(plan)?;
+            if !factorization.is_on_disk() {
+                factorization.hashes = self.fingerprints.start(plan)?;
+            }
             factorization.probe =
                 has_probe.then(|| self.probe.start(plan, self.executor.threads())).transpose()?;
         }
@@ -155,10 +158,13 @@ impl<T: Scalar> Factor<T> {
     ) -> Result<Summary<T::Real>> {
         let (plan, executor) = (self.store.plan.clone(), self.executor.clone());
         options.serial |= plan.is_serial();
+        self.store.start()?;
         let (factorization, device) = self.start(a, pivoting, selection, None)?;
-        let graph = device.map_or(TaskGraph::Copies(plan.dag()), TaskGraph::Device);
+        let graph = device.map_or(TaskGraph::Own, TaskGraph::Device);
         factorize::run(std::slice::from_ref(&factorization), graph, &executor, options)?;
-        Ok(factorization.summary())
+        let summary = factorization.summary();
+        self.release_workspaces();
+        Ok(summary)
     }
 
     /// Makes the store a factor of A itself, unless a pivot has failed.
@@ -170,10 +176,10 @@ impl<T: Scalar> Factor<T> {
             return Err(Error::NotPositiveDefinite { row, pivot: value.to_f64() / scale / scale });
         }
         if let Some(scales) = self.scaling.scales() {
-            self.store.divide_rows(scales);
+            self.store.divide_rows(scales)?;
             pivots = self.store.summarize(pivots.weakest);
         }
-        self.probe.is_zero |= trace.is_some();
+        self.probe.is_zero |= trace.is_some() && self.store.disk.is_none();
         self.pivots = Some(pivots);
         Ok(())
     }

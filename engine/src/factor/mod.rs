@@ -4,6 +4,7 @@ mod attempts;
 mod batch;
 mod compressed;
 mod compute;
+mod disk;
 mod modify;
 mod pivoted;
 mod rank;
@@ -20,6 +21,7 @@ use cholla_support::Pool;
 
 pub use batch::Batch;
 pub use compressed::Shares;
+pub use disk::Scratch;
 pub use pivoted::{Balancing, Kept};
 
 use crate::cuda::{Attached, Schedule};
@@ -62,6 +64,8 @@ pub struct Factor<T: Scalar> {
     delay_buffers: Option<DelayBuffers<T>>,
     /// The null pivots that it found.
     null: usize,
+    /// How often it has been given a file, if it has signs. Each time leaves more memory to its delayed columns.
+    next_attempt: usize,
     version: Version,
 }
 
@@ -90,6 +94,7 @@ impl<T: Scalar> Factor<T> {
             inverse_iteration: InverseIteration::default(),
             delay_buffers: None,
             null: 0,
+            next_attempt: 0,
             version: Version { factor: FACTORS.fetch_add(1, Relaxed), changes: 0 },
         })
     }
@@ -113,6 +118,7 @@ impl<T: Scalar> Factor<T> {
         (self.pivots, self.is_nonsingular, self.modifications) = (None, false, None);
         self.fingerprints.is_current = false;
         self.version.changes += 1;
+        self.store.disk.iter_mut().for_each(|disk| disk.discard());
     }
 
     /// It differs after anything that may have changed the numbers.
@@ -153,7 +159,7 @@ impl<T: Scalar> Factor<T> {
 
     /// Takes the columns that `fill` gives, in the form of [`PanelStore::export`]. It is then invalid until
     /// [`complete_import`](Self::complete_import) is called.
-    pub fn import<E>(
+    pub fn import<E: From<Error>>(
         &mut self,
         buffer: &mut [T],
         fill: &mut dyn FnMut(&mut [T]) -> Result<(), E>,

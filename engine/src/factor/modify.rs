@@ -37,7 +37,7 @@ type Squares = [(u32, f64)];
 impl<T: Scalar> Factor<T> {
     /// Adds or subtracts W·Wᴴ. On an error the factor is as it was.
     pub fn modify(&mut self, w: SparseColumns<T>, direction: Direction) -> Result<WorkDone> {
-        self.pivots()?;
+        self.store()?.in_memory("an update or a downdate")?;
         let (plan, entries) = (self.store.plan.clone(), w.into_sorted("the vectors")?);
         if entries.is_empty() {
             return Ok(WorkDone::default());

@@ -13,8 +13,8 @@ use cholla_scheduler::RunOptions;
 use cholla_support::memory;
 
 use super::Factor;
-use crate::solve::{Stages, Sweeps};
-use crate::store::PivotedPanel;
+use crate::solve::{Stages, Sweeps, Unknowns};
+use crate::store::{PanelView, PivotedPanel};
 use crate::{Error, Result};
 
 /// A pivot is null if it is at most so many times the estimate of its rounding error. With 4, one small random matrix of low
@@ -66,12 +66,12 @@ impl<T: Scalar> Factor<T> {
         let (mut doubts, mut magnitudes) = (Doubts::default(), Vec::new());
         if first.has_others || !first.small.is_empty() {
             magnitudes = memory::zeroed(order)?;
-            self.store.row_magnitudes(&mut magnitudes);
+            self.store.row_magnitudes(&mut magnitudes)?;
             doubts =
                 self.doubtful_pivots(panels, &|row| magnitudes[row], &mut y[..order * PROBES])?;
         }
         self.pool.put(y);
-        doubts.small.iter().for_each(|&(panel, column)| self.store.set_null(panel, column));
+        self.store.set_null(&doubts.small)?;
         let hidden = if doubts.has_others {
             self.rows_of_null_vectors(&magnitudes, end)?
         } else {
@@ -99,7 +99,11 @@ impl<T: Scalar> Factor<T> {
         let serial = self.store.plan.solve_tasks.list.len() == 1;
         let (all, options) =
             (0..panels.len() as u32, RunOptions { serial, ..RunOptions::default() });
-        solver.sweep(&mut workspace, 1, (Sweeps::Forward, &[all]), T::Real::ZERO, options);
+        solver.sweep(
+            &[Unknowns::new(&mut workspace, 1, T::Real::ZERO)],
+            (Sweeps::Forward, &[all]),
+            options,
+        )?;
         // The sweep has divided by the root of the pivot only in an ordinary panel.
         let (y, limit) = (&workspace[..end], T::Real::nearest(bound));
         let are_within = |limit| {
@@ -200,9 +204,9 @@ impl<T: Scalar> Factor<T> {
         }
         let epsilon = T::Real::EPSILON.to_f64();
         let (unit, negligible) = (NULL_PIVOT * epsilon / PROBES as f64, NULL_UPDATE * epsilon);
-        for panel in 0..panels {
+        let mut test = |l: &PanelView<T>, panel: usize| -> Result<()> {
             let mut place = 0;
-            for columns in self.store.columns_at(panel) {
+            for columns in l.columns_at(panel) {
                 for (column, block) in columns.blocks() {
                     let own = column..column + block.order();
                     // An ordinary panel's sweep has divided by the root of the pivot.
@@ -231,7 +235,11 @@ impl<T: Scalar> Factor<T> {
                 }
                 place += columns.l.shape.width;
             }
-        }
+            Ok(())
+        };
+        self.store.read_all(&mut |l, run| {
+            (run.start..run.end.min(panels)).try_for_each(|panel| test(l, panel))
+        })?;
         Ok(found)
     }
 }

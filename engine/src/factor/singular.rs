@@ -8,10 +8,14 @@ use crate::solve::{InverseIteration, Sweeps, greatest_harmless_trace, noise_root
 use crate::{Error, Result};
 
 impl<T: Scalar> Factor<T> {
-    /// Whether a factorization should carry a probe. In single precision none could be small enough.
+    /// Whether a factorization should carry a probe.
     pub(super) fn wants_probe(&self) -> bool {
-        let order = self.store.plan.panels.order();
-        self.refuses_singular && greatest_harmless_trace::<T>(order) > order as f64
+        self.refuses_singular && Self::can_probe(self.store.plan.panels.order())
+    }
+
+    /// Whether a probe could be small enough for a matrix of this order. In single precision none could.
+    pub(super) fn can_probe(order: usize) -> bool {
+        greatest_harmless_trace::<T>(order) > order as f64
     }
 
     /// Whether a pivot has lost half of its digits or more.
@@ -59,6 +63,7 @@ impl<T: Scalar> Factor<T> {
         };
         let found = test.find(&solve, self.has_weak_pivot(), limit);
         self.inverse_iteration = test;
+        self.release_workspaces();
         found?.map_or(Ok(()), |least| Err(self.singular_at(least.column)))
     }
 

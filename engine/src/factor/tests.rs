@@ -15,7 +15,7 @@ use super::{Balancing, Factor};
 use crate::factorize::{Pivoting, Selection, ThresholdPivoting};
 use crate::plan::tests::problems::Problem;
 use crate::plan::{PanelRuns, Plan, Task};
-use crate::solve::{Stages, Sweeps};
+use crate::solve::{Stages, Sweeps, Unknowns};
 
 /// The bits of L and of a solution. Memory starts as NaN, so an early read cannot go unnoticed.
 fn bits(plan: &Arc<Plan>, problem: &Problem, seed: Option<u64>) -> Vec<u64> {
@@ -42,11 +42,11 @@ fn bits(plan: &Arc<Plan>, problem: &Problem, seed: Option<u64>) -> Vec<u64> {
     let order = seed.map(|seed| plan.solve_tasks.dag.random_order(seed));
     let (all, options) =
         (0..plan.panels.len() as u32, RunOptions { order: order.as_deref(), ..options });
-    solver.sweep(&mut x, 1, (Sweeps::Both, &[all]), 0.0, options);
+    solver.sweep(&[Unknowns::new(&mut x, 1, 0.0)], (Sweeps::Both, &[all]), options).unwrap();
     x.truncate(rows);
     // Every row of the matrix sums to one.
     assert!(x.iter().all(|x| (x - 1.0).abs() < 1e-12));
-    factor.store.for_each_entry(&mut |_, _, entry| x.push(entry));
+    factor.store.for_each_entry(&mut |_, _, entry| x.push(entry)).unwrap();
     x.into_iter().map(f64::to_bits).collect()
 }
 
@@ -77,7 +77,7 @@ fn every_order_of_the_tasks_and_one_task_for_all_give_the_same_bits() {
         let plan = Arc::new(new_plan());
         kinds.extend(plan.tasks.list.iter().map(|task| match task {
             Task::Panels(_) => (0, [false; 3]),
-            Task::Join(_) | Task::Solve { .. } => (1, [false; 3]),
+            Task::Join(_) | Task::Solve { .. } | Task::Transfer(_) => (1, [false; 3]),
             Task::Block(block)
                 if block.blocks(plan.panels.infos[block.panel as usize].shape().height).count()
                     > 1 =>
@@ -147,10 +147,13 @@ fn pivoted_bits(
     let order = seed.map(|seed| plan.solve_tasks.dag.random_order(seed));
     let (all, options) =
         (0..plan.panels.len() as u32, RunOptions { order: order.as_deref(), ..options });
-    solver.sweep(&mut x, 1, (Sweeps::Both, &[all]), 0.0, options);
+    solver.sweep(&[Unknowns::new(&mut x, 1, 0.0)], (Sweeps::Both, &[all]), options).unwrap();
     x.truncate(rows);
     assert!(x.iter().all(|x| (x - 1.0).abs() < 1e-5));
-    factor.store.for_each_unit_entry(&mut |row, _, entry| x.push(entry + row as f64 * 1e-300));
+    factor
+        .store
+        .for_each_unit_entry(&mut |row, _, entry| x.push(entry + row as f64 * 1e-300))
+        .unwrap();
     (x.into_iter().map(f64::to_bits).collect(), factor)
 }
 
@@ -182,7 +185,8 @@ fn delays_give_the_same_bits_in_every_order_of_the_tasks() {
         for task in &plan.tasks.list {
             let &Task::Join(panel) = task else { continue };
             let (info, store) = (plan.panels.infos[panel as usize], &factor.store);
-            let shapes = Vec::from_iter(store.columns_at(panel as usize).map(|own| own.l.shape));
+            let shapes =
+                Vec::from_iter(store.view().columns_at(panel as usize).map(|own| own.l.shape));
             let eliminated: usize = shapes.iter().map(|shape| shape.width).sum();
             let order = shapes.first().map_or(0, |shape| shape.height - info.below());
             kinds.insert([

@@ -43,8 +43,10 @@ pub(crate) enum Selection<'a, T> {
 
 /// The DAG that a run follows, and so who computes what.
 pub(crate) enum TaskGraph<'a, T: Scalar> {
-    /// The plan's own DAG, or a copy of it for each factorization, one after another.
+    /// A copy of the plan's DAG for each factorization, one after another.
     Copies(&'a Dag),
+    /// The DAG that the store of the one factorization is laid out for. On disk that is its own.
+    Own,
     /// One task for each factorization.
     OneTaskEach(&'a Dag),
     /// A device's schedule, for the one factorization whose store it is attached to.
@@ -115,15 +117,18 @@ pub(crate) fn run<T: Scalar>(
     members: &[Factorization<T>],
     graph: TaskGraph<T>,
     executor: &Executor,
-    options: RunOptions,
+    mut options: RunOptions,
 ) -> Result<()> {
     let Some(first) = members.first() else { return Ok(()) };
     let (plan, dag) = (first.l.plan, &first.l.tasks.dag);
+    // Transfers overlap the computing only in a run that may use other threads.
+    options.serial &= !first.l.is_on_disk();
     if !options.serial {
         first.workspace.prepare(plan)?;
     }
     match graph {
-        TaskGraph::Copies(copies) => {
+        TaskGraph::Own | TaskGraph::Copies(_) => {
+            let copies = if let TaskGraph::Copies(copies) = graph { copies } else { dag };
             assert_eq!(copies.len(), members.len() * dag.len());
             // SAFETY: each copy has all the plan's edges.
             executor.run(copies, options, |task, worker| unsafe {
@@ -195,6 +200,10 @@ impl<'a, T: Scalar> Factorization<'a, T> {
         }
     }
 
+    pub fn is_on_disk(&self) -> bool {
+        self.l.is_on_disk()
+    }
+
     /// What the run has found.
     pub fn summary(&self) -> Summary<T::Real> {
         *lock(&self.summary)
@@ -205,7 +214,15 @@ impl<'a, T: Scalar> Factorization<'a, T> {
     unsafe fn perform_planned(&self, index: usize, worker: &Worker) -> Result<()> {
         let tasks = self.l.tasks;
         // SAFETY: the caller vouches for it.
-        unsafe { self.perform((index, &tasks.list[index]), index >= tasks.leaf_subtrees, worker) }
+        unsafe {
+            match &tasks.list[index] {
+                // It may run beside the workers, and so takes no scratch.
+                &Task::Transfer(own) => {
+                    self.l.transfer(own as usize, self.failed_column.load(Relaxed))
+                }
+                task => self.perform((index, task), index >= tasks.leaf_subtrees, worker),
+            }
+        }
     }
 
     /// Does what is selected of a task, and adds what it learns to the summary.
@@ -239,6 +256,7 @@ impl<'a, T: Scalar> Factorization<'a, T> {
                 }
                 None => return Ok(()),
             },
+            (Task::Transfer(_), _) => unreachable!("a transfer needs no worker"),
             (&Task::Solve { panel, block }, _) => {
                 ready.solve_compressed(panel as usize, block as usize, &mut scratch.block);
                 return Ok(());

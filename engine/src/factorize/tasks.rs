@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::ptr::null;
 use std::sync::atomic::Ordering::Relaxed;
 
-use cholla_kernels::{Assembled, MAX_WIDTH, Scalar, Shape, UpdateTarget, update_column};
+use cholla_kernels::{Assembled, MAX_WIDTH, Scalar, Shape, UpdateTarget};
 
 use super::driver::{ReadyTask, Record};
 use super::pivoting::PivotResult;
@@ -77,17 +77,24 @@ impl<T: Scalar> ReadyTask<'_, T> {
         }
         self.assemble_panel(panel, values, 0);
         let (diagonal, stride) = ([values[0].re()], values.len());
-        for update in plan.updates.list(panel) {
-            let (source, rows) = (update.source as usize, update.rows);
-            if is_column(plan.panels.infos[source]) && !self.is_pivoted(source) {
-                update_column(values, row_map, self.column_tail(source, rows as usize));
-            } else {
-                let mut target = UpdateTarget { values, stride, columns: info.columns(), row_map };
-                self.update(&mut target, source, (rows, [rows, 0]), null(), operands);
-            }
+        for &Update { source, rows } in plan.updates.list(panel) {
+            let mut target = UpdateTarget { values, stride, columns: info.columns(), row_map };
+            self.update_one_column(&mut target, (source as usize, rows), operands);
         }
-        let shape = Shape { width: 1, height: stride, packed: false };
-        let block = Assembled { values, stride };
+        self.factor_column(panel, (values, &diagonal), (row_map, front), record)
+    }
+
+    /// Factors a panel of one column that has had all its updates. `diagonal` is that of A.
+    #[inline(always)]
+    fn factor_column(
+        &self,
+        panel: usize,
+        (values, diagonal): (&[T], &[T::Real]),
+        (row_map, front): (&[u32], &mut FrontScratch<T>),
+        record: &mut Record<T>,
+    ) -> PivotResult<T> {
+        let shape = Shape { width: 1, height: values.len(), packed: false };
+        let block = Assembled { values, stride: values.len() };
         if let Some(delays) = &self.delays {
             return Ok(self.pivot_panel::<true>(
                 delays,
@@ -96,7 +103,7 @@ impl<T: Scalar> ReadyTask<'_, T> {
                 record,
             )?);
         }
-        self.factor_diagonal_block::<true>(panel, (block, shape), &diagonal, record)
+        self.factor_diagonal_block::<true>(panel, (block, shape), diagonal, record)
     }
 
     #[inline(always)]
@@ -166,10 +173,20 @@ impl<T: Scalar> ReadyTask<'_, T> {
             return Ok(());
         }
 
-        let block = Assembled { values: target.values, stride };
+        // The kernels of a narrow panel read one vector past it.
+        let block = Assembled { values: &scratch.block, stride };
         let top = Shape { height: task.top_rows as usize, ..info.shape() };
+        let diagonal = || {
+            let mut diagonal = [T::Real::ZERO; MAX_WIDTH];
+            let entries = plan.entries.items()[entries].iter();
+            entries.for_each(|run| run.add_diagonal(self.a, &mut diagonal));
+            diagonal
+        };
         if panel >= self.first_kept {
             self.keep(panel, rows, block);
+        } else if is_column(info) {
+            let column = (&block.values[..rows.end], &diagonal()[..]);
+            self.factor_column(panel, column, (&scratch.row_map, &mut scratch.front), record)?;
         } else if let Some(delays) = &self.delays {
             if top.height == info.shape().height {
                 self.pivot_panel::<false>(
@@ -182,7 +199,12 @@ impl<T: Scalar> ReadyTask<'_, T> {
                 self.pivot_block(delays, (panel, rows, top.height), scratch)?;
             }
         } else if rows.start > 0 && self.is_compressed(info) {
-            self.compress(panel, rows, target.values, &mut scratch.operands)?;
+            self.compress(
+                panel,
+                rows,
+                &mut scratch.block[..stride * width],
+                &mut scratch.operands,
+            )?;
         } else if rows.start > 0 {
             // SAFETY: this task owns the block, and waited for the panel's first one.
             let (_, factored) = unsafe { self.solve_block(panel, (rows.clone(), block), top) };
@@ -191,14 +213,11 @@ impl<T: Scalar> ReadyTask<'_, T> {
                 probe.later_rows(kernels, info, factored, below);
             }
         } else {
-            let mut diagonal = [T::Real::ZERO; MAX_WIDTH];
-            let entries = plan.entries.items()[entries].iter();
-            entries.for_each(|run| run.add_diagonal(self.a, &mut diagonal));
             if self.is_compressed(info) {
-                self.compensate(target.values, stride);
+                self.compensate(&mut scratch.block[..stride * width], stride);
             }
-            let block = Assembled { values: target.values, stride };
-            self.factor_diagonal_block::<false>(panel, (block, top), &diagonal, record)?;
+            let block = Assembled { values: &scratch.block, stride };
+            self.factor_diagonal_block::<false>(panel, (block, top), &diagonal(), record)?;
         }
         Ok(())
     }

@@ -3,7 +3,8 @@
 use std::ptr::null;
 
 use cholla_kernels::{
-    Middle, Scalar, Signed, Tail, UpdateSource, UpdateTarget, prefetch, update_from_column,
+    Middle, Scalar, Signed, Tail, UpdateSource, UpdateTarget, prefetch, update_column,
+    update_from_column,
 };
 
 use super::driver::ReadyTask;
@@ -53,7 +54,8 @@ impl<T: Scalar> ReadyTask<'_, T> {
             );
         }
         // SAFETY: a source of a ready task is factored.
-        let (panel, negative) = unsafe { (self.l.panel(source, info.shape()), self.l.signs(info)) };
+        let (panel, negative) =
+            unsafe { (self.l.source(source, info.shape(), first_column), self.l.signs(info)) };
         let below = self.l.plan.panels.below(info);
         let relative = |from_end: u32| below.len() - from_end as usize;
         let (first_column, rows) = (relative(first_column), relative(rows[0])..relative(rows[1]));
@@ -61,6 +63,21 @@ impl<T: Scalar> ReadyTask<'_, T> {
         let Some(negative) = negative else { return self.l.kernels.update(target, &source) };
         let middle = Middle::Signs(negative);
         self.l.kernels.update_signed(target, &source, &mut Signed { middle, workspace: operands });
+    }
+
+    /// Applies the last `rows` of a source to a target that [is one column](is_column).
+    #[inline(always)]
+    pub(super) fn update_one_column(
+        &self,
+        target: &mut UpdateTarget<T>,
+        (source, rows): (usize, u32),
+        operands: &mut [T],
+    ) {
+        if is_column(self.l.plan.panels.infos[source]) && !self.is_pivoted(source) {
+            update_column(target.values, target.row_map, self.column_tail(source, rows as usize));
+        } else {
+            self.update(target, source, (rows, [rows, 0]), null(), operands);
+        }
     }
 
     /// Whether pivoted panels stand in place of a source.
@@ -113,6 +130,18 @@ impl<T: Scalar> ReadyTask<'_, T> {
         operands: &mut [T],
     ) {
         let updates = &self.l.tasks.block_updates[task.updates.clone()];
+        if is_column(self.l.plan.panels.infos[task.panel as usize]) {
+            for update in updates {
+                for source in update.sources.clone() {
+                    self.update_one_column(
+                        target,
+                        (source as usize, update.first_column),
+                        operands,
+                    );
+                }
+            }
+            return;
+        }
         for (index, update) in updates.iter().enumerate() {
             if let Some(later) = updates.get(index + 2 * UPDATES_AHEAD) {
                 self.l.prefetch_address(later.sources.start as usize);
@@ -137,8 +166,9 @@ impl<T: Scalar> ReadyTask<'_, T> {
                 } else {
                     updates.get(index + 1).map(|next| (next.sources.start, next.rows[0]))
                 };
-                let upcoming =
-                    next.map_or(null(), |(next, row)| self.l.address(next as usize, row));
+                // SAFETY: it is a source of this task.
+                let upcoming = next
+                    .map_or(null(), |(next, row)| unsafe { self.l.address(next as usize, row) });
                 self.update(target, source as usize, rows, upcoming, operands);
             }
         }
@@ -150,7 +180,8 @@ impl<T: Scalar> ReadyTask<'_, T> {
         let info = self.l.plan.panels.infos[source];
         for from_end in first_rows {
             prefetch(&self.l.plan.panels.rows[info.rows().end - from_end as usize]);
-            let first = self.l.address(source, from_end);
+            // SAFETY: it is a source of this task.
+            let first = unsafe { self.l.address(source, from_end) };
             let stride = if info.shape().packed { self.l.kernels.lanes() } else { info.below() };
             for column in 0..info.width().min(16) {
                 prefetch(first.wrapping_add(column * stride));

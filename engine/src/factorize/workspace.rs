@@ -46,6 +46,13 @@ impl<T: Scalar> Workspace<T> {
         (0..self.0.len()).try_for_each(|worker| self.scratch(worker, plan).map(drop))
     }
 
+    /// Gives back all that grows with the matrix.
+    pub fn release(&self) {
+        for mut scratch in self.0.iter().map(lock) {
+            (scratch.row_map, scratch.block, scratch.front) = Default::default();
+        }
+    }
+
     /// Gives back the memory of the fronts.
     pub fn release_fronts(&self) {
         self.0.iter().for_each(|scratch| lock(scratch).front = FrontScratch::default());

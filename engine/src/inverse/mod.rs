@@ -109,7 +109,8 @@ impl<T: Scalar> Inverse<T> {
         limit: &MemoryLimit,
         progress: ProgressCounter,
     ) -> Result<()> {
-        let mut bytes = factor.store.bytes_in_use() + size_of_val(&self.values[..]) as u64;
+        let mut bytes = factor.store.in_memory("the selected inverse")?.bytes_in_use()
+            + size_of_val(&self.values[..]) as u64;
         for Scratch { tile, front, .. } in &self.scratch {
             bytes += lock(front).bytes();
             if factor.store.pivoted.is_some() && lock(tile).len() < largest_tile_len() {

@@ -11,7 +11,7 @@ use cholla_support::memory;
 
 use crate::Result;
 use crate::plan::{Plan, Pruned};
-use crate::store::PanelStore;
+use crate::store::{PanelStore, PanelView};
 
 /// Columns and rows are in elimination order.
 pub(crate) struct ModificationState {
@@ -124,8 +124,9 @@ fn squared_row_norms<T: Scalar>(store: &PanelStore<T>) -> Result<Vec<f64>> {
         if T::IS_COMPLEX { widen(value).norm_sqr() } else { value.re().to_f64().powi(2) }
     };
     let (mut norms, lanes) = (memory::zeroed::<f64>(panels.order())?, store.kernels.lanes());
-    for (index, &info) in panels.infos.iter().enumerate() {
-        let (shape, panel) = (info.shape(), store.panel(index, info.shape()));
+    let mut add = |l: &PanelView<T>, index: usize| {
+        let info = panels.infos[index];
+        let (shape, panel) = (info.shape(), l.panel(index, info.shape()));
         for top in (0..shape.height).step_by(lanes) {
             // Left of the diagonal a sliver is read as it lies, some whole columns at a time.
             let (mut sums, mut summed) = ([0.0; MAX_LANES], 0);
@@ -144,6 +145,10 @@ fn squared_row_norms<T: Scalar>(store: &PanelStore<T>) -> Result<Vec<f64>> {
                 norms[panels.row(info, row) as usize] += left + rest.sum::<f64>();
             }
         }
-    }
+    };
+    store.read_all(&mut |l, run| -> Result<()> {
+        run.for_each(|index| add(l, index));
+        Ok(())
+    })?;
     Ok(norms)
 }

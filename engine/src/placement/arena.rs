@@ -1,4 +1,4 @@
-//! Plans which group lies where in the device's memory, and which one leaves when the memory is full.
+//! Plans which group of panels lies where in the smaller of two levels of memory, and which one leaves when that is full.
 //!
 //! The whole future is known, so the rule is Belady's (IBM Systems Journal 5(2), 1966): take the
 //! stretch whose contents are next needed last. Among equals take the one unused for longest, since
@@ -73,6 +73,14 @@ impl Arena {
         let new = Slot { group, is_held: true, ..Slot::unused(start..start + len, Vec::new()) };
         let rest = Slot::unused(start + len..tail.range.end, tail.users.clone());
         self.0.splice(window, [new, rest].into_iter().filter(|slot| !slot.range.is_empty()));
+        Some(placed)
+    }
+
+    /// Memory whose contents have only this one user. It is the stretch that has been unused for longest.
+    pub fn borrow(&mut self, len: usize, user: u32) -> Option<Placed> {
+        let placed = self.place(0, len)?;
+        let slot = self.slot(placed.start);
+        (slot.is_held, slot.users) = (false, vec![user]);
         Some(placed)
     }
 

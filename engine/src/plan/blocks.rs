@@ -16,7 +16,7 @@ use cholla_support::memory;
 
 use super::granularity::LEAST_TASK;
 use super::tasks::{LARGEST_BLOCK, Planner, Task};
-use super::{Update, cost};
+use super::{EntryRun, Update, cost};
 use crate::Result;
 
 /// Heights are multiples of this, which is whole tiles for every scalar and instruction set.
@@ -79,12 +79,25 @@ pub(super) fn add_blocks(
     panel: usize,
     updates: &[Update],
     work: f64,
-    column_budget: f64,
 ) -> Result<u32> {
-    let info = planner.panels.infos[panel];
+    let (info, wanted) = (planner.panels.infos[panel], (work / planner.budget(panel)).ceil());
     let (shape, side) = (info.shape(), planner.granularity.side(info.first_column()));
-    let (top_rows, step) =
-        cut_rows(shape.width, shape.height, (work / column_budget).ceil() as usize, side);
+    add_cut_blocks(
+        planner,
+        panel,
+        updates,
+        cut_rows(shape.width, shape.height, wanted as usize, side),
+    )
+}
+
+/// The same, for given rows of the first block and of the later ones.
+pub(super) fn add_cut_blocks(
+    planner: &mut Planner,
+    panel: usize,
+    updates: &[Update],
+    [top_rows, step]: [usize; 2],
+) -> Result<u32> {
+    let shape = planner.panels.infos[panel].shape();
     let bounds = Vec::from_iter(
         [0].into_iter().chain(inner_bounds(top_rows, step, shape.height)).chain([shape.height]),
     );
@@ -110,7 +123,7 @@ pub(super) fn add_blocks(
     }
 
     let blocks = updates_by_block(planner, panel, &updates[together..], &bounds)?;
-    let slack = LEAST_TASK.max(SLACK * column_budget);
+    let slack = LEAST_TASK.max(SLACK * planner.budget(panel));
     for (index, (mut operations, rows)) in blocks.into_iter().zip(bounds.windows(2)).enumerate() {
         let top = ends.first().copied();
         let (ready, cost) = match top {
@@ -118,8 +131,13 @@ pub(super) fn add_blocks(
             None => (0.0, cost::potrf(shape.width, rows[1])),
         };
         memory::push(&mut operations, Operation { update: None, after: top, ready, cost })?;
-        let first = first_tasks.get(index).copied();
-        ends.push(add_chain(planner, &task_for(rows), first, &mut operations, slack)?);
+        let (mut previous, mut rest) = (first_tasks.get(index).copied(), &mut operations[..]);
+        while let Some(end) = end_of_batch(planner, rest) {
+            let task = BlockTask { assembles: previous.is_none(), ..task_for(rows) };
+            previous = Some(add_task(planner, task, &rest[..end], previous)?);
+            rest = &mut rest[end..];
+        }
+        ends.push(add_chain(planner, &task_for(rows), previous, rest, slack)?);
     }
     if let [only] = ends[..] {
         return Ok(only);
@@ -129,13 +147,37 @@ pub(super) fn add_blocks(
     Ok(join)
 }
 
+/// The operations up to the last one whose source comes with the first read that any of them waits for.
+fn end_of_batch(planner: &Planner, operations: &[Operation]) -> Option<usize> {
+    let searched = if planner.blocking.is_empty() { &[] } else { operations };
+    let mut reads = (1..).zip(searched).filter_map(|(end, operation)| {
+        let is_read = |&task: &u32| planner.blocking.get(task as usize) == Some(&true);
+        operation.after.filter(is_read).map(|read| (end, read))
+    });
+    let (end, first) = reads.next()?;
+    Some(reads.take_while(|&(_, read)| read == first).last().map_or(end, |(end, _)| end))
+}
+
+/// Sorts the entries of A in a panel of several blocks. A run that crosses a multiple of `MAX_LANES` comes just before it.
+pub(super) fn key(run: &EntryRun) -> usize {
+    run.row() / MAX_LANES + run.rows().end() / MAX_LANES
+}
+
+/// Those that a block with these rows gets. One that starts or ends between two such multiples gets all the runs there,
+/// and assembly skips those of other rows.
+pub(super) fn entries_of(entries: &[EntryRun], rows: &Range<u32>) -> Range<u32> {
+    let before = |bound: usize| entries.partition_point(|run| key(run) < bound) as u32;
+    let start = 2 * (rows.start as usize / MAX_LANES);
+    before(start.saturating_sub(1))..before(2 * (rows.end as usize).div_ceil(MAX_LANES))
+}
+
 /// The rows of the first block and of the later ones, for at most `wanted` blocks about `side` high, or more
 /// if they would be too large.
-fn cut_rows(width: usize, height: usize, wanted: usize, side: usize) -> (usize, usize) {
+fn cut_rows(width: usize, height: usize, wanted: usize, side: usize) -> [usize; 2] {
     let count =
         wanted.min((height + side / 2) / side).max((width * height).div_ceil(LARGEST_BLOCK));
     let step = height.div_ceil(count).next_multiple_of(TILE_ROWS);
-    (step.max(width.next_multiple_of(MAX_LANES)), step)
+    [step.max(width.next_multiple_of(MAX_LANES)), step]
 }
 
 /// The first row of each block but the first. The last block takes a small remainder too.

@@ -41,6 +41,7 @@ impl Plan {
             },
             Task::Join(_) => "join",
             Task::Solve { .. } => "trsm",
+            Task::Transfer(_) => "transfer",
         }
     }
 
@@ -49,7 +50,9 @@ impl Plan {
         let infos = &self.panels.infos;
         self.dag().write_dot(writer, |task| {
             let part = match &self.tasks.list[task] {
-                Task::Join(_) | Task::Solve { .. } => return self.task_name(task).into(),
+                Task::Join(_) | Task::Solve { .. } | Task::Transfer(_) => {
+                    return self.task_name(task).into();
+                }
                 Task::Panels(panels) => {
                     let columns: usize = panels.nodes().map(|panel| infos[panel].width()).sum();
                     let end = panels.nodes().map(|panel| infos[panel].columns().end).max();

@@ -18,6 +18,7 @@ mod tasks;
 #[cfg(test)]
 pub(crate) mod tests;
 mod updates;
+mod windows;
 
 use cholla_kernels::{MAX_LANES, MAX_WIDTH};
 use cholla_ordering::{Permutation, SupernodeTree};
@@ -37,6 +38,7 @@ pub(crate) use pruned::{Pruned, common_runs};
 pub(crate) use subtrees::{PanelRuns, leaf_subtrees, subtree_weights};
 pub(crate) use tasks::{LARGEST_BLOCK, Task, Tasks};
 pub(crate) use updates::Update;
+pub(crate) use windows::{Role, WindowTasks};
 
 use crate::Result;
 use granularity::Granularity;
@@ -59,6 +61,9 @@ pub struct Plan {
     pub(crate) diagonal: Vec<u32>,
     /// For each panel, the earlier ones that update it, in the order in which they do so.
     pub(crate) updates: Jagged<Update>,
+    /// The sources that come last in that order, ascending, each with its height in the top of the tree.
+    heights: Vec<(u32, u32)>,
+    granularity: Granularity,
     pub(crate) tasks: Tasks,
     pub(crate) solve_tasks: SolveTasks,
     /// Present if the plan also serves a compressed factor.
@@ -121,12 +126,12 @@ impl Plan {
         let parents = panels.parents(&first_columns, &parents, &owners)?;
         let (for_factor, (solve_tasks, entries)) = worker.join(
             |_| -> Result<_> {
-                let (updates, work) = updates::updates(&panels, &parents, &owners)?;
+                let (updates, work, heights) = updates::updates(&panels, &parents, &owners)?;
                 let graph = (&panels, &parents[..], &updates);
                 let tasks = Tasks::new(graph, &work, &granularity, beside_device, None)?;
                 let clusters = matches!(widths, Widths::Clusters(_))
                     .then(|| Clusters::new(graph, &owners, &work, &granularity).map(Box::new));
-                Ok((updates, work, tasks, clusters.transpose()?))
+                Ok((updates, work, heights, tasks, clusters.transpose()?))
             },
             |worker| {
                 (
@@ -135,8 +140,8 @@ impl Plan {
                 )
             },
         );
-        let ((updates, work, mut tasks, mut clusters), solve_tasks, (mut entries, diagonal)) =
-            (for_factor?, solve_tasks?, entries?);
+        let (updates, work, heights, mut tasks, mut clusters) = for_factor?;
+        let (solve_tasks, (mut entries, diagonal)) = (solve_tasks?, entries?);
         panels.pack_heavy(&work);
         tasks.assign_entries(&mut entries, worker)?;
         if let Some(clusters) = &mut clusters {
@@ -152,6 +157,8 @@ impl Plan {
             entries,
             diagonal,
             updates,
+            heights,
+            granularity,
             tasks,
             solve_tasks,
             clusters,
@@ -171,6 +178,12 @@ impl Plan {
     /// The scalars that hold any block of any of its tasks.
     pub(crate) fn scratch_len(&self) -> usize {
         self.tasks.scratch_len.max(self.tasks_for(true).scratch_len)
+    }
+
+    /// A key that sorts sources into the order in which every panel takes them. Its low half is the source.
+    pub(crate) fn key_of_source(&self, source: u32) -> u64 {
+        let found = self.heights.binary_search_by_key(&source, |&(panel, _)| panel);
+        u64::from(found.map_or(0, |index| self.heights[index].1)) << 32 | u64::from(source)
     }
 
     /// The row of A that is eliminated as this column of L.

@@ -6,12 +6,14 @@
 //! end of the unknowns. The task that owns a row adds up that row's contributions in the plan's order.
 //! In the backward sweep a task only reads the rows above it.
 
+use std::ops::Range;
+
 use cholla_ordering::NONE;
 use cholla_scheduler::{Dag, DagBuilder};
 use cholla_support::memory;
 
 use super::subtrees::{PanelRuns, leaf_subtrees};
-use super::{PanelInfo, Panels};
+use super::{PanelInfo, Panels, common_runs};
 use crate::{Error, Result};
 
 /// A task of subtrees weighs at most this fraction of the factor. More tasks would add contributions,
@@ -32,9 +34,25 @@ const ROW_WEIGHT: f64 = 2.0;
 pub(crate) struct SolveTask {
     pub panels: PanelRuns,
     /// Its contribution buffer, as rows of the workspace.
-    pub contributions: std::ops::Range<usize>,
+    pub contributions: Range<usize>,
     /// The contributions that it first adds to its own rows: a row of a buffer, and the row that it is for.
     pub incoming: Vec<(u32, u32)>,
+}
+
+impl SolveTask {
+    /// Its panels that are both among the `panels` and in the ascending runs that are `swept`.
+    #[inline(always)]
+    pub fn runs_among<'a>(
+        &'a self,
+        panels: &'a Range<u32>,
+        swept: &'a [Range<u32>],
+    ) -> impl DoubleEndedIterator<Item = Range<u32>> + 'a {
+        let own =
+            &self.panels.runs[self.panels.runs.partition_point(|run| run.end <= panels.start)..];
+        let own = &own[..own.partition_point(|run| run.start < panels.end)];
+        let cut = |run: Range<u32>| run.start.max(panels.start)..run.end.min(panels.end);
+        common_runs(own, swept).map(cut).filter(|run| !run.is_empty())
+    }
 }
 
 pub(crate) struct SolveTasks {

@@ -35,6 +35,8 @@ pub(crate) enum Task {
     Join(u32),
     /// trsm on a block of a compressed panel, by the index of the block.
     Solve { panel: u32, block: u32 },
+    /// A transfer of a factor on disk, by its index in that factor's schedule.
+    Transfer(u32),
 }
 
 pub(crate) struct Tasks {
@@ -72,6 +74,8 @@ pub(super) struct Planner<'a> {
     pub block_updates: Vec<BlockUpdate>,
     /// For each panel so far, the task after which it is factored.
     pub last_task: Vec<u32>,
+    /// For a factor on disk, whether each task is a read or a write. It lags behind the list.
+    pub blocking: Vec<bool>,
     timings: Vec<Timing>,
     edges: Vec<(u32, u32)>,
 }
@@ -97,18 +101,8 @@ impl Tasks {
         let (subtrees, last_task) =
             leaf_subtrees(parents, work, granularity.subtree.min(f64::MAX))?;
         let (leaves, is_compressed) = (subtrees.len(), row_blocks.is_some());
-        let (list, block_updates, timings, edges) = Default::default();
-        let mut planner = Planner {
-            panels,
-            granularity,
-            leaves,
-            is_compressed,
-            list,
-            block_updates,
-            last_task,
-            timings,
-            edges,
-        };
+        let mut planner =
+            Planner { leaves, is_compressed, ..Planner::new(panels, granularity, last_task) };
         for forest in subtrees {
             planner.add(forest.weight, Task::Panels(forest))?;
         }
@@ -117,38 +111,39 @@ impl Tasks {
                 continue;
             }
             let (shape, updates) = (info.shape(), updates.list(panel));
-            let budget = granularity.column_budget(info.first_column()) * shape.width as f64;
-            let budget = budget.max(LEAST_TASK);
+            let budget = planner.budget(panel);
             let is_light = work[panel] <= budget && shape.width * shape.height <= LARGEST_BLOCK;
             planner.last_task[panel] = if let Some(all) = row_blocks.filter(|_| info.is_cluster()) {
                 clusters::add_cluster(&mut planner, panel, updates, all.of(panel))?
             } else if is_light {
                 planner.add_whole_panel(panel, updates, work[panel])?
             } else {
-                blocks::add_blocks(&mut planner, panel, updates, work[panel], budget)?
+                blocks::add_blocks(&mut planner, panel, updates, work[panel])?
             };
         }
 
-        let mut dag = DagBuilder::new();
-        planner.timings.iter().for_each(|timing| _ = dag.add_task(timing.cost));
-        planner.edges.iter().for_each(|&(from, to)| dag.add_edge(from as usize, to as usize));
-
-        let mut tasks = Self {
-            list: planner.list,
-            dag: dag.build()?,
-            leaf_subtrees: leaves,
-            block_updates: planner.block_updates,
-            beside_device: memory::collect(beside_device.unwrap_or_default().iter().cloned())?,
-            boundaries: Vec::new(),
-            // The CPU assembles the device's panels in pieces of the largest size.
-            scratch_len: if beside_device.is_some() { LARGEST_BLOCK } else { MAX_LANES },
-        };
+        let dag = planner.take_dag().build()?;
+        // The CPU assembles the device's panels in pieces of the largest size.
+        let scratch_len = if beside_device.is_some() { LARGEST_BLOCK } else { MAX_LANES };
+        let mut tasks = planner.into_tasks(dag, scratch_len);
+        tasks.beside_device = memory::collect(beside_device.unwrap_or_default().iter().cloned())?;
         for run in tasks.beside_device.iter_mut().flat_map(|subtrees| &mut subtrees.runs) {
             let panel = |column: u32| panels.starting_from(column as usize) as u32;
             *run = panel(run.start)..panel(run.end);
         }
         tasks.find_memory_needs(panels)?;
         Ok(tasks)
+    }
+
+    /// The bytes that they take.
+    pub fn bytes(&self) -> usize {
+        // The allocator takes at least so much for a list of runs.
+        const RUNS: usize = 48;
+        let whole = self.list.iter().filter(|task| matches!(task, Task::Panels(_))).count();
+        size_of_val(&self.list[..])
+            + whole * RUNS
+            + size_of_val(&self.block_updates[..])
+            + self.dag.bytes()
     }
 
     /// Sets the boundaries and the length of the scratch.
@@ -170,7 +165,7 @@ impl Tasks {
                         add(block.panel, NonZeroU32::new(block.top_rows))?;
                     }
                 }
-                Task::Join(_) | Task::Solve { .. } => {}
+                Task::Join(_) | Task::Solve { .. } | Task::Transfer(_) => {}
             }
         }
         for task in whole {
@@ -197,24 +192,67 @@ impl Tasks {
                 memory::push(&mut panels, (tasks, own))?;
             }
         }
-        // A run that crosses a multiple of `MAX_LANES` sorts just before it. A block that starts or ends
-        // between two such multiples gets all the runs there, and assembly skips those of other rows.
-        let key = |run: &EntryRun| run.row() / MAX_LANES + run.rows().end() / MAX_LANES;
         worker.try_map(panels, |(tasks, entries), _| {
-            entries.sort_unstable_by_key(|run| (key(run) as u64) << 32 | run.position() as u64);
-            let before = |bound: usize| entries.partition_point(|run| key(run) < bound) as u32;
+            let key = |run: &EntryRun| (blocks::key(run) as u64) << 32 | run.position() as u64;
+            entries.sort_unstable_by_key(key);
             for task in tasks {
                 let Task::Block(block) = task else { continue };
-                let start = 2 * (block.rows.start as usize / MAX_LANES);
-                let end = 2 * (block.rows.end as usize).div_ceil(MAX_LANES);
-                block.entries = before(start.saturating_sub(1))..before(end);
+                block.entries = blocks::entries_of(entries, &block.rows);
             }
         })?;
         Ok(())
     }
 }
 
-impl Planner<'_> {
+impl<'a> Planner<'a> {
+    /// One without tasks, for an exact factor.
+    pub fn new(panels: &'a Panels, granularity: &'a Granularity, last_task: Vec<u32>) -> Self {
+        let (list, block_updates, blocking, timings, edges) = Default::default();
+        let (leaves, is_compressed) = (0, false);
+        Self {
+            panels,
+            granularity,
+            leaves,
+            is_compressed,
+            list,
+            block_updates,
+            last_task,
+            blocking,
+            timings,
+            edges,
+        }
+    }
+
+    /// The tasks and the edges, which it gives up.
+    pub fn take_dag(&mut self) -> DagBuilder {
+        let (mut dag, edges) = (DagBuilder::new(), std::mem::take(&mut self.edges));
+        std::mem::take(&mut self.timings).iter().for_each(|timing| _ = dag.add_task(timing.cost));
+        edges.iter().for_each(|&(from, to)| dag.add_edge(from as usize, to as usize));
+        dag
+    }
+
+    pub fn into_tasks(self, dag: Dag, scratch_len: usize) -> Tasks {
+        let (Self { list, leaves, block_updates, .. }, (beside_device, boundaries)) =
+            (self, Default::default());
+        let leaf_subtrees = leaves;
+        Tasks { list, dag, leaf_subtrees, block_updates, beside_device, boundaries, scratch_len }
+    }
+
+    /// What a panel may add to the critical path.
+    pub fn budget(&self, panel: usize) -> f64 {
+        let info = self.panels.infos[panel];
+        (self.granularity.column_budget(info.first_column()) * info.width() as f64).max(LEAST_TASK)
+    }
+
+    /// Adds a panel with so much work to a task of whole panels.
+    pub fn extend(&mut self, task: u32, panel: usize, work: f64) -> Result<()> {
+        if let Task::Panels(forest) = &mut self.list[task as usize] {
+            forest.add(panel as u32..panel as u32 + 1, work)?;
+        }
+        self.timings[task as usize].cost += work;
+        Ok(())
+    }
+
     pub fn add(&mut self, cost: f64, task: Task) -> Result<u32> {
         memory::push(&mut self.list, task)?;
         memory::push(&mut self.timings, Timing { start: 0.0, cost, last_successor: NONE })?;
@@ -260,10 +298,7 @@ impl Planner<'_> {
             Some(task) => task,
             None => self.add(0.0, Task::Panels(PanelRuns::default()))?,
         };
-        if let Task::Panels(forest) = &mut self.list[task as usize] {
-            forest.add(panel as u32..panel as u32 + 1, work)?;
-        }
-        self.timings[task as usize].cost += work;
+        self.extend(task, panel, work)?;
         for update in updates {
             self.wait(task, self.last_task[update.source as usize])?;
         }

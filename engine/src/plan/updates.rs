@@ -41,12 +41,11 @@ impl Update {
     }
 }
 
-/// The updates of each panel, and the work of each: its updates and its own factorization.
-pub(super) fn updates(
-    panels: &Panels,
-    parents: &[u32],
-    owners: &[u32],
-) -> Result<(Jagged<Update>, Vec<f64>)> {
+/// The updates of each panel; the work of each, which is its updates and its own factorization; and the panels in the top
+/// of the tree with their heights.
+type Found = (Jagged<Update>, Vec<f64>, Vec<(u32, u32)>);
+
+pub(super) fn updates(panels: &Panels, parents: &[u32], owners: &[u32]) -> Result<Found> {
     let mut counts = Counts::<usize>::new(panels.len())?;
     for &info in &panels.infos {
         let mut last = NONE;
@@ -73,8 +72,9 @@ pub(super) fn updates(
         }
     }
     let (starts, heights) = (cursors.into_starts(), heights(panels, parents, &work)?);
-    let mut later = Vec::new();
+    let (mut later, mut top) = (Vec::new(), Vec::new());
     for panel in (0..heights.len()).filter(|&panel| heights[panel] > 0) {
+        memory::push(&mut top, (panel as u32, heights[panel]))?;
         let (updates, mut low) = (&mut items[starts[panel]..starts[panel + 1]], 0);
         for index in 0..updates.len() {
             let update = updates[index];
@@ -88,7 +88,7 @@ pub(super) fn updates(
         updates[low..].copy_from_slice(&later);
         later.clear();
     }
-    Ok((Jagged::from_parts(starts, items), work))
+    Ok((Jagged::from_parts(starts, items), work, top))
 }
 
 /// For each panel in the top of the tree, the most columns of that top on a path that ends with the

@@ -1,9 +1,11 @@
 //! A solve, from the caller's columns to the caller's columns.
 //!
 //! The columns go through in passes. Each pass permutes some of them into a workspace, side by
-//! side, sweeps the factor once for all of them, and permutes them back.
+//! side, sweeps the factor once for all of them, and permutes them back. With a factor on disk all
+//! the passes are made together, each in a workspace of its own.
 
 mod blocks;
+mod disk;
 mod low_rank;
 mod passes;
 mod pruned;
@@ -15,7 +17,7 @@ mod sweeps;
 use cholla_kernels::Scalar;
 use cholla_kernels::magnitude::are_finite;
 use cholla_scheduler::{Executor, ProgressCounter, RunOptions};
-use cholla_support::{Buffer, DenseLayout, Pool};
+use cholla_support::{Buffer, DenseLayout, Pool, memory};
 
 pub use blocks::Divisor;
 pub(crate) use singularity::greatest_harmless_trace;
@@ -23,12 +25,14 @@ pub use singularity::{InverseIteration, LeastEigenvalue, noise_roots, relative_n
 pub use sparse_columns::SparseColumns;
 pub(crate) use sparse_columns::SparseEntry;
 pub use sweeps::Sweeps;
+pub(crate) use sweeps::Unknowns;
 
 use crate::plan::Plan;
 use crate::store::PanelStore;
 use crate::underflow::{RowScales, log_tiny};
 use crate::{Error, Result, check_finite};
 use passes::Pass;
+use scaling::Scaling;
 
 const RIGHT_HAND_SIDE: &str = "the right-hand side";
 const SOLUTION: &str = "the solution";
@@ -51,6 +55,13 @@ impl Stages {
     pub const FORWARD: Self = Self { permute: true, sweeps: Sweeps::Forward, unpermute: false };
     /// Its second half.
     pub const BACKWARD: Self = Self { permute: false, sweeps: Sweeps::Backward, unpermute: true };
+}
+
+/// A pass with its workspace, and the scaling of that while it waits for its sweeps.
+struct InProgress<'a, T: Scalar> {
+    pass: Pass<'a, T>,
+    x: &'a mut [T],
+    scaling: Option<Scaling<T>>,
 }
 
 /// A factor that is ready to solve.
@@ -85,41 +96,91 @@ impl<'a, T: Scalar> Solver<'a, T> {
             return Ok(());
         }
         let (total, most) = (layout.columns, self.columns_in_a_pass());
-        if b.is_none() && most < total {
+        let together = if self.store.disk.is_some() { total } else { most };
+        if b.is_none() && together < total {
             // A later pass could not refuse its columns without the earlier ones being lost.
             check_finite((x, layout), RIGHT_HAND_SIDE)?;
         }
-        let mut workspace = self.take_workspace(total)?;
-        let serial = self.plan().solve_tasks.list.len() == 1;
-        let (all, mut is_finite) = (0..self.plan().panels.len() as u32, true);
-        let swept = (stages.sweeps, std::slice::from_ref(&all));
-        let result: Result<()> = (0..total).step_by(most).try_for_each(|first| {
-            let count = most.min(total - first);
-            let progress = progress.part(count as f64 / total as f64);
-            let (stride, given) = (self.stride(count), b.unwrap_or((x, layout)));
+        let len = self.workspace_rows() * self.stride(most.min(total));
+        let mut workspace = self.pool.take(len.saturating_mul(together.div_ceil(most)))?;
+        let (serial, mut is_finite) = (self.plan().solve_tasks.list.len() == 1, true);
+        let result: Result<()> = (0..total).step_by(together).try_for_each(|first| {
+            let end = total.min(first + together);
+            let progress = progress.part((end - first) as f64 / total as f64);
+            let mut passes =
+                (first..end).step_by(most).zip(workspace.chunks_mut(len)).map(|(first, x)| {
+                    let count = most.min(end - first);
+                    let (stride, exponent) = (self.stride(count), -log_tiny::<T>());
+                    InProgress {
+                        pass: Pass { solver: self, first, count, stride, serial, exponent },
+                        x,
+                        scaling: None,
+                    }
+                });
+            let (mut one, mut all);
+            let passes: &mut [_] = if passes.len() == 1 {
+                one = passes.next();
+                one.as_mut_slice()
+            } else {
+                all = memory::collect(passes)?;
+                &mut all
+            };
             let options = RunOptions { serial, progress, ..RunOptions::default() };
-            let mut pass =
-                Pass { solver: self, first, count, stride, serial, exponent: -log_tiny::<T>() };
-            let are_finite = |workspace: &[T]| are_finite(&workspace[..layout.rows * stride]);
-            let is_scaled = pass.has_zeros(given) && pass.load(given, &mut workspace, stages);
-            if is_scaled {
-                self.sweep_scaled(&mut workspace, (count, Some(pass.exponent)), swept, options);
-            }
-            if !is_scaled || !are_finite(&workspace) {
-                pass.exponent = 0.0;
-                let exponent = pass.load(given, &mut workspace, stages).then_some(0.0);
-                if exponent.is_none() && !are_finite(&workspace) {
-                    check_finite(given, RIGHT_HAND_SIDE)?;
-                }
-                self.sweep_scaled(&mut workspace, (count, exponent), swept, options);
-            }
+            self.solve_together(passes, b.unwrap_or((x, layout)), stages, options)?;
             progress.check()?;
-            is_finite &= pass.store(&workspace, (x, layout), stages.unpermute);
+            for InProgress { pass, x: solved, .. } in passes {
+                is_finite &= pass.store(solved, (x, layout), stages.unpermute);
+            }
             Ok(())
         });
         self.pool.put(workspace);
         result?;
         if is_finite { Ok(()) } else { self.check_solution(x, layout, stages) }
+    }
+
+    /// Loads some passes and sweeps them. Those whose columns have zeros are first tried with a scaling, as `scaling` explains.
+    fn solve_together(
+        &self,
+        passes: &mut [InProgress<T>],
+        given: (&[T], DenseLayout),
+        stages: Stages,
+        options: RunOptions,
+    ) -> Result<()> {
+        let all = 0..self.plan().panels.len() as u32;
+        let swept = (stages.sweeps, std::slice::from_ref(&all));
+        let are_finite = |pass: &Pass<T>, x: &[T]| are_finite(&x[..given.1.rows * pass.stride]);
+        for is_first in [true, false] {
+            for InProgress { pass, x, scaling } in &mut *passes {
+                let is_scaled = is_first && pass.has_zeros(given) && pass.load(given, x, stages);
+                if is_scaled {
+                    *scaling = Some(self.scale(x, (pass.count, Some(pass.exponent)), swept));
+                } else if is_first || pass.exponent != 0.0 && !are_finite(pass, x) {
+                    pass.exponent = 0.0;
+                    let exponent = pass.load(given, x, stages).then_some(0.0);
+                    if exponent.is_none() && !are_finite(pass, x) {
+                        check_finite(given, RIGHT_HAND_SIDE)?;
+                    }
+                    *scaling = Some(self.scale(x, (pass.count, exponent), swept));
+                }
+            }
+            let mut loaded = passes.iter_mut().filter_map(|InProgress { x, scaling, .. }| {
+                scaling.as_ref().map(|scaling| self.unknowns(x, scaling))
+            });
+            match (loaded.next(), loaded.next()) {
+                (None, _) => break,
+                (Some(only), None) => self.sweep(&[only], swept, options)?,
+                (first, second) => {
+                    let (mut all, mut several) =
+                        (Vec::new(), first.into_iter().chain(second).chain(loaded));
+                    several.try_for_each(|unknowns| memory::push(&mut all, unknowns))?;
+                    self.sweep(&all, swept, options)?;
+                }
+            }
+            for InProgress { x, scaling, .. } in &mut *passes {
+                scaling.take().inspect(|scaling| self.unscale(x, scaling, swept));
+            }
+        }
+        Ok(())
     }
 
     /// Like [`solve`](Self::solve), in place and without reports, for columns that lie one after another.
@@ -132,7 +193,9 @@ impl<'a, T: Scalar> Solver<'a, T> {
     /// Whether a solve for so many columns is one task, which ends too soon to report its progress.
     pub fn is_brief(&self, columns: usize) -> bool {
         columns == 0
-            || (self.plan().solve_tasks.list.len() <= 1 && columns <= self.columns_in_a_pass())
+            || (self.store.disk.is_none()
+                && self.plan().solve_tasks.list.len() <= 1
+                && columns <= self.columns_in_a_pass())
     }
 
     /// A workspace from the pool that is large enough to solve for so many columns.

@@ -40,7 +40,7 @@ impl<T: Scalar> Solver<'_, T> {
             for entry in entries {
                 *pass.at(entry.row as usize, entry.column as usize) = entry.value;
             }
-            flops += pass.sweep(Sweeps::Forward, &reached);
+            flops += pass.sweep(Sweeps::Forward, &reached)?;
             match wanted.zip(paths.as_ref()) {
                 Some((rows, paths)) => flops += pass.solve_for(rows, paths, x)?,
                 None => pass.for_each(&reached, &mut |row, column, y| x[column * order + row] = *y),
@@ -136,7 +136,7 @@ impl<T: Scalar> PrunedPass<'_, T> {
     }
 
     /// Returns the operations.
-    fn sweep(&mut self, sweep: Sweeps, paths: &Pruned) -> f64 {
+    fn sweep(&mut self, sweep: Sweeps, paths: &Pruned) -> Result<f64> {
         let plan = self.solver.plan();
         let entries =
             paths.panels().fold(0.0, |sum, panel| sum + plan.panels.infos[panel].entries());
@@ -148,13 +148,13 @@ impl<T: Scalar> PrunedPass<'_, T> {
         let is_ordinary = rows
             .all(|rows| are_ordinary(&self.values[rows.start * stride..rows.end * stride], least));
         let columns = (self.columns.len(), is_ordinary.then_some(0.0));
-        self.solver.sweep_scaled(self.values, columns, (sweep, &paths.runs), options);
-        flops
+        self.solver.sweep_scaled(self.values, columns, (sweep, &paths.runs), options)?;
+        Ok(flops)
     }
 
     /// Sweeps backward along the paths from the wanted rows, copies those to `x`, and returns the operations.
     fn solve_for(&mut self, wanted: &[u32], paths: &Pruned, x: &mut [T]) -> Result<f64> {
-        let (plan, flops) = (self.solver.plan(), self.sweep(Sweeps::Backward, paths));
+        let (plan, flops) = (self.solver.plan(), self.sweep(Sweeps::Backward, paths)?);
         for (index, &row) in wanted.iter().enumerate() {
             for column in self.columns.clone() {
                 let value = *self.at(row as usize, column);

@@ -15,7 +15,9 @@ use cholla_kernels::magnitude::{Scale, exponent, larger_part, nearest};
 use cholla_kernels::{MAX_LANES, Real, Scalar};
 use cholla_scheduler::RunOptions;
 
-use super::{Solver, Sweeps};
+use super::sweeps::Swept;
+use super::{Solver, Sweeps, Unknowns};
+use crate::Result;
 use crate::underflow::{RowScales, log_tiny, two_to};
 
 /// A column is scaled up to at most this power of the greatest number. That leaves a factor of 1e14 in
@@ -29,6 +31,14 @@ pub(super) fn are_ordinary<T: Scalar>(values: &[T], least: T::Real) -> bool {
         |size: T::Real| ((size >= least) & (size <= T::Real::MAX)) | (size == T::Real::ZERO);
     let parts = bytemuck::cast_slice::<T, T::Real>(values).iter();
     parts.fold(0, |flaws, part| flaws | u64::from(!is_fine(part.abs()))) == 0
+}
+
+/// How the columns of a workspace have been scaled.
+pub(super) struct Scaling<T: Scalar> {
+    count: usize,
+    exponents: [i32; MAX_LANES],
+    /// The threshold for its sweeps.
+    negligible: T::Real,
 }
 
 impl<T: Scalar> Solver<'_, T> {
@@ -46,15 +56,14 @@ impl<T: Scalar> Solver<'_, T> {
         two_to::<T>(2.0 * log_tiny::<T>() + exponent - self.log_negligible(sweeps))
     }
 
-    /// Sweeps some runs of panels for the `count` columns of the workspace `x`. If those are known to be
-    /// ordinary, the `exponent` is given by which they have been scaled already.
-    pub(super) fn sweep_scaled(
+    /// Scales a workspace for its sweeps. If its `count` columns are known to be ordinary, the `exponent` is given by which
+    /// they have been scaled already.
+    pub(super) fn scale(
         &self,
         x: &mut [T],
         (count, exponent): (usize, Option<f64>),
-        swept: (Sweeps, &[Range<u32>]),
-        options: RunOptions,
-    ) {
+        swept: Swept,
+    ) -> Scaling<T> {
         let (mut exponents, tiny) = ([0; MAX_LANES], log_tiny::<T>());
         let mut log_threshold = exponent.map_or(tiny, |exponent| 2.0 * tiny + exponent);
         if exponent.is_none() {
@@ -73,18 +82,36 @@ impl<T: Scalar> Solver<'_, T> {
             }
         }
         self.multiply(x, count, swept.1, exponents);
-        self.sweep(x, self.stride(count), swept, two_to::<T>(log_threshold), options);
-        self.multiply(x, count, swept.1, exponents.map(|exponent| -exponent));
+        Scaling { count, exponents, negligible: two_to::<T>(log_threshold) }
+    }
+
+    /// The workspace as its sweeps take it.
+    pub(super) fn unknowns<'x>(&self, x: &'x mut [T], scaling: &Scaling<T>) -> Unknowns<'x, T> {
+        Unknowns::new(x, self.stride(scaling.count), scaling.negligible)
+    }
+
+    /// Undoes the scaling after the sweeps.
+    pub(super) fn unscale(&self, x: &mut [T], scaling: &Scaling<T>, swept: Swept) {
+        self.multiply(x, scaling.count, swept.1, scaling.exponents.map(|exponent| -exponent));
+    }
+
+    /// Scales one workspace, sweeps it, and scales it back.
+    pub(super) fn sweep_scaled(
+        &self,
+        x: &mut [T],
+        columns: (usize, Option<f64>),
+        swept: Swept,
+        options: RunOptions,
+    ) -> Result<()> {
+        let scaling = self.scale(x, columns, swept);
+        self.sweep(&[self.unknowns(x, &scaling)], swept, options)?;
+        self.unscale(x, &scaling, swept);
+        Ok(())
     }
 
     /// For each column, its least magnitude that is not zero, and the exponent of its greatest once each
     /// row is divided by its scale.
-    fn extremes(
-        &self,
-        x: &[T],
-        count: usize,
-        (sweeps, swept): (Sweeps, &[Range<u32>]),
-    ) -> [(f64, i32); MAX_LANES] {
+    fn extremes(&self, x: &[T], count: usize, (sweeps, swept): Swept) -> [(f64, i32); MAX_LANES] {
         let (stride, mut found) = (self.stride(count), [(f64::INFINITY, i32::MIN); MAX_LANES]);
         // A null pivot counts as the greatest.
         let least_reciprocal = -self.scales.greatest as i32;

@@ -10,7 +10,6 @@
 //! up its path with the column, and down again, so only one task at a time uses it.
 
 use std::cell::Cell;
-use std::convert::Infallible;
 use std::ops::Range;
 
 use cholla_kernels::{
@@ -22,8 +21,9 @@ use cholla_support::Shared;
 use super::Solver;
 use super::blocks::{Divisor, divide};
 use super::low_rank::BLOCK_BUFFER_ROWS;
-use crate::plan::{Plan, common_runs};
-use crate::store::{PanelStore, PivotedPanel};
+use crate::Result;
+use crate::plan::Plan;
+use crate::store::{PanelStore, PanelView, PivotedPanel};
 
 /// The least entries in a team's piece: about 8 µs of reading, against 1 µs to start a team.
 pub(super) const LEAST_PIECE: usize = 1 << 14;
@@ -45,6 +45,23 @@ pub enum Sweeps {
     Both,
 }
 
+/// The sweeps, and the runs of panels that they use with their rows. Those runs must hold the ancestors of each panel.
+pub(crate) type Swept<'a> = (Sweeps, &'a [Range<u32>]);
+
+/// A workspace that is ready for its sweeps.
+pub(crate) struct Unknowns<'a, T: Scalar> {
+    /// It has `columns` scalars side by side for each row, in elimination order.
+    x: Shared<'a, T>,
+    columns: usize,
+    negligible: T::Real,
+}
+
+impl<'a, T: Scalar> Unknowns<'a, T> {
+    pub fn new(x: &'a mut [T], columns: usize, negligible: T::Real) -> Self {
+        Self { x: Shared::new(x), columns, negligible }
+    }
+}
+
 impl<T: Scalar> Solver<'_, T> {
     /// The rows of a workspace: the unknowns, the contribution buffers, and the buffers of teams.
     pub(crate) fn workspace_rows(&self) -> usize {
@@ -59,44 +76,76 @@ impl<T: Scalar> Solver<'_, T> {
             }
     }
 
-    /// Solves in `x`, which has `columns` scalars side by side for each row, in elimination order. Only the
-    /// `swept` runs of panels and their rows are used. They must hold the ancestors of each.
+    /// Solves in each of some workspaces. Only a cancellation or a disk can make it fail.
     pub(crate) fn sweep(
         &self,
-        x: &mut [T],
-        columns: usize,
-        (sweeps, swept): (Sweeps, &[Range<u32>]),
-        negligible: T::Real,
+        passes: &[Unknowns<T>],
+        (sweeps, swept): Swept,
         options: RunOptions,
-    ) {
-        let (plan, store, shared) = (self.plan(), self.store, Shared::new(x));
-        let (count, divisor) = (plan.solve_tasks.list.len(), self.divisor);
-        let block_buffers = plan.solve_tasks.unknowns + self.executor.threads() * BUFFER_ROWS;
-        // No task can fail, and a caller that gave a progress counter asks it whether the run was stopped.
-        let _ = self.executor.run(&plan.solve_tasks.dag, options, |task, worker| {
-            // SAFETY: the DAG has released this task. See "Who owns what".
-            let x = unsafe { shared.cells() };
-            let ready =
-                ReadySweep { plan, store, x, columns, swept, negligible, divisor, block_buffers };
-            // The kind of store is a constant, since one more test for each panel slows a thin factor by a tenth.
-            match (
-                task.checked_sub(count),
-                sweeps,
-                store.pivoted.is_some(),
-                store.compressed.is_some(),
-            ) {
-                (None, Sweeps::Backward, ..) | (Some(_), Sweeps::Forward, ..) => {}
-                (None, _, true, _) => ready.forward::<true, false>(task, worker),
-                (None, _, _, true) => ready.forward::<false, true>(task, worker),
-                (None, ..) => ready.forward::<false, false>(task, worker),
-                (Some(task), _, true, _) => ready.backward::<true, false>(task, worker),
-                (Some(task), _, _, true) => ready.backward::<false, true>(task, worker),
-                (Some(task), ..) => ready.backward::<false, false>(task, worker),
+    ) -> Result<()> {
+        let (plan, store) = (self.plan(), self.store);
+        let (count, all) = (plan.solve_tasks.list.len(), &(0..plan.panels.len() as u32));
+        match &store.disk {
+            Some(disk) => self.sweep_on_disk(disk, passes, (sweeps, swept), options)?,
+            None => {
+                self.executor.run(&plan.solve_tasks.dag, options, |node, worker| -> Result<()> {
+                    let skipped = if node < count { Sweeps::Backward } else { Sweeps::Forward };
+                    for pass in passes.iter().filter(|_| sweeps != skipped) {
+                        // SAFETY: the DAG has released this task.
+                        unsafe {
+                            self.substitute((store.view(), all), pass, (node, swept), worker)
+                        };
+                    }
+                    Ok(())
+                })?
             }
-            Ok::<(), Infallible>(())
-        });
+        }
         if store.mirror().is_complex_symmetric::<T>() && sweeps != Sweeps::Forward {
-            x[..plan.panels.order() * columns].iter_mut().for_each(|x| *x = x.conj());
+            for Unknowns { x, columns, .. } in passes {
+                // SAFETY: the run is over.
+                let x = unsafe { x.write(0, plan.panels.order() * columns) };
+                x.iter_mut().for_each(|x| *x = x.conj());
+            }
+        }
+        Ok(())
+    }
+
+    /// Does as much of a node of the solve's DAG as lies among some `panels`, which `l` has.
+    ///
+    /// # Safety
+    /// That DAG must allow it, and the node's earlier panels must have been done. See "Who owns what".
+    pub(super) unsafe fn substitute(
+        &self,
+        (l, panels): (PanelView<T>, &Range<u32>),
+        &Unknowns { x, columns, negligible }: &Unknowns<T>,
+        (node, swept): (usize, &[Range<u32>]),
+        worker: &Worker,
+    ) {
+        let Self { store, divisor, .. } = *self;
+        // SAFETY: the caller vouches for it.
+        let (plan, x) = (self.plan(), unsafe { x.cells() });
+        let block_buffers = plan.solve_tasks.unknowns + self.executor.threads() * BUFFER_ROWS;
+        let ready = ReadySweep {
+            plan,
+            store,
+            l,
+            x,
+            columns,
+            block_buffers,
+            panels,
+            swept,
+            negligible,
+            divisor,
+        };
+        // The kind of store is a constant, since one more test for each panel slows a thin factor by a tenth.
+        let backward = node.checked_sub(plan.solve_tasks.list.len());
+        match (backward, store.pivoted.is_some(), store.compressed.is_some()) {
+            (None, true, _) => ready.forward::<true, false>(node, worker),
+            (None, _, true) => ready.forward::<false, true>(node, worker),
+            (None, ..) => ready.forward::<false, false>(node, worker),
+            (Some(task), true, _) => ready.backward::<true, false>(task, worker),
+            (Some(task), _, true) => ready.backward::<false, true>(task, worker),
+            (Some(task), ..) => ready.backward::<false, false>(task, worker),
         }
     }
 }
@@ -105,10 +154,13 @@ impl<T: Scalar> Solver<'_, T> {
 pub(super) struct ReadySweep<'a, T: Scalar> {
     pub plan: &'a Plan,
     pub store: &'a PanelStore<T>,
+    l: PanelView<'a, T>,
     pub x: &'a [Cell<T>],
     pub columns: usize,
     /// The first row of the workers' buffers for compressed blocks.
     pub block_buffers: usize,
+    /// It does only what is among these panels and in these runs.
+    panels: &'a Range<u32>,
     swept: &'a [Range<u32>],
     negligible: T::Real,
     divisor: Divisor,
@@ -181,23 +233,30 @@ impl<T: Scalar> ReadySweep<'_, T> {
         self.rows(to, 1).iter().zip(self.rows(from, 1)).for_each(|(to, from)| to.set(from.get()));
     }
 
+    #[inline(always)]
+    fn runs_of(&self, task: usize) -> impl DoubleEndedIterator<Item = Range<u32>> {
+        self.plan.solve_tasks.list[task].runs_among(self.panels, self.swept)
+    }
+
     fn forward<const IS_PIVOTED: bool, const IS_COMPRESSED: bool>(
         &self,
         index: usize,
         worker: &Worker,
     ) {
         let (plan, task) = (self.plan, &self.plan.solve_tasks.list[index]);
-        let contributions = self.rows(task.contributions.start, task.contributions.len());
-        contributions.iter().for_each(|sum| sum.set(T::ZERO));
-        for &(buffer_row, row) in &task.incoming {
-            self.add_rows(buffer_row as usize, row as usize, 1);
+        if self.panels.start <= task.panels.runs[0].start {
+            let contributions = self.rows(task.contributions.start, task.contributions.len());
+            contributions.iter().for_each(|sum| sum.set(T::ZERO));
+            for &(buffer_row, row) in &task.incoming {
+                self.add_rows(buffer_row as usize, row as usize, 1);
+            }
         }
         let gathered = self.buffers(worker);
-        for run in common_runs(&task.panels.runs, self.swept) {
+        for run in self.runs_of(index) {
             for panel in run.start as usize..run.end as usize {
                 let info = plan.panels.infos[panel];
                 let below = plan.solve_tasks.forward_rows(plan.panels.below(info), panel);
-                if IS_PIVOTED && let Some(parts) = self.store.pivoted_panels(panel) {
+                if IS_PIVOTED && let Some(parts) = self.l.pivoted_panels(panel) {
                     for PivotedPanel { l, columns, forward, .. } in parts {
                         for (k, &column) in columns.iter().enumerate() {
                             self.copy_row(column as usize, gathered + k);
@@ -211,7 +270,7 @@ impl<T: Scalar> ReadySweep<'_, T> {
                 {
                     self.forward_compressed(blocks, (panel, below), index, worker);
                 } else {
-                    let l = self.store.panel(panel, info.shape());
+                    let l = self.l.panel(panel, info.shape());
                     self.forward_panel((l, below), info.first_column(), index, worker);
                 }
             }
@@ -247,14 +306,14 @@ impl<T: Scalar> ReadySweep<'_, T> {
         worker: &Worker,
     ) {
         let (plan, gathered) = (self.plan, self.buffers(worker));
-        for run in common_runs(&plan.solve_tasks.list[index].panels.runs, self.swept).rev() {
+        for run in self.runs_of(index).rev() {
             if let Some(negative) =
                 self.store.negative().filter(|_| self.divisor == Divisor::Signed)
             {
                 self.apply_signs(plan.panels.columns_of(&run), negative);
             }
             for panel in (run.start as usize..run.end as usize).rev() {
-                if IS_PIVOTED && let Some(parts) = self.store.pivoted_panels(panel) {
+                if IS_PIVOTED && let Some(parts) = self.l.pivoted_panels(panel) {
                     for PivotedPanel { l, d, columns, below, .. } in parts.rev() {
                         let (middle, to) =
                             ((d, self.store.mirror(), self.divisor), self.rows(gathered, d.len()));
@@ -281,7 +340,7 @@ impl<T: Scalar> ReadySweep<'_, T> {
                     self.backward_compressed(blocks, panel, index, worker);
                 } else {
                     let info = plan.panels.infos[panel];
-                    let panel = (self.store.panel(panel, info.shape()), plan.panels.below(info));
+                    let panel = (self.l.panel(panel, info.shape()), plan.panels.below(info));
                     self.backward_panel(panel, info.first_column(), index, worker);
                 }
             }

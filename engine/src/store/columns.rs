@@ -1,21 +1,26 @@
 //! A factor with signs or blocks in the usual form P·A·Pᵀ = L·D·Lᴴ, whatever became of its panels.
 
+use std::ops::Range;
+
 use cholla_kernels::magnitude::{Scale, exponent, modulus, nearest, widen};
 use cholla_kernels::{Middle, Mirror, Panel, Real, Scalar, Shape};
 use num_complex::Complex64;
 
-use super::{PanelStore, PivotedPanel};
+use super::{PanelStore, PanelView, PivotedPanel};
+use crate::Result;
 
 /// Consecutive columns of L, with the rows under them. Rows and columns go by their planned indices.
 /// The numbers are those of the scaled matrix.
 #[derive(Clone, Copy)]
-pub(crate) struct Columns<'a, T> {
+pub(crate) struct Columns<'a, T: Scalar> {
     pub l: Panel<'a, T>,
     pub middle: Middle<'a, T>,
     /// Its columns, or else the first of consecutive ones.
     pub own: Result<&'a [u32], u32>,
     pub below: &'a [u32],
     pub lanes: usize,
+    /// Its stored diagonal, where the entries may be on disk.
+    pub reciprocals: Option<&'a [T::Real]>,
 }
 
 impl<T: Scalar> Columns<'_, T> {
@@ -44,7 +49,8 @@ impl<T: Scalar> Columns<'_, T> {
             Middle::Blocks(d, _) => return d[column].map(widen),
             Middle::Signs(negative) => negative[column],
         };
-        let reciprocal = self.stored(column, column).re().to_f64();
+        let stored = || self.stored(column, column).re();
+        let reciprocal = self.reciprocals.map_or_else(stored, |kept| kept[column]).to_f64();
         let size = if reciprocal == 0.0 { 0.0 } else { reciprocal.powi(-2) };
         [if negative { -size } else { size }.into(), Complex64::ZERO]
     }
@@ -117,29 +123,41 @@ impl DiagonalBlock {
     }
 }
 
-impl<T: Scalar> PanelStore<T> {
-    /// The columns that were eliminated at a planned panel of a factor with signs.
-    pub(crate) fn columns_at(&self, panel: usize) -> impl Iterator<Item = Columns<'_, T>> {
-        let (info, lanes) = (self.plan.panels.infos[panel], self.kernels.lanes());
+impl<'a, T: Scalar> PanelView<'a, T> {
+    /// The columns that were eliminated at a planned panel. Only those of a factor with signs have a middle factor.
+    pub fn columns_at(self, panel: usize) -> impl Iterator<Item = Columns<'a, T>> {
+        let store = self.store;
+        let (info, lanes) = (store.plan.panels.infos[panel], store.kernels.lanes());
         let pivoted = self.pivoted_panels(panel);
+        let signs = |all: &'a [bool]| &all[info.first_column()..][..info.width()];
         let ordinary = pivoted.is_none().then(|| Columns {
             l: self.panel(panel, info.shape()),
-            middle: Middle::Signs(
-                &self.negative().unwrap_or_default()[info.first_column()..][..info.width()],
-            ),
+            middle: Middle::Signs(store.negative().map_or(&[], signs)),
             own: Err(info.columns().start),
-            below: self.plan.panels.below(info),
+            below: store.plan.panels.below(info),
             lanes,
+            reciprocals: store.kept_reciprocals(info),
         });
         ordinary.into_iter().chain(pivoted.into_iter().flatten().map(move |part| {
-            let middle = Middle::Blocks(part.d, self.mirror());
-            Columns { l: part.l, middle, own: Ok(part.columns), below: part.below, lanes }
+            let (PivotedPanel { l, d, columns, below, .. }, reciprocals) = (part, None);
+            let middle = Middle::Blocks(d, store.mirror());
+            Columns { l, middle, own: Ok(columns), below, lanes, reciprocals }
         }))
     }
 
-    /// All columns, in the order of their elimination.
-    pub(crate) fn columns(&self) -> impl Iterator<Item = Columns<'_, T>> {
-        (0..self.plan.panels.len()).flat_map(|panel| self.columns_at(panel))
+    /// The columns of a run of planned panels, in the order of their elimination.
+    pub fn columns(self, panels: Range<usize>) -> impl Iterator<Item = Columns<'a, T>> {
+        panels.flat_map(move |panel| self.columns_at(panel))
+    }
+}
+
+impl<T: Scalar> PanelStore<T> {
+    /// Calls `visit` with all the columns in turn.
+    fn for_all_columns(&self, visit: &mut dyn FnMut(Columns<T>)) -> Result<()> {
+        self.read_all(&mut |l, run| {
+            l.columns(run).for_each(&mut *visit);
+            Ok(())
+        })
     }
 
     /// The exponent by which the row with this planned index was scaled.
@@ -150,7 +168,7 @@ impl<T: Scalar> PanelStore<T> {
     /// Calls `visit` with each block of D in turn, for the scaled matrix, and with the rows of A that it belongs to.
     /// The second row of a 1 × 1 block repeats the first.
     pub fn for_each_block(&self, visit: &mut dyn FnMut(DiagonalBlock, [usize; 2])) {
-        self.columns().for_each(|columns| {
+        self.view().columns(0..self.plan.panels.len()).for_each(|columns| {
             for (column, block) in columns.blocks() {
                 let rows = [column, column + block.order() - 1];
                 visit(block, rows.map(|row| self.plan.row_of(columns.row(row))));
@@ -160,8 +178,8 @@ impl<T: Scalar> PanelStore<T> {
 
     /// Calls `visit(row, column, entry)` for the stored entries of the unit triangle L, column after column, in
     /// the units of A. Both indices are rows of A.
-    pub fn for_each_unit_entry(&self, visit: &mut dyn FnMut(usize, usize, T)) {
-        for columns in self.columns() {
+    pub fn for_each_unit_entry(&self, visit: &mut dyn FnMut(usize, usize, T)) -> Result<()> {
+        self.for_all_columns(&mut |columns| {
             for column in 0..columns.l.shape.width {
                 let own = columns.row(column);
                 visit(self.plan.row_of(own), self.plan.row_of(own), T::ONE);
@@ -172,13 +190,13 @@ impl<T: Scalar> PanelStore<T> {
                     visit(self.plan.row_of(row), self.plan.row_of(own), entry);
                 }
             }
-        }
+        })
     }
 
     /// Writes the diagonal of |L|·|D|·|L|ᵀ for the scaled matrix, by planned indices. It bounds the terms that were summed in each row.
-    pub fn row_magnitudes(&self, sums: &mut [f64]) {
+    pub fn row_magnitudes(&self, sums: &mut [f64]) -> Result<()> {
         sums.fill(0.0);
-        for columns in self.columns() {
+        self.for_all_columns(&mut |columns| {
             for (column, block) in columns.blocks() {
                 let (size, end) = (block.size(), column + block.order());
                 (column..end).for_each(|own| sums[columns.row(own)] += size);
@@ -194,7 +212,7 @@ impl<T: Scalar> PanelStore<T> {
                     };
                 }
             }
-        }
+        })
     }
 
     /// Its counts. Only the pivoted panels are read, so this is cheap beside a factorization.

@@ -1,10 +1,11 @@
 //! A factor with threshold pivoting in a form that shows no arenas or slivers, for a file.
 
-use cholla_kernels::{Assembled, Mirror, Scalar};
+use cholla_kernels::{Assembled, Mirror, Scalar, pack};
 use cholla_ordering::NONE;
 use cholla_support::memory;
 use cholla_support::system_memory::MemoryLimit;
 
+use super::pivoted::LEAST_SHARED_PANEL;
 use super::{Allowance, Eliminated, PanelStore};
 use crate::plan::Plan;
 use crate::{Error, Result};
@@ -82,6 +83,23 @@ impl<T: Scalar> Interchanges<T> {
             .then_some(entries))
     }
 
+    /// About the most bytes that the fronts take beside their planned panels, and the largest of them while it is loaded.
+    pub fn most_bytes(&self, plan: &Plan) -> u64 {
+        let (mut list, mut largest) = (&self.fronts[..], 0);
+        let bytes = std::iter::from_fn(|| next_front(&mut list)).map(|front| {
+            let (info, width) = (plan.panels.infos[front.panel], front.eliminated);
+            let height = front.columns.len() + info.below();
+            let is_cut = info.entries() >= LEAST_SHARED_PANEL as f64;
+            let in_place =
+                if is_cut || width <= info.width() { info.entries() as usize } else { 0 };
+            largest = largest.max(width * height);
+            ((width * height).saturating_sub(in_place) + 2 * width) * size_of::<T>()
+                + 8 * height
+                + 64
+        });
+        (bytes.sum::<usize>() * 5 / 4 + largest * size_of::<T>()) as u64
+    }
+
     /// The most entries in a column of L, with its diagonal.
     pub fn tallest(&self, plan: &Plan) -> usize {
         let mut list = &self.fronts[..];
@@ -112,26 +130,7 @@ impl<T: Scalar> PanelStore<T> {
         Ok(Some(Interchanges { fronts, d, exponents, mirror: pivoted.mirror }))
     }
 
-    /// Like [`export`](Self::export), for a store with threshold pivoting. The columns come in the order of their elimination.
-    pub(super) fn export_pivoted<E>(
-        &self,
-        buffer: &mut [T],
-        take: &mut dyn FnMut(&[T]) -> Result<(), E>,
-    ) -> Result<(), E> {
-        for columns in self.columns() {
-            for column in 0..columns.l.shape.width {
-                let buffer = &mut buffer[..columns.l.shape.height - column];
-                buffer
-                    .iter_mut()
-                    .zip(column..)
-                    .for_each(|(to, row)| *to = columns.stored(row, column));
-                take(buffer)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// The inverse of that, for interchanges that have been [checked](Interchanges::check).
+    /// The inverse of [`export`](Self::export), for interchanges that have been [checked](Interchanges::check).
     pub(crate) fn import_pivoted<E: From<Error>>(
         &mut self,
         (saved, limit): (&Interchanges<T>, &MemoryLimit),
@@ -142,37 +141,36 @@ impl<T: Scalar> PanelStore<T> {
         pivoted.exponents.copy_from_slice(&saved.exponents);
         pivoted.mirror = saved.mirror;
         pivoted.restart(&plan);
-        let allowance = Allowance::new(limit, self.bytes_in_use());
-        let (l, mut values) = (self.share(), Vec::new());
+        let (allowance, mut values) = (Allowance::new(limit, self.memory_bytes()), Vec::new());
         let (mut list, mut d) = (&saved.fronts[..], saved.d.as_chunks::<2>().0);
-        for (panel, info) in plan.panels.infos.iter().enumerate() {
-            let front =
-                if list.first() == Some(&(panel as u32)) { next_front(&mut list) } else { None };
-            let (width, order) = front
-                .as_ref()
-                .map_or((info.width(), info.width()), |own| (own.eliminated, own.columns.len()));
-            let stride = order + info.below();
-            allowance.lengthen(&mut values, width * stride, T::ZERO)?;
-            (0..width)
-                .try_for_each(|column| fill(&mut values[column * stride..][column..stride]))?;
-            let Some(Listed { columns, .. }) = front else {
-                // SAFETY: no task runs.
-                let to = unsafe { l.rows_mut(panel, info.shape(), 0) };
-                cholla_kernels::pack(
-                    Assembled { values: &values, stride },
-                    info.shape(),
-                    lanes,
-                    to,
-                );
-                continue;
-            };
-            (0..width).for_each(|column| values[column * (stride + 1)] = T::ONE);
-            let own;
-            (own, d) = d.split_at(width);
-            let front = Eliminated { columns, l: Assembled { values: &values, stride }, d: own };
+        self.change_all(true, &|_| true, &mut |l, run| {
             // SAFETY: no task runs.
-            unsafe { l.store_front((panel, 0), &front, &allowance)? };
-        }
-        Ok(())
+            unsafe { l.forget_free_memory(0) };
+            for (panel, info) in run.clone().zip(&plan.panels.infos[run]) {
+                let is_front = list.first() == Some(&(panel as u32));
+                let front = if is_front { next_front(&mut list) } else { None };
+                let (width, order) = front.as_ref().map_or((info.width(), info.width()), |own| {
+                    (own.eliminated, own.columns.len())
+                });
+                let stride = order + info.below();
+                allowance.lengthen(&mut values, width * stride, T::ZERO)?;
+                (0..width)
+                    .try_for_each(|column| fill(&mut values[column * stride..][column..stride]))?;
+                let Some(Listed { columns, .. }) = front else {
+                    // SAFETY: no task runs.
+                    let to = unsafe { l.rows_mut(panel, info.shape(), 0) };
+                    pack(Assembled { values: &values, stride }, info.shape(), lanes, to);
+                    continue;
+                };
+                (0..width).for_each(|column| values[column * (stride + 1)] = T::ONE);
+                let own;
+                (own, d) = d.split_at(width);
+                let front =
+                    Eliminated { columns, l: Assembled { values: &values, stride }, d: own };
+                // SAFETY: no task runs.
+                unsafe { l.store_front((panel, 0), &front, &allowance)? };
+            }
+            Ok(())
+        })
     }
 }

@@ -35,25 +35,11 @@ impl StoreLayout {
     pub(super) fn end_of(&self, plan: &Plan, panel: usize) -> usize {
         self.offsets[panel] + plan.panels.infos[panel].shape().len(self.lanes)
     }
-
-    /// For each column of L, the offsets of its entries from the diagonal down.
-    pub(super) fn columns(
-        &self,
-        plan: &Plan,
-    ) -> impl Iterator<Item = impl ExactSizeIterator<Item = usize>> {
-        let lanes = self.lanes;
-        plan.panels.infos.iter().zip(&self.offsets).flat_map(move |(info, &offset)| {
-            let shape = info.shape();
-            (0..shape.width).map(move |column| {
-                (column..shape.height).map(move |row| offset + shape.index(row, column, lanes))
-            })
-        })
-    }
 }
 
 /// The scalars by which a first block of `rows` rows is longer as a rectangle than as a trapezoid.
-pub(super) fn excess(width: usize, rows: usize, lanes: usize) -> usize {
-    rows.next_multiple_of(lanes) * width - Shape { width, height: rows, packed: true }.len(lanes)
+pub(super) fn excess(panel: Shape, rows: usize, lanes: usize) -> usize {
+    rows.next_multiple_of(lanes) * panel.width - Shape { height: rows, ..panel }.len(lanes)
 }
 
 /// Gives the offset of each panel in turn, and returns the scalars that all of them take.
@@ -68,7 +54,7 @@ pub(super) fn lay_out(
         while let Some(boundary) = boundaries.next_if(|boundary| boundary.panel as usize == panel) {
             end += boundary
                 .waiting_rows
-                .map_or(lanes, |rows| excess(info.width(), rows.get() as usize, lanes));
+                .map_or(lanes, |rows| excess(info.shape(), rows.get() as usize, lanes));
         }
         if info.shape().packed {
             end = end.next_multiple_of(lanes);

@@ -3,38 +3,55 @@
 //! The panels lie in one buffer, in elimination order. Outside a run, others get a panel or an entry
 //! from [`PanelStore`]. The tasks of a run get them from [`SharedPanels`]. Threshold pivoting adds [panels that
 //! differ from the plan's](pivoted), and a compressed factor keeps the rows of its largest panels in [blocks](compressed).
+//!
+//! A factor that does not fit has a second level, [a scratch file](disk). Its panels then lie in [segments], which the
+//! [transfers] of a [schedule] bring in turn.
 
 mod allowance;
 mod columns;
 mod compressed;
+mod disk;
+mod interchanges;
 mod layout;
+mod passes;
 mod pivoted;
+mod schedule;
+mod segments;
 mod shared;
-mod transfer;
+mod transfers;
+mod view;
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use cholla_gpu::{DeviceWorkspace, Gpu, Needs};
 use cholla_kernels::{Kernels, Mirror, Panel, Pivots, Real, Scalar, Shape};
+use cholla_support::scratch::ScratchFolder;
 use cholla_support::{Buffer, memory};
 
-use crate::Result;
-use crate::plan::Plan;
+use crate::plan::{PanelInfo, Plan};
+use crate::{Error, Result};
 pub(crate) use allowance::Allowance;
 pub use columns::{Counts, DiagonalBlock};
 pub(crate) use compressed::{CompressedBlocks, StoredBlock};
+pub(crate) use disk::{Disk, Pages};
+pub use interchanges::Interchanges;
 pub(crate) use layout::StoreLayout;
 pub(crate) use pivoted::{Eliminated, Pivoted, PivotedPanel};
+pub(crate) use schedule::{Extent, LARGEST_GAP, Piece, Schedule, Step, SweepSchedule, Transfer};
+pub(crate) use segments::{Format, Home, LEAST_SPARE, Segments};
 pub(crate) use shared::SharedPanels;
-pub use transfer::Interchanges;
+pub(crate) use view::PanelView;
 
 /// The numbers of a factor L·Lᴴ or L·S·Lᴴ. The diagonal of L is stored as its reciprocal, which is zero for a null pivot.
 pub struct PanelStore<T: Scalar> {
     pub(crate) plan: Arc<Plan>,
     pub(crate) kernels: &'static Kernels<T>,
+    /// Both are empty if there is a `disk`.
     layout: StoreLayout,
     values: Buffer<T>,
+    /// Present if the factor does not fit in memory.
+    pub(crate) disk: Option<Box<Disk<T>>>,
     /// For L·S·Lᴴ, whether each column's sign in S is negative.
     negative: Option<Vec<bool>>,
     /// Present under threshold pivoting.
@@ -62,10 +79,40 @@ impl<T: Scalar> PanelStore<T> {
             kernels,
             values,
             layout,
+            disk: None,
             negative,
             pivoted: None,
             compressed,
         })
+    }
+
+    /// One that follows this schedule, with its file in that folder.
+    pub(crate) fn on_disk(
+        plan: &Arc<Plan>,
+        has_signs: bool,
+        (schedule, folder): (Schedule, &Arc<ScratchFolder>),
+    ) -> Result<Self> {
+        let (kernels, order) = (Kernels::best(), plan.panels.order());
+        Ok(Self {
+            plan: plan.clone(),
+            kernels,
+            values: Buffer::default(),
+            layout: StoreLayout { offsets: Vec::new(), len: 0, lanes: kernels.lanes() },
+            disk: Some(Box::new(Disk::new(schedule, folder, plan)?)),
+            negative: has_signs.then(|| memory::zeroed(order)).transpose()?,
+            pivoted: None,
+            compressed: None,
+        })
+    }
+
+    /// Refuses a factor on disk for work that is called `what`, and needs any panel at any time.
+    pub fn in_memory(&self, what: &'static str) -> Result<&Self> {
+        if self.disk.is_none() { Ok(self) } else { Err(Error::NeedsMemory { what }) }
+    }
+
+    /// Prepares for a whole new factor.
+    pub(crate) fn start(&mut self) -> Result<()> {
+        self.disk.as_mut().map_or(Ok(()), |disk| disk.start())
     }
 
     /// The bytes that a store takes on this processor.
@@ -76,11 +123,17 @@ impl<T: Scalar> PanelStore<T> {
         scalars * size_of::<T>() as u64 + (plan.panels.len() * size_of::<usize>()) as u64
     }
 
-    /// The scalars that it holds, with their padding.
+    /// The scalars that it holds in memory with their padding, or that it would hold there.
     pub(crate) fn len(&self) -> usize {
-        self.layout.len
+        self.disk.as_ref().map_or(self.layout.len, |disk| disk.len_in_memory)
     }
 
+    #[inline(always)]
+    fn offsets(&self) -> &[usize] {
+        &self.disk.as_ref().map_or(&self.layout, |disk| &disk.schedule.segments.layout).offsets
+    }
+
+    /// A panel of a factor in memory.
     #[inline(always)]
     pub(crate) fn panel(&self, panel: usize, shape: Shape) -> Panel<'_, T> {
         Panel { shape, values: &self.values[self.layout.offsets[panel]..] }
@@ -98,15 +151,27 @@ impl<T: Scalar> PanelStore<T> {
     /// Makes it the store of a factor with threshold pivoting. It must have signs.
     pub(crate) fn enable_pivoting(&mut self) -> Result<&mut Pivoted<T>> {
         assert!(self.negative.is_some());
-        let pivoted = self.pivoted.take().map_or_else(|| Pivoted::new(&self.plan), Ok)?;
+        let arenas =
+            self.disk.as_ref().map_or(self.plan.tasks.list.len(), |disk| disk.arena_count());
+        let pivoted = self.pivoted.take().map_or_else(|| Pivoted::new(&self.plan, arenas), Ok)?;
         Ok(self.pivoted.insert(pivoted))
     }
 
-    /// The bytes that it takes now.
+    /// The bytes that it takes now, wherever they are.
     pub fn bytes_in_use(&self) -> u64 {
-        let planned = self.layout.len * size_of::<T>() + size_of_val(&self.layout.offsets[..]);
-        planned as u64
-            + self.pivoted.as_ref().map_or(0, Pivoted::bytes)
+        let scalars = self.len() + self.disk.as_ref().map_or(0, |disk| disk.spare_in_use());
+        (scalars * size_of::<T>() + size_of_val(self.offsets())) as u64 + self.bytes_beside_plan()
+    }
+
+    /// The bytes of memory that count against the limit. On disk they include the workspace of a factorization.
+    pub fn memory_bytes(&self) -> u64 {
+        let on_disk =
+            self.disk.as_ref().map(|disk| disk.schedule.budget + self.bytes_beside_plan());
+        on_disk.unwrap_or_else(|| self.bytes_in_use())
+    }
+
+    fn bytes_beside_plan(&self) -> u64 {
+        self.pivoted.as_ref().map_or(0, Pivoted::bytes)
             + self.compressed.as_ref().map_or(0, CompressedBlocks::bytes)
     }
 
@@ -130,20 +195,13 @@ impl<T: Scalar> PanelStore<T> {
         self.pivoted.as_ref().map_or(0.0, |pivoted| pivoted.spread.into())
     }
 
-    /// What stands in place of a planned panel, unless that is an ordinary one.
+    /// See [`PanelView::pivoted_panels`] and [`view`](Self::view).
     #[inline(always)]
     pub(crate) fn pivoted_panels(
         &self,
         panel: usize,
     ) -> Option<impl DoubleEndedIterator<Item = PivotedPanel<'_, T>>> {
-        let pivoted = self.pivoted.as_ref()?;
-        let (outcome, lanes) = (pivoted.outcomes[panel], self.kernels.lanes());
-        let (arena, rows) = (
-            &pivoted.arenas[outcome.arena()?],
-            self.plan.panels.below(self.plan.panels.infos[panel]),
-        );
-        let planned = (rows, move |back: usize| &self.values[self.layout.offsets[panel] - back..]);
-        Some(outcome.records().map(move |record| arena.panel(record, planned, lanes)))
+        self.view().pivoted_panels(panel)
     }
 
     /// The columns of the front that stands in place of a planned panel, and how many of them, the last ones, it delayed.
@@ -154,29 +212,25 @@ impl<T: Scalar> PanelStore<T> {
         Some((pivoted.arenas[outcome.arena()?].front_columns(outcome), outcome.delayed as usize))
     }
 
-    /// Makes a pivot null, which fixes its unknown at zero. It is counted among all that were eliminated at a planned panel.
-    pub(crate) fn set_null(&mut self, panel: usize, column: usize) {
-        let (info, lanes) = (self.plan.panels.infos[panel], self.kernels.lanes());
-        let pivoted = self.pivoted.as_mut().expect("the factor has threshold pivoting");
-        let outcome = pivoted.outcomes[panel];
-        let Some(arena) = outcome.arena() else {
-            self.negative_mut()[info.first_column() + column] = false;
-            return self.set_reciprocal(info.first_column() + column, T::ZERO);
-        };
-        let planned = (info.below(), self.layout.offsets[panel], &mut self.values[..]);
-        pivoted.arenas[arena].set_null(outcome, column, planned, lanes);
-    }
-
     /// The reciprocals of a panel's diagonal entries. They are ones if it is pivoted.
     pub(crate) fn reciprocals(&self, panel: usize) -> impl Iterator<Item = T::Real> {
-        let (shape, lanes) = (self.plan.panels.infos[panel].shape(), self.kernels.lanes());
-        let values = self.panel(panel, shape).values;
-        let is_unit = self.pivoted_panels(panel).is_some();
-        (0..shape.width).map(move |k| {
-            if is_unit { T::Real::ONE } else { values[shape.index(k, k, lanes)].re() }
+        let (info, lanes) = (self.plan.panels.infos[panel], self.kernels.lanes());
+        let (shape, kept) = (info.shape(), self.kept_reciprocals(info));
+        let (values, is_unit) =
+            (self.view().panel(panel, shape).values, self.front(panel).is_some());
+        (0..shape.width).map(move |k| match kept {
+            _ if is_unit => T::Real::ONE,
+            Some(kept) => kept[k],
+            None => values[shape.index(k, k, lanes)].re(),
         })
     }
 
+    /// Those of an ordinary panel, if the factor is on disk.
+    fn kept_reciprocals(&self, info: PanelInfo) -> Option<&[T::Real]> {
+        self.disk.as_ref().map(|disk| &disk.reciprocals[info.first_column()..][..info.width()])
+    }
+
+    /// For a factor in memory.
     pub(crate) fn set_reciprocal(&mut self, column: usize, reciprocal: T) {
         let panel = self.plan.panels.holding(column as u32);
         let info = self.plan.panels.infos[panel];
@@ -198,66 +252,6 @@ impl<T: Scalar> PanelStore<T> {
             self.reciprocals(panel).for_each(|entry| pivots.include(entry));
         }
         pivots
-    }
-
-    /// Calls `visit(row, column, entry)` for the stored entries of L, column after column.
-    pub fn for_each_entry(&self, visit: &mut impl FnMut(usize, usize, T)) {
-        let panels = &self.plan.panels;
-        for (panel, &info) in panels.infos.iter().enumerate() {
-            let panel = self.panel(panel, info.shape());
-            for column in 0..info.width() {
-                for row in column..info.shape().height {
-                    let entry = panel.entry(row, column, self.kernels.lanes());
-                    visit(panels.row(info, row) as usize, info.first_column() + column, entry);
-                }
-            }
-        }
-    }
-
-    /// Calls `take` with each column as it is stored, from its diagonal down. `buffer` must hold the longest.
-    pub fn export<E>(
-        &self,
-        buffer: &mut [T],
-        take: &mut dyn FnMut(&[T]) -> Result<(), E>,
-    ) -> Result<(), E> {
-        if self.pivoted.is_some() {
-            return self.export_pivoted(buffer, take);
-        }
-        self.layout.columns(&self.plan).try_for_each(|offsets| {
-            let buffer = &mut buffer[..offsets.len()];
-            buffer.iter_mut().zip(offsets).for_each(|(to, offset)| *to = self.values[offset]);
-            take(buffer)
-        })
-    }
-
-    /// The inverse of [`export`](Self::export).
-    pub(crate) fn import<E>(
-        &mut self,
-        buffer: &mut [T],
-        fill: &mut dyn FnMut(&mut [T]) -> Result<(), E>,
-    ) -> Result<(), E> {
-        self.layout.columns(&self.plan).try_for_each(|offsets| {
-            let buffer = &mut buffer[..offsets.len()];
-            fill(buffer)?;
-            buffer.iter().zip(offsets).for_each(|(&from, offset)| self.values[offset] = from);
-            Ok(())
-        })
-    }
-
-    /// Divides each row of L by the scale of the row of A that it stands for.
-    pub(crate) fn divide_rows(&mut self, scales: &[f64]) {
-        let (plan, lanes) = (&*self.plan, self.kernels.lanes());
-        for (&info, &offset) in plan.panels.infos.iter().zip(&self.layout.offsets) {
-            let (shape, values) = (info.shape(), &mut self.values[offset..]);
-            for row in 0..shape.height {
-                let scale = scales[plan.row_of(plan.panels.row(info, row) as usize)];
-                let [up, down] = [scale, 1.0 / scale].map(T::Real::nearest);
-                for column in 0..if scale == 1.0 { 0 } else { shape.width.min(row + 1) } {
-                    let entry = &mut values[shape.index(row, column, lanes)];
-                    *entry = entry.scale(if column == row { up } else { down });
-                }
-            }
-        }
     }
 
     pub(crate) fn back_up(&self, runs: &[Range<u32>]) -> Result<Backup<T>> {
@@ -295,6 +289,7 @@ impl<T: Scalar> PanelStore<T> {
     #[cfg(test)]
     pub(crate) fn fill(&mut self, value: T) {
         self.values.fill(value);
+        self.disk.iter().for_each(|disk| disk.hold().memory.fill(value));
         self.compressed.iter_mut().for_each(|blocks| blocks.fill(value));
     }
 }

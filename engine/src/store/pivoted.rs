@@ -5,6 +5,7 @@
 //! that the front eliminates become one or more *pivoted panels* of L·D·Lᴴ, with a unit diagonal. The last of them takes
 //! the planned panel's memory as far as it fits, and the others lie in an arena of the task that made them. A small front also
 //! takes what the fronts just before it have left free, since those that delay a column often come just before the one that takes it.
+//! On disk, the spare room of the panel's segment is filled before the arena, which stays in memory.
 //!
 //! Nothing is renumbered. A column keeps its planned index wherever it is eliminated, and a pivoted panel lists the
 //! indices of its columns and rows. Its last rows are the planned ones, so the plan's updates hold for it too.
@@ -23,7 +24,7 @@ use crate::plan::Plan;
 
 /// A planned panel with fewer scalars is left unused if the whole front does not fit it. A further update from
 /// a part of the front would cost more than the memory is worth.
-const LEAST_SHARED_PANEL: usize = 4096;
+pub(super) const LEAST_SHARED_PANEL: usize = 4096;
 
 /// What became of a planned panel. It is all zeros for an ordinary one.
 #[derive(Clone, Copy, Default)]
@@ -56,15 +57,15 @@ impl Outcome {
 #[derive(Clone, Copy)]
 pub(super) struct Record {
     width: u16,
-    is_in_place: bool,
+    is_in_store: bool,
     /// The columns of the front that follow it. They are its first rows.
     later: u32,
     /// From its rows to the same rows as the forward sweep uses them.
     to_forward: u32,
-    /// If it is in place, how far it starts before its planned panel.
-    back: u32,
+    /// If it is in the store's own memory, how far it starts after its planned panel.
+    shift: i32,
     indices: usize,
-    /// Where L starts, unless it is in place. D follows.
+    /// Where L starts, unless it is in the store. D follows.
     numbers: usize,
 }
 
@@ -108,6 +109,8 @@ pub(super) struct Room<'a, T> {
     pub start: usize,
     pub planned: usize,
     pub lanes: usize,
+    /// Gives so many further scalars if it can, with their distance from the planned panel.
+    pub spare: &'a dyn Fn(usize) -> Option<(i32, &'a mut [T])>,
 }
 
 /// What threshold pivoting adds to a store.
@@ -123,11 +126,11 @@ pub(crate) struct Pivoted<T: Scalar> {
 }
 
 impl<T: Scalar> Pivoted<T> {
-    pub(super) fn new(plan: &Plan) -> Result<Self> {
-        let (tasks, order) = (plan.tasks.list.len().max(1), plan.panels.order());
+    pub(super) fn new(plan: &Plan, arenas: usize) -> Result<Self> {
+        let order = plan.panels.order();
         Ok(Self {
             outcomes: memory::zeroed(plan.panels.len())?,
-            arenas: memory::collect((0..tasks).map(|_| Arena::default()))?,
+            arenas: memory::collect((0..arenas.max(1)).map(|_| Arena::default()))?,
             exponents: memory::zeroed(order)?,
             scales: memory::zeroed(order)?,
             spread: 0,
@@ -188,20 +191,20 @@ fn shape_of(width: usize, below: usize) -> Shape {
 }
 
 impl<T: Scalar> Arena<T> {
-    /// One of its panels. `in_place` gives the memory from so many scalars before the planned panel, whose rows these are.
+    /// One of its panels. `in_store` gives at least so many scalars at a distance from the planned panel, whose rows these are.
     #[inline(always)]
     pub(super) fn panel<'a>(
         &'a self,
         record: usize,
-        (planned_rows, in_place): (&'a [u32], impl FnOnce(usize) -> &'a [T]),
+        (planned_rows, in_store): (&'a [u32], impl FnOnce(isize, usize) -> &'a [T]),
         lanes: usize,
     ) -> PivotedPanel<'a, T> {
-        let Record { width, is_in_place, later, to_forward, back, indices, numbers } =
+        let Record { width, is_in_store, later, to_forward, shift, indices, numbers } =
             self.records[record];
         let (width, below) = (usize::from(width), later as usize + planned_rows.len());
         let shape = shape_of(width, below);
-        let (values, d) = if is_in_place {
-            (in_place(back as usize), numbers)
+        let (values, d) = if is_in_store {
+            (in_store(shift as isize, shape.reach(lanes)), numbers)
         } else {
             (&self.numbers[numbers..], numbers + shape.len(lanes))
         };
@@ -221,15 +224,15 @@ impl<T: Scalar> Arena<T> {
         &self.indices[indices..][..usize::from(width) + later as usize]
     }
 
-    /// Clears a column of a front in L and in D. The planned panel has so many rows `below` it, and that `offset` in the `store`.
-    pub(super) fn set_null(
+    /// Clears a column of a front in L and in D. The planned panel has so many rows `below` it. `in_store` is as for [`panel`](Self::panel).
+    pub(super) fn set_null<'a>(
         &mut self,
         outcome: Outcome,
         mut column: usize,
-        (below, offset, store): (usize, usize, &mut [T]),
+        (below, in_store): (usize, impl FnOnce(isize, usize) -> &'a mut [T]),
         lanes: usize,
     ) {
-        for &Record { width, is_in_place, later, back, numbers, .. } in
+        for &Record { width, is_in_store, later, shift, numbers, .. } in
             &self.records[outcome.records()]
         {
             let shape = shape_of(width.into(), later as usize + below);
@@ -237,12 +240,12 @@ impl<T: Scalar> Arena<T> {
                 column = rest;
                 continue;
             }
-            let (own, d) = self.numbers[numbers..].split_at_mut(if is_in_place {
+            let (own, d) = self.numbers[numbers..].split_at_mut(if is_in_store {
                 0
             } else {
                 shape.len(lanes)
             });
-            let l = if is_in_place { &mut store[offset - back as usize..] } else { own };
+            let l = if is_in_store { in_store(shift as isize, shape.len(lanes)) } else { own };
             (column + 1..shape.height).for_each(|row| l[shape.index(row, column, lanes)] = T::ZERO);
             return d[2 * column..][..2].fill(T::ZERO);
         }
@@ -253,7 +256,7 @@ impl<T: Scalar> Arena<T> {
         &mut self,
         (plan, panel, task): (&Plan, usize, usize),
         front: &Eliminated<T>,
-        Room { values: memory, start, planned, lanes }: Room<T>,
+        Room { values: memory, start, planned, lanes, spare }: Room<T>,
         allowance: &Allowance,
     ) -> Result<Outcome> {
         let info = plan.panels.infos[panel];
@@ -305,7 +308,13 @@ impl<T: Scalar> Arena<T> {
                 end = first + MAX_WIDTH - usize::from(splits_block(first + MAX_WIDTH));
             }
             let (own, d) = (shape(first..end), front.d[first..end].as_flattened());
-            let len = if is_in_place { 0 } else { own.len(lanes) };
+            let in_store = if is_in_place {
+                Some((-((planned - offset) as i32), &mut memory[offset - start..]))
+            } else {
+                spare(own.reach(lanes))
+            };
+            let (shift, to) = in_store.unzip();
+            let len = if to.is_some() { 0 } else { own.len(lanes) };
             // One vector more covers the reach of a narrow panel, or the alignment of a packed one.
             allowance.lengthen(
                 &mut self.numbers,
@@ -313,18 +322,14 @@ impl<T: Scalar> Arena<T> {
                 T::ZERO,
             )?;
             let mut numbers = self.numbers_used;
-            if own.packed && !is_in_place {
+            if own.packed && to.is_none() {
                 numbers += (self.numbers[numbers..].as_ptr().addr() / size_of::<T>())
                     .wrapping_neg()
                     % lanes;
             }
             let (values, stride) =
                 (&front.l.values[first * front.l.stride + first..], front.l.stride);
-            let to = if is_in_place {
-                &mut memory[offset - start..]
-            } else {
-                &mut self.numbers[numbers..]
-            };
+            let to = to.unwrap_or(&mut self.numbers[numbers..]);
             pack(Assembled { values, stride }, own, lanes, to);
             self.numbers[numbers + len..][..d.len()].copy_from_slice(d);
             self.numbers_used = numbers + len + d.len();
@@ -332,10 +337,10 @@ impl<T: Scalar> Arena<T> {
             allowance.reserve(&mut self.records, 1)?;
             self.records.push(Record {
                 width: own.width as u16,
-                is_in_place,
+                is_in_store: shift.is_some(),
                 later: (order - end) as u32,
                 to_forward: if lists.len() == 2 { (order + rows.len()) as u32 } else { 0 },
-                back: (planned - offset) as u32,
+                shift: shift.unwrap_or(0),
                 indices: indices + first,
                 numbers,
             });
@@ -347,10 +352,10 @@ impl<T: Scalar> Arena<T> {
             allowance.reserve(&mut self.records, 1)?;
             self.records.push(Record {
                 width: 0,
-                is_in_place: true,
+                is_in_store: true,
                 later: order as u32,
                 to_forward: 0,
-                back: 0,
+                shift: 0,
                 indices,
                 numbers: 0,
             });

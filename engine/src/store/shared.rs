@@ -2,16 +2,20 @@
 //!
 //! The caller of each method must show from the run's DAG that no other task writes what it reads, or
 //! uses what it writes. A narrow panel comes with the vector after it. That vector belongs to the next
-//! panel of the same run or to the gap after the run, and so to the same task.
+//! panel of the same run or to the gap after the run, and so to the same task. The address of a panel on disk is
+//! set by a transfer, which the DAG orders like a write of the panel.
 
 use std::ops::Range;
+use std::sync::PoisonError;
 
 use cholla_kernels::{Kernels, MAX_LANES, Panel, Scalar, Shape, prefetch};
 use cholla_support::Shared;
 
-use super::layout::{StoreLayout, excess};
+use super::disk::Disk;
+use super::layout::excess;
 use super::pivoted::{Arena, Outcome, Pivoted, Room};
-use super::{Allowance, CompressedBlocks, Eliminated, PanelStore, PivotedPanel};
+use super::transfers::SharedDisk;
+use super::{Allowance, CompressedBlocks, Eliminated, Pages, PanelStore, PivotedPanel};
 use crate::Result;
 use crate::plan::{PanelInfo, Plan, Tasks};
 
@@ -23,8 +27,10 @@ pub(crate) struct SharedPanels<'a, T: Scalar> {
     /// Present in a compressed factor.
     pub compressed: Option<&'a CompressedBlocks<T>>,
     pub kernels: &'static Kernels<T>,
-    layout: &'a StoreLayout,
-    offsets: &'a [usize],
+    /// Present in a factor on disk.
+    pub(super) disk: Option<SharedDisk<'a, T>>,
+    /// Where each panel starts among the values.
+    pub(super) offsets: Shared<'a, usize>,
     values: Shared<'a, T>,
     negative: Option<Shared<'a, bool>>,
     pivoted: Option<(Shared<'a, Outcome>, Shared<'a, Arena<T>>)>,
@@ -34,8 +40,19 @@ pub(crate) struct SharedPanels<'a, T: Scalar> {
 
 impl<T: Scalar> PanelStore<T> {
     pub(crate) fn share(&mut self) -> SharedPanels<'_, T> {
-        let Self { plan, kernels, layout, values, negative, pivoted, compressed } = self;
-        let (values, negative) = (Shared::new(values), negative.as_deref_mut().map(Shared::new));
+        let Self { plan, kernels, layout, values, disk, negative, pivoted, compressed } = self;
+        let (mut tasks, negative) =
+            (plan.tasks_for(compressed.is_some()), negative.as_deref_mut().map(Shared::new));
+        let (mut offsets, mut values) = (Shared::new(&mut layout.offsets), Shared::new(values));
+        let disk = disk.as_deref_mut().map(|disk| {
+            let Disk { schedule, addresses, arenas, reciprocals, spare_used, held, .. } = disk;
+            let held = held.get_mut().unwrap_or_else(PoisonError::into_inner);
+            (tasks, offsets, values) =
+                (&schedule.tasks, Shared::new(addresses), Shared::new(&mut held.memory));
+            let (segments, files) = (&schedule.segments, &held.files);
+            let pages = Pages { segments, memory: values, files, spare_used };
+            SharedDisk { schedule, pages, arenas, reciprocals: Shared::new(reciprocals) }
+        });
         let (pivoted, scales) = match pivoted {
             Some(Pivoted { outcomes, arenas, scales, .. }) => {
                 (Some((Shared::new(outcomes), Shared::new(arenas))), &scales[..])
@@ -44,11 +61,11 @@ impl<T: Scalar> PanelStore<T> {
         };
         SharedPanels {
             plan,
-            tasks: plan.tasks_for(compressed.is_some()),
+            tasks,
             compressed: compressed.as_ref(),
             kernels,
-            offsets: &layout.offsets,
-            layout,
+            disk,
+            offsets,
             values,
             negative,
             pivoted,
@@ -58,15 +75,38 @@ impl<T: Scalar> PanelStore<T> {
 }
 
 impl<'a, T: Scalar> SharedPanels<'a, T> {
+    /// # Safety
+    /// The panel must be the task's own, or one of its sources.
+    #[inline(always)]
+    unsafe fn offset(&self, panel: usize) -> usize {
+        // SAFETY: no transfer moves such a panel.
+        unsafe { self.offsets.read(panel, 1)[0] }
+    }
+
     /// The first `shape.height` rows of a panel.
     ///
     /// # Safety
     /// They must be factored.
     #[inline(always)]
     pub unsafe fn panel(&self, panel: usize, shape: Shape) -> Panel<'a, T> {
-        let (start, len) = (self.offsets[panel], shape.reach(self.kernels.lanes()));
+        let len = shape.reach(self.kernels.lanes());
         // SAFETY: factored rows are not written again, and neither is the vector after a narrow panel.
-        Panel { shape, values: unsafe { self.values.read(start, len) } }
+        Panel { shape, values: unsafe { self.values.read(self.offset(panel), len) } }
+    }
+
+    /// As much of a source as an update reads that starts so many rows from its end. No more of it need be in memory.
+    ///
+    /// # Safety
+    /// It must be factored.
+    #[inline(always)]
+    pub unsafe fn source(&self, panel: usize, shape: Shape, from_end: u32) -> Panel<'a, T> {
+        let lanes = self.kernels.lanes();
+        let unused = shape.unused_before(shape.height - from_end as usize, lanes);
+        // SAFETY: as for `panel`.
+        let values = unsafe {
+            self.values.read(self.offset(panel).wrapping_add(unused), shape.reach(lanes) - unused)
+        };
+        Panel { shape, values }
     }
 
     /// The last `count` entries of a narrow panel of one column.
@@ -76,7 +116,7 @@ impl<'a, T: Scalar> SharedPanels<'a, T> {
     #[inline(always)]
     pub unsafe fn column_tail(&self, panel: usize, info: PanelInfo, count: usize) -> &'a [T] {
         // SAFETY: as for `panel`.
-        unsafe { self.values.read(self.offsets[panel] + 1 + info.below() - count, count) }
+        unsafe { self.values.read(self.offset(panel) + 1 + info.below() - count, count) }
     }
 
     /// The rows of a panel from `top` on, to be written. `shape.height` is where they end. Unless `top`
@@ -89,21 +129,23 @@ impl<'a, T: Scalar> SharedPanels<'a, T> {
         let lanes = self.kernels.lanes();
         let skipped = if top == 0 { 0 } else { Shape { height: top, ..shape }.len(lanes) };
         // SAFETY: the caller vouches for it.
-        unsafe { self.values.write(self.offsets[panel] + skipped, shape.reach(lanes) - skipped) }
+        unsafe { self.values.write(self.offset(panel) + skipped, shape.reach(lanes) - skipped) }
     }
 
-    /// Where a block of a packed panel waits, by columns, from one of its tasks to the next.
+    /// Where a block waits, by columns, from one of its tasks to the next. A narrow panel is one block.
     ///
     /// # Safety
     /// The task must own the block, and hold no other borrow of it.
     pub unsafe fn waiting_block(&self, panel: usize, rows: &Range<usize>) -> &'a mut [T] {
         let (shape, lanes) = (self.plan.panels.infos[panel].shape(), self.kernels.lanes());
-        let start = match rows.start {
-            0 => self.offsets[panel] - excess(shape.width, rows.end, lanes),
-            top => self.offsets[panel] + Shape { height: top, ..shape }.len(lanes),
-        };
         // SAFETY: the caller vouches for the block, and the layout leaves the excess free.
-        unsafe { self.values.write(start, rows.len().next_multiple_of(lanes) * shape.width) }
+        unsafe {
+            let start = match rows.start {
+                0 => self.offset(panel) - excess(shape, rows.end, lanes),
+                top => self.offset(panel) + Shape { height: top, ..shape }.len(lanes),
+            };
+            self.values.write(start, rows.len().next_multiple_of(lanes) * shape.width)
+        }
     }
 
     /// Part of a panel that waits for a GPU, unpadded and with only `height` of its rows: `len` entries from `(row, column)` on.
@@ -119,7 +161,7 @@ impl<'a, T: Scalar> SharedPanels<'a, T> {
     ) -> &'a mut [T] {
         let shape = Shape { width: self.plan.panels.infos[panel].width(), height, packed: false };
         // SAFETY: the caller vouches for the entries, and the panel is no shorter than `shape`.
-        unsafe { self.values.write(self.offsets[panel] + shape.index(row, column, 1), len) }
+        unsafe { self.values.write(self.offset(panel) + shape.index(row, column, 1), len) }
     }
 
     /// The signs of a panel, if any of them is negative.
@@ -170,10 +212,9 @@ impl<'a, T: Scalar> SharedPanels<'a, T> {
             let outcome = outcomes.read(panel, 1)[0];
             let (arena, info) =
                 (&arenas.read(outcome.arena()?, 1)[0], self.plan.panels.infos[panel]);
-            let (values, offset, lanes) = (self.values, self.offsets[panel], self.kernels.lanes());
-            let in_place =
-                move |back: usize| values.read(offset - back, back + info.shape().reach(lanes));
-            let planned = (self.plan.panels.below(info), in_place);
+            let (values, offset, lanes) = (self.values, self.offset(panel), self.kernels.lanes());
+            let in_store = move |shift, len| values.read(offset.wrapping_add_signed(shift), len);
+            let planned = (self.plan.panels.below(info), in_store);
             Some(outcome.records().map(move |record| arena.panel(record, planned, lanes)))
         }
     }
@@ -205,21 +246,59 @@ impl<'a, T: Scalar> SharedPanels<'a, T> {
     ) -> Result<()> {
         let (outcomes, arenas) = self.pivoted.expect("the factor has threshold pivoting");
         let info = self.plan.panels.infos[panel];
-        let (planned, lanes) = (self.offsets[panel], self.kernels.lanes());
-        // SAFETY: the caller vouches for the panel and the arena. The free memory is that of the task's previous panels.
+        let (task, lanes) = (
+            self.disk.as_ref().map_or(task, |disk| disk.arenas[task] as usize),
+            self.kernels.lanes(),
+        );
+        // SAFETY: the caller vouches for the panel and the arena. The free memory is that of the task's previous panels,
+        // and spare room is given out only once.
         unsafe {
+            let planned = self.offset(panel);
             self.signs_mut(info).fill(false);
             let arena = &mut arenas.write(task, 1)[0];
             let is_near = |&(next, start): &(usize, usize)| {
-                next == panel && planned - start <= u32::MAX as usize
+                next == panel && planned - start <= i32::MAX as usize
             };
             let start = arena.free.filter(is_near).map_or(planned, |(_, start)| start);
             let values = self.values.write(start, planned - start + info.shape().reach(lanes));
-            let room = Room { values, start, planned, lanes };
+            let spare = &|len: usize| {
+                let shift = self.take_spare(panel, len)?;
+                Some((shift, self.values.write(planned + shift as usize, len)))
+            };
+            let room = Room { values, start, planned, lanes, spare };
             outcomes.write(panel, 1)[0] =
                 arena.store((self.plan, panel, task), front, room, allowance)?;
         }
         Ok(())
+    }
+
+    /// Keeps the next front of a task out of the memory that its earlier ones have left free.
+    ///
+    /// # Safety
+    /// The caller must be that task.
+    pub(super) unsafe fn forget_free_memory(&self, task: usize) {
+        // SAFETY: the caller vouches for it.
+        self.pivoted.iter().for_each(|(_, arenas)| unsafe { arenas.write(task, 1)[0].free = None });
+    }
+
+    /// Makes a pivot null. It is counted among all that were eliminated at a planned panel.
+    ///
+    /// # Safety
+    /// The panel must be factored, and nothing else may use it or any arena meanwhile.
+    pub(super) unsafe fn set_null(&self, panel: usize, column: usize) {
+        let (info, lanes) = (self.plan.panels.infos[panel], self.kernels.lanes());
+        let (_, arenas) = self.pivoted.expect("the factor has threshold pivoting");
+        // SAFETY: the caller vouches for it.
+        unsafe {
+            let (outcome, offset) = (self.outcome(panel), self.offset(panel));
+            let Some(arena) = outcome.arena() else {
+                self.signs_mut(info)[column] = false;
+                let index = info.shape().index(column, column, lanes);
+                return self.values.write(offset + index, 1).fill(T::ZERO);
+            };
+            let in_store = |shift, len| self.values.write(offset.wrapping_add_signed(shift), len);
+            arenas.write(arena, 1)[0].set_null(outcome, column, (info.below(), in_store), lanes);
+        }
     }
 
     /// Calls `write`, which factors panels up to `last`, and leaves the next panel as it was.
@@ -228,8 +307,9 @@ impl<'a, T: Scalar> SharedPanels<'a, T> {
     /// The task must own `last` as part of a run of whole panels.
     pub unsafe fn preserving_next<R>(&self, last: usize, write: impl FnOnce() -> R) -> R {
         let (lanes, mut kept) = (self.kernels.lanes(), [T::ZERO; MAX_LANES]);
+        let len = self.plan.panels.infos[last].shape().len(lanes);
         // SAFETY: the vector after a panel belongs to the same task, and no borrow of it is held during `write`.
-        let following = || unsafe { self.values.write(self.layout.end_of(self.plan, last), lanes) };
+        let following = || unsafe { self.values.write(self.offset(last) + len, lanes) };
         kept[..lanes].copy_from_slice(following());
         let result = write();
         following().copy_from_slice(&kept[..lanes]);
@@ -237,17 +317,21 @@ impl<'a, T: Scalar> SharedPanels<'a, T> {
     }
 
     /// Where a row of a panel starts, counting back from the last. It is only for prefetching.
+    ///
+    /// # Safety
+    /// The panel must be one of the task's sources.
     #[inline(always)]
-    pub fn address(&self, panel: usize, from_end: u32) -> *const T {
+    pub unsafe fn address(&self, panel: usize, from_end: u32) -> *const T {
         let shape = self.plan.panels.infos[panel].shape();
         let index = shape.index(shape.height - from_end as usize, 0, self.kernels.lanes());
-        self.values.address(self.offsets[panel] + index)
+        // SAFETY: the caller vouches for it.
+        self.values.address(unsafe { self.offset(panel) }.wrapping_add(index))
     }
 
     /// Prefetches what [`address`](Self::address) reads.
     #[inline(always)]
     pub fn prefetch_address(&self, panel: usize) {
         prefetch(&self.plan.panels.infos[panel]);
-        prefetch(&self.offsets[panel]);
+        prefetch(self.offsets.address(panel));
     }
 }

@@ -60,6 +60,12 @@ impl Shape {
         }
     }
 
+    /// The first scalars of the panel that an update does not read, if it starts at this row under the diagonal block.
+    #[inline(always)]
+    pub fn unused_before(self, row: usize, lanes: usize) -> usize {
+        if self.packed { self.sliver_start(row >> lanes.trailing_zeros(), lanes) } else { 0 }
+    }
+
     /// Where a sliver of a packed panel starts.
     #[inline(always)]
     pub(crate) fn sliver_start(self, sliver: usize, lanes: usize) -> usize {

@@ -28,7 +28,8 @@ pub struct UpdateTarget<'a, T> {
 /// The part of a factored panel that updates one block.
 #[derive(Clone, Debug)]
 pub struct UpdateSource<'a, T> {
-    /// The panel.
+    /// The panel. If it has too few values they are its last ones, and only those may be missing that are
+    /// [unused](crate::Shape::unused_before).
     pub panel: Panel<'a, T>,
     /// The rows under its diagonal block, ascending, as numbered in the whole matrix.
     pub below: &'a [u32],
@@ -55,7 +56,9 @@ pub(crate) unsafe fn update<V: Vector, const FULL: usize, const HALF: usize>(
     signed: Option<&mut Signed<V::Scalar>>,
 ) {
     let shape = source.panel.shape;
-    shape.check(source.panel.values.len(), V::LANES);
+    let first_row = shape.width.saturating_add(source.first_column.min(source.rows.start));
+    let unused = shape.unused_before(first_row.min(shape.height), V::LANES);
+    shape.check(source.panel.values.len() + unused, V::LANES);
     assert!(
         source.below.len() == shape.height - shape.width && source.rows.end <= source.below.len()
     );
@@ -174,8 +177,12 @@ unsafe fn update_from_packed<V: Vector, const FULL: usize, const HALF: usize>(
     let (below, depth, lanes) = (source.below, source.panel.shape.width, V::LANES);
     // From here on rows count from the first sliver of full width, which may begin in the diagonal block.
     let skip = depth % lanes;
-    let values =
-        source.panel.values[source.panel.shape.sliver_start(depth / lanes, lanes)..].as_ptr();
+    let Panel { shape, values } = source.panel;
+    let missing = shape.len(lanes).saturating_sub(values.len());
+    let values = values
+        .as_ptr()
+        .wrapping_sub(missing)
+        .wrapping_add(shape.sliver_start(depth / lanes, lanes));
     let rows = source.rows.start + skip..source.rows.end + skip;
     let sliver_len = depth * lanes;
     let slivers_end = rows.end.div_ceil(lanes);
@@ -192,7 +199,7 @@ unsafe fn update_from_packed<V: Vector, const FULL: usize, const HALF: usize>(
         for index in 0..end - top {
             // SAFETY: these slivers hold rows of the panel, and the workspace has as many.
             unsafe {
-                let from = values.add((top + index) * sliver_len);
+                let from = values.wrapping_add((top + index) * sliver_len);
                 signed.middle.multiply_sliver::<V>(from, workspace.add(index * sliver_len));
             }
         }

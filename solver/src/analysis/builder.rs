@@ -1,5 +1,6 @@
 //! The options of an analysis, and the steps that make one.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use cholla_gpu::GpuInfo;
@@ -10,9 +11,9 @@ use cholla_scheduler::Worker;
 use cholla_support::memory;
 use cholla_support::system_memory::{MemoryLimit, release_freed};
 
-use super::compression::{Compression, MOST_COMPRESSION, fits};
+use super::compression::{Compression, MOST_COMPRESSION};
 use super::device_options::DeviceOptions;
-use super::{Analysis, Figures, Inner, LEAST_SHARED_ENTRIES, Ordering, Planned};
+use super::{Analysis, Figures, Inner, LEAST_SHARED_ENTRIES, Limits, Ordering, Planned};
 use crate::matrix::AnalysedPattern;
 use crate::{AsPattern, Error, Executor, PatternRef, Phase, Result};
 
@@ -30,7 +31,8 @@ pub struct AnalysisBuilder {
     future: Vec<(usize, usize)>,
     last: Vec<usize>,
     pub(super) reuse: usize,
-    memory_limit: Option<u64>,
+    pub(super) memory_limit: Option<u64>,
+    pub(super) scratch: Option<PathBuf>,
     pub(crate) allows_singular: bool,
     pub(crate) device: DeviceOptions,
     pub(crate) compression: Option<Compression>,
@@ -82,8 +84,8 @@ impl AnalysisBuilder {
         self
     }
 
-    /// The most bytes that a factor may take. The default is what the system, its container and
-    /// `ulimit -v` allow.
+    /// The most bytes of memory that a factor may take. The default is what the system, its container and
+    /// `ulimit -v` allow. A larger factor is refused, unless there is a [`scratch`](Self::scratch) folder.
     pub fn memory_limit(mut self, bytes: u64) -> Self {
         self.memory_limit = Some(bytes);
         self
@@ -141,7 +143,7 @@ impl AnalysisBuilder {
         worker: &Worker,
     ) -> Result<Analysis> {
         self.compression.iter().try_for_each(Compression::check)?;
-        let gpu = self.device.demand()?;
+        let (limits, gpu) = (self.limits()?, self.device.demand()?);
         let pattern = AnalysedPattern::new(pattern, worker)?.with_future(&self.future, worker)?;
         check(&pattern, worker)?;
         let options = Options {
@@ -150,13 +152,13 @@ impl AnalysisBuilder {
             last: narrowed(&self.last, pattern.order())?,
             pairs: Vec::new(),
         };
-        self.analyze_pattern(Arc::new(pattern), options, gpu, executor, worker)
+        self.analyze_pattern((Arc::new(pattern), options), limits, gpu, executor, worker)
     }
 
     pub(super) fn analyze_pattern(
         &self,
-        pattern: Arc<AnalysedPattern>,
-        options: Options,
+        (pattern, options): (Arc<AnalysedPattern>, Options),
+        limits: Limits,
         gpu: Option<GpuInfo>,
         executor: &Executor,
         worker: &Worker,
@@ -164,9 +166,9 @@ impl AnalysisBuilder {
         let elimination = order(pattern.for_ordering(worker)?, &options, executor, worker)?;
         let (nnz_l, flops) = (elimination.nnz_l(), elimination.flops());
         let figures = Figures { nnz_l, flops, ordering: elimination.method_name() };
-        let memory_limit = MemoryLimit::new(self.memory_limit);
+        let least_entries = nnz_l / self.compression.map_or(1, |_| MOST_COMPRESSION);
         let planned =
-            if !fits(nnz_l / self.compression.map_or(1, |_| MOST_COMPRESSION), &memory_limit) {
+            if limits.check(least_entries.saturating_mul(size_of::<f32>() as u64)).is_err() {
                 Planned::TooLarge(elimination.into_permutation()?.into_parts().0)
             } else {
                 executor.in_phase(Phase::Analysis, |progress| {
@@ -176,7 +178,7 @@ impl AnalysisBuilder {
                     progress.check()?;
                     let mut exact =
                         |tree| self.plan(&pattern, tree, gpu.clone(), usize::MAX, worker);
-                    let (kept, size) = (options.last.len(), (figures, &memory_limit));
+                    let (kept, size) = (options.last.len(), (figures, &limits));
                     match self.compression {
                         Some(own) => own.plan((&pattern, tree, kept), size, &mut exact, worker),
                         None => exact(tree),
@@ -185,14 +187,14 @@ impl AnalysisBuilder {
             };
         let is_free = !matches!(options.method, Method::Natural | Method::Given(_));
         let options = is_free.then(|| Options { pairs: Vec::new(), ..options });
-        Ok(self.finish(executor, memory_limit, (pattern, options), figures, planned))
+        Ok(self.finish(executor, limits, (pattern, options), figures, planned))
     }
 
     /// Puts together an analysis that has been computed or loaded.
     pub(crate) fn finish(
         &self,
         executor: &Executor,
-        memory_limit: MemoryLimit,
+        limits: Limits,
         (pattern, reordering): (Arc<AnalysedPattern>, Option<Options>),
         figures: Figures,
         planned: Planned,
@@ -204,7 +206,7 @@ impl AnalysisBuilder {
             pattern,
             reordering,
             figures,
-            memory_limit,
+            limits,
             allows_singular,
             planned,
             device,

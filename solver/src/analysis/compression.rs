@@ -8,7 +8,7 @@ use cholla_scheduler::Worker;
 use cholla_support::system_memory::{MemoryLimit, release_freed};
 use cholla_support::{Jagged, memory};
 
-use super::{Analysis, AnalysisBuilder, Figures, LEAST_SHARED_ENTRIES, Planned};
+use super::{Analysis, AnalysisBuilder, Figures, LEAST_SHARED_ENTRIES, Limits, Planned};
 use crate::matrix::AnalysedPattern;
 use crate::{Error, Phase, Result};
 
@@ -79,10 +79,11 @@ impl Compression {
     pub(crate) fn plan(
         self,
         (pattern, mut tree, kept): (&AnalysedPattern, SupernodeTree, usize),
-        (figures, limit): (Figures, &MemoryLimit),
+        (figures, limits): (Figures, &Limits),
         otherwise: &mut dyn FnMut(SupernodeTree) -> Result<Planned>,
         worker: &Worker,
     ) -> Result<Planned> {
+        let limit = &limits.memory;
         let least = self.least_operations(figures, limit);
         let pays = |tree: &SupernodeTree, widths: &[u32]| {
             let cost = |node| supernode_cost(tree.columns(node).len(), tree.rows(node).len());
@@ -103,6 +104,9 @@ impl Compression {
             width * (below + width.div_ceil(2))
         };
         if !fits((0..tree.len()).filter(|&node| widths[node] == 0).map(entries).sum(), limit) {
+            if limits.scratch.is_some() {
+                return otherwise(tree);
+            }
             return Ok(Planned::TooLarge(tree.into_parts().0.into_parts().0));
         }
         if !pays(&tree, &widths) {
@@ -116,7 +120,7 @@ impl Compression {
 }
 
 /// Whether so many of the smallest scalars fit.
-pub(super) fn fits(entries: u64, limit: &MemoryLimit) -> bool {
+fn fits(entries: u64, limit: &MemoryLimit) -> bool {
     limit.allows(entries.saturating_mul(size_of::<f32>() as u64))
 }
 
@@ -136,7 +140,7 @@ impl Analysis {
     pub fn with_compression(&self, options: Compression) -> Result<Self> {
         options.check()?;
         let super::Inner { executor, pattern, reordering, figures, planned, .. } = &*self.0;
-        let limit = self.limit().clone();
+        let limits = self.0.limits.clone();
         let mut builder = Self::builder().compression(options);
         (builder.allows_singular, builder.device) = (self.allows_singular(), self.0.device.clone());
         let derive = |worker: &Worker| {
@@ -149,27 +153,32 @@ impl Analysis {
                             Options { method: Method::Given(copy_of(order)?), ..Options::default() }
                         }
                     };
-                    let builder = builder.memory_limit(limit.bytes());
-                    return builder.analyze_pattern(pattern.clone(), order, None, executor, worker);
+                    return builder.analyze_pattern(
+                        (pattern.clone(), order),
+                        limits,
+                        None,
+                        executor,
+                        worker,
+                    );
                 }
             };
             let is_same =
                 self.0.compression.is_some_and(|own| own.block_size == options.block_size);
             let same = || Ok(Planned::Ready(plan.clone(), offload.clone()));
             let planned = if is_same && plan.has_clusters()
-                || figures.flops < options.least_operations(*figures, &limit)
+                || figures.flops < options.least_operations(*figures, &limits.memory)
             {
                 same()
             } else {
                 let planned = executor.in_phase(Phase::Analysis, |_| {
                     let tree = tree_of(pattern, plan, worker)?;
-                    options.plan((pattern, tree, 0), (*figures, &limit), &mut |_| same(), worker)
+                    options.plan((pattern, tree, 0), (*figures, &limits), &mut |_| same(), worker)
                 });
                 release_freed();
                 planned
             }?;
             let pattern = (Arc::clone(pattern), reordering.clone());
-            Ok(builder.finish(executor, limit, pattern, *figures, planned))
+            Ok(builder.finish(executor, limits, pattern, *figures, planned))
         };
         executor.inner().enter(pattern.stored() < LEAST_SHARED_ENTRIES, derive)
     }

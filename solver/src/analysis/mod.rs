@@ -6,6 +6,7 @@ pub(crate) mod device_options;
 pub(crate) mod device_summary;
 mod fill;
 mod ordering;
+mod scratch;
 pub(crate) mod structure;
 pub(crate) mod trace;
 
@@ -25,6 +26,7 @@ use device_options::DeviceOptions;
 pub use builder::AnalysisBuilder;
 pub(crate) use builder::order;
 pub use ordering::Ordering;
+pub(crate) use scratch::Limits;
 
 /// Below so many stored entries the analysis takes under a millisecond, and wakes no thread.
 pub(crate) const LEAST_SHARED_ENTRIES: usize = 10_000;
@@ -53,7 +55,7 @@ struct Inner {
     /// How to order the pattern again, unless the caller has fixed the order.
     reordering: Option<Options>,
     figures: Figures,
-    memory_limit: MemoryLimit,
+    limits: Limits,
     allows_singular: bool,
     planned: Planned,
     device: DeviceOptions,
@@ -121,7 +123,7 @@ impl Analysis {
     }
 
     /// The bytes that a factor will take on this processor. Where no factor fits within the
-    /// [`memory_limit`](Self::memory_limit) this counts the exact factor, without stored zeros.
+    /// [`memory_limit`](Self::memory_limit) and any scratch folder, this counts the exact factor, without stored zeros.
     pub fn factor_bytes<T: Scalar>(&self) -> u64 {
         match &self.0.planned {
             Planned::Ready(plan, _) => PanelStore::<T>::bytes(plan, false),
@@ -129,9 +131,9 @@ impl Analysis {
         }
     }
 
-    /// The most bytes that a factor may take.
+    /// The most bytes of memory that a factor may take.
     pub fn memory_limit(&self) -> u64 {
-        self.0.memory_limit.bytes()
+        self.limit().bytes()
     }
 
     /// Whether it was told to [`allow_singular`](AnalysisBuilder::allow_singular) matrices.
@@ -155,31 +157,11 @@ impl Analysis {
         self.plan().panels.infos.iter().map(|info| info.entries() as u64).sum()
     }
 
-    /// The plan, if a factor of this type fits.
-    pub(crate) fn plan_for<T: Scalar>(&self) -> Result<&Arc<Plan>> {
-        self.check_memory_beside_factor::<T>(0)?;
-        self.check_planned().map(|()| self.plan())
-    }
-
     /// Refuses an analysis that has stopped at the size of its factor.
     pub(crate) fn check_planned(&self) -> Result<()> {
-        match self.0.planned {
-            Planned::Ready(..) => Ok(()),
-            Planned::TooLarge(_) => {
-                Err(Error::too_large(self.factor_bytes::<f32>(), self.memory_limit(), false))
-            }
-        }
-    }
-
-    /// Refuses unless a factor of this type and so many more numbers fit together.
-    pub(crate) fn check_memory_beside_factor<T: Scalar>(&self, numbers: usize) -> Result<()> {
-        let more = (numbers as u64).saturating_mul(size_of::<T>() as u64);
-        let needed = self.factor_bytes::<T>().saturating_add(more);
-        if self.0.memory_limit.allows(needed) {
-            Ok(())
-        } else {
-            Error::check_memory(needed, self.memory_limit())
-        }
+        let Planned::TooLarge(_) = self.0.planned else { return Ok(()) };
+        let least = self.factor_bytes::<f32>();
+        self.0.limits.check(least).and(Err(Error::too_large(least, self.memory_limit(), false)))
     }
 
     /// The plan of an analysis that has a factor.
@@ -213,11 +195,16 @@ impl Analysis {
         let mut sorted = memory::collect(last.iter().copied())?;
         sorted.sort_unstable();
         pairs.retain(|pair| pair.iter().all(|row| sorted.binary_search(row).is_err()));
-        let builder =
-            Self::builder().memory_limit(self.memory_limit()).allow_singular(*allows_singular);
+        let builder = Self::builder().allow_singular(*allows_singular);
         let options = Options { pairs, last, ..options.clone() };
         let analyze = |worker: &Worker| {
-            builder.analyze_pattern(pattern.clone(), options, None, executor, worker)
+            builder.analyze_pattern(
+                (pattern.clone(), options),
+                self.0.limits.clone(),
+                None,
+                executor,
+                worker,
+            )
         };
         executor.inner().enter(pattern.stored() < LEAST_SHARED_ENTRIES, analyze).map(Some)
     }
@@ -228,7 +215,7 @@ impl Analysis {
     }
 
     pub(crate) fn limit(&self) -> &MemoryLimit {
-        &self.0.memory_limit
+        &self.0.limits.memory
     }
 
     pub(crate) fn has_device(&self) -> bool {

@@ -49,7 +49,21 @@ impl Error {
     }
 
     pub(crate) fn too_large(needed: u64, limit: u64, is_lower_bound: bool) -> Self {
-        Self::FactorTooLarge { needed, limit, is_lower_bound, follows_failure: false }
+        Self::FactorTooLarge {
+            needed,
+            limit,
+            is_lower_bound,
+            follows_failure: false,
+            could_use_disk: false,
+        }
+    }
+
+    /// Notes that a factor that is too large could go to a scratch folder.
+    pub(crate) fn unless_on_disk(mut self) -> Self {
+        if let Self::FactorTooLarge { could_use_disk, .. } = &mut self {
+            *could_use_disk = true;
+        }
+        self
     }
 
     pub(crate) fn check_memory(needed: u64, limit: u64) -> Result<()> {

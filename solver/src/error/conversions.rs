@@ -4,6 +4,7 @@
 use cholla_krylov::Breakdown;
 use cholla_scheduler::{Cancelled, Stopped};
 use cholla_support::memory::OutOfMemory;
+use cholla_support::scratch::ScratchError;
 
 use super::Error;
 
@@ -74,6 +75,9 @@ impl From<cholla_engine::Error> for Error {
             Engine::PivotOverflow { row } => Self::PivotOverflow { row },
             Engine::OverBudget => unreachable!("whoever sets a budget handles this"),
             Engine::FactorTooLarge { needed, limit } => Self::too_large(needed, limit, true),
+            Engine::TooLittleMemory { needed, limit } => Self::TooLittleMemory { needed, limit },
+            Engine::NeedsMemory { what } => Self::NeedsMemory { what },
+            Engine::Scratch(error) => error.into(),
             Engine::Cancellation { row } => Self::Cancellation { row },
             Engine::OutsideFactor { row, column } => Self::OutsideFactor { row, column },
             Engine::InvalidFactor => Self::InvalidFactor,
@@ -81,6 +85,13 @@ impl From<cholla_engine::Error> for Error {
             Engine::DeviceBudget { needed, budget } => Self::DeviceBudget { needed, budget },
             Engine::Device(error) => error.into(),
         }
+    }
+}
+
+#[doc(hidden)]
+impl From<ScratchError> for Error {
+    fn from(ScratchError { folder, fault }: ScratchError) -> Self {
+        Self::Scratch { folder, reason: super::wording::scratch_fault(fault) }
     }
 }
 

@@ -1,5 +1,7 @@
 //! The few broad causes that all errors fall under.
 
+use std::io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+
 use super::Error;
 
 /// The broad cause of an [`Error`].
@@ -14,7 +16,7 @@ pub enum ErrorKind {
     Malformed,
     /// The numbers are well formed, but do not make a system that can be solved.
     Unsuitable,
-    /// Memory or threads ran out, a device is missing or failed, a size is past its limit, or the
+    /// Memory, scratch space or threads ran out, a device is missing or failed, a size is past its limit, or the
     /// caller cancelled.
     Resources,
     /// An iteration did not converge.
@@ -25,6 +27,10 @@ impl Error {
     /// The broad cause.
     pub fn kind(&self) -> ErrorKind {
         match self {
+            Self::Scratch { reason, .. } => match reason.kind() {
+                StorageFull | QuotaExceeded | FileTooLarge => ErrorKind::Resources,
+                _ => ErrorKind::Io,
+            },
             Self::Io { .. } => ErrorKind::Io,
             Self::OrderingUnavailable
             | Self::InvalidOption { .. }
@@ -73,6 +79,8 @@ impl Error {
             Self::Cancelled
             | Self::TooLarge { .. }
             | Self::FactorTooLarge { .. }
+            | Self::TooLittleMemory { .. }
+            | Self::NeedsMemory { .. }
             | Self::TooBadlyScaled { .. }
             | Self::OutOfMemory { .. }
             | Self::NoDevice { .. }

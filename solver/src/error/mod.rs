@@ -412,6 +412,34 @@ pub enum Error {
         is_lower_bound: bool,
         /// Whether a smaller, compressed factor did fit but failed, as it does for a matrix that is singular or indefinite.
         follows_failure: bool,
+        /// Whether a [scratch folder](crate::AnalysisBuilder::scratch) would help. It would need about `needed` bytes.
+        could_use_disk: bool,
+    },
+
+    /// The memory limit is too low for a factor even with a scratch folder.
+    #[non_exhaustive]
+    TooLittleMemory {
+        /// The least limit that would do.
+        needed: u64,
+        /// Bytes allowed.
+        limit: u64,
+    },
+
+    /// Something needs the whole factor in memory, but the factor passes the limit and would be on disk.
+    #[non_exhaustive]
+    NeedsMemory {
+        /// What was asked for, such as "the selected inverse".
+        what: &'static str,
+    },
+
+    /// The scratch folder cannot be used, or has failed.
+    #[non_exhaustive]
+    Scratch {
+        /// The folder, as it was given.
+        folder: PathBuf,
+        /// The cause. Its kind is `StorageFull` for a lack of space, `InvalidData` for a damaged block, and
+        /// `InvalidInput` for a folder that lies in memory.
+        reason: io::Error,
     },
 
     /// A Kronecker form is too badly scaled to diagonalise, and too large to factor as a sparse matrix.

@@ -1,7 +1,8 @@
 //! The message of each error.
 
-use std::fmt;
+use std::{fmt, io};
 
+use cholla_support::scratch::Fault;
 use num_complex::Complex64;
 
 use super::{Error, Symmetry};
@@ -215,15 +216,18 @@ impl fmt::Display for Error {
                  slowly, and a more accurate one does not fit in the memory limit of {}",
                 size(*limit)
             ),
-            Self::FactorTooLarge { limit, is_lower_bound: true, .. } => format!(
-                "the factor needs more memory than it may take: its size depends on its numbers, and the limit is {}",
-                size(*limit)
-            ),
-            Self::FactorTooLarge { needed, limit, .. } => format!(
-                "the factor needs {} of memory, but the limit is {}",
+            Self::FactorTooLarge { needed, limit, is_lower_bound, could_use_disk, .. } => {
+                too_large([*needed, *limit], *is_lower_bound, *could_use_disk)
+            }
+            Self::TooLittleMemory { needed, limit } => format!(
+                "even with a scratch folder the factor needs {} of memory, but the limit is {}",
                 size(*needed),
                 size(*limit)
             ),
+            Self::NeedsMemory { what } => format!(
+                "{what} needs the factor in memory, but it passes the memory limit and can be kept only in the scratch folder"
+            ),
+            Self::Scratch { folder, reason } => format!("scratch folder {}: {reason}", folder.display()),
             Self::TooBadlyScaled { needed, limit } => format!(
                 "the Kronecker form is too badly scaled to diagonalise, and as a sparse matrix it needs {} of \
                  memory, but the limit is {}; remove fixed rows instead of penalising them",
@@ -326,6 +330,44 @@ fn number(value: Complex64) -> String {
     }
     let sign = if value.im < 0.0 { '-' } else { '+' };
     format!("{}{sign}{}i", real(value.re), real(value.im.abs()))
+}
+
+fn too_large([needed, limit]: [u64; 2], is_lower_bound: bool, could_use_disk: bool) -> String {
+    let (needed, limit) = (size(needed), size(limit));
+    let (start, how_much) = match is_lower_bound {
+        true => (
+            "more memory than it may take: its size depends on its numbers, and".into(),
+            "at least",
+        ),
+        false => (format!("{needed} of memory, but"), "about"),
+    };
+    let remedy = format!("; a scratch folder with {how_much} {needed} of free disk would hold it");
+    format!(
+        "the factor needs {start} the limit is {limit}{}",
+        if could_use_disk { &remedy } else { "" }
+    )
+}
+
+/// What has gone wrong with a scratch folder, as an error of the nearest kind.
+pub(super) fn scratch_fault(fault: Fault) -> io::Error {
+    let (kind, message) = match fault {
+        Fault::Unusable(reason) => return reason,
+        Fault::IsMemory => (
+            io::ErrorKind::InvalidInput,
+            "its file system is itself memory (tmpfs or ramfs), so it would save none; choose a folder on a disk".into(),
+        ),
+        Fault::TooSmall(needed, free) => (
+            io::ErrorKind::StorageFull,
+            format!("the factor needs at least {} of disk, but only {} is free", size(needed), size(free)),
+        ),
+        Fault::Write(reason) => (reason.kind(), format!("cannot write the factor: {reason}")),
+        Fault::Read(reason) => (reason.kind(), format!("cannot read the factor back: {reason}")),
+        Fault::Damaged => (
+            io::ErrorKind::InvalidData,
+            "a block of the factor was damaged on the disk, and does not match its checksum".into(),
+        ),
+    };
+    io::Error::new(kind, message)
 }
 
 fn size(bytes: u64) -> String {

@@ -59,10 +59,14 @@ impl<T: Scalar> Cholesky<T> {
     }
 
     pub(crate) fn allocate(analysis: &Analysis) -> Result<Self> {
+        Self::allocate_beside(analysis, 0)
+    }
+
+    fn allocate_beside(analysis: &Analysis, taken: u64) -> Result<Self> {
         if let Some(row) = analysis.pattern().first_missing_diagonal {
             return Err(Error::MissingDiagonal { row });
         }
-        let mut factor = Factor::allocate(analysis, false)?;
+        let mut factor = Factor::allocate_beside(analysis, false, taken)?;
         device::attach(&mut factor)?;
         Ok(Self { factor })
     }
@@ -76,8 +80,9 @@ impl<T: Scalar> Cholesky<T> {
 
     /// The logarithm of their determinant, from a temporary factor that must fit `beside` so many bytes.
     pub(crate) fn log_det_of(analysis: &Analysis, values: &[T], beside: u64) -> Result<f64> {
-        analysis.check_memory_beside_factor::<T>(beside as usize / size_of::<T>())?;
-        Self::of_values(analysis, values)?.log_det()
+        let mut own = Self::allocate_beside(analysis, beside)?;
+        own.factor.compute(values, Pivoting::Positive)?;
+        own.log_det()
     }
 
     common_methods!();
@@ -107,6 +112,9 @@ impl<T: Scalar> Cholesky<T> {
 
     /// Like [`refactor`](Self::refactor), and records when each task ran on which thread.
     pub fn refactor_traced(&mut self, matrix: &(impl AsMatrix<T> + ?Sized)) -> Result<Trace> {
+        if self.factor.engine.is_on_disk() {
+            return Err(Error::NeedsMemory { what: "a trace" });
+        }
         let recorder = cholla_scheduler::Trace::new();
         self.compute(Input::Matrix(matrix.as_matrix()), Some(&recorder))?;
         let (analysis, schedule) =

@@ -43,6 +43,9 @@ impl<T: Scalar> SemidefiniteCholesky<T> {
     }
 }
 
+/// What a message calls it.
+const WHAT: &str = "a system with linear constraints";
+
 /// The density proportional to exp(−½·xᵀ·A·x + bᵀ·x) on the points with C·x = e: conditioning by
 /// kriging. Rue and Held, Gaussian Markov Random Fields, 2005.
 ///

@@ -239,7 +239,8 @@ impl<T: Scalar> SelectedInverse<T> {
         let analysis = factor.analysis.clone();
         let own =
             (Inverse::<T>::numbers(analysis.plan()) as u64).saturating_mul(size_of::<T>() as u64);
-        let needed = factor.store()?.bytes_in_use().saturating_add(own);
+        let needed =
+            factor.store()?.in_memory("the selected inverse")?.bytes_in_use().saturating_add(own);
         if !analysis.limit().allows(needed) {
             Error::check_memory(needed, analysis.memory_limit())?;
         }

@@ -15,6 +15,9 @@ use crate::{
 };
 use interior::Interior;
 
+/// What a message calls it.
+const WHAT: &str = "a Schur complement";
+
 /// S = A₂₂ − A₂₁·A₁₁⁻¹·A₁₂, where 2 stands for the *kept* rows of A and 1 for the others.
 ///
 /// A is Hermitian or complex symmetric. A₁₁ must be nonsingular, or the result is [`Error::Singular`]. Unless it is
@@ -72,8 +75,8 @@ impl<T: Scalar> Schur<T> {
     /// Takes a factor that has been loaded, or else allocates one.
     fn allocate(analysis: &Analysis, kept: &[usize], loaded: Option<Factor<T>>) -> Result<Self> {
         check_distinct(kept, analysis.order())?;
-        analysis.check_memory_beside_factor::<T>(kept.len().saturating_pow(2))?;
-        let (plan, first) = (analysis.plan_for::<T>()?, analysis.order() - kept.len());
+        analysis.check_in_memory::<T>(WHAT, kept.len().saturating_pow(2))?;
+        let (plan, first) = (analysis.plan(), analysis.order() - kept.len());
         let last = plan.permutation.order()[first..].iter().map(|&row| row as usize);
         let next = plan.panels.infos.get(plan.panels.starting_from(first));
         if next.map_or(analysis.order(), |info| info.first_column()) != first
@@ -230,6 +233,7 @@ impl<T: Scalar> Saveable<T> for Schur<T> {
     }
 
     fn read(analysis: &Analysis, file: &mut SavedFile) -> Result<Self> {
+        analysis.check_in_memory::<T>(WHAT, 0)?;
         let mut factor = Factor::allocate(analysis, file.is_pivoted())?;
         file.read_l(&mut factor)?;
         file.source.require(factor.engine.null_pivots() == 0, "it has null pivots")?;

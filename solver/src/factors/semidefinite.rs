@@ -56,7 +56,7 @@ impl SemidefiniteCholeskyBuilder {
     ) -> Result<SemidefiniteCholesky<T>> {
         let is_valid = self.threshold.is_none_or(|fraction| (0.0..1.0).contains(&fraction));
         Error::check_option("pivot threshold", is_valid, "it must be at least 0 and under 1")?;
-        let (factor, options) = (Factor::allocate(analysis, false)?, self.clone());
+        let (factor, options) = (allocate(analysis)?, self.clone());
         let mut factor = SemidefiniteCholesky::of(factor, options, FixedColumns::empty());
         factor.refactor(matrix)?;
         Ok(factor)
@@ -192,4 +192,10 @@ impl<T: Scalar> SolveInPlace<T> for SemidefiniteCholesky<T> {
     ) -> Result<()> {
         self.fixed.check_refined(&self.factor, system, (b, x), summary)
     }
+}
+
+/// The search for null pivots changes L in many places, so the factor must fit in memory.
+fn allocate<T: Scalar>(analysis: &Analysis) -> Result<Factor<T>> {
+    analysis.check_in_memory::<T>("a semidefinite Cholesky factorization", 0)?;
+    Factor::allocate(analysis, false)
 }

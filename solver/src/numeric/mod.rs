@@ -12,6 +12,9 @@ use crate::{
     Phase, Real, Result, Scalar, SparseMatrix, Symmetry,
 };
 
+/// What a factor on disk cannot give, since that would be larger than the factor.
+pub(crate) const AS_MATRIX: &str = "a copy of L as a sparse matrix";
+
 /// The public types differ in what they allow a pivot to be.
 pub(crate) struct Factor<T: Scalar> {
     pub analysis: Analysis,
@@ -50,10 +53,14 @@ type Computation<'a, T, R> =
     &'a mut dyn FnMut(&mut Engine<T>, Matrix<T>, RunOptions) -> cholla_engine::Result<R>;
 
 impl<T: Scalar> Factor<T> {
-    /// For L·Lᴴ, or for L·S·Lᴴ if it `has_signs`.
+    /// For L·Lᴴ, or for L·S·Lᴴ if it `has_signs`. It may be on disk.
     pub fn allocate(analysis: &Analysis, has_signs: bool) -> Result<Self> {
-        let mut engine =
-            Engine::allocate(analysis.plan_for::<T>()?, analysis.executor(), has_signs)?;
+        Self::allocate_beside(analysis, has_signs, 0)
+    }
+
+    /// The same, where so many bytes of the memory limit are taken.
+    pub fn allocate_beside(analysis: &Analysis, has_signs: bool, taken: u64) -> Result<Self> {
+        let mut engine = analysis.allocate(has_signs, taken)?;
         engine.refuses_singular = !analysis.allows_singular();
         Ok(Self { analysis: analysis.clone(), engine, gathered: ValueScratch::default() })
     }
@@ -165,8 +172,9 @@ impl<T: Scalar> Factor<T> {
     pub fn l(&self) -> Result<SparseMatrix<T>> {
         const WHAT: &str = "entries for a sparse matrix";
         Error::check_limit(WHAT, self.analysis.nnz_l(), MAX_ENTRIES)?;
-        let (store, order, mut count) = (self.store()?, self.analysis.order(), 0);
-        store.for_each_entry(&mut |_, _, entry| count += usize::from(entry != T::ZERO));
+        let (store, order, mut count) =
+            (self.store()?.in_memory(AS_MATRIX)?, self.analysis.order(), 0);
+        store.for_each_entry(&mut |_, _, entry| count += usize::from(entry != T::ZERO))?;
         Error::check_limit(WHAT, count as u64, MAX_ENTRIES)?;
         let mut starts: Vec<u32> = memory::with_capacity(order + 1)?;
         let (mut rows, mut values) = (memory::with_capacity(count)?, memory::with_capacity(count)?);
@@ -178,7 +186,7 @@ impl<T: Scalar> Factor<T> {
                 rows.push(row as u32);
                 values.push(entry);
             }
-        });
+        })?;
         starts.push(rows.len() as u32);
         SparseMatrix::from_columns(order, order, starts, rows, values)
     }

@@ -23,7 +23,6 @@ use std::path::Path;
 
 use cholla_engine::Plan;
 use cholla_kernels::Pivot;
-use cholla_support::system_memory::MemoryLimit;
 
 use crate::analysis::Planned;
 use crate::analysis::compression::{Compression, MOST_COMPRESSION};
@@ -191,7 +190,7 @@ impl<'a> SavedFile<'a> {
         matrix.transpose().map_err(|error| self.blame(error))
     }
 
-    /// The analysis, which a saved factor has too. Of the options, the executor, the memory limit,
+    /// The analysis, which a saved factor has too. Of the options, the executor, the memory limit, the scratch folder,
     /// `allow_singular` and those of the device apply. An analysis whose factor could not fit is refused.
     pub fn into_analysis(mut self, options: &AnalysisBuilder) -> Result<Analysis> {
         self.source.skip_through(END)?;
@@ -246,6 +245,10 @@ impl<'a> SavedFile<'a> {
             let own = own
                 .filter(|_| bytes == Some(layout.0))
                 .ok_or_else(|| invalid("its fronts do not fit its supernodes"))?;
+            let more = own.most_bytes(factor.analysis.plan());
+            while !factor.analysis.limit().allows(factor.engine.memory_bytes() + more)
+                && factor.analysis.make_room(&mut factor.engine)?
+            {}
             factor
                 .engine
                 .negative_mut()
@@ -290,10 +293,9 @@ impl<'a> SavedFile<'a> {
             {
                 return Err(invalid("the numbers of L are not as many as the supernodes hold"));
             }
-            let (gpu, limit) = (options.device.demand()?, options.chosen_memory_limit());
+            let (limits, gpu) = (options.limits()?, options.device.demand()?);
             let least_entries = entries / options.compression.map_or(1, |_| MOST_COMPRESSION);
-            Error::check_memory(least_entries.saturating_mul(scalar_bytes as u64), limit)?;
-            let limit = MemoryLimit::new(Some(limit));
+            limits.check(least_entries.saturating_mul(scalar_bytes as u64))?;
             let mut exact = |tree| match widths {
                 None => options.plan(&pattern, tree, gpu.clone(), largest_panel, worker),
                 Some(widths) => {
@@ -304,11 +306,11 @@ impl<'a> SavedFile<'a> {
                 }
             };
             let planned = match options.compression {
-                Some(own) => own.plan((&pattern, tree, 0), (figures, &limit), &mut exact, worker),
+                Some(own) => own.plan((&pattern, tree, 0), (figures, &limits), &mut exact, worker),
                 None => exact(tree),
             }?;
             let reordering = (figures.ordering != "given").then(cholla_ordering::Options::default);
-            Ok(options.finish(&executor, limit, (pattern.into(), reordering), figures, planned))
+            Ok(options.finish(&executor, limits, (pattern.into(), reordering), figures, planned))
         });
         analysis.map_err(|error| self.blame(error))
     }

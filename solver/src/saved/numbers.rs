@@ -28,7 +28,7 @@ pub(super) fn kind_of<T: Scalar>(matrix: &SparseMatrix<T>) -> usize {
     if matrix.symmetry() == Symmetry::Symmetric { SYMMETRIC } else { parts_in(T::IS_COMPLEX) }
 }
 
-/// Writes a factor with so many entries, in all and in its tallest column.
+/// Writes a factor with so many entries, in all and in its tallest column. An error of its scratch folder is wrapped.
 pub(super) fn write_factor<T: Scalar>(
     sink: &mut Sink,
     store: &PanelStore<T>,
@@ -36,8 +36,12 @@ pub(super) fn write_factor<T: Scalar>(
 ) -> io::Result<()> {
     let mut buffer = memory::zeroed(tallest).map_err(io::Error::other)?;
     sink.section(FACTOR, entries * size_of::<T>() as u64, &mut |payload| {
-        store.export(&mut buffer, &mut |column| {
-            put::<T::Real>(payload, bytemuck::cast_slice(column))
+        let take = &mut |column: &[T]| {
+            put::<T::Real>(payload, bytemuck::cast_slice(column)).map_err(Stopped::File)
+        };
+        store.export(&mut buffer, take).map_err(|stopped| match stopped {
+            Stopped::File(reason) => reason,
+            Stopped::Engine(error) => io::Error::other(Error::from(error)),
         })
     })
 }
@@ -45,13 +49,13 @@ pub(super) fn write_factor<T: Scalar>(
 /// The interchanges of a factor, and the range of its pivots.
 type WithRange<'a, T> = (&'a Interchanges<T>, [f64; 2]);
 
-/// Why the numbers of L were not read.
-enum Unread {
-    Input(io::Error),
+/// Why the numbers of L were not read or written.
+enum Stopped {
+    File(io::Error),
     Engine(cholla_engine::Error),
 }
 
-impl From<cholla_engine::Error> for Unread {
+impl From<cholla_engine::Error> for Stopped {
     fn from(error: cholla_engine::Error) -> Self {
         Self::Engine(error)
     }
@@ -72,7 +76,7 @@ pub(super) fn read_factor<T: Scalar>(
     let (mut payload, mut is_sound) = (source.payload(bytes), true);
     let fill = &mut |column: &mut [T]| {
         let buffer = &mut buffer[..column.len() * parts];
-        get(&mut payload, buffer).map_err(Unread::Input)?;
+        get(&mut payload, buffer).map_err(Stopped::File)?;
         for (value, number) in column.iter_mut().zip(buffer.chunks_exact(parts)) {
             *value = T::from_parts(number[0], number.get(1).copied().unwrap_or(T::Real::ZERO));
             is_sound &= value.is_finite();
@@ -86,9 +90,9 @@ pub(super) fn read_factor<T: Scalar>(
         None => factor.engine.import(&mut column, fill),
     };
     drop(payload);
-    read.map_err(|unread| match unread {
-        Unread::Input(reason) => source.failed(reason),
-        Unread::Engine(error) => error.into(),
+    read.map_err(|stopped| match stopped {
+        Stopped::File(reason) => source.failed(reason),
+        Stopped::Engine(error) => error.into(),
     })?;
     source.leave(FACTOR)?;
     source.require(is_sound, "its factor is not finite with a positive diagonal")

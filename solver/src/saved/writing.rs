@@ -57,7 +57,7 @@ impl Destination<'_> {
             sink.array::<u64>(END, &[])?;
             sink.flush()
         };
-        match self {
+        let written = match self {
             Self::File(path) => {
                 crate::files::OutputKind::Saved.check(path)?;
                 crate::files::write_file(path, write)
@@ -65,7 +65,13 @@ impl Destination<'_> {
             Self::Stream(output) => {
                 write(output).map_err(|reason| Error::Io { path: "the output".into(), reason })
             }
-        }
+        };
+        written.map_err(|error| match error {
+            Error::Io { path, reason } => {
+                reason.downcast().unwrap_or_else(|reason| Error::Io { path, reason })
+            }
+            other => other,
+        })
     }
 }
 

@@ -16,7 +16,7 @@ impl Solve {
         let (analysis, analyze_s) = job.analyze_for_compression(&a, options)?;
         let (factor, factor_s) = timed(|| analysis.factor_compressed(&a));
         let mut factor = factor.map_err(|error| self.explain(error))?;
-        let (solved, solve_s) = timed(|| factor.solve_refined(&b));
+        let (solved, solve_s) = job.timed_solve(|| factor.solve_refined(&b));
         let solved = solved.map_err(|error| self.explain(error))?;
         describe(job, &factor, [analyze_s, factor_s])?;
         report_solve(job, b.columns(), solve_s, Some(solved.steps()));

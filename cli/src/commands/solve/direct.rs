@@ -32,7 +32,7 @@ impl Solve {
         sides: &Sides<T>,
     ) -> Result<()> {
         let b = sides.columns();
-        let (solved, solve_s) = timed(|| match self.refine {
+        let (solved, solve_s) = job.timed_solve(|| match self.refine {
             true => factor.solve_refined(a, b).map(|x| (Some(x.steps()), x.into_solution())),
             false => factor.solve(b).map(|x| (None, x)),
         });
@@ -65,7 +65,7 @@ impl Solve {
         b: &DenseMatrix<T>,
         describe: &dyn Fn(&mut Job, &MixedCholesky<T>) -> Result<()>,
     ) -> Result<()> {
-        let (solved, solve_s) = timed(|| factor.solve_refined(b));
+        let (solved, solve_s) = job.timed_solve(|| factor.solve_refined(b));
         let solved = solved.map_err(|error| self.explain(error))?;
         describe(job, &factor)?;
         report_precision(job, &factor);

@@ -5,7 +5,7 @@ use super::single::Sides;
 use super::{Files, Solve, report_condition, report_solve};
 use crate::failure::{Failure, Result, tell};
 use crate::pivoting::describe_pivots;
-use crate::planning::{Job, timed};
+use crate::planning::Job;
 use crate::units::{count, counted};
 use cholla::{Error, Ldlt, Scalar, SparseMatrix, Symmetry};
 
@@ -36,7 +36,7 @@ impl Solve {
         let basis = self.null_space.as_ref().map(|_| factor.null_space()).transpose()?;
         if basis.is_none() || self.rhs.is_some() || self.output.is_some() {
             let b = sides.columns();
-            let (solved, solve_s) = timed(|| factor.solve_refined(a, b));
+            let (solved, solve_s) = job.timed_solve(|| factor.solve_refined(a, b));
             let solved = solved.map_err(|error| self.explain_ldlt(error))?;
             let (x, log_det) = (solved.solution(), factor.log_det()?);
             report_solve(job, sides.given(), solve_s, Some(solved.steps()));

@@ -123,7 +123,7 @@ impl Solve {
         // Without the matrix, the geometric mean of the pivots stands for its diagonal.
         let pivot = (factor.log_det()? / order as f64).exp();
         let sides = self.sides::<T>(b, order, &|_| pivot)?;
-        let (x, solve_s) = timed(|| factor.solve(sides.columns()));
+        let (x, solve_s) = job.timed_solve(|| factor.solve(sides.columns()));
         let x = x.map_err(|error| self.explain(error))?;
         cholla::check_underflow(&x, sides.columns())?;
         let (log_det, unknown) = (factor.log_det()?, None::<f64>);

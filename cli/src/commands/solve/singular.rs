@@ -37,7 +37,7 @@ impl Solve {
         // Nothing is written until all has gone well.
         let basis = self.null_space.as_ref().map(|_| factor.null_space()).transpose()?;
         if basis.is_none() || self.rhs.is_some() || self.output.is_some() {
-            let (solved, solve_s) = timed(|| factor.solve_refined(a, b));
+            let (solved, solve_s) = job.timed_solve(|| factor.solve_refined(a, b));
             let solved = solved.map_err(explain)?;
             report_solve(job, b.columns(), solve_s, Some(solved.steps()));
             job.accuracy(cholla::backward_error(a, solved.solution(), b)?, factor.log_det()?);

@@ -10,7 +10,7 @@ use cholla_support::system_memory::MemoryLimit;
 use crate::factor::Factor;
 use crate::plan::tests::problems::Problem;
 use crate::plan::{Plan, Task};
-use crate::solve::Sweeps;
+use crate::solve::{Sweeps, Unknowns};
 
 /// The solutions for so many equal columns, whose exact entries are all one. Memory starts as NaN.
 fn solution(factor: &Factor<f64>, columns: usize, seed: Option<u64>) -> Vec<f64> {
@@ -20,7 +20,7 @@ fn solution(factor: &Factor<f64>, columns: usize, seed: Option<u64>) -> Vec<f64>
     let order = seed.map(|seed| plan.solve_tasks.dag.random_order(seed));
     let options = RunOptions { order: order.as_deref(), ..RunOptions::default() };
     let all = 0..plan.panels.len() as u32;
-    solver.sweep(&mut x, columns, (Sweeps::Both, &[all]), 0.0, options);
+    solver.sweep(&[Unknowns::new(&mut x, columns, 0.0)], (Sweeps::Both, &[all]), options).unwrap();
     x.truncate(plan.panels.order() * columns);
     x
 }
@@ -86,7 +86,7 @@ fn every_order_of_the_tasks_gives_the_same_bits() {
                 Task::Block(own) => has_cluster_source(own.panel as usize)
                     .then_some("dense panel in blocks above a cluster"),
                 Task::Solve { .. } => Some("trsm"),
-                Task::Join(_) => None,
+                Task::Join(_) | Task::Transfer(_) => None,
             }
         }));
     }

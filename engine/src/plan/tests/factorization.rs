@@ -37,7 +37,7 @@ fn blocks(plan: &Plan) -> Vec<Vec<Block>> {
                     }
                 }
             }
-            Task::Join(_) | Task::Solve { .. } => {}
+            Task::Join(_) | Task::Solve { .. } | Task::Transfer(_) => {}
         }
     }
     blocks

@@ -64,12 +64,13 @@ impl<T: Scalar> CholeskyBatch<T> {
 
     pub(crate) fn allocate(analysis: &Analysis, count: usize) -> Result<Self> {
         let needed = analysis.factor_bytes::<T>().saturating_mul(count.max(1) as u64);
+        analysis.check_in_memory::<T>("a batch", 0)?;
         Error::check_memory(needed, analysis.memory_limit())?;
         let mut factors = memory::with_capacity(count)?;
         for _ in 0..count {
             factors.push(Cholesky::allocate(analysis)?);
         }
-        let tasks = Batch::new(analysis.plan_for::<T>()?, analysis.executor(), count)?;
+        let tasks = Batch::new(analysis.plan(), analysis.executor(), count)?;
         let gathered = memory::collect((0..count).map(|_| ValueScratch::default()))?;
         Ok(Self { analysis: analysis.clone(), factors, gathered, tasks, pool: Pool::default() })
     }

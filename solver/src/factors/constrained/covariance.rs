@@ -58,8 +58,10 @@ impl<T: Scalar> Kriging<T> {
     ) -> Result<()> {
         let (analysis, plan) = (&factor.analysis, factor.analysis.plan());
         let blocks = self.groups.numbers().saturating_mul(MOST_BLOCKS);
-        analysis
-            .check_memory_beside_factor::<T>(blocks.saturating_add(Inverse::<T>::numbers(plan)))?;
+        analysis.check_in_memory::<T>(
+            super::WHAT,
+            blocks.saturating_add(Inverse::<T>::numbers(plan)),
+        )?;
         let (position, mut left_out) =
             (plan.permutation.position(), memory::zeroed(analysis.order())?);
         for (group, gain) in self.groups.list.iter().zip(&self.gains) {

@@ -65,7 +65,7 @@ impl<T: Scalar> Kriging<T> {
         let groups = Groups::new(factor, &fixed.rows, &constraints.equations)?;
         let blocks = groups.list.iter().map(|group| group.rows.len() * group.equations.len());
         let numbers = blocks.fold(0, usize::saturating_add).saturating_mul(MOST_BLOCKS);
-        factor.analysis.check_memory_beside_factor::<T>(numbers)?;
+        factor.analysis.check_in_memory::<T>(super::WHAT, numbers)?;
         let compute = |progress: ProgressCounter| gains(factor, fixed, &groups, progress);
         let (gains, more) = factor.analysis.public_executor().in_phase(Phase::Solve, compute)?;
         Ok(Self { groups, gains, log_det: log_det + more, is_given: true })
@@ -76,7 +76,7 @@ impl<T: Scalar> Kriging<T> {
         let mut log_det = factor.log_det()?;
         let mut groups = Groups::new(factor, &fixed.rows, &[])?;
         let numbers = groups.numbers().saturating_mul(MOST_BLOCKS);
-        factor.analysis.check_memory_beside_factor::<T>(numbers)?;
+        factor.analysis.check_in_memory::<T>(super::WHAT, numbers)?;
         let mut gains = memory::with_capacity(groups.list.len())?;
         factor.analysis.public_executor().in_phase(Phase::Solve, |progress| {
             let nulls = groups.null_vectors(factor, fixed, progress)?;

@@ -40,7 +40,7 @@ pub(crate) fn check_rank<T: Scalar>(factor: &Factor<T>, fixed: &FixedColumns<T>)
     }
 
     let numbers = groups.numbers().saturating_mul(MOST_BLOCKS);
-    factor.analysis.check_memory_beside_factor::<T>(numbers)?;
+    factor.analysis.check_in_memory::<T>(super::WHAT, numbers)?;
     let norms = factor.analysis.public_executor().in_phase(Phase::Solve, |progress| {
         norms_on_null_spaces(factor, fixed, &groups, &weights, progress)
     })?;

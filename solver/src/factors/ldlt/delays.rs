@@ -4,7 +4,8 @@
 //! tried, from the cheapest, and a trial stops once it costs more than the next remedy would. All costs are counts of operations, so the
 //! choice depends on the numbers and never on timing. It stands until a later matrix does much worse under it.
 
-use cholla_engine::{Balancing, Error::OverBudget, Kept, Matching, ThresholdPivoting};
+use cholla_engine::Error::{FactorTooLarge, OverBudget};
+use cholla_engine::{Balancing, Kept, Matching, ThresholdPivoting};
 use cholla_support::system_memory::release_freed;
 
 use crate::numeric::{Factor, blame};
@@ -133,16 +134,23 @@ impl<T: Scalar> Search<'_, '_, T> {
         let (pivoting, scaling) =
             (ThresholdPivoting { budget, ..self.pivoting }, (balancing, self.matching.as_ref()));
         let added = self.factor.compute_with(self.values, &mut |engine, a, options| {
-            match engine.factorize_pivoted((a, self.kept.as_mut()), pivoting, scaling, options) {
-                // Another remedy may need less memory too.
-                Err(OverBudget | cholla_engine::Error::FactorTooLarge { .. })
-                    if budget.is_finite() =>
+            let result = loop {
+                match engine.factorize_pivoted((a, self.kept.as_mut()), pivoting, scaling, options)
                 {
-                    Ok(f64::INFINITY)
+                    Err(FactorTooLarge { .. })
+                        if self.kept.is_none() && analysis.make_room(engine)? => {}
+                    result => break result,
                 }
+            };
+            match result {
+                // Another remedy may need less memory too.
+                Err(OverBudget | FactorTooLarge { .. }) if budget.is_finite() => Ok(f64::INFINITY),
                 result => result,
             }
-        })?;
+        });
+        let may_use_disk = self.kept.is_none() && analysis.scratch().is_none();
+        let added =
+            added.map_err(|error| if may_use_disk { error.unless_on_disk() } else { error })?;
         let trial = Trial { analysis: analysis.clone(), balancing, added };
         if added.is_infinite() {
             release_freed();
@@ -173,8 +181,9 @@ impl<T: Scalar> Search<'_, '_, T> {
         })?;
         let pairs = self.matching.insert(matching).pairs()?;
         let paired = if pairs.is_empty() { None } else { analysis.with_pairs(pairs, kept)? };
-        let paired =
-            paired.filter(|paired| paired.check_memory_beside_factor::<T>(kept * kept).is_ok());
+        let complement = (kept * kept * size_of::<T>()) as u64;
+        let paired = paired
+            .filter(|paired| paired.has_room::<T>() && (kept == 0 || paired.fits::<T>(complement)));
         let (planned, with_pairs) =
             (planned_cost(analysis), paired.as_ref().map_or(f64::INFINITY, planned_cost));
 

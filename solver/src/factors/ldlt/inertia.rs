@@ -42,7 +42,7 @@ impl<T: Scalar> Ldlt<T> {
     /// this. It is about 1 for a definite matrix, and takes one pass over the factor.
     pub fn growth(&self) -> Result<f64> {
         let mut sums: Vec<f64> = memory::zeroed(self.analysis().order())?;
-        self.factor.store()?.row_magnitudes(&mut sums);
+        self.factor.store()?.row_magnitudes(&mut sums)?;
         let entry =
             if let Strategy::Static(own) = &self.strategy { own.largest_entry } else { 1.0 };
         let largest = largest(sums);

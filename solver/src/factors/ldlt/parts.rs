@@ -23,8 +23,12 @@ impl<T: Scalar> Ldlt<T> {
 
     /// L with its unit diagonal, in elimination order, without the entries that are zero.
     pub fn l(&self) -> Result<SparseMatrix<T>> {
-        let (store, order, mut count) = (self.factor.store()?, self.analysis().order(), 0);
-        store.for_each_unit_entry(&mut |_, _, entry| count += usize::from(entry != T::ZERO));
+        let (store, order, mut count) = (
+            self.factor.store()?.in_memory(crate::numeric::AS_MATRIX)?,
+            self.analysis().order(),
+            0,
+        );
+        store.for_each_unit_entry(&mut |_, _, entry| count += usize::from(entry != T::ZERO))?;
         Error::check_limit("entries for a sparse matrix", count as u64, MAX_ENTRIES)?;
         let mut position = memory::zeroed::<u32>(order)?;
         (0..).zip(self.permutation()?).for_each(|(step, row)| position[row] = step);
@@ -37,7 +41,7 @@ impl<T: Scalar> Ldlt<T> {
             if entry != T::ZERO {
                 entries.push((position[row], entry));
             }
-        });
+        })?;
         starts.push(count as u32);
         for ends in starts.windows(2) {
             entries[ends[0] as usize..ends[1] as usize].sort_unstable_by_key(|entry| entry.0);

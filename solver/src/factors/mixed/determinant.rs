@@ -21,16 +21,14 @@ const TOLERANCES: [f64; 2] = [1e-2, 1e-6];
 
 impl<T: DoubleScalar> MixedCholesky<T> {
     /// The natural logarithm of the determinant of A. Where the present factor does not
-    /// [give it](Self::log_det_if_known), this makes one in double precision temporarily.
+    /// [give it](Self::log_det_if_known), this makes one in double precision temporarily. To leave it room, a factor on
+    /// disk writes out what it has in memory, and its solves then read that too.
     pub fn log_det(&self) -> Result<f64> {
         if let Some(known) = self.log_det_if_known()? {
             return Ok(known);
         }
-        Cholesky::log_det_of(
-            &self.analysis,
-            &self.values,
-            self.analysis.factor_bytes::<T::Single>(),
-        )
+        let Stage::Single(single) = &self.stage else { return Err(Error::InvalidFactor) };
+        Cholesky::log_det_of(&self.analysis, &self.values, single.factor.engine.give_up_memory()?)
     }
 
     /// The same, if the present factor gives it to six digits and to within 0.01. One in double

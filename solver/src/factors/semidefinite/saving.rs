@@ -3,7 +3,6 @@
 use super::null_space::fixed_rows;
 use super::{SemidefiniteCholesky, SemidefiniteCholeskyBuilder};
 use crate::factors::fixed::FixedColumns;
-use crate::numeric::Factor;
 use crate::saved::{Contents, Output, Saveable, SavedFile, saving_methods};
 use crate::{Analysis, Result, Scalar};
 
@@ -22,7 +21,7 @@ impl<T: Scalar> Saveable<T> for SemidefiniteCholesky<T> {
     }
 
     fn read(analysis: &Analysis, file: &mut SavedFile) -> Result<Self> {
-        let mut factor = Factor::allocate(analysis, false)?;
+        let mut factor = super::allocate(analysis)?;
         file.read_l(&mut factor)?;
         let (source, rows) = (&mut file.source, fixed_rows(&factor)?);
         let [threshold, tolerance, reach] = source.words(b"FOPT")?.map(f64::from_bits);

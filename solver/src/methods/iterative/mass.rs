@@ -172,7 +172,7 @@ fn factor<T: DoubleScalar>(
         if is_kept && entry != T::ZERO && outcome.is_ok() {
             outcome = memory::push(&mut entries, (order[row] as usize, rank - 1, entry));
         }
-    });
+    })?;
     outcome?;
     Ok((SparseMatrix::from_triplets(m.rows(), rank, entries)?, raise))
 }
