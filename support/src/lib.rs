@@ -6,6 +6,7 @@ mod dense_layout;
 mod jagged;
 pub mod memory;
 mod pool;
+mod process_lock;
 pub mod scratch;
 mod shared;
 pub mod system_memory;
@@ -17,6 +18,7 @@ pub use counting::{Counts, Cursors, Offset, interleave_counts, most_pieces};
 pub use dense_layout::DenseLayout;
 pub use jagged::Jagged;
 pub use pool::Pool;
+pub use process_lock::{ProcessLock, Turn};
 pub use shared::Shared;
 
 /// Locks a mutex whose contents stay valid even if a thread has panicked while it held the lock.

@@ -13,6 +13,7 @@ mod buckling;
 mod changes;
 mod compressed;
 mod device;
+mod disk;
 mod fuzzing;
 mod incomplete;
 mod indefinite;

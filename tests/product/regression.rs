@@ -1,6 +1,7 @@
 //! Every public matrix of `data/reference.tsv` that is in the folder `CHOLLA_MATRICES` or in the cache of `fetch`,
 //! and likewise those of `data/indefinite.tsv` and `CHOLLA_INDEFINITE`.
 
+mod disk;
 mod pivoted;
 
 use crate::accuracy::{dense_least_squares, relative_error};

@@ -1,12 +1,13 @@
 //! The library under load, and with each of its steps made to fail.
 //!
 //! `scenarios` uses every public type. `load` plays them from many threads at once, and `sweeps`
-//! plays them with one allocation refused or one call cancelled. `pivots` spoils each pivot, and
+//! plays them with one allocation refused, one call cancelled or one transfer spoiled. `pivots` spoils each pivot, and
 //! `streams` breaks each reading and writing at each byte.
 
 #![cfg(target_os = "linux")]
 
 // Tools.
+mod disk;
 mod heap;
 mod problem;
 mod scenarios;

@@ -4,6 +4,7 @@
 mod factors;
 mod files;
 mod methods;
+pub mod on_disk;
 mod priors;
 
 use crate::trial::Scenario;
@@ -19,6 +20,7 @@ pub const ALL: &[(&str, Scenario)] = named! {
         pruned_solves, few_matrices, many_matrices, automatic_method;
     methods: conjugate_gradients, modes, buckling, exponentials, kronecker, kronmult, conversions;
     priors: pseudo_inverse, constraints;
+    on_disk: definite_on_disk, pivoted_on_disk;
     files: text_files, numpy_files, saved_files;
 };
 

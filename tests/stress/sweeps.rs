@@ -1,5 +1,7 @@
-//! Every scenario, with each allocation refused in turn, and cancelled at each task in turn.
+//! Every scenario, with each allocation refused in turn, cancelled at each task in turn, and with each read and write of a
+//! scratch file spoiled in turn.
 
+use crate::disk::Fault;
 use crate::problem::{Problem, oddities};
 use crate::trial::{Scenario, Trial, Upset};
 use crate::{alone, heap, say, scenarios, stops};
@@ -54,6 +56,24 @@ fn refuse_allocations(problem: &Problem, next: fn(usize) -> usize) -> usize {
 
 fn cancel_tasks(problem: &Problem, next: fn(usize) -> usize) -> usize {
     chosen().map(|scenario| sweep(scenario, problem, Upset::Cancel, next)).sum()
+}
+
+fn spoil_transfers(threads: usize, next: fn(usize) -> usize) -> usize {
+    let problem = Problem::new(&poisson2d(5).unwrap(), &executor(threads));
+    let upsets: [fn(usize) -> Upset; 4] = [
+        |place| Upset::Transfer(Fault::Error, place),
+        |place| Upset::Transfer(Fault::Nothing, place),
+        |place| Upset::Transfer(Fault::WrongBit, place),
+        |place| Upset::Transfer(Fault::Partial, place),
+    ];
+    let scenarios = chosen().filter(|(name, _)| name.ends_with("on_disk"));
+    scenarios.flat_map(|own| upsets.map(|upset| sweep(own, &problem, upset, next))).sum()
+}
+
+#[test]
+fn a_failed_read_or_write_is_an_error_and_does_no_harm() {
+    let _alone = alone();
+    assert!(spoil_transfers(2, |place| 5 * place + 3) > 50);
 }
 
 #[test]
@@ -114,4 +134,11 @@ fn every_task_is_cancelled() {
         let count = cancel_tasks(&Problem::new(&a, &executor(threads)), |place| place + 1);
         say(&format!("{count} calls cancelled at order {}", a.rows()));
     }
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn every_transfer_is_spoiled() {
+    let _alone = alone();
+    say(&format!("{} reads and writes spoiled", spoil_transfers(1, |place| place + 1)));
 }

@@ -1,7 +1,8 @@
 //! One playing of a scenario, in which each call may be made to fail once.
 
 use crate::problem::Problem;
-use crate::{heap, stops};
+use crate::scenarios::on_disk::FOLDER;
+use crate::{disk, heap, stops};
 use cholla::{Error, Result};
 use std::panic::Location;
 
@@ -15,6 +16,8 @@ pub enum Upset {
     Refuse(usize),
     /// Cancel at the callback's turn that follows so many.
     Cancel(usize),
+    /// Spoil the transfer of a scratch file that follows so many.
+    Transfer(disk::Fault, usize),
 }
 
 pub struct Trial {
@@ -106,12 +109,19 @@ impl Trial {
                 stops::stop_after(turns);
                 (call(), stops::has_stopped())
             }
+            Upset::Transfer(fault, transfers) => {
+                disk::fail_after(fault, transfers);
+                (call(), disk::has_failed())
+            }
         };
         self.calls += 1;
         self.upset_calls += usize::from(is_upset);
         let is_right = match (self.upset, &outcome) {
             (Upset::Cancel(_), _) if is_upset => matches!(outcome, Err(Error::Cancelled)),
             (Upset::Refuse(_), Err(error)) if is_upset => is_out_of_memory(error),
+            (Upset::Transfer(fault, _), _) if is_upset && fault != disk::Fault::Partial => {
+                matches!(&outcome, Err(error @ Error::Scratch { .. }) if error.to_string().contains(FOLDER))
+            }
             _ => outcome.is_ok(),
         };
         assert!(is_right, "{:?} gave {outcome:?}", self.upset);

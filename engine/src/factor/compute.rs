@@ -54,14 +54,13 @@ impl<T: Scalar> Factor<T> {
     }
 
     /// Factors a positive definite matrix again where it has changed, and in these ascending columns of L
-    /// and their rows. The bits are those of a whole factorization.
+    /// and their rows. The bits are those of a whole factorization. The factor must be in memory.
     pub fn refactor_columns(
         &mut self,
         a: Matrix<T>,
         columns: &[u32],
         options: RunOptions,
     ) -> Result<WorkDone> {
-        self.store.in_memory("a partial refactorization")?;
         let (plan, order) = (self.store.plan.clone(), a.pattern.order());
         // A device rounds otherwise than the CPU, and its schedule is fixed.
         let is_reusable = self.pivots.is_some() && self.device.is_none();

@@ -2,6 +2,7 @@
 //! is cut into tasks.
 
 mod compressed;
+mod disk;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -17,12 +18,34 @@ use crate::plan::tests::problems::Problem;
 use crate::plan::{PanelRuns, Plan, Task};
 use crate::solve::{Stages, Sweeps, Unknowns};
 
+fn in_memory(plan: &Arc<Plan>, has_signs: bool) -> Factor<f64> {
+    Factor::allocate(plan, &Executor::shared(), has_signs).unwrap()
+}
+
+/// A random order of the tasks of a factorization.
+fn order_of_tasks(factor: &Factor<f64>, seed: Option<u64>) -> Option<Vec<usize>> {
+    let on_disk = factor.store.disk.as_ref().map(|disk| &disk.schedule.tasks.dag);
+    seed.map(|seed| on_disk.unwrap_or(factor.store.plan.dag()).random_order(seed))
+}
+
+/// Both sweeps through a workspace, with their tasks in a random order.
+fn sweep(factor: &Factor<f64>, x: &mut [f64], seed: Option<u64>) {
+    let (solver, plan) = (factor.solver().unwrap(), &factor.store.plan);
+    // On disk the first solve makes the schedule.
+    solver.solve_columns(&mut vec![1.0; plan.panels.order()], Stages::WHOLE).unwrap();
+    let on_disk = factor.store.disk.as_ref().map(|disk| disk.hold().sweeps.clone().unwrap());
+    let dag = on_disk.as_ref().map_or(&plan.solve_tasks.dag, |own| &own.dag);
+    let (order, all) = (seed.map(|seed| dag.random_order(seed)), 0..plan.panels.len() as u32);
+    let options = RunOptions { order: order.as_deref(), ..RunOptions::default() };
+    solver.sweep(&[Unknowns::new(x, 1, 0.0)], (Sweeps::Both, &[all]), options).unwrap();
+}
+
 /// The bits of L and of a solution. Memory starts as NaN, so an early read cannot go unnoticed.
-fn bits(plan: &Arc<Plan>, problem: &Problem, seed: Option<u64>) -> Vec<u64> {
+fn bits(mut factor: Factor<f64>, problem: &Problem, seed: Option<u64>) -> Vec<u64> {
+    let plan = factor.store.plan.clone();
     let (a, rows) = (problem.matrix(), plan.panels.order());
-    let mut factor = Factor::allocate(plan, &Executor::shared(), false).unwrap();
     factor.store.fill(f64::NAN);
-    let order = seed.map(|seed| plan.dag().random_order(seed));
+    let order = order_of_tasks(&factor, seed);
     let options = RunOptions { order: order.as_deref(), ..RunOptions::default() };
     factor.choose_scaling(a, rows).unwrap();
     let summary = factor.run(a, Pivoting::Positive, Selection::All, options).unwrap();
@@ -39,10 +62,7 @@ fn bits(plan: &Arc<Plan>, problem: &Problem, seed: Option<u64>) -> Vec<u64> {
 
     let mut x = vec![f64::NAN; solver.workspace_rows()];
     x[..rows].fill(1.0);
-    let order = seed.map(|seed| plan.solve_tasks.dag.random_order(seed));
-    let (all, options) =
-        (0..plan.panels.len() as u32, RunOptions { order: order.as_deref(), ..options });
-    solver.sweep(&[Unknowns::new(&mut x, 1, 0.0)], (Sweeps::Both, &[all]), options).unwrap();
+    sweep(&factor, &mut x, seed);
     x.truncate(rows);
     // Every row of the matrix sums to one.
     assert!(x.iter().all(|x| (x - 1.0).abs() < 1e-12));
@@ -86,9 +106,12 @@ fn every_order_of_the_tasks_and_one_task_for_all_give_the_same_bits() {
             }
             Task::Block(block) => (2, [block.rows.start == 0, block.assembles, block.factors]),
         }));
-        let expected = bits(&Arc::new(as_one_task(new_plan())), &problem, None);
+        let expected = bits(in_memory(&Arc::new(as_one_task(new_plan())), false), &problem, None);
         for seed in (0..6).map(Some).chain([None]) {
-            assert!(bits(&plan, &problem, seed) == expected, "seed {seed:?} on problem {index}");
+            assert!(
+                bits(in_memory(&plan, false), &problem, seed) == expected,
+                "seed {seed:?} on problem {index}"
+            );
         }
     }
     assert_eq!(kinds.len(), 11, "the problems no longer reach every kind of task: {kinds:?}");
@@ -111,14 +134,14 @@ fn indefinite(mut problem: Problem, period: usize) -> Problem {
 
 /// The bits of a factor with threshold pivoting and of a solution, and that factor.
 fn pivoted_bits(
-    plan: &Arc<Plan>,
+    mut factor: Factor<f64>,
     (problem, balancing): (&Problem, Balancing),
     seed: Option<u64>,
 ) -> (Vec<u64>, Factor<f64>) {
+    let plan = factor.store.plan.clone();
     let (a, rows, memory) = (problem.matrix(), plan.panels.order(), &MemoryLimit::new(None));
-    let mut factor = Factor::allocate(plan, &Executor::shared(), true).unwrap();
     factor.store.fill(f64::NAN);
-    let order = seed.map(|seed| plan.dag().random_order(seed));
+    let order = order_of_tasks(&factor, seed);
     let options = RunOptions { order: order.as_deref(), ..RunOptions::default() };
     let (mirror, budget) = (Mirror::Conjugate, f64::INFINITY);
     let pivoting = ThresholdPivoting {
@@ -144,10 +167,7 @@ fn pivoted_bits(
     });
     let mut x = vec![f64::NAN; solver.workspace_rows()];
     (0..rows).for_each(|column| x[column] = b[plan.row_of(column)]);
-    let order = seed.map(|seed| plan.solve_tasks.dag.random_order(seed));
-    let (all, options) =
-        (0..plan.panels.len() as u32, RunOptions { order: order.as_deref(), ..options });
-    solver.sweep(&[Unknowns::new(&mut x, 1, 0.0)], (Sweeps::Both, &[all]), options).unwrap();
+    sweep(&factor, &mut x, seed);
     x.truncate(rows);
     assert!(x.iter().all(|x| (x - 1.0).abs() < 1e-5));
     factor
@@ -175,10 +195,11 @@ fn delays_give_the_same_bits_in_every_order_of_the_tasks() {
     for (index, (problem, method, balancing)) in problems.into_iter().enumerate() {
         let new_plan = || problem.plan(problem.tree(method.clone()), usize::MAX);
         let (plan, case) = (Arc::new(new_plan()), (&problem, balancing));
-        let (expected, factor) = pivoted_bits(&Arc::new(as_one_task(new_plan())), case, None);
+        let (expected, factor) =
+            pivoted_bits(in_memory(&Arc::new(as_one_task(new_plan())), true), case, None);
         for seed in (0..3).map(Some).chain([None]) {
             assert!(
-                pivoted_bits(&plan, case, seed).0 == expected,
+                pivoted_bits(in_memory(&plan, true), case, seed).0 == expected,
                 "seed {seed:?} on problem {index}"
             );
         }

@@ -28,8 +28,9 @@ const BUFFER: (usize, usize) = (8, 128 << 20);
 /// The buffer holds so many batches: one in use, one for each thread that reads, and one that waits.
 const BATCHES: usize = 4;
 
-/// A segment of several panels is at most this part of the buffer, and at most so many bytes.
-const SEGMENT: (usize, usize) = (8, 4 << 20);
+/// A segment of several panels is at most this part of the buffer, but for these bounds in bytes. A smaller one would
+/// waste much of its last page.
+const SEGMENT: (usize, [usize; 2]) = (8, [128 << 10, 4 << 20]);
 
 /// Stands for a segment that only the solves will need.
 const FOR_SOLVES: u32 = NONE - 1;
@@ -46,6 +47,7 @@ pub(crate) fn schedule(plan: &Plan, format: Format, memory: usize) -> Result<Sch
     // With room for two of the largest sources, one is read while the other is used.
     let buffer = (memory / BUFFER.0).min(scalars(BUFFER.1)).max((2 * largest).min(memory / 3));
     let (buffer, memory) = (in_pages(buffer).max(largest), in_pages(memory));
+    let [least_segment, most_segment] = SEGMENT.1.map(scalars);
     let mut planner = Planner {
         plan,
         tasks: WindowTasks::new(plan)?,
@@ -53,7 +55,8 @@ pub(crate) fn schedule(plan: &Plan, format: Format, memory: usize) -> Result<Sch
         arena: Arena::new(buffer..memory),
         buffer: Arena::new(0..buffer),
         most_batch: in_pages(buffer / BATCHES),
-        most_segment: in_pages(buffer / SEGMENT.0).clamp(page, scalars(SEGMENT.1)),
+        most_segment: in_pages(buffer / SEGMENT.0).clamp(least_segment.min(largest), most_segment),
+ largest,
         progress: Vec::new(),
         in_memory: Vec::new(),
         rows: memory::zeroed(plan.panels.len())?,
@@ -88,6 +91,7 @@ struct Planner<'a> {
     buffer: Arena,
     most_batch: usize,
     most_segment: usize,
+    largest: usize,
     progress: Vec<Progress>,
     /// The segments that have not been evicted.
     in_memory: Vec<usize>,
@@ -140,7 +144,7 @@ impl Planner<'_> {
     fn add_segment(&mut self, first: usize) -> Result<bool> {
         let (index, all) = (self.segments.list.len(), (self.plan, self.plan.panels.len()));
         let role = &mut |panel, is_first| self.tasks.choose_role(panel, first, is_first);
-        let segment = self.segments.push(all, self.most_segment, role)?;
+        let segment = self.segments.push(all, [self.most_segment, self.largest], role)?;
         let Some(room) = self.arena.place(index, segment.offsets.len()) else {
             self.segments.pop();
             return Ok(false);

@@ -49,7 +49,7 @@ impl<'a> Allowance<'a> {
     /// Growth is by a quarter, so that little of the limit goes to room that is never used.
     #[cold]
     fn grow<I>(&self, vector: &mut Vec<I>, more: usize) -> Result<()> {
-        let capacity = (vector.len() + more).max(vector.capacity() + vector.capacity() / 4).max(64);
+        let capacity = (vector.len() + more).max(vector.capacity() + vector.capacity() / 4).max(8);
         self.take(((capacity - vector.capacity()) * size_of::<I>()) as u64)?;
         let refused = |_| OutOfMemory::of::<I>(capacity).into();
         vector.try_reserve_exact(capacity - vector.len()).map_err(refused)

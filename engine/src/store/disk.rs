@@ -6,16 +6,17 @@
 //! # Who owns what
 //!
 //! In a factorization, whatever overwrites memory or changes the address of a panel has waited for all their users. After it, the
-//! memory is lent to one solve or pass at a time by a mutex, since they share the buffer.
+//! memory is lent to one solve or pass at a time by a lock, since they share the buffer. Nothing in the buffer outlasts that
+//! turn, so a child that was forked in the middle of one can take the lock over.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard};
 
 use cholla_kernels::Scalar;
 use cholla_support::scratch::{ScratchFile, ScratchFolder};
-use cholla_support::{Buffer, Shared, lock, memory};
+use cholla_support::{Buffer, ProcessLock, Shared, Turn, memory};
 
 use super::layout::lay_out;
 use super::schedule::LARGEST_GAP;
@@ -37,7 +38,7 @@ pub(crate) struct Disk<T: Scalar> {
     pub(super) reciprocals: Vec<T::Real>,
     /// For each segment, the scalars of its spare room that are taken.
     pub(super) spare_used: Vec<AtomicUsize>,
-    pub(super) held: Mutex<Held<T>>,
+    pub(super) held: ProcessLock<Held<T>>,
 }
 
 /// The numbers.
@@ -87,7 +88,7 @@ impl<T: Scalar> Disk<T> {
             arenas: memory::collect(schedule.tasks.list.iter().map(arena_of))?,
             reciprocals: memory::zeroed(plan.panels.order())?,
             spare_used: memory::zeroed(schedule.segments.list.len())?,
-            held: Mutex::new(Held { memory, files: Files::default(), freed: 0, sweeps: None }),
+            held: ProcessLock::new(Held { memory, files: Files::default(), freed: 0, sweeps: None }),
             schedule,
         })
     }
@@ -97,7 +98,7 @@ impl<T: Scalar> Disk<T> {
     }
 
     /// The scalars that delayed columns have taken of the spare room.
-    pub(super) fn spare_in_use(&self) -> usize {
+    pub fn spare_in_use(&self) -> usize {
         self.spare_used.iter().map(|used| used.load(Relaxed)).sum()
     }
 
@@ -121,8 +122,8 @@ impl<T: Scalar> Disk<T> {
     }
 
     /// Waits until no other solve or pass has the numbers.
-    pub fn hold(&self) -> MutexGuard<'_, Held<T>> {
-        lock(&self.held)
+    pub fn hold(&self) -> Turn<'_, Held<T>> {
+        self.held.lock()
     }
 
     /// The segments, for the threads of one solve or pass.

@@ -14,7 +14,7 @@ use super::layout::{StoreLayout, excess};
 use crate::Result;
 use crate::plan::{PanelInfo, Plan, Role};
 
-/// The spare room after a panel that has a segment to itself, as a fraction of it. A few delayed columns add little to a
+/// The spare room after the largest panel, as a fraction of it. A few delayed columns add little to a
 /// wide panel.
 pub(crate) const LEAST_SPARE: f64 = 0.125;
 
@@ -85,12 +85,13 @@ impl Segments {
         self.layout.offsets.len()
     }
 
-    /// Adds a segment of one panel, or of as many of those before `end` as fit in `most` scalars, which are whole pages.
+    /// Adds a segment of one panel, or of as many of those before `end` as fit in `most` scalars, which are whole pages. Spare
+    /// room makes none longer than that or the [`largest`](Format::largest_segment).
     /// `role` is told whether a panel is the segment's first. The segment's home is still to be set.
     pub fn push(
         &mut self,
         (plan, end): (&Plan, usize),
-        most: usize,
+        [most, largest]: [usize; 2],
         role: &mut dyn FnMut(usize, bool) -> Role,
     ) -> Result<&mut Segment> {
         let (Format { lanes, spare, .. }, first, start) =
@@ -114,7 +115,7 @@ impl Segments {
             len = longer;
         }
         let padded = |spare| self.format.padded(len + lanes, spare);
-        self.layout.len += padded(spare).min(most).max(padded(spare.map(|_| LEAST_SPARE)));
+        self.layout.len += padded(spare).min(most.max(largest));
         let segment = Segment {
             panels: first..self.next_panel(),
             offsets: start..self.layout.len,

@@ -6,7 +6,6 @@
 //! set by a transfer, which the DAG orders like a write of the panel.
 
 use std::ops::Range;
-use std::sync::PoisonError;
 
 use cholla_kernels::{Kernels, MAX_LANES, Panel, Scalar, Shape, prefetch};
 use cholla_support::Shared;
@@ -46,7 +45,7 @@ impl<T: Scalar> PanelStore<T> {
         let (mut offsets, mut values) = (Shared::new(&mut layout.offsets), Shared::new(values));
         let disk = disk.as_deref_mut().map(|disk| {
             let Disk { schedule, addresses, arenas, reciprocals, spare_used, held, .. } = disk;
-            let held = held.get_mut().unwrap_or_else(PoisonError::into_inner);
+            let held = held.get_mut();
             (tasks, offsets, values) =
                 (&schedule.tasks, Shared::new(addresses), Shared::new(&mut held.memory));
             let (segments, files) = (&schedule.segments, &held.files);

@@ -112,5 +112,6 @@ fn the_error_falls_with_the_tolerance() {
 fn a_plan_with_clusters_still_gives_the_exact_factor() {
     let problem = Problem::grid(17, 3);
     let plan = Arc::new(problem.clustered_plan(Method::NestedDissection, 32));
-    assert!(super::bits(&plan, &problem, Some(0)) == super::bits(&plan, &problem, None));
+    let exact = |seed| super::bits(super::in_memory(&plan, false), &problem, seed);
+    assert!(exact(Some(0)) == exact(None));
 }

@@ -86,6 +86,9 @@ impl<T: Scalar> Cholesky<T> {
         matrix: &(impl AsMatrix<T> + ?Sized),
         changed: &[usize],
     ) -> Result<Work> {
+        if self.factor.engine.is_on_disk() {
+            return Err(Error::NeedsMemory { what: "a partial refactorization" });
+        }
         let mut columns = self.permuted(changed, "list of changed columns")?;
         columns.sort_unstable();
         self.factor.with_values(Input::Matrix(matrix.as_matrix()), &mut |factor, values| {

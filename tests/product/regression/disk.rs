@@ -1,0 +1,69 @@
+//! The public matrices with the least memory that will do, against the bits of a run with all.
+
+use super::{Matrix, Row, for_each_in, for_each_matrix};
+use crate::disk::scratch;
+use crate::program::{Outcome, figure};
+use std::cell::Cell;
+
+/// Counts the matrices that were there, and those of them that went to the disk.
+#[derive(Default)]
+struct Counts {
+    all: Cell<usize>,
+    on_disk: Cell<usize>,
+}
+
+impl Counts {
+    /// The limit starts at one byte, and each refusal raises it to what that says is needed. Where the need depends on
+    /// the numbers, it is raised by a tenth.
+    fn compare(&self, row: &Row, matrix: &Matrix, options: &str) {
+        let (scratch, command) =
+            (scratch(), format!("solve {options} --json -o x.mtx --threads 2"));
+        let result = |outcome: &Outcome| match outcome.status {
+            Some(0) => (outcome.json()["log_det"].to_string(), matrix.folder.read("x.mtx")),
+            _ => (format!("{:?}", outcome.status), outcome.stderr.clone()),
+        };
+        let (expected, mut limit) = (result(&matrix.run(&command)), 1);
+        let outcome = loop {
+            let mut command =
+                matrix.folder.command(&format!("{command} --memory-limit {limit} --scratch"));
+            let outcome = Outcome::of(command.arg(scratch.path()).arg(matrix.path));
+            if outcome.status != Some(5) {
+                break outcome;
+            }
+            let needed = outcome.stderr.split(" of memory").next().and_then(|start| {
+                let digits = start.trim_end_matches(')').strip_suffix(" bytes")?;
+                digits.rsplit([' ', '(']).next()?.parse::<u64>().ok()
+            });
+            limit = needed.filter(|&needed| needed > limit).unwrap_or(limit + limit.div_ceil(10));
+        };
+        assert!(result(&outcome) == expected, "{} with {limit} bytes", row["name"]);
+        let is_on_disk =
+            outcome.status == Some(0) && figure(&outcome.json(), "disk_written_bytes") > 0.0;
+        self.all.set(self.all.get() + 1);
+        self.on_disk.set(self.on_disk.get() + usize::from(is_on_disk));
+    }
+
+    /// A small factor needs less memory as a whole than with the workspace for a disk.
+    fn check(&self) {
+        let (all, on_disk) = (self.all.get(), self.on_disk.get());
+        println!("{on_disk} of {all} went to the disk");
+        assert!(all < 50 || on_disk >= all / 10, "only {on_disk} of {all} went to the disk");
+    }
+}
+
+#[test]
+fn definite_matrices_have_the_same_bits_with_the_least_memory() {
+    let counts = Counts::default();
+    for_each_matrix(&["spd", "hpd"], |row, matrix| counts.compare(row, matrix, ""));
+    counts.check();
+}
+
+#[test]
+fn other_matrices_have_the_same_bits_with_the_least_memory() {
+    let counts = Counts::default();
+    let compare = |row: &Row, matrix: &Matrix| counts.compare(row, matrix, "--method ldlt");
+    for_each_matrix(&["indefinite", "negative-definite"], compare);
+    let classes = ["indefinite", "singular", "nearly-singular", "complex-symmetric"];
+    for_each_in("data/indefinite.tsv", "CHOLLA_INDEFINITE", &classes, compare);
+    counts.check();
+}
