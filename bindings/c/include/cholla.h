@@ -178,7 +178,8 @@ typedef int32_t cholla_fallback;
 #define CHOLLA_NOT_CONVERGED 9
 
 /**
- * Status: the memory limit would be passed, or the system refused memory.
+ * Status: the memory limit would be passed, the system refused memory, or the call needs the whole
+ * factor in memory but a part of it is on disk.
  */
 #define CHOLLA_OUT_OF_MEMORY 10
 
@@ -196,6 +197,11 @@ typedef int32_t cholla_fallback;
  * Status: a bug in cholla. Free the handles that the call was given.
  */
 #define CHOLLA_INTERNAL_ERROR 13
+
+/**
+ * Status: the scratch folder is missing, lies in memory, is full, or has failed.
+ */
+#define CHOLLA_SCRATCH_ERROR 14
 
 /**
  * Scalar: float.
@@ -332,9 +338,18 @@ cholla_status cholla_options_set_allow_singular(struct cholla_options *options, 
 cholla_status cholla_options_set_threads(struct cholla_options *options, int64_t threads);
 
 /**
- * The most bytes that a factor may take. The default is what the system allows.
+ * The most bytes of memory that a factor may take. The default is what the system allows, or with a
+ * scratch folder three quarters of the memory that is free.
  */
 cholla_status cholla_options_set_memory_limit(struct cholla_options *options, int64_t bytes);
+
+/**
+ * A folder on a disk, in which a factor that passes the memory limit keeps the rest. The results have
+ * the same bits as in memory. The files have no names, and vanish with the factor or the process. The
+ * analysis gives CHOLLA_SCRATCH_ERROR if the folder is missing, or itself lies in memory. The path is
+ * copied. On Unix it may hold any bytes, and elsewhere it is UTF-8.
+ */
+cholla_status cholla_options_set_scratch(struct cholla_options *options, const char *folder);
 
 /**
  * Where to compute Cholesky factors: "cpu" (the default), "auto", "cuda" or "cuda:N". A GPU that
@@ -418,6 +433,39 @@ cholla_status cholla_analysis_flops(const struct cholla_analysis *analysis, doub
 cholla_status cholla_analysis_factor_bytes(const struct cholla_analysis *analysis,
                                            cholla_scalar scalar,
                                            int64_t *bytes);
+
+/**
+ * The least memory limit under which a Cholesky factor of this scalar type can be made with a scratch
+ * folder, on this analysis's threads. It takes about as long as making the plan.
+ */
+cholla_status cholla_analysis_least_memory(const struct cholla_analysis *analysis,
+                                           cholla_scalar scalar,
+                                           int64_t *bytes);
+
+/**
+ * The same for an LDLT factor. Fronts and delayed columns, which depend on the numbers, may need more.
+ */
+cholla_status cholla_analysis_least_memory_for_ldlt(const struct cholla_analysis *analysis,
+                                                    cholla_scalar scalar,
+                                                    int64_t *bytes);
+
+/**
+ * The bytes of disk that a Cholesky factor of this scalar type takes under the memory limit, which are
+ * none if it fits. It gives CHOLLA_OUT_OF_MEMORY if the limit is too low even with a scratch folder.
+ */
+cholla_status cholla_analysis_disk_bytes(const struct cholla_analysis *analysis,
+                                         cholla_scalar scalar,
+                                         int64_t *bytes);
+
+/**
+ * The bytes that all the factors of this analysis have written to the scratch folder so far.
+ */
+cholla_status cholla_analysis_disk_written_bytes(const struct cholla_analysis *analysis, int64_t *bytes);
+
+/**
+ * The bytes that they have read from it.
+ */
+cholla_status cholla_analysis_disk_read_bytes(const struct cholla_analysis *analysis, int64_t *bytes);
 
 /**
  * The rows in elimination order: row k of L stands for row rows[k] of A. The length must be the

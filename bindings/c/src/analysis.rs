@@ -2,6 +2,8 @@
 
 use std::mem::MaybeUninit;
 
+use cholla::Result;
+
 use crate::arguments::{answer, array_mut, fill, free, given, make, one_for_each_row};
 use crate::matrix::Matrix;
 use crate::options::Options;
@@ -55,10 +57,68 @@ pub extern "C" fn cholla_analysis_factor_bytes(
     scalar: ScalarType,
     bytes: Option<&mut MaybeUninit<i64>>,
 ) -> Status {
+    answer_bytes(analysis, bytes, |analysis| with_scalar!(scalar, Ok(analysis.factor_bytes::<T>())))
+}
+
+/// The least memory limit under which a Cholesky factor of this scalar type can be made with a scratch
+/// folder, on this analysis's threads. It takes about as long as making the plan.
+#[no_mangle]
+pub extern "C" fn cholla_analysis_least_memory(
+    analysis: Option<&Analysis>,
+    scalar: ScalarType,
+    bytes: Option<&mut MaybeUninit<i64>>,
+) -> Status {
+    answer_bytes(analysis, bytes, |analysis| with_scalar!(scalar, analysis.least_memory::<T>()))
+}
+
+/// The same for an LDLT factor. Fronts and delayed columns, which depend on the numbers, may need more.
+#[no_mangle]
+pub extern "C" fn cholla_analysis_least_memory_for_ldlt(
+    analysis: Option<&Analysis>,
+    scalar: ScalarType,
+    bytes: Option<&mut MaybeUninit<i64>>,
+) -> Status {
+    answer_bytes(analysis, bytes, |analysis| {
+        with_scalar!(scalar, analysis.least_memory_for_ldlt::<T>())
+    })
+}
+
+/// The bytes of disk that a Cholesky factor of this scalar type takes under the memory limit, which are
+/// none if it fits. It gives CHOLLA_OUT_OF_MEMORY if the limit is too low even with a scratch folder.
+#[no_mangle]
+pub extern "C" fn cholla_analysis_disk_bytes(
+    analysis: Option<&Analysis>,
+    scalar: ScalarType,
+    bytes: Option<&mut MaybeUninit<i64>>,
+) -> Status {
+    answer_bytes(analysis, bytes, |analysis| with_scalar!(scalar, analysis.disk_bytes::<T>()))
+}
+
+/// The bytes that all the factors of this analysis have written to the scratch folder so far.
+#[no_mangle]
+pub extern "C" fn cholla_analysis_disk_written_bytes(
+    analysis: Option<&Analysis>,
+    bytes: Option<&mut MaybeUninit<i64>>,
+) -> Status {
+    answer_bytes(analysis, bytes, |analysis| Ok(analysis.disk_written_bytes()))
+}
+
+/// The bytes that they have read from it.
+#[no_mangle]
+pub extern "C" fn cholla_analysis_disk_read_bytes(
+    analysis: Option<&Analysis>,
+    bytes: Option<&mut MaybeUninit<i64>>,
+) -> Status {
+    answer_bytes(analysis, bytes, |analysis| Ok(analysis.disk_read_bytes()))
+}
+
+fn answer_bytes(
+    analysis: Option<&Analysis>,
+    bytes: Option<&mut MaybeUninit<i64>>,
+    count: impl FnOnce(&cholla::Analysis) -> Result<u64>,
+) -> Status {
     answer("bytes", bytes, || {
-        let analysis = &given("analysis", analysis)?.0;
-        let bytes = with_scalar!(scalar, Ok(analysis.factor_bytes::<T>()))?;
-        Ok(bytes.try_into().unwrap_or(i64::MAX))
+        Ok(count(&given("analysis", analysis)?.0)?.try_into().unwrap_or(i64::MAX))
     })
 }
 

@@ -5,6 +5,7 @@
 
 use std::ffi::{c_char, CStr};
 use std::mem::MaybeUninit;
+use std::path::Path;
 use std::{ptr, slice};
 
 use cholla::{Error, Result};
@@ -113,6 +114,23 @@ pub unsafe fn text<'a>(name: &str, pointer: *const c_char) -> Result<&'a str> {
     // SAFETY: It is not null, and the caller promises the rest.
     let text = unsafe { CStr::from_ptr(checked(name, pointer, 1)?) };
     text.to_str().map_err(|_| invalid(name, "is not UTF-8"))
+}
+
+/// On Unix a path may hold any bytes. Elsewhere it must be UTF-8.
+///
+/// # Safety
+/// As for [`text`].
+pub unsafe fn path<'a>(name: &str, pointer: *const c_char) -> Result<&'a Path> {
+    #[cfg(unix)]
+    let path: &std::ffi::OsStr = {
+        // SAFETY: It is not null, and the caller promises the rest.
+        let bytes = unsafe { CStr::from_ptr(checked(name, pointer, 1)?) }.to_bytes();
+        std::os::unix::ffi::OsStrExt::from_bytes(bytes)
+    };
+    #[cfg(not(unix))]
+    // SAFETY: The caller's promise is the same.
+    let path = unsafe { text(name, pointer) }?;
+    Ok(Path::new(path))
 }
 
 pub fn fill<T>(target: &mut [T], items: impl IntoIterator<Item = T>) {

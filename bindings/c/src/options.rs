@@ -6,7 +6,7 @@ use std::mem::{take, MaybeUninit};
 use cholla::{AnalysisBuilder, Compression, Executor, LdltBuilder, Ordering, Result, Sign};
 use cholla_support::memory;
 
-use crate::arguments::{array, free, given, index_list, invalid, make, size, text};
+use crate::arguments::{array, free, given, index_list, invalid, make, path, size, text};
 use crate::status::{call, Status};
 
 /// The options of an analysis, of an LDLT factor and of a compressed one. Where a call takes them, null
@@ -115,13 +115,27 @@ pub extern "C" fn cholla_options_set_threads(
     set(options, |builder, pool| builder.executor(&pool), pool)
 }
 
-/// The most bytes that a factor may take. The default is what the system allows.
+/// The most bytes of memory that a factor may take. The default is what the system allows, or with a
+/// scratch folder three quarters of the memory that is free.
 #[no_mangle]
 pub extern "C" fn cholla_options_set_memory_limit(
     options: Option<&mut Options>,
     bytes: i64,
 ) -> Status {
     set(options, AnalysisBuilder::memory_limit, || byte_count(bytes))
+}
+
+/// A folder on a disk, in which a factor that passes the memory limit keeps the rest. The results have
+/// the same bits as in memory. The files have no names, and vanish with the factor or the process. The
+/// analysis gives CHOLLA_SCRATCH_ERROR if the folder is missing, or itself lies in memory. The path is
+/// copied. On Unix it may hold any bytes, and elsewhere it is UTF-8.
+#[no_mangle]
+pub unsafe extern "C" fn cholla_options_set_scratch(
+    options: Option<&mut Options>,
+    folder: *const c_char,
+) -> Status {
+    // SAFETY: It is a C string.
+    set(options, AnalysisBuilder::scratch, || unsafe { path("folder", folder) })
 }
 
 /// Where to compute Cholesky factors: "cpu" (the default), "auto", "cuda" or "cuda:N". A GPU that

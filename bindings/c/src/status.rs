@@ -32,7 +32,8 @@ pub const CHOLLA_UNSUITABLE: Status = 7;
 pub const CHOLLA_INVALID_FACTOR: Status = 8;
 /// Status: refinement did not reach full accuracy.
 pub const CHOLLA_NOT_CONVERGED: Status = 9;
-/// Status: the memory limit would be passed, or the system refused memory.
+/// Status: the memory limit would be passed, the system refused memory, or the call needs the whole
+/// factor in memory but a part of it is on disk.
 pub const CHOLLA_OUT_OF_MEMORY: Status = 10;
 /// Status: the device is missing, is short of memory, or failed.
 pub const CHOLLA_DEVICE_ERROR: Status = 11;
@@ -40,6 +41,8 @@ pub const CHOLLA_DEVICE_ERROR: Status = 11;
 pub const CHOLLA_RESOURCES: Status = 12;
 /// Status: a bug in cholla. Free the handles that the call was given.
 pub const CHOLLA_INTERNAL_ERROR: Status = 13;
+/// Status: the scratch folder is missing, lies in memory, is full, or has failed.
+pub const CHOLLA_SCRATCH_ERROR: Status = 14;
 
 /// Several times the longest message of the library's own.
 const MESSAGE_BYTES: usize = 1024;
@@ -92,7 +95,7 @@ fn guard(body: &mut dyn FnMut() -> Result<()>) -> Status {
 }
 
 fn report(error: &Error) -> Status {
-    record(&error.to_string(), position(error));
+    record(&format!("{error}{}", remedy(error)), position(error));
     match error {
         Error::SizeMismatch { .. } | Error::InvalidOrdering { .. } | Error::InvalidRows { .. } => {
             CHOLLA_INVALID_ARGUMENT
@@ -104,7 +107,11 @@ fn report(error: &Error) -> Status {
         Error::NotFinite { .. } => CHOLLA_NOT_FINITE,
         Error::OutsidePattern { .. } => CHOLLA_OUTSIDE_PATTERN,
         Error::InvalidFactor | Error::FactorChanged => CHOLLA_INVALID_FACTOR,
-        Error::FactorTooLarge { .. } | Error::OutOfMemory { .. } => CHOLLA_OUT_OF_MEMORY,
+        Error::FactorTooLarge { .. }
+        | Error::TooLittleMemory { .. }
+        | Error::NeedsMemory { .. }
+        | Error::OutOfMemory { .. } => CHOLLA_OUT_OF_MEMORY,
+        Error::Scratch { .. } => CHOLLA_SCRATCH_ERROR,
         Error::NoDevice { .. }
         | Error::DeviceBudget { .. }
         | Error::DeviceOutOfMemory { .. }
@@ -116,6 +123,17 @@ fn report(error: &Error) -> Status {
             ErrorKind::NotConverged => CHOLLA_NOT_CONVERGED,
             _ => CHOLLA_UNSUITABLE,
         },
+    }
+}
+
+/// Names the call for the remedy that the library's message suggests.
+fn remedy(error: &Error) -> &'static str {
+    match error {
+        Error::FactorTooLarge { could_use_disk: true, .. } => " (cholla_options_set_scratch)",
+        Error::TooLittleMemory { .. } | Error::NeedsMemory { .. } => {
+            " (cholla_options_set_memory_limit)"
+        }
+        _ => "",
     }
 }
 

@@ -47,6 +47,7 @@ void test_results(void);
 void test_pivoting(void);
 void test_priors(void);
 void test_compressed(void);
+void test_disk(const char *scratch);
 void test_threads(void);
 void test_errors(void);
 
