@@ -1,5 +1,8 @@
 //! Threads, devices, options and the analysis.
 
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
 use cholla::{AnalysisBuilder, Device, Ordering, Result};
 use pyo3::prelude::*;
 
@@ -40,6 +43,7 @@ struct Choices {
     reuse: usize,
     allow_singular: bool,
     memory_limit: Option<u64>,
+    scratch: Option<PathBuf>,
     device: String,
     device_memory: Option<u64>,
     device_streams: Option<usize>,
@@ -77,6 +81,7 @@ impl Choices {
             Order::Grown(earlier) => analysis.grown_from(&earlier.get().0),
         };
         analysis = optional(analysis, self.memory_limit, AnalysisBuilder::memory_limit);
+        analysis = optional(analysis, self.scratch.as_ref(), AnalysisBuilder::scratch);
         analysis = optional(analysis, self.device_memory, AnalysisBuilder::device_memory);
         analysis = optional(analysis, self.device_streams, AnalysisBuilder::device_streams);
         analysis = optional(analysis, self.device_threshold, AnalysisBuilder::device_threshold);
@@ -133,6 +138,35 @@ impl Analysis {
     /// For the scalar type of `example`.
     fn factor_bytes(&self, py: Python, example: Array) -> PyResult<u64> {
         run(py, || Ok(with!(example.scalar_type()?, () => self.0.factor_bytes::<T>())))
+    }
+
+    /// For the scalar type of `example`.
+    fn least_memory(&self, py: Python, example: Array, ldlt: bool) -> PyResult<u64> {
+        run(py, || match ldlt {
+            true => with!(example.scalar_type()?, () => self.0.least_memory_for_ldlt::<T>()),
+            false => with!(example.scalar_type()?, () => self.0.least_memory::<T>()),
+        })
+    }
+
+    /// For the scalar type of `example`.
+    fn disk_bytes(&self, py: Python, example: Array) -> PyResult<u64> {
+        run(py, || with!(example.scalar_type()?, () => self.0.disk_bytes::<T>()))
+    }
+
+    fn disk_written_bytes(&self) -> u64 {
+        self.0.disk_written_bytes()
+    }
+
+    fn disk_read_bytes(&self) -> u64 {
+        self.0.disk_read_bytes()
+    }
+
+    fn memory_limit(&self) -> u64 {
+        self.0.memory_limit()
+    }
+
+    fn scratch(&self) -> Option<&OsStr> {
+        self.0.scratch().map(Path::as_os_str)
     }
 
     fn save(&self, py: Python, destination: Destination) -> PyResult<()> {

@@ -1,5 +1,8 @@
 //! The library's errors as the exceptions of `cholla._errors`.
 
+use std::io;
+use std::path::Path;
+
 use cholla::iterative::Unfinished;
 use cholla::{Complex32, Complex64, Error, ErrorKind, Scalar};
 use numpy::Element;
@@ -45,11 +48,13 @@ fn describe(error: &Error, fields: &Bound<PyDict>) -> PyResult<&'static str> {
             "unconverged"
         }
         Error::Io { path, reason } => {
-            // Windows has codes of its own, which are not values of `errno`.
-            let code = if cfg!(windows) { "winerror" } else { "errno" };
-            fields.set_item(code, reason.raw_os_error())?;
-            fields.set_item("filename", path.as_os_str())?;
+            describe_file(path, reason, fields)?;
             "file"
+        }
+        Error::Scratch { folder, reason, .. } => {
+            describe_file(folder, reason, fields)?;
+            fields.set_item("nearest", nearest_errno(reason.kind()))?;
+            "scratch"
         }
         Error::Inconsistent { row, .. } => {
             fields.set_item("row", row)?;
@@ -67,6 +72,8 @@ fn describe(error: &Error, fields: &Bound<PyDict>) -> PyResult<&'static str> {
         | Error::DependentConstraints { .. }
         | Error::NoSoundShift { .. }
         | Error::RankDeficient { .. } => "numerical",
+        Error::FactorTooLarge { could_use_disk: true, .. } => "no scratch",
+        Error::TooLittleMemory { .. } | Error::NeedsMemory { .. } => "low limit",
         Error::FactorTooLarge { .. }
         | Error::TooBadlyScaled { .. }
         | Error::OutOfMemory { .. }
@@ -78,6 +85,28 @@ fn describe(error: &Error, fields: &Bound<PyDict>) -> PyResult<&'static str> {
         _ if error.kind() == ErrorKind::Resources => "resources",
         _ => "argument",
     })
+}
+
+fn describe_file(path: &Path, reason: &io::Error, fields: &Bound<PyDict>) -> PyResult<()> {
+    // Windows has codes of its own, which are not values of `errno`.
+    let code = if cfg!(windows) { "winerror" } else { "errno" };
+    fields.set_item(code, reason.raw_os_error())?;
+    fields.set_item("filename", path.as_os_str())
+}
+
+/// The name in Python's `errno` for an error that has no code from the system.
+fn nearest_errno(kind: io::ErrorKind) -> &'static str {
+    match kind {
+        io::ErrorKind::StorageFull => "ENOSPC",
+        io::ErrorKind::QuotaExceeded => "EDQUOT",
+        io::ErrorKind::FileTooLarge => "EFBIG",
+        io::ErrorKind::NotFound => "ENOENT",
+        io::ErrorKind::NotADirectory => "ENOTDIR",
+        io::ErrorKind::PermissionDenied => "EACCES",
+        io::ErrorKind::ReadOnlyFilesystem => "EROFS",
+        io::ErrorKind::InvalidInput => "EINVAL",
+        _ => "EIO",
+    }
 }
 
 fn best<T: Scalar + Element>(unfinished: &Unfinished) -> Option<Owned> {

@@ -3,7 +3,8 @@
 import functools
 import io
 import os
-from collections.abc import Callable, Collection
+import pathlib
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, Self, TypedDict, Unpack
 
 import numpy as np
@@ -37,7 +38,12 @@ class Options(TypedDict, total=False):
         Whether definite factors accept a matrix that is singular to working precision while its pivots are positive,
         as an interior point method needs. By default they raise `NotPositiveDefiniteError`.
     memory_limit
-        The most bytes that a factor may take. By default what the system allows.
+        The most bytes of memory that a factor may take. By default what the system allows, or with `scratch` three
+        quarters of the memory that is free.
+    scratch
+        A folder on a disk, in which a factor that passes `memory_limit` keeps the rest. The results have the same bits
+        as in memory. The files have no names, and vanish with the factor or the process. Work that needs the whole
+        factor in memory, such as an update, the selected inverse or a pickle, then raises `MemoryError`.
     device
         Where to factor: "cpu" (the default), "auto", "cuda" or "cuda:N". Solves run on the CPU.
     device_memory
@@ -55,6 +61,7 @@ class Options(TypedDict, total=False):
     future_entries: tuple[ArrayLike, ArrayLike]
     allow_singular: bool
     memory_limit: int | None
+    scratch: Path | None
     device: str
     device_memory: int | None
     device_streams: int | None
@@ -91,7 +98,9 @@ def _converted(options: Options, known: Collection[str]) -> _native.Options:
     future = given.get("future_entries", ((), ()))
     if not isinstance(future, tuple) or len(future) != 2:
         raise TypeError("future_entries must be a tuple (rows, columns), as `nonzero` gives")
-    threshold = given.get("device_threshold")
+    threshold, scratch = given.get("device_threshold"), given.get("scratch")
+    if not isinstance(scratch, str | bytes | os.PathLike | None):
+        raise TypeError(f"scratch must be the path of a folder, not {type(scratch).__name__}")
     choices = {
         "executor": _executor(counts.pop("threads")),
         "ordering": ordering,
@@ -99,10 +108,17 @@ def _converted(options: Options, known: Collection[str]) -> _native.Options:
         "keep_last": indices(given.get("keep_last", ()), "keep_last"),
         "future_entries": tuple(each.ravel() for each in positions(*future)),
         "allow_singular": bool(given.get("allow_singular", False)),
+        "scratch": None if scratch is None else os.fsdecode(scratch),
         "device": str(given.get("device", "cpu")),
         "device_threshold": None if threshold is None else float(threshold),
     }
     return _native.Options(choices | counts)
+
+
+def with_absolute_scratch(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options to keep for a pickle, which may be loaded in another working folder."""
+    scratch = options.get("scratch")
+    return dict(options) if scratch is None else {**options, "scratch": os.path.realpath(os.fsdecode(scratch))}
 
 
 class Analysis:
@@ -137,7 +153,8 @@ class Analysis:
 
     def _adopt(self, native: _native.Analysis, options: Options) -> Self:
         self._native = native
-        self._options: Any = {name: value for name, value in options.items() if name not in _OF_THE_PATTERN}
+        kept = with_absolute_scratch(options)
+        self._options: Any = {name: value for name, value in kept.items() if name not in _OF_THE_PATTERN}
         order, self.nnz_a, self.nnz_l, self.flops, self.ordering = native.figures()
         self.shape = order, order
         return self
@@ -156,8 +173,37 @@ class Analysis:
         return self._native.l_pattern()
 
     def factor_bytes(self, dtype: DTypeLike = np.float64) -> int:
-        """The memory that a factor will take on this processor."""
+        """The bytes that a whole factor will take on this processor."""
         return self._native.factor_bytes(np.empty(0, scalar_type(dtype)))
+
+    def least_memory(self, dtype: DTypeLike = np.float64, *, ldlt: bool = False) -> int:
+        """The least `memory_limit` under which a factor can be made with `scratch`, on this analysis's threads.
+
+        It is that of a `Cholesky`, or with `ldlt` that of an `Ldlt`, whose fronts and delayed columns may need more.
+        """
+        return self._native.least_memory(np.empty(0, scalar_type(dtype)), bool(ldlt))
+
+    def disk_bytes(self, dtype: DTypeLike = np.float64) -> int:
+        """The bytes of disk that a `Cholesky` takes under `memory_limit`, which are none if it fits.
+
+        It raises `MemoryError` if the limit is below `least_memory`.
+        """
+        return self._native.disk_bytes(np.empty(0, scalar_type(dtype)))
+
+    @property
+    def scratch(self) -> str | None:
+        """The folder of the option `scratch`, or None."""
+        return self._native.scratch()
+
+    @property
+    def disk_written_bytes(self) -> int:
+        """The bytes that all its factors have written to the scratch folder so far."""
+        return self._native.disk_written_bytes()
+
+    @property
+    def disk_read_bytes(self) -> int:
+        """The bytes that all its factors have read from the scratch folder so far."""
+        return self._native.disk_read_bytes()
 
     def save(self, path: Path) -> None:
         """Writes a file for `cholla.load` or the command line. It appears whole or not at all."""
@@ -178,7 +224,9 @@ class Analysis:
 
 
 def usable_here(options: Options) -> Options:
-    """The options of a pickle, which may have been made on a machine with another GPU."""
+    """The options of a pickle, which may have been made on a machine with other folders or another GPU."""
+    if (scratch := options.get("scratch")) is not None and not pathlib.Path(os.fsdecode(scratch)).is_dir():
+        options = options | Options(scratch=None)
     device = str(options.get("device", "cpu"))
     if device.startswith("cuda"):
         try:

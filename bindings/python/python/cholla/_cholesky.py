@@ -240,7 +240,9 @@ def cholesky(A: Matrix, analysis: Analysis | None = None, **options: Unpack[Opti
     ValueError
         If A is not square, not symmetric or not finite.
     MemoryError
-        If the factor would not fit.
+        If the factor would not fit. With the option `scratch` it may keep the rest on a disk.
+    OSError
+        If the scratch folder cannot be used, or has failed.
 
     Warns
     -----

@@ -1,5 +1,6 @@
 """Exceptions and warnings."""
 
+import errno as codes
 import os
 import re
 import sys
@@ -95,6 +96,14 @@ def exception(cause: str, message: str, **fields: Any) -> Exception:  # noqa: AN
         error = ValueError(f"{message}, which block_diagonal() gives")
     elif cause == "file":
         return _file_error(message, **fields)
+    elif cause == "scratch":
+        # With a code, `OSError` turns itself into the right subclass.
+        code = fields.get("errno") or getattr(codes, fields["nearest"])
+        return OSError(code, message, fields["filename"], fields.get("winerror"))
+    elif cause == "no scratch":
+        error = MemoryError(f"{message} (the option scratch=)")
+    elif cause == "low limit":
+        error = MemoryError(f"{message} (the option memory_limit=)")
     else:
         for remedy, name in _REMEDIES.items():
             message = message.replace(remedy, name)

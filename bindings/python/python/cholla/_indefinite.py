@@ -231,8 +231,11 @@ class Ldlt(_Refining, Selecting):
         return self._native.stored_entries()
 
     def factor_bytes(self) -> int:
-        """The memory that L and D take now."""
+        """The bytes that L and D take now, with any part that is in the scratch folder."""
         return self._native.factor_bytes()
+
+    def _whole_bytes(self) -> int:
+        return self.factor_bytes()
 
     def growth(self) -> float:
         """The greatest entry of `|L| @ |D| @ |L|.T` over the greatest of A, which threshold pivoting scales first.

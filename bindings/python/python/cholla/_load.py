@@ -30,9 +30,9 @@ def load(path: Path, **options: Unpack[Options]) -> Cholesky | Ldlt | Analysis:
     `Schur`, `MixedCholesky` or `NormalEquations`, so code that is type-checked narrows it with `isinstance`.
 
     Unlike a pickle, such a file cannot run code, and a damaged one raises `ValueError`. Of the options, those for
-    threads, memory and the device apply, and `allow_singular` for later refactorizations. An `Ldlt` or a
-    `SemidefiniteCholesky` that the Rust library saved without its matrix solves only with `refine=False`, until it is
-    refactored.
+    threads, memory, the scratch folder and the device apply, and `allow_singular` for later refactorizations. An `Ldlt`
+    or a `SemidefiniteCholesky` that the Rust library saved without its matrix solves only with `refine=False`, until it
+    is refactored.
     """
     analysis, factor = read_saved(os.fsdecode(path), options)
     if factor is None:

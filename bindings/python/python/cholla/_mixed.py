@@ -50,6 +50,10 @@ class MixedCholesky(Saved, Inverse):
         """Why the factor is now in double precision: "breakdown", "overflow" or "stall". None if it is not."""
         return self._native.fallback()
 
+    def _whole_bytes(self) -> int:
+        single = np.complex64 if self.dtype.kind == "c" else np.float32
+        return self.analysis.factor_bytes(single if self.fallback is None else self.dtype)
+
     def log_det(self) -> float:
         """The natural logarithm of the determinant of A.
 

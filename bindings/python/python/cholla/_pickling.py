@@ -11,7 +11,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from . import _native
-from ._analysis import Analysis, Options, native_options, saved_bytes, usable_here
+from ._analysis import Analysis, Options, native_options, saved_bytes, usable_here, with_absolute_scratch
 from ._arguments import Path, sparse
 from ._operator import Inverse
 
@@ -34,7 +34,16 @@ class Saved:
         """Writes a file for `cholla.load` or the command line. It appears whole or not at all."""
         self._native.save(os.fsdecode(path))
 
+    def _whole_bytes(self) -> int:
+        """The size of the factor, in memory and on disk together."""
+        return self.analysis.factor_bytes(self.dtype)
+
     def __getstate__(self) -> tuple[Any, ...]:
+        if self.analysis.scratch is not None and self._whole_bytes() > self.analysis._native.memory_limit():
+            raise MemoryError(
+                "a pickle or a copy needs the factor in memory, but it passes the memory limit and can be kept only in "
+                "the scratch folder; use its save method and cholla.load"
+            )
         return saved_bytes(self._native.save), self.analysis._options
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
@@ -61,7 +70,7 @@ class Recomputed:
 
     def _remember(self, *arguments: object, **options: object) -> None:
         """Notes the arguments of the constructor."""
-        copies = {name: copy.deepcopy(value) for name, value in options.items()}
+        copies = {name: copy.deepcopy(value) for name, value in with_absolute_scratch(options).items()}
         self._recipe = functools.partial(type(self), *arguments, **copies)
 
     @contextlib.contextmanager
