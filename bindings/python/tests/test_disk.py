@@ -250,6 +250,23 @@ def test_a_forked_child_refactors_while_its_parent_solves(whole, quarter, in_for
     assert same(factor.solve(B), x)
 
 
+def test_a_fork_in_the_middle_of_a_solve_leaves_the_child_a_usable_factor(whole, quarter, in_fork):
+    factor, x = cholla.cholesky(A, **quarter), whole.solve(B)
+    has_forked = multiprocessing.get_context("fork").Event()
+
+    def child():
+        has_forked.set()
+        assert same(factor.solve(B), x)
+        factor.refactor(4 * A)
+        assert same(factor.solve(B), x / 4)
+
+    with ThreadPoolExecutor(1) as pool:
+        forked = pool.submit(in_fork, child)
+        while not has_forked.is_set() and not forked.done():
+            assert same(factor.solve(B), x)
+        forked.result()
+
+
 def open_files(folder):
     """The descriptors of this process that lead into a folder."""
     links = (os.path.realpath(link) for link in Path("/proc/self/fd").iterdir())
