@@ -55,7 +55,8 @@ impl<T> ProcessLock<T> {
             let present = if process == own { present } else { next };
             ticket = next;
             // The tickets must not wrap round to the present one.
-            (next.wrapping_add(1) != present).then(|| State(own, next.wrapping_add(1), present).bits())
+            (next.wrapping_add(1) != present)
+                .then(|| State(own, next.wrapping_add(1), present).bits())
         };
         while self.state.fetch_update(Relaxed, Relaxed, &mut draw).is_err() {
             std::thread::sleep(PAUSE);

@@ -20,6 +20,9 @@ use crate::{Error, Result};
 /// segments. Fronts, D and the delayed columns that have no room take the rest of the memory.
 const WITH_SIGNS: [(f64, f64); 4] = [(0.75, LEAST_SPARE), (0.5, 0.5), (0.25, 2.0), (0.0, 4.0)];
 
+/// The part of that rest that is set aside for the gaps which many growing vectors leave in the heap.
+const HEAP_GAPS: f64 = 0.25;
+
 /// Where the part of a factor goes that passes a limit.
 #[derive(Clone, Copy)]
 pub struct Scratch<'a> {
@@ -34,8 +37,9 @@ struct Budget<'a> {
     plan: &'a Plan,
     format: Format,
     scalar_bytes: u64,
-    /// The bytes of all but those panels and the schedule.
+    /// The bytes of all but those panels and the schedule, and the part of them that outlasts a factorization.
     workspace: u64,
+    kept: u64,
 }
 
 impl<'a> Budget<'a> {
@@ -44,8 +48,11 @@ impl<'a> Budget<'a> {
         let (order, panels) = (plan.panels.order(), plan.panels.len());
         let (scalar, real) = (size_of::<T>(), size_of::<T::Real>());
         // The offsets and the addresses, the diagonal, and a checksum for each page.
-        let checksums = PanelStore::<T>::bytes(plan, false) as usize / PAGE * size_of::<u32>();
+        let whole = PanelStore::<T>::bytes(plan, false) as usize;
+        let checksums = whole / PAGE * size_of::<u32>();
         let mut kept = 2 * panels * size_of::<usize>() + order * real + checksums * 9 / 8;
+        // Large buffers end inside a huge page.
+        kept += (whole / 128).min(2 << 20);
         // Each worker's map of rows and block, and the vectors of the probe.
         let mut factoring = threads * (order * size_of::<u32>() + plan.scratch_len() * scalar);
         if spare.is_some() || Factor::<T>::can_probe(order) {
@@ -61,7 +68,7 @@ impl<'a> Budget<'a> {
             testing += 8 * order * scalar;
         }
         let workspace = (kept + factoring.max(testing)) as u64;
-        Self { plan, format, scalar_bytes: scalar as u64, workspace }
+        Self { plan, format, scalar_bytes: scalar as u64, workspace, kept: kept as u64 }
     }
 
     /// The schedule for panels with so many bytes, or with the least that will do. Its `budget` is set.
@@ -112,7 +119,8 @@ impl<T: Scalar> Factor<T> {
     ) -> Result<Self> {
         let (part, spare) = attempt.map(|index| WITH_SIGNS[index]).unzip();
         let budget = Budget::new::<T>(plan, executor.threads(), spare);
-        let schedule = budget.schedule_within(limit, part.unwrap_or(1.0))?;
+        let mut schedule = budget.schedule_within(limit, part.unwrap_or(1.0))?;
+        schedule.budget += (HEAP_GAPS * (limit - schedule.budget) as f64) as u64;
         release_freed();
         let store = PanelStore::on_disk(plan, attempt.is_some(), (schedule, folder))?;
         Ok(Self {
@@ -164,10 +172,9 @@ impl<T: Scalar> Factor<T> {
     pub fn give_up_memory(&self) -> Result<u64> {
         let Some(disk) = &self.store()?.disk else { return Ok(self.memory_bytes()) };
         disk.give_up_memory()?;
-        let (Schedule { buffer, .. }, order) = (&disk.schedule, self.store.plan.panels.order());
-        let tables =
-            self.store.bytes_in_use() / PAGE as u64 * 4 + 16 * self.store.plan.panels.len() as u64;
-        Ok((disk.schedule.bytes() + (buffer + order) * size_of::<T>()) as u64 + tables)
+        let (schedule, threads) = (&disk.schedule, self.executor.threads());
+        let kept = Budget::new::<T>(&self.store.plan, threads, schedule.segments.format.spare).kept;
+        Ok(kept + (schedule.bytes() + schedule.buffer * size_of::<T>()) as u64)
     }
 
     /// On disk, the workspaces of a factorization and of the tests after it take turns in the same part of the limit.

@@ -56,7 +56,7 @@ pub(crate) fn schedule(plan: &Plan, format: Format, memory: usize) -> Result<Sch
         buffer: Arena::new(0..buffer),
         most_batch: in_pages(buffer / BATCHES),
         most_segment: in_pages(buffer / SEGMENT.0).clamp(least_segment.min(largest), most_segment),
- largest,
+        largest,
         progress: Vec::new(),
         in_memory: Vec::new(),
         rows: memory::zeroed(plan.panels.len())?,

@@ -88,7 +88,12 @@ impl<T: Scalar> Disk<T> {
             arenas: memory::collect(schedule.tasks.list.iter().map(arena_of))?,
             reciprocals: memory::zeroed(plan.panels.order())?,
             spare_used: memory::zeroed(schedule.segments.list.len())?,
-            held: ProcessLock::new(Held { memory, files: Files::default(), freed: 0, sweeps: None }),
+            held: ProcessLock::new(Held {
+                memory,
+                files: Files::default(),
+                freed: 0,
+                sweeps: None,
+            }),
             schedule,
         })
     }

@@ -67,6 +67,9 @@ fn what_cannot_use_the_folder_says_so() {
         "inverse --diagonal -o x.mtx",
         "schur --keep rows.txt -o x.mtx",
         "solve --singular",
+        "modes --count 1",
+        "modes --count 1 --near 1",
+        "kron product clean.mtx",
         "solve --trace x.json",
     ] {
         run(&format!("{command} a.mtx --memory-limit 7M"))

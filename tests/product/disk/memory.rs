@@ -27,9 +27,10 @@ fn growth(work: impl FnOnce()) -> u64 {
 fn the_process_stays_within_the_limit() {
     if std::env::var_os("CHOLLA_TEST_ALONE").is_none() {
         let name = "disk::memory::the_process_stays_within_the_limit";
-        return can_bound_memory()
-            .then(|| run_tests_alone(name, "CHOLLA_TEST_ALONE", "1"))
-            .unwrap_or(());
+        if can_bound_memory() {
+            run_tests_alone(name, "CHOLLA_TEST_ALONE", "1");
+        }
+        return;
     }
     let (folder, path) = (scratch(), tempfile::NamedTempFile::new().unwrap().into_temp_path());
     for (side, is_measured) in [(24, false), (40, true)] {

@@ -144,7 +144,11 @@ impl<T: Scalar> Search<'_, '_, T> {
             };
             match result {
                 // Another remedy may need less memory too. But with a scratch folder the choice must be that of a run in memory.
-                Err(FactorTooLarge { .. }) if budget.is_finite() && analysis.scratch().is_none() => Ok(f64::INFINITY),
+                Err(FactorTooLarge { .. })
+                    if budget.is_finite() && analysis.scratch().is_none() =>
+                {
+                    Ok(f64::INFINITY)
+                }
                 Err(OverBudget) if budget.is_finite() => Ok(f64::INFINITY),
                 result => result,
             }

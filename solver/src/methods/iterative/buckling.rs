@@ -82,6 +82,7 @@ impl<T: DoubleScalar> Problem<'_, T> {
     }
 
     fn factor_stiffness(&self) -> Result<Cholesky<T>> {
+        self.analysis.check_in_memory::<T>(super::mode_count::WHAT, 0)?;
         self.analysis.factor(&self.matrices.pair.a).map_err(|error| match error {
             Error::NotPositiveDefinite { row, .. } => Error::IndefinitePencil { row },
             error => error,

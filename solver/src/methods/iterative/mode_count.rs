@@ -32,8 +32,12 @@ pub enum Verification {
     Unverified,
 }
 
+/// What a message calls the search. It holds two factors at a time, and one on disk would take the whole limit.
+pub(super) const WHAT: &str = "the search for modes";
+
 /// Room for the factors of K − τM.
 pub(super) fn shifted_factor<T: DoubleScalar>(analysis: &Analysis) -> Result<Ldlt<T>> {
+    analysis.check_in_memory::<T>(WHAT, 0)?;
     Ldlt::builder().stability_threshold(STABILITY_THRESHOLD).allocate(analysis)
 }
 

@@ -163,6 +163,7 @@ impl<'a, T: DoubleScalar> Problem<'a, T> {
 
     /// The first shift is zero unless K is singular.
     fn lowest(&self, count: usize) -> Result<Modes<T>> {
+        self.analysis.check_in_memory::<T>(super::mode_count::WHAT, 0)?;
         let mut factor = Cholesky::allocate(&self.analysis)?;
         let (mut known, mut offsets) = (self.none()?, self.first_offsets(None));
         let weak = crate::numeric::rounding_level::<T>(self.analysis.order());

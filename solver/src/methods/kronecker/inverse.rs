@@ -156,7 +156,12 @@ impl<T: Scalar> Inverse<T> {
     }
 
     pub fn product(factors: &[SparseMatrix<T>], options: &AnalysisBuilder) -> Inverted<T> {
-        let factor = |a| options.analyze(a)?.factor(a);
+        let factor = |a| {
+            let analysis = options.analyze(a)?;
+            analysis
+                .check_in_memory::<T>("a Kronecker product", 0)
+                .and_then(|()| analysis.factor(a))
+        };
         let numbered = |(index, a)| factor(a).map_err(Error::in_matrix(index));
         Self::of_factors(factors.iter().enumerate().map(numbered).collect::<Result<_>>()?).map(Some)
     }
