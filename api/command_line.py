@@ -57,6 +57,7 @@ solve a.mtx --threads 0
 solve malformed.mtx
 solve indefinite.mtx
 solve a.mtx --memory-limit 1
+solve a.mtx --scratch missing
 solve a.mtx --method pcg --fill-level 0 --max-iterations 1
 """
 

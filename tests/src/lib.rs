@@ -14,6 +14,10 @@ mod changes {}
 #[doc = include_str!("../../docs/compressed.md")]
 mod compressed {}
 
+#[cfg(unix)]
+#[doc = include_str!("../../docs/disk.md")]
+mod disk {}
+
 #[doc = include_str!("../../docs/format.md")]
 mod format {}
 
