@@ -51,6 +51,7 @@ impl PivotOptions {
         explain: &dyn Fn(Error) -> Failure,
     ) -> Result<Ldlt<T>> {
         let (analysis, analyze_s) = job.analyze_for_cpu(a, "--method ldlt")?;
+        job.check_in_memory::<T>(&analysis)?;
         let (factor, factor_s) = timed(|| self.builder().factor(&analysis, a));
         let factor = factor.map_err(explain)?;
         job.describe_factor::<T>(factor.analysis(), Device::Cpu, [analyze_s, factor_s])?;

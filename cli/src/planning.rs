@@ -79,6 +79,8 @@ pub struct Job<'a> {
     has_one_axis: bool,
     /// The analysis that has the scratch folder.
     counted: OnceCell<Analysis>,
+    /// What is to be done with the factor, if that cannot be done on disk.
+    pub needs_memory: Option<&'static str>,
     pub report: Report,
 }
 
@@ -122,8 +124,8 @@ impl<'a> Job<'a> {
             .threads
             .map_or(builder.clone(), |threads| builder.threads(threads as usize))
             .build()?;
-        let (counted, report) = Default::default();
-        Ok(Self { matrix, plan, executor, has_one_axis: false, counted, report })
+        let (counted, needs_memory, report) = Default::default();
+        Ok(Self { matrix, plan, executor, has_one_axis: false, counted, needs_memory, report })
     }
 
     pub fn read(&self, path: &Path) -> Result<MatrixFile> {
@@ -320,6 +322,7 @@ impl<'a> Job<'a> {
         explain: &dyn Fn(Error) -> Failure,
     ) -> Result<Cholesky<T>> {
         let (analysis, analyze_s) = self.analyze(a)?;
+        self.check_in_memory::<T>(&analysis)?;
         let (factor, factor_s) = timed(|| analysis.factor(a));
         let factor = factor.map_err(explain)?;
         // Only now, so that any one-time setup that the report would trigger counts in a timed phase.

@@ -48,6 +48,7 @@ pub enum Error {
     },
     NeedsMemory {
         what: &'static str,
+        needed: u64,
     },
     Scratch(ScratchError),
     Cancellation {

@@ -56,6 +56,7 @@ impl Bench {
             return Err(Failure::usage("--trace needs --method direct"));
         }
         let mut job = Job::unwatched(&self.matrix, &self.plan, None)?;
+        job.needs_memory = self.trace.as_ref().map(|_| "a trace");
         let file = job.read(&self.matrix.path)?;
         match (self.method, file.field() == Field::Complex) {
             (Method::Direct, false) => self.cholesky::<f64>(&mut job, file),

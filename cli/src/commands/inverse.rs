@@ -60,6 +60,7 @@ impl Inverse {
             check_one_dash(&[other, ("--constraints", constraints)])?;
         }
         let mut job = Job::new(&self.matrix, &self.plan, None)?;
+        job.needs_memory = Some("the selected inverse");
         let a = job.read(&self.matrix.path)?;
         let c = constraints.map(|path| job.read(path)).transpose()?;
         let outcome = if c.iter().chain([&a]).any(|file| file.field() == Field::Complex) {

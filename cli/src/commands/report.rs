@@ -46,7 +46,7 @@ impl Pictures {
         job.report.key("device", "cpu");
         let a = self.matrix.lower_triangle::<T>(file).map_err(Failure::from);
         let (factored, timeline) = match a.and_then(|a| factor(job, &analysis, &a)) {
-            Ok((factored, timeline)) => (Ok(factored), Some(timeline)),
+            Ok((factored, timeline)) => (Ok(factored), timeline),
             Err(Failure { kind, message }) => {
                 tell(&format!("warning: the matrix was not factored: {message}\n"));
                 let is_numbers = kind == ErrorKind::Unsuitable;
@@ -79,17 +79,19 @@ impl Pictures {
     }
 }
 
-/// Factors twice, the second time with a trace, and solves for a column of ones.
+/// Factors twice, the second time with a trace unless the factor is on disk, and solves for a column of ones.
 fn factor<T: Scalar>(
     job: &mut Job,
     analysis: &Analysis,
     a: &SparseMatrix<T>,
-) -> Result<(Factored, Timeline)> {
+) -> Result<(Factored, Option<Timeline>)> {
     let (factor, factor_s) = timed(|| analysis.factor(a));
     let (mut factor, b) = (factor?, vec![T::ONE; a.rows()]);
     let (x, solve_s) = timed(|| factor.solve(&b));
     let (backward_error, log_det) = (cholla::backward_error(a, &x?, &b)?, factor.log_det()?);
-    let (trace, flops) = (factor.refactor_traced(a)?, real_flops(&factor));
+    let (is_traced, flops) =
+        (analysis.factor_bytes::<T>() <= analysis.memory_limit(), real_flops(&factor));
+    let trace = is_traced.then(|| factor.refactor_traced(a)).transpose()?;
     let device = analysis.device_summary::<T>()?.filter(|_| factor.device() != Device::Cpu);
     job.describe_device(device);
     job.report.key("factor_s", factor_s).key("solve_s", solve_s);
@@ -99,7 +101,7 @@ fn factor<T: Scalar>(
     let weak_row = factor.weakest_pivot().filter(|pivot| pivot.is_rounding()).map(|p| p.row() + 1);
     let device = factor.device();
     let factored = Factored { factor_s, flops, solve_s, backward_error, log_det, weak_row, device };
-    Ok((factored, Timeline { trace, device, is_stand_in: false }))
+    Ok((factored, trace.map(|trace| Timeline { trace, device, is_stand_in: false })))
 }
 
 /// The tasks depend on the pattern alone. So where A has no numbers, or they are not definite, this

@@ -116,6 +116,7 @@ impl Solve {
     pub fn run(&self) -> Result<Report> {
         self.check_options()?;
         let mut job = Job::new(&self.matrix, &self.plan, self.rhs.as_deref())?;
+        job.needs_memory = self.trace.as_ref().map(|_| "a trace");
         if SavedFile::is_at(&self.matrix.path) {
             return self.saved(&mut job).map(|()| job.finish());
         }

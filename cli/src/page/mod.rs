@@ -54,7 +54,7 @@ impl Page<'_> {
         let tree = supernodes.map_or_else(|why| missing("There is no tree", why), tree::draw);
         let timeline = match &self.timeline {
             Some(timeline) => timeline::draw(timeline),
-            None => missing("There is no timeline", "no factorization could be run"),
+            None => missing("There is no timeline", "no factorization could be run in memory"),
         };
         let comments = match self.comments.trim() {
             "" => String::new(),

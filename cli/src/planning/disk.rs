@@ -1,17 +1,28 @@
 //! What a job reports of its scratch folder.
 
 use super::{Job, timed};
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::report::Report;
 use crate::units::bytes;
-use cholla::{Analysis, Error, Scalar};
+use cholla::{Analysis, Error, ErrorKind, Scalar};
 
 impl Job<'_> {
     /// Notes the analysis whose transfers the report counts. Those that are derived from it share its counts.
-    pub(super) fn count_transfers_of(&self, analysis: &Analysis) {
+    pub fn count_transfers_of(&self, analysis: &Analysis) {
         if analysis.scratch().is_some() {
             self.counted.get_or_init(|| analysis.clone());
         }
+    }
+
+    /// Refuses a factor that does not fit before it is made, if the job could not use it on disk.
+    pub fn check_in_memory<T: Scalar>(&self, analysis: &Analysis) -> Result<()> {
+        let (needed, limit) = (analysis.factor_bytes::<T>(), analysis.memory_limit());
+        let Some(what) = self.needs_memory.filter(|_| needed > limit) else { return Ok(()) };
+        let [needed, limit] = [needed, limit].map(bytes);
+        let message = format!(
+            "{what} needs the factor in memory, where it takes {needed}, but the limit is {limit} (see --ordering and --memory-limit)"
+        );
+        Err(Failure::new(ErrorKind::Resources, message).in_file(&self.matrix.path))
     }
 
     fn disk_read_bytes(&self) -> u64 {
@@ -32,6 +43,8 @@ impl Job<'_> {
         let is_planned = analysis.plan_summary().is_some();
         let is_wanted = is_planned && (analysis.scratch().is_some() || needed > limit);
         let least = is_wanted.then(|| analysis.least_memory::<T>()).transpose()?;
+        let pivoted = is_wanted.then(|| analysis.least_memory_for_ldlt::<T>()).transpose()?;
+        self.report.key("least_memory_ldlt_bytes", pivoted);
         let disk = match analysis.disk_bytes::<T>() {
             Err(Error::TooLittleMemory { .. }) => None,
             Err(_) if !is_planned => None,

@@ -199,7 +199,7 @@ impl Planner<'_> {
         let (split, group) = (self.split, &self.groups[index]);
         self.add_subtrees(split.gathers[group.gathers.start].panel)?;
         let (whole, mut after) =
-            self.place(index, group.rows.len()).expect("nothing is held between groups");
+            self.place(index, group.rows.len())?.expect("nothing is held between groups");
         self.push(Op::Clear(whole))?;
         for (gather, mut staged, columns) in self.staged_panels(group, STAGING_IN) {
             let Gather { subtrees, relative, cost, .. } = &split.gathers[gather];
@@ -307,7 +307,7 @@ impl Planner<'_> {
             self.arena.slot(resident.block.start).is_held = true;
             return Ok(Some(resident));
         }
-        let Some((block, mut after)) = self.place(update.source, update.rows) else {
+        let Some((block, mut after)) = self.place(update.source, update.rows)? else {
             return Ok(None);
         };
         let source = &self.groups[update.source];
@@ -332,14 +332,16 @@ impl Planner<'_> {
     }
 
     /// A held block for a group's last rows, and the tasks that must end before it is written.
-    fn place(&mut self, group: usize, rows: usize) -> Option<(Block, Vec<u32>)> {
+    fn place(&mut self, group: usize, rows: usize) -> Result<Option<(Block, Vec<u32>)>> {
         let width = self.groups[group].width;
-        let placed = self.arena.place(group, padded_len(rows, width))?;
+        let Some(placed) = self.arena.place(group, padded_len(rows, width))? else {
+            return Ok(None);
+        };
         for evicted in placed.evicted {
             self.residents[evicted] = None;
             self.evictions += self.groups[evicted].gathers.len() as u64;
         }
-        Some((block(placed.start, rows, width), placed.after))
+        Ok(Some((block(placed.start, rows, width), placed.after)))
     }
 
     /// For each panel of a group: its gather, its staged panel and its columns in the group.

@@ -9,6 +9,9 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use cholla_ordering::NONE;
+use cholla_support::memory;
+
+use crate::Result;
 
 /// The slots, ascending, which cover the arena.
 pub(crate) struct Arena(Vec<Slot>);
@@ -51,7 +54,7 @@ impl Arena {
     }
 
     /// Makes a held slot of `len` scalars for `group`, unless held slots are in the way.
-    pub fn place(&mut self, group: usize, len: usize) -> Option<Placed> {
+    pub fn place(&mut self, group: usize, len: usize) -> Result<Option<Placed>> {
         let last = self.0.len() - 1;
         let fresh = self.window(last, len).filter(|_| self.0[last].users.is_empty());
         let window = fresh.or_else(|| {
@@ -60,28 +63,33 @@ impl Arena {
                 let latest_user = slots().filter_map(|slot| slot.users.last()).max();
                 (Reverse(slots().map(|slot| slot.next_use).min()), latest_user)
             })
-        })?;
+        });
+        let Some(window) = window else { return Ok(None) };
 
         let old = &self.0[window.clone()];
         let (start, tail) = (old[0].range.start, &old[old.len() - 1]);
-        let needed = old.iter().filter(|slot| slot.next_use != NONE);
-        let placed = Placed {
-            start,
-            after: old.iter().flat_map(|slot| &slot.users).copied().collect(),
-            evicted: needed.map(|slot| slot.group).collect(),
-        };
+        let mut placed = Placed { start, after: Vec::new(), evicted: Vec::new() };
+        for slot in old {
+            memory::extend(&mut placed.after, &slot.users)?;
+            memory::extend(
+                &mut placed.evicted,
+                (slot.next_use != NONE).then_some(slot.group).as_slice(),
+            )?;
+        }
         let new = Slot { group, is_held: true, ..Slot::unused(start..start + len, Vec::new()) };
-        let rest = Slot::unused(start + len..tail.range.end, tail.users.clone());
+        let rest =
+            Slot::unused(start + len..tail.range.end, memory::collect(tail.users.iter().copied())?);
+        memory::reserve(&mut self.0, 1)?;
         self.0.splice(window, [new, rest].into_iter().filter(|slot| !slot.range.is_empty()));
-        Some(placed)
+        Ok(Some(placed))
     }
 
     /// Memory whose contents have only this one user. It is the stretch that has been unused for longest.
-    pub fn borrow(&mut self, len: usize, user: u32) -> Option<Placed> {
-        let placed = self.place(0, len)?;
+    pub fn borrow(&mut self, len: usize, user: u32) -> Result<Placed> {
+        let placed = self.place(0, len)?.expect("it is large enough, and nothing is held");
         let slot = self.slot(placed.start);
         (slot.is_held, slot.users) = (false, vec![user]);
-        Some(placed)
+        Ok(placed)
     }
 
     /// The slots from `first` on that make up `len` scalars, if none of them is held.

@@ -36,7 +36,7 @@ pub(crate) fn sweep_schedule<T: Scalar>(
         let read = is_read.then(|| dag.add_task(READ * len as f64));
         let task = dag.add_task(len as f64);
         if let Some(read) = read {
-            let room = buffer.borrow(len, task as u32).expect("the buffer holds any one segment");
+            let room = buffer.borrow(len, task as u32)?;
             room.after.into_iter().for_each(|user| dag.add_edge(user as usize, read));
             dag.add_edge(read, task);
             step.extent.address = room.start;

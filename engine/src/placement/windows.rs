@@ -25,6 +25,10 @@ use crate::store::{Extent, Format, Home, LARGEST_GAP, Piece, Schedule, Segments,
 /// The buffer is this part of the memory, unless that would be more than so many bytes.
 const BUFFER: (usize, usize) = (8, 128 << 20);
 
+/// The bounds in bytes on the buffer and on a segment are for memory of up to so many bytes, and grow in proportion above it.
+/// So the number of segments in memory stays bounded, and with it the time to place one.
+const LARGE_MEMORY: u64 = 8 << 30;
+
 /// The buffer holds so many batches: one in use, one for each thread that reads, and one that waits.
 const BATCHES: usize = 4;
 
@@ -44,8 +48,10 @@ pub(crate) fn least_memory(plan: &Plan, format: Format) -> usize {
 pub(crate) fn schedule(plan: &Plan, format: Format, memory: usize) -> Result<Schedule> {
     let (page, largest) = (format.page, format.largest_segment(plan));
     let (in_pages, scalars) = (|len: usize| len / page * page, |bytes: usize| bytes / PAGE * page);
+    let growth = ((memory / page) as u64 * PAGE as u64).div_ceil(LARGE_MEMORY) as usize;
     // With room for two of the largest sources, one is read while the other is used.
-    let buffer = (memory / BUFFER.0).min(scalars(BUFFER.1)).max((2 * largest).min(memory / 3));
+    let buffer =
+        (memory / BUFFER.0).min(growth * scalars(BUFFER.1)).max((2 * largest).min(memory / 3));
     let (buffer, memory) = (in_pages(buffer).max(largest), in_pages(memory));
     let [least_segment, most_segment] = SEGMENT.1.map(scalars);
     let mut planner = Planner {
@@ -55,7 +61,8 @@ pub(crate) fn schedule(plan: &Plan, format: Format, memory: usize) -> Result<Sch
         arena: Arena::new(buffer..memory),
         buffer: Arena::new(0..buffer),
         most_batch: in_pages(buffer / BATCHES),
-        most_segment: in_pages(buffer / SEGMENT.0).clamp(least_segment.min(largest), most_segment),
+        most_segment: in_pages(buffer / SEGMENT.0)
+            .clamp(least_segment.min(largest), growth * most_segment),
         largest,
         progress: Vec::new(),
         in_memory: Vec::new(),
@@ -145,7 +152,7 @@ impl Planner<'_> {
         let (index, all) = (self.segments.list.len(), (self.plan, self.plan.panels.len()));
         let role = &mut |panel, is_first| self.tasks.choose_role(panel, first, is_first);
         let segment = self.segments.push(all, [self.most_segment, self.largest], role)?;
-        let Some(room) = self.arena.place(index, segment.offsets.len()) else {
+        let Some(room) = self.arena.place(index, segment.offsets.len())? else {
             self.segments.pop();
             return Ok(false);
         };
@@ -218,7 +225,7 @@ impl Planner<'_> {
         let pieces = first_piece..self.pieces.len();
         let read = self.add_transfer(Transfer::Read { pieces, column })?;
         let used = self.add_transfer(Transfer::Used)?;
-        let room = self.buffer.borrow(len, used).expect("the buffer holds any one segment");
+        let room = self.buffer.borrow(len, used)?;
         room.after.into_iter().try_for_each(|user| self.tasks.wait(read, user))?;
         for piece in &mut self.pieces[first_piece..] {
             piece.extent.address += room.start;

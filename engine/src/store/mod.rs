@@ -107,7 +107,8 @@ impl<T: Scalar> PanelStore<T> {
 
     /// Refuses a factor on disk for work that is called `what`, and needs any panel at any time.
     pub fn in_memory(&self, what: &'static str) -> Result<&Self> {
-        if self.disk.is_none() { Ok(self) } else { Err(Error::NeedsMemory { what }) }
+        let refusal = || Error::NeedsMemory { what, needed: self.bytes_in_use() };
+        if self.disk.is_none() { Ok(self) } else { Err(refusal()) }
     }
 
     /// Prepares for a whole new factor.

@@ -28,8 +28,7 @@ pub struct UpdateTarget<'a, T> {
 /// The part of a factored panel that updates one block.
 #[derive(Clone, Debug)]
 pub struct UpdateSource<'a, T> {
-    /// The panel. If it has too few values they are its last ones, and only those may be missing that are
-    /// [unused](crate::Shape::unused_before).
+    /// The panel. Its values may lack just those that are [unused](crate::Shape::unused_before).
     pub panel: Panel<'a, T>,
     /// The rows under its diagonal block, ascending, as numbered in the whole matrix.
     pub below: &'a [u32],
@@ -58,7 +57,8 @@ pub(crate) unsafe fn update<V: Vector, const FULL: usize, const HALF: usize>(
     let shape = source.panel.shape;
     let first_row = shape.width.saturating_add(source.first_column.min(source.rows.start));
     let unused = shape.unused_before(first_row.min(shape.height), V::LANES);
-    shape.check(source.panel.values.len() + unused, V::LANES);
+    let (len, reach) = (source.panel.values.len(), shape.reach(V::LANES));
+    shape.check(if len + unused == reach { reach } else { len }, V::LANES);
     assert!(
         source.below.len() == shape.height - shape.width && source.rows.end <= source.below.len()
     );

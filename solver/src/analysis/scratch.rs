@@ -7,7 +7,7 @@ use cholla_engine::{Factor as Engine, Scratch};
 use cholla_support::scratch::ScratchFolder;
 use cholla_support::system_memory::MemoryLimit;
 
-use super::{Analysis, AnalysisBuilder, Planned};
+use super::{Analysis, AnalysisBuilder};
 use crate::{Error, Result, Scalar};
 
 /// The room that the factors of an analysis have.
@@ -40,7 +40,8 @@ impl AnalysisBuilder {
     /// A folder on a disk, in which a factor that passes the [`memory_limit`](Self::memory_limit) keeps the rest. The
     /// limit then also covers that factor's workspace, and its default is three quarters of the memory that is free.
     ///
-    /// The factor and its solutions have the same bits as in memory. One that fits does not touch the disk. The files
+    /// The factor and its solutions have the same bits as in memory, unless pivoting must skip a trial that does
+    /// not fit even so. One that fits does not touch the disk. The files
     /// have no names, and vanish with the factor or the process. The analysis refuses a folder that is missing, or that
     /// itself lies in memory.
     ///
@@ -112,10 +113,15 @@ impl Analysis {
         self.limit().allows(self.factor_bytes::<T>().saturating_add(beside))
     }
 
-    /// Whether a factor can be made in memory or on disk, as far as the analysis has found.
-    pub(crate) fn has_room<T: Scalar>(&self) -> bool {
-        matches!(self.0.planned, Planned::Ready(..))
-            && (self.0.limits.scratch.is_some() || self.fits::<T>(0))
+    /// Whether there is a scratch folder, with which a factor with signs can at least be started.
+    pub(crate) fn ldlt_fits_on_disk<T: Scalar>(&self) -> Result<bool> {
+        let is_planned = self.scratch().is_some() && self.check_planned().is_ok();
+        Ok(is_planned && self.least_memory_for_ldlt::<T>()? <= self.memory_limit())
+    }
+
+    /// The error for work that is called `what`, and cannot use a factor on disk.
+    pub(crate) fn needs_memory<T: Scalar>(&self, what: &'static str) -> Error {
+        Error::NeedsMemory { what, needed: self.factor_bytes::<T>() }
     }
 
     /// Refuses work that is called `what`, unless a factor fits in memory together with so many more numbers.
@@ -127,7 +133,7 @@ impl Analysis {
         let more = (numbers as u64).saturating_mul(size_of::<T>() as u64);
         match self.0.limits.scratch {
             _ if self.fits::<T>(more) => self.check_planned(),
-            Some(_) if !self.fits::<T>(0) => Err(Error::NeedsMemory { what }),
+            Some(_) if !self.fits::<T>(0) => Err(self.needs_memory::<T>(what)),
             _ => Error::check_memory(
                 self.factor_bytes::<T>().saturating_add(more),
                 self.memory_limit(),
@@ -166,6 +172,6 @@ impl Analysis {
             return error.into();
         };
         let needed = needed.min(self.factor_bytes::<T>()) + beside;
-        Error::TooLittleMemory { needed, limit: self.memory_limit() }
+        Error::TooLittleMemory { needed, limit: self.memory_limit(), is_lower_bound: false }
     }
 }

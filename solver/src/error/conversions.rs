@@ -75,8 +75,10 @@ impl From<cholla_engine::Error> for Error {
             Engine::PivotOverflow { row } => Self::PivotOverflow { row },
             Engine::OverBudget => unreachable!("whoever sets a budget handles this"),
             Engine::FactorTooLarge { needed, limit } => Self::too_large(needed, limit, true),
-            Engine::TooLittleMemory { needed, limit } => Self::TooLittleMemory { needed, limit },
-            Engine::NeedsMemory { what } => Self::NeedsMemory { what },
+            Engine::TooLittleMemory { needed, limit } => {
+                Self::TooLittleMemory { needed, limit, is_lower_bound: false }
+            }
+            Engine::NeedsMemory { what, needed } => Self::NeedsMemory { what, needed },
             Engine::Scratch(error) => error.into(),
             Engine::Cancellation { row } => Self::Cancellation { row },
             Engine::OutsideFactor { row, column } => Self::OutsideFactor { row, column },

@@ -423,6 +423,8 @@ pub enum Error {
         needed: u64,
         /// Bytes allowed.
         limit: u64,
+        /// Whether pivoting ran out of memory, so that `needed` is only what it had reached.
+        is_lower_bound: bool,
     },
 
     /// Something needs the whole factor in memory, but the factor passes the limit and would be on disk.
@@ -430,6 +432,8 @@ pub enum Error {
     NeedsMemory {
         /// What was asked for, such as "the selected inverse".
         what: &'static str,
+        /// Bytes that the factor takes.
+        needed: u64,
     },
 
     /// The scratch folder cannot be used, or has failed.

@@ -219,13 +219,20 @@ impl fmt::Display for Error {
             Self::FactorTooLarge { needed, limit, is_lower_bound, could_use_disk, .. } => {
                 too_large([*needed, *limit], *is_lower_bound, *could_use_disk)
             }
-            Self::TooLittleMemory { needed, limit } => format!(
+            Self::TooLittleMemory { limit, is_lower_bound: true, .. } => format!(
+                "even with a scratch folder, pivoting needs more memory than the limit of {}: its fronts and delayed \
+                 columns stay in memory, and their size depends on the numbers; try twice as much",
+                size(*limit)
+            ),
+            Self::TooLittleMemory { needed, limit, .. } => format!(
                 "even with a scratch folder the factor needs {} of memory, but the limit is {}",
                 size(*needed),
                 size(*limit)
             ),
-            Self::NeedsMemory { what } => format!(
-                "{what} needs the factor in memory, but it passes the memory limit and can be kept only in the scratch folder"
+            Self::NeedsMemory { what, needed } => format!(
+                "{what} needs the factor in memory and cannot use a scratch folder, but the factor takes {}, which \
+                 passes the limit",
+                size(*needed)
             ),
             Self::Scratch { folder, reason } => format!("scratch folder {}: {reason}", folder.display()),
             Self::TooBadlyScaled { needed, limit } => format!(
@@ -334,14 +341,16 @@ fn number(value: Complex64) -> String {
 
 fn too_large([needed, limit]: [u64; 2], is_lower_bound: bool, could_use_disk: bool) -> String {
     let (needed, limit) = (size(needed), size(limit));
-    let (start, how_much) = match is_lower_bound {
+    let (start, remedy) = match is_lower_bound {
         true => (
             "more memory than it may take: its size depends on its numbers, and".into(),
-            "at least",
+            format!("; a scratch folder with at least {needed} of free disk may help"),
         ),
-        false => (format!("{needed} of memory, but"), "about"),
+        false => (
+            format!("{needed} of memory, but"),
+            format!("; a scratch folder with about {needed} of free disk would hold it"),
+        ),
     };
-    let remedy = format!("; a scratch folder with {how_much} {needed} of free disk would hold it");
     format!(
         "the factor needs {start} the limit is {limit}{}",
         if could_use_disk { &remedy } else { "" }

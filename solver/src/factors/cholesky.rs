@@ -113,7 +113,7 @@ impl<T: Scalar> Cholesky<T> {
     /// Like [`refactor`](Self::refactor), and records when each task ran on which thread.
     pub fn refactor_traced(&mut self, matrix: &(impl AsMatrix<T> + ?Sized)) -> Result<Trace> {
         if self.factor.engine.is_on_disk() {
-            return Err(Error::NeedsMemory { what: "a trace" });
+            return Err(self.analysis().needs_memory::<T>("a trace"));
         }
         let recorder = cholla_scheduler::Trace::new();
         self.compute(Input::Matrix(matrix.as_matrix()), Some(&recorder))?;

@@ -132,7 +132,16 @@ impl<T: DoubleScalar> CompressedCholesky<T> {
             .enter(serial, |worker| pattern.values(matrix, &mut gathered, worker));
         let result = values.and_then(|values| self.compress(values));
         self.gathered = gathered;
+        if self.goes_to_disk(&result) {
+            self.stage = Stage::Exact(analysis.factor_mixed(&matrix)?.into());
+            return Ok(());
+        }
         result
+    }
+
+    /// Whether a compressed factor has passed the limit, and an exact one can take its place with a scratch folder.
+    fn goes_to_disk<R>(&self, result: &Result<R>) -> bool {
+        self.analysis.scratch().is_some() && matches!(result, Err(Error::FactorTooLarge { .. }))
     }
 
     /// Gives up an exact factor that does not fit, and makes the analysis one with clusters.
@@ -174,13 +183,14 @@ impl<T: DoubleScalar> CompressedCholesky<T> {
                 Outcome::MaybeSingular => (Fallback::Breakdown, None),
             };
             let cause = *self.fallback.get_or_insert(cause);
-            let Some(tolerance) = tolerance else {
+            let next = tolerance.map(|tolerance| approximation.factor(None, tolerance));
+            let Some(next) = next.filter(|next| !self.goes_to_disk(next)) else {
                 let exact =
                     MixedCholesky::in_double(&self.analysis, approximation.into_values(), cause);
                 self.stage = Stage::Exact(exact.map_err(after_failure)?.into());
                 return Ok(());
             };
-            outcome = approximation.factor(None, tolerance).map_err(after_failure)?;
+            outcome = next.map_err(after_failure)?;
         }
     }
 

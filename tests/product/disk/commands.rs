@@ -38,7 +38,10 @@ fn every_exact_method_gives_its_bits_and_reports_its_transfers() {
     let summary = run("solve a.cholla -o x.mtx --memory-limit 7M").succeeds().stdout.clone();
     folder.run("solve a.mtx -o whole.mtx").succeeds();
     assert!(summary.contains(" written, ") && folder.read("x.mtx") == folder.read("whole.mtx"));
-    assert!(is_empty(&scratch));
+    let normal = run("solve a.mtx --method normal --memory-limit 40M --json").json();
+    let page = run("report a.mtx -o a.html --memory-limit 7M --json").json();
+    assert!([&normal, &page].iter().all(|report| figure(report, "disk_read_bytes") > 0.0));
+    assert!(page["not_factored"].is_null() && is_empty(&scratch));
 }
 
 #[test]
@@ -76,6 +79,8 @@ fn what_cannot_use_the_folder_says_so() {
             .fails(5, &["needs the factor in memory"]);
         assert!(!folder.path("x.mtx").exists());
     }
+    let refused = folder.run("inverse a.mtx -o x.mtx --memory-limit 7M");
+    assert!(refused.status == Some(5) && !refused.stderr.contains("scratch"), "{refused:?}");
     run("solve a.mtx --method pcg").fails(2, &["--scratch"]);
     folder.run("solve missing.mtx --scratch nowhere").fails(1, &["scratch folder nowhere"]);
 }

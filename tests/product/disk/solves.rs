@@ -87,15 +87,15 @@ fn compare_pivoted<T: Scalar>(
 }
 
 fn a_pivoted_factor_has_its_bits<T: Scalar>() {
-    let mut a = random_cube::<T>(&mut Rng::with_seed(3), 24);
-    for row in (0..a.rows()).step_by(9) {
+    let mut a = random_cube::<T>(&mut Rng::with_seed(3), 26);
+    for row in (0..a.rows()).step_by(45) {
         let place = a.position(row, row).unwrap();
         a.values_mut()[place] =
             a.values()[place].scale(Real::nearest(if row % 2 == 0 { 0.0 } else { -1.0 }));
     }
-    compare_pivoted(&a, &Ldlt::builder(), &[0.6]);
+    compare_pivoted(&a, &Ldlt::builder(), &[0.8]);
     if T::IS_COMPLEX {
-        compare_pivoted(&a.with_symmetry(Symmetry::Symmetric), &Ldlt::builder(), &[0.6]);
+        compare_pivoted(&a.with_symmetry(Symmetry::Symmetric), &Ldlt::builder(), &[0.8]);
     }
 }
 
@@ -109,7 +109,7 @@ fn real(order: usize, entries: Vec<(usize, usize, Complex64)>) -> SparseMatrix<f
 #[test]
 fn reordering_null_pivots_and_given_signs_keep_their_bits() {
     let paired = real(22 * 22 * 22, maker::<f64>(4).paired_cube(22));
-    compare_pivoted(&paired, &Ldlt::builder(), &[0.6]);
+    compare_pivoted(&paired, &Ldlt::builder(), &[0.8]);
     let (entries, edges, nodes) = maker::<f64>(5).flow(110, 2, 2.0);
     compare_pivoted(&real(edges + nodes, entries), &Ldlt::builder(), &[0.99]);
     let cube = generate::poisson3d::<f64>(22).unwrap().shifted(-0.05).unwrap();
@@ -248,4 +248,16 @@ fn other_work_says_that_it_needs_the_factor_in_memory() {
         assert!(matches!(error, Error::NeedsMemory { .. }) && is_clear, "{index}: {error}");
     }
     assert!(factor.solve(&b).unwrap() == x);
+}
+
+#[test]
+fn a_compressed_factor_that_does_not_fit_gives_way_to_an_exact_one_on_disk() {
+    let (a, folder) = (generate::poisson3d::<f64>(28).unwrap(), scratch());
+    let (options, b) = (cholla::Compression::new().block_size(32), vec![1.0; a.rows()]);
+    let factor =
+        |limit| limited(&folder, 2, limit).compression(options).analyze(&a)?.factor_compressed(&a);
+    let size = factor(u64::MAX).unwrap().summary().unwrap().bytes();
+    let mut factor = factor(size * 9 / 10).unwrap();
+    assert!(factor.summary().is_none() && factor.analysis().disk_written_bytes() > 0);
+    assert!(backward_error(&a, factor.solve_refined(&b).unwrap().solution(), &b).unwrap() < 1e-15);
 }

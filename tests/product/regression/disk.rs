@@ -13,28 +13,42 @@ struct Counts {
 }
 
 impl Counts {
-    /// The limit starts at one byte, and each refusal raises it to what that says is needed. Where the need depends on
-    /// the numbers, it is raised by a tenth.
+    /// The limit starts at one byte, and each refusal raises it to what that says is needed, or by a tenth. So does a run
+    /// in which pivoting, for lack of memory, has chosen another remedy for its delays.
     fn compare(&self, row: &Row, matrix: &Matrix, options: &str) {
         let (scratch, command) =
             (scratch(), format!("solve {options} --json -o x.mtx --threads 2"));
-        let result = |outcome: &Outcome| match outcome.status {
-            Some(0) => (outcome.json()["log_det"].to_string(), matrix.folder.read("x.mtx")),
-            _ => (format!("{:?}", outcome.status), outcome.stderr.clone()),
+        let keys = |outcome: &Outcome, keys: &[&str]| match outcome.status {
+            Some(0) => Vec::from_iter(keys.iter().map(|&key| outcome.json()[key].to_string())),
+            _ => vec![outcome.stderr.clone()],
         };
-        let (expected, mut limit) = (result(&matrix.run(&command)), 1);
+        let remedy = |outcome: &Outcome| {
+            keys(outcome, &["stored_entries", "delayed_pivots", "two_by_two_pivots"])
+        };
+        let result = |outcome: &Outcome| {
+            (
+                keys(outcome, &["log_det", "inertia"]),
+                outcome.status.filter(|&status| status == 0).map(|_| matrix.folder.read("x.mtx")),
+            )
+        };
+        let whole = matrix.run(&command);
+        let (expected, mut limit) = (result(&whole), 1);
         let outcome = loop {
             let mut command =
                 matrix.folder.command(&format!("{command} --memory-limit {limit} --scratch"));
             let outcome = Outcome::of(command.arg(scratch.path()).arg(matrix.path));
-            if outcome.status != Some(5) {
+            if outcome.status != Some(5) && remedy(&outcome) == remedy(&whole) {
                 break outcome;
+            }
+            if outcome.status == Some(0) {
+                assert!(figure(&outcome.json(), "backward_error") <= 1e-13, "{outcome:#?}");
             }
             let needed = outcome.stderr.split(" of memory").next().and_then(|start| {
                 let digits = start.trim_end_matches(')').strip_suffix(" bytes")?;
                 digits.rsplit([' ', '(']).next()?.parse::<u64>().ok()
             });
             limit = needed.filter(|&needed| needed > limit).unwrap_or(limit + limit.div_ceil(10));
+            assert!(limit < 1 << 32, "{outcome:#?}");
         };
         assert!(result(&outcome) == expected, "{} with {limit} bytes", row["name"]);
         let is_on_disk =

@@ -65,7 +65,14 @@ fn describe<T: DoubleScalar>(
         }
         (None, None) => {
             job.describe_factor::<T::Single>(analysis, Device::Cpu, times)?;
-            ("mixed", "compression would not pay".into())
+            let is_on_disk = analysis.disk_written_bytes() > 0;
+            (
+                "mixed",
+                format!(
+                    "compression would not {}",
+                    if is_on_disk { "fit, or not pay" } else { "pay" }
+                ),
+            )
         }
     };
     job.warn_of_rounding(factor.weakest_pivot());

@@ -15,6 +15,7 @@ impl Solve {
         let options = LeastSquares::builder().analysis(job.options(a.columns())?);
         let (factor, factor_s) = timed(|| options.factor(&a));
         let factor = factor.map_err(explain)?;
+        job.count_transfers_of(factor.analysis());
         let (solved, solve_s) = job.timed_solve(|| factor.solve(&b));
         let solved = solved.map_err(explain)?;
         solved.check_underflow()?;

@@ -87,7 +87,7 @@ impl<T: Scalar> Cholesky<T> {
         changed: &[usize],
     ) -> Result<Work> {
         if self.factor.engine.is_on_disk() {
-            return Err(Error::NeedsMemory { what: "a partial refactorization" });
+            return Err(self.analysis().needs_memory::<T>("a partial refactorization"));
         }
         let mut columns = self.permuted(changed, "list of changed columns")?;
         columns.sort_unstable();

@@ -27,7 +27,7 @@ const TOLERATED_ROUNDINGS: f64 = 200.0;
 pub(super) fn attach<T: Scalar>(Factor { analysis, engine, .. }: &mut Factor<T>) -> Result<()> {
     if engine.is_on_disk() {
         let is_demanded = analysis.has_device() && !analysis.device_options().is_optional();
-        return if is_demanded { Err(Error::NeedsMemory { what: "a GPU" }) } else { Ok(()) };
+        return if is_demanded { Err(analysis.needs_memory::<T>("a GPU")) } else { Ok(()) };
     }
     let Some(schedule) = analysis.schedule::<T>()? else { return Ok(()) };
     let options = analysis.device_options();

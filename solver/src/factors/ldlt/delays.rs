@@ -9,7 +9,7 @@ use cholla_engine::{Balancing, Kept, Matching, ThresholdPivoting};
 use cholla_support::system_memory::release_freed;
 
 use crate::numeric::{Factor, blame};
-use crate::{Analysis, Phase, Result, Scalar};
+use crate::{Analysis, Error, Phase, Result, Scalar};
 
 /// Delays that add less than this fraction to the planned work are left alone.
 const HARMLESS: f64 = 0.25;
@@ -133,29 +133,29 @@ impl<T: Scalar> Search<'_, '_, T> {
         self.factor.follow(analysis)?;
         let (pivoting, scaling) =
             (ThresholdPivoting { budget, ..self.pivoting }, (balancing, self.matching.as_ref()));
-        let added = self.factor.compute_with(self.values, &mut |engine, a, options| {
-            let result = loop {
-                match engine.factorize_pivoted((a, self.kept.as_mut()), pivoting, scaling, options)
-                {
-                    Err(FactorTooLarge { .. })
-                        if self.kept.is_none() && analysis.make_room(engine)? => {}
-                    result => break result,
+        let (may_use_disk, mut has_made_room) = (self.kept.is_none(), false);
+        let added = self.factor.compute_with(self.values, &mut |engine, a, options| loop {
+            match engine.factorize_pivoted((a, self.kept.as_mut()), pivoting, scaling, options) {
+                Err(FactorTooLarge { .. }) if may_use_disk && analysis.make_room(engine)? => {
+                    has_made_room = true
                 }
-            };
-            match result {
-                // Another remedy may need less memory too. But with a scratch folder the choice must be that of a run in memory.
-                Err(FactorTooLarge { .. })
-                    if budget.is_finite() && analysis.scratch().is_none() =>
-                {
-                    Ok(f64::INFINITY)
+                // Another remedy may need less memory too.
+                Err(OverBudget | FactorTooLarge { .. }) if budget.is_finite() => {
+                    break Ok(f64::INFINITY);
                 }
-                Err(OverBudget) if budget.is_finite() => Ok(f64::INFINITY),
-                result => result,
+                result => break result,
             }
         });
-        let may_use_disk = self.kept.is_none() && analysis.scratch().is_none();
-        let added =
-            added.map_err(|error| if may_use_disk { error.unless_on_disk() } else { error })?;
+        let added = added.map_err(|error| match (error, analysis.scratch()) {
+            (error, None) if may_use_disk => error.unless_on_disk(),
+            (Error::FactorTooLarge { needed, limit, .. }, _) if may_use_disk => {
+                Error::TooLittleMemory { needed, limit, is_lower_bound: true }
+            }
+            (error, _) => error,
+        })?;
+        if added.is_infinite() && has_made_room {
+            self.factor.reallocate(analysis, true)?;
+        }
         let trial = Trial { analysis: analysis.clone(), balancing, added };
         if added.is_infinite() {
             release_freed();
@@ -187,8 +187,14 @@ impl<T: Scalar> Search<'_, '_, T> {
         let pairs = self.matching.insert(matching).pairs()?;
         let paired = if pairs.is_empty() { None } else { analysis.with_pairs(pairs, kept)? };
         let complement = (kept * kept * size_of::<T>()) as u64;
-        let paired = paired
-            .filter(|paired| paired.has_room::<T>() && (kept == 0 || paired.fits::<T>(complement)));
+        let paired = match paired {
+            Some(own)
+                if own.fits::<T>(complement) || kept == 0 && own.ldlt_fits_on_disk::<T>()? =>
+            {
+                Some(own)
+            }
+            _ => None,
+        };
         let (planned, with_pairs) =
             (planned_cost(analysis), paired.as_ref().map_or(f64::INFINITY, planned_cost));
 
