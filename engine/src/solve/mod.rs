@@ -14,6 +14,8 @@ mod singularity;
 mod sparse_columns;
 mod sweeps;
 
+use std::ops::Range;
+
 use cholla_kernels::Scalar;
 use cholla_kernels::magnitude::are_finite;
 use cholla_scheduler::{Executor, ProgressCounter, RunOptions};
@@ -107,16 +109,8 @@ impl<'a, T: Scalar> Solver<'a, T> {
         let result: Result<()> = (0..total).step_by(together).try_for_each(|first| {
             let end = total.min(first + together);
             let progress = progress.part((end - first) as f64 / total as f64);
-            let mut passes =
-                (first..end).step_by(most).zip(workspace.chunks_mut(len)).map(|(first, x)| {
-                    let count = most.min(end - first);
-                    let (stride, exponent) = (self.stride(count), -log_tiny::<T>());
-                    InProgress {
-                        pass: Pass { solver: self, first, count, stride, serial, exponent },
-                        x,
-                        scaling: None,
-                    }
-                });
+            let starts = (first..end).step_by(most).zip(workspace.chunks_mut(len));
+            let mut passes = starts.map(|(first, x)| self.pass(first..end.min(first + most), x));
             let (mut one, mut all);
             let passes: &mut [_] = if passes.len() == 1 {
                 one = passes.next();
@@ -136,6 +130,14 @@ impl<'a, T: Scalar> Solver<'a, T> {
         self.pool.put(workspace);
         result?;
         if is_finite { Ok(()) } else { self.check_solution(x, layout, stages) }
+    }
+
+    /// The pass for some columns, with its workspace.
+    fn pass<'x>(&'x self, columns: Range<usize>, x: &'x mut [T]) -> InProgress<'x, T> {
+        let (first, count, exponent) = (columns.start, columns.len(), -log_tiny::<T>());
+        let (stride, serial) = (self.stride(count), self.plan().solve_tasks.list.len() == 1);
+        let pass = Pass { solver: self, first, count, stride, serial, exponent };
+        InProgress { pass, x, scaling: None }
     }
 
     /// Loads some passes and sweeps them. Those whose columns have zeros are first tried with a scaling, as `scaling` explains.

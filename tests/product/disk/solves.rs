@@ -110,8 +110,12 @@ fn real(order: usize, entries: Vec<(usize, usize, Complex64)>) -> SparseMatrix<f
 fn reordering_null_pivots_and_given_signs_keep_their_bits() {
     let paired = real(22 * 22 * 22, maker::<f64>(4).paired_cube(22));
     compare_pivoted(&paired, &Ldlt::builder(), &[0.8]);
-    let (entries, edges, nodes) = maker::<f64>(5).flow(110, 2, 2.0);
-    compare_pivoted(&real(edges + nodes, entries), &Ldlt::builder(), &[0.99]);
+    // The Laplacians of two separate cubes, one of them negated, have two null pivots.
+    let (edges, n) = (edges_of(&generate::poisson3d::<f64>(20).unwrap()), 20 * 20 * 20);
+    let springs = edges.iter().flat_map(|&(i, j)| [(i, j, -1.0), (i, i, 1.0), (j, j, 1.0)]);
+    let both = springs.flat_map(|(i, j, x)| [(i, j, x), (n + i, n + j, -x)]);
+    let floating = SparseMatrix::<f64>::from_triplets(2 * n, 2 * n, both).unwrap();
+    compare_pivoted(&floating, &Ldlt::builder(), &[0.8]);
     let cube = generate::poisson3d::<f64>(22).unwrap().shifted(-0.05).unwrap();
     compare_pivoted(&cube, &Ldlt::builder().signs(vec![Sign::Either; cube.rows()]), &[0.6]);
 }

@@ -61,7 +61,7 @@ impl Counts {
     fn check(&self) {
         let (all, on_disk) = (self.all.get(), self.on_disk.get());
         println!("{on_disk} of {all} went to the disk");
-        assert!(all < 50 || on_disk >= all / 10, "only {on_disk} of {all} went to the disk");
+        assert!(all < 30 || on_disk >= all / 10, "only {on_disk} of {all} went to the disk");
     }
 }
 
