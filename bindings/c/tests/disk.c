@@ -13,7 +13,7 @@
 #endif
 
 /* Only on the larger grid is a quarter of the memory enough for LDLT. */
-enum { SIDE = 28, LARGER_SIDE = 36, ORDER = LARGER_SIDE * LARGER_SIDE * LARGER_SIDE, PATH = 4096 };
+enum { SIDE = 28, LARGER_SIDE = 44, ORDER = LARGER_SIDE * LARGER_SIDE * LARGER_SIDE, PATH = 4096 };
 
 static int64_t starts[ORDER + 1], rows[4 * ORDER];
 static double values[4 * ORDER], b[ORDER], x[ORDER], y[ORDER];

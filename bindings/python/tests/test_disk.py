@@ -81,7 +81,7 @@ def test_pivoted_ldlt_has_the_bits_of_a_run_in_memory(share, folder):
         # The least memory allows for no delayed column, so this matrix has a dominant diagonal of both signs.
         matrix = A - sp.diags_array(12.0 * (np.arange(ORDER) % 3 == 0))
     else:
-        matrix = grid(36, 36, 36) - 1.3 * sp.eye_array(36**3)
+        matrix = grid(44, 44, 44) - 1.3 * sp.eye_array(44**3)
     whole, b = cholla.Ldlt(matrix, **THREADS), numbers(matrix.shape[0])
     assert share == "least" or whole.two_by_two_pivots
     limit = whole.analysis.least_memory(ldlt=True) if share == "least" else whole.analysis.factor_bytes() // 4

@@ -40,6 +40,8 @@ struct Budget<'a> {
     /// The bytes of all but those panels and the schedule, and the part of them that outlasts a factorization.
     workspace: u64,
     kept: u64,
+    /// The part of the workspace for the blocks of a panel, which threshold pivoting keeps until all have passed.
+    for_blocks: u64,
 }
 
 impl<'a> Budget<'a> {
@@ -60,15 +62,22 @@ impl<'a> Budget<'a> {
         }
         // The test for a singular matrix comes afterwards: its roots, its iterate and a solve.
         let mut testing = order * (size_of::<f64>() + scalar) + plan.solve_tasks.unknowns * scalar;
+        let for_blocks = spare.map_or(0, |_| format.largest_segment(plan) * scalar);
         if spare.is_some() {
             // The signs and the scaling, what became of each panel, and the operands of each worker.
             kept += order * (3 + real) + panels * 24 + threads * SIGNED_LEN * scalar + checksums;
-            // The blocks of a panel are kept until all have passed.
-            factoring += format.largest_segment(plan) * scalar;
+            factoring += for_blocks;
             testing += 8 * order * scalar;
         }
         let workspace = (kept + factoring.max(testing)) as u64;
-        Self { plan, format, scalar_bytes: scalar as u64, workspace, kept: kept as u64 }
+        Self {
+            plan,
+            format,
+            scalar_bytes: scalar as u64,
+            workspace,
+            kept: kept as u64,
+            for_blocks: for_blocks as u64,
+        }
     }
 
     /// The schedule for panels with so many bytes, or with the least that will do. Its `budget` is set.
@@ -121,6 +130,8 @@ impl<T: Scalar> Factor<T> {
         let budget = Budget::new::<T>(plan, executor.threads(), spare);
         let mut schedule = budget.schedule_within(limit, part.unwrap_or(1.0))?;
         schedule.budget += (HEAP_GAPS * (limit - schedule.budget) as f64) as u64;
+        // A run counts these as it takes them.
+        schedule.budget -= budget.for_blocks;
         release_freed();
         let store = PanelStore::on_disk(plan, attempt.is_some(), (schedule, folder))?;
         Ok(Self {

@@ -205,10 +205,19 @@ impl<T: Scalar> ReadyTask<'_, T> {
             let (top, factored) = unsafe { self.solve_block(panel, (rows.clone(), block), top) };
             kernels.is_bounded(top, rows.clone(), factored, delays.bound())
         };
-        let values = std::mem::replace(
-            &mut scratch.block,
-            delays.blocks.take(self.l.plan.tasks.scratch_len)?,
-        );
+        // Exchanging the scratch saves a copy, but each kept block then takes as much memory as the largest.
+        let values = if self.l.is_on_disk() {
+            let own = &scratch.block[..block.stride * info.width()];
+            delays.allowance.take(size_of_val(own) as u64)?;
+            let mut copy = Buffer::new(own.len())?;
+            copy.copy_from_slice(own);
+            copy
+        } else {
+            std::mem::replace(
+                &mut scratch.block,
+                delays.blocks.take(self.l.plan.tasks.scratch_len)?,
+            )
+        };
         Ok(memory::push(&mut lock(delays.kept), KeptBlock { panel, rows, values, has_passed })?)
     }
 
@@ -224,12 +233,16 @@ impl<T: Scalar> ReadyTask<'_, T> {
             let mut kept = lock(delays.kept);
             kept.iter().position(|block| block.panel == panel).map(|index| kept.swap_remove(index))
         };
+        let give_back = |KeptBlock { values, .. }| match self.l.is_on_disk() {
+            true => delays.allowance.give_back(size_of_val::<[T]>(&values) as u64),
+            false => delays.blocks.put(values),
+        };
         if panel >= self.first_kept {
             return Ok(());
         }
         if lock(delays.kept).iter().all(|block| block.panel != panel || block.has_passed) {
             self.accept_planned_order(panel, record);
-            std::iter::from_fn(take).for_each(|block| delays.blocks.put(block.values));
+            std::iter::from_fn(take).for_each(give_back);
             return Ok(());
         }
         let (info, lanes) = (self.l.plan.panels.infos[panel], self.l.kernels.lanes());
@@ -240,7 +253,7 @@ impl<T: Scalar> ReadyTask<'_, T> {
         });
         let scratch = (&scratch.row_map[..], &mut scratch.front);
         self.factor_front(delays, (panel, self.incoming(panel)), &mut blocks, scratch, record)?;
-        own.into_iter().for_each(|block| delays.blocks.put(block.values));
+        own.into_iter().for_each(give_back);
         Ok(())
     }
 

@@ -42,7 +42,10 @@ impl<'a> Allowance<'a> {
     }
 
     pub fn release<I>(&self, vector: Vec<I>) {
-        let bytes = (vector.capacity() * size_of::<I>()) as u64;
+        self.give_back((vector.capacity() * size_of::<I>()) as u64);
+    }
+
+    pub fn give_back(&self, bytes: u64) {
         _ = self.used.fetch_update(Relaxed, Relaxed, |used| Some(used.saturating_sub(bytes)));
     }
 
