@@ -76,6 +76,18 @@ impl Trial {
         self.keep(&values);
     }
 
+    /// The bytes of a saved file, which are written again if that fails.
+    #[track_caller]
+    pub fn saved(&mut self, write: &dyn Fn(&mut Vec<u8>) -> Result<()>) -> Vec<u8> {
+        let mut file = Vec::new();
+        write(&mut file).unwrap();
+        self.call(|| {
+            file.clear();
+            write(&mut file)
+        });
+        file
+    }
+
     /// Changes a solver, and records what it then gives. In between a failure and the second
     /// attempt it must refuse to answer, or answer as it did before.
     #[track_caller]

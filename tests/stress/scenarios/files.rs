@@ -40,17 +40,8 @@ pub fn saved_files(p: &Problem, t: &mut Trial) {
     fn open(file: &[u8]) -> Result<SavedFile<'_>> {
         SavedFile::read_from(file, "the file")
     }
-    let mut save = |write: &dyn Fn(&mut Vec<u8>) -> Result<()>| {
-        let mut file = Vec::new();
-        write(&mut file).unwrap();
-        t.call(|| {
-            file.clear();
-            write(&mut file)
-        });
-        file
-    };
-    let definite = save(&|file| p.factor.write_with_matrix_to(file, &p.a));
-    let signed = save(&|file| p.signed.write_to(file));
+    let definite = t.saved(&|file| p.factor.write_with_matrix_to(file, &p.a));
+    let signed = t.saved(&|file| p.signed.write_to(file));
     t.numbers(|| {
         let mut file = open(&definite)?;
         let a = file.take_matrix::<f64>()?.unwrap();

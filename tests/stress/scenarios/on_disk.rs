@@ -3,7 +3,7 @@
 use crate::problem::{Matrix, Problem};
 use crate::trial::Trial;
 use cholla::io::SavedFile;
-use cholla::{AnalysisBuilder, Cholesky, DenseMatrix, Ldlt, Result, generate};
+use cholla::{AnalysisBuilder, Cholesky, DenseMatrix, Ldlt, generate};
 
 /// The usual temporary folder may be memory.
 pub const FOLDER: &str = env!("CARGO_TARGET_TMPDIR");
@@ -24,17 +24,6 @@ fn limited(p: &Problem, bytes: u64) -> AnalysisBuilder {
     p.options.clone().scratch(FOLDER).memory_limit(bytes)
 }
 
-/// The bytes of a saved file, which are written again if that fails.
-fn saved(t: &mut Trial, write: &dyn Fn(&mut Vec<u8>) -> Result<()>) -> Vec<u8> {
-    let mut file = Vec::new();
-    write(&mut file).unwrap();
-    t.call(|| {
-        file.clear();
-        write(&mut file)
-    });
-    file
-}
-
 pub fn definite_on_disk(p: &Problem, t: &mut Trial) {
     let (a, b) = cube(p);
     let whole = p.options.analyze(&a).unwrap();
@@ -51,7 +40,7 @@ pub fn definite_on_disk(p: &Problem, t: &mut Trial) {
     tiny.values_mut().iter_mut().for_each(|value| *value *= 1e-290);
     let answer = &|factor: &mut Cholesky<f64>| factor.solve(&b.values()[..a.rows()]);
     t.change(&mut factor, answer, &|factor| factor.refactor(&tiny));
-    let file = saved(t, &|file| factor.write_to(file));
+    let file = t.saved(&|file| factor.write_to(file));
     let mut loaded = t.call(|| SavedFile::read_from(&file[..], "file")?.into_cholesky(&options));
     t.numbers(|| answer(&mut loaded));
 }
@@ -73,7 +62,7 @@ pub fn pivoted_on_disk(p: &Problem, t: &mut Trial) {
         factor.generalized_inverse_into(&b.values()[..n + 2], &mut x).map(|()| x)
     };
     t.numbers(|| answer(&mut factor));
-    let file = saved(t, &|file| factor.write_to(file));
+    let file = t.saved(&|file| factor.write_to(file));
     let mut loaded = t.call(|| SavedFile::read_from(&file[..], "file")?.into_ldlt(&options));
     t.numbers(|| answer(&mut loaded));
 }
