@@ -193,7 +193,6 @@ impl<T: Scalar> Factor<T> {
         if self.is_on_disk() {
             self.workspace.release();
             (self.pool, self.probe, self.inverse_iteration) = Default::default();
-            self.delay_buffers = None;
             release_freed();
         }
     }

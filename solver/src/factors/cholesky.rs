@@ -71,18 +71,11 @@ impl<T: Scalar> Cholesky<T> {
         Ok(Self { factor })
     }
 
-    /// The factor of numbers in the analysed storage order.
-    pub(crate) fn of_values(analysis: &Analysis, values: &[T]) -> Result<Self> {
-        let mut own = Self::allocate(analysis)?;
-        own.factor.compute(values, Pivoting::Positive)?;
-        Ok(own)
-    }
-
-    /// The logarithm of their determinant, from a temporary factor that must fit `beside` so many bytes.
-    pub(crate) fn log_det_of(analysis: &Analysis, values: &[T], beside: u64) -> Result<f64> {
+    /// The factor of numbers in the analysed storage order, which must fit `beside` so many bytes.
+    pub(crate) fn of_values(analysis: &Analysis, values: &[T], beside: u64) -> Result<Self> {
         let mut own = Self::allocate_beside(analysis, beside)?;
         own.factor.compute(values, Pivoting::Positive)?;
-        own.log_det()
+        Ok(own)
     }
 
     common_methods!();

@@ -158,7 +158,7 @@ impl<T: DoubleScalar> MixedCholesky<T> {
     /// Frees the factor first, so that the two never take memory at the same time.
     fn fall_back(&mut self, cause: Fallback) -> Result<()> {
         self.stage = Stage::Failed;
-        self.stage = Stage::Double(Cholesky::of_values(&self.analysis, &self.values)?, cause);
+        self.stage = Stage::Double(Cholesky::of_values(&self.analysis, &self.values, 0)?, cause);
         Ok(())
     }
 

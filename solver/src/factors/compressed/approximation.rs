@@ -246,7 +246,7 @@ impl<T: DoubleScalar> Approximation<T> {
 
     /// The logarithm of the determinant, from an exact factor that must fit beside this one.
     pub fn exact_log_det(&self) -> Result<f64> {
-        Cholesky::log_det_of(&self.analysis, &self.values, self.summary.bytes)
+        Cholesky::of_values(&self.analysis, &self.values, self.summary.bytes)?.log_det()
     }
 
     /// Frees the factor, and returns the numbers of A.

@@ -28,7 +28,8 @@ impl<T: DoubleScalar> MixedCholesky<T> {
             return Ok(known);
         }
         let Stage::Single(single) = &self.stage else { return Err(Error::InvalidFactor) };
-        Cholesky::log_det_of(&self.analysis, &self.values, single.factor.engine.give_up_memory()?)
+        let beside = single.factor.engine.give_up_memory()?;
+        Cholesky::of_values(&self.analysis, &self.values, beside)?.log_det()
     }
 
     /// The same, if the present factor gives it to six digits and to within 0.01. One in double
