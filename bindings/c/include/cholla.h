@@ -345,7 +345,8 @@ cholla_status cholla_options_set_memory_limit(struct cholla_options *options, in
 
 /**
  * A folder on a disk, in which a factor that passes the memory limit keeps the rest. The results have
- * the same bits as in memory. The files have no names, and vanish with the factor or the process. The
+ * the same bits as in memory, unless pivoting must skip a trial that does not fit even so.
+ * The files have no names, and vanish with the factor or the process. The
  * analysis gives CHOLLA_SCRATCH_ERROR if the folder is missing, or itself lies in memory. The path is
  * copied. On Unix it may hold any bytes, and elsewhere it is UTF-8.
  */

@@ -42,8 +42,9 @@ class Options(TypedDict, total=False):
         quarters of the memory that is free.
     scratch
         A folder on a disk, in which a factor that passes `memory_limit` keeps the rest. The results have the same bits
-        as in memory. The files have no names, and vanish with the factor or the process. Work that needs the whole
-        factor in memory, such as an update, the selected inverse or a pickle, then raises `MemoryError`.
+        as in memory, unless pivoting must skip a trial that does not fit even so. The files have no names, and vanish
+        with the factor or the process. Work that needs the whole factor in memory, such as an update, the selected
+        inverse or a pickle, then raises `MemoryError`.
     device
         Where to factor: "cpu" (the default), "auto", "cuda" or "cuda:N". Solves run on the CPU.
     device_memory
