@@ -54,6 +54,12 @@ impl BlockingQueue {
         }
     }
 
+    /// The first task, if there is one now. Its unit passes to the caller.
+    pub fn try_take(&self) -> Option<u32> {
+        let mut ranks = self.ranks.lock().unwrap_or_else(PoisonError::into_inner);
+        ranks.as_mut()?.pop().map(|Reverse(rank)| rank)
+    }
+
     fn take(&self) -> Option<u32> {
         let mut ranks = self.ranks.lock().unwrap_or_else(PoisonError::into_inner);
         loop {

@@ -206,6 +206,20 @@ impl Dag {
         self.len() * FOR_A_TASK + (self.edges() + self.sources.len()) * size_of::<u32>()
     }
 
+    /// Whether a task was marked as a blocking one.
+    pub fn is_blocking(&self, task: usize) -> bool {
+        self.blocking.get(task) == Some(&true)
+    }
+
+    pub(crate) fn blocking_tasks(&self) -> usize {
+        self.blocking.iter().filter(|&&is_blocking| is_blocking).count()
+    }
+
+    /// A task's rank. Of the ready tasks, that of the lowest rank goes first.
+    pub fn rank(&self, task: usize) -> usize {
+        self.ranks[task] as usize
+    }
+
     /// The cost that `task` was added with.
     pub fn cost(&self, task: usize) -> f64 {
         self.costs[task]

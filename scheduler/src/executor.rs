@@ -15,6 +15,7 @@ use std::sync::atomic::{AtomicBool, AtomicPtr};
 use std::sync::{Arc, Mutex};
 use std::{fmt, io};
 
+use cholla_support::memory::OutOfMemory;
 use once_cell::race::OnceBox;
 
 use crate::pool::Pool;
@@ -22,7 +23,7 @@ use crate::progress::tick;
 use crate::run::{self, Body};
 use crate::sync::lock;
 use crate::threads::{available_cores, default_threads};
-use crate::{Dag, ProgressCounter, Trace, Worker};
+use crate::{Dag, Poller, ProgressCounter, Trace, Worker};
 
 /// Runs DAGs and teams on the calling thread and on helper threads.
 ///
@@ -139,14 +140,7 @@ impl Executor {
                 cancelled.store(true, Relaxed);
                 return false;
             }
-            let succeeded = match options.trace {
-                Some(trace) => trace.record(task, worker.index(), || body(task, worker)),
-                None => body(task, worker),
-            };
-            if progress.is_counting() {
-                progress.advance(dag.cost(task));
-            }
-            succeeded
+            observed(dag, (options.trace, progress), body, task, worker)
         };
         let has_company = self.threads() > 1 || !dag.blocking.is_empty();
         let parallel = !options.serial && options.order.is_none() && has_company;
@@ -160,6 +154,27 @@ impl Executor {
             };
         }
         cancelled.into_inner()
+    }
+
+    /// Like [`run`](Self::run), where the DAG's blocking tasks go to `poller`, and `body` gets the others. All tasks run, whatever
+    /// the progress counter says, and only its counting and the trace are taken from the options.
+    ///
+    /// # Errors
+    /// If there is no memory for the counters. The poller has then not been called.
+    pub fn run_polled(
+        &self,
+        dag: &Dag,
+        options: RunOptions,
+        body: &(dyn Fn(usize, &Worker) + Sync),
+        poller: &mut dyn Poller,
+    ) -> Result<(), OutOfMemory> {
+        let observers = (options.trace, options.progress.part(dag.total_cost().recip()));
+        let body = |task: usize, worker: &Worker| {
+            body(task, worker);
+            true
+        };
+        let run_task = |task: usize, worker: &Worker| observed(dag, observers, &body, task, worker);
+        self.0.pool().with_arena(|handle| run::polled::run(handle, dag, &run_task, poller))
     }
 
     /// Makes the caller a worker for the length of `f`, so that it can form teams outside a DAG.
@@ -179,6 +194,25 @@ impl Executor {
                 .with_arena(|handle| Worker::lend(handle, None, |worker| call.run(worker)));
         }
     }
+}
+
+/// Calls the body of a task, records it and counts it.
+#[inline(always)]
+fn observed(
+    dag: &Dag,
+    (trace, progress): (Option<&Trace>, ProgressCounter),
+    body: &Body,
+    task: usize,
+    worker: &Worker,
+) -> bool {
+    let succeeded = match trace {
+        Some(trace) => trace.record(task, worker.index(), || body(task, worker)),
+        None => body(task, worker),
+    };
+    if progress.is_counting() {
+        progress.advance(dag.cost(task));
+    }
+    succeeded
 }
 
 /// The closure of [`Executor::enter`] and its result.

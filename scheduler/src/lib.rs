@@ -36,6 +36,7 @@
 //! | `run`, `ready_queue` | Which task a worker takes next, and when a run is over. |
 //! | `streams` | Tasks that run on a device's streams. |
 //! | `blocking` | Tasks that wait for the system, on threads of their own. |
+//! | `run/polled` | Such tasks that the caller polls instead, as messages between processes are. |
 //! | `team` | Loops shared among workers. |
 //! | `parker`, `sleep` | How a worker parks, and which workers are woken for new work. |
 //! | `progress` | Progress counters and cancellation. |
@@ -62,7 +63,8 @@ mod worker;
 pub use dag::{Dag, DagBuilder};
 pub use executor::{Executor, RunOptions, Stopped};
 pub use progress::{Cancelled, ProgressCounter};
+pub use run::polled::Poller;
 pub use streams::{StreamDag, StreamTask};
-pub use threads::default_threads;
+pub use threads::{default_threads, default_threads_among};
 pub use trace::{Span, Trace};
 pub use worker::Worker;

@@ -26,6 +26,8 @@
 //! After a failure, a panic or a cancellation, claimed tasks are dropped without running and release
 //! nothing. So every run leaves the queues empty, and no task is running when the caller returns.
 
+pub mod polled;
+
 use std::any::Any;
 use std::cmp::Reverse;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -117,8 +119,7 @@ pub fn run(handle: WorkerHandle, dag: &Dag, body: &Body) -> Result<(), OutOfMemo
             self.0.close();
         }
     }
-    let count = dag.blocking.iter().filter(|&&is_blocking| is_blocking).count();
-    let queue = &BlockingQueue::new(memory::with_capacity::<Reverse<u32>>(count)?);
+    let queue = &BlockingQueue::new(memory::with_capacity::<Reverse<u32>>(dag.blocking_tasks())?);
     let (tasks, caller) = (&handle.arena.tasks, &*handle.arena.caller);
     let serve = move || {
         queue.serve((&tasks.outstanding, caller), |rank| {
@@ -148,16 +149,7 @@ fn run_with(
     let (arena, tasks) = (handle.arena, &handle.arena.tasks);
     let mut storage = lock(&tasks.storage);
     storage.prepare(dag)?;
-    let rank = |&task: &u32| dag.ranks[task as usize];
-    let job = Job {
-        dag,
-        body,
-        unmet: &storage.unmet,
-        ready_queue: ReadyQueue::new(&storage.ready_queue, dag.len(), others.iter().map(rank)),
-        blocking,
-        stopped: AtomicBool::new(false),
-        panics: Mutex::default(),
-    };
+    let job = Job::new(dag, body, &storage, blocking, others);
     tasks.job.store((&raw const job).cast_mut().cast(), Relaxed);
     tasks.outstanding.store(dag.sources.len(), Relaxed);
     if !others.is_empty() {
@@ -165,7 +157,7 @@ fn run_with(
         handle.offer(others.len());
     }
 
-    work_from(handle, Claim::Rank(rank(&first)));
+    work_from(handle, Claim::Rank(dag.ranks[first as usize]));
     let over = || tasks.outstanding.load(Acquire) == 0;
     while !over() {
         if !handle.work() {
@@ -194,7 +186,27 @@ fn work_from(handle: WorkerHandle, claim: Claim) {
     }
 }
 
-impl Job<'_> {
+impl<'a> Job<'a> {
+    /// One whose ready queue holds these tasks.
+    fn new(
+        dag: &'a Dag,
+        body: &'a Body,
+        storage: &'a Storage,
+        blocking: Option<&'a BlockingQueue>,
+        ready: &[u32],
+    ) -> Self {
+        let ranks = ready.iter().map(|&task| dag.ranks[task as usize]);
+        Self {
+            dag,
+            body,
+            unmet: &storage.unmet,
+            ready_queue: ReadyQueue::new(&storage.ready_queue, dag.len(), ranks),
+            blocking,
+            stopped: AtomicBool::new(false),
+            panics: Mutex::default(),
+        }
+    }
+
     /// Runs tasks until none is ready, and returns the units of `outstanding` left over.
     fn work(&self, handle: WorkerHandle, mut claim: Option<Claim>) -> usize {
         let tasks = &handle.arena.tasks;
@@ -230,14 +242,18 @@ impl Job<'_> {
         true
     }
 
-    /// Runs a blocking task, and queues the tasks that it releases with a new unit each.
+    /// Runs a blocking task, and queues the tasks that it releases.
     fn perform_blocking(&self, handle: WorkerHandle, rank: u32) {
-        let (tasks, task) = (&handle.arena.tasks, self.dag.by_rank[rank as usize] as usize);
-        if !self.execute(|| (self.body)(task, &Worker::ALONE)) {
-            return;
+        let task = self.dag.by_rank[rank as usize] as usize;
+        if self.execute(|| (self.body)(task, &Worker::ALONE)) {
+            self.share(handle, self.released_by(handle, task));
         }
-        let ranks = self.released_by(handle, task).map(|next| self.dag.ranks[next]);
-        let count = ranks.map(|rank| self.ready_queue.put(rank)).count();
+    }
+
+    /// Puts tasks in the ready queue, with a new unit each. The thread must hold one of its own.
+    fn share(&self, handle: WorkerHandle, ready: impl Iterator<Item = usize>) {
+        let tasks = &handle.arena.tasks;
+        let count = ready.map(|task| self.ready_queue.put(self.dag.ranks[task])).count();
         if count > 0 {
             tasks.outstanding.fetch_add(count, Relaxed);
             tasks.unclaimed.fetch_add(count, Release);

@@ -11,9 +11,14 @@ pub(crate) fn available_cores() -> usize {
 /// process may use; at most [`Executor::MAX_THREADS`]. A variable that holds no positive number
 /// counts as unset.
 pub fn default_threads() -> usize {
+    default_threads_among(1)
+}
+
+/// The same for one of so many processes that share those cores.
+pub fn default_threads_among(processes: usize) -> usize {
     let asked = |name| count(&std::env::var(name).ok()?);
     let asked = asked("CHOLLA_NUM_THREADS").or_else(|| asked("OMP_NUM_THREADS"));
-    asked.unwrap_or_else(available_cores).min(Executor::MAX_THREADS)
+    asked.unwrap_or_else(|| available_cores() / processes).clamp(1, Executor::MAX_THREADS)
 }
 
 /// OpenMP lists a number for each level of nesting, as in `4,2`. The first is the outermost.
