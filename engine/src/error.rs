@@ -102,6 +102,17 @@ impl From<OutOfMemory> for Error {
     }
 }
 
+impl From<cholla_mpi::Failure> for Error {
+    /// The ranks then agree on the error of the one that has failed.
+    fn from(failure: cholla_mpi::Failure) -> Self {
+        if let cholla_mpi::Failure::OutOfMemory(error) = failure {
+            error.into()
+        } else {
+            Self::Cancelled
+        }
+    }
+}
+
 impl From<ScratchError> for Error {
     fn from(error: ScratchError) -> Self {
         Self::Scratch(error)

@@ -37,8 +37,8 @@ pub use factorize::{Pivoting, ThresholdPivoting};
 pub use inverse::Inverse;
 pub use placement::Cut;
 pub use plan::{
-    Matrix, PanelInfo, Panels, Pattern, Plan, UNUSED, WorkDone, cluster_widths, squared_lengths,
-    supernode_cost,
+    Distribution, Matrix, Message, PanelInfo, Panels, Pattern, Plan, UNUSED, WorkDone,
+    cluster_widths, squared_lengths, supernode_cost,
 };
 pub use solve::{
     Divisor, InverseIteration, LeastEigenvalue, Solver, SparseColumns, Stages, Sweeps, noise_roots,

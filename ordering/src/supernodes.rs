@@ -128,6 +128,16 @@ impl SupernodeTree {
         self.rows.list(supernode)
     }
 
+    /// The tree that another process has [taken apart](Self::into_parts). Nothing is checked.
+    pub fn reassembled(
+        permutation: Permutation,
+        first_columns: Vec<u32>,
+        parents: Vec<u32>,
+        rows: Jagged<u32>,
+    ) -> Self {
+        Self { permutation, first_columns, parents, rows }
+    }
+
     /// The permutation; each supernode's first column, then the number of columns; the parents,
     /// with [`NONE`] for roots; and the rows.
     pub fn into_parts(self) -> (Permutation, Vec<u32>, Vec<u32>, Jagged<u32>) {

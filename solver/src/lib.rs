@@ -36,6 +36,7 @@
 //! | use an intrinsic prior, or condition on linear constraints | [`SemidefiniteCholesky::sample`], [`Constrained`] |
 //! | refine a solution, or factor in half the memory | [`Cholesky::solve_refined`], [`MixedCholesky`] |
 //! | factor A·D·Aᴴ + δ·I, or minimise ‖A·x − b‖ | [`NormalEquations`], [`LeastSquares`] |
+//! | factor on a cluster | [`mpi`] |
 //! | solve a system too large to factor | [`IncompleteCholesky`] and [`iterative`] |
 //! | solve one too large to form | [`Kronecker`] |
 
@@ -72,6 +73,8 @@ mod saved;
 mod factors;
 
 mod methods;
+
+pub mod mpi;
 
 pub mod io;
 

@@ -31,7 +31,13 @@ impl<'a, T> Shared<'a, T> {
         Self { start: slice.as_mut_ptr(), len: slice.len(), borrow: PhantomData }
     }
 
-    /// Where an element is, for a prefetch.
+    /// The number of elements.
+    #[allow(clippy::len_without_is_empty, reason = "it serves only to check bounds")]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Where an element is, for a prefetch or a message.
     #[inline(always)]
     pub fn address(&self, index: usize) -> *const T {
         self.start.wrapping_add(index)

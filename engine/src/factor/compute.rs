@@ -138,7 +138,7 @@ impl<T: Scalar> Factor<T> {
         let (l, workspace) = (self.store.share(), workspace.unwrap_or(&self.workspace));
         let plan = l.plan;
         let mut factorization = Factorization::new(l, input, pivoting, selection, workspace);
-        if is_whole && self.device.is_none() {
+        if is_whole && self.device.is_none() && plan.rank.is_none() {
             if !factorization.is_on_disk() {
                 factorization.hashes = self.fingerprints.start(plan)?;
             }
@@ -159,11 +159,14 @@ impl<T: Scalar> Factor<T> {
         options.serial |= plan.is_serial();
         self.store.start()?;
         let (factorization, device) = self.start(a, pivoting, selection, None)?;
-        let graph = device.map_or(TaskGraph::Own, TaskGraph::Device);
+        let graph = device.map_or(
+            plan.rank.as_deref().map_or(TaskGraph::Own, TaskGraph::Rank),
+            TaskGraph::Device,
+        );
         factorize::run(std::slice::from_ref(&factorization), graph, &executor, options)?;
         let summary = factorization.summary();
         self.release_workspaces();
-        Ok(summary)
+        plan.rank.as_ref().map_or(Ok(summary), |own| summary.merged(own))
     }
 
     /// Makes the store a factor of A itself, unless a pivot has failed.
@@ -174,8 +177,9 @@ impl<T: Scalar> Factor<T> {
             let scale = self.scaling.scales().map_or(1.0, |scales| scales[row]);
             return Err(Error::NotPositiveDefinite { row, pivot: value.to_f64() / scale / scale });
         }
-        if let Some(scales) = self.scaling.scales() {
-            self.store.divide_rows(scales)?;
+        self.scaling.scales().map_or(Ok(()), |scales| self.store.divide_rows(scales))?;
+        self.store.share_diagonal()?;
+        if self.scaling.scales().is_some() {
             pivots = self.store.summarize(pivots.weakest);
         }
         self.probe.is_zero |= trace.is_some() && self.store.disk.is_none();

@@ -144,7 +144,7 @@ impl<T: Scalar> Factor<T> {
                 for (column, peak) in peaks.iter().enumerate() {
                     test.roots[plan.row_of(column)] = (noise * weight(column)).sqrt() * peak.sqrt();
                 }
-                1.0
+                Ok(1.0)
             })
         };
         test_with(&|_| 1.0)?;

@@ -4,7 +4,9 @@ use cholla_kernels::{Real, Scalar};
 
 use super::Factor;
 use crate::plan::Matrix;
-use crate::solve::{InverseIteration, Sweeps, greatest_harmless_trace, noise_roots};
+use crate::solve::{
+    InverseIteration, Sweeps, count_entries, greatest_harmless_trace, roots_of_counts,
+};
 use crate::{Error, Result};
 
 impl<T: Scalar> Factor<T> {
@@ -34,8 +36,15 @@ impl<T: Scalar> Factor<T> {
         let is_harmless =
             trace.is_some_and(|trace| trace <= greatest_harmless_trace::<T>(a.pattern.order()));
         if self.refuses_singular && (!is_harmless || self.has_weak_pivot()) {
-            let roots =
-                |test: &mut InverseIteration<T>| noise_roots(a, &mut test.x, &mut test.roots);
+            let plan = self.store.plan.clone();
+            let roots = |test: &mut InverseIteration<T>| {
+                count_entries(a, &mut test.x, &mut test.roots);
+                // Each rank has counted the diagonal entry.
+                plan.rank.iter().try_for_each(|own| {
+                    own.group.reduce(&mut test.roots, |one, other| one + other - 1.0)
+                })?;
+                Ok(roots_of_counts(&test.x, &mut test.roots))
+            };
             self.test_for_singularity(columns, &roots).inspect_err(|_| self.invalidate())?;
         }
         self.is_nonsingular = self.refuses_singular;
@@ -47,12 +56,12 @@ impl<T: Scalar> Factor<T> {
     pub(super) fn test_for_singularity(
         &mut self,
         columns: usize,
-        set_roots: &dyn Fn(&mut InverseIteration<T>) -> f64,
+        set_roots: &dyn Fn(&mut InverseIteration<T>) -> Result<f64>,
     ) -> Result<()> {
         let rows = self.store.plan.permutation.order();
         self.inverse_iteration.prepare(rows.len())?;
         let mut test = std::mem::take(&mut self.inverse_iteration);
-        let limit = set_roots(&mut test);
+        let limit = set_roots(&mut test)?;
         rows[columns..].iter().for_each(|&row| test.roots[row as usize] = 0.0);
         let solve = |x: &mut [T], sweeps| {
             self.solver()?.half_solve(x, sweeps)?;

@@ -28,7 +28,7 @@ use super::threshold::Delays;
 use super::workspace::Workspace;
 use crate::Result;
 use crate::cuda::{Attached, CpuTask};
-use crate::plan::{Pruned, Task, common_runs};
+use crate::plan::{Pruned, RankPlan, Task, common_runs};
 use crate::store::SharedPanels;
 
 /// The panels that a factorization computes.
@@ -47,6 +47,8 @@ pub(crate) enum TaskGraph<'a, T: Scalar> {
     Copies(&'a Dag),
     /// The DAG that the store of the one factorization is laid out for. On disk that is its own.
     Own,
+    /// That of a rank, whose messages are tasks too.
+    Rank(&'a RankPlan),
     /// One task for each factorization.
     OneTaskEach(&'a Dag),
     /// A device's schedule, for the one factorization whose store it is attached to.
@@ -122,11 +124,16 @@ pub(crate) fn run<T: Scalar>(
     let Some(first) = members.first() else { return Ok(()) };
     let (plan, dag) = (first.l.plan, &first.l.tasks.dag);
     // Transfers overlap the computing only in a run that may use other threads.
-    options.serial &= !first.l.is_on_disk();
+    options.serial &= !first.l.is_on_disk() && plan.rank.is_none();
     if !options.serial {
         first.workspace.prepare(plan)?;
     }
     match graph {
+        TaskGraph::Rank(own) => {
+            // SAFETY: the DAG has released the task.
+            let perform = |task, worker: &Worker| unsafe { first.perform_planned(task, worker) };
+            super::ranks::run((first, own), executor, options, &perform)?;
+        }
         TaskGraph::Own | TaskGraph::Copies(_) => {
             let copies = if let TaskGraph::Copies(copies) = graph { copies } else { dag };
             assert_eq!(copies.len(), members.len() * dag.len());

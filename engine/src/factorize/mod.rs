@@ -3,6 +3,7 @@
 //! | file | its job |
 //! | --- | --- |
 //! | `driver` | Runs the tasks of a whole, partial, stopped, batched or device factorization. |
+//! | `ranks` | The messages of a run on several ranks, and how its failures spread. |
 //! | `tasks`, `gather` | What one task does, for the CPU's panels and for a device's. |
 //! | `assembly`, `update`, `pivoting` | The three stages of every block. |
 //! | `threshold`, `front`, `small_front` | Threshold pivoting: the test of each panel, delayed columns, and the search for pivots. |
@@ -24,6 +25,7 @@ mod gather;
 mod low_rank_update;
 mod pivoting;
 mod probe;
+mod ranks;
 mod scaling;
 mod small_front;
 mod stale;

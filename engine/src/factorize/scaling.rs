@@ -68,13 +68,13 @@ impl<T: Scalar> Scaling<T> {
         scalable: usize,
         executor: &Executor,
     ) -> Result<bool> {
-        let (least_diagonal, given) = row_scales(plan, a, executor);
+        let (least_diagonal, given) = row_scales(plan, a, executor)?;
         let is_scaled =
             scalable > 0 && least_diagonal / 2.0 + 1.5 * log_epsilon::<T>() < log_tiny::<T>();
         let mut least = given.least;
         if is_scaled {
             self.scale(plan, a, scalable)?;
-            least = row_scales(plan, Matrix { values: &self.values, ..a }, executor).1.least;
+            least = row_scales(plan, Matrix { values: &self.values, ..a }, executor)?.1.least;
         }
         let negligible = threshold::<T>(least + given.log_fraction::<T>());
         let is_same = !is_scaled && !self.is_scaled && negligible == self.negligible;
@@ -110,13 +110,24 @@ impl<T: Scalar> Scaling<T> {
 }
 
 /// The binary logarithm of the least diagonal entry that is not zero, and the scales of the rows.
-fn row_scales<T: Scalar>(plan: &Plan, a: Matrix<T>, executor: &Executor) -> (f64, RowScales) {
+fn row_scales<T: Scalar>(
+    plan: &Plan,
+    a: Matrix<T>,
+    executor: &Executor,
+) -> Result<(f64, RowScales)> {
     let entry = |&position: &u32| a.values[position as usize].re().abs().to_f64();
     let (least, greatest, has_zero) = extremes(&plan.diagonal, entry, executor);
     if a.pattern.has_whole_diagonal && !has_zero {
-        return (least, RowScales { least: least / 2.0, greatest: greatest / 2.0 });
+        return Ok((least, RowScales { least: least / 2.0, greatest: greatest / 2.0 }));
     }
     // A row without a diagonal entry has the scale of an entry over the root of another row's diagonal.
-    let (low, high, _) = extremes(a.values, |&value| larger_part(value), executor);
-    (least, RowScales { least: low - high / 2.0, greatest: high / 2.0 })
+    let (mut low, mut high, _) = extremes(a.values, |&value| larger_part(value), executor);
+    // A rank has the whole diagonal, but only some of the other entries.
+    if let Some(own) = &plan.rank {
+        own.group
+            .gather([low, high])?
+            .into_iter()
+            .for_each(|other| (low, high) = (low.min(other[0]), high.max(other[1])));
+    }
+    Ok((least, RowScales { least: low - high / 2.0, greatest: high / 2.0 }))
 }

@@ -16,7 +16,7 @@ use cholla_support::memory;
 
 use super::granularity::LEAST_TASK;
 use super::tasks::{LARGEST_BLOCK, Planner, Task};
-use super::{EntryRun, Update, cost};
+use super::{EntryRun, Panels, Update, cost};
 use crate::Result;
 
 /// Heights are multiples of this, which is whole tiles for every scalar and instruction set.
@@ -65,12 +65,20 @@ pub(crate) struct BlockUpdate {
     pub rows: [u32; 2],
 }
 
+impl BlockUpdate {
+    /// The entries that it changes in so many columns of the block with this index.
+    pub(super) fn entries(&self, block: usize, columns: usize) -> f64 {
+        let rows = (self.rows[0] - self.rows[1]) as usize;
+        if block == 0 { cost::trapezoid(columns, rows) } else { (columns * rows) as f64 }
+    }
+}
+
 /// An update of a block, or without one its potrf or trsm, and the task that it waits for.
 pub(super) struct Operation {
-    update: Option<BlockUpdate>,
-    after: Option<u32>,
-    ready: f64,
-    cost: f64,
+    pub update: Option<BlockUpdate>,
+    pub after: Option<u32>,
+    pub ready: f64,
+    pub cost: f64,
 }
 
 /// Adds the tasks of a panel, and returns the one after which it is factored.
@@ -173,7 +181,7 @@ pub(super) fn entries_of(entries: &[EntryRun], rows: &Range<u32>) -> Range<u32> 
 
 /// The rows of the first block and of the later ones, for at most `wanted` blocks about `side` high, or more
 /// if they would be too large.
-fn cut_rows(width: usize, height: usize, wanted: usize, side: usize) -> [usize; 2] {
+pub(super) fn cut_rows(width: usize, height: usize, wanted: usize, side: usize) -> [usize; 2] {
     let count =
         wanted.min((height + side / 2) / side).max((width * height).div_ceil(LARGEST_BLOCK));
     let step = height.div_ceil(count).next_multiple_of(TILE_ROWS);
@@ -181,7 +189,11 @@ fn cut_rows(width: usize, height: usize, wanted: usize, side: usize) -> [usize; 
 }
 
 /// The first row of each block but the first. The last block takes a small remainder too.
-fn inner_bounds(top_rows: usize, step: usize, height: usize) -> impl Iterator<Item = usize> {
+pub(super) fn inner_bounds(
+    top_rows: usize,
+    step: usize,
+    height: usize,
+) -> impl Iterator<Item = usize> {
     (top_rows..height).step_by(step).filter(move |bound| height - bound > step / 4)
 }
 
@@ -217,40 +229,54 @@ fn groups(
     (if groups.len() < bounds.len() { early.len() } else { 0 }, groups)
 }
 
-/// Cuts each update of a panel at the bounds of its blocks.
+/// Cuts each update of a panel at the bounds of its blocks, and calls `visit` with each block, its part, and the number of columns.
+#[inline]
+pub(super) fn cut_updates(
+    panels: &Panels,
+    (panel, updates): (usize, &[Update]),
+    bounds: &[usize],
+    mut visit: impl FnMut(usize, BlockUpdate, usize) -> Result<()>,
+) -> Result<()> {
+    let (info, inner_bounds) = (panels.infos[panel], bounds[1..bounds.len() - 1].iter());
+    let first_rows = Vec::from_iter(inner_bounds.map(|&bound| panels.row(info, bound)));
+    for update in updates {
+        let (mut rows, (_, columns)) = (update.source_rows(panels), update.size(panels, info));
+        while let Some(&first) = rows.first() {
+            let block = first_rows.partition_point(|&row| row <= first);
+            let before = |&end: &u32| rows.partition_point(|&row| row < end);
+            let count = first_rows.get(block).map_or(rows.len(), before);
+            let part = BlockUpdate {
+                sources: update.source..update.source + 1,
+                first_column: update.rows,
+                rows: [rows.len() as u32, (rows.len() - count) as u32],
+            };
+            visit(block, part, columns)?;
+            rows = &rows[count..];
+        }
+    }
+    Ok(())
+}
+
+/// The operations of each block of a panel.
 pub(super) fn updates_by_block(
     planner: &Planner,
     panel: usize,
     updates: &[Update],
     bounds: &[usize],
 ) -> Result<Vec<Vec<Operation>>> {
-    let (panels, info) = (planner.panels, planner.panels.infos[panel]);
-    let inner_bounds = bounds[1..bounds.len() - 1].iter();
-    let first_rows = Vec::from_iter(inner_bounds.map(|&bound| panels.row(info, bound)));
     let mut blocks: Vec<Vec<Operation>> = bounds[1..].iter().map(|_| Vec::new()).collect();
-    for update in updates {
-        let (mut rows, (depth, columns)) = (update.source_rows(panels), update.size(panels, info));
-        let after = planner.last_task[update.source as usize];
-        let is_low_rank =
-            planner.is_compressed && panels.infos[update.source as usize].is_cluster();
-        let depth = if is_low_rank { cost::expected_rank(depth) } else { depth };
-        while let Some(&first) = rows.first() {
-            let block = first_rows.partition_point(|&row| row <= first);
-            let before = |&end: &u32| rows.partition_point(|&row| row < end);
-            let count = first_rows.get(block).map_or(rows.len(), before);
-            let entries =
-                if block == 0 { cost::trapezoid(columns, count) } else { (columns * count) as f64 };
-            let update = Some(BlockUpdate {
-                sources: update.source..update.source + 1,
-                first_column: update.rows,
-                rows: [rows.len() as u32, (rows.len() - count) as u32],
-            });
-            let (ready, cost) = (planner.end(after), cost::update(depth, entries));
-            let operation = Operation { update, after: Some(after), ready, cost };
-            memory::push(&mut blocks[block], operation)?;
-            rows = &rows[count..];
-        }
-    }
+    cut_updates(planner.panels, (panel, updates), bounds, |block, update, columns| {
+        let source = update.sources.start as usize;
+        let (info, after) = (planner.panels.infos[source], planner.last_task[source]);
+        let is_low_rank = planner.is_compressed && info.is_cluster();
+        let depth = if is_low_rank { cost::expected_rank(info.width()) } else { info.width() };
+        let (ready, cost) =
+            (planner.end(after), cost::update(depth, update.entries(block, columns)));
+        Ok(memory::push(
+            &mut blocks[block],
+            Operation { update: Some(update), after: Some(after), ready, cost },
+        )?)
+    })?;
     Ok(blocks)
 }
 

@@ -8,7 +8,7 @@ use cholla_kernels::MAX_WIDTH;
 use cholla_ordering::SupernodeTree;
 use cholla_support::memory;
 
-use super::cost;
+use super::{PanelInfo, cost};
 use crate::Result;
 
 /// Below this much work, about a quarter of a millisecond, waking a thread would cost more than a
@@ -36,6 +36,9 @@ const LEAST_PARALLELISM: f64 = 5.0;
 
 /// The fraction of the budget that a subtree may take.
 const SUBTREE_FRACTION: f64 = 0.25;
+
+/// On several ranks a subtree takes at most a worker's share over this. A rank hears of messages only between its tasks.
+const SUBTREES_FOR_A_WORKER: f64 = 32.0;
 
 /// A panel `b` wide, in blocks `b` high, adds about this many times `b³` to the critical path: the
 /// last update (2) and trsm (1).
@@ -97,6 +100,21 @@ impl Granularity {
         }
         column_budgets.reverse();
         Ok(Self { subtree, column_budgets })
+    }
+
+    /// The same, or finer if so many workers need more tasks for this much work. The panels must have been cut already.
+    pub fn for_workers(mut self, work: f64, workers: usize) -> Self {
+        let wanted = (work / (SUBTREES_FOR_A_WORKER * workers as f64)).max(LEAST_TASK);
+        if self.subtree.is_finite() && wanted < self.subtree {
+            self.column_budgets.iter_mut().for_each(|(_, budget)| *budget *= wanted / self.subtree);
+            self.subtree = wanted;
+        }
+        self
+    }
+
+    /// What a panel may add to the critical path.
+    pub fn panel_budget(&self, info: PanelInfo) -> f64 {
+        (self.column_budget(info.first_column()) * info.width() as f64).max(LEAST_TASK)
     }
 
     /// What this column may add to the critical path. A column outside the top of the tree gets the

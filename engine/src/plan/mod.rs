@@ -11,7 +11,9 @@ mod entries;
 mod granularity;
 mod panels;
 mod pattern;
+mod pieces;
 mod pruned;
+mod ranks;
 mod solve_tasks;
 mod subtrees;
 mod tasks;
@@ -33,8 +35,11 @@ pub use cost::{squared_lengths, supernode as supernode_cost};
 pub(crate) use entries::EntryRun;
 pub use panels::{PanelInfo, Panels};
 pub use pattern::{Matrix, Pattern, UNUSED};
+pub(crate) use pieces::{LEAST_PIECE, MOST_PIECES, Pieces};
 pub use pruned::WorkDone;
 pub(crate) use pruned::{Pruned, common_runs};
+pub use ranks::{Distribution, Message};
+pub(crate) use ranks::{Part, RankPlan, RankTransfer, Step};
 pub(crate) use subtrees::{PanelRuns, leaf_subtrees, subtree_weights};
 pub(crate) use tasks::{LARGEST_BLOCK, Task, Tasks};
 pub(crate) use updates::Update;
@@ -68,6 +73,8 @@ pub struct Plan {
     pub(crate) solve_tasks: SolveTasks,
     /// Present if the plan also serves a compressed factor.
     pub(crate) clusters: Option<Box<Clusters>>,
+    /// Present if it is the plan of one of several ranks. The entries and the tasks are then that rank's alone.
+    pub(crate) rank: Option<Box<RankPlan>>,
 }
 
 impl Plan {
@@ -162,6 +169,7 @@ impl Plan {
             tasks,
             solve_tasks,
             clusters,
+            rank: None,
         })
     }
 

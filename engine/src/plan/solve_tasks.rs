@@ -13,12 +13,20 @@ use cholla_scheduler::{Dag, DagBuilder};
 use cholla_support::memory;
 
 use super::subtrees::{PanelRuns, leaf_subtrees};
-use super::{PanelInfo, Panels, common_runs};
+use super::{PanelInfo, Panels, Pieces, common_runs};
 use crate::{Error, Result};
 
 /// A task of subtrees weighs at most this fraction of the factor. More tasks would add contributions,
 /// each as costly as a row.
 const TASK_FRACTION: f64 = 1.0 / 32.0;
+
+/// In a large factor such a task weighs this much, about 5 ms a sweep, or this fraction if that is more. Two ranks cannot
+/// work on one task at once, so there must be enough for hundreds of ranks.
+const LARGE_TASK: f64 = 1e7;
+const LEAST_TASK_FRACTION: f64 = 1.0 / 512.0;
+
+/// A factor is thin if it has fewer entries for a row.
+const THIN: f64 = 14.0;
 
 /// Below this weight, about 60 µs for both sweeps, a solve is not worth sharing.
 const LEAST_SHARED_WEIGHT: f64 = 8e4;
@@ -30,6 +38,11 @@ const SMALL_TASK: f64 = 8e4;
 /// What a panel and each of its rows cost a solve, in entries of L.
 const PANEL_WEIGHT: f64 = 24.0;
 const ROW_WEIGHT: f64 = 2.0;
+
+/// What a panel costs a sweep.
+pub(super) fn weight(info: &PanelInfo) -> f64 {
+    info.entries() + PANEL_WEIGHT + ROW_WEIGHT * info.shape().height as f64
+}
 
 pub(crate) struct SolveTask {
     pub panels: PanelRuns,
@@ -61,6 +74,10 @@ pub(crate) struct SolveTasks {
     pub dag: Dag,
     /// How many tasks, the first ones, are leaf subtrees.
     pub leaves: usize,
+    /// Whether there is work for a second thread: another task, or a panel that always has pieces.
+    pub is_shared: bool,
+    /// Whether the factor takes no more memory than a few right-hand sides.
+    pub is_thin: bool,
     /// The rows of the matrix and of all contribution buffers.
     pub unknowns: usize,
     /// For each panel, `NONE` if it reaches no row outside its task, and otherwise its index in `buffer_lists`.
@@ -72,15 +89,14 @@ pub(crate) struct SolveTasks {
 
 impl SolveTasks {
     pub(super) fn new(panels: &Panels, parents: &[u32], owners: &[u32]) -> Result<Self> {
-        let weight = |info: &PanelInfo| {
-            info.entries() + PANEL_WEIGHT + ROW_WEIGHT * info.shape().height as f64
-        };
         let weights = memory::collect(panels.infos.iter().map(weight))?;
         let total: f64 = weights.iter().sum();
         let granularity = if total < LEAST_SHARED_WEIGHT {
             f64::INFINITY
         } else {
-            (TASK_FRACTION * total).max(SMALL_TASK.min(total / 4.0))
+            LARGE_TASK
+                .clamp(LEAST_TASK_FRACTION * total, TASK_FRACTION * total)
+                .max(SMALL_TASK.min(total / 4.0))
         };
         let (mut subtrees, mut task_of) = leaf_subtrees(parents, &weights, granularity)?;
         let leaves = subtrees.len();
@@ -106,6 +122,10 @@ impl SolveTasks {
             list: memory::collect(subtrees.into_iter().map(new_task))?,
             dag: dag.build()?,
             leaves,
+            is_shared: count > 1
+                || panels.infos.iter().any(|info| Pieces::cyclic(info.shape()).is_some()),
+            is_thin: panels.infos.iter().map(|info| info.entries()).sum::<f64>()
+                < THIN * panels.order() as f64,
             unknowns: panels.order(),
             redirected: memory::filled(panels.len(), NONE)?,
             buffer_lists: Vec::new(),

@@ -35,7 +35,7 @@ pub(crate) enum Task {
     Join(u32),
     /// trsm on a block of a compressed panel, by the index of the block.
     Solve { panel: u32, block: u32 },
-    /// A transfer of a factor on disk, by its index in that factor's schedule.
+    /// A transfer of a factor on disk or of a rank, by its index in that factor's schedule or that rank's plan.
     Transfer(u32),
 }
 
@@ -58,7 +58,7 @@ pub(crate) struct Tasks {
 pub(crate) struct Boundary {
     pub panel: u32,
     /// The rows of the panel's first block, if that waits in the store from one task to the next.
-    /// Otherwise a run of whole panels ends here.
+    /// Otherwise a run of whole panels, or a narrow one, ends here.
     pub waiting_rows: Option<NonZeroU32>,
 }
 
@@ -76,6 +76,8 @@ pub(super) struct Planner<'a> {
     pub last_task: Vec<u32>,
     /// For a factor on disk, whether each task is a read or a write. It lags behind the list.
     pub blocking: Vec<bool>,
+    /// On a rank, the turn that each panel waits until. Those that differ in it must not share a task.
+    pub waits_until: &'a [u32],
     timings: Vec<Timing>,
     edges: Vec<(u32, u32)>,
 }
@@ -110,12 +112,10 @@ impl Tasks {
             if planner.last_task[panel] != NONE {
                 continue;
             }
-            let (shape, updates) = (info.shape(), updates.list(panel));
-            let budget = planner.budget(panel);
-            let is_light = work[panel] <= budget && shape.width * shape.height <= LARGEST_BLOCK;
+            let updates = updates.list(panel);
             planner.last_task[panel] = if let Some(all) = row_blocks.filter(|_| info.is_cluster()) {
                 clusters::add_cluster(&mut planner, panel, updates, all.of(panel))?
-            } else if is_light {
+            } else if planner.is_light(panel, work[panel]) {
                 planner.add_whole_panel(panel, updates, work[panel])?
             } else {
                 blocks::add_blocks(&mut planner, panel, updates, work[panel])?
@@ -133,6 +133,21 @@ impl Tasks {
         }
         tasks.find_memory_needs(panels)?;
         Ok(tasks)
+    }
+
+    /// No tasks at all.
+    pub(super) fn none() -> Result<Self> {
+        let (list, block_updates, beside_device, boundaries) = Default::default();
+        let dag = DagBuilder::new().build()?;
+        Ok(Self {
+            list,
+            dag,
+            leaf_subtrees: 0,
+            block_updates,
+            beside_device,
+            boundaries,
+            scratch_len: MAX_LANES,
+        })
     }
 
     /// The bytes that they take.
@@ -163,6 +178,9 @@ impl Tasks {
                     hold(block.panel as usize, block.rows.len());
                     if block.rows.start == 0 && block.assembles && !block.factors {
                         add(block.panel, NonZeroU32::new(block.top_rows))?;
+                    }
+                    if block.factors && !panels.infos[block.panel as usize].shape().packed {
+                        add(block.panel + 1, None)?;
                     }
                 }
                 Task::Join(_) | Task::Solve { .. } | Task::Transfer(_) => {}
@@ -218,6 +236,7 @@ impl<'a> Planner<'a> {
             block_updates,
             last_task,
             blocking,
+            waits_until: &[],
             timings,
             edges,
         }
@@ -240,8 +259,13 @@ impl<'a> Planner<'a> {
 
     /// What a panel may add to the critical path.
     pub fn budget(&self, panel: usize) -> f64 {
-        let info = self.panels.infos[panel];
-        (self.granularity.column_budget(info.first_column()) * info.width() as f64).max(LEAST_TASK)
+        self.granularity.panel_budget(self.panels.infos[panel])
+    }
+
+    /// Whether a panel with so much work is done whole.
+    pub fn is_light(&self, panel: usize, work: f64) -> bool {
+        let shape = self.panels.infos[panel].shape();
+        work <= self.budget(panel) && shape.width * shape.height <= LARGEST_BLOCK
     }
 
     /// Adds a panel with so much work to a task of whole panels.
@@ -276,7 +300,7 @@ impl<'a> Planner<'a> {
 
     /// Adds a panel as one block. It lengthens the task of its last child where that delays little,
     /// so that a chain of small panels is few tasks.
-    fn add_whole_panel(&mut self, panel: usize, updates: &[Update], work: f64) -> Result<u32> {
+    pub fn add_whole_panel(&mut self, panel: usize, updates: &[Update], work: f64) -> Result<u32> {
         let (granularity, leaves) = (self.granularity.subtree, self.leaves);
         let last_tasks = || updates.iter().map(|update| self.last_task[update.source as usize]);
         let columns = self.panels.infos[panel].columns();
@@ -285,8 +309,11 @@ impl<'a> Planner<'a> {
             .max_by(|&a, &b| self.end(a).total_cmp(&self.end(b)));
         let chain = last.filter(|&last| {
             let Task::Panels(forest) = &self.list[last as usize] else { return false };
-            let top =
-                forest.nodes().next_back().map(|top| self.panels.below(self.panels.infos[top]));
+            let top = forest
+                .nodes()
+                .next_back()
+                .filter(|&top| self.waits_until.get(top) == self.waits_until.get(panel));
+            let top = top.map(|top| self.panels.below(self.panels.infos[top]));
             let is_child = top.and_then(<[u32]>::first).is_some_and(|row| columns.contains(row));
             let Timing { start, cost, .. } = self.timings[last as usize];
             let delays = |task: u32| task != last && self.end(task) > start.max(granularity);

@@ -7,7 +7,8 @@ use cholla_kernels::low_rank::MAX_RANK;
 use cholla_kernels::{MAX_WIDTH, Scalar};
 use cholla_scheduler::Worker;
 
-use super::sweeps::{LEAST_PIECE, MOST_PIECES, ReadySweep};
+use super::sweeps::ReadySweep;
+use crate::plan::{LEAST_PIECE, MOST_PIECES};
 use crate::plan::{MAX_BLOCK_ROWS, PanelBlocks, PanelInfo};
 use crate::store::{CompressedBlocks, StoredBlock};
 

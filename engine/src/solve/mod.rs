@@ -9,6 +9,7 @@ mod disk;
 mod low_rank;
 mod passes;
 mod pruned;
+mod ranks;
 mod scaling;
 mod singularity;
 mod sparse_columns;
@@ -22,8 +23,8 @@ use cholla_scheduler::{Executor, ProgressCounter, RunOptions};
 use cholla_support::{Buffer, DenseLayout, Pool, memory};
 
 pub use blocks::Divisor;
-pub(crate) use singularity::greatest_harmless_trace;
 pub use singularity::{InverseIteration, LeastEigenvalue, noise_roots, relative_noise};
+pub(crate) use singularity::{count_entries, greatest_harmless_trace, roots_of_counts};
 pub use sparse_columns::SparseColumns;
 pub(crate) use sparse_columns::SparseEntry;
 pub use sweeps::Sweeps;
@@ -87,6 +88,8 @@ impl<'a, T: Scalar> Solver<'a, T> {
 
     /// Solves into `x`, for the columns of `b`, or without `b` for those of `x` itself. Both must have the
     /// rows of A and the same columns. If some overflow, all are still solved, and the error names the first.
+    ///
+    /// On a rank they have that rank's rows, and the solve must be a whole one.
     pub fn solve(
         &self,
         b: Option<(&[T], DenseLayout)>,
@@ -94,6 +97,15 @@ impl<'a, T: Scalar> Solver<'a, T> {
         stages: Stages,
         progress: ProgressCounter,
     ) -> Result<()> {
+        if let Some(own) = &self.plan().rank {
+            assert!(stages.permute && stages.unpermute && stages.sweeps == Sweeps::Both);
+            return self.solve_own_rows(
+                own,
+                b,
+                (x, layout),
+                RunOptions { progress, ..RunOptions::default() },
+            );
+        }
         if layout.is_empty() {
             return Ok(());
         }
@@ -105,7 +117,7 @@ impl<'a, T: Scalar> Solver<'a, T> {
         }
         let len = self.workspace_rows() * self.stride(most.min(total));
         let mut workspace = self.pool.take(len.saturating_mul(together.div_ceil(most)))?;
-        let (serial, mut is_finite) = (self.plan().solve_tasks.list.len() == 1, true);
+        let (serial, mut is_finite) = (!self.plan().solve_tasks.is_shared, true);
         let result: Result<()> = (0..total).step_by(together).try_for_each(|first| {
             let end = total.min(first + together);
             let progress = progress.part((end - first) as f64 / total as f64);
@@ -135,8 +147,10 @@ impl<'a, T: Scalar> Solver<'a, T> {
     /// The pass for some columns, with its workspace.
     fn pass<'x>(&'x self, columns: Range<usize>, x: &'x mut [T]) -> InProgress<'x, T> {
         let (first, count, exponent) = (columns.start, columns.len(), -log_tiny::<T>());
-        let (stride, serial) = (self.stride(count), self.plan().solve_tasks.list.len() == 1);
-        let pass = Pass { solver: self, first, count, stride, serial, exponent };
+        let (stride, serial) = (self.stride(count), !self.plan().solve_tasks.is_shared);
+        let (position, has_zeros) = (self.plan().permutation.position(), None);
+        let pass =
+            Pass { solver: self, position, has_zeros, first, count, stride, serial, exponent };
         InProgress { pass, x, scaling: None }
     }
 
@@ -149,20 +163,28 @@ impl<'a, T: Scalar> Solver<'a, T> {
         options: RunOptions,
     ) -> Result<()> {
         let all = 0..self.plan().panels.len() as u32;
-        let swept = (stages.sweeps, std::slice::from_ref(&all));
-        let are_finite = |pass: &Pass<T>, x: &[T]| are_finite(&x[..given.1.rows * pass.stride]);
+        let home = self.plan().rank.as_ref().map(|own| &own.sweeps.home[..]);
+        let swept = (stages.sweeps, home.unwrap_or(std::slice::from_ref(&all)));
+        let are_finite = |pass: &Pass<T>, x: &[T]| {
+            let mut rows = swept.1.iter().map(|run| self.plan().panels.columns_of(run));
+            self.on_all_ranks(
+                rows.all(|rows| are_finite(&x[rows.start * pass.stride..rows.end * pass.stride])),
+            )
+        };
         for is_first in [true, false] {
             for InProgress { pass, x, scaling } in &mut *passes {
-                let is_scaled = is_first && pass.has_zeros(given) && pass.load(given, x, stages);
+                let is_scaled = is_first
+                    && pass.has_zeros(given)
+                    && self.on_all_ranks(pass.load(given, x, stages))?;
                 if is_scaled {
-                    *scaling = Some(self.scale(x, (pass.count, Some(pass.exponent)), swept));
-                } else if is_first || pass.exponent != 0.0 && !are_finite(pass, x) {
+                    *scaling = Some(self.scale(x, (pass.count, Some(pass.exponent)), swept)?);
+                } else if is_first || pass.exponent != 0.0 && !are_finite(pass, x)? {
                     pass.exponent = 0.0;
-                    let exponent = pass.load(given, x, stages).then_some(0.0);
-                    if exponent.is_none() && !are_finite(pass, x) {
+                    let exponent = self.on_all_ranks(pass.load(given, x, stages))?.then_some(0.0);
+                    if exponent.is_none() && !are_finite(pass, x)? {
                         check_finite(given, RIGHT_HAND_SIDE)?;
                     }
-                    *scaling = Some(self.scale(x, (pass.count, exponent), swept));
+                    *scaling = Some(self.scale(x, (pass.count, exponent), swept)?);
                 }
             }
             let mut loaded = passes.iter_mut().filter_map(|InProgress { x, scaling, .. }| {
@@ -185,18 +207,18 @@ impl<'a, T: Scalar> Solver<'a, T> {
         Ok(())
     }
 
-    /// Like [`solve`](Self::solve), in place and without reports, for columns that lie one after another.
+    /// Like [`solve`](Self::solve), in place and without reports, for whole columns that lie one after another.
     pub fn solve_columns(&self, x: &mut [T], stages: Stages) -> Result<()> {
         let order = self.plan().panels.order();
         let layout = DenseLayout::column_major(order, x.len() / order.max(1));
-        self.solve(None, (x, layout), stages, ProgressCounter::default())
+        self.solve_replicated((x, layout), stages)
     }
 
     /// Whether a solve for so many columns is one task, which ends too soon to report its progress.
     pub fn is_brief(&self, columns: usize) -> bool {
         columns == 0
             || (self.store.disk.is_none()
-                && self.plan().solve_tasks.list.len() <= 1
+                && !self.plan().solve_tasks.is_shared
                 && columns <= self.columns_in_a_pass())
     }
 
@@ -227,7 +249,6 @@ impl<'a, T: Scalar> Solver<'a, T> {
     /// Sixteen columns take longer to multiply than L takes to read, so more would gain little. A
     /// thin factor is cheap to read again, and takes eight, so that the workspace does not outgrow it.
     fn columns_in_a_pass(&self) -> usize {
-        let thin = self.store.len() < 16 * self.plan().panels.order();
-        self.store.kernels.lanes().max(if thin { 8 } else { 16 })
+        self.store.kernels.lanes().max(if self.plan().solve_tasks.is_thin { 8 } else { 16 })
     }
 }

@@ -31,9 +31,18 @@ fn scaled<T: Scalar>(value: T, exponent: i16) -> T {
     value.scale(Real::nearest(magnitude::two_to(exponent.into())))
 }
 
+/// The four rows that are looked at for zeros.
+pub(super) fn sampled_rows(order: usize) -> impl Iterator<Item = usize> {
+    (0..4).map(move |k| (order - 1) * k / 3)
+}
+
 /// `count` of the caller's columns from `first`, in workspace rows of `stride` scalars.
 pub(super) struct Pass<'a, T: Scalar> {
     pub solver: &'a Solver<'a, T>,
+    /// The column of L for each of the caller's rows. On a rank those are the rows that have their home there.
+    pub position: &'a [u32],
+    /// Whether the sampled rows have a zero, if that is known from other ranks.
+    pub has_zeros: Option<bool>,
     pub first: usize,
     pub count: usize,
     pub stride: usize,
@@ -44,7 +53,7 @@ pub(super) struct Pass<'a, T: Scalar> {
 
 impl<T: Scalar> Pass<'_, T> {
     fn for_each_piece(&self, body: impl Fn(Range<usize>) + Sync) {
-        let (order, threads) = (self.solver.plan().panels.order(), self.solver.executor.threads());
+        let (order, threads) = (self.position.len(), self.solver.executor.threads());
         let rows = order.div_ceil(PIECES_FOR_A_THREAD * threads).max(LEAST_PIECE / self.stride);
         let pieces = order.div_ceil(rows);
         self.solver.executor.enter(self.serial || pieces == 1, |worker| {
@@ -52,10 +61,12 @@ impl<T: Scalar> Pass<'_, T> {
         });
     }
 
-    /// Whether there is a zero in a sample of four rows.
+    /// Whether there is a zero in the [sampled rows](sampled_rows).
     pub fn has_zeros(&self, (values, layout): (&[T], DenseLayout)) -> bool {
-        let offset = |k: usize| layout.offset((layout.rows - 1) * (k % 4) / 3, self.first + k / 4);
-        (0..4 * self.count).any(|k| values[offset(k)] == T::ZERO)
+        let has_zero = |column| {
+            sampled_rows(layout.rows).any(|row| values[layout.offset(row, column)] == T::ZERO)
+        };
+        self.has_zeros.unwrap_or_else(|| (self.first..self.first + self.count).any(has_zero))
     }
 
     /// Fills the workspace, and tells whether all numbers [are ordinary](are_ordinary).
@@ -77,7 +88,7 @@ impl<T: Scalar> Pass<'_, T> {
         let pivoted = self.solver.store.pivoted.as_ref().filter(|_| permute);
         self.for_each_piece(|rows| {
             let mut is_ordinary = true;
-            if self.stride == 1 {
+            if self.stride == 1 && self.solver.plan().rank.is_none() {
                 // SAFETY: each piece has rows of its own.
                 let to = unsafe { workspace.write(rows.start, rows.len()) };
                 let at = |row: usize| if permute { order[row] as usize } else { row };
@@ -133,7 +144,7 @@ impl<T: Scalar> Pass<'_, T> {
             let x = unsafe { &x.cells()[self.first * column_stride..] };
             let mut finite = true;
             if self.stride == 1 {
-                let position = self.solver.plan().permutation.position();
+                let position = self.position;
                 let at = |row: usize| if unpermute { position[row] as usize } else { row };
                 for row in rows.clone() {
                     let later = at((row + SCALARS_AHEAD).min(rows.end - 1));
@@ -180,7 +191,7 @@ impl<T: Scalar> Pass<'_, T> {
     /// The workspace row of one of the caller's rows. It also fetches that of a later one.
     #[inline(always)]
     fn workspace_row(&self, workspace: *const T, row: usize, permuted: bool) -> usize {
-        let position = self.solver.plan().permutation.position();
+        let position = self.position;
         if !permuted {
             return row;
         }

@@ -63,13 +63,14 @@ impl<T: Scalar> Solver<'_, T> {
         x: &mut [T],
         (count, exponent): (usize, Option<f64>),
         swept: Swept,
-    ) -> Scaling<T> {
+    ) -> Result<Scaling<T>> {
         let (mut exponents, tiny) = ([0; MAX_LANES], log_tiny::<T>());
         let mut log_threshold = exponent.map_or(tiny, |exponent| 2.0 * tiny + exponent);
         if exponent.is_none() {
             let widest = self.scales.greatest.max(-self.scales.least).max(0.0);
             let highest = HIGHEST_POWER * T::Real::MAX.to_f64().log2() - widest;
-            for (own, (least, greatest)) in exponents.iter_mut().zip(self.extremes(x, count, swept))
+            for (own, (least, greatest)) in
+                exponents.iter_mut().zip(self.extremes(x, count, swept)?)
             {
                 let negligible = least.log2() + self.log_negligible(swept.0);
                 if negligible < 2.0 * tiny {
@@ -82,7 +83,7 @@ impl<T: Scalar> Solver<'_, T> {
             }
         }
         self.multiply(x, count, swept.1, exponents);
-        Scaling { count, exponents, negligible: two_to::<T>(log_threshold) }
+        Ok(Scaling { count, exponents, negligible: two_to::<T>(log_threshold) })
     }
 
     /// The workspace as its sweeps take it.
@@ -103,7 +104,7 @@ impl<T: Scalar> Solver<'_, T> {
         swept: Swept,
         options: RunOptions,
     ) -> Result<()> {
-        let scaling = self.scale(x, columns, swept);
+        let scaling = self.scale(x, columns, swept)?;
         self.sweep(&[self.unknowns(x, &scaling)], swept, options)?;
         self.unscale(x, &scaling, swept);
         Ok(())
@@ -111,7 +112,12 @@ impl<T: Scalar> Solver<'_, T> {
 
     /// For each column, its least magnitude that is not zero, and the exponent of its greatest once each
     /// row is divided by its scale.
-    fn extremes(&self, x: &[T], count: usize, (sweeps, swept): Swept) -> [(f64, i32); MAX_LANES] {
+    fn extremes(
+        &self,
+        x: &[T],
+        count: usize,
+        (sweeps, swept): Swept,
+    ) -> Result<[(f64, i32); MAX_LANES]> {
         let (stride, mut found) = (self.stride(count), [(f64::INFINITY, i32::MIN); MAX_LANES]);
         // A null pivot counts as the greatest.
         let least_reciprocal = -self.scales.greatest as i32;
@@ -130,7 +136,16 @@ impl<T: Scalar> Solver<'_, T> {
                 }
             }
         }
-        found
+        if let Some(own) = &self.plan().rank {
+            for other in
+                own.group.gather(found.map(|(least, greatest)| [least, greatest.into()]))?
+            {
+                found = std::array::from_fn(|k| {
+                    (found[k].0.min(other[k][0]), found[k].1.max(other[k][1] as i32))
+                });
+            }
+        }
+        Ok(found)
     }
 
     /// Multiplies each column by two to its exponent.

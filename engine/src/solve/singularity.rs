@@ -52,22 +52,32 @@ pub fn relative_noise<T: Scalar>(entries: f64) -> f64 {
 
 /// Writes the square roots of the diagonal of N, in the caller's order, and returns the greatest
 /// eigenvalue that is doubtful. `diagonal` receives that of A.
-pub fn noise_roots<T: Scalar>(
+pub fn noise_roots<T: Scalar>(a: Matrix<T>, diagonal: &mut [T], roots: &mut [f64]) -> f64 {
+    count_entries(a, diagonal, roots);
+    roots_of_counts(diagonal, roots)
+}
+
+/// Writes the diagonal of A, and the number of entries in each row.
+pub(crate) fn count_entries<T: Scalar>(
     Matrix { pattern, values }: Matrix<T>,
     diagonal: &mut [T],
-    roots: &mut [f64],
-) -> f64 {
+    counts: &mut [f64],
+) {
     diagonal.fill(T::ZERO);
-    roots.fill(1.0);
+    counts.fill(1.0);
     pattern.for_each_used_entry(0..pattern.order(), |position, row, column| {
         let value = values[position as usize];
         if row == column {
             diagonal[row as usize] += value;
         } else if value != T::ZERO {
-            roots[row as usize] += 1.0;
-            roots[column as usize] += 1.0;
+            counts[row as usize] += 1.0;
+            counts[column as usize] += 1.0;
         }
     });
+}
+
+/// The rest of [`noise_roots`], where `roots` holds those numbers.
+pub(crate) fn roots_of_counts<T: Scalar>(diagonal: &[T], roots: &mut [f64]) -> f64 {
     let mean = relative_noise::<T>(roots.iter().sum::<f64>() / roots.len().max(1) as f64);
     for (root, entry) in roots.iter_mut().zip(diagonal) {
         *root = relative_noise::<T>(*root).sqrt() * entry.re().to_f64().abs().sqrt();

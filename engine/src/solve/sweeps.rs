@@ -13,7 +13,7 @@ use std::cell::Cell;
 use std::ops::Range;
 
 use cholla_kernels::{
-    MAX_LANES, MAX_WIDTH, Panel, Scalar, Shape, Substitution, backward_narrow, forward_narrow,
+    MAX_WIDTH, Panel, Scalar, Shape, Substitution, backward_narrow, forward_narrow,
 };
 use cholla_scheduler::{RunOptions, Worker};
 use cholla_support::Shared;
@@ -22,14 +22,8 @@ use super::Solver;
 use super::blocks::{Divisor, divide};
 use super::low_rank::BLOCK_BUFFER_ROWS;
 use crate::Result;
-use crate::plan::Plan;
+use crate::plan::{MOST_PIECES, Pieces, Plan, Step};
 use crate::store::{PanelStore, PanelView, PivotedPanel};
-
-/// The least entries in a team's piece: about 8 µs of reading, against 1 µs to start a team.
-pub(super) const LEAST_PIECE: usize = 1 << 14;
-
-/// The most pieces of a panel. Each adds a buffer and a pass over it to the backward sweep.
-pub(super) const MOST_PIECES: usize = 8;
 
 /// The rows of the workspace that each worker has for itself.
 const BUFFER_ROWS: usize = (MOST_PIECES + 1) * MAX_WIDTH;
@@ -51,8 +45,8 @@ pub(crate) type Swept<'a> = (Sweeps, &'a [Range<u32>]);
 /// A workspace that is ready for its sweeps.
 pub(crate) struct Unknowns<'a, T: Scalar> {
     /// It has `columns` scalars side by side for each row, in elimination order.
-    x: Shared<'a, T>,
-    columns: usize,
+    pub(super) x: Shared<'a, T>,
+    pub(super) columns: usize,
     negligible: T::Real,
 }
 
@@ -69,14 +63,14 @@ impl<T: Scalar> Solver<'_, T> {
         let alone = if self.store.pivoted.is_some() { MAX_WIDTH } else { 0 };
         let workers = self.executor.threads();
         tasks.unknowns
-            + match (self.store.compressed.is_some(), tasks.list.len() > 1) {
+            + match (self.store.compressed.is_some(), tasks.is_shared) {
                 (true, _) => workers * (BUFFER_ROWS + BLOCK_BUFFER_ROWS),
                 (false, true) => workers * BUFFER_ROWS,
                 (false, false) => alone,
             }
     }
 
-    /// Solves in each of some workspaces. Only a cancellation or a disk can make it fail.
+    /// Solves in each of some workspaces. Only a cancellation, a disk or another rank can make it fail.
     pub(crate) fn sweep(
         &self,
         passes: &[Unknowns<T>],
@@ -85,9 +79,12 @@ impl<T: Scalar> Solver<'_, T> {
     ) -> Result<()> {
         let (plan, store) = (self.plan(), self.store);
         let (count, all) = (plan.solve_tasks.list.len(), &(0..plan.panels.len() as u32));
-        match &store.disk {
-            Some(disk) => self.sweep_on_disk(disk, passes, (sweeps, swept), options)?,
-            None => {
+        match (&store.disk, &plan.rank) {
+            (Some(disk), _) => self.sweep_on_disk(disk, passes, (sweeps, swept), options)?,
+            (_, Some(own)) => {
+                passes.iter().try_for_each(|pass| self.sweep_on_rank(own, pass, sweeps, options))?
+            }
+            (None, None) => {
                 self.executor.run(&plan.solve_tasks.dag, options, |node, worker| -> Result<()> {
                     let skipped = if node < count { Sweeps::Backward } else { Sweeps::Forward };
                     for pass in passes.iter().filter(|_| sweeps != skipped) {
@@ -116,27 +113,14 @@ impl<T: Scalar> Solver<'_, T> {
     /// That DAG must allow it, and the node's earlier panels must have been done. See "Who owns what".
     pub(super) unsafe fn substitute(
         &self,
-        (l, panels): (PanelView<T>, &Range<u32>),
-        &Unknowns { x, columns, negligible }: &Unknowns<T>,
+        among: (PanelView<T>, &Range<u32>),
+        unknowns: &Unknowns<T>,
         (node, swept): (usize, &[Range<u32>]),
         worker: &Worker,
     ) {
-        let Self { store, divisor, .. } = *self;
         // SAFETY: the caller vouches for it.
-        let (plan, x) = (self.plan(), unsafe { x.cells() });
-        let block_buffers = plan.solve_tasks.unknowns + self.executor.threads() * BUFFER_ROWS;
-        let ready = ReadySweep {
-            plan,
-            store,
-            l,
-            x,
-            columns,
-            block_buffers,
-            panels,
-            swept,
-            negligible,
-            divisor,
-        };
+        let (plan, store, ready) =
+            (self.plan(), self.store, unsafe { self.ready(among, unknowns, swept) });
         // The kind of store is a constant, since one more test for each panel slows a thin factor by a tenth.
         let backward = node.checked_sub(plan.solve_tasks.list.len());
         match (backward, store.pivoted.is_some(), store.compressed.is_some()) {
@@ -147,6 +131,52 @@ impl<T: Scalar> Solver<'_, T> {
             (Some(task), _, true) => ready.backward::<false, true>(task, worker),
             (Some(task), ..) => ready.backward::<false, false>(task, worker),
         }
+    }
+
+    /// Does a step of a rank, unless that is a message.
+    ///
+    /// # Safety
+    /// The rank's DAG must have released it.
+    pub(crate) unsafe fn take_step(
+        &self,
+        unknowns: &Unknowns<T>,
+        step: &Step,
+        is_backward: bool,
+        worker: &Worker,
+    ) {
+        let (l, all) = (self.store.view(), &(0..self.plan().panels.len() as u32));
+        let (swept, first) = (
+            std::slice::from_ref(all),
+            usize::from(is_backward) * self.plan().solve_tasks.list.len(),
+        );
+        // SAFETY: the caller vouches for it.
+        unsafe {
+            match *step {
+                Step::Panels { task, ref panels } => {
+                    self.substitute((l, panels), unknowns, (first + task as usize, swept), worker)
+                }
+                Step::Rows { panel, piece, sums } => self
+                    .ready((l, all), unknowns, swept)
+                    .shared_rows((panel as usize, piece), sums as usize, is_backward),
+                Step::Message { .. } => {}
+            }
+        }
+    }
+
+    /// # Safety
+    /// The result may use only the rows that its task or step owns.
+    #[inline(always)]
+    unsafe fn ready<'r>(
+        &'r self,
+        (l, panels): (PanelView<'r, T>, &'r Range<u32>),
+        &Unknowns { x, columns, negligible }: &Unknowns<'r, T>,
+        swept: &'r [Range<u32>],
+    ) -> ReadySweep<'r, T> {
+        let Self { store, divisor, .. } = *self;
+        // SAFETY: the caller vouches for it.
+        let (plan, x) = (self.plan(), unsafe { x.cells() });
+        let block_buffers = plan.solve_tasks.unknowns + self.executor.threads() * BUFFER_ROWS;
+        ReadySweep { plan, store, l, x, columns, block_buffers, panels, swept, negligible, divisor }
     }
 }
 
@@ -194,21 +224,15 @@ impl<T: Scalar> ReadySweep<'_, T> {
         Substitution { panel, rows, below, own, all, columns, negligible }
     }
 
-    /// How a team divides a panel in the top of the tree, if it is large enough.
+    /// How a team divides a large panel, or one in the top of the tree that is large enough.
     #[inline(always)]
     fn pieces(&self, task: usize, shape: Shape) -> Option<Pieces> {
         let tasks = &self.plan.solve_tasks;
-        if task < tasks.leaves || tasks.list.len() == 1 || !shape.packed {
+        if !tasks.is_shared || !shape.packed {
             return None;
         }
-        let top_rows = shape.width.next_multiple_of(MAX_LANES);
-        let rows = shape.height.checked_sub(top_rows)?;
-        // Several columns take about a quarter of the time of as many solves.
-        let count =
-            (rows * shape.width * self.columns.div_ceil(4) / LEAST_PIECE).min(MOST_PIECES) / 2 * 2;
-        let step = rows.div_ceil(count.max(1)).next_multiple_of(MAX_LANES);
-        let height = shape.height;
-        (count > 0).then(|| Pieces { top_rows, step, count: rows.div_ceil(step), height })
+        Pieces::cyclic(shape)
+            .or_else(|| Pieces::even(shape, self.columns).filter(|_| task >= tasks.leaves))
     }
 
     /// The first of this worker's rows of the workspace: the unknowns of a pivoted panel, and then the buffers of its team.
@@ -294,8 +318,10 @@ impl<T: Scalar> ReadySweep<'_, T> {
         let end = pieces.map_or(shape.height, |pieces| pieces.top_rows);
         kernels.forward(&self.substitution((l, below), 0..end, first));
         if let Some(pieces) = pieces {
-            worker.team(pieces.count, move |piece, _| {
-                kernels.forward(&self.substitution((l, below), pieces.rows(piece), first))
+            worker.team(pieces.count, move |index, _| {
+                for rows in pieces.rows(pieces.of_block(index)).rev() {
+                    kernels.forward(&self.substitution((l, below), rows, first));
+                }
             });
         }
     }
@@ -378,29 +404,52 @@ impl<T: Scalar> ReadySweep<'_, T> {
             let buffers = self.buffers(worker) + MAX_WIDTH;
             let buffer = |piece| buffers + piece * MAX_WIDTH;
             worker.team(pieces.count, move |piece, _| {
-                let rows = pieces.rows(pieces.count - 1 - piece);
-                let part = self.substitution((l, below), rows, buffer(piece));
-                part.own.iter().for_each(|sum| sum.set(T::ZERO));
-                kernels.backward(&part);
+                self.rows(buffer(piece), shape.width).iter().for_each(|sum| sum.set(T::ZERO));
+                pieces.rows(piece).for_each(|rows| {
+                    kernels.backward(&self.substitution((l, below), rows, buffer(piece)))
+                });
             });
             (0..pieces.count).for_each(|piece| self.add_rows(buffer(piece), first, shape.width));
             end = pieces.top_rows;
         }
         kernels.backward(&self.substitution((l, below), 0..end, first));
     }
-}
 
-/// The rows of a panel under its first `top_rows`, in `count` pieces.
-#[derive(Clone, Copy)]
-struct Pieces {
-    top_rows: usize,
-    step: usize,
-    count: usize,
-    height: usize,
-}
-
-impl Pieces {
-    fn rows(&self, piece: usize) -> Range<usize> {
-        self.top_rows + piece * self.step..self.height.min(self.top_rows + (piece + 1) * self.step)
+    /// What [`forward_panel`](Self::forward_panel) or [`backward_panel`](Self::backward_panel) does with the first rows of a panel,
+    /// or with one of its pieces, where other ranks do the rest.
+    fn shared_rows(&self, (panel, piece): (usize, Option<u8>), sums: usize, is_backward: bool) {
+        let (info, kernels) = (self.plan.panels.infos[panel], self.store.kernels);
+        let (first, width, below) =
+            (info.first_column(), info.width(), self.plan.panels.below(info));
+        let below =
+            if is_backward { below } else { self.plan.solve_tasks.forward_rows(below, panel) };
+        let pieces = Pieces::cyclic(info.shape()).expect("the panel is large");
+        let step = |rows: Range<usize>, own| {
+            self.substitution(
+                (self.store.block(panel, &rows), &below[..rows.end - width]),
+                rows,
+                own,
+            )
+        };
+        match (piece.map(usize::from), is_backward) {
+            (None, false) => kernels.forward(&step(0..pieces.top_rows, first)),
+            (Some(piece), false) => {
+                pieces.rows(piece).rev().for_each(|rows| kernels.forward(&step(rows, first)))
+            }
+            (Some(piece), true) => {
+                self.rows(sums + piece * width, width).iter().for_each(|sum| sum.set(T::ZERO));
+                pieces
+                    .rows(piece)
+                    .for_each(|rows| kernels.backward(&step(rows, sums + piece * width)));
+            }
+            (None, true) => {
+                self.store
+                    .negative()
+                    .inspect(|negative| self.apply_signs(first..first + width, negative));
+                (0..pieces.count)
+                    .for_each(|piece| self.add_rows(sums + piece * width, first, width));
+                kernels.backward(&step(0..pieces.top_rows, first));
+            }
+        }
     }
 }

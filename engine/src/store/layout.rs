@@ -8,6 +8,7 @@ use cholla_gpu::StagedPanel;
 use cholla_kernels::Shape;
 use cholla_support::memory;
 
+use super::ranks::Origin;
 use crate::Result;
 use crate::plan::Plan;
 
@@ -16,6 +17,8 @@ pub(crate) struct StoreLayout {
     pub(super) offsets: Vec<usize>,
     pub(super) len: usize,
     pub(super) lanes: usize,
+    /// On a rank, the blocks of split panels, ascending.
+    pub(super) origins: Vec<Origin>,
 }
 
 impl StoreLayout {
@@ -23,7 +26,9 @@ impl StoreLayout {
     pub fn new(plan: &Plan, lanes: usize, is_compressed: bool) -> Result<Self> {
         let mut offsets = memory::with_capacity(plan.panels.len())?;
         let len = lay_out(plan, lanes, is_compressed, |offset| offsets.push(offset));
-        Ok(Self { offsets, len, lanes })
+        let mut layout = Self { offsets, len, lanes, origins: Vec::new() };
+        plan.rank.iter().try_for_each(|own| layout.add_slots(plan, own))?;
+        Ok(layout)
     }
 
     /// A panel as a GPU copies it, through the staging area that starts at `staging`.
@@ -49,19 +54,23 @@ pub(super) fn lay_out(
     is_compressed: bool,
     mut take: impl FnMut(usize),
 ) -> usize {
-    let (mut boundaries, mut end) = (plan.tasks_for(is_compressed).boundaries.iter().peekable(), 0);
+    let mut boundaries = plan.tasks_for(is_compressed).boundaries.iter().peekable();
+    let mut end = plan.rank.as_ref().map_or(0, |own| own.buffer_scalars(plan, lanes));
     for (panel, info) in plan.panels.infos.iter().enumerate() {
         while let Some(boundary) = boundaries.next_if(|boundary| boundary.panel as usize == panel) {
             end += boundary
                 .waiting_rows
                 .map_or(lanes, |rows| excess(info.shape(), rows.get() as usize, lanes));
         }
-        if info.shape().packed {
+        let own = plan.rank.as_ref().map(|own| own.len_of(panel, info.shape(), lanes));
+        if info.shape().packed && own != Some(0) {
             end = end.next_multiple_of(lanes);
         }
         take(end);
         let is_cut = is_compressed && info.is_cluster();
-        end += if is_cut { info.diagonal_block() } else { info.shape() }.len(lanes);
+        end += own.unwrap_or_else(|| {
+            if is_cut { info.diagonal_block() } else { info.shape() }.len(lanes)
+        });
     }
     end + lanes
 }

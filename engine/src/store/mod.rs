@@ -5,7 +5,7 @@
 //! differ from the plan's](pivoted), and a compressed factor keeps the rows of its largest panels in [blocks](compressed).
 //!
 //! A factor that does not fit has a second level, [a scratch file](disk). Its panels then lie in [segments], which the
-//! [transfers] of a [schedule] bring in turn.
+//! [transfers] of a [schedule] bring in turn. One of several [ranks] holds only its own rows, and a buffer for those that it receives.
 
 mod allowance;
 mod columns;
@@ -15,6 +15,7 @@ mod interchanges;
 mod layout;
 mod passes;
 mod pivoted;
+mod ranks;
 mod schedule;
 mod segments;
 mod shared;
@@ -58,6 +59,8 @@ pub struct PanelStore<T: Scalar> {
     pub(crate) pivoted: Option<Pivoted<T>>,
     /// Present in a compressed factor.
     pub(crate) compressed: Option<CompressedBlocks<T>>,
+    /// On a rank, the reciprocals of the whole diagonal of L.
+    shared_reciprocals: Vec<T::Real>,
 }
 
 /// A copy of some runs of panels.
@@ -67,8 +70,12 @@ pub(crate) struct Backup<T> {
 }
 
 impl<T: Scalar> PanelStore<T> {
+    /// The ranks of a plan call this together.
     pub(crate) fn new(plan: &Arc<Plan>, has_signs: bool, is_compressed: bool) -> Result<Self> {
-        let kernels = Kernels::best();
+        let kernels = plan
+            .rank
+            .as_ref()
+            .map_or(Ok(Kernels::best()), |own| ranks::agreed_kernels(&own.group))?;
         let layout = StoreLayout::new(plan, kernels.lanes(), is_compressed)?;
         let compressed =
             is_compressed.then(|| CompressedBlocks::new(plan, kernels.lanes())).transpose()?;
@@ -83,6 +90,7 @@ impl<T: Scalar> PanelStore<T> {
             negative,
             pivoted: None,
             compressed,
+            shared_reciprocals: Vec::new(),
         })
     }
 
@@ -97,11 +105,17 @@ impl<T: Scalar> PanelStore<T> {
             plan: plan.clone(),
             kernels,
             values: Buffer::default(),
-            layout: StoreLayout { offsets: Vec::new(), len: 0, lanes: kernels.lanes() },
+            layout: StoreLayout {
+                offsets: Vec::new(),
+                len: 0,
+                lanes: kernels.lanes(),
+                origins: Vec::new(),
+            },
             disk: Some(Box::new(Disk::new(schedule, folder, plan)?)),
             negative: has_signs.then(|| memory::zeroed(order)).transpose()?,
             pivoted: None,
             compressed: None,
+            shared_reciprocals: Vec::new(),
         })
     }
 
@@ -226,9 +240,15 @@ impl<T: Scalar> PanelStore<T> {
         })
     }
 
-    /// Those of an ordinary panel, if the factor is on disk.
+    /// The instruction set of its kernels.
+    pub fn simd_level(&self) -> &'static str {
+        self.kernels.level().name()
+    }
+
+    /// Those of an ordinary panel, if the factor is on disk or on several ranks.
     fn kept_reciprocals(&self, info: PanelInfo) -> Option<&[T::Real]> {
-        self.disk.as_ref().map(|disk| &disk.reciprocals[info.first_column()..][..info.width()])
+        let all = self.disk.as_ref().map_or(&self.shared_reciprocals[..], |disk| &disk.reciprocals);
+        all.get(info.first_column()..info.columns().end as usize)
     }
 
     /// For a factor in memory.

@@ -1,8 +1,9 @@
 //! Work that goes once through all the panels, and so needs only some of them in memory at a time.
 
-use cholla_kernels::{Real, Scalar};
+use cholla_kernels::{Real, Scalar, Shape};
 
 use super::PanelStore;
+use super::ranks::before_row;
 use crate::{Error, Result};
 
 impl<T: Scalar> PanelStore<T> {
@@ -73,14 +74,23 @@ impl<T: Scalar> PanelStore<T> {
             let (plan, lanes) = (l.plan, l.kernels.lanes());
             for (panel, &info) in run.clone().zip(&plan.panels.infos[run]) {
                 let shape = info.shape();
-                // SAFETY: this call owns the panel.
-                let values = unsafe { l.rows_mut(panel, shape, 0) };
-                for row in 0..shape.height {
-                    let scale = scales[plan.row_of(plan.panels.row(info, row) as usize)];
-                    let [up, down] = [scale, 1.0 / scale].map(T::Real::nearest);
-                    for column in 0..if scale == 1.0 { 0 } else { shape.width.min(row + 1) } {
-                        let entry = &mut values[shape.index(row, column, lanes)];
-                        *entry = entry.scale(if column == row { up } else { down });
+                let on_rank = plan
+                    .rank
+                    .iter()
+                    .flat_map(|own| own.owners.blocks_of(own.group.rank(), panel, shape));
+                for rows in on_rank.chain(plan.rank.is_none().then_some(0..shape.height)) {
+                    // SAFETY: this call owns the panel.
+                    let values = unsafe {
+                        l.rows_mut(panel, Shape { height: rows.end, ..shape }, rows.start)
+                    };
+                    let skipped = before_row(shape, rows.start, lanes);
+                    for row in rows {
+                        let scale = scales[plan.row_of(plan.panels.row(info, row) as usize)];
+                        let [up, down] = [scale, 1.0 / scale].map(T::Real::nearest);
+                        for column in 0..if scale == 1.0 { 0 } else { shape.width.min(row + 1) } {
+                            let entry = &mut values[shape.index(row, column, lanes) - skipped];
+                            *entry = entry.scale(if column == row { up } else { down });
+                        }
                     }
                 }
             }

@@ -76,7 +76,7 @@ impl Segments {
     /// None yet.
     pub fn new(plan: &Plan, format: Format) -> Result<Self> {
         let offsets = memory::with_capacity(plan.panels.len())?;
-        let layout = StoreLayout { offsets, len: 0, lanes: format.lanes };
+        let layout = StoreLayout { offsets, len: 0, lanes: format.lanes, origins: Vec::new() };
         Ok(Self { list: Vec::new(), format, layout })
     }
 

@@ -13,6 +13,7 @@ use cholla_support::Shared;
 use super::disk::Disk;
 use super::layout::excess;
 use super::pivoted::{Arena, Outcome, Pivoted, Room};
+use super::ranks::{Origin, before_row, find_origin};
 use super::transfers::SharedDisk;
 use super::{Allowance, CompressedBlocks, Eliminated, Pages, PanelStore, PivotedPanel};
 use crate::Result;
@@ -30,8 +31,10 @@ pub(crate) struct SharedPanels<'a, T: Scalar> {
     pub(super) disk: Option<SharedDisk<'a, T>>,
     /// Where each panel starts among the values.
     pub(super) offsets: Shared<'a, usize>,
-    values: Shared<'a, T>,
-    negative: Option<Shared<'a, bool>>,
+    /// On a rank, the blocks of split panels.
+    origins: &'a [Origin],
+    pub(super) values: Shared<'a, T>,
+    pub(super) negative: Option<Shared<'a, bool>>,
     pivoted: Option<(Shared<'a, Outcome>, Shared<'a, Arena<T>>)>,
     /// Under threshold pivoting, the scale of each column.
     pub scales: &'a [T::Real],
@@ -39,7 +42,7 @@ pub(crate) struct SharedPanels<'a, T: Scalar> {
 
 impl<T: Scalar> PanelStore<T> {
     pub(crate) fn share(&mut self) -> SharedPanels<'_, T> {
-        let Self { plan, kernels, layout, values, disk, negative, pivoted, compressed } = self;
+        let Self { plan, kernels, layout, values, disk, negative, pivoted, compressed, .. } = self;
         let (mut tasks, negative) =
             (plan.tasks_for(compressed.is_some()), negative.as_deref_mut().map(Shared::new));
         let (mut offsets, mut values) = (Shared::new(&mut layout.offsets), Shared::new(values));
@@ -65,6 +68,7 @@ impl<T: Scalar> PanelStore<T> {
             kernels,
             disk,
             offsets,
+            origins: &layout.origins,
             values,
             negative,
             pivoted,
@@ -77,9 +81,21 @@ impl<'a, T: Scalar> SharedPanels<'a, T> {
     /// # Safety
     /// The panel must be the task's own, or one of its sources.
     #[inline(always)]
-    unsafe fn offset(&self, panel: usize) -> usize {
+    pub(super) unsafe fn offset(&self, panel: usize) -> usize {
         // SAFETY: no transfer moves such a panel.
         unsafe { self.offsets.read(panel, 1)[0] }
+    }
+
+    /// Where a panel starts for the purposes of the block that has this row. That is its offset, unless it is split among ranks.
+    ///
+    /// # Safety
+    /// The panel must be the task's own.
+    #[inline(always)]
+    pub(super) unsafe fn origin(&self, panel: usize, row: usize) -> usize {
+        let split =
+            if self.origins.is_empty() { None } else { find_origin(self.origins, panel, row) };
+        // SAFETY: the caller vouches for it.
+        split.unwrap_or_else(|| unsafe { self.offset(panel) })
     }
 
     /// The first `shape.height` rows of a panel.
@@ -90,7 +106,7 @@ impl<'a, T: Scalar> SharedPanels<'a, T> {
     pub unsafe fn panel(&self, panel: usize, shape: Shape) -> Panel<'a, T> {
         let len = shape.reach(self.kernels.lanes());
         // SAFETY: factored rows are not written again, and neither is the vector after a narrow panel.
-        Panel { shape, values: unsafe { self.values.read(self.offset(panel), len) } }
+        Panel { shape, values: unsafe { self.values.read(self.origin(panel, 0), len) } }
     }
 
     /// As much of a source as an update reads that starts so many rows from its end. No more of it need be in memory.
@@ -126,9 +142,11 @@ impl<'a, T: Scalar> SharedPanels<'a, T> {
     #[inline(always)]
     pub unsafe fn rows_mut(&self, panel: usize, shape: Shape, top: usize) -> &'a mut [T] {
         let lanes = self.kernels.lanes();
-        let skipped = if top == 0 { 0 } else { Shape { height: top, ..shape }.len(lanes) };
+        let skipped = before_row(shape, top, lanes);
         // SAFETY: the caller vouches for it.
-        unsafe { self.values.write(self.offset(panel) + skipped, shape.reach(lanes) - skipped) }
+        unsafe {
+            self.values.write(self.origin(panel, top) + skipped, shape.reach(lanes) - skipped)
+        }
     }
 
     /// Where a block waits, by columns, from one of its tasks to the next. A narrow panel is one block.
@@ -140,8 +158,8 @@ impl<'a, T: Scalar> SharedPanels<'a, T> {
         // SAFETY: the caller vouches for the block, and the layout leaves the excess free.
         unsafe {
             let start = match rows.start {
-                0 => self.offset(panel) - excess(shape, rows.end, lanes),
-                top => self.offset(panel) + Shape { height: top, ..shape }.len(lanes),
+                0 => self.origin(panel, 0) - excess(shape, rows.end, lanes),
+                top => self.origin(panel, top) + before_row(shape, top, lanes),
             };
             self.values.write(start, rows.len().next_multiple_of(lanes) * shape.width)
         }

@@ -8,7 +8,7 @@ use cholla_kernels::Scalar;
 use cholla_support::Shared;
 
 use super::{Extent, Pages, PanelStore, PanelView, Schedule, SharedPanels, Transfer};
-use crate::plan::Update;
+use crate::plan::{RankTransfer, Update};
 use crate::{Error, Result};
 
 /// The part of [`SharedPanels`] that only a factor on disk has.
@@ -33,6 +33,13 @@ impl<'a, T: Scalar> SharedPanels<'a, T> {
     /// # Safety
     /// Its task must be ready.
     pub unsafe fn transfer(&self, index: usize, failed_column: usize) -> Result<()> {
+        if let Some(own) = &self.plan.rank {
+            if let RankTransfer::Copy(parts) = &own.transfers[index] {
+                // SAFETY: the caller vouches for it.
+                unsafe { self.copy_to_slot(&own.parts[parts.clone()]) };
+            }
+            return Ok(());
+        }
         let SharedDisk { schedule, pages, .. } = self.disk.as_ref().expect("the factor is on disk");
         let at = |segment, address| Extent { address, ..pages.whole(segment) };
         // SAFETY: the caller vouches for it. See "Who owns what" in `disk`.

@@ -1,6 +1,8 @@
 //! The normwise backward error of Rigal and Gaches, J. ACM 14 (1967).
 //! O(nnz) time for each column, O(n) space.
 
+use std::ops::Range;
+
 use cholla_kernels::magnitude::{Scale, exponent, largest, largest_part, modulus};
 use cholla_support::memory;
 
@@ -25,7 +27,8 @@ pub fn backward_error<T: Scalar>(
     x: &(impl AsDense<T> + ?Sized),
     b: &(impl AsDense<T> + ?Sized),
 ) -> Result<f64> {
-    of_views(a.as_matrix(), x.as_dense(), b.as_dense())
+    let a = a.as_matrix();
+    of_some_rows(a, [x.as_dense(), b.as_dense()], 0..a.rows(), &Ok)
 }
 
 /// The quotient of Rigal and Gaches from the four norms. It is zero for a zero residual.
@@ -70,13 +73,20 @@ pub(crate) fn worst_column<T: Scalar>(
 
 /// This has a product of its own, so that it checks a solution independently of the code that made
 /// it. It also takes a matrix that is not Hermitian, copies nothing, and cannot overflow.
-fn of_views<T: Scalar>(a: MatrixRef<T>, x: DenseRef<T>, b: DenseRef<T>) -> Result<f64> {
+///
+/// Only these `rows` of A need be whole, if other ranks have the others. `greatest` then gives the greatest of a number on all ranks.
+pub(crate) fn of_some_rows<T: Scalar>(
+    a: MatrixRef<T>,
+    [x, b]: [DenseRef<T>; 2],
+    rows: Range<usize>,
+    greatest: &dyn Fn(f64) -> Result<f64>,
+) -> Result<f64> {
     check_square(a.rows(), a.columns())?;
     a.check_finite()?;
     let is_mirrored = !a.pattern().has_both_triangles()?;
-    let exponent_a = exponent(largest_part(a.values()));
+    let exponent_a = exponent(greatest(largest_part(a.values()))?);
     let (scale_a, mut residual) = (Scale::new(-exponent_a), memory::zeroed(a.rows())?);
-    let norm_a = norm(a, is_mirrored, scale_a, &mut residual)?;
+    let norm_a = greatest(norm(a, is_mirrored, scale_a, &mut residual)?)?;
     worst_column((a.rows(), norm_a, exponent_a), x, b, &mut |(x, scale_x), (b, scale_b)| {
         residual.iter_mut().zip(b).for_each(|(entry, &b)| *entry = scale_b.of(b));
         a.try_for_each(|row, column, value| {
@@ -87,7 +97,7 @@ fn of_views<T: Scalar>(a: MatrixRef<T>, x: DenseRef<T>, b: DenseRef<T>) -> Resul
             }
             Ok(())
         })?;
-        Ok(largest(residual.iter().map(|&entry| size::<T>(entry))))
+        greatest(largest(residual[rows.clone()].iter().map(|&entry| size::<T>(entry))))
     })
 }
 

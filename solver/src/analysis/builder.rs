@@ -146,13 +146,43 @@ impl AnalysisBuilder {
         let (limits, gpu) = (self.limits()?, self.device.demand()?);
         let pattern = AnalysedPattern::new(pattern, worker)?.with_future(&self.future, worker)?;
         check(&pattern, worker)?;
-        let options = Options {
-            method: self.method(pattern.order())?,
-            reuse: self.reuse.max(1),
-            last: narrowed(&self.last, pattern.order())?,
-            pairs: Vec::new(),
-        };
+        let options = self.options(pattern.order())?;
         self.analyze_pattern((Arc::new(pattern), options), limits, gpu, executor, worker)
+    }
+
+    fn options(&self, order: usize) -> Result<Options> {
+        let (method, last) = (self.method(order)?, narrowed(&self.last, order)?);
+        Ok(Options { method, reuse: self.reuse.max(1), last, pairs: Vec::new() })
+    }
+
+    /// Refuses the options that a factor on several ranks cannot have. Returns any threads and any memory limit that were given.
+    pub(crate) fn for_ranks(&self) -> Result<(Option<Executor>, Option<u64>)> {
+        let rule = "a factor across ranks cannot have it";
+        Error::check_option("device", !matches!(self.device.device, crate::Device::Cuda(_)), rule)?;
+        Error::check_option("scratch folder", self.scratch.is_none(), rule)?;
+        Error::check_option("compression", self.compression.is_none(), rule)?;
+        Error::check_option(
+            "future entries",
+            self.future.is_empty(),
+            "across ranks they must be stored as zeros",
+        )?;
+        Ok((self.executor.clone(), self.memory_limit))
+    }
+
+    /// The supernodes that [`analyze`](Self::analyze) would find, unless no factor would fit in so many bytes.
+    pub(crate) fn tree_for_ranks(
+        &self,
+        pattern: &AnalysedPattern,
+        executor: &Executor,
+        limit: u64,
+    ) -> Result<(SupernodeTree, Figures)> {
+        let options = self.options(pattern.order())?;
+        executor.inner().enter(pattern.stored() < LEAST_SHARED_ENTRIES, |worker| {
+            let elimination = order(pattern.for_ordering(worker)?, &options, executor, worker)?;
+            let figures = Figures::of(&elimination);
+            Error::check_memory(figures.nnz_l.saturating_mul(size_of::<f32>() as u64), limit)?;
+            Ok((SupernodeTree::new(elimination, options.reuse, worker)?, figures))
+        })
     }
 
     pub(super) fn analyze_pattern(
@@ -164,9 +194,8 @@ impl AnalysisBuilder {
         worker: &Worker,
     ) -> Result<Analysis> {
         let elimination = order(pattern.for_ordering(worker)?, &options, executor, worker)?;
-        let (nnz_l, flops) = (elimination.nnz_l(), elimination.flops());
-        let figures = Figures { nnz_l, flops, ordering: elimination.method_name() };
-        let least_entries = nnz_l / self.compression.map_or(1, |_| MOST_COMPRESSION);
+        let figures = Figures::of(&elimination);
+        let least_entries = figures.nnz_l / self.compression.map_or(1, |_| MOST_COMPRESSION);
         let planned =
             if limits.check(least_entries.saturating_mul(size_of::<f32>() as u64)).is_err() {
                 Planned::TooLarge(elimination.into_permutation()?.into_parts().0)
@@ -235,6 +264,16 @@ impl AnalysisBuilder {
             Ordering::Natural => Method::Natural,
             Ordering::Given(rows) => given(rows, 0, order)?,
         })
+    }
+}
+
+impl Figures {
+    fn of(elimination: &Elimination) -> Self {
+        Self {
+            nnz_l: elimination.nnz_l(),
+            flops: elimination.flops(),
+            ordering: elimination.method_name(),
+        }
     }
 }
 

@@ -31,6 +31,9 @@ pub(crate) use scratch::Limits;
 /// Below so many stored entries the analysis takes under a millisecond, and wakes no thread.
 pub(crate) const LEAST_SHARED_ENTRIES: usize = 10_000;
 
+/// The orderings, by their numbers in a saved file or a message.
+pub(crate) const ORDERINGS: [&str; 5] = ["given", "natural", "amd", "nd", "metis"];
+
 /// The ordering and the plan for one pattern. It serves any number of factors, of any scalar type,
 /// and is cheap to clone.
 ///

@@ -97,6 +97,20 @@ impl From<ScratchError> for Error {
     }
 }
 
+#[doc(hidden)]
+impl From<cholla_mpi::Failure> for Error {
+    fn from(failure: cholla_mpi::Failure) -> Self {
+        cholla_engine::Error::from(failure).into()
+    }
+}
+
+#[doc(hidden)]
+impl From<cholla_mpi::Unavailable> for Error {
+    fn from(cholla_mpi::Unavailable(reason): cholla_mpi::Unavailable) -> Self {
+        Self::Mpi { reason }
+    }
+}
+
 impl From<cholla_gpu::Error> for Error {
     fn from(error: cholla_gpu::Error) -> Self {
         match error {

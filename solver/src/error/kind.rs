@@ -16,7 +16,7 @@ pub enum ErrorKind {
     Malformed,
     /// The numbers are well formed, but do not make a system that can be solved.
     Unsuitable,
-    /// Memory, scratch space or threads ran out, a device is missing or failed, a size is past its limit, or the
+    /// Memory, scratch space or threads ran out, a device or MPI is missing or failed, a size is past its limit, or the
     /// caller cancelled.
     Resources,
     /// An iteration did not converge.
@@ -87,8 +87,10 @@ impl Error {
             | Self::DeviceBudget { .. }
             | Self::DeviceOutOfMemory { .. }
             | Self::DeviceFailed { .. }
+            | Self::Mpi { .. }
             | Self::NoThreads { .. } => ErrorKind::Resources,
             Self::NotConverged(_) => ErrorKind::NotConverged,
+            Self::OnRank { kind, .. } => *kind,
             Self::InMatrix { error, .. } => error.kind(),
         }
     }

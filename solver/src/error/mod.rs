@@ -494,6 +494,24 @@ pub enum Error {
         reason: String,
     },
 
+    /// MPI is missing, does not match the launcher, or cannot be used now.
+    #[non_exhaustive]
+    Mpi {
+        /// What is wrong, and its remedy.
+        reason: String,
+    },
+
+    /// A collective call has failed on another rank, with an error that cannot be copied whole. It has that error's kind and
+    /// message.
+    OnRank {
+        /// That rank.
+        rank: usize,
+        /// The kind.
+        kind: ErrorKind,
+        /// The message.
+        message: String,
+    },
+
     /// The system refused to start a thread.
     #[non_exhaustive]
     NoThreads {

@@ -256,6 +256,8 @@ impl fmt::Display for Error {
                 size(*free)
             ),
             Self::DeviceFailed { reason } => format!("the device failed: {reason}"),
+            Self::Mpi { reason } => format!("cannot use MPI: {reason}"),
+            Self::OnRank { message, .. } => message.clone(),
             Self::NoThreads { threads, reason } => {
                 format!("cannot start {threads} threads: {reason}")
             }

@@ -30,12 +30,12 @@ use crate::accuracy::{SolveInPlace, System, WithSystem, refinement_methods, solv
 use crate::numeric::{Factor, Input, refactor_methods};
 use crate::{
     Analysis, AsDense, AsDenseMut, AsMatrix, DenseMatrix, DenseMut, DenseRef, Error, MatrixRef,
-    Result, Scalar, Symmetry,
+    Real, Result, Scalar, Symmetry,
 };
-use replacement::Perturbation;
 
 pub use builder::{LdltBuilder, Sign};
 pub use inertia::Inertia;
+pub(crate) use replacement::Perturbation;
 pub(super) use threshold::{Threshold, check_nonsingular};
 
 /// How the pivots are chosen.
@@ -152,14 +152,12 @@ impl<T: Scalar> Ldlt<T> {
         counts.take();
         if let Some(shifts) = shifts {
             Error::check_size("shifts", factor.analysis.order(), shifts.len())?;
-            if let Some(row) = shifts.iter().position(|shift| !shift.is_finite()) {
-                return Err(Error::not_finite("the shifts", row, 0, shifts[row]));
-            }
+            check_shifts(shifts)?;
         }
         match strategy {
-            Strategy::Static(own) => {
-                factor.with_values(input, &mut |factor, values| own.compute(factor, values, shifts))
-            }
+            Strategy::Static(own) => factor.with_values(input, &mut |factor, values| {
+                own.compute(factor, (values, shifts), None)
+            }),
             Strategy::Threshold(own) => {
                 factor.with_either_symmetry(input, *symmetry, &mut |factor, values, found| {
                     (*symmetry, *fixed) = (found, FixedColumns::empty());
@@ -233,6 +231,12 @@ impl<T: Scalar> Ldlt<T> {
     pub fn factor_bytes(&self) -> u64 {
         self.factor.store().map_or(0, |store| store.bytes_in_use())
     }
+}
+
+/// Names the first shift that is not finite.
+pub(crate) fn check_shifts<R: Real>(shifts: &[R]) -> Result<()> {
+    let row = shifts.iter().position(|shift| !shift.is_finite());
+    row.map_or(Ok(()), |row| Err(Error::not_finite("the shifts", row, 0, shifts[row])))
 }
 
 impl<T: Scalar> SolveInPlace<T> for Ldlt<T> {

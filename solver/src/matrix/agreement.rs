@@ -37,7 +37,7 @@ pub(crate) fn tolerance<T: Scalar>() -> f64 {
 }
 
 /// The neighbours of each row among which a 2 × 2 pivot is sought. That covers an element, and bounds the search in a dense row.
-const MOST_NEIGHBOURS: usize = 128;
+pub(crate) const MOST_NEIGHBOURS: usize = 128;
 
 fn has_opposite_signs<T: Scalar>(diagonal: [T; 2]) -> bool {
     let [one, other] = diagonal.map(|entry| entry.re().to_f64());

@@ -221,7 +221,7 @@ impl AnalysedPattern {
 
 /// Cuts an array with an item for each entry into pieces for a team, each with its majors. A piece has
 /// the majors that start within one range of `PIECE` positions.
-pub(super) fn pieces<'a, T>(
+pub(crate) fn pieces<'a, T>(
     starts: &[u32],
     mut items: &'a mut [T],
 ) -> Vec<(Range<usize>, &'a mut [T])> {

@@ -6,6 +6,7 @@
 
 mod agreement;
 mod analysed;
+mod copy;
 pub(crate) mod dense;
 mod future;
 pub mod generate;
@@ -25,8 +26,9 @@ mod tests;
 mod values;
 mod view;
 
-pub(crate) use agreement::{Mirrored, real_diagonal, tolerance};
-pub(crate) use analysed::AnalysedPattern;
+pub(crate) use agreement::{MOST_NEIGHBOURS, Mirrored, real_diagonal, tolerance};
+pub(crate) use analysed::{AnalysedPattern, pieces};
+pub(crate) use copy::PatternCopy;
 pub(crate) use hermitian::{Pair, lower_triangle};
 pub(crate) use mass_mean::{diagonal_roots, take_close_means};
 pub(crate) use owned::Coordinates;

@@ -10,12 +10,9 @@ use cholla_scheduler::Worker;
 use cholla_support::{Jagged, memory};
 
 use super::sections::{Sink, Source, put};
-use crate::analysis::{Figures, LEAST_SHARED_ENTRIES};
+use crate::analysis::{Figures, LEAST_SHARED_ENTRIES, ORDERINGS};
 use crate::matrix::AnalysedPattern;
 use crate::{Analysis, Error, PatternRef, Result};
-
-/// The orderings, by their numbers in a file.
-const ORDERINGS: [&str; 5] = ["given", "natural", "amd", "nd", "metis"];
 
 /// An analysis as a file has it. Only its checksums have been verified.
 #[derive(Default)]

@@ -5,7 +5,7 @@ use super::threshold::Threshold;
 use super::{Ldlt, Strategy};
 use crate::factors::fixed::FixedColumns;
 use crate::numeric::Factor;
-use crate::{Analysis, AsMatrix, Error, Real, Result, Scalar};
+use crate::{Analysis, AsMatrix, Error, Result, Scalar};
 
 /// The sign that a row's pivot should have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,11 +23,11 @@ pub enum Sign {
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct LdltBuilder {
-    pub(super) signs: Option<Vec<Sign>>,
-    pub(super) threshold: Option<f64>,
-    pub(super) replacement: Option<f64>,
-    pub(super) stability: Option<f64>,
-    pub(super) null: Option<f64>,
+    pub(crate) signs: Option<Vec<Sign>>,
+    pub(crate) threshold: Option<f64>,
+    pub(crate) replacement: Option<f64>,
+    pub(crate) stability: Option<f64>,
+    pub(crate) null: Option<f64>,
 }
 
 impl LdltBuilder {
@@ -91,14 +91,21 @@ impl LdltBuilder {
         Ok(factor)
     }
 
-    pub(crate) fn allocate<T: Scalar>(&self, analysis: &Analysis) -> Result<Ldlt<T>> {
+    /// Whether the options ask for static pivoting.
+    pub(crate) fn is_static(&self) -> Result<bool> {
         let is_static =
             self.signs.is_some() || self.threshold.is_some() || self.replacement.is_some();
-        let strategy = if is_static {
+        if is_static {
             let rule = "it is for threshold pivoting, and signs or replaced pivots ask for static pivoting";
             Error::check_option("stability threshold", self.stability.is_none(), rule)?;
             Error::check_option("null threshold", self.null.is_none(), rule)?;
-            Strategy::Static(Perturbation::new(self, analysis.order(), T::Real::EPSILON.to_f64())?)
+        }
+        Ok(is_static)
+    }
+
+    pub(crate) fn allocate<T: Scalar>(&self, analysis: &Analysis) -> Result<Ldlt<T>> {
+        let strategy = if self.is_static()? {
+            Strategy::Static(Perturbation::new::<T>(self, analysis.order())?)
         } else {
             Strategy::Threshold(Threshold::new::<T>(self.stability, self.null)?)
         };

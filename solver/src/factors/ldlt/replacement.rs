@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, OnceLock};
 
 use cholla_engine::Pivoting;
+use cholla_mpi::Group;
 use cholla_support::{lock, memory};
 
 use super::{LdltBuilder, Sign};
@@ -17,7 +18,7 @@ use crate::numeric::Factor;
 use crate::{Analysis, Error, Real, Result, Scalar};
 
 /// The caller's options, and what the last factorization did with them.
-pub(super) struct Perturbation {
+pub(crate) struct Perturbation {
     pub signs: Option<Vec<Sign>>,
     pub threshold: f64,
     pub replacement: f64,
@@ -30,7 +31,8 @@ pub(super) struct Perturbation {
 }
 
 impl Perturbation {
-    pub(super) fn new(options: &LdltBuilder, order: usize, epsilon: f64) -> Result<Self> {
+    pub fn new<T: Scalar>(options: &LdltBuilder, order: usize) -> Result<Self> {
+        let epsilon = T::Real::EPSILON.to_f64();
         let threshold = options.threshold.unwrap_or(4.0 * epsilon);
         let replacement = options.replacement.unwrap_or(epsilon.sqrt());
         let rule = "it must be at least 0 and under 1";
@@ -56,20 +58,39 @@ impl Perturbation {
         (0..self.is_replaced.len()).filter(|&row| self.is_replaced[row].load(Relaxed))
     }
 
-    /// Factors numbers in the analysed storage order.
+    /// Factors numbers in the analysed storage order. With a `group` they are those of one rank's local matrix.
     pub fn compute<T: Scalar>(
         &mut self,
         factor: &mut Factor<T>,
-        values: &[T],
-        shifts: Option<&[T::Real]>,
+        (values, shifts): (&[T], Option<&[T::Real]>),
+        group: Option<&Group>,
     ) -> Result<()> {
         self.largest_entry = largest::<T::Real>(bytemuck::cast_slice(values))
             .max(largest(shifts.unwrap_or_default()));
         let analysis = factor.analysis.clone();
-        match factor.compute(values, Pivoting::Static(&self.rule(&analysis, values, shifts))) {
-            Err(Error::NotPositiveDefinite { row, .. }) => Err(Error::PivotOverflow { row }),
-            other => other,
+        // A task cannot wait for other ranks, so there the scales are found whether or not a pivot needs them.
+        if let Some(group) = group {
+            let (_, scales) = greatest_terms(analysis.pattern(), values, &mut self.scales);
+            group.reduce(scales, stronger)?;
+            complete_scales(scales);
+            self.is_replaced.iter_mut().for_each(|flag| *flag.get_mut() = false);
         }
+        let rule = self.rule(&analysis, (values, shifts), group.is_some());
+        factor.compute(values, Pivoting::Static(&rule)).map_err(|error| match error {
+            Error::NotPositiveDefinite { row, .. } => Error::PivotOverflow { row },
+            other => other,
+        })?;
+        drop(rule);
+        let Some(group) = group else { return Ok(()) };
+        let flags =
+            &mut bytemuck::cast_slice_mut::<f64, u8>(&mut self.scales)[..self.is_replaced.len()];
+        flags
+            .iter_mut()
+            .zip(&self.is_replaced)
+            .for_each(|(flag, own)| *flag = own.load(Relaxed).into());
+        group.complete(flags)?;
+        self.is_replaced.iter_mut().zip(flags).for_each(|(own, flag)| *own.get_mut() = *flag != 0);
+        Ok(())
     }
 
     /// The rule for the pivots of one factorization.
@@ -78,8 +99,8 @@ impl Perturbation {
     fn rule<'a, T: Scalar>(
         &'a mut self,
         analysis: &'a Analysis,
-        values: &'a [T],
-        shifts: Option<&'a [T::Real]>,
+        (values, shifts): (&'a [T], Option<&'a [T::Real]>),
+        has_scales: bool,
     ) -> impl Fn(usize, T::Real, T::Real) -> Option<T::Real> + Sync + 'a {
         let Self { signs, threshold, replacement, is_replaced, scales, .. } = self;
         let (signs, is_replaced) = (signs.as_deref(), &*is_replaced);
@@ -88,7 +109,10 @@ impl Perturbation {
         let rows = analysis.plan().permutation.order();
         move |column, pivot, entry| {
             let row = rows[column] as usize;
-            let all = || row_scales(analysis.pattern(), values, take(&mut *lock(&workspace))).1;
+            let all = || match take(&mut *lock(&workspace)) {
+                found if has_scales => &found[rows.len()..],
+                workspace => row_scales(analysis.pattern(), values, workspace).1,
+            };
             let scale = || scales.get_or_init(all)[row];
             let shift = shifts.map_or(0.0, |shifts| shifts[row].to_f64());
             let (mut pivot, entry) = (pivot.to_f64() + shift, entry.to_f64() + shift);
@@ -121,6 +145,26 @@ pub(super) fn row_scales<'a, T: Scalar>(
     values: &[T],
     workspace: &'a mut [f64],
 ) -> (&'a [f64], &'a [f64]) {
+    let (diagonal, scales) = greatest_terms(pattern, values, workspace);
+    complete_scales(scales);
+    (diagonal, scales)
+}
+
+fn complete_scales(scales: &mut [f64]) {
+    scales.iter_mut().filter(|scale| **scale == 0.0).for_each(|scale| *scale = 1.0);
+}
+
+/// The number of greater magnitude, or of two such the positive one. The order of the terms of a scale then does not matter.
+fn stronger(one: f64, other: f64) -> f64 {
+    if (other.abs(), other) > (one.abs(), one) { other } else { one }
+}
+
+/// The same, but an empty row has zero.
+fn greatest_terms<'a, T: Scalar>(
+    pattern: &AnalysedPattern,
+    values: &[T],
+    workspace: &'a mut [f64],
+) -> (&'a [f64], &'a mut [f64]) {
     let order = pattern.order();
     let (diagonal, scales) = workspace.split_at_mut(order);
     pattern.slices().diagonal(0, values, diagonal);
@@ -129,13 +173,12 @@ pub(super) fn row_scales<'a, T: Scalar>(
         let entry = values[position as usize].abs().to_f64();
         for (own, other) in [(row as usize, column as usize), (column as usize, row as usize)] {
             let left = entry / diagonal[other].abs().max(entry) * entry;
-            if own != other && left > scales[own].abs() {
+            if own != other && left >= scales[own].abs() {
                 let sign = if diagonal[own] == 0.0 { -diagonal[other] } else { diagonal[own] };
-                scales[own] = left.copysign(sign);
+                scales[own] = stronger(scales[own], left.copysign(sign));
             }
         }
     });
-    scales.iter_mut().filter(|scale| **scale == 0.0).for_each(|scale| *scale = 1.0);
     (diagonal, scales)
 }
 

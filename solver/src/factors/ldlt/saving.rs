@@ -12,7 +12,7 @@ use super::{Ldlt, LdltBuilder, Sign, Strategy};
 use crate::factors::fixed::FixedColumns;
 use crate::numeric::Factor;
 use crate::saved::{Contents, Output, Saveable, SavedFile, Sink, Source, saving_methods};
-use crate::{Analysis, Real, Result, Scalar};
+use crate::{Analysis, Result, Scalar};
 
 /// The signs that a row may be asked to have, by their numbers in a file.
 const SIGNS: [Sign; 3] = [Sign::Either, Sign::Positive, Sign::Negative];
@@ -91,7 +91,7 @@ fn read_static<T: Scalar>(source: &mut Source, factor: &mut Factor<T>) -> Result
         replacement: Some(replacement),
         ..LdltBuilder::default()
     };
-    let mut own = Perturbation::new(&options, order, T::Real::EPSILON.to_f64())?;
+    let mut own = Perturbation::new::<T>(&options, order)?;
     source.require(largest >= 0.0, "its matrix's greatest entry is impossible")?;
     own.largest_entry = largest;
 
