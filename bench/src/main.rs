@@ -5,6 +5,7 @@ mod inverse;
 mod kronmult;
 mod ldlt;
 mod measure;
+mod ranks;
 mod replay;
 mod scalars;
 mod singular;
@@ -26,6 +27,7 @@ enum Benchmark {
     Threads(threads::Threads),
     Ldlt(ldlt::OverCholesky),
     Replay(replay::Replay),
+    Ranks(ranks::Ranks),
     Kronmult(kronmult::Kronmult),
     Update(update::Update),
     Subnormal(subnormal::Subnormal),
@@ -43,6 +45,7 @@ fn main() -> ExitCode {
         Benchmark::Ldlt(benchmark) => benchmark.run(),
         Benchmark::Subnormal(benchmark) => benchmark.run(),
         Benchmark::Singular(benchmark) => benchmark.run(),
+        Benchmark::Ranks(benchmark) => benchmark.run(),
         Benchmark::Replay(benchmark) => benchmark.run(),
     };
     if let Err(error) = &outcome {

@@ -23,6 +23,9 @@ const MOST_WORDS: usize = 32;
 /// A long vector passes along a tree in pieces of so many bytes, which stay in the cache and keep all levels busy.
 const PIECE: usize = 1 << 18;
 
+/// The least bytes that a rank combines at a time in a long reduction. Sending them takes about ten latencies.
+const LEAST_SLICE: usize = 1 << 15;
+
 /// Why a collective operation did nothing.
 #[derive(Debug)]
 pub enum Failure {
@@ -45,8 +48,8 @@ pub struct Group {
     rank: usize,
     size: usize,
     transport: Mutex<Box<dyn Transport>>,
-    /// Receives one piece of a reduction.
-    piece: Mutex<Vec<u64>>,
+    /// Receives the other ranks' values in a reduction.
+    buffer: Mutex<Vec<u64>>,
     /// Whether an agreement of the present call has told of a failure.
     has_heard: AtomicBool,
     sent: AtomicU64,
@@ -57,8 +60,8 @@ impl Group {
     pub fn new(mut transport: Box<dyn Transport>) -> Self {
         let (rank, size) = (transport.rank(), transport.size());
         transport.reserve(2 * MOST_ROUNDS, 1).ok();
-        let (transport, piece) = (Mutex::new(transport), Mutex::default());
-        Self { rank, size, transport, piece, has_heard: false.into(), sent: 0.into() }
+        let (transport, buffer) = (Mutex::new(transport), Mutex::default());
+        Self { rank, size, transport, buffer, has_heard: false.into(), sent: 0.into() }
     }
 
     /// This process's number.
@@ -200,45 +203,96 @@ impl Group {
 
     /// Combines the ranks' vectors entry by entry, and gives all the result. It has the same bits on any number of ranks
     /// only if the operation is exact.
+    ///
+    /// A short vector goes up a binomial tree and down again. Of a long one each rank combines a slice and sends that to all, so that
+    /// no rank moves it more than twice: Thakur, Rabenseifner and Gropp, Int. J. High Perform. Comput. Appl. 19 (2005).
     pub fn reduce<T: Pod>(&self, values: &mut [T], combine: impl Fn(T, T) -> T) -> Result<()> {
-        let mut piece = lock(&self.piece);
-        if piece.is_empty() {
-            *piece = memory::zeroed(PIECE / size_of::<u64>())?;
+        let (mut buffer, bytes) = (lock(&self.buffer), PIECE.max(self.size * LEAST_SLICE));
+        if buffer.is_empty() {
+            *buffer = memory::zeroed(bytes / size_of::<u64>())?;
         }
+        lock(&self.transport).reserve(2 * self.size, 1)?;
         self.maxima([])?;
-        let (mut port, len) = (self.port(), PIECE / size_of::<T>());
-        let theirs: &mut [T] = bytemuck::cast_slice_mut(
-            &mut bytemuck::cast_slice_mut::<u64, u8>(&mut piece)[..len * size_of::<T>()],
-        );
-        for own in values.chunks_mut(len) {
-            for child in self.children(self.rank) {
-                // SAFETY: the wait ends the message.
-                unsafe {
-                    port.start_one(
-                        Direction::Receive,
-                        (child, DATA_TAG),
-                        Segment::of(theirs.as_mut_ptr(), own.len()),
-                    )
-                };
-                port.wait_for_all();
-                own.iter_mut().zip(&*theirs).for_each(|(own, &other)| *own = combine(*own, other));
-            }
-            if self.rank > 0 {
-                let parent = self.rank & (self.rank - 1);
-                // SAFETY: likewise.
-                unsafe {
-                    port.start_one(
-                        Direction::Send,
-                        (parent, DATA_TAG),
-                        Segment::of(own.as_ptr(), own.len()),
-                    )
-                };
-                port.wait_for_all();
-            }
+        let slice = bytes / self.size / size_of::<T>();
+        let buffer = &mut bytemuck::cast_slice_mut::<u64, u8>(&mut buffer)
+            [..self.size * slice * size_of::<T>()];
+        let (buffer, add): (&mut [T], _) =
+            (bytemuck::cast_slice_mut(buffer), |own: &mut [T], theirs: &[T]| {
+                own.iter_mut().zip(theirs).for_each(|(own, &other)| *own = combine(*own, other))
+            });
+        if values.len() > buffer.len() {
+            values
+                .chunks_mut(buffer.len())
+                .for_each(|values| self.reduce_slices(values, buffer, add));
+            return Ok(());
+        }
+        let mut port = self.port();
+        for child in self.children(self.rank) {
+            // SAFETY: the wait ends the message.
+            unsafe {
+                port.start_one(
+                    Direction::Receive,
+                    (child, DATA_TAG),
+                    Segment::of(buffer.as_mut_ptr(), values.len()),
+                )
+            };
+            port.wait_for_all();
+            add(values, buffer);
+        }
+        if self.rank > 0 {
+            let parent = self.rank & (self.rank - 1);
+            // SAFETY: likewise.
+            unsafe {
+                port.start_one(
+                    Direction::Send,
+                    (parent, DATA_TAG),
+                    Segment::of(values.as_ptr(), values.len()),
+                )
+            };
+            port.wait_for_all();
         }
         drop(port);
         self.pass_down(0, bytemuck::cast_slice_mut(values));
         Ok(())
+    }
+
+    /// Reduces as many values as the buffer has, or fewer.
+    fn reduce_slices<T: Pod>(
+        &self,
+        values: &mut [T],
+        buffer: &mut [T],
+        add: impl Fn(&mut [T], &[T]),
+    ) {
+        let (mut port, len, step) = (self.port(), values.len(), buffer.len() / self.size);
+        let range = |rank: usize| len.min(rank * step)..len.min((rank + 1) * step);
+        let own = range(self.rank);
+        for is_combined in [false, true] {
+            let (all, theirs) = (values.as_mut_ptr(), buffer.as_mut_ptr());
+            let slice =
+                |rank: usize| Segment::of(all.wrapping_add(range(rank).start), range(rank).len());
+            for peer in self.peers() {
+                let (sent, received) = match is_combined {
+                    false => {
+                        (slice(peer), Segment::of(theirs.wrapping_add(peer * step), own.len()))
+                    }
+                    true => (slice(self.rank), slice(peer)),
+                };
+                // SAFETY: no slice that is received is sent in the same round, and the wait ends the messages.
+                unsafe {
+                    port.start_one(Direction::Receive, (peer, DATA_TAG), received);
+                    port.start_one(Direction::Send, (peer, DATA_TAG), sent);
+                }
+            }
+            port.wait_for_all();
+            self.peers()
+                .filter(|_| !is_combined)
+                .for_each(|peer| add(&mut values[own.clone()], &buffer[peer * step..]));
+        }
+    }
+
+    /// The other ranks. Each starts with its successor, so that they do not all send to one at once.
+    fn peers(&self) -> impl Iterator<Item = usize> {
+        (1..self.size).map(|distance| (self.rank + distance) % self.size)
     }
 
     /// Completes a vector in which each entry is set on at most one rank, and is zero bits on the others.
@@ -286,8 +340,7 @@ impl Group {
                     );
                 }
             }
-            // Each rank starts with its successor, so that they do not all send to one at once.
-            for peer in (1..self.size).map(|distance| (self.rank + distance) % self.size) {
+            for peer in self.peers() {
                 for piece in part(peer).chunks(longest) {
                     port.start_one(
                         Direction::Send,

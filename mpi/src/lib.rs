@@ -4,6 +4,7 @@
 //! | --- | --- |
 //! | `transport` | What must lie underneath: messages that are started, and then polled. |
 //! | `library`, `communicator` | Finding an MPI at run time, and the transport on any of its three ABIs. |
+//! | `silent` | A transport without peers, for replays. |
 //! | `launcher` | What `mpiexec` or `srun` says of the job, and which cores a process has. |
 //! | `group` | Collective operations, each of which fails on all ranks if one rank has failed. |
 //! | `traffic` | The messages of one run of a DAG, and the news that the run should stop. |
@@ -12,6 +13,7 @@ mod communicator;
 mod group;
 mod launcher;
 mod library;
+mod silent;
 mod traffic;
 mod transport;
 

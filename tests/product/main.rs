@@ -4,6 +4,8 @@
 mod oracle;
 mod problems;
 mod program;
+#[path = "../ranks.rs"]
+mod threads_as_ranks;
 
 // The library.
 mod accuracy;
@@ -28,6 +30,7 @@ mod pivoted_inverses;
 mod priors;
 mod progress;
 mod properties;
+mod ranks;
 mod saving;
 mod schur;
 mod simd;

@@ -2,7 +2,9 @@
 //!
 //! A request is taken to grow if it is large, and a tiny problem made none of just its size.
 
+use crate::threads_as_ranks::IS_IN_TRANSPORT;
 use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicUsize};
 
@@ -15,6 +17,13 @@ static GRANTS_LEFT: AtomicIsize = AtomicIsize::new(-1);
 static IS_LEARNING: AtomicBool = AtomicBool::new(false);
 /// The sizes that do not grow, and then zeros.
 static FIXED: [AtomicUsize; 256] = [const { AtomicUsize::new(0) }; 256];
+
+/// Whether only the requests of one rank count.
+static IS_FOR_ONE_RANK: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    static IS_THAT_RANK: Cell<bool> = const { Cell::new(false) };
+}
 
 pub fn live_bytes() -> usize {
     LIVE.load(Relaxed)
@@ -32,13 +41,22 @@ pub fn refuse_after(grants: usize) {
     GRANTS_LEFT.store(grants as isize, Relaxed);
 }
 
-/// Ends [`refuse_after`], and says whether a request was refused.
+/// The same for the requests of this thread, which is a rank.
+pub fn refuse_here_after(grants: usize) {
+    IS_THAT_RANK.set(true);
+    IS_FOR_ONE_RANK.store(true, Relaxed);
+    refuse_after(grants);
+}
+
+/// Ends either, and says whether a request was refused.
 pub fn has_refused() -> bool {
-    GRANTS_LEFT.swap(-1, Relaxed) < 0
+    let has_refused = GRANTS_LEFT.swap(-1, Relaxed) < 0;
+    IS_FOR_ONE_RANK.store(false, Relaxed);
+    has_refused
 }
 
 fn is_refused(size: usize) -> bool {
-    if size < LARGE {
+    if size < LARGE || IS_IN_TRANSPORT.get() {
         return false;
     }
     let is_known = |fixed: &AtomicUsize| {
@@ -49,6 +67,7 @@ fn is_refused(size: usize) -> bool {
     };
     (IS_LEARNING.load(Relaxed) || GRANTS_LEFT.load(Relaxed) >= 0)
         && !FIXED.iter().any(is_known)
+        && (IS_THAT_RANK.get() || !IS_FOR_ONE_RANK.load(Relaxed))
         && GRANTS_LEFT.fetch_sub(1, Relaxed) == 0
 }
 

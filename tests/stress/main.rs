@@ -2,7 +2,7 @@
 //!
 //! `scenarios` uses every public type. `load` plays them from many threads at once, and `sweeps`
 //! plays them with one allocation refused, one call cancelled or one transfer spoiled. `pivots` spoils each pivot, and
-//! `streams` breaks each reading and writing at each byte.
+//! `streams` breaks each reading and writing at each byte. `ranks` makes each rank of a factor across ranks fail in turn.
 
 #![cfg(target_os = "linux")]
 
@@ -12,11 +12,14 @@ mod heap;
 mod problem;
 mod scenarios;
 mod stops;
+#[path = "../ranks.rs"]
+mod threads_as_ranks;
 mod trial;
 
 // Tests.
 mod load;
 mod pivots;
+mod ranks;
 mod streams;
 mod sweeps;
 

@@ -3,6 +3,7 @@
 
 mod compressed;
 mod disk;
+mod ranks;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

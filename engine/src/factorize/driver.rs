@@ -68,7 +68,7 @@ pub(crate) struct Summary<R> {
 
 /// What all the tasks of one factorization share.
 pub(crate) struct Factorization<'a, T: Scalar> {
-    pub(super) l: SharedPanels<'a, T>,
+    pub l: SharedPanels<'a, T>,
     pub(super) a: &'a [T],
     /// Entries of L under this magnitude are stored as zero.
     pub(super) negligible: T::Real,

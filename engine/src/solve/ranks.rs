@@ -35,7 +35,7 @@ impl<T: Scalar> Unknowns<'_, T> {
     ///
     /// # Safety
     /// Nothing else may use the rows that are written, or write those that are read.
-    pub(crate) unsafe fn move_rows(&self, rows: &[u32], buffer: usize, is_back: bool) {
+    unsafe fn move_rows(&self, rows: &[u32], buffer: usize, is_back: bool) {
         for (packed, &row) in (buffer..).zip(rows) {
             let [from, to] = if is_back { [packed, row as usize] } else { [row as usize, packed] }
                 .map(|row| row * self.columns);

@@ -196,6 +196,11 @@ impl Plan {
         })
     }
 
+    /// The scalars of a rank's buffer for what it receives.
+    pub fn buffer_len(&self) -> usize {
+        self.rank.as_ref().map_or(0, |own| own.buffer_len)
+    }
+
     /// The message that a task of a rank's factorization is, if it is one.
     pub fn message(&self, task: usize) -> Option<Message> {
         let (own, &Task::Transfer(index)) = (self.rank.as_ref()?, &self.tasks.list[task]) else {
