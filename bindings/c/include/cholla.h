@@ -49,6 +49,25 @@ typedef struct cholla_factor cholla_factor;
 typedef struct cholla_inverse cholla_inverse;
 
 /**
+ * The ordering and the plan for one pattern whose rows lie on several ranks.
+ */
+typedef struct cholla_mpi_analysis cholla_mpi_analysis;
+
+/**
+ * The ranks that share a factorization: a copy of an MPI communicator. All ranks must make the calls that
+ * are marked collective, in the same order and from one thread at a time. If such a call fails on one rank
+ * it gives the same status and message on all, unless the handle that it works on is null.
+ */
+typedef struct cholla_mpi_comm cholla_mpi_comm;
+
+/**
+ * A Cholesky factor, or an LDLT factor with static pivoting, across the ranks of an analysis. Its solutions
+ * have the bits of one process. Each rank passes its own rows of A, B and X, and errors name the rows of the
+ * whole matrix.
+ */
+typedef struct cholla_mpi_factor cholla_mpi_factor;
+
+/**
  * The options of an analysis, of an LDLT factor and of a compressed one. Where a call takes them, null
  * means the defaults.
  */
@@ -204,6 +223,11 @@ typedef int32_t cholla_fallback;
 #define CHOLLA_SCRATCH_ERROR 14
 
 /**
+ * Status: MPI is missing, is not initialized, or cannot be used by this thread or with this communicator.
+ */
+#define CHOLLA_MPI_ERROR 15
+
+/**
  * Scalar: float.
  */
 #define CHOLLA_FLOAT 101
@@ -298,6 +322,11 @@ int64_t cholla_error_column(void);
  * Makes options that have the defaults.
  */
 cholla_status cholla_options_new(struct cholla_options **options);
+
+/**
+ * Makes a copy, which shares the pool of threads but is otherwise independent.
+ */
+cholla_status cholla_options_copy(const struct cholla_options *options, struct cholla_options **copy);
 
 /**
  * Frees options.
@@ -580,6 +609,17 @@ cholla_status cholla_ldlt_new(const struct cholla_options *options,
                               const struct cholla_matrix *a,
                               const double *shifts,
                               struct cholla_factor **factor);
+
+/**
+ * Makes a Cholesky factor if the matrix is positive definite, and otherwise an LDLT factor with these
+ * options, which may be null. The try costs at most one factorization. is_ldlt gets 1 or 0, and the factor
+ * is then as if cholla_ldlt_new or cholla_cholesky_new had made it.
+ */
+cholla_status cholla_cholesky_or_ldlt_new(const struct cholla_options *options,
+                                          const struct cholla_analysis *analysis,
+                                          const struct cholla_matrix *a,
+                                          int32_t *is_ldlt,
+                                          struct cholla_factor **factor);
 
 /**
  * Refactors with shifts[i] added to the diagonal of each row i of a. The shifts hold for this
@@ -1081,6 +1121,154 @@ cholla_status cholla_compressed_fallback(const struct cholla_compressed *factor,
  * As cholla_cholesky_weak_pivot_row. Only an exact factor in double precision can have such a pivot.
  */
 cholla_status cholla_compressed_weak_pivot_row(const struct cholla_compressed *factor, int64_t *row);
+
+/**
+ * The threads for a process of an MPI job that factors by itself: `CHOLLA_NUM_THREADS`, or else
+ * `OMP_NUM_THREADS`, or else its cores over the processes that the launcher has started on its machine. It
+ * needs no MPI.
+ */
+cholla_status cholla_mpi_default_threads(int64_t *threads);
+
+/**
+ * Copies a communicator of the MPI that the program has initialized. Pass an MPI_Comm as (uintptr_t)comm.
+ * Unless MPI has MPI_THREAD_SERIALIZED, only the thread that initialized it may use the copy. Collective.
+ */
+cholla_status cholla_mpi_comm_new(uintptr_t comm, struct cholla_mpi_comm **ranks);
+
+/**
+ * Frees the handle. The copy of the communicator lasts until its analyses and factors are freed too, which
+ * every rank should do before MPI_Finalize.
+ */
+void cholla_mpi_comm_free(struct cholla_mpi_comm *ranks);
+
+/**
+ * This rank's threads, unless the options set them: `CHOLLA_NUM_THREADS`, or else `OMP_NUM_THREADS`, or else
+ * the cores that it may use over the ranks that may use the same ones.
+ */
+cholla_status cholla_mpi_comm_threads(const struct cholla_mpi_comm *ranks, int64_t *threads);
+
+/**
+ * The bytes that this rank has sent through it so far.
+ */
+cholla_status cholla_mpi_comm_sent_bytes(const struct cholla_mpi_comm *ranks, int64_t *bytes);
+
+/**
+ * Orders the pattern, and plans its factorization across the ranks. This rank has so many consecutive rows,
+ * which may be none, and the ranges of the ranks follow each other. Here and in later calls, a holds those
+ * rows in the layout CHOLLA_ROWS or CHOLLA_SYMMETRIC_ROWS. So it has rows + 1 starts, while its order and its
+ * indices are those of the whole matrix.
+ *
+ * The options may be null. The threads and the memory limit are each rank's own, and the other options are
+ * those of rank 0. A device and a scratch folder are refused. Collective.
+ */
+cholla_status cholla_mpi_analysis_new(const struct cholla_mpi_comm *ranks,
+                                      const struct cholla_options *options,
+                                      int64_t rows,
+                                      const struct cholla_matrix *a,
+                                      struct cholla_mpi_analysis **analysis);
+
+/**
+ * Frees an analysis. Its factors stay usable.
+ */
+void cholla_mpi_analysis_free(struct cholla_mpi_analysis *analysis);
+
+/**
+ * As cholla_analysis_nnz_l, for the whole factor.
+ */
+cholla_status cholla_mpi_analysis_nnz_l(const struct cholla_mpi_analysis *analysis, int64_t *nnz_l);
+
+/**
+ * As cholla_analysis_flops, for the whole factor.
+ */
+cholla_status cholla_mpi_analysis_flops(const struct cholla_mpi_analysis *analysis, double *flops);
+
+/**
+ * The most bytes that a factor of this scalar type will take on any rank, without the buffer for messages.
+ */
+cholla_status cholla_mpi_analysis_rank_factor_bytes(const struct cholla_mpi_analysis *analysis,
+                                                    cholla_scalar scalar,
+                                                    int64_t *bytes);
+
+/**
+ * Factors a positive definite matrix whose pattern lies within the analysed one. Collective.
+ */
+cholla_status cholla_mpi_cholesky_new(const struct cholla_mpi_analysis *analysis,
+                                      const struct cholla_matrix *a,
+                                      struct cholla_mpi_factor **factor);
+
+/**
+ * Factors a quasi-definite matrix. The options must ask for static pivoting, as the signs of this rank's
+ * rows do. Threshold pivoting is not available across ranks. Collective.
+ */
+cholla_status cholla_mpi_ldlt_new(const struct cholla_options *options,
+                                  const struct cholla_mpi_analysis *analysis,
+                                  const struct cholla_matrix *a,
+                                  struct cholla_mpi_factor **factor);
+
+/**
+ * Frees a factor.
+ */
+void cholla_mpi_factor_free(struct cholla_mpi_factor *factor);
+
+/**
+ * As cholla_factor_refactor. It is fastest if the rows are stored as the analysed ones were. Collective.
+ */
+cholla_status cholla_mpi_factor_refactor(struct cholla_mpi_factor *factor, const struct cholla_matrix *a);
+
+/**
+ * Refactors from numbers alone, one for each entry of this rank's analysed rows and in their order. A single
+ * triangle stands for a Hermitian matrix. Collective.
+ */
+cholla_status cholla_mpi_factor_refactor_values(struct cholla_mpi_factor *factor,
+                                                cholla_scalar scalar,
+                                                int64_t length,
+                                                const void *values);
+
+/**
+ * Refactors an LDLT factor with shifts[i] added to the diagonal of this rank's row i. Collective.
+ */
+cholla_status cholla_mpi_ldlt_refactor_shifted(struct cholla_mpi_factor *factor,
+                                               const struct cholla_matrix *a,
+                                               const double *shifts);
+
+/**
+ * Solves A X = B for so many columns, which must be the same on all ranks. B and X may overlap. Collective.
+ */
+cholla_status cholla_mpi_factor_solve(const struct cholla_mpi_factor *factor,
+                                      cholla_scalar scalar,
+                                      int64_t columns,
+                                      const void *b,
+                                      int64_t ldb,
+                                      void *x,
+                                      int64_t ldx);
+
+/**
+ * As cholla_factor_solve_refined. Every rank holds whole columns meanwhile. Collective.
+ */
+cholla_status cholla_mpi_factor_solve_refined(const struct cholla_mpi_factor *factor,
+                                              const struct cholla_matrix *a,
+                                              int64_t columns,
+                                              const void *b,
+                                              int64_t ldb,
+                                              void *x,
+                                              int64_t ldx);
+
+/**
+ * The natural logarithm of the magnitude of the determinant, with any shifts and replaced pivots.
+ */
+cholla_status cholla_mpi_factor_log_det(const struct cholla_mpi_factor *factor, double *log_det);
+
+/**
+ * How many eigenvalues are positive and negative, with any shifts and replaced pivots.
+ */
+cholla_status cholla_mpi_factor_inertia(const struct cholla_mpi_factor *factor,
+                                        int64_t *positive,
+                                        int64_t *negative);
+
+/**
+ * How many pivots static pivoting replaced in the last factorization, on all ranks.
+ */
+cholla_status cholla_mpi_factor_perturbed_pivots(const struct cholla_mpi_factor *factor, int64_t *count);
 
 #ifdef __cplusplus
 }

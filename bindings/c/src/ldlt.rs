@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
-use cholla::{AsDense, Error, Ldlt, Real, Result, Scalar, Symmetry};
+use cholla::{AsDense, CholeskyOrLdlt, Error, Ldlt, Real, Result, Scalar, Symmetry};
 use cholla_support::memory;
 
 use crate::analysis::Analysis;
@@ -39,7 +39,7 @@ fn not_ldlt() -> Error {
 ///
 /// # Safety
 /// The pointer is null or leads to a number for each of `order` rows.
-unsafe fn rounded<R: Real>(shifts: *const f64, order: usize) -> Result<Vec<R>> {
+pub unsafe fn rounded<R: Real>(shifts: *const f64, order: usize) -> Result<Vec<R>> {
     // SAFETY: The caller's promise is the same.
     let shifts = unsafe { array("shifts", shifts, order) }?;
     let underflows = |&&shift: &&f64| {
@@ -86,6 +86,32 @@ pub unsafe extern "C" fn cholla_ldlt_new(
                 builder.factor_shifted(analysis, &view, &shifts)?
             };
             Ok(Factor(Erased::new(a.scalar(), Kind::Ldlt(factor)), analysis.clone()))
+        })
+    })
+}
+
+/// Makes a Cholesky factor if the matrix is positive definite, and otherwise an LDLT factor with these
+/// options, which may be null. The try costs at most one factorization. is_ldlt gets 1 or 0, and the factor
+/// is then as if cholla_ldlt_new or cholla_cholesky_new had made it.
+#[no_mangle]
+pub extern "C" fn cholla_cholesky_or_ldlt_new(
+    options: Option<&Options>,
+    analysis: Option<&Analysis>,
+    a: Option<&Matrix>,
+    is_ldlt: Option<&mut MaybeUninit<i32>>,
+    factor: Option<&mut MaybeUninit<*mut Factor>>,
+) -> Status {
+    make("factor", factor, || {
+        let (analysis, a) = (&given("analysis", analysis)?.0, given("a", a)?);
+        let (is_ldlt, defaults) = (given("is_ldlt", is_ldlt)?, Ldlt::builder());
+        let builder = options.map_or(&defaults, |options| &options.ldlt);
+        with_scalar!(a.scalar(), {
+            let kind = match CholeskyOrLdlt::new(analysis, &a.view::<T>()?, builder)? {
+                CholeskyOrLdlt::Cholesky(factor) => Kind::Cholesky(factor),
+                CholeskyOrLdlt::Ldlt(factor) => Kind::Ldlt(factor),
+            };
+            is_ldlt.write(matches!(kind, Kind::Ldlt(_)).into());
+            Ok(Factor(Erased::new(a.scalar(), kind), analysis.clone()))
         })
     })
 }

@@ -35,6 +35,10 @@ mod priors;
 
 mod compressed;
 
+mod mpi;
+
+mod mpi_factor;
+
 mod arguments;
 mod dense;
 

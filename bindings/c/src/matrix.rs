@@ -64,16 +64,47 @@ impl Matrix {
     }
 
     pub fn pattern(&self) -> Result<PatternRef<'_>> {
+        self.first_lists(self.checked_order()?)
+    }
+
+    /// The pattern of a rank that stores only so many rows.
+    pub fn own_pattern(&self, rows: usize) -> Result<PatternRef<'_>> {
+        if matches!(self.layout, CHOLLA_COLUMNS | CHOLLA_SYMMETRIC_COLUMNS) {
+            return Err(invalid(
+                "layout",
+                "must be CHOLLA_ROWS or CHOLLA_SYMMETRIC_ROWS under MPI",
+            ));
+        }
+        match self.checked_order()? {
+            order if rows <= order => self.first_lists(rows),
+            order => Err(invalid("order", format!("is {order}, but this rank has {rows} rows"))),
+        }
+    }
+
+    fn checked_order(&self) -> Result<usize> {
+        within("rows", size("order", self.order)?, MAX_ORDER)
+    }
+
+    /// The pattern of so many columns or rows, which are at most the order.
+    fn first_lists(&self, lists: usize) -> Result<PatternRef<'_>> {
         match self.index {
-            CHOLLA_INT32 => self.pattern_of::<i32>(),
-            CHOLLA_INT64 => self.pattern_of::<i64>(),
+            CHOLLA_INT32 => self.pattern_of::<i32>(lists),
+            CHOLLA_INT64 => self.pattern_of::<i64>(lists),
             other => Err(invalid("index", format!("is {other}, not CHOLLA_INT32 or CHOLLA_INT64"))),
         }
     }
 
     /// `T` must be the type that `scalar` names, as it is inside `with_scalar!(self.scalar(), …)`.
     pub fn view<T: Scalar>(&self) -> Result<MatrixRef<'_, T>> {
-        let pattern = self.pattern()?;
+        self.with_values(self.pattern()?)
+    }
+
+    /// The same for a rank that stores only so many rows.
+    pub fn own_view<T: Scalar>(&self, rows: usize) -> Result<MatrixRef<'_, T>> {
+        self.with_values(self.own_pattern(rows)?)
+    }
+
+    fn with_values<'a, T: Scalar>(&'a self, pattern: PatternRef<'a>) -> Result<MatrixRef<'a, T>> {
         // SAFETY: There is a value for each entry.
         let values = unsafe { array("values", self.values.cast(), pattern.stored()) }?;
         Ok(pattern.with_values(values).with_symmetry(match self.layout {
@@ -94,7 +125,7 @@ impl Matrix {
         &self,
         visit: &mut dyn FnMut(usize, usize, usize),
     ) -> Result<()> {
-        let (starts, indices) = self.arrays::<I>()?;
+        let (starts, indices) = self.arrays::<I>(self.checked_order()?)?;
         for (major, ends) in starts.windows(2).enumerate() {
             for position in ends[0].into() as usize..ends[1].into() as usize {
                 let minor = indices[position].into() as usize;
@@ -106,7 +137,10 @@ impl Matrix {
         Ok(())
     }
 
-    fn pattern_of<I: cholla::Index + Into<i64> + 'static>(&self) -> Result<PatternRef<'_>> {
+    fn pattern_of<I: cholla::Index + Into<i64> + 'static>(
+        &self,
+        lists: usize,
+    ) -> Result<PatternRef<'_>> {
         let view = match self.layout {
             CHOLLA_COLUMNS | CHOLLA_SYMMETRIC_COLUMNS => PatternRef::from_columns,
             CHOLLA_ROWS | CHOLLA_SYMMETRIC_ROWS => PatternRef::from_rows,
@@ -117,16 +151,15 @@ impl Matrix {
                 ))
             }
         };
-        let (starts, indices) = self.arrays::<I>()?;
-        Ok(view(starts.len() - 1, starts.len() - 1, starts, indices))
+        let (starts, indices) = self.arrays::<I>(lists)?;
+        Ok(view(lists, self.checked_order()?, starts, indices))
     }
 
     /// The starts and the indices. Each size is checked before anything is read on its word.
-    fn arrays<I: Copy + Into<i64>>(&self) -> Result<(&[I], &[I])> {
-        let order = within("rows", size("order", self.order)?, MAX_ORDER)?;
+    fn arrays<I: Copy + Into<i64>>(&self, lists: usize) -> Result<(&[I], &[I])> {
         // SAFETY: There are so many starts, and `I` is the type that `index` names.
-        let starts: &[I] = unsafe { array("starts", self.starts.cast(), order + 1) }?;
-        let (first, last): (i64, i64) = (starts[0].into(), starts[order].into());
+        let starts: &[I] = unsafe { array("starts", self.starts.cast(), lists + 1) }?;
+        let (first, last): (i64, i64) = (starts[0].into(), starts[lists].into());
         if first != 0 || last < 0 {
             let reason = format!("the starts must rise from 0, but run from {first} to {last}");
             return Err(Error::InvalidStorage { reason });

@@ -11,7 +11,7 @@ use crate::status::{call, Status};
 
 /// The options of an analysis, of an LDLT factor and of a compressed one. Where a call takes them, null
 /// means the defaults.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Options {
     pub analysis: AnalysisBuilder,
     pub ldlt: LdltBuilder,
@@ -50,6 +50,15 @@ fn byte_count(bytes: i64) -> Result<u64> {
 #[no_mangle]
 pub extern "C" fn cholla_options_new(options: Option<&mut MaybeUninit<*mut Options>>) -> Status {
     make("options", options, || Ok(Options::default()))
+}
+
+/// Makes a copy, which shares the pool of threads but is otherwise independent.
+#[no_mangle]
+pub extern "C" fn cholla_options_copy(
+    options: Option<&Options>,
+    copy: Option<&mut MaybeUninit<*mut Options>>,
+) -> Status {
+    make("copy", copy, || given("options", options).cloned())
 }
 
 /// Frees options.

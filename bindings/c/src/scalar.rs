@@ -57,6 +57,10 @@ impl Erased {
         self.scalar
     }
 
+    pub fn check(&self, scalar: ScalarType) -> Result<()> {
+        (scalar == self.scalar).then_some(()).ok_or_else(|| mismatch(self.scalar))
+    }
+
     pub fn get<V: Any>(&self) -> Result<&V> {
         self.value.downcast_ref().ok_or_else(|| mismatch(self.scalar))
     }

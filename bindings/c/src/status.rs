@@ -43,6 +43,8 @@ pub const CHOLLA_RESOURCES: Status = 12;
 pub const CHOLLA_INTERNAL_ERROR: Status = 13;
 /// Status: the scratch folder is missing, lies in memory, is full, or has failed.
 pub const CHOLLA_SCRATCH_ERROR: Status = 14;
+/// Status: MPI is missing, is not initialized, or cannot be used by this thread or with this communicator.
+pub const CHOLLA_MPI_ERROR: Status = 15;
 
 /// Several times the longest message of the library's own.
 const MESSAGE_BYTES: usize = 1024;
@@ -100,6 +102,7 @@ fn report(error: &Error) -> Status {
         Error::SizeMismatch { .. } | Error::InvalidOrdering { .. } | Error::InvalidRows { .. } => {
             CHOLLA_INVALID_ARGUMENT
         }
+        Error::NotSquare { .. } => CHOLLA_INVALID_ARGUMENT,
         Error::NotPositiveDefinite { .. }
         | Error::MissingDiagonal { .. }
         | Error::NotSemidefinite { .. } => CHOLLA_NOT_POSITIVE_DEFINITE,
@@ -112,6 +115,7 @@ fn report(error: &Error) -> Status {
         | Error::NeedsMemory { .. }
         | Error::OutOfMemory { .. } => CHOLLA_OUT_OF_MEMORY,
         Error::Scratch { .. } => CHOLLA_SCRATCH_ERROR,
+        Error::Mpi { .. } => CHOLLA_MPI_ERROR,
         Error::NoDevice { .. }
         | Error::DeviceBudget { .. }
         | Error::DeviceOutOfMemory { .. }

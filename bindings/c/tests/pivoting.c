@@ -259,9 +259,40 @@ static void thresholds(void) {
   cholla_options_free(options);
 }
 
+/* Cholesky for a definite matrix, and else LDLT with the options of a copy. */
+static void choice(cholla_scalar scalar, int negative) {
+  const dense a = model(scalar, negative);
+  cholla_options *options, *copy;
+  cholla_analysis *analysis;
+  cholla_factor *factor;
+  int32_t is_ldlt;
+  int64_t positive, found;
+  double log_det, expected;
+  compress(&s, &a, scalar, CHOLLA_INT32, CHOLLA_ROWS, BOTH);
+  invert(a, &expected);
+  OK(cholla_options_new(&options));
+  OK(cholla_options_set_stability_threshold(options, 0.9));
+  OK(cholla_options_copy(options, &copy));
+  OK(cholla_options_set_stability_threshold(options, 0.1));
+  OK(cholla_analysis_new(NULL, &s.view, &analysis));
+  if (negative) INVALID(cholla_cholesky_or_ldlt_new(copy, analysis, &s.view, &is_ldlt, &factor), "threshold");
+  INVALID(cholla_cholesky_or_ldlt_new(options, analysis, &s.view, NULL, &factor), "`is_ldlt` is null");
+  OK(cholla_cholesky_or_ldlt_new(options, analysis, &s.view, &is_ldlt, &factor));
+  CHECK(is_ldlt == (negative > 0));
+  CHECK(cholla_factor_log_det(factor, &log_det) == CHOLLA_OK && near(scalar, log_det, expected));
+  if (is_ldlt) CHECK(cholla_ldlt_inertia(factor, &positive, &found) == CHOLLA_OK && found == negative);
+  else CHECK(cholla_cholesky_weak_pivot_row(factor, &found) == CHOLLA_OK && found == -1);
+  cholla_factor_free(factor);
+  cholla_analysis_free(analysis);
+  cholla_options_free(copy);
+  cholla_options_free(options);
+}
+
 void test_pivoting(void) {
   for (cholla_scalar scalar = CHOLLA_FLOAT; scalar <= CHOLLA_COMPLEX_DOUBLE; scalar++) {
     for (int form = 0; form < 12; form++) no_diagonal(scalar, form % 2, form / 2 % 2, form / 4);
+    choice(scalar, 0);
+    choice(scalar, 5);
     singular(scalar);
     schur(scalar, 0);
     if (is_complex(scalar)) schur(scalar, 1);

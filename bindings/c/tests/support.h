@@ -23,6 +23,7 @@ typedef struct {
   int stored, row[N * N], column[N * N];
 } sparse;
 
+extern long checks;
 void check(int holds, const char *what, const char *file, int line);
 #define CHECK(condition) check(condition, #condition, __FILE__, __LINE__)
 #define OK(call) CHECK((call) == CHOLLA_OK)
