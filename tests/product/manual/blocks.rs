@@ -2,7 +2,7 @@
 //!
 //! | fence | run by |
 //! | --- | --- |
-//! | `sh` | This file, a line at a time. Those of the C manual need its library, so `bindings/c/test` runs them. |
+//! | `sh` | This file, a line at a time. Those of the C manual need its library, so `bindings/c/test` runs them, and `bindings/petsc/test` those for PETSc. |
 //! | `rust` | `tests/src/lib.rs`, as doctests. |
 //! | `python` | `bindings/python/tests/test_package.py`, or `test_ipopt.py` or `test_derivatives.py` beside it. |
 //! | `julia` | Nothing, which its page must say. |
@@ -32,6 +32,7 @@ const NOT_RUN: [(&str, &str); 9] = [
 const LONG_RUNS: [&str; 3] = ["bench/README.md", "docs/performance.md", "docs/testing.md"];
 
 const C_MANUAL: &str = "docs/c.md";
+const PETSC_MANUAL: &str = "docs/petsc.md";
 const IPOPT_MANUAL: &str = "docs/ipopt.md";
 const DERIVATIVES_MANUAL: &str = "docs/derivatives.md";
 
@@ -60,6 +61,9 @@ fn fault(page: &Page, Block { language, code }: &Block) -> Option<String> {
     };
     match language.as_str() {
         "sh" if page.path == C_MANUAL => unless_in("bindings/c/test", C_MANUAL.into()),
+        "sh" if page.path == PETSC_MANUAL => {
+            unless_in("bindings/petsc/tests/test_programs.py", PETSC_MANUAL.into())
+        }
         "sh" => None,
         "rust" => unless_in("tests/src/lib.rs", format!("\"../../{}\"", page.path)),
         "python" if page.path == IPOPT_MANUAL => {
@@ -73,6 +77,7 @@ fn fault(page: &Page, Block { language, code }: &Block) -> Option<String> {
         "python" => {
             unless_in("bindings/python/tests/test_package.py", format!("\"{}\"", page.path))
         }
+        "c" if code.contains("<mpi.h>") => unless_copy_of("solve_mpi.c"),
         "c" => unless_copy_of("solve.c"),
         "cpp" => unless_copy_of("solve.cpp"),
         "cmake" => unless_copy_of("CMakeLists.txt"),
@@ -120,7 +125,9 @@ fn readers_folder() -> Folder {
 fn the_commands_of_every_page_succeed() {
     let Some(cuda) = stand_in() else { return };
     let mut count = 0;
-    for page in pages().iter().filter(|page| page.path != C_MANUAL) {
+    for page in
+        pages().iter().filter(|page| ![C_MANUAL, PETSC_MANUAL].contains(&page.path.as_str()))
+    {
         let (lines, folder) = (commands(page), readers_folder());
         let mirror = Mirror::serving(&folder, lines.concat().matches("fetch ").count());
         for line in lines {
