@@ -4,8 +4,11 @@ use cholla::{Complex64, Error, ErrorKind};
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
+
+static IS_SILENT: AtomicBool = AtomicBool::new(false);
 
 #[derive(Debug)]
 pub struct Failure {
@@ -105,8 +108,25 @@ impl From<Error> for Failure {
     }
 }
 
+impl From<clap::Error> for Failure {
+    fn from(error: clap::Error) -> Self {
+        Self::usage(error.to_string().trim_start_matches("error: ").trim_end())
+    }
+}
+
+/// From now on this process leaves warnings, errors and progress to another.
+pub fn silence() {
+    IS_SILENT.store(true, Relaxed);
+}
+
+pub fn is_silent() -> bool {
+    IS_SILENT.load(Relaxed)
+}
+
 /// Writes to standard error. If that is closed there is nobody left to tell, and `eprint!` would panic.
 pub fn tell(text: &str) {
     crate::progress::clear();
-    io::stderr().write_all(text.as_bytes()).ok();
+    if !is_silent() {
+        io::stderr().write_all(text.as_bytes()).ok();
+    }
 }

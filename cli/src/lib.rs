@@ -15,10 +15,12 @@ mod pivoting;
 mod place;
 mod planning;
 mod progress;
+mod ranks;
 mod report;
 mod units;
 
-use clap::{CommandFactory, FromArgMatches, Parser};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
+use failure::{Failure, Result};
 use std::process::ExitCode;
 
 const AFTER_HELP: &str = "\
@@ -36,7 +38,7 @@ Exit status:
   2  wrong usage
   3  a malformed file
   4  unsuitable numbers
-  5  not enough memory, a size past the limit, or no such device
+  5  not enough memory, a size past the limit, or no such device or MPI
   6  an iteration did not converge";
 
 /// Factors and solves sparse symmetric and Hermitian systems, by Cholesky or LDLᵀ
@@ -54,19 +56,41 @@ struct Arguments {
 pub fn main() -> ExitCode {
     keep_heaps_short();
     interrupt::survive_file_size_limit();
-    run().map_or_else(failure::Failure::exit, |()| ExitCode::SUCCESS)
+    let outcome = match parse() {
+        // The help or the version. `exit` would not notice that it could not be written.
+        Err(text) if !text.use_stderr() => {
+            match !ranks::is_asked_for() || ranks::is_first_on_host() {
+                true => output::print(&text.to_string()),
+                false => Ok(()),
+            }
+        }
+        parsed if ranks::is_asked_for() => return run_on_ranks(parsed),
+        parsed => run(parsed.unwrap_or_else(|error| error.exit())),
+    };
+    outcome.map_or_else(Failure::exit, |()| ExitCode::SUCCESS)
 }
 
-fn run() -> failure::Result<()> {
-    let matches = match Arguments::command().try_get_matches() {
-        // The help or the version. `exit` would not notice that it could not be written.
-        Err(text) if !text.use_stderr() => return output::print(&text.to_string()),
-        matches => matches.unwrap_or_else(|error| error.exit()),
-    };
-    let Arguments { command, json } =
-        Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+fn parse() -> Result<(Arguments, ArgMatches), clap::Error> {
+    let matches = Arguments::command().try_get_matches()?;
+    Ok((Arguments::from_arg_matches(&matches)?, matches))
+}
+
+fn run((Arguments { command, json }, matches): (Arguments, ArgMatches)) -> Result<()> {
     let is_taken = files::check_outputs(&matches, json)?;
     output::Reporter::new(json, is_taken).print(&command.run()?)
+}
+
+fn run_on_ranks(parsed: Result<(Arguments, ArgMatches), clap::Error>) -> ExitCode {
+    let request = parsed.map_err(Failure::from).and_then(|parsed| {
+        parsed.0.command.on_ranks()?.check()?;
+        Ok(parsed)
+    });
+    ranks::run(request, |(Arguments { command, json }, matches), ranks| {
+        let is_taken = ranks.on_root(|| files::check_outputs(&matches, json))?;
+        let report = command.on_ranks()?.run_on(ranks)?;
+        let reporter = is_taken.map(|is_taken| output::Reporter::new(json, is_taken));
+        ranks.agree(reporter.map_or(Ok(()), |reporter| reporter.print(&report)))
+    })
 }
 
 /// glibc raises its threshold for shrinking a heap each time a large block is freed, and the workers'

@@ -2,6 +2,7 @@
 
 mod describe;
 mod disk;
+mod ranks;
 
 use crate::failure::{Failure, Result};
 use crate::input::{self, MatrixOptions, blame};
@@ -96,12 +97,26 @@ impl<'a> Job<'a> {
         plan: &'a PlanOptions,
         rhs: Option<&Path>,
     ) -> Result<Self> {
-        let job = Self::unwatched(matrix, plan, rhs)?;
-        Ok(Self { executor: progress::shown(job.executor), ..job })
+        Ok(Self::unwatched(matrix, plan, rhs)?.watched())
+    }
+
+    /// The same job with its phases shown.
+    pub fn watched(self) -> Self {
+        Self { executor: progress::shown(self.executor), ..self }
     }
 
     /// A job whose workers spend no time on counting their progress, even at a terminal.
     pub fn unwatched(
+        matrix: &'a MatrixOptions,
+        plan: &'a PlanOptions,
+        rhs: Option<&Path>,
+    ) -> Result<Self> {
+        Self::with_default(None, matrix, plan, rhs)
+    }
+
+    /// The same, with the executor to take without `--threads`.
+    fn with_default(
+        default: Option<&Executor>,
         matrix: &'a MatrixOptions,
         plan: &'a PlanOptions,
         rhs: Option<&Path>,
@@ -119,11 +134,11 @@ impl<'a> Job<'a> {
                 [],
             )?)?;
         }
-        let builder = Executor::builder();
-        let executor = plan
-            .threads
-            .map_or(builder.clone(), |threads| builder.threads(threads as usize))
-            .build()?;
+        let executor = match (plan.threads, default) {
+            (Some(threads), _) => Executor::builder().threads(threads as usize).build()?,
+            (None, Some(default)) => default.clone(),
+            (None, None) => Executor::builder().build()?,
+        };
         let (counted, needs_memory, report) = Default::default();
         Ok(Self { matrix, plan, executor, has_one_axis: false, counted, needs_memory, report })
     }
@@ -333,12 +348,12 @@ impl<'a> Job<'a> {
 }
 
 pub fn real_flops<T: Scalar>(factor: &Cholesky<T>) -> f64 {
-    operations::<T>(factor.analysis())
+    operations::<T>(factor.analysis().flops())
 }
 
 /// A complex multiply-add is four real ones.
-pub fn operations<T: Scalar>(analysis: &Analysis) -> f64 {
-    analysis.flops() * if T::IS_COMPLEX { 4.0 } else { 1.0 }
+pub fn operations<T: Scalar>(flops: f64) -> f64 {
+    flops * if T::IS_COMPLEX { 4.0 } else { 1.0 }
 }
 
 /// Factors once more, so that tracing slows no reported time, and writes the tasks of that run.

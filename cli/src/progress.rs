@@ -26,7 +26,9 @@ const POSITIONS: u64 = 10_000;
 
 /// Whether there is a terminal and a thread that draws on it. The first use starts that thread.
 static IS_DRAWN: LazyLock<bool> = LazyLock::new(|| {
-    io::stderr().is_terminal() && thread::Builder::new().spawn(keep_drawing).is_ok()
+    !crate::failure::is_silent()
+        && io::stderr().is_terminal()
+        && thread::Builder::new().spawn(keep_drawing).is_ok()
 });
 
 static ACTIVITY: Mutex<Option<Activity>> = Mutex::new(None);

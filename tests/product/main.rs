@@ -49,6 +49,7 @@ mod fetch;
 mod formats;
 mod full_disk;
 mod losses;
+mod mpi_commands;
 mod numpy;
 mod outputs;
 mod pictures;

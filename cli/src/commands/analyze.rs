@@ -3,11 +3,12 @@
 use crate::failure::{Failure, Result};
 use crate::input::{MatrixOptions, blame};
 use crate::output;
-use crate::planning::{Job, PlanOptions};
+use crate::planning::{Job, PlanOptions, timed};
+use crate::ranks::{self, MpiOption, OnRanks, Ranks};
 use crate::report::Report;
 use crate::units::counted;
-use cholla::io::Field;
-use cholla::{Complex64, ErrorKind};
+use cholla::io::{Field, MatrixFile};
+use cholla::{Complex64, Error, ErrorKind, Scalar, mpi};
 use std::path::PathBuf;
 
 /// Order and plan only: fill, operations, memory and parallelism. Takes pattern files
@@ -16,7 +17,8 @@ use std::path::PathBuf;
   cholla analyze mesh.mtx --ordering nd
   cholla analyze mesh.mtx --reuse 100 --memory-limit 4G --json
   cholla analyze mesh.mtx --reuse 1000 -o mesh.cholla
-  cholla analyze mesh.mtx --dot - | tred | dot -Tsvg -o tasks.svg")]
+  cholla analyze mesh.mtx --dot - | tred | dot -Tsvg -o tasks.svg
+  mpiexec -n 16 cholla analyze mesh.mtx --mpi")]
 pub struct Analyze {
     /// Save the analysis, for --analysis
     #[arg(short, long, value_name = "FILE")]
@@ -28,6 +30,8 @@ pub struct Analyze {
     matrix: MatrixOptions,
     #[command(flatten)]
     plan: PlanOptions,
+    #[command(flatten)]
+    pub ranks: MpiOption,
 }
 
 impl Analyze {
@@ -66,6 +70,52 @@ impl Analyze {
             output::write(path, |output| analysis.write_dot(output))?;
             job.report.line("written", output::name(path));
         }
+        Ok(job.report)
+    }
+
+    /// Only rank 0 has the file.
+    fn on_ranks<T: Scalar>(
+        &self,
+        ranks: &Ranks,
+        job: &mut Job,
+        file: Option<MatrixFile>,
+    ) -> Result<()> {
+        let whole = file.map(|file| self.matrix.pattern(file).map_err(blame(&self.matrix.path)));
+        let (world, whole) = (ranks.world(), ranks.agree(whole.transpose())?);
+        let rows = world.scatter(whole.as_ref())?;
+        let options = job.options_on_ranks(ranks, rows.columns())?;
+        match ranks.timed(|| mpi::Analysis::with_options(world, &rows, &options)) {
+            Ok((analysis, cost)) => {
+                job.describe_on_ranks::<T>(ranks, &analysis, cost, cholla::simd_level())
+            }
+            // The ranks make no plan for a factor that cannot fit, but rank 0 can still count it.
+            Err(Error::FactorTooLarge { limit, .. }) => {
+                let options = options.memory_limit(limit / world.size() as u64);
+                let counted = whole.map(|whole| {
+                    let (analysis, analyze_s) = timed(|| options.analyze(&whole));
+                    job.describe::<T>(&analysis?, analyze_s);
+                    job.describe_ranks(ranks, None);
+                    Ok(())
+                });
+                ranks.agree(counted.unwrap_or(Ok(())))
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+}
+
+impl OnRanks for Analyze {
+    fn check(&self) -> Result<()> {
+        ranks::refuse(&[("-o", self.output.is_some()), ("--dot", self.dot.is_some())])?;
+        self.plan.check_for_ranks()
+    }
+
+    fn run_on(&self, ranks: &Ranks) -> Result<Report> {
+        let mut job = Job::on_ranks(ranks, &self.matrix, &self.plan, None)?.watched();
+        match job.read_on_root(ranks)? {
+            (file, false) => self.on_ranks::<f64>(ranks, &mut job, file),
+            (file, true) => self.on_ranks::<Complex64>(ranks, &mut job, file),
+        }?;
         Ok(job.report)
     }
 }

@@ -17,7 +17,9 @@ mod report;
 mod schur;
 mod solve;
 
-use crate::{failure::Result, report::Report};
+use crate::failure::{Failure, Result};
+use crate::ranks::OnRanks;
+use crate::report::Report;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -40,6 +42,16 @@ pub enum Command {
 }
 
 impl Command {
+    /// The command, if it has `--mpi`.
+    pub fn on_ranks(&self) -> Result<&dyn OnRanks> {
+        match self {
+            Self::Solve(command) if command.ranks.mpi => Ok(command),
+            Self::Analyze(command) if command.ranks.mpi => Ok(command),
+            Self::Bench(command) if command.ranks.mpi => Ok(command),
+            _ => Err(Failure::usage("--mpi is an option of solve, analyze and bench")),
+        }
+    }
+
     pub fn run(&self) -> Result<Report> {
         match self {
             Self::Solve(command) => command.run(),

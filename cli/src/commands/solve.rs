@@ -6,6 +6,7 @@ pub mod direct;
 pub mod ldlt;
 mod normal;
 mod pcg;
+mod ranks;
 mod saved;
 mod single;
 pub mod singular;
@@ -15,6 +16,7 @@ use crate::input::{MatrixOptions, blame};
 use crate::iteration::Limits;
 use crate::pivoting::PivotOptions;
 use crate::planning::{Job, PlanOptions};
+use crate::ranks::MpiOption;
 use crate::report::Report;
 use crate::units::{counted, parse_finite, seconds};
 use cholla::io::{Field, MatrixFile, SavedFile};
@@ -58,7 +60,8 @@ enum Precision {
   cholla solve kkt.mtx --method ldlt --rhs b.txt -o x.txt
   cholla solve laplacian.mtx.gz --singular --null-space components.csv
   cholla solve design.mtx --method normal --rhs observed.csv -o fit.csv
-  cholla solve huge.mtx --method pcg --tolerance 1e-8")]
+  cholla solve huge.mtx --method pcg --tolerance 1e-8
+  mpiexec -n 4 cholla solve huge.mtx --mpi --rhs b.txt -o x.txt")]
 pub struct Solve {
     /// The right-hand sides: Matrix Market, plain columns, or those in an archive or a Harwell-Boeing file [default: a column of ones]
     #[arg(long, value_name = "B")]
@@ -102,6 +105,8 @@ pub struct Solve {
     matrix: MatrixOptions,
     #[command(flatten)]
     plan: PlanOptions,
+    #[command(flatten)]
+    pub ranks: MpiOption,
     #[command(flatten)]
     pivots: PivotOptions,
 }

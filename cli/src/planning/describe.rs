@@ -12,6 +12,21 @@ fn scalar_name<T: Scalar>() -> &'static str {
     if T::IS_COMPLEX { "complex" } else { "real" }
 }
 
+/// The figures that an analysis has, in one process or across ranks.
+pub(super) struct Sizes {
+    pub order: usize,
+    pub nnz_a: usize,
+    pub nnz_l: u64,
+    pub flops: f64,
+    pub ordering: &'static str,
+    pub factor_bytes: u64,
+    pub memory_limit: u64,
+    pub fits: bool,
+    /// These two need a plan.
+    pub supernodes: Option<usize>,
+    pub stored_entries: Option<u64>,
+}
+
 impl Job<'_> {
     /// Reports a saved factor. Reading it stands for the analysis, and nothing is factored.
     pub fn describe_loaded<T: Scalar>(&mut self, analysis: &Analysis, load_s: f64) {
@@ -32,45 +47,63 @@ impl Job<'_> {
         compressed: Option<u64>,
         analyze_s: f64,
     ) {
-        let (n, nnz_a, nnz_l, flops) =
-            (analysis.order(), analysis.nnz_a(), analysis.nnz_l(), analysis.flops());
-        let (scalar, limit) = (scalar_name::<T>(), analysis.memory_limit());
-        let (plan, needed) =
-            (analysis.plan_summary(), compressed.unwrap_or_else(|| analysis.factor_bytes::<T>()));
+        let (plan, limit) = (analysis.plan_summary(), analysis.memory_limit());
+        let needed = compressed.unwrap_or_else(|| analysis.factor_bytes::<T>());
         self.count_transfers_of(analysis);
-        let fits = plan.is_some() && needed <= limit;
-        let report = &mut self.report;
-        report.key("n", n).key("nnz_a", nnz_a).key("nnz_l", nnz_l).key("flops", flops);
-        report.key("ordering", analysis.ordering());
-        report.key("factor_bytes", needed).key("memory_limit", limit).key("fits", fits);
-        report.key("supernodes", plan.as_ref().map(|plan| plan.supernodes()));
-        report.key("stored_entries", plan.as_ref().map(|plan| plan.stored_entries()));
-        report.key("tasks", plan.as_ref().map(|plan| plan.tasks()));
-        report.key("parallelism", plan.as_ref().map(|plan| plan.parallelism()));
-        report.key("analyze_s", analyze_s);
+        let sizes = Sizes {
+            order: analysis.order(),
+            nnz_a: analysis.nnz_a(),
+            nnz_l: analysis.nnz_l(),
+            flops: analysis.flops(),
+            ordering: analysis.ordering(),
+            factor_bytes: needed,
+            memory_limit: limit,
+            fits: plan.is_some() && needed <= limit,
+            supernodes: plan.as_ref().map(|plan| plan.supernodes()),
+            stored_entries: plan.as_ref().map(|plan| plan.stored_entries()),
+        };
+        self.report.key("tasks", plan.as_ref().map(|plan| plan.tasks()));
+        self.report.key("parallelism", plan.as_ref().map(|plan| plan.parallelism()));
 
         let (exact, own) =
             if compressed.is_some() { (" if exact", " as compressed") } else { ("", "") };
-        let comparison = match (fits, analysis.scratch()) {
+        let comparison = match (sizes.fits, analysis.scratch()) {
             (true, _) => own.into(),
             (false, Some(_)) => format!(" (more than the {} of memory)", bytes(limit)),
             (false, None) => format!(" (does not fit in {})", bytes(limit)),
         };
+        self.describe_sizes::<T>(&sizes, [exact, &comparison], cholla::simd_level(), analyze_s);
+    }
+
+    /// Reports what any analysis knows. The two remarks follow the operations and the bytes in the summary.
+    pub(super) fn describe_sizes<T: Scalar>(
+        &mut self,
+        sizes: &Sizes,
+        [on_operations, on_bytes]: [&str; 2],
+        simd: &str,
+        analyze_s: f64,
+    ) {
+        let Sizes { order, nnz_a, nnz_l, flops, ordering, factor_bytes, .. } = *sizes;
+        let (report, scalar) = (&mut self.report, scalar_name::<T>());
+        report.key("n", order).key("nnz_a", nnz_a).key("nnz_l", nnz_l).key("flops", flops);
+        report.key("ordering", ordering).key("factor_bytes", factor_bytes);
+        report.key("memory_limit", sizes.memory_limit).key("fits", sizes.fits);
+        report.key("supernodes", sizes.supernodes).key("stored_entries", sizes.stored_entries);
+        report.key("analyze_s", analyze_s);
         report.line(
             "matrix",
-            format!("order {}, {} {scalar} entries in one triangle", count(n), count(nnz_a)),
+            format!("order {}, {} {scalar} entries in one triangle", count(order), count(nnz_a)),
         );
         report.line(
             "factor",
             format!(
-                "{} entries, {flops:.2e} operations{exact}, {}{comparison}",
+                "{} entries, {flops:.2e} operations{on_operations}, {}{on_bytes}",
                 count(nnz_l),
-                bytes(needed)
+                bytes(factor_bytes)
             ),
         );
-        self.describe_workers::<T>();
-        self.report
-            .line("analyze", format!("{} ({} ordering)", seconds(analyze_s), analysis.ordering()));
+        self.describe_workers::<T>(simd);
+        self.report.line("analyze", format!("{} ({ordering} ordering)", seconds(analyze_s)));
     }
 
     /// Reports the analysis behind an iteration.
@@ -87,12 +120,12 @@ impl Job<'_> {
 
     /// Reports what did the work, for a command that does not [`describe`](Self::describe) an analysis.
     pub fn machine<T: Scalar>(&mut self) {
-        self.describe_workers::<T>();
+        self.describe_workers::<T>(cholla::simd_level());
         self.report.key("device", "cpu");
     }
 
-    fn describe_workers<T: Scalar>(&mut self) {
-        let (threads, simd) = (self.executor.threads(), cholla::simd_level());
+    fn describe_workers<T: Scalar>(&mut self, simd: &str) {
+        let threads = self.executor.threads();
         self.report.key("scalar", scalar_name::<T>()).key("threads", threads).key("simd", simd);
         self.report.line("machine", format!("{}, {simd}", counted(threads, "thread")));
     }
@@ -138,9 +171,14 @@ impl Job<'_> {
     ) -> Result<()> {
         self.describe::<T>(analysis, analyze_s);
         self.describe_device(analysis.device_summary::<T>()?.filter(|_| device != Device::Cpu));
-        let rate = seconds_and_rate(factor_s, operations::<T>(analysis));
-        self.report.key("factor_s", factor_s).line("factorize", rate);
+        self.describe_factorization(factor_s, operations::<T>(analysis.flops()));
         Ok(())
+    }
+
+    pub(super) fn describe_factorization(&mut self, factor_s: f64, operations: f64) {
+        self.report
+            .key("factor_s", factor_s)
+            .line("factorize", seconds_and_rate(factor_s, operations));
     }
 
     /// Reports, and warns of, a weakest pivot that is positive only by rounding.

@@ -37,8 +37,7 @@ impl Solve {
             false => factor.solve(b).map(|x| (None, x)),
         });
         let (steps, x) = solved.map_err(|error| self.explain(error))?;
-        job.report.key("method", "direct").key("precision", precision::<T>());
-        report_solve(job, sides.given(), solve_s, steps);
+        report_direct::<T>(job, sides.given(), solve_s, steps);
         job.report_result(checked_backward_error(a, &x, b)?, factor.log_det()?);
         if self.condition {
             report_condition(job, factor.condition(a)?);
@@ -81,6 +80,12 @@ impl Solve {
         }
         job.write(self.output.as_deref(), x)
     }
+}
+
+/// Reports a solve with a Cholesky factor whose numbers are of type `T`.
+pub fn report_direct<T: Scalar>(job: &mut Job, columns: usize, solve_s: f64, steps: Option<usize>) {
+    job.report.key("method", "direct").key("precision", precision::<T>());
+    report_solve(job, columns, solve_s, steps);
 }
 
 /// Reports the analysis and the factorization, in the precision that the factor has now.
