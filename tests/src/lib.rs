@@ -33,6 +33,9 @@ mod inverse {}
 #[doc = include_str!("../../docs/methods.md")]
 mod methods {}
 
+#[doc = include_str!("../../docs/mpi.md")]
+mod mpi {}
+
 #[doc = include_str!("../../docs/optimization.md")]
 mod optimization {}
 

@@ -60,6 +60,7 @@ fn describe(error: &Error, fields: &Bound<PyDict>) -> PyResult<&'static str> {
             fields.set_item("row", row)?;
             "inconsistent"
         }
+        Error::Cancelled => "cancelled",
         Error::BlockDiagonal => "blocks",
         Error::InvalidFactor
         | Error::Cancellation { .. }

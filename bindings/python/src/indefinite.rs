@@ -39,7 +39,7 @@ fn sign(number: &f64) -> Sign {
 /// The options of the pivots. Each that is not given keeps the library's default.
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
-struct Pivoting {
+pub struct Pivoting {
     stability_threshold: Option<f64>,
     null_threshold: Option<f64>,
     signs: Option<Array>,
@@ -48,7 +48,7 @@ struct Pivoting {
 }
 
 impl Pivoting {
-    fn builder(&self) -> Result<LdltBuilder> {
+    pub fn builder(&self) -> Result<LdltBuilder> {
         let mut builder = cholla::Ldlt::builder();
         builder = optional(builder, self.stability_threshold, LdltBuilder::stability_threshold);
         builder = optional(builder, self.null_threshold, LdltBuilder::null_threshold);

@@ -15,6 +15,7 @@ mod indefinite;
 mod inverse;
 mod iterative;
 mod kronecker;
+mod mpi;
 mod normal;
 mod saving;
 mod schur;
@@ -37,6 +38,7 @@ mod _native {
         inverse::Inverter,
         iterative::{Evolution, Incomplete, modes, pcg},
         kronecker::{Kronecker, kronmult},
+        mpi::{Communicator, MpiAnalysis, MpiFactor},
         normal::{LeastSquares, Normal},
         saving::load,
         schur::Schur,

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use super::{eager, executors, meet, random_graph};
 use crate::{Dag, DagBuilder, RunOptions, Stopped};
 
-fn dag_with(edges: &[(usize, usize)], blocking: &[bool], stages: &[u32]) -> Dag {
+pub fn dag_with(edges: &[(usize, usize)], blocking: &[bool], stages: &[u32]) -> Dag {
     let mut builder = DagBuilder::new();
     (0..blocking.len()).for_each(|task| _ = builder.add_task(1.0 + task as f64));
     edges.iter().for_each(|&(before, after)| builder.add_edge(before, after));

@@ -3,6 +3,7 @@
 mod blocking;
 mod graphs;
 mod model;
+mod polled;
 mod progress;
 mod runs;
 mod streams;

@@ -5,7 +5,9 @@ use cholla_kernels::magnitude::{Scale, larger_part, modulus, nearest};
 use cholla_support::memory;
 
 use super::check_shapes;
-use crate::{AsDense, AsMatrix, DenseMatrix, Error, Real, Result, Scalar, backward_error};
+use crate::{
+    AsDense, AsMatrix, DenseMatrix, DenseRef, Error, Real, Result, Scalar, backward_error,
+};
 
 /// A column is not scaled if each bᵢ and bᵢ/aᵢᵢ is zero or between 2⁻¹⁰⁰ and 2¹⁰⁰. That leaves a
 /// factor of 1/ε to either end of the range, for the condition number.
@@ -44,10 +46,19 @@ pub fn checked_backward_error<T: Scalar>(
     x: &(impl AsDense<T> + ?Sized),
     b: &(impl AsDense<T> + ?Sized),
 ) -> Result<f64> {
+    checked(x.as_dense(), b.as_dense(), &|x, b| backward_error(a, &x, &b))
+}
+
+/// The same, from a function that gives the backward error of some columns of X and B.
+pub(crate) fn checked<T: Scalar>(
+    x: DenseRef<T>,
+    b: DenseRef<T>,
+    error_of: &dyn Fn(DenseRef<T>, DenseRef<T>) -> Result<f64>,
+) -> Result<f64> {
     let limit = if size_of::<T::Real>() == size_of::<f32>() { 1e-4 } else { 1e-10 };
-    let (error, x, b) = (backward_error(a, x, b)?, x.as_dense(), b.as_dense());
+    let error = error_of(x, b)?;
     for column in 0..if error > limit { b.columns() } else { 0 } {
-        if backward_error(a, &*x.column(column)?, &*b.column(column)?)? > limit {
+        if error_of(x.column(column)?.as_dense(), b.column(column)?.as_dense())? > limit {
             return Err(Error::SolutionUnderflow { column });
         }
     }

@@ -170,5 +170,6 @@ variants! {
     Overflow {}
     PivotOverflow { row }
     SizeMismatch { what, expected, found }
+    SolutionUnderflow { column }
     TooLarge { what, size, limit }
 }

@@ -34,4 +34,4 @@ mod symmetry;
 pub use analysis::Analysis;
 pub use communicator::{Communicator, default_threads};
 pub use factor::Factor;
-pub use residual::backward_error;
+pub use residual::{backward_error, checked_backward_error};

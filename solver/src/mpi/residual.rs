@@ -12,10 +12,11 @@ use super::Communicator;
 use super::communicator::typed;
 use super::routes::{Arrived, Numbers, OwnRows, Routes};
 use super::rows::{Ranges, check_part};
+use crate::accuracy::range::checked;
 use crate::accuracy::residual::of_some_rows;
 use crate::accuracy::{Equations, System, WithSystem};
 use crate::matrix::{AnalysedPattern, Sum};
-use crate::{AsDense, AsMatrix, Complex64, MatrixRef, Result, Scalar};
+use crate::{AsDense, AsMatrix, Complex64, DenseRef, MatrixRef, Result, Scalar};
 
 /// The routes that give each rank both triangles of its rows, with the numbers on them.
 pub(super) struct WholeRows<T> {
@@ -114,8 +115,27 @@ pub fn backward_error<T: Scalar>(
     x: &(impl AsDense<T> + ?Sized),
     b: &(impl AsDense<T> + ?Sized),
 ) -> Result<f64> {
-    let (a, x, b, group) = (a.as_matrix(), x.as_dense(), b.as_dense(), &**communicator.group());
-    communicator.collectively(typed::<T>("backward_error"), || {
+    error_of_system(communicator, a.as_matrix(), [x.as_dense(), b.as_dense()], false)
+}
+
+/// The same for [`checked_backward_error`](crate::checked_backward_error). Collective.
+pub fn checked_backward_error<T: Scalar>(
+    communicator: &Communicator,
+    a: &(impl AsMatrix<T> + ?Sized),
+    x: &(impl AsDense<T> + ?Sized),
+    b: &(impl AsDense<T> + ?Sized),
+) -> Result<f64> {
+    error_of_system(communicator, a.as_matrix(), [x.as_dense(), b.as_dense()], true)
+}
+
+fn error_of_system<T: Scalar>(
+    communicator: &Communicator,
+    a: MatrixRef<T>,
+    [x, b]: [DenseRef<T>; 2],
+    is_checked: bool,
+) -> Result<f64> {
+    let group = &**communicator.group();
+    communicator.collectively((typed::<T>("backward_error"), is_checked), || {
         let (ranges, mut kept) = (&Ranges::of_matrix(communicator, a.pattern())?, None);
         let (pattern, values) =
             WholeRows::of(&mut kept, (group, ranges, communicator.executor().inner()), a)?;
@@ -123,11 +143,15 @@ pub fn backward_error<T: Scalar>(
         let b = ranges.replicate(communicator, b, "rows of the right-hand side on this rank")?;
         // The bits of numbers that are not negative rise with them.
         let greatest = |own: f64| Ok(f64::from_bits(group.maxima([own.to_bits()])?[0]));
-        of_some_rows(
-            pattern.as_pattern().with_values(values),
-            [x.as_dense(), b.as_dense()],
-            ranges.own.clone(),
-            &greatest,
-        )
+        let error_of = |x: DenseRef<T>, b: DenseRef<T>| {
+            of_some_rows(
+                pattern.as_pattern().with_values(values),
+                [x, b],
+                ranges.own.clone(),
+                &greatest,
+            )
+        };
+        let (x, b) = (x.as_dense(), b.as_dense());
+        if is_checked { checked(x, b, &error_of) } else { error_of(x, b) }
     })
 }

@@ -2,9 +2,9 @@
 //!
 //! | fence | run by |
 //! | --- | --- |
-//! | `sh` | This file, a line at a time. Those of the C manual need its library, so `bindings/c/test` runs them, and `bindings/petsc/test` those for PETSc. |
-//! | `rust` | `tests/src/lib.rs`, as doctests. |
-//! | `python` | `bindings/python/tests/test_package.py`, or `test_ipopt.py` or `test_derivatives.py` beside it. |
+//! | `sh` | This file, a line at a time. Those of the C manual need its library, so `bindings/c/test` runs them. `bindings/petsc/test` runs those for PETSc, and `mpi/test` those for MPI. |
+//! | `rust` | `tests/src/lib.rs`, as doctests. The one that needs MPI is only compiled. |
+//! | `python` | `bindings/python/tests/test_package.py`, or `test_ipopt.py` or `test_derivatives.py` beside it, or `mpi/test`. |
 //! | `julia` | Nothing, which its page must say. |
 //! | `c`, `cpp`, `cmake` | `bindings/c/test`, since each is a copy of a file in `bindings/c/examples`. |
 //! | `text` | Nothing: it is a formula, a picture or an output. |
@@ -16,11 +16,12 @@ use crate::program::{BINARY, Folder, Outcome, repository};
 use std::process::Command;
 
 /// The commands that no test runs, by how they begin, and why not.
-const NOT_RUN: [(&str, &str); 9] = [
+const NOT_RUN: [(&str, &str); 10] = [
     ("cargo test --workspace", "These tests would run themselves."),
     ("cargo install ", "It installs, after a release build."),
     ("cargo add ", "It needs the repository's address."),
     ("pip install ", "It installs, after a release build."),
+    ("micromamba create ", "It installs. `.ci/run` makes such an environment."),
     ("pip wheel ", "It is a release build."),
     ("bindings/c/install ", "It is a release build. `bindings/c/test` installs the dev build."),
     ("bench/gpu ", "It is a release build."),
@@ -33,6 +34,7 @@ const LONG_RUNS: [&str; 3] = ["bench/README.md", "docs/performance.md", "docs/te
 
 const C_MANUAL: &str = "docs/c.md";
 const PETSC_MANUAL: &str = "docs/petsc.md";
+const MPI_MANUAL: &str = "docs/mpi.md";
 const IPOPT_MANUAL: &str = "docs/ipopt.md";
 const DERIVATIVES_MANUAL: &str = "docs/derivatives.md";
 
@@ -64,8 +66,11 @@ fn fault(page: &Page, Block { language, code }: &Block) -> Option<String> {
         "sh" if page.path == PETSC_MANUAL => {
             unless_in("bindings/petsc/tests/test_programs.py", PETSC_MANUAL.into())
         }
+        "sh" | "python" if page.path == MPI_MANUAL => {
+            unless_in("mpi/tests/test_package.py", MPI_MANUAL.into())
+        }
         "sh" => None,
-        "rust" => unless_in("tests/src/lib.rs", format!("\"../../{}\"", page.path)),
+        "rust" | "rust,no_run" => unless_in("tests/src/lib.rs", format!("\"../../{}\"", page.path)),
         "python" if page.path == IPOPT_MANUAL => {
             unless_in("bindings/python/tests/test_ipopt.py", format!("\"{IPOPT_MANUAL}\""))
         }
@@ -125,9 +130,8 @@ fn readers_folder() -> Folder {
 fn the_commands_of_every_page_succeed() {
     let Some(cuda) = stand_in() else { return };
     let mut count = 0;
-    for page in
-        pages().iter().filter(|page| ![C_MANUAL, PETSC_MANUAL].contains(&page.path.as_str()))
-    {
+    let run_elsewhere = [C_MANUAL, PETSC_MANUAL, MPI_MANUAL];
+    for page in pages().iter().filter(|page| !run_elsewhere.contains(&page.path.as_str())) {
         let (lines, folder) = (commands(page), readers_folder());
         let mirror = Mirror::serving(&folder, lines.concat().matches("fetch ").count());
         for line in lines {

@@ -82,7 +82,7 @@ for _name in __all__:
 
 
 def __getattr__(name: str) -> _ModuleType:
-    """Imports the module `cholmod` when it is first used."""
-    if name != "cholmod":
+    """Imports the module `cholmod` or `mpi` when it is first used."""
+    if name not in ("cholmod", "mpi"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return _import_module(f"{__name__}.{name}")

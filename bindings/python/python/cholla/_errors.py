@@ -68,6 +68,7 @@ class WeakPivotWarning(LinAlgWarning):  # type: ignore[misc]
 
 _PLAIN: dict[str, type[Exception]] = {
     "argument": ValueError,
+    "cancelled": InterruptedError,
     "device": DeviceError,
     "memory": MemoryError,
     "numerical": LinAlgError,

@@ -38,6 +38,14 @@ class Refined:
     componentwise_backward_error: float
 
 
+def checked_signs(signs: ArrayLike | None, rows: int) -> Array | None:
+    if signs is None:
+        return None
+    if np.asarray(signs).dtype.kind == "b" or not np.isin(signs, (-1, 0, 1)).all():
+        raise ValueError("each of the signs must be 1, -1 or 0")
+    return vector(signs, np.float64, "signs", rows)
+
+
 class _Refining(Saved, Inverse):
     """A factor that may be that of a nearby matrix, and so keeps a copy of its own to refine against."""
 
@@ -118,14 +126,10 @@ class Ldlt(_Refining, Selecting):
     ) -> None:
         matrix = of_either_symmetry(A, is_named_symmetric(symmetry)).copy()
         Inverse.__init__(self, matrix.values.dtype, matrix.rows)
-        if signs is not None:
-            if np.asarray(signs).dtype.kind == "b" or not np.isin(signs, (-1, 0, 1)).all():
-                raise ValueError("each of the signs must be 1, -1 or 0")
-            signs = vector(signs, np.float64, "signs", matrix.rows)
         pivoting = {
             "stability_threshold": stability_threshold,
             "null_threshold": null_threshold,
-            "signs": signs,
+            "signs": checked_signs(signs, matrix.rows),
             "pivot_threshold": pivot_threshold,
             "pivot_replacement": pivot_replacement,
         }

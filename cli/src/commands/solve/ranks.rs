@@ -73,7 +73,7 @@ impl Solve {
         let ((steps, x), cost) = solved.map_err(explain)?;
         job.report.key("solve_sent_bytes", cost.sent_bytes).key("solve_disk_read_bytes", 0);
         report_direct::<T>(job, sides.as_ref().map_or(0, Sides::given), cost.seconds, steps);
-        job.report_result(mpi::backward_error(world, &a, &x, &b)?, factor.log_det()?);
+        job.report_result(mpi::checked_backward_error(world, &a, &x, &b)?, factor.log_det()?);
         if self.condition {
             report_condition(job, factor.condition(&a)?);
         }
