@@ -27,7 +27,7 @@ def matrices(tmp_path_factory):
     folder = tmp_path_factory.mktemp("matrices")
     shutil.copytree(ROOT / "tests/cases", folder, dirs_exist_ok=True)
     assert alone(f"generate poisson3d 20 -o {folder}/cube.mtx").status == 0
-    cube, random = sp.csc_array(scipy.io.mmread(folder / "cube.mtx")), np.random.default_rng(1)
+    cube, random = scipy.io.mmread(folder / "cube.mtx", spmatrix=False).tocsc(), np.random.default_rng(1)
     phases = sp.diags_array(np.exp(2j * np.pi * random.random(8000)))
     hermitian = sp.tril(phases @ cube @ phases.conj(), -1) + sp.diags_array(cube.diagonal())
     scipy.io.mmwrite(folder / "complex.mtx", hermitian, symmetry="hermitian")

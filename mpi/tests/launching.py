@@ -26,6 +26,7 @@ ENVIRONMENT = os.environ | {
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
     # On one machine it need not look for networks, which takes most of its start.
     "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_btl": "^tcp",
     # A waiting rank then gives up its core.
     "OMPI_MCA_mpi_yield_when_idle": "1",
     "MPIR_CVAR_CH4_PROGRESS_THROTTLE": "1",
@@ -116,7 +117,18 @@ def assert_like_one_process(counts, arguments):
         report, found = result(several)
         assert (several.status, several.stderr) == (one.status, one.stderr), f"{ranks} ranks"
         # If the figures of the analysis differ, the ordering is the cause.
-        keys = "stdout n nnz_a ordering nnz_l flops supernodes stored_entries weak_pivot_row log_det".split()
+        keys = [
+            "stdout",
+            "n",
+            "nnz_a",
+            "ordering",
+            "nnz_l",
+            "flops",
+            "supernodes",
+            "stored_entries",
+            "weak_pivot_row",
+            "log_det",
+        ]
         assert {key: report.get(key) for key in keys} == {key: expected.get(key) for key in keys}, f"{ranks} ranks"
         is_same = found == solution
         assert is_same, f"the solution differs on {ranks} ranks"

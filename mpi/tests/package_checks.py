@@ -69,14 +69,21 @@ def test_one_analysis_serves_many_matrices():
     assert (analysis.nnz_a, analysis.nnz_l, analysis.flops) == (one.nnz_a, one.nnz_l, one.flops)
     assert (analysis.permutation == one.permutation).all() and analysis.comm is WORLD
     most = analysis.rank_factor_bytes()
-    assert most <= analysis.factor_bytes() <= WORLD.size * most <= WORLD.size * WORLD.allreduce(analysis.own_bytes(), MPI.MAX)
+    assert (
+        most
+        <= analysis.factor_bytes()
+        <= WORLD.size * most
+        <= WORLD.size * WORLD.allreduce(analysis.own_bytes(), MPI.MAX)
+    )
     factor, shifted = cholla.mpi.cholesky(A[rows], analysis), A + sp.eye_array(len(b), format="csr")
     for given in shifted[rows], shifted[rows].tocoo(), shifted[rows].tocsc():
         factor.refactor(given)
         assert_same_bits(factor.solve(b[rows]), cholla.cholesky(shifted, one).solve(b)[rows])
     assert factor.condition(shifted[rows]) == pytest.approx(np.linalg.cond(shifted.toarray(), 1), rel=0.1)
     near = 1.001 * shifted
-    np.testing.assert_allclose(factor.solve_refined(near[rows], b[rows]), np.linalg.solve(near.toarray(), b)[rows], 1e-9)
+    np.testing.assert_allclose(
+        factor.solve_refined(near[rows], b[rows]), np.linalg.solve(near.toarray(), b)[rows], 1e-9
+    )
 
 
 def test_the_ranks_agree_on_the_types():

@@ -45,7 +45,7 @@ def test_a_weak_pivot_is_one_warning():
 def test_a_refined_solution_and_its_report():
     arguments = "solve cube.mtx --rhs loads.txt --refine --condition --json -o x.txt"
     one, report = alone(arguments).json(), on_ranks(3, f"{arguments} --threads 2").json()
-    a, x, b = scipy.io.mmread("cube.mtx"), np.loadtxt("x.txt"), np.loadtxt("loads.txt")
+    a, x, b = scipy.io.mmread("cube.mtx", spmatrix=False), np.loadtxt("x.txt"), np.loadtxt("loads.txt")
     assert (abs(b - a @ x) <= 1e-15 * (abs(a) @ abs(x) + abs(b))).all()
     assert report.keys() == one.keys() - ALONE_ONLY | RANKS_ONLY | {"sent_bytes", "solve_sent_bytes"}
     assert report["condition"] == pytest.approx(one["condition"], rel=1e-10)

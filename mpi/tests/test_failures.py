@@ -101,7 +101,9 @@ def test_a_library_that_is_not_the_launchers():
         pytest.skip("CHOLLA_OTHER_MPIEXEC is not set")
     library = library_of(os.environ["CHOLLA_OTHER_MPIEXEC"])
     outcome = on_ranks(2, "solve clean.mtx -o x.txt", CHOLLA_MPI_LIBRARY=str(library))
-    outcome.fails(5, "2 processes", "CHOLLA_MPI_LIBRARY")
+    # Open MPI prints a note of its own first.
+    assert (outcome.status, outcome.stdout, outcome.stderr.count("error: cannot use MPI")) == (5, "", 1), outcome
+    assert "2 processes" in outcome.stderr and "CHOLLA_MPI_LIBRARY" in outcome.stderr
     assert not Path("x.txt").exists()
 
 

@@ -27,7 +27,9 @@ def test_the_checks_on_every_rank(package, counts):
     # A rank whose check fails ends the job, since mpi4py aborts it.
     checks = ["-m", "mpi4py", "-m", "pytest", "-qx", "--noconftest", "-p", "no:cacheprovider", "-W", "error"]
     for ranks in counts(3):
-        outcome = run([MPIEXEC, "-n", str(ranks), sys.executable, *checks, Path(__file__).with_name("package_checks.py")])
+        outcome = run(
+            [MPIEXEC, "-n", str(ranks), sys.executable, *checks, Path(__file__).with_name("package_checks.py")]
+        )
         assert outcome.status == 0 and outcome.stdout.count(" passed") == ranks, outcome.stdout + outcome.stderr
 
 

@@ -273,7 +273,10 @@ impl<T: Scalar> Factor<T> {
 
     /// The natural logarithm of the magnitude of the determinant, with any shifts and replaced pivots.
     pub fn log_det(&self) -> Result<f64> {
-        self.factor.log_det()
+        match self.perturbation {
+            Some(_) => self.factor.log_det_of_blocks(),
+            None => self.factor.log_det(),
+        }
     }
 
     /// The inertia of the matrix, with any shifts and replaced pivots.

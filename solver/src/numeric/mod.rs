@@ -168,6 +168,20 @@ impl<T: Scalar> Factor<T> {
         Ok(2.0 * kept.fold(0.0, |sum, entry| sum + entry.ln()))
     }
 
+    /// The logarithm of the magnitude of the determinant of L·D·Lᴴ, in the units of A.
+    pub fn log_det_of_blocks(&self) -> Result<f64> {
+        let (store, mut sum) = (self.store()?, 0.0);
+        store.for_each_block(&mut |block, _| {
+            sum += block.order() as f64 * block.size().ln();
+            if let cholla_engine::DiagonalBlock::Pair(_) = block {
+                sum += block.relative_determinant().norm().ln();
+            }
+        });
+        let exponents: i64 =
+            store.exponents().unwrap_or_default().iter().map(|&own| i64::from(own)).sum();
+        Ok(sum - 2.0 * exponents as f64 * std::f64::consts::LN_2)
+    }
+
     /// L without the entries that are zero.
     pub fn l(&self) -> Result<SparseMatrix<T>> {
         const WHAT: &str = "entries for a sparse matrix";

@@ -309,13 +309,11 @@ class Ldlt(_Factor):
 def backward_error(A: Matrix, x: ArrayLike, b: ArrayLike, comm: Comm | None = None) -> float:
     """`cholla.backward_error` of a Hermitian system, from this rank's rows of A, x and b. Collective."""
     ranks = Ranks(comm)
-    (matrix, *sides), dtype = ranks.typed(
+    (matrix, solution, side), dtype = ranks.typed(
         lambda: (pattern(A), dense(x, "the solution"), dense(b, "the right-hand side")),
         lambda given: given[0].values,
         lambda given: given[1],
         lambda given: given[2],
     )
-    arguments = ranks.each(
-        lambda: (matrix._replace(values=_as_type(matrix.values, dtype)), *(_as_type(side, dtype) for side in sides))
-    )
-    return ranks.each(lambda: ranks.native.backward_error(*arguments))
+    values, *sides = ranks.each(lambda: [_as_type(array, dtype) for array in (matrix.values, solution, side)])
+    return ranks.each(lambda: ranks.native.backward_error(matrix._replace(values=values), *sides))

@@ -172,7 +172,7 @@ fn every_order_of_the_tasks_of_all_ranks_gives_the_bits_of_one_process() {
         (Problem::grid(90, 2), Method::Amd, 7),
         (Problem::grid(40, 2), Method::Natural, 4),
         (Problem::random_components(24), Method::Amd, 5),
-        (Problem::trefethen(3600), Method::Natural, 8),
+        (Problem::arrow(2900), Method::Natural, 8),
     ] {
         let mut whole =
             in_memory(&Arc::new(problem.plan(problem.tree(method.clone()), usize::MAX)), false);

@@ -33,6 +33,11 @@ impl Problem {
         Self::new(order, (0..order).flat_map(|i| (i.saturating_sub(width)..i).map(move |j| (i, j))))
     }
 
+    /// In the natural order its factor is dense.
+    pub fn arrow(order: usize) -> Self {
+        Self::new(order, (1..order).map(|row| (row, 0)))
+    }
+
     pub fn grid(side: usize, dimensions: u32) -> Self {
         let (order, strides) = (side.pow(dimensions), (0..dimensions).map(|axis| side.pow(axis)));
         let steps = strides.flat_map(|stride| (0..order).map(move |i| (i, stride)));

@@ -95,16 +95,7 @@ impl<T: Scalar> Ldlt<T> {
     /// The natural logarithm of the magnitude of the determinant, with any shifts and replaced pivots. It is −∞ for a
     /// singular matrix.
     pub fn log_det(&self) -> Result<f64> {
-        let (store, mut sum) = (self.factor.store()?, 0.0);
-        store.for_each_block(&mut |block, _| {
-            sum += block.order() as f64 * block.size().ln();
-            if let DiagonalBlock::Pair(_) = block {
-                sum += block.relative_determinant().norm().ln();
-            }
-        });
-        let exponents: i64 =
-            store.exponents().unwrap_or_default().iter().map(|&own| i64::from(own)).sum();
-        Ok(sum - 2.0 * exponents as f64 * std::f64::consts::LN_2)
+        self.factor.log_det_of_blocks()
     }
 
     /// The determinant over its magnitude: 1 or −1, a complex number of modulus one for a complex symmetric matrix, or
