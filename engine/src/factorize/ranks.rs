@@ -112,9 +112,9 @@ impl<R: Real> Summary<R> {
         let pivot =
             |[column, value]: [f64; 2]| Pivot { column: column as usize, value: R::nearest(value) };
         let range = [least_reciprocal, greatest_reciprocal].map(R::to_f64);
-        let all =
-            own.group.gather([words(weakest), range, self.failure.map_or([-1.0; 2], words)])?;
-        for &[weakest, range, _] in &all {
+        let failure = self.failure.map_or([[0.0; 2]; 2], |failure| [[1.0; 2], words(failure)]);
+        let all = own.group.gather([words(weakest), range, failure[0], failure[1]])?;
+        for &[weakest, range, ..] in &all {
             let [least_reciprocal, greatest_reciprocal] = range.map(R::nearest);
             self.pivots.merge(Pivots {
                 weakest: pivot(weakest),
@@ -122,9 +122,8 @@ impl<R: Real> Summary<R> {
                 greatest_reciprocal,
             });
         }
-        let failures =
-            all.into_iter().map(|[.., failure]| failure).filter(|failure| failure[0] >= 0.0);
-        self.failure = failures.map(pivot).min_by_key(|failure| failure.column);
+        let failed = all.into_iter().filter(|[.., has_failed, _]| has_failed[0] != 0.0);
+        self.failure = failed.map(|[.., failure]| pivot(failure)).min_by_key(|pivot| pivot.column);
         Ok(self)
     }
 }
