@@ -32,17 +32,29 @@ const FIRST_NOTICE: u32 = u32::MAX - MOST_ROUNDS as u32;
 const SLEEP_AFTER: Duration = Duration::from_millis(2);
 const SLEEP: Duration = Duration::from_micros(50);
 
+/// On one machine MPICH moves a few kilobytes of a message in each poll of either end. One poll for each task would leave the
+/// other rank waiting, and MPI does not tell whether a poll has moved anything. So polling goes on until so many in a row have
+/// been quick, or at most so many have been made.
+const QUICK_POLLS: usize = 8;
+const MOST_POLLS: usize = 1024;
+
+/// A poll is not quick if it takes twice the quickest, and this much more, and this much for each unfinished message. On Zen 3
+/// an empty one takes 0.1 to 0.5 µs, and one that copies 0.5 to 4 µs.
+const COPY: Duration = Duration::from_nanos(500);
+const REQUEST: Duration = Duration::from_nanos(10);
+
 /// The transport, for one operation.
 pub(crate) struct Port<'a> {
     transport: MutexGuard<'a, Box<dyn Transport>>,
     sent: &'a AtomicU64,
     unfinished: usize,
     idle_since: Option<Instant>,
+    quickest: Duration,
 }
 
 impl<'a> Port<'a> {
     pub fn new(transport: MutexGuard<'a, Box<dyn Transport>>, sent: &'a AtomicU64) -> Self {
-        Self { transport, sent, unfinished: 0, idle_since: None }
+        Self { transport, sent, unfinished: 0, idle_since: None, quickest: Duration::from_secs(1) }
     }
 
     /// # Safety
@@ -70,14 +82,29 @@ impl<'a> Port<'a> {
         unsafe { self.start(Envelope { direction, peer, tag }, &[segment], u32::MAX) };
     }
 
-    /// Polls once. A caller that `is_idle` gives way to other threads if nothing has finished.
+    /// Polls while data move. A caller that `is_idle` gives way to other threads if none have.
     fn poll(&mut self, is_idle: bool, finished: &mut dyn FnMut(u32)) {
-        let before = self.unfinished;
-        self.transport.poll(&mut |token| {
-            self.unfinished -= 1;
-            finished(token);
-        });
-        if !is_idle || self.unfinished < before {
+        let (before, mut start, mut quick, mut has_copied) =
+            (self.unfinished, Instant::now(), 0, false);
+        for _ in 0..MOST_POLLS {
+            self.transport.poll(&mut |token| {
+                self.unfinished -= 1;
+                finished(token);
+            });
+            if self.unfinished == 0 || (is_idle && self.unfinished < before) {
+                break;
+            }
+            let now = Instant::now();
+            let taken = now - std::mem::replace(&mut start, now);
+            self.quickest = self.quickest.min(taken);
+            if taken > 2 * self.quickest + COPY + REQUEST * self.unfinished as u32 {
+                (quick, has_copied) = (0, true);
+            } else if quick == QUICK_POLLS {
+                break;
+            }
+            quick += 1;
+        }
+        if !is_idle || has_copied || self.unfinished < before {
             self.idle_since = None;
         } else if self.idle_since.get_or_insert_with(Instant::now).elapsed() < SLEEP_AFTER {
             thread::yield_now();

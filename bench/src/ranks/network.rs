@@ -30,7 +30,7 @@ struct Rank {
     unmet: Vec<u32>,
     /// The tasks that are ready, by their priority, and those that are polled.
     ready: BinaryHeap<Reverse<(usize, usize)>>,
-    polled: Vec<usize>,
+    polled: BinaryHeap<Reverse<(usize, usize)>>,
     /// Those that have ended since the rank last looked.
     ended: Vec<usize>,
     is_busy: bool,
@@ -41,11 +41,8 @@ struct Rank {
 
 impl Rank {
     fn release(&mut self, dag: &Dag, task: usize) {
-        if dag.is_blocking(task) {
-            self.polled.push(task)
-        } else {
-            self.ready.push(Reverse((dag.rank(task), task)))
-        }
+        let queue = if dag.is_blocking(task) { &mut self.polled } else { &mut self.ready };
+        queue.push(Reverse((dag.rank(task), task)));
     }
 
     fn finish(&mut self, dag: &Dag, task: usize) {
@@ -92,7 +89,7 @@ impl Network {
             }
             let mut spent = 0.0;
             std::mem::take(&mut rank.ended).into_iter().for_each(|task| rank.finish(dag, task));
-            while let Some(task) = ranks[index].polled.pop() {
+            while let Some(Reverse((_, task))) = ranks[index].polled.pop() {
                 let Some(Message { envelope, scalars }) = messages[task] else {
                     ranks[index].finish(dag, task);
                     continue;

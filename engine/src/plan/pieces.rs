@@ -1,7 +1,7 @@
 //! How a solve divides the rows of a tall panel among threads or ranks.
 //!
 //! The rows under the diagonal block are cut into blocks, which are dealt to the pieces in turn from the last one up. The
-//! panels of a supernode end alike, so a row is in the same piece in all of them. The backward sweep sums each piece by
+//! panels of a supernode end alike, so a row is in the same piece in most of them. The backward sweep sums each piece by
 //! itself, so the pieces fix the bits of a solution.
 
 use std::ops::Range;
@@ -20,6 +20,11 @@ const CYCLIC_ROWS: usize = 12 * MAX_LANES;
 /// Those panels are at least so wide, and have at least so many such blocks. With fewer the pieces would be uneven.
 const LEAST_CYCLIC_WIDTH: usize = 64;
 const LEAST_CYCLIC_BLOCKS: usize = 12;
+
+/// A panel that is so wide may have blocks of a half or a quarter of that height. The last panels of a large separator are
+/// short, but are updated by most of the tree, which would take one rank far longer than its share.
+const WIDE: usize = 192;
+const MOST_HALVINGS: usize = 2;
 
 /// The rows of a panel under its first `top_rows`, in `count` pieces.
 #[derive(Clone, Copy)]
@@ -42,9 +47,13 @@ impl Pieces {
     /// Those of a panel that is large enough to lie on several ranks. They depend on nothing but its shape.
     #[inline(always)]
     pub fn cyclic(shape: Shape) -> Option<Self> {
-        let is_large = shape.width >= LEAST_CYCLIC_WIDTH
-            && shape.height >= shape.width + LEAST_CYCLIC_BLOCKS * CYCLIC_ROWS;
-        is_large.then(|| Self::new(shape, CYCLIC_ROWS))
+        if shape.width < LEAST_CYCLIC_WIDTH {
+            return None;
+        }
+        let halvings = if shape.width < WIDE { 0 } else { MOST_HALVINGS };
+        let mut steps = (0..=halvings).map(|halved| CYCLIC_ROWS >> halved);
+        let step = steps.find(|step| shape.height >= shape.width + LEAST_CYCLIC_BLOCKS * step)?;
+        Some(Self::new(shape, step))
     }
 
     /// Those of a packed panel for so many columns, with one block each, if it is large enough for a team.

@@ -117,10 +117,10 @@ impl Plan {
             rank: None,
         };
 
-        let owners = Arc::new(mapping::map(&plan.panels, &parents, &work, ranks)?);
         let mut in_order = memory::collect(0..plan.panels.len() as u32)?;
         let mut is_top: Vec<bool> = memory::zeroed(in_order.len())?;
         plan.heights.iter().for_each(|&(panel, _)| is_top[panel as usize] = true);
+        let owners = Arc::new(mapping::map(&plan.panels, &parents, &work, &is_top, ranks)?);
         in_order.retain(|&panel| !is_top[panel as usize]);
         let low = in_order.len();
         in_order.extend(plan.heights.iter().map(|&(panel, _)| panel));

@@ -241,6 +241,17 @@ impl Builder<'_> {
         Ok(())
     }
 
+    /// The turn of a peer's first panel on the path from a source to the root, or the last turn if that is far. Messages start in this
+    /// order, so that the owner of the next panel is served first.
+    fn next_turn(&self, peer: usize, source: usize) -> u32 {
+        let Distribution { owners, parents, turns, ranks, .. } = self.distribution;
+        let parent =
+            |&panel: &usize| Some(parents[panel] as usize).filter(|_| parents[panel] != NONE);
+        let mut near = std::iter::successors(Some(source), parent).take(2 * ranks);
+        near.find(|&panel| owners.has_any(peer, panel))
+            .map_or(turns.len() as u32, |panel| turns[panel])
+    }
+
     fn add_sends(&mut self, requests: &Jagged<[u32; 4]>) -> Result<()> {
         let mut sends = Channels::new(requests.len(), Direction::SynchronousSend, SEND_WINDOW)?;
         self.blocks.sort_unstable();
@@ -252,6 +263,8 @@ impl Builder<'_> {
                 let (envelope, earlier) = sends.add(peer, self.planner.list.len() as u32)?;
                 let task =
                     self.add_transfer(RankTransfer::Message(envelope, parts.clone()), [earlier])?;
+                let turn = self.next_turn(peer, self.parts[parts.start].panel as usize);
+                memory::push(&mut self.staged, (task, turn))?;
                 for &Part { panel, ref rows, .. } in &self.parts[parts] {
                     let factored = match self.distribution.owners.is_split(panel as usize) {
                         true => {
