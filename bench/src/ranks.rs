@@ -104,6 +104,9 @@ impl Ranks {
         for &ranks in &self.ranks {
             let (factors, mut solves, bytes, buffer) =
                 self.tasks(&a, tree.clone(), ranks).map_err(|error| format!("{error:?}"))?;
+            if factors.iter().flat_map(|own| &own.seconds).sum::<f64>() < factor_s / 2.0 {
+                return Err("the tasks of the ranks have left out much of the work".into());
+            }
             // The steps of a solve divide the time of one process by their entries.
             let total: f64 = solves.iter().flat_map(|own| &own.seconds).sum();
             solves

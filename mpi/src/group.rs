@@ -370,7 +370,7 @@ impl Group {
     /// Starts a run with so many messages, of which none has more than so many segments.
     pub fn traffic(&self, messages: usize, segments: usize) -> Result<Traffic<'_>> {
         lock(&self.transport).reserve(messages + 2 * MOST_ROUNDS, segments.max(1))?;
-        let notices = memory::zeroed(MOST_ROUNDS + 1)?;
+        let notices = memory::filled(MOST_ROUNDS + 1, u64::MAX)?;
         self.maxima([])?;
         Ok(Traffic::new(self.port(), notices))
     }
