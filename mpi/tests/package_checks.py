@@ -104,7 +104,7 @@ def test_a_quasi_definite_matrix():
     H, J = cube(8), sp.random_array((100, 512), density=0.01, format="csr", random_state=1)
     K = sp.block_array([[H, J.T], [J, -1e-3 * sp.eye_array(100)]], format="csr")
     signs, b, rows = np.r_[np.ones(512), -np.ones(100)], loads(612, 2), uneven_rows(612)
-    factor, one = cholla.mpi.Ldlt(K[rows], signs=signs[rows]), cholla.Ldlt(K, signs=signs)
+    factor, one = cholla.mpi.Ldlt(K[rows], signs=signs[rows] if rows.stop else None), cholla.Ldlt(K, signs=signs)
     assert (factor.inertia(), factor.perturbed_pivots, factor.log_det()) == ((512, 100, 0), 0, one.log_det())
     assert_same_bits(factor.solve(b[rows], refine=False), one.solve(b, refine=False)[rows])
 
@@ -181,3 +181,33 @@ def test_a_signal_on_one_rank_stops_all():
         sender.start()
     raised_everywhere(KeyboardInterrupt, None, lambda: cholla.mpi.cholesky(own, analysis))
     signal.signal(signal.SIGINT, handler)
+
+
+def test_a_signal_reaches_all_while_a_rank_waits_for_another():
+    if WORLD.size == 1:
+        pytest.skip("it needs several ranks")
+    A, rows = cube(4), cholla.mpi.even_rows(64)
+    factor = cholla.mpi.cholesky(A[rows])
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    def send():
+        time.sleep(0.2)
+        os.kill(os.getpid(), signal.SIGINT)
+
+    WORLD.Barrier()
+    if IS_LAST:
+        threading.Thread(target=send).start()
+    else:
+        time.sleep(0.6)
+    raised_everywhere(KeyboardInterrupt, None, lambda: factor.solve(loads(64)[rows]))
+    assert signal.signal(signal.SIGINT, handler) is signal.default_int_handler
+
+
+def test_ranks_in_different_calls_are_refused():
+    if WORLD.size == 1:
+        pytest.skip("it needs several ranks")
+    A, rows = cube(4), cholla.mpi.even_rows(64)
+    one, other, b = cholla.mpi.cholesky(A[rows]), cholla.mpi.cholesky(2 * A[rows]), loads(64)[rows]
+    raised_everywhere(ValueError, "ranks differ", lambda: one.refactor(A[rows]) if IS_LAST else one.solve(b))
+    raised_everywhere(ValueError, "ranks differ", lambda: (one if IS_LAST else other).solve(b))
+    np.testing.assert_allclose(one.solve(b), 2 * other.solve(b))

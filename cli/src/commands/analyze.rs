@@ -90,7 +90,7 @@ impl Analyze {
             }
             // The ranks make no plan for a factor that cannot fit, but rank 0 can still count it.
             Err(Error::FactorTooLarge { limit, .. }) => {
-                let options = options.memory_limit(limit / world.size() as u64);
+                let options = options.memory_limit(limit);
                 let counted = whole.map(|whole| {
                     let (analysis, analyze_s) = timed(|| options.analyze(&whole));
                     job.describe::<T>(&analysis?, analyze_s);

@@ -61,7 +61,7 @@ impl<'a> Job<'a> {
         let explain = |error| match error {
             Error::FactorTooLarge { .. } => {
                 let mut failure = Failure::from(error).in_file(&self.matrix.path);
-                failure.message += "; more ranks would each need less";
+                failure.message += "; both figures are for one rank, and more ranks would each hold less of the factor";
                 failure
             }
             error => explain(error),

@@ -46,14 +46,14 @@ pub fn checked_backward_error<T: Scalar>(
     x: &(impl AsDense<T> + ?Sized),
     b: &(impl AsDense<T> + ?Sized),
 ) -> Result<f64> {
-    checked(x.as_dense(), b.as_dense(), &|x, b| backward_error(a, &x, &b))
+    checked(x.as_dense(), b.as_dense(), |x, b| backward_error(a, &x, &b))
 }
 
 /// The same, from a function that gives the backward error of some columns of X and B.
 pub(crate) fn checked<T: Scalar>(
     x: DenseRef<T>,
     b: DenseRef<T>,
-    error_of: &dyn Fn(DenseRef<T>, DenseRef<T>) -> Result<f64>,
+    error_of: impl Fn(DenseRef<T>, DenseRef<T>) -> Result<f64>,
 ) -> Result<f64> {
     let limit = if size_of::<T::Real>() == size_of::<f32>() { 1e-4 } else { 1e-10 };
     let error = error_of(x, b)?;

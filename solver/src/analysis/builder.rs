@@ -169,18 +169,19 @@ impl AnalysisBuilder {
         Ok((self.executor.clone(), self.memory_limit))
     }
 
-    /// The supernodes that [`analyze`](Self::analyze) would find, unless no factor would fit in so many bytes.
+    /// The supernodes that [`analyze`](Self::analyze) would find, unless no factor would fit on so many ranks with so many bytes each.
     pub(crate) fn tree_for_ranks(
         &self,
         pattern: &AnalysedPattern,
         executor: &Executor,
-        limit: u64,
+        (ranks, limit): (usize, u64),
     ) -> Result<(SupernodeTree, Figures)> {
         let options = self.options(pattern.order())?;
         executor.inner().enter(pattern.stored() < LEAST_SHARED_ENTRIES, |worker| {
             let elimination = order(pattern.for_ordering(worker)?, &options, executor, worker)?;
             let figures = Figures::of(&elimination);
-            Error::check_memory(figures.nnz_l.saturating_mul(size_of::<f32>() as u64), limit)?;
+            let least = figures.nnz_l.saturating_mul(size_of::<f32>() as u64) / ranks as u64;
+            Error::check_memory(least, limit)?;
             Ok((SupernodeTree::new(elimination, options.reuse, worker)?, figures))
         })
     }

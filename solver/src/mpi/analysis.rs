@@ -24,6 +24,8 @@ pub struct Analysis(pub(super) Arc<Inner>);
 
 pub(super) struct Inner {
     pub communicator: Communicator,
+    /// The number of the call that made it.
+    pub serial: u64,
     pub ranges: Ranges,
     /// This rank's plan, with the pattern of its local matrix.
     pub local: crate::Analysis,
@@ -159,9 +161,9 @@ fn analyze(
         .unwrap_or_else(|| MemoryLimit::new(None).bytes() / communicator.ranks_on_host() as u64);
     let ranges = Ranges::of_matrix(communicator, rows)?;
     let own = OwnRows::new(group, &ranges, rows)?;
-    let all_limits = group.gather(limit)?.into_iter().fold(0, u64::saturating_add);
+    let greatest_limit = (group.size(), group.maxima([limit])?[0]);
     let ordered = gather_pattern(group, &ranges, &own, executor)?.map(|whole| -> Result<_> {
-        let (tree, figures) = options.tree_for_ranks(&whole, executor, all_limits)?;
+        let (tree, figures) = options.tree_for_ranks(&whole, executor, greatest_limit)?;
         let (nnz_a, first_missing_diagonal) = (whole.nnz_triangle, whole.first_missing_diagonal);
         Ok((
             tree,
@@ -204,6 +206,7 @@ fn analyze(
     );
     Ok(Inner {
         communicator: communicator.clone(),
+        serial: communicator.calls(),
         ranges,
         local,
         routes,

@@ -3,7 +3,9 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::AcqRel, Ordering::Release};
+use std::sync::atomic::{
+    AtomicBool, AtomicU64, Ordering::AcqRel, Ordering::Relaxed, Ordering::Release,
+};
 
 use cholla_mpi::{Group, Transport};
 use cholla_scheduler::default_threads_among;
@@ -22,9 +24,10 @@ pub struct Communicator(Arc<Inner>);
 struct Inner {
     group: Arc<Group>,
     executor: Executor,
-    /// The ranks on this rank's machine, which share its memory.
+    /// The processes of the job on this rank's machine, which share its memory.
     on_host: usize,
     is_busy: AtomicBool,
+    calls: AtomicU64,
 }
 
 /// The threads for a process that works by itself in an MPI job: `CHOLLA_NUM_THREADS`, or else `OMP_NUM_THREADS`, or else its cores
@@ -66,7 +69,8 @@ impl Communicator {
     pub fn with_transport(transport: Box<dyn Transport>) -> Result<Self> {
         let group = Arc::new(Group::new(transport));
         let new = |executor, on_host| {
-            Self(Arc::new(Inner { group: group.clone(), executor, on_host, is_busy: false.into() }))
+            let (group, is_busy, calls) = (group.clone(), false.into(), 0.into());
+            Self(Arc::new(Inner { group, executor, on_host, is_busy, calls }))
         };
         new(Executor::default(), 1).collectively(("connect", env!("CARGO_PKG_VERSION")), || {
             let (host, cores) = (hash(group.host()), hash(cholla_mpi::affinity()));
@@ -76,7 +80,7 @@ impl Communicator {
             // Ranks of other communicators may be there too.
             let launched = cholla_mpi::launched_on_host().max(on_host);
             let threads = default_threads_among((on_cores * launched).div_ceil(on_host));
-            Ok(new(Executor::builder().threads(threads).build()?, on_host))
+            Ok(new(Executor::builder().threads(threads).build()?, launched))
         })
     }
 
@@ -125,6 +129,11 @@ impl Communicator {
         self.0.on_host
     }
 
+    /// The collective calls so far. It tells an analysis or a factor from all others, alike on every rank.
+    pub(super) fn calls(&self) -> u64 {
+        self.0.calls.load(Relaxed)
+    }
+
     /// Checks that a count is the same on all ranks.
     pub(super) fn check_same(&self, what: &'static str, count: usize) -> Result<()> {
         let [greatest, least] = self.0.group.maxima([count as u64, !(count as u64)])?;
@@ -145,9 +154,10 @@ impl Communicator {
                 reason: "the communicator is in another call; give each thread its own".into(),
             });
         }
+        self.0.calls.fetch_add(1, Relaxed);
         let outcome = catch_unwind(AssertUnwindSafe(|| {
             let [greatest, least] = group.maxima([hash(&call), !hash(&call)])?;
-            let rule = "the ranks differ in their call, its scalar type or their version of cholla";
+            let rule = "the ranks differ in their call, its factor, its scalar type or their version of cholla";
             Error::check_option("collective call", greatest == !least, rule)?;
             work()
         }));

@@ -24,6 +24,8 @@ use crate::{
 /// ranks and threads. Matrices, right-hand sides and solutions have this rank's rows, and errors name the rows of the whole matrix.
 pub struct Factor<T: Scalar> {
     analysis: Analysis,
+    /// The number of the call that made it.
+    serial: u64,
     factor: numeric::Factor<T>,
     /// Present for LDLᵀ.
     perturbation: Option<Perturbation>,
@@ -58,9 +60,13 @@ impl Analysis {
     fn perturbation<T: Scalar>(&self, options: &LdltBuilder) -> Result<Perturbation> {
         const SIGNS: [Sign; 3] = [Sign::Either, Sign::Positive, Sign::Negative];
         let rule = "threshold pivoting is not available across ranks; give the sign of each pivot, or factor in one process";
-        Error::check_option("pivoting", options.is_static()?, rule)?;
+        // A rank without rows need give no signs.
+        let has_signs = !self.communicator().group().all(options.signs.is_none())?;
+        let is_static = options.is_static()? || has_signs;
+        Error::check_option("pivoting", is_static, rule)?;
         let mut codes: Vec<u8> = memory::zeroed(self.order())?;
-        if let Some(signs) = &options.signs {
+        if has_signs {
+            let signs = options.signs.as_deref().unwrap_or_default();
             Error::check_size("signs on this rank", self.rows().len(), signs.len())?;
             codes[self.rows()].iter_mut().zip(signs).for_each(|(code, &sign)| {
                 *code = u8::from(sign != SIGNS[0]) + u8::from(sign == SIGNS[2])
@@ -77,24 +83,30 @@ impl<T: Scalar> Factor<T> {
         let pivots = ldlt.map(|options| {
             [options.threshold, options.replacement].map(|option| option.map(f64::to_bits))
         });
-        analysis.communicator().collectively((typed::<T>("factor"), pivots), || {
-            let perturbation =
-                ldlt.map(|options| analysis.perturbation::<T>(options)).transpose()?;
-            if let Some(row) = analysis.0.first_missing_diagonal.filter(|_| ldlt.is_none()) {
-                return Err(Error::MissingDiagonal { row });
-            }
-            Error::check_memory(analysis.own_bytes::<T>(), analysis.memory_limit())?;
-            let (factor, (numbers, whole_rows)) =
-                (numeric::Factor::allocate(&analysis.0.local, ldlt.is_some())?, Default::default());
-            Ok(Self {
-                analysis: analysis.clone(),
-                factor,
-                perturbation,
-                other_routes: None,
-                numbers,
-                whole_rows,
-            })
-        })
+        analysis.communicator().collectively(
+            (typed::<T>("factor"), analysis.0.serial, pivots),
+            || {
+                let perturbation =
+                    ldlt.map(|options| analysis.perturbation::<T>(options)).transpose()?;
+                if let Some(row) = analysis.0.first_missing_diagonal.filter(|_| ldlt.is_none()) {
+                    return Err(Error::MissingDiagonal { row });
+                }
+                Error::check_memory(analysis.own_bytes::<T>(), analysis.memory_limit())?;
+                let (factor, (numbers, whole_rows)) = (
+                    numeric::Factor::allocate(&analysis.0.local, ldlt.is_some())?,
+                    Default::default(),
+                );
+                Ok(Self {
+                    analysis: analysis.clone(),
+                    serial: analysis.communicator().calls(),
+                    factor,
+                    perturbation,
+                    other_routes: None,
+                    numbers,
+                    whole_rows,
+                })
+            },
+        )
     }
 
     /// The analysis that this factor follows.
@@ -127,10 +139,10 @@ impl<T: Scalar> Factor<T> {
     }
 
     fn compute(&mut self, own: MatrixRef<T>, shifts: Option<&[T::Real]>) -> Result<()> {
-        let Self { analysis, factor, perturbation, other_routes, numbers, .. } = self;
+        let Self { analysis, serial, factor, perturbation, other_routes, numbers, .. } = self;
         let super::analysis::Inner { communicator, ranges, local, routes, .. } = &*analysis.0;
         let (group, mut is_begun) = (&**communicator.group(), false);
-        let result = communicator.collectively(typed::<T>("refactor"), || {
+        let result = communicator.collectively(("refactor", *serial), || {
             check_part(group, ranges, own)?;
             let is_like = |routes: &Routes| group.all(routes.given.is_like(own.pattern()));
             let mut routes = routes;
@@ -181,7 +193,7 @@ impl<T: Scalar> Factor<T> {
 
     /// Solves A·X = B. A slice gives a `Vec`, and a dense matrix a [`DenseMatrix`](crate::DenseMatrix). Collective.
     pub fn solve<B: AsDense<T> + ?Sized>(&self, b: &B) -> Result<B::Owned> {
-        self.analysis.communicator().collectively(typed::<T>("solve"), || {
+        self.analysis.communicator().collectively(("solve", self.serial), || {
             let mut x = b.zeros_like()?;
             self.solve_views(Some(b.as_dense()), x.as_dense_mut()).map(|()| x)
         })
@@ -193,16 +205,16 @@ impl<T: Scalar> Factor<T> {
         b: &(impl AsDense<T> + ?Sized),
         x: &mut (impl AsDenseMut<T> + ?Sized),
     ) -> Result<()> {
-        self.analysis.communicator().collectively(typed::<T>("solve"), || {
+        self.analysis.communicator().collectively(("solve", self.serial), || {
             self.solve_views(Some(b.as_dense()), x.as_dense_mut())
         })
     }
 
     /// Replaces B by the solution. A B that is refused on any rank is left unchanged on all. Collective.
     pub fn solve_in_place(&self, b: &mut (impl AsDenseMut<T> + ?Sized)) -> Result<()> {
-        self.analysis
-            .communicator()
-            .collectively(typed::<T>("solve_in_place"), || self.solve_views(None, b.as_dense_mut()))
+        self.analysis.communicator().collectively(("solve_in_place", self.serial), || {
+            self.solve_views(None, b.as_dense_mut())
+        })
     }
 
     fn solve_views(&self, b: Option<DenseRef<T>>, x: DenseMut<T>) -> Result<()> {
@@ -240,7 +252,7 @@ impl<T: Scalar> Factor<T> {
         b: &B,
     ) -> Result<Refined<B::Owned>> {
         let (communicator, ranges) = (self.analysis.communicator(), &self.analysis.0.ranges);
-        communicator.collectively(typed::<T>("solve_refined"), || {
+        communicator.collectively(("solve_refined", self.serial), || {
             let whole_b = ranges.replicate(
                 communicator,
                 b.as_dense(),
@@ -266,7 +278,7 @@ impl<T: Scalar> Factor<T> {
 
     /// See [`Cholesky::condition`](crate::Cholesky::condition). Collective.
     pub fn condition(&self, a: &(impl AsMatrix<T> + ?Sized)) -> Result<f64> {
-        self.analysis.communicator().collectively(typed::<T>("condition"), || {
+        self.analysis.communicator().collectively(("condition", self.serial), || {
             Replicated(self).estimate_condition(a.as_matrix())
         })
     }

@@ -152,6 +152,6 @@ fn error_of_system<T: Scalar>(
             )
         };
         let (x, b) = (x.as_dense(), b.as_dense());
-        if is_checked { checked(x, b, &error_of) } else { error_of(x, b) }
+        if is_checked { checked(x, b, error_of) } else { error_of(x, b) }
     })
 }

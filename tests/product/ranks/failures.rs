@@ -232,3 +232,16 @@ fn a_panic_in_one_rank_s_callback_stops_the_others() {
     });
     assert_eq!(outcomes, [Some(ErrorKind::Resources), Some(ErrorKind::Resources), None]);
 }
+
+#[test]
+fn ranks_that_take_different_factors_or_analyses_are_refused() {
+    let a = poisson2d::<f64>(12).unwrap();
+    let two = |world: &Communicator| {
+        [a.clone(), a.shifted(1.0).unwrap()].map(|a| factor(world, &a).unwrap())
+    };
+    let solving = error_of(|world| two(world)[world.rank() % 2].solve(&vec![1.0; 48]));
+    let factoring = error_of(|world| {
+        two(world)[world.rank() % 2].analysis().factor(&rows_of(&a, &world.even_rows(144)))
+    });
+    assert!(solving.contains("the ranks differ") && factoring == solving, "{solving} {factoring}");
+}

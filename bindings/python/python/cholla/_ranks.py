@@ -1,13 +1,17 @@
 """The ranks of an mpi4py communicator, and steps that succeed or fail on all of them.
 
-A rank that raised by itself would leave the others waiting. So whatever may raise runs inside `Ranks.each`, and
-whatever depends on an argument's dtype is decided from the dtypes of all ranks.
+A rank that raised by itself would leave the others waiting. So whatever may raise runs inside `Ranks.each`, Ctrl-C
+waits for the next such step, and whatever depends on an argument's dtype is decided from the dtypes of all ranks.
 """
 
 import functools
+import itertools
 import pickle
+import signal
+import threading
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar
+from types import FrameType
+from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -20,8 +24,58 @@ except ModuleNotFoundError as missing:
     raise ModuleNotFoundError("cholla.mpi needs mpi4py: pip install 'cholla[mpi]'", name=missing.name) from missing
 
 Comm: TypeAlias = Any
+_P = ParamSpec("_P")
 _R = TypeVar("_R")
 _S = TypeVar("_S")
+
+
+class _Call(threading.local):
+    """The public call that this thread is in."""
+
+    # Its name, and the numbers of the objects that it was given. All ranks must have the same.
+    identity: tuple[object, ...] | None = None
+    is_in_step = False
+    # The handler of a Ctrl-C that came between two steps.
+    interrupt: Callable[[], object] | None = None
+
+    def deliver(self) -> None:
+        interrupt, self.interrupt = self.interrupt, None
+        if interrupt is not None:
+            interrupt()
+
+
+_call = _Call()
+
+
+def collective(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Marks a public call that is made of steps."""
+
+    @functools.wraps(function)
+    def call(*arguments: _P.args, **keywords: _P.kwargs) -> _R:
+        if _call.identity is not None:
+            return function(*arguments, **keywords)
+        # Only the main thread hears signals.
+        handler = signal.getsignal(signal.SIGINT) if threading.current_thread() is threading.main_thread() else None
+
+        def defer(number: int, frame: FrameType | None) -> None:
+            assert callable(handler)
+            _call.interrupt = functools.partial(handler, number, frame)
+            if _call.is_in_step:
+                _call.deliver()
+
+        if callable(handler):
+            signal.signal(signal.SIGINT, defer)
+        given = (*arguments, *keywords.values())
+        _call.identity = function.__qualname__, *(each._serial for each in given if hasattr(each, "_serial"))
+        try:
+            return function(*arguments, **keywords)
+        finally:
+            _call.identity = None
+            if callable(handler):
+                signal.signal(signal.SIGINT, handler)
+            _call.deliver()
+
+    return call
 
 
 @functools.cache
@@ -47,8 +101,10 @@ class Ranks:
             raise TypeError(f"comm must be an intracommunicator of mpi4py that this process is in, not {comm!r}")
         self._check_running()
         if self.comm.Get_attr(_keyval()) is None:
-            self.comm.Set_attr(_keyval(), _native.Communicator(self.comm.handle))
-        self.native: _native.Communicator = self.comm.Get_attr(_keyval())
+            self.comm.Set_attr(_keyval(), (_native.Communicator(self.comm.handle), itertools.count()))
+        kept: tuple[_native.Communicator, itertools.count[int]] = self.comm.Get_attr(_keyval())
+        # The second numbers the analyses and the factors.
+        self.native, self.serials = kept
 
     def _check_running(self) -> None:
         if not MPI.Is_initialized() or MPI.Is_finalized():
@@ -65,11 +121,18 @@ class Ranks:
         self._check_running()
         own = None
         try:
-            result = step()
-            outcome: tuple[BaseException | None, _S | None] = None, summary(result)
+            try:
+                _call.is_in_step = True
+                _call.deliver()
+                result = step()
+                outcome: tuple[BaseException | None, _S | None] = None, summary(result)
+            finally:
+                _call.is_in_step = False
         except BaseException as error:
             own, outcome = error, (_sendable(error), None)
-        outcomes = self.comm.allgather(outcome)
+        identities, outcomes = zip(*self.comm.allgather((_call.identity, outcome)), strict=True)
+        if len(set(identities)) > 1:
+            raise ValueError("the ranks differ in their call, or in its factor or analysis")
         # A rank that was only told to stop does not know why.
         failures = [(type(e) is InterruptedError, rank, e) for rank, (e, _) in enumerate(outcomes) if e is not None]
         if not failures:

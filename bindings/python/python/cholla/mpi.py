@@ -19,13 +19,14 @@ from ._arguments import Array, DType, Matrix, Sparse, count, dense, narrows, pat
 from ._columns import Columns, mapped
 from ._errors import NotConvergedError, warn_of_weak_row
 from ._indefinite import Inertia, checked_signs
-from ._ranks import Comm, Ranks
+from ._ranks import Comm, Ranks, collective
 
 __all__ = ["Analysis", "Cholesky", "Ldlt", "backward_error", "cholesky", "even_rows"]
 
 _OPTIONS = "threads", "ordering", "reuse", "keep_last", "allow_singular", "memory_limit"
 
 
+@collective
 def even_rows(order: int, comm: Comm | None = None) -> slice:
     """This rank's rows, if so many are divided evenly. Collective. `comm` is by default `MPI.COMM_WORLD`."""
     ranks = Ranks(comm)
@@ -58,12 +59,14 @@ class Analysis(_Distributed):
         Those of the whole matrix, as in `cholla.Analysis`.
     """
 
+    @collective
     def __init__(self, A: Matrix, comm: Comm | None = None, **options: Unpack[Options]) -> None:
         self._ranks = ranks = Ranks(comm)
         if options.get("threads") is None:
             options["threads"] = ranks.native.threads()
         arguments = ranks.each(lambda: (pattern(A), native_options(options, _OPTIONS)))
         self._native = ranks.each(lambda: _native.MpiAnalysis(ranks.native, *arguments))
+        self._serial = next(ranks.serials)
         order, self.nnz_a, self.nnz_l, self.flops, self.ordering = self._native.figures()
         self.shape, self.rows = (order, order), slice(*self._native.rows())
 
@@ -110,7 +113,7 @@ class _Factor(_Distributed):
 
         matrix, self.dtype = self._ranks.typed(given, lambda matrix: matrix.values)
         self.analysis = analysis or Analysis(matrix, comm, **options)
-        self.shape, self.rows = self.analysis.shape, self.analysis.rows
+        self.shape, self.rows, self._serial = self.analysis.shape, self.analysis.rows, next(self._ranks.serials)
         return self._matrix(matrix)
 
     def _matrix(self, A: Matrix) -> Sparse:
@@ -178,6 +181,7 @@ class Cholesky(_Factor):
         The shape of the whole matrix, and the slice of this rank's rows.
     """
 
+    @collective
     def __init__(
         self, A: Matrix, analysis: Analysis | None = None, *, comm: Comm | None = None, **options: Unpack[Options]
     ) -> None:
@@ -185,21 +189,25 @@ class Cholesky(_Factor):
         self._native = self._ranks.each(lambda: _native.MpiFactor(self.analysis._native, matrix, None, None))
         warn_of_weak_row(self._native.weak_row())
 
+    @collective
     def refactor(self, A: Matrix) -> None:
         """Factors another matrix within the analysed pattern, by the rules of `cholla.Cholesky`. Collective."""
         matrix = self._matrix(A)
         self._ranks.each(lambda: self._native.refactor(matrix, None))
         warn_of_weak_row(self._native.weak_row())
 
+    @collective
     def solve(self, b: ArrayLike | Matrix) -> Array:
         """This rank's rows of x in `A @ x = b`, from its rows of a vector or of a matrix of columns. Collective."""
         return self._solve(self._plain, b)
 
+    @collective
     def solve_refined(self, A: Matrix, b: ArrayLike | Matrix) -> Array:
         """Like `solve`, and refines x until each equation holds to the rounding of its own terms. Collective."""
         matrix = self._matrix(A)
         return self._solve(lambda columns: self._native.solve_refined(matrix, columns), b)
 
+    @collective
     def condition(self, A: Matrix) -> float:
         """An estimate of the 1-norm condition number of A, the matrix that was factored. Collective."""
         matrix = self._matrix(A)
@@ -243,6 +251,7 @@ class Ldlt(_Factor):
         As for `cholla.Ldlt`, and the same on all ranks.
     """
 
+    @collective
     def __init__(
         self,
         A: Matrix,
@@ -273,6 +282,7 @@ class Ldlt(_Factor):
         rows = self.rows.stop - self.rows.start
         return None if shifts is None else vector(shifts, np.finfo(self.dtype).dtype, "shifts", rows)
 
+    @collective
     def refactor(self, A: Matrix, *, shifts: ArrayLike | None = None) -> None:
         """Factors another matrix within the analysed pattern, with the same options and these shifts. Collective."""
         matrix = self._matrix(A)
@@ -284,6 +294,7 @@ class Ldlt(_Factor):
 
         self._ranks.each(compute)
 
+    @collective
     def solve(self, b: ArrayLike | Matrix, *, refine: bool = True) -> Array:
         """This rank's rows of x in `A @ x = b`, from its rows of a vector or of a matrix of columns. Collective.
 
@@ -292,6 +303,7 @@ class Ldlt(_Factor):
         """
         return self._solve((lambda b: self._native.solve_refined(self._kept, b)) if refine else self._plain, b)
 
+    @collective
     def condition(self) -> float:
         """An estimate of the 1-norm condition number of A. Collective."""
         return self._ranks.each(lambda: self._native.condition(self._kept))
@@ -306,6 +318,7 @@ class Ldlt(_Factor):
         return self._native.perturbed_pivots()
 
 
+@collective
 def backward_error(A: Matrix, x: ArrayLike, b: ArrayLike, comm: Comm | None = None) -> float:
     """`cholla.backward_error` of a Hermitian system, from this rank's rows of A, x and b. Collective."""
     ranks = Ranks(comm)
