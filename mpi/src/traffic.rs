@@ -39,7 +39,8 @@ const QUICK_POLLS: usize = 8;
 const MOST_POLLS: usize = 1024;
 
 /// A poll is not quick if it takes twice the quickest, and this much more, and this much for each unfinished message. On Zen 3
-/// an empty one takes 0.1 to 0.5 µs, and one that copies 0.5 to 4 µs.
+/// an empty one takes 0.1 to 0.5 µs, and one that copies 0.5 to 4 µs. One that takes as long as a sleep is the last, since MPI has
+/// then moved a whole message, or has given the core to another rank.
 const COPY: Duration = Duration::from_nanos(500);
 const REQUEST: Duration = Duration::from_nanos(10);
 
@@ -97,7 +98,9 @@ impl<'a> Port<'a> {
             let now = Instant::now();
             let taken = now - std::mem::replace(&mut start, now);
             self.quickest = self.quickest.min(taken);
-            if taken > 2 * self.quickest + COPY + REQUEST * self.unfinished as u32 {
+            if taken > SLEEP {
+                break;
+            } else if taken > 2 * self.quickest + COPY + REQUEST * self.unfinished as u32 {
                 (quick, has_copied) = (0, true);
             } else if quick == QUICK_POLLS {
                 break;
