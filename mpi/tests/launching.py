@@ -26,7 +26,7 @@ ENVIRONMENT = os.environ | {
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
     # On one machine it need not look for networks, which takes most of its start.
     "OMPI_MCA_pml": "ob1",
-    "OMPI_MCA_btl": "^tcp",
+    "OMPI_MCA_btl": "self,sm",
     # A waiting rank then gives up its core.
     "OMPI_MCA_mpi_yield_when_idle": "1",
     "MPIR_CVAR_CH4_PROGRESS_THROTTLE": "1",
