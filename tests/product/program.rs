@@ -188,3 +188,18 @@ pub fn run_tests_alone(filter: &str, variable: &str, value: &str) {
     );
     assert!(!outcome.stdout.contains(" 0 passed"), "no test is named {filter}");
 }
+
+/// Makes a child start with `SIG_DFL` or `SIG_IGN` for a signal. Otherwise it inherits the action, and a shell's
+/// background job ignores SIGINT.
+#[cfg(unix)]
+pub fn set_signal_action(command: &mut Command, signal: i32, action: libc::sighandler_t) {
+    use std::os::unix::process::CommandExt;
+
+    // SAFETY: `signal` may be called between fork and exec, and neither action is a handler.
+    unsafe {
+        command.pre_exec(move || {
+            libc::signal(signal, action);
+            Ok(())
+        })
+    };
+}

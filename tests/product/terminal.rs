@@ -57,7 +57,7 @@ mod unix {
     use std::io::{Read, Write};
     use std::net::TcpListener;
     use std::os::fd::FromRawFd;
-    use std::os::unix::process::{CommandExt, ExitStatusExt};
+    use std::os::unix::process::ExitStatusExt;
     use std::process::{Child, Stdio};
     use std::ptr::null_mut;
     use std::sync::mpsc::{Receiver, channel};
@@ -79,13 +79,7 @@ mod unix {
     impl Running {
         /// `action` is what the process does about `signal` when it starts.
         fn start(mut command: Command, signal: i32, action: libc::sighandler_t) -> Self {
-            // SAFETY: `signal` may be called between fork and exec, and neither action is a handler.
-            unsafe {
-                command.pre_exec(move || {
-                    libc::signal(signal, action);
-                    Ok(())
-                })
-            };
+            crate::program::set_signal_action(&mut command, signal, action);
             Self(command.stdout(Stdio::null()).spawn().unwrap())
         }
 

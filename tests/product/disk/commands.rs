@@ -97,21 +97,14 @@ fn a_disk_without_room_is_an_error_and_no_signal() {
 #[cfg(target_os = "linux")]
 #[test]
 fn two_runs_share_a_folder_and_one_that_is_killed_leaves_nothing() {
-    use std::os::unix::process::{CommandExt, ExitStatusExt};
+    use std::os::unix::process::ExitStatusExt;
 
     let (folder, scratch) = (cube(24), scratch());
     folder.run("solve a.mtx -o whole.mtx").succeeds();
     for signal in [libc::SIGINT, libc::SIGKILL] {
         let endless = "bench a.mtx --repeat 1000000 --memory-limit 7M";
         let mut endless = with_scratch(&folder, &scratch, endless);
-        // A shell's background job starts with SIGINT ignored, and its children inherit that.
-        // SAFETY: `signal` may be called between fork and exec, and the action is not a handler.
-        unsafe {
-            endless.pre_exec(|| {
-                libc::signal(libc::SIGINT, libc::SIG_DFL);
-                Ok(())
-            })
-        };
+        crate::program::set_signal_action(&mut endless, libc::SIGINT, libc::SIG_DFL);
         let mut other = endless.spawn().unwrap();
         while super::open_files(other.id(), &scratch).is_empty() {
             assert!(other.try_wait().unwrap().is_none());
