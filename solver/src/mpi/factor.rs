@@ -83,30 +83,26 @@ impl<T: Scalar> Factor<T> {
         let pivots = ldlt.map(|options| {
             [options.threshold, options.replacement].map(|option| option.map(f64::to_bits))
         });
-        analysis.communicator().collectively(
-            (typed::<T>("factor"), analysis.0.serial, pivots),
-            || {
-                let perturbation =
-                    ldlt.map(|options| analysis.perturbation::<T>(options)).transpose()?;
-                if let Some(row) = analysis.0.first_missing_diagonal.filter(|_| ldlt.is_none()) {
-                    return Err(Error::MissingDiagonal { row });
-                }
-                Error::check_memory(analysis.own_bytes::<T>(), analysis.memory_limit())?;
-                let (factor, (numbers, whole_rows)) = (
-                    numeric::Factor::allocate(&analysis.0.local, ldlt.is_some())?,
-                    Default::default(),
-                );
-                Ok(Self {
-                    analysis: analysis.clone(),
-                    serial: analysis.communicator().calls(),
-                    factor,
-                    perturbation,
-                    other_routes: None,
-                    numbers,
-                    whole_rows,
-                })
-            },
-        )
+        let call = (typed::<T>("factor"), analysis.0.serial, pivots);
+        analysis.communicator().collectively(call, || {
+            let perturbation =
+                ldlt.map(|options| analysis.perturbation::<T>(options)).transpose()?;
+            if let Some(row) = analysis.0.first_missing_diagonal.filter(|_| ldlt.is_none()) {
+                return Err(Error::MissingDiagonal { row });
+            }
+            Error::check_memory(analysis.own_bytes::<T>(), analysis.memory_limit())?;
+            let (factor, (numbers, whole_rows)) =
+                (numeric::Factor::allocate(&analysis.0.local, ldlt.is_some())?, Default::default());
+            Ok(Self {
+                analysis: analysis.clone(),
+                serial: analysis.communicator().calls(),
+                factor,
+                perturbation,
+                other_routes: None,
+                numbers,
+                whole_rows,
+            })
+        })
     }
 
     /// The analysis that this factor follows.
