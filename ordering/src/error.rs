@@ -65,9 +65,9 @@ impl fmt::Display for Error {
                  and stay within the indices"
             ),
             Self::RowOutOfRange { row, rows } => {
-                write!(f, "row {} does not exist: there are {rows} rows", row + 1)
+                write!(f, "row {row}, counted from 0, does not exist: there are {rows} rows")
             }
-            Self::RepeatedRow { row } => write!(f, "row {} is listed twice", row + 1),
+            Self::RepeatedRow { row } => write!(f, "row {row}, counted from 0, is listed twice"),
             Self::WrongLength { found, expected } => {
                 write!(f, "the order lists {found} rows, but the matrix has {expected}")
             }

@@ -191,10 +191,10 @@ static void bad_storage(void) {
   REFUSED(bad.starts[0] = 1, CHOLLA_INVALID_STORAGE, "must rise from 0");
   REFUSED(bad.starts[N] = -1, CHOLLA_INVALID_STORAGE, "must rise from 0");
   REFUSED(bad.starts[N] = INT64_C(1) << 40, CHOLLA_RESOURCES, "too many stored entries");
-  REFUSED(bad.starts[3] = 1, CHOLLA_INVALID_STORAGE, "column 3 has starts that decrease");
-  REFUSED(bad.indices[1] = -1, CHOLLA_INVALID_STORAGE, "column 1 has an index");
-  REFUSED(bad.indices[1] = N, CHOLLA_INVALID_STORAGE, "column 1 has an index");
-  REFUSED(bad.indices[1] += INT64_C(1) << 32, CHOLLA_INVALID_STORAGE, "column 1 has an index");
+  REFUSED(bad.starts[3] = 1, CHOLLA_INVALID_STORAGE, "column 2, counted from 0, has starts that decrease");
+  REFUSED(bad.indices[1] = -1, CHOLLA_INVALID_STORAGE, "column 0, counted from 0, has an index");
+  REFUSED(bad.indices[1] = N, CHOLLA_INVALID_STORAGE, "column 0, counted from 0, has an index");
+  REFUSED(bad.indices[1] += INT64_C(1) << 32, CHOLLA_INVALID_STORAGE, "column 0, counted from 0, has an index");
 
   cholla_matrix other = *a;
   other.values = NULL;

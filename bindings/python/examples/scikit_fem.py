@@ -5,7 +5,6 @@ import skfem
 from skfem.models.poisson import laplace, unit_load
 
 basis = skfem.Basis(skfem.MeshTri().refined(4), skfem.ElementTriP2())
-# `condense` keeps the matrix symmetric, which `enforce` does not.
 system = skfem.condense(laplace.assemble(basis), unit_load.assemble(basis), D=basis.get_dofs())
 
 u = skfem.solve(*system, solver=cholla.solve)

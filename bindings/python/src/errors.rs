@@ -15,7 +15,7 @@ pub fn exception(py: Python, error: Error) -> PyErr {
     let make = || {
         let fields = PyDict::new(py);
         let cause = describe(&error, &fields)?;
-        let arguments = (cause, error.to_string());
+        let arguments = (cause, error.zero_based_message());
         py.import("cholla._errors")?.call_method("exception", arguments, Some(&fields))
     };
     make().map_or_else(|failure| failure, PyErr::from_value)

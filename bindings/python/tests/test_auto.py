@@ -155,9 +155,9 @@ def test_numbers_that_are_not_finite_are_named(bad):
     for row, column in (1, 0), (0, 0), (7, 7), (7, 8):
         A = with_fixed_rows(grid(6, 5)).tolil()
         A[row, column] = bad
-        with pytest.raises(ValueError, match=rf"entry \({row + 1}, {column + 1}\) of the matrix"):
+        with pytest.raises(ValueError, match=rf"entry \({row}, {column}\) of the matrix"):
             cholla.solve(A, np.ones(30))
-    with pytest.raises(ValueError, match=r"entry \(1, 1\) of the right-hand side"):
+    with pytest.raises(ValueError, match=r"entry \(0, 0\) of the right-hand side"):
         cholla.solve(with_fixed_rows(grid(6, 5)), np.r_[bad, np.ones(29)])
     with pytest.raises(ValueError, match="the solution"):
         cholla.solve(with_fixed_rows(grid(6, 5), diagonal=1e-200), np.full(30, 1e200))

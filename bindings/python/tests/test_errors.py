@@ -35,16 +35,15 @@ def replaced(**arrays):
 @pytest.mark.parametrize("value", [-1, 0])
 @pytest.mark.parametrize("row", [0, 13, 29])
 def test_the_error_holds_the_row_and_pickles(row, value):
-    with pytest.raises(LinAlgError, match=f"row {row + 1} ") as caught:
+    with pytest.raises(LinAlgError, match=f"row {row} ") as caught:
         cholla.cholesky(with_diagonal(row, value))
     for error in caught.value, pickle.loads(pickle.dumps(caught.value)):
         assert type(error) is cholla.NotPositiveDefiniteError and str(error) == str(caught.value)
         assert (error.row, error.matrix) == (row, None) and (value == 0 or error.pivot <= value)
-        assert error.__notes__ == [f"This message counts from 1. The attribute `row` is {row}."]
 
 
 def test_the_error_names_the_matrix_of_a_batch():
-    with pytest.raises(cholla.NotPositiveDefiniteError) as caught:
+    with pytest.raises(cholla.NotPositiveDefiniteError, match="matrix 2: .* row 4 ") as caught:
         cholla.CholeskyBatch([A, A, with_diagonal(4, -1)])
     assert (caught.value.matrix, caught.value.row) == (2, 4)
 
@@ -61,7 +60,7 @@ def test_a_singular_matrix_is_refused_or_if_allowed_warns_at_the_callers_line():
     with pytest.raises(cholla.NotPositiveDefiniteError, match="singular to working precision") as refusal:
         cholla.cholesky(a, ordering="natural")
     assert refusal.value.row == 9 and "SemidefiniteCholesky" in str(refusal.value)
-    with pytest.warns(cholla.WeakPivotWarning, match="row 9,") as caught:
+    with pytest.warns(cholla.WeakPivotWarning, match="row 9 ") as caught:
         factor = cholla.cholesky(a, ordering="natural", allow_singular=True)
     assert caught[0].filename == __file__
     with pytest.warns(cholla.WeakPivotWarning):

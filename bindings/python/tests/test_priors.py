@@ -77,7 +77,7 @@ def test_unsuitable_constraints_are_refused():
     for C, e, error, message in [
         ([1, -1, 0, 0], 0, LinAlgError, "improper"),
         (np.zeros((0, 4)), 0, LinAlgError, "improper"),
-        ([ones, 0.1 * ones], 0, LinAlgError, "row 2 of C"),
+        ([ones, 0.1 * ones], 0, LinAlgError, "row 1 of C"),
         (np.ones((4, 1)), 0, ValueError, "columns of the matrix of the constraints"),
         (np.ones((1, 1, 4)), 0, ValueError, "two dimensions"),
         (ones, [1, 2], ValueError, "expected 1, found 2"),

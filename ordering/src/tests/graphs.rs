@@ -123,5 +123,5 @@ fn a_permutation_lists_each_row_once() {
     assert_eq!(Permutation::new(vec![2, 0, 1]).unwrap().position(), [1, 2, 0]);
     assert_eq!(Permutation::new(vec![1, 1]), Err(InvalidPermutation::Repeated { row: 1 }));
     let error = Permutation::new(vec![0, 2]).unwrap_err();
-    assert_eq!(error.to_string(), "row 3 does not exist: there are 2 rows");
+    assert_eq!(error.to_string(), "row 2, counted from 0, does not exist: there are 2 rows");
 }

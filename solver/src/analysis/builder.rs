@@ -303,7 +303,7 @@ pub(crate) fn order(
 /// The caller's rows as 32-bit indices, if they all exist.
 fn narrowed(rows: &[usize], order: usize) -> Result<Vec<u32>> {
     if let Some(&row) = rows.iter().find(|&&row| row >= order) {
-        let reason = format!("it names row {}, of {order} rows", row as u128 + 1);
+        let reason = format!("it names row {row}, counted from 0, of {order} rows");
         return Err(Error::InvalidOrdering { reason });
     }
     Ok(memory::collect(rows.iter().map(|&row| row as u32))?)

@@ -20,7 +20,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// Why a call failed.
 ///
 /// Rows and columns count from 0 in the fields, as they do in slices, and from 1 in the messages,
-/// as they do in files. They are the caller's own, never the permuted ones.
+/// as they do in files. They are the caller's own, never the permuted ones. A message that quotes
+/// an index argument says that it counts from 0, and [`zero_based_message`](Self::zero_based_message) always does.
 ///
 /// Later versions may add variants, and fields to those marked `non_exhaustive`. A callback may
 /// return any of the others. The wording of messages and of text fields may change.

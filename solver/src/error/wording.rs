@@ -9,7 +9,26 @@ use super::{Error, Symmetry};
 
 impl fmt::Display for Error {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let message = match self {
+        out.write_str(&self.message(1))
+    }
+}
+
+impl Error {
+    /// The message with rows, columns and matrices counted from 0, as in the fields. [`Display`](fmt::Display) counts them
+    /// from 1, as files do.
+    ///
+    /// ```
+    /// let error = cholla::Error::MissingDiagonal { row: 4 };
+    /// assert!(error.to_string().contains("row 5") && error.zero_based_message().contains("row 4"));
+    /// ```
+    pub fn zero_based_message(&self) -> String {
+        self.message(0)
+    }
+
+    /// The message, in which the first row, column or matrix has the number `first`.
+    fn message(&self, first: usize) -> String {
+        let entry = |row: usize, column: usize| format!("({}, {})", row + first, column + first);
+        match self {
             Self::Io { path, reason } => format!("{}: {reason}", path.display()),
             Self::Malformed { path, line: 0, reason } => format!("{}: {reason}", path.display()),
             Self::Malformed { path, line, reason } => {
@@ -26,7 +45,7 @@ impl fmt::Display for Error {
                 format!("the matrix is {rows} x {columns}, but it must be square")
             }
             Self::NotSymmetric { row, column, value, mirror, expected, is_beyond_singletons } => {
-                not_symmetric(*row, *column, [*value, *mirror], *expected, *is_beyond_singletons)
+                not_symmetric(row + first, column + first, [*value, *mirror], *expected, *is_beyond_singletons)
             }
             Self::OnlyOneTriangle { triangle } => format!(
                 "the file is marked `general` but lists only its {triangle} triangle; if that stands for a \
@@ -35,8 +54,8 @@ impl fmt::Display for Error {
             Self::BothTriangles { row, column } => format!(
                 "the file is marked symmetric but lists both ({0}, {1}) and ({1}, {0}); choose one with \
                  --triangle lower or --triangle upper",
-                row + 1,
-                column + 1
+                row + first,
+                column + first
             ),
             Self::NoValues => {
                 "the file holds a pattern with no values, which can be analysed but not solved with"
@@ -58,36 +77,36 @@ impl fmt::Display for Error {
             Self::MissingDiagonal { row } => format!(
                 "the matrix is not positive definite: row {} has no diagonal entry; check for an unknown \
                  that nothing constrains, or add a shift to the diagonal",
-                row + 1
+                row + first
             ),
             Self::NotPositiveDefinite { row, pivot } if *pivot > 0.0 => format!(
                 "the matrix is singular to working precision, and so not positive definite: the pivot of row \
                  {} is {pivot:.1e}, which rounding alone could have made; check the boundary conditions of \
                  the part that holds this row, or use the semidefinite factor; if no part floats, the matrix is too \
                  ill-conditioned for this precision, and allowing a singular matrix gives its factor all the same",
-                row + 1
+                row + first
             ),
             Self::NotPositiveDefinite { row, pivot } => format!(
                 "the matrix is not positive definite: the pivot of row {} is {}; check signs and boundary \
                  conditions, add a shift to the diagonal, use LDLᵀ if it is indefinite, or use the semidefinite factor \
                  if it is singular",
-                row + 1,
+                row + first,
                 real(*pivot)
             ),
             Self::Cancellation { row } => format!(
                 "the downdate would cancel nearly all of the diagonal entry of row {}, and leave mostly its \
                  rounding errors; refactor the new matrix instead",
-                row + 1
+                row + first
             ),
             Self::NotSemidefinite { row } => format!(
                 "the matrix is not positive semidefinite: row {} is still coupled to one whose pivot is \
                  zero; check its signs, or factor it as indefinite",
-                row + 1
+                row + first
             ),
             Self::PivotOverflow { row } => format!(
                 "the pivot of row {} overflowed; scale the matrix, and if signs were given, leave them out so \
                  that the pivots are chosen by their size",
-                row + 1
+                row + first
             ),
             Self::BlockDiagonal => {
                 "D has 2 by 2 blocks or complex entries, so it is no list of real numbers; \
@@ -99,39 +118,39 @@ impl fmt::Display for Error {
                     .into()
             }
             Self::InertiaInDoubt { perturbed_pivots, row } => {
-                inertia_in_doubt(*perturbed_pivots, *row)
+                inertia_in_doubt(*perturbed_pivots, row.map(|row| row + first))
             }
             Self::Indefinite { what } => format!("{what} is not positive definite"),
             Self::Singular { what, row, nullity } => format!(
                 "{what} is singular to working precision, so it has no inverse: its null space has dimension \
                  {nullity}, and the pivot of row {} is null; check for missing boundary conditions or \
                  redundant constraints",
-                row + 1
+                row + first
             ),
             Self::Inconsistent { row, column, residual } => format!(
                 "the system has no solution: the matrix is singular to working precision, and column {} of the \
                  right-hand side misses the equation of row {} by {residual:.1e}; it must be orthogonal to the null \
                  space, as balanced loads are; if there should be no null space, a boundary condition is missing \
                  or the matrix is too ill-conditioned",
-                column + 1,
-                row + 1
+                column + first,
+                row + first
             ),
             Self::RankInDoubt { row, nullity } => format!(
                 "the rank is in doubt: the part of the matrix that holds row {} seems to have a null space of dimension \
                  {nullity}, but its next eigenvalue is near the level of rounding too, so the results would be unreliable; \
                  use double precision, or a better conditioned model such as a random walk on fewer points",
-                row + 1
+                row + first
             ),
             Self::ImproperDensity { row, nullity } => format!(
                 "the constraints leave the density improper: the null space of the matrix has dimension {nullity}, \
                  and a null vector in the part that holds row {} satisfies C·x = 0 to working precision; add a constraint \
                  that it breaks, such as a sum of zero over each connected component",
-                row + 1
+                row + first
             ),
             Self::DependentConstraints { row } => format!(
                 "the constraints are not independent: row {} of C is zero, or nearly a combination of other \
                  rows; remove it",
-                row + 1
+                row + first
             ),
             Self::FactorChanged => {
                 "the factor has changed since the constraints were applied to it, or is another one; \
@@ -140,7 +159,7 @@ impl fmt::Display for Error {
             }
             Self::InvalidWeight { column, weight } => format!(
                 "entry {} of D is {}, but it must be finite and not negative",
-                column + 1,
+                column + first,
                 real(*weight)
             ),
             Self::Underdetermined { rows, columns } => format!(
@@ -150,7 +169,7 @@ impl fmt::Display for Error {
             Self::RankDeficient { column } => format!(
                 "the matrix is rank deficient: column {} is zero or a combination of others, as far as the \
                  normal equations can tell; remove it, or add rows that regularise the problem",
-                column + 1
+                column + first
             ),
             Self::NoSoundShift { target } => format!(
                 "no shift near {} gives a sound factor: the shifted matrix is singular to working precision at \
@@ -162,7 +181,7 @@ impl fmt::Display for Error {
             }
             Self::SolutionUnderflow { column } => format!(
                 "the solution underflows in column {}; scale the right-hand side up or the matrix down",
-                column + 1
+                column + first
             ),
             Self::TooManyModes { count, finite } => format!(
                 "{count} modes were asked for, but there are only {finite} finite eigenvalues: the rank of \
@@ -180,10 +199,10 @@ impl fmt::Display for Error {
             Self::IndefinitePencil { row } => format!(
                 "M is not positive semidefinite, so K must be positive definite, but it is singular or indefinite \
                  at the pivot of row {}; check the signs of both, and that the structure is supported",
-                row + 1
+                row + first
             ),
             Self::NotConverged(unfinished) => unfinished.to_string(),
-            Self::InMatrix { index, error } => format!("matrix {}: {error}", index + 1),
+            Self::InMatrix { index, error } => format!("matrix {}: {}", index + first, error.message(first)),
             Self::OutsidePattern { row, column } => format!(
                 "entry {} is outside the analysed pattern; analyse a pattern that holds it, if only \
                  as a stored zero",
@@ -261,8 +280,7 @@ impl fmt::Display for Error {
             Self::NoThreads { threads, reason } => {
                 format!("cannot start {threads} threads: {reason}")
             }
-        };
-        out.write_str(&message)
+        }
     }
 }
 
@@ -297,7 +315,7 @@ fn not_symmetric(
              triangles only if their difference is an error in the data"
         }
     };
-    let (row, column, value, mirror) = (row + 1, column + 1, number(value), number(mirror));
+    let (value, mirror) = (number(value), number(mirror));
     let start = format!("the matrix is not {property}: entry ({row}, {column}) is {value}");
     if row == column {
         format!("{start}, but the diagonal must be real{other_factor}")
@@ -310,7 +328,7 @@ fn not_symmetric(
 }
 
 fn inertia_in_doubt(replaced: usize, row: Option<usize>) -> String {
-    let cause = match row.map(|row| row + 1) {
+    let cause = match row {
         None => "the factor is not accurate enough to tell it".into(),
         Some(row) if replaced == 1 => format!("the pivot of row {row} was replaced"),
         Some(row) => format!("{replaced} pivots were replaced, that of row {row} among them"),
@@ -319,10 +337,6 @@ fn inertia_in_doubt(replaced: usize, row: Option<usize>) -> String {
         "the inertia is in doubt, since {cause}: the matrix is singular to working precision or too far \
          from the one that was factored; threshold pivoting, without signs or shifts, gives its inertia and its rank"
     )
-}
-
-fn entry(row: usize, column: usize) -> String {
-    format!("({}, {})", row + 1, column + 1)
 }
 
 fn real(value: f64) -> String {

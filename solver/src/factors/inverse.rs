@@ -186,8 +186,8 @@ struct Request {
 /// Sorts entries by the column to solve for, which is the more often named of their two indices.
 fn by_column(places: &[(usize, usize)], order: usize) -> Result<Vec<Request>> {
     if let Some(&(row, column)) = places.iter().find(|&&(row, column)| row.max(column) >= order) {
-        let (row, column) = (row as u128 + 1, column as u128 + 1);
-        let reason = format!("({row}, {column}) is outside a matrix of order {order}");
+        let reason =
+            format!("({row}, {column}), counted from 0, is outside a matrix of order {order}");
         return Err(Error::InvalidOption { option: "entry", reason });
     }
     let mut named: Vec<usize> = memory::zeroed(order)?;

@@ -254,8 +254,10 @@ fn check_distinct(rows: &[usize], order: usize) -> Result<()> {
     let mut sorted = memory::collect(rows.iter().copied())?;
     sorted.sort_unstable();
     let reason = match (sorted.last(), sorted.windows(2).find(|pair| pair[0] == pair[1])) {
-        (Some(&row), _) if row >= order => format!("it names row {}, of {order}", row as u128 + 1),
-        (_, Some(pair)) => format!("row {} is listed twice", pair[0] + 1),
+        (Some(&row), _) if row >= order => {
+            format!("it names row {row}, counted from 0, of {order}")
+        }
+        (_, Some(pair)) => format!("row {}, counted from 0, is listed twice", pair[0]),
         _ => return Ok(()),
     };
     Err(Error::InvalidRows { reason })

@@ -53,8 +53,8 @@ impl AnalysedPattern {
     fn missing(&self, entries: &[(usize, usize)]) -> Result<Vec<(u32, u32)>> {
         let order = self.order();
         if let Some(&(row, column)) = entries.iter().find(|&&(i, j)| i.max(j) >= order) {
-            let (row, column) = (row as u128 + 1, column as u128 + 1);
-            let reason = format!("({row}, {column}) is outside a {order} x {order} matrix");
+            let reason =
+                format!("({row}, {column}), counted from 0, is outside a {order} x {order} matrix");
             return Err(Error::InvalidOption { option: "future entry", reason });
         }
         if entries.is_empty() {

@@ -200,14 +200,14 @@ impl<'a> PatternRef<'a> {
         if minor < self.extents().1 as u64 {
             Ok(minor as usize)
         } else {
-            Err(self.flaw(major, "an index that is negative or too large (indices count from 0)"))
+            Err(self.flaw(major, "an index that is negative or too large"))
         }
     }
 
     #[cold]
     fn flaw(&self, major: usize, flaw: &str) -> Error {
         let name = if self.by_rows { "row" } else { "column" };
-        Error::InvalidStorage { reason: format!("{name} {} has {flaw}", major + 1) }
+        Error::InvalidStorage { reason: format!("{name} {major}, counted from 0, has {flaw}") }
     }
 
     /// Calls `visit(position, row, column)` in storage order, checking the storage on the way.

@@ -172,4 +172,5 @@ variants! {
     SizeMismatch { what, expected, found }
     SolutionUnderflow { column }
     TooLarge { what, size, limit }
+    Underflow { row, column, value }
 }

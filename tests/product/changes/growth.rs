@@ -1,7 +1,8 @@
 //! Future entries, and matrices that gain rows.
 
-use super::{assert_factors, public_matrices, random_problems, snapshot, updated, vector};
+use super::{assert_factors, random_problems, small_matrices, snapshot, updated, vector};
 use crate::problems::for_every_scalar;
+use crate::public::{Source, source_tests};
 use cholla::generate::poisson2d;
 use cholla::{Analysis, Error, MatrixRef, Ordering, Scalar, SparseMatrix};
 
@@ -59,7 +60,10 @@ fn future_entries_count_as_stored_zeros() {
     let error = factor.refactor_values(updated(&a, &spring).values()).unwrap_err();
     assert!(matches!(error, Error::SizeMismatch { expected, .. } if expected == a.stored()));
     let error = builder.future_entries(vec![(3, 900)]).analyze(&a).unwrap_err();
-    assert!(error.to_string().contains("(4, 901) is outside a 900 x 900 matrix"), "{error}");
+    assert!(
+        error.to_string().contains("(3, 900), counted from 0, is outside a 900 x 900 matrix"),
+        "{error}"
+    );
 }
 
 /// The first `n` rows and columns.
@@ -67,10 +71,11 @@ fn leading(a: &SparseMatrix<f64>, n: usize) -> SparseMatrix<f64> {
     SparseMatrix::from_triplets(n, n, a.triplets().filter(|&(i, j, _)| i.max(j) < n)).unwrap()
 }
 
-#[test]
-fn a_grown_matrix_is_ordered_as_before_with_its_new_rows_last() {
+source_tests!(generated, collection: [a_grown_matrix_is_ordered_as_before_with_its_new_rows_last]);
+
+fn a_grown_matrix_is_ordered_as_before_with_its_new_rows_last(source: Source) {
     let random = random_problems::<f64>().map(|(_, a, _)| ("random", a));
-    for (name, a) in random.chain(public_matrices()) {
+    for (name, a) in random.chain(small_matrices(source)) {
         let old = Analysis::new(&leading(&a, a.rows() * 3 / 4)).unwrap();
         let grown = Analysis::builder().grown_from(&old).analyze(&a).unwrap();
         let order = old.permutation().unwrap().into_iter().chain(old.order()..a.rows()).collect();

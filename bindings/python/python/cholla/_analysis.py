@@ -46,7 +46,7 @@ class Options(TypedDict, total=False):
         with the factor or the process. Work that needs the whole factor in memory, such as an update, the selected
         inverse or a pickle, then raises `MemoryError`.
     device
-        Where to factor: "cpu" (the default), "auto", "cuda" or "cuda:N". Solves run on the CPU.
+        Where to factor and solve: "cpu" (the default), "auto", "cuda" or "cuda:N".
     device_memory
         The most bytes to take on the device. By default four fifths of its memory.
     device_streams

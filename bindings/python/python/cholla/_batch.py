@@ -44,7 +44,7 @@ class CholeskyBatch(Recomputed):
         self._remember(views, self.analysis)
         for index, row in enumerate(self._native.weak_rows()):
             if row is not None:
-                warn_of_weak_pivot(f"the pivot of row {row} of matrix {index}, counted from 0,")
+                warn_of_weak_pivot(f"the pivot of row {row} of matrix {index}")
 
     def __len__(self) -> int:
         return self._length

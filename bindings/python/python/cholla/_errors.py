@@ -2,7 +2,6 @@
 
 import errno as codes
 import os
-import re
 import sys
 import warnings
 from pathlib import Path
@@ -109,9 +108,6 @@ def exception(cause: str, message: str, **fields: Any) -> Exception:  # noqa: AN
         for remedy, name in _REMEDIES.items():
             message = message.replace(remedy, name)
         error = _PLAIN[cause](message)
-    if re.search(r"\b(row|column|entry|matrix) \(?\d", message) and "from 0" not in message:
-        row = f" The attribute `row` is {fields['row']}." if "row" in fields else ""
-        error.add_note(f"This message counts from 1.{row}")
     return error
 
 
@@ -146,4 +142,4 @@ def warn_of_weak_pivot(where: str) -> None:
 
 def warn_of_weak_row(row: int | None) -> None:
     if row is not None:
-        warn_of_weak_pivot(f"the pivot of row {row}, counted from 0,")
+        warn_of_weak_pivot(f"the pivot of row {row}")

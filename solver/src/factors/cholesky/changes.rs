@@ -151,7 +151,7 @@ impl<T: Scalar> Cholesky<T> {
     fn permuted(&self, rows: &[usize], option: &'static str) -> Result<Vec<u32>> {
         let position = self.analysis().plan().permutation.position();
         if let Some(&row) = rows.iter().find(|&&row| row >= position.len()) {
-            let reason = format!("it names number {}, of {}", row as u128 + 1, position.len());
+            let reason = format!("it names number {row}, counted from 0, of {}", position.len());
             return Err(Error::InvalidOption { option, reason });
         }
         Ok(memory::collect(rows.iter().map(|&row| position[row]))?)
