@@ -75,8 +75,8 @@ impl Storage {
             1 => change(&mut self.indices, choices, &integers),
             2 => change(&mut self.values, choices, &numbers),
             _ => {
-                self.order =
-                    [self.order + 1, self.order / 2, 1 << 30, usize::MAX][small as usize % 4]
+                self.order = [self.order.saturating_add(1), self.order / 2, 1 << 30, usize::MAX]
+                    [small as usize % 4]
             }
         }
     }

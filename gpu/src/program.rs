@@ -139,8 +139,6 @@ fn compile(kind: Kind, target: Target) -> Result<Vec<u8>> {
 
 #[cfg(test)]
 mod tests {
-    use std::io::Write;
-
     use super::*;
 
     #[test]
@@ -151,15 +149,10 @@ mod tests {
         assert_eq!(targets, [None, cubin(80), ptx(86), cubin(90), ptx(90)]);
     }
 
-    /// `CHOLLA_NEED_NVRTC` turns the skip into a failure.
     #[test]
+    #[ignore = "needs NVRTC"]
     fn nvrtc_compiles_every_kernel() {
-        let known = crate::loader::install_compiler();
-        if std::env::var_os("CHOLLA_NEED_NVRTC").is_none() && known.is_none() {
-            let note = b"\nSKIPPED: compiling the kernels with NVRTC, which was not found\n";
-            return std::io::stderr().write_all(note).unwrap();
-        }
-        let known = known.expect("NVRTC is needed");
+        let known = crate::loader::install_compiler().expect("NVRTC is not found");
         assert_eq!(SOURCE.matches("\nKERNEL ").count(), NAMES.len());
         let check = |kind| {
             for (capability, start, end) in

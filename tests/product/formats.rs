@@ -3,21 +3,11 @@
 //! Its `EXPECTED.tsv` says whether each file should be accepted and, if so, gives the shape and the sum of all
 //! entries, after mirroring and with 1 for each entry of a pattern. `other/` holds collection matrices in other formats.
 
-use crate::program::{
-    Folder, Outcome, assert_close, figure, numeric_lines, repository, skipped, table,
-};
-use crate::public::in_matrix_folder;
+use crate::program::{Folder, Outcome, assert_close, figure, numeric_lines, repository, table};
+use crate::public::{collection_path, named_folder};
 use cholla::Complex64;
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
-
-fn samples() -> Option<PathBuf> {
-    let folder = std::env::var_os("CHOLLA_FORMATS").map(|folder| repository("").join(folder));
-    if folder.is_none() {
-        skipped("other projects' sample files: CHOLLA_FORMATS is not set");
-    }
-    folder
-}
+use std::path::Path;
 
 fn convert(folder: &Folder, path: &Path) -> Outcome {
     Outcome::of(folder.command("convert -o -").arg(path))
@@ -59,8 +49,9 @@ pub fn expand(text: &str) -> ((usize, usize), BTreeMap<(usize, usize), Complex64
 }
 
 #[test]
+#[ignore = "needs other projects' sample files in CHOLLA_FORMATS"]
 fn each_sample_gets_its_verdict() {
-    let Some(samples) = samples() else { return };
+    let samples = named_folder("CHOLLA_FORMATS");
     let folder = Folder::new();
     for row in table(&samples.join("EXPECTED.tsv")) {
         let name = &row["path"];
@@ -82,8 +73,9 @@ fn each_sample_gets_its_verdict() {
 }
 
 #[test]
+#[ignore = "needs other projects' sample files in CHOLLA_FORMATS"]
 fn other_formats_equal_their_matrix_market_namesakes() {
-    let Some(samples) = samples() else { return };
+    let samples = named_folder("CHOLLA_FORMATS");
     let folder = Folder::new();
     let references = table(&repository("data/reference.tsv"));
     for path in std::fs::read_dir(samples.join("other")).unwrap().map(|entry| entry.unwrap().path())
@@ -99,13 +91,7 @@ fn other_formats_equal_their_matrix_market_namesakes() {
                 name,
             );
         }
-        let Some(namesake) = in_matrix_folder(name) else {
-            skipped(&format!(
-                "the entries of {}: {name} is not in CHOLLA_MATRICES",
-                path.display()
-            ));
-            continue;
-        };
+        let namesake = collection_path(name);
         let [found, expected] =
             [&path, &namesake].map(|path| expand(&convert(&folder, path).succeeds().stdout));
         assert_eq!(found.0, expected.0, "{name}");

@@ -4,8 +4,8 @@ use crate::oracle::{self, Dense, assert_agrees, tolerance, widen, widened};
 use crate::problems::{
     analyze, bits, edges_of, for_every_scalar, random_dense, random_graph, random_values,
 };
-use crate::program::{Folder, array_values, assert_all_close, figure, numeric_lines, skipped};
-use crate::public::in_matrix_folder;
+use crate::program::{Folder, array_values, assert_all_close, figure, numeric_lines};
+use crate::public::{Source, source_tests};
 use cholla::{
     Analysis, Cholesky, Complex32, Complex64, Error, ErrorKind, Ordering, PatternRef, Scalar,
     SparseMatrix, generate,
@@ -73,14 +73,12 @@ fn random_matrices_agree_with_dense_inverses<T: Scalar>() {
 
 for_every_scalar!(random_matrices_agree_with_dense_inverses);
 
-#[test]
-fn collection_matrices_agree_with_dense_inverses() {
-    // Each bound is about ε times the condition number of the matrix scaled to a unit diagonal.
-    for (name, allowed) in [("bcsstk05", 1e-12), ("lund_a", 1e-11), ("nos4", 1e-12)] {
-        let Some(path) = in_matrix_folder(name) else {
-            return skipped("inverses of public matrices, which need CHOLLA_MATRICES");
-        };
-        let a = cholla::io::read_matrix::<f64>(path).unwrap();
+source_tests!(generated, collection: [small_matrices_agree_with_dense_inverses]);
+
+fn small_matrices_agree_with_dense_inverses(source: Source) {
+    for (name, a) in source.small_matrices(&["bcsstk05", "lund_a", "nos4"]) {
+        // The bound is about ε times the condition number of the matrix scaled to a unit diagonal.
+        let allowed = if name == "lund_a" { 1e-11 } else { 1e-12 };
         check_against_dense(&a, &Cholesky::new(&a).unwrap(), allowed);
     }
 }
@@ -202,7 +200,7 @@ fn bad_requests_are_errors() {
     let smaller = generate::poisson2d::<f64>(7).unwrap();
     assert!(matches!(inverse.on_pattern(&smaller), Err(Error::SizeMismatch { .. })));
     let error = inverse.entries(&factor, &[(1, 1), (3, 50)]).unwrap_err();
-    assert!(error.to_string().contains("(4, 51)"), "{error}");
+    assert!(error.to_string().contains("(3, 50), counted from 0"), "{error}");
     assert!(factor.inverse_entries(&[(usize::MAX, 0)]).is_err());
     assert!(matches!(factor.sample(&[0.0; 49]), Err(Error::SizeMismatch { .. })));
     assert!(matches!(factor.sample(&[f64::NAN; 50]), Err(Error::NotFinite { .. })));

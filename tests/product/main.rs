@@ -1,5 +1,8 @@
 //! Tests of the whole product, through the public library and the command line only.
 
+// With this, the compiler reuses the instances of generic code that the command line has, and does not compile them again.
+use cholla_cli as _;
+
 // Tools.
 mod listener;
 mod oracle;

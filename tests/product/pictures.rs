@@ -1,7 +1,7 @@
 //! `cholla report` and `analyze --dot`, and the library's view of a plan that they draw.
 
 use crate::problems::{analyze, random_graph, random_values};
-use crate::program::{Folder, Outcome, figure, skipped};
+use crate::program::{Folder, Outcome, figure};
 use cholla::{Ordering, SparseMatrix};
 use fastrand::Rng;
 use flate2::write::GzEncoder;
@@ -223,13 +223,6 @@ fn the_task_graph_is_that_of_the_plan() {
     let parallelism = costs.iter().sum::<f64>() / ends.into_iter().fold(0.0, f64::max);
     assert_eq!(costs.len() as f64, figure(&report, "tasks"));
     assert!((parallelism / figure(&report, "parallelism") - 1.0).abs() < 0.05, "{parallelism}");
-    match Command::new("gc").args(["-n", "tasks.dot"]).current_dir(folder.path("")).output() {
-        Ok(counted) => {
-            let counted = String::from_utf8(counted.stdout).unwrap();
-            assert_eq!(counted.split_whitespace().next(), Some(&*report["tasks"].to_string()));
-        }
-        Err(_) => skipped("reading the task graph with Graphviz, which is not on PATH"),
-    }
     folder.run("analyze a.mtx --dot - --json").fails(2, &["--dot", "--json"]);
     folder
         .run("analyze a.mtx --dot none.dot --memory-limit 1K")
@@ -237,20 +230,20 @@ fn the_task_graph_is_that_of_the_plan() {
 }
 
 #[test]
+#[ignore = "needs Graphviz"]
+fn graphviz_reads_the_task_graph() {
+    let folder = Folder::new();
+    folder.run("generate poisson3d 20 -o a.mtx").succeeds();
+    let report = folder.run("analyze a.mtx --dot tasks.dot --json").json();
+    let counted = Outcome::of(Command::new("gc").arg("-n").arg(folder.path("tasks.dot")));
+    let nodes = counted.succeeds().stdout.split_whitespace().next();
+    assert_eq!(nodes, Some(&*report["tasks"].to_string()));
+}
+
+#[test]
+#[ignore = "needs Chromium, on the path or in CHOLLA_BROWSER"]
 fn a_browser_shows_the_page_wide_and_narrow_in_light_and_dark() {
-    let usual = ["chromium", "chromium-browser", "google-chrome"].map(Into::into).into();
-    let names = std::env::var_os("CHOLLA_BROWSER").map_or(usual, |named| vec![named]);
-    let Some(chromium) =
-        names.into_iter().find(|name| Command::new(name).arg("--version").output().is_ok())
-    else {
-        assert!(
-            std::env::var_os("CHOLLA_NEED_BROWSER").is_none(),
-            "no Chromium is on PATH or in CHOLLA_BROWSER"
-        );
-        return skipped(
-            "the report in a browser, since no Chromium is on PATH or in CHOLLA_BROWSER",
-        );
-    };
+    let chromium = std::env::var_os("CHOLLA_BROWSER").unwrap_or("chromium".into());
     let folder = Folder::new();
     let name = if cfg!(unix) { "<i>\"a'&amp;{body}".repeat(5) } else { "a'&amp;{body}".repeat(5) };
     let comment = format!("</pre><h1>A & B</h1> <img src=missing.png> <!-- {}", "é".repeat(300));

@@ -2,7 +2,6 @@
 
 use serde_json::Value;
 use std::collections::HashMap;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use tempfile::TempDir;
@@ -14,28 +13,19 @@ pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
 }
 
-/// Says what was left out. The test harness hides `eprintln!`, but not this.
-pub fn skipped(what: &str) {
-    std::io::stderr().write_all(format!("\nSKIPPED: {what}\n").as_bytes()).unwrap();
-}
-
-/// A sanitizer reserves terabytes of addresses.
-pub fn can_bound_memory() -> bool {
-    let can = cfg!(target_os = "linux") && std::env::var_os("CHOLLA_TEST_SANITIZED").is_none();
-    if !can {
-        skipped("a bound on memory, which needs Linux and no sanitizer");
-    }
-    can
-}
-
 /// The rows of a tab-separated table, by the names in its first line.
 pub fn table(path: &Path) -> Vec<HashMap<String, String>> {
-    let text =
-        std::fs::read_to_string(path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
+    parse_table(
+        &std::fs::read_to_string(path)
+            .unwrap_or_else(|error| panic!("{}: {error}", path.display())),
+    )
+}
+
+pub fn parse_table(text: &str) -> Vec<HashMap<String, String>> {
     let mut lines = text.lines().map(|line| line.split('\t').map(String::from));
     let names: Vec<String> = lines.next().unwrap().collect();
     let rows: Vec<_> = lines.map(|cells| names.iter().cloned().zip(cells).collect()).collect();
-    assert!(!rows.is_empty(), "{} has no rows", path.display());
+    assert!(!rows.is_empty(), "the table of {names:?} has no rows");
     rows
 }
 
@@ -76,7 +66,8 @@ impl Folder {
 
     /// Runs with the system refusing it more than `megabytes` of memory, where a shell can arrange that.
     pub fn run_within(&self, megabytes: usize, arguments: &str) -> Outcome {
-        if !can_bound_memory() {
+        // A sanitizer reserves terabytes of addresses.
+        if !cfg!(target_os = "linux") || std::env::var_os("CHOLLA_TEST_SANITIZED").is_some() {
             return self.run(arguments);
         }
         let script = format!("ulimit -d {} && exec \"$@\" --threads 2", megabytes * 1024);

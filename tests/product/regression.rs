@@ -1,39 +1,48 @@
-//! Every public matrix of `data/reference.tsv` that is in the folder `CHOLLA_MATRICES` or in the cache of `fetch`,
-//! and likewise those of `data/indefinite.tsv` and `CHOLLA_INDEFINITE`.
+//! The regression suite: the command line on each matrix of `data/reference.tsv` and `data/indefinite.tsv`, and on
+//! generated ones of the same classes.
 
 mod disk;
+mod grids;
 mod pivoted;
 
 use crate::accuracy::{dense_least_squares, relative_error};
 use crate::problems::random_dense;
-use crate::program::{
-    Folder, Outcome, array_values, assert_close, figure, repository, skipped, table,
-};
-use crate::public::{Row, in_cache, in_folder, read_hermitian};
+use crate::program::{Folder, Outcome, array_values, assert_close, figure};
+use crate::public::{List, Row, Source, read_hermitian, source_tests};
 use std::path::Path;
 
-fn for_each_matrix(classes: &[&str], check: impl Fn(&Row, &Matrix)) {
-    for_each_in("data/reference.tsv", "CHOLLA_MATRICES", classes, check);
+source_tests!(generated, collection: [
+    definite_matrices_solve_to_the_same_bits_on_any_number_of_threads,
+    small_definite_matrices_reach_double_precision_from_single,
+    definite_matrices_reach_double_precision_from_small_compressed_blocks,
+    singular_matrices_have_the_rank_of_their_singular_values,
+    rectangular_matrices_give_least_squares_solutions,
+    singular_matrices_never_pass_in_silence,
+    patterns_are_refused,
+    rectangular_matrices_are_described_and_refused,
+]);
+source_tests!(generated, collection, elsewhere: [
+    indefinite_matrices_are_refused_with_a_row,
+    a_compressed_factor_refuses_the_matrices_that_are_not_definite,
+    fill_in_the_natural_order_is_exact,
+]);
+
+fn for_each_matrix(source: Source, classes: &[&str], check: impl Fn(&Row, &Matrix)) {
+    for_each_in(source, List::Reference, classes, check);
 }
 
-fn for_each_in(list: &str, variable: &str, classes: &[&str], check: impl Fn(&Row, &Matrix)) {
+fn for_each_in(source: Source, list: List, classes: &[&str], check: impl Fn(&Row, &Matrix)) {
     let folder = Folder::new();
-    let mut rows = table(&repository(list));
-    rows.retain(|row| classes.contains(&row["class"].as_str()));
-    assert!(!rows.is_empty(), "no matrix of class {classes:?} is listed");
-    let mut missing = Vec::new();
-    for row in &rows {
-        match in_folder(variable, &row["name"]).or_else(|| in_cache(&folder, row)) {
-            Some(path) => check(row, &Matrix { folder: &folder, path: &path }),
-            None => missing.push(row["name"].as_str()),
-        }
-    }
-    if !missing.is_empty() {
-        let (count, total, classes) = (missing.len(), rows.len(), classes.join(", "));
-        skipped(&format!(
-            "{count} of {total} public matrices ({classes}) are neither in {variable} nor fetched: {}",
-            missing.join(" ")
-        ));
+    let is_wanted = |row: &Row| classes.contains(&row["class"].as_str());
+    let files: Vec<_> = if source == Source::Generated {
+        let wanted = grids::matrices(list).into_iter().filter(|a| is_wanted(&a.row));
+        wanted.map(|a| (a.write(&folder), a.row)).collect()
+    } else {
+        list.rows(source).into_iter().filter(is_wanted).map(|row| (list.path(&row), row)).collect()
+    };
+    assert!(!files.is_empty(), "no matrix of class {classes:?} is listed");
+    for (path, row) in &files {
+        check(row, &Matrix { folder: &folder, path });
     }
 }
 
@@ -52,9 +61,8 @@ fn reference(row: &Row, key: &str) -> f64 {
     row[key].parse().unwrap()
 }
 
-#[test]
-fn definite_matrices_solve_to_the_same_bits_on_any_number_of_threads() {
-    for_each_matrix(&["spd", "hpd"], |row, matrix| {
+fn definite_matrices_solve_to_the_same_bits_on_any_number_of_threads(source: Source) {
+    for_each_matrix(source, &["spd", "hpd"], |row, matrix| {
         let name = &row["name"];
         let runs = [1, 2, 8].map(|threads| {
             let report = matrix.run(&format!("solve --json -o x.mtx --threads {threads}")).json();
@@ -75,9 +83,8 @@ fn definite_matrices_solve_to_the_same_bits_on_any_number_of_threads() {
     });
 }
 
-#[test]
-fn indefinite_matrices_are_refused_with_a_row() {
-    for_each_matrix(&["indefinite", "negative-definite"], |row, matrix| {
+fn indefinite_matrices_are_refused_with_a_row(source: Source) {
+    for_each_matrix(source, &["indefinite", "negative-definite"], |row, matrix| {
         let outcome = matrix.run("solve");
         outcome.fails(4, &["positive definite", "row ", "--method ldlt"]);
         let after = outcome.stderr.split("row ").nth(1).unwrap();
@@ -87,9 +94,8 @@ fn indefinite_matrices_are_refused_with_a_row() {
     });
 }
 
-#[test]
-fn small_definite_matrices_reach_double_precision_from_single() {
-    for_each_matrix(&["spd", "hpd"], |row, matrix| {
+fn small_definite_matrices_reach_double_precision_from_single(source: Source) {
+    for_each_matrix(source, &["spd", "hpd"], |row, matrix| {
         if reference(row, "entries") < 20_000.0 {
             let report = matrix.run("solve --precision mixed --json").json();
             assert!(figure(&report, "backward_error") <= 2e-15, "{}: {report}", row["name"]);
@@ -97,9 +103,8 @@ fn small_definite_matrices_reach_double_precision_from_single() {
     });
 }
 
-#[test]
-fn definite_matrices_reach_double_precision_from_small_compressed_blocks() {
-    for_each_matrix(&["spd", "hpd"], |row, matrix| {
+fn definite_matrices_reach_double_precision_from_small_compressed_blocks(source: Source) {
+    for_each_matrix(source, &["spd", "hpd"], |row, matrix| {
         let solutions = [1, 3].map(|threads| {
             let options = format!("--precision compressed --block-size 16 --threads {threads}");
             let report = matrix.run(&format!("solve {options} --json -o x.mtx")).json();
@@ -110,31 +115,30 @@ fn definite_matrices_reach_double_precision_from_small_compressed_blocks() {
     });
 }
 
-#[test]
-fn a_compressed_factor_refuses_the_matrices_that_are_not_definite() {
-    for_each_matrix(&["indefinite", "negative-definite", "psd"], |_, matrix| {
+fn a_compressed_factor_refuses_the_matrices_that_are_not_definite(source: Source) {
+    for_each_matrix(source, &["indefinite", "negative-definite", "psd"], |_, matrix| {
         matrix.run("solve --precision compressed --block-size 16").fails(4, &["row "]);
     });
 }
 
-#[test]
-fn singular_matrices_have_the_rank_of_their_singular_values() {
+fn singular_matrices_have_the_rank_of_their_singular_values(source: Source) {
     // By a dense SVD.
     let ranks = [("bcsstm01", 24), ("bcsstm03", 72), ("bcsstm04", 66), ("bcsstm13", 1241)];
-    for_each_matrix(&["psd"], |row, matrix| {
+    for_each_matrix(source, &["psd"], |row, matrix| {
         let a = read_hermitian(matrix.path);
         let b = crate::singular::multiply(&a, &vec![1.0; a.rows()]);
         matrix.folder.write("b.txt", b.iter().map(|b| format!("{b:e}\n")).collect::<String>());
         let report = matrix.run("solve --singular --rhs b.txt --json").json();
-        assert!(ranks.contains(&(&row["name"], figure(&report, "rank") as usize)), "{report}");
+        let listed = ranks.iter().find(|(name, _)| *name == row["name"]);
+        let rank = listed.map_or_else(|| reference(row, "rank"), |&(_, rank)| f64::from(rank));
+        assert_eq!(figure(&report, "rank"), rank, "{report}");
         assert!(figure(&report, "backward_error") < 1e-15, "{report}");
         matrix.run("solve --singular").fails(4, &["no solution"]);
     });
 }
 
-#[test]
-fn rectangular_matrices_give_least_squares_solutions() {
-    for_each_matrix(&["rectangular"], |row, matrix| {
+fn rectangular_matrices_give_least_squares_solutions(source: Source) {
+    for_each_matrix(source, &["rectangular"], |row, matrix| {
         let outcome = matrix.run("solve --method normal -o x.mtx");
         let file = cholla::io::Reader::new().read(matrix.path).unwrap();
         if file.field() == cholla::io::Field::Pattern {
@@ -163,9 +167,8 @@ fn rectangular_matrices_give_least_squares_solutions() {
     });
 }
 
-#[test]
-fn singular_matrices_never_pass_in_silence() {
-    for_each_matrix(&["psd"], |_, matrix| {
+fn singular_matrices_never_pass_in_silence(source: Source) {
+    for_each_matrix(source, &["psd"], |_, matrix| {
         let outcome = matrix.run("solve");
         match outcome.status {
             Some(0) => assert!(
@@ -177,14 +180,12 @@ fn singular_matrices_never_pass_in_silence() {
     });
 }
 
-#[test]
-fn patterns_are_refused() {
-    for_each_matrix(&["pattern"], |_, matrix| matrix.run("solve").fails(4, &["pattern"]));
+fn patterns_are_refused(source: Source) {
+    for_each_matrix(source, &["pattern"], |_, matrix| matrix.run("solve").fails(4, &["pattern"]));
 }
 
-#[test]
-fn rectangular_matrices_are_described_and_refused() {
-    for_each_matrix(&["rectangular"], |row, matrix| {
+fn rectangular_matrices_are_described_and_refused(source: Source) {
+    for_each_matrix(source, &["rectangular"], |row, matrix| {
         matrix.run("solve").fails(4, &["square"]);
         let report = matrix.run("info --json").json();
         for key in ["rows", "columns"] {
@@ -194,23 +195,20 @@ fn rectangular_matrices_are_described_and_refused() {
     });
 }
 
-#[test]
-fn fill_in_the_natural_order_is_exact() {
+fn fill_in_the_natural_order_is_exact(source: Source) {
     for_each_matrix(
+        source,
         &["spd", "hpd", "indefinite", "negative-definite", "psd", "pattern"],
         |row, matrix| {
             // The limit spares the plans of factors with a billion entries; the counts come before it.
             let report = matrix.run("analyze --ordering natural --memory-limit 256M --json").json();
-            if row["copy"] == "converted" && figure(&report, "nnz_a") > reference(row, "entries") {
-                return skipped(&format!(
-                    "the fill of {}: this copy stores more entries than the reference",
-                    row["name"]
-                ));
-            }
-            assert_eq!(
-                figure(&report, "nnz_l"),
-                reference(row, "nnz_l_natural"),
-                "{}",
+            let (found, expected) = (figure(&report, "nnz_l"), reference(row, "nnz_l_natural"));
+            // The collection's own file may store zeros that the reference's copy lacked, and they add fill.
+            let stores_more =
+                row["copy"] == "converted" && figure(&report, "nnz_a") > reference(row, "entries");
+            assert!(
+                found == expected || stores_more && found > expected,
+                "{}: {found}",
                 row["name"]
             );
         },

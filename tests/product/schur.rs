@@ -5,8 +5,8 @@ use crate::problems::{
     bits, edges_of, executor, for_every_scalar, random_dense, random_graph, random_order,
     random_values,
 };
-use crate::program::{Folder, array_values, assert_all_close, figure, numeric_lines, skipped};
-use crate::public::in_matrix_folder;
+use crate::program::{Folder, array_values, assert_all_close, figure, numeric_lines};
+use crate::public::{Source, source_tests};
 use cholla::{
     Analysis, Complex32, Complex64, DenseMatrix, Error, ErrorKind, Ordering, Scalar, Schur,
     SparseMatrix, backward_error, generate,
@@ -82,14 +82,11 @@ fn random_matrices_agree_with_dense_elimination<T: Scalar>() {
 
 for_every_scalar!(random_matrices_agree_with_dense_elimination);
 
-#[test]
-fn collection_matrices_agree_with_dense_elimination() {
+source_tests!(generated, collection: [small_matrices_agree_with_dense_elimination]);
+
+fn small_matrices_agree_with_dense_elimination(source: Source) {
     let mut rng = Rng::with_seed(5);
-    for name in ["mesh1e1", "nos4", "bcsstk05"] {
-        let Some(path) = in_matrix_folder(name) else {
-            return skipped("Schur complements of public matrices, which need CHOLLA_MATRICES");
-        };
-        let a = cholla::io::read_matrix::<f64>(path).unwrap();
+    for (_, a) in source.small_matrices(&["mesh1e1", "nos4", "bcsstk05"]) {
         let kept = &random_order(&mut rng, a.rows())[..a.rows() / 3];
         check_against_dense(&a, &Schur::new(&a, kept).unwrap(), &mut rng);
     }
@@ -156,7 +153,8 @@ fn numbers_alone_leave_out_the_future_entries() {
 #[test]
 fn bad_input_is_an_error_and_a_failure_is_not_for_good() {
     let a = springs(6, 1.0);
-    for (kept, words) in [(&[1, 7][..], "row 8"), (&[2, 0, 2], "row 3"), (&[usize::MAX], "row 1")] {
+    for (kept, words) in [(&[1, 7][..], "row 7,"), (&[2, 0, 2], "row 2,"), (&[usize::MAX], "row 1")]
+    {
         let error = Schur::new(&a, kept).unwrap_err();
         assert!(matches!(error, Error::InvalidRows { .. }), "{error}");
         assert!(error.to_string().contains(words), "{error}");

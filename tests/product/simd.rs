@@ -1,6 +1,6 @@
 //! Every SIMD level that this processor has. `CHOLLA_SIMD` is read once, so each level gets its own processes.
 
-use crate::program::{Folder, Outcome, assert_close, figure, run_tests_alone, skipped};
+use crate::program::{Folder, Outcome, assert_close, figure, run_tests_alone};
 
 fn processor_has(level: &str) -> bool {
     match level {
@@ -14,15 +14,13 @@ fn processor_has(level: &str) -> bool {
 }
 
 #[test]
-fn every_level_gives_the_right_answers() {
+fn every_level_of_this_processor_gives_the_right_answers() {
     let folder = Folder::new();
     folder.run("generate elasticity 8 -o a.mtx").succeeds();
     let best = folder.run("solve a.mtx --json").json();
-    for level in ["portable", "avx2", "avx512", "neon"] {
-        if !processor_has(level) {
-            skipped(&format!("the {level} kernels, which this processor cannot run"));
-            continue;
-        }
+    for level in
+        ["portable", "avx2", "avx512", "neon"].into_iter().filter(|level| processor_has(level))
+    {
         let solve = |threads: usize| {
             let mut command =
                 folder.command(&format!("solve a.mtx --json -o x.txt --threads {threads}"));

@@ -4,8 +4,7 @@ use crate::oracle::{Dense, assert_agrees, tolerance, widen};
 use crate::problems::{
     analyze, bits, edges_of, for_every_scalar, random_dense, random_graph, random_scalar,
 };
-use crate::program::skipped;
-use crate::public::{in_matrix_folder, read_hermitian};
+use crate::public::{Source, source_tests};
 use crate::units::network::parts;
 use cholla::{
     Error, Ordering, Real, Scalar, SemidefiniteCholesky, SparseMatrix, backward_error, generate,
@@ -177,13 +176,14 @@ fn indefinite_matrices_are_refused_even_behind_a_null_pivot() {
     assert!(matches!(negative, Error::NotPositiveDefinite { row: 1, .. }));
 }
 
-#[test]
-fn singular_mass_matrices_of_the_collection_solve() {
-    for name in ["bcsstm01", "bcsstm03", "bcsstm04", "bcsstm13"] {
-        let Some(path) = in_matrix_folder(name) else {
-            return skipped("the singular mass matrices are not in CHOLLA_MATRICES");
-        };
-        let a = read_hermitian(&path);
+source_tests!(generated, collection: [singular_mass_matrices_solve]);
+
+fn singular_mass_matrices_solve(source: Source) {
+    for (name, mut a) in source.small_matrices(&["bcsstm01", "bcsstm03", "bcsstm04", "bcsstm13"]) {
+        if source == Source::Generated {
+            let with_mass = a.triplets().filter(|entry| entry.0 % 3 > 0 && entry.1 % 3 > 0);
+            a = SparseMatrix::from_triplets(a.rows(), a.rows(), with_mass).unwrap();
+        }
         let (n, factor) = (a.rows(), SemidefiniteCholesky::new(&a).unwrap());
         let massless: Vec<_> =
             (0..n).filter(|&row| a.get(row, row).unwrap_or(0.0) == 0.0).collect();

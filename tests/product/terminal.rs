@@ -1,6 +1,6 @@
 //! The command line at a terminal: the progress bar, Ctrl-C, completions and a warning.
 
-use crate::program::{Folder, Outcome, skipped};
+use crate::program::{Folder, Outcome};
 use std::process::Command;
 
 #[test]
@@ -22,17 +22,20 @@ fn the_wrong_triangle_gives_a_warning() {
 }
 
 #[test]
-fn a_shell_completes_commands_options_and_values() {
+fn each_shell_has_a_script_for_completions() {
     let folder = Folder::new();
     for shell in ["zsh", "fish", "elvish", "powershell", "bash"] {
         let outcome = folder.run(&format!("completions {shell}"));
         assert!(outcome.succeeds().stdout.contains("memory-limit"), "{outcome:?}");
-        folder.write("script", outcome.stdout);
     }
     folder.run("completions csh").fails(2, &["bash"]);
-    if !cfg!(target_os = "linux") {
-        return skipped("completing in bash, which needs Linux");
-    }
+}
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
+fn bash_completes_commands_options_and_values() {
+    let folder = Folder::new();
+    folder.write("script", &folder.run("completions bash").succeeds().stdout);
     let complete = r#"source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
         _cholla cholla "${@: -1}" "${@: -2:1}"; echo "${COMPREPLY[@]}""#;
     for (typed, expected) in
@@ -42,12 +45,6 @@ fn a_shell_completes_commands_options_and_values() {
         bash.args(["-c", complete]).arg(folder.path("script")).arg("cholla").args(typed.split(' '));
         assert_eq!(Outcome::of(&mut bash).succeeds().stdout.trim(), expected);
     }
-}
-
-#[cfg(not(unix))]
-#[test]
-fn signals_and_terminals() {
-    skipped("the tests of Ctrl-C and of the progress bar, which need Unix");
 }
 
 #[cfg(unix)]

@@ -227,3 +227,21 @@ fn a_shifted_triangle_ignores_the_other_and_stores_its_whole_diagonal() {
     let tall = MatrixRef::from_columns(4, 3, &starts, &indices, &values);
     assert!(matches!(tall.shifted_triangle(Triangle::Lower, 0.0), Err(Error::NotSquare { .. })));
 }
+
+#[test]
+fn the_methods_for_hermitian_matrices_refuse_a_symmetric_triangle() {
+    let four = Complex64::from(4.0);
+    let entries = [(0, 0, four), (1, 0, Complex64::I), (1, 1, four)];
+    let hermitian = SparseMatrix::from_triplets(2, 2, entries).unwrap();
+    let a = hermitian.clone().with_symmetry(cholla::Symmetry::Symmetric);
+    for error in [
+        Cholesky::new(&a).err(),
+        Cholesky::new(&hermitian).unwrap().refactor(&a).err(),
+        cholla::SemidefiniteCholesky::new(&a).err(),
+        cholla::MixedCholesky::new(&a).err(),
+        cholla::IncompleteCholesky::new(&a).err(),
+        Kronecker::product(&[&a, &hermitian]).err(),
+    ] {
+        assert!(error.unwrap().to_string().contains("needs Ldlt"));
+    }
+}

@@ -6,6 +6,9 @@
 
 #![cfg(target_os = "linux")]
 
+// With this, the compiler reuses the instances of generic code that the command line has, and does not compile them again.
+use cholla_cli as _;
+
 // Tools.
 mod disk;
 mod heap;

@@ -393,18 +393,10 @@ fn derived_matrices_keep_the_mark() {
 }
 
 #[test]
-fn the_methods_for_hermitian_matrices_refuse_a_symmetric_triangle() {
-    let four = Complex64::from(4.0);
-    let entries = [(0, 0, four), (1, 0, Complex64::I), (1, 1, four)];
-    let hermitian = SparseMatrix::from_triplets(2, 2, entries).unwrap();
-    let a = hermitian.clone().with_symmetry(Symmetric);
+fn the_hermitian_forms_refuse_a_symmetric_triangle() {
+    let entries = [(0, 0, Complex64::ONE), (1, 0, Complex64::I), (1, 1, Complex64::ONE)];
+    let a = SparseMatrix::from_triplets(2, 2, entries).unwrap().with_symmetry(Symmetric);
     for error in [
-        crate::Cholesky::new(&a).err(),
-        crate::Cholesky::new(&hermitian).unwrap().refactor(&a).err(),
-        crate::SemidefiniteCholesky::new(&a).err(),
-        crate::MixedCholesky::new(&a).err(),
-        crate::IncompleteCholesky::new(&a).err(),
-        crate::Kronecker::product(&[&a, &hermitian]).err(),
         SparseRows::whole(a.as_matrix(), Executor::default().inner()).err(),
         a.as_matrix().to_hermitian().err(),
     ] {

@@ -3,8 +3,8 @@
 use super::{assert_same_on_any_threads, dense_solve, epsilon, matrix, relative_error, scaled};
 use crate::oracle::assert_agrees;
 use crate::problems::{analyze, bits, for_every_scalar, random_dense, random_graph, random_values};
-use crate::program::{assert_close, skipped};
-use crate::public::{in_matrix_folder, read_hermitian};
+use crate::program::assert_close;
+use crate::public::{Source, source_tests};
 use cholla::{Cholesky, DenseMatrix, Error, Ldlt, Ordering, Scalar, SparseMatrix, generate};
 use fastrand::Rng;
 
@@ -55,13 +55,10 @@ for_every_scalar!(
     the_condition_is_within_a_third_of_the_dense_one
 );
 
-#[test]
-fn the_condition_of_public_matrices_is_the_dense_one() {
-    for name in ["bcsstk01", "bcsstk03", "nos4", "lund_b", "LFAT5"] {
-        let Some(path) = in_matrix_folder(name) else {
-            return skipped("the matrices for the condition estimate are not in CHOLLA_MATRICES");
-        };
-        let a = read_hermitian(&path);
+source_tests!(generated, collection: [the_condition_is_the_dense_one]);
+
+fn the_condition_is_the_dense_one(source: Source) {
+    for (name, a) in source.small_matrices(&["bcsstk01", "bcsstk03", "nos4", "lund_b", "LFAT5"]) {
         let found = Cholesky::new(&a).unwrap().condition(&a).unwrap();
         assert!((0.5..1.0001).contains(&(found / dense_condition(&a))), "{name}: {found}");
     }

@@ -7,8 +7,7 @@ mod updates;
 
 use crate::oracle;
 use crate::problems::{analyze, bits, random_graph, random_scalar, random_values};
-use crate::program::skipped;
-use crate::public::in_matrix_folder;
+use crate::public::Source;
 use cholla::{Analysis, Cholesky, Ordering, Scalar, SparseMatrix};
 use fastrand::Rng;
 
@@ -28,15 +27,9 @@ fn random_problems<T: Scalar>() -> impl Iterator<Item = (Rng, SparseMatrix<T>, C
     })
 }
 
-/// Public matrices with thin trees, with wide supernodes and with badly scaled rows.
-fn public_matrices() -> impl Iterator<Item = (&'static str, SparseMatrix<f64>)> {
-    ["494_bus", "bcsstk06", "Trefethen_500", "nos5"].into_iter().filter_map(|name| {
-        let path = in_matrix_folder(name);
-        if path.is_none() {
-            skipped(&format!("changes to {name}, which is not in CHOLLA_MATRICES"));
-        }
-        Some((name, cholla::io::read_matrix(path?).unwrap()))
-    })
+/// Matrices with thin trees, with wide supernodes and with badly scaled rows.
+fn small_matrices(source: Source) -> Vec<(&'static str, SparseMatrix<f64>)> {
+    source.small_matrices(&["494_bus", "bcsstk06", "Trefethen_500", "nos5"])
 }
 
 /// The order of each block of [`arrow`], and of its border.

@@ -1,10 +1,11 @@
 //! Refactoring only what depends on some columns.
 
 use super::{
-    BLOCK, BLOCKS, arrow, assert_factors, public_matrices, random_problems, snapshot, springs,
+    BLOCK, BLOCKS, arrow, assert_factors, random_problems, small_matrices, snapshot, springs,
     updated,
 };
 use crate::problems::{analyze, for_every_scalar};
+use crate::public::{Source, source_tests};
 use cholla::generate::{poisson2d, poisson3d};
 use cholla::{Cholesky, Error, Ordering, Scalar, SparseMatrix};
 use fastrand::Rng;
@@ -61,9 +62,10 @@ fn has_the_bits_of_a_whole_refactorization<T: Scalar>() {
     }
 }
 
-#[test]
-fn public_matrices_agree_with_the_dense_factor() {
-    for (name, mut a) in public_matrices() {
+source_tests!(generated, collection: [small_matrices_agree_with_the_dense_factor]);
+
+fn small_matrices_agree_with_the_dense_factor(source: Source) {
+    for (name, mut a) in small_matrices(source) {
         let mut factor = Cholesky::new(&a).unwrap();
         change_in_rounds(&mut Rng::with_seed(2), &mut a, &mut factor);
         assert_factors(&factor, &a, name);
@@ -166,7 +168,7 @@ fn a_failure_is_that_of_a_whole_refactorization() {
     let a = poisson2d::<f64>(20).unwrap();
     let mut factor = Cholesky::new(&a).unwrap();
     let error = factor.refactor_columns(&a, &[400]).unwrap_err();
-    assert!(error.to_string().contains("names number 401, of 400"), "{error}");
+    assert!(error.to_string().contains("names number 400, counted from 0, of 400"), "{error}");
     assert_is_fresh(&factor, &a);
 
     for value in [-1.0, f64::NAN] {

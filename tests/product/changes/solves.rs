@@ -1,8 +1,9 @@
 //! Solves on the pruned tree.
 
-use super::{BLOCK, arrow, public_matrices, random_problems, vector};
+use super::{BLOCK, arrow, random_problems, small_matrices, vector};
 use crate::oracle::{self, Dense};
 use crate::problems::{analyze, bits, for_every_scalar, random_scalar};
+use crate::public::{Source, source_tests};
 use cholla::{Cholesky, Error, Ordering, Scalar, SparseMatrix};
 use fastrand::Rng;
 
@@ -50,9 +51,10 @@ fn agree_with_the_dense_solution<T: Scalar>() {
     }
 }
 
-#[test]
-fn public_matrices_agree_with_the_dense_solution() {
-    for (_, a) in public_matrices() {
+source_tests!(generated, collection: [small_matrices_agree_with_the_dense_solution]);
+
+fn small_matrices_agree_with_the_dense_solution(source: Source) {
+    for (_, a) in small_matrices(source) {
         // Their condition numbers are up to 1e7.
         check(&mut Rng::with_seed(5), &a, &Cholesky::new(&a).unwrap(), 1e-9);
     }
@@ -105,7 +107,7 @@ fn bad_input_is_refused_and_empty_input_is_not() {
     for (solved, words) in [
         (factor.solve_sparse(&vector(n + 1, &[])), "expected 280, found 281"),
         (factor.solve_rows(&[1.0][..], &[0]), "expected 280, found 1"),
-        (factor.solve_sparse_rows(&b, &[0, n]), "names number 281, of 280"),
+        (factor.solve_sparse_rows(&b, &[0, n]), "names number 280, counted from 0, of 280"),
         (factor.solve_rows(&vec![1.0; n], &[usize::MAX]), "wanted rows"),
         (factor.solve_sparse(&vector(n, &[(4, f64::INFINITY)])), "(5, 1) of the right-hand side"),
         (factor.solve_rows(&vec![f64::NAN; n], &[0]), "(1, 1) of the right-hand side"),

@@ -1,10 +1,11 @@
 //! Updates and downdates.
 
 use super::{
-    BLOCK, BLOCKS, arrow, assert_factors, public_matrices, random_problems, snapshot, springs,
+    BLOCK, BLOCKS, arrow, assert_factors, random_problems, small_matrices, snapshot, springs,
     updated, vector,
 };
 use crate::problems::{analyze, for_every_scalar, random_scalar};
+use crate::public::{Source, source_tests};
 use cholla::generate::{poisson2d, poisson3d};
 use cholla::{Cholesky, Error, MatrixRef, Ordering, Scalar, SparseMatrix, backward_error};
 use fastrand::Rng;
@@ -82,9 +83,10 @@ fn tall_panels_have_the_same_bits_on_any_threads<T: Scalar>() {
     assert!(runs[0] == runs[1] && runs[0] == runs[2]);
 }
 
-#[test]
-fn public_matrices_agree_with_the_dense_factor() {
-    for (name, a) in public_matrices() {
+source_tests!(generated, collection: [small_matrices_agree_with_the_dense_factor]);
+
+fn small_matrices_agree_with_the_dense_factor(source: Source) {
+    for (name, a) in small_matrices(source) {
         let (w, mut factor) = (springs(&mut Rng::with_seed(1), &a, 9), Cholesky::new(&a).unwrap());
         factor.update(&w).unwrap();
         assert_factors(&factor, &updated(&a, &w), name);

@@ -1,29 +1,28 @@
 //! A device's factor is as good as the CPU's, and the same from run to run.
 
-use super::rig::{Backend, counted, get, mode};
+use super::rig::{Backend, counted, get, on_stand_in};
 use crate::oracle::{self, widen};
 use crate::problems::{bits, executor, random_graph, random_values};
-use crate::program::{Folder, assert_close, skipped};
-use crate::public::{in_cache, in_matrix_folder};
+use crate::program::assert_close;
+use crate::public::{List, Source};
 use cholla::generate::{elasticity, poisson2d, poisson3d, trefethen};
 use cholla::{
     Analysis, AnalysisBuilder, Cholesky, Complex32, Complex64, Error, Ordering, Real, Scalar,
     SparseMatrix, backward_error,
 };
 use fastrand::Rng;
-use std::collections::HashMap;
+use std::ops::Range;
 
 device_tests!(everywhere:
     small_factors_match_the_dense_one,
     wide_blocks_work_in_every_scalar_type,
     an_integer_factor_is_exact_under_any_budget,
     model_problems_keep_their_accuracy,
-    public_matrices_keep_their_accuracy,
     factors_on_several_threads_share_a_card,
     a_factor_from_a_device_can_be_changed,
 );
 
-/// The most operations of a public matrix that the stand-in is given by default.
+/// The most operations of a public matrix that the stand-in factors quickly.
 const STAND_IN_FLOPS: f64 = 2e7;
 
 /// An analysis with this budget, or else the least that will do; and the budget.
@@ -49,7 +48,7 @@ fn solve_ones<T: Scalar>(a: &SparseMatrix<T>, factor: &Cholesky<T>) -> (Vec<u64>
 }
 
 fn small_factors_match_the_dense_one(backend: Backend) {
-    fn body<T: Scalar>(backend: Backend, seeds: std::ops::Range<u64>) {
+    fn body<T: Scalar>(backend: Backend, seeds: Range<u64>) {
         for seed in seeds {
             let rng = &mut Rng::with_seed(seed);
             let n = rng.usize(1..180);
@@ -252,32 +251,40 @@ fn model_problems_keep_their_accuracy(backend: Backend) {
     }
 }
 
-fn public_matrices_keep_their_accuracy(backend: Backend) {
-    // `regression.rs` has them on the CPU.
-    if backend == Backend::Cpu {
-        return;
-    }
-    let mut lines = include_str!("../../../data/reference.tsv")
-        .lines()
-        .map(|line| line.split('\t').map(String::from));
-    let (names, folder): (Vec<_>, _) =
-        (lines.next().unwrap().collect(), (mode() != "card").then(Folder::new));
-    let (mut absent, mut heavy, mut tiny, mut evicted) = (0, Vec::new(), 0, Vec::new());
-    for row in lines.map(|cells| names.iter().cloned().zip(cells).collect::<HashMap<_, _>>()) {
+#[test]
+#[ignore = "needs Linux, and matrices of the SuiteSparse collection: run tests/regression"]
+fn collection_on_the_stand_in() {
+    on_stand_in(concat!(module_path!(), "::collection_on_the_stand_in"), |backend| {
+        public_matrices_keep_their_accuracy(backend, 0.0..STAND_IN_FLOPS)
+    })
+}
+
+#[test]
+#[ignore = "needs Linux and matrices of the SuiteSparse collection, and takes minutes"]
+fn heavy_matrices_on_the_stand_in() {
+    on_stand_in(concat!(module_path!(), "::heavy_matrices_on_the_stand_in"), |backend| {
+        public_matrices_keep_their_accuracy(backend, STAND_IN_FLOPS..f64::INFINITY)
+    })
+}
+
+#[test]
+#[ignore = "needs a GPU, and matrices of the SuiteSparse collection"]
+fn gpu_with_public_matrices() {
+    public_matrices_keep_their_accuracy(Backend::Gpu, 0.0..f64::INFINITY)
+}
+
+fn public_matrices_keep_their_accuracy(backend: Backend, operations: Range<f64>) {
+    let mut evicted = Vec::new();
+    for row in List::Reference.rows(Source::Collection) {
         let (name, figure) = (row["name"].clone(), |key: &str| row[key].parse::<f64>().unwrap());
         if !["spd", "hpd"].contains(&row["class"].as_str()) {
             continue;
         }
-        let Some(path) = in_matrix_folder(&name).or_else(|| in_cache(folder.as_ref()?, &row))
-        else {
-            absent += 1;
-            continue;
-        };
         let flops = figure("flops_amd").min(figure("flops_metis"));
-        if backend == Backend::StandIn && mode() != "all" && flops > STAND_IN_FLOPS {
-            heavy.push(name);
+        if !operations.contains(&flops) {
             continue;
         }
+        let path = List::Reference.path(&row);
         let log_det = (figure("log_abs_det"), figure("log_det_rtol"));
         let coverage = match row["class"].as_str() {
             "hpd" => regress(
@@ -290,27 +297,10 @@ fn public_matrices_keep_their_accuracy(backend: Backend) {
         };
         assert!(coverage.shared || flops < 1e6, "{name} was not shared");
         assert!(coverage.fifth || flops < 1e7, "{name} needs more than a fifth");
-        tiny += usize::from(!coverage.fifth);
         evicted.extend(coverage.fifth.then_some(coverage.evicted));
     }
     // A band has no use for an old panel, so not every matrix evicts one.
-    assert!(evicted.len() < 4 || evicted.contains(&true));
-    if absent > 0 {
-        skipped(&format!(
-            "{absent} public matrices on the device: neither in CHOLLA_MATRICES nor fetched"
-        ));
-    }
-    if !heavy.is_empty() {
-        let heavy = heavy.join(" ");
-        skipped(&format!(
-            "the heavy public matrices on the stand-in, unless CHOLLA_DEVICE_TESTS=all: {heavy}"
-        ));
-    }
-    if tiny > 0 {
-        skipped(&format!(
-            "a budget of a fifth for {tiny} small public matrices, which ran with the least that will do"
-        ));
-    }
+    assert!(evicted.contains(&true));
 }
 
 fn factors_on_several_threads_share_a_card(backend: Backend) {

@@ -13,7 +13,7 @@ fn run(folder: &Folder, path: &Path, settings: &[(&str, &str)], arguments: &str)
 /// The plan is for a GPU, so each cause but the first two is found only when the factor is made.
 #[test]
 fn auto_says_why_it_stayed_on_the_cpu() {
-    let Some(libraries) = stand_in() else { return };
+    let libraries = stand_in();
     let folder = Folder::new();
     folder.run("generate trefethen 5500 -o a.mtx").succeeds();
     let check = |settings: &[(&str, &str)], arguments: &str, words: &str| {
@@ -64,7 +64,7 @@ fn auto_says_why_it_stayed_on_the_cpu() {
 
 #[test]
 fn auto_takes_a_consumer_gpu_for_mixed_precision() {
-    let Some(libraries) = stand_in() else { return };
+    let libraries = stand_in();
     let folder = Folder::new();
     folder.run("generate trefethen 5500 -o a.mtx").succeeds();
     let arguments =
@@ -76,7 +76,7 @@ fn auto_takes_a_consumer_gpu_for_mixed_precision() {
 
 #[test]
 fn a_saved_factor_solves_on_the_device() {
-    let Some(libraries) = stand_in() else { return };
+    let libraries = stand_in();
     let folder = Folder::new();
     folder.run("generate trefethen 5500 -o a.mtx").succeeds();
     folder.run("factor a.mtx --ordering amd -o a.cholla").succeeds();
@@ -100,7 +100,7 @@ fn a_benchmark_may_be_in_single_precision() {
 
 #[test]
 fn cards_are_listed_and_chosen() {
-    let Some(libraries) = stand_in() else { return };
+    let libraries = stand_in();
     let folder = Folder::new();
     let run = |arguments| run(&folder, libraries, &[("cards", "2")], arguments);
     let report = run("devices --json").json();
@@ -118,7 +118,7 @@ fn cards_are_listed_and_chosen() {
 
 #[test]
 fn the_cost_model_sends_a_large_problem_to_the_device() {
-    let Some(libraries) = stand_in() else { return };
+    let libraries = stand_in();
     let folder = Folder::new();
     folder.run("generate trefethen 5500 -o a.mtx").succeeds();
     let run = |settings, arguments| run(&folder, libraries, settings, arguments);

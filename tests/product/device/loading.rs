@@ -1,7 +1,7 @@
 //! Which of NVIDIA's libraries are loaded, and what is said when there are none.
 
 use super::rig::{DRIVER, SET_12, SET_13, stand_in};
-use crate::program::{Folder, Outcome, skipped};
+use crate::program::{Folder, Outcome};
 use serde_json::{Value, json};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -14,10 +14,10 @@ struct Machine {
 }
 
 impl Machine {
-    fn new() -> Option<Self> {
-        let own = Self { folder: Folder::new(), stand_in: stand_in()? };
+    fn new() -> Self {
+        let own = Self { folder: Folder::new(), stand_in: stand_in() };
         own.install("driver", &[DRIVER]);
-        Some(own)
+        own
     }
 
     fn install(&self, place: &str, names: &[&str]) -> PathBuf {
@@ -72,7 +72,7 @@ const DEVICES: &str = "devices --json";
 
 #[test]
 fn one_set_is_loaded_that_suits_the_driver_and_the_gpu() {
-    let Some(machine) = Machine::new() else { return };
+    let machine = Machine::new();
     machine.install("12", &SET_12);
     machine.install("13", &SET_13);
     machine.install("part", &SET_13[..1]);
@@ -100,7 +100,7 @@ fn one_set_is_loaded_that_suits_the_driver_and_the_gpu() {
 
 #[test]
 fn the_wheels_of_an_environment_are_found() {
-    let Some(machine) = Machine::new() else { return };
+    let machine = Machine::new();
     let environment = machine.install_wheels();
     let packages = environment.join("lib/python3.12/site-packages");
     for (variable, value) in [
@@ -115,24 +115,17 @@ fn the_wheels_of_an_environment_are_found() {
                 machine.command(&[], &[("version", driver)], DEVICES).env(variable, value),
             )
             .json();
-            if !report["libraries"][3]["path"]
-                .as_str()
-                .unwrap()
-                .starts_with(environment.to_str().unwrap())
-            {
-                assert_ne!(variable, "CHOLLA_CUDA_PATH");
-                return skipped(
-                    "the search for wheels, since this machine has CUDA on its library path",
-                );
-            }
-            assert!(machine.files(&report)[2].ends_with(end), "{report}");
+            let path = Path::new(report["libraries"][3]["path"].as_str().unwrap());
+            // A set that this machine has on its library path comes first, unless the variable replaces that path.
+            let is_the_systems = variable != "CHOLLA_CUDA_PATH" && !path.starts_with(&environment);
+            assert!(is_the_systems || machine.files(&report)[2].ends_with(end), "{report}");
         }
     }
 }
 
 #[test]
 fn what_is_missing_is_named() {
-    let Some(machine) = Machine::new() else { return };
+    let machine = Machine::new();
     let check = |place: &Path, settings: &[(&str, &str)], words: &str| {
         let run = |arguments| {
             Outcome::of(machine.command(&[], settings, arguments).env("CHOLLA_CUDA_PATH", place))
@@ -167,7 +160,7 @@ fn what_is_missing_is_named() {
 
 #[test]
 fn a_gpu_that_the_compiler_does_not_know_is_not_listed() {
-    let Some(machine) = Machine::new() else { return };
+    let machine = Machine::new();
     let (place, settings) =
         (machine.install("13", &SET_13), [("cards", "2"), ("capability", "70")]);
     let run = |arguments| {

@@ -1,19 +1,34 @@
-//! The device back end. One test body runs on the CPU, on a GPU if there is one, and on the stand-in.
-//!
-//! | `CHOLLA_DEVICE_TESTS` | effect |
-//! | --- | --- |
-//! | unset | Public matrices run only up to an operation count, because the stand-in is slow. |
-//! | `all` | Every public matrix runs. |
-//! | `card` | Every public matrix runs, on a GPU alone, which must be there. No other file is needed. |
+//! The device back end. One test body runs on the CPU, on the stand-in for NVIDIA's libraries, and on a GPU.
 
-/// Declares tests whose bodies take a [`rig::Backend`], and the function of `rig` that runs them.
+/// Declares the tests of bodies that take a [`rig::Backend`]: `BODY::cpu`, `BODY::stand_in` and `BODY::gpu`.
 macro_rules! device_tests {
-    ($runner:ident: $($name:ident),+ $(,)?) => {
-        mod $runner {
-            $(#[test]
-            fn $name() {
-                super::super::rig::$runner(concat!(module_path!(), "::", stringify!($name)), super::$name)
-            })+
+    (everywhere: $($name:ident),+ $(,)?) => { $(device_tests!(@body $name cpu stand_in gpu);)+ };
+    (on_devices: $($name:ident),+ $(,)?) => { $(device_tests!(@body $name stand_in gpu);)+ };
+    (on_stand_in: $($name:ident),+ $(,)?) => { $(device_tests!(@body $name stand_in);)+ };
+    (@body $name:ident $($backend:ident)+) => {
+        mod $name {
+            use super::super::rig;
+            $(device_tests!(@$backend $name);)+
+        }
+    };
+    (@cpu $name:ident) => {
+        #[test]
+        fn cpu() {
+            super::$name(rig::Backend::Cpu)
+        }
+    };
+    (@stand_in $name:ident) => {
+        #[test]
+        #[cfg_attr(not(target_os = "linux"), ignore = "the stand-in needs Linux")]
+        fn stand_in() {
+            rig::on_stand_in(concat!(module_path!(), "::stand_in"), super::$name)
+        }
+    };
+    (@gpu $name:ident) => {
+        #[test]
+        #[ignore = "needs a GPU"]
+        fn gpu() {
+            super::$name(rig::Backend::Gpu)
         }
     };
 }
@@ -21,10 +36,12 @@ macro_rules! device_tests {
 mod accuracy;
 mod arrays;
 mod calls;
+#[cfg(target_os = "linux")]
 mod command_line;
 mod failures;
 mod iterations;
 mod kronmult;
+#[cfg(target_os = "linux")]
 mod loading;
 pub mod rig;
 mod saving;

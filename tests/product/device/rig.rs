@@ -3,14 +3,14 @@
 //! A process loads its CUDA libraries once, so on the stand-in a test runs again as a child process.
 
 use crate::problems::executor;
-use crate::program::{Outcome, skipped};
+use crate::program::Outcome;
 use cholla::{Analysis, AnalysisBuilder, Device};
 use std::ffi::{CString, c_char};
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{LazyLock, Once};
+use std::sync::LazyLock;
 
 /// Set in the child process.
 const ON_STAND_IN: &str = "CHOLLA_TEST_ON_STAND_IN";
@@ -52,51 +52,23 @@ impl Backend {
     }
 }
 
-/// The value of `CHOLLA_DEVICE_TESTS`.
-pub fn mode() -> String {
-    let mode = std::env::var("CHOLLA_DEVICE_TESTS").unwrap_or_default();
-    assert!(["", "all", "card"].contains(&mode.as_str()), "CHOLLA_DEVICE_TESTS is all or card");
-    mode
-}
-
-pub fn everywhere(path: &str, body: fn(Backend)) {
-    if std::env::var_os(ON_STAND_IN).is_none() && mode() != "card" {
-        body(Backend::Cpu);
-    }
-    on_devices(path, body);
-}
-
-pub fn on_devices(path: &str, body: fn(Backend)) {
-    if std::env::var_os(ON_STAND_IN).is_none() {
-        if mode() == "card" {
-            return body(Backend::Gpu);
-        }
-        static TOLD: Once = Once::new();
-        match cholla::devices() {
-            Ok(_) => body(Backend::Gpu),
-            Err(error) => {
-                TOLD.call_once(|| skipped(&format!("the device tests on a GPU: {error}")))
-            }
-        }
-    }
-    on_stand_in(path, body);
-}
-
+/// Runs a body in a child process, as the test whose full name is `path`.
 pub fn on_stand_in(path: &str, body: fn(Backend)) {
     if std::env::var_os(ON_STAND_IN).is_some() {
         body(Backend::StandIn);
         return assert_eq!(get("alive"), 0, "memory, handles or contexts are left over");
     }
-    let Some(folder) = stand_in() else { return };
     let (_, name) = path.split_once("::").unwrap();
     let mut command = Command::new(std::env::current_exe().unwrap());
-    command.args([name, "--exact"]).env(ON_STAND_IN, "1").envs(variables(folder));
+    command
+        .args([name, "--exact", "--include-ignored"])
+        .env(ON_STAND_IN, "1")
+        .envs(variables(stand_in()));
     let Outcome { status, stdout, stderr, .. } = Outcome::of(&mut command);
     assert!(
         status == Some(0) && stdout.contains(" 1 passed"),
         "status {status:?}\n{stdout}{stderr}"
     );
-    stderr.lines().filter_map(|line| line.strip_prefix("SKIPPED: ")).for_each(skipped);
 }
 
 /// The environment in which a process finds the libraries of this folder and no others.
@@ -105,15 +77,9 @@ pub fn variables(folder: &Path) -> [(&'static str, &Path); 2] {
 }
 
 /// The folder that holds the stand-in under the libraries' names.
-pub fn stand_in() -> Option<&'static Path> {
-    static FOLDER: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
-        let wanted = cfg!(target_os = "linux") && mode() != "card";
-        if !wanted {
-            skipped("the tests on the stand-in, which needs Linux and is not for `card`");
-        }
-        wanted.then(build)
-    });
-    FOLDER.as_deref()
+pub fn stand_in() -> &'static Path {
+    static FOLDER: LazyLock<PathBuf> = LazyLock::new(build);
+    &FOLDER
 }
 
 fn build() -> PathBuf {

@@ -1,7 +1,6 @@
 //! Folders and limits that will not do, and a file that is damaged. `stress` fails each read and write in turn.
 
 use super::{is_empty, limited, refusal, scratch, tight};
-use crate::program::skipped;
 use cholla::{Analysis, Error, ErrorKind, Ordering, SparseMatrix, generate};
 use std::io;
 use std::path::Path;
@@ -70,21 +69,16 @@ fn a_folder_that_is_missing_or_is_a_file_is_refused() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn a_folder_that_is_memory_is_refused() {
-    let mounts = std::fs::read_to_string("/proc/mounts").unwrap_or_default();
-    if !mounts.contains(" /dev/shm tmpfs ") {
-        return skipped("a scratch folder in memory, which needs /dev/shm on tmpfs");
-    }
     let a = generate::poisson2d::<f64>(3).unwrap();
     let error = refusal(Analysis::builder().scratch("/dev/shm").analyze(&a));
     assert_names(&error, Path::new("/dev/shm"), io::ErrorKind::InvalidInput, "is itself memory");
 }
 
 #[test]
+#[cfg_attr(not(unix), ignore = "the free space is asked for only on Unix")]
 fn too_little_space_is_found_before_any_work() {
-    if !cfg!(unix) {
-        return skipped("the free space of a disk, which is asked for only on Unix");
-    }
     // The hub of a star is eliminated first, so L is dense, and takes 18 TB in single precision.
     let (n, folder) = (3_000_000, scratch());
     let entries = (0..n).flat_map(|row| [(row, 0, 1.0), (row, row, n as f32)]);

@@ -1,7 +1,7 @@
 //! The memory limit holds, by the system's own count of a process's peak.
 
 use super::{limited, scratch};
-use crate::program::{can_bound_memory, run_tests_alone};
+use crate::program::run_tests_alone;
 use cholla::io::SavedFile;
 use cholla::{Analysis, Ldlt, generate};
 
@@ -24,13 +24,11 @@ fn growth(work: impl FnOnce()) -> u64 {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn the_process_stays_within_the_limit() {
     if std::env::var_os("CHOLLA_TEST_ALONE").is_none() {
         let name = "disk::memory::the_process_stays_within_the_limit";
-        if can_bound_memory() {
-            run_tests_alone(name, "CHOLLA_TEST_ALONE", "1");
-        }
-        return;
+        return run_tests_alone(name, "CHOLLA_TEST_ALONE", "1");
     }
     let (folder, path) = (scratch(), tempfile::NamedTempFile::new().unwrap().into_temp_path());
     for (side, is_measured) in [(24, false), (40, true)] {

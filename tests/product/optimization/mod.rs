@@ -6,7 +6,8 @@ mod interior_point;
 mod matlab;
 mod refinement;
 
-use crate::program::{assert_close, repository, skipped};
+use crate::program::{assert_close, repository};
+use crate::public::named_folder;
 use interior_point::{Optimum, Program};
 use std::path::Path;
 
@@ -53,12 +54,11 @@ fn checked_cost(
 }
 
 #[test]
+#[ignore = "needs programs of the Maros-Meszaros set in CHOLLA_INDEFINITE"]
 fn the_recipe_solves_public_quadratic_programs() {
-    let Some(folder) = std::env::var_os("CHOLLA_INDEFINITE") else {
-        return skipped("the quadratic programs, since CHOLLA_INDEFINITE is not set");
-    };
+    let folder = named_folder("CHOLLA_INDEFINITE");
     for (name, optimum) in PROGRAMS {
-        let (program, constant) = read(&Path::new(&folder).join(format!("programs/{name}.mat")));
+        let (program, constant) = read(&folder.join(format!("programs/{name}.mat")));
         let found = program.minimise().unwrap().unwrap_or_else(|| panic!("{name}: no optimum"));
         println!("{name}: {} steps", found.steps);
         assert_close(checked_cost(&program, &found) + constant, optimum, 1e-5, name);

@@ -172,7 +172,7 @@ fn a_bad_argument_on_one_rank_fails_on_all_and_changes_nothing() {
             format!("entry ({}, 19) of the right-hand side", 48 * culprit + 6),
             "of the solution".into(),
             "values of the matrix".into(),
-            format!("among the rows of rank {culprit}, row 4"),
+            format!("among the rows of rank {culprit}, row 3, counted from 0"),
             format!("entry ({}, {}) is outside", 48 * culprit + 41, 48 * culprit + 11),
             "invalid shifts".into(),
             "the ranks differ in their call".into(),

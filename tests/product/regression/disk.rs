@@ -1,11 +1,15 @@
-//! The public matrices with the least memory that will do, against the bits of a run with all.
+//! The matrices with the least memory that will do, against the bits of a run with all.
 
 use super::{Matrix, Row, for_each_in, for_each_matrix};
 use crate::disk::scratch;
 use crate::program::{Outcome, figure};
+use crate::public::{List, Source, source_tests};
 use std::cell::Cell;
 
-/// Counts the matrices that were there, and those of them that went to the disk.
+source_tests!(generated, collection: [definite_matrices_have_the_same_bits_with_the_least_memory]);
+source_tests!(generated, collection, elsewhere: [other_matrices_have_the_same_bits_with_the_least_memory]);
+
+/// Counts the matrices, and those of them that went to the disk.
 #[derive(Default)]
 struct Counts {
     all: Cell<usize>,
@@ -61,23 +65,21 @@ impl Counts {
     fn check(&self) {
         let (all, on_disk) = (self.all.get(), self.on_disk.get());
         println!("{on_disk} of {all} went to the disk");
-        assert!(all < 30 || on_disk >= all / 10, "only {on_disk} of {all} went to the disk");
+        assert!(10 * on_disk >= all, "only {on_disk} of {all} went to the disk");
     }
 }
 
-#[test]
-fn definite_matrices_have_the_same_bits_with_the_least_memory() {
+fn definite_matrices_have_the_same_bits_with_the_least_memory(source: Source) {
     let counts = Counts::default();
-    for_each_matrix(&["spd", "hpd"], |row, matrix| counts.compare(row, matrix, ""));
+    for_each_matrix(source, &["spd", "hpd"], |row, matrix| counts.compare(row, matrix, ""));
     counts.check();
 }
 
-#[test]
-fn other_matrices_have_the_same_bits_with_the_least_memory() {
+fn other_matrices_have_the_same_bits_with_the_least_memory(source: Source) {
     let counts = Counts::default();
     let compare = |row: &Row, matrix: &Matrix| counts.compare(row, matrix, "--method ldlt");
-    for_each_matrix(&["indefinite", "negative-definite"], compare);
+    for_each_matrix(source, &["indefinite", "negative-definite"], compare);
     let classes = ["indefinite", "singular", "nearly-singular", "complex-symmetric"];
-    for_each_in("data/indefinite.tsv", "CHOLLA_INDEFINITE", &classes, compare);
+    for_each_in(source, List::Indefinite, &classes, compare);
     counts.check();
 }

@@ -1,16 +1,27 @@
-//! `solve --method ldlt` on the public matrices that are indefinite, singular or complex symmetric.
+//! `solve --method ldlt` on the matrices that are indefinite, singular or complex symmetric.
 
 use super::{Matrix, Row, for_each_in, for_each_matrix, read_hermitian, reference};
 use crate::program::{Outcome, array_values, assert_close, figure, numeric_lines};
+use crate::public::{List, Source, source_tests};
 use crate::singular::multiply;
 use cholla::Complex64;
 use cholla::io::Reader;
 use serde_json::{Value, json};
 
+source_tests!(generated, collection: [
+    singular_matrices_solve_only_consistent_systems,
+    complex_symmetric_matrices_have_their_determinant,
+]);
+source_tests!(generated, collection, elsewhere: [
+    indefinite_matrices_have_their_inertia_and_determinant,
+    matrices_that_need_pivoting_have_their_inertia,
+    nearly_singular_matrices_solve_with_a_warning,
+]);
+
 const WORST_BACKWARD_ERROR: f64 = 1e-13;
 
-fn for_each_indefinite(class: &str, check: impl Fn(&Row, &Matrix)) {
-    for_each_in("data/indefinite.tsv", "CHOLLA_INDEFINITE", &[class], check);
+fn for_each_indefinite(source: Source, class: &str, check: impl Fn(&Row, &Matrix)) {
+    for_each_in(source, List::Indefinite, &[class], check);
 }
 
 impl Matrix<'_> {
@@ -68,9 +79,8 @@ fn assert_inertia(report: &Value, row: &Row, negative: f64, zero: f64) {
     assert_eq!(found, expected, "{}", row["name"]);
 }
 
-#[test]
-fn indefinite_matrices_have_their_inertia_and_determinant() {
-    for_each_matrix(&["indefinite", "negative-definite"], |row, matrix| {
+fn indefinite_matrices_have_their_inertia_and_determinant(source: Source) {
+    for_each_matrix(source, &["indefinite", "negative-definite"], |row, matrix| {
         let report = matrix.solve_for(&ones(row)).json();
         assert_inertia(&report, row, reference(row, "negative_eigenvalues"), 0.0);
         let (expected, share) = (reference(row, "log_abs_det"), reference(row, "log_det_rtol"));
@@ -78,16 +88,14 @@ fn indefinite_matrices_have_their_inertia_and_determinant() {
     });
 }
 
-#[test]
-fn matrices_that_need_pivoting_have_their_inertia() {
-    for_each_indefinite("indefinite", |row, matrix| {
+fn matrices_that_need_pivoting_have_their_inertia(source: Source) {
+    for_each_indefinite(source, "indefinite", |row, matrix| {
         assert_inertia(&matrix.solve_for(&ones(row)).json(), row, reference(row, "negative"), 0.0);
     });
 }
 
-#[test]
-fn singular_matrices_solve_only_consistent_systems() {
-    for_each_indefinite("singular", |row, matrix| {
+fn singular_matrices_solve_only_consistent_systems(source: Source) {
+    for_each_indefinite(source, "singular", |row, matrix| {
         let b = matrix.consistent_side();
         let report = matrix.solve_for(&b).json();
         assert_inertia(&report, row, reference(row, "negative"), reference(row, "zero"));
@@ -96,17 +104,15 @@ fn singular_matrices_solve_only_consistent_systems() {
     });
 }
 
-#[test]
-fn nearly_singular_matrices_solve_with_a_warning() {
-    for_each_indefinite("nearly-singular", |_, matrix| {
+fn nearly_singular_matrices_solve_with_a_warning(source: Source) {
+    for_each_indefinite(source, "nearly-singular", |_, matrix| {
         let outcome = matrix.solve_for(&matrix.consistent_side());
         assert!(outcome.stderr.contains("warning: "), "{outcome:#?}");
     });
 }
 
-#[test]
-fn complex_symmetric_matrices_have_their_determinant() {
-    for_each_indefinite("complex-symmetric", |row, matrix| {
+fn complex_symmetric_matrices_have_their_determinant(source: Source) {
+    for_each_indefinite(source, "complex-symmetric", |row, matrix| {
         let (name, report) = (&row["name"], matrix.solve_by_ldlt("").json());
         assert!(report["inertia"].is_null(), "{name}: {report}");
         assert_close(figure(&report, "log_det"), reference(row, "log_abs_det"), 1e-8, name);
