@@ -8,6 +8,10 @@ dependencies:
   - scikit-sparse=0.4.16
   # The tests of scikit-sparse import pkg_resources, which later releases lack.
   - setuptools=81
+  # These and Sphinx build the site.
+  - doxygen=1.18.0
+  - lychee=0.23.0
+  - mdbook=0.5.2
   - pip
   - pip:
       - casadi==3.8.2
@@ -15,3 +19,6 @@ dependencies:
       - mypy==2.5.0
       - pytest==9.2.0
       - scikit-fem==12.0.2
+      - sphinx==9.0.4
+      - tree-sitter==0.27.0
+      - tree-sitter-rust==0.24.2

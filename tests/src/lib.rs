@@ -5,6 +5,12 @@
 #[doc = include_str!("../../README.md")]
 mod readme {}
 
+#[doc = include_str!("../../solver/README.md")]
+mod crate_readme {}
+
+#[doc = include_str!("../../docs/start.md")]
+mod start {}
+
 #[doc = include_str!("../../docs/accuracy.md")]
 mod accuracy {}
 

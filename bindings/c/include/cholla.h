@@ -1,4 +1,5 @@
-/* The C interface of cholla, a sparse Cholesky solver.
+/** @file
+ * The C interface of cholla, a sparse Cholesky and LDLT solver.
  * Generated from the Rust source by bindings/c/header: do not edit.
  *
  * - A call that can fail returns a cholla_status, and cholla_error_message() then says why.
@@ -6,7 +7,8 @@
  * - No call keeps a pointer to the caller's memory, and no handle depends on another.
  * - A call that makes a handle sets it to null if it fails. Freeing a null handle does nothing.
  * - Any number of threads may pass one handle as const, while none passes it otherwise.
- * - Rows and columns count from 0, except in the text of messages, where they count from 1.
+ * - Rows and columns count from 0, except in messages, where they count from 1 unless they say otherwise.
+ * - The library's threads may outlive its handles, so do not unload it with dlclose.
  * - Dense matrices lie by columns, and ld is the distance in numbers from one column to the next.
  */
 
@@ -580,9 +582,11 @@ cholla_status cholla_factor_condition(const struct cholla_factor *factor,
 /**
  * A copy of L, in the order of cholla_analysis_permutation: sorted compressed columns with 64-bit
  * indices, without the entries that are zero. That of an LDLT factor has ones on its diagonal. The call
- * fails if pivoting has changed the order or made a 2 by 2 block; cholla_ldlt_l never does.
+ * fails if pivoting has changed the order or made a 2 by 2 block; cholla_ldlt_l never does. Free the copy with
+ * cholla_l_free.
  */
-cholla_status cholla_factor_l(const struct cholla_factor *factor, struct cholla_matrix **l);
+cholla_status cholla_factor_l(const struct cholla_factor *factor,
+                              struct cholla_matrix **l);
 
 /**
  * Frees what cholla_factor_l, cholla_ldlt_l or cholla_ldlt_block_diagonal gave, with its arrays.

@@ -229,7 +229,8 @@ pub extern "C" fn cholla_factor_condition(
 
 /// A copy of L, in the order of cholla_analysis_permutation: sorted compressed columns with 64-bit
 /// indices, without the entries that are zero. That of an LDLT factor has ones on its diagonal. The call
-/// fails if pivoting has changed the order or made a 2 by 2 block; cholla_ldlt_l never does.
+/// fails if pivoting has changed the order or made a 2 by 2 block; cholla_ldlt_l never does. Free the copy with
+/// cholla_l_free.
 #[no_mangle]
 pub extern "C" fn cholla_factor_l(
     factor: Option<&Factor>,

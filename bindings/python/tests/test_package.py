@@ -79,7 +79,18 @@ def test_the_example_in_the_docstring():
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/python.md", "docs/optimization.md", "docs/priors.md", "bindings/python/README.md"]
+    "page",
+    [
+        "README.md",
+        "bindings/python/README.md",
+        "docs/finite-elements.md",
+        "docs/optimization.md",
+        "docs/priors.md",
+        "docs/python.md",
+        "docs/slam.md",
+        "docs/spatial-statistics.md",
+        "docs/start.md",
+    ],
 )
 def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

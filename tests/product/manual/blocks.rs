@@ -16,17 +16,20 @@ use crate::program::{BINARY, Folder, Outcome, repository};
 use std::process::Command;
 
 /// The commands that no test runs, by how they begin, and why not.
-const NOT_RUN: [(&str, &str); 10] = [
+const NOT_RUN: [(&str, &str); 13] = [
     ("cargo test --workspace", "These tests would run themselves."),
     ("cargo install ", "It installs, after a release build."),
-    ("cargo add ", "It needs the repository's address."),
+    ("cargo add ", "It needs a project of the reader's own."),
     ("pip install ", "It installs, after a release build."),
     ("micromamba create ", "It installs. `.ci/run` makes such an environment."),
     ("pip wheel ", "It is a release build."),
     ("bindings/c/install ", "It is a release build. `bindings/c/test` installs the dev build."),
+    ("release/try ", "It is a release build."),
     ("bench/gpu ", "It is a release build."),
     ("gpu-bench/gpu", "It needs a GPU."),
     ("api/check", "`.ci/run` runs it."),
+    ("tests/regression", "`.ci/run` runs it."),
+    (".ci/run", "It would run these tests."),
 ];
 
 /// The pages whose commands are benchmarks and long checks. They need other tools, and minutes or hours.
@@ -121,14 +124,23 @@ fn readers_folder() -> Folder {
     for name in ["stiffness.mtx", "mesh.mtx", "step17.mtx"] {
         folder.write(name, read("data/poisson2d.mtx"));
     }
+    let first = Page::parse("docs/start.md".into());
+    let [.., matrix, side] =
+        &Vec::from_iter(first.blocks.iter().filter(|block| block.language == "text"))[..]
+    else {
+        panic!("the first solve has no files")
+    };
+    folder.write("a.mtx", &matrix.code);
+    folder.write("b.txt", &side.code);
     folder.write("loads.csv", format!("wind,snow\n{}", "1,2\n".repeat(900)));
     folder
 }
 
 /// Each page has a folder and a mirror of the collection to itself, and two stand-ins for GPUs.
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn the_commands_of_every_page_succeed() {
-    let Some(cuda) = stand_in() else { return };
+    let cuda = stand_in();
     let mut count = 0;
     let run_elsewhere = [C_MANUAL, PETSC_MANUAL, MPI_MANUAL];
     for page in pages().iter().filter(|page| !run_elsewhere.contains(&page.path.as_str())) {

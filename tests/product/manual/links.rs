@@ -4,6 +4,8 @@ use super::page::{Page, pages};
 use crate::program::repository;
 use std::path::PathBuf;
 
+const CONTENTS: &str = "docs/SUMMARY.md";
+
 /// The file or folder that a link leads to, if it exists.
 fn destination(page: &Page, link: &str) -> Option<PathBuf> {
     let (here, path) = (repository(&page.path), link.split('#').next().unwrap());
@@ -29,11 +31,13 @@ fn every_link_leads_to_a_file_and_a_heading() {
 }
 
 #[test]
-fn the_readme_links_to_every_page_of_the_manual() {
-    let pages = pages();
-    let readme = pages.iter().find(|page| page.path == "README.md").unwrap();
-    for page in pages.iter().filter(|page| page.path.starts_with("docs/")) {
-        assert!(readme.links.contains(&page.path), "README.md does not link to {}", page.path);
+fn the_table_of_contents_has_every_page_of_the_manual() {
+    let contents = Page::parse(CONTENTS.into());
+    let listed = Vec::from_iter(contents.links.iter().map(|link| destination(&contents, link)));
+    for page in
+        pages().iter().filter(|page| page.path.starts_with("docs/") && page.path != CONTENTS)
+    {
+        assert!(listed.contains(&destination(page, "")), "{CONTENTS} lacks {}", page.path);
     }
 }
 

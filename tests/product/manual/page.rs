@@ -22,9 +22,9 @@ pub struct Block {
     pub code: String,
 }
 
-/// All of `docs`, and each README down to the folders of the bindings.
+/// All of `docs` and of the root, and each README down to the folders of the bindings.
 pub fn pages() -> Vec<Page> {
-    let mut paths = entries("docs/");
+    let mut paths = [entries("docs/"), entries("")].concat();
     let mut folders = vec![String::new()];
     while let Some(folder) = folders.pop() {
         paths.push(format!("{folder}README.md"));
@@ -52,7 +52,7 @@ pub fn read(path: &str) -> String {
 }
 
 impl Page {
-    fn parse(path: String) -> Self {
+    pub fn parse(path: String) -> Self {
         let source = read(&path);
         let mut page = Self { path, ..Self::default() };
         // Since the last heading or block began.

@@ -166,7 +166,7 @@ class Analysis:
 
     @property
     def permutation(self) -> Array:
-        """The rows in elimination order: a Cholesky L is the factor of `A[p][:, p]`. An `Ldlt` has its own order."""
+        """The rows p in elimination order. A Cholesky L is the factor of `A[p][:, p]`. An `Ldlt` has its own order."""
         return self._native.permutation()
 
     def l_pattern(self) -> Matrix:

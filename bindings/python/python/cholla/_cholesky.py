@@ -146,7 +146,7 @@ class Cholesky(Saved, OnDevices, Constraining):
 
     @property
     def permutation(self) -> Array:
-        """The rows in elimination order: L is the factor of `A[p][:, p]`."""
+        """The rows p in elimination order. L is the factor of `A[p][:, p]`."""
         return self.analysis.permutation
 
     def solve_l(self, b: ArrayLike, *, permute: bool = False) -> Array:
@@ -230,7 +230,8 @@ def cholesky(A: Matrix, analysis: Analysis | None = None, **options: Unpack[Opti
     ----------
     A
         Any SciPy sparse array or matrix, or a dense array, with its lower triangle, its upper triangle or both. CSC and
-        CSR of float32, float64, complex64 or complex128 are read in place. Other types become float64 or complex128.
+        CSR of float32, float64, complex64 or complex128 are read in place. float16 becomes float32, and other types
+        become float64 or complex128.
     analysis
         That of a pattern which holds A's. By default one is made.
     **options
@@ -250,7 +251,7 @@ def cholesky(A: Matrix, analysis: Analysis | None = None, **options: Unpack[Opti
     Warns
     -----
     WeakPivotWarning
-        If a pivot is positive only by rounding.
+        With `allow_singular`, if a pivot is positive only by rounding.
     """
     return Cholesky(A, analysis, **options)
 
