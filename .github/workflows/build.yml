@@ -3,15 +3,15 @@ name: build
 on:
   push:
     branches: [main]
-    tags: ["v*"]
   pull_request:
+  workflow_call:
   workflow_dispatch:
 
 permissions:
   contents: read
 
 concurrency:
-  group: ${{ github.workflow }}-${{ github.ref }}
+  group: build-${{ github.ref }}
   cancel-in-progress: true
 
 defaults:
@@ -31,14 +31,18 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
+      - uses: mamba-org/setup-micromamba@v2
+      - uses: actions/cache@v4
+        with:
+          path: ~/.cache/cholla
+          key: matrices-${{ hashFiles('data/*.tsv') }}
       - run: .ci/run
         env:
           CHOLLA_BROWSER: google-chrome
-      - name: Package the crates that are published
-        run: |
-          cargo metadata --no-deps --format-version 1 \
-            | jq -r '.packages[] | select(.publish == null) | "--package", .name' \
-            | xargs cargo package --locked
+      - run: release/try crates
+      - uses: actions/upload-pages-artifact@v3
+        with:
+          path: target/site
 
   others:
     strategy:
@@ -93,9 +97,20 @@ jobs:
       - run: |
           python -m pip install dist/*.whl pytest scikit-fem casadi
           python -m pytest bindings/python/tests
+      - name: Pack the wheel's command with its notices
+        run: |
+          mkdir cholla
+          cp "$(python -c 'import shutil; print(shutil.which("cholla"))')" LICENSE-* THIRD-PARTY-NOTICES cholla
+          cholla/cholla solve data/poisson3d.mtx
+          tar czf "cholla-$RUNNER_OS-$RUNNER_ARCH.tar.gz" cholla
       - uses: actions/upload-artifact@v4
         with:
-          name: wheel-${{ matrix.os }}
+          name: binary-${{ matrix.os }}
+          path: cholla-*.tar.gz
+          if-no-files-found: error
+      - uses: actions/upload-artifact@v4
+        with:
+          name: python-${{ matrix.os }}
           path: dist
           if-no-files-found: error
 
@@ -107,13 +122,9 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: |
-          python -m pip install maturin pytest scikit-fem
-          maturin sdist --manifest-path bindings/python/Cargo.toml --out dist
-          python -m pip install dist/*.tar.gz
-          python -m pytest bindings/python/tests
+      - run: python -m pip install maturin && release/try python
       - uses: actions/upload-artifact@v4
         with:
-          name: sdist
-          path: dist
+          name: python-source
+          path: dist/*.tar.gz
           if-no-files-found: error

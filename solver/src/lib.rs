@@ -1,6 +1,6 @@
-//! A fast, reproducible sparse Cholesky solver.
+//! A fast, reproducible sparse Cholesky and LDLᵀ solver.
 //!
-//! It solves A·X = B for a sparse symmetric or Hermitian positive definite A, in `f64`, `f32` or
+//! It solves A·X = B for a sparse symmetric or Hermitian A, definite or not, in `f64`, `f32` or
 //! their complex types. Results have the same bits on any number of threads.
 //!
 //! ```
@@ -37,9 +37,21 @@
 //! | use an intrinsic prior, or condition on linear constraints | [`SemidefiniteCholesky::sample`], [`Constrained`] |
 //! | refine a solution, or factor in half the memory | [`Cholesky::solve_refined`], [`MixedCholesky`] |
 //! | factor A·D·Aᴴ + δ·I, or minimise ‖A·x − b‖ | [`NormalEquations`], [`LeastSquares`] |
+//! | factor a large 3-D problem in less memory, or on a disk | [`CompressedCholesky`], [`AnalysisBuilder::scratch`] |
 //! | factor on a cluster | [`mpi`] |
 //! | solve a system too large to factor | [`IncompleteCholesky`] and [`iterative`] |
 //! | solve one too large to form | [`Kronecker`] |
+//!
+//! # Features
+//!
+//! | feature | adds |
+//! | --- | --- |
+//! | `cuda`, on by default | NVIDIA GPUs, whose libraries are loaded at run time. |
+//! | `metis` | METIS itself, as [`Ordering::Metis`]. It needs a C compiler, and one of its headers is LGPL. |
+//! | `numpy` | Reading `.npy` and `.npz` files. It needs a C compiler. |
+//! | `faer-0_24`, `sprs-0_11` | The matrices of these libraries as arguments, without a copy. |
+
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 /// Implements `Debug` with a few figures, for a type whose fields are too large to print.
 macro_rules! debug_summary {
