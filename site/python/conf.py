@@ -5,8 +5,10 @@ from sphinx.application import Sphinx
 project = "cholla"
 extensions = ["sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 default_role = "literal"
+napoleon_attr_annotations = False
 napoleon_google_docstring = False
 napoleon_use_ivar = True
+napoleon_use_param = False
 
 autodoc_default_options = {
     "members": True,

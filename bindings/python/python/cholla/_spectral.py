@@ -72,10 +72,11 @@ def modes(
     **options
         Those of the one factorization; see `Options`.
     """
+    count = _arguments.count(count, "count")
     k, m = pattern(K), None if M is None else pattern(M)
     dtype = scalar_type(_DOUBLE, *(view.values.dtype for view in (k, m) if view is not None))
     search = {
-        "count": _arguments.count(count, "count"),
+        "count": count,
         "near": None if near is None else real(near, "near"),
         "verify": None if verify is None else bool(verify),
         "tolerance": float(tolerance),
