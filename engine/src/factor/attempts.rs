@@ -1,8 +1,9 @@
-//! The runs that make one factorization with threshold pivoting. Most matrices take one. Three things lead to another:
+//! The runs that make one factorization with threshold pivoting. Most matrices take one. Four things lead to another:
 //!
 //! - **A null pivot.** Equilibration can hide a good pivot among small entries. So the matrix is factored again under the scaling of a
 //!   matching that starts from the units of its own rows. That factor stands if it is stable in the units of A and has no lower rank.
 //! - **A null vector that leaves no small pivot.** Its greatest row is left out; see `rank`.
+//! - **Many null pivots in one front.** The bound for null columns is raised, and then the threshold; see `rank`.
 //! - **A large backward error.** The threshold bounds the growth of each step but not of all, and a row that is scaled far down has
 //!   large errors in the units of A. Where either may matter a solve is tried, and if it is poor the threshold is raised.
 
@@ -85,9 +86,13 @@ impl<T: Scalar> Attempts<'_, '_, T> {
             if threshold >= STRICTEST / 10.0 && !is_shallow {
                 balancing = Balancing::Maxima;
             } else {
-                self.pivoting.threshold = STRICTEST.min(10.0 * threshold);
+                self.raise_threshold();
             }
         }
+    }
+
+    fn raise_threshold(&mut self) {
+        self.pivoting.threshold = STRICTEST.min(10.0 * self.pivoting.threshold);
     }
 
     fn matching(&self, depth: Depth) -> Result<Matching> {
@@ -182,15 +187,21 @@ impl<T: Scalar> Attempts<'_, '_, T> {
     /// Factors under the store's scaling, and counts the null pivots. Returns the operations that delays have added.
     fn run_to_rank(&mut self) -> Result<f64> {
         let (mut left_out, mut runs) = (Vec::new(), 1);
-        let (mut added, mut probed) = self.run(&left_out)?;
+        let mut bound = self.pivoting.null.unwrap_or(NULL_COLUMN * T::Real::EPSILON.to_f64());
+        let (mut added, mut probed) = self.run(&left_out, bound)?;
         while let Some(ratio) = probed {
-            let found = self.factor.find_null_pivots(self.end, ratio)?;
+            let may_be_stricter = self.pivoting.is_checked && self.pivoting.threshold < STRICTEST;
+            let found = self.factor.find_null_pivots(self.end, ratio, (bound, may_be_stricter))?;
             self.factor.null += found.cleared;
-            if found.hidden.is_empty() || runs == MOST_RUNS {
+            if found.are_all() || runs == MOST_RUNS {
                 break;
             }
             memory::extend(&mut left_out, &found.hidden)?;
-            ((added, probed), runs) = (self.run(&left_out)?, runs + 1);
+            bound = found.bound.unwrap_or(bound);
+            if found.needs_less_growth {
+                self.raise_threshold();
+            }
+            ((added, probed), runs) = (self.run(&left_out, bound)?, runs + 1);
         }
         if let Some(complement) = self.complement.as_deref().filter(|_| self.factor.null == 0) {
             let count = self.a.pattern.order() - self.end;
@@ -202,9 +213,9 @@ impl<T: Scalar> Attempts<'_, '_, T> {
         Ok(added)
     }
 
-    /// Runs the tasks once, with zeros in the rows and columns that are `left_out`. Returns the operations that delays have added, and
-    /// what the probe gave. There is none under a given threshold for null pivots.
-    fn run(&mut self, left_out: &[u32]) -> Result<(f64, Option<f64>)> {
+    /// Runs the tasks once, with zeros in the rows and columns that are `left_out`. A column within `bound` is null. Returns the
+    /// operations that delays have added, and what the probe gave. There is none under a given threshold for null pivots.
+    fn run(&mut self, left_out: &[u32], bound: f64) -> Result<(f64, Option<f64>)> {
         self.factor.release_workspaces();
         let (Factor { store, workspace, executor, pivots, null, probe, .. }, a) =
             (&mut *self.factor, self.a);
@@ -225,7 +236,7 @@ impl<T: Scalar> Attempts<'_, '_, T> {
         }))?;
         let negligible =
             threshold::<T>(RowScales { least: 0.0, greatest: store.spread() }.log_fraction::<T>());
-        let limits = (pivoting.null.unwrap_or(NULL_COLUMN * T::Real::EPSILON.to_f64()), negligible);
+        let limits = (bound, negligible);
         let delays =
             self.buffers.start(pivoting, limits, store.memory_bytes() + beside, options.progress);
         let mut factorization = Factorization::new(

@@ -6,6 +6,10 @@
 //! Where a null vector decays towards the rows that come last, z is huge, and the estimate also covers pivots that are not small and
 //! that other rows depend on. Those cannot be cleared. So a step of inverse iteration finds the rows in which the null vectors are
 //! greatest, and the matrix is factored again without them: Chan, Math. Comp. 42 (1984).
+//!
+//! Where many null pivots share a front, what remains of it is a block of rounding errors. Its elimination makes them grow, until
+//! they too cannot be cleared. So the matrix is factored again with a greater bound for null columns, which stops before that block.
+//! If the errors exceed even that bound, a stricter threshold makes them smaller.
 
 use cholla_kernels::magnitude::{modulus, widen};
 use cholla_kernels::{Real, Scalar, random_entry, reciprocal};
@@ -36,6 +40,9 @@ const ITERATES: usize = 16;
 /// It takes an eigenvalue for zero if that is at most so many ε, in the scaling of g.
 const NULL_EIGENVALUE: f64 = 4.0;
 
+/// A raised bound for null columns stays so many times under every pivot that is not in doubt.
+const MARGIN: f64 = 16.0;
+
 /// What the test has found.
 #[derive(Default)]
 pub(super) struct NullPivots {
@@ -43,6 +50,10 @@ pub(super) struct NullPivots {
     pub cleared: usize,
     /// The columns without which the matrix must be factored again.
     pub hidden: Vec<u32>,
+    /// A greater bound for null columns, under which the matrix must be factored again.
+    pub bound: Option<f64>,
+    /// Whether it must be factored again under a stricter threshold.
+    pub needs_less_growth: bool,
 }
 
 /// The pivots that are within their rounding errors.
@@ -51,11 +62,30 @@ struct Doubts {
     /// Those that can be cleared, each by its planned panel and its place there.
     small: Vec<(usize, usize)>,
     has_others: bool,
+    /// Whether one of the others is tiny, and only its multipliers are large.
+    has_tiny: bool,
+    /// How many of the others are under the root of ε.
+    slight: usize,
+    /// The least pivot that is neither null nor in doubt.
+    least_sure: Option<f64>,
+}
+
+impl NullPivots {
+    /// Whether another factorization would find no more.
+    pub fn are_all(&self) -> bool {
+        self.hidden.is_empty() && self.bound.is_none() && !self.needs_less_growth
+    }
 }
 
 impl<T: Scalar> Factor<T> {
     /// Tests the pivots of the planned columns before `end`, where a panel must start. `ratio` is the probe's estimate of the greatest |z|²/|d|.
-    pub(super) fn find_null_pivots(&mut self, end: usize, ratio: f64) -> Result<NullPivots> {
+    /// Columns within `bound` are null already, and `may_be_stricter` tells whether the threshold can be raised.
+    pub(super) fn find_null_pivots(
+        &mut self,
+        end: usize,
+        ratio: f64,
+        (bound, may_be_stricter): (f64, bool),
+    ) -> Result<NullPivots> {
         let (order, panels) =
             (self.store.plan.panels.order(), self.store.plan.panels.starting_from(end));
         if self.is_surely_regular(end, ratio)? {
@@ -72,12 +102,17 @@ impl<T: Scalar> Factor<T> {
         }
         self.pool.put(y);
         self.store.set_null(&doubts.small)?;
-        let hidden = if doubts.has_others {
+        let greatest = NULL_UPDATE * T::Real::EPSILON.to_f64();
+        let raised = doubts.least_sure.map_or(greatest, |least| greatest.min(least / MARGIN));
+        let has_block = doubts.slight > ITERATES;
+        let bound = ((doubts.has_tiny || has_block) && raised > 2.0 * bound).then_some(raised);
+        let needs_less_growth = has_block && bound.is_none() && may_be_stricter;
+        let hidden = if doubts.has_others && bound.is_none() && !needs_less_growth {
             self.rows_of_null_vectors(&magnitudes, end)?
         } else {
             Vec::new()
         };
-        Ok(NullPivots { cleared: doubts.small.len(), hidden })
+        Ok(NullPivots { cleared: doubts.small.len(), hidden, bound, needs_less_growth })
     }
 
     /// Whether the probe's ratio is under ε^-½, or that of a second random vector too is under ε^-⅔. Most matrices need no more.
@@ -229,8 +264,12 @@ impl<T: Scalar> Factor<T> {
                     if is_noise && own.clone().all(has_sent_nothing) {
                         own.into_iter()
                             .try_for_each(|k| memory::push(&mut found.small, (panel, place + k)))?;
-                    } else {
-                        found.has_others |= is_noise;
+                    } else if is_noise {
+                        found.has_others = true;
+                        found.has_tiny |= size <= negligible;
+                        found.slight += usize::from(size * size <= epsilon);
+                    } else if size > 0.0 {
+                        found.least_sure = Some(found.least_sure.map_or(size, |own| own.min(size)));
                     }
                 }
                 place += columns.l.shape.width;

@@ -41,6 +41,23 @@ fn null_vectors_that_decay_are_found<T: Scalar>() {
     });
 }
 
+/// After a few pivots, all that remains of the front is rounding errors.
+fn a_dense_matrix_may_have_hundreds_of_null_pivots<T: Scalar>() {
+    for_seeds(2, &mut |seed| {
+        let (maker, n, rank) = (&mut maker::<T>(seed), 500, 12);
+        let c = Vec::from_iter((0..n * rank).map(|_| maker.entry()));
+        let term = |i: usize, j: usize, k: usize| {
+            c[i * rank + k] * c[j * rank + k].conj() * [0.25, -0.25][k % 2]
+        };
+        let places = (0..n).flat_map(|i| (0..=i).map(move |j| (i, j)));
+        let entries = places.map(|(i, j)| (i, j, (0..rank).map(|k| term(i, j, k)).sum())).collect();
+        let problem = Problem::hermitian(n, entries);
+        let factor = problem.factor::<T>(Ordering::Auto);
+        assert_eq!(signs(&factor), [rank / 2, rank / 2, n - rank]);
+        problem.assert_solves(&factor, maker, 1);
+    });
+}
+
 fn flows_with_free_pressures<T: Scalar>() {
     for_seeds(16, &mut |seed| {
         let maker = &mut maker::<T>(seed);
@@ -93,6 +110,7 @@ fn an_eigenvalue_clear_of_rounding_keeps_its_sign<T: Scalar>() {
 for_every_scalar!(
     products_of_low_rank,
     null_vectors_that_decay_are_found,
+    a_dense_matrix_may_have_hundreds_of_null_pivots,
     flows_with_free_pressures,
     weights_of_any_size_leave_the_rank_full,
     an_eigenvalue_clear_of_rounding_keeps_its_sign,
