@@ -27,7 +27,6 @@ from tree_sitter import Language, Node, Parser
 ROOT = Path(__file__).resolve().parents[2]
 WORK = ROOT / "target/mutants"
 TREE = WORK / "tree"
-CARGO = ["--workspace", "--exclude", "cholla-bench", "--message-format=json"]
 
 SWAPS = {b"+": b"-", b"-": b"+", b"*": b"+", b"/": b"*", b"%": b"/", b"&&": b"||", b"||": b"&&"}
 SWAPS |= {b"==": b"!=", b"!=": b"==", b"<": b">=", b"<=": b">", b">": b"<=", b">=": b"<"}
@@ -127,7 +126,7 @@ def write_schemata(path: Path, mutants: dict[int, Mutant]) -> list[tuple[range, 
     return spans
 
 
-def build(mutants: dict[int, Mutant], paths: list[Path]) -> list[Test]:
+def build(mutants: dict[int, Mutant], paths: list[Path], packages: list[str]) -> list[Test]:
     """Drops the mutants that do not compile, and returns all the tests that are not ignored."""
     listed = subprocess.check_output(["git", "ls-files", "-co", "--exclude-standard"], cwd=ROOT, text=True)
     for name in listed.splitlines():
@@ -139,7 +138,8 @@ def build(mutants: dict[int, Mutant], paths: list[Path]) -> list[Test]:
     for command in ["check"], ["test", "--no-run"]:
         while True:
             spans = {str(path): write_schemata(path, mutants) for path in paths}
-            done = subprocess.run(["cargo", *command, *CARGO], cwd=TREE, stdout=subprocess.PIPE, text=True)
+            cargo = ["cargo", *command, *packages, "--message-format=json"]
+            done = subprocess.run(cargo, cwd=TREE, stdout=subprocess.PIPE, text=True)
             messages = [json.loads(line) for line in done.stdout.splitlines()]
             if done.returncode == 0:
                 break
@@ -190,13 +190,16 @@ def main() -> None:
     parser.add_argument("files", nargs="+", type=Path)
     parser.add_argument("--every", type=int, default=1, help="try only one mutant in so many")
     parser.add_argument("--tests", default="", help="a regular expression that the names of the tests must contain")
+    parser.add_argument("--package", help="build and run only this crate's tests, which is much quicker")
     parser.add_argument("--seconds", type=float, default=10, help="the time of the tests for one mutant")
     options = parser.parse_args()
 
     rust, paths = Parser(Language(tree_sitter_rust.language())), [f.resolve().relative_to(ROOT) for f in options.files]
     found = [mutant for path in paths for mutant in mutants_in(path, rust.parse((ROOT / path).read_bytes()).root_node)]
     mutants = dict(enumerate(found[:: options.every], 1))
-    tests = [test for test in build(mutants, paths) if re.search(options.tests, test.command[-1]) and measure(test)]
+    packages = ["--package", options.package] if options.package else ["--workspace", "--exclude", "cholla-bench"]
+    built = build(mutants, paths, packages)
+    tests = [test for test in built if re.search(options.tests, test.command[-1]) and measure(test)]
     catches: Counter[str] = Counter()
     verdicts: Counter[str] = Counter()
     for number, mutant in mutants.items():

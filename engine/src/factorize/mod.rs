@@ -30,6 +30,8 @@ mod scaling;
 mod small_front;
 mod stale;
 mod tasks;
+#[cfg(test)]
+mod tests;
 mod threshold;
 mod update;
 mod workspace;

@@ -114,7 +114,7 @@ impl DiagonalBlock {
     }
 
     /// How many eigenvalues of a Hermitian block are negative.
-    fn negative_eigenvalues(self) -> usize {
+    pub(super) fn negative_eigenvalues(self) -> usize {
         match self {
             Self::Single(pivot) => usize::from(pivot.re < 0.0),
             Self::Pair(_) if self.relative_determinant().re < 0.0 => 1,

@@ -19,6 +19,8 @@ mod ranks;
 mod schedule;
 mod segments;
 mod shared;
+#[cfg(test)]
+mod tests;
 mod transfers;
 mod view;
 

@@ -18,6 +18,24 @@ fn a_front_may_be_wider_than_a_panel<T: Scalar>() {
     }
 }
 
+/// All 700 leaves wait for their 200 hubs, so the last front is far larger than the panel that was planned for it.
+#[test]
+fn a_front_may_take_the_room_of_several_panels() {
+    // With the second offset a null pivot comes early, and then the pairs start at odd columns.
+    for offset in [0, 1] {
+        let maker = &mut maker::<f64>(0);
+        let leaves = (0..700usize).map(|leaf| (700 + leaf.saturating_sub(offset) % 200, leaf));
+        let hubs = (700..900).flat_map(|hub| (700..=hub).map(move |other| (hub, other)));
+        let mut entries = maker.on_edges(leaves.chain(hubs).collect());
+        entries[700..].iter_mut().for_each(|entry| entry.2 /= 20.0);
+        let problem = Problem::hermitian(900, entries);
+        let factor = problem.factor::<f64>(Ordering::Natural);
+        assert_eq!(signs(&factor), [200, 200, 500]);
+        assert!(factor.delayed_pivots() > 512);
+        problem.assert_solves(&factor, maker, 2);
+    }
+}
+
 /// Factors on 1, 2, 3 and 8 threads, twice on each, and returns the last factor.
 fn with_the_same_bits<T: Scalar>(
     problem: &Problem,

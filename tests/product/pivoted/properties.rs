@@ -139,6 +139,31 @@ fn delays_up_to_the_root<T: Scalar>() {
     });
 }
 
+/// A dense matrix of signs needs no scaling, so its growth follows from L and D.
+#[test]
+fn the_growth_counts_the_terms_of_each_block() {
+    let mut pairs = 0;
+    for_seeds(20, &mut |seed| {
+        let (maker, n) = (&mut maker::<f64>(seed), 4 + seed as usize);
+        let edges = (0..n).flat_map(|i| (0..i).map(move |j| (i, j)));
+        let entries = edges.map(|(i, j)| (i, j, maker.real().re.signum().into())).collect();
+        let factor = Problem::hermitian(n, entries).factor::<f64>(Ordering::Natural);
+        let [l, d] = [factor.l(), factor.block_diagonal()].map(|part| part.unwrap());
+        let terms = |i: usize| {
+            let l = l.to_dense().unwrap();
+            let own = |k: usize| k == i || d.triplets().any(|entry| (entry.0, entry.1) == (i, k));
+            let (block, earlier): (Vec<_>, Vec<_>) = d.triplets().partition(|entry| own(entry.0));
+            // In its own rows a block counts with its greatest entry, since its diagonal may be zero.
+            block.iter().map(|entry| entry.2.abs()).fold(0.0, f64::max)
+                + earlier.iter().map(|&(k, m, x)| (l[(i, k)] * x * l[(i, m)]).abs()).sum::<f64>()
+        };
+        let (growth, expected) = (factor.growth().unwrap(), (0..n).map(terms).fold(0.0, f64::max));
+        assert!((growth / expected - 1.0).abs() < 1e-12, "{growth} for {expected}");
+        pairs += factor.two_by_two_pivots();
+    });
+    assert!(pairs >= 20);
+}
+
 /// It is L·|D|·Lᴴ, so it is Hermitian and positive definite, and its inverse times A is a square root of the identity.
 fn the_preconditioner_is_positive_definite<T: Scalar>() {
     let mut singular = 0;

@@ -178,3 +178,27 @@ fn damage_is_refused_or_harmless() {
         }
     }
 }
+
+#[test]
+fn fronts_must_be_those_of_a_factorization() {
+    let original = Frame::parse(&std::fs::read(path("ldlt")).unwrap());
+    let assert_refused = |tag: &str, size: usize, change: &dyn Fn(&mut Vec<u64>)| {
+        let mut frame = original.clone();
+        let mut words = frame.integers(tag, size);
+        change(&mut words);
+        frame.set(tag, size, &words);
+        let result = Ldlt::<f64>::read_from(&frame.bytes()[..]);
+        assert!(result.is_err_and(|error| error.kind() == ErrorKind::Malformed), "{tag}");
+    };
+    // A column occurs twice.
+    assert_refused("FRNT", 4, &|list| list[3] = *list.last().unwrap());
+    // A block starts in the last column, two blocks overlap, and D has a column too many.
+    assert_refused("DVAL", 8, &|d| *d.last_mut().unwrap() = 1f64.to_bits());
+    assert_refused("DVAL", 8, &|d| {
+        let off = (1..d.len()).step_by(2).find(|&k| f64::from_bits(d[k]) != 0.0).unwrap();
+        d[off + 2] = d[off];
+    });
+    assert_refused("DVAL", 8, &|d| d.extend([1f64.to_bits(), 0]));
+    assert_refused("PEXP", 2, &|exponents| exponents[0] = 1001);
+    assert_refused("PEXP", 2, &|exponents| exponents.push(0));
+}
