@@ -161,7 +161,7 @@ static void sizes_and_types(void) {
 
   const int64_t negative[] = {0, -1}, beyond[] = {0, N}, twice[] = {3, 3};
   INVALID(cholla_schur_new(NULL, a, 2, negative, &no_schur), "`kept[1]` is out of range: -1");
-  INVALID(cholla_schur_new(NULL, a, 2, beyond, &no_schur), "row 25");
+  INVALID(cholla_schur_new(NULL, a, 2, beyond, &no_schur), "row 24, counted from 0");
   INVALID(cholla_schur_new(NULL, a, 2, twice, &no_schur), "twice");
   INVALID(cholla_inverse_entries(inverse, factor, 2, kept, negative, D, x), "`columns[1]`");
   INVALID(cholla_inverse_entries(inverse, factor, 2, beyond, kept, D, x), "outside a matrix");
