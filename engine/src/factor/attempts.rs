@@ -14,6 +14,7 @@ use cholla_support::{DenseLayout, Shared, memory};
 
 use super::Factor;
 use super::pivoted::Balancing;
+use super::rank::Remedy;
 use crate::balance::{Depth, Equilibration, Matching, Shifted, scale_kept_rows};
 use crate::factorize::{
     self, DelayBuffers, Delays, Factorization, Pivoting, Selection, TaskGraph, ThresholdPivoting,
@@ -193,13 +194,11 @@ impl<T: Scalar> Attempts<'_, '_, T> {
             let may_be_stricter = self.pivoting.is_checked && self.pivoting.threshold < STRICTEST;
             let found = self.factor.find_null_pivots(self.end, ratio, (bound, may_be_stricter))?;
             self.factor.null += found.cleared;
-            if found.are_all() || runs == MOST_RUNS {
-                break;
-            }
-            memory::extend(&mut left_out, &found.hidden)?;
-            bound = found.bound.unwrap_or(bound);
-            if found.needs_less_growth {
-                self.raise_threshold();
+            match found.remedy.filter(|_| runs < MOST_RUNS) {
+                Some(Remedy::Bound(raised)) => bound = raised,
+                Some(Remedy::StricterThreshold) => self.raise_threshold(),
+                Some(Remedy::LeaveOut(columns)) => memory::extend(&mut left_out, &columns)?,
+                None => break,
             }
             ((added, probed), runs) = (self.run(&left_out, bound)?, runs + 1);
         }

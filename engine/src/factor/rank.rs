@@ -48,12 +48,17 @@ const MARGIN: f64 = 16.0;
 pub(super) struct NullPivots {
     /// How many pivots it has made null.
     pub cleared: usize,
-    /// The columns without which the matrix must be factored again.
-    pub hidden: Vec<u32>,
-    /// A greater bound for null columns, under which the matrix must be factored again.
-    pub bound: Option<f64>,
-    /// Whether it must be factored again under a stricter threshold.
-    pub needs_less_growth: bool,
+    /// How the matrix must be factored again, if that would find more.
+    pub remedy: Option<Remedy>,
+}
+
+/// What changes in the next factorization.
+pub(super) enum Remedy {
+    /// Columns within this greater bound are null.
+    Bound(f64),
+    StricterThreshold,
+    /// These columns are left out.
+    LeaveOut(Vec<u32>),
 }
 
 /// The pivots that are within their rounding errors.
@@ -68,13 +73,6 @@ struct Doubts {
     slight: usize,
     /// The least pivot that is neither null nor in doubt.
     least_sure: Option<f64>,
-}
-
-impl NullPivots {
-    /// Whether another factorization would find no more.
-    pub fn are_all(&self) -> bool {
-        self.hidden.is_empty() && self.bound.is_none() && !self.needs_less_growth
-    }
 }
 
 impl<T: Scalar> Factor<T> {
@@ -105,14 +103,17 @@ impl<T: Scalar> Factor<T> {
         let greatest = NULL_UPDATE * T::Real::EPSILON.to_f64();
         let raised = doubts.least_sure.map_or(greatest, |least| greatest.min(least / MARGIN));
         let has_block = doubts.slight > ITERATES;
-        let bound = ((doubts.has_tiny || has_block) && raised > 2.0 * bound).then_some(raised);
-        let needs_less_growth = has_block && bound.is_none() && may_be_stricter;
-        let hidden = if doubts.has_others && bound.is_none() && !needs_less_growth {
-            self.rows_of_null_vectors(&magnitudes, end)?
+        let remedy = if (doubts.has_tiny || has_block) && raised > 2.0 * bound {
+            Some(Remedy::Bound(raised))
+        } else if has_block && may_be_stricter {
+            Some(Remedy::StricterThreshold)
+        } else if doubts.has_others {
+            let hidden = self.rows_of_null_vectors(&magnitudes, end)?;
+            (!hidden.is_empty()).then_some(Remedy::LeaveOut(hidden))
         } else {
-            Vec::new()
+            None
         };
-        Ok(NullPivots { cleared: doubts.small.len(), hidden, bound, needs_less_growth })
+        Ok(NullPivots { cleared: doubts.small.len(), remedy })
     }
 
     /// Whether the probe's ratio is under ε^-½, or that of a second random vector too is under ε^-⅔. Most matrices need no more.

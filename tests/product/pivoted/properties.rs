@@ -148,9 +148,8 @@ fn the_growth_counts_the_terms_of_each_block() {
         let edges = (0..n).flat_map(|i| (0..i).map(move |j| (i, j)));
         let entries = edges.map(|(i, j)| (i, j, maker.real().re.signum().into())).collect();
         let factor = Problem::hermitian(n, entries).factor::<f64>(Ordering::Natural);
-        let [l, d] = [factor.l(), factor.block_diagonal()].map(|part| part.unwrap());
+        let (l, d) = (factor.l().unwrap().to_dense().unwrap(), factor.block_diagonal().unwrap());
         let terms = |i: usize| {
-            let l = l.to_dense().unwrap();
             let own = |k: usize| k == i || d.triplets().any(|entry| (entry.0, entry.1) == (i, k));
             let (block, earlier): (Vec<_>, Vec<_>) = d.triplets().partition(|entry| own(entry.0));
             // In its own rows a block counts with its greatest entry, since its diagonal may be zero.
